@@ -1,0 +1,53 @@
+//! The agent harnesses that ortak knows by sight.
+
+use std::os::unix::ffi::OsStrExt;
+
+use bstr::ByteSlice;
+use serde::{Deserialize, Serialize};
+
+use super::{Process, program};
+
+/// Tools that a harness carries in its own binary and starts under their usual names.
+const EMBEDDED_TOOLS: &[&str] = &["rg", "grep", "ugrep", "find", "bfs"];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Harness {
+    Claude,
+    Codex,
+    OpenCode,
+}
+
+impl Harness {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Claude => "claude",
+            Self::Codex => "codex",
+            Self::OpenCode => "opencode",
+        }
+    }
+
+    /// The harness that this process is, or is a launcher or helper of.
+    pub(super) fn of(process: &Process) -> Option<Self> {
+        if program::is_any(process.program.as_bytes(), EMBEDDED_TOOLS) || program::is_shell(process) {
+            return None;
+        }
+        let exe = process.exe.as_os_str().as_bytes();
+        // Claude Code's installer names the binary after its version, and its older packages run `cli.js`.
+        if exe.contains_str("/claude/versions/")
+            || program::script(process).is_some_and(|path| path.ends_with(b"/claude-code/cli.js"))
+        {
+            return Some(Self::Claude);
+        }
+        Self::named(process.program.as_bytes()).or_else(|| Self::named(process.exe.file_name()?.as_bytes()))
+    }
+
+    fn named(name: &[u8]) -> Option<Self> {
+        match name {
+            b"claude" | b"claude.exe" => Some(Self::Claude),
+            b"codex" | b"codex.js" | b"codex-linux-sandbox" | b"codex-code-mode-host" => Some(Self::Codex),
+            b"opencode" | b"opencode.exe" | b".opencode" => Some(Self::OpenCode),
+            _ if name.starts_with(b"codex-") && name.contains_str("-unknown-linux-") => Some(Self::Codex),
+            _ => None,
+        }
+    }
+}

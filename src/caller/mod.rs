@@ -1,0 +1,63 @@
+//! Who is calling: from the thread id in a FUSE request to a session and a kind of program.
+//!
+//! Everything comes from `/proc`, and nothing here resolves a path on the mount.
+
+mod cache;
+mod callers;
+mod harness;
+mod names;
+mod process;
+mod program;
+mod role;
+mod stderr;
+#[cfg(test)]
+mod tests;
+
+pub use callers::Callers;
+pub use harness::Harness;
+pub use names::generate_name;
+pub use process::{Process, ProcessId, processes_beneath};
+pub use role::Role;
+pub use stderr::Stderr;
+
+use crate::base::{Error, SessionName};
+
+/// The environment variable that names a session.
+pub const SESSION_VARIABLE: &str = "ORTAK_SESSION";
+
+#[derive(Debug, Clone)]
+pub struct Caller {
+    pub process: Process,
+    pub identity: Identity,
+    /// A person's process under `ortak force`.
+    pub forced: bool,
+    /// The nearest harness at or above the process.
+    pub harness: Option<Harness>,
+    pub role: Role,
+    pub is_shell: bool,
+    pub is_formatter: bool,
+}
+
+#[derive(Debug, Clone)]
+pub enum Identity {
+    Human,
+    Agent(SessionName),
+    /// The variable is set to something that can't name a session.
+    Unusable(Error),
+    /// The kernel gave no pid, or the process is gone.
+    Unknown,
+}
+
+impl Caller {
+    pub fn unknown() -> Self {
+        Self {
+            process: Process { program: "unknown".to_owned(), ..Process::default() },
+            identity: Identity::Unknown,
+            forced: false,
+            harness: None,
+            role: Role::Other,
+            is_shell: false,
+            is_formatter: false,
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! What a program's reads count as.
+
+use bstr::BString;
+
+use super::program::{self, is_any};
+use super::{Harness, Process};
+
+const PRINTERS: &[&str] = &["cat", "gcat", "nl", "bat", "batcat"];
+const FULL_SCREEN: &[&str] = &[
+    "less",
+    "more",
+    "most",
+    "pager",
+    "moar",
+    "moor",
+    "vi",
+    "vim",
+    "view",
+    "ex",
+    "nvi",
+    "nvim",
+    "vimdiff",
+    "nano",
+    "pico",
+    "emacs",
+    "emacs-nox",
+    "emacs-gtk",
+    "hx",
+    "helix",
+    "kak",
+    "micro",
+    "joe",
+    "mg",
+    "mcedit",
+    "vis",
+];
+const AWKS: &[&str] = &["awk", "gawk", "mawk", "nawk", "original-awk"];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// Shows the whole file, so its read is seeing.
+    Viewer,
+    /// Shows a part, so its read is a glance.
+    Glancer,
+    /// A harness's own process, which also reads what the model never sees.
+    Harness,
+    Other,
+}
+
+impl Role {
+    pub(super) fn of(process: &Process, viewers: &[String]) -> Self {
+        if program::is_listed(process, viewers) {
+            return Self::Viewer;
+        }
+        if Harness::of(process).is_some() {
+            return Self::Harness;
+        }
+        let args = program::invocation(process).1;
+        let role = program::binary_names(process).find_map(|name| match name {
+            b"head" | b"tail" => Some(Self::Glancer),
+            b"sed" | b"gsed" if !sed_edits_in_place(args) => Some(Self::Glancer),
+            _ if is_any(name, AWKS) && !awk_edits_in_place(args) => Some(Self::Glancer),
+            _ if is_any(name, PRINTERS) || is_any(name, FULL_SCREEN) || name == b"ed" => Some(Self::Viewer),
+            _ => None,
+        });
+        role.unwrap_or(Self::Other)
+    }
+}
+
+/// Whether the program takes over the terminal when it has one.
+pub(super) fn is_full_screen(process: &Process) -> bool {
+    let is_batch = process.args.iter().any(|arg| is_any(arg, &["-es", "-Es", "-e", "-E", "--headless", "--batch"]));
+    !is_batch && program::binary_names(process).any(|name| is_any(name, FULL_SCREEN))
+}
+
+fn sed_edits_in_place(args: &[BString]) -> bool {
+    let mut args = args.iter().map(|arg| arg.as_slice());
+    while let Some(arg) = args.next() {
+        match arg {
+            b"--" => break,
+            // Long options may be shortened, and no other starts with this letter.
+            [b'-', b'-', b'i', ..] => return true,
+            [b'-', b'-', ..] => {}
+            // After `e`, `f` or `l` comes its value: the rest of this argument, or the next.
+            [b'-', options @ ..] => match options.iter().position(|option| b"iefl".contains(option)) {
+                Some(at) if options[at] == b'i' => return true,
+                Some(at) if at + 1 == options.len() => _ = args.next(),
+                _ => {}
+            },
+            _ => {}
+        }
+    }
+    false
+}
+
+fn awk_edits_in_place(args: &[BString]) -> bool {
+    args.iter().any(|arg| {
+        let library = arg.strip_prefix(b"-i").or_else(|| arg.strip_prefix(b"--include=")).unwrap_or(arg);
+        matches!(library, b"inplace" | b"inplace.awk") || library.ends_with(b"/inplace.awk")
+    })
+}

@@ -1,0 +1,136 @@
+//! The settings and their defaults.
+
+mod load;
+mod values;
+
+use std::path::Path;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use bstr::ByteSlice;
+use globset::GlobSet;
+use serde::{Deserialize, Serialize};
+
+use crate::base::RepoPath;
+
+/// The checkout's own settings file, in its root.
+pub const FILE_NAME: &str = "ortak.toml";
+
+/// The commented file that `ortak init` writes.
+pub const TEMPLATE: &str = include_str!("template.toml");
+
+const FORMATTERS: &str = "rustfmt gofmt gofumpt goimports prettier biome dprint oxfmt black ruff isort yapf autopep8 \
+    clang-format shfmt stylua taplo ktfmt ktlint google-java-format scalafmt swiftformat swift-format ocamlformat \
+    ormolu fourmolu nixfmt alejandra buildifier php-cs-fixer";
+
+const LOCKFILES: &str = "Cargo.lock package-lock.json npm-shrinkwrap.json yarn.lock pnpm-lock.yaml bun.lock bun.lockb \
+    deno.lock go.sum go.work.sum poetry.lock uv.lock pdm.lock Pipfile.lock pixi.lock Gemfile.lock composer.lock \
+    mix.lock pubspec.lock Podfile.lock Package.resolved packages.lock.json gradle.lockfile flake.lock";
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub gate: Gate,
+    pub journal: Journal,
+    pub workspace: Workspace,
+    pub publish: Publish,
+    /// `gate.generated`, compiled at first use.
+    #[serde(skip)]
+    generated: OnceLock<GlobSet>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a [gate] table")]
+pub struct Gate {
+    pub stale: StaleMode,
+    pub regions: bool,
+    #[serde(deserialize_with = "values::margin")]
+    pub margin_lines: usize,
+    #[serde(deserialize_with = "values::minutes")]
+    pub presence_minutes: f64,
+    /// Added to the built-in viewers.
+    pub viewers: Vec<String>,
+    pub formatters: Vec<String>,
+    #[serde(deserialize_with = "values::globs")]
+    pub generated: Vec<String>,
+}
+
+/// What the stale check refuses.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum StaleMode {
+    /// A write that would remove or alter unseen lines.
+    #[default]
+    Lines,
+    /// Every write to a file with unseen changes.
+    File,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a [journal] table")]
+pub struct Journal {
+    #[serde(deserialize_with = "values::megabytes")]
+    pub max_file_mb: u64,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a [workspace] table")]
+pub struct Workspace {
+    /// Lines as in `.gitignore`.
+    #[serde(deserialize_with = "values::globs")]
+    pub ignore: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a [publish] table")]
+pub struct Publish {
+    #[serde(deserialize_with = "values::base_branch")]
+    pub base_branch: Option<String>,
+    #[serde(deserialize_with = "values::branch_prefix")]
+    pub branch_prefix: String,
+}
+
+impl Default for Gate {
+    fn default() -> Self {
+        let words = |list: &str| list.split_whitespace().map(str::to_owned).collect();
+        Self {
+            stale: StaleMode::default(),
+            regions: true,
+            margin_lines: 3,
+            presence_minutes: 30.0,
+            viewers: Vec::new(),
+            formatters: words(FORMATTERS),
+            generated: words(LOCKFILES),
+        }
+    }
+}
+
+impl Default for Journal {
+    fn default() -> Self {
+        Self { max_file_mb: 16 }
+    }
+}
+
+impl Default for Publish {
+    fn default() -> Self {
+        Self { base_branch: None, branch_prefix: "task/".to_owned() }
+    }
+}
+
+impl Config {
+    pub fn presence(&self) -> Duration {
+        Duration::try_from_secs_f64(self.gate.presence_minutes * 60.0).unwrap_or_default()
+    }
+
+    pub fn max_file_bytes(&self) -> u64 {
+        self.journal.max_file_mb.saturating_mul(1 << 20)
+    }
+
+    pub fn is_generated(&self, path: &RepoPath) -> bool {
+        let globs = self.generated.get_or_init(|| {
+            GlobSet::new(self.gate.generated.iter().filter_map(|pattern| values::glob(pattern).ok()))
+                .unwrap_or_default()
+        });
+        globs.is_match(path.as_path()) || globs.is_match::<&Path>(&path.name().to_path_lossy())
+    }
+}

@@ -1,0 +1,47 @@
+//! One of git's own folders, held open so that the mount can't come between.
+
+use std::fs::File;
+use std::io::Read;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::Path;
+
+use nix::errno::Errno;
+use nix::fcntl::{self, AtFlags, OFlag};
+use nix::sys::stat::{Mode, fstatat};
+
+use crate::base::{Context, Fingerprint, Result};
+
+pub struct Folder(OwnedFd);
+
+impl Folder {
+    pub fn open(path: &Path) -> Result<Self> {
+        let folder = fcntl::open(path, OFlag::O_DIRECTORY | OFlag::O_CLOEXEC, Mode::empty());
+        folder.map(Self).context(format_args!("can't open {}", path.display()))
+    }
+
+    /// A path for libgit2. Only calls that don't canonicalize it stay off the mount.
+    pub fn path(&self) -> String {
+        format!("/proc/self/fd/{}", self.0.as_raw_fd())
+    }
+
+    /// `None` where there is no such file. A symlink is none, since it could lead onto the mount.
+    pub fn read(&self, name: &[u8]) -> Result<Option<Vec<u8>>> {
+        let file =
+            match fcntl::openat(&self.0, name, OFlag::O_CLOEXEC | OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK, Mode::empty())
+            {
+                Err(Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP) => return Ok(None),
+                opened => File::from(opened?),
+            };
+        let mut bytes = Vec::with_capacity(256);
+        // `take` keeps `read_to_end` from asking for the size, which would double the calls for a ref.
+        match file.take(u64::MAX).read_to_end(&mut bytes) {
+            Ok(_) => Ok(Some(bytes)),
+            Err(error) if error.kind() == std::io::ErrorKind::IsADirectory => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    pub fn fingerprint(&self, name: &str) -> Fingerprint {
+        fstatat(&self.0, name, AtFlags::AT_SYMLINK_NOFOLLOW).as_ref().map_or(Fingerprint::ABSENT, Fingerprint::from)
+    }
+}

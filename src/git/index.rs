@@ -1,0 +1,92 @@
+//! A copy of git's index, read again whenever its file changes.
+
+use std::path::Path;
+
+use git2::{IndexEntryExtendedFlag as Flag, Oid};
+
+use super::Checkout;
+use super::folder::Folder;
+use crate::base::{Fingerprint, RepoPath, Result};
+
+const SUBMODULE: u32 = 0o160_000;
+/// The bits of an entry's flags that hold its side in a conflict.
+const STAGE: u16 = 0x3000;
+
+pub struct Index {
+    git_dir: Folder,
+    loaded: Fingerprint,
+    /// Sorted by path, without submodules.
+    files: Vec<IndexedFile>,
+}
+
+struct IndexedFile {
+    path: Box<[u8]>,
+    oid: Oid,
+    /// The size and time at which the working file was this blob, where that can be trusted.
+    clean_at: Option<(u32, (i64, i64))>,
+    is_sparse: bool,
+}
+
+impl Index {
+    pub fn open(checkout: &Checkout) -> Result<Self> {
+        Ok(Self { git_dir: Folder::open(&checkout.git_dir)?, loaded: Fingerprint::ABSENT, files: Vec::new() })
+    }
+
+    pub fn contains(&mut self, path: &RepoPath) -> bool {
+        self.file(path).is_some()
+    }
+
+    pub fn has_files_under(&mut self, folder: &RepoPath) -> bool {
+        let prefix = folder.join(b"");
+        self.first_from(prefix.as_bytes()).is_some_and(|file| file.path.starts_with(prefix.as_bytes()))
+    }
+
+    pub fn is_sparse(&mut self, path: &RepoPath) -> bool {
+        self.file(path).is_some_and(|file| file.is_sparse)
+    }
+
+    pub fn vouches(&mut self, path: &RepoPath, oid: Oid, found: &Fingerprint) -> bool {
+        // The index keeps only the low 32 bits of a size.
+        self.file(path)
+            .is_some_and(|file| file.oid == oid && file.clean_at == Some((found.size as u32, found.modified)))
+    }
+
+    fn file(&mut self, path: &RepoPath) -> Option<&IndexedFile> {
+        self.first_from(path.as_bytes()).filter(|file| *file.path == *path.as_bytes())
+    }
+
+    fn first_from(&mut self, path: &[u8]) -> Option<&IndexedFile> {
+        self.refresh();
+        self.files.get(self.files.partition_point(|file| *file.path < *path))
+    }
+
+    fn refresh(&mut self) {
+        let current = self.git_dir.fingerprint("index");
+        if current == self.loaded {
+            return;
+        }
+        self.loaded = current;
+        match git2::Index::open(&Path::new(&self.git_dir.path()).join("index")) {
+            Ok(index) => {
+                let files = index.iter().filter(|entry| entry.mode != SUBMODULE);
+                self.files = files.map(|entry| IndexedFile::new(entry, current.modified)).collect();
+            }
+            Err(error) => tracing::warn!("git's index is unreadable, so its last copy stays in use: {error}"),
+        }
+    }
+}
+
+impl IndexedFile {
+    fn new(entry: git2::IndexEntry, index_written: (i64, i64)) -> Self {
+        let flags = Flag::from_bits_truncate(entry.flags_extended);
+        let modified = (i64::from(entry.mtime.seconds()), i64::from(entry.mtime.nanoseconds()));
+        // A file as young as the index may have changed again within the same tick of the clock.
+        let is_trusted = modified < index_written && entry.flags & STAGE == 0 && !flags.contains(Flag::INTENT_TO_ADD);
+        Self {
+            path: entry.path.into(),
+            oid: entry.id,
+            clean_at: is_trusted.then_some((entry.file_size, modified)),
+            is_sparse: flags.contains(Flag::SKIP_WORKTREE),
+        }
+    }
+}

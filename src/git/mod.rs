@@ -1,0 +1,20 @@
+//! The project's own repository: finding it, running git in it, and reading it from under the mount.
+
+mod checkout;
+mod command;
+mod folder;
+mod ignore_rules;
+mod index;
+mod project;
+mod refs;
+#[cfg(test)]
+pub(crate) mod scratch;
+mod tracked;
+pub mod tree;
+
+pub use checkout::Checkout;
+pub use command::{command, run, run_with_input};
+pub use project::Project;
+pub use refs::Head;
+pub use tracked::Tracked;
+pub use tree::Entry;

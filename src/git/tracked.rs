@@ -1,0 +1,275 @@
+//! Which paths the gate and the journal look after.
+//!
+//! Make it before mounting. After that it starts no process and resolves no path through the mount.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bstr::{ByteSlice, ByteVec};
+use parking_lot::Mutex;
+
+use super::folder::Folder;
+use super::ignore_rules::IgnoreRules;
+use super::index::Index;
+use super::{Checkout, run};
+use crate::base::{Disk, Fingerprint, RepoPath, Result};
+use crate::config::Config;
+
+const DEPENDENCY_FOLDERS: &[&str] = &[
+    "node_modules",
+    "bower_components",
+    ".pnpm-store",
+    ".venv",
+    "__pycache__",
+    ".tox",
+    ".nox",
+    ".mypy_cache",
+    ".pytest_cache",
+    ".ruff_cache",
+    ".gradle",
+    ".terraform",
+    ".direnv",
+];
+const MAX_IGNORE_FILE_BYTES: u64 = 4 << 20;
+/// The folder cache starts over at about this size.
+const MAX_CACHE_BYTES: usize = 16 << 20;
+
+/// The `.gitignore` files that apply in a folder, outermost first. `None` for a folder that is left out whole.
+type Scope = Option<Arc<[Arc<IgnoreRules>]>>;
+
+pub struct Tracked {
+    disk: Arc<Disk>,
+    common_dir: Folder,
+    /// `workspace.ignore`, which no `.gitignore` can overrule.
+    configured: IgnoreRules,
+    /// `core.excludesFile`, as it was at mount.
+    global: IgnoreRules,
+    /// Never held together with `index`.
+    cache: Mutex<Cache>,
+    index: Mutex<Index>,
+}
+
+struct Cache {
+    /// By folder; holds nothing below a folder that is left out.
+    scopes: BTreeMap<Vec<u8>, Scope>,
+    bytes: usize,
+    /// `info/exclude`, with the fingerprint that it was read at.
+    exclude: (Fingerprint, IgnoreRules),
+}
+
+impl Tracked {
+    pub fn new(checkout: &Checkout, disk: Arc<Disk>, config: &Config) -> Result<Self> {
+        let root = RepoPath::root();
+        let common_dir = Folder::open(&checkout.common_dir)?;
+        let global = global_excludes(checkout).and_then(|file| std::fs::read(file).ok()).unwrap_or_default();
+        Ok(Self {
+            disk,
+            configured: IgnoreRules::parse(&root, config.workspace.ignore.join("\n").as_bytes()),
+            global: IgnoreRules::parse(&root, &global),
+            cache: Mutex::new(Cache { scopes: BTreeMap::new(), bytes: 0, exclude: read_exclude(&common_dir) }),
+            index: Index::open(checkout)?.into(),
+            common_dir,
+        })
+    }
+
+    pub fn file(&self, path: &RepoPath) -> bool {
+        if path.is_root() || is_private(path) {
+            return false;
+        }
+        let is_included = !self.is_scratch(path) && {
+            let cache = &mut self.cache.lock();
+            let scope = self.scope(cache, parent(path.as_bytes()));
+            scope.is_some_and(|rules| !self.ignores(cache, &rules, path.as_bytes(), false))
+        };
+        is_included || self.index.lock().contains(path)
+    }
+
+    /// Whether the folder may hold tracked files.
+    pub fn folder(&self, path: &RepoPath) -> bool {
+        if is_private(path) {
+            return false;
+        }
+        let is_included = self.scope(&mut self.cache.lock(), path.as_bytes()).is_some();
+        is_included || self.index.lock().has_files_under(path)
+    }
+
+    /// Call this after a change to an ignore file or a `.git`, and for both names of a moved or removed folder.
+    pub fn changed(&self, path: &RepoPath) {
+        let mut cache = self.cache.lock();
+        if self.common_dir.fingerprint("info/exclude") != cache.exclude.0 || path.as_bytes() == b".git/info/exclude" {
+            cache.exclude = read_exclude(&self.common_dir);
+            cache.forget(b"");
+        }
+        let is_about_parent = matches!(path.name(), b".gitignore" | b".git");
+        cache.forget(if is_about_parent { parent(path.as_bytes()) } else { path.as_bytes() });
+    }
+
+    /// Goes up to the nearest known folder, then works down from there.
+    fn scope(&self, cache: &mut Cache, folder: &[u8]) -> Scope {
+        let (mut unknown, mut at) = (Vec::new(), folder);
+        let mut rules = loop {
+            if let Some(known) = cache.scopes.get(at) {
+                break known.clone()?;
+            }
+            unknown.push(at);
+            if at.is_empty() {
+                break Arc::default();
+            }
+            at = parent(at);
+        };
+        for folder in unknown.into_iter().rev() {
+            let scope = self.enter(cache, rules, &RepoPath::new(folder));
+            cache.remember(folder, scope.clone());
+            rules = scope?;
+        }
+        Some(rules)
+    }
+
+    fn enter(&self, cache: &Cache, outer: Arc<[Arc<IgnoreRules>]>, folder: &RepoPath) -> Scope {
+        let is_left_out = || {
+            DEPENDENCY_FOLDERS.iter().any(|name| name.as_bytes() == folder.name())
+                || self.ignores(cache, &outer, folder.as_bytes(), true)
+                || self.exists(&folder.join(b".git"))
+        };
+        if !folder.is_root() && is_left_out() {
+            return None;
+        }
+        let mut file = Vec::new();
+        if let Ok(reader) = self.disk.reader(&folder.join(b".gitignore")) {
+            // What can't be read ignores nothing, which errs towards guarding a file.
+            let _ = reader.take(MAX_IGNORE_FILE_BYTES).read_to_end(&mut file);
+        }
+        if file.is_empty() {
+            return Some(outer);
+        }
+        Some(outer.iter().cloned().chain([Arc::new(IgnoreRules::parse(folder, &file))]).collect())
+    }
+
+    fn ignores(&self, cache: &Cache, rules: &[Arc<IgnoreRules>], path: &[u8], is_folder: bool) -> bool {
+        let mut by_precedence = rules.iter().rev().map(Arc::as_ref).chain([&cache.exclude.1, &self.global]);
+        self.configured.ignores(path, is_folder) == Some(true)
+            || by_precedence.find_map(|rules| rules.ignores(path, is_folder)) == Some(true)
+    }
+
+    /// An editor's swap or lock file, or one that SQLite keeps beside a database.
+    fn is_scratch(&self, path: &RepoPath) -> bool {
+        let name = path.name();
+        let is_swap = matches!(
+            name,
+            [b'.', .., b'.', b's', b'w', _] | [b'.', b's', b'w', b'n'..=b'p'] | [b'.', b'#', ..] | [b'#', .., b'#']
+        );
+        // A document may be called `travel-journal`, so a name with no extension needs its database beside it.
+        let database = ["-wal", "-shm", "-journal"].iter().find_map(|suffix| name.strip_suffix(suffix.as_bytes()));
+        is_swap
+            || name.ends_with(b".kate-swp")
+            || database.is_some_and(|name| {
+                name.contains(&b'.')
+                    || self.disk.fingerprint(&path.parent().join(name)).is_ok_and(|found| found.is_file())
+            })
+    }
+
+    fn exists(&self, path: &RepoPath) -> bool {
+        matches!(self.disk.stat(path), Ok(Some(_)))
+    }
+}
+
+impl Cache {
+    fn remember(&mut self, folder: &[u8], scope: Scope) {
+        if self.bytes > MAX_CACHE_BYTES {
+            self.forget(b"");
+        }
+        self.bytes += folder.len() + 100;
+        self.scopes.insert(folder.to_vec(), scope);
+    }
+
+    /// Drops a folder and everything below it.
+    fn forget(&mut self, folder: &[u8]) {
+        if folder.is_empty() {
+            self.scopes.clear();
+            self.bytes = 0;
+        } else {
+            self.scopes.remove(folder);
+            // `0` is the byte after `/`.
+            self.scopes.extract_if([folder, b"/"].concat()..[folder, b"0"].concat(), |_, _| true).for_each(drop);
+        }
+    }
+}
+
+fn parent(path: &[u8]) -> &[u8] {
+    &path[..memchr::memrchr(b'/', path).unwrap_or(0)]
+}
+
+fn is_private(path: &RepoPath) -> bool {
+    path.parts().next() == Some(b".ortak") || path.parts().any(|part| part == b".git")
+}
+
+fn read_exclude(common_dir: &Folder) -> (Fingerprint, IgnoreRules) {
+    let fingerprint = common_dir.fingerprint("info/exclude");
+    let file = common_dir.read(b"info/exclude").ok().flatten().unwrap_or_default();
+    (fingerprint, IgnoreRules::parse(&RepoPath::root(), &file))
+}
+
+fn global_excludes(checkout: &Checkout) -> Option<PathBuf> {
+    if let Ok(setting) = run(checkout.git().args(["config", "--path", "--get", "core.excludesFile"])) {
+        return Some(checkout.root.join(setting.lines().next()?.to_vec().into_path_buf().ok()?));
+    }
+    let chosen = std::env::var_os("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
+    Some(chosen.or_else(|| Some(std::env::home_dir()?.join(".config")))?.join("git/ignore"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::git::scratch::Scratch;
+
+    fn open(script: &str) -> (Scratch, Tracked) {
+        let repo = Scratch::new(&format!("git config core.excludesFile ../global; echo '*.mine' >../global; {script}"));
+        let mut config = Config::default();
+        config.workspace.ignore = vec!["tmp/".to_owned()];
+        let tracked =
+            Tracked::new(&repo.checkout, Arc::new(Disk::open(&repo.checkout.root).unwrap()), &config).unwrap();
+        (repo, tracked)
+    }
+
+    #[test]
+    fn follows_git_and_leaves_out_scratch_files() {
+        let (_repo, tracked) = open(
+            r"printf '*.log\n/out/\n*.{a,b}\n' >.gitignore; mkdir src out; printf '!keep.log\n/here\n' >src/.gitignore
+              touch out/kept; git add -f out/kept; git init nested; echo secret >>.git/info/exclude",
+        );
+        let deep = "d/".repeat(1000) + "f";
+        for path in
+            ["a", "src/keep.log", "src/out/f", "src/x/here", "out/kept", "f~", "4913", "my-journal", "f.a", &deep]
+        {
+            assert!(tracked.file(&path.into()), "{path}");
+        }
+        let left_out =
+            "a.log src/here out/new nested/f .git/x .ortak/x x/node_modules/y .f.swp #f# a.db-wal secret a.mine tmp/f";
+        for path in left_out.split(' ') {
+            assert!(!tracked.file(&path.into()), "{path}");
+        }
+        assert!(
+            tracked.folder(&RepoPath::root()) && tracked.folder(&"out".into()) && !tracked.folder(&"out/sub".into())
+        );
+    }
+
+    #[test]
+    fn notices_changes() {
+        let (repo, tracked) = open("mkdir -p a/b");
+        for (script, changed, expected) in [
+            ("true", "a", true),
+            ("echo f >a/.gitignore", "a/.gitignore", false),
+            ("mv a z; mkdir -p a/b", "a", true),
+            ("git init a/b", "a/b/.git", false),
+            ("rm -rf a/b/.git", "a/b/.git", true),
+            ("echo b >.git/info/exclude", ".git/info/exclude", false),
+            ("touch a/b/f; git add -f a/b/f", ".git/index", true),
+        ] {
+            repo.sh(script);
+            tracked.changed(&changed.into());
+            assert_eq!(tracked.file(&"a/b/f".into()), expected, "{script}");
+        }
+    }
+}

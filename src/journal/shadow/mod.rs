@@ -1,0 +1,120 @@
+//! The shadow repository: a bare git repository with a commit for each landing, whose tree holds only touched files.
+//!
+//! Commits gather in memory and reach the disk a pack at a time. After any error, drop it and open it again.
+
+mod delta;
+mod names;
+mod objects;
+mod pack;
+mod repository;
+#[cfg(test)]
+mod tests;
+mod trees;
+
+use std::fmt::Write;
+use std::path::Path;
+
+use git2::{ObjectType, Oid};
+
+use self::objects::Objects;
+use self::repository::Repository;
+use self::trees::TreeEdit;
+use crate::base::{Context, RepoPath, Result, Time};
+use crate::git::{Entry, tree};
+
+/// A path with its new git mode and content, or `None` to delete it.
+pub type Change = (RepoPath, Option<(u32, Vec<u8>)>);
+
+pub struct Shadow {
+    repository: Repository,
+    objects: Objects,
+    tip: Option<Oid>,
+    /// The tip's tree.
+    root: Option<Oid>,
+}
+
+impl Shadow {
+    /// Creates the repository if need be, and moves its branch to `tip`, the last commit that the journal recorded.
+    pub fn open(folder: &Path, tip: Option<Oid>) -> Result<Self> {
+        let repository = Repository::open(folder)?;
+        let stored = repository.objects()?;
+        let root = tip
+            .map(|tip| tree::of_commit(&stored, tip))
+            .transpose()
+            .context(format_args!("the shadow repository {} is damaged", folder.display()));
+        let root = root.map_err(|error| {
+            error.hint("Restore it from a backup, or move the folder above it away to start a new journal.")
+        })?;
+        repository.set_branch(tip)?;
+        Ok(Self { repository, objects: Objects::new(stored), tip, root })
+    }
+
+    /// The file as of the last commit, flushed or not.
+    pub fn content(&self, path: &RepoPath) -> Result<Option<Vec<u8>>> {
+        self.entry(path)?.map(|file| Ok(self.objects.read(path, file.oid, ObjectType::Blob)?.into_owned())).transpose()
+    }
+
+    pub fn has(&self, path: &RepoPath) -> Result<bool> {
+        Ok(self.entry(path)?.is_some())
+    }
+
+    fn entry(&self, path: &RepoPath) -> Result<Option<Entry>> {
+        let (mut at, mut entry) = (RepoPath::root(), self.root.map(|oid| Entry { oid, mode: tree::FOLDER }));
+        for name in path.parts() {
+            let Some(folder) = entry.filter(Entry::is_folder) else { return Ok(None) };
+            entry = tree::find(&self.objects.read(&at, folder.oid, ObjectType::Tree)?, name);
+            at = at.join(name);
+        }
+        Ok(entry.filter(Entry::is_file))
+    }
+
+    /// Makes a commit in memory. A file that `git fsck` would object to is left out of its tree.
+    pub fn commit(&mut self, author: &str, time: Time, message: &str, changes: Vec<Change>) -> Result<Oid> {
+        let mut edit = TreeEdit::new(&mut self.objects, self.root)?;
+        for (path, file) in changes {
+            let file = file.map(|(mode, content)| (tree::canonical_mode(mode), content));
+            match file.filter(|(mode, content)| names::is_allowed(&path, *mode, content)) {
+                Some((mode, content)) => edit.put(&path, mode, content)?,
+                None => edit.delete(&path)?,
+            }
+        }
+        let root = edit.finish()?;
+        let commit = self.objects.write_commit(commit_text(root, self.tip, author, time, message).as_bytes())?;
+        (self.tip, self.root) = (Some(commit), Some(root));
+        Ok(commit)
+    }
+
+    /// Makes every commit so far durable: first their pack, then the branch.
+    pub fn flush(&mut self) -> Result<()> {
+        self.objects.flush(|pack| {
+            self.repository.add_pack(pack)?;
+            self.repository.set_branch(self.tip)
+        })
+    }
+
+    /// The memory that the next flush makes free to reuse.
+    pub fn unflushed_bytes(&self) -> usize {
+        self.objects.unflushed_bytes()
+    }
+
+    /// Merges packs once they pile up, and otherwise does nothing.
+    pub fn tidy(&mut self) -> Result<()> {
+        if self.repository.repack_if_crowded()? {
+            // The old handle would keep the removed packs open.
+            self.objects.reopen(self.repository.objects()?);
+        }
+        Ok(())
+    }
+}
+
+fn commit_text(root: Oid, parent: Option<Oid>, author: &str, time: Time, message: &str) -> String {
+    let author = author.replace(|c: char| c.is_control() || "<>".contains(c), "");
+    let author = Some(author.trim()).filter(|name| !name.is_empty()).unwrap_or("unknown");
+    let signature = format!("{author} <{author}@ortak> {} +0000", time.0.max(0) / 1000);
+    let mut text = format!("tree {root}\n");
+    if let Some(parent) = parent {
+        let _ = writeln!(text, "parent {parent}");
+    }
+    let _ = writeln!(text, "author {signature}\ncommitter {signature}\n\n{}", message.replace('\0', "").trim_end());
+    text
+}
