@@ -1,0 +1,37 @@
+//! Every request that the daemon answers on its control file.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::Result;
+use crate::caller::Caller;
+use crate::workspace::{self, Live, Request};
+
+macro_rules! requests {
+    ($($request:ty),* $(,)?) => {
+        pub fn answer(frame: &[u8], live: &Live, caller: &Arc<Caller>) -> Vec<u8> {
+            workspace::answer(frame, |name, body| {
+                $(if name == <$request>::NAME {
+                    return Some(workspace::serve::<$request>(body, live, caller));
+                })*
+                None
+            })
+        }
+    };
+}
+
+requests![Stop];
+
+/// Detaches the mount and closes the workspace.
+#[derive(Serialize, Deserialize)]
+pub struct Stop;
+
+impl Request for Stop {
+    type Reply = ();
+    const NAME: &str = "stop";
+
+    fn run(self, _: &Live, _: &Arc<Caller>) -> Result<()> {
+        super::serve::stop()
+    }
+}

@@ -1,0 +1,70 @@
+//! The thread that hears of changes beneath the mount. It tells the kernel at once and the workspace in batches,
+//! so that one save, made of several calls, is looked at once.
+
+use std::collections::BTreeSet;
+use std::os::fd::AsFd;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use nix::errno::Errno;
+use nix::poll::{self, PollFd, PollFlags, PollTimeout};
+use nix::sys::inotify::{AddWatchFlags, Inotify, InotifyEvent};
+
+use crate::base::{Context, Result};
+use crate::fs::Fs;
+use crate::workspace::Live;
+
+const STEP: Duration = Duration::from_millis(10);
+const STEPS_IN_BATCH: usize = 5;
+/// The default length of the kernel's queue. A busy writer can't keep a step from ending.
+const EVENTS_IN_STEP: usize = 16_384;
+
+pub fn start(fs: Arc<Fs>, live: Arc<Live>) -> Result<()> {
+    let Some(inotify) = fs.inotify().cloned() else { return Ok(()) };
+    let watch = move || {
+        loop {
+            match poll::poll(&mut [PollFd::new(inotify.as_fd(), PollFlags::POLLIN)], PollTimeout::NONE) {
+                Err(Errno::EINTR) => {}
+                Err(errno) => return tracing::error!("changes beneath the mount are no longer watched: {errno}"),
+                // The panic has been logged, and later changes still matter.
+                Ok(_) => drop(panic::catch_unwind(AssertUnwindSafe(|| batch(&inotify, &fs, &live)))),
+            }
+        }
+    };
+    thread::Builder::new().name("watch".into()).spawn(watch).map(drop).context("can't start the watcher")
+}
+
+fn batch(inotify: &Inotify, fs: &Arc<Fs>, live: &Live) {
+    let (mut paths, mut overflowed) = (BTreeSet::new(), false);
+    for _ in 0..STEPS_IN_BATCH {
+        thread::sleep(STEP);
+        let events = drain(inotify);
+        overflowed |= events.iter().any(|event| event.mask.contains(AddWatchFlags::IN_Q_OVERFLOW));
+        paths.extend(fs.absorb(events));
+    }
+    if overflowed {
+        tracing::warn!("too many changes at once to follow; looking at everything again");
+        fs.distrust_caches();
+        fs.watch_tracked_folders();
+        live.rescan();
+        return;
+    }
+    let paths = Vec::from_iter(paths);
+    live.look_around(&paths);
+    // Folders that were ignored may now be tracked.
+    if paths.iter().any(|path| path.name() == b".gitignore" && live.folder_is_tracked(&path.parent())) {
+        fs.watch_tracked_folders();
+    }
+}
+
+fn drain(inotify: &Inotify) -> Vec<InotifyEvent> {
+    let mut events = Vec::new();
+    while events.len() < EVENTS_IN_STEP
+        && let Ok(more) = inotify.read_events()
+    {
+        events.extend(more);
+    }
+    events
+}

@@ -1,0 +1,341 @@
+//! fuser's callbacks: each unpacks a request, calls [`Fs`] and replies.
+//! Locks are left to the kernel, and so is copying, which it does with reads and writes that the gate sees.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::panic::{self, AssertUnwindSafe};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::SystemTime;
+
+use fuser::{
+    BsdFileFlags, FileHandle, Filesystem, INodeNo, InitFlags, KernelConfig, LockOwner, OpenFlags, Owner, RenameFlags,
+    ReplyAttr, ReplyCreate, ReplyData, ReplyDirectoryPlus, ReplyEmpty, ReplyEntry, ReplyLseek, ReplyOpen, ReplyStatfs,
+    ReplyWrite, ReplyXattr, Request, TimeOrNow, WriteFlags,
+};
+use nix::errno::Errno;
+use nix::sys::statvfs;
+
+use super::Fs;
+use super::control::CONTROL;
+use super::create::NewName;
+use super::handles::READER;
+use super::io::Write;
+use super::reply::Reply;
+use super::setattr::Changes;
+use crate::base::Result;
+use crate::workspace::MAX_WRITE;
+
+/// Left out on purpose: the writeback cache hides who wrote, and with `ATOMIC_O_TRUNC`
+/// the kernel zeroes its cached size even when the truncation was refused.
+const WANTED: InitFlags = InitFlags::FUSE_DO_READDIRPLUS
+    .union(InitFlags::FUSE_PARALLEL_DIROPS)
+    .union(InitFlags::FUSE_CACHE_SYMLINKS)
+    .union(InitFlags::FUSE_HANDLE_KILLPRIV_V2)
+    .union(InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP);
+
+pub struct Adapter {
+    fs: Arc<Fs>,
+    on_end: Box<dyn Fn() + Send + Sync>,
+}
+
+impl Adapter {
+    /// `on_end` is called when the kernel has closed the connection.
+    pub fn new(fs: Arc<Fs>, on_end: impl Fn() + Send + Sync + 'static) -> Self {
+        Self { fs, on_end: Box::new(on_end) }
+    }
+
+    /// A panic drops the reply, which gives that one caller `EIO`.
+    fn run(&self, call: &'static str, node: INodeNo, work: impl FnOnce(&Arc<Fs>)) {
+        let _span = tracing::debug_span!("request", call, node = node.0).entered();
+        if panic::catch_unwind(AssertUnwindSafe(|| work(&self.fs))).is_err() {
+            tracing::error!("{call} of node {} panicked, and its caller got EIO", node.0);
+        }
+    }
+
+    fn answer<R: Reply>(
+        &self,
+        call: &'static str,
+        node: INodeNo,
+        reply: R,
+        work: impl FnOnce(&Arc<Fs>) -> Result<R::Value>,
+    ) {
+        self.run(call, node, |fs| reply.send(work(fs)));
+    }
+}
+
+fn new_name<'a>(req: &Request, owner: Owner, parent: INodeNo, name: &'a OsStr) -> NewName<'a> {
+    NewName { tid: req.pid(), owner, parent: parent.0, name: name.as_bytes() }
+}
+
+impl Filesystem for Adapter {
+    fn init(&mut self, _: &Request, config: &mut KernelConfig) -> io::Result<()> {
+        let granted = WANTED & config.capabilities();
+        let refused = || io::Error::other("the kernel's FUSE lacks a feature that it offered");
+        config.add_capabilities(granted).map_err(|_| refused())?;
+        config.set_max_write(MAX_WRITE as u32).map_err(|_| refused())?;
+        config.set_max_background(64).map_err(|_| refused())?;
+        self.fs.maps_direct_io.store(granted.contains(InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP), Ordering::Relaxed);
+        Ok(())
+    }
+
+    fn destroy(&self) {
+        (self.on_end)();
+    }
+
+    fn lookup(&self, _: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
+        self.answer("lookup", parent, reply, |fs| fs.lookup(parent.0, name.as_bytes()));
+    }
+
+    fn forget(&self, _: &Request, node: INodeNo, lookups: u64) {
+        self.run("forget", node, |fs| fs.forget(node.0, lookups));
+    }
+
+    fn getattr(&self, _: &Request, node: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
+        self.answer("getattr", node, reply, |fs| fs.getattr(node.0));
+    }
+
+    fn setattr(
+        &self,
+        req: &Request,
+        node: INodeNo,
+        mode: Option<u32>,
+        uid: Option<u32>,
+        gid: Option<u32>,
+        size: Option<u64>,
+        accessed: Option<TimeOrNow>,
+        modified: Option<TimeOrNow>,
+        _: Option<SystemTime>,
+        handle: Option<FileHandle>,
+        _: Option<SystemTime>,
+        _: Option<SystemTime>,
+        _: Option<SystemTime>,
+        _: Option<BsdFileFlags>,
+        drops_privileges: bool,
+        reply: ReplyAttr,
+    ) {
+        let handle = handle.map(|handle| handle.0);
+        let changes = Changes { handle, size, uid, gid, mode, accessed, modified, drops_privileges };
+        self.answer("setattr", node, reply, |fs| fs.setattr(req.pid(), node.0, &changes));
+    }
+
+    fn readlink(&self, _: &Request, node: INodeNo, reply: ReplyData) {
+        self.answer("readlink", node, reply, |fs| fs.readlink(node.0));
+    }
+
+    fn mknod(
+        &self,
+        req: &Request,
+        parent: INodeNo,
+        name: &OsStr,
+        mode: u32,
+        _umask: u32,
+        device: u32,
+        owner: Owner,
+        reply: ReplyEntry,
+    ) {
+        self.answer("mknod", parent, reply, |fs| fs.mknod(new_name(req, owner, parent, name), mode, device));
+    }
+
+    fn mkdir(
+        &self,
+        req: &Request,
+        parent: INodeNo,
+        name: &OsStr,
+        mode: u32,
+        _umask: u32,
+        owner: Owner,
+        reply: ReplyEntry,
+    ) {
+        self.answer("mkdir", parent, reply, |fs| fs.mkdir(new_name(req, owner, parent, name), mode));
+    }
+
+    fn unlink(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
+        self.answer("unlink", parent, reply, |fs| fs.unlink(req.pid(), parent.0, name.as_bytes()));
+    }
+
+    fn rmdir(&self, _: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
+        self.answer("rmdir", parent, reply, |fs| fs.rmdir(parent.0, name.as_bytes()));
+    }
+
+    fn symlink(&self, req: &Request, parent: INodeNo, name: &OsStr, target: &Path, owner: Owner, reply: ReplyEntry) {
+        let target = target.as_os_str().as_bytes();
+        self.answer("symlink", parent, reply, |fs| fs.symlink(new_name(req, owner, parent, name), target));
+    }
+
+    fn rename(
+        &self,
+        req: &Request,
+        parent: INodeNo,
+        name: &OsStr,
+        new_parent: INodeNo,
+        new_name: &OsStr,
+        flags: RenameFlags,
+        _: Option<Owner>,
+        reply: ReplyEmpty,
+    ) {
+        let (from, to) = ((parent.0, name.as_bytes()), (new_parent.0, new_name.as_bytes()));
+        self.answer("rename", parent, reply, |fs| fs.rename(req.pid(), from, to, flags.bits()));
+    }
+
+    fn link(&self, req: &Request, node: INodeNo, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
+        self.answer("link", node, reply, |fs| fs.link(node.0, new_name(req, fs.user, parent, name)));
+    }
+
+    fn create(
+        &self,
+        req: &Request,
+        parent: INodeNo,
+        name: &OsStr,
+        mode: u32,
+        _umask: u32,
+        flags: i32,
+        _: bool,
+        owner: Owner,
+        reply: ReplyCreate,
+    ) {
+        self.answer("create", parent, reply, |fs| fs.create(new_name(req, owner, parent, name), mode, flags));
+    }
+
+    fn open(&self, req: &Request, node: INodeNo, flags: OpenFlags, _: bool, reply: ReplyOpen) {
+        self.run("open", node, |fs| match node.0 {
+            CONTROL => reply.send(fs.open_control(req.pid(), req.uid())),
+            node if flags.0 & libc::O_ACCMODE == libc::O_RDONLY => fs.open_reader(req.pid(), node, reply),
+            node => fs.open_writer(req.pid(), node, flags.0, reply),
+        });
+    }
+
+    fn read(
+        &self,
+        _: &Request,
+        node: INodeNo,
+        handle: FileHandle,
+        offset: u64,
+        length: u32,
+        _: OpenFlags,
+        _: Option<LockOwner>,
+        reply: ReplyData,
+    ) {
+        self.run("read", node, |fs| match node.0 {
+            CONTROL => fs.read_control(handle.0, length as usize, reply),
+            node => reply.send(fs.read(node, handle.0, offset, length as usize)),
+        });
+    }
+
+    fn write(
+        &self,
+        req: &Request,
+        node: INodeNo,
+        handle: FileHandle,
+        offset: u64,
+        data: &[u8],
+        how: WriteFlags,
+        flags: OpenFlags,
+        _: Option<LockOwner>,
+        reply: ReplyWrite,
+    ) {
+        let write = Write {
+            tid: req.pid(),
+            offset,
+            data,
+            append: flags.0 & libc::O_APPEND != 0,
+            from_page_cache: how.contains(WriteFlags::FUSE_WRITE_CACHE),
+            drops_privileges: how.contains(WriteFlags::FUSE_WRITE_KILL_SUIDGID),
+        };
+        self.run("write", node, |fs| match node.0 {
+            CONTROL => reply.send(fs.control.write(handle.0, data)),
+            _ => fs.write(handle.0, &write, reply),
+        });
+    }
+
+    fn flush(&self, _: &Request, node: INodeNo, handle: FileHandle, _: LockOwner, reply: ReplyEmpty) {
+        self.run("flush", node, |fs| match node.0 {
+            CONTROL => reply.send(Ok(())),
+            _ => fs.flush(handle.0, reply),
+        });
+    }
+
+    fn release(
+        &self,
+        _: &Request,
+        node: INodeNo,
+        handle: FileHandle,
+        _: OpenFlags,
+        _: Option<LockOwner>,
+        _: bool,
+        reply: ReplyEmpty,
+    ) {
+        self.answer("release", node, reply, |fs| {
+            match node.0 {
+                CONTROL => fs.control.close(handle.0),
+                node => fs.release(node, handle.0),
+            }
+            Ok(())
+        });
+    }
+
+    fn fsync(&self, _: &Request, node: INodeNo, handle: FileHandle, data_only: bool, reply: ReplyEmpty) {
+        self.run("fsync", node, |fs| match node.0 {
+            CONTROL => reply.send(Err(Errno::EINVAL.into())),
+            node => fs.fsync(node, handle.0, data_only, reply),
+        });
+    }
+
+    fn fallocate(
+        &self,
+        req: &Request,
+        node: INodeNo,
+        handle: FileHandle,
+        offset: u64,
+        length: u64,
+        mode: i32,
+        reply: ReplyEmpty,
+    ) {
+        self.answer("fallocate", node, reply, |fs| match node.0 {
+            CONTROL => Err(Errno::EINVAL.into()),
+            _ => fs.allocate(req.pid(), handle.0, offset, length, mode),
+        });
+    }
+
+    fn lseek(&self, _: &Request, node: INodeNo, handle: FileHandle, offset: i64, whence: i32, reply: ReplyLseek) {
+        self.answer("lseek", node, reply, |fs| fs.seek(node.0, handle.0, offset, whence));
+    }
+
+    /// After this answer the kernel opens folders without asking, and caches their listings.
+    fn opendir(&self, _: &Request, node: INodeNo, _: OpenFlags, reply: ReplyOpen) {
+        self.answer("opendir", node, reply, |_| Err(Errno::ENOSYS.into()));
+    }
+
+    fn readdirplus(&self, _: &Request, node: INodeNo, _: FileHandle, offset: u64, mut reply: ReplyDirectoryPlus) {
+        self.run("readdir", node, |fs| {
+            let listed = fs.list(node.0, offset, &mut reply);
+            reply.send(listed);
+        });
+    }
+
+    fn fsyncdir(&self, _: &Request, node: INodeNo, _: FileHandle, data_only: bool, reply: ReplyEmpty) {
+        self.run("fsyncdir", node, |fs| fs.fsync(node.0, READER, data_only, reply));
+    }
+
+    fn statfs(&self, _: &Request, node: INodeNo, reply: ReplyStatfs) {
+        self.answer("statfs", node, reply, |fs| Ok(statvfs::fstatvfs(fs.disk.root())?));
+    }
+
+    fn setxattr(&self, _: &Request, node: INodeNo, name: &OsStr, value: &[u8], flags: i32, _: u32, reply: ReplyEmpty) {
+        self.answer("setxattr", node, reply, |fs| fs.setxattr(node.0, name, value, flags));
+    }
+
+    fn getxattr(&self, _: &Request, node: INodeNo, name: &OsStr, room: u32, reply: ReplyXattr) {
+        self.answer("getxattr", node, reply, |fs| fs.getxattr(node.0, name, room));
+    }
+
+    fn listxattr(&self, _: &Request, node: INodeNo, room: u32, reply: ReplyXattr) {
+        self.answer("listxattr", node, reply, |fs| fs.listxattr(node.0, room));
+    }
+
+    fn removexattr(&self, _: &Request, node: INodeNo, name: &OsStr, reply: ReplyEmpty) {
+        self.answer("removexattr", node, reply, |fs| fs.removexattr(node.0, name));
+    }
+}

@@ -1,0 +1,155 @@
+//! New names: files, folders, special files and links.
+
+use std::fs::File;
+use std::sync::Arc;
+
+use fuser::{FileType, Owner};
+use nix::errno::Errno;
+use nix::fcntl::{self, AT_FDCWD, AtFlags, OFlag};
+use nix::sys::stat::{self, FileStat, Mode, SFlag};
+use nix::unistd::{self, Gid, Uid};
+
+use super::handles::Handle;
+use super::lookup::Entry;
+use super::nodes::NodeId;
+use super::open::{Granted, sync_flags};
+use super::reach::{by_descriptor, open_in, stat_in};
+use super::setattr::{SET_ID_BITS, set_mode};
+use super::{Fs, attr};
+use crate::base::Result;
+
+/// A name to be made, and who asks for it.
+#[derive(Clone, Copy)]
+pub struct NewName<'a> {
+    pub tid: u32,
+    pub owner: Owner,
+    pub parent: NodeId,
+    pub name: &'a [u8],
+}
+
+/// The set-id bits wait until the file has its owner.
+fn first_mode(mode: u32) -> Mode {
+    Mode::from_bits_truncate(mode & !SET_ID_BITS)
+}
+
+impl Fs {
+    pub(super) fn create(&self, new: NewName<'_>, mode: u32, flags: i32) -> Result<(Entry, Granted)> {
+        let _moves = self.moves.read_recursive();
+        let path = self.path_in(new.parent, new.name)?;
+        let how = OFlag::O_RDWR | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC | sync_flags(flags);
+        let mut made = None;
+        let writer = self.live.create(new.tid, &path, flags, || {
+            let (entry, file) = self.add_name(new, |folder| {
+                let file = File::from(fcntl::openat(folder, new.name, how, first_mode(mode))?);
+                Ok((self.hand_over(folder, &file, new.owner, mode)?, Arc::new(file)))
+            })?;
+            made = Some((entry, Arc::clone(&file)));
+            Ok(file)
+        });
+        let writer = match writer {
+            // It was made beneath the mount. The kernel looks again, checks permissions, and opens it as usual.
+            Err(error) if error.errno() == Errno::EEXIST && flags & libc::O_EXCL == 0 => Err(Errno::ESTALE.into()),
+            writer => writer,
+        };
+        let writer = writer.inspect_err(|_| self.take_back(made.as_ref().map(|(entry, _)| entry)))?;
+        let (entry, file) = made.ok_or(Errno::EIO)?;
+        let direct = flags & libc::O_ACCMODE == libc::O_WRONLY;
+        let handle = Handle { node: entry.attr.ino.0, file, writer, direct };
+        Ok((entry, self.grant(handle, None)))
+    }
+
+    pub(super) fn mknod(self: &Arc<Self>, new: NewName<'_>, mode: u32, device: u32) -> Result<Entry> {
+        if attr::kind(mode) == FileType::RegularFile {
+            let (entry, granted) = self.create(new, mode, libc::O_WRONLY | libc::O_CREAT | libc::O_EXCL)?;
+            let writer = self.handle(granted.handle)?.writer;
+            let flushed = writer.map(|writer| self.live.flush(writer)).transpose();
+            self.release(entry.attr.ino.0, granted.handle);
+            flushed.inspect_err(|_| self.take_back(Some(&entry)))?;
+            return Ok(entry);
+        }
+        let kind = SFlag::from_bits_truncate(mode & libc::S_IFMT);
+        self.make(new, mode, |folder| stat::mknodat(folder, new.name, kind, first_mode(mode), device.into()))
+    }
+
+    pub(super) fn mkdir(&self, new: NewName<'_>, mode: u32) -> Result<Entry> {
+        let _moves = self.moves.read_recursive();
+        let path = self.path_in(new.parent, new.name)?;
+        let entry = self.make(new, mode, |folder| stat::mkdirat(folder, new.name, first_mode(mode)))?;
+        self.live.folder_changed(&path);
+        Ok(entry)
+    }
+
+    pub(super) fn symlink(&self, new: NewName<'_>, target: &[u8]) -> Result<Entry> {
+        let _moves = self.moves.read_recursive();
+        let path = self.path_in(new.parent, new.name)?;
+        let mut made = None;
+        let result = self.live.symlink(new.tid, &path, target, || {
+            made = Some(self.make(new, 0, |folder| unistd::symlinkat(target, folder, new.name))?);
+            Ok(())
+        });
+        result.inspect_err(|_| self.take_back(made.as_ref()))?;
+        Ok(made.ok_or(Errno::EIO)?)
+    }
+
+    pub(super) fn link(&self, node: NodeId, new: NewName<'_>) -> Result<Entry> {
+        let _moves = self.moves.read_recursive();
+        let (from, to) = (self.path(node).ok_or(Errno::ESTALE)?, self.path_in(new.parent, new.name)?);
+        let file = self.reach(node)?;
+        let mut made = None;
+        let result = self.live.link(new.tid, &from, &to, || {
+            let (entry, ()) = self.add_name(new, |folder| {
+                // Following the descriptor's link ends at the node itself, even when that is a symlink.
+                let (source, follow) = (by_descriptor(&file), AtFlags::AT_SYMLINK_FOLLOW);
+                let link = |_: &_| Ok(unistd::linkat(AT_FDCWD, source.as_str(), folder, new.name, follow)?);
+                self.own_change(node, &file, link)?;
+                Ok((stat_in(folder, new.name)?, ()))
+            })?;
+            made = Some(entry);
+            Ok(())
+        });
+        result.inspect_err(|_| self.take_back(made.as_ref()))?;
+        Ok(made.ok_or(Errno::EIO)?)
+    }
+
+    fn make(&self, new: NewName<'_>, mode: u32, call: impl FnOnce(&File) -> nix::Result<()>) -> Result<Entry> {
+        let made = self.add_name(new, |folder| {
+            call(folder)?;
+            Ok((self.hand_over(folder, &open_in(folder, new.name, OFlag::O_PATH)?, new.owner, mode)?, ()))
+        });
+        Ok(made?.0)
+    }
+
+    fn add_name<T>(&self, new: NewName<'_>, make: impl FnOnce(&File) -> Result<(FileStat, T)>) -> Result<(Entry, T)> {
+        let folder = self.folder(new.parent)?;
+        let _names = self.names.write();
+        let (stat, made) = make(&folder)?;
+        self.nodes.lock().expect_echo(new.parent, new.name);
+        Ok((self.admit(new.parent, &folder, new.name, &stat)?, made))
+    }
+
+    /// For a name that was made by a request that then failed, so that the kernel never hears of it.
+    fn take_back(&self, entry: Option<&Entry>) {
+        if let Some(entry) = entry {
+            self.forget(entry.attr.ino.0, 1);
+        }
+    }
+
+    /// Gives a new file the owner and mode that it would have had if the caller had made it.
+    fn hand_over(&self, folder: &File, file: &File, owner: Owner, mut mode: u32) -> Result<FileStat> {
+        if owner != self.user {
+            let inherits_group = stat::fstat(folder)?.st_mode & libc::S_ISGID != 0;
+            let group = (!inherits_group).then(|| Gid::from_raw(owner.gid));
+            if unistd::fchownat(file, "", Some(Uid::from_raw(owner.uid)), group, AtFlags::AT_EMPTY_PATH).is_err() {
+                // Only root can give a file away. It stays ours, and must not run with our rights.
+                mode &= !SET_ID_BITS;
+            }
+        }
+        let stat = stat::fstat(file)?;
+        let missing = mode & (self.umask | SET_ID_BITS) & !stat.st_mode;
+        if missing == 0 {
+            return Ok(stat);
+        }
+        set_mode(file, stat.st_mode | missing)?;
+        Ok(stat::fstat(file)?)
+    }
+}

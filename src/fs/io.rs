@@ -1,0 +1,206 @@
+//! Reading and writing open files. The workspace does the writing for tracked handles.
+
+use std::fs::File;
+use std::io::{self, IoSlice};
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use fuser::{ReplyEmpty, ReplyWrite};
+use nix::errno::Errno;
+use nix::fcntl::{self, FallocateFlags, OFlag};
+use nix::sys::stat::FileStat;
+use rustix::io::ReadWriteFlags;
+
+use super::Fs;
+use super::cache::Changing;
+use super::handles::{Handle, HandleId, READER};
+use super::nodes::NodeId;
+use super::reach::open_in;
+use super::reply::{self, Reply};
+use super::setattr::drop_privileges;
+use crate::base::Result;
+use crate::workspace::{Cache, WriterId};
+
+pub struct Write<'a> {
+    pub tid: u32,
+    pub offset: u64,
+    pub data: &'a [u8],
+    pub append: bool,
+    /// The writeback of a mapping.
+    pub from_page_cache: bool,
+    pub drops_privileges: bool,
+}
+
+/// How a change went, and the invalidation that it calls for.
+pub struct Outcome {
+    result: Result<()>,
+    stale: Option<Changing>,
+}
+
+impl Outcome {
+    /// For requests during which the kernel holds what an invalidation needs.
+    pub fn invalidate_later(self) -> Result<()> {
+        if let Some(stale) = self.stale {
+            stale.invalidate(|| ());
+        }
+        self.result
+    }
+
+    fn invalidate_first(self, reply: impl FnOnce(Result<()>) + Send + 'static) {
+        match self.stale {
+            Some(stale) => stale.invalidate(|| reply(self.result)),
+            None => reply(self.result),
+        }
+    }
+}
+
+impl Fs {
+    pub(super) fn handle(&self, id: HandleId) -> Result<Handle> {
+        Ok(self.handles.lock().use_handle(id).ok_or(Errno::EBADF)?)
+    }
+
+    pub(super) fn change(
+        self: &Arc<Self>,
+        handle: &Handle,
+        change: impl FnOnce(Option<WriterId>, &FileStat) -> Result<Cache>,
+    ) -> Outcome {
+        let changing = self.changing(handle.node);
+        let result = self.own_change(handle.node, &handle.file, |before| change(handle.writer, before));
+        Outcome { stale: (!matches!(result, Ok(Cache::Kept))).then_some(changing), result: result.map(drop) }
+    }
+
+    pub(super) fn read(&self, node: NodeId, id: HandleId, offset: u64, length: usize) -> Result<Vec<u8>> {
+        if id == READER {
+            return read_at(&*self.readable(node)?, offset, length);
+        }
+        let handle = self.handle(id)?;
+        let held = handle.writer.filter(|_| handle.direct).and_then(|id| self.live.read_own(id, offset, length));
+        held.map_or_else(|| read_at(&handle.file, offset, length), Ok)
+    }
+
+    pub(super) fn write(self: &Arc<Self>, id: HandleId, write: &Write<'_>, reply: ReplyWrite) {
+        let handle = match self.handle(id) {
+            Ok(handle) => handle,
+            Err(error) => return reply.send(Err(error)),
+        };
+        let Write { tid, offset, data, from_page_cache, .. } = *write;
+        let outcome = self.change(&handle, |writer, before| {
+            let cache = match writer {
+                Some(writer) => self.live.write(writer, tid, offset, data, from_page_cache)?,
+                None if write.append && !from_page_cache => {
+                    append(&handle.file, data)?;
+                    if before.st_size.unsigned_abs() == offset { Cache::Kept } else { Cache::Stale }
+                }
+                None => handle.file.write_all_at(data, offset).map(|()| Cache::Kept)?,
+            };
+            if write.drops_privileges && drop_privileges(&handle.file, before)? {
+                self.drop_attributes(handle.node);
+            }
+            Ok(cache)
+        });
+        let length = data.len();
+        let send = move |result: Result<()>| reply.send(result.map(|()| length));
+        if !handle.direct || from_page_cache {
+            return send(outcome.invalidate_later());
+        }
+        // Not every kernel drops the pages under a direct write, and a reader can fetch them again meanwhile.
+        if let Some(node) = self.nodes.lock().get_mut(handle.node) {
+            node.doubtful = true;
+        }
+        if outcome.stale.is_none() && self.handles.lock().has_cached_opens(handle.node) {
+            self.changing(handle.node).invalidate_range(offset, length, || send(outcome.result));
+        } else {
+            outcome.invalidate_first(send);
+        }
+    }
+
+    pub(super) fn allocate(self: &Arc<Self>, tid: u32, id: HandleId, offset: u64, len: u64, mode: i32) -> Result<()> {
+        let handle = self.handle(id)?;
+        let outcome = self.change(&handle, |writer, _| match writer {
+            Some(writer) => self.live.allocate(writer, tid, offset, len, mode),
+            None => {
+                let mode = FallocateFlags::from_bits_retain(mode);
+                fcntl::fallocate(&handle.file, mode, offset.cast_signed(), len.cast_signed())?;
+                Ok(Cache::Kept)
+            }
+        });
+        outcome.invalidate_later()
+    }
+
+    pub(super) fn flush(self: &Arc<Self>, id: HandleId, reply: ReplyEmpty) {
+        match self.handle(id) {
+            Ok(handle @ Handle { writer: Some(writer), .. }) => {
+                self.change(&handle, |_, _| self.live.flush(writer)).invalidate_first(|result| reply.send(result));
+            }
+            // Older kernels flush every handle.
+            _ => reply.send(Ok(())),
+        }
+    }
+
+    /// Waits for the disk on a side thread, so that a few busy databases don't hold up the mount.
+    pub(super) fn fsync(self: &Arc<Self>, node: NodeId, id: HandleId, data_only: bool, reply: ReplyEmpty) {
+        let fs = Arc::clone(self);
+        reply::aside(move || {
+            let file = fs.prepare_sync(node, id);
+            reply.send(file.and_then(|file| Ok(if data_only { file.sync_data() } else { file.sync_all() }?)));
+        });
+    }
+
+    fn prepare_sync(self: &Arc<Self>, node: NodeId, id: HandleId) -> Result<Arc<File>> {
+        if id != READER {
+            let handle = self.handle(id)?;
+            if let Some(writer) = handle.writer {
+                self.change(&handle, |_, _| self.live.fsync(writer)).invalidate_later()?;
+            }
+            return Ok(handle.file);
+        }
+        let is_folder = self.nodes.lock().is_folder(node);
+        let place = self.path(node).map(|path| if is_folder { path } else { path.parent() });
+        if place.is_some_and(|place| self.live.folder_is_tracked(&place)) {
+            self.live.sync_journal()?;
+        }
+        if !is_folder {
+            return self.readable(node);
+        }
+        Ok(Arc::new(open_in(&*self.folder(node)?, b".", OFlag::O_DIRECTORY)?))
+    }
+
+    /// The kernel asks only for the next data or hole. Nothing else uses the descriptor's position.
+    pub(super) fn seek(&self, node: NodeId, id: HandleId, offset: i64, whence: i32) -> Result<i64> {
+        let whence = match whence {
+            libc::SEEK_DATA => nix::unistd::Whence::SeekData,
+            libc::SEEK_HOLE => nix::unistd::Whence::SeekHole,
+            _ => return Err(Errno::EINVAL.into()),
+        };
+        let file = if id == READER { self.readable(node)? } else { self.handle(id)?.file };
+        Ok(nix::unistd::lseek(&file, offset, whence)?)
+    }
+}
+
+/// The kernel takes a short read for the end of the file.
+fn read_at(file: &File, offset: u64, length: usize) -> Result<Vec<u8>> {
+    let mut data = Vec::with_capacity(length);
+    while data.len() < length {
+        let position = offset.saturating_add(data.len() as u64);
+        match rustix::io::pread(file, rustix::buffer::spare_capacity(&mut data), position) {
+            Ok(0) => break,
+            Ok(_) | Err(rustix::io::Errno::INTR) => {}
+            Err(errno) => return Err(io::Error::from(errno).into()),
+        }
+    }
+    data.truncate(length);
+    Ok(data)
+}
+
+/// At the real end, which a writer beneath the mount may have moved.
+fn append(file: &File, mut data: &[u8]) -> io::Result<()> {
+    while !data.is_empty() {
+        match rustix::io::pwritev2(file, &[IoSlice::new(data)], 0, ReadWriteFlags::APPEND) {
+            Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+            Ok(written) => data = &data[written..],
+            Err(rustix::io::Errno::INTR) => {}
+            Err(errno) => return Err(errno.into()),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,130 @@
+//! Opening and closing files, and choosing how each handle is cached.
+
+use std::fs::File;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use fuser::{FopenFlags, ReplyOpen};
+use nix::errno::Errno;
+use nix::fcntl::OFlag;
+use nix::sys::stat;
+
+use super::Fs;
+use super::attr::Ids;
+use super::handles::{Handle, HandleId, READER};
+use super::nodes::NodeId;
+use super::reply::{self, Reply};
+use crate::base::{RepoPath, Result};
+use crate::workspace::{Cache, Opened};
+
+pub struct Granted {
+    pub handle: HandleId,
+    pub flags: FopenFlags,
+}
+
+/// All that the covered file's descriptor takes over from the caller's flags.
+pub fn sync_flags(flags: i32) -> OFlag {
+    OFlag::from_bits_truncate(flags & (libc::O_SYNC | libc::O_DSYNC))
+}
+
+impl Fs {
+    /// Leaves the covered file closed: most reads are served from the page cache.
+    pub(super) fn open_reader(self: &Arc<Self>, tid: u32, node: NodeId, reply: ReplyOpen) {
+        let (mut fresh, mut outdated) = (true, false);
+        let moves = self.moves.read_recursive();
+        if let Some(path) = self.path(node) {
+            let ino = if Ids::is_synthetic(node) { self.stat(node).map_or(0, |stat| stat.st_ino) } else { node };
+            self.live.note_read(tid, &path, ino, || {
+                fresh = self.handles.lock().activity(node).is_none_or(|activity| activity.changes == 0);
+                // The workspace may know of a change from beneath before the watcher has told the kernel.
+                outdated = fresh && self.stat(node).is_ok_and(|stat| self.take_difference(node, &stat));
+                fresh
+            });
+        }
+        drop(moves);
+        self.handles.lock().update(node, |activity| activity.opens += 1);
+        let keep = if fresh { self.keep_cache(node) } else { FopenFlags::empty() };
+        let granted = Ok(Granted { handle: READER, flags: FopenFlags::FOPEN_NOFLUSH | keep });
+        if outdated {
+            self.changing(node).invalidate(|| reply.send(granted));
+        } else {
+            reply.send(granted);
+        }
+    }
+
+    pub(super) fn open_writer(self: &Arc<Self>, tid: u32, node: NodeId, flags: i32, reply: ReplyOpen) {
+        if let Some(result) = self.try_open_writer(tid, node, flags, false).transpose() {
+            return reply.send(result);
+        }
+        let fs = Arc::clone(self);
+        reply::aside(move || {
+            let granted = fs.try_open_writer(tid, node, flags, true);
+            reply.send(granted.and_then(|granted| granted.ok_or_else(|| Errno::ETXTBSY.into())));
+        });
+    }
+
+    /// `None` while another session rewrites the file.
+    fn try_open_writer(&self, tid: u32, node: NodeId, flags: i32, wait: bool) -> Result<Option<Granted>> {
+        let _moves = self.moves.read_recursive();
+        let (file, path) = self.writable(tid, node, flags)?;
+        let opened = path.map(|path| self.live.open_writer(tid, &path, &file, flags, wait)).transpose()?;
+        let (writer, contested) = match opened {
+            Some(Opened::Busy) => return Ok(None),
+            Some(Opened::Writer { id, contested }) => (Some(id), contested),
+            Some(Opened::Untracked) | None => (None, false),
+        };
+        let direct =
+            flags & libc::O_ACCMODE == libc::O_WRONLY || (contested && self.maps_direct_io.load(Ordering::Relaxed));
+        Ok(Some(self.grant(Handle { node, file, writer, direct }, Some(tid))))
+    }
+
+    /// The covered file and its path, which only a deleted file lacks. The caller holds `moves`.
+    pub(super) fn writable(&self, tid: u32, node: NodeId, flags: i32) -> Result<(Arc<File>, Option<RepoPath>)> {
+        let _names = self.names.read_recursive();
+        let path = self.path(node);
+        // A caller that came by name has lost a race with a rename, and finds the new file when the kernel retries.
+        // One that comes back to the same node came through /proc/self/fd, and means it.
+        if path.is_none() && self.handles.lock().update(node, |activity| activity.bounced.replace(tid)) != Some(tid) {
+            return Err(Errno::ESTALE.into());
+        }
+        let file = match self.open_node(node, OFlag::O_RDWR | sync_flags(flags)) {
+            Err(error) if error.errno() == Errno::EACCES && flags & libc::O_ACCMODE == libc::O_WRONLY => {
+                self.open_node(node, OFlag::O_WRONLY | sync_flags(flags))
+            }
+            file => file,
+        }?;
+        if path.is_none() && stat::fstat(&file)?.st_nlink > 0 {
+            // It has a name that we don't know, so a write would go around the gate.
+            return Err(Errno::ESTALE.into());
+        }
+        Ok((Arc::new(file), path))
+    }
+
+    pub(super) fn grant(&self, handle: Handle, opener: Option<u32>) -> Granted {
+        let mut flags = if handle.direct { FopenFlags::FOPEN_DIRECT_IO } else { self.keep_cache(handle.node) };
+        flags.set(FopenFlags::FOPEN_NOFLUSH, handle.writer.is_none());
+        Granted { handle: self.handles.lock().add(handle, opener), flags }
+    }
+
+    fn keep_cache(&self, id: NodeId) -> FopenFlags {
+        let settled = self.handles.lock().activity(id).is_none_or(|activity| activity.changes == 0);
+        let mut nodes = self.nodes.lock();
+        let doubtful = nodes.get_mut(id).is_none_or(|node| std::mem::take(&mut node.doubtful));
+        if settled && !doubtful && nodes.is_watched(id) && !self.is_detached() {
+            FopenFlags::FOPEN_KEEP_CACHE
+        } else {
+            FopenFlags::empty()
+        }
+    }
+
+    pub(super) fn release(self: &Arc<Self>, node: NodeId, id: HandleId) {
+        let handle = self.handles.lock().close(node, id);
+        // A release comes after `close` has returned. Counting every one as a change in flight
+        // would make the next reader's cache look stale.
+        if let Some(Handle { writer: Some(writer), .. }) = handle
+            && matches!(self.live.release(writer), Cache::Stale)
+        {
+            self.changing(node).invalidate(|| ());
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! Names that go: unlink, rmdir and rename. A node that loses its last name is pinned by a descriptor,
+//! so that whoever has it open, or has just looked it up, is still served.
+
+use std::fs::File;
+
+use nix::errno::Errno;
+use nix::fcntl::{self, OFlag, RenameFlags};
+use nix::unistd::{self, UnlinkatFlags};
+
+use super::Fs;
+use super::nodes::NodeId;
+use super::reach::{open_in, stat_in};
+use crate::base::Result;
+
+/// A folder and a name in it.
+type Place<'a> = (NodeId, &'a [u8]);
+
+impl Fs {
+    pub(super) fn unlink(&self, tid: u32, parent: NodeId, name: &[u8]) -> Result<()> {
+        let _moves = self.moves.read_recursive();
+        let path = self.path_in(parent, name)?;
+        self.live.unlink(tid, &path, || self.remove_name((parent, name), UnlinkatFlags::NoRemoveDir))
+    }
+
+    pub(super) fn rmdir(&self, parent: NodeId, name: &[u8]) -> Result<()> {
+        let _moves = self.moves.read_recursive();
+        let path = self.path_in(parent, name)?;
+        self.remove_name((parent, name), UnlinkatFlags::RemoveDir)?;
+        self.live.folder_changed(&path);
+        Ok(())
+    }
+
+    pub(super) fn rename(&self, tid: u32, from: Place<'_>, to: Place<'_>, flags: u32) -> Result<()> {
+        // A whiteout would leave a device file that the workspace knows nothing of.
+        if flags & !(libc::RENAME_NOREPLACE | libc::RENAME_EXCHANGE) != 0 {
+            return Err(Errno::EINVAL.into());
+        }
+        let moves_folder = [from, to].iter().any(|&(parent, name)| {
+            let nodes = self.nodes.lock();
+            nodes.child(parent, name).is_some_and(|node| nodes.is_folder(node))
+        });
+        let _exclusive = moves_folder.then(|| self.moves.write());
+        let _shared = (!moves_folder).then(|| self.moves.read_recursive());
+        let (from_path, to_path) = (self.path_in(from.0, from.1)?, self.path_in(to.0, to.1)?);
+        let act = || self.move_name(from, to, RenameFlags::from_bits_truncate(flags));
+        self.live.rename(tid, &from_path, &to_path, flags, act)
+    }
+
+    fn remove_name(&self, (parent, name): Place<'_>, how: UnlinkatFlags) -> Result<()> {
+        let folder = self.folder(parent)?;
+        let _names = self.names.write();
+        let pin = open_in(&folder, name, OFlag::O_PATH).ok();
+        unistd::unlinkat(&folder, name, how)?;
+        self.nodes.lock().expect_echo(parent, name);
+        self.lose_name((parent, name), pin);
+        Ok(())
+    }
+
+    fn move_name(&self, from: Place<'_>, to: Place<'_>, flags: RenameFlags) -> Result<()> {
+        let (from_folder, to_folder) = (self.folder(from.0)?, self.folder(to.0)?);
+        let exchange = flags.contains(RenameFlags::RENAME_EXCHANGE);
+        let _names = self.names.write();
+        let pin = open_in(&to_folder, to.1, OFlag::O_PATH).ok();
+        let before = stat_in(&from_folder, from.1)?;
+        fcntl::renameat2(&from_folder, from.1, &to_folder, to.1, flags)?;
+        if let Ok(after) = stat_in(&to_folder, to.1) {
+            self.restamp(self.ids.of(&before), &before, &after);
+        }
+        if !exchange {
+            self.lose_name(to, pin);
+        }
+        let mut nodes = self.nodes.lock();
+        let arrivals = [(nodes.unname(from.0, from.1), to), (nodes.unname(to.0, to.1), from)];
+        for (node, (parent, name)) in arrivals {
+            if let Some(node) = node {
+                nodes.name(parent, name, node);
+            }
+            // inotify reports an exchange as two moves.
+            for _ in 0..=u8::from(exchange) {
+                nodes.expect_echo(parent, name);
+            }
+        }
+        Ok(())
+    }
+
+    fn lose_name(&self, (parent, name): Place<'_>, pin: Option<File>) {
+        let pinned = pin.as_ref().and_then(|pin| nix::sys::stat::fstat(pin).ok()).map(|stat| self.ids.of(&stat));
+        let mut nodes = self.nodes.lock();
+        let Some(node) = nodes.unname(parent, name) else { return };
+        if let Some(pin) = pin.filter(|_| pinned == Some(node)) {
+            nodes.pin(node, pin);
+        }
+        nodes.drop_if_unused(node);
+    }
+}

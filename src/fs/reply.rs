@@ -1,0 +1,87 @@
+//! The one place that replies to the kernel and logs failures.
+//! A reply that is dropped unsent, as in a panic, gives the caller `EIO`.
+
+use std::thread;
+use std::time::Duration;
+
+use fuser::{
+    FileAttr, FileHandle, ReplyAttr, ReplyCreate, ReplyData, ReplyDirectoryPlus, ReplyEmpty, ReplyEntry, ReplyLseek,
+    ReplyOpen, ReplyStatfs, ReplyWrite, ReplyXattr,
+};
+use nix::errno::Errno;
+use nix::sys::statvfs::Statvfs;
+
+use super::lookup::Entry;
+use super::open::Granted;
+use super::xattr::Xattr;
+use crate::base::{Error, Result};
+
+pub trait Reply {
+    type Value;
+
+    fn send(self, result: Result<Self::Value>);
+}
+
+/// Runs work that may wait, and so must not occupy one of the few threads that take requests.
+pub fn aside(work: impl FnOnce() + Send + 'static) {
+    if let Err(error) = thread::Builder::new().name("aside".into()).spawn(work) {
+        tracing::error!("can't start a thread: {error}");
+    }
+}
+
+fn logged(error: &Error) -> fuser::Errno {
+    match error.errno() {
+        Errno::EIO | Errno::ENOSPC | Errno::EMFILE | Errno::ENFILE => tracing::error!("a request failed: {error}"),
+        errno if !error.is_bare_errno() => tracing::info!("{errno:?}: {error}"),
+        _ => {}
+    }
+    fuser::Errno::from_i32(error.errno() as i32)
+}
+
+macro_rules! replies {
+    ($($kind:ty: |$reply:ident, $value:tt: $type:ty| $send:expr;)*) => {$(
+        impl Reply for $kind {
+            type Value = $type;
+
+            fn send(self, result: Result<$type>) {
+                let $reply = self;
+                match result {
+                    Ok($value) => $send,
+                    Err(error) => $reply.error(logged(&error)),
+                }
+            }
+        }
+    )*};
+}
+
+replies! {
+    ReplyEmpty: |reply, (): ()| reply.ok();
+    ReplyDirectoryPlus: |reply, (): ()| reply.ok();
+    ReplyData: |reply, data: Vec<u8>| reply.data(&data);
+    ReplyWrite: |reply, length: usize| reply.written(length as u32);
+    ReplyLseek: |reply, offset: i64| reply.offset(offset);
+    ReplyAttr: |reply, (attr, lifetime): (FileAttr, Duration)| reply.attr(&lifetime, &attr);
+    ReplyOpen: |reply, granted: Granted| reply.opened(FileHandle(granted.handle), granted.flags);
+    ReplyEntry: |reply, entry: Entry| {
+        reply.entry_with_ttls(&entry.attr_lifetime, &entry.name_lifetime, &entry.attr, entry.generation)
+    };
+    ReplyCreate: |reply, (entry, granted): (Entry, Granted)| {
+        let Entry { attr, generation, attr_lifetime, name_lifetime } = entry;
+        let handle = FileHandle(granted.handle);
+        reply.created_with_ttls(&attr_lifetime, &name_lifetime, &attr, generation, handle, granted.flags)
+    };
+    ReplyXattr: |reply, xattr: Xattr| match xattr {
+        Xattr::Size(size) => reply.size(size as u32),
+        Xattr::Data(data) => reply.data(&data),
+    };
+    ReplyStatfs: |reply, disk: Statvfs| reply.statfs(
+        disk.blocks(),
+        disk.blocks_free(),
+        disk.blocks_available(),
+        disk.files(),
+        disk.files_free(),
+        disk.block_size() as u32,
+        disk.name_max() as u32,
+        disk.fragment_size() as u32,
+    );
+}
