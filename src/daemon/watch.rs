@@ -38,8 +38,10 @@ pub fn start(fs: Arc<Fs>, live: Arc<Live>) -> Result<()> {
 
 fn batch(inotify: &Inotify, fs: &Arc<Fs>, live: &Live) {
     let (mut paths, mut overflowed) = (BTreeSet::new(), false);
-    for _ in 0..STEPS_IN_BATCH {
-        thread::sleep(STEP);
+    for step in 0..=STEPS_IN_BATCH {
+        if step > 0 {
+            thread::sleep(STEP);
+        }
         let events = drain(inotify);
         overflowed |= events.iter().any(|event| event.mask.contains(AddWatchFlags::IN_Q_OVERFLOW));
         paths.extend(fs.absorb(events));

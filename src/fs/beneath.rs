@@ -15,6 +15,9 @@ use super::reach::stat_in;
 use super::watches::NAME_EVENTS;
 use crate::base::RepoPath;
 
+/// By folder and name.
+type Reports = FxHashMap<(NodeId, Vec<u8>), Report>;
+
 /// All that was reported about one name.
 #[derive(Default)]
 struct Report {
@@ -100,8 +103,8 @@ impl Fs {
     }
 
     /// Also returns the folders whose own attributes were changed.
-    fn gather(&self, events: Vec<InotifyEvent>) -> (FxHashMap<(NodeId, Vec<u8>), Report>, FxHashSet<NodeId>) {
-        let (mut reports, mut folders) = (FxHashMap::<_, Report>::default(), FxHashSet::default());
+    fn gather(&self, events: Vec<InotifyEvent>) -> (Reports, FxHashSet<NodeId>) {
+        let (mut reports, mut folders) = (Reports::default(), FxHashSet::default());
         // Whoever caused one of these events through the mount has recorded it by the time this lock is free.
         drop(self.names.read());
         for InotifyEvent { wd, mask, name, .. } in events {
