@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::Result;
 use crate::caller::Caller;
-use crate::workspace::{self, Live, Request};
+use crate::workspace::{self, Live, Request, queries};
 
 macro_rules! requests {
     ($($request:ty),* $(,)?) => {
@@ -21,7 +21,23 @@ macro_rules! requests {
     };
 }
 
-requests![Stop];
+requests![
+    Stop,
+    queries::Blame,
+    queries::Catchup,
+    queries::Diff,
+    queries::Force,
+    queries::Join,
+    queries::Log,
+    queries::Run,
+    queries::Seen,
+    queries::Sessions,
+    queries::SetIntent,
+    queries::Show,
+    queries::ShowRefused,
+    queries::Status,
+    queries::WhoAmI,
+];
 
 /// Detaches the mount and closes the workspace.
 #[derive(Serialize, Deserialize)]

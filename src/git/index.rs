@@ -22,8 +22,10 @@ pub struct Index {
 struct IndexedFile {
     path: Box<[u8]>,
     oid: Oid,
-    /// The size and time at which the working file was this blob, where that can be trusted.
-    clean_at: Option<(u32, (i64, i64))>,
+    /// Of the working file, when it was this blob.
+    size: u32,
+    /// The time at which it was, where that can be trusted.
+    clean_at: Option<(i64, i64)>,
     is_sparse: bool,
 }
 
@@ -47,8 +49,13 @@ impl Index {
 
     pub fn vouches(&mut self, path: &RepoPath, oid: Oid, found: &Fingerprint) -> bool {
         // The index keeps only the low 32 bits of a size.
-        self.file(path)
-            .is_some_and(|file| file.oid == oid && file.clean_at == Some((found.size as u32, found.modified)))
+        self.file(path).is_some_and(|file| {
+            file.oid == oid && file.size == found.size as u32 && file.clean_at == Some(found.modified)
+        })
+    }
+
+    pub fn checked_out_size(&mut self, path: &RepoPath, oid: Oid) -> Option<u64> {
+        self.file(path).filter(|file| file.oid == oid).map(|file| file.size.into())
     }
 
     fn file(&mut self, path: &RepoPath) -> Option<&IndexedFile> {
@@ -85,7 +92,8 @@ impl IndexedFile {
         Self {
             path: entry.path.into(),
             oid: entry.id,
-            clean_at: is_trusted.then_some((entry.file_size, modified)),
+            size: entry.file_size,
+            clean_at: is_trusted.then_some(modified),
             is_sparse: flags.contains(Flag::SKIP_WORKTREE),
         }
     }

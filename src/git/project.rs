@@ -79,6 +79,11 @@ impl Project {
         self.index.borrow_mut().vouches(path, blob, found)
     }
 
+    /// The size that the index recorded for this blob after git's filters.
+    pub fn checked_out_size(&self, path: &RepoPath, blob: Oid) -> Option<u64> {
+        self.index.borrow_mut().checked_out_size(path, blob)
+    }
+
     /// Whether git leaves this file out of the checkout on purpose.
     pub fn is_sparse(&self, path: &RepoPath) -> bool {
         self.index.borrow_mut().is_sparse(path)

@@ -106,6 +106,13 @@ impl Tracked {
         cache.forget(if is_about_parent { parent(path.as_bytes()) } else { path.as_bytes() });
     }
 
+    /// Call this after any change to a file. It costs nothing unless the name can affect what is tracked.
+    pub fn changed_by_name(&self, path: &RepoPath) {
+        if matches!(path.name(), b".gitignore" | b".git" | b"exclude") {
+            self.changed(path);
+        }
+    }
+
     /// Goes up to the nearest known folder, then works down from there.
     fn scope(&self, cache: &mut Cache, folder: &[u8]) -> Scope {
         let (mut unknown, mut at) = (Vec::new(), folder);

@@ -1,0 +1,35 @@
+use super::out::{self, Format};
+use super::place::Place;
+use crate::base::Result;
+use crate::workspace::queries;
+
+/// Print one session's uncommitted work as a patch against HEAD
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  ortak diff alice")]
+pub struct Diff {
+    /// [default: yours]
+    #[arg(value_name = "SESSION")]
+    name: Option<String>,
+    /// The same as SESSION
+    #[arg(long, value_name = "NAME", conflicts_with = "name")]
+    session: Option<String>,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Diff {
+    pub fn run(self) -> Result<()> {
+        let files = Place::here()?.client()?.ask(queries::Diff { session: self.name.or(self.session) })?;
+        if self.format.json {
+            return self.format.print(&files, |_| Ok(()));
+        }
+        for file in files.iter().filter(|file| !file.depends_on.is_empty()) {
+            out::warn(format_args!(
+                "the changes to {} apply on top of those of {}",
+                file.path,
+                file.depends_on.join(" and ")
+            ));
+        }
+        out::content(&files.iter().flat_map(|file| file.diff.iter().copied()).collect::<Vec<_>>(), out::diff)
+    }
+}

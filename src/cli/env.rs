@@ -1,0 +1,33 @@
+use std::os::unix::ffi::OsStrExt;
+
+use super::out;
+use super::place::Place;
+use crate::base::{Result, SessionName, text};
+use crate::caller::SESSION_VARIABLE;
+use crate::workspace::queries::Join;
+
+/// Print the commands that put a running shell into a session
+///
+/// Exporting ORTAK_SESSION alone doesn't reach a shell's own `>`. These commands also register the
+/// shell, mount if need be, and step onto the mount.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  eval \"$(ortak env alice)\"")]
+pub struct Env {
+    name: String,
+    /// Register the shell that runs this
+    #[arg(long, hide = true)]
+    join: bool,
+}
+
+impl Env {
+    pub fn run(self) -> Result<()> {
+        let name: SessionName = self.name.parse()?;
+        let client = Place::revived(None)?.step_on()?;
+        if self.join {
+            return client.ask(Join(name));
+        }
+        // This process may be the child of a subshell, so the shell itself has to ask.
+        let ortak = text::shell_word(std::env::current_exe()?.as_os_str().as_bytes());
+        out::say(format_args!("{ortak} env {name} --join && export {SESSION_VARIABLE}={name} && cd \"$PWD\""))
+    }
+}

@@ -1,0 +1,59 @@
+use std::ffi::OsString;
+
+use super::out::{self, BOLD, DIM, Format, GREEN, Out, RED, YELLOW};
+use super::place::Place;
+use crate::base::{Result, text};
+use crate::workspace::queries::{self, LogEntry};
+use crate::workspace::report;
+
+/// List the landings, oldest first
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  ortak log -p src/server.go")]
+pub struct Log {
+    /// Only this file's, or this folder's
+    path: Option<OsString>,
+    /// Show each landing's command and diff
+    #[arg(short, long)]
+    patch: bool,
+    /// Only this session's
+    #[arg(long, value_name = "NAME")]
+    session: Option<String>,
+    /// Only the last N
+    #[arg(short = 'n', long, value_name = "N")]
+    limit: Option<u32>,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Log {
+    pub fn run(self) -> Result<()> {
+        let place = Place::here()?;
+        let path = place.optional_path(self.path.as_deref())?;
+        let entries = place.client()?.ask(queries::Log {
+            path,
+            session: self.session,
+            limit: self.limit,
+            with_diffs: self.patch,
+        })?;
+        self.format.print(&entries, |out| entries.iter().try_for_each(|entry| print(out, entry)))
+    }
+}
+
+fn print(out: Out, entry: &LogEntry) -> std::io::Result<()> {
+    let LogEntry { time, path, rev, session, op, added, removed, .. } = entry;
+    let program = entry
+        .program
+        .as_ref()
+        .map(|program| format!(" ({}{})", text::line(program), if entry.forced { ", forced" } else { "" }))
+        .unwrap_or_default();
+    let from = entry.renamed_from.as_ref().map(|from| format!(" from {from}")).unwrap_or_default();
+    let reason = report::reason(entry.note.as_deref());
+    writeln!(
+        out,
+        "{DIM}{time}{DIM:#} {YELLOW}{path}@{rev}{YELLOW:#} {op}{from} {GREEN}+{added}{GREEN:#} {RED}-{removed}{RED:#} {BOLD}{session}{BOLD:#}{program}{reason}"
+    )?;
+    let Some(diff) = &entry.diff else { return Ok(()) };
+    entry.command.iter().try_for_each(|command| writeln!(out, "{DIM}$ {}{DIM:#}", text::line(command)))?;
+    out::diff(out, diff)?;
+    writeln!(out)
+}

@@ -1,0 +1,107 @@
+//! The command line: parse, call, print.
+
+mod blame;
+mod catchup;
+mod diff;
+mod env;
+mod force;
+mod init;
+mod intent;
+mod log;
+mod mount;
+mod out;
+mod place;
+mod run;
+mod sessions;
+mod show;
+mod status;
+mod unmount;
+mod whoami;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::base::Result;
+
+/// One git checkout for several coding agents and a person: nobody writes over a change they haven't seen.
+#[derive(Parser)]
+#[command(name = "ortak", version, max_term_width = 100, after_help = OPENING)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const OPENING: &str = "Example:
+  ortak mount && cd .          # in the checkout; `cd .` steps onto the mount
+  ORTAK_SESSION=alice claude   # the variable is all that a session needs
+  ortak run bob -- codex       # or this
+  ortak unmount                # publishes task/alice and task/bob
+
+Exit status: 0 done, 1 failed, 2 usage, 3 published in part.";
+
+/// Each command is a module with its arguments, its help, and a `run`.
+macro_rules! commands {
+    ($($name:ident($arguments:ty),)*) => {
+        #[derive(Subcommand)]
+        enum Command {
+            $($name($arguments),)*
+        }
+
+        impl Command {
+            fn run(self) -> Result<ExitCode> {
+                match self {
+                    $(Self::$name(arguments) => arguments.run().map(std::process::Termination::report),)*
+                }
+            }
+        }
+    };
+}
+
+commands! {
+    Init(init::Init),
+    Mount(mount::Mount),
+    Unmount(unmount::Unmount),
+    Status(status::Status),
+    Run(run::Run),
+    Env(env::Env),
+    Force(force::Force),
+    Whoami(whoami::Whoami),
+    Sessions(sessions::Sessions),
+    Intent(intent::Intent),
+    Log(log::Log),
+    Show(show::Show),
+    Diff(diff::Diff),
+    Blame(blame::Blame),
+    Catchup(catchup::Catchup),
+    Daemon(mount::Daemon),
+}
+
+/// Runs the `ortak` program with this process's arguments.
+pub fn main() -> ExitCode {
+    Cli::parse().command.run().unwrap_or_else(|error| {
+        // Whoever was reading has had enough, as `head` does.
+        if error.errno() != nix::errno::Errno::EPIPE {
+            out::error(&error);
+        }
+        ExitCode::from(if error.is_usage() { 2 } else { 1 })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn every_command_has_help_and_an_example() {
+        super::Cli::command().debug_assert();
+        for command in super::Cli::command().get_subcommands().filter(|command| !command.is_hide_set()) {
+            let example = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            assert!(
+                command.get_about().is_some() && example.contains(&format!("ortak {}", command.get_name())),
+                "{}",
+                command.get_name()
+            );
+        }
+    }
+}

@@ -1,0 +1,78 @@
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::out;
+use super::place::Place;
+use crate::base::{Result, text};
+use crate::caller;
+use crate::daemon::{self, MountOptions, Mounted};
+
+/// Mount the checkout over itself, and start the daemon
+///
+/// It is safe to repeat, and clears a dead mount.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  ortak mount && cd .")]
+pub struct Mount {
+    /// A folder in the checkout [default: this one]
+    dir: Option<PathBuf>,
+    /// Stay attached until the checkout is unmounted
+    #[arg(long)]
+    foreground: bool,
+    /// Serve other users too, as Docker and sudo need
+    #[arg(long)]
+    allow_other: bool,
+}
+
+impl Mount {
+    pub fn run(self) -> Result<()> {
+        let place = Place::revived(self.dir.as_deref())?;
+        let root = &place.checkout.root;
+        let shown = text::line(root.as_os_str().as_encoded_bytes());
+        match daemon::mount(
+            &place.checkout,
+            MountOptions { foreground: self.foreground, allow_other: self.allow_other },
+        )? {
+            Mounted::Now if self.foreground => return Ok(()),
+            Mounted::Now => out::say(format_args!("Mounted {shown}."))?,
+            Mounted::Already => out::say(format_args!("{shown} is mounted already."))?,
+        }
+        out::print(|out| warn_of_beneath(out, &beneath(root)))
+    }
+}
+
+#[derive(serde::Serialize)]
+pub struct Process {
+    pid: u32,
+    program: String,
+}
+
+/// The processes that were inside before the mount, or on an earlier one.
+pub fn beneath(root: &Path) -> Vec<Process> {
+    let covered = root.parent().and_then(|parent| parent.metadata().ok()).map_or(0, |parent| parent.dev());
+
+    caller::processes_beneath(root, covered).into_iter().map(|(pid, program)| Process { pid, program }).collect()
+}
+
+pub fn warn_of_beneath(out: out::Out, processes: &[Process]) -> std::io::Result<()> {
+    if processes.is_empty() {
+        return Ok(());
+    }
+    let names: Vec<_> =
+        processes.iter().map(|process| format!("{} ({})", text::line(&process.program), process.pid)).collect();
+    writeln!(out, "Not on the mount yet: {}.", text::clip(&names.join(", "), 500))?;
+    writeln!(out, "Run `cd .` in a shell, and restart anything else. Until then their writes go around the gate.")
+}
+
+#[derive(clap::Args)]
+#[command(hide = true)]
+pub struct Daemon {
+    root: PathBuf,
+    #[arg(long)]
+    allow_other: bool,
+}
+
+impl Daemon {
+    pub fn run(self) -> Result<()> {
+        daemon::serve(&self.root, self.allow_other)
+    }
+}

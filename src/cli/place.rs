@@ -1,0 +1,158 @@
+//! Where a command runs: its checkout, its folder in it, and the way to the workspace.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Component, Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use bstr::ByteSlice;
+
+use super::out;
+use crate::base::{Context, Disk, Error, RepoPath, Result, text};
+use crate::config::Config;
+use crate::daemon::{self, MountOptions, MountState};
+use crate::git::Checkout;
+use crate::journal::Store;
+use crate::workspace::Client;
+
+pub struct Place {
+    pub checkout: Checkout,
+    /// The folder that the command was run in, with no symlink in it.
+    pub folder: PathBuf,
+}
+
+/// A shell that was inside at an unmount has a working folder with no path, and only `PWD` has one.
+fn current_folder() -> Result<PathBuf> {
+    let from_shell = || std::env::var_os("PWD").map(PathBuf::from).filter(|folder| folder.is_absolute());
+    std::env::current_dir()
+        .or_else(|error| from_shell().ok_or(error))
+        .context("can't tell which folder this is")
+        .map_err(|error| error.hint("Run `cd .` and try again."))
+}
+
+impl Place {
+    pub fn here() -> Result<Self> {
+        Self::at(None)
+    }
+
+    /// Fails on a dead mount, through which nothing can be read.
+    pub fn at(folder: Option<&Path>) -> Result<Self> {
+        let folder = Self::absolute(folder)?;
+        if let Some(root) = daemon::dead_mount_above(&folder) {
+            return Err(Error::new(format!("ortak's daemon for {} has died", root.display()))
+                .hint("Run `ortak mount && cd .` to start it again, or `ortak unmount` for the plain files."));
+        }
+        let folder = folder
+            .canonicalize()
+            .context(format_args!("can't open {}", folder.display()))
+            .map_err(|error| error.hint("Name a folder in a git checkout."))?;
+        Ok(Self { checkout: Checkout::discover(&folder)?, folder })
+    }
+
+    /// For the commands that may clear a dead mount.
+    pub fn revived(folder: Option<&Path>) -> Result<Self> {
+        daemon::dead_mount_above(&Self::absolute(folder)?).map_or(Ok(()), |root| daemon::clear_dead(&root))?;
+        Self::at(folder)
+    }
+
+    pub fn absolute(folder: Option<&Path>) -> Result<PathBuf> {
+        match folder {
+            Some(folder) if folder.is_absolute() => Ok(folder.to_owned()),
+            Some(folder) => Ok(current_folder()?.join(folder)),
+            None => current_folder(),
+        }
+    }
+
+    pub fn daemon(&self) -> Option<u32> {
+        match daemon::state(&self.checkout.root) {
+            MountState::Serving { pid } => Some(pid),
+            MountState::Unmounted | MountState::Dead => None,
+        }
+    }
+
+    pub fn config(&self) -> Result<Config> {
+        let (config, warnings) = Config::load(&self.checkout.root)?;
+        warnings.iter().for_each(out::warn);
+        Ok(config)
+    }
+
+    pub fn client(&self) -> Result<Client> {
+        self.client_if_used()?.ok_or_else(|| {
+            Error::new(format!("ortak hasn't been used in {} yet", self.checkout.root.display()))
+                .hint("Start with: ortak mount && cd .")
+        })
+    }
+
+    /// `None` for a checkout that has never been mounted or initialised.
+    pub fn client_if_used(&self) -> Result<Option<Client>> {
+        if self.daemon().is_some() {
+            return Ok(Some(Client::control(&self.checkout.root)));
+        }
+        Store::find(&self.checkout)?.map(|store| self.open(self.config()?, store)).transpose()
+    }
+
+    pub fn open(&self, config: Config, store: Store) -> Result<Client> {
+        store.link(&Disk::open(&self.checkout.root)?)?;
+        Client::local(&self.checkout, config, store)
+    }
+
+    /// Mounts if need be, and moves this process onto the mount.
+    pub fn step_on(&self) -> Result<Client> {
+        daemon::mount(&self.checkout, MountOptions { foreground: false, allow_other: false })?;
+        std::env::set_current_dir(&self.folder).context(format_args!("can't enter {}", self.folder.display()))?;
+        Ok(Client::control(&self.checkout.root))
+    }
+
+    /// A path as the user typed it. It need not exist any more, and a symlink stands for itself.
+    pub fn path(&self, typed: &OsStr) -> Result<RepoPath> {
+        let mut whole = PathBuf::new();
+        for part in self.folder.join(typed).components() {
+            match part {
+                Component::ParentDir => drop(whole.pop()),
+                part => whole.push(part),
+            }
+        }
+        let resolved = whole
+            .parent()
+            .and_then(|parent| parent.canonicalize().ok())
+            .zip(whole.file_name())
+            .map(|(parent, name)| parent.join(name));
+        let inside = resolved.iter().chain([&whole]).find_map(|path| path.strip_prefix(&self.checkout.root).ok());
+        let outside = || {
+            Error::new(format!("{} is outside the checkout", text::line(typed.as_bytes())))
+                .hint(format!("Name a path under {}.", self.checkout.root.display()))
+        };
+        Ok(RepoPath::new(inside.ok_or_else(outside)?.as_os_str().as_bytes()))
+    }
+
+    pub fn optional_path(&self, typed: Option<&OsStr>) -> Result<Option<RepoPath>> {
+        typed.map(|typed| self.path(typed)).transpose()
+    }
+
+    /// `PATH@REV` or `PATH:LINE`. A file that has the whole of it for a name comes first.
+    pub fn numbered_path<N: std::str::FromStr>(&self, typed: &OsStr, sign: &str) -> Result<(RepoPath, Option<N>)> {
+        let split =
+            typed.as_bytes().rsplit_once_str(sign).filter(|_| self.folder.join(typed).symlink_metadata().is_err());
+        let Some((path, number)) = split.filter(|(_, number)| !number.contains(&b'/')) else {
+            return Ok((self.path(typed)?, None));
+        };
+        match number.to_str().ok().and_then(|number| number.parse().ok()) {
+            Some(number) => Ok((self.path(OsStr::from_bytes(path))?, Some(number))),
+            None if self.folder.join(OsStr::from_bytes(path)).is_file() => {
+                Err(Error::usage(format!("\"{}\" after {sign} isn't a number that ortak can use", text::line(number)))
+                    .hint(format!("Write it like this: src/main.rs{sign}3")))
+            }
+            None => Ok((self.path(typed)?, None)),
+        }
+    }
+}
+
+/// Replaces this process with the command, so that its terminal, signals and exit status are its own.
+pub fn become_command(words: &[OsString], prepare: impl FnOnce(&mut Command) -> &mut Command) -> Result<ExitCode> {
+    let (program, arguments) = words.split_first().ok_or_else(|| Error::usage("there is no command after --"))?;
+    let failure = prepare(Command::new(program).args(arguments)).exec();
+    Err(failure)
+        .context(format_args!("can't run {}", text::line(program.as_bytes())))
+        .map_err(|error| error.hint("Check the command's name, and that it is on PATH."))
+}

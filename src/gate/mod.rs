@@ -1,0 +1,60 @@
+//! Judges a patch by what it would do to the lines. Pure: the workspace supplies every fact.
+
+mod prefix;
+mod region;
+mod sight;
+#[cfg(test)]
+mod tests;
+
+use crate::base::Revision;
+use crate::weave::{Patch, Weave};
+
+pub use prefix::Prefix;
+pub use region::{Hold, Region, regions};
+pub use sight::Sight;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Objection {
+    /// The write would undo something of these unseen landings.
+    Stale(Vec<Revision>),
+    Regions(Vec<Region>),
+}
+
+/// What stands between one writer and one file.
+#[derive(Debug, Clone)]
+pub struct Gate {
+    pub sight: Sight,
+    /// Refuse every write to a file with unseen changes.
+    pub strict: bool,
+    /// The other agents' regions that bind this writer.
+    pub regions: Vec<Region>,
+}
+
+impl Gate {
+    /// Whether some write could be refused. If none could, writes go straight through.
+    pub fn is_contested(&self, weave: &Weave) -> bool {
+        !self.regions.is_empty() || self.sight.unseen(weave).next().is_some()
+    }
+
+    pub fn judge(&self, weave: &Weave, patch: &Patch) -> Result<(), Objection> {
+        if patch.is_empty() {
+            return Ok(());
+        }
+        let whole_file = patch.takes_file();
+        let mut stale: Vec<_> = if whole_file || self.strict {
+            self.sight.unseen(weave).collect()
+        } else {
+            self.sight.undone_by(weave, patch)
+        };
+        if !stale.is_empty() {
+            stale.sort_unstable();
+            stale.dedup();
+            return Err(Objection::Stale(stale));
+        }
+        let entered = |region: &&Region| {
+            whole_file || patch.hunks.iter().any(|hunk| region.is_entered_by(weave, hunk, self.sight.session))
+        };
+        let entered: Vec<_> = self.regions.iter().filter(entered).cloned().collect();
+        if entered.is_empty() { Ok(()) } else { Err(Objection::Regions(entered)) }
+    }
+}

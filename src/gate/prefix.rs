@@ -1,0 +1,46 @@
+//! Judges the start of a file whose rest may still be on its way.
+
+use super::{Gate, Objection};
+use crate::weave::{Author, Body, Snapshot, Weave};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Prefix {
+    /// Lines that the writer has seen are still missing.
+    MoreToCome,
+    /// It must be judged as the whole file.
+    MayBeAll,
+}
+
+/// Ends the draft, so that its last lines aren't taken for the file's.
+const END: &[u8] = b"\0\n";
+
+impl Gate {
+    /// Objects only to what no later write could put right.
+    pub fn judge_prefix(&self, weave: &Weave, draft: &[u8], author: &Author) -> Result<Prefix, Objection> {
+        let (lines, unfinished) = draft.split_at(memchr::memrchr(b'\n', draft).map_or(0, |end| end + 1));
+        let shape = weave.shape();
+        let mut patch = weave.plan(
+            &Snapshot { path: shape.path.clone(), mode: Some(shape.mode), body: Body::Text([lines, END].concat()) },
+            author,
+        );
+        patch.hunks.last_mut().and_then(|hunk| hunk.added.pop());
+        // The draft ends where a hunk removes more lines than follow it: those few matched by chance.
+        let (mut missing, mut written, mut common, mut end) = (Vec::new(), 0, 0, weave.live().len());
+        for hunk in patch.hunks.iter_mut().rev() {
+            common += end - hunk.at - hunk.removed.len();
+            end = hunk.at;
+            if hunk.removed.len() > common {
+                missing.extend_from_slice(&weave.live()[hunk.at..][..hunk.removed.len()]);
+                written += hunk.added.len();
+                hunk.removed.clear();
+                hunk.added.retain(|added| matches!(added.origin, crate::weave::Origin::Revives(_)));
+            }
+        }
+        patch.hunks.retain(|hunk| !hunk.added.is_empty() || !hunk.removed.is_empty());
+        self.judge(weave, &patch)?;
+        let seen = missing.iter().filter(|&&id| !self.sight.is_unseen(weave, weave.line(id))).count();
+        let stops_inside_a_line =
+            !unfinished.is_empty() && missing.iter().any(|&id| weave.text(id).starts_with(unfinished));
+        Ok(if seen > written || stops_inside_a_line { Prefix::MoreToCome } else { Prefix::MayBeAll })
+    }
+}

@@ -1,0 +1,97 @@
+//! The region check: where active agents are working, and whether a hunk goes there.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::{Revision, SessionId, Time};
+use crate::weave::{Hunk, Line, LineId, Mark, Weave};
+
+/// A deletion that matters is among the first or the last made at its place.
+const GAP_REACH: usize = 32;
+
+/// The terms on which an active agent holds its lines in one file.
+#[derive(Debug, Clone, Copy)]
+pub struct Hold {
+    /// Its landings up to here are published, released, or from a session that has ended.
+    pub freed: Revision,
+    pub margin: usize,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Region {
+    pub owner: SessionId,
+    /// Indexes of live lines. Empty at the place of a deletion.
+    pub lines: Range<usize>,
+    pub edited: Time,
+    /// The last landing that wrote in it.
+    pub rev: Revision,
+    pub margin: usize,
+    freed: Revision,
+}
+
+/// The mark by which a line, or the place of a removed one, belongs to somebody.
+fn claim(line: &Line) -> Option<&Mark> {
+    let mark = match line.pending() {
+        [.., written, removed] if !line.is_live() && written.credit.author != removed.credit.author => Some(removed),
+        _ => line.uncommitted(),
+    };
+    mark.filter(|mark| mark.credit.reformat.is_none())
+}
+
+/// The regions of the agents for which `hold` answers, in file order.
+pub fn regions(weave: &Weave, now: Time, presence: Duration, hold: impl Fn(SessionId) -> Option<Hold>) -> Vec<Region> {
+    let mut found: Vec<Region> = Vec::new();
+    let mut add = |id: LineId, lines: Range<usize>| {
+        let credit = claim(weave.line(id))?.credit;
+        let Hold { freed, margin } = hold(credit.author).filter(|hold| credit.since > hold.freed)?;
+        let edited = weave.step(credit.since)?.time;
+        let mut touching = found.iter_mut().rev().take_while(|region| region.lines.end == lines.start);
+        match touching.find(|region| region.owner == credit.author) {
+            Some(region) => {
+                region.lines.end = lines.end;
+                (region.edited, region.rev) = (region.edited.max(edited), region.rev.max(credit.since));
+            }
+            None => found.push(Region { owner: credit.author, lines, edited, rev: credit.since, margin, freed }),
+        }
+        Some(())
+    };
+    for index in 0..=weave.live().len() {
+        let mut gap = weave.gap(index);
+        for _ in 0..GAP_REACH {
+            let Some(first) = gap.next() else { break };
+            add(first, index..index);
+            gap.next_back().and_then(|last| add(last, index..index));
+        }
+        weave.live().get(index).and_then(|&id| add(id, index..index + 1));
+    }
+    found.retain(|region| now.since(region.edited) < presence);
+    found
+}
+
+impl Region {
+    pub(super) fn is_entered_by(&self, weave: &Weave, hunk: &Hunk, writer: SessionId) -> bool {
+        let guarded = self.lines.start.saturating_sub(self.margin)..self.lines.end.saturating_add(self.margin);
+        let is_own =
+            |index: usize| claim(weave.line(weave.live()[index])).is_some_and(|mark| mark.credit.author == writer);
+        let removed = hunk.at..hunk.at + hunk.removed.len();
+        let alters = (removed.start.max(guarded.start)..removed.end.min(guarded.end)).any(|index| !is_own(index));
+        let inserts_inside = removed.is_empty() && self.lines.start < hunk.at && hunk.at < self.lines.end;
+        let touches = self.lines.start <= removed.end && removed.start <= self.lines.end;
+        let undoes = |id| {
+            claim(weave.line(id)).is_some_and(|mark| mark.credit.author == self.owner && mark.credit.since > self.freed)
+        };
+        alters || inserts_inside || (touches && hunk.revived().any(undoes))
+    }
+
+    /// "line 30", "lines 30-34" or "the deletion after line 29".
+    pub fn place(&self) -> String {
+        match (self.lines.start, self.lines.len()) {
+            (0, 0) => "the deletion at the top".to_owned(),
+            (start, 0) => format!("the deletion after line {start}"),
+            (start, 1) => format!("line {}", start + 1),
+            (start, length) => format!("lines {}-{}", start + 1, start + length),
+        }
+    }
+}

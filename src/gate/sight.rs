@@ -1,0 +1,83 @@
+//! The stale check: what a session has seen of a file, and what of the rest a patch would undo.
+
+use crate::base::{Revision, SessionId};
+use crate::weave::{Epoch, Line, Mark, Patch, Step, Weave};
+
+#[derive(Debug, Clone)]
+pub struct Sight {
+    pub session: SessionId,
+    pub bookmark: Option<Revision>,
+    /// The revision of which the session may have been shown some lines.
+    pub glance: Revision,
+    /// Without a bookmark, the session has seen what was committed by this epoch.
+    pub started: Epoch,
+    /// Landings that count as seen for this one write.
+    pub excused: Vec<Revision>,
+}
+
+impl Sight {
+    fn has_seen(&self, weave: &Weave, mark: &Mark) -> bool {
+        Some(mark.rev) <= self.bookmark
+            || (mark.credit.author == self.session && mark.credit.reformat.is_none())
+            || weave.step(mark.rev).is_some_and(|step| step.actor == self.session)
+            || self.excused.contains(&mark.rev)
+    }
+
+    /// The line's last mark, if this session hasn't seen it, and whether the line looked different before.
+    fn missed<'a>(&self, weave: &Weave, line: &'a Line) -> Option<(&'a Mark, bool)> {
+        let marks = line.marks();
+        let committed = if self.bookmark.is_none() { line.committed_by(self.started) } else { 0 };
+        let seen = marks[committed..]
+            .iter()
+            .rposition(|mark| self.has_seen(weave, mark))
+            .map_or(committed, |index| committed + index + 1);
+        marks[seen..].last().map(|mark| (mark, line.live_after(seen) != line.is_live()))
+    }
+
+    /// Whether a live line is one that this session hasn't seen.
+    pub fn is_unseen(&self, weave: &Weave, line: &Line) -> bool {
+        self.missed(weave, line).is_some_and(|(_, shows)| shows)
+    }
+
+    /// Others' landings above the bookmark, as far as they still show in the file, oldest first.
+    pub fn unseen<'a>(&'a self, weave: &'a Weave) -> impl DoubleEndedIterator<Item = Revision> + 'a {
+        let reshaped = self.unseen_reshaping(weave);
+        let shows = move |(rev, step): &(Revision, &Step)| {
+            let shows_in =
+                |&id| self.missed(weave, weave.line(id)).is_some_and(|(mark, shows)| shows && mark.rev == *rev);
+            step.actor != self.session && (reshaped == Some(*rev) || step.touched.iter().any(shows_in))
+        };
+        weave.steps_after(self.bookmark.unwrap_or_default()).filter(shows).map(|(rev, _)| rev)
+    }
+
+    /// The last unseen create, delete, move or change of mode, unless the file is back to how it was.
+    fn unseen_reshaping(&self, weave: &Weave) -> Option<Revision> {
+        let committed = |change| self.bookmark.is_none() && weave.reshaping_committed_by(change, self.started);
+        let mut missed =
+            weave.reshapings().rev().take_while(|&change| !self.has_seen(weave, change.0) && !committed(change));
+        let last = missed.next()?;
+        let (_, known, _) = missed.last().unwrap_or(last);
+        (known != weave.shape()).then_some(last.0.rev)
+    }
+
+    /// The unseen landings whose lines the patch would remove, alter or bring back.
+    pub(super) fn undone_by(&self, weave: &Weave, patch: &Patch) -> Vec<Revision> {
+        let mut undone = Vec::new();
+        for hunk in &patch.hunks {
+            // With fewer new lines than old ones, some line is deleted outright.
+            let alters = hunk.fresh() >= hunk.removed.len();
+            for &id in &weave.live()[hunk.at..][..hunk.removed.len()] {
+                let missed = self.missed(weave, weave.line(id));
+                undone.extend(
+                    missed
+                        .filter(|(mark, shows)| {
+                            *shows && !(alters && mark.rev <= self.glance && weave.text(id).ends_with(b"\n"))
+                        })
+                        .map(|(mark, _)| mark.rev),
+                );
+            }
+            undone.extend(hunk.revived().filter_map(|id| self.missed(weave, weave.line(id))).map(|(mark, _)| mark.rev));
+        }
+        undone
+    }
+}

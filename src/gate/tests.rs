@@ -1,0 +1,139 @@
+//! The gate's rules by example, and random stale writers checked against sets of lines.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use proptest::prelude::*;
+
+use super::*;
+use crate::base::{SessionId, Time};
+use crate::weave::tests::{ALICE, BOB, file, save, seeded};
+use crate::weave::{Author, Epoch, Snapshot};
+
+fn sight(session: SessionId, bookmark: Option<u32>) -> Sight {
+    Sight { session, bookmark: bookmark.map(Revision), glance: Revision(0), started: Epoch(0), excused: vec![] }
+}
+
+fn stale_only(sight: Sight) -> Gate {
+    Gate { sight, strict: false, regions: vec![] }
+}
+
+fn allows(gate: &Gate, weave: &Weave, next: &Snapshot) -> bool {
+    gate.judge(
+        weave,
+        &weave.plan(
+            next,
+            &Author { behind: Some(gate.sight.bookmark.unwrap_or_default()), ..Author::plain(gate.sight.session) },
+        ),
+    )
+    .is_ok()
+}
+
+/// One line for each character.
+fn lines(letters: &str) -> String {
+    letters.chars().flat_map(|letter| [letter, '\n']).collect()
+}
+
+fn after_bob(base: &str, edited: &str) -> Weave {
+    let mut weave = Weave::new(&file(lines(base)));
+    save(&mut weave, BOB, lines(edited));
+    weave
+}
+
+#[track_caller]
+fn assert_verdicts(gate: &Gate, weave: &Weave, allowed: &[&str], refused: &[&str]) {
+    for text in allowed.iter().chain(refused) {
+        assert_eq!(allows(gate, weave, &file(lines(text))), allowed.contains(text), "{text}");
+    }
+}
+
+#[test]
+fn unseen_lines_and_deletions_stand() {
+    let weave = after_bob("abcdef", "aBcdf");
+    assert_verdicts(
+        &stale_only(sight(ALICE, Some(0))),
+        &weave,
+        &["ABcdf", "aBxcdf", "aBcdxf"],
+        &["abcdf", "aXcdf", "acdf", "aBcdef"],
+    );
+    assert_verdicts(&stale_only(sight(ALICE, Some(1))), &weave, &["abcdef", ""], &[]);
+    assert_verdicts(&Gate { strict: true, ..stale_only(sight(ALICE, Some(0))) }, &weave, &["aBcdf"], &["ABcdf"]);
+}
+
+#[test]
+fn an_added_copy_of_a_line_is_not_lost_to_its_twin() {
+    assert_verdicts(&stale_only(sight(ALICE, Some(0))), &after_bob("a}bc", "a}}bc"), &["a}}bC"], &["a}bC"]);
+}
+
+#[test]
+fn a_glance_allows_altering_and_no_more() {
+    let gate = stale_only(Sight { glance: Revision(1), ..sight(ALICE, Some(0)) });
+    assert_verdicts(&gate, &after_bob("abc", "aBc"), &["aXc", "aXYc"], &["abc", "ac", "Xc"]);
+}
+
+#[test]
+fn a_change_that_no_longer_shows_is_not_unseen() {
+    let mut weave = after_bob("abc", "aBc");
+    save(&mut weave, BOB, lines("abc"));
+    assert!(!stale_only(sight(ALICE, Some(0))).is_contested(&weave));
+}
+
+#[test]
+fn without_a_bookmark_you_have_seen_what_was_committed_at_your_start() {
+    let mut weave = after_bob("abc", "aBc");
+    weave.align(&weave.alignment(&weave.current(), Epoch(1)));
+    assert!(stale_only(sight(ALICE, None)).is_contested(&weave));
+    assert!(!stale_only(Sight { started: Epoch(1), ..sight(ALICE, None) }).is_contested(&weave));
+}
+
+#[test]
+fn a_region_keeps_its_margin_and_its_inside() {
+    let weave = after_bob("abcdefgh", "abcXYfgh");
+    let held = |now, freed| {
+        let hold = |owner| (owner == BOB).then_some(Hold { freed: Revision(freed), margin: 1 });
+        Gate { regions: regions(&weave, Time(now), Duration::from_secs(1), hold), ..stale_only(sight(ALICE, Some(1))) }
+    };
+    assert_verdicts(
+        &held(0, 0),
+        &weave,
+        &["aBcXYfGh", "abc1XY2fgh"],
+        &["abCXYfgh", "abcXYgh", "abcX1Yfgh", "abcdXYfgh"],
+    );
+    assert!(!allows(&held(0, 0), &weave, &Snapshot::absent("f".into())));
+    assert_eq!((held(1000, 0).regions, held(0, 1).regions), (vec![], vec![]));
+}
+
+proptest! {
+    #![proptest_config(seeded(1500))]
+
+    /// Agents save edits of their own old copies, or of the file as it is, and every line is unique.
+    #[test]
+    fn no_accepted_write_loses_an_unseen_line(steps in prop::collection::vec((0..3usize, 0..3u8, 0..12usize, 0..3usize, 0..3usize), 1..30)) {
+        let mut disk: Vec<String> = (0..8).map(|line| format!("base {line}\n")).collect();
+        let mut weave = Weave::new(&file(disk.concat()));
+        let mut agents = vec![(0, disk.clone(), disk.iter().cloned().collect::<HashSet<_>>()); 3];
+        for (step, (agent, action, at, remove, add)) in steps.into_iter().enumerate() {
+            let (bookmark, copy, known) = &mut agents[agent];
+            if action == 0 {
+                (*bookmark, *copy) = (weave.rev().0, disk.clone());
+                known.extend(disk.iter().cloned());
+                continue;
+            }
+            let mut next = if action == 1 { copy.clone() } else { disk.clone() };
+            let at = at % (next.len() + 1);
+            let fresh: Vec<_> = (0..add).map(|line| format!("new {step} {line}\n")).collect();
+            next.splice(at..next.len().min(at + remove), fresh.clone());
+            let loses_unseen = disk.iter().any(|line| !next.contains(line) && !known.contains(line));
+            let brings_back = next.iter().any(|line| !disk.contains(line) && !fresh.contains(line));
+            let session = SessionId(3 + agent as u32);
+            let accepted = allows(&stale_only(sight(session, Some(*bookmark))), &weave, &file(next.concat()));
+            prop_assert_eq!(accepted, !loses_unseen && !brings_back);
+            if accepted {
+                save(&mut weave, session, next.concat());
+                copy.retain(|line| next.contains(line) || !disk.contains(line));
+                known.extend(fresh);
+                disk = next;
+            }
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Where each session stands with each file.
+
+use rusqlite::params;
+
+use super::{FileId, Journal};
+use crate::base::{RepoPath, Result, Revision, SessionId};
+
+/// `schema.sql` explains the fields.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Bookmark {
+    pub seen: Option<Revision>,
+    pub glance: Revision,
+    pub has_read: bool,
+    pub refused: bool,
+    pub warned: Revision,
+    pub freed: Revision,
+}
+
+impl Journal {
+    pub fn bookmarks(&self, file: FileId) -> Result<Vec<(SessionId, Bookmark)>> {
+        self.rows(
+            "SELECT session, seen, glance, has_read, refused, warned, freed FROM bookmarks WHERE file = ?",
+            [file],
+            |row| {
+                let bookmark = Bookmark {
+                    seen: row.get(1)?,
+                    glance: row.get(2)?,
+                    has_read: row.get(3)?,
+                    refused: row.get(4)?,
+                    warned: row.get(5)?,
+                    freed: row.get(6)?,
+                };
+                Ok((row.get(0)?, bookmark))
+            },
+        )
+    }
+
+    pub fn save_bookmark(&self, file: FileId, session: SessionId, bookmark: &Bookmark) -> Result<()> {
+        let Bookmark { seen, glance, has_read, refused, warned, freed } = bookmark;
+        self.run(
+            "INSERT OR REPLACE INTO bookmarks VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            params![file, session, seen, glance, has_read, refused, warned, freed],
+        )
+    }
+
+    /// The files that the session has read or been refused on, and that have changed since it saw them.
+    pub fn files_behind(&self, session: SessionId) -> Result<Vec<FileId>> {
+        let sql = "SELECT id FROM files JOIN bookmarks ON file = id
+                   WHERE session = ? AND (has_read OR refused) AND rev > coalesce(seen, 0) AND NOT temporary ORDER BY path";
+        self.rows(sql, [session], |row| row.get(0))
+    }
+
+    pub fn add_read(&self, path: &RepoPath, session: SessionId, seen: bool) -> Result<()> {
+        self.run(
+            "INSERT INTO reads VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET seen = 1 WHERE excluded.seen > seen",
+            params![path, session, seen],
+        )
+    }
+
+    pub fn was_read(&self, path: &RepoPath) -> Result<bool> {
+        Ok(self.row("SELECT 1 FROM reads WHERE path = ?", [path], |_| Ok(()))?.is_some())
+    }
+
+    /// Removes the reads of a file that is getting a row, to become its bookmarks.
+    pub fn take_reads(&self, path: &RepoPath) -> Result<Vec<(SessionId, bool)>> {
+        self.rows("DELETE FROM reads WHERE path = ? RETURNING session, seen", [path], |row| {
+            Ok((row.get(0)?, row.get(1)?))
+        })
+    }
+}

@@ -1,0 +1,161 @@
+//! Touched files, their stored contents, and rebuilding a weave.
+
+use git2::Oid;
+use rusqlite::params;
+use serde::{Deserialize, Serialize};
+
+use super::Journal;
+use super::columns::{Packed, unpack};
+use crate::base::{Error, Fingerprint, RepoPath, Result, Revision, SessionId, Time};
+use crate::weave::{Alignment, Epoch, Patch, Snapshot, Weave};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct FileId(pub i64);
+
+#[derive(Debug, Clone)]
+pub struct FileRow {
+    pub id: FileId,
+    pub path: RepoPath,
+    pub holds_path: bool,
+    pub rev: Revision,
+    pub fingerprint: Fingerprint,
+}
+
+const FILE_COLUMNS: &str = "SELECT id, path, holds_path, rev, fingerprint FROM files";
+
+fn file_row(row: &rusqlite::Row) -> rusqlite::Result<FileRow> {
+    Ok(FileRow {
+        id: row.get(0)?,
+        path: row.get(1)?,
+        holds_path: row.get(2)?,
+        rev: row.get(3)?,
+        fingerprint: unpack(row, 4)?,
+    })
+}
+
+fn damaged(file: FileId) -> Error {
+    Error::new(format!("the journal's history of file {} is damaged", file.0))
+}
+
+impl Journal {
+    pub fn add_file(&self, baseline: &Snapshot) -> Result<FileId> {
+        let head_path = baseline.mode.map(|_| &baseline.path);
+        let sql = "INSERT INTO files (path, fingerprint, head_path) VALUES (?, ?, ?)";
+        let id = FileId(self.insert(sql, params![baseline.path, Packed(Fingerprint::ABSENT), head_path])?);
+        self.run("INSERT INTO baselines VALUES (?, ?)", params![id, Packed(baseline)])?;
+        Ok(id)
+    }
+
+    pub fn update_file(&self, file: &FileRow, pending: bool) -> Result<()> {
+        let sql = "UPDATE files SET path = ?, holds_path = ?, rev = ?, fingerprint = ?, pending = ? WHERE id = ?";
+        self.run(sql, params![file.path, file.holds_path, file.rev, Packed(file.fingerprint), pending, file.id])
+    }
+
+    /// Forgets a temporary file, unless the shadow repository has it already. Says whether it did.
+    pub fn erase_file(&self, file: FileId) -> Result<bool> {
+        if self.row("SELECT 1 FROM landings WHERE file = ? AND commit_id IS NOT NULL", [file], |_| Ok(()))?.is_some() {
+            self.run("UPDATE files SET temporary = 1 WHERE id = ?", [file])?;
+            return Ok(false);
+        }
+        self.run("DELETE FROM files WHERE id = ?", [file])?;
+        for table in ["baselines", "landings", "bookmarks", "alignments", "checkpoints"] {
+            self.run(&format!("DELETE FROM {table} WHERE file = ?"), [file])?;
+        }
+        Ok(true)
+    }
+
+    pub fn file(&self, file: FileId) -> Result<Option<FileRow>> {
+        self.row(&format!("{FILE_COLUMNS} WHERE id = ?"), [file], file_row)
+    }
+
+    pub fn files(&self) -> Result<Vec<FileRow>> {
+        self.rows(&format!("{FILE_COLUMNS} WHERE holds_path"), [], file_row)
+    }
+
+    /// The files that may hold uncommitted work.
+    pub fn pending_files(&self) -> Result<Vec<FileId>> {
+        self.rows("SELECT id FROM files WHERE pending AND NOT temporary ORDER BY path, id", [], |row| row.get(0))
+    }
+
+    /// The file that `HEAD` has at this path, wherever it is now.
+    pub fn file_from_head(&self, path: &RepoPath) -> Result<Option<FileId>> {
+        self.row("SELECT id FROM files WHERE head_path = ?", [path], |row| row.get(0))
+    }
+
+    pub fn vacate(&self, path: &RepoPath, file: FileId) -> Result<()> {
+        self.run("INSERT OR REPLACE INTO vacated VALUES (?, ?)", params![path, file])
+    }
+
+    /// The file that last moved away from this path.
+    pub fn former_file(&self, path: &RepoPath) -> Result<Option<FileId>> {
+        self.row("SELECT file FROM vacated JOIN files ON id = file WHERE vacated.path = ?", [path], |row| row.get(0))
+    }
+
+    pub fn add_blob(&self, token: &str, content: &[u8]) -> Result<()> {
+        self.run("INSERT OR IGNORE INTO blobs VALUES (?, ?)", params![token, content])
+    }
+
+    /// `None` for a file that was too large to keep.
+    pub fn blob(&self, token: &str) -> Result<Option<Vec<u8>>> {
+        self.row("SELECT content FROM blobs WHERE token = ?", [token], |row| row.get(0))
+    }
+
+    pub fn baseline(&self, file: FileId) -> Result<Snapshot> {
+        self.row("SELECT snapshot FROM baselines WHERE file = ?", [file], |row| unpack(row, 0))?
+            .ok_or_else(|| damaged(file))
+    }
+
+    /// Records an alignment that `weave` has just taken.
+    pub fn add_alignment(&self, file: FileId, weave: &Weave, alignment: &Alignment) -> Result<()> {
+        let head = weave.head_shape();
+        self.run("UPDATE files SET head_path = ? WHERE id = ?", params![head.exists.then_some(&head.path), file])?;
+        self.run(
+            "INSERT INTO alignments (file, rev, alignment) VALUES (?, ?, ?)",
+            params![file, weave.rev(), Packed(alignment)],
+        )
+    }
+
+    /// The weave's last landing must be final.
+    pub fn save_checkpoint(&self, file: FileId, weave: &Weave) -> Result<()> {
+        let sql =
+            "INSERT OR REPLACE INTO checkpoints SELECT ?1, coalesce(max(id), 0), ?2 FROM alignments WHERE file = ?1";
+        self.run(sql, params![file, Packed(weave)])
+    }
+
+    /// Rebuilds a weave from its checkpoint on, and says at which revision that was.
+    pub fn weave(&self, file: FileId) -> Result<(Weave, Revision)> {
+        let checkpoint = self.row("SELECT weave, alignment FROM checkpoints WHERE file = ?", [file], |row| {
+            Ok((unpack(row, 0)?, row.get(1)?))
+        });
+        let (mut weave, aligned): (Weave, i64) = match checkpoint {
+            Ok(Some(found)) => found,
+            _ => (Weave::new(&self.baseline(file)?), 0),
+        };
+        let start = weave.rev();
+        let sql = "SELECT rev, 0 AS id, diff, session, time FROM landings WHERE file = ?1 AND rev > ?2
+                   UNION ALL SELECT rev, id, alignment, 0, 0 FROM alignments WHERE file = ?1 AND id > ?3 ORDER BY rev, id";
+        let sound = self.rows(sql, params![file, start, aligned], |row| {
+            let (rev, is_landing) = (row.get::<_, Revision>(0)?, row.get::<_, i64>(1)? == 0);
+            if is_landing {
+                let (patch, session, time): (Patch, SessionId, Time) = (unpack(row, 2)?, row.get(3)?, row.get(4)?);
+                Ok((rev == weave.rev().next() && weave.fits(&patch)).then(|| weave.apply(&patch, session, time)))
+            } else {
+                let alignment = unpack(row, 2)?;
+                Ok((rev == weave.rev() && weave.fits_alignment(&alignment)).then(|| weave.align(&alignment)))
+            }
+        })?;
+        if sound.contains(&None) { Err(damaged(file)) } else { Ok((weave, start)) }
+    }
+
+    /// `None` until the baseline has been taken.
+    pub fn head(&self) -> Result<Option<(Epoch, Option<Oid>)>> {
+        let last = self.row("SELECT epoch, commit_id FROM heads ORDER BY epoch DESC LIMIT 1", [], |row| {
+            Ok((row.get(0)?, row.get::<_, Option<String>>(1)?))
+        })?;
+        last.map(|(epoch, commit)| Ok((epoch, commit.map(|id| id.parse()).transpose()?))).transpose()
+    }
+
+    pub fn add_head(&self, epoch: Epoch, commit: Option<Oid>) -> Result<()> {
+        self.run("INSERT INTO heads VALUES (?, ?, ?)", params![epoch, commit.map(|id| id.to_string()), Time::now()])
+    }
+}

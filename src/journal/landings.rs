@@ -1,0 +1,162 @@
+//! Landings, and how far the shadow repository has caught up with them.
+
+use git2::Oid;
+use rusqlite::params;
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr};
+
+use super::columns::{Packed, unpack};
+use super::{FileId, Journal};
+use crate::base::{Result, Revision, SessionId, Time};
+use crate::weave::{Mode, Patch};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct LandingId(pub i64);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, IntoStaticStr)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Op {
+    Create,
+    Edit,
+    Delete,
+    Rename,
+    Mode,
+    Symlink,
+}
+
+impl Op {
+    pub fn of(patch: &Patch) -> Self {
+        let (before, after) = (&patch.before, &patch.after);
+        match () {
+            () if !after.exists => Self::Delete,
+            () if before.exists && before.path != after.path => Self::Rename,
+            () if after.mode == Mode::Symlink => Self::Symlink,
+            () if !before.exists => Self::Create,
+            () if patch.hunks.is_empty() && before.mode != after.mode => Self::Mode,
+            () => Self::Edit,
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Landing {
+    pub id: LandingId,
+    pub file: FileId,
+    pub rev: Revision,
+    pub session: SessionId,
+    pub time: Time,
+    pub program: Option<String>,
+    pub command: Option<String>,
+    pub note: Option<String>,
+    pub forced: bool,
+    pub commit: Option<String>,
+    pub patch: Patch,
+}
+
+/// Every part that is given must hold.
+#[derive(Debug, Clone, Default)]
+pub struct LandingFilter {
+    pub files: Option<Vec<FileId>>,
+    pub session: Option<SessionId>,
+    /// Only the last so many.
+    pub limit: Option<u32>,
+}
+
+const COLUMNS: &str = "SELECT landings.id, file, landings.rev, session, time, program, command, note, forced, commit_id, diff FROM landings";
+
+fn landing(row: &rusqlite::Row) -> rusqlite::Result<Landing> {
+    Ok(Landing {
+        id: row.get(0)?,
+        file: row.get(1)?,
+        rev: row.get(2)?,
+        session: row.get(3)?,
+        time: row.get(4)?,
+        program: row.get(5)?,
+        command: row.get(6)?,
+        note: row.get(7)?,
+        forced: row.get(8)?,
+        commit: row.get(9)?,
+        patch: unpack(row, 10)?,
+    })
+}
+
+impl Journal {
+    /// The landing's own `id` and `commit` are ignored.
+    pub fn add_landing(&self, landing: &Landing) -> Result<LandingId> {
+        let Landing { file, rev, session, time, program, command, note, forced, patch, .. } = landing;
+        let sql = "INSERT INTO landings (file, rev, session, time, op, path, program, command, note, forced, diff) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        self.insert(
+            sql,
+            params![
+                file,
+                rev,
+                session,
+                time,
+                Op::of(patch),
+                patch.after.path,
+                program,
+                command,
+                note,
+                forced,
+                Packed(patch)
+            ],
+        )
+        .map(LandingId)
+    }
+
+    /// For a landing that is being amended, and that nobody else has seen.
+    pub fn remove_landing(&self, id: LandingId) -> Result<()> {
+        self.run("DELETE FROM landings WHERE id = ?", [id])
+    }
+
+    pub fn landing(&self, file: FileId, rev: Revision) -> Result<Option<Landing>> {
+        self.row(&format!("{COLUMNS} WHERE file = ? AND rev = ?"), params![file, rev], landing)
+    }
+
+    /// Oldest first.
+    pub fn landings(&self, filter: &LandingFilter) -> Result<Vec<Landing>> {
+        let files = filter
+            .files
+            .as_ref()
+            .map(|files| files.iter().map(|file| file.0.to_string()).collect::<Vec<_>>().join(","));
+        let of_files =
+            if files.is_some() { "file IN (SELECT value FROM json_each('[' || ?1 || ']'))" } else { "?1 IS NULL" };
+        let sql = format!(
+            "{COLUMNS} CROSS JOIN files ON files.id = file WHERE NOT temporary AND {of_files} AND (?2 IS NULL OR session = ?2)
+             ORDER BY landings.id DESC LIMIT ?3"
+        );
+        let mut found = self.rows(&sql, params![files, filter.session, filter.limit.map_or(-1, i64::from)], landing)?;
+        found.reverse();
+        Ok(found)
+    }
+
+    /// The shadow repository's last commit, and the landing up to which it has them all.
+    pub fn shadow_progress(&self) -> Result<(Option<Oid>, LandingId)> {
+        let row = self.row("SELECT tip, complete_to FROM shadow", [], |row| {
+            Ok((row.get::<_, Option<String>>(0)?, row.get(1)?))
+        })?;
+        let (tip, complete_to) = row.unwrap_or_default();
+        Ok((tip.map(|id| id.parse()).transpose()?, complete_to))
+    }
+
+    /// The first landings after `after` that the shadow repository lacks.
+    pub fn unshadowed(&self, after: LandingId, limit: u32) -> Result<Vec<(LandingId, FileId, SessionId, Time)>> {
+        let sql = "SELECT id, file, session, time FROM landings WHERE id > ? AND commit_id IS NULL ORDER BY id LIMIT ?";
+        self.rows(sql, params![after, limit], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?)))
+    }
+
+    pub fn landing_by_id(&self, id: LandingId) -> Result<Option<Landing>> {
+        self.row(&format!("{COLUMNS} WHERE id = ?"), [id], landing)
+    }
+
+    pub fn link_commits(&self, commits: &[(LandingId, Oid)]) -> Result<()> {
+        for (id, commit) in commits {
+            self.run("UPDATE landings SET commit_id = ? WHERE id = ?", params![commit.to_string(), id])?;
+        }
+        // An amended landing's id can be used again, so the mark stays at one that is final.
+        let sql = "UPDATE shadow SET tip = coalesce(?, tip), complete_to = coalesce((SELECT max(id) FROM landings WHERE id < coalesce(
+                       (SELECT min(id) FROM landings WHERE id > complete_to AND commit_id IS NULL), 9223372036854775807)), 0)";
+        self.run(sql, [commits.last().map(|(_, commit)| commit.to_string())])
+    }
+}

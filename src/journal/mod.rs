@@ -1,0 +1,138 @@
+//! What ortak stores: the SQLite journal, and the shadow repository that is written from it.
+
+mod bookmarks;
+mod columns;
+mod files;
+mod landings;
+mod publishes;
+mod refusals;
+mod sessions;
+mod shadow;
+mod store;
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rusqlite::{Connection, OptionalExtension, Params, Row};
+
+use crate::base::{Context, Error, Result};
+
+pub use bookmarks::Bookmark;
+pub use files::{FileId, FileRow};
+pub use landings::{Landing, LandingFilter, LandingId, Op};
+pub use publishes::{Publish, PublishId, PublishMark};
+pub use refusals::{Refusal, RefusalId, RefusalKind};
+pub use sessions::Session;
+pub use shadow::Shadow;
+pub use store::{Store, StoreLock};
+
+/// Each entry takes the schema from the version that is its index to the next one.
+const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
+
+pub struct Journal {
+    db: Connection,
+    path: PathBuf,
+}
+
+impl Journal {
+    /// Opens or creates the journal. The caller holds the store's lock.
+    pub fn open(path: &Path) -> Result<Self> {
+        let opening = || format!("can't open the journal {}", path.display());
+        let journal = Self::connect(path).context(opening())?;
+        let version: usize =
+            journal.db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)).context(opening())?
+                as usize;
+        if version > MIGRATIONS.len() {
+            let cause = format!(
+                "the journal {} is from a newer ortak (format {version}; this one reads up to {})",
+                path.display(),
+                MIGRATIONS.len()
+            );
+            return Err(Error::new(cause).hint("Upgrade ortak. The journal was left untouched."));
+        }
+        journal.db.pragma_update(None, "journal_mode", "wal").context(opening())?;
+        for (from, migration) in MIGRATIONS.iter().enumerate().skip(version) {
+            journal
+                .db
+                .execute_batch(&format!("BEGIN; {migration} PRAGMA user_version = {}; COMMIT;", from + 1))
+                .context(opening())?;
+        }
+        Ok(journal)
+    }
+
+    /// A further connection to a journal that is open already, for reading beside the writer.
+    pub fn connect(path: &Path) -> Result<Self> {
+        let db = Connection::open(path)?;
+        db.busy_timeout(Duration::from_secs(10))?;
+        db.set_prepared_statement_cache_capacity(64);
+        // A commit survives the process without waiting for the disk; `sync` is for power cuts.
+        db.pragma_update(None, "synchronous", "normal")?;
+        // `checkpoint` runs off the request path, so the writer seldom gets this far.
+        db.pragma_update(None, "wal_autocheckpoint", 8000)?;
+        Ok(Self { db, path: path.to_owned() })
+    }
+
+    pub fn begin(&self) -> Result<()> {
+        self.run("BEGIN IMMEDIATE", [])
+    }
+
+    pub fn commit(&self) -> Result<()> {
+        self.run("COMMIT", [])
+    }
+
+    /// SQLite has often rolled back by itself after an error, which is just as good.
+    pub fn roll_back(&self) {
+        let _ = self.run("ROLLBACK", []);
+    }
+
+    /// Makes every commit so far survive a power cut.
+    pub fn sync(&self) -> Result<()> {
+        let mut log = self.path.clone().into_os_string();
+        log.push("-wal");
+        Ok(File::open(log)?.sync_data()?)
+    }
+
+    /// Moves what it can of the write-ahead log into the database, without blocking the writer.
+    pub fn checkpoint(&self) -> Result<()> {
+        self.row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(())).map(drop)
+    }
+
+    fn run(&self, sql: &str, params: impl Params) -> Result<()> {
+        self.db.prepare_cached(sql)?.execute(params)?;
+        Ok(())
+    }
+
+    fn insert(&self, sql: &str, params: impl Params) -> Result<i64> {
+        self.run(sql, params)?;
+        Ok(self.db.last_insert_rowid())
+    }
+
+    fn row<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnOnce(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Option<T>> {
+        Ok(self.db.prepare_cached(sql)?.query_row(params, read).optional()?)
+    }
+
+    fn rows<T>(&self, sql: &str, params: impl Params, read: impl FnMut(&Row) -> rusqlite::Result<T>) -> Result<Vec<T>> {
+        Ok(self.db.prepare_cached(sql)?.query_map(params, read)?.collect::<rusqlite::Result<_>>()?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_newer_journal_is_refused_untouched() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("db.sqlite");
+        Connection::open(&path).unwrap().pragma_update(None, "user_version", 99).unwrap();
+        let before = std::fs::read(&path).unwrap();
+        assert!(Journal::open(&path).is_err_and(|error| error.to_string().contains("newer ortak")));
+        assert_eq!(std::fs::read(&path).unwrap(), before);
+    }
+}

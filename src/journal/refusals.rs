@@ -1,0 +1,78 @@
+//! Refused writes, with their reports and what they would have written.
+
+use rusqlite::params;
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr};
+
+use super::columns::{Packed, unpack};
+use super::{FileId, Journal};
+use crate::base::{RepoPath, Result, Revision, SessionId, Time};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct RefusalId(pub i64);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, IntoStaticStr)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum RefusalKind {
+    Stale,
+    Region,
+    /// Another session was rewriting the file.
+    Busy,
+}
+
+/// `schema.sql` explains the fields.
+#[derive(Debug, Clone)]
+pub struct Refusal {
+    pub id: RefusalId,
+    pub time: Time,
+    pub session: SessionId,
+    pub file: Option<FileId>,
+    pub path: RepoPath,
+    pub kind: RefusalKind,
+    pub program: String,
+    pub command: String,
+    pub report: String,
+    pub causes: Vec<Revision>,
+    pub settled_by: Option<Revision>,
+    pub content: Option<String>,
+}
+
+impl Journal {
+    /// The refusal's own `id` is ignored.
+    pub fn add_refusal(&self, refusal: &Refusal) -> Result<RefusalId> {
+        let Refusal { time, session, file, path, kind, program, command, report, causes, content, .. } = refusal;
+        let sql = "INSERT INTO refusals (time, session, file, path, kind, program, command, report, causes, content) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        self.insert(sql, params![time, session, file, path, kind, program, command, report, Packed(causes), content])
+            .map(RefusalId)
+    }
+
+    pub fn settle_refusals(&self, file: FileId, session: SessionId, rev: Revision) -> Result<()> {
+        self.run(
+            "UPDATE refusals SET settled_by = ? WHERE file = ? AND session = ? AND settled_by IS NULL",
+            params![rev, file, session],
+        )
+    }
+
+    /// The last `limit` refusals of that session on that path, newest first. `None` means any.
+    pub fn refusals(&self, session: Option<SessionId>, path: Option<&RepoPath>, limit: u32) -> Result<Vec<Refusal>> {
+        let sql = "SELECT id, time, session, file, path, kind, program, command, report, causes, settled_by, content FROM refusals
+                   WHERE (?1 IS NULL OR session = ?1) AND (?2 IS NULL OR path = ?2) ORDER BY id DESC LIMIT ?3";
+        self.rows(sql, params![session, path, limit], |row| {
+            Ok(Refusal {
+                id: row.get(0)?,
+                time: row.get(1)?,
+                session: row.get(2)?,
+                file: row.get(3)?,
+                path: row.get(4)?,
+                kind: row.get(5)?,
+                program: row.get(6)?,
+                command: row.get(7)?,
+                report: row.get(8)?,
+                causes: unpack(row, 9)?,
+                settled_by: row.get(10)?,
+                content: row.get(11)?,
+            })
+        })
+    }
+}

@@ -1,0 +1,123 @@
+-- Times are milliseconds since the Unix epoch, and paths are bytes relative to the checkout.
+-- Columns marked "packed" hold the named Rust type in postcard's encoding.
+
+-- Each commit that HEAD has been seen at. NULL before the first commit.
+CREATE TABLE heads (epoch INTEGER PRIMARY KEY, commit_id TEXT, time INTEGER NOT NULL);
+
+CREATE TABLE sessions (
+    id INTEGER PRIMARY KEY,
+    name TEXT NOT NULL UNIQUE,
+    intent TEXT,
+    harness TEXT,
+    started INTEGER NOT NULL,
+    start_epoch INTEGER NOT NULL,
+    last_active INTEGER NOT NULL,
+    -- When it last ended. It has started again if `started` is later.
+    ended INTEGER,
+    -- packed Vec<ProcessId>: the session ends with the last of these processes.
+    runners BLOB NOT NULL
+);
+INSERT INTO sessions VALUES (1, 'human', NULL, NULL, 0, 0, 0, NULL, x'00'), (2, 'unknown', NULL, NULL, 0, 0, 0, NULL, x'00');
+
+-- Running shells that joined a session through `ortak env`.
+CREATE TABLE shells (pid INTEGER PRIMARY KEY, started INTEGER NOT NULL, name TEXT NOT NULL);
+
+-- A file keeps its row across renames.
+CREATE TABLE files (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    path BLOB NOT NULL,
+    -- 0 once another file has moved onto the path of this deleted one.
+    holds_path INTEGER NOT NULL DEFAULT 1,
+    rev INTEGER NOT NULL DEFAULT 0,
+    -- packed Fingerprint of the file on disk at that revision.
+    fingerprint BLOB NOT NULL,
+    -- Where HEAD has the file, if it does.
+    head_path BLOB,
+    -- Whether it may hold uncommitted work.
+    pending INTEGER NOT NULL DEFAULT 0,
+    -- A save's temporary file, which reached the shadow repository before it was known for one.
+    temporary INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX files_by_head_path ON files (head_path) WHERE head_path IS NOT NULL;
+
+-- packed Snapshot: revision 0.
+CREATE TABLE baselines (file INTEGER PRIMARY KEY, snapshot BLOB NOT NULL);
+
+-- The content of files that count as one line, by their token.
+CREATE TABLE blobs (token TEXT PRIMARY KEY, content BLOB NOT NULL);
+
+CREATE TABLE landings (
+    id INTEGER PRIMARY KEY,
+    file INTEGER NOT NULL,
+    rev INTEGER NOT NULL,
+    session INTEGER NOT NULL,
+    time INTEGER NOT NULL,
+    op TEXT NOT NULL,
+    path BLOB NOT NULL,
+    program TEXT,
+    command TEXT,
+    note TEXT,
+    forced INTEGER NOT NULL,
+    -- In the shadow repository. NULL until it is written there.
+    commit_id TEXT,
+    -- packed Patch.
+    diff BLOB NOT NULL,
+    UNIQUE (file, rev)
+);
+
+-- packed Alignment: what a move of HEAD did to a file that was at `rev`.
+CREATE TABLE alignments (id INTEGER PRIMARY KEY, file INTEGER NOT NULL, rev INTEGER NOT NULL, alignment BLOB NOT NULL);
+CREATE INDEX alignments_by_file ON alignments (file, id);
+
+-- packed Weave, after the alignment with that id. Only a cache: any row may be deleted.
+CREATE TABLE checkpoints (file INTEGER PRIMARY KEY, alignment INTEGER NOT NULL, weave BLOB NOT NULL);
+
+-- The file that last moved away from a path.
+CREATE TABLE vacated (path BLOB PRIMARY KEY, file INTEGER NOT NULL) WITHOUT ROWID;
+
+CREATE TABLE bookmarks (
+    file INTEGER NOT NULL,
+    session INTEGER NOT NULL,
+    seen INTEGER,
+    glance INTEGER NOT NULL,
+    has_read INTEGER NOT NULL,
+    -- A refusal that the session has not answered by reading the file.
+    refused INTEGER NOT NULL,
+    -- The deletion that it has been refused once for undoing.
+    warned INTEGER NOT NULL,
+    -- Its landings up to this revision hold no region.
+    freed INTEGER NOT NULL,
+    PRIMARY KEY (file, session)
+) WITHOUT ROWID;
+
+-- Reads of files that have no row yet.
+CREATE TABLE reads (path BLOB NOT NULL, session INTEGER NOT NULL, seen INTEGER NOT NULL, PRIMARY KEY (path, session)) WITHOUT ROWID;
+
+CREATE TABLE refusals (
+    id INTEGER PRIMARY KEY,
+    time INTEGER NOT NULL,
+    session INTEGER NOT NULL,
+    file INTEGER,
+    path BLOB NOT NULL,
+    kind TEXT NOT NULL,
+    program TEXT NOT NULL,
+    command TEXT NOT NULL,
+    report TEXT NOT NULL,
+    -- packed Vec<Revision>: the landings of that file which stood in the way.
+    causes BLOB NOT NULL,
+    -- The revision of that file with which the session got through afterwards.
+    settled_by INTEGER,
+    -- The token of the refused content in `blobs`.
+    content TEXT
+);
+CREATE INDEX open_refusals ON refusals (file, session) WHERE settled_by IS NULL;
+
+CREATE TABLE publishes (id INTEGER PRIMARY KEY, time INTEGER NOT NULL, session INTEGER NOT NULL, branch TEXT NOT NULL, commit_id TEXT NOT NULL);
+
+-- A publish shipped the session's work in the file up to `rev`.
+CREATE TABLE publish_marks (file INTEGER NOT NULL, session INTEGER NOT NULL, rev INTEGER NOT NULL, publish INTEGER NOT NULL);
+CREATE INDEX publish_marks_by_file ON publish_marks (file);
+
+-- The shadow repository's last commit, and the landing up to which it has them all.
+CREATE TABLE shadow (id INTEGER PRIMARY KEY CHECK (id = 1), tip TEXT, complete_to INTEGER NOT NULL);
+INSERT INTO shadow VALUES (1, NULL, 0);

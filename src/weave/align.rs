@@ -1,0 +1,139 @@
+//! Works out again, when `HEAD` moves, which lines are committed.
+
+use serde::{Deserialize, Serialize};
+
+use super::plan::Search;
+use super::snapshot::{self, Part};
+use super::{Author, Hunk, LineId, Mark, Origin, Shape, Snapshot, Weave};
+use crate::base::{Revision, SessionId};
+
+/// Counts the moves of `HEAD`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Epoch(pub u32);
+
+/// How `HEAD`'s version differs from the file. A stored format, like a patch.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Alignment {
+    epoch: Epoch,
+    head: Shape,
+    hunks: Vec<Hunk>,
+}
+
+impl Weave {
+    pub fn alignment(&self, head: &Snapshot, epoch: Epoch) -> Alignment {
+        let (mut shape, text) = head.normalized();
+        if !shape.exists {
+            shape.mode = self.shape().mode;
+        }
+        let mut hunks = self.hunks(&snapshot::lines(&head.body, &text), &Author::plain(SessionId(0)), Search::AnyMatch);
+        // Only the number of removed lines matters here.
+        hunks.iter_mut().flat_map(|hunk| &mut hunk.removed).for_each(|removed| removed.text.clear());
+        Alignment { epoch, head: shape, hunks }
+    }
+
+    /// Whether this alignment, which may come from a damaged journal, would stay in bounds.
+    pub fn fits_alignment(&self, alignment: &Alignment) -> bool {
+        self.hunks_fit(&alignment.hunks)
+    }
+
+    pub fn align(&mut self, alignment: &Alignment) {
+        let in_head = self.lines_in_head(alignment);
+        let is_in_head = |id: LineId| in_head[id.0 as usize];
+        let order: Vec<_> = self.all().collect();
+        // A line that came and went without reaching `HEAD` is history once `HEAD` has what replaced it,
+        // or agrees with the file all around it.
+        let mut overtaken = in_head.clone();
+        for &id in order.iter().rev() {
+            if let Some(old) = self.line(id).replaces.filter(|_| overtaken[id.0 as usize]) {
+                overtaken[old.0 as usize] = true;
+            }
+        }
+        for run in order.split(|&id| self.line(id).is_live() && is_in_head(id)) {
+            if run.iter().all(|&id| !self.line(id).is_live() && !is_in_head(id)) {
+                run.iter().for_each(|id| overtaken[id.0 as usize] = true);
+            }
+        }
+        for id in order {
+            let line = self.line_mut(id);
+            let (marks, moved) = (line.marks.len() as u32, line.in_head != is_in_head(id));
+            line.in_head = is_in_head(id);
+            let committed = match line.in_head == line.is_live() {
+                true if moved || overtaken[id.0 as usize] => marks,
+                false if moved => marks.saturating_sub(1),
+                _ => line.committed,
+            };
+            if committed != line.committed {
+                (line.committed, line.committed_at) = (committed, alignment.epoch);
+            }
+        }
+        self.align_shape(alignment);
+    }
+
+    /// Indexed by line. Adds to the weave the lines that only `HEAD` has.
+    fn lines_in_head(&mut self, alignment: &Alignment) -> Vec<bool> {
+        let (mut kept, mut next) = (Vec::with_capacity(self.live.len()), 0);
+        for hunk in &alignment.hunks {
+            kept.extend_from_slice(&self.live[next..hunk.at]);
+            next = hunk.at + hunk.removed.len();
+            let mut cursor = self.above(hunk.at);
+            for added in &hunk.added {
+                cursor = self.place(cursor, hunk.at, added.origin, &added.text);
+                if matches!(added.origin, Origin::Replaces(_)) {
+                    self.line_mut(cursor).replaces = None;
+                }
+                kept.push(cursor);
+            }
+        }
+        kept.extend_from_slice(&self.live[next..]);
+        let mut in_head = vec![false; self.lines.len()];
+        kept.iter().for_each(|id| in_head[id.0 as usize] = true);
+        in_head
+    }
+
+    fn align_shape(&mut self, alignment: &Alignment) {
+        let before = self.shape_committed;
+        for part in Part::ALL {
+            if !part.differs(&alignment.head, self.shape()) {
+                self.shape_committed[part as usize] = self.rev();
+            } else if part.differs(&alignment.head, &self.head) {
+                let last = self.reshapings().rfind(|(_, before, after)| part.differs(before, after));
+                self.shape_committed[part as usize] = last.map_or(Revision::BASELINE, |(mark, ..)| mark.rev.previous());
+            }
+        }
+        let committed_more = |(mark, old, new): (&Mark, &Shape, &Shape)| {
+            Part::ALL.iter().any(|&part| {
+                part.differs(old, new)
+                    && before[part as usize] < mark.rev
+                    && mark.rev <= self.shape_committed[part as usize]
+            })
+        };
+        if self.reshapings().any(committed_more) {
+            self.shape_committed_at = alignment.epoch;
+        }
+        self.head = alignment.head.clone();
+    }
+
+    pub(super) fn part_is_pending(&self, part: Part, (mark, before, after): (&Mark, &Shape, &Shape)) -> bool {
+        part.differs(before, after) && mark.rev > self.shape_committed[part as usize]
+    }
+
+    /// The changes of shape that `HEAD` hasn't caught up with.
+    pub fn pending_reshapings(&self) -> impl DoubleEndedIterator<Item = (&Mark, &Shape, &Shape)> {
+        self.reshapings().filter(|&change| Part::ALL.iter().any(|&part| self.part_is_pending(part, change)))
+    }
+
+    /// Whether that change of shape was committed by `epoch`.
+    pub fn reshaping_committed_by(&self, change: (&Mark, &Shape, &Shape), epoch: Epoch) -> bool {
+        self.shape_committed_at <= epoch && !Part::ALL.iter().any(|&part| self.part_is_pending(part, change))
+    }
+
+    /// Every mark, on a line or on the shape, that `HEAD` hasn't caught up with.
+    pub fn pending_marks(&self) -> impl Iterator<Item = &Mark> {
+        self.lines.iter().flat_map(|line| line.pending()).chain(self.pending_reshapings().map(|(mark, ..)| mark))
+    }
+
+    pub fn equals_head(&self) -> bool {
+        let same_shape = self.shape() == &self.head || !(self.shape().exists || self.head.exists);
+        same_shape && self.lines.iter().all(|line| line.in_head == line.is_live())
+    }
+}

@@ -1,0 +1,226 @@
+//! A landing as the journal stores it, and how it enters and leaves a weave.
+//!
+//! These types are a stored format: changing one needs a new schema version and a migration.
+
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use super::{Credit, LineId, Mark, Shape, Snapshot, Step, Weave, snapshot};
+use crate::base::{SessionId, Time};
+
+/// Every choice is already made in a patch, so that replaying it never depends on a diff.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Patch {
+    pub hunks: Vec<Hunk>,
+    pub before: Shape,
+    pub after: Shape,
+    /// Whose work the change of shape is.
+    pub credit: Credit,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Hunk {
+    /// Index of the first removed line in the old file, or of the line that the insertion goes above.
+    pub at: usize,
+    pub removed: Vec<Removed>,
+    pub added: Vec<Added>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Removed {
+    #[serde(with = "bytes")]
+    pub text: Vec<u8>,
+    pub credit: Credit,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Added {
+    #[serde(with = "bytes")]
+    pub text: Vec<u8>,
+    pub credit: Credit,
+    pub origin: Origin,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Origin {
+    New,
+    /// Takes the place of this one of the hunk's removed lines.
+    Replaces(usize),
+    /// A removed line comes back.
+    Revives(LineId),
+}
+
+impl Hunk {
+    pub fn revived(&self) -> impl Iterator<Item = LineId> + '_ {
+        self.added.iter().filter_map(|added| match added.origin {
+            Origin::Revives(id) => Some(id),
+            _ => None,
+        })
+    }
+
+    /// How many added lines have never been in the file.
+    pub fn fresh(&self) -> usize {
+        self.added.len() - self.revived().count()
+    }
+}
+
+impl Patch {
+    pub fn is_empty(&self) -> bool {
+        self.hunks.is_empty() && self.before == self.after
+    }
+
+    /// Whether the file leaves its path, by a delete or a move.
+    pub fn takes_file(&self) -> bool {
+        self.before.exists && (!self.after.exists || self.before.path != self.after.path)
+    }
+
+    /// Each hunk with the index at which its added lines start in the new file.
+    pub fn placed_hunks(&self) -> impl Iterator<Item = (&Hunk, usize)> {
+        let (mut removed, mut added) = (0, 0);
+        self.hunks.iter().map(move |hunk| {
+            let new_at = hunk.at - removed + added;
+            (removed, added) = (removed + hunk.removed.len(), added + hunk.added.len());
+            (hunk, new_at)
+        })
+    }
+
+    /// Applies the patch without a weave. `None` when `old` isn't what it was made from.
+    pub fn applied_to(&self, old: &Snapshot) -> Option<Snapshot> {
+        let (_, text) = old.normalized();
+        let old = snapshot::lines(&old.body, &text);
+        let (mut new, mut next) = (Vec::with_capacity(old.len()), 0);
+        for hunk in &self.hunks {
+            new.extend_from_slice(old.get(next..hunk.at)?);
+            next = hunk.at + hunk.removed.len();
+            old.get(hunk.at..next)?.iter().eq(hunk.removed.iter().map(|line| &line.text)).then_some(())?;
+            new.extend(hunk.added.iter().map(|line| &line.text[..]));
+        }
+        new.extend_from_slice(old.get(next..)?);
+        Some(Snapshot::from_lines(&self.after, new.into_iter()))
+    }
+}
+
+impl Weave {
+    /// Whether applying this patch, which may come from a damaged journal, would stay in bounds.
+    pub fn fits(&self, patch: &Patch) -> bool {
+        self.hunks_fit(&patch.hunks)
+    }
+
+    pub(super) fn hunks_fit(&self, hunks: &[Hunk]) -> bool {
+        let mut next = 0;
+        hunks.iter().all(|hunk| {
+            let in_order = std::mem::replace(&mut next, hunk.at.saturating_add(hunk.removed.len())) <= hunk.at;
+            in_order
+                && next <= self.live.len()
+                && hunk.added.iter().all(|added| self.origin_fits(added.origin, hunk.removed.len()))
+        })
+    }
+
+    fn origin_fits(&self, origin: Origin, removed: usize) -> bool {
+        match origin {
+            Origin::New => true,
+            Origin::Replaces(index) => index < removed,
+            Origin::Revives(id) => self.lines.get(id.0 as usize).is_some_and(|line| !line.is_live()),
+        }
+    }
+
+    /// Lands a patch that was planned on this very revision.
+    pub fn apply(&mut self, patch: &Patch, actor: SessionId, time: Time) {
+        let rev = self.rev().next();
+        let mut touched = SmallVec::new();
+        let (mut live, mut next) = (Vec::with_capacity(self.live.len() + 8), 0);
+        for hunk in &patch.hunks {
+            live.extend_from_slice(&self.live[next..hunk.at]);
+            next = hunk.at + hunk.removed.len();
+            let inside = self.enclosure(hunk);
+            let mut cursor = self.above(hunk.at);
+            for added in &hunk.added {
+                cursor = self.place(cursor, hunk.at, added.origin, &added.text);
+                let inside = self.line(cursor).replaces.map_or(inside, |old| self.line(old).inside);
+                let line = self.line_mut(cursor);
+                if !matches!(added.origin, Origin::Revives(_)) {
+                    line.inside = inside;
+                }
+                line.marks.push(Mark { rev, credit: added.credit });
+                live.push(cursor);
+                touched.push(cursor);
+            }
+            for (offset, removed) in hunk.removed.iter().enumerate() {
+                let id = self.live[hunk.at + offset];
+                self.line_mut(id).marks.push(Mark { rev, credit: removed.credit });
+                touched.push(id);
+            }
+        }
+        live.extend_from_slice(&self.live[next..]);
+        self.live = live;
+        if patch.after != patch.before {
+            self.shapes.push((Mark { rev, credit: patch.credit }, patch.after.clone()));
+        }
+        self.steps.push(Step { actor, time, touched });
+    }
+
+    /// An insertion attaches to the line above it, and a replacement follows the line it replaces.
+    pub(super) fn place(&mut self, cursor: LineId, at: usize, origin: Origin, text: &[u8]) -> LineId {
+        match origin {
+            Origin::New => self.insert_after(cursor, text),
+            Origin::Revives(id) => id,
+            Origin::Replaces(index) => {
+                let old = self.live[at + index];
+                let id = self.insert_after(old, text);
+                self.line_mut(id).replaces = Some(old);
+                id
+            }
+        }
+    }
+
+    /// The neighbours of a pure insertion, where both are uncommitted lines of one owner.
+    pub(super) fn enclosure(&self, hunk: &Hunk) -> Option<[LineId; 2]> {
+        let pair = [*self.live.get(hunk.at.checked_sub(1)?)?, *self.live.get(hunk.at)?];
+        let [above, below] =
+            pair.map(|id| self.line(id).uncommitted().map(|mark| (mark.credit.ships_with, mark.credit.reformat)));
+        (hunk.removed.is_empty() && above? == below?).then_some(pair)
+    }
+
+    /// Takes back the last landing, which was `patch`, as if it had never been made.
+    /// There must have been no alignment since.
+    pub fn retract(&mut self, patch: &Patch) {
+        let Some(step) = self.steps.pop() else { return };
+        let (mut live, mut next, mut touched) = (Vec::with_capacity(self.live.len()), 0, &step.touched[..]);
+        for (hunk, new_at) in patch.placed_hunks() {
+            live.extend_from_slice(&self.live[next..new_at]);
+            next = new_at + hunk.added.len();
+            let (removed, rest) = touched[hunk.added.len()..].split_at(hunk.removed.len());
+            live.extend_from_slice(removed);
+            touched = rest;
+        }
+        live.extend_from_slice(&self.live[next..]);
+        self.live = live;
+        for &id in &step.touched {
+            self.line_mut(id).marks.pop();
+        }
+        for _ in 0..patch.hunks.iter().map(Hunk::fresh).sum() {
+            if let Some(line) = self.lines.pop() {
+                self.line_mut(line.previous).next = line.next;
+                self.line_mut(line.next).previous = line.previous;
+                self.texts.truncate(line.text.start);
+            }
+        }
+        if patch.after != patch.before {
+            self.shapes.pop();
+        }
+    }
+}
+
+/// Stores bytes in one piece rather than element by element.
+pub(super) mod bytes {
+    use bstr::{BString, ByteSlice};
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+        bytes.as_bstr().serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
+        BString::deserialize(deserializer).map(Vec::from)
+    }
+}

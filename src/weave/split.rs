@@ -1,0 +1,166 @@
+//! Takes sessions' work apart again: `HEAD` with some landings' lines and none of the others'.
+
+use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use super::snapshot::Part;
+use super::{Line, Mark, Shape, Snapshot, Weave};
+use crate::base::{Revision, SessionId};
+
+/// Where an uncommitted mark stands towards the commit being built.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Share {
+    /// In the commit's parent already.
+    Present,
+    Shipping,
+    LeftOut,
+}
+
+/// Work that is left out, though the work that ships builds on it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Need {
+    pub owner: SessionId,
+    pub rev: Revision,
+    /// Counted from 1 in the file as it is now; `None` for the file itself.
+    pub line: Option<usize>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Split {
+    pub before: Snapshot,
+    /// Sound only where there are no needs.
+    pub after: Snapshot,
+    pub needs: Vec<Need>,
+}
+
+impl Weave {
+    pub fn split(&self, share: impl Fn(&Mark) -> Share) -> Split {
+        let present = self.borrowed_reformats(&share, Share::Present);
+        let shipping = self.borrowed_reformats(&share, Share::Shipping);
+        let share = |mark: &Mark| match mark.credit.reformat {
+            Some(group) if present.contains(&(mark.credit.since, group)) => Share::Present,
+            Some(group) if shipping.contains(&(mark.credit.since, group)) => Share::Shipping,
+            _ => share(mark),
+        };
+        Split {
+            before: self.view(&share, Share::Present),
+            after: self.view(&share, Share::Shipping),
+            needs: self.needs(&share),
+        }
+    }
+
+    /// A formatter's rewrite makes no dependency: whoever builds on it takes that much of it along.
+    fn borrowed_reformats(&self, share: &impl Fn(&Mark) -> Share, upto: Share) -> FxHashSet<(Revision, u32)> {
+        let key = |mark: &Mark| mark.credit.reformat.map(|group| (mark.credit.since, group));
+        let mut borrowed = FxHashSet::default();
+        loop {
+            let known = borrowed.len();
+            for line in &self.lines {
+                let taken = |mark: &Mark| share(mark) <= upto || key(mark).is_some_and(|key| borrowed.contains(&key));
+                let Some(last) = line.pending().iter().rposition(taken) else { continue };
+                let around = line.inside.iter().flatten().filter_map(|&id| self.line(id).pending().first());
+                borrowed.extend(
+                    line.pending()[..last].iter().chain(around).filter(|mark| share(mark) > upto).filter_map(key),
+                );
+            }
+            if borrowed.len() == known {
+                return borrowed;
+            }
+        }
+    }
+
+    fn view(&self, share: &impl Fn(&Mark) -> Share, upto: Share) -> Snapshot {
+        let mut newest = None;
+        let mut kept = Vec::new();
+        for id in self.all() {
+            let line = self.line(id);
+            let last = standing(line, share).into_iter().rfind(|(mark, _)| share(mark) <= upto);
+            newest = newest.max(last.map(|(mark, _)| mark.rev));
+            if last.map_or(line.in_head, |(_, adds)| adds) {
+                kept.push(id);
+            }
+        }
+        let mut shape = self.shape_with(|mark| share(mark) <= upto);
+        let creation_left_out = !self.head.exists
+            && !self
+                .pending_reshapings()
+                .any(|(mark, before, after)| before.exists != after.exists && share(mark) <= upto);
+        if creation_left_out && !kept.is_empty() {
+            shape = Shape { exists: true, ..self.shape().clone() };
+        }
+        if let (Some(&last), Some(newest)) = (kept.last(), newest)
+            && !self.line(last).in_head
+        {
+            shape.unterminated = self.shape_at(newest).unterminated;
+        }
+        Snapshot::from_lines(&shape, kept.into_iter().map(|id| self.text(id)))
+    }
+
+    fn shape_with(&self, included: impl Fn(&Mark) -> bool) -> Shape {
+        let mut shape = self.head.clone();
+        for change @ (_, before, after) in self.reshapings().filter(|(mark, ..)| included(mark)) {
+            for part in Part::ALL.into_iter().filter(|&part| self.part_is_pending(part, change)) {
+                if part == Part::Exists && !before.exists && !self.head.exists {
+                    shape = after.clone();
+                }
+                part.copy(after, &mut shape);
+            }
+        }
+        shape
+    }
+
+    fn needs(&self, share: &impl Fn(&Mark) -> Share) -> Vec<Need> {
+        let need = |mark: &Mark, line| Need { owner: mark.credit.ships_with, rev: mark.rev, line };
+        let left_out = |mark: &&Mark| share(mark) == Share::LeftOut;
+        let (mut needs, mut number) = (Vec::new(), 1);
+        for id in self.all() {
+            let line = self.line(id);
+            let marks = standing(line, share);
+            if let Some(last) = marks.iter().rposition(|(mark, _)| share(mark) == Share::Shipping) {
+                let here = Some(number.min(self.live.len()).max(1));
+                needs.extend(marks[..last].iter().map(|(mark, _)| *mark).filter(left_out).map(|mark| need(mark, here)));
+                let birth = |id| {
+                    Some(self.line(id))
+                        .filter(|line| line.committed == 0)
+                        .and_then(|line| line.marks.first())
+                        .filter(left_out)
+                };
+                if let Some([Some(above), Some(_)]) = line.inside.filter(|_| marks[last].1).map(|pair| pair.map(birth))
+                {
+                    needs.push(need(above, here));
+                }
+            }
+            number += usize::from(line.is_live());
+        }
+        // Moving, deleting or recreating a file builds on whoever made or deleted it.
+        let mut missing: Option<&Mark> = None;
+        for change @ (mark, ..) in self.reshapings() {
+            let pending = |part| self.part_is_pending(part, change);
+            match share(mark) {
+                Share::LeftOut if pending(Part::Exists) => missing = missing.xor(Some(mark)),
+                Share::Shipping if [Part::Exists, Part::Path, Part::Mode].into_iter().any(pending) => {
+                    needs.extend(missing.map(|mark| need(mark, None)))
+                }
+                _ => {}
+            }
+        }
+        needs
+    }
+}
+
+/// A line's pending marks, each with whether it adds the line, less those that their own session took back.
+fn standing<'a>(line: &'a Line, share: &impl Fn(&Mark) -> Share) -> SmallVec<[(&'a Mark, bool); 4]> {
+    let mut marks = SmallVec::<[(&Mark, bool); 4]>::new();
+    for (index, mark) in line.pending().iter().enumerate() {
+        if marks
+            .last()
+            .is_some_and(|(last, _)| last.credit.ships_with == mark.credit.ships_with && share(last) == share(mark))
+        {
+            marks.pop();
+        } else {
+            marks.push((mark, line.live_after(line.committed as usize + index + 1)));
+        }
+    }
+    marks
+}

@@ -1,0 +1,180 @@
+//! Examples, and seeded random histories checked against plain lists of lines.
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+pub const ALICE: SessionId = SessionId(3);
+pub const BOB: SessionId = SessionId(4);
+
+pub fn seeded(cases: u32) -> ProptestConfig {
+    ProptestConfig { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() }
+}
+
+pub fn file(text: impl AsRef<[u8]>) -> Snapshot {
+    Snapshot { path: "f".into(), mode: Some(Mode::Regular), body: Body::Text(text.as_ref().to_vec()) }
+}
+
+pub fn save_as(weave: &mut Weave, author: Author, text: impl AsRef<[u8]>) {
+    let patch = weave.plan(&file(text), &author);
+    weave.apply(&patch, author.session, Time(0));
+}
+
+pub fn save(weave: &mut Weave, session: SessionId, text: impl AsRef<[u8]>) {
+    save_as(weave, Author::plain(session), text);
+}
+
+fn alone(weave: &Weave, session: SessionId) -> Split {
+    weave.split(|mark| if mark.credit.ships_with == session { Share::Shipping } else { Share::LeftOut })
+}
+
+#[track_caller]
+fn assert_branch(weave: &Weave, session: SessionId, text: &str) {
+    let split = alone(weave, session);
+    assert_eq!((split.after, split.needs), (file(text), vec![]));
+}
+
+fn owners(weave: &Weave) -> Vec<Option<SessionId>> {
+    let owner =
+        |&id| weave.line(id).uncommitted().filter(|mark| mark.credit.reformat.is_none()).map(|mark| mark.credit.author);
+    weave.live().iter().map(owner).collect()
+}
+
+#[test]
+fn functions_added_at_one_place_come_apart() {
+    let [first, last, alice, bob] =
+        ["first", "last", "alice", "bob"].map(|name| format!("#[test]\nfn {name}() {{\n    go();\n}}\n\n"));
+    let mut weave = Weave::new(&file(format!("{first}{last}")));
+    save(&mut weave, ALICE, format!("{first}{alice}{last}"));
+    save(&mut weave, BOB, format!("{first}{bob}{alice}{last}"));
+    assert_branch(&weave, ALICE, &format!("{first}{alice}{last}"));
+    assert_branch(&weave, BOB, &format!("{first}{bob}{last}"));
+}
+
+#[test]
+fn appending_after_a_missing_last_newline_alters_no_line() {
+    let mut weave = Weave::new(&file("a\r\nb"));
+    save(&mut weave, ALICE, "a\r\nb\r\nalice");
+    save(&mut weave, BOB, "a\r\nb\r\nalice\r\nbob");
+    assert_eq!(owners(&weave), [None, None, Some(ALICE), Some(BOB)]);
+    assert_branch(&weave, BOB, "a\r\nb\r\nbob");
+}
+
+#[test]
+fn a_stash_and_pop_by_anyone_keeps_the_owners() {
+    for stasher in [BOB, SessionId::HUMAN] {
+        let mut weave = Weave::new(&file("a\nb\nc\nd\n"));
+        save(&mut weave, ALICE, "A\nb\nd\n");
+        let git = Author { is_restoring: true, ..Author::plain(stasher) };
+        save_as(&mut weave, git, "a\nb\nc\nd\n");
+        save_as(&mut weave, git, "A\nb\nd\n");
+        assert_eq!(owners(&weave), [Some(ALICE), None, None]);
+        assert_branch(&weave, ALICE, "A\nb\nd\n");
+        assert_branch(&weave, stasher, "a\nb\nc\nd\n");
+    }
+}
+
+#[test]
+fn retyping_a_withdrawn_line_makes_it_yours() {
+    let mut weave = Weave::new(&file("a\n"));
+    save(&mut weave, ALICE, "a\nuse x;\n");
+    save(&mut weave, ALICE, "a\n");
+    save(&mut weave, BOB, "a\nuse x;\n");
+    assert_branch(&weave, BOB, "a\nuse x;\n");
+    assert_branch(&weave, ALICE, "a\n");
+}
+
+#[test]
+fn a_formatter_leaves_lines_with_their_owners_and_makes_no_dependency() {
+    let mut weave = Weave::new(&file("use m;\nf( 1 );\n"));
+    save(&mut weave, BOB, "use m;\nuse b;\nf( 1 );\nfn bob() { x(); }\n");
+    let formatter = Author { is_formatter: true, ..Author::plain(ALICE) };
+    save_as(&mut weave, formatter, "use b;\nuse m;\nf(1);\nfn bob() {\n    x();\n}\n");
+    assert_eq!(owners(&weave), [Some(BOB), None, None, Some(BOB), Some(BOB), Some(BOB)]);
+    save(&mut weave, BOB, "use b;\nuse m;\nf(2);\nfn bob() {\n    x();\n}\n");
+    let split = alone(&weave, BOB);
+    assert_eq!(split.needs, []);
+    assert!(matches!(split.after.body, Body::Text(text) if text.ends_with(b";\nf(2);\nfn bob() {\n    x();\n}\n")));
+}
+
+#[test]
+fn changing_or_splitting_anothers_lines_needs_them_until_they_are_committed() {
+    for text in ["a\nx\nY\n", "a\nx\nbob\ny\n"] {
+        let mut weave = Weave::new(&file("a\n"));
+        save(&mut weave, ALICE, "a\nx\ny\n");
+        save(&mut weave, BOB, text);
+        assert_eq!(alone(&weave, BOB).needs, [Need { owner: ALICE, rev: Revision(1), line: Some(3) }]);
+        weave.align(&weave.alignment(&file("a\nx\ny\n"), Epoch(1)));
+        assert_branch(&weave, BOB, text);
+        assert_branch(&weave, ALICE, "a\nx\ny\n");
+    }
+}
+
+#[test]
+fn a_line_replaced_before_a_commit_is_not_published_after_it() {
+    let mut weave = Weave::new(&file("a\nb\n"));
+    save(&mut weave, ALICE, "alice\nb\n");
+    save(&mut weave, BOB, "bob\nb\n");
+    weave.align(&weave.alignment(&file("bob\nb\n"), Epoch(1)));
+    assert_eq!(weave.pending_marks().count(), 0);
+}
+
+/// Few distinct lines, so that diffs are ambiguous and lines often come back.
+fn any_text() -> impl Strategy<Value = Vec<u8>> {
+    let piece =
+        prop::sample::select(vec![&b"a\n"[..], b"b\n", b"c d\n", b"}\n", b"\n", b"e\r\n", b"\xff\n", b"f", b"\r"]);
+    prop::collection::vec(piece, 0..12).prop_map(|pieces| pieces.concat())
+}
+
+proptest! {
+    #![proptest_config(seeded(1500))]
+
+    #[test]
+    fn every_revision_can_be_rebuilt(baseline in any_text(), history in prop::collection::vec((any_text(), 1..5u32, 0..6u8), 1..12)) {
+        let mut weave = Weave::new(&file(&baseline));
+        let (mut model, mut head) = (vec![file(&baseline)], file(&baseline));
+        for (index, (text, session, kind)) in history.into_iter().enumerate() {
+            let next = if kind == 0 { Snapshot::absent("f".into()) } else { file(text) };
+            if kind == 1 {
+                weave.align(&weave.alignment(&next, Epoch(index as u32)));
+                head = next;
+                continue;
+            }
+            let author = Author { is_formatter: kind == 2, ..Author::plain(SessionId(session)) };
+            let (patch, untouched) = (weave.plan(&next, &author), weave.clone());
+            prop_assert!(weave.fits(&patch));
+            prop_assert_eq!(patch.applied_to(&weave.current()), Some(next.clone()));
+            weave.apply(&patch, author.session, Time(0));
+            let mut retracted = weave.clone();
+            retracted.retract(&patch);
+            prop_assert_eq!(retracted, untouched);
+            prop_assert_eq!(&weave.current(), &next);
+            model.push(next);
+        }
+        for (rev, snapshot) in model.iter().enumerate() {
+            prop_assert_eq!(&weave.at(Revision(rev as u32)), snapshot);
+        }
+        prop_assert_eq!(weave.split(|_| Share::LeftOut).after, head);
+    }
+
+    /// Each agent edits only its own stretch, and the stretches touch.
+    #[test]
+    fn disjoint_work_comes_apart(edits in prop::collection::vec((0..3usize, 0..8usize, 0..3usize, 0..3usize), 1..25)) {
+        let base: Vec<Vec<String>> = (0..3).map(|agent| (0..4).map(|line| format!("base {agent} {line}\n")).collect()).collect();
+        let (mut parts, mut weave) = (base.clone(), Weave::new(&file(base.concat().concat())));
+        for (step, (agent, at, remove, add)) in edits.into_iter().enumerate() {
+            // The first line of a stretch stays, since an insertion attaches to the line above it.
+            let part = &mut parts[agent];
+            let at = 1 + at % part.len();
+            part.splice(at..part.len().min(at + remove), (0..add).map(|line| format!("new {step} {line}\n")));
+            save(&mut weave, SessionId(3 + agent as u32), parts.concat().concat());
+        }
+        for agent in 0..3 {
+            let mut expected = base.clone();
+            expected[agent] = parts[agent].clone();
+            assert_branch(&weave, SessionId(3 + agent as u32), &expected.concat().concat());
+        }
+        prop_assert_eq!(weave.split(|_| Share::Shipping).after, weave.current());
+    }
+}

@@ -1,0 +1,72 @@
+//! Whose each line of a file is.
+
+use std::sync::Arc;
+
+use bstr::{BString, ByteSlice};
+use serde::{Deserialize, Serialize};
+
+use crate::base::{Error, RepoPath, Result, Revision, Time, text};
+use crate::caller::Caller;
+use crate::workspace::{Live, Request};
+
+#[derive(Serialize, Deserialize)]
+pub struct Blame {
+    pub path: RepoPath,
+    pub line: Option<usize>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct BlameLine {
+    pub line: usize,
+    /// `None` for a line that is nobody's: in the baseline, or committed since.
+    pub session: Option<String>,
+    pub rev: Revision,
+    pub time: Option<Time>,
+    #[serde(serialize_with = "text::serialize_bytes")]
+    pub text: BString,
+}
+
+impl Request for Blame {
+    type Reply = Vec<BlameLine>;
+    const NAME: &str = "blame";
+
+    fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
+        live.command(caller, |workspace, _| {
+            workspace.with_weave(&self.path, |workspace, weave, _| {
+                let (path, length) = (&self.path, weave.live().len());
+                if !weave.shape().exists {
+                    return Err(Error::new(format!("{path} has been deleted"))
+                        .hint(format!("See its history with: ortak log {}", path.quoted())));
+                }
+                if let Some(line) = self.line.filter(|line| !(1..=length).contains(line)) {
+                    return Err(Error::new(format!("{path} has no line {line}"))
+                        .hint(format!("It has {}.", text::count(length, "line"))));
+                }
+                let blame = |(&id, line)| {
+                    let credit =
+                        weave.line(id).uncommitted().map(|mark| mark.credit).filter(|credit| credit.reformat.is_none());
+                    let content = weave.text(id);
+                    BlameLine {
+                        line,
+                        session: credit.map(|credit| workspace.name(credit.author).to_owned()),
+                        rev: credit.map_or(Revision::BASELINE, |credit| credit.since),
+                        time: credit.and_then(|credit| weave.step(credit.since)).map(|step| step.time),
+                        text: content
+                            .lines()
+                            .next()
+                            .filter(|_| content.ends_with(b"\n"))
+                            .unwrap_or(b"(binary content)")
+                            .into(),
+                    }
+                };
+                Ok(weave
+                    .live()
+                    .iter()
+                    .zip(1..)
+                    .filter(|(_, line)| self.line.is_none_or(|wanted| wanted == *line))
+                    .map(blame)
+                    .collect())
+            })
+        })
+    }
+}

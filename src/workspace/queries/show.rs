@@ -1,0 +1,91 @@
+//! A file's content at one revision, or as a refused write would have left it.
+
+use std::sync::Arc;
+
+use bstr::BString;
+use serde::{Deserialize, Serialize};
+
+use crate::base::{Error, RepoPath, Result, Revision, text};
+use crate::caller::Caller;
+use crate::weave::Mode;
+use crate::workspace::{Live, Request, Workspace};
+
+/// How far back to look for a refusal that had content.
+const RECENT_REFUSALS: u32 = 1000;
+
+#[derive(Serialize, Deserialize)]
+pub struct Show {
+    pub path: RepoPath,
+    /// By default the current one.
+    pub rev: Option<Revision>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ShowRefused {
+    pub path: Option<RepoPath>,
+    pub session: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Shown {
+    pub path: RepoPath,
+    /// `None` for refused content.
+    pub rev: Option<Revision>,
+    pub mode: Option<Mode>,
+    #[serde(serialize_with = "text::serialize_bytes")]
+    pub content: BString,
+}
+
+impl Workspace {
+    pub fn show(&mut self, path: &RepoPath, rev: Option<Revision>) -> Result<Shown> {
+        self.with_weave(path, |workspace, weave, id| {
+            let see_log = || format!("See its revisions with: ortak log {}", path.quoted());
+            let rev = rev.unwrap_or(weave.rev());
+            if rev > weave.rev() {
+                return Err(
+                    Error::new(format!("{path} has no revision {rev}; its last is {}", weave.rev())).hint(see_log())
+                );
+            }
+            let snapshot = weave.at(rev);
+            let mode = Some(
+                snapshot
+                    .mode
+                    .ok_or_else(|| Error::new(format!("{path} didn't exist at revision {rev}")).hint(see_log()))?,
+            );
+            let bytes =
+                if id.is_some() { workspace.bytes_of(snapshot)? } else { workspace.on_disk(path)?.0.into_bytes() };
+            let too_large = || {
+                Error::new(format!("{path} was too large to keep at revision {rev}"))
+                    .hint("Raise journal.max_file_mb to keep such files from now on.")
+            };
+            Ok(Shown { path: path.clone(), rev: Some(rev), mode, content: bytes.ok_or_else(too_large)?.into() })
+        })
+    }
+}
+
+impl Request for Show {
+    type Reply = Shown;
+    const NAME: &str = "show";
+
+    fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Shown> {
+        live.command(caller, |workspace, _| workspace.show(&self.path, self.rev))
+    }
+}
+
+impl Request for ShowRefused {
+    type Reply = Shown;
+    const NAME: &str = "show-refused";
+
+    fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Shown> {
+        live.command(caller, |workspace, actor| {
+            let session = workspace.session_or_own(self.session.as_deref(), actor)?;
+            for refusal in workspace.journal.refusals(Some(session), self.path.as_ref(), RECENT_REFUSALS)? {
+                if let Some(content) = refusal.content.map(|token| workspace.journal.blob(&token)).transpose()?.flatten() {
+                    return Ok(Shown { path: refusal.path, rev: None, mode: None, content: content.into() });
+                }
+            }
+            let cause = format!("no refused content of {} is kept{}", workspace.name(session), self.path.map(|path| format!(" for {path}")).unwrap_or_default());
+            Err(Error::new(cause).hint("A write that is refused as it opens the file has sent none. `ortak status` lists the refusals; --session names another's."))
+        })
+    }
+}

@@ -1,0 +1,232 @@
+//! Edits that the gate could refuse. The real file is left alone until each one has passed.
+
+use super::edit::{Call, Edit, Source};
+use super::{Cache, MAX_WRITE, Writer};
+use crate::base::Result;
+use crate::caller::Role;
+use crate::gate::{Objection, Prefix};
+use crate::workspace::land::Proposal;
+use crate::workspace::refuse::Reason;
+use crate::workspace::{Content, Workspace};
+
+/// Beyond this, held bytes are judged only each time they have grown by a quarter, and at the end.
+const JUDGE_EVERY_WRITE_UNTIL: usize = 256 * 1024;
+
+/// A whole new file that a handle is writing.
+#[derive(Default)]
+pub(super) struct Draft {
+    bytes: Vec<u8>,
+    /// Without a truncation, what lies beyond the bytes stays in the file.
+    truncates: bool,
+    applied: bool,
+    judged: usize,
+}
+
+impl Draft {
+    /// The file as its handle must see it, while the disk has something else.
+    pub fn held(&self) -> Option<&[u8]> {
+        (self.truncates && !self.applied).then_some(&self.bytes)
+    }
+
+    fn is_continued_by(&self, edit: Edit) -> bool {
+        let end = self.bytes.len() as u64;
+        self.truncates
+            || matches!(edit, Edit::Write { offset, .. } if offset == end)
+            || matches!(edit, Edit::Truncate(size) if size <= end)
+    }
+}
+
+/// Whether a write of this size looks like a full buffer. A harness writes a file in one call,
+/// which only the kernel splits.
+fn is_full_buffer(size: usize, is_harness: bool) -> bool {
+    size + 4096 >= MAX_WRITE || (!is_harness && (size.is_multiple_of(4096) || (7680..=8704).contains(&size)))
+}
+
+impl Workspace {
+    pub(super) fn edit_contested(&mut self, writer: &mut Writer, call: &Call, edit: Edit) -> Result<Cache> {
+        let is_truncating_open = matches!(edit, Edit::Truncate(0))
+            && !writer.changed
+            && call.source != Source::Path
+            && !writer.actor.is(|caller| caller.process.program == "truncate");
+        if is_truncating_open {
+            self.judge_truncating_open(writer, call)?;
+        }
+        if is_truncating_open || (writer.write_only && !writer.changed && matches!(edit, Edit::Write { offset: 0, .. }))
+        {
+            writer.draft = Some(Draft::default());
+            writer.listener_at_close = call.listener_for_later();
+        }
+        let mut cache = Cache::Kept;
+        if writer.draft.as_ref().is_some_and(|draft| !draft.is_continued_by(edit)) {
+            cache = self.finish_draft(writer, Some(call))?;
+            writer.draft = None;
+        }
+        (writer.changed, writer.flushed) = (true, false);
+        let on_disk = writer.handle.file.metadata()?.len();
+        let size = writer.draft.as_ref().map_or(on_disk, |draft| draft.bytes.len() as u64);
+        if on_disk.max(edit.size_after(size)) > self.config.max_file_bytes() {
+            return self.edit_large(writer, call, edit);
+        }
+        let Some(draft) = &mut writer.draft else {
+            self.edit_in_place(writer, call, edit)?;
+            return Ok(cache);
+        };
+        edit.apply_to(&mut draft.bytes);
+        draft.truncates |= matches!(edit, Edit::Truncate(_));
+        draft.applied = false;
+        writer.wrote |= !is_truncating_open;
+        let is_harness = writer.actor.is(|caller| caller.role == Role::Harness);
+        if is_truncating_open
+            || (edit.data().is_some_and(|data| is_full_buffer(data.len(), is_harness)) && self.holds(writer, call)?)
+        {
+            return Ok(cache);
+        }
+        self.finish_draft(writer, Some(call))
+    }
+
+    /// A shell's `>` can't be trusted to hear an error later, and a session that hasn't read the file
+    /// can't be about to write its changes back.
+    fn judge_truncating_open(&mut self, writer: &mut Writer, call: &Call) -> Result<()> {
+        for id in writer.files.clone() {
+            let standing = self.standing(id, &writer.actor, false)?;
+            let unseen = standing.unseen(&self.loaded(id).weave);
+            let is_strict = standing.gate.is_some_and(|gate| gate.strict);
+            if !unseen.is_empty() && (is_strict || !standing.has_read || writer.actor.is(|caller| caller.is_shell)) {
+                return Err(self.refuse_writer(
+                    writer,
+                    id,
+                    &Reason::Gate(Objection::Stale(unseen)),
+                    Some(call),
+                    None,
+                    false,
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether more of the draft must be on its way. What it has so far is judged at once.
+    fn holds(&mut self, writer: &mut Writer, call: &Call) -> Result<bool> {
+        let (Some(draft), Some(&id)) = (&mut writer.draft, writer.files.first()) else { return Ok(false) };
+        if draft.bytes.len() > JUDGE_EVERY_WRITE_UNTIL && draft.bytes.len() < draft.judged + draft.judged / 4 {
+            return Ok(true);
+        }
+        draft.judged = draft.bytes.len();
+        if self.is_one_line(id)? {
+            let old = self.bytes_on_disk(id)?;
+            return Ok(old.len() > draft.bytes.len() && old.starts_with(&draft.bytes));
+        }
+        let standing = self.standing(id, &writer.actor, false)?;
+        let Some(gate) = &standing.gate else { return Ok(false) };
+        match self
+            .file(id)?
+            .before_amendment(Some(writer.id), |weave, _| gate.judge_prefix(weave, &draft.bytes, &standing.author))
+        {
+            Ok(prefix) => Ok(prefix == Prefix::MoreToCome),
+            Err(objection) => {
+                let bytes = std::mem::take(&mut draft.bytes);
+                Err(self.refuse_writer(writer, id, &Reason::Gate(objection), Some(call), Some(&bytes), true))
+            }
+        }
+    }
+
+    /// Judges the draft as if nothing more would come, and applies it if it passes.
+    pub(super) fn finish_draft(&mut self, writer: &mut Writer, call: Option<&Call>) -> Result<Cache> {
+        let Some(draft) = writer.draft.as_ref().filter(|draft| !draft.applied) else { return Ok(Cache::Kept) };
+        let (mut bytes, truncates) = (draft.bytes.clone(), draft.truncates);
+        let Some(&id) = writer.files.first() else { return self.refuse_lost_draft(writer, call, &bytes) };
+        writer.files.clone().into_iter().try_for_each(|id| self.land_unlanded(id))?;
+        let proposals = self.judge_bytes(writer, call, &bytes, call.is_some())?;
+        let old = self.bytes_on_disk(id)?;
+        let keeps_tail = !truncates && old.len() > bytes.len();
+        if keeps_tail {
+            bytes.extend_from_slice(&old[bytes.len()..]);
+        }
+        self.rewrite(id, &writer.handle.file, &old, &bytes, |workspace| match keeps_tail {
+            true => workspace.absorb_writes(writer),
+            false => proposals.into_iter().try_for_each(|proposal| workspace.land(&writer.actor, proposal)),
+        })?;
+        writer.draft.iter_mut().for_each(|draft| draft.applied = true);
+        writer.wrote = false;
+        Ok(Cache::Stale)
+    }
+
+    fn refuse_lost_draft(&mut self, writer: &mut Writer, call: Option<&Call>, bytes: &[u8]) -> Result<Cache> {
+        match writer.replaced.filter(|&(_, by)| by != writer.actor.session) {
+            Some((id, by)) => Err(self.refuse_writer(writer, id, &Reason::Replaced(by), call, Some(bytes), false)),
+            None => Ok(Cache::Kept),
+        }
+    }
+
+    /// An append or a write into the middle, judged by the file that it would leave.
+    fn edit_in_place(&mut self, writer: &mut Writer, call: &Call, edit: Edit) -> Result<()> {
+        let Some(&id) = writer.files.first() else { return Ok(()) };
+        let is_append = matches!(edit, Edit::Append(_));
+        // Two programs that append to one file may each stop in the middle of a line.
+        let joins_appender = is_append && self.writers_of(id).any(|other| other.handle.appends && other.changed);
+        if !joins_appender || self.config.gate.stale == crate::config::StaleMode::File {
+            let mut bytes = self.bytes_on_disk(id)?;
+            edit.apply_to(&mut bytes);
+            self.judge_bytes(writer, Some(call), &bytes, false)?;
+        }
+        self.write_through(writer, edit, false)?;
+        // Once one append has passed, the lines at the end are its own.
+        writer.clear = is_append;
+        if is_append { Ok(()) } else { self.land_writer(writer) }
+    }
+
+    /// A file past the size limit counts as one line, so all that was there goes with the first such edit.
+    fn edit_large(&mut self, writer: &mut Writer, call: &Call, edit: Edit) -> Result<Cache> {
+        self.judge_content(writer, Some(call), None, false, |path, mode| Content::large(path, mode, "new", (0, 0)))?;
+        writer.clear = true;
+        if let Some(draft) = writer.draft.take() {
+            self.write_through(writer, Edit::Write { offset: 0, data: &draft.bytes }, false)?;
+            if draft.truncates {
+                self.write_through(writer, Edit::Truncate(draft.bytes.len() as u64), false)?;
+            }
+        }
+        self.write_through(writer, edit, false).map(|_| Cache::Stale)
+    }
+
+    fn judge_bytes(
+        &mut self,
+        writer: &mut Writer,
+        call: Option<&Call>,
+        bytes: &[u8],
+        is_partial: bool,
+    ) -> Result<Vec<Proposal>> {
+        self.judge_content(writer, call, Some(bytes), is_partial, |path, mode| Content::new(path, mode, bytes.to_vec()))
+    }
+
+    /// Judges new content under each of the file's names.
+    fn judge_content(
+        &mut self,
+        writer: &mut Writer,
+        call: Option<&Call>,
+        bytes: Option<&[u8]>,
+        is_partial: bool,
+        content: impl Fn(&crate::base::RepoPath, crate::weave::Mode) -> Content,
+    ) -> Result<Vec<Proposal>> {
+        let mut proposals = Vec::new();
+        for id in writer.files.clone() {
+            let standing = self.standing(id, &writer.actor, false)?;
+            let shape = self.loaded(id).weave.shape();
+            let content = content(&shape.path, shape.mode);
+            match self.judge(id, &standing, content, Some(writer.id))? {
+                Ok(proposal) => proposals.push(proposal),
+                Err(objection) => {
+                    let is_partial = is_partial
+                        && bytes.is_some_and(|bytes| {
+                            writer
+                                .handle
+                                .file
+                                .metadata()
+                                .is_ok_and(|old| old.len() > 2 * bytes.len() as u64 || bytes.len() >= 4096)
+                        });
+                    return Err(self.refuse_writer(writer, id, &Reason::Gate(objection), call, bytes, is_partial));
+                }
+            }
+        }
+        Ok(proposals)
+    }
+}

@@ -1,0 +1,203 @@
+//! A path gets a file: by a create, a symlink or a hard link. Also a change of mode.
+
+use std::sync::Arc;
+
+use super::{ONE_SAVE, WriterId};
+use crate::base::{RepoPath, Result};
+use crate::gate::Objection;
+use crate::journal::{FileId, Op};
+use crate::weave::Mode;
+use crate::workspace::file::Unlanded;
+use crate::workspace::refuse::{Attempt, Reason};
+use crate::workspace::{Actor, Live, Workspace};
+
+/// An empty path that the gate has let a session fill.
+pub(super) enum Vacancy {
+    /// The session has just deleted this file, or moved it to a backup: it is saving it.
+    MidSave(FileId),
+    Free,
+}
+
+impl Live {
+    pub fn create(
+        &self,
+        tid: u32,
+        path: &RepoPath,
+        flags: i32,
+        act: impl FnOnce() -> Result<Arc<std::fs::File>>,
+    ) -> Result<Option<WriterId>> {
+        if !self.is_tracked(path) {
+            return self.untracked(&[path], act).map(|_| None);
+        }
+        self.change(
+            tid,
+            &[path],
+            act,
+            |act| act().map(|_| None),
+            |workspace, actor, act| {
+                let (id, file) = workspace.fill(actor, path, act)?;
+                let writer = workspace.add_writer(actor.clone(), file, [id].into(), flags)?;
+                (writer.clear, writer.changed, writer.rewrites, writer.claims) =
+                    (true, true, true, !writer.handle.appends);
+                let writer = writer.id;
+                workspace.file(id)?.activity.unlanded =
+                    Some(Unlanded { actor: actor.clone(), writer, in_place: false });
+                Ok(Some(writer))
+            },
+        )
+    }
+
+    pub fn symlink(&self, tid: u32, path: &RepoPath, _target: &[u8], act: impl FnOnce() -> Result<()>) -> Result<()> {
+        if !self.is_tracked(path) {
+            return self.untracked(&[path], act);
+        }
+        self.change(
+            tid,
+            &[path],
+            act,
+            |act| act(),
+            |workspace, actor, act| {
+                workspace.fill(actor, path, act).and_then(|(id, ())| workspace.absorb(id, path, actor, None))
+            },
+        )
+    }
+
+    pub fn link(&self, tid: u32, from: &RepoPath, to: &RepoPath, act: impl FnOnce() -> Result<()>) -> Result<()> {
+        let (tracks_from, tracks_to) = (self.is_tracked(from), self.is_tracked(to));
+        if !tracks_from && !tracks_to {
+            return self.untracked(&[to], act);
+        }
+        self.change(
+            tid,
+            &[to],
+            act,
+            |act| act(),
+            |workspace, actor, act| {
+                // With a history, the file is found by its inode when it is opened under the new name.
+                if tracks_from {
+                    workspace.prepare(from)?;
+                }
+                if tracks_to {
+                    workspace.fill(actor, to, act).and_then(|(id, ())| workspace.absorb(id, to, actor, None))
+                } else {
+                    act()
+                }
+            },
+        )
+    }
+
+    pub fn chmod(&self, tid: u32, path: &RepoPath, mode: u32, act: impl FnOnce() -> Result<()>) -> Result<()> {
+        let mode = Mode::from_bits(mode & !libc::S_IFMT);
+        if !self.is_tracked(path)
+            || self.disk().fingerprint(path).is_ok_and(|found| Mode::from_bits(found.mode) == mode)
+        {
+            return act();
+        }
+        self.change(
+            tid,
+            &[path],
+            act,
+            |act| act(),
+            |workspace, actor, act| {
+                let unlanded =
+                    workspace.file_at(path).and_then(|id| workspace.files.get(&id)?.activity.unlanded.as_ref());
+                if unlanded.is_some_and(|unlanded| unlanded.actor.session == actor.session && !unlanded.in_place) {
+                    return act();
+                }
+                let id = workspace.claim(actor, path)?;
+                let file = workspace.file(id)?;
+                // A program such as `install` sets the mode as the last step of its save.
+                let save = file
+                    .last
+                    .as_ref()
+                    .filter(|last| last.process == actor.process() && last.time.age() < ONE_SAVE)
+                    .and_then(|last| last.writer);
+                let snapshot = crate::weave::Snapshot { mode: Some(mode), ..file.weave.current() };
+                let proposal = workspace.pass(actor, id, path, snapshot.into())?;
+                act()?;
+                if save.is_some() { workspace.absorb(id, path, actor, save) } else { workspace.land(actor, proposal) }
+            },
+        )
+    }
+
+    pub fn folder_changed(&self, path: &RepoPath) {
+        self.tracked.changed(path);
+    }
+
+    /// A change to names that aren't tracked, which may still change what is.
+    pub(super) fn untracked<T>(&self, paths: &[&RepoPath], act: impl FnOnce() -> Result<T>) -> Result<T> {
+        let result = act();
+        paths.iter().for_each(|path| self.tracked.changed_by_name(path));
+        result
+    }
+}
+
+impl Workspace {
+    /// Lets `act` put a file at an empty path, and says which file that is. It hasn't landed yet.
+    fn fill<T>(&mut self, actor: &Actor, path: &RepoPath, act: impl FnOnce() -> Result<T>) -> Result<(FileId, T)> {
+        let vacancy = self.vacancy(actor, path)?;
+        let id = match vacancy {
+            Vacancy::MidSave(id) => id,
+            Vacancy::Free => self.prepare(path)?,
+        };
+        let made = act()?;
+        self.tracked.changed_by_name(path);
+        self.resume_save(actor, &vacancy).map(|()| (id, made))
+    }
+
+    /// Refuses, once, to bring back a file that the session has read and another has deleted or moved.
+    pub(super) fn vacancy(&mut self, actor: &Actor, path: &RepoPath) -> Result<Vacancy> {
+        self.check_room(0)?;
+        self.follow_head()?;
+        self.look_at(path)?;
+        let Some(id) = self.file_at(path).map_or_else(|| self.journal.former_file(path), |id| Ok(Some(id)))? else {
+            return Ok(Vacancy::Free);
+        };
+        let file = self.file(id)?;
+        if let Some(last) = file.last.as_ref().filter(|last| {
+            last.session == actor.session
+                && last.time.age() < ONE_SAVE
+                && last.patch.takes_file()
+                && &last.patch.before.path == path
+        }) {
+            let backup = last.patch.after.path.name();
+            let is_backup = last.process == actor.process() || backup.starts_with(path.name());
+            if Op::of(&last.patch) == Op::Delete || (is_backup && backup != path.name()) {
+                return Ok(Vacancy::MidSave(id));
+            }
+        }
+        let left = file.weave.reshapings().rfind(|(_, before, after)| {
+            before.exists && &before.path == path && !(after.exists && &after.path == path)
+        });
+        let (Some(left), bookmark) = (left.map(|(mark, ..)| mark.rev), file.bookmark(actor.session)) else {
+            return Ok(Vacancy::Free);
+        };
+        let is_anothers = file.weave.step(left).is_some_and(|step| step.actor != actor.session);
+        let unwarned = bookmark.warned < left || self.refusals.is_repeat(actor, path);
+        if is_anothers
+            && bookmark.has_read
+            && bookmark.seen < Some(left)
+            && unwarned
+            && !self.disk.fingerprint(path)?.is_file()
+            && self.standing(id, actor, true)?.gate.is_some()
+        {
+            self.set_bookmark(id, actor.session, |bookmark| bookmark.warned = left)?;
+            return Err(self.refuse(id, &Reason::Gate(Objection::Stale(vec![left])), Attempt::by_path(actor, path)));
+        }
+        Ok(Vacancy::Free)
+    }
+
+    /// Takes back the delete or the move that began a save, so that the save is one landing.
+    pub(super) fn resume_save(&mut self, actor: &Actor, vacancy: &Vacancy) -> Result<()> {
+        let &Vacancy::MidSave(id) = vacancy else { return Ok(()) };
+        let backup = Some(self.file(id)?).filter(|file| file.exists()).map(|file| file.path().clone());
+        self.transact(|workspace| {
+            workspace.retract(id)?;
+            // No file has this fingerprint, so after a crash the path is read again.
+            workspace.save_row(id, crate::base::Fingerprint { mode: libc::S_IFREG, ..Default::default() })?;
+            let Some(backup) = backup else { return Ok(()) };
+            let copy = workspace.first_touch(&backup, actor)?;
+            workspace.redirect_writers(id, Some(copy), actor.session)
+        })
+    }
+}
