@@ -1,0 +1,36 @@
+//! Black-box tests: the `ortak` binary, real mounts and real programs, one module per topic.
+//! They need what `scripts/test` installs, and fail with the cause where FUSE can't mount.
+
+#[macro_use]
+mod fixture;
+
+mod around;
+mod bad_input;
+mod binary_files;
+mod bytes;
+mod callers;
+mod checkouts;
+mod commands;
+mod contested;
+mod deletes;
+mod exemptions;
+mod formatters;
+mod glances;
+mod history;
+mod lifecycle;
+mod notice;
+mod publish;
+mod regions;
+mod renames;
+mod report;
+mod run;
+mod saves;
+mod seeing;
+mod settings;
+mod stale;
+mod storage;
+mod syscalls;
+mod tools;
+mod tracked;
+mod turns;
+mod writers;
