@@ -1,0 +1,37 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: installs the Debian or Ubuntu packages that a machine lacks.
+
+# The mount tests run with this PATH, so a program in a version manager's folder doesn't count.
+system_path=/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin
+
+die() {
+    echo "$*" >&2
+    exit 1
+}
+
+# Each argument is PROGRAM:PACKAGE, or one word where the two have the same name.
+need_programs() {
+    local wanted missing=() as_root=()
+    for wanted; do
+        PATH=$system_path type -P "${wanted%%:*}" > /dev/null || missing+=("${wanted#*:}")
+    done
+    ((${#missing[@]})) || return 0
+
+    command -v apt-get > /dev/null ||
+        die "Install these with your package manager, then run this again: ${missing[*]}"
+    if ((EUID != 0)); then
+        command -v sudo > /dev/null ||
+            die "Run this as root, then try again: apt-get install ${missing[*]}"
+        as_root=(sudo)
+    fi
+    echo "Installing missing system packages${as_root[*]:+ with sudo}: ${missing[*]}"
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -qq --no-install-recommends "${missing[@]}"
+}
+
+# What it takes to build ortak and mount with it, and any further programs.
+need_build_tools_and() {
+    command -v cargo > /dev/null || die "cargo isn't on the PATH. Install Rust: https://rustup.rs"
+    need_programs cc:build-essential fusermount3:fuse3 "$@"
+}
