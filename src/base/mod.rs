@@ -9,4 +9,4 @@ pub mod text;
 pub use disk::{Disk, Fingerprint};
 pub use error::{Context, Error, Result};
 pub use names::{Revision, SessionId, SessionName, Time};
-pub use path::RepoPath;
+pub use path::{RepoPath, normalize};

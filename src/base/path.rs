@@ -3,12 +3,24 @@
 use std::ffi::OsStr;
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
 use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::text;
+
+/// Works `.` and `..` out of an absolute path, without looking at the disk.
+pub fn normalize(path: &Path) -> PathBuf {
+    let mut whole = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::ParentDir => drop(whole.pop()),
+            part => whole.push(part),
+        }
+    }
+    whole
+}
 
 /// Relative to the checkout's root, with no `.`, `..` or empty part. The root is the empty path.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]

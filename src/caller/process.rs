@@ -47,17 +47,21 @@ impl ProcessId {
         Status::of(self.pid).filter(|status| status.id == *self)
     }
 
-    pub(super) fn cwd(&self) -> Option<PathBuf> {
+    pub fn cwd(&self) -> Option<PathBuf> {
         fs::read_link(format!("/proc/{}/cwd", self.pid)).ok()
     }
 
-    /// The session variable as it was when the program started.
-    pub(super) fn session_variable(&self) -> Option<Vec<u8>> {
+    /// A variable as it was when the program started.
+    pub fn variable(&self, name: &str) -> Option<Vec<u8>> {
         let environ = read(self.pid, "environ")?;
-        let mut entries = environ.split_str("\0");
-        entries
-            .find_map(|entry| entry.strip_prefix(SESSION_VARIABLE.as_bytes())?.strip_prefix(b"="))
+        environ
+            .split_str("\0")
+            .find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="))
             .map(<[u8]>::to_vec)
+    }
+
+    pub(super) fn session_variable(&self) -> Option<Vec<u8>> {
+        self.variable(SESSION_VARIABLE)
     }
 }
 

@@ -11,10 +11,13 @@ mod log;
 mod mount;
 mod out;
 mod place;
+mod restore;
 mod run;
 mod sessions;
 mod show;
 mod status;
+mod sync;
+mod undo;
 mod unmount;
 mod whoami;
 
@@ -74,6 +77,9 @@ commands! {
     Diff(diff::Diff),
     Blame(blame::Blame),
     Catchup(catchup::Catchup),
+    Undo(undo::Undo),
+    Restore(restore::Restore),
+    Sync(sync::Sync),
     Daemon(mount::Daemon),
 }
 

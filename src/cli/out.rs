@@ -93,3 +93,11 @@ pub fn error(error: &Error) {
         let _ = writeln!(err, "{}", text::block(next_step));
     }
 }
+
+/// A spinner on stderr, drawn only on a terminal.
+pub fn progress(doing: &'static str) -> indicatif::ProgressBar {
+    let spinner =
+        indicatif::ProgressBar::new_spinner().with_message(doing).with_finish(indicatif::ProgressFinish::AndClear);
+    spinner.enable_steady_tick(std::time::Duration::from_millis(120));
+    spinner
+}

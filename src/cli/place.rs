@@ -3,13 +3,13 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use bstr::ByteSlice;
 
 use super::out;
-use crate::base::{Context, Disk, Error, RepoPath, Result, text};
+use crate::base::{Context, Disk, Error, RepoPath, Result, normalize, text};
 use crate::config::Config;
 use crate::daemon::{self, MountOptions, MountState};
 use crate::git::Checkout;
@@ -106,13 +106,7 @@ impl Place {
 
     /// A path as the user typed it. It need not exist any more, and a symlink stands for itself.
     pub fn path(&self, typed: &OsStr) -> Result<RepoPath> {
-        let mut whole = PathBuf::new();
-        for part in self.folder.join(typed).components() {
-            match part {
-                Component::ParentDir => drop(whole.pop()),
-                part => whole.push(part),
-            }
-        }
+        let whole = normalize(&self.folder.join(typed));
         let resolved = whole
             .parent()
             .and_then(|parent| parent.canonicalize().ok())

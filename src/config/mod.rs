@@ -44,6 +44,7 @@ pub struct Config {
 pub struct Gate {
     pub stale: StaleMode,
     pub regions: bool,
+    pub git: bool,
     #[serde(deserialize_with = "values::margin")]
     pub margin_lines: usize,
     #[serde(deserialize_with = "values::minutes")]
@@ -96,6 +97,7 @@ impl Default for Gate {
         Self {
             stale: StaleMode::default(),
             regions: true,
+            git: true,
             margin_lines: 3,
             presence_minutes: 30.0,
             viewers: Vec::new(),

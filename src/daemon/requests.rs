@@ -26,9 +26,13 @@ requests![
     queries::Blame,
     queries::Catchup,
     queries::Diff,
+    queries::FollowHead,
     queries::Force,
+    queries::Incoming,
     queries::Join,
     queries::Log,
+    queries::Publishes,
+    queries::Restore,
     queries::Run,
     queries::Seen,
     queries::Sessions,
@@ -36,6 +40,7 @@ requests![
     queries::Show,
     queries::ShowRefused,
     queries::Status,
+    queries::Undo,
     queries::WhoAmI,
 ];
 

@@ -11,8 +11,6 @@ pub struct Sight {
     pub glance: Revision,
     /// Without a bookmark, the session has seen what was committed by this epoch.
     pub started: Epoch,
-    /// Landings that count as seen for this one write.
-    pub excused: Vec<Revision>,
 }
 
 impl Sight {
@@ -20,7 +18,6 @@ impl Sight {
         Some(mark.rev) <= self.bookmark
             || (mark.credit.author == self.session && mark.credit.reformat.is_none())
             || weave.step(mark.rev).is_some_and(|step| step.actor == self.session)
-            || self.excused.contains(&mark.rev)
     }
 
     /// The line's last mark, if this session hasn't seen it, and whether the line looked different before.

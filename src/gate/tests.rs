@@ -11,7 +11,7 @@ use crate::weave::tests::{ALICE, BOB, file, save, seeded};
 use crate::weave::{Author, Epoch, Snapshot};
 
 fn sight(session: SessionId, bookmark: Option<u32>) -> Sight {
-    Sight { session, bookmark: bookmark.map(Revision), glance: Revision(0), started: Epoch(0), excused: vec![] }
+    Sight { session, bookmark: bookmark.map(Revision), glance: Revision(0), started: Epoch(0) }
 }
 
 fn stale_only(sight: Sight) -> Gate {

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use git2::{IndexEntryExtendedFlag as Flag, Oid};
 
-use super::Checkout;
 use super::folder::Folder;
+use super::{Checkout, Entry};
 use crate::base::{Fingerprint, RepoPath, Result};
 
 const SUBMODULE: u32 = 0o160_000;
@@ -22,6 +22,7 @@ pub struct Index {
 struct IndexedFile {
     path: Box<[u8]>,
     oid: Oid,
+    mode: u32,
     /// Of the working file, when it was this blob.
     size: u32,
     /// The time at which it was, where that can be trusted.
@@ -36,6 +37,10 @@ impl Index {
 
     pub fn contains(&mut self, path: &RepoPath) -> bool {
         self.file(path).is_some()
+    }
+
+    pub fn entry(&mut self, path: &RepoPath) -> Option<Entry> {
+        self.file(path).map(|file| Entry { oid: file.oid, mode: file.mode })
     }
 
     pub fn has_files_under(&mut self, folder: &RepoPath) -> bool {
@@ -92,6 +97,7 @@ impl IndexedFile {
         Self {
             path: entry.path.into(),
             oid: entry.id,
+            mode: entry.mode,
             size: entry.file_size,
             clean_at: is_trusted.then_some(modified),
             is_sparse: flags.contains(Flag::SKIP_WORKTREE),

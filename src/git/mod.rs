@@ -5,6 +5,8 @@ mod command;
 mod folder;
 mod ignore_rules;
 mod index;
+mod invocation;
+mod pathspec;
 mod project;
 mod refs;
 #[cfg(test)]
@@ -14,6 +16,8 @@ pub mod tree;
 
 pub use checkout::Checkout;
 pub use command::{command, run, run_with_input};
+pub use invocation::{Invocation, Named, Sweep};
+pub use pathspec::Pathspec;
 pub use project::Project;
 pub use refs::Head;
 pub use tracked::Tracked;

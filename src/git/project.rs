@@ -50,6 +50,20 @@ impl Project {
         self.refs.head()
     }
 
+    pub fn has_ref(&self, short_name: &[u8]) -> bool {
+        self.refs.exists(short_name)
+    }
+
+    pub fn is_merge(&self, commit: Oid) -> Result<bool> {
+        let bytes = tree::read_object(&self.objects, commit, ObjectType::Commit)?;
+        Ok(bytes.split(|&byte| byte == b'\n').nth(2).is_some_and(|line| line.starts_with(b"parent ")))
+    }
+
+    /// What the index has at `path`.
+    pub fn staged(&self, path: &RepoPath) -> Option<Entry> {
+        self.index.borrow_mut().entry(path)
+    }
+
     /// The file or symlink that a commit has at `path`.
     pub fn entry(&self, commit: Option<Oid>, path: &RepoPath) -> Result<Option<Entry>> {
         Ok(self.folder(commit, &path.parent())?.get(path.name()).copied().filter(Entry::is_file))

@@ -57,6 +57,16 @@ impl Refs {
         Err(damaged())
     }
 
+    /// Whether a branch or a tag has this short name.
+    pub fn exists(&self, name: &[u8]) -> bool {
+        let exists = |name: Vec<u8>| {
+            self.common_dir.read(&name).is_ok_and(|value| value.is_some())
+                || self.packed(&name).is_ok_and(|value| value.is_some())
+        };
+        !name.contains_str("..")
+            && ["refs/heads/", "refs/tags/"].iter().any(|kind| exists([kind.as_bytes(), name].concat()))
+    }
+
     fn packed(&self, name: &[u8]) -> Result<Option<Oid>> {
         let fingerprint = self.common_dir.fingerprint("packed-refs");
         let mut last = self.packed.borrow_mut();

@@ -1,13 +1,12 @@
 //! Touched files, their stored contents, and rebuilding a weave.
 
-use git2::Oid;
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
 use super::Journal;
 use super::columns::{Packed, unpack};
 use crate::base::{Error, Fingerprint, RepoPath, Result, Revision, SessionId, Time};
-use crate::weave::{Alignment, Epoch, Patch, Snapshot, Weave};
+use crate::weave::{Alignment, Patch, Snapshot, Weave};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct FileId(pub i64);
@@ -145,17 +144,5 @@ impl Journal {
             }
         })?;
         if sound.contains(&None) { Err(damaged(file)) } else { Ok((weave, start)) }
-    }
-
-    /// `None` until the baseline has been taken.
-    pub fn head(&self) -> Result<Option<(Epoch, Option<Oid>)>> {
-        let last = self.row("SELECT epoch, commit_id FROM heads ORDER BY epoch DESC LIMIT 1", [], |row| {
-            Ok((row.get(0)?, row.get::<_, Option<String>>(1)?))
-        })?;
-        last.map(|(epoch, commit)| Ok((epoch, commit.map(|id| id.parse()).transpose()?))).transpose()
-    }
-
-    pub fn add_head(&self, epoch: Epoch, commit: Option<Oid>) -> Result<()> {
-        self.run("INSERT INTO heads VALUES (?, ?, ?)", params![epoch, commit.map(|id| id.to_string()), Time::now()])
     }
 }

@@ -3,6 +3,7 @@
 mod bookmarks;
 mod columns;
 mod files;
+mod heads;
 mod landings;
 mod publishes;
 mod refusals;

@@ -19,6 +19,8 @@ pub enum RefusalKind {
     Region,
     /// Another session was rewriting the file.
     Busy,
+    /// A git command would have swept up another's work.
+    Git,
 }
 
 /// `schema.sql` explains the fields.

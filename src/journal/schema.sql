@@ -4,6 +4,9 @@
 -- Each commit that HEAD has been seen at. NULL before the first commit.
 CREATE TABLE heads (epoch INTEGER PRIMARY KEY, commit_id TEXT, time INTEGER NOT NULL);
 
+-- Who made each commit on the mount, since git's author is the same for all.
+CREATE TABLE commits (commit_id TEXT PRIMARY KEY, session INTEGER NOT NULL) WITHOUT ROWID;
+
 CREATE TABLE sessions (
     id INTEGER PRIMARY KEY,
     name TEXT NOT NULL UNIQUE,

@@ -132,6 +132,31 @@ impl Weave {
         self.lines.iter().flat_map(|line| line.pending()).chain(self.pending_reshapings().map(|(mark, ..)| mark))
     }
 
+    /// The marks that a commit of this content would commit.
+    pub fn marks_in(&self, content: &Snapshot) -> Vec<Mark> {
+        let mut committed = self.clone();
+        committed.align(&self.alignment(content, Epoch(0)));
+        let on_lines = self.lines.iter().zip(&committed.lines).filter(|(now, then)| now.in_head != then.in_head);
+        let on_lines = on_lines.filter_map(|(now, _)| now.uncommitted().or(now.pending().first()));
+        let still_pending: Vec<_> = committed.pending_reshapings().map(|(mark, ..)| mark.rev).collect();
+        let on_shape = self.uncommitted_reshapings().filter(|mark| !still_pending.contains(&mark.rev));
+        on_lines.chain(on_shape).copied().collect()
+    }
+
+    /// The changes of shape that still make the file differ from `HEAD`.
+    fn uncommitted_reshapings(&self) -> impl Iterator<Item = &Mark> {
+        let differs = |part: &Part| part.differs(&self.head, self.shape()) && (self.head.exists || self.shape().exists);
+        let last =
+            |part: Part| self.reshapings().rfind(|&change| self.part_is_pending(part, change)).map(|(mark, ..)| mark);
+        [Part::Exists, Part::Path, Part::Mode].into_iter().filter(differs).filter_map(last)
+    }
+
+    /// What makes the file differ from `HEAD`. `None` stands for a line that differs only because `HEAD` moved.
+    pub fn uncommitted(&self) -> impl Iterator<Item = Option<&Mark>> {
+        let lines = self.lines.iter().filter(|line| line.in_head != line.is_live());
+        lines.map(|line| line.uncommitted()).chain(self.uncommitted_reshapings().map(Some))
+    }
+
     pub fn equals_head(&self) -> bool {
         let same_shape = self.shape() == &self.head || !(self.shape().exists || self.head.exists);
         same_shape && self.lines.iter().all(|line| line.in_head == line.is_live())

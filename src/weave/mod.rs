@@ -4,12 +4,14 @@
 mod align;
 mod credit;
 mod diff;
+mod merge;
 mod patch;
 mod plan;
 mod snapshot;
 mod split;
 #[cfg(test)]
 pub(crate) mod tests;
+mod undo;
 
 use std::ops::Range;
 
@@ -20,6 +22,7 @@ use crate::base::{Revision, SessionId, Time};
 
 pub use align::{Alignment, Epoch};
 pub use credit::{Author, Credit};
+pub use merge::{Clash, merge};
 pub use patch::{Added, Hunk, Origin, Patch, Removed};
 pub use snapshot::{Body, Mode, Shape, Snapshot};
 pub use split::{Need, Share, Split};

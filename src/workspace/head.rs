@@ -50,6 +50,7 @@ impl Workspace {
             workspace.journal.add_head(epoch, new)
         })?;
         (self.head, self.epoch) = (new, epoch);
+        self.incoming.clear();
         Ok(())
     }
 
@@ -71,7 +72,8 @@ impl Workspace {
     fn align(&mut self, id: FileId, path: &RepoPath, commit: Option<Oid>, epoch: Epoch) -> Result<()> {
         self.land_unlanded(id)?;
         let entry = self.project.entry(commit, path)?;
-        let mut content = self.checked_out(path, entry)?;
+        let known = entry.and_then(|entry| self.incoming.remove(&(path.clone(), entry.oid)));
+        let mut content = known.map_or_else(|| self.checked_out(path, entry), Ok)?;
         self.keep_blob(&content)?;
         let file = self.alter(id)?;
         if file.weave.live().first().is_some_and(|&line| content.looks_like(file.weave.text(line))) {

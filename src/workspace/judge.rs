@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::index::{Scan, same_session};
 use super::land::Proposal;
-use super::{Actor, Content, File, SessionState, Workspace, WriterId};
+use super::{Actor, Content, File, Grant, SessionState, Workspace, WriterId};
 use crate::base::{Result, Revision, SessionId, Time};
 use crate::caller::Role;
 use crate::config::StaleMode;
@@ -54,7 +54,7 @@ impl Workspace {
     pub fn sight(&self, file: &File, session: SessionId) -> Sight {
         let bookmark = file.bookmark(session);
         let started = self.session(session).map_or(self.epoch, |session| session.start_epoch);
-        Sight { session, bookmark: bookmark.seen, glance: bookmark.glance, started, excused: Vec::new() }
+        Sight { session, bookmark: bookmark.seen, glance: bookmark.glance, started }
     }
 
     /// The regions in a file, but for those of `except`.
@@ -115,6 +115,7 @@ impl Workspace {
         }
         let file = self.loaded(id);
         let sight = self.sight(file, actor.session);
+        let grant = self.grant(actor, file);
         let last_foreign = file
             .editors
             .keys()
@@ -128,7 +129,7 @@ impl Workspace {
         let is_formatter = actor.is(|caller| caller.is_formatter) && file.exists() && !takes_file && has_read_itself;
         let excused = is_formatter
             || actor.is(|caller| caller.forced)
-            || (is_git && file.weave.equals_head())
+            || (is_git && self.git_may_replace(file, actor))
             || (!takes_file
                 && last_foreign.is_some()
                 && is_current(reads.by_process.or(reads.by_session))
@@ -136,7 +137,7 @@ impl Workspace {
         let author = Author {
             session: actor.session,
             is_formatter,
-            is_restoring: is_git,
+            is_restoring: is_git || grant.is_some(),
             behind: last_foreign.filter(|_| !excused).map(|_| sight.bookmark.unwrap_or_default()),
         };
         let gate = (!excused).then(|| Gate {
@@ -144,6 +145,7 @@ impl Workspace {
             strict: self.config.gate.stale == StaleMode::File,
             regions: if actor.session.is_agent() { self.regions(file, Some(actor.session)) } else { Vec::new() },
         });
+        let gate = gate.map(|gate| grant.into_iter().fold(gate, Grant::apply));
         Ok(Standing { gate, author, has_read: is_current(reads.by_session) })
     }
 

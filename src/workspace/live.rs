@@ -16,7 +16,7 @@ use crate::base::{Context, Disk, Error, RepoPath, Result};
 use crate::caller::{Caller, Callers};
 use crate::config::Config;
 use crate::git::{Checkout, Project, Tracked};
-use crate::journal::{Journal, Store};
+use crate::journal::{Journal, Shadow, Store};
 
 /// How long to wait for another command, or a daemon that is stopping, to let go of the store.
 const STORE_WAIT: Duration = Duration::from_secs(30);
@@ -52,6 +52,9 @@ impl Live {
         let (config, disk) = (Arc::new(config), Arc::new(Disk::open(&checkout.root)?));
         let tracked = Arc::new(Tracked::new(checkout, disk.clone(), &config)?);
         let journal = Journal::open(&store.database())?;
+        if !store.shadow().exists() {
+            Shadow::open(&store.shadow(), None)?;
+        }
         let index = Arc::new(Mutex::new(Index::new(journal.files()?)));
         let callers = Callers::new(&checkout.root, &config);
         for (shell, name) in journal.shells()?.into_iter().filter(|(shell, _)| shell.is_alive()) {
@@ -86,6 +89,8 @@ impl Live {
             last_writer: 0,
             hard_links: None,
             refusals: Default::default(),
+            grants: Default::default(),
+            incoming: FxHashMap::default(),
             unsaved: Unsaved { landings: true, ..Unsaved::default() },
             _lock: lock,
         };

@@ -9,6 +9,8 @@ mod background;
 mod client;
 mod content;
 mod file;
+mod grant;
+mod guard;
 mod head;
 mod index;
 mod judge;
@@ -18,6 +20,7 @@ pub mod queries;
 mod reads;
 mod refuse;
 pub mod report;
+mod rewrite;
 mod sessions;
 mod write;
 
@@ -36,7 +39,9 @@ use crate::weave::Epoch;
 pub use client::{Client, Request, answer, serve};
 pub use content::Content;
 pub use file::File;
+pub use grant::Grant;
 pub use live::Live;
+pub use rewrite::{Rewrite, Staging};
 pub use sessions::{Actor, SessionState};
 pub use write::{Cache, MAX_WRITE, Opened, WriterId};
 
@@ -67,6 +72,9 @@ pub struct Workspace {
     /// Untouched files that had hard links, by inode. Found when first needed.
     hard_links: Option<FxHashMap<u64, Vec<RepoPath>>>,
     refusals: refuse::Recent,
+    grants: grant::Grants,
+    /// Blobs as git checked them out for a sync, until `HEAD` moves.
+    incoming: FxHashMap<(RepoPath, Oid), Content>,
     unsaved: Unsaved,
     _lock: StoreLock,
 }

@@ -52,7 +52,7 @@ pub(super) struct Recent {
     /// Sent once the lock is let go, and before the call fails.
     outbox: Vec<Letter>,
     awaiting_repeat: Vec<(u32, RepoPath, Instant)>,
-    told: Vec<(ProcessId, FileId, Instant)>,
+    told: Vec<(ProcessId, Option<FileId>, Instant)>,
 }
 
 impl<'a> Attempt<'a> {
@@ -84,6 +84,11 @@ impl Recent {
 
     pub fn send(&mut self, listener: Listener, text: String) {
         self.outbox.push(Letter(listener, text));
+    }
+
+    /// Whether the process has just had a report.
+    pub fn has_told(&self, process: Option<ProcessId>) -> bool {
+        self.told.iter().any(|(told, _, at)| Some(*told) == process && at.elapsed() < MOMENT)
     }
 
     pub fn is_repeat(&self, actor: &Actor, path: &RepoPath) -> bool {
@@ -120,13 +125,26 @@ impl Workspace {
         let report = self
             .report(id, reason, &attempt)
             .unwrap_or_else(|failure| format!("ortak: {error}. The rest of the report failed: {failure}\n"));
+        self.record_refusal(Some(id), kind, causes, report, attempt);
+        error
+    }
+
+    pub(super) fn record_refusal(
+        &mut self,
+        file: Option<FileId>,
+        kind: RefusalKind,
+        causes: Vec<Revision>,
+        report: String,
+        attempt: Attempt,
+    ) {
+        let Attempt { actor, path, .. } = attempt;
         self.refusals.send(attempt.listener, report.clone());
         let process = actor.caller.as_ref().map(|caller| &caller.process);
         let refusal = Refusal {
             id: RefusalId::default(),
             time: Time::now(),
             session: actor.session,
-            file: Some(id),
+            file,
             path: path.clone(),
             kind,
             program: process.map(|process| process.program.clone()).unwrap_or_default(),
@@ -143,7 +161,7 @@ impl Workspace {
                 .zip(attempt.content)
                 .try_for_each(|(token, content)| workspace.journal.add_blob(token, content))?;
             workspace.journal.add_refusal(&refusal)?;
-            workspace.set_bookmark(id, actor.session, |bookmark| bookmark.refused = true)
+            file.map_or(Ok(()), |id| workspace.set_bookmark(id, actor.session, |bookmark| bookmark.refused = true))
         });
         if let Err(failure) = journaled {
             tracing::warn!("a refusal wasn't journaled: {failure}");
@@ -151,9 +169,8 @@ impl Workspace {
         if let Some(caller) = &actor.caller {
             self.index.lock().get_mut(path).into_iter().for_each(|slot| slot.note_refusal(caller));
             self.refusals.told.retain(|(.., at)| at.elapsed() < MOMENT);
-            self.refusals.told.push((caller.process.id, id, Instant::now()));
+            self.refusals.told.push((caller.process.id, file, Instant::now()));
         }
-        error
     }
 
     /// Fails a call for a reason that isn't the gate's, and tells its program why.
@@ -170,9 +187,9 @@ impl Workspace {
     /// A program that was refused one way and got through another must not leave anyone thinking that it failed.
     pub(super) fn settle_refusals(&mut self, id: FileId, actor: &Actor, rev: Revision) -> Result<()> {
         let told = self.refusals.told.len();
-        self.refusals
-            .told
-            .retain(|(process, file, at)| !(Some(*process) == actor.process() && *file == id && at.elapsed() < MOMENT));
+        self.refusals.told.retain(|(process, file, at)| {
+            !(Some(*process) == actor.process() && *file == Some(id) && at.elapsed() < MOMENT)
+        });
         if self.refusals.told.len() < told {
             let path = self.file(id)?.path().clone();
             self.refusals.send(

@@ -45,6 +45,7 @@ impl Workspace {
     /// Counts as activity of the caller's session, which starts if it must.
     pub fn actor(&mut self, caller: Arc<Caller>, tid: u32) -> Result<Actor> {
         let session = match &caller.identity {
+            _ if self.grants.is_syncing(caller.process.id) => SessionId::UNKNOWN,
             Identity::Human => SessionId::HUMAN,
             Identity::Unknown => SessionId::UNKNOWN,
             Identity::Agent(name) => self.enter(name, caller.harness.map(|harness| harness.name()))?,

@@ -32,7 +32,7 @@ impl Request for Blame {
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
         live.command(caller, |workspace, _| {
-            workspace.with_weave(&self.path, |workspace, weave, _| {
+            workspace.with_weave(&self.path, |workspace, weave| {
                 let (path, length) = (&self.path, weave.live().len());
                 if !weave.shape().exists {
                     return Err(Error::new(format!("{path} has been deleted"))

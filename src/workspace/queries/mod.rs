@@ -4,18 +4,22 @@
 mod blame;
 mod catchup;
 mod diff;
+mod incoming;
 mod log;
 mod sessions;
 mod show;
 mod status;
+mod undo;
 
 pub use blame::Blame;
 pub use catchup::{Catchup, Seen};
 pub use diff::Diff;
+pub use incoming::{Arrival, Conflict, FollowHead, Incoming, Publishes};
 pub use log::{Log, LogEntry};
 pub use sessions::{Force, Join, Run, SessionInfo, Sessions, SetIntent, WhoAmI};
 pub use show::{Show, ShowRefused};
 pub use status::{Overview, Status};
+pub use undo::{Restore, Undo};
 
 use super::{Content, Workspace};
 use crate::base::{Error, RepoPath, Result};
@@ -29,16 +33,12 @@ impl Workspace {
     }
 
     /// Shows `look` a file's weave. An untouched file has one with no landings.
-    pub fn with_weave<T>(
-        &mut self,
-        path: &RepoPath,
-        look: impl FnOnce(&Self, &Weave, Option<FileId>) -> Result<T>,
-    ) -> Result<T> {
+    pub fn with_weave<T>(&mut self, path: &RepoPath, look: impl FnOnce(&Self, &Weave) -> Result<T>) -> Result<T> {
         if let Some(id) = self.find(path)? {
             self.file(id)?;
-            return look(self, &self.loaded(id).weave, Some(id));
+            return look(self, &self.loaded(id).weave);
         }
-        look(self, &Weave::new(&self.untouched(path)?.snapshot), None)
+        look(self, &Weave::new(&self.untouched(path)?.snapshot))
     }
 
     /// A tracked file that has no history.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::{Error, RepoPath, Result, Revision, text};
 use crate::caller::Caller;
-use crate::weave::Mode;
+use crate::weave::{Mode, Snapshot};
 use crate::workspace::{Live, Request, Workspace};
 
 /// How far back to look for a refusal that had content.
@@ -37,29 +37,29 @@ pub struct Shown {
 }
 
 impl Workspace {
-    pub fn show(&mut self, path: &RepoPath, rev: Option<Revision>) -> Result<Shown> {
-        self.with_weave(path, |workspace, weave, id| {
-            let see_log = || format!("See its revisions with: ortak log {}", path.quoted());
+    /// A file that existed at that revision, or at its last.
+    pub(super) fn revision(&mut self, path: &RepoPath, rev: Option<Revision>) -> Result<(Snapshot, Revision)> {
+        self.with_weave(path, |_, weave| {
             let rev = rev.unwrap_or(weave.rev());
-            if rev > weave.rev() {
-                return Err(
-                    Error::new(format!("{path} has no revision {rev}; its last is {}", weave.rev())).hint(see_log())
-                );
-            }
-            let snapshot = weave.at(rev);
-            let mode = Some(
-                snapshot
-                    .mode
-                    .ok_or_else(|| Error::new(format!("{path} didn't exist at revision {rev}")).hint(see_log()))?,
-            );
-            let bytes =
-                if id.is_some() { workspace.bytes_of(snapshot)? } else { workspace.on_disk(path)?.0.into_bytes() };
-            let too_large = || {
-                Error::new(format!("{path} was too large to keep at revision {rev}"))
-                    .hint("Raise journal.max_file_mb to keep such files from now on.")
+            let fault = match weave.at(rev) {
+                _ if rev > weave.rev() => format!("{path} has no revision {rev}; its last is {}", weave.rev()),
+                Snapshot { mode: None, .. } => format!("{path} didn't exist at revision {rev}"),
+                snapshot => return Ok((snapshot, rev)),
             };
-            Ok(Shown { path: path.clone(), rev: Some(rev), mode, content: bytes.ok_or_else(too_large)?.into() })
+            Err(Error::new(fault).hint(format!("See its revisions with: ortak log {}", path.quoted())))
         })
+    }
+
+    pub fn show(&mut self, path: &RepoPath, rev: Option<Revision>) -> Result<Shown> {
+        let (snapshot, rev) = self.revision(path, rev)?;
+        let mode = snapshot.mode;
+        let bytes =
+            if self.find(path)?.is_some() { self.bytes_of(snapshot)? } else { self.on_disk(path)?.0.into_bytes() };
+        let too_large = || {
+            Error::new(format!("{path} was too large to keep at revision {rev}"))
+                .hint("Raise journal.max_file_mb to keep such files from now on.")
+        };
+        Ok(Shown { path: path.clone(), rev: Some(rev), mode, content: bytes.ok_or_else(too_large)?.into() })
     }
 }
 

@@ -27,6 +27,7 @@ impl Live {
         act: impl FnOnce() -> Result<Arc<std::fs::File>>,
     ) -> Result<Option<WriterId>> {
         if !self.is_tracked(path) {
+            self.guard_lock(tid, path)?;
             return self.untracked(&[path], act).map(|_| None);
         }
         self.change(

@@ -141,7 +141,8 @@ impl Workspace {
             return Err(self.refuse(id, &Reason::Busy(rewriter), Attempt::by_path(actor, path)));
         }
         self.check_room(self.disk.fingerprint(path)?.size)?;
-        self.prepare(path)
+        let id = self.prepare(path)?;
+        self.guard_file(actor, id).map(|()| id)
     }
 
     /// Passes a change that a call naming `path` would make through the gate.

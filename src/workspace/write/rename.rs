@@ -26,7 +26,7 @@ impl Live {
         };
         let act = || act().map(|()| [from, to].into_iter().for_each(|path| self.tracked.changed_by_name(path)));
         if !may_be_tracked(from) && !may_be_tracked(to) {
-            return self.untracked(&[to], act);
+            return self.untracked(&[to], || self.watch_commit(tid, to, act));
         }
         self.change(
             tid,

@@ -1,0 +1,114 @@
+//! `ortak sync`: upstream moves while agents keep working.
+
+use crate::fixture::*;
+
+/// Makes the branch `up` from `start` and what the script does in a clone.
+fn upstream(c: &Checkout, start: &str, script: &str) {
+    c.ok(HUMAN, format!("git clone -qb {start} . ../up && (cd ../up && {script} && git add -A && git commit -qm up) && git fetch -q ../up HEAD:up"));
+}
+
+#[track_caller]
+fn assert_at_upstream(c: &Checkout) {
+    c.ok(HUMAN, "test $(git rev-parse HEAD) = $(git rev-parse up) && git diff --cached --quiet");
+}
+
+fn uncommitted_lines_keep_their_owners(mounted: bool) {
+    let c = Checkout::mounted();
+    c.ok(ALICE, "sed -i '5c ALICE' a.txt && mv b.txt moved.txt");
+    upstream(
+        &c,
+        "main",
+        "sed -i '6c UP' a.txt b.txt && rm -r src && echo file > src && mkdir d && echo x > d/new && chmod +x d/new && ln -s a.txt link",
+    );
+    if !mounted {
+        c.unmount();
+    }
+    c.ok(HUMAN, "ortak sync up && test -x d/new && test -L link && test -f src");
+    assert_at_upstream(&c);
+    assert_eq!((c.read("a.txt"), c.read("moved.txt")), (text(&[(5, "ALICE"), (6, "UP")]), text(&[(6, "UP")])));
+    assert_eq!([c.owners("a.txt"), c.owners("moved.txt"), c.owners("d/new")], [vec!["5 alice"], vec![], vec![]]);
+    assert_eq!(c.ok(HUMAN, "git status --porcelain"), " M a.txt\n D b.txt\n?? moved.txt\n");
+}
+
+cases!(uncommitted_lines_keep_their_owners { mounted: true, unmounted: false });
+
+#[test]
+fn even_the_agent_that_syncs_must_see_what_came_in() {
+    let c = Checkout::mounted();
+    upstream(&c, "main", "sed -i '20c UP' a.txt");
+    c.ok(ALICE, "cat a.txt && ortak sync up");
+    assert_mentions(&c.refused(ALICE, "cp ../draft a.txt"), &["+UP"]);
+    c.ok(ALICE, "cat a.txt && sed -i s/UP/MINE/ a.txt");
+}
+
+#[test]
+fn a_reviewers_change_to_merged_work_is_no_conflict() {
+    let c = Checkout::mounted();
+    c.ok(ALICE, "echo alice >> a.txt && ortak publish");
+    c.ok(BOB, "echo bob >> a.txt");
+    upstream(&c, "task/alice", "sed -i s/alice/reviewed/ a.txt");
+    c.ok(HUMAN, "ortak sync up");
+    assert_eq!((c.read("a.txt"), c.owners("a.txt")), (text(&[]) + "reviewed\nbob\n", vec!["42 bob".to_owned()]));
+}
+
+#[test]
+fn a_squash_merge_makes_the_lines_nobodys() {
+    let c = Checkout::mounted_with(STALE_ONLY);
+    c.ok(ALICE, "sed -i '5c ALICE' a.txt && ortak publish && sed -i '5c LATER' a.txt");
+    c.ok(BOB, "sed -i '6c BOB' a.txt");
+    upstream(&c, "main", "sed -i -e '5c ALICE' -e '20c UP' a.txt");
+    c.ok(HUMAN, "ortak sync up");
+    assert_eq!(c.read("a.txt"), text(&[(5, "LATER"), (6, "BOB"), (20, "UP")]));
+    assert_eq!(c.owners("a.txt"), ["5 alice", "6 bob"]);
+}
+
+fn a_conflict_changes_nothing((work, place): (&str, &str)) {
+    let c = Checkout::mounted();
+    c.ok(BOB, work);
+    upstream(&c, "main", "sed -i '30c UP' a.txt b.txt && echo up > new.txt");
+    let state = "git rev-parse HEAD; git status --porcelain; git diff";
+    let before = c.ok(HUMAN, state);
+    assert_mentions(&c.refused(HUMAN, "ortak sync up"), &[place, "bob"]);
+    assert_eq!(c.ok(HUMAN, state), before);
+}
+
+cases!(a_conflict_changes_nothing {
+    one_line: ("sed -i '30c BOB' b.txt", "b.txt:30"),
+    deleted: ("rm b.txt", "b.txt"),
+    both_created: ("echo bob > new.txt", "new.txt"),
+    a_folder_in_the_way: ("mkdir new.txt && echo bob > new.txt/f", "new.txt/f"),
+});
+
+#[test]
+fn an_interrupted_sync_can_be_run_again() {
+    let c = Checkout::mounted();
+    c.ok(ALICE, "echo alice >> a.txt");
+    upstream(&c, "main", "echo up >> a.txt && rm b.txt && echo up > new.txt");
+    assert_mentions(&c.run(HUMAN, "touch .git/index.lock && ortak sync up").fails().stderr, &["again"]);
+    c.ok(HUMAN, "rm .git/index.lock && ortak sync up");
+    assert_at_upstream(&c);
+    assert_eq!((c.read("a.txt"), c.owners("a.txt")), (text(&[]) + "up\nalice\n", vec!["42 alice".to_owned()]));
+}
+
+#[test]
+fn line_endings_follow_the_attributes() {
+    let c = Checkout::new();
+    c.commit(".gitattributes", "*.txt text eol=crlf\n");
+    c.ok(HUMAN, "rm a.txt && git checkout -q a.txt");
+    c.mount();
+    c.ok(ALICE, r"sed -i 's/^row 5\r/ALICE\r/' a.txt");
+    upstream(&c, "main", r"sed -i 's/^row 20\r/UP\r/' a.txt");
+    c.ok(HUMAN, "ortak sync up");
+    assert_eq!(c.read("a.txt"), text(&[(5, "ALICE"), (20, "UP")]).replace('\n', "\r\n"));
+    assert_eq!(c.owners("a.txt"), ["5 alice"]);
+}
+
+#[test]
+fn by_default_it_fetches_and_takes_the_upstream_branch() {
+    let c = Checkout::mounted();
+    assert_mentions(&c.refused(HUMAN, "ortak sync"), &["upstream"]);
+    c.refused(HUMAN, "ortak sync no-such-ref");
+    upstream(&c, "main", "echo up >> a.txt");
+    c.ok(HUMAN, "git remote add origin ../up && git config branch.main.remote origin && git config branch.main.merge refs/heads/main && git update-ref refs/remotes/origin/main HEAD && ortak sync");
+    assert_at_upstream(&c);
+}

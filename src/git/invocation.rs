@@ -1,0 +1,266 @@
+//! Reads a git process's arguments for what it would do to uncommitted work.
+//!
+//! git runs an alias, a script's or a hook's command and `pull`'s rebase as processes of their own, so the
+//! arguments of the process that takes a lock always name the real command.
+
+use std::path::PathBuf;
+
+use bstr::{BString, ByteSlice};
+
+/// git's own options that take their value as the next argument.
+const GLOBAL_VALUES: &str = "-C -c --git-dir --work-tree --namespace --config-env --attr-source";
+
+#[derive(Debug, Default)]
+pub struct Invocation {
+    pub verb: String,
+    /// Where `-C` leads from the folder that git was started in.
+    pub folder: PathBuf,
+    /// Each short option by itself, and long ones without their values.
+    options: Vec<String>,
+    words: Vec<BString>,
+    /// What follows `--`.
+    paths: Option<Vec<BString>>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Sweep {
+    /// Takes changes out of the files that git knows, and of new ones too if `untracked`.
+    Takes {
+        pathspec: Vec<BString>,
+        untracked: bool,
+    },
+    /// Puts these paths back as git has them.
+    Discards {
+        pathspec: Vec<BString>,
+    },
+    /// Removes new files, and takes no lock.
+    Cleans,
+    MovesHead,
+    /// Commits what is staged, if `staged`, and the working files that match `pathspec`.
+    Commits {
+        pathspec: Option<Vec<BString>>,
+        staged: bool,
+        amends: bool,
+    },
+}
+
+/// What a word on a `checkout` or `switch` line names.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Named {
+    CurrentBranch,
+    Path,
+    Other,
+}
+
+/// The letters of a command's short options that take a value, and its long options that do.
+fn values(verb: &str) -> (&'static str, &'static str) {
+    match verb {
+        "commit" => (
+            "mFCct",
+            "message file reuse-message reedit-message template author date fixup squash cleanup trailer pathspec-from-file",
+        ),
+        "checkout" | "switch" => ("bBcC", "orphan conflict create force-create pathspec-from-file"),
+        "restore" => ("s", "source conflict pathspec-from-file"),
+        "stash" | "symbolic-ref" | "update-ref" => ("m", "message pathspec-from-file"),
+        _ => ("", ""),
+    }
+}
+
+impl Invocation {
+    pub fn parse(args: &[BString]) -> Self {
+        let mut parsed = Self::default();
+        let mut args = args.iter();
+        let program = args.next().and_then(|program| program.rsplit_str("/").next()).unwrap_or_default();
+        let mut verb = program.strip_prefix(b"git-");
+        while verb.is_none() {
+            let Some(arg) = args.next() else { return parsed };
+            if !arg.starts_with(b"-") {
+                verb = Some(arg);
+            } else if let Some(value) =
+                GLOBAL_VALUES.split(' ').any(|option| arg == option).then(|| args.next()).flatten()
+                && arg == "-C"
+            {
+                parsed.folder.push(value.to_path_lossy());
+            }
+        }
+        parsed.verb = verb.unwrap_or_default().to_str_lossy().into_owned();
+        let (short_values, long_values) = values(&parsed.verb);
+        while let Some(arg) = args.next() {
+            let text = arg.to_str_lossy();
+            if text == "--" {
+                parsed.paths = Some(args.by_ref().cloned().collect());
+            } else if let Some(long) = text.strip_prefix("--") {
+                if !long.contains('=')
+                    && long_values
+                        .split(' ')
+                        .any(|option| option == long || (long.len() > 3 && option.starts_with(long) && long != "force"))
+                {
+                    args.next();
+                }
+                parsed.options.push(format!("--{}", long.split('=').next().unwrap_or_default()));
+            } else if let Some(letters) = text.strip_prefix('-').filter(|letters| !letters.is_empty()) {
+                // After one of these, the rest of the word is its value.
+                let ends =
+                    |letter: char| short_values.contains(letter) || (parsed.verb == "commit" && "Su".contains(letter));
+                let end = letters.find(ends).map_or(letters.len(), |at| at + 1);
+                if end == letters.len() && letters.ends_with(|letter| short_values.contains(letter)) {
+                    args.next();
+                }
+                parsed.options.extend(letters[..end].chars().map(|letter| format!("-{letter}")));
+            } else {
+                parsed.words.push(arg.clone());
+            }
+        }
+        parsed
+    }
+
+    /// git takes any unambiguous start of a long option.
+    fn has(&self, options: &str) -> bool {
+        options.split(' ').any(|option| {
+            self.options.iter().any(|given| given == option || (given.len() > 3 && option.starts_with(given)))
+        })
+    }
+
+    /// The paths among the words after the first `skip`. Empty means all.
+    fn pathspec(&self, skip: usize) -> Vec<BString> {
+        let listed = self.words.iter().skip(skip).chain(self.paths.iter().flatten());
+        listed.filter(|_| !self.has("--pathspec-from-file")).cloned().collect()
+    }
+
+    /// `None` for a command that is safe for everyone's work.
+    pub fn sweep(&self, under_git: bool, name: impl Fn(&[u8]) -> Named) -> Option<Sweep> {
+        let everything = Sweep::Takes { pathspec: Vec::new(), untracked: false };
+        let first = self.words.first().map(|word| word.as_slice());
+        if self.has("-h --help") {
+            return None;
+        }
+        match &self.verb[..] {
+            "stash" => {
+                let untracked = self.has("-u -a --include-untracked --all");
+                match first {
+                    None | Some(b"push") => Some(Sweep::Takes { pathspec: self.pathspec(1), untracked }),
+                    Some(b"save") => Some(Sweep::Takes { pathspec: Vec::new(), untracked }),
+                    // An autostash resets the files next.
+                    Some(b"create") => under_git.then_some(everything),
+                    Some(b"branch") => Some(Sweep::MovesHead),
+                    _ => None,
+                }
+            }
+            "reset" => self.has("--hard").then_some(everything),
+            "rebase" => (!self.has("--quit --edit-todo --show-current-patch")).then_some(everything),
+            "read-tree" => (self.has("-u") && self.has("--reset")).then_some(everything),
+            "clean" => Some(Sweep::Cleans),
+            "restore" => (self.has("-W --worktree") || !self.has("-S --staged"))
+                .then(|| Sweep::Discards { pathspec: self.pathspec(0) }),
+            "checkout-index" => (self.has("-f --force") && !self.has("--prefix --temp"))
+                .then(|| Sweep::Discards { pathspec: self.pathspec(0) }),
+            "checkout" | "switch" => self.checkout(name),
+            "bisect" => (first == Some(b"start")).then_some(Sweep::MovesHead),
+            "symbolic-ref" => (first == Some(b"HEAD") && self.words.len() > 1).then_some(Sweep::MovesHead),
+            "update-ref" => (first == Some(b"HEAD") && self.has("--no-deref")).then_some(Sweep::MovesHead),
+            "commit" if !self.has("--dry-run --short --porcelain") => {
+                let all = self.has("-a --all -p --patch --interactive --pathspec-from-file");
+                let pathspec = Some(self.pathspec(0)).filter(|paths| all || !paths.is_empty());
+                let staged = self.has("-i --include") || (pathspec.is_none() && !self.has("-o --only"));
+                Some(Sweep::Commits { pathspec, staged, amends: self.has("--amend") })
+            }
+            _ => None,
+        }
+    }
+
+    fn checkout(&self, name: impl Fn(&[u8]) -> Named) -> Option<Sweep> {
+        if self.has("-b -B -c -C -d --create --orphan --detach")
+            || self.options.iter().any(|option| option.starts_with("--force-"))
+        {
+            return Some(Sweep::MovesHead);
+        }
+        let first = self.words.first().map(|word| name(word));
+        let has_paths = self.paths.as_ref().is_some_and(|paths| !paths.is_empty())
+            || self.words.len() > 1
+            || self.has("-p --patch --pathspec-from-file");
+        if self.verb == "checkout" && (has_paths || first == Some(Named::Path)) {
+            let names_a_tree = first.is_some() && (self.paths.is_some() || first != Some(Named::Path));
+            return Some(Sweep::Discards { pathspec: self.pathspec(usize::from(names_a_tree)) });
+        }
+        match first {
+            None | Some(Named::CurrentBranch) => self
+                .has("-f --force --discard-changes")
+                .then_some(Sweep::Takes { pathspec: Vec::new(), untracked: false }),
+            Some(_) => Some(Sweep::MovesHead),
+        }
+    }
+
+    /// Whether the commit that it leaves `HEAD` at is one that it made.
+    pub fn makes_commits(&self) -> bool {
+        matches!(&self.verb[..], "commit" | "cherry-pick" | "revert" | "am" | "rebase")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn words(line: &str) -> Vec<BString> {
+        line.split_whitespace().map(BString::from).collect()
+    }
+
+    fn sweep(line: &str) -> Option<Sweep> {
+        Invocation::parse(&words(line)).sweep(false, |word| match word {
+            b"main" => Named::CurrentBranch,
+            _ if word.contains(&b'.') => Named::Path,
+            _ => Named::Other,
+        })
+    }
+
+    #[test]
+    fn harmless_commands_sweep_nothing() {
+        for line in [
+            "git add -A",
+            "git -c stash=1 -C reset status",
+            "git stash pop",
+            "git stash list",
+            "git reset a.c",
+            "git restore --staged .",
+            "git checkout main",
+            "git fetch",
+            "git",
+        ] {
+            assert_eq!(sweep(line), None, "{line}");
+        }
+    }
+
+    #[test]
+    fn options_and_their_values_are_not_paths() {
+        let commits =
+            |paths: Option<&str>, staged, amends| Some(Sweep::Commits { pathspec: paths.map(words), staged, amends });
+        assert_eq!(sweep("git commit -qm -a"), commits(None, true, false));
+        assert_eq!(sweep("git commit -qam all"), commits(Some(""), false, false));
+        assert_eq!(sweep("git commit --amen --author me a.c -mfix"), commits(Some("a.c"), false, true));
+        assert_eq!(
+            sweep("git-stash push -um note a.c"),
+            Some(Sweep::Takes { pathspec: words("a.c"), untracked: true })
+        );
+    }
+
+    #[test]
+    fn checkout_moves_head_or_discards() {
+        for line in [
+            "git checkout -qb x",
+            "git checkout other",
+            "git switch -",
+            "git switch --force other",
+            "git checkout --detach",
+        ] {
+            assert_eq!(sweep(line), Some(Sweep::MovesHead), "{line}");
+        }
+        for line in [
+            "git checkout a.c",
+            "git checkout -q --force -- a.c",
+            "git checkout other a.c",
+            "git checkout v1.0 -- a.c",
+            "git restore -s other a.c",
+        ] {
+            assert_eq!(sweep(line), Some(Sweep::Discards { pathspec: words("a.c") }), "{line}");
+        }
+    }
+}
