@@ -3,7 +3,7 @@
 use crate::fixture::*;
 
 /// Lines 5 and 30 of `a.txt` are alice's and bob's, and bob has also made `bob.txt`.
-fn both_worked(settings: &str) -> Checkout {
+pub fn both_worked(settings: &str) -> Checkout {
     let c = Checkout::mounted_with(settings);
     c.ok(ALICE, "sed -i '5c ALICE' a.txt");
     c.ok(BOB, "sed -i '30c BOB' a.txt; echo BOB > bob.txt");

@@ -15,6 +15,7 @@ mod fs;
 mod gate;
 mod git;
 mod journal;
+mod publish;
 mod sync;
 mod weave;
 mod workspace;

@@ -11,6 +11,7 @@ mod log;
 mod mount;
 mod out;
 mod place;
+mod publish;
 mod restore;
 mod run;
 mod sessions;
@@ -80,6 +81,7 @@ commands! {
     Undo(undo::Undo),
     Restore(restore::Restore),
     Sync(sync::Sync),
+    Publish(publish::Publish),
     Daemon(mount::Daemon),
 }
 

@@ -14,7 +14,7 @@ use crate::config::Config;
 use crate::daemon::{self, MountOptions, MountState};
 use crate::git::Checkout;
 use crate::journal::Store;
-use crate::workspace::Client;
+use crate::workspace::{Client, Live};
 
 pub struct Place {
     pub checkout: Checkout,
@@ -90,6 +90,15 @@ impl Place {
             return Ok(Some(Client::control(&self.checkout.root)));
         }
         Store::find(&self.checkout)?.map(|store| self.open(self.config()?, store)).transpose()
+    }
+
+    /// For a command's later requests, which need no new scan of the checkout.
+    pub fn client_again(&self) -> Result<Client> {
+        let store = if self.daemon().is_none() { Store::find(&self.checkout)? } else { None };
+        match store {
+            Some(store) => Live::open(&self.checkout, Config::load(&self.checkout.root)?.0, store).map(Client::Local),
+            None => self.client(),
+        }
     }
 
     pub fn open(&self, config: Config, store: Store) -> Result<Client> {

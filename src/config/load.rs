@@ -12,7 +12,7 @@ use super::{Config, FILE_NAME};
 use crate::base::{Context, Error, Result, text};
 
 /// Tables and keys of the settings that name a program to run, which a cloned repository must not choose.
-const USER_ONLY: &[(&str, &str)] = &[];
+const USER_ONLY: &[(&str, &str)] = &[("publish", "check")];
 
 const MAX_BYTES: u64 = 1 << 20;
 

@@ -89,6 +89,8 @@ pub struct Publish {
     pub base_branch: Option<String>,
     #[serde(deserialize_with = "values::branch_prefix")]
     pub branch_prefix: String,
+    /// A shell command that each branch must pass.
+    pub check: Option<String>,
 }
 
 impl Default for Gate {
@@ -115,7 +117,7 @@ impl Default for Journal {
 
 impl Default for Publish {
     fn default() -> Self {
-        Self { base_branch: None, branch_prefix: "task/".to_owned() }
+        Self { base_branch: None, branch_prefix: "task/".to_owned(), check: None }
     }
 }
 

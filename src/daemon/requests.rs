@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::Result;
 use crate::caller::Caller;
+use crate::publish;
 use crate::workspace::{self, Live, Request, queries};
 
 macro_rules! requests {
@@ -42,6 +43,9 @@ requests![
     queries::Status,
     queries::Undo,
     queries::WhoAmI,
+    publish::Contents,
+    publish::Record,
+    publish::TakeSurvey,
 ];
 
 /// Detaches the mount and closes the workspace.

@@ -3,12 +3,14 @@
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
+use super::columns::{Packed, unpack};
 use super::{FileId, Journal};
 use crate::base::{Result, Revision, SessionId, Time};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct PublishId(pub i64);
 
+/// `schema.sql` explains the fields.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Publish {
     pub id: PublishId,
@@ -16,12 +18,17 @@ pub struct Publish {
     pub session: SessionId,
     pub branch: String,
     pub commit: String,
+    pub base: Option<String>,
+    pub base_commit: Option<String>,
+    pub stacked_on: Vec<String>,
+    pub holds: Vec<String>,
 }
 
-/// A publish shipped this session's work in one file up to `rev`.
+/// A publish shipped this session's work in one file from revision `first` to `rev`.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct PublishMark {
     pub session: SessionId,
+    pub first: Revision,
     pub rev: Revision,
     pub publish: PublishId,
 }
@@ -29,35 +36,41 @@ pub struct PublishMark {
 impl Journal {
     /// The publish's own `id` is ignored.
     pub fn add_publish(&self, publish: &Publish) -> Result<PublishId> {
-        let Publish { time, session, branch, commit, .. } = publish;
+        let Publish { time, session, branch, commit, base, base_commit, stacked_on, holds, .. } = publish;
         self.insert(
-            "INSERT INTO publishes (time, session, branch, commit_id) VALUES (?, ?, ?, ?)",
-            params![time, session, branch, commit],
+            "INSERT INTO publishes VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
+            params![time, session, branch, commit, base, base_commit, Packed(stacked_on), Packed(holds)],
         )
         .map(PublishId)
     }
 
     /// Oldest first.
     pub fn publishes(&self) -> Result<Vec<Publish>> {
-        self.rows("SELECT id, time, session, branch, commit_id FROM publishes ORDER BY id", [], |row| {
+        self.rows("SELECT id, time, session, branch, commit_id, base, base_commit, stacked_on, holds FROM publishes ORDER BY id", [], |row| {
             Ok(Publish {
                 id: row.get(0)?,
                 time: row.get(1)?,
                 session: row.get(2)?,
                 branch: row.get(3)?,
                 commit: row.get(4)?,
+base: row.get(5)?, base_commit: row.get(6)?, stacked_on: unpack(row, 7)?, holds: unpack(row, 8)?,
             })
         })
     }
 
     pub fn add_publish_mark(&self, file: FileId, mark: &PublishMark) -> Result<()> {
-        self.run("INSERT INTO publish_marks VALUES (?, ?, ?, ?)", params![file, mark.session, mark.rev, mark.publish])
+        self.run(
+            "INSERT INTO publish_marks VALUES (?, ?, ?, ?, ?)",
+            params![file, mark.session, mark.first, mark.rev, mark.publish],
+        )
     }
 
     /// Oldest first.
     pub fn publish_marks(&self, file: FileId) -> Result<Vec<PublishMark>> {
-        self.rows("SELECT session, rev, publish FROM publish_marks WHERE file = ? ORDER BY rowid", [file], |row| {
-            Ok(PublishMark { session: row.get(0)?, rev: row.get(1)?, publish: row.get(2)? })
-        })
+        self.rows(
+            "SELECT session, first, rev, publish FROM publish_marks WHERE file = ? ORDER BY rowid",
+            [file],
+            |row| Ok(PublishMark { session: row.get(0)?, first: row.get(1)?, rev: row.get(2)?, publish: row.get(3)? }),
+        )
     }
 }

@@ -115,10 +115,24 @@ CREATE TABLE refusals (
 );
 CREATE INDEX open_refusals ON refusals (file, session) WHERE settled_by IS NULL;
 
-CREATE TABLE publishes (id INTEGER PRIMARY KEY, time INTEGER NOT NULL, session INTEGER NOT NULL, branch TEXT NOT NULL, commit_id TEXT NOT NULL);
+-- Sessions that share a commit have a row each.
+CREATE TABLE publishes (
+    id INTEGER PRIMARY KEY,
+    time INTEGER NOT NULL,
+    session INTEGER NOT NULL,
+    branch TEXT NOT NULL,
+    commit_id TEXT NOT NULL,
+    -- The base as it was named, NULL for HEAD, and the newest of its commits that the branch has.
+    base TEXT,
+    base_commit TEXT,
+    -- packed Vec<String>: the branches that this one is stacked on.
+    stacked_on BLOB NOT NULL,
+    -- packed Vec<String>: the earlier published commits whose work, uncommitted at the time, this one has too.
+    holds BLOB NOT NULL
+);
 
--- A publish shipped the session's work in the file up to `rev`.
-CREATE TABLE publish_marks (file INTEGER NOT NULL, session INTEGER NOT NULL, rev INTEGER NOT NULL, publish INTEGER NOT NULL);
+-- A publish shipped the session's work in the file from revision `first` to `rev`.
+CREATE TABLE publish_marks (file INTEGER NOT NULL, session INTEGER NOT NULL, first INTEGER NOT NULL, rev INTEGER NOT NULL, publish INTEGER NOT NULL);
 CREATE INDEX publish_marks_by_file ON publish_marks (file);
 
 -- The shadow repository's last commit, and the landing up to which it has them all.

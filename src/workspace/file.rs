@@ -80,7 +80,9 @@ impl File {
 
     /// The publish that shipped this mark.
     pub fn publish_of(&self, mark: &Mark) -> Option<&PublishMark> {
-        self.published.iter().find(|published| published.session == mark.credit.ships_with && published.rev >= mark.rev)
+        self.published.iter().find(|published| {
+            published.session == mark.credit.ships_with && (published.first..=published.rev).contains(&mark.rev)
+        })
     }
 
     /// From now on the last landing stays as it is.

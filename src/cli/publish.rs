@@ -1,0 +1,175 @@
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use super::out::{self, BOLD, Format, GREEN, Out, RED, YELLOW};
+use super::place::Place;
+use crate::base::{Result, text};
+use crate::publish::{self, LeftOut, Options, Outcome, Reason, Shipment};
+
+/// Put one session's work on its own branch
+///
+/// The branch is the base with that session's changes and nobody else's. HEAD, the index and the working
+/// files don't move. A file that builds on another session's work is left out, and the exit status is 3.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  ortak publish alice -m 'Fix the port' --check 'cargo test' --push")]
+pub struct Publish {
+    /// [default: yours]
+    #[arg(value_name = "SESSION")]
+    name: Option<String>,
+    /// The same as SESSION
+    #[arg(long, value_name = "NAME", conflicts_with = "name")]
+    session: Option<String>,
+    /// The commit message [default: the session's intent, else a summary of the files]
+    #[arg(short, long)]
+    message: Option<String>,
+    /// Start this branch, with only the work that isn't published yet
+    #[arg(long, value_name = "NAME")]
+    branch: Option<String>,
+    /// What the branch starts from [default: publish.base_branch, else HEAD]
+    #[arg(long, value_name = "REF")]
+    base: Option<String>,
+    /// Build on the branches of the sessions that this work depends on, publishing them if need be
+    #[arg(long)]
+    stack: bool,
+    /// Leave this file or folder unpublished; may be repeated
+    #[arg(long, value_name = "PATH")]
+    exclude: Vec<OsString>,
+    /// Publish only if this passes on a scratch copy of the branch [default: publish.check]
+    #[arg(long, value_name = "CMD")]
+    check: Option<String>,
+    /// Push the branch, and print the command that opens its pull request
+    #[arg(long)]
+    push: bool,
+    /// Show what would be published, and move nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Publish {
+    pub fn run(self) -> Result<ExitCode> {
+        let place = Place::here()?;
+        let options = Options {
+            session: self.name.or(self.session),
+            branch: self.branch,
+            base: self.base,
+            message: self.message,
+            check: self.check,
+            exclude: self.exclude.iter().map(|path| place.path(path)).collect::<Result<_>>()?,
+            stack: self.stack,
+            push: self.push,
+            dry_run: self.dry_run,
+        };
+        let outcome = publish::publish(&place.checkout, place.client()?, &|| place.client_again(), &options)?;
+        self.format.print(&outcome, |out| print(out, &outcome))?;
+        Ok(conclude(&outcome))
+    }
+}
+
+/// Prints the errors, and gives the exit status.
+pub fn conclude(outcome: &Outcome) -> ExitCode {
+    outcome.errors.iter().for_each(out::error);
+    ExitCode::from(match outcome.errors.len() {
+        0 if outcome.is_partial() => 3,
+        0 => 0,
+        _ => 1,
+    })
+}
+
+pub fn print(out: Out, outcome: &Outcome) -> std::io::Result<()> {
+    if outcome.branches.is_empty() && outcome.errors.is_empty() {
+        writeln!(
+            out,
+            "{}",
+            if outcome.left_out.is_empty() { "Nothing to publish." } else { "Nothing was published." }
+        )?;
+    }
+    for shipment in &outcome.branches {
+        print_branch(out, shipment, outcome.dry_run)?;
+    }
+    if !outcome.left_out.is_empty() {
+        writeln!(out, "{YELLOW}Left out, and still in the checkout:{YELLOW:#}")?;
+    }
+    for file in &outcome.left_out {
+        writeln!(out, "  {} ({}): {}", file.path, file.sessions.join(", "), explain(file))?;
+    }
+    let first =
+        |reason| outcome.left_out.iter().find(|file| file.reason == reason).and_then(|file| file.sessions.first());
+    if let Some(session) = first(Reason::Depends) {
+        writeln!(out, "To build on that work's branch: ortak publish {session} --stack")?;
+    }
+    if let Some(session) = first(Reason::Unpublished) {
+        writeln!(out, "To give a session's files a branch, name it: ortak publish {session}")?;
+    }
+    Ok(())
+}
+
+fn print_branch(out: Out, shipment: &Shipment, dry_run: bool) -> std::io::Result<()> {
+    let Shipment { branch, files, .. } = shipment;
+    let sessions = shipment.sessions.join(" and ");
+    if files.is_empty() {
+        writeln!(out, "Nothing new from {sessions} for {BOLD}{branch}{BOLD:#}.")?;
+    } else {
+        let verb = if dry_run { "Would publish" } else { "Published" };
+        let commit = shipment.commit.as_ref().map(|commit| format!(" ({commit:.7})")).unwrap_or_default();
+        let stack = if shipment.stacked_on.is_empty() {
+            String::new()
+        } else {
+            format!(", stacked on {}", shipment.stacked_on.join(" and "))
+        };
+        writeln!(out, "{verb} {sessions} to {BOLD}{branch}{BOLD:#}{commit}{stack}: {}", text::line(&shipment.subject))?;
+        let names: Vec<_> = files
+            .iter()
+            .map(|file| {
+                file.from.iter().map(|from| format!("{from} => ")).chain([file.path.to_string()]).collect::<String>()
+            })
+            .collect();
+        let width = names.iter().map(|name| name.chars().count()).max().unwrap_or_default().min(60);
+        for (file, name) in files.iter().zip(names) {
+            if file.binary {
+                writeln!(out, "  {name:width$} | binary")?;
+            } else {
+                writeln!(out, "  {name:width$} | {GREEN}+{}{GREEN:#} {RED}-{}{RED:#}", file.added, file.removed)?;
+            }
+        }
+        let added = text::count(files.iter().map(|file| file.added).sum(), "insertion");
+        let removed = text::count(files.iter().map(|file| file.removed).sum(), "deletion");
+        writeln!(out, "  {} changed, {added}(+), {removed}(-)", text::count(files.len(), "file"))?;
+    }
+    match &shipment.pull_request {
+        Some(command) => writeln!(out, "Pushed {branch}. To open its pull request:\n  {command}"),
+        None if shipment.pushed => writeln!(out, "Pushed {branch}."),
+        None => Ok(()),
+    }
+}
+
+fn explain(file: &LeftOut) -> String {
+    let needs = file.depends_on.iter().map(|need| {
+        let span =
+            |&[first, last]: &[usize; 2]| if first == last { first.to_string() } else { format!("{first}-{last}") };
+        let spans = text::clip(&need.lines.iter().map(span).collect::<Vec<_>>().join(", "), 200);
+        let what = match need.lines[..] {
+            [] => format!("creation, move or deletion of {}", need.path),
+            [[first, last]] if first == last => format!("work at line {spans}"),
+            _ => format!("work at lines {spans}"),
+        };
+        format!(
+            "{}'s {what}{}",
+            need.session,
+            need.branch.as_ref().map(|branch| format!(" (on {branch})")).unwrap_or_default()
+        )
+    });
+    match file.reason {
+        Reason::Depends => return format!("depends on {}", needs.collect::<Vec<_>>().join(", and on ")),
+        Reason::Conflict => "conflicts with what the base or the branch has there",
+        Reason::TooLarge => "that version was too large for the journal to keep, and has changed since",
+        Reason::Generated => {
+            "generated, and others changed it too, so it stays at the base; regenerate it on the branch"
+        }
+        Reason::Ignored => "ignored now",
+        Reason::Excluded => "excluded",
+        Reason::Unpublished => "no branch took it",
+    }
+    .to_owned()
+}

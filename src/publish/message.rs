@@ -1,0 +1,71 @@
+//! What a published commit says.
+
+use bstr::ByteSlice;
+
+use super::outcome::FileStat;
+use super::requests::Survey;
+use crate::base::{SessionId, text};
+
+const TRAILER: &str = "Ortak-Session: ";
+
+/// How many files a summary names.
+const NAMED_FILES: usize = 3;
+
+/// The subject and body: what was given, else the sessions' intents, else a summary of the files.
+pub fn describe(survey: &Survey, group: &[SessionId], given: Option<&str>, files: &[FileStat]) -> String {
+    if let Some(given) = given {
+        return given.trim().to_owned();
+    }
+    let intents = group
+        .iter()
+        .filter_map(|&id| survey.author(id)?.intent.as_deref())
+        .map(str::trim)
+        .filter(|intent| !intent.is_empty());
+    let (subjects, bodies): (Vec<_>, Vec<_>) =
+        intents.map(|intent| intent.split_once('\n').unwrap_or((intent, ""))).unzip();
+    if subjects.is_empty() {
+        return summary(files);
+    }
+    let subject = subjects.iter().map(|subject| subject.trim()).collect::<Vec<_>>().join("; ");
+    let bodies = bodies.into_iter().map(str::trim).filter(|body| !body.is_empty());
+    text::block([&subject[..]].into_iter().chain(bodies).collect::<Vec<_>>().join("\n\n").replace("\r\n", "\n"))
+}
+
+fn summary(files: &[FileStat]) -> String {
+    let is_all = |op| files.iter().all(|file| file.op == op);
+    let verbs = [("create", "Add"), ("delete", "Remove"), ("rename", "Move")];
+    let verb = verbs.into_iter().find(|(op, _)| is_all(*op)).map_or("Update", |(_, verb)| verb);
+    let named = if files.len() > NAMED_FILES { NAMED_FILES - 1 } else { files.len() };
+    let mut names: Vec<_> = files[..named].iter().map(|file| file.path.to_string()).collect();
+    if named < files.len() {
+        names.push(text::count(files.len() - named, "other file"));
+    }
+    let last = names.pop().unwrap_or_default();
+    if names.is_empty() { format!("{verb} {last}") } else { format!("{verb} {} and {last}", names.join(", ")) }
+}
+
+/// The whole message, with a trailer for each session.
+pub fn with_trailers(description: &str, sessions: &[String]) -> String {
+    let is_trailer =
+        |line: &str| line.split_once(": ").is_some_and(|(key, _)| key.chars().all(|c| c.is_alphanumeric() || c == '-'));
+    // git reads trailers from the last paragraph only, so ours join any that are there.
+    let ends_in_trailers = description.rsplit_once("\n\n").is_some_and(|(_, last)| last.lines().all(is_trailer));
+    let trailers: String = sessions.iter().flat_map(|name| [TRAILER, name, "\n"]).collect();
+    format!("{description}\n{}{trailers}", if ends_in_trailers { "" } else { "\n" })
+}
+
+pub fn sessions_in(message: &[u8]) -> impl Iterator<Item = &[u8]> {
+    message.lines().filter_map(|line| line.strip_prefix(TRAILER.as_bytes()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_trailer_joins_those_in_the_message() {
+        let alice = ["alice".to_owned()];
+        assert_eq!(with_trailers("fix: port", &alice), "fix: port\n\nOrtak-Session: alice\n");
+        assert_eq!(with_trailers("Fix\n\nCloses: 7", &alice), "Fix\n\nCloses: 7\nOrtak-Session: alice\n");
+    }
+}

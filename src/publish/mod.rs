@@ -1,0 +1,46 @@
+//! Builds each session's branch in memory: `HEAD`, the index and the working files don't move.
+//!
+//! The workspace is asked once for its pending weaves, and told at the end what shipped. Everything
+//! between happens in the command's own process, with no lock held.
+
+mod branches;
+mod build;
+mod check;
+mod clean;
+mod draft;
+mod message;
+mod order;
+mod outcome;
+mod parent;
+mod plan;
+mod push;
+mod repo;
+mod requests;
+mod run;
+mod select;
+mod target;
+
+use crate::base::{RepoPath, Result};
+use crate::workspace::Client;
+
+pub use outcome::{LeftOut, Outcome, Reason, Shipment};
+pub use requests::{Contents, Record, TakeSurvey};
+pub use run::{publish, publish_everyone};
+
+#[derive(Default)]
+pub struct Options {
+    /// The caller's own when absent.
+    pub session: Option<String>,
+    pub branch: Option<String>,
+    pub base: Option<String>,
+    pub message: Option<String>,
+    pub check: Option<String>,
+    pub exclude: Vec<RepoPath>,
+    pub stack: bool,
+    pub push: bool,
+    pub dry_run: bool,
+}
+
+/// Reaches the workspace for one request. Unmounted, a client holds the store's lock, for which a check
+/// or a hook that runs `ortak` would wait.
+pub type Connect<'a> = &'a dyn Fn() -> Result<Client>;

@@ -1,0 +1,81 @@
+//! What a publish did. This is the `--json` format: a field may be added, and none renamed or removed.
+
+use serde::Serialize;
+
+use crate::base::{Error, RepoPath};
+
+#[derive(Default, Serialize)]
+pub struct Outcome {
+    pub dry_run: bool,
+    /// Each comes after those that it is stacked on.
+    pub branches: Vec<Shipment>,
+    pub left_out: Vec<LeftOut>,
+    /// What went wrong without stopping the rest. These go to standard error.
+    #[serde(skip)]
+    pub errors: Vec<Error>,
+}
+
+#[derive(Serialize)]
+pub struct Shipment {
+    pub branch: String,
+    pub sessions: Vec<String>,
+    /// The branch's tip. Absent in a dry run.
+    pub commit: Option<String>,
+    pub subject: String,
+    /// The branch that its pull request goes against.
+    pub base: Option<String>,
+    pub stacked_on: Vec<String>,
+    /// Empty for a branch that had all the work already.
+    pub files: Vec<FileStat>,
+    pub pushed: bool,
+    pub pull_request: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct FileStat {
+    pub path: RepoPath,
+    /// Where a moved file was.
+    pub from: Option<RepoPath>,
+    pub op: &'static str,
+    pub added: usize,
+    pub removed: usize,
+    pub binary: bool,
+}
+
+#[derive(Serialize)]
+pub struct LeftOut {
+    pub path: RepoPath,
+    pub sessions: Vec<String>,
+    pub reason: Reason,
+    pub depends_on: Vec<Dependency>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    Depends,
+    Conflict,
+    TooLarge,
+    Generated,
+    Ignored,
+    Excluded,
+    /// Its session wasn't published: a person's, or one whose publish failed.
+    Unpublished,
+}
+
+#[derive(Serialize)]
+pub struct Dependency {
+    pub session: String,
+    /// Where that work is, if it has been published.
+    pub branch: Option<String>,
+    pub path: RepoPath,
+    /// First and last of each stretch, in the file as it is now. Empty where the file itself was made, moved or deleted.
+    pub lines: Vec<[usize; 2]>,
+}
+
+impl Outcome {
+    /// Whether work that was meant to ship didn't.
+    pub fn is_partial(&self) -> bool {
+        self.left_out.iter().any(|file| matches!(file.reason, Reason::Depends | Reason::Conflict | Reason::TooLarge))
+    }
+}

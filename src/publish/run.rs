@@ -1,0 +1,110 @@
+//! The two ways to publish: one session, which happens whole or not at all, and every agent.
+
+use git2::Oid;
+
+use super::outcome::Outcome;
+use super::plan::{Aim, Plan};
+use super::push::Remote;
+use super::repo::Repo;
+use super::requests::{Survey, TakeSurvey};
+use super::{Connect, Options, branches, order};
+use crate::base::{Context, Error, Result, text};
+use crate::git::Checkout;
+use crate::workspace::Client;
+
+fn take_survey(client: Client, options: &Options) -> Result<Survey> {
+    client.ask(TakeSurvey { session: options.session.clone(), with_others: options.stack })
+}
+
+/// Publishes one session and, with `stack`, the work that it needs.
+pub fn publish(checkout: &Checkout, client: Client, connect: Connect, options: &Options) -> Result<Outcome> {
+    let survey = take_survey(client, options)?;
+    options.branch.as_deref().map_or(Ok(()), branches::check_name)?;
+    if let Some(message) = &options.message {
+        text::check_length("a message", message)?;
+        if message.trim().is_empty() {
+            return Err(Error::usage("the message is empty").hint("Give -m some text, or leave it out."));
+        }
+    }
+    let repo = Repo::open(checkout, options.dry_run)?;
+    let remote = options.push.then(|| Remote::find(&repo)).transpose()?;
+    let session = survey.session;
+    let mut plan = Plan::new(&repo, connect, options, survey)?;
+    let aim =
+        Aim { branch: options.branch.as_deref(), message: options.message.as_deref(), check: options.check.as_deref() };
+    let needs = |plan: &mut Plan, id| {
+        if options.stack { plan.needs_of(id, if id == session { aim } else { Aim::default() }) } else { Ok([].into()) }
+    };
+    for mut group in order::groups(&[session], |id| needs(&mut plan, id))? {
+        group.sort_by_key(|&id| id != session);
+        plan.ship(&group, if group[0] == session { aim } else { Aim::default() })?;
+    }
+    plan.settle()?;
+    Ok(finish(&repo, plan, remote.filter(|_| !options.dry_run)))
+}
+
+/// Publishes every agent, stacking where it must. One's failure doesn't hold up the others.
+pub fn publish_everyone(checkout: &Checkout, client: Client, connect: Connect, push: bool) -> Result<Outcome> {
+    let options = Options { stack: true, push, ..Options::default() };
+    let survey = take_survey(client, &options)?;
+    let repo = Repo::open(checkout, false)?;
+    let mut plan = Plan::new(&repo, connect, &options, survey)?;
+    // A session that can't be looked at fails again below, where that is reported.
+    for mut group in
+        order::groups(&plan.agents_with_work(), |id| Ok(plan.needs_of(id, Aim::default()).unwrap_or_default()))?
+    {
+        group.sort_by_key(|id| !id.is_agent());
+        let shipped = plan.ship(&group, Aim::default()).and_then(|()| plan.settle());
+        if let Err(error) = shipped.context(format_args!("can't publish {}", plan.survey.names(&group).join(" and "))) {
+            plan.abandon();
+            plan.outcome.errors.push(error);
+        }
+    }
+    plan.name_the_rest()?;
+    let remote = push.then(|| Remote::find(&repo)).transpose().unwrap_or_else(|error| {
+        plan.outcome.errors.push(error);
+        None
+    });
+    Ok(finish(&repo, plan, remote))
+}
+
+fn finish(repo: &Repo, plan: Plan, remote: Option<Remote>) -> Outcome {
+    let Plan { mut outcome, survey, .. } = plan;
+    let Some(remote) = remote else { return outcome };
+    let mut pushed = Vec::new();
+    for shipment in &mut outcome.branches {
+        // A pull request needs its base to be there too.
+        let mut chain = vec![shipment.branch.clone()];
+        let last = |branch: &str| survey.publishes.iter().rfind(|publish| publish.branch == branch);
+        let base = last(&shipment.branch).and_then(|publish| publish.base_commit.as_ref()?.parse::<Oid>().ok());
+        chain.splice(
+            ..0,
+            shipment
+                .stacked_on
+                .iter()
+                .filter(|branch| repo.tip(branch).is_some() && repo.remote_tip(branch) != repo.tip(branch))
+                .cloned(),
+        );
+        let result = chain.into_iter().try_for_each(|branch| {
+            if !pushed.contains(&branch) {
+                remote.push(repo, &branch, base).context(format_args!("can't push {branch}"))?;
+                pushed.push(branch);
+            }
+            Ok::<_, Error>(())
+        });
+        match result {
+            Ok(()) => {
+                shipment.pushed = true;
+                shipment.pull_request =
+                    remote.pull_request(&shipment.branch, shipment.base.as_deref(), &shipment.subject);
+            }
+            Err(error) => {
+                let session = shipment.sessions.first().map_or("", String::as_str);
+                outcome
+                    .errors
+                    .push(error.hint(format!("The branch is kept here. To try again: ortak publish {session} --push")));
+            }
+        }
+    }
+    outcome
+}
