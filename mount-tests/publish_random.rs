@@ -235,13 +235,18 @@ fn a_branch_holds_its_sessions_work_and_only_what_it_is_stacked_on() {
             (branch, named, content.lines().map(String::from).collect::<Vec<_>>())
         };
         let branches: Vec<_> = c.branches().into_iter().map(look).collect();
-        for Line { text, added_by, removed_by } in model.files.iter().flat_map(|file| &file.lines) {
+        for (file, Line { text, added_by, removed_by }) in
+            model.files.iter().flat_map(|file| file.lines.iter().map(move |line| (file, line)))
+        {
             for (branch, named, lines) in &branches {
                 let copies = lines.iter().filter(|line| *line == text).count();
-                let cause = if copies > 0 { added_by } else { removed_by };
+                let causes = if copies > 0 { [*added_by, None] } else { [*removed_by, file.deleted_by] };
                 let is_as_in_base = (copies > 0) == added_by.is_none();
                 assert!(copies <= 1, "{text} is twice on {branch}");
-                assert!(is_as_in_base || cause.is_some_and(|session| named.contains(session)), "{text} on {branch}");
+                assert!(
+                    is_as_in_base || causes.into_iter().flatten().any(|session| named.contains(session)),
+                    "{text} on {branch}"
+                );
             }
             let Some(session) = removed_by.or(*added_by).filter(|_| added_by != removed_by) else { continue };
             let has_it = |(_, named, lines): &(String, String, Vec<String>)| {

@@ -38,7 +38,7 @@ fn stacking_publishes_what_it_needs_or_nothing() {
 #[test]
 fn one_branch_stacks_on_two_whose_edits_touch() {
     let c = Checkout::mounted_with(STALE_ONLY);
-    c.ok(CAROL, "true | ortak whoami");
+
     c.ok(ALICE, "sed -i '5c ALICE' a.txt");
     c.ok(BOB, "sed -i '6c BOB' a.txt");
     c.ok(CAROL, "cat a.txt; sed -i -e 's/ALICE/C1/' -e 's/BOB/C2/' a.txt");
@@ -119,4 +119,24 @@ fn a_generated_file_ships_whole_or_not_at_all() {
     assert_mentions(&c.unmount_and_publish(), &["Cargo.lock", "regenerate"]);
     assert_eq!(c.changed_on("task/alice"), ["yarn.lock"]);
     assert_eq!(c.changed_on("task/bob"), ["a.txt"]);
+}
+
+#[test]
+fn lines_added_to_anothers_new_file_stand_alone_wherever_it_moves_afterwards() {
+    let c = Checkout::mounted_with(STALE_ONLY);
+    c.ok(ALICE, "echo ALICE > notes");
+    c.ok(BOB, "echo BOB >> notes; ortak publish");
+    c.ok(ALICE, "cat notes; mv notes moved");
+    c.ok(BOB, "echo MORE >> moved; ortak publish");
+    assert_eq!(c.on_branch("task/bob", "notes"), "BOB\nMORE\n");
+    assert_mentions(&c.run(CAROL, "echo CAROL >> moved; ortak publish").exits(3).said(), &["depends on alice"]);
+}
+
+#[test]
+fn an_open_branch_follows_a_move_on_the_branch_that_it_is_stacked_on() {
+    let c = both_worked(STALE_ONLY);
+    c.ok(BOB, "ortak publish");
+    c.ok(ALICE, "cat a.txt; mv a.txt moved");
+    c.ok(BOB, "cat moved; sed -i s/ALICE/BOTH/ moved; ortak publish --stack");
+    assert_eq!(c.ok(HUMAN, "git ls-tree -r task/bob"), c.ok(HUMAN, "git add -A; git ls-tree -r $(git write-tree)"));
 }

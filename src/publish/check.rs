@@ -50,8 +50,8 @@ pub fn run(repo: &Repo, command: &str, branch: &str, commit: Oid) -> Result<()> 
         return Ok(());
     }
     Err(Error::new(format!(
-        "the check `{}` failed on {branch} alone ({status}), so it wasn't published",
+        "the check `{}` failed on {branch} alone ({status})",
         text::line(command)
     ))
-    .hint("If it passes in the checkout, the branch relies on another session's work or on an ignored file."))
+    .hint("Nothing was published there. If the check passes in the checkout, the branch relies on another session's work or on an ignored file."))
 }

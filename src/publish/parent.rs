@@ -1,7 +1,7 @@
 //! The commit that new work goes on: the branch so far, brought up to the base and joined with the
 //! branches that it is stacked on.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use git2::Oid;
 
@@ -50,31 +50,31 @@ impl Plan<'_> {
     }
 
     /// The tree that has both commits' work, or `None` if they conflict.
-    ///
-    /// Where both changed a file, the weave is asked first: it knows the order of edits that touch, and which
-    /// lines a squash merge has brought to `HEAD`. It can speak only of `HEAD` and of published work.
     fn join(&self, ours: Oid, theirs: Oid, target: &Target, selection: &Selection) -> Result<Option<Oid>> {
-        let repo = self.repo;
-        let head = self.builder.head;
-        let has_head = head.is_none_or(|head| repo.contains(ours, head) || repo.contains(theirs, head));
-        let foreign =
-            (target.base.commit == head && has_head).then(|| self.changed_by_others([ours, theirs])).transpose()?;
+        let (repo, head) = (self.repo, self.builder.head);
         let fork = repo.objects.merge_base(ours, theirs).ok();
-        let paths = repo.project.changed_paths(fork, Some(ours))?;
-        let mut draft = Draft::new(repo, Some(theirs));
-        for path in &paths {
-            let entry = |commit| repo.entry(commit, path);
-            let (old, mine, other) = (entry(fork)?, entry(Some(ours))?, entry(Some(theirs))?);
-            let asks_weave =
-                other != old && other != mine && foreign.as_ref().is_some_and(|foreign| !foreign.contains(path));
-            let woven = if asks_weave { self.woven(path, selection)? } else { None };
-            let Some(slot) = woven.map_or_else(|| repo.merge(old, mine, other), |slot| Ok(Some(slot)))? else {
-                return Ok(None);
-            };
-            draft.set(path, slot);
+        let changed = |tip| repo.project.changed_paths(fork, Some(tip)).map(BTreeSet::from_iter);
+        let sides = [changed(ours)?, changed(theirs)?];
+        // The weave speaks only of `HEAD` and of published work.
+        let has_head = head.is_none_or(|head| repo.contains(ours, head) || repo.contains(theirs, head));
+        let mut slots = if target.base.commit == head && has_head {
+            self.woven(&sides, &self.changed_by_others([ours, theirs])?, selection)?
+        } else {
+            BTreeMap::new()
+        };
+        for path in &sides[0] {
+            if !slots.contains_key(path) {
+                let entry = |commit| repo.entry(commit, path);
+                let Some(slot) = repo.merge(entry(fork)?, entry(Some(ours))?, entry(Some(theirs))?)? else {
+                    return Ok(None);
+                };
+                slots.insert(path.clone(), slot);
+            }
         }
-        for path in &paths {
-            if draft.get(path)?.is_some() && draft.clashes(path)? {
+        let mut draft = Draft::new(repo, Some(theirs));
+        slots.iter().for_each(|(path, &slot)| draft.set(path, slot));
+        for (path, slot) in &slots {
+            if slot.is_some() && draft.clashes(path)? {
                 return Ok(None);
             }
         }
@@ -99,18 +99,56 @@ impl Plan<'_> {
         Ok(paths)
     }
 
-    /// What a path holds in `HEAD` with the present work. `None` where the weave can't tell.
-    fn woven(&self, path: &RepoPath, selection: &Selection) -> Result<Option<Slot>> {
-        let was_here = |file: &&Pending| {
-            file.weave.head_shape().path == *path
-                || file.weave.pending_reshapings().any(|(_, _, after)| after.path == *path)
-        };
-        let views: Vec<_> =
-            self.survey.files.iter().filter(was_here).map(|file| (file, selection.split(file).before)).collect();
-        match views.iter().find(|(_, view)| view.mode.is_some() && view.path == *path) {
-            Some((file, view)) => Ok(self.builder.slots(self.builder.head, &[(file, view)])?.pop().flatten()),
-            None if views.is_empty() => Ok(self.repo.entry(self.builder.head, path)?.map(Some)),
-            None => Ok(None),
+    /// The files that both sides changed, as `HEAD` with the present work has them. Unlike a merge, the weave knows
+    /// the order of edits that touch, where a file has moved, and which lines a squash has brought to `HEAD`.
+    fn woven(
+        &self,
+        sides: &[BTreeSet<RepoPath>; 2],
+        foreign: &BTreeSet<RepoPath>,
+        selection: &Selection,
+    ) -> Result<BTreeMap<RepoPath, Slot>> {
+        let head = self.builder.head;
+        let mut slots = BTreeMap::new();
+        for path in sides[0].intersection(&sides[1]).filter(|path| !foreign.contains(path)) {
+            slots.extend(self.repo.entry(head, path)?.map(|entry| (path.clone(), Some(entry))));
         }
+        for file in &self.survey.files {
+            let paths = paths_of(file);
+            if sides.iter().all(|side| paths.iter().any(|path| side.contains(path)))
+                && !paths.iter().any(|path| foreign.contains(path))
+            {
+                for path in paths {
+                    slots.insert(path.clone(), self.repo.entry(head, path)?);
+                }
+            }
+        }
+        let involved: Vec<_> = self
+            .survey
+            .files
+            .iter()
+            .filter(|file| paths_of(file).iter().any(|path| slots.contains_key(path)))
+            .collect();
+        for shape in involved.iter().map(|file| file.weave.head_shape()).filter(|shape| shape.exists) {
+            slots.entry(shape.path.clone()).and_modify(|slot| *slot = None);
+        }
+        let views: Vec<_> = involved.into_iter().map(|file| (file, selection.split(file).before)).collect();
+        let views: Vec<_> = views
+            .iter()
+            .filter(|(_, view)| view.mode.is_some() && slots.contains_key(&view.path))
+            .map(|(file, view)| (*file, view))
+            .collect();
+        for ((_, view), slot) in views.iter().zip(self.builder.slots(head, &views)?) {
+            match slot {
+                Some(slot) => slots.insert(view.path.clone(), slot),
+                None => slots.remove(&view.path),
+            };
+        }
+        Ok(slots)
     }
+}
+
+/// Everywhere that the file has been.
+fn paths_of(file: &Pending) -> BTreeSet<&RepoPath> {
+    let shapes = file.weave.reshapings().flat_map(|(_, before, after)| [before, after]);
+    shapes.chain([file.weave.head_shape()]).map(|shape| &shape.path).collect()
 }

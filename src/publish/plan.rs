@@ -119,8 +119,12 @@ impl<'a> Plan<'a> {
         (stack, present)
     }
 
+    /// `None` for a base that is no branch, against which no pull request can be opened.
     pub fn base_name(&self, base: &Base) -> Option<String> {
-        base.name.clone().or_else(|| self.survey.head_branch.clone())
+        let is_branch = |name: &String| {
+            self.repo.tip(name).is_some() || self.repo.objects.refname_to_id(&format!("refs/remotes/{name}")).is_ok()
+        };
+        base.name.clone().map_or_else(|| self.survey.head_branch.clone(), |name| Some(name).filter(is_branch))
     }
 
     /// Plans one commit with the group's unpublished work, on the branch of its first session.
@@ -163,6 +167,8 @@ impl<'a> Plan<'a> {
             };
             let is_listed = self.outcome.branches.iter().any(|shipment| shipment.branch == target.branch);
             if let Some(open) = target.open().filter(is_its).filter(|_| from.is_some() && !is_listed) {
+                // It may be about to be pushed.
+                aim.check.map_or(Ok(()), |command| check::run(self.repo, command, &target.branch, open.tip))?;
                 self.report(&target, group, open.tip, stacked_on, Vec::new())?;
             }
             return Ok(());

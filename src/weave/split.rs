@@ -82,12 +82,9 @@ impl Weave {
             }
         }
         let mut shape = self.shape_with(|mark| share(mark) <= upto);
-        let creation_left_out = !self.head.exists
-            && !self
-                .pending_reshapings()
-                .any(|(mark, before, after)| before.exists != after.exists && share(mark) <= upto);
-        if creation_left_out && !kept.is_empty() {
-            shape = Shape { exists: true, ..self.shape().clone() };
+        // Lines added at the edge of another's new file stand alone, where that file was made.
+        if let Some((_, made)) = self.creation_left_out(|mark| share(mark) <= upto).filter(|_| !kept.is_empty()) {
+            shape = made.clone();
         }
         if let (Some(&last), Some(newest)) = (kept.last(), newest)
             && !self.line(last).in_head
@@ -95,6 +92,13 @@ impl Weave {
             shape.unterminated = self.shape_at(newest).unterminated;
         }
         Snapshot::from_lines(&shape, kept.into_iter().map(|id| self.text(id)))
+    }
+
+    /// The landing that made a file which `HEAD` lacks, and the shape it made, unless included work makes or deletes it.
+    fn creation_left_out(&self, included: impl Fn(&Mark) -> bool) -> Option<(&Mark, &Shape)> {
+        let changes = || self.pending_reshapings().filter(|(_, before, after)| before.exists != after.exists);
+        let (mark, _, made) = changes().find(|(_, _, after)| after.exists)?;
+        (!self.head.exists && !changes().any(|(mark, ..)| included(mark))).then_some((mark, made))
     }
 
     fn shape_with(&self, included: impl Fn(&Mark) -> bool) -> Shape {
@@ -132,6 +136,20 @@ impl Weave {
                 }
             }
             number += usize::from(line.is_live());
+        }
+        // Lines can't stand alone in a new file that had moved by then: their writer never knew its first name.
+        if let Some((creation, made)) = self.creation_left_out(|mark| share(mark) != Share::LeftOut)
+            && let Some(first) = self
+                .lines
+                .iter()
+                .flat_map(|line| standing(line, share))
+                .filter(|(mark, _)| share(mark) != Share::LeftOut)
+                .map(|(mark, _)| mark)
+                .min_by_key(|mark| mark.rev)
+            && share(first) == Share::Shipping
+            && self.shape_at(first.rev).path != made.path
+        {
+            needs.push(need(creation, None));
         }
         // Moving, deleting or recreating a file builds on whoever made or deleted it.
         let mut missing: Option<&Mark> = None;
