@@ -200,7 +200,7 @@ fn at_random(test: impl Fn(&[Step])) {
         Delete, Undo, Undo, Publish, Publish, Stack,
     ];
     let step = (prop::sample::select(&SESSIONS[..]), prop::sample::select(actions.to_vec()), 0..60_usize, 0..60_usize);
-    let mut config = Config { failure_persistence: None, max_shrink_iters: 60, ..Config::default() };
+    let mut config = Config { failure_persistence: None, max_shrink_iters: 30, ..Config::default() };
     if config.rng_seed == RngSeed::Random {
         config = Config { rng_seed: RngSeed::Fixed(1), cases: 10, ..config };
     }
