@@ -119,7 +119,9 @@ fn a_held_buffer_is_judged_as_far_as_it_goes() {
 fn a_needless_refusal_is_loud_and_names_the_way_around() {
     let c = Checkout::alice_behind(STALE_ONLY);
     c.ok(ALICE, "perl -pe 's/^row 5$/ALICE/' a.txt > ../both");
-    let report = c.refused(ALICE, "dd if=../both of=a.txt bs=54");
+    // Under another name, dd is not known to check its close.
+    c.disguise("dd", "copier");
+    let report = c.refused(ALICE, "copier if=../both of=a.txt bs=54");
     assert_mentions(&report, &["mv"]);
     c.ok(ALICE, "cp ../both a.new; mv a.new a.txt");
 }

@@ -12,6 +12,7 @@ mod role;
 mod stderr;
 #[cfg(test)]
 mod tests;
+mod writing;
 
 pub use callers::Callers;
 pub use harness::Harness;

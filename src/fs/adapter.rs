@@ -250,10 +250,10 @@ impl Filesystem for Adapter {
         });
     }
 
-    fn flush(&self, _: &Request, node: INodeNo, handle: FileHandle, _: LockOwner, reply: ReplyEmpty) {
+    fn flush(&self, request: &Request, node: INodeNo, handle: FileHandle, _: LockOwner, reply: ReplyEmpty) {
         self.run("flush", node, |fs| match node.0 {
             CONTROL => reply.send(Ok(())),
-            _ => fs.flush(handle.0, reply),
+            _ => fs.flush(request.pid(), handle.0, reply),
         });
     }
 

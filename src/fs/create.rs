@@ -62,7 +62,7 @@ impl Fs {
         if attr::kind(mode) == FileType::RegularFile {
             let (entry, granted) = self.create(new, mode, libc::O_WRONLY | libc::O_CREAT | libc::O_EXCL)?;
             let writer = self.handle(granted.handle)?.writer;
-            let flushed = writer.map(|writer| self.live.flush(writer)).transpose();
+            let flushed = writer.map(|writer| self.live.flush(writer, new.tid)).transpose();
             self.release(entry.attr.ino.0, granted.handle);
             flushed.inspect_err(|_| self.take_back(Some(&entry)))?;
             return Ok(entry);

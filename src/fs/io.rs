@@ -127,10 +127,10 @@ impl Fs {
         outcome.invalidate_later()
     }
 
-    pub(super) fn flush(self: &Arc<Self>, id: HandleId, reply: ReplyEmpty) {
+    pub(super) fn flush(self: &Arc<Self>, tid: u32, id: HandleId, reply: ReplyEmpty) {
         match self.handle(id) {
             Ok(handle @ Handle { writer: Some(writer), .. }) => {
-                self.change(&handle, |_, _| self.live.flush(writer)).invalidate_first(|result| reply.send(result));
+                self.change(&handle, |_, _| self.live.flush(writer, tid)).invalidate_first(|result| reply.send(result));
             }
             // Older kernels flush every handle.
             _ => reply.send(Ok(())),

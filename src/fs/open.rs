@@ -30,20 +30,17 @@ pub fn sync_flags(flags: i32) -> OFlag {
 impl Fs {
     /// Leaves the covered file closed: most reads are served from the page cache.
     pub(super) fn open_reader(self: &Arc<Self>, tid: u32, node: NodeId, reply: ReplyOpen) {
-        let (mut fresh, mut outdated) = (true, false);
         let moves = self.moves.read_recursive();
-        if let Some(path) = self.path(node) {
+        let counts = self.path(node).is_some_and(|path| {
             let ino = if Ids::is_synthetic(node) { self.stat(node).map_or(0, |stat| stat.st_ino) } else { node };
-            self.live.note_read(tid, &path, ino, || {
-                fresh = self.handles.lock().activity(node).is_none_or(|activity| activity.changes == 0);
-                // The workspace may know of a change from beneath before the watcher has told the kernel.
-                outdated = fresh && self.stat(node).is_ok_and(|stat| self.take_difference(node, &stat));
-                fresh
-            });
-        }
+            self.live.note_read(tid, &path, ino)
+        });
+        // The workspace may know of a landing, or of a change from beneath, before the kernel has been told.
+        let outdated =
+            counts && (self.is_changing(node) || self.stat(node).is_ok_and(|stat| self.take_difference(node, &stat)));
         drop(moves);
         self.handles.lock().update(node, |activity| activity.opens += 1);
-        let keep = if fresh { self.keep_cache(node) } else { FopenFlags::empty() };
+        let keep = self.keep_cache(node);
         let granted = Ok(Granted { handle: READER, flags: FopenFlags::FOPEN_NOFLUSH | keep });
         if outdated {
             self.changing(node).invalidate(|| reply.send(granted));
@@ -59,6 +56,8 @@ impl Fs {
         let fs = Arc::clone(self);
         reply::aside(move || {
             let granted = fs.try_open_writer(tid, node, flags, true);
+            // Overtaking a slow writer can put back what it had truncated.
+            fs.drop_attributes(node);
             reply.send(granted.and_then(|granted| granted.ok_or_else(|| Errno::ETXTBSY.into())));
         });
     }
@@ -106,8 +105,12 @@ impl Fs {
         Granted { handle: self.handles.lock().add(handle, opener), flags }
     }
 
+    fn is_changing(&self, id: NodeId) -> bool {
+        self.handles.lock().activity(id).is_some_and(|activity| activity.changes > 0)
+    }
+
     fn keep_cache(&self, id: NodeId) -> FopenFlags {
-        let settled = self.handles.lock().activity(id).is_none_or(|activity| activity.changes == 0);
+        let settled = !self.is_changing(id);
         let mut nodes = self.nodes.lock();
         let doubtful = nodes.get_mut(id).is_none_or(|node| std::mem::take(&mut node.doubtful));
         if settled && !doubtful && nodes.is_watched(id) && !self.is_detached() {

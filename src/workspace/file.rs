@@ -36,9 +36,10 @@ pub struct File {
 pub(super) struct Activity {
     pub writers: Vec<WriterId>,
     pub unlanded: Option<Unlanded>,
+    pub viewings: Vec<super::reads::Viewing>,
     /// The process that created it.
     pub creator: Option<ProcessId>,
-    /// It was to be renamed over another file, and that was refused.
+    /// A save left it behind: as its backup, or because its rename was refused.
     pub is_leftover: bool,
     pub used: Option<Instant>,
 }

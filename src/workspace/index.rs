@@ -64,7 +64,7 @@ impl Slot {
         }
     }
 
-    pub fn note_scan(&mut self, caller: &Arc<Caller>) {
+    fn note_scan(&mut self, caller: &Arc<Caller>) {
         let mut scan = Scan { rev: self.rev, ..self.renew(caller) };
         if let Some(reads) =
             scan.since_refusal.as_mut().filter(|reads| reads.last().is_none_or(|(rev, _)| *rev != self.rev))
@@ -103,6 +103,11 @@ impl Index {
 
     pub fn get_mut(&mut self, path: &RepoPath) -> Option<&mut Slot> {
         self.0.get_mut(path)
+    }
+
+    /// Says whether the read counts, which it doesn't once a rename has put another inode at the path.
+    pub fn note_scan(&mut self, path: &RepoPath, ino: u64, caller: &Arc<Caller>) -> bool {
+        self.0.get_mut(path).filter(|slot| slot.fingerprint.ino == ino).map(|slot| slot.note_scan(caller)).is_some()
     }
 
     /// The path itself and everything below it.

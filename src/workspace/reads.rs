@@ -1,51 +1,85 @@
 //! What a read counts as: seeing, a glance, or only a scan.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::{Live, Workspace};
 use crate::base::{RepoPath, Result, Revision, SessionId};
-use crate::caller::{Caller, Role};
+use crate::caller::{Caller, ProcessId, Role};
 use crate::journal::FileId;
 
+/// A viewer has read a file within this of opening it.
+const READING_TIME: Duration = Duration::from_secs(1);
+
+/// A viewer's open, which moved a bookmark before anything was read.
+pub(super) struct Viewing {
+    session: SessionId,
+    process: ProcessId,
+    began: Instant,
+    /// Where the bookmark was.
+    seen: Option<Revision>,
+}
+
 impl Live {
-    /// Called at each read-only open. A read that can't be noted only costs its session another read.
-    pub fn note_read(&self, tid: u32, path: &RepoPath, ino: u64, cache_is_fresh: impl FnOnce() -> bool) {
+    /// Called at each read-only open. If it says that the read counts, the kernel must not serve it from an
+    /// older cache. A read that can't be noted only costs its session another read.
+    pub fn note_read(&self, tid: u32, path: &RepoPath, ino: u64) -> bool {
         let has_landings = self.index.lock().get(path).is_some_and(|slot| slot.rev > Revision::BASELINE);
         let role = self.callers.read_role(tid);
         if (role == Role::Other && !has_landings) || !self.is_tracked(path) {
-            return;
+            return false;
         }
         let caller = self.identify(tid);
-        // The open may have been overtaken by a rename, or by a landing that the kernel's cache lacks.
-        let note_scan = || match self.index.lock().get_mut(path) {
-            Some(slot) => (slot.fingerprint.ino == ino && cache_is_fresh()).then(|| slot.note_scan(&caller)).is_some(),
-            None => true,
-        };
         if role == Role::Other {
-            note_scan();
-        } else if let Err(error) =
-            self.with(|workspace| if note_scan() { workspace.note_read(&caller, tid, path, role) } else { Ok(()) })
-        {
+            return self.index.lock().note_scan(path, ino, &caller);
+        }
+        if let Err(error) = self.with(|workspace| workspace.note_read(&caller, tid, path, ino, role)) {
             tracing::debug!("a read of {path} wasn't noted: {error}");
         }
+        true
     }
 }
 
 impl Workspace {
-    fn note_read(&mut self, caller: &Arc<Caller>, tid: u32, path: &RepoPath, role: Role) -> Result<()> {
+    fn note_read(&mut self, caller: &Arc<Caller>, tid: u32, path: &RepoPath, ino: u64, role: Role) -> Result<()> {
         let session = self.actor(caller.clone(), tid)?.session;
         let Some(id) = self.file_at(path) else {
             self.unsaved.reads.push((path.clone(), session, role == Role::Viewer));
             return Ok(());
         };
-        let file = self.file(id)?;
-        let rev = file.weave.rev();
-        match role {
-            Role::Viewer => self.see(id, session, rev),
-            Role::Glancer if file.bookmark(session).refused => self.see(id, session, rev),
-            Role::Glancer => self.glance(id, session, rev),
-            Role::Harness | Role::Other => self.set_bookmark(id, session, |bookmark| bookmark.has_read = true),
+        if self.is_half_written(id, session) {
+            return Ok(());
         }
+        // The reader is shown what another's open handle has written so far.
+        let unlanded = self.file(id)?.activity.unlanded.as_ref();
+        if role != Role::Harness && unlanded.is_some_and(|unlanded| unlanded.actor.session != session) {
+            self.land_unlanded(id)?;
+        }
+        if !self.index.lock().note_scan(path, ino, caller) {
+            return Ok(());
+        }
+        let file = self.file(id)?;
+        let (rev, bookmark) = (file.weave.rev(), file.bookmark(session));
+        if role == Role::Viewer || (role == Role::Glancer && bookmark.refused) {
+            let viewings = &mut file.activity.viewings;
+            viewings.retain(|viewing| viewing.began.elapsed() < READING_TIME);
+            viewings.push(Viewing { session, process: caller.process.id, began: Instant::now(), seen: bookmark.seen });
+            self.see(id, session, rev)
+        } else if role == Role::Glancer {
+            self.glance(id, session, rev)
+        } else {
+            self.set_bookmark(id, session, |bookmark| bookmark.has_read = true)
+        }
+    }
+
+    /// A viewer that has only just opened a file which is now being emptied may never be shown its lines.
+    pub(super) fn interrupt_viewers(&mut self, id: FileId, writer: SessionId) -> Result<()> {
+        for Viewing { session, process, began, seen } in std::mem::take(&mut self.file(id)?.activity.viewings) {
+            if session != writer && began.elapsed() < READING_TIME && process.exists() {
+                self.set_bookmark(id, session, |bookmark| bookmark.seen = bookmark.seen.min(seen))?;
+            }
+        }
+        Ok(())
     }
 
     /// Moves the session's bookmark up to `rev`.

@@ -77,7 +77,8 @@ impl Workspace {
         let file = self.file(id)?;
         let has_applied = file.weave.rev() > origin
             || file.activity.unlanded.as_ref().is_some_and(|unlanded| unlanded.writer == writer.id);
-        if !has_applied || (writer.handle.appends && !writer.rewrites) {
+        let is_built_on = file.weave.last_by_another(writer.actor.session, Some(origin)).is_some();
+        if !has_applied || is_built_on || (writer.handle.appends && !writer.rewrites) {
             return Ok(());
         }
         let snapshot = file.weave.at(origin);

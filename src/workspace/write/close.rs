@@ -10,8 +10,12 @@ use crate::workspace::live::State;
 use crate::workspace::{Live, Workspace};
 
 impl Live {
-    pub fn flush(&self, id: WriterId) -> Result<Cache> {
+    pub fn flush(&self, id: WriterId, tid: u32) -> Result<Cache> {
         self.on_close(id, |workspace, writer| {
+            // A child that inherited the handle says nothing about whether its parent has finished.
+            if writer.draft.as_ref().and_then(|draft| draft.awaits).is_some_and(|process| !process.has_thread(tid)) {
+                return Ok(Cache::Kept);
+            }
             writer.flushed = true;
             // A shell flushes once between its truncation and its first write.
             if writer.wrote {

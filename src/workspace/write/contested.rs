@@ -1,28 +1,35 @@
 //! Edits that the gate could refuse. The real file is left alone until each one has passed.
 
 use super::edit::{Call, Edit, Source};
-use super::{Cache, MAX_WRITE, Writer};
-use crate::base::Result;
-use crate::caller::Role;
-use crate::gate::{Objection, Prefix};
+use super::{Cache, Clear, Writer};
+use crate::base::{RepoPath, Result};
+use crate::caller::ProcessId;
+use crate::config::StaleMode;
+use crate::gate::Objection;
+use crate::journal::FileId;
+use crate::weave::Mode;
 use crate::workspace::land::Proposal;
 use crate::workspace::refuse::Reason;
 use crate::workspace::{Content, Workspace};
 
-/// Beyond this, held bytes are judged only each time they have grown by a quarter, and at the end.
-const JUDGE_EVERY_WRITE_UNTIL: usize = 256 * 1024;
-
 /// A whole new file that a handle is writing.
 #[derive(Default)]
 pub(super) struct Draft {
-    bytes: Vec<u8>,
+    pub bytes: Vec<u8>,
     /// Without a truncation, what lies beyond the bytes stays in the file.
     truncates: bool,
     applied: bool,
-    judged: usize,
+    /// Its length when its start was last judged.
+    pub judged: usize,
+    /// The process from which more bytes are expected.
+    pub awaits: Option<ProcessId>,
 }
 
 impl Draft {
+    pub fn emptied() -> Self {
+        Self { truncates: true, ..Self::default() }
+    }
+
     /// The file as its handle must see it, while the disk has something else.
     pub fn held(&self) -> Option<&[u8]> {
         (self.truncates && !self.applied).then_some(&self.bytes)
@@ -34,12 +41,6 @@ impl Draft {
             || matches!(edit, Edit::Write { offset, .. } if offset == end)
             || matches!(edit, Edit::Truncate(size) if size <= end)
     }
-}
-
-/// Whether a write of this size looks like a full buffer. A harness writes a file in one call,
-/// which only the kernel splits.
-fn is_full_buffer(size: usize, is_harness: bool) -> bool {
-    size + 4096 >= MAX_WRITE || (!is_harness && (size.is_multiple_of(4096) || (7680..=8704).contains(&size)))
 }
 
 impl Workspace {
@@ -73,12 +74,9 @@ impl Workspace {
         };
         edit.apply_to(&mut draft.bytes);
         draft.truncates |= matches!(edit, Edit::Truncate(_));
-        draft.applied = false;
+        (draft.applied, draft.awaits) = (false, None);
         writer.wrote |= !is_truncating_open;
-        let is_harness = writer.actor.is(|caller| caller.role == Role::Harness);
-        if is_truncating_open
-            || (edit.data().is_some_and(|data| is_full_buffer(data.len(), is_harness)) && self.holds(writer, call)?)
-        {
+        if is_truncating_open || edit.data().map_or(Ok(false), |data| self.holds(writer, call, data.len()))? {
             return Ok(cache);
         }
         self.finish_draft(writer, Some(call))
@@ -105,38 +103,17 @@ impl Workspace {
         Ok(())
     }
 
-    /// Whether more of the draft must be on its way. What it has so far is judged at once.
-    fn holds(&mut self, writer: &mut Writer, call: &Call) -> Result<bool> {
-        let (Some(draft), Some(&id)) = (&mut writer.draft, writer.files.first()) else { return Ok(false) };
-        if draft.bytes.len() > JUDGE_EVERY_WRITE_UNTIL && draft.bytes.len() < draft.judged + draft.judged / 4 {
-            return Ok(true);
-        }
-        draft.judged = draft.bytes.len();
-        if self.is_one_line(id)? {
-            let old = self.bytes_on_disk(id)?;
-            return Ok(old.len() > draft.bytes.len() && old.starts_with(&draft.bytes));
-        }
-        let standing = self.standing(id, &writer.actor, false)?;
-        let Some(gate) = &standing.gate else { return Ok(false) };
-        match self
-            .file(id)?
-            .before_amendment(Some(writer.id), |weave, _| gate.judge_prefix(weave, &draft.bytes, &standing.author))
-        {
-            Ok(prefix) => Ok(prefix == Prefix::MoreToCome),
-            Err(objection) => {
-                let bytes = std::mem::take(&mut draft.bytes);
-                Err(self.refuse_writer(writer, id, &Reason::Gate(objection), Some(call), Some(&bytes), true))
-            }
-        }
-    }
-
     /// Judges the draft as if nothing more would come, and applies it if it passes.
     pub(super) fn finish_draft(&mut self, writer: &mut Writer, call: Option<&Call>) -> Result<Cache> {
         let Some(draft) = writer.draft.as_ref().filter(|draft| !draft.applied) else { return Ok(Cache::Kept) };
         let (mut bytes, truncates) = (draft.bytes.clone(), draft.truncates);
         let Some(&id) = writer.files.first() else { return self.refuse_lost_draft(writer, call, &bytes) };
-        writer.files.clone().into_iter().try_for_each(|id| self.land_unlanded(id))?;
-        let proposals = self.judge_bytes(writer, call, &bytes, call.is_some())?;
+        for &id in &writer.files {
+            // Also a change made beneath the mount since the open, which the watcher may not have brought yet.
+            let path = self.file(id)?.path().clone();
+            self.prepare(&path)?;
+        }
+        let proposals = self.judge_bytes(writer, call, &bytes)?;
         let old = self.bytes_on_disk(id)?;
         let keeps_tail = !truncates && old.len() > bytes.len();
         if keeps_tail {
@@ -146,7 +123,7 @@ impl Workspace {
             true => workspace.absorb_writes(writer),
             false => proposals.into_iter().try_for_each(|proposal| workspace.land(&writer.actor, proposal)),
         })?;
-        writer.draft.iter_mut().for_each(|draft| draft.applied = true);
+        writer.draft.iter_mut().for_each(|draft| (draft.applied, draft.awaits) = (true, None));
         writer.wrote = false;
         Ok(Cache::Stale)
     }
@@ -164,21 +141,26 @@ impl Workspace {
         let is_append = matches!(edit, Edit::Append(_));
         // Two programs that append to one file may each stop in the middle of a line.
         let joins_appender = is_append && self.writers_of(id).any(|other| other.handle.appends && other.changed);
-        if !joins_appender || self.config.gate.stale == crate::config::StaleMode::File {
+        if !joins_appender || self.config.gate.stale == StaleMode::File {
             let mut bytes = self.bytes_on_disk(id)?;
             edit.apply_to(&mut bytes);
-            self.judge_bytes(writer, Some(call), &bytes, false)?;
+            self.judge_bytes(writer, Some(call), &bytes)?;
         }
         self.write_through(writer, edit, false)?;
-        // Once one append has passed, the lines at the end are its own.
-        writer.clear = is_append;
+        writer.clear = if is_append { Clear::Appends } else { Clear::None };
         if is_append { Ok(()) } else { self.land_writer(writer) }
     }
 
     /// A file past the size limit counts as one line, so all that was there goes with the first such edit.
     fn edit_large(&mut self, writer: &mut Writer, call: &Call, edit: Edit) -> Result<Cache> {
-        self.judge_content(writer, Some(call), None, false, |path, mode| Content::large(path, mode, "new", (0, 0)))?;
-        writer.clear = true;
+        if matches!(edit, Edit::Append(_)) && writer.draft.is_none() && self.config.gate.stale != StaleMode::File {
+            writer.clear = Clear::Appends;
+            return self.write_through(writer, edit, false);
+        }
+        if let Err((id, objection)) = self.propose(writer, |path, mode| Content::large(path, mode, "new", (0, 0)))? {
+            return Err(self.refuse_writer(writer, id, &Reason::Gate(objection), Some(call), None, false));
+        }
+        writer.clear = Clear::All;
         if let Some(draft) = writer.draft.take() {
             self.write_through(writer, Edit::Write { offset: 0, data: &draft.bytes }, false)?;
             if draft.truncates {
@@ -188,45 +170,30 @@ impl Workspace {
         self.write_through(writer, edit, false).map(|_| Cache::Stale)
     }
 
-    fn judge_bytes(
-        &mut self,
-        writer: &mut Writer,
-        call: Option<&Call>,
-        bytes: &[u8],
-        is_partial: bool,
-    ) -> Result<Vec<Proposal>> {
-        self.judge_content(writer, call, Some(bytes), is_partial, |path, mode| Content::new(path, mode, bytes.to_vec()))
+    fn judge_bytes(&mut self, writer: &mut Writer, call: Option<&Call>, bytes: &[u8]) -> Result<Vec<Proposal>> {
+        self.propose(writer, |path, mode| Content::new(path, mode, bytes.to_vec()))?.map_err(|(id, objection)| {
+            let is_much_shorter = writer.handle.file.metadata().is_ok_and(|old| old.len() > 2 * bytes.len() as u64);
+            let is_partial = writer.draft.is_some() && (is_much_shorter || bytes.len() >= 4096);
+            self.refuse_writer(writer, id, &Reason::Gate(objection), call, Some(bytes), is_partial)
+        })
     }
 
-    /// Judges new content under each of the file's names.
-    fn judge_content(
+    /// Asks the gate about new content under each of the file's names.
+    pub(super) fn propose(
         &mut self,
-        writer: &mut Writer,
-        call: Option<&Call>,
-        bytes: Option<&[u8]>,
-        is_partial: bool,
-        content: impl Fn(&crate::base::RepoPath, crate::weave::Mode) -> Content,
-    ) -> Result<Vec<Proposal>> {
+        writer: &Writer,
+        content: impl Fn(&RepoPath, Mode) -> Content,
+    ) -> Result<Result<Vec<Proposal>, (FileId, Objection)>> {
         let mut proposals = Vec::new();
-        for id in writer.files.clone() {
+        for &id in &writer.files {
             let standing = self.standing(id, &writer.actor, false)?;
             let shape = self.loaded(id).weave.shape();
             let content = content(&shape.path, shape.mode);
             match self.judge(id, &standing, content, Some(writer.id))? {
                 Ok(proposal) => proposals.push(proposal),
-                Err(objection) => {
-                    let is_partial = is_partial
-                        && bytes.is_some_and(|bytes| {
-                            writer
-                                .handle
-                                .file
-                                .metadata()
-                                .is_ok_and(|old| old.len() > 2 * bytes.len() as u64 || bytes.len() >= 4096)
-                        });
-                    return Err(self.refuse_writer(writer, id, &Reason::Gate(objection), call, bytes, is_partial));
-                }
+                Err(objection) => return Ok(Err((id, objection))),
             }
         }
-        Ok(proposals)
+        Ok(Ok(proposals))
     }
 }

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use super::{ONE_SAVE, WriterId};
+use super::{Clear, ONE_SAVE, WriterId};
 use crate::base::{RepoPath, Result};
+use crate::caller::ProcessId;
 use crate::gate::Objection;
 use crate::journal::{FileId, Op};
 use crate::weave::Mode;
-use crate::workspace::file::Unlanded;
+use crate::workspace::file::{Last, Unlanded};
 use crate::workspace::refuse::{Attempt, Reason};
 use crate::workspace::{Actor, Live, Workspace};
 
@@ -16,6 +17,20 @@ pub(super) enum Vacancy {
     /// The session has just deleted this file, or moved it to a backup: it is saving it.
     MidSave(FileId),
     Free,
+}
+
+impl Last {
+    /// Whether it took the file from this path a moment ago.
+    fn may_begin_save(&self, path: &RepoPath) -> bool {
+        self.time.age() < ONE_SAVE && self.patch.takes_file() && &self.patch.before.path == path
+    }
+
+    /// Whether it was a delete or a backup, as opposed to a move that is meant to last.
+    fn is_resumed_by(&self, process: Option<ProcessId>, path: &RepoPath) -> bool {
+        let backup = self.patch.after.path.name();
+        let is_backup = self.process == process || backup.starts_with(path.name());
+        Op::of(&self.patch) == Op::Delete || (is_backup && backup != path.name())
+    }
 }
 
 impl Live {
@@ -39,7 +54,7 @@ impl Live {
                 let (id, file) = workspace.fill(actor, path, act)?;
                 let writer = workspace.add_writer(actor.clone(), file, [id].into(), flags)?;
                 (writer.clear, writer.changed, writer.rewrites, writer.claims) =
-                    (true, true, true, !writer.handle.appends);
+                    (Clear::All, true, true, !writer.handle.appends);
                 let writer = writer.id;
                 workspace.file(id)?.activity.unlanded =
                     Some(Unlanded { actor: actor.clone(), writer, in_place: false });
@@ -105,6 +120,7 @@ impl Live {
                 if unlanded.is_some_and(|unlanded| unlanded.actor.session == actor.session && !unlanded.in_place) {
                     return act();
                 }
+                let twins = workspace.prepare_other_names(path)?;
                 let id = workspace.claim(actor, path)?;
                 let file = workspace.file(id)?;
                 // A program such as `install` sets the mode as the last step of its save.
@@ -116,6 +132,7 @@ impl Live {
                 let snapshot = crate::weave::Snapshot { mode: Some(mode), ..file.weave.current() };
                 let proposal = workspace.pass(actor, id, path, snapshot.into())?;
                 act()?;
+                twins.iter().try_for_each(|(twin, name)| workspace.absorb(*twin, name, actor, None))?;
                 if save.is_some() { workspace.absorb(id, path, actor, save) } else { workspace.land(actor, proposal) }
             },
         )
@@ -134,6 +151,13 @@ impl Live {
 }
 
 impl Workspace {
+    /// The tracked hard links to a file, which change with it.
+    fn prepare_other_names(&mut self, path: &RepoPath) -> Result<Vec<(FileId, RepoPath)>> {
+        let Some(stat) = self.disk.stat(path)?.filter(|stat| stat.st_nlink > 1) else { return Ok(Vec::new()) };
+        let others = self.linked_names(path, stat.st_ino);
+        others.into_iter().map(|name| Ok((self.prepare(&name)?, name))).collect()
+    }
+
     /// Lets `act` put a file at an empty path, and says which file that is. It hasn't landed yet.
     fn fill<T>(&mut self, actor: &Actor, path: &RepoPath, act: impl FnOnce() -> Result<T>) -> Result<(FileId, T)> {
         let vacancy = self.vacancy(actor, path)?;
@@ -146,7 +170,7 @@ impl Workspace {
         self.resume_save(actor, &vacancy).map(|()| (id, made))
     }
 
-    /// Refuses, once, to bring back a file that the session has read and another has deleted or moved.
+    /// Asks whether the session may put a file at an empty path.
     pub(super) fn vacancy(&mut self, actor: &Actor, path: &RepoPath) -> Result<Vacancy> {
         self.check_room(0)?;
         self.follow_head()?;
@@ -155,23 +179,28 @@ impl Workspace {
             return Ok(Vacancy::Free);
         };
         let file = self.file(id)?;
-        if let Some(last) = file.last.as_ref().filter(|last| {
-            last.session == actor.session
-                && last.time.age() < ONE_SAVE
-                && last.patch.takes_file()
-                && &last.patch.before.path == path
-        }) {
-            let backup = last.patch.after.path.name();
-            let is_backup = last.process == actor.process() || backup.starts_with(path.name());
-            if Op::of(&last.patch) == Op::Delete || (is_backup && backup != path.name()) {
-                return Ok(Vacancy::MidSave(id));
-            }
+        let saving = file.last.as_ref().filter(|last| last.may_begin_save(path));
+        if saving.is_some_and(|last| last.session == actor.session && last.is_resumed_by(actor.process(), path)) {
+            return Ok(Vacancy::MidSave(id));
         }
+        let saver = saving.filter(|last| last.session != actor.session && last.process.is_some_and(|it| it.exists()));
+        let saver = saver.map(|last| last.session);
+        self.warn_of_deletion(id, actor, path)?;
+        match saver.filter(|_| !actor.is(|caller| caller.forced)) {
+            // Its next step would be refused, and leave the file deleted.
+            Some(saver) => Err(self.refuse(id, &Reason::Busy(saver), Attempt::by_path(actor, path))),
+            None => Ok(Vacancy::Free),
+        }
+    }
+
+    /// Refuses, once, to bring back a file that the session has read and another has deleted or moved.
+    fn warn_of_deletion(&mut self, id: FileId, actor: &Actor, path: &RepoPath) -> Result<()> {
+        let file = self.file(id)?;
         let left = file.weave.reshapings().rfind(|(_, before, after)| {
             before.exists && &before.path == path && !(after.exists && &after.path == path)
         });
         let (Some(left), bookmark) = (left.map(|(mark, ..)| mark.rev), file.bookmark(actor.session)) else {
-            return Ok(Vacancy::Free);
+            return Ok(());
         };
         let is_anothers = file.weave.step(left).is_some_and(|step| step.actor != actor.session);
         let unwarned = bookmark.warned < left || self.refusals.is_repeat(actor, path);
@@ -185,7 +214,7 @@ impl Workspace {
             self.set_bookmark(id, actor.session, |bookmark| bookmark.warned = left)?;
             return Err(self.refuse(id, &Reason::Gate(Objection::Stale(vec![left])), Attempt::by_path(actor, path)));
         }
-        Ok(Vacancy::Free)
+        Ok(())
     }
 
     /// Takes back the delete or the move that began a save, so that the save is one landing.
@@ -198,6 +227,7 @@ impl Workspace {
             workspace.save_row(id, crate::base::Fingerprint { mode: libc::S_IFREG, ..Default::default() })?;
             let Some(backup) = backup else { return Ok(()) };
             let copy = workspace.first_touch(&backup, actor)?;
+            workspace.file(copy)?.activity.is_leftover = true;
             workspace.redirect_writers(id, Some(copy), actor.session)
         })
     }

@@ -7,7 +7,7 @@ use std::time::Instant;
 use nix::errno::Errno;
 use nix::fcntl::FallocateFlags;
 
-use super::{Cache, Handle, Opened, Writer, WriterId};
+use super::{Cache, Clear, Handle, Opened, Writer, WriterId};
 use crate::base::{RepoPath, Result, SessionId};
 use crate::caller::Stderr;
 use crate::workspace::file::Unlanded;
@@ -207,36 +207,47 @@ impl Workspace {
         let in_place = !(replaces || (writer.rewrites && (writer.write_only || writer.draft.is_some())))
             && call.source != Source::Path
             && self.is_one_line(id)?;
-        for &id in &writer.files {
-            let Some(unlanded) = &self.file(id)?.activity.unlanded else { continue };
-            let (other, shared) = (
-                unlanded.writer,
-                (in_place && unlanded.in_place, unlanded.actor.session == session && !unlanded.in_place),
-            );
-            let still_writing = other == writer.id || self.writers.get(&other).is_some_and(|other| !other.flushed);
-            if !(shared.0 || (shared.1 && still_writing)) {
-                self.land_unlanded(id)?;
-            }
-        }
+        self.land_others(writer, in_place)?;
         if writer.origin.is_none() {
             writer.origin = Some(self.file(id)?.weave.rev());
         }
         writer.claims = !in_place && (!writer.handle.appends || (writer.claims && writer.rewrites) || replaces);
-        if !in_place && (writer.draft.is_some() || !self.is_clear(writer)?) {
+        if !in_place && (writer.draft.is_some() || !self.is_clear(writer, edit)?) {
             return self.edit_contested(writer, call, edit);
         }
         self.write_through(writer, edit, in_place)
     }
 
-    fn is_clear(&mut self, writer: &mut Writer) -> Result<bool> {
-        if !writer.clear {
-            self.follow_head()?;
-            writer.clear = true;
-            for &id in &writer.files {
-                writer.clear &= !self.standing(id, &writer.actor, false)?.is_contested(&self.loaded(id).weave);
+    /// Lands what other handles have written, unless this edit is part of the same change.
+    fn land_others(&mut self, writer: &Writer, in_place: bool) -> Result<()> {
+        for &id in &writer.files {
+            self.file(id)?;
+            let Some(unlanded) = &self.loaded(id).activity.unlanded else { continue };
+            let is_under_way =
+                unlanded.writer == writer.id || self.writers.get(&unlanded.writer).is_some_and(|other| !other.flushed);
+            let joins = match unlanded.in_place {
+                true => in_place,
+                false => unlanded.actor.session == writer.actor.session && is_under_way,
+            };
+            if !joins {
+                self.land_unlanded(id)?;
             }
         }
-        Ok(writer.clear)
+        Ok(())
+    }
+
+    fn is_clear(&mut self, writer: &mut Writer, edit: Edit) -> Result<bool> {
+        if writer.clear == Clear::All || (writer.clear == Clear::Appends && matches!(edit, Edit::Append(_))) {
+            return Ok(true);
+        }
+        self.follow_head()?;
+        for &id in &writer.files {
+            if self.standing(id, &writer.actor, false)?.is_contested(&self.loaded(id).weave) {
+                return Ok(false);
+            }
+        }
+        writer.clear = Clear::All;
+        Ok(true)
     }
 
     /// The old content is in the journal, so the edit goes to the inode itself and lands at the next flush.
@@ -251,6 +262,10 @@ impl Workspace {
                 writer.actor.clone()
             };
             *unlanded = Some(Unlanded { actor, writer: writer.id, in_place });
+            self.unsettle_writers(id, writer.actor.session, Some(writer.id));
+            if matches!(edit, Edit::Truncate(0)) {
+                self.interrupt_viewers(id, writer.actor.session)?;
+            }
         }
         (writer.changed, writer.flushed) = (true, false);
         writer.wrote |= !matches!(edit, Edit::Truncate(0));

@@ -6,6 +6,7 @@ mod contested;
 mod create;
 mod edit;
 mod folder;
+mod hold;
 mod open;
 mod remove;
 mod rename;
@@ -60,6 +61,15 @@ pub(super) struct Handle {
     refused: Option<Error>,
 }
 
+/// Which of a handle's edits nothing can refuse, until another session changes the file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Clear {
+    None,
+    /// Once one append has passed, the lines at the end are its own.
+    Appends,
+    All,
+}
+
 /// A tracked file that is open for writing.
 pub(super) struct Writer {
     id: WriterId,
@@ -70,8 +80,7 @@ pub(super) struct Writer {
     /// The file that had that last name, and who took it.
     replaced: Option<(FileId, SessionId)>,
     write_only: bool,
-    /// Nothing can refuse its writes until another session lands on the file.
-    clear: bool,
+    clear: Clear,
     /// Other sessions' opens wait for it.
     claims: bool,
     /// It created or truncated the file, so its writes aren't updates in place.
@@ -81,6 +90,7 @@ pub(super) struct Writer {
     wrote: bool,
     /// It has been flushed since it last changed anything.
     flushed: bool,
+    opened: Instant,
     active: Instant,
     /// The revision to go back to if it is refused.
     origin: Option<Revision>,
@@ -162,20 +172,23 @@ impl Workspace {
         })
     }
 
-    /// After a landing, the file's other handles must be judged again and can no longer be rolled back.
-    pub(super) fn unsettle_writers(&mut self, id: FileId, session: SessionId, lander: Option<WriterId>) {
-        for other in self
-            .files
-            .get(&id)
-            .into_iter()
-            .flat_map(|file| &file.activity.writers)
-            .filter(|&&other| Some(other) != lander)
-        {
-            if let Some(writer) = self.writers.get_mut(other) {
-                writer.origin = None;
-                writer.clear &= writer.actor.session == session;
+    /// After a change, the file's other handles must be judged again and can no longer be rolled back.
+    pub(super) fn unsettle_writers(&mut self, id: FileId, session: SessionId, changer: Option<WriterId>) {
+        let Some(file) = self.files.get(&id) else { return };
+        for other in file.activity.writers.iter().filter(|&&other| Some(other) != changer) {
+            let Some(writer) = self.writers.get_mut(other) else { continue };
+            writer.origin = None;
+            if writer.actor.session != session {
+                writer.clear = Clear::None;
             }
         }
+    }
+
+    /// Whether the disk holds only the start of another session's rewrite, and so lacks lines that have landed.
+    pub(super) fn is_half_written(&self, id: FileId, reader: SessionId) -> bool {
+        let Some(file) = self.files.get(&id).filter(|file| !file.weave.live().is_empty()) else { return false };
+        let writer = file.activity.unlanded.as_ref().and_then(|unlanded| self.writers.get(&unlanded.writer));
+        writer.is_some_and(|writer| writer.rewrites) && self.rewriter(id, reader).is_some()
     }
 
     /// The handles open on `from` now reach `to`, or an inode that has lost this name.
@@ -186,7 +199,7 @@ impl Workspace {
             if let Some(writer) = self.writers.get_mut(id) {
                 writer.files.retain(|file| *file != from);
                 writer.files.extend(to);
-                (writer.replaced, writer.origin, writer.clear) = (Some((from, by)), None, false);
+                (writer.replaced, writer.origin, writer.clear) = (Some((from, by)), None, Clear::None);
             }
         }
         to.map_or(Ok(()), |to| self.file(to).map(|file| file.activity.writers.extend(moved)))

@@ -8,8 +8,9 @@ use nix::errno::Errno;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::contested::Draft;
 use super::edit::{Call, Source};
-use super::{Handle, Opened, Writer, WriterId};
+use super::{Clear, Handle, Opened, Writer, WriterId};
 use crate::base::{RepoPath, Result};
 use crate::journal::FileId;
 use crate::workspace::live::State;
@@ -68,7 +69,10 @@ impl Workspace {
             // It was replaced since the lookup. The kernel looks it up again.
             return Err(Errno::ESTALE.into());
         }
-        let names = self.tracked_names(path, &found);
+        let mut names = Vec::from_iter(self.tracked.file(path).then(|| path.clone()));
+        if found.nlink() > 1 {
+            names.extend(self.linked_names(path, found.ino()));
+        }
         if names.is_empty() {
             return Ok(Opened::Untracked);
         }
@@ -84,19 +88,16 @@ impl Workspace {
             return Ok(Opened::Busy);
         }
         for id in blocking {
-            self.writers.entry(id).and_modify(|writer| writer.claims = false);
+            self.with_writer(id, Self::overtake)?;
         }
         self.check_room(found.size())?;
         self.follow_head()?;
         let files = names.iter().map(|name| self.touch(name)).collect::<Result<SmallVec<_>>>()?;
         let mut contested = false;
         for &id in &files {
-            if self
-                .file(id)?
-                .activity
-                .unlanded
-                .as_ref()
-                .is_some_and(|unlanded| !unlanded.in_place && unlanded.actor.session != actor.session)
+            let unlanded = self.file(id)?.activity.unlanded.as_ref();
+            if unlanded.is_some_and(|unlanded| !unlanded.in_place && unlanded.actor.session != actor.session)
+                && self.rewriter(id, actor.session).is_none()
             {
                 self.land_unlanded(id)?;
             }
@@ -106,6 +107,26 @@ impl Workspace {
                 && self.standing(id, &actor, false)?.is_contested(&self.loaded(id).weave);
         }
         Ok(Opened::Writer { id: self.add_writer(actor, file.clone(), files, flags)?.id, contested })
+    }
+
+    /// Ends the turn of a handle that has kept another waiting. One that only got its turn meanwhile keeps it.
+    fn overtake(&mut self, writer: &mut Writer) -> Result<()> {
+        if writer.opened.elapsed() < TURN_WAIT {
+            return Ok(());
+        }
+        writer.claims = false;
+        let Some(&id) = writer.files.first() else { return Ok(()) };
+        let file = self.file(id)?;
+        let has_only_emptied = file.activity.unlanded.as_ref().is_some_and(|unlanded| unlanded.writer == writer.id)
+            && writer.handle.file.metadata()?.len() == 0
+            && !file.weave.live().is_empty();
+        let landed = file.weave.current();
+        // As in `slow-command > file`. Its bytes may now be refused, so its truncation must wait for them.
+        if has_only_emptied && let Some(old) = self.bytes_of(landed)? {
+            self.rewrite(id, &writer.handle.file, &[], &old, |workspace| workspace.absorb_writes(writer))?;
+            writer.draft = Some(Draft::emptied());
+        }
+        Ok(())
     }
 
     pub(super) fn add_writer(
@@ -129,12 +150,13 @@ impl Workspace {
             files,
             replaced: None,
             write_only: flags & libc::O_ACCMODE == libc::O_WRONLY,
-            clear: false,
+            clear: Clear::None,
             claims,
             rewrites: false,
             changed: false,
             wrote: false,
             flushed: false,
+            opened: Instant::now(),
             active: Instant::now(),
             origin: None,
             draft: None,
@@ -148,34 +170,26 @@ impl Workspace {
         Ok(weave.live().first().is_some_and(|&line| !weave.text(line).ends_with(b"\n")))
     }
 
-    /// Every tracked path of an inode, the one that was opened first.
-    fn tracked_names(&mut self, path: &RepoPath, found: &std::fs::Metadata) -> Vec<RepoPath> {
-        let mut names = vec![path.clone()];
-        if found.nlink() > 1 {
-            let untouched = self.hard_links.get_or_insert_with(|| {
-                let mut links = FxHashMap::<_, Vec<_>>::default();
-                for path in self.disk.walk(&RepoPath::root(), |folder| self.tracked.folder(folder)) {
-                    if let Some(stat) = self.disk.stat(&path).ok().flatten().filter(|stat| stat.st_nlink > 1) {
-                        links.entry(stat.st_ino).or_default().push(path);
-                    }
+    /// The other tracked paths of the inode at `path`.
+    pub(super) fn linked_names(&mut self, path: &RepoPath, ino: u64) -> Vec<RepoPath> {
+        let untouched = self.hard_links.get_or_insert_with(|| {
+            let mut links = FxHashMap::<_, Vec<_>>::default();
+            for path in self.disk.walk(&RepoPath::root(), |folder| self.tracked.folder(folder)) {
+                if let Some(stat) = self.disk.stat(&path).ok().flatten().filter(|stat| stat.st_nlink > 1) {
+                    links.entry(stat.st_ino).or_default().push(path);
                 }
-                links
-            });
-            let mut others = untouched.get(&found.ino()).cloned().unwrap_or_default();
-            others.extend(
-                self.index
-                    .lock()
-                    .under(&RepoPath::root())
-                    .filter(|(_, slot)| slot.fingerprint.ino == found.ino())
-                    .map(|(path, _)| path.clone()),
-            );
-            others.sort_unstable();
-            others.dedup();
-            names.extend(others.into_iter().filter(|other| {
-                other != path && self.disk.fingerprint(other).is_ok_and(|other| other.ino == found.ino())
-            }));
-        }
-        names.retain(|name| self.tracked.file(name));
+            }
+            links
+        });
+        let mut names = untouched.get(&ino).cloned().unwrap_or_default();
+        let (index, root) = (self.index.lock(), RepoPath::root());
+        names.extend(index.under(&root).filter(|(_, slot)| slot.fingerprint.ino == ino).map(|(path, _)| path.clone()));
+        drop(index);
+        names.sort_unstable();
+        names.dedup();
+        names.retain(|name| {
+            name != path && self.tracked.file(name) && self.disk.fingerprint(name).is_ok_and(|found| found.ino == ino)
+        });
         names
     }
 }
