@@ -17,6 +17,7 @@ mod git;
 mod journal;
 mod publish;
 mod sync;
+mod team;
 mod weave;
 mod workspace;
 

@@ -113,6 +113,24 @@ impl Time {
     }
 }
 
+/// An age, an instant, or a local date, time of day or both.
+impl FromStr for Time {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let now = jiff::ZonedDateTime::now();
+        let local = |time: jiff::civil::DateTime| now.time_zone().to_timestamp(time);
+        let age = text.parse::<jiff::Span>().and_then(|age| now.checked_sub(age.abs())).map(|then| then.timestamp());
+        let moment = age
+            .or_else(|_| text.parse())
+            .or_else(|_| text.parse().and_then(local))
+            .or_else(|_| text.parse().and_then(|time| local(now.date().to_datetime(time))));
+        moment
+            .map(|moment| Self(moment.as_millisecond()))
+            .map_err(|_| "expected an age such as 30m, or a time such as 09:30 or \"2026-01-31 09:30\"")
+    }
+}
+
 /// The local time of day, with the date in front when it isn't today.
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -2,7 +2,7 @@ use std::ffi::OsString;
 
 use super::out::{self, BOLD, DIM, Format, GREEN, Out, RED, YELLOW};
 use super::place::Place;
-use crate::base::{Result, text};
+use crate::base::{Result, Time, text};
 use crate::workspace::queries::{self, LogEntry};
 use crate::workspace::report;
 
@@ -18,6 +18,12 @@ pub struct Log {
     /// Only this session's
     #[arg(long, value_name = "NAME")]
     session: Option<String>,
+    /// Only those since then: an age such as 30m or "2 days", a date, or a date and time
+    #[arg(long, value_name = "WHEN")]
+    since: Option<Time>,
+    /// Only those with this text in their reason, command, path or changed lines
+    #[arg(long, visible_alias = "text", value_name = "TEXT")]
+    grep: Option<String>,
     /// Only the last N
     #[arg(short = 'n', long, value_name = "N")]
     limit: Option<u32>,
@@ -32,6 +38,8 @@ impl Log {
         let entries = place.client()?.ask(queries::Log {
             path,
             session: self.session,
+            since: self.since,
+            text: self.grep,
             limit: self.limit,
             with_diffs: self.patch,
         })?;

@@ -2,9 +2,12 @@
 
 mod blame;
 mod catchup;
+mod claim;
 mod diff;
 mod env;
 mod force;
+mod impact;
+mod inbox;
 mod init;
 mod intent;
 mod log;
@@ -12,15 +15,18 @@ mod mount;
 mod out;
 mod place;
 mod publish;
+mod release;
 mod restore;
 mod run;
 mod sessions;
 mod show;
 mod status;
 mod sync;
+mod tell;
 mod undo;
 mod unmount;
 mod whoami;
+mod why;
 
 use std::process::ExitCode;
 
@@ -77,9 +83,15 @@ commands! {
     Show(show::Show),
     Diff(diff::Diff),
     Blame(blame::Blame),
+    Why(why::Why),
     Catchup(catchup::Catchup),
     Undo(undo::Undo),
     Restore(restore::Restore),
+    Tell(tell::Tell),
+    Inbox(inbox::Inbox),
+    Release(release::Release),
+    Claim(claim::Claim),
+    Impact(impact::Impact),
     Sync(sync::Sync),
     Publish(publish::Publish),
     Daemon(mount::Daemon),

@@ -8,7 +8,7 @@ use crate::workspace::queries;
 
 /// Run a command as an agent's session, mounting first if need be
 ///
-/// The session ends, and its regions come free, when the command exits.
+/// The session ends, and its regions come free, when the command exits. Run inside a session, it starts a teammate.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ortak run bob -- codex")]
 pub struct Run {

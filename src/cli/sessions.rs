@@ -4,7 +4,7 @@ use crate::base::{Result, text};
 use crate::workspace::queries::{self, SessionInfo};
 use crate::workspace::report;
 
-/// List the agents, each with its state and intent
+/// Show the tree of agents, each with its state, harness, intent and unpublished lines
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ortak sessions --json")]
 pub struct Sessions {
@@ -19,7 +19,25 @@ impl Sessions {
             if sessions.is_empty() {
                 writeln!(out, "No agent has worked here yet. Start one with: ortak run NAME -- COMMAND")?;
             }
-            sessions.iter().try_for_each(|session| writeln!(out, "{}", summary(session)))
+            let under = |parent: Option<&String>, depth| {
+                sessions
+                    .iter()
+                    .rev()
+                    .filter(|session| session.parent.as_ref() == parent)
+                    .map(|session| (session, depth))
+                    .collect::<Vec<_>>()
+            };
+            let mut left = under(None, 0);
+            while let Some((session, depth)) = left.pop() {
+                let lines = session
+                    .unpublished_lines
+                    .filter(|&lines| lines > 0)
+                    .map(|lines| format!("  [{} unpublished]", text::count(lines, "line")))
+                    .unwrap_or_default();
+                writeln!(out, "{}{}{DIM}{lines}{DIM:#}", "  ".repeat(depth), summary(session))?;
+                left.extend(under(Some(&session.name), depth + 1));
+            }
+            Ok(())
         })
     }
 }

@@ -45,6 +45,7 @@ pub struct Gate {
     pub stale: StaleMode,
     pub regions: bool,
     pub git: bool,
+    pub require_intent: bool,
     #[serde(deserialize_with = "values::margin")]
     pub margin_lines: usize,
     #[serde(deserialize_with = "values::minutes")]
@@ -100,6 +101,7 @@ impl Default for Gate {
             stale: StaleMode::default(),
             regions: true,
             git: true,
+            require_intent: false,
             margin_lines: 3,
             presence_minutes: 30.0,
             viewers: Vec::new(),

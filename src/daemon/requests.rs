@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::Result;
 use crate::caller::Caller;
 use crate::publish;
+use crate::team;
 use crate::workspace::{self, Live, Request, queries};
 
 macro_rules! requests {
@@ -43,6 +44,13 @@ requests![
     queries::Status,
     queries::Undo,
     queries::WhoAmI,
+    queries::Work,
+    team::handover::Claim,
+    team::handover::Release,
+    team::messages::Inbox,
+    team::messages::MarkRead,
+    team::messages::Tell,
+    team::why::Why,
     publish::Contents,
     publish::Record,
     publish::TakeSurvey,

@@ -4,7 +4,7 @@ use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, Value
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{FileId, LandingId, Op, PublishId, RefusalId, RefusalKind};
+use super::{FileId, LandingId, MessageId, Op, PublishId, RefusalId, RefusalKind};
 use crate::base::{RepoPath, Revision, SessionId, Time};
 use crate::weave::Epoch;
 
@@ -24,7 +24,7 @@ macro_rules! numbers {
     )*};
 }
 
-numbers!(Revision, SessionId, Time, Epoch, FileId, LandingId, RefusalId, PublishId);
+numbers!(Revision, SessionId, Time, Epoch, FileId, LandingId, RefusalId, PublishId, MessageId);
 
 /// Enums, stored as the word that JSON shows.
 macro_rules! words {

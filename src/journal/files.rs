@@ -57,7 +57,7 @@ impl Journal {
             return Ok(false);
         }
         self.run("DELETE FROM files WHERE id = ?", [file])?;
-        for table in ["baselines", "landings", "bookmarks", "alignments", "checkpoints"] {
+        for table in ["baselines", "landings", "bookmarks", "alignments", "checkpoints", "waits", "notes"] {
             self.run(&format!("DELETE FROM {table} WHERE file = ?"), [file])?;
         }
         Ok(true)
@@ -143,6 +143,7 @@ impl Journal {
                 Ok((rev == weave.rev() && weave.fits_alignment(&alignment)).then(|| weave.align(&alignment)))
             }
         })?;
+        self.claims(file)?.iter().for_each(|claim| weave.hand_over(claim));
         if sound.contains(&None) { Err(damaged(file)) } else { Ok((weave, start)) }
     }
 }

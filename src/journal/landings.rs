@@ -59,6 +59,9 @@ pub struct Landing {
 pub struct LandingFilter {
     pub files: Option<Vec<FileId>>,
     pub session: Option<SessionId>,
+    pub since: Option<Time>,
+    /// Found in the note, the command, the path or the changed lines. Case matters only in the lines.
+    pub text: Option<String>,
     /// Only the last so many.
     pub limit: Option<u32>,
 }
@@ -107,6 +110,7 @@ impl Journal {
 
     /// For a landing that is being amended, and that nobody else has seen.
     pub fn remove_landing(&self, id: LandingId) -> Result<()> {
+        self.run("DELETE FROM messages WHERE landing = ? AND read IS NULL", [id])?;
         self.run("DELETE FROM landings WHERE id = ?", [id])
     }
 
@@ -124,9 +128,15 @@ impl Journal {
             if files.is_some() { "file IN (SELECT value FROM json_each('[' || ?1 || ']'))" } else { "?1 IS NULL" };
         let sql = format!(
             "{COLUMNS} CROSS JOIN files ON files.id = file WHERE NOT temporary AND {of_files} AND (?2 IS NULL OR session = ?2)
+             AND (?4 IS NULL OR time >= ?4)
+             AND (?5 IS NULL OR instr(diff, CAST(?5 AS BLOB)) OR instr(lower(concat_ws(char(10), note, command, landings.path)), lower(?5)))
              ORDER BY landings.id DESC LIMIT ?3"
         );
-        let mut found = self.rows(&sql, params![files, filter.session, filter.limit.map_or(-1, i64::from)], landing)?;
+        let mut found = self.rows(
+            &sql,
+            params![files, filter.session, filter.limit.map_or(-1, i64::from), filter.since, filter.text],
+            landing,
+        )?;
         found.reverse();
         Ok(found)
     }

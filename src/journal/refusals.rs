@@ -21,6 +21,8 @@ pub enum RefusalKind {
     Busy,
     /// A git command would have swept up another's work.
     Git,
+    /// The session hadn't said what it is working on.
+    Intent,
 }
 
 /// `schema.sql` explains the fields.

@@ -10,6 +10,8 @@ CREATE TABLE commits (commit_id TEXT PRIMARY KEY, session INTEGER NOT NULL) WITH
 CREATE TABLE sessions (
     id INTEGER PRIMARY KEY,
     name TEXT NOT NULL UNIQUE,
+    -- The session inside which it was started.
+    parent INTEGER,
     intent TEXT,
     harness TEXT,
     started INTEGER NOT NULL,
@@ -20,7 +22,7 @@ CREATE TABLE sessions (
     -- packed Vec<ProcessId>: the session ends with the last of these processes.
     runners BLOB NOT NULL
 );
-INSERT INTO sessions VALUES (1, 'human', NULL, NULL, 0, 0, 0, NULL, x'00'), (2, 'unknown', NULL, NULL, 0, 0, 0, NULL, x'00');
+INSERT INTO sessions VALUES (1, 'human', NULL, NULL, NULL, 0, 0, 0, NULL, x'00'), (2, 'unknown', NULL, NULL, NULL, 0, 0, 0, NULL, x'00');
 
 -- Running shells that joined a session through `ortak env`.
 CREATE TABLE shells (pid INTEGER PRIMARY KEY, started INTEGER NOT NULL, name TEXT NOT NULL);
@@ -116,6 +118,33 @@ CREATE TABLE refusals (
 CREATE INDEX open_refusals ON refusals (file, session) WHERE settled_by IS NULL;
 
 -- Sessions that share a commit have a row each.
+CREATE TABLE messages (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    time INTEGER NOT NULL,
+    recipient INTEGER NOT NULL,
+    -- NULL for ortak itself.
+    sender INTEGER,
+    text TEXT NOT NULL,
+    -- A recipient has at most one unread message on a topic.
+    topic TEXT,
+    -- The landing that it tells of.
+    landing INTEGER,
+    read INTEGER
+);
+CREATE INDEX unread_messages ON messages (recipient) WHERE read IS NULL;
+CREATE INDEX unread_messages_by_landing ON messages (landing) WHERE read IS NULL AND landing IS NOT NULL;
+
+-- A refused agent is to hear when the owner's region at the anchor, a packed Option<LineId>, comes free.
+CREATE TABLE waits (waiter INTEGER, file INTEGER, owner INTEGER, anchor BLOB, PRIMARY KEY (waiter, file, owner, anchor)) WITHOUT ROWID;
+
+-- `line` is a packed Option<LineId>: the line's number in the order of entering the weave.
+CREATE TABLE notes (id INTEGER PRIMARY KEY, file INTEGER NOT NULL, line BLOB NOT NULL, session INTEGER NOT NULL, time INTEGER NOT NULL, text TEXT NOT NULL);
+CREATE INDEX notes_by_file ON notes (file);
+
+-- The work of `source` in the revisions above `after` and up to `up_to` ships with `session`.
+CREATE TABLE claims (file INTEGER NOT NULL, source INTEGER NOT NULL, after INTEGER NOT NULL, up_to INTEGER NOT NULL, session INTEGER NOT NULL, time INTEGER NOT NULL);
+CREATE INDEX claims_by_file ON claims (file);
+
 CREATE TABLE publishes (
     id INTEGER PRIMARY KEY,
     time INTEGER NOT NULL,

@@ -13,6 +13,7 @@ use crate::weave::Epoch;
 pub struct Session {
     pub id: SessionId,
     pub name: String,
+    pub parent: Option<SessionId>,
     pub intent: Option<String>,
     pub harness: Option<String>,
     pub started: Time,
@@ -24,7 +25,7 @@ pub struct Session {
 
 impl Journal {
     pub fn sessions(&self) -> Result<Vec<Session>> {
-        self.rows("SELECT id, name, intent, harness, started, start_epoch, last_active, ended, runners FROM sessions ORDER BY id", [], |row| {
+        self.rows("SELECT id, name, intent, harness, started, start_epoch, last_active, ended, runners, parent FROM sessions ORDER BY id", [], |row| {
             Ok(Session {
                 id: row.get(0)?,
                 name: row.get(1)?,
@@ -35,14 +36,18 @@ impl Journal {
                 last_active: row.get(6)?,
                 ended: row.get(7)?,
                 runners: unpack(row, 8)?,
+parent: row.get(9)?,
             })
         })
     }
 
     pub fn save_session(&self, session: &Session) -> Result<()> {
-        let Session { id, name, intent, harness, started, start_epoch, last_active, ended, runners } = session;
-        let sql = "INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)";
-        self.run(sql, params![id, name, intent, harness, started, start_epoch, last_active, ended, Packed(runners)])
+        let Session { id, name, parent, intent, harness, started, start_epoch, last_active, ended, runners } = session;
+        let sql = "INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        self.run(
+            sql,
+            params![id, name, parent, intent, harness, started, start_epoch, last_active, ended, Packed(runners)],
+        )
     }
 
     pub fn add_shell(&self, shell: ProcessId, name: &SessionName) -> Result<()> {

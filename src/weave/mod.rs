@@ -2,6 +2,7 @@
 //! added and removed it. Pure data, rebuilt by applying the journal's patches and alignments in order.
 
 mod align;
+mod claim;
 mod credit;
 mod diff;
 mod merge;
@@ -21,6 +22,7 @@ use smallvec::SmallVec;
 use crate::base::{Revision, SessionId, Time};
 
 pub use align::{Alignment, Epoch};
+pub use claim::Claim;
 pub use credit::{Author, Credit};
 pub use merge::{Clash, merge};
 pub use patch::{Added, Hunk, Origin, Patch, Removed};
@@ -89,9 +91,8 @@ impl Line {
         self.pending().last().filter(|_| self.is_live() != self.in_head)
     }
 
-    /// The line that this one was written in place of.
-    pub fn replaces(&self) -> Option<LineId> {
-        self.replaces
+    pub fn was_live_at(&self, rev: Revision) -> bool {
+        self.live_after(self.marks.partition_point(|mark| mark.rev <= rev))
     }
 }
 
@@ -171,6 +172,16 @@ impl Weave {
         self.between(EDGE, EDGE)
     }
 
+    /// How many live lines stand above this one.
+    pub fn place_of(&self, id: LineId) -> usize {
+        self.all().take_while(|&other| other != id).filter(|&other| self.line(other).is_live()).count()
+    }
+
+    /// The line, the one that it was written in place of, and so on back.
+    pub fn lineage(&self, id: LineId) -> impl Iterator<Item = LineId> + '_ {
+        std::iter::successors(Some(id), |&id| self.line(id).replaces)
+    }
+
     /// The removed lines just above live line `index`, or below the last one.
     pub fn gap(&self, index: usize) -> impl DoubleEndedIterator<Item = LineId> + '_ {
         self.between(self.above(index), self.live.get(index).copied().unwrap_or(EDGE))
@@ -241,11 +252,8 @@ impl Weave {
     }
 
     pub fn at(&self, rev: Revision) -> Snapshot {
-        let was_live = |id: &LineId| {
-            let line = self.line(*id);
-            line.live_after(line.marks.partition_point(|mark| mark.rev <= rev))
-        };
-        Snapshot::from_lines(self.shape_at(rev), self.all().filter(was_live).map(|id| self.text(id)))
+        let lines = self.all().filter(|&id| self.line(id).was_live_at(rev));
+        Snapshot::from_lines(self.shape_at(rev), lines.map(|id| self.text(id)))
     }
 
     /// Roughly how much memory this takes.

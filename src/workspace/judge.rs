@@ -106,7 +106,10 @@ impl Workspace {
         let reads = self.reads(self.loaded(id), actor);
         let is_git = actor.is(|caller| caller.process.is_git());
         if let Some(rev) = reads.by_process.or(reads.by_program).filter(|_| {
-            actor.session == SessionId::HUMAN && !is_git && !actor.is(|caller| caller.role == Role::Harness)
+            actor.session == SessionId::HUMAN
+                && !is_git
+                && self.grant(actor, self.loaded(id)).is_none()
+                && !actor.is(|caller| caller.role == Role::Harness)
         }) {
             self.see(id, actor.session, rev)?;
         }

@@ -163,6 +163,7 @@ impl Workspace {
             patch,
         };
         let landing_id = self.journal.add_landing(&landing)?;
+        self.tell_losers(id, actor, &landing.patch, landing_id)?;
         self.settle_refusals(id, actor, landing.rev)?;
 
         let file = self.file(id)?;

@@ -4,6 +4,7 @@
 //! write. [`Live`] owns that lock and is what `fs/` and the daemon call. Nothing here resolves a path
 //! through the mount or starts a child while the lock is held.
 
+mod admit;
 mod around;
 mod background;
 mod client;
@@ -16,6 +17,7 @@ mod index;
 mod judge;
 mod land;
 mod live;
+mod mail;
 pub mod queries;
 mod reads;
 mod refuse;

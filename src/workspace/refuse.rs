@@ -125,6 +125,11 @@ impl Workspace {
         let report = self
             .report(id, reason, &attempt)
             .unwrap_or_else(|failure| format!("ortak: {error}. The rest of the report failed: {failure}\n"));
+        if let Reason::Gate(Objection::Regions(regions)) = reason
+            && let Err(failure) = self.transact(|workspace| workspace.start_waiting(id, actor.session, regions))
+        {
+            tracing::warn!("an owner wasn't told of a refusal: {failure}");
+        }
         self.record_refusal(Some(id), kind, causes, report, attempt);
         error
     }
@@ -191,6 +196,7 @@ impl Workspace {
             !(Some(*process) == actor.process() && *file == Some(id) && at.elapsed() < MOMENT)
         });
         if self.refusals.told.len() < told {
+            self.stop_waiting(id, actor.session)?;
             let path = self.file(id)?.path().clone();
             self.refusals.send(
                 Listener::of(actor),

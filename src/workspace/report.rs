@@ -69,7 +69,7 @@ impl Workspace {
             landing.rev,
             landing.time,
             self.name(landing.session),
-            reason(landing.note.as_deref())
+            reason(landing.note.as_deref().or_else(|| self.session(landing.session)?.intent.as_deref()))
         )
     }
 
@@ -208,12 +208,14 @@ impl Workspace {
         if regions.len() > MAX_REGIONS {
             let _ = writeln!(out, "({} more; see ortak status)", regions.len() - MAX_REGIONS);
         }
+        let owner = regions.first().map_or("OWNER", |region| self.name(region.owner));
         let margin = text::count(regions.iter().map(|region| region.margin).max().unwrap_or_default(), "line");
         let _ = write!(
             out,
             "\nWays forward:\n\
              - Leave those lines, and {margin} on each side, as they are. Edits elsewhere go through; ortak blame {quoted} shows the owners.\n\
-             - Wait. They come free when their owner publishes or ends, or {} after its last edit there.\n",
+             - Ask for them: ortak tell {owner} 'TEXT'. Their owner frees them with ortak release.\n\
+             - Wait: ortak inbox --wait 120 returns when they come free, at the latest {} after the last edit there.\n",
             text::duration(self.config.presence())
         );
         out

@@ -70,6 +70,7 @@ impl Workspace {
                 id,
                 name: name.to_string(),
                 intent: earlier.and_then(|session| session.intent.clone()),
+                parent: earlier.and_then(|session| session.parent),
                 harness: None,
                 started: now,
                 start_epoch: self.epoch,

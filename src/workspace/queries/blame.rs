@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::{Error, RepoPath, Result, Revision, Time, text};
 use crate::caller::Caller;
+use crate::weave::{LineId, Weave};
 use crate::workspace::{Live, Request};
 
 #[derive(Serialize, Deserialize)]
@@ -26,6 +27,15 @@ pub struct BlameLine {
     pub text: BString,
 }
 
+/// Counted from 1.
+pub fn numbered_line(path: &RepoPath, weave: &Weave, line: usize) -> Result<LineId> {
+    let found = line.checked_sub(1).and_then(|index| weave.live().get(index)).copied();
+    found.ok_or_else(|| {
+        Error::new(format!("{path} has no line {line}"))
+            .hint(format!("It has {}.", text::count(weave.live().len(), "line")))
+    })
+}
+
 impl Request for Blame {
     type Reply = Vec<BlameLine>;
     const NAME: &str = "blame";
@@ -33,15 +43,12 @@ impl Request for Blame {
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
         live.command(caller, |workspace, _| {
             workspace.with_weave(&self.path, |workspace, weave| {
-                let (path, length) = (&self.path, weave.live().len());
+                let path = &self.path;
                 if !weave.shape().exists {
                     return Err(Error::new(format!("{path} has been deleted"))
                         .hint(format!("See its history with: ortak log {}", path.quoted())));
                 }
-                if let Some(line) = self.line.filter(|line| !(1..=length).contains(line)) {
-                    return Err(Error::new(format!("{path} has no line {line}"))
-                        .hint(format!("It has {}.", text::count(length, "line"))));
-                }
+                self.line.map(|line| numbered_line(path, weave, line)).transpose()?;
                 let blame = |(&id, line)| {
                     let credit =
                         weave.line(id).uncommitted().map(|mark| mark.credit).filter(|credit| credit.reformat.is_none());

@@ -9,7 +9,7 @@ use similar::{ChangeTag, TextDiff};
 
 use crate::base::{RepoPath, Result, text};
 use crate::caller::Caller;
-use crate::weave::{Body, Share, Snapshot};
+use crate::weave::{Body, Share, Snapshot, Split};
 use crate::workspace::{Live, Request};
 
 #[derive(Serialize, Deserialize)]
@@ -28,12 +28,19 @@ pub struct FileDiff {
     pub diff: BString,
 }
 
-impl Request for Diff {
-    type Reply = Vec<FileDiff>;
-    const NAME: &str = "diff";
+/// A session's uncommitted work in each file, before and after.
+#[derive(Serialize, Deserialize)]
+pub struct Work {
+    pub session: Option<String>,
+}
+
+impl Request for Work {
+    /// The session's name; and for each file, the sessions whose work had to go beneath.
+    type Reply = (String, Vec<(Split, Vec<String>)>);
+    const NAME: &str = "work";
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
-        let splits = live.command(caller, |workspace, actor| {
+        live.command(caller, |workspace, actor| {
             let session = workspace.session_or_own(self.session.as_deref(), actor)?;
             let mut splits = Vec::new();
             for id in workspace.journal.pending_files()? {
@@ -52,12 +59,20 @@ impl Request for Diff {
                 };
                 splits.push((split, beneath.into_iter().map(|owner| workspace.name(owner).to_owned()).collect()));
             }
-            Ok(splits)
-        })?;
-        let changed = splits
+            splits.retain(|(split, _)| split.before != split.after && split.before.mode.or(split.after.mode).is_some());
+            Ok((workspace.name(session).to_owned(), splits))
+        })
+    }
+}
+
+impl Request for Diff {
+    type Reply = Vec<FileDiff>;
+    const NAME: &str = "diff";
+
+    fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
+        let (_, splits) = Work { session: self.session }.run(live, caller)?;
+        splits
             .into_iter()
-            .filter(|(split, _)| split.before != split.after && split.before.mode.or(split.after.mode).is_some());
-        changed
             .map(|(split, depends_on)| Ok(FileDiff { depends_on, ..FileDiff::between(&split.before, &split.after)? }))
             .collect()
     }

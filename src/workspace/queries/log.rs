@@ -13,6 +13,8 @@ use crate::workspace::{Live, Request, report};
 pub struct Log {
     pub path: Option<RepoPath>,
     pub session: Option<String>,
+    pub since: Option<Time>,
+    pub text: Option<String>,
     pub limit: Option<u32>,
     pub with_diffs: bool,
 }
@@ -73,6 +75,8 @@ impl Request for Log {
                     .map(|path| workspace.files_for(path))
                     .transpose()?,
                 session: self.session.as_ref().map(|name| workspace.session_named(name)).transpose()?,
+                since: self.since,
+                text: self.text.clone(),
                 limit: self.limit,
             })
         })?;

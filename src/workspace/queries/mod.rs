@@ -11,9 +11,9 @@ mod show;
 mod status;
 mod undo;
 
-pub use blame::Blame;
+pub use blame::{Blame, numbered_line};
 pub use catchup::{Catchup, Seen};
-pub use diff::Diff;
+pub use diff::{Diff, Work};
 pub use incoming::{Arrival, Conflict, FollowHead, Incoming, Publishes};
 pub use log::{Log, LogEntry};
 pub use sessions::{Force, Join, Run, SessionInfo, Sessions, SetIntent, WhoAmI};
@@ -55,6 +55,12 @@ impl Workspace {
         } else {
             Ok(content)
         }
+    }
+
+    /// As [`Self::files_for`], only those that may hold uncommitted work.
+    pub fn pending_files_for(&self, path: &RepoPath) -> Result<Vec<FileId>> {
+        let named: std::collections::HashSet<_> = self.files_for(path)?.into_iter().collect();
+        Ok(self.journal.pending_files()?.into_iter().filter(|id| named.contains(id)).collect())
     }
 
     /// The files that a path on a command line stands for: a folder's, or one file's.

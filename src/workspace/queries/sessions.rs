@@ -6,16 +6,26 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::{Error, Result, SessionId, SessionName, Time, text};
 use crate::caller::Caller;
+use crate::journal::Session;
 use crate::workspace::{Live, Request, SessionState, Workspace};
 
 #[derive(Serialize, Deserialize)]
 pub struct SessionInfo {
     pub name: String,
+    pub parent: Option<String>,
     pub state: SessionState,
     pub harness: Option<String>,
     pub intent: Option<String>,
     pub started: Time,
     pub last_active: Time,
+    /// Added and removed. Only `sessions` counts them.
+    pub unpublished_lines: Option<usize>,
+}
+
+impl SessionInfo {
+    pub fn is_agent(&self) -> bool {
+        self.name.parse::<SessionName>().is_ok()
+    }
 }
 
 impl Workspace {
@@ -23,6 +33,8 @@ impl Workspace {
         let session = self.session(id).ok_or_else(|| Error::new(format!("the journal has no session {}", id.0)))?;
         Ok(SessionInfo {
             name: session.name.clone(),
+            parent: session.parent.map(|parent| self.name(parent).to_owned()),
+            unpublished_lines: None,
             state: self.state(id),
             harness: session.harness.clone(),
             intent: session.intent.clone(),
@@ -54,7 +66,18 @@ impl Request for Sessions {
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
         live.command(caller, |workspace, _| {
-            workspace.agents().into_iter().map(|session| workspace.describe(session.id)).collect()
+            let work = workspace.overview()?.sessions;
+            let lines = |name: &str| {
+                work.iter()
+                    .filter(|work| work.session.name == name)
+                    .flat_map(|work| &work.files)
+                    .map(|file| file.added + file.removed)
+                    .sum()
+            };
+            let describe = |session: &Session| {
+                Ok(SessionInfo { unpublished_lines: Some(lines(&session.name)), ..workspace.describe(session.id)? })
+            };
+            workspace.agents().into_iter().map(describe).collect()
         })
     }
 }
@@ -70,8 +93,14 @@ impl Request for Run {
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<()> {
         live.with(|workspace| {
             workspace.follow_head()?;
+            let starter = workspace.actor(caller.clone(), caller.process.id.pid).ok().map(|actor| actor.session);
             let id = workspace.enter(&self.0, None)?;
+            let is_above = |starter| {
+                std::iter::successors(Some(starter), |&id| workspace.session(id)?.parent).all(|above| above != id)
+            };
+            let parent = starter.filter(|&starter| starter.is_agent() && is_above(starter));
             workspace.update_session(id, |session| {
+                session.parent = parent.or(session.parent);
                 session.runners.retain(|runner| runner.is_alive());
                 session.runners.push(caller.process.id);
             });

@@ -145,6 +145,7 @@ impl Workspace {
 
     /// The file at this path, journaled and free to be changed by a call that names it.
     fn claim(&mut self, actor: &Actor, path: &RepoPath) -> Result<FileId> {
+        self.admit(actor, path)?;
         if let Some((id, rewriter)) = self.file_at(path).and_then(|id| Some((id, self.rewriter(id, actor.session)?)))
             && !actor.is(|caller| caller.forced)
         {

@@ -1,0 +1,6 @@
+//! How agents settle things among themselves.
+
+pub mod handover;
+pub mod impact;
+pub mod messages;
+pub mod why;

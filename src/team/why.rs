@@ -1,0 +1,127 @@
+//! Notes on lines, and the story of a line or a file.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::{RepoPath, Result, Revision, Time, text};
+use crate::caller::Caller;
+use crate::journal::{FileId, LandingFilter, Note, Op};
+use crate::weave::LineId;
+use crate::workspace::{Live, Request, Workspace, queries};
+
+/// How far back to look for refusals on one file.
+const RECENT_REFUSALS: u32 = 1000;
+
+#[derive(Serialize, Deserialize)]
+pub struct Why {
+    pub path: RepoPath,
+    pub line: Option<usize>,
+    /// A note to attach first.
+    pub note: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum EventKind {
+    Landing,
+    Note,
+    Refusal,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Event {
+    pub kind: EventKind,
+    pub time: Time,
+    pub session: String,
+    pub rev: Option<Revision>,
+    pub op: Option<Op>,
+    pub command: Option<String>,
+    /// A landing's reason, a note's text, or the kind of a refusal.
+    pub note: Option<String>,
+    /// What the session is working on now.
+    pub intent: Option<String>,
+    /// For one line's story: the line as this landing left it.
+    pub text: Option<String>,
+}
+
+impl Request for Why {
+    /// Oldest first.
+    type Reply = Vec<Event>;
+    const NAME: &str = "why";
+
+    fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
+        self.note.iter().try_for_each(|note| text::check_length("a note", note))?;
+        live.command(caller, |workspace, actor| {
+            let line_in = |weave: &_| self.line.map(|line| queries::numbered_line(&self.path, weave, line)).transpose();
+            workspace.with_weave(&self.path, |_, weave| line_in(weave))?;
+            let id = match workspace.find(&self.path)? {
+                Some(id) => id,
+                None if self.note.is_some() => workspace.prepare(&self.path)?,
+                None => return Ok(Vec::new()),
+            };
+            let file = workspace.file(id)?;
+            let line = line_in(&file.weave)?;
+            if let Some(text) = self.note {
+                // An amendment would number the lines anew.
+                file.seal();
+                workspace.journal.add_note(id, &Note { line, session: actor.session, time: Time::now(), text })?;
+            }
+            story(workspace, id, line)
+        })
+    }
+}
+
+fn story(workspace: &Workspace, id: FileId, line: Option<LineId>) -> Result<Vec<Event>> {
+    let file = workspace.loaded(id);
+    let weave = &file.weave;
+    let forms: Vec<_> = line.into_iter().flat_map(|line| weave.lineage(line)).collect();
+    let revs: BTreeSet<_> = forms.iter().flat_map(|&form| weave.line(form).marks()).map(|mark| mark.rev).collect();
+    let landings = match line {
+        Some(_) => {
+            revs.iter().filter_map(|&rev| workspace.journal.landing(id, rev).transpose()).collect::<Result<_>>()?
+        }
+        None => workspace.journal.landings(&LandingFilter { files: Some(vec![id]), ..LandingFilter::default() })?,
+    };
+    let event = |kind, time, session, note| Event {
+        kind,
+        time,
+        session: workspace.name(session).to_owned(),
+        rev: None,
+        op: None,
+        command: None,
+        note,
+        intent: workspace.session(session).and_then(|session| session.intent.clone()),
+        text: None,
+    };
+    let mut events = Vec::new();
+    for landing in landings {
+        let was_live = |form: &&LineId| weave.line(**form).was_live_at(landing.rev);
+        events.push(Event {
+            rev: Some(landing.rev),
+            op: Some(Op::of(&landing.patch)),
+            command: landing.command,
+            text: forms.iter().find(was_live).map(|&form| text::content_line(weave.text(form))),
+            ..event(EventKind::Landing, landing.time, landing.session, landing.note)
+        });
+    }
+    for note in workspace
+        .journal
+        .notes(id)?
+        .into_iter()
+        .filter(|note| line.is_none() || note.line.is_none_or(|noted| forms.contains(&noted)))
+    {
+        events.push(event(EventKind::Note, note.time, note.session, Some(note.text)));
+    }
+    for refusal in workspace.journal.refusals(None, Some(file.path()), RECENT_REFUSALS)? {
+        if line.is_none() || refusal.causes.iter().any(|cause| revs.contains(cause)) {
+            events.push(Event {
+                command: Some(refusal.command),
+                ..event(EventKind::Refusal, refusal.time, refusal.session, Some(refusal.kind.to_string()))
+            });
+        }
+    }
+    events.sort_by_key(|event| event.time);
+    Ok(events)
+}
