@@ -1,9 +1,12 @@
-use super::out::{BOLD, Format, Out, YELLOW};
+use std::collections::BTreeSet;
+
+use super::out::{self, BOLD, Format, Out, YELLOW};
 use super::place::Place;
 use crate::base::{Result, text};
 use crate::team::impact;
 
 const MAX_USES: usize = 10;
+const MAX_SUMMARY: usize = 5;
 
 /// Show where the names that a session changed or removed are used, and who is working there
 ///
@@ -58,4 +61,33 @@ fn print(out: Out, impact: &impact::Impact) -> std::io::Result<()> {
         writeln!(out, "  and {} more; --json lists all", uses.len() - MAX_USES)?;
     }
     Ok(())
+}
+
+/// For after a publish: the changed names that others may trip over. Being advice, it never fails the command.
+pub fn summarize(place: &Place, session: &str) {
+    let found =
+        place.client().and_then(|client| impact::impact(&place.checkout.root, &client, Some(session.to_owned())));
+    let matters = |impact: &&impact::Impact| {
+        impact.uses.iter().any(|place| impact.change != impact::Change::Body || !place.agents.is_empty())
+    };
+    let found = found.unwrap_or_default();
+    let found: Vec<_> = found.iter().filter(matters).collect();
+    let _ = out::print(|out| {
+        for impact in found.iter().take(MAX_SUMMARY) {
+            let agents: BTreeSet<_> = impact.uses.iter().flat_map(|place| &place.agents).map(String::as_str).collect();
+            let at_work = if agents.is_empty() {
+                String::new()
+            } else {
+                format!("; at work there: {}", Vec::from_iter(agents).join(", "))
+            };
+            writeln!(
+                out,
+                "Impact: {} ({}) is used in {}{at_work}",
+                impact.name,
+                impact.change,
+                text::count(impact.uses.len(), "other file")
+            )?;
+        }
+        found.first().map_or(Ok(()), |_| writeln!(out, "For the places: ortak impact {session}"))
+    });
 }

@@ -60,23 +60,34 @@ impl Journal {
 
     /// The last `limit` refusals of that session on that path, newest first. `None` means any.
     pub fn refusals(&self, session: Option<SessionId>, path: Option<&RepoPath>, limit: u32) -> Result<Vec<Refusal>> {
-        let sql = "SELECT id, time, session, file, path, kind, program, command, report, causes, settled_by, content FROM refusals
-                   WHERE (?1 IS NULL OR session = ?1) AND (?2 IS NULL OR path = ?2) ORDER BY id DESC LIMIT ?3";
-        self.rows(sql, params![session, path, limit], |row| {
-            Ok(Refusal {
-                id: row.get(0)?,
-                time: row.get(1)?,
-                session: row.get(2)?,
-                file: row.get(3)?,
-                path: row.get(4)?,
-                kind: row.get(5)?,
-                program: row.get(6)?,
-                command: row.get(7)?,
-                report: row.get(8)?,
-                causes: unpack(row, 9)?,
-                settled_by: row.get(10)?,
-                content: row.get(11)?,
-            })
-        })
+        let sql = format!(
+            "{COLUMNS} WHERE (?1 IS NULL OR session = ?1) AND (?2 IS NULL OR path = ?2) ORDER BY id DESC LIMIT ?3"
+        );
+        self.rows(&sql, params![session, path, limit], refusal)
     }
+
+    /// The last `limit` refusals on a file under any of its names, newest first.
+    pub fn refusals_on(&self, file: FileId, limit: u32) -> Result<Vec<Refusal>> {
+        self.rows(&format!("{COLUMNS} WHERE file = ? ORDER BY id DESC LIMIT ?"), params![file, limit], refusal)
+    }
+}
+
+const COLUMNS: &str =
+    "SELECT id, time, session, file, path, kind, program, command, report, causes, settled_by, content FROM refusals";
+
+fn refusal(row: &rusqlite::Row) -> rusqlite::Result<Refusal> {
+    Ok(Refusal {
+        id: row.get(0)?,
+        time: row.get(1)?,
+        session: row.get(2)?,
+        file: row.get(3)?,
+        path: row.get(4)?,
+        kind: row.get(5)?,
+        program: row.get(6)?,
+        command: row.get(7)?,
+        report: row.get(8)?,
+        causes: unpack(row, 9)?,
+        settled_by: row.get(10)?,
+        content: row.get(11)?,
+    })
 }

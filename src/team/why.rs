@@ -74,8 +74,7 @@ impl Request for Why {
 }
 
 fn story(workspace: &Workspace, id: FileId, line: Option<LineId>) -> Result<Vec<Event>> {
-    let file = workspace.loaded(id);
-    let weave = &file.weave;
+    let weave = &workspace.loaded(id).weave;
     let forms: Vec<_> = line.into_iter().flat_map(|line| weave.lineage(line)).collect();
     let revs: BTreeSet<_> = forms.iter().flat_map(|&form| weave.line(form).marks()).map(|mark| mark.rev).collect();
     let landings = match line {
@@ -114,7 +113,7 @@ fn story(workspace: &Workspace, id: FileId, line: Option<LineId>) -> Result<Vec<
     {
         events.push(event(EventKind::Note, note.time, note.session, Some(note.text)));
     }
-    for refusal in workspace.journal.refusals(None, Some(file.path()), RECENT_REFUSALS)? {
+    for refusal in workspace.journal.refusals_on(id, RECENT_REFUSALS)? {
         if line.is_none() || refusal.causes.iter().any(|cause| revs.contains(cause)) {
             events.push(Event {
                 command: Some(refusal.command),

@@ -163,7 +163,7 @@ impl Workspace {
         let vacancy = self.vacancy(actor, path)?;
         let id = match vacancy {
             Vacancy::MidSave(id) => id,
-            Vacancy::Free => self.prepare(path)?,
+            Vacancy::Free => self.admit(actor, path).and_then(|()| self.prepare(path))?,
         };
         let made = act()?;
         self.tracked.changed_by_name(path);

@@ -207,6 +207,10 @@ impl Workspace {
         let in_place = !(replaces || (writer.rewrites && (writer.write_only || writer.draft.is_some())))
             && call.source != Source::Path
             && self.is_one_line(id)?;
+        if !in_place && (!writer.changed || (writer.handle.appends && !writer.rewrites)) {
+            let path = self.file(id)?.path().clone();
+            self.admit(&writer.actor, &path).inspect_err(|error| writer.handle.refused = Some(error.clone()))?;
+        }
         self.land_others(writer, in_place)?;
         if writer.origin.is_none() {
             writer.origin = Some(self.file(id)?.weave.rev());
