@@ -15,7 +15,7 @@ fn the_subject_is_the_message_or_the_intent_or_a_summary() {
 /// Two agents edit one committed file, and each branch must be what `git add` makes of that agent's edit alone.
 fn blobs_are_what_git_add_makes(setup: &str) {
     let c = Checkout::new();
-    c.ok(HUMAN, format!("{setup}; git add -A; git commit -qm setup --allow-empty; rm a.txt; git checkout -q a.txt; touch -d yesterday a.txt; git add a.txt; cp a.txt ../start"));
+    c.ok(HUMAN, format!("{setup}; git add -A; git commit -qm setup --allow-empty; rm a.txt; git checkout -q a.txt; cp a.txt ../start"));
     c.mount();
     let edits = [
         (ALICE, "sed -i 's/row 5\\b/alice/' a.txt; cp a.txt new.txt; sed -i 20,40d new.txt"),

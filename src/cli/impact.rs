@@ -66,7 +66,7 @@ fn print(out: Out, impact: &impact::Impact) -> std::io::Result<()> {
 /// For after a publish: the changed names that others may trip over. Being advice, it never fails the command.
 pub fn summarize(place: &Place, session: &str) {
     let found =
-        place.client().and_then(|client| impact::impact(&place.checkout.root, &client, Some(session.to_owned())));
+        place.client_again().and_then(|client| impact::impact(&place.checkout.root, &client, Some(session.to_owned())));
     let matters = |impact: &&impact::Impact| {
         impact.uses.iter().any(|place| impact.change != impact::Change::Body || !place.agents.is_empty())
     };

@@ -63,6 +63,13 @@ impl Publish {
         };
         let outcome = publish::publish(&place.checkout, place.client()?, &|| place.client_again(), &options)?;
         self.format.print(&outcome, |out| print(out, &outcome))?;
+        if !self.format.json {
+            outcome
+                .branches
+                .iter()
+                .flat_map(|branch| &branch.sessions)
+                .for_each(|session| super::impact::summarize(&place, session));
+        }
         Ok(conclude(&outcome))
     }
 }

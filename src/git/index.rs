@@ -25,8 +25,10 @@ struct IndexedFile {
     mode: u32,
     /// Of the working file, when it was this blob.
     size: u32,
-    /// The time at which it was, where that can be trusted.
-    clean_at: Option<(i64, i64)>,
+    /// When it was last modified and changed, unless it is in a conflict or only to be added.
+    times: Option<[(i64, i64); 2]>,
+    /// As young as the index, so it may have changed again within the same tick of the clock.
+    is_racy: bool,
     is_sparse: bool,
 }
 
@@ -52,11 +54,13 @@ impl Index {
         self.file(path).is_some_and(|file| file.is_sparse)
     }
 
-    pub fn vouches(&mut self, path: &RepoPath, oid: Oid, found: &Fingerprint) -> bool {
+    pub fn vouches(&mut self, path: &RepoPath, oid: Oid, blob_size: u64, found: &Fingerprint) -> bool {
         // The index keeps only the low 32 bits of a size.
-        self.file(path).is_some_and(|file| {
-            file.oid == oid && file.size == found.size as u32 && file.clean_at == Some(found.modified)
-        })
+        let same = |file: &&IndexedFile| {
+            file.oid == oid && file.size == found.size as u32 && file.times == Some([found.modified, found.changed])
+        };
+        // Where the sizes differ a filter is at work, which is far likelier than a second save within one tick.
+        self.file(path).filter(same).is_some_and(|file| !file.is_racy || blob_size != found.size)
     }
 
     pub fn checked_out_size(&mut self, path: &RepoPath, oid: Oid) -> Option<u64> {
@@ -91,15 +95,15 @@ impl Index {
 impl IndexedFile {
     fn new(entry: git2::IndexEntry, index_written: (i64, i64)) -> Self {
         let flags = Flag::from_bits_truncate(entry.flags_extended);
-        let modified = (i64::from(entry.mtime.seconds()), i64::from(entry.mtime.nanoseconds()));
-        // A file as young as the index may have changed again within the same tick of the clock.
-        let is_trusted = modified < index_written && entry.flags & STAGE == 0 && !flags.contains(Flag::INTENT_TO_ADD);
+        let times = [entry.mtime, entry.ctime].map(|time| (i64::from(time.seconds()), i64::from(time.nanoseconds())));
+        let is_staged = entry.flags & STAGE == 0 && !flags.contains(Flag::INTENT_TO_ADD);
         Self {
             path: entry.path.into(),
             oid: entry.id,
             mode: entry.mode,
             size: entry.file_size,
-            clean_at: is_trusted.then_some(modified),
+            times: is_staged.then_some(times),
+            is_racy: times[0] >= index_written,
             is_sparse: flags.contains(Flag::SKIP_WORKTREE),
         }
     }

@@ -90,7 +90,7 @@ impl Project {
 
     /// Whether the index shows that a working file with this fingerprint is that blob after git's filters.
     pub fn index_vouches(&self, path: &RepoPath, blob: Oid, found: &Fingerprint) -> bool {
-        self.index.borrow_mut().vouches(path, blob, found)
+        self.blob_size(blob).is_ok_and(|size| self.index.borrow_mut().vouches(path, blob, size, found))
     }
 
     /// The size that the index recorded for this blob after git's filters.

@@ -131,21 +131,21 @@ impl Workspace {
         Ok(Content::large(path, mode, &format!("{}:{}", found.size, token(&ends)), found.modified))
     }
 
-    /// A blob as git would check it out. The daemon can't run git's filters, so where they change the
-    /// size it relies on what the index recorded.
+    /// A blob as git would check it out. The daemon can't run git's filters, so where the file differs
+    /// from the blob it relies on what the index recorded.
     pub(super) fn checked_out(&self, path: &RepoPath, entry: Option<Entry>) -> Result<Content> {
         let Some(Entry { oid, mode }) = entry else { return Ok(Content::absent(path)) };
         let (mode, size, found) = (Mode::from_bits(mode), self.project.blob_size(oid)?, self.disk.fingerprint(path)?);
         let is_large = size > self.config.max_file_bytes();
-        if (is_large || size != found.size) && found.is_file() && self.project.index_vouches(path, oid, &found) {
+        let blob = (!is_large).then(|| self.project.blob(oid)).transpose()?;
+        let is_as_stored =
+            || size == found.size && self.on_disk(path).is_ok_and(|(content, _)| content.bytes() == blob.as_deref());
+        if found.is_file() && (is_large || !is_as_stored()) && self.project.index_vouches(path, oid, &found) {
             let (mut content, _) = self.on_disk(path)?;
             content.snapshot.mode = Some(mode);
             return Ok(content);
         }
-        if is_large {
-            return Ok(Content::large(path, mode, &oid.to_string(), (0, 0)));
-        }
-        let blob = self.project.blob(oid)?;
+        let Some(blob) = blob else { return Ok(Content::large(path, mode, &oid.to_string(), (0, 0))) };
         let has_dos_lines = || {
             self.disk.reader(path).is_ok_and(|file| {
                 std::io::BufRead::split(std::io::BufReader::new(file.take(SAMPLE)), b'\n')
