@@ -4,6 +4,7 @@
 #[macro_use]
 mod fixture;
 
+mod arbiter;
 mod around;
 mod bad_input;
 mod binary_files;
@@ -21,6 +22,7 @@ mod handover;
 mod history;
 mod impact;
 mod lifecycle;
+mod line;
 mod messages;
 mod notice;
 mod overlaps;

@@ -1,10 +1,12 @@
 //! The command line: parse, call, print.
 
+mod assign;
 mod blame;
 mod catchup;
 mod claim;
 mod diff;
 mod env;
+mod errors;
 mod force;
 mod impact;
 mod inbox;
@@ -16,6 +18,8 @@ mod out;
 mod place;
 mod publish;
 mod release;
+mod report;
+mod resolved;
 mod restore;
 mod run;
 mod sessions;
@@ -91,6 +95,10 @@ commands! {
     Inbox(inbox::Inbox),
     Release(release::Release),
     Claim(claim::Claim),
+    Report(report::Report),
+    Errors(errors::Errors),
+    Assign(assign::Assign),
+    Resolved(resolved::Resolved),
     Impact(impact::Impact),
     Sync(sync::Sync),
     Publish(publish::Publish),

@@ -3,9 +3,11 @@ use serde::Serialize;
 use super::mount::{self, Process};
 use super::out::{BOLD, DIM, Format, GREEN, Out, RED, YELLOW};
 use super::place::Place;
-use super::sessions;
+use super::{errors, sessions};
 use crate::base::{Result, text};
 use crate::daemon;
+use crate::team::errors::{ErrorInfo, Errors};
+use crate::workspace::Client;
 use crate::workspace::queries::{self, Overview};
 
 const MAX_FILES: usize = 12;
@@ -27,6 +29,8 @@ struct Report {
     /// The mount is there and its daemon isn't.
     dead: bool,
     beneath: Vec<Process>,
+    /// The open ones.
+    errors: Vec<ErrorInfo>,
     #[serde(flatten)]
     overview: Overview,
 }
@@ -38,17 +42,18 @@ impl Status {
             None => {
                 let place = Place::here()?;
                 let (root, pid) = (&place.checkout.root, place.daemon());
+                let ask = |client: Client| -> Result<_> {
+                    Ok((client.ask(queries::Status)?, client.ask(Errors { only_open: true })?))
+                };
+                let (overview, errors) = place.client_if_used()?.map(ask).transpose()?.unwrap_or_default();
                 Report {
                     root: root.to_string_lossy().into_owned(),
                     mounted: pid.is_some(),
                     pid,
                     dead: false,
                     beneath: pid.map(|_| mount::beneath(root)).unwrap_or_default(),
-                    overview: place
-                        .client_if_used()?
-                        .map(|client| client.ask(queries::Status))
-                        .transpose()?
-                        .unwrap_or_default(),
+                    errors,
+                    overview,
                 }
             }
         };
@@ -70,6 +75,10 @@ impl Report {
         if self.mounted && self.overview.sessions.is_empty() {
             writeln!(out, "No agent is active. Start one with: ortak run NAME -- COMMAND")?;
         }
+        if !self.errors.is_empty() {
+            writeln!(out, "\n{RED}The line is stopped.{RED:#} Only people and the owners of these errors can write:")?;
+        }
+        self.errors.iter().try_for_each(|error| errors::describe(out, error))?;
         for work in &self.overview.sessions {
             writeln!(out, "\n{}", sessions::summary(&work.session))?;
             for file in work.files.iter().take(MAX_FILES) {

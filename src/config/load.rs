@@ -12,7 +12,8 @@ use super::{Config, FILE_NAME};
 use crate::base::{Context, Error, Result, text};
 
 /// Tables and keys of the settings that name a program to run, which a cloned repository must not choose.
-const USER_ONLY: &[(&str, &str)] = &[("publish", "check")];
+const USER_ONLY: &[(&str, &str)] =
+    &[("publish", "check"), ("arbiter", "enabled"), ("arbiter", "command"), ("arbiter", "timeout_secs")];
 
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -40,7 +41,7 @@ fn layer(mut settings: Table, project: Table, user_only: &[(&str, &str)]) -> Res
         };
         for (key, value) in table {
             if user_only.contains(&(&name, &key)) {
-                warnings.push(format!("{FILE_NAME}: {name}.{key} is ignored, because it names a program to run. Set it in ~/.config/ortak/config.toml."));
+                warnings.push(format!("{FILE_NAME}: {name}.{key} is ignored, because it decides what program ortak runs. Set it in ~/.config/ortak/config.toml."));
             } else {
                 below.insert(key, value);
             }

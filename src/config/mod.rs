@@ -34,6 +34,8 @@ pub struct Config {
     pub journal: Journal,
     pub workspace: Workspace,
     pub publish: Publish,
+    pub line: Line,
+    pub arbiter: Arbiter,
     /// `gate.generated`, compiled at first use.
     #[serde(skip)]
     generated: OnceLock<GlobSet>,
@@ -94,6 +96,48 @@ pub struct Publish {
     pub check: Option<String>,
 }
 
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a [line] table")]
+pub struct Line {
+    #[serde(deserialize_with = "values::minutes")]
+    pub blame_lookback_minutes: f64,
+    #[serde(deserialize_with = "values::seconds")]
+    pub mid_write_seconds: f64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "an [arbiter] table")]
+pub struct Arbiter {
+    pub enabled: bool,
+    #[serde(deserialize_with = "values::arguments")]
+    pub command: Vec<String>,
+    #[serde(deserialize_with = "values::timeout")]
+    pub timeout_secs: f64,
+}
+
+impl Default for Line {
+    fn default() -> Self {
+        Self { blame_lookback_minutes: 120.0, mid_write_seconds: 90.0 }
+    }
+}
+
+impl Default for Arbiter {
+    fn default() -> Self {
+        // `--tools` takes a list, so the prompt can't follow it. `--safe-mode` keeps hooks from running, ortak's too.
+        let command = [
+            "claude",
+            "--print",
+            "{prompt}",
+            "--tools",
+            "",
+            "--strict-mcp-config",
+            "--safe-mode",
+            "--no-session-persistence",
+        ];
+        Self { enabled: false, command: command.map(str::to_owned).into(), timeout_secs: 20.0 }
+    }
+}
+
 impl Default for Gate {
     fn default() -> Self {
         let words = |list: &str| list.split_whitespace().map(str::to_owned).collect();
@@ -126,6 +170,18 @@ impl Default for Publish {
 impl Config {
     pub fn presence(&self) -> Duration {
         Duration::try_from_secs_f64(self.gate.presence_minutes * 60.0).unwrap_or_default()
+    }
+
+    pub fn blame_lookback(&self) -> Duration {
+        Duration::try_from_secs_f64(self.line.blame_lookback_minutes * 60.0).unwrap_or_default()
+    }
+
+    pub fn mid_write(&self) -> Duration {
+        Duration::try_from_secs_f64(self.line.mid_write_seconds).unwrap_or_default()
+    }
+
+    pub fn arbiter_timeout(&self) -> Duration {
+        Duration::try_from_secs_f64(self.arbiter.timeout_secs).unwrap_or_default()
     }
 
     pub fn max_file_bytes(&self) -> u64 {

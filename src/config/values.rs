@@ -23,6 +23,20 @@ pub fn minutes<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
     checked(input, "a number of minutes from 0 to 525600 (a year)", |minutes| (0.0..=525_600.0).contains(minutes))
 }
 
+pub fn seconds<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
+    checked(input, "a number of seconds from 0 to 86400 (a day)", |seconds| (0.0..=86_400.0).contains(seconds))
+}
+
+pub fn timeout<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
+    checked(input, "a number of seconds above 0, up to 600", |seconds| *seconds > 0.0 && *seconds <= 600.0)
+}
+
+pub fn arguments<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
+    checked(input, "a program and its arguments, such as [\"judge\", \"{prompt}\"]", |words: &Vec<String>| {
+        words.first().is_some_and(|program| !program.is_empty())
+    })
+}
+
 pub fn megabytes<'de, D: Deserializer<'de>>(input: D) -> Result<u64, D::Error> {
     // SQLite holds no value over a billion bytes.
     checked(input, "a whole number from 1 to 512", |size| (1..=512).contains(size))

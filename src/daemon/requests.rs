@@ -54,6 +54,10 @@ requests![
     publish::Contents,
     publish::Record,
     publish::TakeSurvey,
+    crate::team::errors::Assign,
+    crate::team::errors::Errors,
+    crate::team::errors::Resolve,
+    crate::team::report::Report,
 ];
 
 /// Detaches the mount and closes the workspace.

@@ -81,6 +81,7 @@ impl Daemon {
             let _ = resource::setrlimit(Resource::RLIMIT_NOFILE, most, most);
         }
         let live = Live::open(checkout, Config::load(root)?.0, store)?;
+        crate::team::arbiter::appoint(&live)?;
         let asked = Arc::clone(&live);
         let fs = Fs::new(Arc::clone(&live), Box::new(move |frame, caller| requests::answer(frame, &asked, caller)))?;
         fs.watch_tracked_folders();

@@ -24,6 +24,7 @@ use super::create::NewName;
 use super::handles::READER;
 use super::io::Write;
 use super::reply::Reply;
+use super::ruling::Locked;
 use super::setattr::Changes;
 use crate::base::Result;
 use crate::workspace::MAX_WRITE;
@@ -118,7 +119,10 @@ impl Filesystem for Adapter {
     ) {
         let handle = handle.map(|handle| handle.0);
         let changes = Changes { handle, size, uid, gid, mode, accessed, modified, drops_privileges };
-        self.answer("setattr", node, reply, |fs| fs.setattr(req.pid(), node.0, &changes));
+        let tid = req.pid();
+        self.run("setattr", node, |fs| {
+            fs.answer_patiently(Locked::File, reply, move |fs| fs.setattr(tid, node.0, &changes))
+        });
     }
 
     fn readlink(&self, _: &Request, node: INodeNo, reply: ReplyData) {
@@ -153,7 +157,9 @@ impl Filesystem for Adapter {
     }
 
     fn unlink(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        self.answer("unlink", parent, reply, |fs| fs.unlink(req.pid(), parent.0, name.as_bytes()));
+        let (tid, name) = (req.pid(), name.to_owned());
+        let unlink = move |fs: &Arc<Fs>| fs.unlink(tid, parent.0, name.as_bytes());
+        self.run("unlink", parent, |fs| fs.answer_patiently(Locked::Folder, reply, unlink));
     }
 
     fn rmdir(&self, _: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
@@ -176,8 +182,11 @@ impl Filesystem for Adapter {
         _: Option<Owner>,
         reply: ReplyEmpty,
     ) {
-        let (from, to) = ((parent.0, name.as_bytes()), (new_parent.0, new_name.as_bytes()));
-        self.answer("rename", parent, reply, |fs| fs.rename(req.pid(), from, to, flags.bits()));
+        let (tid, from, to) = (req.pid(), name.to_owned(), new_name.to_owned());
+        let rename = move |fs: &Arc<Fs>| {
+            fs.rename(tid, (parent.0, from.as_bytes()), (new_parent.0, to.as_bytes()), flags.bits())
+        };
+        self.run("rename", parent, |fs| fs.answer_patiently(Locked::Folder, reply, rename));
     }
 
     fn link(&self, req: &Request, node: INodeNo, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
@@ -293,10 +302,12 @@ impl Filesystem for Adapter {
         mode: i32,
         reply: ReplyEmpty,
     ) {
-        self.answer("fallocate", node, reply, |fs| match node.0 {
+        let tid = req.pid();
+        let allocate = move |fs: &Arc<Fs>| match node.0 {
             CONTROL => Err(Errno::EINVAL.into()),
-            _ => fs.allocate(req.pid(), handle.0, offset, length, mode),
-        });
+            _ => fs.allocate(tid, handle.0, offset, length, mode),
+        };
+        self.run("fallocate", node, |fs| fs.answer_patiently(Locked::File, reply, allocate));
     }
 
     fn lseek(&self, _: &Request, node: INodeNo, handle: FileHandle, offset: i64, whence: i32, reply: ReplyLseek) {

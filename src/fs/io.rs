@@ -17,9 +17,10 @@ use super::handles::{Handle, HandleId, READER};
 use super::nodes::NodeId;
 use super::reach::open_in;
 use super::reply::{self, Reply};
+use super::ruling::Locked;
 use super::setattr::drop_privileges;
 use crate::base::Result;
-use crate::workspace::{Cache, WriterId};
+use crate::workspace::{Cache, WriterId, patiently};
 
 pub struct Write<'a> {
     pub tid: u32,
@@ -79,12 +80,16 @@ impl Fs {
     }
 
     pub(super) fn write(self: &Arc<Self>, id: HandleId, write: &Write<'_>, reply: ReplyWrite) {
+        self.try_write(id, write, reply, true);
+    }
+
+    fn try_write(self: &Arc<Self>, id: HandleId, write: &Write<'_>, reply: ReplyWrite, may_wait: bool) {
         let handle = match self.handle(id) {
             Ok(handle) => handle,
             Err(error) => return reply.send(Err(error)),
         };
         let Write { tid, offset, data, from_page_cache, .. } = *write;
-        let outcome = self.change(&handle, |writer, before| {
+        let change = |writer, before: &FileStat| {
             let cache = match writer {
                 Some(writer) => self.live.write(writer, tid, offset, data, from_page_cache)?,
                 None if write.append && !from_page_cache => {
@@ -97,7 +102,15 @@ impl Fs {
                 self.drop_attributes(handle.node);
             }
             Ok(cache)
-        });
+        };
+        let (outcome, hearing) =
+            if may_wait { patiently(|| self.change(&handle, change)) } else { (self.change(&handle, change), None) };
+        if let Some(hearing) = hearing {
+            let _ = outcome.invalidate_later();
+            let (data, write) = (data.to_vec(), Write { data: &[], ..*write });
+            let again = move |fs: &Arc<Self>| fs.try_write(id, &Write { data: &data, ..write }, reply, false);
+            return self.after_ruling(hearing, Locked::File, again);
+        }
         let length = data.len();
         let send = move |result: Result<()>| reply.send(result.map(|()| length));
         if !handle.direct || from_page_cache {
@@ -130,7 +143,12 @@ impl Fs {
     pub(super) fn flush(self: &Arc<Self>, tid: u32, id: HandleId, reply: ReplyEmpty) {
         match self.handle(id) {
             Ok(handle @ Handle { writer: Some(writer), .. }) => {
-                self.change(&handle, |_, _| self.live.flush(writer, tid)).invalidate_first(|result| reply.send(result));
+                let flush = move |fs: &Arc<Self>| fs.change(&handle, |_, _| fs.live.flush(writer, tid));
+                let send = |outcome: Outcome| outcome.invalidate_first(|result| reply.send(result));
+                match patiently(|| flush(self)) {
+                    (outcome, None) => send(outcome),
+                    (_, Some(hearing)) => self.after_ruling(hearing, Locked::File, move |fs| send(flush(fs))),
+                }
             }
             // Older kernels flush every handle.
             _ => reply.send(Ok(())),
@@ -140,10 +158,11 @@ impl Fs {
     /// Waits for the disk on a side thread, so that a few busy databases don't hold up the mount.
     pub(super) fn fsync(self: &Arc<Self>, node: NodeId, id: HandleId, data_only: bool, reply: ReplyEmpty) {
         let fs = Arc::clone(self);
-        reply::aside(move || {
-            let file = fs.prepare_sync(node, id);
-            reply.send(file.and_then(|file| Ok(if data_only { file.sync_data() } else { file.sync_all() }?)));
-        });
+        let sync = move |fs: &Arc<Self>| {
+            let file = fs.prepare_sync(node, id)?;
+            Ok(if data_only { file.sync_data() } else { file.sync_all() }?)
+        };
+        reply::aside(move || fs.answer_patiently(Locked::File, reply, sync));
     }
 
     fn prepare_sync(self: &Arc<Self>, node: NodeId, id: HandleId) -> Result<Arc<File>> {

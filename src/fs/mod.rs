@@ -15,6 +15,7 @@ mod open;
 mod reach;
 mod remove;
 mod reply;
+mod ruling;
 mod setattr;
 mod watches;
 mod xattr;

@@ -2,6 +2,7 @@
 
 mod bookmarks;
 mod columns;
+mod errors;
 mod files;
 mod heads;
 mod landings;
@@ -9,6 +10,7 @@ mod messages;
 mod notes;
 mod publishes;
 mod refusals;
+mod rulings;
 mod sessions;
 mod shadow;
 mod store;
@@ -22,12 +24,14 @@ use rusqlite::{Connection, OptionalExtension, Params, Row};
 use crate::base::{Context, Error, Result};
 
 pub use bookmarks::Bookmark;
+pub use errors::{ErrorId, ErrorState, RecentEdit, ReportedError};
 pub use files::{FileId, FileRow};
 pub use landings::{Landing, LandingFilter, LandingId, Op};
 pub use messages::{Message, MessageId, Wait};
 pub use notes::Note;
 pub use publishes::{Publish, PublishId, PublishMark};
 pub use refusals::{Refusal, RefusalId, RefusalKind};
+pub use rulings::{Decision, Matter, Ruling, Stake};
 pub use sessions::Session;
 pub use shadow::Shadow;
 pub use store::{Store, StoreLock};

@@ -21,6 +21,8 @@ pub enum RefusalKind {
     Busy,
     /// A git command would have swept up another's work.
     Git,
+    /// An error was open, and the session owned none.
+    Line,
     /// The session hadn't said what it is working on.
     Intent,
 }

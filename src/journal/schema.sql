@@ -167,3 +167,43 @@ CREATE INDEX publish_marks_by_file ON publish_marks (file);
 -- The shadow repository's last commit, and the landing up to which it has them all.
 CREATE TABLE shadow (id INTEGER PRIMARY KEY CHECK (id = 1), tip TEXT, complete_to INTEGER NOT NULL);
 INSERT INTO shadow VALUES (1, NULL, 0);
+
+-- Reported errors. While one is open, only the owners of open errors and people can write.
+CREATE TABLE errors (
+    id INTEGER PRIMARY KEY,
+    time INTEGER NOT NULL,
+    reporter INTEGER NOT NULL,
+    -- The start of the output, without colour.
+    text TEXT NOT NULL,
+    command TEXT,
+    -- Equal for two reports of the same error.
+    signature TEXT NOT NULL,
+    owner INTEGER NOT NULL,
+    -- When it went to this owner, and why.
+    assigned INTEGER NOT NULL,
+    reason TEXT NOT NULL,
+    state TEXT NOT NULL,
+    closed INTEGER
+);
+CREATE INDEX open_errors ON errors (state) WHERE state = 'open';
+
+-- What the arbiter was asked, and what it answered.
+CREATE TABLE rulings (
+    id INTEGER PRIMARY KEY,
+    time INTEGER NOT NULL,
+    -- Who was refused, or who reported the error.
+    session INTEGER NOT NULL,
+    -- NULL for an error.
+    file INTEGER,
+    -- packed Matter: what makes a later conflict or error the same one.
+    matter BLOB NOT NULL,
+    prompt TEXT NOT NULL,
+    decision TEXT NOT NULL,
+    -- The owner that it chose for an error.
+    owner INTEGER,
+    reason TEXT NOT NULL
+);
+CREATE INDEX rulings_by_requester ON rulings (session, file);
+
+-- Agents that an open error has stopped, and that are to hear when they can write again.
+CREATE TABLE stopped (session INTEGER PRIMARY KEY);

@@ -13,6 +13,9 @@ impl Workspace {
         if !actor.session.is_agent() {
             return Ok(());
         }
+        if let Some(report) = self.line_report(actor.session, path)? {
+            return Err(self.bar(actor, path, RefusalKind::Line, Errno::EROFS, report));
+        }
         if self.config.gate.require_intent
             && self.session(actor.session).is_some_and(|session| session.intent.is_none())
         {

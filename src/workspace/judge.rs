@@ -143,11 +143,9 @@ impl Workspace {
             is_restoring: is_git || grant.is_some(),
             behind: last_foreign.filter(|_| !excused).map(|_| sight.bookmark.unwrap_or_default()),
         };
-        let gate = (!excused).then(|| Gate {
-            sight,
-            strict: self.config.gate.stale == StaleMode::File,
-            regions: if actor.session.is_agent() { self.regions(file, Some(actor.session)) } else { Vec::new() },
-        });
+        let is_bound = actor.session.is_agent() && !excused;
+        let regions = if is_bound { self.binding_regions(file, actor.session, takes_file)? } else { Vec::new() };
+        let gate = (!excused).then(|| Gate { sight, strict: self.config.gate.stale == StaleMode::File, regions });
         let gate = gate.map(|gate| grant.into_iter().fold(gate, Grant::apply));
         Ok(Standing { gate, author, has_read: is_current(reads.by_session) })
     }

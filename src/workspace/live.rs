@@ -70,6 +70,8 @@ impl Live {
             .mode(0o600)
             .open(store.folder.join("applying"));
         let workspace = Workspace {
+            errors: journal.errors(true)?,
+            appeals: Default::default(),
             journal,
             config: config.clone(),
             disk: disk.clone(),

@@ -18,8 +18,9 @@ impl Workspace {
         self.journal.add_message(to, from, &text, None, None)
     }
 
-    /// Oldest first. Regions run out with no event, so that is noticed here.
+    /// Oldest first. Regions and errors run out with no event, so that is noticed here.
     pub fn unread(&mut self, session: SessionId) -> Result<Vec<Message>> {
+        self.open_errors()?;
         let waits = self.journal.waits(session)?;
         for waits in waits.chunk_by(|a, b| (a.file, a.owner) == (b.file, b.owner)) {
             let Wait { file: id, owner, .. } = waits[0];

@@ -5,6 +5,7 @@
 //! through the mount or starts a child while the lock is held.
 
 mod admit;
+mod appeal;
 mod around;
 mod background;
 mod client;
@@ -13,9 +14,11 @@ mod file;
 mod grant;
 mod guard;
 mod head;
+mod hearing;
 mod index;
 mod judge;
 mod land;
+mod line;
 mod live;
 mod mail;
 pub mod queries;
@@ -35,13 +38,15 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::base::{Disk, RepoPath, SessionId};
 use crate::config::Config;
 use crate::git::{Project, Tracked};
-use crate::journal::{FileId, Journal, Session, StoreLock};
+use crate::journal::{FileId, Journal, ReportedError, Session, StoreLock};
 use crate::weave::Epoch;
 
+pub use appeal::{Appeal, MAX_PARTIES, Party};
 pub use client::{Client, Request, answer, serve};
 pub use content::Content;
 pub use file::File;
 pub use grant::Grant;
+pub use hearing::{Hearing, patiently};
 pub use live::Live;
 pub use rewrite::{Rewrite, Staging};
 pub use sessions::{Actor, SessionState};
@@ -75,6 +80,9 @@ pub struct Workspace {
     hard_links: Option<FxHashMap<u64, Vec<RepoPath>>>,
     refusals: refuse::Recent,
     grants: grant::Grants,
+    /// The open ones, as the journal has them.
+    errors: Vec<ReportedError>,
+    appeals: appeal::Appeals,
     /// Blobs as git checked them out for a sync, until `HEAD` moves.
     incoming: FxHashMap<(RepoPath, Oid), Content>,
     unsaved: Unsaved,

@@ -128,7 +128,9 @@ impl Workspace {
             Reason::Gate(Objection::Stale(revs)) => {
                 self.stale_report(id, attempt.actor.session, revs, &shown, &quoted)?
             }
-            Reason::Gate(Objection::Regions(regions)) => self.region_report(regions, &shown, &quoted),
+            Reason::Gate(Objection::Regions(regions)) => {
+                self.region_report(regions, &shown, &quoted) + &self.ruling_note(id, attempt.actor.session, regions)?
+            }
             Reason::Busy(writer) => {
                 format!(
                     "ortak: refused: {} is rewriting {shown} right now. Nothing was written.\nWait a moment, read it again (cat {quoted}), then redo your change.\n",

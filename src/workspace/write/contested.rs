@@ -8,6 +8,7 @@ use crate::config::StaleMode;
 use crate::gate::Objection;
 use crate::journal::FileId;
 use crate::weave::Mode;
+use crate::workspace::hearing::is_adjournment;
 use crate::workspace::land::Proposal;
 use crate::workspace::refuse::Reason;
 use crate::workspace::{Content, Workspace};
@@ -44,7 +45,23 @@ impl Draft {
 }
 
 impl Workspace {
+    /// An edit that is adjourned for a ruling comes again, and must find the handle as it was. Bytes that it
+    /// overwrote or cut off needn't come back, since the repeat does the same to them.
     pub(super) fn edit_contested(&mut self, writer: &mut Writer, call: &Call, edit: Edit) -> Result<Cache> {
+        let progress = (writer.changed, writer.wrote, writer.flushed);
+        let before = writer.draft.as_ref().map(|draft| (draft.bytes.len(), Draft { bytes: Vec::new(), ..*draft }));
+        let result = self.try_contested(writer, call, edit);
+        if result.as_ref().is_err_and(is_adjournment) {
+            (writer.changed, writer.wrote, writer.flushed) = progress;
+            writer.draft = writer.draft.take().zip(before).map(|(Draft { mut bytes, .. }, (length, before))| {
+                bytes.truncate(length);
+                Draft { bytes, ..before }
+            });
+        }
+        result
+    }
+
+    fn try_contested(&mut self, writer: &mut Writer, call: &Call, edit: Edit) -> Result<Cache> {
         let is_truncating_open = matches!(edit, Edit::Truncate(0))
             && !writer.changed
             && call.source != Source::Path
@@ -158,6 +175,7 @@ impl Workspace {
             return self.write_through(writer, edit, false);
         }
         if let Err((id, objection)) = self.propose(writer, |path, mode| Content::large(path, mode, "new", (0, 0)))? {
+            self.appeal(id, &writer.actor, &objection, false)?;
             return Err(self.refuse_writer(writer, id, &Reason::Gate(objection), Some(call), None, false));
         }
         writer.clear = Clear::All;
@@ -171,10 +189,11 @@ impl Workspace {
     }
 
     fn judge_bytes(&mut self, writer: &mut Writer, call: Option<&Call>, bytes: &[u8]) -> Result<Vec<Proposal>> {
-        self.propose(writer, |path, mode| Content::new(path, mode, bytes.to_vec()))?.map_err(|(id, objection)| {
+        self.propose(writer, |path, mode| Content::new(path, mode, bytes.to_vec()))?.or_else(|(id, objection)| {
+            self.appeal(id, &writer.actor, &objection, false)?;
             let is_much_shorter = writer.handle.file.metadata().is_ok_and(|old| old.len() > 2 * bytes.len() as u64);
             let is_partial = writer.draft.is_some() && (is_much_shorter || bytes.len() >= 4096);
-            self.refuse_writer(writer, id, &Reason::Gate(objection), call, Some(bytes), is_partial)
+            Err(self.refuse_writer(writer, id, &Reason::Gate(objection), call, Some(bytes), is_partial))
         })
     }
 

@@ -72,6 +72,7 @@ impl Workspace {
             Ok(prefix) => return Ok(prefix),
             Err(objection) => objection,
         };
+        self.appeal(id, &writer.actor, &objection, false)?;
         let bytes = std::mem::take(&mut draft.bytes);
         Err(self.refuse_writer(writer, id, &Reason::Gate(objection), Some(call), Some(&bytes), is_partial))
     }

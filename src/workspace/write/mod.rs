@@ -164,12 +164,10 @@ impl Workspace {
             .bytes()
             .filter(|_| !takes_file && standing.is_contested(&self.loaded(id).weave))
             .map(<[u8]>::to_vec);
-        self.judge(id, &standing, content, None)?.map_err(|objection| {
-            self.refuse(
-                id,
-                &Reason::Gate(objection),
-                Attempt { content: kept.as_deref(), ..Attempt::by_path(actor, path) },
-            )
+        self.judge(id, &standing, content, None)?.or_else(|objection| {
+            self.appeal(id, actor, &objection, takes_file)?;
+            let attempt = Attempt { content: kept.as_deref(), ..Attempt::by_path(actor, path) };
+            Err(self.refuse(id, &Reason::Gate(objection), attempt))
         })
     }
 

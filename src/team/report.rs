@@ -1,0 +1,191 @@
+//! `ortak report`: finds an error's owner and stops the line.
+
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::arbiter;
+use super::errors::ErrorInfo;
+use super::matcher::{Origin, Output};
+use super::suspects::Suspicion;
+use crate::base::{Error, RepoPath, Result, SessionId, Time, text};
+use crate::caller::Caller;
+use crate::journal::{Decision, ErrorId, ErrorState, Matter, ReportedError, Ruling};
+use crate::workspace::{Live, Request, Workspace};
+
+#[derive(Serialize, Deserialize)]
+pub struct Report {
+    pub output: Vec<u8>,
+    pub command: Option<String>,
+    /// Where the reporter is.
+    pub folder: RepoPath,
+    /// The checkout's root as the reporter's shell spells it, which may be through a symlink.
+    pub root: Option<Vec<u8>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Reported {
+    pub outcome: Outcome,
+    /// The error's owner, or the suspect that is still writing.
+    pub owner: String,
+    pub error: Option<ErrorInfo>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Opened,
+    AlreadyOpen,
+    /// Nothing was opened, and the reporter should try again.
+    MidWrite,
+}
+
+/// A report on its way to an owner.
+struct Case {
+    error: ReportedError,
+    suspicion: Suspicion,
+}
+
+enum Finding {
+    Owner(SessionId, String),
+    Unclear(Question),
+}
+
+struct Question {
+    matter: Matter,
+    prompt: String,
+    choices: Vec<(SessionId, String)>,
+}
+
+impl Request for Report {
+    type Reply = Reported;
+    const NAME: &str = "report";
+
+    fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Reported> {
+        let output = Output::new(&self.output);
+        if output.is_empty() {
+            return Err(Error::usage("there is no error to report: the text is empty")
+                .hint("Most tools print errors on stderr: COMMAND 2>&1 | ortak report -"));
+        }
+        let (text, signature) = (output.text(), output.signature());
+        let roots: Vec<_> = self.root.into_iter().chain([live.checkout.root.as_os_str().as_bytes().to_vec()]).collect();
+        let exists = |path: &RepoPath| live.disk().fingerprint(path).is_ok_and(|found| found.is_file());
+        let origin = Origin { roots: &roots, folder: &self.folder, exists: &exists };
+        let (case, finding) = live.command(caller, |workspace, actor| {
+            let error = ReportedError {
+                id: ErrorId::default(),
+                time: Time::now(),
+                reporter: actor.session,
+                text,
+                command: self.command.map(|command| text::clip(&command, text::MAX_TEXT_BYTES)),
+                signature,
+                owner: actor.session,
+                assigned: Time::now(),
+                reason: String::new(),
+                state: ErrorState::Open,
+                closed: None,
+            };
+            let case = Case { error, suspicion: Suspicion::of(workspace, &output, &origin)? };
+            case.examine(workspace, &output).map(|finding| (case, finding))
+        })?;
+        let (owner, reason) = match finding {
+            Finding::Owner(owner, reason) => (owner, reason),
+            Finding::Unclear(question) => case.ask_arbiter(live, question)?,
+        };
+        live.with(|workspace| case.conclude(workspace, owner, reason))
+    }
+}
+
+impl Case {
+    fn already_open(&self, workspace: &mut Workspace) -> Result<Option<ReportedError>> {
+        Ok(workspace.open_errors()?.iter().find(|open| open.signature == self.error.signature).cloned())
+    }
+
+    fn examine(&self, workspace: &mut Workspace, output: &Output) -> Result<Finding> {
+        if let Some(open) = self.already_open(workspace)? {
+            return Ok(Finding::Owner(open.owner, open.reason));
+        }
+        let (reporter, Suspicion { suspects, places, .. }) = (self.error.reporter, &self.suspicion);
+        if let Some(&suspect) =
+            suspects.first().filter(|&&suspect| suspects.len() == 1 && suspect != SessionId::UNKNOWN)
+        {
+            let places = text::clip(&places.join(", "), 300);
+            return Ok(Finding::Owner(suspect, format!("it points at {}'s edits ({places})", workspace.name(suspect))));
+        }
+        let mut candidates = self.suspicion.candidates(workspace);
+        if !workspace.config.arbiter.enabled || candidates.iter().all(|&candidate| candidate == reporter) {
+            let names: Vec<_> = suspects.iter().map(|&suspect| workspace.name(suspect)).collect();
+            let doubt = match &names[..] {
+                [] => "it names no file that was edited lately".to_owned(),
+                names => format!("it points at edits by {}", text::clip(&names.join(" and "), 300)),
+            };
+            return Ok(Finding::Owner(reporter, format!("it falls to its reporter, since {doubt}")));
+        }
+        let matter = Matter::Error { signature: self.error.signature.clone(), suspects: candidates.clone() };
+        let rulings = workspace.journal.rulings(reporter, None)?;
+        let stands = |ruling: &&Ruling| {
+            ruling.owner.is_some() && ruling.matter == matter && ruling.time.age() < workspace.config.presence()
+        };
+        if let Some((owner, reason)) = rulings.iter().find(stands).map(owner_by) {
+            return Ok(Finding::Owner(owner, reason));
+        }
+        let parties = candidates.iter().map(|&id| self.suspicion.party(workspace, id)).collect::<Result<Vec<_>>>()?;
+        let prompt =
+            arbiter::error_prompt(&output.headline(), places, &workspace.party(reporter, Vec::new()), &parties);
+        candidates.extend((!candidates.contains(&reporter)).then_some(reporter));
+        let choices = candidates.into_iter().map(|id| (id, workspace.name(id).to_owned())).collect();
+        Ok(Finding::Unclear(Question { matter, prompt, choices }))
+    }
+
+    fn ask_arbiter(&self, live: &Live, Question { matter, prompt, choices }: Question) -> Result<(SessionId, String)> {
+        let names: Vec<_> = choices.iter().map(|(_, name)| &name[..]).collect();
+        let (decision, owner, reason) = match arbiter::ask(&live.config, &prompt, "owner", &names) {
+            Ok((choice, reason)) => (Decision::Assign, Some(choices[choice].0), reason),
+            Err(failure) => (Decision::Failed, None, failure.to_string()),
+        };
+        let session = self.error.reporter;
+        let ruling = Ruling { time: Time::now(), session, file: None, matter, decision, owner, reason };
+        live.with(|workspace| workspace.journal.add_ruling(&ruling, &prompt)).map(|()| owner_by(&ruling))
+    }
+
+    fn conclude(self, workspace: &mut Workspace, mut owner: SessionId, mut reason: String) -> Result<Reported> {
+        let reported = |workspace: &Workspace, outcome, error: ReportedError| Reported {
+            outcome,
+            owner: workspace.name(error.owner).to_owned(),
+            error: Some(ErrorInfo::of(workspace, &error)),
+        };
+        // Looked for again, since the lock has been let go.
+        if let Some(open) = self.already_open(workspace)? {
+            return Ok(reported(workspace, Outcome::AlreadyOpen, open));
+        }
+        let reporter = self.error.reporter;
+        if owner != reporter && !workspace.is_present(owner) {
+            reason = format!(
+                "{reason}, but {} has ended or gone silent, so it falls to its reporter",
+                workspace.name(owner)
+            );
+            owner = reporter;
+        }
+        let is_writing = self.suspicion.last_write(owner).is_some_and(|time| time.age() < workspace.config.mid_write());
+        if owner != reporter && is_writing {
+            let message = format!(
+                "{} met an error, and {reason}. You seem to be half way through, so nobody is stopped yet.\n{}",
+                workspace.name(reporter),
+                self.error.excerpt()
+            );
+            workspace.send(owner, None, message)?;
+            return Ok(Reported { outcome: Outcome::MidWrite, owner: workspace.name(owner).to_owned(), error: None });
+        }
+        let error = workspace.assign_error(self.error, owner, reason, Some(reporter))?;
+        Ok(reported(workspace, Outcome::Opened, error))
+    }
+}
+
+fn owner_by(ruling: &Ruling) -> (SessionId, String) {
+    let reason = ruling.reason.trim_end_matches('.');
+    match ruling.owner {
+        Some(owner) => (owner, format!("the arbiter chose so ({reason})")),
+        None => (ruling.session, format!("it falls to its reporter, since the arbiter named no owner ({reason})")),
+    }
+}
