@@ -2,6 +2,7 @@
 //!
 //! Everything comes from `/proc`, and nothing here resolves a path on the mount.
 
+mod alive;
 mod cache;
 mod callers;
 mod harness;

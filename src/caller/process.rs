@@ -26,21 +26,13 @@ pub struct ProcessId {
 
 impl ProcessId {
     /// The process with this pid, or the one that has a thread with it.
+    #[cfg(test)]
     pub fn of(pid: u32) -> Option<Self> {
         Status::of_thread(pid).map(|status| status.id)
     }
 
-    pub fn is_alive(&self) -> bool {
-        self.status().is_some_and(|status| !status.exited)
-    }
-
     pub fn parent(&self) -> Option<Self> {
         self.status()?.parent().map(|parent| parent.id)
-    }
-
-    /// Whether it is a copy of its parent, such as a subshell, that has run no other program.
-    pub fn is_fork(&self) -> bool {
-        self.status().is_some_and(|status| status.is_fork)
     }
 
     pub(super) fn status(&self) -> Option<Status> {
@@ -75,7 +67,7 @@ pub(super) struct Status {
     pub layout: [u64; 3],
     parent: u32,
     name: String,
-    exited: bool,
+    pub exited: bool,
 }
 
 impl Status {

@@ -4,11 +4,12 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{IsTerminal, Write};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 use bstr::ByteSlice;
 use nix::sys::termios::{LocalFlags, tcgetattr};
+use nix::unistd::geteuid;
 
 use super::{Caller, Role, process, role};
 
@@ -45,7 +46,14 @@ impl Stderr {
             return None;
         }
         let reopen = |kind| {
-            let file = OpenOptions::new().append(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(&link);
+            let pinned = OpenOptions::new().read(true).custom_flags(libc::O_PATH).open(&link).ok()?;
+            // Under --allow-other, another user's process could point its stderr at a file that only we may write.
+            let user = fs::metadata(format!("/proc/{pid}")).ok()?.uid();
+            (user == geteuid().as_raw() || user == pinned.metadata().ok()?.uid()).then_some(())?;
+            let file = OpenOptions::new()
+                .append(true)
+                .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
+                .open(format!("/proc/self/fd/{}", pinned.as_raw_fd()));
             Some(Self { file: file.ok()?, kind })
         };
         let target = target.as_os_str().as_bytes();

@@ -95,6 +95,10 @@ impl Fs {
             nodes.watches.stop_adding();
             nodes.ids()
         };
+        // Only this reaches the names that the kernel remembers as missing. It needs Linux 6.16.
+        if let Some(Err(error)) = self.kernel.get().map(|kernel| kernel.inc_epoch()) {
+            tracing::debug!("can't drop every entry at once: {error}");
+        }
         for id in ids {
             let names = self.nodes.lock().children(id);
             names.iter().for_each(|name| self.expire_entry(id, name));

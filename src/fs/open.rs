@@ -31,7 +31,10 @@ impl Fs {
     /// Leaves the covered file closed: most reads are served from the page cache.
     pub(super) fn open_reader(self: &Arc<Self>, tid: u32, node: NodeId, reply: ReplyOpen) {
         let moves = self.moves.read_recursive();
-        let counts = self.path(node).is_some_and(|path| {
+        let path = self.path(node);
+        let direct = self.maps_direct_io.load(Ordering::Relaxed)
+            && path.as_ref().is_some_and(|path| self.live.is_in_motion(path));
+        let counts = path.is_some_and(|path| {
             let ino = if Ids::is_synthetic(node) { self.stat(node).map_or(0, |stat| stat.st_ino) } else { node };
             self.live.note_read(tid, &path, ino)
         });
@@ -40,8 +43,9 @@ impl Fs {
             counts && (self.is_changing(node) || self.stat(node).is_ok_and(|stat| self.take_difference(node, &stat)));
         drop(moves);
         self.handles.lock().update(node, |activity| activity.opens += 1);
-        let keep = self.keep_cache(node);
-        let granted = Ok(Granted { handle: READER, flags: FopenFlags::FOPEN_NOFLUSH | keep });
+        let mut flags = self.keep_cache(node) | FopenFlags::FOPEN_NOFLUSH;
+        flags.set(FopenFlags::FOPEN_DIRECT_IO, direct);
+        let granted = Ok(Granted { handle: READER, flags });
         if outdated {
             self.changing(node).invalidate(|| reply.send(granted));
         } else {
@@ -64,8 +68,10 @@ impl Fs {
 
     /// `None` while another session rewrites the file.
     fn try_open_writer(&self, tid: u32, node: NodeId, flags: i32, wait: bool) -> Result<Option<Granted>> {
-        let _moves = self.moves.read_recursive();
+        let moves = self.moves.read_recursive();
         let (file, path) = self.writable(tid, node, flags)?;
+        // A wait must not hold up folder renames. The workspace checks afterwards that the path is still this file.
+        let _moves = (!wait).then_some(moves);
         let opened = path.map(|path| self.live.open_writer(tid, &path, &file, flags, wait)).transpose()?;
         let (writer, contested) = match opened {
             Some(Opened::Busy) => return Ok(None),

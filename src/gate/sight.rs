@@ -59,7 +59,11 @@ impl Sight {
 
     /// The unseen landings whose lines the patch would remove, alter or bring back.
     pub(super) fn undone_by(&self, weave: &Weave, patch: &Patch) -> Vec<Revision> {
-        let mut undone = Vec::new();
+        let sets_mode = |&rev: &Revision| {
+            weave.shape_at(rev.previous()).exists && weave.shape_at(rev.previous()).mode != weave.shape_at(rev).mode
+        };
+        let resets_mode = patch.before.exists && patch.before.mode != patch.after.mode;
+        let mut undone = Vec::from_iter(resets_mode.then(|| self.unseen_reshaping(weave)).flatten().filter(sets_mode));
         for hunk in &patch.hunks {
             // With fewer new lines than old ones, some line is deleted outright.
             let alters = hunk.fresh() >= hunk.removed.len();

@@ -45,9 +45,12 @@ pub struct Refusal {
 }
 
 impl Journal {
-    /// The refusal's own `id` is ignored.
+    /// The refusal's own `id` is ignored. A retry loop's refusals share a row, which moves to the end.
     pub fn add_refusal(&self, refusal: &Refusal) -> Result<RefusalId> {
         let Refusal { time, session, file, path, kind, program, command, report, causes, content, .. } = refusal;
+        let repeated = "DELETE FROM refusals WHERE id = (SELECT max(id) FROM refusals WHERE file IS ?1 AND session = ?2 AND settled_by IS NULL)
+                        AND command = ?3 AND kind = ?4 AND causes = ?5 AND content IS ?6 AND time > ?7 - 1000";
+        self.run(repeated, params![file, session, command, kind, Packed(causes), content, time])?;
         let sql = "INSERT INTO refusals (time, session, file, path, kind, program, command, report, causes, content) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
         self.insert(sql, params![time, session, file, path, kind, program, command, report, Packed(causes), content])
             .map(RefusalId)

@@ -68,10 +68,6 @@ impl Line {
         self.live_after(self.marks.len())
     }
 
-    pub fn in_head(&self) -> bool {
-        self.in_head
-    }
-
     pub fn marks(&self) -> &[Mark] {
         &self.marks
     }

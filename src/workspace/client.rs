@@ -42,10 +42,6 @@ impl Client {
         Ok(Self::Local(live))
     }
 
-    pub fn is_mounted(&self) -> bool {
-        matches!(self, Self::Control(_))
-    }
-
     pub fn ask<R: Request>(&self, request: R) -> Result<R::Reply> {
         match self {
             Self::Local(live) => {

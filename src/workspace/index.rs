@@ -18,6 +18,8 @@ pub struct Slot {
     pub file: FileId,
     pub rev: Revision,
     pub fingerprint: Fingerprint,
+    /// When it was last changed or opened for writing, in this run of the daemon.
+    pub stirred: Option<Instant>,
     /// Oldest first, one for each process.
     pub scans: Vec<Scan>,
 }
@@ -94,6 +96,7 @@ impl Index {
     pub fn new(files: Vec<FileRow>) -> Self {
         let mut index = Self(BTreeMap::new());
         files.iter().for_each(|row| index.put(row, Vec::new()));
+        index.0.values_mut().for_each(|slot| slot.stirred = None);
         index
     }
 
@@ -124,6 +127,9 @@ impl Index {
     }
 
     pub fn put(&mut self, row: &FileRow, scans: Vec<Scan>) {
-        self.0.insert(row.path.clone(), Slot { file: row.id, rev: row.rev, fingerprint: row.fingerprint, scans });
+        self.0.insert(
+            row.path.clone(),
+            Slot { file: row.id, rev: row.rev, fingerprint: row.fingerprint, stirred: Some(Instant::now()), scans },
+        );
     }
 }

@@ -11,6 +11,9 @@ use crate::journal::FileId;
 /// A viewer has read a file within this of opening it.
 const READING_TIME: Duration = Duration::from_secs(1);
 
+/// How long after a change a file is expected to change again.
+const IN_MOTION: Duration = Duration::from_secs(60);
+
 /// A viewer's open, which moved a bookmark before anything was read.
 pub(super) struct Viewing {
     session: SessionId,
@@ -21,6 +24,12 @@ pub(super) struct Viewing {
 }
 
 impl Live {
+    /// Whether the file may well be rewritten under a reader. A cached read that races a change of size
+    /// can return zeros that were never in the file.
+    pub fn is_in_motion(&self, path: &RepoPath) -> bool {
+        self.index.lock().get(path).and_then(|slot| slot.stirred).is_some_and(|stirred| stirred.elapsed() < IN_MOTION)
+    }
+
     /// Called at each read-only open. If it says that the read counts, the kernel must not serve it from an
     /// older cache. A read that can't be noted only costs its session another read.
     pub fn note_read(&self, tid: u32, path: &RepoPath, ino: u64) -> bool {

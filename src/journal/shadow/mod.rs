@@ -54,10 +54,6 @@ impl Shadow {
         self.entry(path)?.map(|file| Ok(self.objects.read(path, file.oid, ObjectType::Blob)?.into_owned())).transpose()
     }
 
-    pub fn has(&self, path: &RepoPath) -> Result<bool> {
-        Ok(self.entry(path)?.is_some())
-    }
-
     fn entry(&self, path: &RepoPath) -> Result<Option<Entry>> {
         let (mut at, mut entry) = (RepoPath::root(), self.root.map(|oid| Entry { oid, mode: tree::FOLDER }));
         for name in path.parts() {

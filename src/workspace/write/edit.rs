@@ -9,7 +9,7 @@ use nix::fcntl::FallocateFlags;
 
 use super::{Cache, Clear, Handle, Opened, Writer, WriterId};
 use crate::base::{RepoPath, Result, SessionId};
-use crate::caller::Stderr;
+use crate::caller::{Caller, Stderr};
 use crate::workspace::file::Unlanded;
 use crate::workspace::live::State;
 use crate::workspace::refuse::{Attempt, Listener, Reason};
@@ -26,7 +26,8 @@ pub(super) enum Edit<'a> {
 /// How an edit came about, which decides how it is judged and who hears of a refusal.
 pub(super) struct Call<'a> {
     pub live: &'a Live,
-    pub tid: u32,
+    /// Found before the lock is taken, since reading `/proc` can wait for a process that waits for the lock.
+    pub caller: Arc<Caller>,
     pub source: Source,
 }
 
@@ -102,12 +103,12 @@ impl Edit<'_> {
 impl Call<'_> {
     /// The program that makes the call, which may have inherited the handle from the opener.
     pub fn listener(&self) -> Listener {
-        Listener::Process(self.live.identify(self.tid))
+        Listener::Process(self.caller.clone())
     }
 
     /// At close it is too late to look at the program.
     pub fn listener_for_later(&self) -> Listener {
-        Stderr::of(&self.live.identify(self.tid), &self.live.checkout.root)
+        Stderr::of(&self.caller, &self.live.checkout.root)
             .map_or(Listener::Nobody, |stderr| Listener::Opened(Arc::new(stderr)))
     }
 }
@@ -131,6 +132,7 @@ impl Live {
     }
 
     pub fn truncate_path(&self, tid: u32, path: &RepoPath, file: &Arc<std::fs::File>, size: u64) -> Result<()> {
+        let call = Call { live: self, caller: self.identify(tid), source: Source::Path };
         match self.open_writer(tid, path, file, libc::O_WRONLY | libc::O_APPEND, false)? {
             Opened::Untracked => Ok(file.set_len(size)?),
             Opened::Busy => self.change(
@@ -141,9 +143,8 @@ impl Live {
                 |workspace, actor, ()| {
                     let id = workspace.claim(actor, path)?;
                     let writer = workspace.add_writer(actor.clone(), file.clone(), [id].into(), libc::O_WRONLY)?.id;
-                    let cut = workspace.with_writer(writer, |workspace, writer| {
-                        workspace.edit(writer, &Call { live: self, tid, source: Source::Path }, Edit::Truncate(size))
-                    });
+                    let cut = workspace
+                        .with_writer(writer, |workspace, writer| workspace.edit(writer, &call, Edit::Truncate(size)));
                     workspace.release(writer);
                     cut.map(drop)
                 },
@@ -164,9 +165,11 @@ impl Live {
     }
 
     fn edit(&self, id: WriterId, tid: u32, source: Source, edit: Edit) -> Result<Cache> {
+        let call = Call { live: self, caller: self.identify(tid), source };
         self.locked(self.state.lock(), |state| match state {
-            State::Open(workspace) => workspace
-                .with_writer(id, |workspace, writer| workspace.edit(writer, &Call { live: self, tid, source }, edit)),
+            State::Open(workspace) => {
+                workspace.with_writer(id, |workspace, writer| workspace.edit(writer, &call, edit))
+            }
             State::Closed(handles) => {
                 let handle = handles.get(&id).ok_or(Errno::EBADF)?;
                 handle

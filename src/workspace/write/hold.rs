@@ -41,8 +41,8 @@ impl Workspace {
     /// Whether the draft waits after a write of `size` bytes. What it has so far is judged at once.
     pub(super) fn holds(&mut self, writer: &mut Writer, call: &Call, size: usize) -> Result<bool> {
         let Some(draft) = &mut writer.draft else { return Ok(false) };
-        let (caller, length) = (call.live.identify(call.tid), draft.bytes.len());
-        let is_full = is_full_buffer(size, size == length, &caller, &writer.handle.file);
+        let (caller, length) = (&call.caller, draft.bytes.len());
+        let is_full = is_full_buffer(size, size == length, caller, &writer.handle.file);
         let checks_close = caller.process.checks_close();
         if !is_full && !checks_close {
             return Ok(false);

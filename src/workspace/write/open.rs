@@ -44,7 +44,7 @@ impl Live {
                 let opened = opened.map_err(|error| workspace.explain(&caller, path, error));
                 // A write through a mapping is refused with no program waiting to be told.
                 if let Ok(Opened::Writer { id, contested: true }) = opened {
-                    let listener = Call { live: self, tid, source: Source::Open }.listener_for_later();
+                    let listener = Call { live: self, caller, source: Source::Open }.listener_for_later();
                     workspace.writers.entry(id).and_modify(|writer| writer.listener_at_close = listener);
                 }
                 return self.locked(state, |_| opened);
@@ -142,6 +142,11 @@ impl Workspace {
         for &file in &files {
             claims &= !self.is_one_line(file)?;
             self.file(file)?.activity.writers.push(id);
+            self.index
+                .lock()
+                .get_mut(self.loaded(file).path())
+                .into_iter()
+                .for_each(|slot| slot.stirred = Some(Instant::now()));
         }
         Ok(self.writers.entry(id).or_insert(Writer {
             id,

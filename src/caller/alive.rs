@@ -1,0 +1,38 @@
+//! Whether a process still lives, mostly without `/proc`.
+//!
+//! Reading a process's `stat` waits for its `exec`, which may be waiting for the daemon to flush a file.
+//! So `stat` is read once, to tie a pidfd to the process, and the pidfd answers from then on.
+
+use std::collections::BTreeMap;
+use std::os::fd::{AsFd, OwnedFd};
+
+use nix::poll::{self, PollFd, PollFlags, PollTimeout};
+use parking_lot::Mutex;
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
+
+use super::ProcessId;
+
+const MAX_WATCHED: usize = 128;
+
+static WATCHED: Mutex<BTreeMap<(u32, u64), OwnedFd>> = Mutex::new(BTreeMap::new());
+
+fn has_exited(pidfd: &OwnedFd) -> bool {
+    poll::poll(&mut [PollFd::new(pidfd.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO).is_ok_and(|ready| ready > 0)
+}
+
+impl ProcessId {
+    pub fn is_alive(&self) -> bool {
+        let key = (self.pid, self.started);
+        if let Some(pidfd) = WATCHED.lock().get(&key) {
+            return !has_exited(pidfd);
+        }
+        let pidfd = Pid::from_raw(self.pid.cast_signed()).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+        let is_alive = self.status().is_some_and(|status| !status.exited);
+        let mut watched = WATCHED.lock();
+        watched.retain(|_, pidfd| !has_exited(pidfd));
+        if let Some(pidfd) = pidfd.filter(|_| is_alive && watched.len() < MAX_WATCHED) {
+            watched.insert(key, pidfd);
+        }
+        is_alive
+    }
+}
