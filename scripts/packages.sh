@@ -9,25 +9,25 @@ die() {
     exit 1
 }
 
+install_packages() {
+    local as_root=()
+    command -v apt-get > /dev/null || die "Install these with your package manager, then run this again: $*"
+    if ((EUID != 0)); then
+        command -v sudo > /dev/null || die "Run this as root, then try again: apt-get install $*"
+        as_root=(sudo)
+    fi
+    echo "Installing missing system packages${as_root[*]:+ with sudo}: $*"
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@"
+}
+
 # Each argument is PROGRAM:PACKAGE, or one word where the two have the same name.
 need_programs() {
-    local wanted missing=() as_root=()
+    local wanted missing=()
     for wanted; do
         PATH=$system_path type -P "${wanted%%:*}" > /dev/null || missing+=("${wanted#*:}")
     done
-    ((${#missing[@]})) || return 0
-
-    command -v apt-get > /dev/null ||
-        die "Install these with your package manager, then run this again: ${missing[*]}"
-    if ((EUID != 0)); then
-        command -v sudo > /dev/null ||
-            die "Run this as root, then try again: apt-get install ${missing[*]}"
-        as_root=(sudo)
-    fi
-    echo "Installing missing system packages${as_root[*]:+ with sudo}: ${missing[*]}"
-    "${as_root[@]}" apt-get update -qq
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-        apt-get install -qq --no-install-recommends "${missing[@]}"
+    ((${#missing[@]} == 0)) || install_packages "${missing[@]}"
 }
 
 # What it takes to build ortak and mount with it, and any further programs.
