@@ -16,8 +16,10 @@ mod gate;
 mod git;
 mod journal;
 mod publish;
+mod story;
 mod sync;
 mod team;
+mod ui;
 mod weave;
 mod workspace;
 

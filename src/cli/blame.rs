@@ -20,7 +20,7 @@ impl Blame {
         let place = Place::here()?;
         let (path, line) = place.numbered_path(&self.path, ":")?;
         let lines = place.client()?.ask(queries::Blame { path, line })?;
-        self.format.print(&lines, |out| {
+        self.format.page(&lines, |out| {
             let owners: Vec<_> = lines
                 .iter()
                 .map(|line| line.session.as_ref().map(|session| format!("{session} @{}", line.rev)).unwrap_or_default())

@@ -28,7 +28,7 @@ impl Impact {
     pub fn run(self) -> Result<()> {
         let place = Place::here()?;
         let impacts = impact::impact(&place.checkout.root, &place.client()?, self.name.or(self.session))?;
-        self.format.print(&impacts, |out| {
+        self.format.page(&impacts, |out| {
             if impacts.is_empty() {
                 writeln!(out, "No definition was changed or removed.")?;
             }

@@ -43,7 +43,7 @@ impl Log {
             limit: self.limit,
             with_diffs: self.patch,
         })?;
-        self.format.print(&entries, |out| entries.iter().try_for_each(|entry| print(out, entry)))
+        self.format.page(&entries, |out| entries.iter().try_for_each(|entry| print(out, entry)))
     }
 }
 

@@ -4,6 +4,7 @@ mod assign;
 mod blame;
 mod catchup;
 mod claim;
+mod completions;
 mod diff;
 mod env;
 mod errors;
@@ -13,8 +14,10 @@ mod inbox;
 mod init;
 mod intent;
 mod log;
+mod manual;
 mod mount;
 mod out;
+mod pager;
 mod place;
 mod publish;
 mod release;
@@ -27,6 +30,7 @@ mod show;
 mod status;
 mod sync;
 mod tell;
+mod ui;
 mod undo;
 mod unmount;
 mod whoami;
@@ -91,6 +95,7 @@ commands! {
     Catchup(catchup::Catchup),
     Undo(undo::Undo),
     Restore(restore::Restore),
+    Ui(ui::Ui),
     Tell(tell::Tell),
     Inbox(inbox::Inbox),
     Release(release::Release),
@@ -102,11 +107,14 @@ commands! {
     Impact(impact::Impact),
     Sync(sync::Sync),
     Publish(publish::Publish),
+    Completions(completions::Completions),
+    Manual(manual::Manual),
     Daemon(mount::Daemon),
 }
 
 /// Runs the `ortak` program with this process's arguments.
 pub fn main() -> ExitCode {
+    completions::answer_the_shell();
     Cli::parse().command.run().unwrap_or_else(|error| {
         // Whoever was reading has had enough, as `head` does.
         if error.errno() != nix::errno::Errno::EPIPE {

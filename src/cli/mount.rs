@@ -28,10 +28,7 @@ impl Mount {
         let place = Place::revived(self.dir.as_deref())?;
         let root = &place.checkout.root;
         let shown = text::line(root.as_os_str().as_encoded_bytes());
-        match daemon::mount(
-            &place.checkout,
-            MountOptions { foreground: self.foreground, allow_other: self.allow_other },
-        )? {
+        match place.mount(MountOptions { foreground: self.foreground, allow_other: self.allow_other })? {
             Mounted::Now if self.foreground => return Ok(()),
             Mounted::Now => out::say(format_args!("Mounted {shown}."))?,
             Mounted::Already => out::say(format_args!("{shown} is mounted already."))?,

@@ -2,11 +2,15 @@
 
 use std::fmt::Display;
 use std::io::{BufWriter, IsTerminal, Write};
+use std::time::Duration;
 
+use anstream::AutoStream;
 use anstyle::{AnsiColor, Style};
 use bstr::ByteSlice;
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish};
 use serde::Serialize;
 
+use super::pager;
 use crate::base::{Error, Result, text};
 
 pub const BOLD: Style = Style::new().bold();
@@ -38,12 +42,29 @@ impl Format {
             if json.contains(|c| ('\x7f'..'\u{a0}').contains(&c)) { json.chars().map(escape).collect() } else { json };
         raw((json + "\n").as_bytes())
     }
+
+    /// As [`Self::print`], for what can be long.
+    pub fn page<T: Serialize>(&self, value: &T, plain: impl FnOnce(Out) -> std::io::Result<()>) -> Result<()> {
+        if self.json { self.print(value, plain) } else { page(plain) }
+    }
 }
 
 pub fn print(write: impl FnOnce(Out) -> std::io::Result<()>) -> Result<()> {
     let mut out = BufWriter::new(anstream::stdout().lock());
     write(&mut out)?;
     Ok(out.flush()?)
+}
+
+/// A reader may stay for hours, so let go of the workspace first.
+fn page(write: impl FnOnce(Out) -> std::io::Result<()>) -> Result<()> {
+    let stdout = std::io::stdout();
+    if !stdout.is_terminal() {
+        return print(write);
+    }
+    let mut output = AutoStream::new(Vec::new(), AutoStream::choice(&stdout));
+    write(&mut output)?;
+    let output = output.into_inner();
+    if pager::show(&output)? { Ok(()) } else { raw(&output) }
 }
 
 pub fn say(line: impl Display) -> Result<()> {
@@ -59,7 +80,7 @@ fn raw(bytes: &[u8]) -> Result<()> {
 /// A file's bytes: exact in a pipe, and made safe by `on_terminal` otherwise.
 pub fn content(bytes: &[u8], on_terminal: impl FnOnce(Out, &str) -> std::io::Result<()>) -> Result<()> {
     if std::io::stdout().is_terminal() {
-        print(|out| on_terminal(out, &text::block(bytes.replace("\r\n", "\n"))))
+        page(|out| on_terminal(out, &text::block(bytes.replace("\r\n", "\n"))))
     } else {
         raw(bytes)
     }
@@ -94,10 +115,21 @@ pub fn error(error: &Error) {
     }
 }
 
-/// A spinner on stderr, drawn only on a terminal.
-pub fn progress(doing: &'static str) -> indicatif::ProgressBar {
-    let spinner =
-        indicatif::ProgressBar::new_spinner().with_message(doing).with_finish(indicatif::ProgressFinish::AndClear);
-    spinner.enable_steady_tick(std::time::Duration::from_millis(120));
+/// A spinner on stderr, until dropped. It is drawn only on a terminal, and only once the work turns out to be long.
+pub fn progress(doing: &'static str) -> ProgressBar {
+    const SHORT: Duration = Duration::from_millis(250);
+    let spinner = ProgressBar::with_draw_target(None, ProgressDrawTarget::hidden());
+    let spinner = spinner.with_style(indicatif::ProgressStyle::default_spinner());
+    let spinner = spinner.with_message(doing).with_finish(ProgressFinish::AndClear);
+    if std::io::stderr().is_terminal() {
+        let later = spinner.downgrade();
+        let _ = std::thread::Builder::new().spawn(move || {
+            std::thread::sleep(SHORT);
+            if let Some(spinner) = later.upgrade().filter(|spinner| !spinner.is_finished()) {
+                spinner.set_draw_target(ProgressDrawTarget::stderr());
+                spinner.enable_steady_tick(Duration::from_millis(120));
+            }
+        });
+    }
     spinner
 }

@@ -11,7 +11,7 @@ use bstr::ByteSlice;
 use super::out;
 use crate::base::{Context, Disk, Error, RepoPath, Result, normalize, text};
 use crate::config::Config;
-use crate::daemon::{self, MountOptions, MountState};
+use crate::daemon::{self, MountOptions, MountState, Mounted};
 use crate::git::Checkout;
 use crate::journal::Store;
 use crate::workspace::{Client, Live};
@@ -103,12 +103,18 @@ impl Place {
 
     pub fn open(&self, config: Config, store: Store) -> Result<Client> {
         store.link(&Disk::open(&self.checkout.root)?)?;
+        let _progress = out::progress("Looking for changes");
         Client::local(&self.checkout, config, store)
+    }
+
+    pub fn mount(&self, options: MountOptions) -> Result<Mounted> {
+        let _progress = (!options.foreground).then(|| out::progress("Mounting"));
+        daemon::mount(&self.checkout, options)
     }
 
     /// Mounts if need be, and moves this process onto the mount.
     pub fn step_on(&self) -> Result<Client> {
-        daemon::mount(&self.checkout, MountOptions { foreground: false, allow_other: false })?;
+        self.mount(MountOptions::default())?;
         std::env::set_current_dir(&self.folder).context(format_args!("can't enter {}", self.folder.display()))?;
         Ok(Client::control(&self.checkout.root))
     }

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use super::out::{self, BOLD, Format, GREEN, Out, RED, YELLOW};
 use super::place::Place;
 use crate::base::{Result, text};
-use crate::publish::{self, LeftOut, Options, Outcome, Reason, Shipment};
+use crate::publish::{self, Options, Outcome, Reason, Shipment};
 
 /// Put one session's work on its own branch
 ///
@@ -99,7 +99,7 @@ pub fn print(out: Out, outcome: &Outcome) -> std::io::Result<()> {
         writeln!(out, "{YELLOW}Left out, and still in the checkout:{YELLOW:#}")?;
     }
     for file in &outcome.left_out {
-        writeln!(out, "  {} ({}): {}", file.path, file.sessions.join(", "), explain(file))?;
+        writeln!(out, "  {} ({}): {}", file.path, file.sessions.join(", "), file.explanation())?;
     }
     let first =
         |reason| outcome.left_out.iter().find(|file| file.reason == reason).and_then(|file| file.sessions.first());
@@ -149,34 +149,4 @@ fn print_branch(out: Out, shipment: &Shipment, dry_run: bool) -> std::io::Result
         None if shipment.pushed => writeln!(out, "Pushed {branch}."),
         None => Ok(()),
     }
-}
-
-fn explain(file: &LeftOut) -> String {
-    let needs = file.depends_on.iter().map(|need| {
-        let span =
-            |&[first, last]: &[usize; 2]| if first == last { first.to_string() } else { format!("{first}-{last}") };
-        let spans = text::clip(&need.lines.iter().map(span).collect::<Vec<_>>().join(", "), 200);
-        let what = match need.lines[..] {
-            [] => format!("creation, move or deletion of {}", need.path),
-            [[first, last]] if first == last => format!("work at line {spans}"),
-            _ => format!("work at lines {spans}"),
-        };
-        format!(
-            "{}'s {what}{}",
-            need.session,
-            need.branch.as_ref().map(|branch| format!(" (on {branch})")).unwrap_or_default()
-        )
-    });
-    match file.reason {
-        Reason::Depends => return format!("depends on {}", needs.collect::<Vec<_>>().join(", and on ")),
-        Reason::Conflict => "conflicts with what the base or the branch has there",
-        Reason::TooLarge => "that version was too large for the journal to keep, and has changed since",
-        Reason::Generated => {
-            "generated, and others changed it too, so it stays at the base; regenerate it on the branch"
-        }
-        Reason::Ignored => "ignored now",
-        Reason::Excluded => "excluded",
-        Reason::Unpublished => "no branch took it",
-    }
-    .to_owned()
 }

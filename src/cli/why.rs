@@ -26,7 +26,7 @@ impl Why {
         let note = Some(self.text.join(" ")).filter(|note| !note.trim().is_empty());
         let noted = note.is_some();
         let events = place.client()?.ask(why::Why { path, line, note })?;
-        self.format.print(&events, |out| match &events[..] {
+        self.format.page(&events, |out| match &events[..] {
             _ if noted => writeln!(out, "Noted."),
             [] => writeln!(out, "It is as ortak first found it. `git log` and `git blame` go further back."),
             events => events.iter().try_for_each(|event| print(out, event)),

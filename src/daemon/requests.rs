@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::Result;
 use crate::caller::Caller;
 use crate::publish;
+use crate::story;
 use crate::team;
 use crate::workspace::{self, Live, Request, queries};
 
@@ -45,6 +46,12 @@ requests![
     queries::Undo,
     queries::WhoAmI,
     queries::Work,
+    story::ListFiles,
+    story::OpenEvent,
+    story::ReadFeed,
+    story::ReadFile,
+    story::TakeBoard,
+    story::TakeRoster,
     team::handover::Claim,
     team::handover::Release,
     team::messages::Inbox,
@@ -52,6 +59,7 @@ requests![
     team::messages::Tell,
     team::why::Why,
     publish::Contents,
+    publish::PeekSurvey,
     publish::Record,
     publish::TakeSurvey,
     crate::team::errors::Assign,

@@ -46,6 +46,11 @@ impl Project {
         })
     }
 
+    /// Finds objects in that folder too.
+    pub fn also_read(&self, objects: &std::path::Path) -> Result<()> {
+        Ok(self.objects.add_disk_alternate(&objects.to_string_lossy())?)
+    }
+
     pub fn head(&self) -> Result<Head> {
         self.refs.head()
     }

@@ -4,7 +4,7 @@ use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, Value
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Decision, ErrorId, ErrorState, FileId, LandingId, MessageId, Op, PublishId, RefusalId, RefusalKind};
+use super::{Decision, ErrorId, ErrorState, FileId, LandingId, MessageId, Op, PublishId, RefusalKind};
 use crate::base::{RepoPath, Revision, SessionId, Time};
 use crate::weave::Epoch;
 
@@ -24,7 +24,7 @@ macro_rules! numbers {
     )*};
 }
 
-numbers!(Revision, ErrorId, SessionId, Time, Epoch, FileId, LandingId, RefusalId, PublishId, MessageId);
+numbers!(Revision, ErrorId, SessionId, Time, Epoch, FileId, LandingId, PublishId, MessageId);
 
 /// Enums, stored as the word that JSON shows.
 macro_rules! words {

@@ -41,7 +41,6 @@ impl Op {
 
 #[derive(Debug, Clone)]
 pub struct Landing {
-    pub id: LandingId,
     pub file: FileId,
     pub rev: Revision,
     pub session: SessionId,
@@ -66,26 +65,26 @@ pub struct LandingFilter {
     pub limit: Option<u32>,
 }
 
-const COLUMNS: &str = "SELECT landings.id, file, landings.rev, session, time, program, command, note, forced, commit_id, diff FROM landings";
+const COLUMNS: &str =
+    "SELECT file, landings.rev, session, time, program, command, note, forced, commit_id, diff FROM landings";
 
 fn landing(row: &rusqlite::Row) -> rusqlite::Result<Landing> {
     Ok(Landing {
-        id: row.get(0)?,
-        file: row.get(1)?,
-        rev: row.get(2)?,
-        session: row.get(3)?,
-        time: row.get(4)?,
-        program: row.get(5)?,
-        command: row.get(6)?,
-        note: row.get(7)?,
-        forced: row.get(8)?,
-        commit: row.get(9)?,
-        patch: unpack(row, 10)?,
+        file: row.get(0)?,
+        rev: row.get(1)?,
+        session: row.get(2)?,
+        time: row.get(3)?,
+        program: row.get(4)?,
+        command: row.get(5)?,
+        note: row.get(6)?,
+        forced: row.get(7)?,
+        commit: row.get(8)?,
+        patch: unpack(row, 9)?,
     })
 }
 
 impl Journal {
-    /// The landing's own `id` and `commit` are ignored.
+    /// The landing's own `commit` is ignored.
     pub fn add_landing(&self, landing: &Landing) -> Result<LandingId> {
         let Landing { file, rev, session, time, program, command, note, forced, patch, .. } = landing;
         let sql = "INSERT INTO landings (file, rev, session, time, op, path, program, command, note, forced, diff) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";

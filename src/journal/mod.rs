@@ -3,6 +3,7 @@
 mod bookmarks;
 mod columns;
 mod errors;
+mod events;
 mod files;
 mod heads;
 mod landings;
@@ -25,12 +26,13 @@ use crate::base::{Context, Error, Result};
 
 pub use bookmarks::Bookmark;
 pub use errors::{ErrorId, ErrorState, RecentEdit, ReportedError};
+pub use events::{Event, EventFilter, EventId, EventKind};
 pub use files::{FileId, FileRow};
 pub use landings::{Landing, LandingFilter, LandingId, Op};
 pub use messages::{Message, MessageId, Wait};
 pub use notes::Note;
 pub use publishes::{Publish, PublishId, PublishMark};
-pub use refusals::{Refusal, RefusalId, RefusalKind};
+pub use refusals::{Refusal, RefusalKind};
 pub use rulings::{Decision, Matter, Ruling, Stake};
 pub use sessions::Session;
 pub use shadow::Shadow;

@@ -8,9 +8,6 @@ use super::columns::{Packed, unpack};
 use super::{FileId, Journal};
 use crate::base::{RepoPath, Result, Revision, SessionId, Time};
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct RefusalId(pub i64);
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -30,7 +27,6 @@ pub enum RefusalKind {
 /// `schema.sql` explains the fields.
 #[derive(Debug, Clone)]
 pub struct Refusal {
-    pub id: RefusalId,
     pub time: Time,
     pub session: SessionId,
     pub file: Option<FileId>,
@@ -45,15 +41,14 @@ pub struct Refusal {
 }
 
 impl Journal {
-    /// The refusal's own `id` is ignored. A retry loop's refusals share a row, which moves to the end.
-    pub fn add_refusal(&self, refusal: &Refusal) -> Result<RefusalId> {
+    /// A retry loop's refusals share a row, which moves to the end.
+    pub fn add_refusal(&self, refusal: &Refusal) -> Result<()> {
         let Refusal { time, session, file, path, kind, program, command, report, causes, content, .. } = refusal;
         let repeated = "DELETE FROM refusals WHERE id = (SELECT max(id) FROM refusals WHERE file IS ?1 AND session = ?2 AND settled_by IS NULL)
                         AND command = ?3 AND kind = ?4 AND causes = ?5 AND content IS ?6 AND time > ?7 - 1000";
         self.run(repeated, params![file, session, command, kind, Packed(causes), content, time])?;
         let sql = "INSERT INTO refusals (time, session, file, path, kind, program, command, report, causes, content) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
-        self.insert(sql, params![time, session, file, path, kind, program, command, report, Packed(causes), content])
-            .map(RefusalId)
+        self.run(sql, params![time, session, file, path, kind, program, command, report, Packed(causes), content])
     }
 
     pub fn settle_refusals(&self, file: FileId, session: SessionId, rev: Revision) -> Result<()> {
@@ -78,21 +73,20 @@ impl Journal {
 }
 
 const COLUMNS: &str =
-    "SELECT id, time, session, file, path, kind, program, command, report, causes, settled_by, content FROM refusals";
+    "SELECT time, session, file, path, kind, program, command, report, causes, settled_by, content FROM refusals";
 
 fn refusal(row: &rusqlite::Row) -> rusqlite::Result<Refusal> {
     Ok(Refusal {
-        id: row.get(0)?,
-        time: row.get(1)?,
-        session: row.get(2)?,
-        file: row.get(3)?,
-        path: row.get(4)?,
-        kind: row.get(5)?,
-        program: row.get(6)?,
-        command: row.get(7)?,
-        report: row.get(8)?,
-        causes: unpack(row, 9)?,
-        settled_by: row.get(10)?,
-        content: row.get(11)?,
+        time: row.get(0)?,
+        session: row.get(1)?,
+        file: row.get(2)?,
+        path: row.get(3)?,
+        kind: row.get(4)?,
+        program: row.get(5)?,
+        command: row.get(6)?,
+        report: row.get(7)?,
+        causes: unpack(row, 8)?,
+        settled_by: row.get(9)?,
+        content: row.get(10)?,
     })
 }

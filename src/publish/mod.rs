@@ -13,6 +13,7 @@ mod order;
 mod outcome;
 mod parent;
 mod plan;
+mod preview;
 mod push;
 mod repo;
 mod requests;
@@ -24,7 +25,8 @@ use crate::base::{RepoPath, Result};
 use crate::workspace::Client;
 
 pub use outcome::{LeftOut, Outcome, Reason, Shipment};
-pub use requests::{Contents, Record, TakeSurvey};
+pub use preview::preview;
+pub use requests::{Contents, PeekSurvey, Record, TakeSurvey};
 pub use run::{publish, publish_everyone};
 
 #[derive(Default)]

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::base::{Error, RepoPath};
+use crate::base::{Error, RepoPath, text};
 
 #[derive(Default, Serialize)]
 pub struct Outcome {
@@ -77,5 +77,38 @@ impl Outcome {
     /// Whether work that was meant to ship didn't.
     pub fn is_partial(&self) -> bool {
         self.left_out.iter().any(|file| matches!(file.reason, Reason::Depends | Reason::Conflict | Reason::TooLarge))
+    }
+}
+
+impl LeftOut {
+    /// Why, in words.
+    pub fn explanation(&self) -> String {
+        let needs = self.depends_on.iter().map(|need| {
+            let span =
+                |&[first, last]: &[usize; 2]| if first == last { first.to_string() } else { format!("{first}-{last}") };
+            let spans = text::clip(&need.lines.iter().map(span).collect::<Vec<_>>().join(", "), 200);
+            let what = match need.lines[..] {
+                [] => format!("creation, move or deletion of {}", need.path),
+                [[first, last]] if first == last => format!("work at line {spans}"),
+                _ => format!("work at lines {spans}"),
+            };
+            format!(
+                "{}'s {what}{}",
+                need.session,
+                need.branch.as_ref().map(|branch| format!(" (on {branch})")).unwrap_or_default()
+            )
+        });
+        match self.reason {
+            Reason::Depends => return format!("depends on {}", needs.collect::<Vec<_>>().join(", and on ")),
+            Reason::Conflict => "conflicts with what the base or the branch has there",
+            Reason::TooLarge => "that version was too large for the journal to keep, and has changed since",
+            Reason::Generated => {
+                "generated, and others changed it too, so it stays at the base; regenerate it on the branch"
+            }
+            Reason::Ignored => "ignored now",
+            Reason::Excluded => "excluded",
+            Reason::Unpublished => "no branch took it",
+        }
+        .to_owned()
     }
 }

@@ -99,6 +99,15 @@ impl<'a> Plan<'a> {
         Ok(changes)
     }
 
+    /// The files in which it does so, each with the lines that it needs.
+    pub fn dependencies_of(&mut self, session: SessionId) -> Result<Vec<LeftOut>> {
+        let (target, group) = (self.target(session, None)?, [session]);
+        let (present, surviving) = (target.present(), target.ledger.surviving(&self.survey));
+        let selection = self.select(&group, &present, &surviving);
+        let needy = selection.changes().into_iter().filter(|change| !change.needs.is_empty());
+        Ok(needy.map(|change| self.left_out(&target.ledger, &selection, &change, Reason::Depends)).collect())
+    }
+
     /// The branches to stack on, and the publishes that the new commit's parent then holds.
     fn stack<'t>(&self, group: &[SessionId], target: &'t Target, surviving: &Commits) -> (Vec<&'t Open>, Commits) {
         let mut present = target.present();

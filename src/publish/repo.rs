@@ -16,6 +16,8 @@ pub struct Repo<'a> {
     settings: Vec<u8>,
     /// Commits are only looked at, so they need no identity and no signature.
     dry_run: bool,
+    /// A bare repository that takes the new objects in place of the project's.
+    scratch: Option<tempfile::TempDir>,
 }
 
 /// A branch's move, which happens only if the branch is still at `from`.
@@ -37,11 +39,27 @@ impl<'a> Repo<'a> {
             project: Project::open(checkout)?,
             settings: git::run(checkout.git().args(["config", "--list", "-z"]))?,
             dry_run,
+            scratch: None,
         })
     }
 
+    /// From now on new objects go to a temporary folder, and last only as long as this.
+    pub fn with_scratch_objects(mut self) -> Result<Self> {
+        let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+        let scratch = tempfile::Builder::new().prefix("ortak-").permissions(private).tempdir()?;
+        let (bare, objects) = (Repository::init_bare(scratch.path())?, scratch.path().join("objects"));
+        let own = self.checkout.common_dir.join("objects");
+        std::fs::write(objects.join("info/alternates"), own.as_os_str().as_encoded_bytes())?;
+        self.objects.set_odb(&bare.odb()?)?;
+        self.project.also_read(&objects)?;
+        self.scratch = Some(scratch);
+        Ok(self)
+    }
+
     pub fn git(&self) -> Command {
-        self.checkout.git()
+        let mut git = self.checkout.git();
+        git.envs(self.scratch.iter().map(|scratch| ("GIT_OBJECT_DIRECTORY", scratch.path().join("objects"))));
+        git
     }
 
     /// A key with no value is true, as git has it.

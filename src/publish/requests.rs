@@ -94,32 +94,56 @@ impl Request for TakeSurvey {
             let session = workspace.session_or_own(self.session.as_deref(), actor)?;
             workspace.land_everything()?;
             workspace.follow_head()?;
-            let publishes = workspace.journal.publishes()?;
-            let mut files = Vec::new();
             for id in workspace.journal.pending_files()? {
                 let file = workspace.file(id)?;
                 // A revision that may ship must not be amended afterwards.
                 if self.with_others || file.weave.pending_marks().any(|mark| mark.credit.ships_with == session) {
                     file.seal();
                 }
-                files.push(pending(workspace, id, &publishes));
             }
-            let people = [SessionId::HUMAN, SessionId::UNKNOWN].into_iter().filter_map(|id| workspace.session(id));
-            let authors = people
-                .chain(workspace.agents())
-                .map(|session| Author { id: session.id, name: session.name.clone(), intent: session.intent.clone() })
-                .collect();
-            Ok(Survey {
-                session,
-                authors,
-                head: workspace.head().map(|commit| commit.to_string()),
-                head_branch: workspace.project.head()?.branch.map(|name| name.to_string()),
-                settings: workspace.config.publish.clone(),
-                publishes,
-                files,
-            })
+            survey(workspace, session)
         })
     }
+}
+
+/// As [`TakeSurvey`], for a preview: nothing lands for it, and no landing becomes final.
+#[derive(Serialize, Deserialize)]
+pub struct PeekSurvey;
+
+impl Request for PeekSurvey {
+    type Reply = Survey;
+    const NAME: &str = "peek-survey";
+
+    fn run(self, live: &Live, _: &Arc<Caller>) -> Result<Survey> {
+        // Files that aren't in memory are loaded one at a time, so that writers get their turn in between.
+        for id in live.with(|workspace| workspace.journal.pending_files())? {
+            let _ = live.with(|workspace| workspace.file(id).map(drop));
+        }
+        live.with(|workspace| survey(workspace, SessionId::HUMAN))
+    }
+}
+
+fn survey(workspace: &mut Workspace, session: SessionId) -> Result<Survey> {
+    let publishes = workspace.journal.publishes()?;
+    let mut files = Vec::new();
+    for id in workspace.journal.pending_files()? {
+        workspace.file(id)?;
+        files.push(pending(workspace, id, &publishes));
+    }
+    let people = [SessionId::HUMAN, SessionId::UNKNOWN].into_iter().filter_map(|id| workspace.session(id));
+    let authors = people
+        .chain(workspace.agents())
+        .map(|session| Author { id: session.id, name: session.name.clone(), intent: session.intent.clone() })
+        .collect();
+    Ok(Survey {
+        session,
+        authors,
+        head: workspace.head().map(|commit| commit.to_string()),
+        head_branch: workspace.project.head()?.branch.map(|name| name.to_string()),
+        settings: workspace.config.publish.clone(),
+        publishes,
+        files,
+    })
 }
 
 fn pending(workspace: &Workspace, id: FileId, publishes: &[Publish]) -> Pending {

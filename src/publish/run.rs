@@ -49,6 +49,15 @@ pub fn publish_everyone(checkout: &Checkout, client: Client, connect: Connect, p
     let survey = take_survey(client, &options)?;
     let repo = Repo::open(checkout, false)?;
     let mut plan = Plan::new(&repo, connect, &options, survey)?;
+    ship_everyone(&mut plan)?;
+    let remote = push.then(|| Remote::find(&repo)).transpose().unwrap_or_else(|error| {
+        plan.outcome.errors.push(error);
+        None
+    });
+    Ok(finish(&repo, plan, remote))
+}
+
+pub(super) fn ship_everyone(plan: &mut Plan) -> Result<()> {
     // A session that can't be looked at fails again below, where that is reported.
     for mut group in
         order::groups(&plan.agents_with_work(), |id| Ok(plan.needs_of(id, Aim::default()).unwrap_or_default()))?
@@ -60,12 +69,7 @@ pub fn publish_everyone(checkout: &Checkout, client: Client, connect: Connect, p
             plan.outcome.errors.push(error);
         }
     }
-    plan.name_the_rest()?;
-    let remote = push.then(|| Remote::find(&repo)).transpose().unwrap_or_else(|error| {
-        plan.outcome.errors.push(error);
-        None
-    });
-    Ok(finish(&repo, plan, remote))
+    plan.name_the_rest()
 }
 
 fn finish(repo: &Repo, plan: Plan, remote: Option<Remote>) -> Outcome {

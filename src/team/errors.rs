@@ -69,7 +69,7 @@ impl ErrorInfo {
     }
 }
 
-fn list(workspace: &mut Workspace, only_open: bool) -> Result<Vec<ErrorInfo>> {
+pub fn list(workspace: &mut Workspace, only_open: bool) -> Result<Vec<ErrorInfo>> {
     workspace.open_errors()?;
     Ok(workspace.journal.errors(only_open)?.iter().map(|error| ErrorInfo::of(workspace, error)).collect())
 }

@@ -3,7 +3,7 @@
 use super::file::Last;
 use super::{Actor, Content, Workspace, WriterId};
 use crate::base::{Fingerprint, RepoPath, Result, Revision, SessionId, Time};
-use crate::journal::{Bookmark, FileId, Landing, LandingId};
+use crate::journal::{Bookmark, FileId, Landing};
 use crate::weave::Patch;
 
 /// A weave is checkpointed once this many landings, and a quarter of its history, would need replaying.
@@ -150,7 +150,6 @@ impl Workspace {
             self.journal.vacate(&patch.before.path, id)?;
         }
         let landing = Landing {
-            id: LandingId::default(),
             file: id,
             rev: before.next(),
             session,

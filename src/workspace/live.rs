@@ -16,7 +16,7 @@ use crate::base::{Context, Disk, Error, RepoPath, Result};
 use crate::caller::{Caller, Callers};
 use crate::config::Config;
 use crate::git::{Checkout, Project, Tracked};
-use crate::journal::{Journal, Shadow, Store};
+use crate::journal::{Journal, Shadow, Store, StoreLock};
 
 /// How long to wait for another command, or a daemon that is stopping, to let go of the store.
 const STORE_WAIT: Duration = Duration::from_secs(30);
@@ -49,6 +49,10 @@ impl Live {
     /// Must be called before the checkout is mounted.
     pub fn open(checkout: &Checkout, config: Config, store: Store) -> Result<Arc<Self>> {
         let lock = store.lock(STORE_WAIT)?;
+        Self::open_locked(checkout, config, store, lock)
+    }
+
+    pub fn open_locked(checkout: &Checkout, config: Config, store: Store, lock: StoreLock) -> Result<Arc<Self>> {
         let (config, disk) = (Arc::new(config), Arc::new(Disk::open(&checkout.root)?));
         let tracked = Arc::new(Tracked::new(checkout, disk.clone(), &config)?);
         let journal = Journal::open(&store.database())?;

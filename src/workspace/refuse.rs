@@ -11,7 +11,7 @@ use super::{Actor, Workspace};
 use crate::base::{Error, RepoPath, Result, Revision, SessionId, Time};
 use crate::caller::{Caller, ProcessId, Stderr};
 use crate::gate::Objection;
-use crate::journal::{FileId, Refusal, RefusalId, RefusalKind};
+use crate::journal::{FileId, Refusal, RefusalKind};
 
 /// The kernel repeats a call at once; a program that saves another way does so within this too.
 const MOMENT: Duration = Duration::from_secs(2);
@@ -146,7 +146,6 @@ impl Workspace {
         self.refusals.send(attempt.listener, report.clone());
         let process = actor.caller.as_ref().map(|caller| &caller.process);
         let refusal = Refusal {
-            id: RefusalId::default(),
             time: Time::now(),
             session: actor.session,
             file,

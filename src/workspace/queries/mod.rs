@@ -18,7 +18,7 @@ pub use incoming::{Arrival, Conflict, FollowHead, Incoming, Publishes};
 pub use log::{Log, LogEntry};
 pub use sessions::{Force, Join, Run, SessionInfo, Sessions, SetIntent, WhoAmI};
 pub use show::{Show, ShowRefused};
-pub use status::{Overview, Status};
+pub use status::{FileWork, Overview, Status};
 pub use undo::{Restore, Undo};
 
 use super::{Content, Workspace};

@@ -1,0 +1,70 @@
+use clap::{Arg, Command, CommandFactory, ValueHint};
+use clap_complete::env::{Bash, EnvCompleter, Fish, Zsh};
+use clap_complete::{ArgValueCandidates, CompleteEnv, CompletionCandidate};
+
+use super::place::Place;
+use super::{Cli, out};
+use crate::base::{Result, SessionId, text};
+use crate::journal::{Journal, Store};
+
+/// The printed script calls ortak with this set, at each Tab.
+const VARIABLE: &str = "ORTAK_COMPLETE";
+
+/// Print the script that makes a shell complete commands, options, paths and session names
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  source <(ortak completions bash)   # in ~/.bashrc
+  source <(ortak completions zsh)    # in ~/.zshrc, after compinit
+  ortak completions fish | source    # in ~/.config/fish/config.fish")]
+pub struct Completions {
+    shell: Shell,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Shell {
+    Bash,
+    Zsh,
+    Fish,
+}
+
+impl Completions {
+    pub fn run(self) -> Result<()> {
+        let shell: &dyn EnvCompleter = match self.shell {
+            Shell::Bash => &Bash,
+            Shell::Zsh => &Zsh,
+            Shell::Fish => &Fish,
+        };
+        out::print(|out| shell.write_registration(VARIABLE, "ortak", "ortak", "ortak", out))
+    }
+}
+
+/// Answers and exits, if it is that script which is calling. No other thread may be running yet.
+pub fn answer_the_shell() {
+    let command = || Cli::command().mut_subcommands(|command: Command| command.mut_args(with_candidates));
+    CompleteEnv::with_factory(command).var(VARIABLE).complete();
+}
+
+/// An argument is known by its field's name, so a new command needs nothing here.
+fn with_candidates(argument: Arg) -> Arg {
+    let sessions = |more: &'static [&str]| {
+        ArgValueCandidates::new(move || sessions().into_iter().chain(more.iter().map(Into::into)).collect::<Vec<_>>())
+    };
+    match argument.get_id().as_str() {
+        "session" | "name" => argument.add(sessions(&[])),
+        "to" => argument.add(sessions(&["all"])),
+        "path" => argument.value_hint(ValueHint::AnyPath),
+        "dir" => argument.value_hint(ValueHint::DirPath),
+        _ => argument,
+    }
+}
+
+/// Straight from the journal: a Tab must not wait for a lock or a scan, or count as anyone's activity.
+fn sessions() -> Vec<CompletionCandidate> {
+    let read = || {
+        let database = Store::recorded(&Place::here().ok()?.checkout)?.database();
+        Journal::connect(Some(&database).filter(|database| database.exists())?).ok()?.sessions().ok()
+    };
+    let sessions = read().unwrap_or_default().into_iter().filter(|session| session.id != SessionId::UNKNOWN);
+    let help = |intent: String| text::clip(&text::line(intent), 60).into();
+    sessions.map(|session| CompletionCandidate::new(session.name).help(session.intent.map(help))).collect()
+}

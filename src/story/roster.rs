@@ -1,0 +1,51 @@
+//! Who there is, and whether anything has changed.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::{Result, SessionId};
+use crate::caller::Caller;
+use crate::workspace::queries::SessionInfo;
+use crate::workspace::{Live, Request};
+
+#[derive(Serialize, Deserialize)]
+pub struct TakeRoster;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Roster {
+    /// Oldest first, `human` and `unknown` included.
+    pub sessions: Vec<(SessionId, SessionInfo)>,
+    /// Differs after any change to the journal, for as long as one daemon runs.
+    pub changes: u64,
+}
+
+impl Roster {
+    pub fn get(&self, id: SessionId) -> Option<&SessionInfo> {
+        self.sessions.binary_search_by_key(&id, |(id, _)| *id).ok().map(|index| &self.sessions[index].1)
+    }
+
+    pub fn name(&self, id: SessionId) -> &str {
+        self.get(id).map_or("unknown", |session| &session.name)
+    }
+
+    pub fn named(&self, name: &str) -> Option<SessionId> {
+        self.sessions.iter().find(|(_, session)| session.name == name).map(|(id, _)| *id)
+    }
+}
+
+impl Request for TakeRoster {
+    type Reply = Roster;
+    const NAME: &str = "roster";
+
+    fn run(self, live: &Live, _: &Arc<Caller>) -> Result<Roster> {
+        live.with(|workspace| {
+            // A full disk must not keep anyone from reading the history.
+            let _ = workspace.follow_head();
+            let agents = workspace.agents().into_iter().map(|session| session.id);
+            let ids = [SessionId::HUMAN, SessionId::UNKNOWN].into_iter().chain(agents);
+            let sessions = ids.map(|id| Ok((id, workspace.describe(id)?))).collect::<Result<_>>()?;
+            Ok(Roster { sessions, changes: workspace.journal.changes() })
+        })
+    }
+}

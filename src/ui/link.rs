@@ -1,0 +1,96 @@
+//! A view's address. Values are bytes, because paths are.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
+
+use crate::base::{Error, RepoPath, Result, text};
+
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Link {
+    pub page: String,
+    values: BTreeMap<String, Vec<u8>>,
+}
+
+impl Link {
+    pub fn to(page: &str) -> Self {
+        Self { page: page.to_owned(), values: BTreeMap::new() }
+    }
+
+    /// An empty value is none, as a form's blank field is.
+    pub fn parse(page: &str, query: &str) -> Self {
+        let pairs = query.split('&').filter_map(|pair| pair.split_once('='));
+        let is_word = |key: &str| key.bytes().all(|byte| byte.is_ascii_lowercase());
+        pairs.filter(|(key, _)| is_word(key)).fold(Self::to(page), |link, (key, value)| {
+            link.with(key, percent_decode_str(&value.replace('+', " ")).collect::<Vec<_>>())
+        })
+    }
+
+    #[must_use]
+    pub fn with(&self, key: &str, value: impl AsRef<[u8]>) -> Self {
+        let mut link = self.clone();
+        match value.as_ref() {
+            [] => link.values.remove(key),
+            value => link.values.insert(key.to_owned(), value.to_vec()),
+        };
+        link
+    }
+
+    #[must_use]
+    pub fn without(&self, key: &str) -> Self {
+        self.with(key, "")
+    }
+
+    pub fn text(&self, key: &str) -> Option<String> {
+        self.values.get(key).map(|value| String::from_utf8_lossy(value).into_owned())
+    }
+
+    pub fn path(&self, key: &str) -> Option<RepoPath> {
+        self.values.get(key).cloned().map(RepoPath::new)
+    }
+
+    pub fn parsed<T: FromStr>(&self, key: &str) -> Result<Option<T>> {
+        self.read(key, |value| value.parse().ok())
+    }
+
+    pub fn read<T>(&self, key: &str, read: impl FnOnce(&str) -> Option<T>) -> Result<Option<T>> {
+        let unusable = |value| {
+            Error::usage(format!("there is no {key} \"{}\"", text::clip(&text::line(value), 100)))
+                .hint("Check the address, or choose a view above.")
+        };
+        self.text(key).map(|value| read(&value).ok_or_else(|| unusable(value))).transpose()
+    }
+}
+
+/// Relative, so that it keeps the token in front.
+impl fmt::Display for Link {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "./{}", self.page)?;
+        self.values.iter().enumerate().try_for_each(|(index, (key, value))| {
+            write!(f, "{}{key}={}", if index == 0 { '?' } else { '&' }, percent_encode(value, ESCAPED))
+        })
+    }
+}
+
+impl maud::Render for Link {
+    fn render(&self) -> maud::Markup {
+        self.to_string().render()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_bytes_survive_an_address() {
+        let link = Link::to("file").with("path", b"a b+c&d=e#f%/\xff\n\"<").with("rev", "2");
+        let shown = link.to_string();
+        assert_eq!(Link::parse("file", shown.strip_prefix("./file?").unwrap()), link);
+        assert_eq!(Link::parse("file", "q=a+b&path=&<=1&%"), Link::to("file").with("q", "a b"));
+    }
+}

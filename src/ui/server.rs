@@ -1,0 +1,151 @@
+//! HTTP, and who may ask. The journal holds source code, so every request needs the token and a loopback `Host`.
+//!
+//! The token is the first part of the path. A cookie would also go to every dev server on this host.
+
+use std::convert::Infallible;
+use std::net::{Ipv4Addr, TcpListener};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use hyper::header::{self, HeaderValue};
+use hyper::http::request::Parts;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Method, Request, Response, StatusCode};
+use hyper_util::rt::{TokioIo, TokioTimer};
+
+use super::link::Link;
+use super::routes::{self, Reply};
+use super::source::Source;
+use crate::base::{Context, Error, Result};
+use crate::git::Checkout;
+
+const HEADERS: [(&str, &str); 5] = [
+    (
+        "content-security-policy",
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+         form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    ),
+    ("referrer-policy", "no-referrer"),
+    ("x-content-type-options", "nosniff"),
+    ("cross-origin-resource-policy", "same-origin"),
+    ("cache-control", "no-store"),
+];
+
+pub struct Server {
+    listener: TcpListener,
+    port: u16,
+    token: String,
+    /// Leads to the token once. It goes on the browser's command line, which every user can read.
+    ticket: String,
+    is_ticket_used: AtomicBool,
+    source: Source,
+}
+
+impl Server {
+    pub fn bind(checkout: Checkout, port: u16) -> Result<Self> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+            .context(format_args!("can't listen on port {port}"))
+            .map_err(|error| error.hint("Choose another with --port, or leave that out."))?;
+        listener.set_nonblocking(true)?;
+        Ok(Self {
+            port: listener.local_addr()?.port(),
+            listener,
+            token: secret()?,
+            ticket: secret()?,
+            is_ticket_used: AtomicBool::new(false),
+            source: Source::new(checkout),
+        })
+    }
+
+    pub fn address(&self) -> String {
+        format!("http://127.0.0.1:{}/{}/", self.port, self.token)
+    }
+
+    pub fn single_use_address(&self) -> String {
+        format!("http://127.0.0.1:{}/{}", self.port, self.ticket)
+    }
+
+    /// Serves until the process is ended.
+    pub fn run(self) -> Result<()> {
+        let server = Arc::new(self);
+        tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(8).build()?.block_on(async {
+            let listener = tokio::net::TcpListener::from_std(server.listener.try_clone()?)?;
+            loop {
+                let Ok((stream, _)) = listener.accept().await else {
+                    // Out of descriptors, until some connection closes.
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                    continue;
+                };
+                let server = Arc::clone(&server);
+                let service =
+                    service_fn(move |request: Request<_>| Arc::clone(&server).respond(request.into_parts().0));
+                tokio::spawn(
+                    http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service),
+                );
+            }
+        })
+    }
+
+    async fn respond(self: Arc<Self>, request: Parts) -> Result<Response<String>, Infallible> {
+        let answered = tokio::task::spawn_blocking(move || self.answer(&request)).await;
+        let mut response = answered
+            .unwrap_or_else(|_| plain(StatusCode::INTERNAL_SERVER_ERROR, "ortak ui failed; its terminal says why."));
+        for (name, value) in HEADERS {
+            response.headers_mut().insert(name, HeaderValue::from_static(value));
+        }
+        Ok(response)
+    }
+
+    fn answer(&self, request: &Parts) -> Response<String> {
+        if !request.headers.get(header::HOST).is_some_and(is_loopback) {
+            return plain(StatusCode::FORBIDDEN, "ortak ui answers only as 127.0.0.1 or localhost.");
+        }
+        if request.method != Method::GET && request.method != Method::HEAD {
+            return plain(StatusCode::METHOD_NOT_ALLOWED, "ortak ui is read-only.");
+        }
+        let path = request.uri.path().trim_start_matches('/');
+        match path.split_once('/') {
+            Some((token, page)) if is_same(token, &self.token) => {
+                response(routes::answer(&self.source, &Link::parse(page, request.uri.query().unwrap_or_default())))
+            }
+            None if is_same(path, &self.token)
+                || (is_same(path, &self.ticket) && !self.is_ticket_used.swap(true, Ordering::Relaxed)) =>
+            {
+                let mut response = plain(StatusCode::SEE_OTHER, "");
+                response.headers_mut().extend(format!("/{}/", self.token).parse().map(|to| (header::LOCATION, to)));
+                response
+            }
+            _ => plain(StatusCode::FORBIDDEN, "Open the address that `ortak ui` printed. Each run has a new one."),
+        }
+    }
+}
+
+fn secret() -> Result<String> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).map_err(|error| Error::new(format!("can't make a random token: {error}")))?;
+    Ok(hex::encode(bytes))
+}
+
+/// Takes as long wherever the first difference is.
+fn is_same(given: &str, secret: &str) -> bool {
+    given.len() == secret.len() && given.bytes().zip(secret.bytes()).fold(0, |differs, (a, b)| differs | (a ^ b)) == 0
+}
+
+/// Any other name may be a web site's that resolves to this machine. Any port will do, as after `ssh -L`.
+fn is_loopback(host: &HeaderValue) -> bool {
+    let host = hyper::http::uri::Authority::try_from(host.as_bytes());
+    host.is_ok_and(|host| ["127.0.0.1", "localhost", "[::1]"].contains(&host.host()))
+}
+
+fn plain(status: StatusCode, text: &str) -> Response<String> {
+    response(Reply { status, content_type: "text/plain; charset=utf-8", body: format!("{text}\n") })
+}
+
+fn response(reply: Reply) -> Response<String> {
+    let mut response = Response::new(reply.body);
+    *response.status_mut() = reply.status;
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(reply.content_type));
+    response
+}

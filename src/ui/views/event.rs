@@ -1,0 +1,176 @@
+//! One event: its line in a feed, and what it opens to.
+
+use maud::{Markup, html};
+
+use super::{code, parts, ship};
+use crate::base::{Result, text};
+use crate::git::Checkout;
+use crate::journal::{Event, EventKind};
+use crate::story::{self, Detail, Item, Roster};
+use crate::ui::link::Link;
+
+const MAX_TEXT: usize = 20_000;
+
+/// A shape for each kind, drawn around the origin.
+pub fn glyph(kind: EventKind) -> Markup {
+    let shape = match kind {
+        EventKind::Landing => "M0-5A5 5 0 0 0 0 5A5 5 0 0 0 0-5Z",
+        EventKind::Refusal => "M-4-6.5 0-2.5 4-6.5 6.5-4 2.5 0 6.5 4 4 6.5 0 2.5-4 6.5-6.5 4-2.5 0-6.5-4Z",
+        EventKind::Message => "M-6-5H6V3H-1L-4 6V3H-6Z",
+        EventKind::Note => "M-4.5-6H4.5V6L0 2.5-4.5 6Z",
+        EventKind::Error => "M0-6.5 7 5.5H-7Z",
+        EventKind::Ruling => "M0-6.5 6.5 0 0 6.5-6.5 0Z",
+        EventKind::Publish => "M0-7 6.5 0H2.5V6H-2.5V0H-6.5Z",
+    };
+    html! { path.glyph.(kind) d=(shape) {} }
+}
+
+pub fn icon(kind: EventKind) -> Markup {
+    html! { svg.icon viewBox="-8 -8 16 16" aria-hidden="true" { (glyph(kind)) } }
+}
+
+/// What the event's session did, up to the path.
+pub fn deed(roster: &Roster, event: &Event) -> String {
+    let (word, other) = (&event.word[..], event.other.map(|other| roster.name(other)));
+    match (event.id.kind, other) {
+        (EventKind::Landing, _) => {
+            let (force, op) = word.strip_prefix("forced ").map_or(("", word), |op| ("past the gate, ", op));
+            let verb = match op {
+                "create" => "created",
+                "delete" => "deleted",
+                "rename" => "moved a file to",
+                "mode" => "changed the mode of",
+                "symlink" => "linked",
+                _ => "edited",
+            };
+            format!("{force}{verb}")
+        }
+        (EventKind::Refusal, _) if event.path.as_ref().is_none_or(|path| path.is_root()) => "was refused".to_owned(),
+        (EventKind::Refusal, _) => "was refused on".to_owned(),
+        (EventKind::Message, Some(to)) => format!("told {to}"),
+        (EventKind::Message, None) => "heard from ortak".to_owned(),
+        (EventKind::Note, _) => "left a note on".to_owned(),
+        (EventKind::Error, owner) => {
+            format!("reported error {}, which went to {}", event.id.row, owner.unwrap_or_default())
+        }
+        (EventKind::Ruling, Some(owner)) => format!("got a ruling: the error is {owner}'s"),
+        (EventKind::Ruling, None) if event.path.is_some() => "got a ruling on".to_owned(),
+        (EventKind::Ruling, None) => "got a ruling".to_owned(),
+        (EventKind::Publish, _) => format!("published to {}", text::line(word)),
+    }
+}
+
+fn sentence(roster: &Roster, event: &Event) -> Markup {
+    html! {
+        (deed(roster, event))
+        @if let Some(path) = &event.path { " " (parts::path(path)) }
+        @if matches!(event.id.kind, EventKind::Refusal | EventKind::Error | EventKind::Ruling) {
+            " " span.pill.(event.word) { (event.word) }
+        }
+    }
+}
+
+fn reason(event: &Event) -> Option<String> {
+    let reason = event.reason.as_deref()?;
+    Some(match event.id.kind {
+        EventKind::Publish => format!("commit {reason:.10}"),
+        EventKind::Refusal => parts::prose(reason.strip_prefix("ortak: refused: ").unwrap_or(reason)),
+        _ => parts::prose(reason),
+    })
+}
+
+pub fn brief(roster: &Roster, item: &Item) -> Markup {
+    let event = &item.event;
+    html! {
+        li.(parts::hue(event.session)) {
+            a href=(parts::event_link(&Link::to("timeline"), event.id)) data-item {
+                (icon(event.id.kind))
+                span {
+                    b { (roster.name(event.session)) } " " (sentence(roster, event))
+                    small { @if let Some(reason) = reason(event) { (reason) } }
+                }
+            }
+        }
+    }
+}
+
+/// `opened` is what the event opens to, when it is the open one.
+pub fn row(roster: &Roster, link: &Link, item: &Item, opened: Option<&Markup>) -> Markup {
+    let (event, name) = (&item.event, parts::event_name(item.event.id));
+    let toggle = if opened.is_some() { link.without("open") } else { link.with("open", &name) };
+    let related = |landing: &Event| {
+        html! { a.chip href=(parts::event_link(link, landing.id)) { (parts::badge(roster, landing.session)) (revision_of(roster, landing)) } }
+    };
+    html! {
+        li.event.(event.id.kind).(parts::hue(event.session)).open[opened.is_some()] id=(name) {
+            time datetime=(event.time.timestamp()) { (parts::local(event.time, "%T")) }
+            (icon(event.id.kind))
+            div.what {
+                div.headline {
+                    (parts::who(roster, event.session))
+                    a.toggle id={ "toggle-" (name) } href=(toggle) data-item data-stay aria-expanded=(opened.is_some()) {
+                        (sentence(roster, event))
+                        @if let Some(from) = &item.moved_from { " from " (parts::path(from)) }
+                    }
+                    @if let Some(size) = item.size { (parts::size(size)) }
+                }
+                @if let Some(reason) = reason(event) { p.reason { (reason) } }
+                @if let Some(command) = event.command.as_ref().filter(|command| !command.is_empty()) {
+                    code.command { (text::clip(&text::line(command), if opened.is_some() { usize::MAX } else { 160 })) }
+                }
+                @if event.id.kind == EventKind::Refusal && event.file.is_some() {
+                    p.relations {
+                        @if !item.causes.is_empty() { span.causes { "Caused by " @for cause in &item.causes { (related(cause)) " " } } }
+                        span.settled { @match &item.settled_by { Some(landing) => { "Settled by " (related(landing)) }, None => "Not settled" } }
+                    }
+                }
+            }
+            @if let Some(opened) = opened { div.opened { (opened) } }
+        }
+    }
+}
+
+fn revision_of(roster: &Roster, landing: &Event) -> String {
+    format!("{}'s revision {}", roster.name(landing.session), landing.rev.unwrap_or_default())
+}
+
+pub fn opened(checkout: &Checkout, roster: &Roster, detail: &Detail) -> Markup {
+    let event = &detail.item.event;
+    if event.id.kind == EventKind::Publish {
+        let commit = event.reason.as_deref().unwrap_or_default();
+        return published(checkout, commit).unwrap_or_else(|_| {
+            html! { p.summary { "git no longer has this commit. It held:" } pre.panel { (detail.text) } }
+        });
+    }
+    let role = |landing: &Event| match () {
+        () if landing.id == event.id => "",
+        () if landing.rev == event.rev => "Settled by ",
+        () => "Caused by ",
+    };
+    html! {
+        @if event.id.kind == EventKind::Ruling { p.muted { "What the arbiter was asked:" } }
+        @if !detail.text.is_empty() { pre.panel { (text::clip(detail.text.trim_end(), MAX_TEXT)) } }
+        @for (landing, diff) in &detail.diffs {
+            div.panel {
+                header {
+                    span { (role(landing)) (revision_of(roster, landing)) }
+                    @if let Some(link) = parts::revision_link(landing) { a href=(link) { "Whole file" } }
+                }
+                (code::diff(diff))
+            }
+        }
+    }
+}
+
+fn published(checkout: &Checkout, commit: &str) -> Result<Markup> {
+    /// The others are only named, which bounds the page.
+    const MAX_DIFFS: usize = 10;
+    let (subject, files, more) = story::published(checkout, commit)?;
+    Ok(html! {
+        p { b { (parts::prose(&subject)) } }
+        @for (index, file) in files.iter().enumerate() {
+            div.panel { header { (ship::file_line(file)) } @if index < MAX_DIFFS { (code::diff(&file.diff)) } }
+        }
+        @if more > 0 { p.summary { "And " (text::count(more, "more file")) "." } }
+    })
+}

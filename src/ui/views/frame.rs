@@ -1,0 +1,92 @@
+//! What is around every view, and the pages that stand in for one.
+
+use std::path::Path;
+
+use maud::{DOCTYPE, Markup, html};
+
+use crate::base::{Error, text};
+use crate::daemon::MountState;
+use crate::ui::link::Link;
+
+const TABS: [(&str, &str); 4] = [("", "Now"), ("timeline", "Timeline"), ("file", "File"), ("ship", "Ship")];
+
+const START: [(&str, &str); 4] = [
+    ("ortak mount && cd .", "Mount the checkout over itself."),
+    ("ORTAK_SESSION=alice claude", "Start an agent. The variable is all that a session needs."),
+    ("ortak run bob -- codex", "Start another, in the same checkout."),
+    ("ortak unmount", "When they are done, each gets its own branch."),
+];
+
+pub struct Frame<'a> {
+    pub link: &'a Link,
+    pub root: &'a Path,
+    pub state: MountState,
+    pub stamp: String,
+}
+
+impl Frame<'_> {
+    pub fn around(&self, content: &Markup) -> Markup {
+        let project = text::line(self.root.file_name().unwrap_or_default().as_encoded_bytes());
+        let tab = TABS.iter().find(|(page, _)| *page == self.link.page).map_or("Not found", |(_, name)| name);
+        let subject = self.link.path("path").map(|path| format!("{path} · ")).unwrap_or_default();
+        let (class, state) = match self.state {
+            MountState::Serving { .. } => ("on", "Mounted"),
+            MountState::Unmounted => ("off", "Not mounted"),
+            MountState::Dead => ("dead", "Daemon died"),
+        };
+        html! {
+            (DOCTYPE)
+            html lang="en" {
+                head {
+                    meta charset="utf-8";
+                    meta name="viewport" content="width=device-width, initial-scale=1";
+                    title { (subject) (tab) " · " (project) " · ortak" }
+                    link rel="icon" href="./icon.svg";
+                    link rel="stylesheet" href="./style.css";
+                    script type="module" src="./page.js" {}
+                }
+                body data-stamp=(self.stamp) {
+                    a.skip href="#main" { "Skip to the content" }
+                    header.top {
+                        span.brand { img src="./icon.svg" alt="" width="22" height="22"; b { "ortak" } span { (project) } }
+                        nav aria-label="Views" {
+                            @for (key, (page, name)) in (1..).zip(TABS) {
+                                a href=(Link::to(page)) data-key=(key) aria-current=[(page == self.link.page).then_some("page")] { (name) }
+                            }
+                        }
+                        span #state .state.(class) { (state) }
+                        span #lost .state.dead role="status" hidden { "ortak ui has stopped" }
+                    }
+                    main #main tabindex="-1" { (content) }
+                    footer {
+                        span { kbd { "1" } "–" kbd { "4" } " views" }
+                        span { kbd { "j" } " " kbd { "k" } " next, previous" }
+                        span { kbd { "Enter" } " open" }
+                        span { kbd { "/" } " search" }
+                        span { kbd { "[" } " " kbd { "]" } " revisions" }
+                    }
+                }
+            }
+        }
+    }
+}
+
+pub fn welcome() -> Markup {
+    html! {
+        section.card.welcome {
+            h1 { "Nothing has happened here yet" }
+            p.muted { "This page fills in as agents work. To start, run these in the checkout." }
+            ol { @for (command, purpose) in START { li { code { (command) } span.muted { (purpose) } } } }
+        }
+    }
+}
+
+pub fn failure(error: &Error) -> Markup {
+    html! {
+        section.card.welcome {
+            h1 { "This can't be shown" }
+            p { (text::block(error.to_string())) }
+            @if let Some(next_step) = error.next_step() { p.muted { (text::block(next_step)) } }
+        }
+    }
+}

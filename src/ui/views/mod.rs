@@ -1,0 +1,19 @@
+//! The four views. Each asks its questions, lets go of the workspace, and then renders.
+//!
+//! maud escapes every value, and nothing here uses `PreEscaped`. A view gives `None` when there is no story yet.
+
+mod code;
+mod event;
+mod file;
+mod frame;
+mod lanes;
+mod now;
+mod parts;
+mod ship;
+mod timeline;
+
+pub use file::file;
+pub use frame::{Frame, failure, welcome};
+pub use now::now;
+pub use ship::ship;
+pub use timeline::timeline;

@@ -1,0 +1,100 @@
+//! Timeline: the lanes above one feed, with its filters.
+
+use maud::{Markup, html};
+use strum::VariantArray;
+
+use super::{event, lanes, parts};
+use crate::base::Result;
+use crate::journal::{EventFilter, EventKind};
+use crate::story::{Cursor, OpenEvent, ReadFeed, Roster, TakeRoster};
+use crate::ui::link::Link;
+use crate::ui::source::Source;
+
+const PAGE_EVENTS: usize = 60;
+
+pub fn timeline(source: &Source, link: &Link) -> Result<Option<Markup>> {
+    let Some(client) = source.client()? else { return Ok(None) };
+    let roster = client.ask(TakeRoster)?;
+    let question = ReadFeed {
+        filter: EventFilter {
+            session: link.read("agent", |name| roster.named(name))?,
+            path: link.path("path"),
+            text: link.text("text"),
+            revisions: None,
+        },
+        kind: link.parsed("kind")?,
+        oldest_first: link.text("order").is_some(),
+        from: link.read("from", parse_cursor)?,
+        limit: PAGE_EVENTS,
+    };
+    let oldest_first = question.oldest_first;
+    let feed = client.ask(question)?;
+    let open = link.read("open", parts::parse_event_name)?;
+    let detail = open.map(|id| client.ask(OpenEvent(id))).transpose()?.flatten();
+    drop(client);
+
+    let is_narrowed = link.without("order") != Link::to("timeline");
+    if feed.items.is_empty() && !is_narrowed {
+        return Ok(None);
+    }
+    let opened = detail.as_ref().map(|detail| event::opened(&source.checkout, &roster, detail));
+    let elsewhere = detail.as_ref().filter(|_| feed.items.iter().all(|item| Some(item.event.id) != open));
+    let mut in_time: Vec<_> = feed.items.iter().collect();
+    if !oldest_first {
+        in_time.reverse();
+    }
+    let day = |item: &crate::story::Item| parts::local(item.event.time, "%A %-d %B %Y");
+    let paged = link.without("open");
+    Ok(Some(html! {
+        h1.unseen { "Timeline" }
+        (filters(&roster, link))
+        @if !in_time.is_empty() { (lanes::lanes(&roster, link, &in_time, open)) }
+        @if let Some(detail) = elsewhere {
+            h2 { "From elsewhere in the timeline" small { (day(&detail.item)) } }
+            ol.card.feed { (event::row(&roster, link, &detail.item, opened.as_ref())) }
+        } @else if open.is_some() && detail.is_none() {
+            p.card.summary { "That event is no longer in the journal." }
+        }
+        @for items in feed.items.chunk_by(|a, b| day(a) == day(b)) {
+            h2 { (day(&items[0])) }
+            ol.card.feed {
+                @for item in items { (event::row(&roster, link, item, opened.as_ref().filter(|_| Some(item.event.id) == open))) }
+            }
+        }
+        @if feed.items.is_empty() { p.card.summary { "Nothing matches. " a href="./timeline" { "Show everything" } } }
+        nav.pager aria-label="Pages" {
+            @if link.text("from").is_some() { a.button href=(paged.without("from")) { "Back to the top" } }
+            @if let Some(next) = feed.next {
+                a.button rel="next" href=(paged.with("from", next.map(|row| row.to_string()).join("."))) data-item {
+                    @if oldest_first { "Newer" } @else { "Older" }
+                }
+            }
+        }
+    }))
+}
+
+fn parse_cursor(text: &str) -> Option<Cursor> {
+    text.split('.').map(|row| row.parse().ok()).collect::<Option<Vec<_>>>()?.try_into().ok()
+}
+
+fn filters(roster: &Roster, link: &Link) -> Markup {
+    let option = |key: &str, value: &str, label: &str| {
+        html! { option value=(value) selected[link.text(key).unwrap_or_default() == value] { (label) } }
+    };
+    html! {
+        form.filters #filters action="./timeline" role="search" {
+            input #text type="search" name="text" value=[link.text("text")] data-key="/" placeholder="Search reasons, commands and changed lines" aria-label="Text";
+            input #path type="search" name="path" value=[link.text("path")] placeholder="Path" aria-label="Path";
+            select #agent name="agent" aria-label="Agent" {
+                (option("agent", "", "Everyone"))
+                @for (_, session) in &roster.sessions { (option("agent", &session.name, &session.name)) }
+            }
+            select #kind name="kind" aria-label="Kind" {
+                (option("kind", "", "Every kind"))
+                @for kind in EventKind::VARIANTS { (option("kind", &kind.to_string(), &kind.to_string())) }
+            }
+            select #order name="order" aria-label="Order" { (option("order", "", "Newest first")) (option("order", "oldest", "Oldest first")) }
+            button.unseen tabindex="-1" { "Filter" }
+        }
+    }
+}
