@@ -52,8 +52,7 @@ fn mounts_that_race_make_one_mount() {
 #[test]
 fn mount_clears_a_dead_mount() {
     let c = Checkout::alice_behind("");
-    c.ok(HUMAN, format!("kill -KILL {}", c.daemon_pid()));
-    c.await_daemon_exit();
+    c.kill_daemon_for_good();
     c.mount();
     assert_eq!(c.landings(), ["a.txt@1 bob"]);
     assert_mentions(&c.refused(ALICE, "cp ../draft a.txt"), &["+BOB"]);

@@ -30,6 +30,16 @@ impl Error {
         Self { usage: true, ..Self::with_errno(Errno::EINVAL, cause) }
     }
 
+    /// The journal can't be trusted. `EUCLEAN` is what Linux's own filesystems answer then.
+    pub fn damaged(fault: impl fmt::Display) -> Self {
+        Self::with_errno(Errno::EUCLEAN, format!("the journal is damaged: {fault}"))
+            .hint("Your files aren't affected. `ortak doctor --repair` sets the journal aside and starts a new one.")
+    }
+
+    pub fn is_damage(&self) -> bool {
+        self.errno() == Errno::EUCLEAN && !self.is_bare_errno()
+    }
+
     /// Adds the next step.
     #[must_use]
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
@@ -80,12 +90,16 @@ impl From<io::Error> for Error {
 
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
-        let cause = format!("the journal failed: {error}");
-        match error.sqlite_error_code() {
-            Some(rusqlite::ErrorCode::DiskFull) => {
-                Self::with_errno(Errno::ENOSPC, cause).hint("Make room on the disk that holds ortak's state folder.")
-            }
-            _ => Self::new(cause),
+        use rusqlite::ErrorCode::{DatabaseCorrupt, DiskFull, NotADatabase};
+        let (code, cause) = (error.sqlite_error_code(), format!("the journal failed: {error}"));
+        if code == Some(DiskFull) || error.sqlite_extended_error_code() == Some(rusqlite::ffi::SQLITE_IOERR_SHMSIZE) {
+            Self::with_errno(Errno::ENOSPC, cause).hint("Make room on the disk that holds ortak's state folder.")
+        } else if matches!(code, Some(DatabaseCorrupt | NotADatabase))
+            || matches!(error, rusqlite::Error::FromSqlConversionFailure(..))
+        {
+            Self::damaged(error)
+        } else {
+            Self::new(cause)
         }
     }
 }

@@ -18,7 +18,7 @@ mod writing;
 pub use callers::Callers;
 pub use harness::Harness;
 pub use names::generate_name;
-pub use process::{Process, ProcessId, processes_beneath};
+pub use process::{Process, ProcessId, processes_beneath, processes_where};
 pub use role::Role;
 pub use stderr::Stderr;
 

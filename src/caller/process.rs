@@ -26,7 +26,6 @@ pub struct ProcessId {
 
 impl ProcessId {
     /// The process with this pid, or the one that has a thread with it.
-    #[cfg(test)]
     pub fn of(pid: u32) -> Option<Self> {
         Status::of_thread(pid).map(|status| status.id)
     }
@@ -145,14 +144,18 @@ impl Process {
 ///
 /// This looks at folders on the mount, so the daemon must not call it.
 pub fn processes_beneath(root: &Path, covered_dev: u64) -> Vec<(u32, String)> {
+    processes_where(|pid| {
+        let cwd = format!("/proc/{pid}/cwd");
+        fs::read_link(&cwd).is_ok_and(|folder| folder.starts_with(root))
+            && fs::metadata(&cwd).is_ok_and(|folder| folder.dev() == covered_dev && folder.nlink() > 0)
+    })
+}
+
+/// The pid and program of each other process that passes the test.
+pub fn processes_where(mut test: impl FnMut(u32) -> bool) -> Vec<(u32, String)> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse::<u32>().ok());
-    pids.filter(|&pid| pid != std::process::id())
-        .filter(|pid| {
-            let cwd = format!("/proc/{pid}/cwd");
-            fs::read_link(&cwd).is_ok_and(|folder| folder.starts_with(root))
-                && fs::metadata(&cwd).is_ok_and(|folder| folder.dev() == covered_dev && folder.nlink() > 0)
-        })
+    pids.filter(|&pid| pid != std::process::id() && test(pid))
         .filter_map(|pid| Some((pid, Process::read(&Status::of(pid)?).program)))
         .collect()
 }

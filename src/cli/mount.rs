@@ -5,7 +5,8 @@ use super::out;
 use super::place::Place;
 use crate::base::{Result, text};
 use crate::caller;
-use crate::daemon::{self, MountOptions, Mounted};
+use crate::daemon::{self, MountOptions, Mounted, Record};
+use crate::journal::Store;
 
 /// Mount the checkout over itself, and start the daemon
 ///
@@ -33,7 +34,10 @@ impl Mount {
             Mounted::Now => out::say(format_args!("Mounted {shown}."))?,
             Mounted::Already => out::say(format_args!("{shown} is mounted already."))?,
         }
-        out::print(|out| warn_of_beneath(out, &beneath(root)))
+        let store = Store::recorded(&place.checkout);
+        store.iter().flat_map(Store::damaged_journals).for_each(|folder| out::warn(describe_damage(&folder)));
+        let left = store.map(|store| stranded(&Record::of(&store))).unwrap_or_default();
+        out::print(|out| warn_of_beneath(out, &beneath(root)).and_then(|()| warn_of_stranded(out, &left)))
     }
 }
 
@@ -54,10 +58,35 @@ pub fn warn_of_beneath(out: out::Out, processes: &[Process]) -> std::io::Result<
     if processes.is_empty() {
         return Ok(());
     }
+    writeln!(out, "Not on the mount yet: {}.", list(processes))?;
+    writeln!(out, "Run `cd .` in a shell, and restart anything else. Until then their writes go around the gate.")
+}
+
+/// The processes that are still on the mount of a daemon that died.
+pub fn stranded(record: &Record) -> Vec<Process> {
+    daemon::stranded(&record.devices).into_iter().map(|(pid, program)| Process { pid, program }).collect()
+}
+
+pub fn warn_of_stranded(out: out::Out, processes: &[Process]) -> std::io::Result<()> {
+    if processes.is_empty() {
+        return Ok(());
+    }
+    writeln!(out, "Left on a dead mount: {}.", list(processes))?;
+    writeln!(out, "Run `cd .` in a shell, and restart anything else. Until then their reads and writes fail.")
+}
+
+pub fn list(processes: &[Process]) -> String {
     let names: Vec<_> =
         processes.iter().map(|process| format!("{} ({})", text::line(&process.program), process.pid)).collect();
-    writeln!(out, "Not on the mount yet: {}.", text::clip(&names.join(", "), 500))?;
-    writeln!(out, "Run `cd .` in a shell, and restart anything else. Until then their writes go around the gate.")
+    text::clip(&names.join(", "), 500)
+}
+
+pub fn describe_damage(folder: &Path) -> String {
+    format!(
+        "a damaged journal was set aside in {}. The files are whole, but their history starts again, and the work \
+         that was uncommitted then is `unknown`'s. Remove that folder when you no longer need it.",
+        text::line(folder.as_os_str().as_encoded_bytes())
+    )
 }
 
 #[derive(clap::Args)]
@@ -70,6 +99,6 @@ pub struct Daemon {
 
 impl Daemon {
     pub fn run(self) -> Result<()> {
-        daemon::serve(&self.root, self.allow_other)
+        daemon::supervise(&self.root, self.allow_other)
     }
 }

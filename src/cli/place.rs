@@ -11,7 +11,7 @@ use bstr::ByteSlice;
 use super::out;
 use crate::base::{Context, Disk, Error, RepoPath, Result, normalize, text};
 use crate::config::Config;
-use crate::daemon::{self, MountOptions, MountState, Mounted};
+use crate::daemon::{self, MountOptions, MountState, Mounted, Trouble};
 use crate::git::Checkout;
 use crate::journal::Store;
 use crate::workspace::{Client, Live};
@@ -50,9 +50,16 @@ impl Place {
         Ok(Self { checkout: Checkout::discover(&folder)?, folder })
     }
 
-    /// For the commands that may clear a dead mount.
+    /// For the commands that mount, and so may clear a dead mount.
     pub fn revived(folder: Option<&Path>) -> Result<Self> {
-        daemon::dead_mount_above(&Self::absolute(folder)?).map_or(Ok(()), |root| daemon::clear_dead(&root))?;
+        match daemon::trouble_above(&Self::absolute(folder)?) {
+            Some((root, Trouble::Dead)) => daemon::clear_dead(&root)?,
+            Some((root, Trouble::Hung { pid })) => {
+                return Err(Error::new(format!("ortak's daemon for {} ({pid}) isn't answering", root.display()))
+                    .hint("If that lasts, replace it: ortak unmount --no-publish; ortak mount && cd ."));
+            }
+            None => {}
+        }
         Self::at(folder)
     }
 
@@ -86,8 +93,14 @@ impl Place {
 
     /// `None` for a checkout that has never been mounted or initialised.
     pub fn client_if_used(&self) -> Result<Option<Client>> {
-        if self.daemon().is_some() {
-            return Ok(Some(Client::control(&self.checkout.root)));
+        let control = || self.daemon().map(|_| Client::control(&self.checkout.root));
+        if let Some(client) = control() {
+            return Ok(Some(client));
+        }
+        // A daemon that is starting has the turn, and will never let go of the store.
+        let _turn = daemon::take_turn(&self.checkout.root);
+        if let Some(client) = control() {
+            return Ok(Some(client));
         }
         Store::find(&self.checkout)?.map(|store| self.open(self.config()?, store)).transpose()
     }

@@ -1,3 +1,5 @@
+use std::path::Path;
+
 use serde::Serialize;
 
 use super::mount::{self, Process};
@@ -5,7 +7,8 @@ use super::out::{BOLD, DIM, Format, GREEN, Out, RED, YELLOW};
 use super::place::Place;
 use super::{errors, sessions};
 use crate::base::{Result, text};
-use crate::daemon;
+use crate::daemon::{self, Crash, Record, Trouble};
+use crate::journal::Store;
 use crate::team::errors::{ErrorInfo, Errors};
 use crate::workspace::Client;
 use crate::workspace::queries::{self, Overview};
@@ -28,7 +31,18 @@ struct Report {
     pid: Option<u32>,
     /// The mount is there and its daemon isn't.
     dead: bool,
+    /// A supervisor will start the daemon again if it dies.
+    supervised: bool,
+    /// The daemon is there and doesn't answer.
+    hung: bool,
+    /// The last one since `ortak mount`.
+    crash: Option<Crash>,
+    log: Option<String>,
+    /// The folders in which they were set aside.
+    damaged_journals: Vec<String>,
     beneath: Vec<Process>,
+    /// The processes that are left on a dead mount.
+    stranded: Vec<Process>,
     /// The open ones.
     errors: Vec<ErrorInfo>,
     #[serde(flatten)]
@@ -37,42 +51,99 @@ struct Report {
 
 impl Status {
     pub fn run(self) -> Result<()> {
-        let report = match daemon::dead_mount_above(&Place::absolute(None)?) {
-            Some(root) => Report { root: root.to_string_lossy().into_owned(), dead: true, ..Report::default() },
-            None => {
-                let place = Place::here()?;
-                let (root, pid) = (&place.checkout.root, place.daemon());
-                let ask = |client: Client| -> Result<_> {
-                    Ok((client.ask(queries::Status)?, client.ask(Errors { only_open: true })?))
-                };
-                let (overview, errors) = place.client_if_used()?.map(ask).transpose()?.unwrap_or_default();
-                Report {
-                    root: root.to_string_lossy().into_owned(),
-                    mounted: pid.is_some(),
-                    pid,
-                    dead: false,
-                    beneath: pid.map(|_| mount::beneath(root)).unwrap_or_default(),
-                    errors,
-                    overview,
-                }
-            }
+        let folder = Place::absolute(None)?;
+        let troubled = || daemon::trouble_above(&folder).map(|(root, trouble)| Report::troubled(&root, trouble));
+        let report = match troubled() {
+            Some(report) => report,
+            // The daemon may die while it is being asked.
+            None => Report::gather().or_else(|error| troubled().ok_or(error))?,
         };
         self.format.print(&report, |out| report.print(out))
     }
 }
 
 impl Report {
-    fn print(&self, out: Out) -> std::io::Result<()> {
+    fn new(root: &Path, record: Option<(Store, Record)>) -> Self {
+        let shown = |path: &Path| path.to_string_lossy().into_owned();
+        let Some((store, record)) = record else { return Self { root: shown(root), ..Self::default() } };
+        Self {
+            root: shown(root),
+            supervised: record.is_supervised(),
+            stranded: mount::stranded(&record),
+            crash: record.crash,
+            log: Some(shown(&store.log())),
+            damaged_journals: store.damaged_journals().iter().map(|folder| shown(folder)).collect(),
+            ..Self::default()
+        }
+    }
+
+    fn troubled(root: &Path, trouble: Trouble) -> Self {
+        let report = Self::new(root, Record::find(root));
+        match trouble {
+            Trouble::Dead => Self { dead: true, ..report },
+            Trouble::Hung { pid } => Self { mounted: true, pid: Some(pid), hung: true, ..report },
+        }
+    }
+
+    fn gather() -> Result<Self> {
+        let place = Place::here()?;
+        let (root, client) = (&place.checkout.root, place.client_if_used()?);
+        let pid = place.daemon();
+        let store = Store::recorded(&place.checkout).filter(|_| client.is_some());
+        let ask = |client: Client| -> Result<_> {
+            Ok((client.ask(queries::Status)?, client.ask(Errors { only_open: true })?))
+        };
+        let (overview, errors) = client.map(ask).transpose()?.unwrap_or_default();
+        let record = store.as_ref().map(Record::of);
+        let report = Self::new(root, store.zip(record));
+        Ok(Self {
+            mounted: pid.is_some(),
+            pid,
+            supervised: report.supervised && pid.is_some(),
+            crash: report.crash.filter(|_| pid.is_some()),
+            beneath: pid.map(|_| mount::beneath(root)).unwrap_or_default(),
+            errors,
+            overview,
+            ..report
+        })
+    }
+
+    fn print_daemon(&self, out: Out) -> std::io::Result<()> {
         let root = text::line(&self.root);
         match self.pid {
+            Some(pid) if self.hung => {
+                writeln!(out, "The daemon for {root} ({pid}) is {RED}hung{RED:#}: it is there, and isn't answering.")?;
+                writeln!(out, "If that lasts, replace it: ortak unmount --no-publish; ortak mount && cd .")?;
+            }
             Some(pid) => writeln!(out, "{root} is {GREEN}mounted{GREEN:#} (daemon {pid}).")?,
+            None if self.dead && self.supervised => {
+                writeln!(out, "The daemon for {root} has {RED}died{RED:#}, and is being started again.")?
+            }
             None if self.dead => {
                 writeln!(out, "The daemon for {root} has {RED}died{RED:#}. Start it again with: ortak mount && cd .")?
             }
             None => writeln!(out, "{root} is {YELLOW}not mounted{YELLOW:#}. Mount it with: ortak mount && cd .")?,
         }
+        if let Some(Crash { time, count, cause, gave_up }) = &self.crash {
+            let times = text::count(*count, "time");
+            writeln!(out, "The daemon has crashed {times} since `ortak mount`. At {time} it {cause}.")?;
+            if let Some(reason) = gave_up {
+                writeln!(out, "The supervisor {RED}gave up{RED:#}, because {}.", text::line(reason))?;
+            }
+        }
+        if let Some(log) = self.log.as_ref().filter(|_| self.dead || self.hung || self.crash.is_some()) {
+            writeln!(out, "Its log is {}", text::line(log))?;
+        }
+        for folder in &self.damaged_journals {
+            writeln!(out, "{YELLOW}Warning:{YELLOW:#} {}", mount::describe_damage(folder.as_ref()))?;
+        }
+        mount::warn_of_stranded(out, &self.stranded)
+    }
+
+    fn print(&self, out: Out) -> std::io::Result<()> {
+        self.print_daemon(out)?;
         mount::warn_of_beneath(out, &self.beneath)?;
-        if self.mounted && self.overview.sessions.is_empty() {
+        if self.mounted && !self.hung && self.overview.sessions.is_empty() {
             writeln!(out, "No agent is active. Start one with: ortak run NAME -- COMMAND")?;
         }
         if !self.errors.is_empty() {

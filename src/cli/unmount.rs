@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use super::place::Place;
 use super::{out, publish};
 use crate::base::{Context, Result, text};
-use crate::daemon;
+use crate::daemon::{self, Unmounted};
 
 /// Give the plain files back, and publish every agent's work
 ///
@@ -25,21 +25,26 @@ pub struct Unmount {
 
 impl Unmount {
     pub fn run(self) -> Result<ExitCode> {
-        let was_dead = daemon::dead_mount_above(&Place::absolute(self.dir.as_deref())?).is_some();
-        let place = Place::revived(self.dir.as_deref())?;
-        let shown = text::line(place.checkout.root.as_os_str().as_encoded_bytes());
-        if place.daemon().is_none() && !was_dead {
-            out::say(format_args!("{shown} isn't mounted."))?;
-            return Ok(ExitCode::SUCCESS);
-        }
+        let folder = Place::absolute(self.dir.as_deref())?;
+        // Nothing is read through a mount, which may be hung or dead.
+        let root = match daemon::mounts_above(&folder).pop() {
+            Some(root) => root,
+            None => Place::at(Some(&folder))?.checkout.root,
+        };
+        let shown = text::line(root.as_os_str().as_encoded_bytes());
         // This process must not be what keeps the old daemon alive.
         std::env::set_current_dir("/")?;
-        daemon::unmount(&place.checkout.root)?;
+        match daemon::unmount(&root)? {
+            Unmounted::Already => return out::say(format_args!("{shown} isn't mounted.")).map(|()| ExitCode::SUCCESS),
+            Unmounted::Roughly(error) => out::warn(format_args!("{error}. Every finished save is in its file.")),
+            Unmounted::Now => {}
+        }
         // Publishing doesn't depend on anybody reading this.
         let said = out::say(format_args!("Unmounted {shown}. Run `cd .` in shells that are inside."));
         if self.no_publish {
             return said.map(|()| ExitCode::SUCCESS);
         }
+        let place = Place::at(Some(&root))?;
         let outcome = place
             .client()
             .and_then(|client| {

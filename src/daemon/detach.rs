@@ -8,7 +8,10 @@ use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::mount::{self, MntFlags};
+use nix::sys::signal::{self, Signal};
+use nix::unistd::Pid;
 
+use super::health::{self, Trouble};
 use super::requests::Stop;
 use super::state::{self, MountState, state};
 use crate::base::{Context, Error, Result, text};
@@ -16,16 +19,38 @@ use crate::workspace::Client;
 
 const LONGEST_TURN: Duration = Duration::from_secs(60);
 
-/// Returns once the workspace is closed and the plain files are back. Safe to repeat.
-pub fn unmount(root: &Path) -> Result<()> {
+/// A daemon that has more to write out than this allows leaves the rest to recovery.
+const LONGEST_STOP: Duration = Duration::from_secs(30);
+
+pub enum Unmounted {
+    Already,
+    Now,
+    /// The files are back, but the daemon didn't end well. The next command recovers from that.
+    Roughly(Error),
+}
+
+/// Returns once the plain files are back, whatever state the daemon is in. Safe to repeat.
+pub fn unmount(root: &Path) -> Result<Unmounted> {
     let _turn = take_turn(root);
-    if let MountState::Serving { .. } = state(root)
-        && let Err(error) = Client::control(root).ask(Stop)
-        && state(root) != MountState::Dead
-    {
-        return Err(error);
-    }
-    detach_if_dead(root)
+    let Some(pid) = state::daemon_at(root) else { return Ok(Unmounted::Already) };
+    let client = Client::control(root);
+    let stopped = match health::trouble(root) {
+        Some(Trouble::Dead) => Some(Ok(())),
+        Some(Trouble::Hung { .. }) => None,
+        None => state::within(LONGEST_STOP, move || client.ask(Stop)),
+    };
+    let outcome = match stopped {
+        Some(Ok(())) => Unmounted::Now,
+        Some(Err(error)) if matches!(state(root), MountState::Serving { .. }) => return Err(error),
+        Some(Err(error)) => Unmounted::Roughly(error),
+        None => {
+            let killed = health::serves_fuse(pid) && signal::kill(Pid::from_raw(pid as i32), Signal::SIGKILL).is_ok();
+            detach_of(pid)?;
+            let fate = if killed { "was killed" } else { "is out of this process's reach" };
+            Unmounted::Roughly(Error::new(format!("the daemon ({pid}) didn't answer, and {fate}")))
+        }
+    };
+    detach_if_dead(root).map(|()| outcome)
 }
 
 /// Takes away a mount whose daemon has died, and leaves any other alone.
@@ -41,11 +66,10 @@ pub(super) fn detach_if_dead(root: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Detaches this process's own mount, wherever it has been moved to, if it is still there.
-pub(super) fn detach_own() -> Result<()> {
-    let pid = Some(std::process::id());
-    let Some(own) = state::mounts()?.into_iter().find(|mount| mount.daemon == pid) else { return Ok(()) };
-    if state::daemon_at(&own.place) != pid {
+/// Detaches that daemon's mount, if it is still there.
+pub(super) fn detach_of(pid: u32) -> Result<()> {
+    let Some(own) = state::mount_of(pid)? else { return Ok(()) };
+    if state::daemon_at(&own.place) != Some(pid) {
         let cause = format!("another filesystem is mounted over {}", own.place.display());
         return Err(Error::with_errno(Errno::EBUSY, cause).hint("Unmount that one first."));
     }
@@ -71,7 +95,7 @@ fn detach(root: &Path) -> Result<()> {
 /// Makes commands that mount or unmount one place go one after another, for as long as the result is kept.
 /// The lock is on the folder above, which is the same inode whatever is mounted. Where it can't be had,
 /// the store's lock still keeps a second daemon out.
-pub(super) fn take_turn(root: &Path) -> Option<File> {
+pub fn take_turn(root: &Path) -> Option<File> {
     let above = File::open(root.parent()?).ok()?;
     let start = Instant::now();
     while matches!(above.try_lock(), Err(std::fs::TryLockError::WouldBlock)) && start.elapsed() < LONGEST_TURN {

@@ -46,7 +46,7 @@ pub fn mount(checkout: &Checkout, options: MountOptions) -> Result<Mounted> {
     let store = Store::open_or_create(checkout)?;
     store.link(&Disk::open(root)?)?;
     if options.foreground {
-        let daemon = Daemon::start(checkout, options)?;
+        let daemon = Daemon::start(checkout, options, None)?;
         drop(turn);
         daemon.run()?;
     } else {
@@ -55,7 +55,7 @@ pub fn mount(checkout: &Checkout, options: MountOptions) -> Result<Mounted> {
     Ok(Mounted::Now)
 }
 
-fn check_fuse(allow_other: bool) -> Result<()> {
+pub fn check_fuse(allow_other: bool) -> Result<()> {
     let is_root = unistd::geteuid().is_root();
     if let Err(error) = File::options().read(true).write(true).open("/dev/fuse") {
         let hint = if error.kind() == std::io::ErrorKind::PermissionDenied && !is_root {
@@ -80,7 +80,7 @@ fn check_fuse(allow_other: bool) -> Result<()> {
     Ok(())
 }
 
-/// The daemon writes how its start went to its stdout, and then closes that.
+/// Starts the supervisor, which writes how the daemon's start went to its stdout, and then closes that.
 fn spawn(root: &Path, allow_other: bool, log: &Path) -> Result<()> {
     let mut command = Command::new(env::current_exe().context("can't find ortak's own program")?);
     command.arg("daemon").arg(root).args(allow_other.then_some("--allow-other"));

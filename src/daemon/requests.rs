@@ -25,6 +25,7 @@ macro_rules! requests {
 }
 
 requests![
+    Heartbeat,
     Stop,
     queries::Blame,
     queries::Catchup,
@@ -67,6 +68,19 @@ requests![
     crate::team::errors::Resolve,
     crate::team::report::Report,
 ];
+
+/// Whether the workspace can be reached. It is answered on demand, so that an idle daemon sleeps.
+#[derive(Serialize, Deserialize)]
+pub struct Heartbeat;
+
+impl Request for Heartbeat {
+    type Reply = bool;
+    const NAME: &str = "heartbeat";
+
+    fn run(self, live: &Live, _: &Arc<Caller>) -> Result<bool> {
+        Ok(live.comes_free_within(super::health::HEARTBEAT_LIMIT))
+    }
+}
 
 /// Detaches the mount and closes the workspace.
 #[derive(Serialize, Deserialize)]

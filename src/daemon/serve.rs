@@ -1,22 +1,23 @@
 //! The daemon's life: open the workspace, mount, serve, detach, and exit when the last caller has left.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use fuser::{MountOption, Session, SessionACL};
 use nix::errno::Errno;
 use nix::poll::{self, PollFd, PollFlags, PollTimeout};
 use nix::sys::resource::{self, Resource};
-use nix::unistd;
+use nix::sys::signal::Signal;
 use parking_lot::Mutex;
 
 use super::mount::MountOptions;
+use super::record::Record;
 use super::{detach, log, requests, state, watch};
 use crate::base::{Context, Error, Result, text};
+use crate::caller::ProcessId;
 use crate::config::Config;
 use crate::fs::{Adapter, Fs};
 use crate::git::Checkout;
@@ -25,6 +26,8 @@ use crate::workspace::Live;
 
 /// Enough that a few writers waiting for the workspace leave some for readers.
 const THREADS: usize = 4;
+
+pub(super) const STOP_SIGNALS: [Signal; 3] = [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP];
 
 /// A process serves one mount. The request to stop finds it here.
 static SERVING: OnceLock<Serving> = OnceLock::new();
@@ -43,24 +46,13 @@ pub(super) struct Daemon {
     mount_table: File,
 }
 
-/// The hidden `ortak daemon` command. It tells `ortak mount` on stdout how the start went.
-pub fn serve(root: &Path, allow_other: bool) -> Result<()> {
-    let options = MountOptions { foreground: false, allow_other };
-    let daemon = Checkout::discover(root).and_then(|checkout| Daemon::start(&checkout, options));
-    let report = postcard::to_stdvec(&daemon.as_ref().map(drop))?;
-    // The mount stands even if whoever asked for it has gone.
-    let _ = io::stdout().write_all(&report).and_then(|()| io::stdout().flush());
-    unistd::dup2_stdout(File::options().write(true).open("/dev/null")?)?;
-    daemon.and_then(Daemon::run).inspect_err(|error| tracing::error!("{error}"))
-}
-
 /// Detaches the mount and closes the workspace, once.
 pub(super) fn stop() -> Result<()> {
     let serving = SERVING.get().ok_or_else(|| Error::new("this process serves no mount"))?;
     let mut stopped = serving.stopped.lock();
     if stopped.is_none() {
         // First, so that a failure leaves the mount as it was, gate and all.
-        detach::detach_own()?;
+        detach::detach_of(std::process::id())?;
     }
     let close = || {
         let closed = serving.live.close();
@@ -72,7 +64,7 @@ pub(super) fn stop() -> Result<()> {
 }
 
 impl Daemon {
-    pub(super) fn start(checkout: &Checkout, options: MountOptions) -> Result<Self> {
+    pub(super) fn start(checkout: &Checkout, options: MountOptions, supervisor: Option<ProcessId>) -> Result<Self> {
         let root = checkout.root.as_path();
         let store = Store::open_or_create(checkout)?;
         log::start(&store.log(), options.foreground);
@@ -80,18 +72,20 @@ impl Daemon {
         if let Ok((_, most)) = resource::getrlimit(Resource::RLIMIT_NOFILE) {
             let _ = resource::setrlimit(Resource::RLIMIT_NOFILE, most, most);
         }
-        let live = Live::open(checkout, Config::load(root)?.0, store)?;
-        crate::team::arbiter::appoint(&live)?;
-        let asked = Arc::clone(&live);
-        let fs = Fs::new(Arc::clone(&live), Box::new(move |frame, caller| requests::answer(frame, &asked, caller)))?;
-        fs.watch_tracked_folders();
-        live.scan_at_mount()?;
+        let (live, fs) = match open(checkout, &store) {
+            Err(error) if error.is_damage() => {
+                let folder = store.set_aside(&store.lock(Live::STORE_WAIT)?)?;
+                tracing::error!("{error}; it has been set aside in {}", folder.display());
+                open(checkout, &store)
+            }
+            opened => opened,
+        }?;
 
         let serving = Serving { fs: Arc::clone(&fs), live: Arc::clone(&live), stopped: Mutex::new(None) };
         SERVING.set(serving).map_err(|_| Error::new("this process already serves a mount"))?;
         let ((signals, on_signal), (ended, on_end)) = (UnixStream::pair()?, UnixStream::pair()?);
-        for signal in [libc::SIGTERM, libc::SIGINT, libc::SIGHUP] {
-            signal_hook::low_level::pipe::register(signal, on_signal.try_clone()?)?;
+        for signal in STOP_SIGNALS {
+            signal_hook::low_level::pipe::register(signal as i32, on_signal.try_clone()?)?;
         }
         let mount_table = File::open(state::MOUNT_TABLE).context("can't read the mount table")?;
         let adapter = Adapter::new(Arc::clone(&fs), move || drop((&on_end).write_all(b".")));
@@ -101,6 +95,12 @@ impl Daemon {
                  and AppArmor may allow FUSE only under your home, /mnt, /media and /tmp.",
             )
         })?;
+        let device = state::mount_of(std::process::id()).ok().flatten().map(|mount| mount.device);
+        Record::update(&store, |record| {
+            record.crash.take_if(|_| supervisor.is_none() || record.supervisor != supervisor);
+            record.supervisor = supervisor;
+            record.devices.extend(device);
+        });
         fs.connect(session.notifier());
         let session = session.spawn().context("can't start serving")?;
         watch::start(fs, Arc::clone(&live))?;
@@ -139,13 +139,26 @@ impl Daemon {
     }
 }
 
-fn is_unmounted() -> bool {
-    let pid = Some(std::process::id());
-    // A line can be missed while the table changes under the reader.
-    (0..3).all(|_| state::mounts().is_ok_and(|mounts| mounts.iter().all(|mount| mount.daemon != pid)))
+/// Opens the workspace and brings it up to date. After an error, the store is free again.
+fn open(checkout: &Checkout, store: &Store) -> Result<(Arc<Live>, Arc<Fs>)> {
+    let live = Live::open(checkout, Config::load(&checkout.root)?.0, store.clone())?;
+    let prepare = || {
+        live.with(|workspace| workspace.journal.check_if_quick())?;
+        crate::team::arbiter::appoint(&live)?;
+        let asked = Arc::clone(&live);
+        let fs = Fs::new(Arc::clone(&live), Box::new(move |frame, caller| requests::answer(frame, &asked, caller)))?;
+        fs.watch_tracked_folders();
+        live.scan_at_mount()?;
+        Ok((Arc::clone(&live), fs))
+    };
+    prepare().inspect_err(|_| drop(live.close()))
 }
 
-fn fuse_config(allow_other: bool) -> fuser::Config {
+fn is_unmounted() -> bool {
+    state::mount_of(std::process::id()).is_ok_and(|mount| mount.is_none())
+}
+
+pub(super) fn fuse_config(allow_other: bool) -> fuser::Config {
     let mut config = fuser::Config::default();
     config.mount_options = vec![
         MountOption::FSName(state::source(std::process::id())),

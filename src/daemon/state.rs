@@ -11,6 +11,8 @@ use bstr::ByteSlice;
 use nix::errno::Errno;
 use nix::sys::statfs;
 
+use crate::base::normalize;
+
 pub const MOUNT_TABLE: &str = "/proc/self/mountinfo";
 
 /// A daemon that takes longer is busy or hung, but not dead.
@@ -26,6 +28,7 @@ pub enum MountState {
 #[derive(Debug, PartialEq)]
 pub struct Mount {
     pub place: PathBuf,
+    pub device: u64,
     /// Absent for other filesystems.
     pub daemon: Option<u32>,
 }
@@ -45,12 +48,34 @@ pub fn state(root: &Path) -> MountState {
 
 /// The root of the dead mount that `dir` lies in, which can't be found by reading folders.
 pub fn dead_mount_above(dir: &Path) -> Option<PathBuf> {
-    let dir = std::path::absolute(dir).ok()?;
-    // Resolving stops at the dead mount, so take the longest part of the path that does resolve.
-    let resolved =
-        dir.ancestors().find_map(|part| Some(part.canonicalize().ok()?.join(dir.strip_prefix(part).ok()?)))?;
-    let ours = mounts().ok()?.into_iter().filter(|mount| mount.daemon.is_some()).map(|mount| mount.place);
-    ours.filter(|place| resolved.starts_with(place)).find(|place| state(place) == MountState::Dead)
+    mounts_above(dir).into_iter().find(|place| state(place) == MountState::Dead)
+}
+
+/// The roots of ortak's mounts that `dir` lies in, outermost first. It looks into none of them.
+pub fn mounts_above(dir: &Path) -> Vec<PathBuf> {
+    let ours = mounts().unwrap_or_default().into_iter().filter(|mount| mount.daemon.is_some());
+    let mut places: Vec<_> = ours.map(|mount| mount.place).collect();
+    let mut resolved = PathBuf::new();
+    for part in std::path::absolute(dir).unwrap_or_default().components() {
+        resolved = normalize(&resolved.join(part));
+        if !places.iter().any(|place| resolved.starts_with(place)) && resolved.is_symlink() {
+            resolved = resolved.canonicalize().unwrap_or(resolved);
+        }
+    }
+    places.retain(|place| resolved.starts_with(place));
+    places.sort_unstable();
+    places
+}
+
+/// That daemon's mount, wherever it has been moved to.
+pub fn mount_of(daemon: u32) -> std::io::Result<Option<Mount>> {
+    // A line can be missed while the table changes under the reader.
+    for _ in 0..3 {
+        if let Some(mount) = mounts()?.into_iter().find(|mount| mount.daemon == Some(daemon)) {
+            return Ok(Some(mount));
+        }
+    }
+    Ok(None)
 }
 
 /// The daemon, dead or alive, of the topmost mount at `root`.
@@ -63,21 +88,28 @@ pub fn mounts() -> std::io::Result<Vec<Mount>> {
 }
 
 /// The kernel never caches `statfs`.
-fn is_dead(root: &Path) -> bool {
+pub fn is_dead(place: &Path) -> bool {
+    let place = place.to_owned();
+    matches!(within(PATIENCE, move || statfs::statfs(&place)), Some(Err(Errno::ENOTCONN | Errno::ECONNABORTED)))
+}
+
+/// Asks a mount something from another thread, which is left behind if no answer comes.
+pub fn within<T: Send + 'static>(limit: Duration, ask: impl FnOnce() -> T + Send + 'static) -> Option<T> {
     let (sender, answer) = mpsc::channel();
-    let root = root.to_owned();
-    let asked = thread::Builder::new().spawn(move || sender.send(statfs::statfs(&root).err()));
-    asked.is_ok() && matches!(answer.recv_timeout(PATIENCE), Ok(Some(Errno::ENOTCONN | Errno::ECONNABORTED)))
+    thread::Builder::new().spawn(move || sender.send(ask()).is_ok()).ok()?;
+    answer.recv_timeout(limit).ok()
 }
 
 /// By hand, because a mount point is bytes and the procfs crate takes only UTF-8.
 fn parse(line: &[u8]) -> Option<Mount> {
     let mut fields = line.split_str(" ");
-    let place = PathBuf::from(OsString::from_vec(unescape(fields.nth(4)?)));
+    let (major, minor) = fields.nth(2)?.to_str().ok()?.split_once(':')?;
+    let device = libc::makedev(major.parse().ok()?, minor.parse().ok()?);
+    let place = PathBuf::from(OsString::from_vec(unescape(fields.nth(1)?)));
     let mut fields = fields.skip_while(|field| *field != b"-").skip(1);
     let (kind, source) = (fields.next()?, fields.next()?);
     let pid = source.strip_prefix(b"ortak:").and_then(|pid| pid.to_str().ok()?.parse().ok());
-    Some(Mount { place, daemon: pid.filter(|_| kind == b"fuse.ortak") })
+    Some(Mount { place, device, daemon: pid.filter(|_| kind == b"fuse.ortak") })
 }
 
 fn unescape(mut field: &[u8]) -> Vec<u8> {
@@ -98,7 +130,10 @@ mod tests {
     #[test]
     fn the_mount_table_names_place_and_daemon() {
         let ours = parse(b"41 25 0:38 / /a\\040b/\xff\\134 rw shared:1 - fuse.ortak ortak:77 rw,user_id=0").unwrap();
-        assert_eq!(ours, Mount { place: OsString::from_vec(b"/a b/\xff\\".into()).into(), daemon: Some(77) });
+        assert_eq!(
+            ours,
+            Mount { place: OsString::from_vec(b"/a b/\xff\\".into()).into(), device: 38, daemon: Some(77) }
+        );
         assert_eq!(parse(b"1 1 0:1 / /x rw - tmpfs ortak:77 rw").unwrap().daemon, None);
         assert_eq!(parse(b"1 1 0:1 / /x\\4"), None);
     }

@@ -12,6 +12,7 @@ use nix::errno::Errno;
 use nix::poll::{self, PollFd, PollFlags, PollTimeout};
 use nix::sys::inotify::{AddWatchFlags, Inotify, InotifyEvent};
 
+use super::gaps::Gaps;
 use crate::base::{Context, Result};
 use crate::fs::Fs;
 use crate::workspace::Live;
@@ -22,15 +23,23 @@ const STEPS_IN_BATCH: usize = 5;
 const EVENTS_IN_STEP: usize = 16_384;
 
 pub fn start(fs: Arc<Fs>, live: Arc<Live>) -> Result<()> {
-    let Some(inotify) = fs.inotify().cloned() else { return Ok(()) };
+    let (inotify, mut gaps) = (fs.inotify().cloned(), Gaps::new().context("can't watch the clock")?);
     let watch = move || {
         loop {
-            match poll::poll(&mut [PollFd::new(inotify.as_fd(), PollFlags::POLLIN)], PollTimeout::NONE) {
-                Err(Errno::EINTR) => {}
+            let sources = gaps.descriptors().into_iter().chain(inotify.as_ref().map(|inotify| inotify.as_fd()));
+            let mut waits: Vec<_> = sources.map(|source| PollFd::new(source, PollFlags::POLLIN)).collect();
+            match poll::poll(&mut waits, PollTimeout::NONE) {
+                Err(Errno::EINTR) => continue,
                 Err(errno) => return tracing::error!("changes beneath the mount are no longer watched: {errno}"),
-                // The panic has been logged, and later changes still matter.
-                Ok(_) => drop(panic::catch_unwind(AssertUnwindSafe(|| batch(&inotify, &fs, &live)))),
+                Ok(_) => {}
             }
+            let has_gap = waits[..2].iter().any(|wait| wait.any().unwrap_or(true)) && gaps.take();
+            // A panic has been logged, and later changes still matter.
+            let _ = panic::catch_unwind(AssertUnwindSafe(|| match &inotify {
+                _ if has_gap => rescan("the daemon was suspended or stopped", &fs, &live),
+                Some(inotify) => batch(inotify, &fs, &live),
+                None => {}
+            }));
         }
     };
     thread::Builder::new().name("watch".into()).spawn(watch).map(drop).context("can't start the watcher")
@@ -47,11 +56,7 @@ fn batch(inotify: &Inotify, fs: &Arc<Fs>, live: &Live) {
         paths.extend(fs.absorb(events));
     }
     if overflowed {
-        tracing::warn!("too many changes at once to follow; looking at everything again");
-        fs.distrust_caches();
-        fs.watch_tracked_folders();
-        live.rescan();
-        return;
+        return rescan("too many changes came at once to follow", fs, live);
     }
     let paths = Vec::from_iter(paths);
     live.look_around(&paths);
@@ -59,6 +64,13 @@ fn batch(inotify: &Inotify, fs: &Arc<Fs>, live: &Live) {
     if paths.iter().any(|path| path.name() == b".gitignore" && live.folder_is_tracked(&path.parent())) {
         fs.watch_tracked_folders();
     }
+}
+
+fn rescan(reason: &str, fs: &Arc<Fs>, live: &Live) {
+    tracing::warn!("{reason}; looking at everything again");
+    fs.distrust_caches();
+    fs.watch_tracked_folders();
+    live.rescan();
 }
 
 fn drain(inotify: &Inotify) -> Vec<InotifyEvent> {

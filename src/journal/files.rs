@@ -33,7 +33,7 @@ fn file_row(row: &rusqlite::Row) -> rusqlite::Result<FileRow> {
 }
 
 fn damaged(file: FileId) -> Error {
-    Error::new(format!("the journal's history of file {} is damaged", file.0))
+    Error::damaged(format_args!("the history of file {} doesn't replay", file.0))
 }
 
 impl Journal {

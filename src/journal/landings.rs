@@ -155,17 +155,25 @@ impl Journal {
         self.rows(sql, params![after, limit], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?)))
     }
 
-    pub fn landing_by_id(&self, id: LandingId) -> Result<Option<Landing>> {
-        self.row(&format!("{COLUMNS} WHERE id = ?"), [id], landing)
+    /// The id of a temporary file's erased landing is used again, so it takes the file to tell which is meant.
+    pub fn landing_by_id(&self, id: LandingId, file: FileId) -> Result<Option<Landing>> {
+        self.row(&format!("{COLUMNS} WHERE id = ? AND file = ?"), params![id, file], landing)
     }
 
-    pub fn link_commits(&self, commits: &[(LandingId, Oid)]) -> Result<()> {
-        for (id, commit) in commits {
-            self.run("UPDATE landings SET commit_id = ? WHERE id = ?", params![commit.to_string(), id])?;
+    /// Within a transaction, for a shadow repository that is to be written again from the start.
+    pub fn unlink_commits(&self) -> Result<()> {
+        self.run("UPDATE landings SET commit_id = NULL WHERE commit_id IS NOT NULL", [])?;
+        self.run("UPDATE shadow SET tip = NULL, complete_to = 0", [])
+    }
+
+    pub fn link_commits(&self, commits: &[(LandingId, FileId, Oid)]) -> Result<()> {
+        for (id, file, commit) in commits {
+            let sql = "UPDATE landings SET commit_id = ? WHERE id = ? AND file = ?";
+            self.run(sql, params![commit.to_string(), id, file])?;
         }
         // An amended landing's id can be used again, so the mark stays at one that is final.
         let sql = "UPDATE shadow SET tip = coalesce(?, tip), complete_to = coalesce((SELECT max(id) FROM landings WHERE id < coalesce(
                        (SELECT min(id) FROM landings WHERE id > complete_to AND commit_id IS NULL), 9223372036854775807)), 0)";
-        self.run(sql, [commits.last().map(|(_, commit)| commit.to_string())])
+        self.run(sql, [commits.last().map(|(.., commit)| commit.to_string())])
     }
 }

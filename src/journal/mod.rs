@@ -2,10 +2,12 @@
 
 mod bookmarks;
 mod columns;
+mod damage;
 mod errors;
 mod events;
 mod files;
 mod heads;
+mod in_flight;
 mod landings;
 mod messages;
 mod notes;
@@ -20,6 +22,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OptionalExtension, Params, Row};
 
 use crate::base::{Context, Error, Result};
@@ -28,6 +31,7 @@ pub use bookmarks::Bookmark;
 pub use errors::{ErrorId, ErrorState, RecentEdit, ReportedError};
 pub use events::{Event, EventFilter, EventId, EventKind};
 pub use files::{FileId, FileRow};
+pub use in_flight::{InFlight, Stamp};
 pub use landings::{Landing, LandingFilter, LandingId, Op};
 pub use messages::{Message, MessageId, Wait};
 pub use notes::Note;
@@ -41,16 +45,26 @@ pub use store::{Store, StoreLock};
 /// Each entry takes the schema from the version that is its index to the next one.
 const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
 
+const BUSY_WAIT: Duration = Duration::from_secs(10);
+
 pub struct Journal {
     db: Connection,
     path: PathBuf,
 }
 
 impl Journal {
-    /// Opens or creates the journal. The caller holds the store's lock.
-    pub fn open(path: &Path) -> Result<Self> {
-        let opening = || format!("can't open the journal {}", path.display());
-        let journal = Self::connect(path).context(opening())?;
+    /// A journal that is refused stays as it was found.
+    fn open(path: &Path, may_be_new: bool) -> Result<Self> {
+        let opening = || format!("can't open {}", path.display());
+        let is_empty = |file: &Path| file.metadata().map_or(true, |found| found.len() == 0);
+        let emptied = || Err(Error::damaged("it is missing or empty")).context(opening());
+        // SQLite would take it for a new one, and delete its log.
+        if !may_be_new && (!path.try_exists().context(opening())? || is_empty(path)) {
+            return emptied();
+        }
+        let db = Connection::open(path).context(opening())?;
+        db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, !is_empty(&log_of(path)))?;
+        let journal = Self::configure(db, path).context(opening())?;
         let version: usize =
             journal.db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)).context(opening())?
                 as usize;
@@ -62,6 +76,10 @@ impl Journal {
             );
             return Err(Error::new(cause).hint("Upgrade ortak. The journal was left untouched."));
         }
+        if version == 0 && !may_be_new {
+            return emptied();
+        }
+        journal.db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
         journal.db.pragma_update(None, "journal_mode", "wal").context(opening())?;
         for (from, migration) in MIGRATIONS.iter().enumerate().skip(version) {
             journal
@@ -74,8 +92,11 @@ impl Journal {
 
     /// A further connection to a journal that is open already, for reading beside the writer.
     pub fn connect(path: &Path) -> Result<Self> {
-        let db = Connection::open(path)?;
-        db.busy_timeout(Duration::from_secs(10))?;
+        Self::configure(Connection::open(path)?, path)
+    }
+
+    fn configure(db: Connection, path: &Path) -> Result<Self> {
+        db.busy_timeout(BUSY_WAIT)?;
         db.set_prepared_statement_cache_capacity(64);
         // A commit survives the process without waiting for the disk; `sync` is for power cuts.
         db.pragma_update(None, "synchronous", "normal")?;
@@ -97,11 +118,17 @@ impl Journal {
         let _ = self.run("ROLLBACK", []);
     }
 
-    /// Makes every commit so far survive a power cut.
-    pub fn sync(&self) -> Result<()> {
-        let mut log = self.path.clone().into_os_string();
-        log.push("-wal");
-        Ok(File::open(log)?.sync_data()?)
+    /// Makes every commit so far to the open journal at `path` survive a power cut.
+    pub fn sync(path: &Path) -> Result<()> {
+        Ok(File::open(log_of(path))?.sync_data()?)
+    }
+
+    /// Moves the whole write-ahead log into the database and gives its room back, unless a reader is in the way.
+    pub fn empty_log(&self, waits_for_readers: bool) -> Result<bool> {
+        self.db.busy_timeout(if waits_for_readers { BUSY_WAIT } else { Duration::ZERO })?;
+        let is_busy = self.row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
+        self.db.busy_timeout(BUSY_WAIT)?;
+        Ok(is_busy? == Some(false))
     }
 
     /// Moves what it can of the write-ahead log into the database, without blocking the writer.
@@ -133,6 +160,10 @@ impl Journal {
     }
 }
 
+fn log_of(database: &Path) -> PathBuf {
+    database.with_extension("sqlite-wal")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -143,7 +174,7 @@ mod tests {
         let path = folder.path().join("db.sqlite");
         Connection::open(&path).unwrap().pragma_update(None, "user_version", 99).unwrap();
         let before = std::fs::read(&path).unwrap();
-        assert!(Journal::open(&path).is_err_and(|error| error.to_string().contains("newer ortak")));
+        assert!(Journal::open(&path, true).is_err_and(|error| error.to_string().contains("newer ortak")));
         assert_eq!(std::fs::read(&path).unwrap(), before);
     }
 }

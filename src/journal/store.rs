@@ -49,9 +49,13 @@ impl Store {
                 .map_err(|error| error.hint("Run ortak as the user who first mounted the checkout."))?,
         };
         let current = Owner::of(checkout)?;
-        let Some(recorded) = Owner::parse(&recorded).filter(|recorded| recorded.became(&current)) else {
+        let recorded = Owner::parse(&recorded).ok_or_else(|| {
+            Error::new(format!("{} is damaged, so this journal's checkout isn't known", store.owner_file().display()))
+                .hint("Remove that file to start a new journal. The old one stays where it is.")
+        })?;
+        if !recorded.became(&current) {
             return Ok(None);
-        };
+        }
         refuse_inside(checkout, &store.folder)?;
         if recorded != current {
             replace(&store.owner_file(), &current.to_bytes())?;
@@ -64,6 +68,14 @@ impl Store {
         let line = fs::read(checkout.store_pointer()).ok()?;
         let folder = PathBuf::from(OsString::from_vec(line.strip_suffix(b"\n")?.to_vec()));
         folder.is_absolute().then_some(Self { folder })
+    }
+
+    /// The stores in the state folder whose checkout was last at `root`. This doesn't look into the checkout.
+    pub fn made_for(root: &Path) -> Vec<Self> {
+        let folders = state_folder().ok().and_then(|state| fs::read_dir(state).ok()).into_iter().flatten().flatten();
+        let owner = |store: &Self| Owner::parse(&fs::read(store.owner_file()).ok()?);
+        let stores = folders.map(|entry| Self { folder: entry.path() });
+        stores.filter(|store| owner(store).is_some_and(|owner| owner.root == root)).collect()
     }
 
     fn create(checkout: &Checkout, state: &Path) -> Result<Self> {
@@ -92,6 +104,15 @@ impl Store {
 
     pub fn shadow(&self) -> PathBuf {
         self.folder.join("shadow")
+    }
+
+    /// Holds a rewrite's new content while it is being applied.
+    pub fn applying(&self) -> PathBuf {
+        self.folder.join("applying")
+    }
+
+    pub fn in_flight(&self) -> PathBuf {
+        self.folder.join("in-flight")
     }
 
     pub fn log(&self) -> PathBuf {

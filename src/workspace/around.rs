@@ -13,7 +13,9 @@ impl Live {
     /// Brings the journal up to date with the checkout. It runs git, so the checkout must not be mounted.
     pub fn scan_at_mount(&self) -> Result<()> {
         let dirty = self.checkout.dirty_paths()?;
-        self.with(|workspace| workspace.scan(dirty))
+        // A journal that takes a damaged one's place can't know whose the uncommitted work is.
+        let finder = if self.store.damaged_journals().is_empty() { SessionId::HUMAN } else { SessionId::UNKNOWN };
+        self.with(|workspace| workspace.scan(dirty, finder))
     }
 
     /// Looks at files or folders that may have changed beneath the mount.
@@ -23,11 +25,18 @@ impl Live {
             let is_known =
                 |found| self.index.lock().get(path).is_some_and(|slot| slot.fingerprint == found && found.is_file());
             if !self.disk().fingerprint(path).is_ok_and(is_known)
-                && let Err(error) = self.with(|workspace| workspace.look_under(path))
+                && let Err(error) = self.look_under(path)
             {
-                tracing::warn!("can't journal a change to {path}: {error}");
+                tracing::warn!("can't journal a change to {path} yet: {error}");
+                let _ = self.with(|workspace| Ok(workspace.backlog.paths.insert(path.clone())));
             }
         }
+    }
+
+    /// Lets go of the lock between batches, so that a rescan doesn't hold up the mount.
+    fn look_under(&self, path: &RepoPath) -> Result<()> {
+        let paths = self.with(|workspace| workspace.paths_under(path))?;
+        paths.chunks(BATCH).try_for_each(|batch| self.with(|workspace| workspace.look_at_each(batch)))
     }
 
     /// For when changes may have been missed.
@@ -38,32 +47,31 @@ impl Live {
 }
 
 impl Workspace {
-    fn scan(&mut self, dirty: Vec<RepoPath>) -> Result<()> {
+    fn scan(&mut self, dirty: Vec<RepoPath>, finder: SessionId) -> Result<()> {
         if self.journal.head()?.is_none() {
-            return self.take_baseline(dirty);
+            return self.take_baseline(dirty, finder);
         }
-        self.roll_back_torn_write()?;
+        self.recover()?;
         self.follow_head()?;
+        self.follow_moves(&dirty)?;
         let known = self.files_under(&RepoPath::root()).into_iter().map(|(path, _)| path);
         let paths: Vec<_> = known.chain(dirty).collect::<BTreeSet<_>>().into_iter().collect();
         for batch in paths.chunks(BATCH) {
-            self.transact(|workspace| {
-                batch.iter().try_for_each(|path| workspace.look_at(path).or_else(|error| skip_unreadable(path, error)))
-            })?;
+            self.transact(|workspace| workspace.look_at_each(batch))?;
             self.trim_memory();
         }
         Ok(())
     }
 
-    /// The uncommitted work that is there at the start is the person's.
-    fn take_baseline(&mut self, dirty: Vec<RepoPath>) -> Result<()> {
+    /// The uncommitted work that is there at the start is `finder`'s.
+    fn take_baseline(&mut self, dirty: Vec<RepoPath>, finder: SessionId) -> Result<()> {
         self.head = self.project.head()?.commit;
-        let person = Actor::found(SessionId::HUMAN);
+        let finder = Actor::found(finder);
         for batch in dirty.chunks(BATCH) {
             self.transact(|workspace| {
                 for path in batch {
                     if workspace.tracked.file(path) && workspace.file_at(path).is_none() {
-                        workspace.first_touch(path, &person).map(drop).or_else(|error| skip_unreadable(path, error))?;
+                        workspace.first_touch(path, &finder).map(drop).or_else(|error| skip_unreadable(path, error))?;
                     }
                 }
                 Ok(())
@@ -80,16 +88,18 @@ impl Workspace {
         self.update_session(SessionId::HUMAN, |session| (session.started, session.start_epoch) = (Time::now(), epoch));
     }
 
-    fn look_under(&mut self, path: &RepoPath) -> Result<()> {
+    /// Every path there that the journal, `HEAD` or the disk has.
+    pub(super) fn paths_under(&mut self, path: &RepoPath) -> Result<Vec<RepoPath>> {
         self.follow_head()?;
         let mut paths: BTreeSet<_> = self.files_under(path).into_iter().map(|(path, _)| path).collect();
         paths.extend(self.project.files_under(self.head, path)?);
         paths.extend(self.disk.walk(path, |folder| self.tracked.folder(folder)));
         paths.insert(path.clone());
-        paths
-            .iter()
-            .filter(|path| !path.is_root())
-            .try_for_each(|path| self.look_at(path).or_else(|error| skip_unreadable(path, error)))
+        Ok(paths.into_iter().filter(|path| !path.is_root()).collect())
+    }
+
+    pub(super) fn look_at_each(&mut self, paths: &[RepoPath]) -> Result<()> {
+        paths.iter().try_for_each(|path| self.look_at(path).or_else(|error| skip_unreadable(path, error)))
     }
 
     /// Reads the file only if it has moved, and starts its history only if it differs from `HEAD`.
@@ -116,10 +126,10 @@ impl Workspace {
 }
 
 /// Another user's private file is no reason to refuse the mount.
-fn skip_unreadable(path: &RepoPath, error: crate::base::Error) -> Result<()> {
+pub(super) fn skip_unreadable(what: impl std::fmt::Display, error: crate::base::Error) -> Result<()> {
     if !matches!(error.errno(), nix::errno::Errno::EACCES | nix::errno::Errno::EPERM | nix::errno::Errno::ENOENT) {
         return Err(error);
     }
-    tracing::warn!("{path} isn't journaled: {error}");
+    tracing::warn!("{what} isn't journaled: {error}");
     Ok(())
 }

@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use git2::Oid;
+use nix::errno::Errno;
 
-use super::live::State;
+use super::live::{State, surviving_panic};
 use super::write::ONE_SAVE;
 use super::{Content, Live, Workspace};
 use crate::base::{RepoPath, Result, Revision, text};
-use crate::journal::{Journal, Landing, LandingId, Op, Shadow};
+use crate::journal::{FileId, Journal, Landing, LandingId, Op, Shadow};
 use crate::weave::{Body, Snapshot};
 
 const PAUSE: Duration = Duration::from_millis(500);
@@ -26,6 +27,9 @@ pub(super) struct ShadowWriter {
     journal: Journal,
 }
 
+/// A landing that can no longer be amended, with its author's name.
+type Final = (LandingId, FileId, String);
+
 type Change = (RepoPath, Option<(u32, Vec<u8>)>);
 
 impl Live {
@@ -39,7 +43,8 @@ impl Live {
         std::thread::spawn(move || {
             while live.wait_for_chores() {
                 std::thread::sleep(PAUSE);
-                if let Err(error) = live.do_chores().or_else(|error| if live.is_closed() { Ok(()) } else { Err(error) })
+                if let Err(error) = surviving_panic(|| live.do_chores())
+                    && !live.is_closed()
                 {
                     tracing::warn!("writing behind failed, and will be tried again: {error}");
                     std::thread::sleep(PAUSE_AFTER_ERROR);
@@ -56,7 +61,8 @@ impl Live {
 
     fn do_chores(&self) -> Result<()> {
         self.with(|workspace| workspace.save_unsaved().map(|()| workspace.trim_memory()))?;
-        self.write_shadow(false)?;
+        let cleared = self.with(Workspace::clear_backlog);
+        self.write_shadow(&mut self.shadow.lock(), false).and(cleared)?;
         self.shadow
             .lock()
             .as_mut()
@@ -65,26 +71,49 @@ impl Live {
 
     /// Gives every landing so far its commit, which makes it final.
     pub fn flush_shadow(&self) -> Result<()> {
-        self.write_shadow(true)
+        self.write_shadow(&mut self.shadow.lock(), true)
     }
 
-    fn write_shadow(&self, everything: bool) -> Result<()> {
+    /// Runs `prepare` in the transaction that drops every link, and writes the shadow repository anew.
+    pub(super) fn rebuild_shadow<T>(&self, prepare: impl FnOnce(&mut Workspace) -> Result<T>) -> Result<T> {
         let mut slot = self.shadow.lock();
-        let (tip, mut after) = self.with(|workspace| workspace.journal.shadow_progress())?;
-        // After an error the writer is dropped, and the next one starts from what the journal has linked.
-        let mut writer = match slot.take() {
-            Some(writer) => writer,
-            None => ShadowWriter {
-                shadow: Shadow::open(&self.store.shadow(), tip)?,
-                journal: Journal::connect(&self.store.database())?,
-            },
-        };
+        *slot = None;
+        let prepared = self.discard_shadow(prepare)?;
+        self.write_shadow(&mut slot, true).map(|()| prepared)
+    }
+
+    fn discard_shadow<T>(&self, prepare: impl FnOnce(&mut Workspace) -> Result<T>) -> Result<T> {
+        let prepared = self.with(|workspace| {
+            workspace.unsaved.landings = true;
+            workspace.transact(|workspace| workspace.journal.unlink_commits().and_then(|()| prepare(workspace)))
+        })?;
+        Shadow::discard(&self.store.shadow()).map(|()| prepared)
+    }
+
+    /// Starts from what the journal has linked. The journal has everything, so a repository that lacks that is redone.
+    fn open_shadow(&self) -> Result<ShadowWriter> {
+        let (tip, _) = self.with(|workspace| workspace.journal.shadow_progress())?;
+        let shadow = match Shadow::open(&self.store.shadow(), tip) {
+            Err(error) if error.errno() == Errno::ENOENT => {
+                tracing::warn!("{error}; writing it again from the journal");
+                self.discard_shadow(|_| Ok(()))?;
+                Shadow::open(&self.store.shadow(), None)
+            }
+            opened => opened,
+        }?;
+        Ok(ShadowWriter { shadow, journal: Journal::connect(&self.store.database())? })
+    }
+
+    /// After an error, `slot` is left empty.
+    fn write_shadow(&self, slot: &mut Option<ShadowWriter>, everything: bool) -> Result<()> {
+        let mut writer = slot.take().map_or_else(|| self.open_shadow(), Ok)?;
+        let (_, mut after) = self.with(|workspace| workspace.journal.shadow_progress())?;
         let mut waiting = false;
         loop {
             let (batch, more) = self.with(|workspace| workspace.take_final(&mut after, everything, &mut waiting))?;
             let mut commits = Vec::new();
-            for (index, (id, author)) in batch.iter().enumerate() {
-                commits.extend(writer.commit(*id, author)?.map(|commit| (*id, commit)));
+            for (index, (id, file, author)) in batch.iter().enumerate() {
+                commits.extend(writer.commit(*id, *file, author)?.map(|commit| (*id, *file, commit)));
                 if index + 1 == batch.len() || writer.shadow.unflushed_bytes() > MAX_PACK_BYTES {
                     writer.shadow.flush()?;
                     for commits in std::mem::take(&mut commits).chunks(LINK_BATCH) {
@@ -104,7 +133,11 @@ impl Live {
 impl Workspace {
     pub(super) fn has_chores(&self) -> bool {
         let unsaved = &self.unsaved;
-        unsaved.landings || !unsaved.sessions.is_empty() || !unsaved.bookmarks.is_empty() || !unsaved.reads.is_empty()
+        unsaved.landings
+            || !self.backlog.is_empty()
+            || !unsaved.sessions.is_empty()
+            || !unsaved.bookmarks.is_empty()
+            || !unsaved.reads.is_empty()
     }
 
     /// Seals the next landings that no save can still amend, and says whether to ask again.
@@ -113,7 +146,7 @@ impl Workspace {
         after: &mut LandingId,
         everything: bool,
         waiting: &mut bool,
-    ) -> Result<(Vec<(LandingId, String)>, bool)> {
+    ) -> Result<(Vec<Final>, bool)> {
         let found = self.journal.unshadowed(*after, BATCH)?;
         let mut more = found.len() == BATCH as usize;
         let mut batch = Vec::new();
@@ -138,7 +171,7 @@ impl Workspace {
                 }
                 file.seal();
             }
-            batch.push((id, self.name(session).to_owned()));
+            batch.push((id, file, self.name(session).to_owned()));
         }
         self.unsaved.landings = *waiting || more || !batch.is_empty();
         Ok((batch, more))
@@ -147,8 +180,8 @@ impl Workspace {
 
 impl ShadowWriter {
     /// `None` for a temporary file's landing that has been erased meanwhile.
-    fn commit(&mut self, id: LandingId, author: &str) -> Result<Option<Oid>> {
-        let Some(landing) = self.journal.landing_by_id(id)? else { return Ok(None) };
+    fn commit(&mut self, id: LandingId, file: FileId, author: &str) -> Result<Option<Oid>> {
+        let Some(landing) = self.journal.landing_by_id(id, file)? else { return Ok(None) };
         let (before, after) = (&landing.patch.before, &landing.patch.after);
         if landing.rev == Revision(1) && before.exists {
             let baseline = self.change(self.journal.baseline(landing.file)?)?;

@@ -180,11 +180,14 @@ impl Workspace {
 
     /// Asked before a file changes, since a change that can't be journaled must not be made.
     pub(super) fn check_room(&self, bytes: u64) -> Result<()> {
-        let room = nix::sys::statvfs::fstatvfs(self.store.root())?;
-        if room.blocks() > 0
-            && room.blocks_available().saturating_mul(room.fragment_size())
-                < ROOM + 2 * bytes.min(self.config.max_file_bytes())
-        {
+        // The content of a large file isn't kept, and deleting one may be how room is made.
+        let needed = ROOM + if bytes > self.config.max_file_bytes() { 0 } else { 2 * bytes };
+        let is_full = || -> Result<bool> {
+            let room = nix::sys::statvfs::fstatvfs(self.store.root())?;
+            Ok(room.blocks() > 0 && room.blocks_available().saturating_mul(room.fragment_size()) < needed)
+        };
+        // SQLite's log may be what has taken the room.
+        if is_full()? && (self.journal.empty_log(false).is_err() || is_full()?) {
             let cause = "the disk that holds ortak's state folder is full, so this change can't be journaled";
             return Err(
                 Error::with_errno(Errno::ENOSPC, cause).hint("Make room there, then try again. Nothing was changed.")

@@ -167,7 +167,8 @@ impl Workspace {
         }
         self.journal.begin()?;
         self.altered = Some(Vec::new());
-        let result = work(self).and_then(|value| self.journal.commit().map(|()| value));
+        let result =
+            super::live::surviving_panic(|| work(self)).and_then(|value| self.journal.commit().map(|()| value));
         match result {
             Ok(_) => self.altered = None,
             Err(_) => self.abandon_transaction(),
@@ -206,8 +207,13 @@ impl Workspace {
     }
 
     pub(super) fn abandon_transaction(&mut self) {
-        let Some(mut altered) = self.altered.take() else { return };
+        let Some(altered) = self.altered.take() else { return };
         self.journal.roll_back();
+        self.reload(altered);
+    }
+
+    /// Reads files again from the journal, keeping what only the running daemon knows of them.
+    pub(super) fn reload(&mut self, mut altered: Vec<FileId>) {
         altered.sort_unstable();
         altered.dedup();
         let mut restored = Vec::new();

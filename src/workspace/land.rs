@@ -129,6 +129,7 @@ impl Workspace {
             }
             workspace.save_row(id, fingerprint)
         })?;
+        self.in_flight.clear(id);
         if changes {
             self.unsettle_writers(id, actor.session, writer);
         }

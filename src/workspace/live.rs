@@ -16,10 +16,7 @@ use crate::base::{Context, Disk, Error, RepoPath, Result};
 use crate::caller::{Caller, Callers};
 use crate::config::Config;
 use crate::git::{Checkout, Project, Tracked};
-use crate::journal::{Journal, Shadow, Store, StoreLock};
-
-/// How long to wait for another command, or a daemon that is stopping, to let go of the store.
-const STORE_WAIT: Duration = Duration::from_secs(30);
+use crate::journal::{InFlight, Journal, Shadow, Store, StoreLock};
 
 pub struct Live {
     /// Lock order: `shadow`, `state`, `index`.
@@ -46,16 +43,19 @@ pub(super) enum State {
 }
 
 impl Live {
+    /// How long to wait for another command, or a daemon that is stopping, to let go of the store.
+    pub const STORE_WAIT: Duration = Duration::from_secs(30);
+
     /// Must be called before the checkout is mounted.
     pub fn open(checkout: &Checkout, config: Config, store: Store) -> Result<Arc<Self>> {
-        let lock = store.lock(STORE_WAIT)?;
+        let lock = store.lock(Self::STORE_WAIT)?;
         Self::open_locked(checkout, config, store, lock)
     }
 
     pub fn open_locked(checkout: &Checkout, config: Config, store: Store, lock: StoreLock) -> Result<Arc<Self>> {
         let (config, disk) = (Arc::new(config), Arc::new(Disk::open(&checkout.root)?));
         let tracked = Arc::new(Tracked::new(checkout, disk.clone(), &config)?);
-        let journal = Journal::open(&store.database())?;
+        let journal = store.open_journal()?;
         if !store.shadow().exists() {
             Shadow::open(&store.shadow(), None)?;
         }
@@ -72,7 +72,7 @@ impl Live {
             .create(true)
             .truncate(false)
             .mode(0o600)
-            .open(store.folder.join("applying"));
+            .open(store.applying());
         let workspace = Workspace {
             errors: journal.errors(true)?,
             appeals: Default::default(),
@@ -83,6 +83,8 @@ impl Live {
             tracked: tracked.clone(),
             store: Disk::open(&store.folder)?,
             applying: applying.context(format_args!("can't write in {}", store.folder.display()))?,
+            in_flight: InFlight::open(&store.in_flight())?,
+            backlog: Default::default(),
             index: index.clone(),
             head,
             epoch,
@@ -140,11 +142,14 @@ impl Live {
         self.store.link(&self.disk)
     }
 
+    /// Takes no lock, so that nobody else waits for the disk.
     pub fn sync_journal(&self) -> Result<()> {
-        self.locked(self.state.lock(), |state| match state {
-            State::Open(workspace) => workspace.journal.sync(),
-            State::Closed(_) => Ok(()),
-        })
+        // Closing has made the journal durable, and removed its log.
+        Journal::sync(&self.store.database()).or_else(|error| if self.is_closed() { Ok(()) } else { Err(error) })
+    }
+
+    pub fn comes_free_within(&self, limit: Duration) -> bool {
+        self.state.try_lock_for(limit).is_some()
     }
 
     /// Runs `work` under the lock.
@@ -165,7 +170,7 @@ impl Live {
     ) -> Result<T> {
         self.with(|workspace| {
             // A full disk must not keep anyone from reading the history.
-            if let Err(error) = workspace.land_flushed().and_then(|()| workspace.follow_head()) {
+            if let Err(error) = workspace.land_flushed().and(workspace.clear_backlog()).and(workspace.follow_head()) {
                 tracing::warn!("can't bring the journal up to date: {error}");
             }
             let actor = workspace.actor(caller.clone(), caller.process.id.pid)?;
@@ -211,4 +216,10 @@ impl Live {
         self.chores.notify_all();
         saved.and(shadowed)
     }
+}
+
+/// Turns a panic, which its hook has logged, into `EIO`, so that what follows an error follows it too.
+pub(super) fn surviving_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work))
+        .unwrap_or_else(|_| Err(Error::new("ortak ran into a bug of its own, which its log describes")))
 }

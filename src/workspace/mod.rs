@@ -23,6 +23,7 @@ mod live;
 mod mail;
 pub mod queries;
 mod reads;
+mod recover;
 mod refuse;
 pub mod report;
 mod rewrite;
@@ -38,7 +39,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::base::{Disk, RepoPath, SessionId};
 use crate::config::Config;
 use crate::git::{Project, Tracked};
-use crate::journal::{FileId, Journal, ReportedError, Session, StoreLock};
+use crate::journal::{FileId, InFlight, Journal, ReportedError, Session, StoreLock};
 use crate::weave::Epoch;
 
 pub use appeal::{Appeal, MAX_PARTIES, Party};
@@ -62,6 +63,8 @@ pub struct Workspace {
     store: Disk,
     /// Holds a rewrite's new content while it is being applied.
     applying: std::fs::File,
+    in_flight: InFlight,
+    backlog: recover::Backlog,
     /// Taken after the workspace's lock, or alone.
     index: Arc<Mutex<index::Index>>,
     head: Option<Oid>,

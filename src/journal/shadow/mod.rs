@@ -13,13 +13,15 @@ mod trees;
 
 use std::fmt::Write;
 use std::path::Path;
+use std::{fs, io};
 
 use git2::{ObjectType, Oid};
+use nix::errno::Errno;
 
 use self::objects::Objects;
 use self::repository::Repository;
 use self::trees::TreeEdit;
-use crate::base::{Context, RepoPath, Result, Time};
+use crate::base::{Context, Error, RepoPath, Result, Time};
 use crate::git::{Entry, tree};
 
 /// A path with its new git mode and content, or `None` to delete it.
@@ -35,18 +37,27 @@ pub struct Shadow {
 
 impl Shadow {
     /// Creates the repository if need be, and moves its branch to `tip`, the last commit that the journal recorded.
+    /// Fails with `ENOENT` if it doesn't have that commit.
     pub fn open(folder: &Path, tip: Option<Oid>) -> Result<Self> {
         let repository = Repository::open(folder)?;
         let stored = repository.objects()?;
-        let root = tip
-            .map(|tip| tree::of_commit(&stored, tip))
-            .transpose()
-            .context(format_args!("the shadow repository {} is damaged", folder.display()));
-        let root = root.map_err(|error| {
-            error.hint("Restore it from a backup, or move the folder above it away to start a new journal.")
+        let root = tip.map(|tip| tree::of_commit(&stored, tip)).transpose().map_err(|error| {
+            Error::with_errno(Errno::ENOENT, format!("the shadow repository {} is damaged: {error}", folder.display()))
         })?;
         repository.set_branch(tip)?;
         Ok(Self { repository, objects: Objects::new(stored), tip, root })
+    }
+
+    /// Deletes the repository. One that is only half deleted never stands in its place.
+    pub fn discard(folder: &Path) -> Result<()> {
+        let doomed = folder.with_extension("discarded");
+        let done = |step: io::Result<()>| match step {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            step => step.context(format_args!("can't remove {}", folder.display())),
+        };
+        done(fs::remove_dir_all(&doomed))?;
+        done(fs::rename(folder, &doomed))?;
+        done(fs::remove_dir_all(&doomed))
     }
 
     /// The file as of the last commit, flushed or not.

@@ -3,13 +3,34 @@
 use std::io::Read;
 use std::os::unix::fs::FileExt;
 
-use bstr::BString;
+use bstr::BStr;
 use nix::fcntl::OFlag;
+use serde::{Deserialize, Serialize};
 
 use super::Writer;
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, Revision, SessionId};
 use crate::journal::FileId;
-use crate::workspace::Workspace;
+use crate::workspace::live::surviving_panic;
+use crate::workspace::{Actor, Workspace};
+
+/// What the store's `applying` file holds during a rewrite. It starts with a zero byte at other times.
+#[derive(Serialize, Deserialize)]
+struct Applying<'a> {
+    file: FileId,
+    rev: Revision,
+    session: SessionId,
+    #[serde(borrow)]
+    new: &'a BStr,
+    /// What the file held, where the journal doesn't have it: the bytes of a write that is being taken back.
+    #[serde(borrow)]
+    unlanded: Option<&'a BStr>,
+}
+
+/// Whether [`overwrite`] could have left `found` on its way between the other two, in either direction.
+fn is_mixture(found: &[u8], old: &[u8], new: &[u8]) -> bool {
+    found.len() >= old.len().min(new.len())
+        && found.iter().enumerate().all(|(at, byte)| old.get(at) == Some(byte) || new.get(at) == Some(byte))
+}
 
 /// Turns a file that holds `old` into `new`. Growth comes first, since only that can run out of room.
 fn overwrite(file: &std::fs::File, old: &[u8], new: &[u8]) -> Result<()> {
@@ -33,39 +54,52 @@ impl Workspace {
     pub(super) fn rewrite(
         &mut self,
         id: FileId,
-        file: &std::fs::File,
+        writer: &Writer,
         old: &[u8],
         new: &[u8],
         land: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<()> {
-        self.applying.write_all_at(&postcard::to_stdvec(&(id, bstr::BStr::new(new)))?, 0)?;
-        let result = overwrite(file, old, new).and_then(|()| self.transact(land));
+        let journaled = self.file(id)?;
+        let unlanded = journaled.activity.unlanded.as_ref().map(|_| old.into());
+        let applying =
+            Applying { file: id, rev: journaled.weave.rev(), session: writer.actor.session, new: new.into(), unlanded };
+        self.applying.write_all_at(&postcard::to_stdvec(&applying)?, 0)?;
+        let file = &writer.handle.file;
+        let result = surviving_panic(|| overwrite(file, old, new)).and_then(|()| self.transact(land));
         if result.is_err() {
-            file.write_all_at(old, 0).and_then(|()| file.set_len(old.len() as u64))?;
+            // The cut comes first, since it gives back the room that the write may need.
+            file.set_len(old.len() as u64).and_then(|()| file.write_all_at(old, 0))?;
         }
-        // No file has the id 0.
-        self.applying.write_all_at(&[0, 0], 0)?;
+        // No file has the id 0. If this fails the write has still happened, and recovery finds nothing to do.
+        if let Err(error) = self.applying.write_all_at(&[0], 0) {
+            tracing::warn!("can't note the end of a write: {error}");
+        }
         result
     }
 
-    /// After a crash in the middle of [`Self::rewrite`], whose write was never acknowledged.
-    pub(in crate::workspace) fn roll_back_torn_write(&mut self) -> Result<()> {
+    /// After a crash in the middle of [`Self::rewrite`]. A write that got all the way is kept, also because its
+    /// program may have made it again since. A torn one was never acknowledged, and is rolled back.
+    pub(in crate::workspace) fn settle_torn_write(&mut self) -> Result<()> {
         let mut record = Vec::new();
         (&self.applying).read_to_end(&mut record)?;
-        if let Ok((id, new)) = postcard::from_bytes::<(FileId, BString)>(&record)
-            && self.journal.file(id)?.is_some()
+        if let Ok(Applying { file: id, rev, session, new, unlanded }) = postcard::from_bytes(&record)
+            && let Some(row) = self.journal.file(id)?.filter(|row| row.rev == rev && row.holds_path)
+            && self.disk.fingerprint(&row.path)?.is_file()
+            && let Some(found) = self.on_disk(&row.path)?.0.into_bytes()
         {
             let journaled = self.file(id)?.weave.current();
-            let path = journaled.path.clone();
-            if let (Some(old), Some(found)) = (self.bytes_of(journaled)?, self.on_disk(&path)?.0.into_bytes()) {
-                let is_mixture = found.len() >= old.len().min(new.len())
-                    && found
-                        .iter()
-                        .enumerate()
-                        .all(|(at, byte)| old.get(at) == Some(byte) || new.get(at) == Some(byte));
-                if is_mixture && found != old {
-                    overwrite(&self.disk.open_at(&path, OFlag::O_WRONLY | OFlag::O_NONBLOCK)?.into(), &found, &old)?;
+            let old = unlanded.map(|bytes| bytes.to_vec()).or(self.bytes_of(journaled)?);
+            let settled = match &old {
+                _ if found == **new => Some(&**new),
+                Some(old) if is_mixture(&found, old, new) => Some(if unlanded.is_some() { &**new } else { &old[..] }),
+                _ => None,
+            };
+            if let Some(settled) = settled {
+                if found != settled {
+                    let file = self.disk.open_at(&row.path, OFlag::O_WRONLY | OFlag::O_NONBLOCK)?;
+                    overwrite(&file.into(), &found, settled)?;
                 }
+                self.absorb(id, &row.path, &Actor::found(session), None)?;
             }
         }
         Ok(self.applying.set_len(0)?)
@@ -84,7 +118,7 @@ impl Workspace {
         let snapshot = file.weave.at(origin);
         let Some(original) = self.bytes_of(snapshot)? else { return Ok(()) };
         let current = self.bytes_on_disk(id)?;
-        self.rewrite(id, &writer.handle.file, &current, &original, |workspace| workspace.absorb_writes(writer))
+        self.rewrite(id, writer, &current, &original, |workspace| workspace.absorb_writes(writer))
     }
 
     /// Lands what is on the disk as this handle's work.

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Cache, Handle, Writer, WriterId};
 use crate::base::Result;
-use crate::workspace::live::State;
+use crate::workspace::live::{State, surviving_panic};
 use crate::workspace::{Live, Workspace};
 
 impl Live {
@@ -79,10 +79,12 @@ impl Workspace {
     pub(super) fn release(&mut self, id: WriterId) -> Cache {
         let Some(mut writer) = self.writers.remove(&id) else { return Cache::Kept };
         let was_refused = writer.handle.refused.is_some();
-        let cache = self.finish(&mut writer).unwrap_or_else(|error| {
+        let cache = surviving_panic(|| self.finish(&mut writer)).unwrap_or_else(|error| {
             if !was_refused {
                 tracing::warn!("at the close of a file: {error}");
             }
+            // What it wrote straight through is in the file, and must still get its landing.
+            self.backlog.files.extend(&writer.files);
             Cache::Stale
         });
         for file in writer.files {

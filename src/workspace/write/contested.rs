@@ -136,7 +136,7 @@ impl Workspace {
         if keeps_tail {
             bytes.extend_from_slice(&old[bytes.len()..]);
         }
-        self.rewrite(id, &writer.handle.file, &old, &bytes, |workspace| match keeps_tail {
+        self.rewrite(id, writer, &old, &bytes, |workspace| match keeps_tail {
             true => workspace.absorb_writes(writer),
             false => proposals.into_iter().try_for_each(|proposal| workspace.land(&writer.actor, proposal)),
         })?;

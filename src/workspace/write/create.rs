@@ -58,6 +58,7 @@ impl Live {
                 let writer = writer.id;
                 workspace.file(id)?.activity.unlanded =
                     Some(Unlanded { actor: actor.clone(), writer, in_place: false });
+                workspace.stamp_unlanded(id);
                 Ok(Some(writer))
             },
         )

@@ -11,7 +11,7 @@ use super::{Cache, Clear, Handle, Opened, Writer, WriterId};
 use crate::base::{RepoPath, Result, SessionId};
 use crate::caller::{Caller, Stderr};
 use crate::workspace::file::Unlanded;
-use crate::workspace::live::State;
+use crate::workspace::live::{State, surviving_panic};
 use crate::workspace::refuse::{Attempt, Listener, Reason};
 use crate::workspace::{Actor, Live, Workspace};
 
@@ -189,7 +189,7 @@ impl Workspace {
         work: impl FnOnce(&mut Self, &mut Writer) -> Result<T>,
     ) -> Result<T> {
         let mut writer = self.writers.remove(&id).ok_or(Errno::EIO)?;
-        let result = work(self, &mut writer);
+        let result = surviving_panic(|| work(self, &mut writer));
         self.writers.insert(id, writer);
         result
     }
@@ -276,7 +276,18 @@ impl Workspace {
         }
         (writer.changed, writer.flushed) = (true, false);
         writer.wrote |= !matches!(edit, Edit::Truncate(0));
-        edit.perform(&writer.handle.file).map(|()| Cache::Kept)
+        let performed = edit.perform(&writer.handle.file);
+        writer.files.iter().for_each(|&id| self.stamp_unlanded(id));
+        performed.map(|()| Cache::Kept)
+    }
+
+    /// Called once the bytes are on the disk.
+    pub(super) fn stamp_unlanded(&mut self, id: crate::journal::FileId) {
+        if let Some((file, unlanded)) =
+            self.files.get(&id).and_then(|file| Some((file, file.activity.unlanded.as_ref()?)))
+        {
+            self.in_flight.stamp(id, unlanded.actor.session, file.weave.rev());
+        }
     }
 
     /// Bytes written to an inode that another session has taken out of the checkout would vanish unnoticed.

@@ -123,7 +123,7 @@ impl Workspace {
         let landed = file.weave.current();
         // As in `slow-command > file`. Its bytes may now be refused, so its truncation must wait for them.
         if has_only_emptied && let Some(old) = self.bytes_of(landed)? {
-            self.rewrite(id, &writer.handle.file, &[], &old, |workspace| workspace.absorb_writes(writer))?;
+            self.rewrite(id, writer, &[], &old, |workspace| workspace.absorb_writes(writer))?;
             writer.draft = Some(Draft::emptied());
         }
         Ok(())

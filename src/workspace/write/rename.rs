@@ -114,6 +114,9 @@ impl Workspace {
             self.keep_authors(source, save, actor);
         }
         act()?;
+        if replaces && (is_temporary || source.is_none()) {
+            self.in_flight.stamp(target, actor.session, self.loaded(target).weave.rev());
+        }
         self.transact(|workspace| {
             workspace.resume_save(actor, &vacancy)?;
             workspace.redirect_writers(target, None, actor.session)?;

@@ -1,0 +1,58 @@
+//! Tells a serving daemon from a hung one and a dead one, and never hangs with it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+use rustix::fs::{AtFlags, CWD, StatxFlags};
+
+use super::requests::Heartbeat;
+use super::state::{self, MountState, within};
+use crate::caller;
+use crate::workspace::Client;
+
+/// A daemon that can't get at its workspace for this long counts as hung.
+pub(super) const HEARTBEAT_LIMIT: Duration = Duration::from_secs(3);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Trouble {
+    Dead,
+    Hung { pid: u32 },
+}
+
+/// The mount that `dir` lies in, if nothing can be read through it.
+pub fn trouble_above(dir: &Path) -> Option<(PathBuf, Trouble)> {
+    state::mounts_above(dir).into_iter().find_map(|root| trouble(&root).map(|trouble| (root, trouble)))
+}
+
+pub(super) fn trouble(root: &Path) -> Option<Trouble> {
+    let pid = state::daemon_at(root)?;
+    let client = Client::control(root);
+    match within(HEARTBEAT_LIMIT + Duration::from_millis(500), move || client.ask(Heartbeat)) {
+        Some(Ok(true)) => None,
+        Some(Ok(false)) | None => Some(Trouble::Hung { pid }),
+        // A daemon that turns this caller away is alive.
+        Some(Err(_)) => (state::state(root) == MountState::Dead).then_some(Trouble::Dead),
+    }
+}
+
+/// The pid and program of each process whose working folder is on a dead mount with one of these devices.
+pub fn stranded(devices: &[u64]) -> Vec<(u32, String)> {
+    // Each is asked once, since a hung one takes a while to not answer.
+    let mut is_dead = FxHashMap::default();
+    caller::processes_where(|pid| {
+        let folder = PathBuf::from(format!("/proc/{pid}/cwd"));
+        // This asks no filesystem, so another program's hung mount can't hold it up.
+        let found = rustix::fs::statx(CWD, &folder, AtFlags::STATX_DONT_SYNC, StatxFlags::empty());
+        found.map(|found| libc::makedev(found.stx_dev_major, found.stx_dev_minor)).is_ok_and(|device| {
+            devices.contains(&device) && *is_dead.entry(device).or_insert_with(|| state::is_dead(&folder))
+        })
+    })
+}
+
+/// The number in a mount's source means another process to a caller in another pid namespace.
+pub(super) fn serves_fuse(pid: u32) -> bool {
+    let mut descriptors = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+    descriptors.any(|entry| fs::read_link(entry.path()).is_ok_and(|target| target == Path::new("/dev/fuse")))
+}
