@@ -85,7 +85,7 @@ fn a_shell_left_inside_gets_a_plain_uncached_passthrough() {
     let script = "
         exec 3>> src/c.txt; cat b.txt > /dev/null; test ! -e new.txt
         pause
-        cat b.txt new.txt; cp ../draft a.txt; echo late >&3";
+        cat b.txt new.txt; cp ~/../draft a.txt; echo late >&3";
     let shell = c.paused(ALICE, script);
     c.outside(r#"ortak unmount "$root" --no-publish"#).exits(0);
     assert!(!c.is_mounted());

@@ -1,15 +1,13 @@
 //! A plain user needs no root, and nobody else gets in. Playing other users takes root, so these tests
 //! use `sudo` where they don't have it.
 
-use nix::unistd::geteuid;
-
 use crate::fixture::*;
 
 /// Runs a script as root in mount and pid namespaces of its own, from a copy of the scratch folder that
 /// `nobody` owns. `as USER COMMAND` in it drops privileges. Everything goes with the namespaces.
 fn among_users(script: &str) {
     let c = Checkout::new();
-    let sudo = if geteuid().is_root() { "" } else { "sudo -n env PATH=$PATH" };
+    let sudo = as_root();
     let whole = format!(
         r#"mkdir -p ../stage && mount -t tmpfs stage ../stage
         cp -aL . ../stage/repo && cp -a ../home ../stage && mkdir ../stage/bin && cp -L ../bin/ortak ../stage/bin

@@ -5,6 +5,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::time::{Duration, Instant};
 use std::{process, thread};
@@ -88,7 +89,7 @@ impl Supervisor {
         let (mut hearing, mut telling) = io::pipe()?;
         // SAFETY: this process has one thread.
         let ForkResult::Parent { child } = unsafe { unistd::fork() }.context("can't start the daemon")? else {
-            private.into_iter().for_each(|file| drop(unistd::close(std::os::fd::AsRawFd::as_raw_fd(file))));
+            let _ = private.map(|file| unistd::close(file.as_raw_fd()));
             let _ = self.signals.thread_unblock();
             // A panic must not unwind into the supervisor's code.
             let served = std::panic::catch_unwind(std::panic::AssertUnwindSafe(move || {

@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Live;
+use super::live::surviving_panic;
 use crate::base::{Context, Error, Result};
 use crate::caller::Caller;
 use crate::config::Config;
@@ -83,5 +84,5 @@ pub fn answer(frame: &[u8], dispatch: impl FnOnce(&str, &[u8]) -> Option<Vec<u8>
 }
 
 pub fn serve<R: Request>(body: &[u8], live: &Live, caller: &Arc<Caller>) -> Vec<u8> {
-    encode(&postcard::from_bytes::<R>(body).map_err(Error::from).and_then(|request| request.run(live, caller)))
+    encode(&surviving_panic(|| postcard::from_bytes::<R>(body)?.run(live, caller)))
 }
