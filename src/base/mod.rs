@@ -2,6 +2,8 @@
 
 mod disk;
 mod error;
+#[cfg(test)]
+pub mod fuzz;
 mod names;
 mod path;
 pub mod text;

@@ -153,6 +153,7 @@ impl Serialize for Time {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::base::fuzz;
 
     #[test]
     fn a_session_name_must_fit_a_branch() {
@@ -162,6 +163,16 @@ mod tests {
         }
         for bad in ["", "human", "Unknown", "all", "a b", "a/b", "-x", "a..b", "x.lock", "a\nb", "a.", "$(x)"] {
             assert!(bad.parse::<SessionName>().is_err(), "{bad:?}");
+        }
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn fuzz_a_session_name_fits_a_branch(name in fuzz::bytes("a|.|-|@|{|/|.lock|human", 5)) {
+            match String::from_utf8_lossy(&name).parse::<SessionName>() {
+                Ok(name) => assert!(git2::Reference::is_valid_name(&format!("refs/heads/task/{name}"))),
+                Err(error) => assert!(fuzz::is_printable(&error.to_string())),
+            }
         }
     }
 }

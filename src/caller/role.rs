@@ -99,3 +99,22 @@ fn awk_edits_in_place(args: &[BString]) -> bool {
         matches!(library, b"inplace" | b"inplace.awk") || library.ends_with(b"/inplace.awk")
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::fuzz;
+
+    proptest::proptest! {
+        #[test]
+        fn fuzz_no_arguments_make_a_viewer(
+            exe in "sed|awk|python3|node|bash|busybox",
+            args in fuzz::arguments("-|--|-i|-e|-m|-c|inplace|/|.js"),
+        ) {
+            let process = Process::new(Default::default(), format!("/bin/{exe}").into(), args, "");
+            assert!(fuzz::is_printable(&(process.command_line() + &process.program)));
+            // Two stray bytes can spell `vi` or `nl`, and a multi-call binary is whatever it is called.
+            assert!(Role::of(&process, &[]) != Role::Viewer || program::binary_names(&process).any(|name| name.len() == 2));
+        }
+    }
+}

@@ -100,6 +100,7 @@ fn line_at(source: &str, offset: usize) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::base::fuzz;
     use crate::config::{StaleMode, TEMPLATE};
 
     fn table(source: &str) -> Result<Table> {
@@ -143,5 +144,17 @@ mod tests {
             TEMPLATE.lines().map(|line| if line.contains(" = ") { &line[2..] } else { line }).collect();
         let (config, _) = layer(Table::new(), table(&settings.join("\n")).unwrap(), &[]).unwrap();
         assert!(config.is_generated(&"api/user.pb.go".into()) && !config.is_generated(&"api/user.go".into()));
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn fuzz_settings_load_or_name_a_line(
+            source in fuzz::bytes("[gate]|[arbiter]|[|]|stale|margin_lines|viewers|.| = |'|\"|1|-1e99|{|}|#", 12),
+        ) {
+            match parse(Path::new(FILE_NAME), &source) {
+                Ok(table) => assert!(!layer(Table::new(), table, USER_ONLY).is_ok_and(|(config, _)| config.arbiter.enabled)),
+                Err(error) => assert!(error.to_string().contains(", line ") && fuzz::is_printable(&error.to_string())),
+            }
+        }
     }
 }

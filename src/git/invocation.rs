@@ -199,6 +199,7 @@ impl Invocation {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::base::fuzz;
 
     fn words(line: &str) -> Vec<BString> {
         line.split_whitespace().map(BString::from).collect()
@@ -261,6 +262,18 @@ mod tests {
             "git restore -s other a.c",
         ] {
             assert_eq!(sweep(line), Some(Sweep::Discards { pathspec: words("a.c") }), "{line}");
+        }
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn fuzz_a_hard_reset_is_known_whatever_surrounds_it(
+            args in fuzz::arguments("git|-|--|-C|-c|-m|-a|-S|--amend|--force|=|commit|stash|checkout|restore|a.c"),
+        ) {
+            Invocation::parse(&args).sweep(true, |_| Named::Path);
+            Invocation::parse(&[words("git commit"), args.clone()].concat()).sweep(true, |_| Named::Other);
+            let reset = Invocation::parse(&[words("git reset --hard"), args].concat());
+            assert!(reset.has("-h --help") || reset.sweep(false, |_| Named::Other).is_some());
         }
     }
 }

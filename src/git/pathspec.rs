@@ -61,6 +61,7 @@ impl Pathspec {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::base::fuzz;
 
     #[test]
     fn a_pathspec_is_read_from_where_git_was_started() {
@@ -80,5 +81,15 @@ mod tests {
         assert_eq!(taken("../a.c *.h", Some("/r/src")), "a.c src/b.h");
         assert_eq!(taken(":/ :!b.h", Some("/r/src")), "a.c src/a.c");
         assert_eq!(taken("a.c", None), "a.c src/a.c");
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn fuzz_more_paths_take_in_no_less(specs in fuzz::arguments(":|:(|)|/|..|*|[|]|\\|top|icase|a.c|src")) {
+            let specs: Vec<_> = specs.into_iter().chain([BString::from("/r/a.c")]).collect();
+            let spec = Pathspec::new(&specs, Path::new("/r"), Some(Path::new("/r/src")));
+            let may_exclude = specs.iter().any(|spec| spec.find_byteset("!^").is_some());
+            assert!(spec.matches(Path::new("a.c")) || may_exclude);
+        }
     }
 }

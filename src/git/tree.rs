@@ -109,3 +109,21 @@ pub fn of_commit(objects: &Odb<'_>, commit: Oid) -> Result<Oid> {
         Error::new(format!("commit {commit} names no tree")).hint("Check the repository with `git fsck`.")
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::fuzz;
+
+    proptest::proptest! {
+        #[test]
+        fn fuzz_records_lie_end_to_end(tree in fuzz::bytes("100644 |40000 |\0|name|01234567890123456789", 20)) {
+            let mut end = 0;
+            for record in records(&tree) {
+                assert!(record.span.start == end && record.entry().is_some());
+                end = record.span.end;
+            }
+            assert!(end <= tree.len());
+        }
+    }
+}

@@ -4,7 +4,7 @@
 use std::process::Command;
 
 use bstr::ByteSlice;
-use git2::{Oid, Repository};
+use git2::{Oid, Repository, RepositoryOpenFlags};
 
 use crate::base::{Context, Error, RepoPath, Result, text};
 use crate::git::{self, Checkout, Entry, Project};
@@ -33,9 +33,11 @@ pub fn parse_oid(output: &[u8]) -> Result<Oid> {
 
 impl<'a> Repo<'a> {
     pub fn open(checkout: &'a Checkout, dry_run: bool) -> Result<Self> {
+        // `open_bare` wouldn't read where a shallow clone's history ends.
+        let how = RepositoryOpenFlags::NO_SEARCH | RepositoryOpenFlags::NO_DOTGIT | RepositoryOpenFlags::BARE;
         Ok(Self {
             checkout,
-            objects: Repository::open_bare(&checkout.common_dir).context("can't open the repository")?,
+            objects: Repository::open_ext(&checkout.common_dir, how, [""; 0]).context("can't open the repository")?,
             project: Project::open(checkout)?,
             settings: git::run(checkout.git().args(["config", "--list", "-z"]))?,
             dry_run,

@@ -28,6 +28,8 @@ pub fn parse(output: &[u8], field: &str, choices: &[&str]) -> Option<(usize, Str
 
 #[cfg(test)]
 mod tests {
+    use crate::base::fuzz;
+
     fn parse(output: &str) -> Option<(usize, String)> {
         super::parse(output.as_bytes(), "decision", &["allow", "deny"])
     }
@@ -53,6 +55,16 @@ mod tests {
             &"{\"a\":".repeat(2000),
         ] {
             assert_eq!(parse(output), None, "{output}");
+        }
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn fuzz_nothing_is_allowed_without_the_word(
+            output in fuzz::bytes(r#"{|}|[|]|"|:|,|\u001b|"decision":|"reason":|"deny"|{"decision":"deny","reason":"|"}"#, 20),
+        ) {
+            let answer = super::parse(&output, "decision", &["allow", "deny"]);
+            assert!(answer.is_none_or(|(choice, reason)| choice == 1 && fuzz::is_printable(&reason)));
         }
     }
 }

@@ -134,6 +134,7 @@ pub fn changed(path: &RepoPath, before: &[u8], after: &[u8]) -> BTreeMap<Vec<u8>
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::base::fuzz;
 
     fn names(path: &str, before: &str, after: &str) -> String {
         let found = changed(&path.into(), before.as_bytes(), after.as_bytes());
@@ -175,5 +176,16 @@ mod tests {
         );
         assert_eq!(names("m.py", before, &format!("{before}\ndef c():\n    pass\n")), "");
         assert_eq!(names("m.txt", before, ""), "");
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn fuzz_a_changed_name_was_in_the_file(
+            path in "a\\.(rs|py|ts|go|c|java)",
+            [before, after] in [(); 2].map(|()| fuzz::bytes("fn |def |class |int |func |name|(|)|{|}|=|;|\n    ", 30)),
+        ) {
+            let found = changed(&path.as_str().into(), &before, &after);
+            assert!(found.keys().all(|name| before.contains_str(name)));
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! `outputs/` holds what the real tools printed in a project whose root is rewritten to `/srv/shop`.
 
 use super::*;
+use crate::base::fuzz;
 
 const FILES: &[&str] = &[
     "src/cart.rs",
@@ -85,4 +86,15 @@ fn a_second_run_is_the_same_error() {
         assert_eq!(recorded(one).signature(), recorded(other).signature(), "{one}");
     }
     assert_ne!(Output::new(b"a.c:3: error").signature(), Output::new(b"a.c:4: error").signature());
+}
+
+proptest::proptest! {
+    #[test]
+    fn fuzz_only_files_that_are_named_are_blamed(
+        raw in fuzz::bytes("cart.py|src/|cart.rs|/srv/shop/|../|file://|%2|:3|(4,1)|99999999999|warning:|error:|\x1b[|31m", 24),
+    ) {
+        let output = Output::new(&raw);
+        assert!(fuzz::is_printable(&(output.text() + &output.headline() + &output.signature())));
+        assert!(!blamed(&output, "tests").contains("tax"));
+    }
 }
