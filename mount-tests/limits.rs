@@ -14,7 +14,7 @@ fn the_gate_holds_on((make, edit): (&str, &str)) {
     c.ok(BOB, format!("{make} > big && {edit}"));
     assert_mentions(&c.run(ALICE, "cp a.txt big").fails().stderr, &["ortak: refused", "bob"]);
     let report = c.run(ALICE, "rm big").fails().stderr;
-    assert!(report.contains("bob") && report.len() < 8100, "{report}");
+    assert!(report.contains("bob") && report.len() < 8100 && report.matches("refused:").count() == 1, "{report}");
     assert_eq!(c.authors("big").last().unwrap(), BOB);
 }
 
@@ -38,7 +38,10 @@ fn a_hundred_thousand_files_in_one_folder() {
 #[test]
 fn folders_a_thousand_deep() {
     let c = capped();
-    let descend = "for _ in range(1000):\n    os.makedirs('folder', exist_ok=True); os.chdir('folder')\n";
+    let descend = "
+        for _ in range(1000):
+            os.makedirs('folder', exist_ok=True); os.chdir('folder')
+        ";
     c.ok(BOB, python(&format!("{descend}open('f', 'w').write('bob')")));
     assert_mentions(
         &c.run(ALICE, python(&format!("{descend}os.remove('f')"))).fails().stderr,
@@ -59,7 +62,16 @@ fn a_thousand_sessions() {
 #[test]
 fn running_out_of_descriptors_is_an_error_and_passes() {
     let c = capped();
-    let hoard = "import resource\nresource.setrlimit(resource.RLIMIT_NOFILE, (2000, 2000))\nfiles = []\ntry:\n    for n in range(1500): files.append(open(f'f{n}', 'w'))\nexcept OSError as error: print(error.strerror)\nfor file in files:\n    file.write('x'); file.close()\nprint(len(files))";
+    let hoard = "
+        import resource
+        resource.setrlimit(resource.RLIMIT_NOFILE, (2000, 2000))
+        files = []
+        try:
+            for n in range(1500): files.append(open(f'f{n}', 'w'))
+        except OSError as error: print(error.strerror)
+        for file in files:
+            file.write('x'); file.close()
+        print(len(files))";
     let said = c.ok(ALICE, python(hoard));
     assert_mentions(&said, &["Too many open files"]);
     let opened: usize = said.lines().last().unwrap().parse().unwrap();

@@ -34,6 +34,7 @@ fn first_mode(mode: u32) -> Mode {
 
 impl Fs {
     pub(super) fn create(&self, new: NewName<'_>, mode: u32, flags: i32) -> Result<(Entry, Granted)> {
+        self.check_descriptors()?;
         let _moves = self.moves.read_recursive();
         let path = self.path_in(new.parent, new.name)?;
         let how = OFlag::O_RDWR | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC | sync_flags(flags);

@@ -24,6 +24,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use fuser::{Notifier, Owner};
+use nix::sys::resource::{self, Resource};
 use nix::sys::stat::{self, Mode};
 use nix::unistd;
 use parking_lot::{Mutex, RwLock};
@@ -55,6 +56,7 @@ pub struct Fs {
     maps_direct_io: AtomicBool,
     /// Unmounted, and serving only those who are still inside.
     detached: AtomicBool,
+    descriptor_limit: u64,
     user: Owner,
     /// The daemon keeps its umask for its stores and children, and makes up for it on callers' files.
     umask: u32,
@@ -83,6 +85,7 @@ impl Fs {
             kernel: OnceLock::new(),
             maps_direct_io: AtomicBool::new(false),
             detached: AtomicBool::new(false),
+            descriptor_limit: resource::getrlimit(Resource::RLIMIT_NOFILE)?.0,
             user: Owner { uid: unistd::geteuid().as_raw(), gid: unistd::getegid().as_raw() },
             umask: umask.bits(),
         }))

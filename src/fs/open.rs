@@ -68,6 +68,7 @@ impl Fs {
 
     /// `None` while another session rewrites the file.
     fn try_open_writer(&self, tid: u32, node: NodeId, flags: i32, wait: bool) -> Result<Option<Granted>> {
+        self.check_descriptors()?;
         let moves = self.moves.read_recursive();
         let (file, path) = self.writable(tid, node, flags)?;
         // A wait must not hold up folder renames. The workspace checks afterwards that the path is still this file.

@@ -11,7 +11,10 @@ use nix::sys::stat::{self, FileStat, Mode};
 
 use super::Fs;
 use super::nodes::NodeId;
-use crate::base::{RepoPath, Result};
+use crate::base::{Error, RepoPath, Result};
+
+/// For the open folders, the cache of callers, git's packs and the stores.
+const RESERVED_DESCRIPTORS: u64 = 448;
 
 /// A path to exactly what a descriptor is open on, for the calls that don't take `O_PATH` descriptors.
 pub fn by_descriptor(file: impl AsFd) -> String {
@@ -80,11 +83,25 @@ impl Fs {
         })
     }
 
+    /// Asked before a descriptor is held for a caller, so that a save under way never lacks the ones to land with.
+    pub(super) fn check_descriptors(&self) -> Result<()> {
+        // The kernel hands out the lowest free number.
+        let next = self.disk.root().try_clone_to_owned()?.as_raw_fd().unsigned_abs();
+        if u64::from(next) + RESERVED_DESCRIPTORS.min(self.descriptor_limit / 2) < self.descriptor_limit {
+            return Ok(());
+        }
+        Err(Error::with_errno(
+            Errno::EMFILE,
+            "too many files are open on the mount; raise `ulimit -Hn` and mount again",
+        ))
+    }
+
     /// The descriptor that the node's readers share.
     pub(super) fn readable(&self, node: NodeId) -> Result<Arc<File>> {
         if let Some(file) = self.handles.lock().activity(node).and_then(|activity| activity.readable.clone()) {
             return Ok(file);
         }
+        self.check_descriptors()?;
         let file = Arc::new(self.open_node(node, OFlag::O_RDONLY)?);
         self.handles.lock().update(node, |activity| activity.readable = Some(Arc::clone(&file)));
         Ok(file)

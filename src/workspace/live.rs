@@ -183,6 +183,7 @@ impl Live {
         if let State::Open(workspace) = &mut *guard {
             // Still open only after a panic in another request.
             workspace.abandon_transaction();
+            workspace.refusals.begin_call();
         }
         let result = work(&mut guard);
         let State::Open(workspace) = &mut *guard else { return result };

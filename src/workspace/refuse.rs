@@ -51,7 +51,8 @@ pub(super) struct Letter(Listener, String);
 pub(super) struct Recent {
     /// Sent once the lock is let go, and before the call fails.
     outbox: Vec<Letter>,
-    awaiting_repeat: Vec<(u32, RepoPath, Instant)>,
+    /// Each with when its refused call ended, once it has.
+    awaiting_repeat: Vec<(u32, RepoPath, Option<Instant>)>,
     told: Vec<(ProcessId, Option<FileId>, Instant)>,
 }
 
@@ -78,7 +79,13 @@ impl Letter {
 }
 
 impl Recent {
+    /// Time is counted between calls, since judging a huge file can itself take longer than a moment.
+    pub fn begin_call(&mut self) {
+        self.awaiting_repeat.retain(|(.., ended)| ended.is_some_and(|ended| ended.elapsed() < MOMENT));
+    }
+
     pub fn take_outbox(&mut self) -> Vec<Letter> {
+        self.awaiting_repeat.iter_mut().for_each(|(.., ended)| _ = ended.get_or_insert_with(Instant::now));
         std::mem::take(&mut self.outbox)
     }
 
@@ -92,16 +99,14 @@ impl Recent {
     }
 
     pub fn is_repeat(&self, actor: &Actor, path: &RepoPath) -> bool {
-        self.awaiting_repeat
-            .iter()
-            .any(|(tid, refused, at)| *tid == actor.tid && refused == path && at.elapsed() < MOMENT)
+        self.awaiting_repeat.iter().any(|(tid, refused, _)| *tid == actor.tid && refused == path)
     }
 
     /// Says whether this is the kernel's repeat, and if not expects one.
     fn take_repeat(&mut self, actor: &Actor, path: &RepoPath) -> bool {
         let is_repeat = self.is_repeat(actor, path);
-        self.awaiting_repeat.retain(|(tid, _, at)| *tid != actor.tid && at.elapsed() < MOMENT);
-        self.awaiting_repeat.extend((!is_repeat).then(|| (actor.tid, path.clone(), Instant::now())));
+        self.awaiting_repeat.retain(|(tid, ..)| *tid != actor.tid);
+        self.awaiting_repeat.extend((!is_repeat).then(|| (actor.tid, path.clone(), None)));
         is_repeat
     }
 }
