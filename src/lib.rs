@@ -14,6 +14,7 @@ mod daemon;
 mod fs;
 mod gate;
 mod git;
+mod harness;
 mod journal;
 mod publish;
 mod story;

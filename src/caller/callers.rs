@@ -1,28 +1,40 @@
 //! Finds a caller's session by walking up through its ancestors.
 
-use std::iter::successors;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cache::{Cache, Thread};
+use super::conversations::{Attribution, Conversations};
+use super::instance::Instance;
+use super::launchers::Launchers;
 use super::process::Status;
-use super::{Caller, Harness, Identity, Process, ProcessId, Role, SESSION_VARIABLE, names, program};
-use crate::base::{Context, SessionName};
+use super::{Caller, Harness, Identity, Process, ProcessId, Role, SESSION_VARIABLE, program};
+use crate::base::{Context, RepoPath, SessionName};
 use crate::config::Config;
 
 /// Far more than any real chain of processes; it only keeps the walk finite.
 const MAX_ANCESTORS: usize = 4096;
 
+impl Status {
+    /// The process and its ancestors. Empty once it is gone.
+    pub(super) fn lineage(process: ProcessId) -> Vec<Self> {
+        std::iter::successors(process.status(), Self::parent).take(MAX_ANCESTORS).collect()
+    }
+}
+
 pub struct Callers {
-    root: PathBuf,
+    pub(super) root: PathBuf,
     viewers: Vec<String>,
     formatters: Vec<String>,
     cache: Cache,
     /// Held only for a look-up or an update, and with no other lock.
     registered: RwLock<Registered>,
+    /// Last of all locks, and never held across a system call.
+    pub conversations: Mutex<Conversations>,
+    pub(super) launchers: Launchers,
 }
 
 #[derive(Default)]
@@ -40,6 +52,8 @@ impl Callers {
             formatters: config.gate.formatters.clone(),
             cache: Cache::default(),
             registered: RwLock::default(),
+            conversations: Mutex::default(),
+            launchers: Launchers::default(),
         }
     }
 
@@ -48,6 +62,33 @@ impl Callers {
             Some(thread) => Arc::clone(thread.caller.get_or_init(|| Arc::new(self.describe(&thread)))),
             None => Arc::new(Caller::unknown()),
         }
+    }
+
+    /// As [`Self::identify`], for a change to these paths. A harness makes all its agents' edits itself, and only
+    /// the path tells whose this one is.
+    pub fn writer(&self, tid: u32, paths: &[&RepoPath]) -> Arc<Caller> {
+        let caller = self.identify(tid);
+        self.by_paths(&caller, paths, false).unwrap_or(caller)
+    }
+
+    /// `None` for a read that a harness with hooks makes for no agent's tool call.
+    pub fn reader(&self, tid: u32, path: &RepoPath) -> Option<Arc<Caller>> {
+        let caller = self.identify(tid);
+        let is_background = caller.host.is_some() && caller.role == Role::Harness;
+        self.by_paths(&caller, &[path], true).or((!is_background).then_some(caller))
+    }
+
+    fn by_paths(&self, caller: &Caller, paths: &[&RepoPath], is_read: bool) -> Option<Arc<Caller>> {
+        let host = caller.host?;
+        let found = self.conversations.lock().of_paths(host, paths, is_read)?;
+        let mut caller = caller.clone();
+        caller.credit(found);
+        Some(Arc::new(caller))
+    }
+
+    /// Every process is looked at afresh.
+    pub fn forget_threads(&self) {
+        self.cache.clear();
     }
 
     /// The caller's role alone, without a look at its ancestors.
@@ -82,28 +123,91 @@ impl Callers {
 
     fn describe(&self, thread: &Thread) -> Caller {
         // The parent may have changed since the thread was first seen.
-        let Some(status) = thread.status.id.status() else { return Caller::unknown() };
-        let lineage: Vec<_> = successors(Some(status), Status::parent).take(MAX_ANCESTORS).collect();
-        let processes = std::iter::once(thread.process.clone()).chain(lineage.iter().skip(1).map(Process::read));
-        let instance = Instance::nearest(processes);
-        let identity = self
-            .declared(&lineage)
-            .or_else(|| instance.as_ref()?.session(&self.root).map(Identity::Agent))
-            .unwrap_or(Identity::Human);
-        let is_forced = |status: &Status| self.registered.read().forced.contains(&status.id);
-        Caller {
-            forced: matches!(identity, Identity::Human) && lineage.iter().any(is_forced),
-            identity,
-            harness: instance.map(|instance| instance.harness),
+        let lineage = Status::lineage(thread.status.id);
+        if lineage.is_empty() {
+            return Caller::unknown();
+        }
+        let instance = Instance::nearest(&thread.process, &lineage);
+        let mut caller = Caller {
+            identity: self.declared(&lineage).unwrap_or(Identity::Human),
+            harness: instance.as_ref().map(|instance| instance.harness),
             role: thread.role,
             is_shell: program::is_shell(&thread.process),
             is_formatter: program::is_listed(&thread.process, &self.formatters),
             process: thread.process.clone(),
+            ..Caller::unknown()
+        };
+        if !matches!(caller.identity, Identity::Unusable(_)) {
+            self.look_closer(&mut caller, &lineage, instance.as_ref());
+        }
+        let is_forced = |status: &Status| self.registered.read().forced.contains(&status.id);
+        caller.forced = matches!(caller.identity, Identity::Human) && lineage.iter().any(is_forced);
+        caller
+    }
+
+    /// The variable alone doesn't say which of a harness's agents is calling, and there may be none.
+    fn look_closer(&self, caller: &mut Caller, lineage: &[Status], instance: Option<&Instance>) {
+        let declared = caller.identity.clone().into_agent();
+        if instance.is_some_and(|instance| self.follow_hooks(caller, declared.as_ref(), lineage, instance)) {
+            return;
+        }
+        let heir = instance.map_or(caller.process.id, |instance| instance.outermost().1);
+        let mut name = self.inherited(heir, declared.as_ref()).or(declared.clone());
+        if let Some(instance) = instance.filter(|instance| instance.works_in(&self.root) || name.is_some()) {
+            let (at, outermost) = instance.outermost();
+            if instance.sharing.is_some() && declared == self.declared(&lineage[at..]).and_then(Identity::into_agent) {
+                name = self.given_name(instance, name);
+            }
+            if name.is_none() {
+                (name, caller.lifeline) = (Some(instance.generated_name()), Some(outermost));
+            }
+        }
+        if let Some(name) = name {
+            let note = self.conversations.lock().note_for(&name, caller.process.id.started);
+            caller.credit(Attribution { name, note });
         }
     }
 
+    /// Says whether the harness has hooks, and the caller no session of its own.
+    fn follow_hooks(
+        &self,
+        caller: &mut Caller,
+        declared: Option<&SessionName>,
+        lineage: &[Status],
+        instance: &Instance,
+    ) -> bool {
+        let hosting = |(at, host)| Some((at, host, self.conversations.lock().of_host(host)?));
+        let Some((at, host, fallback)) = instance.processes().find_map(hosting) else { return false };
+        let shell = at.checked_sub(1).map(|below| &lineage[below]);
+        let tagged = shell.and_then(|shell| Some((instance.harness.tag_of(shell.id)?, Process::read(shell))));
+        let conversations = self.conversations.lock();
+        let mut hosted = conversations.hosted_by(host);
+        if !hosted.clone().any(|known| known.hands_down(declared)) {
+            return false;
+        }
+        match tagged.and_then(|(tag, shell)| Some((hosted.find(|known| known.id == tag)?, shell))) {
+            Some((known, _)) if !known.hands_down(declared) => return false,
+            Some((known, shell)) => {
+                caller.credit(conversations.of_shell(known, shell.id.started, &shell.args.concat()))
+            }
+            None => (caller.identity, caller.host) = (Identity::Agent(fallback), Some(host)),
+        }
+        true
+    }
+
+    /// The conversation from whose shell the process comes, though that may have exited since.
+    pub(super) fn inherited(&self, process: ProcessId, declared: Option<&SessionName>) -> Option<SessionName> {
+        if self.conversations.lock().is_empty() {
+            return None;
+        }
+        let tags: Vec<_> = Harness::ALL.iter().filter_map(|harness| harness.tag_of(process)).collect();
+        let conversations = self.conversations.lock();
+        let newest = conversations.all().rfind(|known| tags.contains(&known.id) && known.hands_down(declared));
+        newest.map(|known| known.name.clone())
+    }
+
     /// The nearest session that was given by `ortak env` or by the variable.
-    fn declared(&self, lineage: &[Status]) -> Option<Identity> {
+    pub(super) fn declared(&self, lineage: &[Status]) -> Option<Identity> {
         lineage.iter().enumerate().find_map(|(at, status)| {
             if let Some(name) = self.shell_session(&lineage[at..]) {
                 return Some(Identity::Agent(name));
@@ -123,27 +227,5 @@ impl Callers {
         let forks = lineage.iter().take_while(|status| status.is_fork).count();
         let mut shells = lineage.iter().take(forks + 1).filter_map(|status| registered.shells.get(&status.id));
         shells.find(|(_, registered)| *registered == layout).map(|(name, _)| name.clone())
-    }
-}
-
-/// One running harness: its helpers, its main process and its launcher, innermost first.
-struct Instance {
-    harness: Harness,
-    processes: Vec<ProcessId>,
-}
-
-impl Instance {
-    fn nearest(mut lineage: impl Iterator<Item = Process>) -> Option<Self> {
-        let (harness, first) = lineage.find_map(|process| Some((Harness::of(&process)?, process.id)))?;
-        // Above a shell is whoever started this harness, except that Codex runs its own helpers from its shell.
-        let outer = lineage.take_while(|process| harness == Harness::Codex || !program::is_shell(process));
-        let outer = outer.filter(|process| Harness::of(process) == Some(harness)).map(|process| process.id);
-        Some(Self { harness, processes: std::iter::once(first).chain(outer).collect() })
-    }
-
-    /// A generated session, if the harness works in the checkout. One that hides its folder is taken to.
-    fn session(&self, root: &Path) -> Option<SessionName> {
-        let is_inside = self.processes.iter().any(|process| process.cwd().is_none_or(|cwd| cwd.starts_with(root)));
-        self.processes.last().filter(|_| is_inside).map(|&outermost| names::harness_name(self.harness, outermost))
     }
 }

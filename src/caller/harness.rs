@@ -5,12 +5,14 @@ use std::os::unix::ffi::OsStrExt;
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
-use super::{Process, program};
+use super::{Process, ProcessId, program};
 
 /// Tools that a harness carries in its own binary and starts under their usual names.
 const EMBEDDED_TOOLS: &[&str] = &["rg", "grep", "ugrep", "find", "bfs"];
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum, strum::EnumString)]
+#[value(rename_all = "lower")]
+#[strum(serialize_all = "lowercase")]
 pub enum Harness {
     Claude,
     Codex,
@@ -18,12 +20,38 @@ pub enum Harness {
 }
 
 impl Harness {
+    pub const ALL: [Self; 3] = [Self::Claude, Self::Codex, Self::OpenCode];
+
+    /// As its makers write it.
+    pub fn title(&self) -> &'static str {
+        match self {
+            Self::Claude => "Claude Code",
+            Self::Codex => "Codex",
+            Self::OpenCode => "OpenCode",
+        }
+    }
+
     pub fn name(&self) -> &'static str {
         match self {
             Self::Claude => "claude",
             Self::Codex => "codex",
             Self::OpenCode => "opencode",
         }
+    }
+
+    /// The harness that a command with this name starts.
+    pub fn started_by(command: &std::path::Path) -> Option<Self> {
+        Self::named(command.file_name()?.as_bytes())
+    }
+
+    /// The id of the conversation that a shell was started for. OpenCode's is set by ortak's plugin.
+    pub(super) fn tag_of(&self, shell: ProcessId) -> Option<String> {
+        let variable = match self {
+            Self::Claude => "CLAUDE_CODE_SESSION_ID",
+            Self::Codex => "CODEX_THREAD_ID",
+            Self::OpenCode => "ORTAK_CONVERSATION",
+        };
+        String::from_utf8(shell.variable(variable)?).ok()
     }
 
     /// The harness that this process is, or is a launcher or helper of.

@@ -5,8 +5,12 @@
 mod alive;
 mod cache;
 mod callers;
+mod conversations;
 mod harness;
+mod instance;
+mod launchers;
 mod names;
+mod naming;
 mod process;
 mod program;
 mod role;
@@ -16,7 +20,9 @@ mod tests;
 mod writing;
 
 pub use callers::Callers;
+pub use conversations::{Conversation, Phase, ToolCall};
 pub use harness::Harness;
+pub use launchers::running_harnesses;
 pub use names::generate_name;
 pub use process::{Process, ProcessId, processes_beneath, processes_where};
 pub use role::Role;
@@ -35,6 +41,12 @@ pub struct Caller {
     pub forced: bool,
     /// The nearest harness at or above the process.
     pub harness: Option<Harness>,
+    /// That harness's process, where it has hooks and the caller is none of its agents' shells.
+    pub host: Option<ProcessId>,
+    /// The process that a generated session ends with.
+    pub lifeline: Option<ProcessId>,
+    /// What the model said that the caller's tool call is for.
+    pub note: Option<String>,
     pub role: Role,
     pub is_shell: bool,
     pub is_formatter: bool,
@@ -50,13 +62,26 @@ pub enum Identity {
     Unknown,
 }
 
+impl Identity {
+    pub fn into_agent(self) -> Option<SessionName> {
+        if let Self::Agent(name) = self { Some(name) } else { None }
+    }
+}
+
 impl Caller {
+    fn credit(&mut self, found: conversations::Attribution) {
+        (self.identity, self.note) = (Identity::Agent(found.name), found.note);
+    }
+
     pub fn unknown() -> Self {
         Self {
             process: Process { program: "unknown".to_owned(), ..Process::default() },
             identity: Identity::Unknown,
             forced: false,
             harness: None,
+            host: None,
+            lifeline: None,
+            note: None,
             role: Role::Other,
             is_shell: false,
             is_formatter: false,

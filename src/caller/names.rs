@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 
 use sha1::{Digest, Sha1};
 
-use super::{Harness, ProcessId};
+use super::ProcessId;
 use crate::base::SessionName;
 
 /// Leaves out the characters that are easily taken for one another.
@@ -16,8 +16,12 @@ pub fn generate_name(prefix: &str) -> SessionName {
 }
 
 /// The same for as long as the process lives, across remounts too.
-pub(super) fn harness_name(harness: Harness, process: ProcessId) -> SessionName {
-    name(harness.name(), &Sha1::digest(format!("{} {}", process.pid, process.started)))
+pub(super) fn process_name(prefix: &str, process: ProcessId) -> SessionName {
+    name(prefix, &Sha1::digest(format!("{} {}", process.pid, process.started)))
+}
+
+pub(super) fn conversation_name(prefix: &str, id: &str) -> SessionName {
+    name(prefix, &Sha1::digest(id))
 }
 
 fn name(prefix: &str, seed: &[u8]) -> SessionName {

@@ -9,6 +9,7 @@ mod diff;
 mod env;
 mod errors;
 mod force;
+mod hook;
 mod impact;
 mod inbox;
 mod init;
@@ -26,6 +27,7 @@ mod resolved;
 mod restore;
 mod run;
 mod sessions;
+mod setup;
 mod show;
 mod status;
 mod sync;
@@ -81,6 +83,8 @@ commands! {
     Mount(mount::Mount),
     Unmount(unmount::Unmount),
     Status(status::Status),
+    Setup(setup::Setup),
+    Hook(hook::Hook),
     Run(run::Run),
     Env(env::Env),
     Force(force::Force),

@@ -34,6 +34,10 @@ impl Mount {
             Mounted::Now => out::say(format_args!("Mounted {shown}."))?,
             Mounted::Already => out::say(format_args!("{shown} is mounted already."))?,
         }
+        if !caller::running_harnesses(root).is_empty() {
+            let overview = place.client()?.ask(crate::workspace::queries::Status)?;
+            super::setup::missing_hooks(root, &overview).into_iter().try_for_each(out::say)?;
+        }
         let store = Store::recorded(&place.checkout);
         store.iter().flat_map(Store::damaged_journals).for_each(|folder| out::warn(describe_damage(&folder)));
         let left = store.map(|store| stranded(&Record::of(&store))).unwrap_or_default();

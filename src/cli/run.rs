@@ -1,14 +1,17 @@
 use std::ffi::OsString;
 use std::process::ExitCode;
 
+use super::out;
 use super::place::{Place, become_command};
 use crate::base::{Result, SessionName};
-use crate::caller::{SESSION_VARIABLE, generate_name};
+use crate::caller::{Harness, SESSION_VARIABLE, generate_name};
+use crate::harness::Launch;
 use crate::workspace::queries;
 
 /// Run a command as an agent's session, mounting first if need be
 ///
 /// The session ends, and its regions come free, when the command exits. Run inside a session, it starts a teammate.
+/// claude, codex and opencode get ortak's hooks for this run, with no setup.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ortak run bob -- codex")]
 pub struct Run {
@@ -22,12 +25,21 @@ impl Run {
     pub fn run(self) -> Result<ExitCode> {
         let name: SessionName = match &self.name {
             Some(name) => name.parse()?,
-            None => generate_name("agent"),
+            None => {
+                let harness = self.command.first().and_then(|program| Harness::started_by(program.as_ref()));
+                generate_name(harness.map_or("agent", |harness| harness.name()))
+            }
         };
-        Place::revived(None)?.step_on()?.ask(queries::Run(name.clone()))?;
+        let place = Place::revived(None)?;
+        let client = place.step_on()?;
+        let launch = Launch::of(&self.command, &name, &place.checkout).unwrap_or_else(|error| {
+            out::warn(format_args!("running without ortak's hooks: {error}"));
+            Launch::plain(&self.command)
+        });
+        client.ask(queries::Run { name: name.clone(), hooked: launch.hooked })?;
         if self.name.is_none() {
             anstream::eprintln!("ortak: this session is {name}");
         }
-        become_command(&self.command, |command| command.env(SESSION_VARIABLE, name.as_str()))
+        become_command(&launch.words, |command| command.envs(launch.variables).env(SESSION_VARIABLE, name.as_str()))
     }
 }

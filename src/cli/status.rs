@@ -43,6 +43,8 @@ struct Report {
     beneath: Vec<Process>,
     /// The processes that are left on a dead mount.
     stranded: Vec<Process>,
+    /// A line for each harness at work that has none.
+    missing_hooks: Vec<String>,
     /// The open ones.
     errors: Vec<ErrorInfo>,
     #[serde(flatten)]
@@ -102,6 +104,7 @@ impl Report {
             supervised: report.supervised && pid.is_some(),
             crash: report.crash.filter(|_| pid.is_some()),
             beneath: pid.map(|_| mount::beneath(root)).unwrap_or_default(),
+            missing_hooks: pid.map(|_| super::setup::missing_hooks(root, &overview)).unwrap_or_default(),
             errors,
             overview,
             ..report
@@ -143,6 +146,7 @@ impl Report {
     fn print(&self, out: Out) -> std::io::Result<()> {
         self.print_daemon(out)?;
         mount::warn_of_beneath(out, &self.beneath)?;
+        self.missing_hooks.iter().try_for_each(|line| writeln!(out, "{line}"))?;
         if self.mounted && !self.hung && self.overview.sessions.is_empty() {
             writeln!(out, "No agent is active. Start one with: ortak run NAME -- COMMAND")?;
         }

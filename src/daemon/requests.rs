@@ -55,6 +55,7 @@ requests![
     story::TakeRoster,
     team::handover::Claim,
     team::handover::Release,
+    team::hooks::Hook,
     team::messages::Inbox,
     team::messages::MarkRead,
     team::messages::Tell,

@@ -4,7 +4,7 @@ use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, Value
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Decision, ErrorId, ErrorState, FileId, LandingId, MessageId, Op, PublishId, RefusalKind};
+use super::{Decision, ErrorId, ErrorState, FileId, Hooks, LandingId, MessageId, Op, PublishId, RefusalKind};
 use crate::base::{RepoPath, Revision, SessionId, Time};
 use crate::weave::Epoch;
 
@@ -43,7 +43,7 @@ macro_rules! words {
     )*};
 }
 
-words!(Op, ErrorState, Decision, RefusalKind);
+words!(Op, ErrorState, Decision, RefusalKind, Hooks);
 
 impl ToSql for RepoPath {
     fn to_sql(&self, column: Assign) -> rusqlite::Result<()> {

@@ -38,7 +38,7 @@ pub use notes::Note;
 pub use publishes::{Publish, PublishId, PublishMark};
 pub use refusals::{Refusal, RefusalKind};
 pub use rulings::{Decision, Matter, Ruling, Stake};
-pub use sessions::Session;
+pub use sessions::{Hooks, Session};
 pub use shadow::Shadow;
 pub use store::{Store, StoreLock};
 

@@ -20,9 +20,20 @@ CREATE TABLE sessions (
     -- When it last ended. It has started again if `started` is later.
     ended INTEGER,
     -- packed Vec<ProcessId>: the session ends with the last of these processes.
-    runners BLOB NOT NULL
+    runners BLOB NOT NULL,
+    -- The intent is the start of a prompt, which is private.
+    intent_is_prompt INTEGER NOT NULL DEFAULT 0,
+    -- Its work ships with its parent's.
+    is_subagent INTEGER NOT NULL DEFAULT 0,
+    -- Its harness has said that its turn is over.
+    is_idle INTEGER NOT NULL DEFAULT 0,
+    hooks TEXT NOT NULL DEFAULT 'unheard'
 );
-INSERT INTO sessions VALUES (1, 'human', NULL, NULL, NULL, 0, 0, 0, NULL, x'00'), (2, 'unknown', NULL, NULL, NULL, 0, 0, 0, NULL, x'00');
+INSERT INTO sessions (id, name, parent, intent, harness, started, start_epoch, last_active, ended, runners)
+VALUES (1, 'human', NULL, NULL, NULL, 0, 0, 0, NULL, x'00'), (2, 'unknown', NULL, NULL, NULL, 0, 0, 0, NULL, x'00');
+
+-- A harness's id for a conversation, which keeps its session when it is resumed.
+CREATE TABLE conversations (id TEXT PRIMARY KEY, session INTEGER NOT NULL) WITHOUT ROWID;
 
 -- Running shells that joined a session through `ortak env`.
 CREATE TABLE shells (pid INTEGER PRIMARY KEY, started INTEGER NOT NULL, name TEXT NOT NULL);

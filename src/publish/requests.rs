@@ -37,6 +37,7 @@ pub struct Survey {
 pub struct Author {
     pub id: SessionId,
     pub name: String,
+    /// Never one that was taken from a prompt.
     pub intent: Option<String>,
 }
 
@@ -91,7 +92,7 @@ impl Request for TakeSurvey {
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Survey> {
         live.command(caller, |workspace, actor| {
-            let session = workspace.session_or_own(self.session.as_deref(), actor)?;
+            let session = workspace.shipper(self.session.as_deref(), actor)?;
             workspace.land_everything()?;
             workspace.follow_head()?;
             for id in workspace.journal.pending_files()? {
@@ -133,7 +134,11 @@ fn survey(workspace: &mut Workspace, session: SessionId) -> Result<Survey> {
     let people = [SessionId::HUMAN, SessionId::UNKNOWN].into_iter().filter_map(|id| workspace.session(id));
     let authors = people
         .chain(workspace.agents())
-        .map(|session| Author { id: session.id, name: session.name.clone(), intent: session.intent.clone() })
+        .map(|session| Author {
+            id: session.id,
+            name: session.name.clone(),
+            intent: session.intent.clone().filter(|_| !session.intent_is_prompt),
+        })
         .collect();
     Ok(Survey {
         session,

@@ -40,11 +40,11 @@ impl Request for Release {
                 let mut owners: Vec<_> = workspace.regions(workspace.loaded(id), None).into_iter().map(|region| region.owner).collect();
                 owners.sort_unstable();
                 owners.dedup();
-                for owner in owners.into_iter().filter(|&owner| owner == whose || whose == SessionId::HUMAN) {
+                for owner in owners.into_iter().filter(|&owner| owner == whose || whose == SessionId::HUMAN || workspace.lead(owner) == whose).collect::<Vec<_>>() {
                     workspace.file(id)?.seal();
                     workspace.set_bookmark(id, owner, |bookmark| bookmark.freed = rev)?;
                     let path = workspace.loaded(id).path().clone();
-                    if owner != actor.session {
+                    if owner != actor.session && workspace.heir(owner) != actor.session {
                         workspace.send(owner, Some(actor.session), format!("I released your lines in {path}. They are still your work, and others may now change them."))?;
                     }
                     released.push(Handed { path, session: workspace.name(owner).to_owned() });
@@ -68,8 +68,8 @@ impl Request for Claim {
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
         live.command(caller, |workspace, actor| {
-            let by = workspace.session_or_own(self.session.as_deref(), actor)?;
-            if by != actor.session {
+            let by = workspace.shipper(self.session.as_deref(), actor)?;
+            if by != workspace.lead(actor.session) {
                 workspace.require_person(actor, "claim lines for another session")?;
             }
             workspace.land_everything()?;

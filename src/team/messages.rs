@@ -32,7 +32,7 @@ impl Request for Tell {
                     .filter(|&id| workspace.state(id) != SessionState::Ended);
                 agents.chain([SessionId::HUMAN]).filter(|&id| id != actor.session).collect()
             } else {
-                vec![workspace.session_named(&self.to)?]
+                vec![workspace.heir(workspace.session_named(&self.to)?)]
             };
             if to == [SessionId::UNKNOWN] {
                 return Err(Error::new("unknown stands for changes with no author, and reads no messages")

@@ -3,6 +3,7 @@
 pub mod arbiter;
 pub mod errors;
 pub mod handover;
+pub mod hooks;
 pub mod impact;
 mod matcher;
 pub mod messages;

@@ -53,6 +53,7 @@ impl Suspicion {
             );
             named.push(id);
         }
+        let suspects = suspects.into_iter().map(|suspect| workspace.heir(suspect)).collect();
         Ok(Self { suspects, places, named, edits, since })
     }
 
@@ -63,7 +64,8 @@ impl Suspicion {
     /// Whom the arbiter may choose: the suspects, or with none the latest editors of anything.
     pub fn candidates(&self, workspace: &Workspace) -> Vec<SessionId> {
         let mut seen = BTreeSet::new();
-        let editors = self.edits.iter().map(|edit| edit.session).filter(|&session| seen.insert(session));
+        let editors =
+            self.edits.iter().map(|edit| workspace.heir(edit.session)).filter(|&session| seen.insert(session));
         let suspected = editors.filter(|session| self.suspects.is_empty() || self.suspects.contains(session));
         let mut candidates: Vec<_> =
             suspected.filter(|&session| workspace.is_present(session)).take(MAX_PARTIES).collect();

@@ -23,6 +23,8 @@ pub struct Credit {
 #[derive(Debug, Clone, Copy)]
 pub struct Author {
     pub session: SessionId,
+    /// Itself, or for a subagent its lead.
+    pub ships_with: SessionId,
     pub is_formatter: bool,
     /// Puts back what was there before, as git and `ortak restore` do, rather than writing anew.
     pub is_restoring: bool,
@@ -32,13 +34,13 @@ pub struct Author {
 
 impl Author {
     pub fn plain(session: SessionId) -> Self {
-        Self { session, is_formatter: false, is_restoring: false, behind: None }
+        Self { session, ships_with: session, is_formatter: false, is_restoring: false, behind: None }
     }
 }
 
 impl Weave {
     pub(super) fn own_credit(&self, author: &Author) -> Credit {
-        Credit { author: author.session, ships_with: author.session, since: self.rev().next(), reformat: None }
+        Credit { author: author.session, ships_with: author.ships_with, since: self.rev().next(), reformat: None }
     }
 
     pub(super) fn assign_credit(&self, patch: &mut Patch, author: &Author) {

@@ -11,7 +11,7 @@ use crate::base::{Result, Revision, SessionId, Time};
 use crate::caller::Role;
 use crate::config::StaleMode;
 use crate::gate::{self, Gate, Hold, Objection, Region, Sight};
-use crate::journal::FileId;
+use crate::journal::{FileId, Hooks};
 use crate::weave::{Author, Weave};
 
 /// An edit tool reads the file again just before it saves; a model takes longer than this to answer a read.
@@ -57,13 +57,14 @@ impl Workspace {
         Sight { session, bookmark: bookmark.seen, glance: bookmark.glance, started }
     }
 
-    /// The regions in a file, but for those of `except`.
+    /// The regions in a file, but for those of `except`, its lead and their subagents.
     pub fn regions(&self, file: &File, except: Option<SessionId>) -> Vec<Region> {
         let (now, presence) = (Time::now(), self.config.presence());
+        let except = except.map(|id| self.lead(id));
         let recent = file
             .editors
             .iter()
-            .filter(|&(&id, &edited)| id.is_agent() && Some(id) != except && now.since(edited) < presence);
+            .filter(|&(&id, &edited)| id.is_agent() && Some(self.lead(id)) != except && now.since(edited) < presence);
         let holds: FxHashMap<_, _> = recent.filter_map(|(&id, _)| Some((id, self.hold(file, id)?))).collect();
         if holds.is_empty() || !self.config.gate.regions || !file.exists() || self.config.is_generated(file.path()) {
             return Vec::new();
@@ -72,11 +73,14 @@ impl Workspace {
     }
 
     fn hold(&self, file: &File, owner: SessionId) -> Option<Hold> {
-        let session = self.session(owner).filter(|_| self.state(owner) == SessionState::Active)?;
-        let published = file.published.iter().filter(|mark| mark.session == owner).map(|mark| mark.rev).max();
+        // A subagent's lines are held for as long as its lead's.
+        let lead = self.lead(owner);
+        let session = self.session(lead).filter(|_| self.state(lead) != SessionState::Ended)?;
+        let published = file.published.iter().filter(|mark| mark.session == lead).map(|mark| mark.rev).max();
         let before_start = session.ended.map(|ended| file.weave.rev_at(ended));
         let freed = published.max(before_start).unwrap_or_default().max(file.bookmark(owner).freed);
-        Some(Hold { freed, margin: self.config.gate.margin_lines })
+        let is_idle = self.state(self.heir(owner)) == SessionState::Idle;
+        Some(Hold { freed, margin: if is_idle { 0 } else { self.config.gate.margin_lines } })
     }
 
     fn reads(&self, file: &File, actor: &Actor) -> Reads {
@@ -113,7 +117,8 @@ impl Workspace {
         }) {
             self.see(id, actor.session, rev)?;
         }
-        if let Some(rev) = reads.after_refusal {
+        let has_hooks = self.session(actor.session).is_some_and(|session| session.hooks == Hooks::Heard);
+        if let Some(rev) = reads.after_refusal.filter(|_| !has_hooks) {
             self.glance(id, actor.session, rev)?;
         }
         let file = self.loaded(id);
@@ -139,6 +144,7 @@ impl Workspace {
                 && self.config.is_generated(file.path()));
         let author = Author {
             session: actor.session,
+            ships_with: self.lead(actor.session),
             is_formatter,
             is_restoring: is_git || grant.is_some(),
             behind: last_foreign.filter(|_| !excused).map(|_| sight.bookmark.unwrap_or_default()),

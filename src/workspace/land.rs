@@ -157,7 +157,10 @@ impl Workspace {
             time,
             program: actor.caller.as_ref().map(|caller| caller.process.program.clone()),
             command: actor.caller.as_ref().map(|caller| caller.process.command_line()),
-            note: self.session(session).and_then(|session| session.intent.clone()).filter(|_| actor.caller.is_some()),
+            note: actor
+                .caller
+                .as_ref()
+                .and_then(|caller| caller.note.clone().or_else(|| self.session(session)?.intent.clone())),
             forced: actor.is(|caller| caller.forced),
             commit: None,
             patch,

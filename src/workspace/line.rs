@@ -26,7 +26,10 @@ impl Workspace {
         let orphans: Vec<_> = self.errors.iter().filter(|error| self.has_left(error)).cloned().collect();
         for error in orphans {
             let gone = format!("{} ended or went silent", self.name(error.owner));
-            if error.owner != error.reporter && self.is_present(error.reporter) {
+            let lead = self.lead(error.owner);
+            if lead != error.owner && self.is_present(lead) {
+                self.assign_error(error, lead, format!("its subagent {gone}"), None)?;
+            } else if error.owner != error.reporter && self.is_present(error.reporter) {
                 let reporter = error.reporter;
                 self.assign_error(error, reporter, format!("it falls to its reporter, since {gone}"), None)?;
             } else {
@@ -95,8 +98,8 @@ impl Workspace {
         if self.errors.is_empty() {
             return Ok(None);
         }
-        let errors = self.open_errors()?;
-        if errors.is_empty() || errors.iter().any(|error| error.owner == session) {
+        self.open_errors()?;
+        if self.errors.is_empty() || self.errors.iter().any(|error| self.lead(error.owner) == self.lead(session)) {
             return Ok(None);
         }
         self.journal.add_stopped(session)?;

@@ -42,6 +42,15 @@ pub(super) enum State {
     Closed(FxHashMap<WriterId, Handle>),
 }
 
+impl Workspace {
+    /// Takes in every landing that has finished. A full disk must not keep anyone from reading the history.
+    pub fn bring_up_to_date(&mut self) {
+        if let Err(error) = self.land_flushed().and(self.clear_backlog()).and(self.follow_head()) {
+            tracing::warn!("can't bring the journal up to date: {error}");
+        }
+    }
+}
+
 impl Live {
     /// How long to wait for another command, or a daemon that is stopping, to let go of the store.
     pub const STORE_WAIT: Duration = Duration::from_secs(30);
@@ -97,6 +106,7 @@ impl Live {
             last_writer: 0,
             hard_links: None,
             refusals: Default::default(),
+            untold: Default::default(),
             grants: Default::default(),
             incoming: FxHashMap::default(),
             unsaved: Unsaved { landings: true, ..Unsaved::default() },
@@ -169,10 +179,7 @@ impl Live {
         work: impl FnOnce(&mut Workspace, &Actor) -> Result<T>,
     ) -> Result<T> {
         self.with(|workspace| {
-            // A full disk must not keep anyone from reading the history.
-            if let Err(error) = workspace.land_flushed().and(workspace.clear_backlog()).and(workspace.follow_head()) {
-                tracing::warn!("can't bring the journal up to date: {error}");
-            }
+            workspace.bring_up_to_date();
             let actor = workspace.actor(caller.clone(), caller.process.id.pid)?;
             work(workspace, &actor)
         })

@@ -15,7 +15,7 @@ fn wanted(file: FileId, waiter: SessionId) -> String {
 impl Workspace {
     /// `from: None` is ortak itself.
     pub fn send(&mut self, to: SessionId, from: Option<SessionId>, text: String) -> Result<()> {
-        self.journal.add_message(to, from, &text, None, None)
+        self.journal.add_message(self.heir(to), from, &text, None, None)
     }
 
     /// Oldest first. Regions and errors run out with no event, so that is noticed here.
@@ -70,7 +70,7 @@ impl Workspace {
                     region.place(),
                     path.quoted()
                 );
-                self.journal.add_message(region.owner, None, &text, Some(&wanted(id, waiter)), None)?;
+                self.journal.add_message(self.heir(region.owner), None, &text, Some(&wanted(id, waiter)), None)?;
             }
         }
         Ok(())
@@ -99,7 +99,9 @@ impl Workspace {
             }
         }
         let (name, path) = (self.name(actor.session), &patch.after.path);
-        for (owner, lines) in lost.into_iter().filter(|_| !self.config.is_generated(path)) {
+        for (owner, lines) in
+            lost.into_iter().filter(|&(owner, _)| self.heir(owner) != actor.session && !self.config.is_generated(path))
+        {
             let intent = report::reason(self.session(actor.session).and_then(|session| session.intent.as_deref()));
             let text = format!(
                 "{name} changed or removed {} of yours in {path}{intent}\nSee how: ortak catchup {}",
@@ -107,7 +109,7 @@ impl Workspace {
                 path.quoted()
             );
             self.journal.add_message(
-                owner,
+                self.heir(owner),
                 None,
                 &text,
                 Some(&format!("lost {} {}", id.0, actor.session.0)),

@@ -28,6 +28,7 @@ mod refuse;
 pub mod report;
 mod rewrite;
 mod sessions;
+mod untold;
 mod write;
 
 use std::sync::Arc;
@@ -49,8 +50,10 @@ pub use file::File;
 pub use grant::Grant;
 pub use hearing::{Hearing, patiently};
 pub use live::Live;
+pub use reads::Offer;
 pub use rewrite::{Rewrite, Staging};
 pub use sessions::{Actor, SessionState};
+pub use untold::Refused;
 pub use write::{Cache, MAX_WRITE, Opened, WriterId};
 
 pub struct Workspace {
@@ -82,6 +85,7 @@ pub struct Workspace {
     /// Untouched files that had hard links, by inode. Found when first needed.
     hard_links: Option<FxHashMap<u64, Vec<RepoPath>>>,
     refusals: refuse::Recent,
+    pub untold: untold::Untold,
     grants: grant::Grants,
     /// The open ones, as the journal has them.
     errors: Vec<ReportedError>,

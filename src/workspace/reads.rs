@@ -23,6 +23,13 @@ pub(super) struct Viewing {
     seen: Option<Revision>,
 }
 
+/// A file as it was when a harness's read tool was about to run. What lands later, the model may not get.
+pub struct Offer {
+    path: RepoPath,
+    /// `None` for a file with no history yet.
+    at: Option<(FileId, Revision)>,
+}
+
 impl Live {
     /// Whether the file may well be rewritten under a reader. A cached read that races a change of size
     /// can return zeros that were never in the file.
@@ -38,7 +45,7 @@ impl Live {
         if (role == Role::Other && !has_landings) || !self.is_tracked(path) {
             return false;
         }
-        let caller = self.identify(tid);
+        let Some(caller) = self.callers.reader(tid, path) else { return false };
         if role == Role::Other {
             return self.index.lock().note_scan(path, ino, &caller);
         }
@@ -78,6 +85,33 @@ impl Workspace {
             self.glance(id, session, rev)
         } else {
             self.set_bookmark(id, session, |bookmark| bookmark.has_read = true)
+        }
+    }
+
+    /// `None` where the read can't count.
+    pub fn offer(&mut self, path: &RepoPath, reader: SessionId) -> Result<Option<Offer>> {
+        let Some(id) = self.file_at(path) else {
+            return Ok(self.tracked.file(path).then(|| Offer { path: path.clone(), at: None }));
+        };
+        if self.is_half_written(id, reader) {
+            return Ok(None);
+        }
+        self.prepare(path)?;
+        let file = self.file(id)?;
+        file.seal();
+        Ok(Some(Offer { path: path.clone(), at: Some((id, file.weave.rev())) }))
+    }
+
+    /// The model got the file that was on offer, or a part of it.
+    pub fn accept(&mut self, offer: Offer, session: SessionId, is_whole: bool) -> Result<()> {
+        let Some((id, rev)) = offer.at.or_else(|| Some((self.file_at(&offer.path)?, Revision::BASELINE))) else {
+            self.unsaved.reads.push((offer.path, session, is_whole));
+            return Ok(());
+        };
+        if is_whole || self.file(id)?.bookmark(session).refused {
+            self.see(id, session, rev)
+        } else {
+            self.glance(id, session, rev)
         }
     }
 

@@ -149,6 +149,7 @@ impl Workspace {
     ) {
         let Attempt { actor, path, .. } = attempt;
         self.refusals.send(attempt.listener, report.clone());
+        self.untold.add(actor, path, file, &report);
         let process = actor.caller.as_ref().map(|caller| &caller.process);
         let refusal = Refusal {
             time: Time::now(),
@@ -201,6 +202,7 @@ impl Workspace {
         });
         if self.refusals.told.len() < told {
             self.stop_waiting(id, actor.session)?;
+            self.untold.withdraw(actor, id);
             let path = self.file(id)?.path().clone();
             self.refusals.send(
                 Listener::of(actor),

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Workspace;
 use crate::base::{Error, Result, SessionId, SessionName, Time, text};
 use crate::caller::{Caller, Identity, ProcessId, SESSION_VARIABLE};
-use crate::journal::Session;
+use crate::journal::{Hooks, Session};
 
 /// Whoever is making a change or asking a question.
 #[derive(Clone)]
@@ -24,6 +24,8 @@ pub struct Actor {
 #[strum(serialize_all = "lowercase")]
 pub enum SessionState {
     Active,
+    /// Waiting for its next prompt.
+    Idle,
     Ended,
 }
 
@@ -55,7 +57,35 @@ impl Workspace {
                     .hint(next_step));
             }
         };
+        if let Some(lifeline) = caller.lifeline.filter(|_| session.is_agent()) {
+            self.tie(session, lifeline);
+        }
         Ok(Actor { session, caller: Some(caller), tid })
+    }
+
+    /// Makes a session last as long as this process, or as any other that it is tied to.
+    pub fn tie(&mut self, id: SessionId, process: ProcessId) {
+        if self.session(id).is_some_and(|session| !session.runners.contains(&process)) {
+            self.update_session(id, |session| {
+                session.runners.retain(ProcessId::is_alive);
+                session.runners.push(process);
+            });
+        }
+    }
+
+    /// Frees its regions. Its next activity starts it again.
+    pub fn end(&mut self, id: SessionId) {
+        self.update_session(id, |session| session.ended = Some(Time::now().max(session.started)));
+    }
+
+    /// The session that a subagent works for. Any other leads itself.
+    pub fn lead(&self, id: SessionId) -> SessionId {
+        self.session(id).filter(|session| session.is_subagent).and_then(|session| session.parent).unwrap_or(id)
+    }
+
+    /// Who answers for a session's work: a subagent that has finished leaves it to its lead.
+    pub fn heir(&self, id: SessionId) -> SessionId {
+        if self.state(id) == SessionState::Ended { self.lead(id) } else { id }
     }
 
     /// Notes activity of an agent, making or restarting its session.
@@ -84,6 +114,10 @@ impl Workspace {
                         .min(Time(now.0 - 1))
                 }),
                 runners: Vec::new(),
+                intent_is_prompt: earlier.is_some_and(|session| session.intent_is_prompt),
+                is_subagent: earlier.is_some_and(|session| session.is_subagent),
+                is_idle: false,
+                hooks: Hooks::Unheard,
             };
             self.journal.save_session(&session)?;
             self.names.insert(session.name.clone(), id);
@@ -104,15 +138,19 @@ impl Workspace {
         self.unsaved.sessions.insert(id);
     }
 
-    /// A session that `ortak run` started lasts as long as its command; any other, while it shows activity.
+    /// A session that is tied to processes lasts as long as they do; any other, while it shows activity.
     pub fn state(&self, id: SessionId) -> SessionState {
-        let is_active = self.sessions.get(&id).is_some_and(|session| match &session.runners[..] {
+        let present = self.sessions.get(&id).filter(|session| match &session.runners[..] {
             _ if !id.is_agent() => true,
             _ if session.ended >= Some(session.started) => false,
             [] => session.last_active.age() < self.config.presence(),
             runners => runners.iter().any(ProcessId::is_alive),
         });
-        if is_active { SessionState::Active } else { SessionState::Ended }
+        match present {
+            Some(session) if session.is_idle => SessionState::Idle,
+            Some(_) => SessionState::Active,
+            None => SessionState::Ended,
+        }
     }
 
     pub fn session(&self, id: SessionId) -> Option<&Session> {
@@ -139,6 +177,11 @@ impl Workspace {
             format!("only a person can {to}, and this is the session {}", self.name(actor.session)),
         )
         .hint("Ask the person you work for."))
+    }
+
+    /// As [`Self::session_or_own`], for work that ships: a subagent's is its lead's.
+    pub fn shipper(&self, name: Option<&str>, actor: &Actor) -> Result<SessionId> {
+        self.session_or_own(name, actor).map(|id| self.lead(id))
     }
 
     /// The session with this name, or the actor's own.

@@ -161,7 +161,10 @@ impl Workspace {
             pathspec.matches(file.path().as_path()) || (head.exists && pathspec.matches(head.path.as_path()));
         let is_known = head.exists || self.project.staged(file.path()).is_some();
         let not_shipping = |marks: &mut dyn Iterator<Item = Option<&Mark>>| {
-            owners(marks.filter(|mark| mark.is_none_or(|mark| mark.credit.ships_with != actor.session)), actor)
+            owners(
+                marks.filter(|mark| mark.is_none_or(|mark| mark.credit.ships_with != self.lead(actor.session))),
+                actor,
+            )
         };
         Ok(match sweep {
             Sweep::MovesHead => self.at_risk(file, actor),

@@ -41,7 +41,7 @@ impl Request for Work {
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
         live.command(caller, |workspace, actor| {
-            let session = workspace.session_or_own(self.session.as_deref(), actor)?;
+            let session = workspace.shipper(self.session.as_deref(), actor)?;
             let mut splits = Vec::new();
             for id in workspace.journal.pending_files()? {
                 let weave = &workspace.file(id)?.weave;

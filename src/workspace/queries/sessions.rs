@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::base::{Error, Result, SessionId, SessionName, Time, text};
-use crate::caller::Caller;
-use crate::journal::Session;
+use crate::caller::{Caller, Harness};
+use crate::journal::{Hooks, Session};
 use crate::workspace::{Live, Request, SessionState, Workspace};
 
 #[derive(Serialize, Deserialize)]
@@ -15,6 +15,7 @@ pub struct SessionInfo {
     pub parent: Option<String>,
     pub state: SessionState,
     pub harness: Option<String>,
+    pub hooks: Hooks,
     pub intent: Option<String>,
     pub started: Time,
     pub last_active: Time,
@@ -37,6 +38,7 @@ impl Workspace {
             unpublished_lines: None,
             state: self.state(id),
             harness: session.harness.clone(),
+            hooks: session.hooks,
             intent: session.intent.clone(),
             started: session.started,
             last_active: session.last_active,
@@ -84,7 +86,11 @@ impl Request for Sessions {
 
 /// Starts a session that lasts as long as the calling process, which is about to become the command.
 #[derive(Serialize, Deserialize)]
-pub struct Run(pub SessionName);
+pub struct Run {
+    pub name: SessionName,
+    /// The harness that the command is, if it is given hooks.
+    pub hooked: Option<Harness>,
+}
 
 impl Request for Run {
     type Reply = ();
@@ -94,16 +100,20 @@ impl Request for Run {
         live.with(|workspace| {
             workspace.follow_head()?;
             let starter = workspace.actor(caller.clone(), caller.process.id.pid).ok().map(|actor| actor.session);
-            let id = workspace.enter(&self.0, None)?;
+            let id = workspace.enter(&self.name, self.hooked.map(|harness| harness.name()))?;
             let is_above = |starter| {
                 std::iter::successors(Some(starter), |&id| workspace.session(id)?.parent).all(|above| above != id)
             };
             let parent = starter.filter(|&starter| starter.is_agent() && is_above(starter));
             workspace.update_session(id, |session| {
-                session.parent = parent.or(session.parent);
-                session.runners.retain(|runner| runner.is_alive());
-                session.runners.push(caller.process.id);
+                if !session.is_subagent {
+                    session.parent = parent.or(session.parent);
+                }
+                if self.hooked.is_some() && session.hooks == Hooks::Unheard {
+                    session.hooks = Hooks::Supplied;
+                }
             });
+            workspace.tie(id, caller.process.id);
             workspace.save_unsaved()
         })
     }
@@ -163,7 +173,8 @@ impl Request for SetIntent {
                 workspace.require_person(actor, "set another session's intent")?;
             }
             workspace.update_session(id, |session| {
-                session.intent = Some(self.text.trim().to_owned()).filter(|text| !text.is_empty())
+                session.intent = Some(self.text.trim().to_owned()).filter(|text| !text.is_empty());
+                session.intent_is_prompt = false;
             });
             workspace.save_unsaved()?;
             workspace.describe(id)

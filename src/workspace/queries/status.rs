@@ -75,7 +75,7 @@ impl Request for Status {
 impl Workspace {
     pub fn overview(&mut self) -> Result<Overview> {
         let active =
-            self.agents().into_iter().map(|session| session.id).filter(|&id| self.state(id) == SessionState::Active);
+            self.agents().into_iter().map(|session| session.id).filter(|&id| self.state(id) != SessionState::Ended);
         let mut work: BTreeMap<_, _> = active.map(|id| (id, Vec::new())).collect();
         let mut overview = Overview::default();
         for id in self.journal.pending_files()? {

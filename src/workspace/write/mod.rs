@@ -108,7 +108,7 @@ impl Live {
         plain: fn(A) -> Result<T>,
         gated: impl FnOnce(&mut Workspace, &Actor, A) -> Result<T>,
     ) -> Result<T> {
-        let caller = self.identify(tid);
+        let caller = self.callers.writer(tid, paths);
         let mut state = self.state.lock();
         let closing = |state: &mut State| matches!(state, State::Open(workspace) if paths.iter().any(|path| workspace.is_being_closed(path, &caller)));
         self.turn.wait_while_for(&mut state, closing, BRIEF_WAIT);

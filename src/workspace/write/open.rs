@@ -33,7 +33,7 @@ impl Live {
         if self.is_closed() || !found.is_file() || (found.nlink() <= 1 && !self.is_tracked(path)) {
             return Ok(Opened::Untracked);
         }
-        let caller = self.identify(tid);
+        let caller = self.callers.writer(tid, &[path]);
         let deadline = Instant::now() + TURN_WAIT;
         let mut state = self.state.lock();
         let mut impatient = false;

@@ -1,0 +1,284 @@
+//! What hooks have said of the agents inside each harness process, and whose work a process or an edit is by that.
+//!
+//! Pure data. Times are processes' start times, and a hook's time is that of its own process.
+
+use std::sync::Arc;
+
+use bstr::ByteSlice;
+use serde::{Deserialize, Serialize};
+
+use super::{ProcessId, names};
+use crate::base::{RepoPath, SessionName};
+
+const MAX_CONVERSATIONS: usize = 512;
+
+/// Finished calls are kept, since a command in the background may first touch the checkout much later.
+const MAX_CALLS: usize = 32;
+
+/// One agent's thread of talk with a model.
+#[derive(Clone)]
+pub struct Conversation {
+    /// The harness's own.
+    pub id: String,
+    pub name: SessionName,
+    /// For a subagent, the session that it works for; else `name`.
+    pub lead: SessionName,
+    pub place: Place,
+    pub phase: Phase,
+    calls: Vec<Timed>,
+}
+
+/// Where a conversation runs.
+#[derive(Clone, Default)]
+pub struct Place {
+    /// The harness's process. `None` for a program that calls `ortak hook` and isn't a known harness.
+    pub host: Option<ProcessId>,
+    /// What the host's environment says, and so hands down to every shell.
+    pub variable: Option<SessionName>,
+    /// The process that the session ends with.
+    pub lifeline: Option<ProcessId>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    InTurn,
+    Idle,
+    Over,
+}
+
+/// A model's use of a tool.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct ToolCall {
+    pub id: String,
+    /// The model's own description.
+    pub note: Option<String>,
+    /// For a shell.
+    pub command: Option<String>,
+    pub reads: Option<RepoPath>,
+    /// In the order in which they are written.
+    pub writes: Vec<RepoPath>,
+}
+
+#[derive(Clone)]
+struct Timed {
+    call: Arc<ToolCall>,
+    began: u64,
+    ended: Option<u64>,
+}
+
+/// Whose work something is, and why it was done.
+pub struct Attribution {
+    pub name: SessionName,
+    pub note: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Conversations(Vec<Conversation>);
+
+impl Conversation {
+    pub fn new(id: String, name: SessionName, lead: SessionName, place: Place) -> Self {
+        Self { id, name, lead, place, phase: Phase::InTurn, calls: Vec::new() }
+    }
+
+    pub fn is_subagent(&self) -> bool {
+        self.name != self.lead
+    }
+
+    pub fn begin(&mut self, call: ToolCall, now: u64) {
+        // With hooks in two places, each event comes twice.
+        self.calls.retain(|known| known.call.id != call.id);
+        let oldest = self.calls.iter().position(|known| known.ended.is_some()).unwrap_or_default();
+        if self.calls.len() >= MAX_CALLS {
+            self.calls.remove(oldest);
+        }
+        self.calls.push(Timed { call: Arc::new(call), began: now, ended: None });
+    }
+
+    pub fn finish(&mut self, which: impl Fn(&ToolCall) -> bool, now: u64) {
+        let open = self.calls.iter_mut().filter(|timed| timed.ended.is_none() && which(&timed.call));
+        open.for_each(|timed| timed.ended = Some(now));
+    }
+
+    pub fn open_calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.calls.iter().filter(|timed| timed.ended.is_none()).map(|timed| &*timed.call)
+    }
+
+    /// The commands that were under way at that time.
+    fn commands_at(&self, time: u64) -> impl Iterator<Item = &ToolCall> {
+        let is_then = move |timed: &&Timed| timed.began <= time && timed.ended.is_none_or(|ended| time <= ended);
+        self.calls.iter().filter(is_then).map(|timed| &*timed.call).filter(|call| call.command.is_some())
+    }
+
+    /// Whether a shell with this variable is the conversation's, and wasn't given a session of its own.
+    pub fn hands_down(&self, variable: Option<&SessionName>) -> bool {
+        variable.is_none_or(|name| Some(name) == self.place.variable.as_ref() || *name == self.lead)
+    }
+}
+
+impl Conversations {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn all(&self) -> impl DoubleEndedIterator<Item = &Conversation> + Clone {
+        self.0.iter()
+    }
+
+    pub fn get(&self, id: &str) -> Option<&Conversation> {
+        self.0.iter().find(|known| known.id == id)
+    }
+
+    pub fn get_mut(&mut self, id: &str) -> Option<&mut Conversation> {
+        self.0.iter_mut().find(|known| known.id == id)
+    }
+
+    pub fn add(&mut self, conversation: Conversation) {
+        self.0.retain(|known| known.id != conversation.id);
+        if self.0.len() >= MAX_CONVERSATIONS {
+            self.0.remove(self.0.iter().position(|known| known.phase == Phase::Over).unwrap_or_default());
+        }
+        self.0.push(conversation);
+    }
+
+    pub fn hosted_by(&self, host: ProcessId) -> impl Iterator<Item = &Conversation> + Clone {
+        self.0.iter().filter(move |known| known.place.host == Some(host))
+    }
+
+    /// Whose a shell is that has this conversation's id. Claude Code's subagents' shells have their lead's,
+    /// and are told apart by the command that they were started for.
+    pub fn of_shell(&self, tagged: &Conversation, started: u64, line: &[u8]) -> Attribution {
+        let team = self.0.iter().filter(|known| known.place.host == tagged.place.host && known.lead == tagged.name);
+        let calls = team.flat_map(|known| known.commands_at(started).map(move |call| (known, call)));
+        let line = unquoted(line);
+        let fits = calls.filter_map(|(known, call)| {
+            let command = [b"eval", &unquoted(call.command.as_ref()?.as_bytes())[..]].concat();
+            line.contains_str(&command).then_some((command.len(), known, call))
+        });
+        let fits: Vec<_> = fits.collect();
+        let longest = fits.iter().map(|(length, ..)| *length).max();
+        let best = fits.into_iter().filter(|(length, ..)| Some(*length) == longest);
+        common(best.map(|(_, known, call)| (known, Some(call))))
+            .unwrap_or_else(|| Attribution { name: tagged.name.clone(), note: note_at([tagged], started) })
+    }
+
+    /// For a process that only its variable ties to a session.
+    pub fn note_for(&self, name: &SessionName, started: u64) -> Option<String> {
+        note_at(self.0.iter().filter(|known| known.name == *name && known.place.host.is_none()), started)
+    }
+
+    /// Whose the host's own change or read of these paths is, if a call under way names one.
+    pub fn of_paths(&self, host: ProcessId, paths: &[&RepoPath], is_read: bool) -> Option<Attribution> {
+        let naming = |names: &dyn Fn(&ToolCall) -> bool| {
+            let calls = self.hosted_by(host).flat_map(|known| known.open_calls().map(move |call| (known, call)));
+            common(calls.filter(|(_, call)| names(call)).map(|(known, call)| (known, Some(call))))
+        };
+        naming(&|call| call.writes.iter().any(|file| paths.iter().any(|path| is_save_of(path, file))))
+            .or_else(|| naming(&|call| is_read && call.reads.as_ref().is_some_and(|file| paths.contains(&file))))
+    }
+
+    /// Whose the rest of the host's doings are. `None` where it has no hooks.
+    pub fn of_host(&self, host: ProcessId) -> Option<SessionName> {
+        let leads = self.hosted_by(host).filter(|known| !known.is_subagent());
+        let present = leads.clone().filter(|known| known.phase != Phase::Over).map(|known| (known, None));
+        common(present).map(|found| found.name).or_else(|| Some(leads.last()?.name.clone()))
+    }
+
+    /// Whether another agent in the same process is about to write one of these files.
+    pub fn is_contested(&self, id: &str, files: &[RepoPath]) -> bool {
+        let Some((own, host)) = self.get(id).and_then(|own| Some((own, own.place.host?))) else { return false };
+        let others = self.hosted_by(host).filter(|other| other.name != own.name);
+        others.flat_map(Conversation::open_calls).any(|call| call.writes.iter().any(|file| files.contains(file)))
+    }
+}
+
+/// What all the candidates share: a session, else a lead, else the process.
+fn common<'a>(candidates: impl Iterator<Item = (&'a Conversation, Option<&'a ToolCall>)>) -> Option<Attribution> {
+    let candidates: Vec<_> = candidates.collect();
+    let (first, _) = *candidates.first()?;
+    let name = if candidates.iter().all(|(known, _)| known.name == first.name) {
+        first.name.clone()
+    } else if candidates.iter().all(|(known, _)| known.lead == first.lead) {
+        first.lead.clone()
+    } else {
+        names::process_name("shared", first.place.host.unwrap_or_default())
+    };
+    Some(Attribution { name, note: sole_note(candidates.iter().filter_map(|(_, call)| *call)) })
+}
+
+fn note_at<'a>(conversations: impl IntoIterator<Item = &'a Conversation>, time: u64) -> Option<String> {
+    sole_note(conversations.into_iter().flat_map(|known| known.commands_at(time)))
+}
+
+fn sole_note<'a>(mut calls: impl Iterator<Item = &'a ToolCall>) -> Option<String> {
+    let note = &calls.next()?.note;
+    note.clone().filter(|_| calls.all(|call| call.note == *note))
+}
+
+/// The same however many times it has been quoted for a shell.
+fn unquoted(text: &[u8]) -> Vec<u8> {
+    text.iter().copied().filter(|byte| !b"'\"\\ \t\r\n".contains(byte)).collect()
+}
+
+/// Claude Code saves through a temporary file beside the real one.
+pub fn is_save_of(path: &RepoPath, file: &RepoPath) -> bool {
+    path.as_bytes().strip_prefix(file.as_bytes()).is_some_and(|rest| rest.is_empty() || rest.starts_with(b".tmp."))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HOST: ProcessId = ProcessId { pid: 7, started: 1 };
+
+    /// Each is a name, its lead, and a call that begins at time 10.
+    fn talking(agents: &[(&str, &str, ToolCall)]) -> Conversations {
+        let mut all = Conversations::default();
+        for (name, lead, call) in agents {
+            let place = Place { host: Some(HOST), ..Place::default() };
+            let mut one = Conversation::new(name.to_string(), name.parse().unwrap(), lead.parse().unwrap(), place);
+            one.begin(call.clone(), 10);
+            all.add(one);
+        }
+        all
+    }
+
+    fn shell(command: &str) -> ToolCall {
+        ToolCall { command: Some(command.into()), ..ToolCall::default() }
+    }
+
+    fn edit(path: &str) -> ToolCall {
+        ToolCall { writes: vec![RepoPath::new(path)], ..ToolCall::default() }
+    }
+
+    #[test]
+    fn a_shell_belongs_to_the_subagent_that_asked_for_its_command() {
+        let all = talking(&[
+            ("a", "a", ToolCall::default()),
+            ("a.1", "a", shell("echo 'x'")),
+            ("a.2", "a", shell("echo 'x' > f")),
+            ("a.3", "a", shell("make")),
+            ("a.4", "a", shell("make")),
+        ]);
+        let whose = |time, line: &str| all.of_shell(all.get("a").unwrap(), time, line.as_bytes()).name.to_string();
+        assert_eq!(whose(11, r#"true && eval 'echo '"'"'x'"'"'' && pwd"#), "a.1");
+        assert_eq!(whose(11, r#"true && eval 'echo '"'"'x'"'"' > f' && pwd"#), "a.2");
+        assert_eq!(whose(9, r#"true && eval 'echo '"'"'x'"'"'' && pwd"#), "a");
+        assert_eq!(whose(11, "true && eval make && pwd"), "a");
+    }
+
+    #[test]
+    fn an_edit_that_two_could_have_made_goes_to_what_they_share() {
+        let all = talking(&[
+            ("a", "a", edit("both")),
+            ("b", "b", edit("both")),
+            ("a.1", "a", edit("twins")),
+            ("a.2", "a", edit("twins")),
+            ("a.3", "a", edit("own")),
+        ]);
+        let whose = |path: &str| all.of_paths(HOST, &[&RepoPath::new(path)], false).map(|found| found.name.to_string());
+        assert_eq!(whose("own.tmp.7.ab").unwrap(), "a.3");
+        assert_eq!(whose("twins").unwrap(), "a");
+        assert!(whose("both").unwrap().starts_with("shared-"));
+        assert_eq!(whose("owner"), None);
+    }
+}

@@ -1,0 +1,106 @@
+//! Who started a shared harness's conversation. The shared process has the first launcher's variable, which
+//! says nothing of the others'.
+
+use std::fs;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bstr::ByteSlice;
+use parking_lot::Mutex;
+use procfs::Current;
+
+use super::instance::Sharing;
+use super::process::{self, Status};
+use super::{Harness, Process, ProcessId};
+use crate::base::SessionName;
+
+/// A server's clients are looked up at most this often, but for a new conversation.
+const CLIENTS_LAST: Duration = Duration::from_secs(1);
+
+/// The command that starts Claude Code's background service has its worker at work within this.
+const FIRST_LAUNCH: Duration = Duration::from_secs(60);
+
+/// A terminal's process, whose conversation runs in a server.
+#[derive(Clone)]
+pub struct Client {
+    pub id: ProcessId,
+    pub name: Option<SessionName>,
+    harness: Harness,
+}
+
+#[derive(Default)]
+pub struct Launchers {
+    /// Neither lock is held across a system call.
+    clients: Mutex<Option<(Instant, Arc<[Client]>)>>,
+    /// Each background service, with the first of its workers to show itself.
+    first_workers: Mutex<Vec<(ProcessId, ProcessId)>>,
+}
+
+impl Launchers {
+    pub fn clients(&self, harness: Harness, root: &Path) -> Vec<Client> {
+        let known = self.clients.lock().clone().filter(|(found, _)| found.elapsed() < CLIENTS_LAST);
+        let all = known.map(|(_, all)| all).unwrap_or_else(|| {
+            let all: Arc<[_]> = running(root).filter_map(Client::of).collect();
+            *self.clients.lock() = Some((Instant::now(), Arc::clone(&all)));
+            all
+        });
+        all.iter().filter(|client| client.harness == harness).cloned().collect()
+    }
+
+    pub fn forget_clients(&self) {
+        *self.clients.lock() = None;
+    }
+
+    /// Whether the worker runs the conversation for which its service, two processes up, was started.
+    pub fn is_first_worker(&self, worker: ProcessId) -> bool {
+        let Some(service) = worker.parent().and_then(|terminal| terminal.parent()) else { return false };
+        let started = Duration::from_secs(service.started / procfs::ticks_per_second());
+        let is_new = procfs::Uptime::current().is_ok_and(|now| now.uptime_duration() < started + FIRST_LAUNCH);
+        let mut first = self.first_workers.lock();
+        if is_new && first.iter().all(|(known, _)| *known != service) {
+            first.push((service, worker));
+        }
+        first.contains(&(service, worker))
+    }
+}
+
+impl Client {
+    fn of((harness, process): (Harness, Process)) -> Option<Self> {
+        let has = |words: &[&str]| process.args.iter().any(|arg| words.iter().any(|word| arg == word));
+        let is_client = match harness {
+            Harness::Claude => false,
+            Harness::Codex => {
+                process.program == "codex"
+                    && !has(&["--no-daemon", "exec", "e", "review", "app-server", "sandbox"])
+                    && !process.args.iter().any(|arg| arg.starts_with(b"--codex-run-as"))
+            }
+            Harness::OpenCode => has(&["attach"]) || process.args.iter().any(|arg| arg.starts_with(b"--attach")),
+        };
+        let name = || process.id.session_variable()?.to_str().ok()?.parse().ok();
+        is_client.then(|| Self { id: process.id, name: name(), harness })
+    }
+}
+
+/// The harnesses' processes whose working folder is in the checkout.
+pub fn running(root: &Path) -> impl Iterator<Item = (Harness, Process)> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse::<u32>().ok());
+    // A process's `stat` waits for its `exec`, and its name doesn't.
+    let may_be_harness = |pid: &u32| {
+        process::read(*pid, "comm")
+            .is_some_and(|name| Harness::ALL.iter().any(|harness| name.contains_str(harness.name())))
+    };
+    pids.filter(may_be_harness).filter_map(move |pid| {
+        let status = Status::of(pid).filter(|status| !status.is_fork && !status.exited)?;
+        let process = status.id.cwd()?.starts_with(root).then(|| Process::read(&status))?;
+        Some((Harness::of(&process)?, process))
+    })
+}
+
+/// Which harnesses are at work in the checkout. A server with no client is only waiting.
+pub fn running_harnesses(root: &Path) -> Vec<Harness> {
+    let at_work = running(root).filter(|(harness, process)| Sharing::of(*harness, process) != Some(Sharing::Server));
+    let found: Vec<_> = at_work.map(|(harness, _)| harness).collect();
+    Harness::ALL.into_iter().filter(|harness| found.contains(harness)).collect()
+}

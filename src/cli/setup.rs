@@ -1,0 +1,101 @@
+use std::path::Path;
+use std::process::ExitCode;
+
+use super::out;
+use super::place::Place;
+use crate::base::{Error, Result, text};
+use crate::caller::{self, Harness};
+use crate::harness::{self, Scope};
+use crate::journal::Hooks;
+use crate::workspace::SessionState;
+use crate::workspace::queries::Overview;
+
+/// Install ortak's hooks in Claude Code, Codex or OpenCode
+///
+/// Hooks bring a refusal's report, messages and a briefing to the model, and tell ortak what it has read.
+/// Every other setting and hook is kept, and it is safe to repeat.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  ortak setup\n  ortak setup codex --project")]
+pub struct Setup {
+    /// [default: every one that is found]
+    harness: Option<Harness>,
+    /// Use the repository's settings instead of your own
+    #[arg(long)]
+    project: bool,
+    /// Take the hooks out
+    #[arg(long)]
+    remove: bool,
+}
+
+impl Setup {
+    pub fn run(self) -> Result<ExitCode> {
+        let place = self.project.then(Place::here).transpose()?;
+        let root = place.as_ref().map(|place| place.checkout.root.as_path());
+        let harnesses = match self.harness {
+            Some(harness) => vec![harness],
+            None if self.remove => Harness::ALL.to_vec(),
+            None => harness::found(),
+        };
+        if harnesses.is_empty() {
+            return Err(Error::new("found none of claude, codex and opencode on the PATH")
+                .hint("Name the one to set up, such as: ortak setup claude"));
+        }
+        let mut status = ExitCode::SUCCESS;
+        for harness in harnesses {
+            if let Err(error) = self.set_up(harness, root) {
+                out::error(&error);
+                status = ExitCode::FAILURE;
+            }
+        }
+        Ok(status)
+    }
+
+    fn set_up(&self, harness: Harness, root: Option<&Path>) -> Result<()> {
+        let scope = root.map_or(Scope::User, Scope::Project);
+        let change = if self.remove { harness::remove(harness, scope) } else { harness::install(harness, scope) }?;
+        let done = match (self.remove, change.changed) {
+            (false, true) => "installed ortak's hooks in",
+            (false, false) => "ortak's hooks are already in",
+            (true, true) => "removed ortak's hooks from",
+            (true, false) => "there are no hooks of ortak's in",
+        };
+        let (title, file) = (harness.title(), text::line(change.file.as_os_str().as_encoded_bytes()));
+        out::say(format_args!("{title}: {done} {file}"))?;
+        if self.remove {
+            return Ok(());
+        }
+        match harness::check(harness, root).problem {
+            Some(problem) if harness == Harness::Codex => {
+                let project = if self.project { " It must trust this project too." } else { "" };
+                out::say(format_args!("  Codex skips them until you trust them: {}.{project}", problem.fix))
+            }
+            Some(_) => out::say("  They run `ortak`, so put it on the PATH."),
+            None if change.changed => out::say(format_args!("  Restart {title} if it is running.")),
+            None => Ok(()),
+        }
+    }
+}
+
+/// A line for each harness that is at work in the checkout with no hooks.
+pub fn missing_hooks(root: &Path, overview: &Overview) -> Vec<String> {
+    let running = caller::running_harnesses(root);
+    let describe = |harness: Harness| {
+        let its = overview.sessions.iter().filter(|work| {
+            work.session.state != SessionState::Ended && work.session.harness.as_deref() == Some(harness.name())
+        });
+        let (unheard, hooked): (Vec<_>, Vec<_>) = its.partition(|work| work.session.hooks == Hooks::Unheard);
+        if unheard.is_empty() && !(hooked.is_empty() && running.contains(&harness)) {
+            return None;
+        }
+        let fix = match harness::check(harness, Some(root)).problem {
+            Some(problem) => format!("{}, then restart it", problem.fix),
+            // Hooks are first called at a prompt, and always before an edit.
+            None if unheard.iter().all(|work| work.files.is_empty()) => return None,
+            None => "restart it, with its hooks turned on".to_owned(),
+        };
+        let names: Vec<_> = unheard.iter().map(|work| &work.session.name[..]).collect();
+        let who = if names.is_empty() { String::new() } else { format!(" ({})", text::clip(&names.join(", "), 200)) };
+        Some(format!("{}{who} has no hooks, so its model won't hear why an edit is refused. Fix: {fix}.", harness.title()))
+    };
+    Harness::ALL.into_iter().filter_map(describe).collect()
+}

@@ -1,0 +1,84 @@
+//! Codex, which runs a hook only once it is trusted.
+
+use std::fs;
+use std::path::Path;
+
+use heck::ToSnakeCase;
+use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
+
+use super::settings::{self, Events, Settings};
+use super::{Launch, Payload, install, patch};
+use crate::base::Result;
+use crate::caller::{Harness, ToolCall};
+
+pub const EVENTS: Events = &[
+    ("SessionStart", 10),
+    ("UserPromptSubmit", 10),
+    ("PreToolUse", 10),
+    ("PermissionRequest", 10),
+    ("PostToolUse", 10),
+    ("SubagentStart", 10),
+    ("SubagentStop", 10),
+    ("Stop", 10),
+    // The most that Codex allows.
+    ("SessionEnd", 3),
+];
+
+pub const TRUST: &str = "start codex, type /hooks, and trust ortak's";
+
+/// What Codex calls the source of the settings on its command line.
+const FLAGS: &str = "/<session-flags>/config.toml";
+
+/// It reads through its shell, where the mount sees that. A patch may come as a command too.
+pub fn tool_call(payload: &Payload, root: &Path) -> ToolCall {
+    let text = payload.input("command").unwrap_or_default();
+    let writes = patch::files(text).filter_map(|path| payload.path(path, root)).collect();
+    match payload.tool() {
+        "apply_patch" => ToolCall { writes, ..ToolCall::default() },
+        "Bash" => ToolCall { writes, command: Some(text.to_owned()), ..ToolCall::default() },
+        _ => ToolCall::default(),
+    }
+}
+
+/// ortak's own hooks come trusted for this run, and no others.
+pub fn launch(launch: &mut Launch, hook: Option<&str>) -> Result<()> {
+    if let Some(hook) = hook {
+        let (mut hooks, mut state) = (Map::new(), Map::new());
+        for &(event, timeout) in EVENTS {
+            let handler = settings::handler(hook, timeout);
+            let (key, hash) = trust(FLAGS, event, (0, 0, &handler));
+            state.insert(key, json!({ "trusted_hash": hash }));
+            hooks.insert(event.into(), json!([{ "hooks": [handler] }]));
+        }
+        hooks.insert("state".into(), state.into());
+        let hooks = toml::Value::try_from(hooks).map_err(std::io::Error::other)?;
+        launch.add_options(["-c", &format!("hooks={hooks}")]);
+    }
+    if !launch.has_option("--no-daemon") && !launch.has_option("--remote") {
+        launch.add_options(["--no-daemon"]);
+    }
+    Ok(())
+}
+
+/// The key under `hooks.state` of the handler at this place, and the hash that is there once it is trusted.
+fn trust(source: &str, event: &str, (group, place, handler): (usize, usize, &Value)) -> (String, String) {
+    let event = event.to_snake_case();
+    // Codex hashes the handler with its defaults filled in, and the keys in order.
+    let handler =
+        json!({ "async": false, "command": handler["command"], "timeout": handler["timeout"], "type": "command" });
+    let hash = Sha256::digest(json!({ "event_name": event, "hooks": [handler] }).to_string());
+    (format!("{source}:{event}:{group}:{place}"), format!("sha256:{}", hex::encode(hash)))
+}
+
+/// Whether the user has trusted all of ortak's hooks in this file, and turned none off.
+pub fn trusts(file: &Path) -> Option<bool> {
+    let config = fs::read_to_string(install::user_folder(Harness::Codex).ok()?.join("config.toml")).ok()?;
+    let (config, hooks) = (toml::from_str::<Value>(&config).ok()?, Settings::parse(&fs::read(file).ok()?).ok()?);
+    Some(EVENTS.iter().all(|(event, _)| {
+        hooks.ours(event).map(|ours| trust(&file.to_string_lossy(), event, ours)).is_some_and(|(key, hash)| {
+            let state = &config["hooks"]["state"][key];
+            state["trusted_hash"] == hash && state["enabled"] != false
+        })
+    }))
+}

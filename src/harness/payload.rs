@@ -1,0 +1,151 @@
+//! A hook's JSON, in and out. Codex took its shape from Claude Code, and ortak's plugin for OpenCode does too.
+//!
+//! A field that is missing, or of another type, counts as not given.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use super::{claude, codex, opencode};
+use crate::base::{RepoPath, normalize, text};
+use crate::caller::{Harness, ToolCall};
+use crate::team::hooks::{Event, Hook};
+
+const MAX_NOTE: usize = 500;
+const MAX_ID: usize = 200;
+
+pub struct Payload {
+    harness: Harness,
+    json: Value,
+    /// The harness's working folder, with no symlink in it.
+    pub folder: PathBuf,
+}
+
+impl Payload {
+    pub fn parse(harness: Harness, bytes: &[u8]) -> Option<Self> {
+        let json: Value = serde_json::from_slice(bytes).ok().or_else(|| serde_json::from_str(&mended(bytes)).ok())?;
+        let folder = Path::new(json["cwd"].as_str().unwrap_or("."));
+        // A shell may have removed the folder that it was in.
+        let folder = folder.ancestors().find_map(|folder| folder.canonicalize().ok())?;
+        Some(Self { harness, json, folder })
+    }
+
+    /// `None` for an event that ortak has no use for.
+    pub fn hook(&self, root: &Path) -> Option<Hook> {
+        let event = match self.text("hook_event_name")? {
+            "SessionStart" | "SubagentStart" => Event::Start,
+            "UserPromptSubmit" => Event::Prompt(self.text("prompt")?.to_owned()),
+            "PreToolUse" => Event::Before(self.tool_call(root)),
+            "PermissionRequest" if self.harness == Harness::Codex => Event::Retry,
+            "PostToolUse" => {
+                let call = self.tool_call(root);
+                let read = call.reads.and_then(|path| match self.harness {
+                    Harness::Claude => claude::read(self, path),
+                    Harness::Codex => None,
+                    Harness::OpenCode => opencode::read(self, path),
+                });
+                Event::After { call: Some(call.id), read, output: self.output() }
+            }
+            "PostToolUseFailure" => Event::After { call: self.id("tool_use_id"), read: None, output: self.output() },
+            "PostToolBatch" => Event::After { call: None, read: None, output: self.output() },
+            "Stop" | "SubagentStop" => {
+                Event::Stop { can_go_on: self.harness != Harness::OpenCode && self.json["stop_hook_active"] != true }
+            }
+            "StopFailure" => Event::Stop { can_go_on: false },
+            "SessionEnd" => Event::End { goes_on: matches!(self.text("reason"), Some("clear" | "resume")) },
+            _ => return None,
+        };
+        let conversation = self.id("session_id").unwrap_or_default();
+        Some(Hook { harness: self.harness, conversation, subagent: self.id("agent_id"), event })
+    }
+
+    /// What the hook prints, for the harness to give `news` to the model.
+    pub fn answer(&self, news: &str) -> String {
+        let event = self.text("hook_event_name").unwrap_or_default();
+        let answer = match event {
+            _ if self.harness == Harness::OpenCode => return news.to_owned(),
+            "Stop" | "SubagentStop" => json!({ "decision": "block", "reason": news }),
+            "PermissionRequest" => {
+                let decision = json!({ "behavior": "deny", "message": news });
+                json!({ "hookSpecificOutput": { "hookEventName": event, "decision": decision } })
+            }
+            _ => json!({ "hookSpecificOutput": { "hookEventName": event, "additionalContext": news } }),
+        };
+        answer.to_string()
+    }
+
+    fn tool_call(&self, root: &Path) -> ToolCall {
+        let call = match self.harness {
+            Harness::Claude => claude::tool_call(self, root),
+            Harness::Codex => codex::tool_call(self, root),
+            Harness::OpenCode => opencode::tool_call(self, root),
+        };
+        let note = self.input("description").map(str::trim).filter(|note| !note.is_empty());
+        let (id, note) = (self.id("tool_use_id").unwrap_or_default(), note.map(|note| text::clip(note, MAX_NOTE)));
+        ToolCall { id, note, ..call }
+    }
+
+    /// The parts of the tools' results that hold something of ortak's.
+    fn output(&self) -> String {
+        let batch = self.json["tool_calls"].as_array().into_iter().flatten().map(|call| &call["tool_response"]);
+        // OpenCode's metadata has output that the model doesn't get.
+        let response = if self.harness == Harness::OpenCode { &self.response()["output"] } else { self.response() };
+        let (mut left, mut output) = (batch.chain([response, &self.json["error"]]).collect::<Vec<_>>(), String::new());
+        while let Some(value) = left.pop() {
+            match value {
+                Value::String(text) if text.contains("ortak: ") => output.extend([text, "\n"]),
+                Value::Array(values) => left.extend(values),
+                Value::Object(fields) => left.extend(fields.values()),
+                _ => {}
+            }
+        }
+        output
+    }
+
+    fn text(&self, field: &str) -> Option<&str> {
+        self.json[field].as_str()
+    }
+
+    fn id(&self, field: &str) -> Option<String> {
+        self.text(field).filter(|id| !id.is_empty()).map(|id| text::clip(id, MAX_ID))
+    }
+
+    pub(super) fn tool(&self) -> &str {
+        self.text("tool_name").unwrap_or_default()
+    }
+
+    pub(super) fn input(&self, field: &str) -> Option<&str> {
+        self.json["tool_input"][field].as_str()
+    }
+
+    pub(super) fn response(&self) -> &Value {
+        &self.json["tool_response"]
+    }
+
+    pub(super) fn asks_for_a_range(&self) -> bool {
+        let input = &self.json["tool_input"];
+        !input["limit"].is_null() || input["offset"].as_u64().is_some_and(|first| first > 1)
+    }
+
+    pub(super) fn input_path(&self, field: &str, root: &Path) -> Option<RepoPath> {
+        self.path(self.input(field)?, root)
+    }
+
+    /// The file in the checkout that a tool will reach by this path. It need not exist yet.
+    pub(super) fn path(&self, typed: &str, root: &Path) -> Option<RepoPath> {
+        let whole = normalize(&self.folder.join(typed));
+        let resolve = |part: &Path| Some(part.canonicalize().ok()?.join(whole.strip_prefix(part).ok()?));
+        let real = normalize(&whole.ancestors().find_map(resolve)?);
+        Some(RepoPath::new(real.strip_prefix(root).ok()?.as_os_str().as_bytes())).filter(|path| !path.is_root())
+    }
+}
+
+/// JavaScript writes half of a surrogate pair where it has cut a text short, and JSON's parsers refuse that.
+fn mended(bytes: &[u8]) -> String {
+    let escapes = regex::Regex::new(r"(?i)(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..");
+    let text = String::from_utf8_lossy(bytes);
+    escapes
+        .map(|escapes| escapes.replace_all(text.trim_start_matches('\u{feff}'), "$1").into_owned())
+        .unwrap_or_default()
+}

@@ -1,0 +1,45 @@
+//! What a model is told at its start. It stays under 200 words, however many others there are.
+
+use crate::base::{SessionId, text};
+use crate::journal::Session;
+use crate::workspace::{SessionState, Workspace};
+
+const MAX_OTHERS: usize = 4;
+const MAX_INTENT_WORDS: usize = 10;
+
+const RULES: &str = "\
+The rule: nobody writes over a change they haven't seen. Such a write is refused, as is one on lines that another \
+agent is working on, and you get a report. Then read the file again and redo your change on top, or ask the owner. \
+Never work around a refusal. Don't stash, reset or switch branches.
+- ortak intent 'TEXT': say what you are doing
+- ortak status: who is where
+- ortak catchup [PATH]: what you missed
+- ortak tell NAME 'TEXT': send a message
+- ortak release PATH: free your lines";
+
+pub fn briefing(workspace: &Workspace, id: SessionId) -> String {
+    let mut others = workspace.agents();
+    others.retain(|other| other.id != id && workspace.state(other.id) != SessionState::Ended);
+    others.sort_by_key(|other| (other.is_subagent, std::cmp::Reverse(other.last_active)));
+    let mut team: Vec<_> = others.iter().take(MAX_OTHERS).map(|other| introduce(other)).collect();
+    team.extend((others.len() > MAX_OTHERS).then(|| format!("and {} more", others.len() - MAX_OTHERS)));
+    let team = match &team[..] {
+        [] => "No other agent is at work now.".to_owned(),
+        team => format!("Also at work: {}.", team.join("; ")),
+    };
+    let shipping = match workspace.lead(id) {
+        lead if lead == id => "- ortak publish: put your work on your own branch".to_owned(),
+        lead => format!("Your work ships on {}'s branch.", workspace.name(lead)),
+    };
+    format!(
+        "ortak: you are {}, sharing this checkout with other agents and a person. {team}\n{RULES}\n{shipping}",
+        workspace.name(id)
+    )
+}
+
+fn introduce(session: &Session) -> String {
+    let Some(intent) = &session.intent else { return session.name.clone() };
+    let words: Vec<_> = intent.split_whitespace().take(MAX_INTENT_WORDS + 1).collect();
+    let start = text::line(words[..words.len().min(MAX_INTENT_WORDS)].join(" "));
+    format!("{} ({}{})", session.name, text::clip(&start, 120), if words.len() > MAX_INTENT_WORDS { "…" } else { "" })
+}

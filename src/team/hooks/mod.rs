@@ -1,0 +1,262 @@
+//! What a harness's hook does, whichever harness it is. Hooks inform; the mount alone enforces.
+
+mod briefing;
+mod news;
+mod seat;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bstr::ByteSlice;
+use serde::{Deserialize, Serialize};
+
+use crate::base::{RepoPath, Result, SessionId, text};
+use crate::caller::{Caller, Conversation, Harness, Phase, ToolCall};
+use crate::workspace::{Live, Offer, Request, Workspace};
+use news::News;
+
+/// How long an edit waits for another agent's edit of the same file, so that the two can be told apart.
+const TURN_WAIT: Duration = Duration::from_secs(2);
+const TURN_POLL: Duration = Duration::from_millis(5);
+
+const MAX_INTENT: usize = 200;
+
+/// A prompt this short, such as "go ahead", says less than the one before it.
+const MERE_ANSWER: usize = 10;
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hook {
+    pub harness: Harness,
+    /// The harness's id for the conversation that the user started.
+    pub conversation: String,
+    pub subagent: Option<String>,
+    pub event: Event,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub enum Event {
+    /// The context is new, cleared or compacted.
+    Start,
+    Prompt(String),
+    Before(ToolCall),
+    After {
+        /// `None` for all that were under way.
+        call: Option<String>,
+        read: Option<Read>,
+        /// What the model gets from the tool, which may hold a report already.
+        output: String,
+    },
+    /// Codex asks to try a patch again outside its sandbox, as it does when a write fails.
+    Retry,
+    /// The turn is over, unless the harness can be told to go on and there is a refusal to hear of.
+    Stop {
+        can_go_on: bool,
+    },
+    /// The conversation is over. So is the session, unless the harness goes on with another.
+    End {
+        goes_on: bool,
+    },
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Read {
+    pub path: RepoPath,
+    pub is_whole: bool,
+    /// The lines that the model got, where the harness says.
+    pub lines: Option<String>,
+}
+
+impl Request for Hook {
+    /// What the model is to be told, if anything.
+    type Reply = String;
+    const NAME: &str = "hook";
+
+    fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<String> {
+        let Some(seat) = seat::find(live, caller, &self)? else { return Ok(String::new()) };
+        let turn = Turn { live, harness: self.harness, seat, now: caller.process.id.started };
+        // What had been called before this event may be what a refusal is about.
+        let calls = turn.conversation(|own| own.open_calls().cloned().collect()).unwrap_or_default();
+        turn.follow(&self.event);
+        live.with(|workspace| {
+            workspace.bring_up_to_date();
+            let session = turn.seat.enter(workspace, turn.harness)?;
+            turn.answer(workspace, session, self.event, calls)
+        })
+    }
+}
+
+struct Turn<'a> {
+    live: &'a Live,
+    harness: Harness,
+    seat: seat::Seat,
+    now: u64,
+}
+
+impl Turn<'_> {
+    fn conversation<T>(&self, work: impl FnOnce(&mut Conversation) -> T) -> Option<T> {
+        self.live.callers.conversations.lock().get_mut(&self.seat.own.id).map(work)
+    }
+
+    /// Keeps up the list of calls under way, by which the mount tells one agent's writes from another's.
+    fn follow(&self, event: &Event) {
+        match event {
+            Event::Before(call) => self.begin(call),
+            Event::After { call: Some(id), .. } => self.finish(|call| call.id == *id),
+            Event::After { call: None, .. } | Event::Stop { .. } | Event::End { .. } => self.finish(|_| true),
+            Event::Start | Event::Prompt(_) | Event::Retry => {}
+        }
+    }
+
+    fn begin(&self, call: &ToolCall) {
+        if self.harness == Harness::Codex {
+            // No hook follows a patch that failed, and no call runs beside a patch.
+            self.finish(|earlier| !earlier.writes.is_empty() && earlier.id != call.id);
+        }
+        let deadline = Instant::now() + TURN_WAIT;
+        loop {
+            let mut conversations = self.live.callers.conversations.lock();
+            if !conversations.is_contested(&self.seat.own.id, &call.writes) || Instant::now() > deadline {
+                conversations.get_mut(&self.seat.own.id).into_iter().for_each(|own| own.begin(call.clone(), self.now));
+                return;
+            }
+            drop(conversations);
+            std::thread::sleep(TURN_POLL);
+        }
+    }
+
+    fn finish(&self, which: impl Fn(&ToolCall) -> bool) {
+        self.conversation(|own| own.finish(which, self.now));
+    }
+
+    fn answer(
+        &self,
+        workspace: &mut Workspace,
+        session: SessionId,
+        event: Event,
+        calls: Vec<ToolCall>,
+    ) -> Result<String> {
+        let mut news = News::new(session, calls);
+        let is_under_way = |news: &News, but: Option<&str>| {
+            news.calls.iter().any(|call| call.command.is_some() && but.is_some_and(|but| but != call.id))
+        };
+        if event == Event::Start || (self.seat.is_new && !matches!(event, Event::Retry | Event::Stop { .. })) {
+            workspace.untold.of(session).known_errors.clear();
+            news.add(briefing::briefing(workspace, session));
+        }
+        match event {
+            Event::Start => {}
+            Event::Prompt(prompt) => take_intent(workspace, session, &prompt),
+            Event::Before(call) => {
+                if let Some(path) = &call.reads {
+                    let offer = workspace.offer(path, session)?;
+                    workspace.untold.of(session).await_read(&call.id, offer);
+                }
+                // A command that is still running brings its own reports.
+                if !is_under_way(&news, Some(&call.id)) {
+                    news.add_refusals(workspace, "");
+                }
+            }
+            Event::After { call, read, output } => {
+                if let Some(read) = read {
+                    count_read(workspace, session, call.as_deref().unwrap_or_default(), &read)?;
+                }
+                let is_alone = !is_under_way(&news, call.as_deref());
+                if is_alone || self.harness != Harness::Claude {
+                    news.add_refusals(workspace, &output);
+                } else {
+                    // Claude Code has one more hook once all the calls have ended.
+                    workspace.untold.of(session).drop_refusals(|refused| news::is_in(refused, &output));
+                }
+            }
+            Event::Retry => {
+                let is_patched = |path| news.calls.iter().any(|call| call.writes.contains(path));
+                if !workspace.untold.of(session).refusals().iter().any(|refused| is_patched(&refused.path)) {
+                    return Ok(String::new());
+                }
+                self.finish(|call| !call.writes.is_empty());
+                news.add_refusals(workspace, "");
+            }
+            Event::Stop { can_go_on } => {
+                if can_go_on {
+                    news.add_refusals(workspace, "");
+                }
+                if news.is_empty() {
+                    self.rest(workspace, session);
+                }
+                return Ok(news.into_text());
+            }
+            Event::End { goes_on } => {
+                self.close(workspace, session, goes_on);
+                return workspace.save_unsaved().map(|()| String::new());
+            }
+        }
+        self.conversation(|own| own.phase = Phase::InTurn);
+        workspace.update_session(session, |session| session.is_idle = false);
+        news.add_errors(workspace)?;
+        news.add_messages(workspace)?;
+        Ok(news.into_text())
+    }
+
+    fn rest(&self, workspace: &mut Workspace, session: SessionId) {
+        if self.seat.own.is_subagent() {
+            return self.close(workspace, session, false);
+        }
+        self.conversation(|own| own.phase = Phase::Idle);
+        let is_idle = !self.shares_name(|phase| phase == Phase::InTurn);
+        workspace.update_session(session, |session| session.is_idle = is_idle);
+    }
+
+    fn close(&self, workspace: &mut Workspace, session: SessionId, goes_on: bool) {
+        self.conversation(|own| own.phase = Phase::Over);
+        self.live.callers.forget_threads();
+        if goes_on || self.shares_name(|phase| phase != Phase::Over) {
+            return;
+        }
+        let team = workspace.agents().into_iter().map(|agent| agent.id);
+        for id in team.filter(|&id| id == session || workspace.lead(id) == session).collect::<Vec<_>>() {
+            workspace.end(id);
+            workspace.untold.forget(id);
+        }
+    }
+
+    /// Whether a harness that is still running has a conversation under the same name, and in such a phase.
+    fn shares_name(&self, is_such: impl Fn(Phase) -> bool) -> bool {
+        let conversations = self.live.callers.conversations.lock();
+        let others = conversations.all().filter(|other| other.name == self.seat.own.name && is_such(other.phase));
+        let processes: Vec<_> = others.filter_map(|other| other.place.lifeline.or(other.place.host)).collect();
+        drop(conversations);
+        processes.iter().any(|process| process.is_alive())
+    }
+}
+
+fn take_intent(workspace: &mut Workspace, id: SessionId, prompt: &str) {
+    let words: Vec<_> = prompt.split_whitespace().take(MAX_INTENT).collect();
+    let intent = text::clip(&words.join(" "), MAX_INTENT);
+    // A harness also sends its own notices as prompts, each in a tag.
+    let is_notice = intent.starts_with('<') && prompt.trim_end().ends_with('>');
+    workspace.update_session(id, |session| {
+        let is_better = session.intent.is_none() || (session.intent_is_prompt && intent.len() > MERE_ANSWER);
+        if is_better && !is_notice && !intent.is_empty() {
+            (session.intent, session.intent_is_prompt) = (Some(intent), true);
+        }
+    });
+}
+
+fn count_read(workspace: &mut Workspace, session: SessionId, call: &str, read: &Read) -> Result<()> {
+    let offer = match workspace.untold.of(session).take_offer(call).filter(|_| !call.is_empty()) {
+        Some(offer) => offer,
+        None => offer_in_hindsight(workspace, session, read)?,
+    };
+    offer.map_or(Ok(()), |offer| workspace.accept(offer, session, read.is_whole))
+}
+
+/// For a read that began before the mount did. It counts unless its lines show that the file has changed since.
+fn offer_in_hindsight(workspace: &mut Workspace, session: SessionId, read: &Read) -> Result<Option<Offer>> {
+    let Some(offer) = workspace.offer(&read.path, session)? else { return Ok(None) };
+    let (Some(id), Some(got)) = (workspace.file_at(&read.path), &read.lines) else { return Ok(Some(offer)) };
+    let weave = &workspace.file(id)?.weave;
+    let now: Vec<_> = weave.live().iter().flat_map(|&line| weave.text(line).lines()).collect();
+    let got: Vec<_> = got.as_bytes().lines().collect();
+    let is_current = now == got || (!read.is_whole && now.windows(got.len().max(1)).any(|part| part == got));
+    Ok(is_current.then_some(offer))
+}
