@@ -45,7 +45,7 @@ fn answer(harness: Harness) -> Option<String> {
     let mut input = Vec::new();
     std::io::stdin().read_to_end(&mut input).ok()?;
     let payload = Payload::parse(harness, &input)?;
-    let root = daemon::mount_above(&payload.folder)?;
+    let root = daemon::mounts_above(&payload.folder).pop()?;
     let news = Client::control(&root).ask(payload.hook(&root)?).inspect_err(out::error).ok()?;
     (!news.is_empty()).then(|| payload.answer(&news))
 }

@@ -95,7 +95,10 @@ pub fn missing_hooks(root: &Path, overview: &Overview) -> Vec<String> {
         };
         let names: Vec<_> = unheard.iter().map(|work| &work.session.name[..]).collect();
         let who = if names.is_empty() { String::new() } else { format!(" ({})", text::clip(&names.join(", "), 200)) };
-        Some(format!("{}{who} has no hooks, so its model won't hear why an edit is refused. Fix: {fix}.", harness.title()))
+        Some(format!(
+            "{}{who} has no hooks, so its model won't hear why an edit is refused. Fix: {fix}.",
+            harness.title()
+        ))
     };
     Harness::ALL.into_iter().filter_map(describe).collect()
 }

@@ -16,5 +16,5 @@ pub use detach::{Unmounted, clear_dead, take_turn, unmount};
 pub use health::{Trouble, stranded, trouble_above};
 pub use mount::{MountOptions, Mounted, check_fuse, mount};
 pub use record::{Crash, Record};
-pub use state::{MountState, dead_mount_above, mount_above, mounts_above, state};
+pub use state::{MountState, dead_mount_above, mounts_above, state};
 pub use supervise::supervise;

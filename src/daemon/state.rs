@@ -78,12 +78,6 @@ pub fn mount_of(daemon: u32) -> std::io::Result<Option<Mount>> {
     Ok(None)
 }
 
-/// The root of the nearest mount, dead or alive, that a folder with no symlink in it lies in.
-pub fn mount_above(dir: &Path) -> Option<PathBuf> {
-    let ours = mounts().ok()?.into_iter().filter(|mount| mount.daemon.is_some()).map(|mount| mount.place);
-    ours.filter(|place| dir.starts_with(place)).max()
-}
-
 /// The daemon, dead or alive, of the topmost mount at `root`.
 pub fn daemon_at(root: &Path) -> Option<u32> {
     mounts().ok()?.into_iter().rfind(|mount| mount.place == root)?.daemon
