@@ -75,9 +75,7 @@ play_the_team() {
     shell discounts 'sed -i "/addToCart/a routes.post(\"/cart/code\", applyCode);" src/routes.ts'
 
     say "Two of them need the same lines, and settle it between themselves."
-    discount='sed -i "s/= this.subtotal() >= 5000/= this.subtotal() - off >= 5000/; s/+ shipping;/- off + shipping;/
-        /total(): number/{/sub/!a\    const off = codes.get(this.code) ?? 0;
-        }" src/cart.ts'
+    local discount='sed -i -e "34a\    const off = codes.get(this.code) ?? 0;" -e "35,36s/subtotal()/& - off/" src/cart.ts'
     refused discounts "$discount"
     shell discounts 'ortak tell shipping "May I have total()? The discount has to come off there."'
     shell shipping 'ortak publish && ortak tell discounts "Published, so it is all yours. Count the threshold after it."'

@@ -9,7 +9,7 @@ import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from . import commands, history, peers, projects
+from . import commands, history, peers, projects, screen
 from .rows import Row
 
 GROUPS: dict[str, Callable[[int], Iterator[Row]]] = {
@@ -21,6 +21,7 @@ GROUPS: dict[str, Callable[[int], Iterator[Row]]] = {
     "crowd": history.crowd,
     "history": history.growth,
     "commands": commands.beside_git,
+    "ui": screen.first_screen,
 }
 
 

@@ -12,6 +12,9 @@ use super::{FileId, Journal};
 use crate::base::{RepoPath, Result, Revision, SessionId, Time};
 use crate::weave::Patch;
 
+/// How many landings count as the latest.
+const RECENT: u32 = 1000;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantArray)]
 #[strum(serialize_all = "lowercase")]
 pub enum EventKind {
@@ -187,7 +190,7 @@ impl Journal {
     pub fn recent_files(&self, part: &RepoPath, only_pending: bool, limit: u32) -> Result<Vec<FileId>> {
         let wanted = "rev > 0 AND NOT temporary AND (pending OR NOT ?1) AND (?2 = x'' OR instr(path, ?2))";
         let latest = format!(
-            "SELECT file FROM (SELECT id AS landing, file FROM landings ORDER BY id DESC LIMIT 1000)
+            "SELECT file FROM (SELECT id AS landing, file FROM landings ORDER BY id DESC LIMIT {RECENT})
              CROSS JOIN files ON files.id = file WHERE {wanted} GROUP BY file ORDER BY max(landing) DESC LIMIT ?3"
         );
         let others = format!("SELECT id FROM files WHERE {wanted} ORDER BY id DESC LIMIT ?3");
@@ -199,6 +202,15 @@ impl Journal {
         }
         files.truncate(limit as usize);
         Ok(files)
+    }
+
+    /// Who made the latest landings in which files that are still uncommitted. Each pair is there once, newest first.
+    pub fn recent_writers(&self) -> Result<Vec<(FileId, SessionId)>> {
+        let sql =
+            "SELECT file, session FROM (SELECT id AS landing, file, session FROM landings ORDER BY id DESC LIMIT ?)
+                   CROSS JOIN files ON files.id = file WHERE pending AND NOT temporary
+                   GROUP BY file, session ORDER BY max(landing) DESC";
+        self.rows(sql, [RECENT], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
     /// Grows with every change that this connection makes.

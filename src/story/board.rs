@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use crate::base::{RepoPath, Result, SessionId};
@@ -12,7 +13,8 @@ use crate::team::errors::{self, ErrorInfo};
 use crate::workspace::queries::FileWork;
 use crate::workspace::{Live, Request, Workspace};
 
-const MAX_FILES: usize = 30;
+const MAX_FILES: usize = 40;
+const FILES_OF_A_SESSION: usize = 5;
 
 /// A map is no finer than this, so stretches that would share a cell are drawn as one.
 const CELLS: usize = 150;
@@ -22,7 +24,7 @@ pub struct TakeBoard;
 
 #[derive(Serialize, Deserialize)]
 pub struct Board {
-    /// The last one changed comes first.
+    /// Each session's latest first.
     pub files: Vec<BoardFile>,
     pub has_more_files: bool,
     pub errors: Vec<ErrorInfo>,
@@ -54,14 +56,32 @@ impl Request for TakeBoard {
     const NAME: &str = "board";
 
     fn run(self, live: &Live, _: &Arc<Caller>) -> Result<Board> {
-        let recent = super::beside(live)?.recent_files(&RepoPath::root(), true, MAX_FILES as u32 + 1)?;
+        let journal = super::beside(live)?;
+        let recent = journal.recent_files(&RepoPath::root(), true, MAX_FILES as u32 + 1)?;
         let mut files = Vec::new();
-        for &id in recent.iter().take(MAX_FILES) {
+        for id in choose(&journal.recent_writers()?, &recent) {
             files.extend(live.with(|workspace| board_file(workspace, id))?.filter(|file| !file.shares.is_empty()));
         }
         let errors = live.with(|workspace| errors::list(workspace, true))?;
         Ok(Board { files, has_more_files: recent.len() > MAX_FILES, errors })
     }
+}
+
+/// One agent's sweep through the project must not push the shared files, or the other agents' work, off the board.
+fn choose(writers: &[(FileId, SessionId)], recent: &[FileId]) -> Vec<FileId> {
+    let (mut sessions_in, mut files_of) = (FxHashMap::<_, usize>::default(), FxHashMap::<_, usize>::default());
+    writers.iter().for_each(|(file, _)| *sessions_in.entry(file).or_default() += 1);
+    let mut ranked = Vec::new();
+    for (file, session) in writers {
+        let earlier = files_of.entry(session).or_default();
+        let rank = if sessions_in[file] > 1 { 1 } else { *earlier };
+        ranked.extend((rank < FILES_OF_A_SESSION).then_some((rank, *file)));
+        *earlier += 1;
+    }
+    ranked.sort_by_key(|&(rank, _)| rank);
+    let mut seen = FxHashSet::default();
+    let files = ranked.into_iter().map(|(_, file)| file).chain(recent.iter().copied());
+    files.filter(|&file| seen.insert(file)).take(MAX_FILES).collect()
 }
 
 /// `None` for a save's temporary file that has gone since it was listed.

@@ -14,6 +14,8 @@ let navigations = 0;
 let loadedAt = performance.now();
 /** The address that the content belongs to, without its fragment. @type {string} */
 let shown = location.pathname + location.search;
+/** The timer that submits a form once typing pauses. @type {number | undefined} */
+let typing;
 
 /**
  * Makes `old` like `fresh`, keeping the nodes that stay so that focus, selection and scroll stay too.
@@ -73,6 +75,7 @@ async function load() {
  * @returns {Promise<void>}
  */
 async function arrive(settle) {
+  clearTimeout(typing);
   navigations += 1;
   try {
     if (await load()) settle?.();
@@ -176,10 +179,12 @@ document.addEventListener("submit", (event) => {
   if (event.target instanceof HTMLFormElement) submit(event.target);
 });
 
-/** @type {number | undefined} */
-let typing;
+document.addEventListener("change", ({ target }) => {
+  if (target instanceof HTMLSelectElement && target.form) submit(target.form);
+});
+
 document.addEventListener("input", ({ target }) => {
-  const form = target instanceof Element ? target.closest("form") : null;
+  const form = target instanceof HTMLInputElement ? target.form : null;
   clearTimeout(typing);
   typing = setTimeout(() => form?.isConnected && form.checkValidity() && submit(form), TYPING_MS);
 });

@@ -114,9 +114,9 @@ pub fn row(roster: &Roster, link: &Link, item: &Item, opened: Option<&Markup>) -
                     }
                     @if let Some(size) = item.size { (parts::size(size)) }
                 }
-                @if let Some(reason) = reason(event) { p.reason { (reason) } }
+                @if let Some(reason) = reason(event) { p.reason.muted[event.id.kind == EventKind::Message && event.other.is_none()] { (reason) } }
                 @if let Some(command) = event.command.as_ref().filter(|command| !command.is_empty()) {
-                    code.command { (text::clip(&text::line(command), if opened.is_some() { usize::MAX } else { 160 })) }
+                    code.command { (text::line(command)) }
                 }
                 @if event.id.kind == EventKind::Refusal && event.file.is_some() {
                     p.relations {
@@ -131,7 +131,7 @@ pub fn row(roster: &Roster, link: &Link, item: &Item, opened: Option<&Markup>) -
 }
 
 fn revision_of(roster: &Roster, landing: &Event) -> String {
-    format!("{}'s revision {}", roster.name(landing.session), landing.rev.unwrap_or_default())
+    format!("{}, revision {}", roster.name(landing.session), landing.rev.unwrap_or_default())
 }
 
 pub fn opened(checkout: &Checkout, roster: &Roster, detail: &Detail) -> Markup {

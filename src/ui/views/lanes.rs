@@ -42,15 +42,15 @@ pub fn lanes(roster: &Roster, link: &Link, items: &[&Item], open: Option<EventId
             }
         }
     };
-    let mut last_tick = f64::MIN;
-    let ticks = (0..items.len()).filter(|&index| {
-        let is_clear = places[index] - last_tick >= TICK_GAP && places[index] < 100.0 - TICK_GAP / 2.0;
-        last_tick = if is_clear { places[index] } else { last_tick };
-        is_clear
-    });
-    let ticks: Vec<_> = ticks.collect();
     let day = |item: Option<&&Item>| item.map(|item| parts::local(item.event.time, "%F"));
     let format = if day(items.first()) == day(items.last()) { "%T" } else { "%d %b %R" };
+    let mut ticks: Vec<(usize, String)> = Vec::new();
+    for (index, item) in items.iter().enumerate().filter(|&(index, _)| places[index] < 100.0 - TICK_GAP / 2.0) {
+        let label = parts::local(item.event.time, format);
+        if ticks.last().is_none_or(|(last, said)| places[index] - places[*last] >= TICK_GAP && *said != label) {
+            ticks.push((index, label));
+        }
+    }
     let bottom = sessions.len() * LANE;
     let kinds = <EventKind as strum::VariantArray>::VARIANTS
         .iter()
@@ -60,9 +60,9 @@ pub fn lanes(roster: &Roster, link: &Link, items: &[&Item], open: Option<EventId
             div.names { @for &session in &sessions { div { (parts::who(roster, session)) } } }
             // The feed below says all of this in words, and is what the keyboard walks.
             svg height=(bottom + AXIS) aria-hidden="true" {
-                @for index in ticks {
+                @for (index, label) in ticks {
                     line.tick x1=(x(index)) x2=(x(index)) y1="0" y2=(bottom + AXIS - 4) {}
-                    text x=(x(index)) dx="5" y=(bottom + AXIS - 7) { (parts::local(items[index].event.time, format)) }
+                    text x=(x(index)) dx="5" y=(bottom + AXIS - 7) { (label) }
                 }
                 @for (lane, &session) in sessions.iter().enumerate() {
                     line.lane.(parts::hue(session)) x1="0" x2="100%" y1=(middle(lane)) y2=(middle(lane)) {}

@@ -119,8 +119,10 @@ fn card(roster: &Roster, board: &Board, id: SessionId, session: &SessionInfo) ->
                 @for (file, share) in files.iter().take(FILES_ON_A_CARD) {
                     li { a href=(parts::file_link(&file.path)) { (parts::path(&file.path)) } (parts::counts(share.added, share.removed)) }
                 }
-                @if files.len() > FILES_ON_A_CARD { li.muted { "and " (files.len() - FILES_ON_A_CARD) " more" } }
-                @if files.is_empty() && !board.has_more_files { li.muted { "No unpublished work" } }
+                @if files.len() > FILES_ON_A_CARD {
+                    li.muted { "and " (files.len() - FILES_ON_A_CARD) @if board.has_more_files { " or" } " more" }
+                }
+                @if files.is_empty() { li.muted { @if board.has_more_files { "No recent work" } @else { "No unpublished work" } } }
             }
             @if id.is_agent() {
                 p.meta {
@@ -165,6 +167,6 @@ fn places(share: &Share) -> String {
     let first = share.place.as_ref().map_or("no region", |place| place.trim_start_matches("the "));
     match share.region_count {
         0 | 1 => first.to_owned(),
-        count => format!("{first}, {} more", count - 1),
+        count => format!("{first} and {} more", count - 1),
     }
 }

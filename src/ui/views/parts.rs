@@ -15,12 +15,12 @@ pub fn hue(session: SessionId) -> String {
     if session.is_agent() { format!("hue{}", session.0.saturating_sub(3) % HUES) } else { "person".to_owned() }
 }
 
-/// "Al" for alice, and "NF" for nav-fix.
+/// "AL" for alice, and "NF" for nav-fix.
 fn initials(name: &str) -> String {
     let mut words = name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
     let (first, last) = (words.next().unwrap_or(name), words.next_back());
-    let second = last.map(|last| last.to_uppercase().chars().next()).unwrap_or_else(|| first.chars().nth(1));
-    first.to_uppercase().chars().take(1).chain(second).collect()
+    let second = last.map_or(first.chars().nth(1), |last| last.chars().next());
+    first.chars().take(1).chain(second).filter_map(|letter| letter.to_uppercase().next()).collect()
 }
 
 pub fn badge(roster: &Roster, session: SessionId) -> Markup {
@@ -104,6 +104,6 @@ pub fn prose(words: &str) -> String {
 mod tests {
     #[test]
     fn initials_tell_like_names_apart() {
-        assert_eq!(["alice", "nav-fix", "agent-7", "x", "çağrı"].map(super::initials), ["Al", "NF", "A7", "X", "Ça"]);
+        assert_eq!(["alice", "nav-fix", "agent-7", "x", "çağrı"].map(super::initials), ["AL", "NF", "A7", "X", "ÇA"]);
     }
 }

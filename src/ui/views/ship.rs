@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::{code, parts};
 use crate::base::{Error, Result, text};
-use crate::publish::LeftOut;
+use crate::publish::{LeftOut, Reason, Shipment};
 use crate::story::{self, Body, Branch, BranchFile, Roster, Shipping, TakeRoster};
 use crate::ui::link::Link;
 use crate::ui::source::Source;
@@ -45,30 +45,36 @@ pub fn ship(source: &Source, link: &Link) -> Result<Option<Markup>> {
 
 /// A tree for each base, with each branch under the one that its pull request goes against.
 fn stacks(roster: &Roster, branches: &[Branch]) -> Markup {
-    /// A branch comes after those that it is stacked on, so looking only further on can't loop.
-    fn above(roster: &Roster, branches: &[Branch], from: usize, base: Option<&String>) -> Markup {
+    /// Takes the branches that it shows out of `left`.
+    fn above(roster: &Roster, left: &mut Vec<(usize, &Shipment)>, base: Option<&String>) -> Markup {
+        let next: Vec<_> = left.extract_if(.., |(_, shipment)| shipment.base.as_ref() == base).collect();
         html! {
             ul {
-                @for (index, Branch { shipment, .. }) in branches.iter().enumerate().skip(from) {
-                    @if shipment.base.as_ref() == base {
-                        li {
-                            a href={ "#branch-" (index) } {
-                                @for session in shipment.sessions.iter().filter_map(|name| roster.named(name)) { (parts::badge(roster, session)) }
-                                code { (text::line(&shipment.branch)) }
-                            }
-                            (above(roster, branches, index + 1, Some(&shipment.branch)))
+                @for (index, shipment) in next {
+                    li {
+                        a href={ "#branch-" (index) } {
+                            @for session in shipment.sessions.iter().filter_map(|name| roster.named(name)) { (parts::badge(roster, session)) }
+                            code { (text::line(&shipment.branch)) }
                         }
+                        (above(roster, left, Some(&shipment.branch)))
                     }
                 }
             }
         }
     }
-    let is_planned = |index: usize, base: &Option<String>| {
-        branches[..index].iter().any(|other| Some(&other.shipment.branch) == base.as_ref())
-    };
-    let roots = branches.iter().enumerate().filter(|(index, branch)| !is_planned(*index, &branch.shipment.base));
-    let bases: std::collections::BTreeSet<_> = roots.map(|(_, branch)| branch.shipment.base.as_ref()).collect();
-    html! { @for base in bases { code.base { (text::line(base.map_or("HEAD", String::as_str))) } (above(roster, branches, 0, base)) } }
+    let mut left: Vec<_> = branches.iter().map(|branch| &branch.shipment).enumerate().collect();
+    let is_planned = |base: &String| branches.iter().any(|branch| branch.shipment.branch == *base);
+    let mut bases: Vec<_> = branches.iter().map(|branch| branch.shipment.base.as_ref()).collect();
+    // A planned branch is a root only if some are stacked on each other.
+    bases.sort_by_key(|base| base.is_some_and(is_planned));
+    html! {
+        @for base in bases {
+            @if left.iter().any(|(_, shipment)| shipment.base.as_ref() == base) {
+                code.base { (text::line(base.map_or("HEAD", String::as_str))) }
+                (above(roster, &mut left, base))
+            }
+        }
+    }
 }
 
 fn branch_card(roster: &Roster, link: &Link, shipping: &Shipping, index: usize, branch: &Branch) -> Markup {
@@ -123,7 +129,7 @@ fn left_out(roster: &Roster, file: &LeftOut) -> Markup {
             a href=(parts::file_link(&file.path)) data-item { (parts::path(&file.path)) }
             span { @for name in &file.sessions { (parts::who_named(roster, name)) " " } }
             small {
-                @if let (crate::publish::Reason::Unpublished, Some(session)) = (file.reason, file.sessions.first()) {
+                @if let (Reason::Unpublished, Some(session)) = (file.reason, file.sessions.first()) {
                     "It ships only when named: " code { "ortak publish " (session) }
                 } @else {
                     (text::line(file.explanation()))

@@ -1,0 +1,87 @@
+//! What a person at a terminal gets: completion, the pager and progress.
+
+use crate::fixture::*;
+
+/// What the shell offers at the end of each line.
+fn shells_complete_commands_paths_and_sessions(offers: fn(&str) -> String) {
+    let c = Checkout::new();
+    let offered = |line: &str| c.ok(HUMAN, offers(line));
+    assert_mentions(&offered("ortak unm"), &["unmount"]);
+    assert_mentions(&offered("ortak blame src/"), &["c.txt"]);
+    assert_omits(&offered("ortak publish al"), &["alice"]);
+    c.mount();
+    c.ok(ALICE, "echo more >> a.txt");
+    assert_mentions(&offered("ortak publish al"), &["alice"]);
+    assert_mentions(&offered("ortak tell al"), &["alice", "all"]);
+    c.unmount();
+    assert_mentions(&offered("ortak log --session al"), &["alice"]);
+}
+cases!(shells_complete_commands_paths_and_sessions {
+    bash: |line| format!(
+        r#"source <(ortak completions bash); COMP_WORDS=({line}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+        $(complete -p ortak | grep -o '_clap\w*') ortak "${{COMP_WORDS[-1]}}"; echo "${{COMPREPLY[@]}}""#
+    ),
+    // Outside the line editor, `_describe` is where the candidates can be seen.
+    zsh: |line| {
+        let script = format!(
+            "autoload compinit; compinit -uD; source <(ortak completions zsh)
+            _describe() {{ for list; do [[ $list == -* ]] || print ${{(P)list}}; done }}
+            words=({line}); CURRENT=$#words; $_comps[ortak]; true"
+        );
+        format!("zsh -fc {}", quote(&script))
+    },
+    fish: |line| format!("fish -Nc 'ortak completions fish | source; complete -C \"{line}\"'"),
+});
+
+fn with_a_long_history() -> Checkout {
+    let c = Checkout::mounted();
+    c.ok(ALICE, "seq 100 >> a.txt");
+    c
+}
+
+fn long_output_goes_through_the_pager_on_a_terminal_only(command: &str) {
+    let c = with_a_long_history();
+    let command = format!("PAGER='sed s/^/paged:/' ortak {command}");
+    let shown = c.ok(ALICE, on_terminal(&command));
+    assert!(shown.lines().count() > 100 && shown.lines().all(|line| line.starts_with("paged:")), "{shown}");
+    assert_omits(&c.ok(ALICE, command), &["paged:"]);
+}
+cases!(long_output_goes_through_the_pager_on_a_terminal_only {
+    log: "log -p",
+    diff: "diff",
+    show: "show a.txt",
+    blame: "blame a.txt",
+});
+
+#[test]
+fn short_output_and_json_are_not_paged() {
+    let c = with_a_long_history();
+    for command in ["log", "blame a.txt --json"] {
+        assert_mentions(&c.ok(ALICE, on_terminal(&format!("PAGER=true ortak {command}"))), &["alice"]);
+    }
+}
+
+#[test]
+fn a_missing_pager_loses_nothing_and_one_that_quits_is_no_failure() {
+    let c = with_a_long_history();
+    assert_mentions(&c.ok(ALICE, on_terminal("PAGER=no-such-pager ortak diff")), &["+100"]);
+    c.ok(ALICE, "seq 100000 > long");
+    assert_eq!(c.ok(ALICE, on_terminal("PAGER=true ortak diff")), "");
+}
+
+#[test]
+fn an_open_pager_keeps_no_other_command_waiting() {
+    let c = with_a_long_history();
+    c.unmount();
+    assert_mentions(&c.ok(ALICE, on_terminal("PAGER='ortak sessions' ortak log -p")), &["alice"]);
+}
+
+#[test]
+fn long_work_shows_progress_on_a_terminal_only() {
+    let c = Checkout::new();
+    c.put("../bin/git", "#!/bin/sh\nsleep 0.5; PATH=${PATH#*:} exec git \"$@\"\n");
+    c.ok(HUMAN, "chmod +x ../bin/git");
+    assert_mentions(&c.outside(on_terminal("ortak mount repo")).exits(0).stdout, &["Mounting", "Mounted"]);
+    assert_mentions(&c.ok(HUMAN, on_terminal("ortak sync main")), &["Syncing", "up to date"]);
+    assert_omits(&c.run(HUMAN, "ortak sync main").exits(0).said(), &["Syncing"]);
+}

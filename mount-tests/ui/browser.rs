@@ -1,0 +1,139 @@
+//! `ortak ui` on a checkout, and Debian's Chromium in front of it, driven over WebDriver.
+
+use serde_json::{Value, json};
+
+use crate::fixture::*;
+
+/// WebDriver's codes for keys.
+pub const ENTER: &str = "\u{E007}";
+pub const TAB: &str = "\u{E004}";
+
+const ELEMENT: &str = "element-6066-11e4-a52e-4f735466cecf";
+
+pub fn http() -> ureq::Agent {
+    let config = ureq::Agent::config_builder().proxy(None).http_status_as_error(false).max_redirects(0);
+    config.timeout_global(Some(std::time::Duration::from_secs(90))).build().into()
+}
+
+pub struct Ui {
+    /// With the token, and a slash at the end.
+    pub address: String,
+    pub server: Job,
+}
+
+impl Ui {
+    pub fn start(checkout: &Checkout) -> Self {
+        Self::start_with(checkout, "ortak ui --no-open")
+    }
+
+    pub fn start_with(checkout: &Checkout, command: &str) -> Self {
+        let server = checkout.start(HUMAN, format!("exec env {command}"));
+        Self { address: server.await_line("http://"), server }
+    }
+
+    /// The status and the body.
+    pub fn get(&self, view: &str) -> (u16, String) {
+        let mut response = http().get(format!("{}{view}", self.address)).call().unwrap();
+        (response.status().as_u16(), response.body_mut().read_to_string().unwrap())
+    }
+}
+
+pub struct Browser {
+    session: String,
+    pub ui: Ui,
+    /// Dropping it ends the browser too, which is in its process group.
+    _driver: Job,
+}
+
+impl Browser {
+    pub fn on(checkout: &Checkout, view: &str) -> Self {
+        let driver = checkout.start(HUMAN, "cd ..; TMPDIR=$PWD exec chromedriver --port=0");
+        let started = driver.await_line("ChromeDriver was started successfully");
+        let port = started.trim_end_matches('.').rsplit(' ').next().unwrap();
+        let arguments = [
+            "--headless",
+            // The sandbox can't start as root, or in most containers.
+            "--no-sandbox",
+            "--disable-dev-shm-usage",
+            "--window-size=1280,900",
+            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        ];
+        let wanted = json!({"goog:chromeOptions": {"args": arguments}, "goog:loggingPrefs": {"browser": "WARNING"}});
+        let session = format!("http://127.0.0.1:{port}/session");
+        let mut browser = Self { session, ui: Ui::start(checkout), _driver: driver };
+        let made = browser.post("", json!({"capabilities": {"alwaysMatch": wanted}}));
+        browser.session += &format!("/{}", made["sessionId"].as_str().unwrap());
+        browser.open(view);
+        browser
+    }
+
+    #[track_caller]
+    fn post(&self, command: &str, body: Value) -> Value {
+        let mut response = http().post(format!("{}{command}", self.session)).send(body.to_string()).unwrap();
+        let mut answer: Value = serde_json::from_reader(response.body_mut().as_reader()).unwrap();
+        assert!(response.status().is_success(), "{command} {body}: {}", answer["value"]["message"]);
+        answer["value"].take()
+    }
+
+    #[track_caller]
+    pub fn open(&self, view: &str) {
+        self.post("/url", json!({"url": format!("{}{view}", self.ui.address)}));
+    }
+
+    pub fn reload(&self) {
+        self.post("/refresh", json!({}));
+    }
+
+    pub fn back(&self) {
+        self.post("/back", json!({}));
+    }
+
+    #[track_caller]
+    pub fn eval(&self, expression: &str) -> Value {
+        self.post("/execute/sync", json!({"script": format!("return {expression}"), "args": []}))
+    }
+
+    pub fn devtools(&self, command: &str, parameters: Value) {
+        self.post("/goog/cdp/execute", json!({"cmd": command, "params": parameters}));
+    }
+
+    /// What each match shows, with any run of white space as one space.
+    pub fn texts(&self, selector: &str) -> Vec<String> {
+        let all = format!("[...document.querySelectorAll({})].map((one) => one.innerText ?? '')", json!(selector));
+        let texts: Vec<String> = serde_json::from_value(self.eval(&all)).unwrap();
+        texts.iter().map(|text| text.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
+    }
+
+    /// Waits until the matches show all of those words between them.
+    #[track_caller]
+    pub fn shows(&self, selector: &str, words: &[&str]) {
+        let shown = || self.texts(selector).join("\n");
+        settles(|| words.iter().all(|word| shown().contains(word)));
+        assert_mentions(&shown(), words);
+    }
+
+    /// Waits until there are that many matches.
+    #[track_caller]
+    pub fn has(&self, count: usize, selector: &str) {
+        settles(|| self.texts(selector).len() == count);
+        assert_eq!(self.texts(selector).len(), count, "{selector} in {:#?}", self.texts("main"));
+    }
+
+    #[track_caller]
+    pub fn click(&self, selector: &str) {
+        let found = self.post("/element", json!({"using": "css selector", "value": selector}));
+        self.post(&format!("/element/{}/click", found[ELEMENT].as_str().unwrap()), json!({}));
+    }
+
+    pub fn press(&self, keys: &str) {
+        let stroke = |key: char| ["keyDown", "keyUp"].map(|kind| json!({"type": kind, "value": key}));
+        let actions: Vec<_> = keys.chars().flat_map(stroke).collect();
+        self.post("/actions", json!({"actions": [{"type": "key", "id": "keys", "actions": actions}]}));
+    }
+
+    /// Whatever the content security policy blocks is in the console too.
+    #[track_caller]
+    pub fn assert_no_complaints(&self) {
+        assert_eq!(self.post("/se/log", json!({"type": "browser"})), json!([]));
+    }
+}
