@@ -26,7 +26,7 @@ fn markup_in_every_field_stays_text() {
     c.ok(BOB, format!("ortak intent {intent}; echo {content} | tee {file} page.html; ortak why {file}:1 {note}"));
     c.refused_on(&path, ALICE, format!("cat {file}; sh -c 'echo x > \"$0\"' {file}"));
     c.ok(BOB, format!("ortak tell alice {message}; ortak publish --branch \"b'<img>&amp\"; echo {content} >> {file}"));
-    c.ok(&markup("session"), "echo more >> b.txt");
+    c.refused_on("b.txt", &markup("session"), "echo more >> b.txt");
     c.ok(ALICE, format!("ortak report --command {command} {error}"));
 
     let page = Browser::on(&c, "");

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Workspace;
 use crate::base::{Error, Result, SessionId, SessionName, Time, text};
-use crate::caller::{Caller, Identity, ProcessId, SESSION_VARIABLE};
+use crate::caller::{Caller, Identity, ProcessId};
 use crate::journal::{Hooks, Session};
 
 /// Whoever is making a change or asking a question.
@@ -53,8 +53,7 @@ impl Workspace {
             Identity::Agent(name) => self.enter(name, caller.harness.map(|harness| harness.name()))?,
             Identity::Unusable(error) => {
                 let next_step = error.next_step().unwrap_or_default();
-                return Err(Error::with_errno(Errno::EACCES, format!("{SESSION_VARIABLE} is unusable: {error}"))
-                    .hint(next_step));
+                return Err(Error::with_errno(Errno::EACCES, error.to_string()).hint(next_step));
             }
         };
         if let Some(lifeline) = caller.lifeline.filter(|_| session.is_agent()) {

@@ -207,5 +207,5 @@ document.addEventListener("keydown", (event) => {
   event.preventDefault();
 });
 
-document.getElementById("change")?.scrollIntoView({ block: "nearest" });
+document.querySelector("#change, [aria-expanded=true]")?.scrollIntoView({ block: "nearest" });
 setTimeout(poll, POLL_MS);

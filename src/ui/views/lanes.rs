@@ -51,6 +51,7 @@ pub fn lanes(roster: &Roster, link: &Link, items: &[&Item], open: Option<EventId
             ticks.push((index, label));
         }
     }
+    let is_drawn = |event: &Event| items.iter().any(|item| item.event.id == event.id);
     let bottom = sessions.len() * LANE;
     let kinds = <EventKind as strum::VariantArray>::VARIANTS
         .iter()
@@ -83,8 +84,8 @@ pub fn lanes(roster: &Roster, link: &Link, items: &[&Item], open: Option<EventId
             }
             p.legend aria-hidden="true" {
                 @for &kind in kinds { span { (event::icon(kind)) (kind) } }
-                @if items.iter().any(|item| !item.causes.is_empty()) { span { i.cause {} "caused by" } }
-                @if items.iter().any(|item| item.settled_by.is_some()) { span { i.settles {} "settled by" } }
+                @if items.iter().flat_map(|item| &item.causes).any(is_drawn) { span { i.cause {} "caused by" } }
+                @if items.iter().flat_map(|item| &item.settled_by).any(is_drawn) { span { i.settles {} "settled by" } }
             }
         }
     }
