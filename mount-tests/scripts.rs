@@ -1,4 +1,4 @@
-//! The scripts that the manual tells people to run, on the binary under test.
+//! Building, packaging and the demo, run as the manual says.
 
 use crate::fixture::*;
 use crate::ui::browser::Ui;
@@ -30,4 +30,14 @@ fn the_debian_package_has_the_program_its_manual_and_its_completions() {
     assert_omits(&files, &["ortak-daemon"]);
     assert_mentions(&c.ok(HUMAN, "zcat ../root/usr/share/man/man1/ortak-publish.1.gz"), &["stack"]);
     assert_mentions(&c.ok(HUMAN, "../root/usr/bin/ortak --version"), &[env!("CARGO_PKG_VERSION")]);
+}
+
+#[test]
+fn a_build_for_another_system_stops_with_one_sentence() {
+    let target = tempfile::tempdir().unwrap();
+    let mut check = std::process::Command::new(env!("CARGO"));
+    check.args(["check", "--frozen", "--target", "aarch64-apple-darwin", "--target-dir"]).arg(target.path());
+    let said = String::from_utf8(check.current_dir(env!("CARGO_MANIFEST_DIR")).output().unwrap().stderr).unwrap();
+    assert_mentions(&said, &["ortak builds only on Linux"]);
+    assert!(said.lines().count() < 6, "{said}");
 }

@@ -3,9 +3,6 @@
 //! `docs/architecture.md` says what each module does and which it may depend on. They serve the
 //! `ortak` program: its commands, JSON and settings are the stable interface, and [`main`] the only public function.
 
-#[cfg(not(target_os = "linux"))]
-compile_error!("ortak builds only on Linux, because it relies on Linux's FUSE, /proc and inotify.");
-
 mod base;
 mod caller;
 mod cli;

@@ -1,6 +1,6 @@
 //! What each view says.
 
-use super::browser::Browser;
+use super::browser::{Browser, http};
 use super::collision;
 use crate::fixture::*;
 
@@ -30,6 +30,19 @@ fn a_sweep_through_many_files_hides_nobody_else() {
     let page = Browser::on(&c, "");
     page.shows(".map", &["alice line 5", "bob line 30", "b.txt", "new100"]);
     page.shows("main", &["Ship has the rest"]);
+}
+
+#[test]
+fn a_long_history_comes_after_the_first_screen() {
+    let c = Checkout::mounted();
+    c.ok(ALICE, "for n in $(seq 2100); do echo $n > count; done");
+    let page = Browser::on(&c, "");
+    page.shows(".map", &["count 1 line", "alice line 1"]);
+    page.has(0, "#pending");
+    let mut first = http().get(&page.ui.address).header("sec-fetch-dest", "document").call().unwrap();
+    let first = first.body_mut().read_to_string().unwrap();
+    assert_mentions(&first, &["alice", "Reading their histories"]);
+    assert_omits(&first, &["No unpublished work"]);
 }
 
 #[test]

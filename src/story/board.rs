@@ -13,6 +13,7 @@ use crate::team::errors::{self, ErrorInfo};
 use crate::workspace::queries::FileWork;
 use crate::workspace::{Live, Request, Workspace};
 
+const HURRIED_LANDINGS: u64 = 2000;
 const MAX_FILES: usize = 40;
 const FILES_OF_A_SESSION: usize = 5;
 
@@ -20,13 +21,18 @@ const FILES_OF_A_SESSION: usize = 5;
 const CELLS: usize = 150;
 
 #[derive(Serialize, Deserialize)]
-pub struct TakeBoard;
+pub struct TakeBoard {
+    /// Leave the files out if their histories are long, since loading those would hold up a first screen.
+    pub is_hurried: bool,
+}
 
 #[derive(Serialize, Deserialize)]
 pub struct Board {
     /// Each session's latest first.
     pub files: Vec<BoardFile>,
     pub has_more_files: bool,
+    /// The files were left out, in a hurry.
+    pub is_partial: bool,
     pub errors: Vec<ErrorInfo>,
 }
 
@@ -58,12 +64,15 @@ impl Request for TakeBoard {
     fn run(self, live: &Live, _: &Arc<Caller>) -> Result<Board> {
         let journal = super::beside(live)?;
         let recent = journal.recent_files(&RepoPath::root(), true, MAX_FILES as u32 + 1)?;
+        let chosen = choose(&journal.recent_writers()?, &recent);
+        let landings = chosen.iter().map(|&id| Ok(journal.file(id)?.map_or(0, |file| u64::from(file.rev.0))));
+        let is_partial = self.is_hurried && landings.sum::<Result<u64>>()? > HURRIED_LANDINGS;
         let mut files = Vec::new();
-        for id in choose(&journal.recent_writers()?, &recent) {
+        for id in chosen.into_iter().filter(|_| !is_partial) {
             files.extend(live.with(|workspace| board_file(workspace, id))?.filter(|file| !file.shares.is_empty()));
         }
         let errors = live.with(|workspace| errors::list(workspace, true))?;
-        Ok(Board { files, has_more_files: recent.len() > MAX_FILES, errors })
+        Ok(Board { files, has_more_files: recent.len() > MAX_FILES, is_partial, errors })
     }
 }
 

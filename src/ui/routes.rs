@@ -16,14 +16,16 @@ pub struct Reply {
 
 type View = fn(&Source, &Link) -> Result<Option<Markup>>;
 
-pub fn answer(source: &Source, link: &Link) -> Reply {
+/// `is_first_screen` when the browser is loading a page, and its script can come back for more.
+pub fn answer(source: &Source, link: &Link, is_first_screen: bool) -> Reply {
     let asset = |content_type, body: &str| Reply { status: StatusCode::OK, content_type, body: body.to_owned() };
     let view: View = match &link.page[..] {
         "style.css" => return asset("text/css; charset=utf-8", include_str!("assets/style.css")),
         "page.js" => return asset("text/javascript; charset=utf-8", include_str!("assets/page.js")),
         "icon.svg" => return asset("image/svg+xml", include_str!("assets/icon.svg")),
         "stamp" => return asset("text/plain", &source.stamp()),
-        "" => views::now,
+        "" if is_first_screen => |source, _| views::now(source, true),
+        "" => |source, _| views::now(source, false),
         "timeline" => views::timeline,
         "file" => views::file,
         "ship" => views::ship,

@@ -108,7 +108,9 @@ impl Server {
         let path = request.uri.path().trim_start_matches('/');
         match path.split_once('/') {
             Some((token, page)) if is_same(token, &self.token) => {
-                response(routes::answer(&self.source, &Link::parse(page, request.uri.query().unwrap_or_default())))
+                let link = Link::parse(page, request.uri.query().unwrap_or_default());
+                let is_first_screen = request.headers.get("sec-fetch-dest").is_some_and(|wanted| wanted == "document");
+                response(routes::answer(&self.source, &link, is_first_screen))
             }
             None if is_same(path, &self.token)
                 || (is_same(path, &self.ticket) && !self.is_ticket_used.swap(true, Ordering::Relaxed)) =>

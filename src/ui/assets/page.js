@@ -77,12 +77,14 @@ async function load() {
 async function arrive(settle) {
   clearTimeout(typing);
   navigations += 1;
+  document.documentElement.classList.add("loading");
   try {
     if (await load()) settle?.();
   } catch {
     location.reload();
   } finally {
     navigations -= 1;
+    document.documentElement.classList.toggle("loading", navigations > 0);
   }
 }
 
@@ -208,4 +210,5 @@ document.addEventListener("keydown", (event) => {
 });
 
 document.querySelector("#change, [aria-expanded=true]")?.scrollIntoView({ block: "nearest" });
+if (document.getElementById("pending")) void arrive();
 setTimeout(poll, POLL_MS);

@@ -19,9 +19,9 @@ const MAX_ENDED_CARDS: usize = 6;
 const FILES_ON_A_CARD: usize = 5;
 const LATEST: usize = 6;
 
-pub fn now(source: &Source, _: &Link) -> Result<Option<Markup>> {
+pub fn now(source: &Source, is_first_screen: bool) -> Result<Option<Markup>> {
     let Some(client) = source.client()? else { return Ok(None) };
-    let (roster, board) = (client.ask(TakeRoster)?, client.ask(TakeBoard)?);
+    let (roster, board) = (client.ask(TakeRoster)?, client.ask(TakeBoard { is_hurried: is_first_screen })?);
     let latest = client.ask(ReadFeed { limit: LATEST, ..ReadFeed::default() })?.items;
     drop(client);
     let sessions = sessions_to_show(&roster, &board);
@@ -48,7 +48,11 @@ pub fn now(source: &Source, _: &Link) -> Result<Option<Markup>> {
                 }
                 div.card.maps {
                     @for file in &shared { (map(&roster, file)) }
-                    @if shared.is_empty() { p.summary { "No file has unpublished work by more than one session." } }
+                    @if board.is_partial {
+                        p.summary #pending { "Reading their histories…" }
+                    } @else if shared.is_empty() {
+                        p.summary { "No file has unpublished work by more than one session." }
+                    }
                 }
                 @if !own.is_empty() {
                     h2 { "Files with one author" }
@@ -122,7 +126,7 @@ fn card(roster: &Roster, board: &Board, id: SessionId, session: &SessionInfo) ->
                 @if files.len() > FILES_ON_A_CARD {
                     li.muted { "and " (files.len() - FILES_ON_A_CARD) @if board.has_more_files { " or" } " more" }
                 }
-                @if files.is_empty() { li.muted { @if board.has_more_files { "No recent work" } @else { "No unpublished work" } } }
+                @if files.is_empty() && !board.is_partial { li.muted { @if board.has_more_files { "No recent work" } @else { "No unpublished work" } } }
             }
             @if id.is_agent() {
                 p.meta {
