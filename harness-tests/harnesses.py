@@ -16,6 +16,10 @@ class Harness:
         command = self.one_turn(options, shlex.quote(f"{prompt} <<{tag}>>"))
         return self.follow(tag, self.checkout.start(f"exec {before} {command}", session))
 
+    def run(self, name, **details):
+        """As `ortak run` starts it, with the name for its tag."""
+        return self.start(name, before=f"ortak run {name} --", **details)
+
     def follow(self, tag, job):
         conversation = self.model.conversation(tag)
         conversation.job = job
@@ -75,6 +79,7 @@ check_for_update_on_startup = false
 analytics.enabled = false
 features.plugins = false
 features.apps = false
+notice.model_migrations."gpt-5.5" = "gpt-6-sol"
 model_providers.scripted = {{ name = "scripted", base_url = "{self.model.url}/v1", wire_api = "responses" }}
 projects."{self.checkout.root}".trust_level = "trusted"
 """)

@@ -10,11 +10,12 @@ import re
 import threading
 import uuid
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 # It tells a hang from a slow machine, and measures nothing.
-PATIENCE = 240
+PATIENCE = 60
 TAG = re.compile(r"<<(\w+)>>")
 
 
@@ -90,6 +91,16 @@ class Conversation:
         self.waiting.answer.put(calls)
         self.waiting = None
 
+    def finish(self):
+        """Ends the turn, and waits for the harness to exit. Codex may first come back with a subagent's answer."""
+        self.send()
+        for _ in range(PATIENCE * 10):
+            if self.ended() is not None:
+                return
+            with suppress(queue.Empty):
+                self.requests.get(timeout=0.1).answer.put(())
+        raise AssertionError("the harness never exited")
+
     def do(self, *calls):
         self.send(*calls)
         return self.hear()
@@ -159,6 +170,9 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Model(ThreadingHTTPServer):
+    # A test may end with requests unanswered.
+    block_on_close = False
+
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"

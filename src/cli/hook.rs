@@ -46,6 +46,6 @@ fn answer(harness: Harness) -> Option<String> {
     std::io::stdin().read_to_end(&mut input).ok()?;
     let payload = Payload::parse(harness, &input)?;
     let root = daemon::mounts_above(&payload.folder).pop()?;
-    let news = Client::control(&root).ask(payload.hook(&root)?).inspect_err(out::error).ok()?;
-    (!news.is_empty()).then(|| payload.answer(&news))
+    let answer = Client::control(&root).ask(payload.hook(&root)?).inspect_err(out::error).ok()?;
+    (!answer.news.is_empty()).then(|| payload.answer(answer))
 }

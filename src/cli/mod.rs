@@ -26,6 +26,7 @@ mod report;
 mod resolved;
 mod restore;
 mod run;
+mod sandbox;
 mod sessions;
 mod setup;
 mod show;

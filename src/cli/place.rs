@@ -8,7 +8,7 @@ use std::process::{Command, ExitCode};
 
 use bstr::ByteSlice;
 
-use super::out;
+use super::{out, sandbox};
 use crate::base::{Context, Disk, Error, RepoPath, Result, normalize, text};
 use crate::config::Config;
 use crate::daemon::{self, MountOptions, MountState, Mounted, Trouble};
@@ -102,7 +102,7 @@ impl Place {
         if let Some(client) = control() {
             return Ok(Some(client));
         }
-        Store::find(&self.checkout)?.map(|store| self.open(self.config()?, store)).transpose()
+        Store::find(&self.checkout)?.map(|store| self.open(self.config()?, store)).transpose().map_err(sandbox::explain)
     }
 
     /// For a command's later requests, which need no new scan of the checkout.
@@ -121,6 +121,9 @@ impl Place {
     }
 
     pub fn mount(&self, options: MountOptions) -> Result<Mounted> {
+        if self.daemon().is_none() {
+            sandbox::require_outside(&self.checkout.common_dir)?;
+        }
         let _progress = (!options.foreground).then(|| out::progress("Mounting"));
         daemon::mount(&self.checkout, options)
     }

@@ -3,8 +3,10 @@ use std::process::ExitCode;
 
 use super::out::{self, BOLD, Format, GREEN, Out, RED, YELLOW};
 use super::place::Place;
+use super::sandbox;
 use crate::base::{Result, text};
 use crate::publish::{self, Options, Outcome, Reason, Shipment};
+use crate::workspace::queries::WhoAmI;
 
 /// Put one session's work on its own branch
 ///
@@ -50,6 +52,13 @@ pub struct Publish {
 impl Publish {
     pub fn run(self) -> Result<ExitCode> {
         let place = Place::here()?;
+        if let Err(error) = sandbox::require_outside(&place.checkout.common_dir) {
+            let own = place.client()?.ask(WhoAmI)?.name;
+            let name = self.name.or(self.session).unwrap_or(own);
+            let hint = error.next_step().unwrap_or_default().to_owned();
+            let name = text::shell_word(name.as_bytes());
+            return Err(error.hint(format!("{hint}\nOr ask the person you work for to run: ortak publish {name}")));
+        }
         let options = Options {
             session: self.name.or(self.session),
             branch: self.branch,

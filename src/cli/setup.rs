@@ -43,7 +43,7 @@ impl Setup {
         let mut status = ExitCode::SUCCESS;
         for harness in harnesses {
             if let Err(error) = self.set_up(harness, root) {
-                out::error(&error);
+                out::error(&super::sandbox::explain(error));
                 status = ExitCode::FAILURE;
             }
         }

@@ -18,6 +18,7 @@ pub struct Sync {
 impl Sync {
     pub fn run(self) -> Result<()> {
         let place = Place::here()?;
+        super::sandbox::require_outside(&place.checkout.common_dir)?;
         let (client, progress) = (place.client()?, out::progress("Syncing"));
         let synced = crate::sync::sync(&place.checkout, &client, self.target.as_deref(), |done, all| {
             progress.set_message(format!("Syncing: {done} of {all} files"))

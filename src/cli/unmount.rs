@@ -32,6 +32,9 @@ impl Unmount {
             None => Place::at(Some(&folder))?.checkout.root,
         };
         let shown = text::line(root.as_os_str().as_encoded_bytes());
+        if daemon::trouble_above(&root).is_none() {
+            super::sandbox::require_outside(&root.join(".git"))?;
+        }
         // This process must not be what keeps the old daemon alive.
         std::env::set_current_dir("/")?;
         match daemon::unmount(&root)? {

@@ -7,10 +7,12 @@ use heck::ToSnakeCase;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
+use super::patch::Action;
 use super::settings::{self, Events, Settings};
 use super::{Launch, Payload, install, patch};
 use crate::base::Result;
 use crate::caller::{Harness, ToolCall};
+use crate::team::hooks::Outcome;
 
 pub const EVENTS: Events = &[
     ("SessionStart", 10),
@@ -39,6 +41,26 @@ pub fn tool_call(payload: &Payload, root: &Path) -> ToolCall {
         "Bash" => ToolCall { writes, command: Some(text.to_owned()), ..ToolCall::default() },
         _ => ToolCall::default(),
     }
+}
+
+/// What a patch would do, where Codex never asks for approval and so would call no hook after a refusal.
+/// A file is left out if that isn't certain.
+pub fn outcomes(payload: &Payload, root: &Path) -> Vec<Outcome> {
+    if payload.tool() != "apply_patch" || payload.text("permission_mode") != Some("bypassPermissions") {
+        return Vec::new();
+    }
+    let parts = patch::parts(payload.input("command").unwrap_or_default());
+    let outcome = |part: &patch::Part| {
+        let path = payload.path(part.path, root)?;
+        let content = match part.action {
+            _ if parts.iter().filter(|other| other.path == part.path).count() > 1 => return None,
+            Action::Delete | Action::Move(_) => None,
+            Action::Add => Some(part.added()),
+            Action::Update => Some(part.applied_to(&fs::read_to_string(root.join(path.as_path())).ok()?)?),
+        };
+        Some((path, content.map(Into::into)))
+    };
+    parts.iter().filter_map(outcome).collect()
 }
 
 /// ortak's own hooks come trusted for this run, and no others.

@@ -196,6 +196,8 @@ pub(super) fn replace(file: &Path, text: &str) -> Result<()> {
     let file = if file.is_symlink() { file.canonicalize()? } else { file.to_owned() };
     let folder = file.parent().unwrap_or(&file);
     fs::create_dir_all(folder)?;
+    // Asked first for the sake of the errno, which tempfile hides.
+    nix::unistd::access(folder, nix::unistd::AccessFlags::W_OK)?;
     let mut new = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
     if let Ok(old) = file.metadata() {
         new.as_file().set_permissions(old.permissions())?;

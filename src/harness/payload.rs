@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{claude, codex, opencode};
 use crate::base::{RepoPath, normalize, text};
 use crate::caller::{Harness, ToolCall};
-use crate::team::hooks::{Event, Hook};
+use crate::team::hooks::{Answer, Event, Hook};
 
 const MAX_NOTE: usize = 500;
 const MAX_ID: usize = 200;
@@ -36,7 +36,10 @@ impl Payload {
         let event = match self.text("hook_event_name")? {
             "SessionStart" | "SubagentStart" => Event::Start,
             "UserPromptSubmit" => Event::Prompt(self.text("prompt")?.to_owned()),
-            "PreToolUse" => Event::Before(self.tool_call(root)),
+            "PreToolUse" if self.harness == Harness::Codex => {
+                Event::Before(self.tool_call(root), codex::outcomes(self, root))
+            }
+            "PreToolUse" => Event::Before(self.tool_call(root), Vec::new()),
             "PermissionRequest" if self.harness == Harness::Codex => Event::Retry,
             "PostToolUse" => {
                 let call = self.tool_call(root);
@@ -60,11 +63,14 @@ impl Payload {
         Some(Hook { harness: self.harness, conversation, subagent: self.id("agent_id"), event })
     }
 
-    /// What the hook prints, for the harness to give `news` to the model.
-    pub fn answer(&self, news: &str) -> String {
+    /// What the hook prints, for the harness to give the news to the model.
+    pub fn answer(&self, Answer { news, is_futile }: Answer) -> String {
         let event = self.text("hook_event_name").unwrap_or_default();
         let answer = match event {
-            _ if self.harness == Harness::OpenCode => return news.to_owned(),
+            _ if self.harness == Harness::OpenCode => return news,
+            _ if is_futile => json!({
+                "hookSpecificOutput": { "hookEventName": event, "permissionDecision": "deny", "permissionDecisionReason": news }
+            }),
             "Stop" | "SubagentStop" => json!({ "decision": "block", "reason": news }),
             "PermissionRequest" => {
                 let decision = json!({ "behavior": "deny", "message": news });
@@ -103,7 +109,7 @@ impl Payload {
         output
     }
 
-    fn text(&self, field: &str) -> Option<&str> {
+    pub(super) fn text(&self, field: &str) -> Option<&str> {
         self.json[field].as_str()
     }
 

@@ -11,6 +11,7 @@ mod background;
 mod client;
 mod content;
 mod file;
+mod forecast;
 mod grant;
 mod guard;
 mod head;

@@ -7,11 +7,11 @@ mod seat;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bstr::ByteSlice;
+use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize};
 
 use crate::base::{RepoPath, Result, SessionId, text};
-use crate::caller::{Caller, Conversation, Harness, Phase, ToolCall};
+use crate::caller::{Caller, Conversation, Harness, Identity, Phase, Process, Role, ToolCall};
 use crate::workspace::{Live, Offer, Request, Workspace};
 use news::News;
 
@@ -38,7 +38,8 @@ pub enum Event {
     /// The context is new, cleared or compacted.
     Start,
     Prompt(String),
-    Before(ToolCall),
+    /// With the files that a patch would leave, where no hook would follow its refusal.
+    Before(ToolCall, Vec<Outcome>),
     After {
         /// `None` for all that were under way.
         call: Option<String>,
@@ -58,6 +59,9 @@ pub enum Event {
     },
 }
 
+/// A file's new content, or `None` if it is deleted.
+pub type Outcome = (RepoPath, Option<BString>);
+
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Read {
     pub path: RepoPath,
@@ -66,13 +70,20 @@ pub struct Read {
     pub lines: Option<String>,
 }
 
-impl Request for Hook {
+#[derive(Default, Serialize, Deserialize)]
+pub struct Answer {
     /// What the model is to be told, if anything.
-    type Reply = String;
+    pub news: String,
+    /// The mount would refuse the call that is about to run.
+    pub is_futile: bool,
+}
+
+impl Request for Hook {
+    type Reply = Answer;
     const NAME: &str = "hook";
 
-    fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<String> {
-        let Some(seat) = seat::find(live, caller, &self)? else { return Ok(String::new()) };
+    fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Answer> {
+        let Some(seat) = seat::find(live, caller, &self)? else { return Ok(Answer::default()) };
         let turn = Turn { live, harness: self.harness, seat, now: caller.process.id.started };
         // What had been called before this event may be what a refusal is about.
         let calls = turn.conversation(|own| own.open_calls().cloned().collect()).unwrap_or_default();
@@ -80,7 +91,16 @@ impl Request for Hook {
         live.with(|workspace| {
             workspace.bring_up_to_date();
             let session = turn.seat.enter(workspace, turn.harness)?;
-            turn.answer(workspace, session, self.event, calls)
+            if let Event::Before(call, outcomes) = &self.event
+                && turn.is_futile(workspace, caller, outcomes)?
+            {
+                turn.finish(|open| open.id == call.id);
+                let mut news = News::new(session, Vec::new());
+                news.add_refusals(workspace, "");
+                news.add("No part of the patch was applied.".to_owned());
+                return Ok(Answer { news: news.into_text(), is_futile: true });
+            }
+            turn.answer(workspace, session, self.event, calls).map(|news| Answer { news, is_futile: false })
         })
     }
 }
@@ -100,7 +120,7 @@ impl Turn<'_> {
     /// Keeps up the list of calls under way, by which the mount tells one agent's writes from another's.
     fn follow(&self, event: &Event) {
         match event {
-            Event::Before(call) => self.begin(call),
+            Event::Before(call, _) => self.begin(call),
             Event::After { call: Some(id), .. } => self.finish(|call| call.id == *id),
             Event::After { call: None, .. } | Event::Stop { .. } | Event::End { .. } => self.finish(|_| true),
             Event::Start | Event::Prompt(_) | Event::Retry => {}
@@ -122,6 +142,19 @@ impl Turn<'_> {
             drop(conversations);
             std::thread::sleep(TURN_POLL);
         }
+    }
+
+    fn is_futile(&self, workspace: &mut Workspace, hook: &Caller, outcomes: &[Outcome]) -> Result<bool> {
+        if outcomes.is_empty() {
+            return Ok(false);
+        }
+        let identity = Identity::Agent(self.seat.own.name.clone());
+        let process = Process { program: self.harness.name().to_owned(), ..hook.process.clone() };
+        let editor = Caller { identity, process, role: Role::Harness, lifeline: None, ..hook.clone() };
+        let actor = workspace.actor(Arc::new(editor), hook.process.id.pid)?;
+        let refused = outcomes.iter().map(|(path, content)| workspace.would_refuse(&actor, path, content.clone()));
+        // Every file is tried, so that the model hears of all that stands in the way.
+        Ok(refused.collect::<Result<Vec<_>>>()?.contains(&true))
     }
 
     fn finish(&self, which: impl Fn(&ToolCall) -> bool) {
@@ -146,7 +179,7 @@ impl Turn<'_> {
         match event {
             Event::Start => {}
             Event::Prompt(prompt) => take_intent(workspace, session, &prompt),
-            Event::Before(call) => {
+            Event::Before(call, _) => {
                 if let Some(path) = &call.reads {
                     let offer = workspace.offer(path, session)?;
                     workspace.untold.of(session).await_read(&call.id, offer);

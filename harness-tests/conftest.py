@@ -1,0 +1,48 @@
+"""The real Claude Code, Codex and OpenCode on a real mount. `scripts/test` installs them and runs this folder."""
+
+import socket
+
+import pytest
+from checkout import Checkout
+from harnesses import Claude, Codex, OpenCode
+from model import Model
+
+
+def pytest_sessionstart():
+    if [name for _, name in socket.if_nameindex() if name.startswith(("e", "w"))]:
+        pytest.exit("These tests must have no network. Run them through harness-tests/sealed.", returncode=1)
+
+
+@pytest.fixture
+def checkout(tmp_path_factory):
+    # Short, since the harnesses keep sockets in it.
+    checkout = Checkout(tmp_path_factory.mktemp("t"))
+    yield checkout
+    checkout.close()
+
+
+@pytest.fixture
+def model():
+    with Model() as model:
+        yield model
+        model.shutdown()
+
+
+@pytest.fixture
+def claude(checkout, model):
+    return Claude(checkout, model)
+
+
+@pytest.fixture
+def codex(checkout, model):
+    return Codex(checkout, model)
+
+
+@pytest.fixture
+def opencode(checkout, model):
+    return OpenCode(checkout, model)
+
+
+@pytest.fixture(params=["claude", "codex", "opencode"])
+def harness(request):
+    return request.getfixturevalue(request.param)

@@ -1,0 +1,132 @@
+"""Each harness beside an agent that is a shell."""
+
+import os
+import signal
+import time
+
+import pytest
+from checkout import eventually, text
+
+REFUSAL = "ortak: refused"
+
+
+def bob_edits(checkout, path="a.txt"):
+    """His session ends at once, so that he holds no region."""
+    checkout.run(f"ortak run bob -- sed -i 's/^line 30$/BOB/' {path}")
+    # Long enough for a harness that watches files to read this one again.
+    time.sleep(1)
+
+
+def test_without_hooks_a_stale_write_fails_and_status_says_why_nobody_hears(checkout, harness):
+    checkout.run("ortak mount")
+    alice = harness.start("alice", session="alice")
+    alice.do(harness.read("a.txt"))
+    bob_edits(checkout)
+    alice.do(harness.edit("a.txt", "line 5", "ALICE"))
+    assert REFUSAL not in alice.do(harness.write("a.txt", text(l5="STALE")))
+    assert checkout.read("a.txt") == text(l5="ALICE", l30="BOB")
+    for command in ("status", "mount"):
+        assert f"Fix: ortak setup {harness.name}" in checkout.run(f"ortak {command}")
+    alice.finish()
+    assert checkout.authors("a.txt") == ["bob", "alice"]
+
+
+def test_a_refused_model_hears_once_and_recovers(checkout, harness):
+    checkout.run("ortak mount && ortak intent 'Fix the port'", "carol")
+    alice = harness.run("alice", prompt="A private wish")
+    assert "you are alice" in alice.hear() and "carol (Fix the port)" in alice.hear()
+    assert "no hooks" not in checkout.run("ortak status")
+    alice.do(harness.read("a.txt"))
+    bob_edits(checkout)
+
+    alice.do(harness.edit("a.txt", "line 5", "ALICE"))
+    stale = [harness.shell(f"cat b.txt {hidden} > a.txt") for hidden in ("", "2> /dev/null")]
+    for call in [*stale, harness.write("a.txt", text(l5="STALE"))] * 2:
+        told = alice.do(call)
+        assert told.count(REFUSAL) == 1 and "+BOB" in told, told
+    assert REFUSAL not in alice.do(harness.read("a.txt"))
+    assert REFUSAL not in alice.do(harness.write("a.txt", text(l5="ALICE", l30="SEEN")))
+    assert checkout.read("a.txt") == text(l5="ALICE", l30="SEEN")
+    assert checkout.ask("log")[-1]["note"].strip('"').startswith("A private wish")
+
+    checkout.run("ortak tell alice 'The schema moved'", "carol")
+    assert alice.do(harness.shell("true")).count("The schema moved") == 1
+    alice.finish()
+    assert checkout.state("alice") == "ended"
+    checkout.run("ortak publish alice --stack")
+    assert "private" not in checkout.run("git log --all")
+
+
+def test_a_ranged_read_is_only_a_glance(checkout, harness):
+    alice = harness.run("alice")
+    alice.do(harness.read("a.txt"))
+    bob_edits(checkout)
+    checkout.run("ortak run bob -- sed -i 2s/.*/NEAR/ a.txt")
+    alice.do(harness.read_start("a.txt", 3))
+    alice.do(harness.edit("a.txt", "NEAR", "ALICE"))
+    assert checkout.read("a.txt") == text(l2="ALICE", l30="BOB")
+    assert REFUSAL in alice.do(harness.write("a.txt", text(l2="ALICE")))
+    alice.finish()
+
+
+def test_setup_alone_gives_an_unnamed_harness_a_session(checkout, harness):
+    checkout.run("ortak mount; ortak setup")
+    agent = harness.start("agent", options="--dangerously-bypass-hook-trust" if harness.name == "codex" else "")
+    agent.do(harness.write("new.txt", "one\n"))
+    agent.do(harness.shell("echo two >> new.txt", why="Count on"))
+    [session] = checkout.ask("sessions")
+    assert session["name"].startswith(harness.name) and session["hooks"] == "heard"
+    assert checkout.authors("new.txt") == [session["name"]] * 2
+    if harness.name != "codex":
+        assert checkout.ask("log")[-1]["note"] == "Count on"
+    os.killpg(agent.job.pid, signal.SIGKILL)
+    eventually("its session ends", lambda: checkout.state(session["name"]) == "ended")
+
+
+def test_the_harness_outlives_the_mount(checkout, harness):
+    alice = harness.run("alice")
+    alice.hear()
+    checkout.run(f"cd /; ortak unmount --no-publish {checkout.root}")
+    assert "forty-two" in alice.do(harness.shell("echo forty-$(echo two)"))
+    alice.finish()
+    assert alice.job.returncode == 0
+
+
+def test_codex_hears_which_files_of_a_patch_were_written(checkout, codex):
+    alice = codex.run("alice")
+    alice.do(codex.read("b.txt"))
+    bob_edits(checkout, path="b.txt")
+    parts = codex.add("z.txt", "z\n"), codex.add("b.txt", text()), codex.update("a.txt", "line 5", "ALICE")
+    assert "Written before it: z.txt. Not written: b.txt, a.txt." in alice.do(codex.patch(*parts))
+    assert [checkout.read(name) for name in ("z.txt", "b.txt", "a.txt")] == ["z\n", text(l30="BOB"), text()]
+    alice.finish()
+
+
+@pytest.mark.parametrize("options", ["-c approval_policy=never", "--dangerously-bypass-approvals-and-sandbox"])
+def test_codex_hears_of_a_refusal_though_it_never_asks_for_approval(checkout, codex, options):
+    alice = codex.run("alice", options=options)
+    alice.do(codex.read("a.txt"))
+    bob_edits(checkout)
+    told = alice.do(codex.patch(codex.add("z.txt", "z\n"), codex.update("a.txt", "BOB", "MINE")))
+    assert told.count(REFUSAL) == 1 and "+BOB" in told and "No part of the patch" in told, told
+    assert "Success" in alice.do(codex.edit("a.txt", "line 5", "ALICE"))
+    # Only Codex's own looser matching finds this line, so the mount refuses it, and the turn can't end unheard.
+    alice.do(codex.edit("a.txt", "  BOB", "MINE"))
+    assert "+BOB" in alice.do()
+    alice.finish()
+    assert checkout.read("a.txt") == text(l5="ALICE", l30="BOB")
+    assert not (checkout.root / "z.txt").exists()
+
+
+def test_commands_work_in_codexs_sandbox_or_say_how(checkout, codex):
+    alice = codex.run("alice")
+    alice.do(codex.edit("a.txt", "line 5", "ALICE"))
+    commands = "status", "sessions", "intent Work", "log", "diff", "blame a.txt", "why a.txt", "catchup", "impact"
+    commands += "tell human hi", "inbox", "report a.txt:5:bad", "resolved", "undo", "restore a.txt@1", "release --all"
+    script = " && ".join(f"ortak {command}" for command in commands)
+    assert "exited with code 0" in (told := alice.do(codex.shell(script))), told
+    for command in ("publish -m Done", "sync main", "unmount"):
+        assert f'"require_escalated"): ortak {command}' in alice.do(codex.shell(f"ortak {command}"))
+    assert "to run: ortak publish alice" in alice.do(codex.shell("ortak publish"))
+    assert checkout.ask("status")["mounted"] and checkout.branches() == []
+    alice.finish()
