@@ -1,7 +1,5 @@
 //! The daemon is killed at chosen moments. `stress` kills it at random ones.
 
-use nix::sys::signal::Signal;
-
 use crate::fixture::*;
 
 #[test]

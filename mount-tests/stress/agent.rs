@@ -2,143 +2,143 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::FILES;
+use super::hands::{Action, Ending, Hands, WAYS};
+use super::{Dice, FILES, LINE_END};
 use crate::fixture::*;
-
-const PERL: &str = "perl -MFcntl -e '($f, $new) = @ARGV; sub save { syswrite(F, $new) or die $! }";
-
-/// Each saves `$new`, which the file `$draft` also holds, as the whole of `$f`.
-fn saves() -> [String; 9] {
-    let perl = |code: &str| format!("{PERL} {code}' $f \"$new\"");
-    [
-        "echo -n \"$new\" | cat > $f".into(),
-        "cat $draft > $f".into(),
-        "cp $draft $f".into(),
-        "tee $f < $draft > /dev/null".into(),
-        "cp $draft $f.tmp.$$; mv $f.tmp.$$ $f || { rm $f.tmp.$$; false; }".into(),
-        "install -m 644 $draft $f".into(),
-        // Programs that ignore an error at close: with a truncating open, with a last cut, and with a backup.
-        perl("open(F, \">\", $f) or die $!; save"),
-        perl("sysopen(F, $f, O_WRONLY | O_CREAT) or die $!; save; truncate(F, length $new)"),
-        perl("rename($f, \"$f~$$\") or die $!; open(F, \">\", $f) or die $!; save; close F; unlink \"$f~$$\""),
-    ]
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Ending {
-    Done,
-    Refused,
-    Killed,
-}
 
 /// What an agent knows of one thing that it tried.
 pub struct Record {
     pub agent: String,
-    pub command: String,
+    pub how: String,
     pub ending: Ending,
-    pub stderr: String,
+    pub error: String,
     pub file: &'static str,
     pub moves_to: Option<&'static str>,
+    /// It may have left no file at the path.
+    pub takes_name: bool,
     pub adds: Option<String>,
+    pub deletes: Option<String>,
+    /// The whole file that it saved, and the round in which it had looked.
+    pub saves: Option<View>,
     /// The lines that it had seen or written, and was content to lose from the file.
     pub gives_up: HashSet<String>,
 }
 
 impl std::fmt::Display for Record {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let said = self.stderr.lines().next().unwrap_or_default();
-        write!(out, "{:?}: {} on {}: `{}` {said}", self.ending, self.agent, self.file, self.command)
+        let Self { ending, agent, file, how, moves_to, adds, deletes, .. } = self;
+        let said = self.error.lines().next().unwrap_or_default();
+        write!(out, "{ending:?}: {agent} on {file}: {how} {moves_to:?} +{adds:?} -{deletes:.40?} {said}")
     }
+}
+
+#[derive(Clone)]
+pub struct View {
+    pub lines: Vec<String>,
+    pub round: u64,
 }
 
 pub struct Agent {
     name: String,
-    random: u64,
+    hands: Hands,
+    dice: Dice,
     written: usize,
     /// Each file as it last saw or saved it.
-    views: HashMap<&'static str, Vec<String>>,
+    views: HashMap<&'static str, View>,
     known: HashSet<String>,
 }
 
 impl Agent {
-    pub fn new(number: usize, seed: u64) -> Self {
-        let random = seed.wrapping_mul(1000).wrapping_add(number as u64);
-        Self { name: format!("agent{number}"), random, written: 0, views: HashMap::new(), known: HashSet::new() }
+    /// With no bookmark, an agent has seen what is `committed`.
+    pub fn new(name: String, hands: Hands, dice: Dice, committed: HashSet<String>) -> Self {
+        Self { name, hands, dice, written: 0, views: HashMap::new(), known: committed }
     }
 
-    fn below(&mut self, limit: usize) -> usize {
-        let mut hasher = std::hash::DefaultHasher::new();
-        std::hash::Hash::hash(&self.random, &mut hasher);
-        self.random = std::hash::Hasher::finish(&hasher);
-        (self.random % limit as u64) as usize
+    /// Keeps its memory from growing with the run.
+    pub fn forget_all_but(&mut self, present: &HashSet<String>) {
+        self.known.retain(|line| present.contains(line));
+        self.known.extend(self.views.values().flat_map(|view| view.lines.clone()));
     }
 
-    fn look(&mut self, c: &Checkout, file: &'static str) {
-        let lines: Vec<_> = c.run(&self.name, format!("cat {file}")).stdout.lines().map(String::from).collect();
-        self.known.extend(lines.clone());
-        self.views.insert(file, lines);
+    /// `None` where the daemon's death kept it from looking.
+    fn look(&mut self, c: &Checkout, file: &'static str, round: u64) -> Option<()> {
+        self.views.remove(file);
+        let reply = self.hands.perform(c, &self.name, file, &Action::Look, false, 0);
+        let text = match reply.ending {
+            Ending::Done => reply.text,
+            Ending::Refused => {
+                assert_mentions(&reply.text, &["No such file"]);
+                String::new()
+            }
+            _ => return None,
+        };
+        self.known.extend(text.lines().map(String::from));
+        // As on a plain disk, a killed writer or a read across a save can leave pieces of lines, and lines twice.
+        let mut met = HashSet::new();
+        let whole = text.lines().filter(|line| super::is_whole(line) && met.insert(*line));
+        self.views.insert(file, View { lines: whole.map(String::from).collect(), round });
+        Some(())
     }
 
-    pub fn act(&mut self, c: &Checkout) -> Record {
-        let file = FILES[self.below(FILES.len())];
-        if !self.views.contains_key(file) || self.below(5) > 0 {
-            self.look(c, file);
+    pub fn act(&mut self, c: &Checkout, round: u64) -> Option<Record> {
+        let file = FILES[self.dice.below(FILES.len())];
+        if !self.views.contains_key(file) || self.dice.below(5) > 0 {
+            self.look(c, file, round)?;
         }
         self.written += 1;
-        let line = format!("{} line {} end", self.name, self.written);
+        let line = format!("{} line {}{LINE_END}", self.name, self.written);
         let mut view = self.views[file].clone();
-        let place = self.below(view.len() + 1);
-        let victim = view.get(place).filter(|line| !line.is_empty()).cloned();
-        let (mut adds, mut moves_to, mut gives_up) = (Some(line.clone()), None, self.known.clone());
-        let command = match (self.below(40), victim) {
-            (0, _) => {
-                adds = None;
-                "rm $f".to_owned()
-            }
+        let place = self.dice.below(view.lines.len() + 1);
+        let mut deletes = view.lines.get(place).filter(|_| self.dice.below(3) > 0).cloned();
+        // A bare deletion leaves no new line that would give a stale save away.
+        let mut adds = (deletes.is_none() || self.dice.below(3) > 0).then(|| line.clone());
+        let action = match (self.dice.below(40), &deletes) {
+            (0, _) => Action::Remove,
             (1, _) => {
-                let target = FILES[self.below(FILES.len())];
-                self.look(c, target);
-                (adds, moves_to, gives_up) = (None, Some(target), self.known.clone());
-                format!("mv $f {target}")
+                let target = FILES[self.dice.below(FILES.len())];
+                self.look(c, target, round)?;
+                Action::Move(target)
             }
-            (2..8, _) => {
-                gives_up.clear();
-                format!("echo '{line}' >> $f")
-            }
-            (8..14, Some(victim)) => {
-                // sed's read is no seeing, so it gives up only the line that it names.
-                let command = format!("sed -i -e '1{{i {line}' -e 'w /dev/stdout' -e '}}' -e '/^{victim}$/d' $f");
-                gives_up = [victim].into();
-                command
-            }
-            (kind, _) => {
-                view.splice(place..view.len().min(place + kind % 2), [line.clone()]);
-                gives_up.retain(|line| !view.contains(line));
-                c.put(&format!("../{}", self.name), view.join("\n") + "\n");
-                let saves = saves();
-                format!("IFS= read -rd '' new < $draft || :; {}", saves[self.below(saves.len())])
+            (2..7, _) => Action::Append(line.clone()),
+            (7..16, Some(victim)) => Action::Edit { adds: adds.clone(), victim: victim.clone() },
+            _ => {
+                view.lines.splice(place..place + usize::from(deletes.is_some()), adds.clone());
+                let text = view.lines.iter().map(|line| format!("{line}\n")).collect();
+                Action::Save { way: &WAYS[self.dice.below(WAYS.len())], text }
             }
         };
-        let killer = match self.below(8) {
-            0 => format!("timeout --foreground -s KILL 0.0{:02} ", 1 + self.below(40)),
-            _ => String::new(),
-        };
-        let script = format!("export f={file} draft=../{}; {killer}bash -ec {}", self.name, quote(&command));
-        let outcome = c.run(&self.name, script);
-        let ending = match outcome.code {
-            0 => Ending::Done,
-            124 | 137 => Ending::Killed,
-            _ => Ending::Refused,
-        };
-        if command.starts_with("sed") && ending == Ending::Done && outcome.stdout.is_empty() {
-            // It found the file empty.
-            adds = None;
+        let reply = self.hands.perform(c, &self.name, file, &action, self.dice.below(8) == 0, self.dice.below(1200));
+        let is_unsure = matches!(reply.ending, Ending::Killed | Ending::Cut);
+        let (mut gives_up, mut saves, mut moves_to, mut takes_name) = (HashSet::new(), None, None, false);
+        match action {
+            _ if matches!(reply.ending, Ending::Refused | Ending::Away) => {
+                adds = if matches!(action, Action::Append(_)) { Some(line.clone()) } else { adds };
+            }
+            Action::Look => unreachable!(),
+            Action::Remove | Action::Move(_) => {
+                (adds, deletes, gives_up, takes_name) = (None, None, self.known.clone(), true);
+                moves_to = if let Action::Move(target) = action { Some(target) } else { None };
+            }
+            Action::Append(line) => (adds, deletes) = (Some(line), None),
+            Action::Edit { victim, .. } => {
+                adds = adds.filter(|_| !reply.found_nothing);
+                view.lines.retain(|line| *line != victim);
+                self.views.insert(file, view);
+                gives_up.insert(victim);
+            }
+            Action::Save { way, .. } => {
+                gives_up = self.known.clone();
+                // One that was stopped may have got as far as emptying the file.
+                view.lines.iter().filter(|_| !is_unsure).for_each(|line| _ = gives_up.remove(line));
+                (takes_name, saves) = (is_unsure && way.takes_name, Some(view.clone()));
+                self.views.insert(file, view);
+            }
         }
-        if ending == Ending::Killed {
-            // It may have got as far as emptying the file.
-            gives_up = self.known.clone();
+        if is_unsure {
+            self.views.remove(file);
         }
         self.known.insert(line);
-        Record { agent: self.name.clone(), command, ending, stderr: outcome.stderr, file, moves_to, adds, gives_up }
+        let (agent, how, ending, error) = (self.name.clone(), reply.how, reply.ending, reply.text);
+        Some(Record { agent, how, ending, error, file, moves_to, takes_name, adds, deletes, saves, gives_up })
     }
 }

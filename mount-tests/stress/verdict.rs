@@ -2,66 +2,126 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::FILES;
-use super::agent::{Ending, Record};
+use super::agent::Record;
+use super::hands::Ending;
+use super::{FILES, is_whole};
 use crate::fixture::*;
 
-/// The first word of a committed line.
-pub const BASELINE: &str = "committed";
+type Files = HashMap<&'static str, Vec<String>>;
 
+#[derive(Default)]
 pub struct Verdict {
-    files: HashMap<&'static str, Vec<String>>,
+    files: Files,
+    pub present: HashSet<String>,
+    /// The lines that have been in a file, and weren't after the last round.
+    gone: HashSet<String>,
+    /// The last round in which each path may have lost its file. Whoever creates it again may bring back any line.
+    vacated: HashMap<&'static str, u64>,
     pub endings: BTreeMap<Ending, usize>,
 }
 
-fn read_files(c: &Checkout) -> HashMap<&'static str, Vec<String>> {
-    let lines = |file| c.bytes(file).unwrap_or_default().to_string().lines().map(String::from).collect();
-    FILES.into_iter().map(|file| (file, lines(file))).collect()
+fn took_effect(record: &&Record) -> bool {
+    !matches!(record.ending, Ending::Refused | Ending::Away)
 }
 
 impl Verdict {
     pub fn new(c: &Checkout) -> Self {
-        Self { files: read_files(c), endings: BTreeMap::new() }
+        let mut verdict = Self::default();
+        verdict.read_files(c);
+        verdict
+    }
+
+    /// Returns them as they were.
+    fn read_files(&mut self, c: &Checkout) -> Files {
+        let lines = |file| c.bytes(file).unwrap_or_default().to_string().lines().map(String::from).collect();
+        let before = std::mem::replace(&mut self.files, FILES.into_iter().map(|file| (file, lines(file))).collect());
+        self.present = self.files.values().flatten().cloned().collect();
+        before
     }
 
     /// The faults of one round.
-    pub fn judge(&mut self, c: &Checkout, records: &[Record]) -> Vec<String> {
-        let before = std::mem::replace(&mut self.files, read_files(c));
-        let present: HashSet<_> = self.files.values().flatten().collect();
-        let effective: Vec<_> = records.iter().filter(|record| record.ending != Ending::Refused).collect();
-        let any_moved = effective.iter().any(|record| record.moves_to.is_some());
+    pub fn judge(&mut self, c: &Checkout, round: u64, records: &[Record]) -> Vec<String> {
+        let before = self.read_files(c);
+        for record in records {
+            *self.endings.entry(record.ending).or_default() += 1;
+            let paths = record.moves_to.into_iter().chain(record.takes_name.then_some(record.file));
+            self.vacated.extend(paths.map(|path| (path, round)));
+        }
+        let faults =
+            [self.losses(&before, records), self.returns(&before, round, records), self.wrong_authors(c, records)];
+        self.gone.extend(before.into_values().flatten().chain(records.iter().filter_map(|record| record.adds.clone())));
+        self.gone.retain(|line| !self.present.contains(line));
+        faults.concat()
+    }
+
+    /// Every line is there or was given up by someone who had seen it, and no refused one is.
+    fn losses(&self, before: &Files, records: &[Record]) -> Vec<String> {
+        let any_moved = records.iter().any(|record| record.moves_to.is_some());
         let is_lost = |file: &str, line: &String| {
-            let reaches = |record: &Record| record.file == file || any_moved;
-            !present.contains(line) && !effective.iter().any(|record| reaches(record) && record.gives_up.contains(line))
+            let gave_up = |record: &Record| (record.file == file || any_moved) && record.gives_up.contains(line);
+            is_whole(line) && !self.present.contains(line) && !records.iter().any(gave_up)
         };
         let mut faults = Vec::new();
-        for (file, lines) in &before {
+        for (file, lines) in before {
             faults.extend(lines.iter().filter(|line| is_lost(file, line)).map(|line| format!("{file} lost `{line}`")));
         }
         for record in records {
-            *self.endings.entry(record.ending).or_default() += 1;
             let Some(line) = &record.adds else { continue };
             match record.ending {
-                Ending::Done if is_lost(record.file, line) => {
-                    faults.push(format!("`{line}` is lost: {record}"));
-                }
-                Ending::Refused if present.contains(line) => faults.push(format!("left a trace: {record}")),
+                Ending::Done if is_lost(record.file, line) => faults.push(format!("`{line}` is lost: {record}")),
+                Ending::Refused if self.present.contains(line) => faults.push(format!("left a trace: {record}")),
                 _ => {}
             }
         }
-        faults.extend(self.wrong_authors(c, records));
         faults
     }
 
-    /// A line written in this round is its writer's.
+    /// A deleted line stays gone.
+    fn returns(&self, before: &Files, round: u64, records: &[Record]) -> Vec<String> {
+        let is_excused = |line: &String| {
+            let recreates = |record: &Record| {
+                let vacated = self.vacated.get(record.file);
+                record.saves.as_ref().is_some_and(|view| vacated >= Some(&view.round) && view.lines.contains(line))
+            };
+            records.iter().any(recreates)
+        };
+        let deleted = records.iter().filter(|record| record.ending == Ending::Done).filter_map(|record| {
+            let is_there = |files: &Files, line| files[record.file].contains(line);
+            let is_same_file = self.vacated.get(record.file) != Some(&round);
+            record.deletes.as_ref().filter(|line| is_same_file && is_there(before, line) && is_there(&self.files, line))
+        });
+        let returned = self.present.intersection(&self.gone).chain(deleted);
+        returned.filter(|line| is_whole(line) && !is_excused(line)).map(|line| format!("`{line}` is back")).collect()
+    }
+
+    /// The journal has each line that was reported as written, first from its writer, and `blame` agrees.
     fn wrong_authors(&self, c: &Checkout, records: &[Record]) -> Vec<String> {
         let mut faults = Vec::new();
+        let log = c.json(HUMAN, &format!("log -p --limit {}", 4 * records.iter().filter(took_effect).count() + 50));
+        for record in records.iter().filter(|record| record.ending == Ending::Done) {
+            let Some(added) = record.adds.as_ref().map(|line| format!("\n+{line}\n")) else { continue };
+            let first = log.as_array().unwrap().iter().find(|row| row["diff"].as_str().unwrap().contains(&added));
+            if first.is_none_or(|row| row["session"] != record.agent) {
+                faults.push(format!("the journal has {first:?} for {record}"));
+            }
+        }
+        let was_cut = records.iter().any(|record| record.ending == Ending::Cut);
         for (file, lines) in self.files.iter().filter(|(_, lines)| !lines.is_empty()) {
             let owners = c.owners(file);
             for record in records {
-                let Some(index) = lines.iter().position(|line| Some(line) == record.adds.as_ref()) else { continue };
-                if !owners.contains(&format!("{} {}", index + 1, record.agent)) {
-                    faults.push(format!("{file}:{} has the wrong author: {record}\n{owners:?}", index + 1));
+                let Some(line) = &record.adds else { continue };
+                let places = || (1..).zip(lines).filter(|(_, other)| *other == line).map(|(number, _)| number);
+                let is_owner = |session: &str| places().any(|number| owners.contains(&format!("{number} {session}")));
+                // Whoever saves a line that had left the path, in a file that is new there, has written it.
+                let brought_back = |other: &Record| {
+                    let is_new = |view: &super::agent::View| self.vacated.get(other.file) >= Some(&view.round);
+                    other.saves.as_ref().is_some_and(|view| is_new(view) && view.lines.contains(line))
+                        && is_owner(&other.agent)
+                };
+                let is_right =
+                    is_owner(&record.agent) || (was_cut && is_owner("unknown")) || records.iter().any(brought_back);
+                if places().next().is_some() && !is_right {
+                    faults.push(format!("in {file}, `{line}` has the wrong author: {record}\n{owners:?}"));
                 }
             }
         }

@@ -7,7 +7,7 @@ use std::fs::File;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::atomic::{Ordering, compiler_fence};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use memmap2::MmapMut;
 
@@ -21,6 +21,10 @@ const WORDS: usize = 4;
 const SIZE: usize = SLOTS * WORDS * WORD;
 const NANOSECONDS: i64 = 1_000_000_000;
 
+/// A stamp also covers the write that follows it within this. A dead mount stays for longer, so nobody
+/// who came through the mount can have made a change that early.
+const COVERS: Duration = Duration::from_millis(20);
+
 pub struct InFlight(MmapMut);
 
 #[derive(Debug, PartialEq)]
@@ -29,7 +33,7 @@ pub struct Stamp {
     pub session: SessionId,
     /// What the journal had when the session wrote.
     pub rev: Revision,
-    /// Just after the write, in seconds and nanoseconds as a file's times are.
+    /// When the write was over at the latest, in seconds and nanoseconds as a file's times are.
     pub time: (i64, i64),
 }
 
@@ -54,7 +58,7 @@ impl InFlight {
     }
 
     pub fn stamp(&mut self, file: FileId, session: SessionId, rev: Revision) {
-        let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as i64);
+        let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| (time + COVERS).as_nanos() as i64);
         let slot = self.slot(file);
         // In this order, a kill between any two of them leaves the slot empty or whole.
         for (word, value) in [(0, 0), (1, session.0.into()), (2, rev.0.into()), (3, now), (0, file.0)] {

@@ -27,8 +27,10 @@ impl Live {
             if !self.disk().fingerprint(path).is_ok_and(is_known)
                 && let Err(error) = self.look_under(path)
             {
-                tracing::warn!("can't journal a change to {path} yet: {error}");
-                let _ = self.with(|workspace| Ok(workspace.backlog.paths.insert(path.clone())));
+                let _ = self.with(|workspace| {
+                    workspace.look_later(&[path], &error);
+                    Ok(())
+                });
             }
         }
     }

@@ -60,6 +60,15 @@ pub(super) struct Unlanded {
     pub writer: WriterId,
     /// An update in place to a file that counts as one line, which lands only when it has to.
     pub in_place: bool,
+    /// The inode and size that its last write left.
+    pub left: (u64, u64),
+}
+
+impl Unlanded {
+    /// Whether something beneath the mount has changed the file too, so that its bytes are no longer one writer's.
+    pub fn is_disturbed(&self, found: &Fingerprint) -> bool {
+        self.left != (found.ino, found.size)
+    }
 }
 
 impl File {
@@ -89,6 +98,11 @@ impl File {
     /// From now on the last landing stays as it is.
     pub fn seal(&mut self) {
         self.last = None;
+    }
+
+    /// The inode that was last known to be at its path.
+    pub(super) fn inode(&self) -> u64 {
+        self.activity.unlanded.as_ref().map_or(self.row.fingerprint.ino, |unlanded| unlanded.left.0)
     }
 
     fn is_idle(&self) -> bool {

@@ -35,8 +35,10 @@ impl Workspace {
         let Some(id) = self.file_at(path) else { return self.first_touch(path, &Actor::found(SessionId::UNKNOWN)) };
         let found = self.disk.fingerprint(path)?;
         let file = self.file(id)?;
-        if file.activity.unlanded.is_none() && file.row.fingerprint != found {
-            self.absorb(id, path, &Actor::found(SessionId::UNKNOWN), None)?;
+        match &file.activity.unlanded {
+            None if file.row.fingerprint != found => self.absorb(id, path, &Actor::found(SessionId::UNKNOWN), None)?,
+            Some(unlanded) if unlanded.is_disturbed(&found) => self.land_unlanded(id)?,
+            _ => {}
         }
         Ok(id)
     }
@@ -101,7 +103,10 @@ impl Workspace {
         let file = self.file(id)?;
         if let Some(unlanded) = file.activity.unlanded.clone() {
             let path = file.path().clone();
-            self.absorb(id, &path, &unlanded.actor, Some(unlanded.writer))?;
+            match unlanded.is_disturbed(&self.disk.fingerprint(&path)?) {
+                true => self.absorb(id, &path, &Actor::found(SessionId::UNKNOWN), None)?,
+                false => self.absorb(id, &path, &unlanded.actor, Some(unlanded.writer))?,
+            }
             self.file(id)?.activity.unlanded = None;
         }
         Ok(())

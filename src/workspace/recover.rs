@@ -7,8 +7,9 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashMap;
 
 use super::around::skip_unreadable;
-use super::{Actor, Workspace};
-use crate::base::{Fingerprint, RepoPath, Result, SessionId};
+use super::file::Unlanded;
+use super::{Actor, Workspace, WriterId};
+use crate::base::{Error, Fingerprint, RepoPath, Result, SessionId};
 use crate::journal::{FileId, Stamp};
 
 /// What is on the disk and failed to reach the journal. It is tried again until it does.
@@ -81,6 +82,37 @@ impl Workspace {
             }
         }
         Ok(())
+    }
+
+    /// Notes what a handle's write has left, and whose it is, in case the daemon dies before it lands.
+    pub(super) fn stamp_unlanded(&mut self, id: FileId, left: (u64, u64)) {
+        let Some(file) = self.files.get_mut(&id) else { return };
+        if let Some(unlanded) = &mut file.activity.unlanded {
+            unlanded.left = left;
+            self.in_flight.stamp(id, unlanded.actor.session, file.weave.rev());
+        }
+    }
+
+    /// For a change of the actor's that is on the disk. Its call must succeed whatever the journal does,
+    /// since the kernel would otherwise go on showing the old names.
+    pub(super) fn land_later(&mut self, id: FileId, actor: &Actor, cause: &Error) -> Result<()> {
+        let path = self.file(id)?.path().clone();
+        tracing::warn!("can't journal a change to {path} yet: {cause}");
+        let found = self.disk.fingerprint(&path)?;
+        let left = (found.ino, found.size);
+        self.file(id)?.activity.unlanded =
+            Some(Unlanded { actor: actor.clone(), writer: WriterId::NONE, in_place: false, left });
+        self.stamp_unlanded(id, left);
+        self.backlog.files.push(id);
+        Ok(())
+    }
+
+    /// As [`Self::land_later`], for changes that will be `unknown`'s.
+    pub(super) fn look_later(&mut self, paths: &[&RepoPath], cause: &Error) {
+        for &path in paths {
+            tracing::warn!("can't journal a change to {path} yet: {cause}");
+            self.backlog.paths.insert(path.clone());
+        }
     }
 
     pub(super) fn clear_backlog(&mut self) -> Result<()> {

@@ -27,7 +27,9 @@ impl Live {
     }
 
     pub fn fsync(&self, id: WriterId) -> Result<Cache> {
-        let cache = self.on_close(id, |workspace, writer| workspace.finish(writer))?;
+        // What has been reported as safe on the disk is never rolled back.
+        let cache =
+            self.on_close(id, |workspace, writer| workspace.finish(writer).inspect(|_| writer.origin = None))?;
         self.sync_journal().map(|()| cache)
     }
 

@@ -19,7 +19,7 @@ pub(super) struct Draft {
     pub bytes: Vec<u8>,
     /// Without a truncation, what lies beyond the bytes stays in the file.
     truncates: bool,
-    applied: bool,
+    pub applied: bool,
     /// Its length when its start was last judged.
     pub judged: usize,
     /// The process from which more bytes are expected.
@@ -34,6 +34,12 @@ impl Draft {
     /// The file as its handle must see it, while the disk has something else.
     pub fn held(&self) -> Option<&[u8]> {
         (self.truncates && !self.applied).then_some(&self.bytes)
+    }
+
+    /// The calls that it stands for.
+    pub fn edits(&self) -> impl Iterator<Item = Edit<'_>> {
+        let cut = self.truncates.then_some(Edit::Truncate(self.bytes.len() as u64));
+        std::iter::once(Edit::Write { offset: 0, data: &self.bytes }).chain(cut)
     }
 
     fn is_continued_by(&self, edit: Edit) -> bool {
@@ -124,12 +130,13 @@ impl Workspace {
     pub(super) fn finish_draft(&mut self, writer: &mut Writer, call: Option<&Call>) -> Result<Cache> {
         let Some(draft) = writer.draft.as_ref().filter(|draft| !draft.applied) else { return Ok(Cache::Kept) };
         let (mut bytes, truncates) = (draft.bytes.clone(), draft.truncates);
-        let Some(&id) = writer.files.first() else { return self.refuse_lost_draft(writer, call, &bytes) };
         for &id in &writer.files {
             // Also a change made beneath the mount since the open, which the watcher may not have brought yet.
             let path = self.file(id)?.path().clone();
             self.prepare(&path)?;
         }
+        self.notice_changes_beneath(writer)?;
+        let Some(&id) = writer.files.first() else { return self.finish_nameless(writer, call, &bytes) };
         let proposals = self.judge_bytes(writer, call, &bytes)?;
         let old = self.bytes_on_disk(id)?;
         let keeps_tail = !truncates && old.len() > bytes.len();
@@ -143,13 +150,6 @@ impl Workspace {
         writer.draft.iter_mut().for_each(|draft| (draft.applied, draft.awaits) = (true, None));
         writer.wrote = false;
         Ok(Cache::Stale)
-    }
-
-    fn refuse_lost_draft(&mut self, writer: &mut Writer, call: Option<&Call>, bytes: &[u8]) -> Result<Cache> {
-        match writer.replaced.filter(|&(_, by)| by != writer.actor.session) {
-            Some((id, by)) => Err(self.refuse_writer(writer, id, &Reason::Replaced(by), call, Some(bytes), false)),
-            None => Ok(Cache::Kept),
-        }
     }
 
     /// An append or a write into the middle, judged by the file that it would leave.
@@ -180,10 +180,7 @@ impl Workspace {
         }
         writer.clear = Clear::All;
         if let Some(draft) = writer.draft.take() {
-            self.write_through(writer, Edit::Write { offset: 0, data: &draft.bytes }, false)?;
-            if draft.truncates {
-                self.write_through(writer, Edit::Truncate(draft.bytes.len() as u64), false)?;
-            }
+            draft.edits().try_for_each(|edit| self.write_through(writer, edit, false).map(drop))?;
         }
         self.write_through(writer, edit, false).map(|_| Cache::Stale)
     }

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use super::{Clear, ONE_SAVE, WriterId};
-use crate::base::{RepoPath, Result};
+use crate::base::{RepoPath, Result, SessionId};
 use crate::caller::ProcessId;
 use crate::gate::Objection;
 use crate::journal::{FileId, Op};
 use crate::weave::Mode;
 use crate::workspace::file::{Last, Unlanded};
 use crate::workspace::refuse::{Attempt, Reason};
-use crate::workspace::{Actor, Live, Workspace};
+use crate::workspace::{Actor, File, Live, Workspace};
 
 /// An empty path that the gate has let a session fill.
 pub(super) enum Vacancy {
@@ -30,6 +30,16 @@ impl Last {
         let backup = self.patch.after.path.name();
         let is_backup = self.process == process || backup.starts_with(path.name());
         Op::of(&self.patch) == Op::Delete || (is_backup && backup != path.name())
+    }
+}
+
+impl File {
+    /// The session whose running program has just made this file as the backup of one that it is saving.
+    pub(super) fn backed_up_by(&self) -> Option<SessionId> {
+        let last = self.last.as_ref().filter(|last| last.time.age() < ONE_SAVE)?;
+        let (old, new) = (last.patch.before.path.name(), last.patch.after.path.name());
+        let is_backup = self.activity.is_leftover || (new != old && new.starts_with(old));
+        (is_backup && last.process?.exists()).then_some(last.session)
     }
 }
 
@@ -55,10 +65,10 @@ impl Live {
                 let writer = workspace.add_writer(actor.clone(), file, [id].into(), flags)?;
                 (writer.clear, writer.changed, writer.rewrites, writer.claims) =
                     (Clear::All, true, true, !writer.handle.appends);
-                let writer = writer.id;
+                let (left, writer) = ((writer.inode, 0), writer.id);
                 workspace.file(id)?.activity.unlanded =
-                    Some(Unlanded { actor: actor.clone(), writer, in_place: false });
-                workspace.stamp_unlanded(id);
+                    Some(Unlanded { actor: actor.clone(), writer, in_place: false, left });
+                workspace.stamp_unlanded(id, left);
                 Ok(Some(writer))
             },
         )
@@ -68,15 +78,7 @@ impl Live {
         if !self.is_tracked(path) {
             return self.untracked(&[path], act);
         }
-        self.change(
-            tid,
-            &[path],
-            act,
-            |act| act(),
-            |workspace, actor, act| {
-                workspace.fill(actor, path, act).and_then(|(id, ())| workspace.absorb(id, path, actor, None))
-            },
-        )
+        self.change(tid, &[path], act, |act| act(), |workspace, actor, act| workspace.fill_and_land(actor, path, act))
     }
 
     pub fn link(&self, tid: u32, from: &RepoPath, to: &RepoPath, act: impl FnOnce() -> Result<()>) -> Result<()> {
@@ -94,11 +96,7 @@ impl Live {
                 if tracks_from {
                     workspace.prepare(from)?;
                 }
-                if tracks_to {
-                    workspace.fill(actor, to, act).and_then(|(id, ())| workspace.absorb(id, to, actor, None))
-                } else {
-                    act()
-                }
+                if tracks_to { workspace.fill_and_land(actor, to, act) } else { act() }
             },
         )
     }
@@ -171,6 +169,11 @@ impl Workspace {
         self.resume_save(actor, &vacancy).map(|()| (id, made))
     }
 
+    fn fill_and_land(&mut self, actor: &Actor, path: &RepoPath, act: impl FnOnce() -> Result<()>) -> Result<()> {
+        let (id, ()) = self.fill(actor, path, act)?;
+        self.absorb(id, path, actor, None).or_else(|error| self.land_later(id, actor, &error))
+    }
+
     /// Asks whether the session may put a file at an empty path.
     pub(super) fn vacancy(&mut self, actor: &Actor, path: &RepoPath) -> Result<Vacancy> {
         self.check_room(0)?;
@@ -179,6 +182,10 @@ impl Workspace {
         let Some(id) = self.file_at(path).map_or_else(|| self.journal.former_file(path), |id| Ok(Some(id)))? else {
             return Ok(Vacancy::Free);
         };
+        if self.file(id)?.last.as_ref().is_some_and(|last| last.may_begin_save(path)) {
+            // What a handle has written to the moved file must not pass for part of a backup, and go with it.
+            self.land_unlanded(id)?;
+        }
         let file = self.file(id)?;
         let saving = file.last.as_ref().filter(|last| last.may_begin_save(path));
         if saving.is_some_and(|last| last.session == actor.session && last.is_resumed_by(actor.process(), path)) {

@@ -7,13 +7,13 @@ use std::time::Instant;
 use nix::errno::Errno;
 use nix::fcntl::FallocateFlags;
 
-use super::{Cache, Clear, Handle, Opened, Writer, WriterId};
+use super::{Cache, Clear, Handle, ONE_SAVE, Opened, Writer, WriterId};
 use crate::base::{RepoPath, Result, SessionId};
 use crate::caller::{Caller, Stderr};
 use crate::workspace::file::Unlanded;
 use crate::workspace::live::{State, surviving_panic};
 use crate::workspace::refuse::{Attempt, Listener, Reason};
-use crate::workspace::{Actor, Live, Workspace};
+use crate::workspace::{Actor, File, Live, Workspace};
 
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Edit<'a> {
@@ -200,8 +200,12 @@ impl Workspace {
         }
         let (edit, session) = (edit.on(&writer.handle, call.source), writer.actor.session);
         writer.active = Instant::now();
+        self.notice_changes_beneath(writer)?;
         let Some(&id) = writer.files.first() else { return self.edit_nameless(writer, call, edit) };
-        if let Some(rewriter) = writer.files.iter().find_map(|&id| self.rewriter(id, session)) {
+        // An open that raced with the start of a save meant the file, and has reached its backup.
+        let is_fresh = !writer.changed && writer.opened.elapsed() < ONE_SAVE;
+        let saver = self.files.get(&id).filter(|_| is_fresh).and_then(File::backed_up_by).filter(|&by| by != session);
+        if let Some(rewriter) = saver.or_else(|| writer.files.iter().find_map(|&id| self.rewriter(id, session))) {
             return Err(self.refuse_writer(writer, id, &Reason::Busy(rewriter), Some(call), edit.data(), false));
         }
         let replaces = matches!(edit, Edit::Truncate(0))
@@ -260,46 +264,29 @@ impl Workspace {
     /// The old content is in the journal, so the edit goes to the inode itself and lands at the next flush.
     pub(super) fn write_through(&mut self, writer: &mut Writer, edit: Edit, in_place: bool) -> Result<Cache> {
         for &id in &writer.files {
-            let unlanded = &mut self.file(id)?.activity.unlanded;
+            let file = self.file(id)?;
+            let unlanded = file.activity.unlanded.as_ref();
             // Updates in place by several sessions can't be told apart.
-            let is_shared = unlanded.as_ref().is_some_and(|unlanded| unlanded.actor.session != writer.actor.session);
+            let is_shared = unlanded.is_some_and(|unlanded| unlanded.actor.session != writer.actor.session);
             let actor = if is_shared {
                 Actor { session: SessionId::UNKNOWN, ..writer.actor.clone() }
             } else {
                 writer.actor.clone()
             };
-            *unlanded = Some(Unlanded { actor, writer: writer.id, in_place });
+            let left = unlanded.map_or((writer.inode, file.row.fingerprint.size), |unlanded| unlanded.left);
+            file.activity.unlanded = Some(Unlanded { actor, writer: writer.id, in_place, left });
             self.unsettle_writers(id, writer.actor.session, Some(writer.id));
             if matches!(edit, Edit::Truncate(0)) {
                 self.interrupt_viewers(id, writer.actor.session)?;
             }
+            self.stamp_unlanded(id, left);
         }
         (writer.changed, writer.flushed) = (true, false);
         writer.wrote |= !matches!(edit, Edit::Truncate(0));
         let performed = edit.perform(&writer.handle.file);
-        writer.files.iter().for_each(|&id| self.stamp_unlanded(id));
+        let left = (writer.inode, writer.handle.file.metadata()?.len());
+        writer.files.iter().for_each(|&id| self.stamp_unlanded(id, left));
         performed.map(|()| Cache::Kept)
-    }
-
-    /// Called once the bytes are on the disk.
-    pub(super) fn stamp_unlanded(&mut self, id: crate::journal::FileId) {
-        if let Some((file, unlanded)) =
-            self.files.get(&id).and_then(|file| Some((file, file.activity.unlanded.as_ref()?)))
-        {
-            self.in_flight.stamp(id, unlanded.actor.session, file.weave.rev());
-        }
-    }
-
-    /// Bytes written to an inode that another session has taken out of the checkout would vanish unnoticed.
-    fn edit_nameless(&mut self, writer: &mut Writer, call: &Call, edit: Edit) -> Result<Cache> {
-        match writer.replaced.filter(|&(_, by)| by != writer.actor.session) {
-            None => edit.perform(&writer.handle.file).map(|()| Cache::Kept),
-            // The kernel opens the path again.
-            Some(_) if call.source == Source::Open => Err(Errno::ESTALE.into()),
-            Some((id, by)) => {
-                Err(self.refuse_writer(writer, id, &Reason::Replaced(by), Some(call), edit.data(), false))
-            }
-        }
     }
 
     /// A refused handle stays refused, and what it had applied is rolled back.

@@ -7,6 +7,7 @@ mod create;
 mod edit;
 mod folder;
 mod hold;
+mod nameless;
 mod open;
 mod remove;
 mod rename;
@@ -35,6 +36,11 @@ const REWRITE_IDLE: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct WriterId(u64);
+
+impl WriterId {
+    /// For a change that a call made by name.
+    pub(super) const NONE: Self = Self(0);
+}
 
 pub enum Opened {
     Untracked,
@@ -75,6 +81,7 @@ pub(super) struct Writer {
     id: WriterId,
     actor: Actor,
     handle: Handle,
+    inode: u64,
     /// The file under each of its tracked names. Empty once it has lost the last.
     files: SmallVec<[FileId; 1]>,
     /// The file that had that last name, and who took it.

@@ -151,6 +151,7 @@ impl Workspace {
         Ok(self.writers.entry(id).or_insert(Writer {
             id,
             actor,
+            inode: file.metadata()?.ino(),
             handle: Handle { file, appends, refused: None },
             files,
             replaced: None,

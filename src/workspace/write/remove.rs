@@ -1,7 +1,9 @@
 //! Deleting a file, and forgetting a save's temporary file.
 
+use nix::errno::Errno;
+
 use super::ONE_SAVE;
-use crate::base::{RepoPath, Result, Revision};
+use crate::base::{Error, RepoPath, Result, Revision};
 use crate::journal::FileId;
 use crate::workspace::land::Proposal;
 use crate::workspace::{Actor, Content, File, Live, Workspace};
@@ -20,7 +22,10 @@ impl Live {
                 if !workspace.disk.fingerprint(path)?.is_file() {
                     return act();
                 }
-                let id = workspace.claim(actor, path)?;
+                let id = match workspace.claim(actor, path) {
+                    Err(full) if full.errno() == Errno::ENOSPC => return workspace.make_room(actor, path, act, full),
+                    claimed => claimed?,
+                };
                 let file = workspace.loaded(id);
                 let is_scratch =
                     file.activity.is_leftover || (file.activity.creator == actor.process() && file.is_young());
@@ -28,7 +33,8 @@ impl Live {
                 let deletion = workspace.pass(actor, id, path, Content::absent(path))?;
                 act()?;
                 workspace.tracked.changed_by_name(path);
-                workspace.remove(actor, deletion, is_temporary, None)
+                let landed = workspace.remove(actor, deletion, is_temporary, None);
+                landed.or_else(|error| workspace.land_later(id, actor, &error))
             },
         )
     }
@@ -52,6 +58,30 @@ impl File {
 }
 
 impl Workspace {
+    /// Deleting a file may be the only way to make room for the journal, so it goes ahead of its landing
+    /// where the journal already has all that it would keep of the file.
+    fn make_room(
+        &mut self,
+        actor: &Actor,
+        path: &RepoPath,
+        act: impl FnOnce() -> Result<()>,
+        full: Error,
+    ) -> Result<()> {
+        let Some(id) = self.file_at(path) else { return Err(full) };
+        let (found, limit) = (self.disk.fingerprint(path)?, self.config.max_file_bytes());
+        let file = self.file(id)?;
+        let is_own = file.activity.unlanded.as_ref().is_some_and(|unlanded| unlanded.actor.session == actor.session);
+        if file.row.fingerprint != found && !(found.size > limit && (is_own || actor.is(|caller| caller.forced))) {
+            return Err(full);
+        }
+        self.guard_file(actor, id)?;
+        self.pass(actor, id, path, Content::absent(path))?;
+        act()?;
+        self.tracked.changed_by_name(path);
+        self.redirect_writers(id, None, actor.session)?;
+        self.land_later(id, actor, &full)
+    }
+
     /// Records that a file has left its path. Its open handles follow its inode to `successor`.
     pub(super) fn remove(
         &mut self,

@@ -1,5 +1,7 @@
 //! Renaming a file, which may be a move, a delete, or the last step of a save.
 
+use std::cell::Cell;
+
 use rustc_hash::FxHashMap;
 
 use super::create::Vacancy;
@@ -24,7 +26,13 @@ impl Live {
             self.disk().fingerprint(from).is_ok_and(|found| found.is_folder())
                 || (exchanges && self.disk().fingerprint(to).is_ok_and(|found| found.is_folder()))
         };
-        let act = || act().map(|()| [from, to].into_iter().for_each(|path| self.tracked.changed_by_name(path)));
+        let is_done = Cell::new(false);
+        let act = || {
+            act()?;
+            is_done.set(true);
+            [from, to].into_iter().for_each(|path| self.tracked.changed_by_name(path));
+            Ok(())
+        };
         if !may_be_tracked(from) && !may_be_tracked(to) {
             return self.untracked(&[to], || self.watch_commit(tid, to, act));
         }
@@ -36,7 +44,7 @@ impl Live {
             |workspace, actor, act| {
                 let (source, target) = (workspace.disk.fingerprint(from)?, workspace.disk.fingerprint(to)?);
                 // The kernel does nothing for two names of one inode, and refuses the other two.
-                if source.ino == target.ino
+                let landed = if source.ino == target.ino
                     || source.ino == 0
                     || (flags & libc::RENAME_NOREPLACE != 0 && target.ino != 0)
                 {
@@ -47,7 +55,8 @@ impl Live {
                     workspace.exchange(actor, from, to, act)
                 } else {
                     workspace.rename(actor, from, to, act)
-                }
+                };
+                landed.or_else(|error| is_done.get().then(|| workspace.look_later(&[from, to], &error)).ok_or(error))
             },
         )
     }
@@ -108,16 +117,22 @@ impl Workspace {
             Vacancy::MidSave(id) => id,
             Vacancy::Free => self.claim(actor, to)?,
         };
-        let content = self.on_disk(from)?.0.at(to);
+        let (content, found) = self.on_disk(from)?;
+        if source.is_none() {
+            self.check_room(found.size)?;
+        }
+        let content = content.at(to);
         let mut save = if replaces { Some(self.pass(actor, target, to, content)?) } else { None };
         if let (Some(save), Some(source)) = (&mut save, source) {
             self.keep_authors(source, save, actor);
         }
+        // Such a file holds no lines of anyone else's that could be taken for the actor's.
+        let is_plain_save = replaces && (is_temporary || source.is_none());
         act()?;
-        if replaces && (is_temporary || source.is_none()) {
+        if is_plain_save {
             self.in_flight.stamp(target, actor.session, self.loaded(target).weave.rev());
         }
-        self.transact(|workspace| {
+        let landed = self.transact(|workspace| {
             workspace.resume_save(actor, &vacancy)?;
             workspace.redirect_writers(target, None, actor.session)?;
             match save {
@@ -125,7 +140,13 @@ impl Workspace {
                 None => workspace.absorb(target, to, actor, None)?,
             }
             deletion.map_or(Ok(()), |deletion| workspace.remove(actor, deletion, is_temporary, Some(target)))
-        })
+        });
+        match landed {
+            Err(error) if is_plain_save => {
+                source.into_iter().chain([target]).try_for_each(|id| self.land_later(id, actor, &error))
+            }
+            landed => landed,
+        }
     }
 
     /// Others' lines in a file that is moved over another keep their authors.

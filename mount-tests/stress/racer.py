@@ -1,0 +1,127 @@
+"""One agent's hands: makes the system calls of each way to save, with no program to start.
+
+It answers each line of JSON with one. `gate.viewers` names it, so its read-only opens count as seeing.
+"""
+
+import contextlib
+import errno
+import json
+import os
+import sys
+import time
+import traceback
+
+ROOT = os.getcwd()
+TRUNCATE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+
+
+class Killed(Exception):
+    """To a filesystem, a killed program is one that closes its files and does no more."""
+
+
+class Hands:
+    def __init__(self, file, stops_after):
+        self.file = file
+        self.spare = f"{file}~{os.getpid()}.{time.monotonic_ns()}"
+        self.steps_left = stops_after
+
+    def step(self, call, *arguments):
+        if self.steps_left == 0:
+            raise Killed
+        if self.steps_left is not None:
+            self.steps_left -= 1
+        return call(*arguments)
+
+    @contextlib.contextmanager
+    def open(self, path, flags):
+        """Like most programs, it doesn't hear of a refusal at close."""
+        handle = self.step(os.open, path, flags, 0o644)
+        try:
+            yield handle
+        finally:
+            with contextlib.suppress(OSError):
+                os.close(handle)
+
+    def write(self, path, flags, text):
+        with self.open(path, flags) as handle:
+            self.step(os.write, handle, text.encode())
+
+    def look(self):
+        with self.open(self.file, os.O_RDONLY) as handle:
+            return os.read(handle, 1 << 20).decode()
+
+    def remove(self):
+        os.unlink(self.file)
+
+    def move(self, target):
+        os.rename(self.file, target)
+
+    def append(self, line):
+        self.write(self.file, os.O_WRONLY | os.O_CREAT | os.O_APPEND, line + "\n")
+
+    def edit(self, line, victim):
+        with self.open(self.file, os.O_RDWR) as handle:
+            kept = [old for old in os.read(handle, 1 << 20).decode().splitlines() if old != victim]
+            new = "".join(f"{each}\n" for each in ([line] if line else []) + kept).encode()
+            self.step(os.pwrite, handle, new, 0)
+            self.step(os.ftruncate, handle, len(new))
+
+    def truncating(self, text):
+        self.write(self.file, TRUNCATE, text)
+
+    def in_buffers(self, text):
+        with open(self.step(os.open, self.file, TRUNCATE, 0o644), "wb", buffering=0) as file:
+            for start in range(0, len(text), 8192):
+                self.step(file.write, text[start : start + 8192].encode())
+
+    def cutting_last(self, text):
+        with self.open(self.file, os.O_WRONLY | os.O_CREAT) as handle:
+            written = 0
+            try:
+                written = self.step(os.write, handle, text.encode())
+            finally:
+                if self.steps_left != 0:
+                    with contextlib.suppress(OSError):
+                        os.ftruncate(handle, written)
+            self.step(os.fstat, handle)
+
+    def by_rename(self, text):
+        self.write(self.spare, CREATE, text)
+        try:
+            self.step(os.rename, self.spare, self.file)
+        except OSError:
+            os.unlink(self.spare)
+            raise
+
+    def by_unlink(self, text):
+        with contextlib.suppress(FileNotFoundError):
+            self.step(os.unlink, self.file)
+        self.write(self.file, CREATE, text)
+
+    def with_backup(self, text):
+        self.step(os.rename, self.file, self.spare)
+        self.write(self.file, TRUNCATE, text)
+        self.step(os.unlink, self.spare)
+
+
+def perform(file, stops_after, call, *arguments):
+    try:
+        os.chdir(ROOT)
+        os.stat(".ortak/control")
+    except OSError:
+        return "Away", ""
+    try:
+        return "Done", getattr(Hands(file, stops_after), call)(*arguments) or ""
+    except Killed:
+        return "Killed", ""
+    except OSError as error:
+        is_cut = error.errno in (errno.ENOTCONN, errno.ECONNABORTED)
+        steps = " ".join(frame.name for frame in traceback.extract_tb(error.__traceback__))
+        return "Cut" if is_cut else "Refused", f"{error} in {steps}"
+    finally:
+        os.chdir("/")
+
+
+for request in sys.stdin:
+    print(json.dumps(perform(*json.loads(request))), flush=True)
