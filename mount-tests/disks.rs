@@ -52,7 +52,7 @@ fn with_a_full_state_folder_nothing_changes_and_reading_goes_on(small: &str) {
         for change in 'echo x > a.txt' 'echo x >> b.txt' 'echo x > new' 'mv a.txt moved' 'rm b.txt' 'ln -s a.txt link'; do
             no_space bob "$change"
         done
-        [[ $(git status --short) == ' M a.txt' ]]
+        [[ $(git --no-optional-locks status --short) == ' M a.txt' ]]
         as carol 'cat a.txt' | cmp - ~/a; authors a.txt bob; ortak status; ortak blame a.txt
         free
         as bob 'echo x >> a.txt; rm b.txt'; authors a.txt 'bob bob'; git -C .ortak/shadow fsck --strict"#,
