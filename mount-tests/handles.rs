@@ -89,3 +89,19 @@ fn a_refusal_does_not_roll_back_what_was_synced() {
     assert_eq!(c.ok(ALICE, python(update)), "ESTALE\n");
     assert_eq!(c.read("a.txt"), text(&[(1, "ROW 1"), (30, "BOB")]));
 }
+
+cases!(a_save_by_backup_stays_one_landing_despite {
+    a_read_of_the_backup: "cat a.txt~",
+    a_look_at_the_log: "ortak log"
+});
+
+fn a_save_by_backup_stays_one_landing_despite(intrusion: &str) {
+    let c = Checkout::bob_holds_line_30(STALE_ONLY);
+    c.put("../draft", text(&[(5, "ALICE"), (30, "BOB")]));
+    let mut onlooker = c.paused(CAROL, format!("pause; {intrusion}; pause"));
+    let saver = c.paused(ALICE, python(BACKUP_SAVE));
+    onlooker.resume();
+    onlooker.await_pause();
+    assert_eq!(saver.finish().stdout, "ok\n");
+    assert_eq!(c.owners("a.txt"), ["5 alice", "30 bob"]);
+}

@@ -16,6 +16,8 @@ pub struct Record {
     pub moves_to: Option<&'static str>,
     /// It may have left no file at the path.
     pub takes_name: bool,
+    /// It may have written some lines a second time.
+    pub leaves_tail: bool,
     pub adds: Option<String>,
     pub deletes: Option<String>,
     /// The whole file that it saved, and the round in which it had looked.
@@ -109,6 +111,7 @@ impl Agent {
         };
         let reply = self.hands.perform(c, &self.name, file, &action, self.dice.below(8) == 0, self.dice.below(1200));
         let is_unsure = matches!(reply.ending, Ending::Killed | Ending::Cut);
+        let leaves_tail = is_unsure && action.cuts_last();
         let (mut gives_up, mut saves, mut moves_to, mut takes_name) = (HashSet::new(), None, None, false);
         match action {
             _ if matches!(reply.ending, Ending::Refused | Ending::Away) => {
@@ -139,6 +142,19 @@ impl Agent {
         }
         self.known.insert(line);
         let (agent, how, ending, error) = (self.name.clone(), reply.how, reply.ending, reply.text);
-        Some(Record { agent, how, ending, error, file, moves_to, takes_name, adds, deletes, saves, gives_up })
+        Some(Record {
+            agent,
+            how,
+            ending,
+            error,
+            file,
+            moves_to,
+            takes_name,
+            leaves_tail,
+            adds,
+            deletes,
+            saves,
+            gives_up,
+        })
     }
 }

@@ -43,6 +43,13 @@ pub struct Way {
     pub takes_name: bool,
 }
 
+impl Action {
+    /// Whether, stopped half way, it leaves the end of the old content after the new.
+    pub fn cuts_last(&self) -> bool {
+        matches!(self, Self::Edit { .. } | Self::Save { way: Way { call: "cutting_last", .. }, .. })
+    }
+}
+
 pub const WAYS: [Way; 6] = [
     Way {
         call: "truncating",

@@ -115,7 +115,8 @@ impl Verdict {
                 // Whoever saves a line that had left the path, in a file that is new there, has written it.
                 let brought_back = |other: &Record| {
                     let is_new = |view: &super::agent::View| self.vacated.get(other.file) >= Some(&view.round);
-                    other.saves.as_ref().is_some_and(|view| is_new(view) && view.lines.contains(line))
+                    (other.leaves_tail
+                        || other.saves.as_ref().is_some_and(|view| is_new(view) && view.lines.contains(line)))
                         && is_owner(&other.agent)
                 };
                 let is_right =

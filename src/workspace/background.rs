@@ -151,7 +151,12 @@ impl Workspace {
         let mut more = found.len() == BATCH as usize;
         let mut batch = Vec::new();
         for (id, file, session, time) in found {
-            if !everything && time.age() <= ONE_SAVE && time <= crate::base::Time::now() {
+            // With a commit of its own, the move to a backup would leave the save a new file, all the saver's.
+            let begins_save = self.files.get(&file).is_some_and(|file| {
+                file.last.as_ref().is_some_and(|last| last.id == id && last.patch.takes_file())
+                    && file.backed_up_by().is_some()
+            });
+            if begins_save || (!everything && time.age() <= ONE_SAVE && time <= crate::base::Time::now()) {
                 (*waiting, more) = (true, false);
                 break;
             }

@@ -63,7 +63,8 @@ impl Workspace {
             self.unsaved.reads.push((path.clone(), session, role == Role::Viewer));
             return Ok(());
         };
-        if self.is_half_written(id, session) {
+        // A read that raced with the start of a save has reached its backup. Noting it would split the save in two.
+        if self.is_half_written(id, session) || self.file(id)?.backed_up_by().is_some_and(|saver| saver != session) {
             return Ok(());
         }
         // The reader is shown what another's open handle has written so far.

@@ -35,7 +35,7 @@ impl Last {
 
 impl File {
     /// The session whose running program has just made this file as the backup of one that it is saving.
-    pub(super) fn backed_up_by(&self) -> Option<SessionId> {
+    pub(in crate::workspace) fn backed_up_by(&self) -> Option<SessionId> {
         let last = self.last.as_ref().filter(|last| last.time.age() < ONE_SAVE)?;
         let (old, new) = (last.patch.before.path.name(), last.patch.after.path.name());
         let is_backup = self.activity.is_leftover || (new != old && new.starts_with(old));
