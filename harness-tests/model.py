@@ -50,7 +50,9 @@ class Request:
         """The newest, since a subagent may inherit its parent's history."""
         prompts = [item for item in self.items if item.get("role") == "user" or item.get("type") == "agent_message"]
         parts = [part for item in prompts for part in as_parts(item["content"]) if part.get("type") != "tool_result"]
-        return next(reversed(TAG.findall("\n".join(strings(parts)))), None)
+        # ortak quotes other agents' prompts.
+        typed = "\n".join(part.partition("ortak: ")[0] for part in strings(parts))
+        return next(reversed(TAG.findall(typed)), None)
 
     @property
     def news(self):
@@ -155,8 +157,8 @@ class Handler(BaseHTTPRequestHandler):
         if events is None:
             return self.send_error(404)
         request, calls = Request(json.loads(body)), ()
-        # A request with no tools is the harness's own, for a title or a summary.
-        if request.tag and request.body.get("tools"):
+        # A request with no tools, or for an answer in a set format, is the harness's own: a title or a summary.
+        if request.tag and request.body.get("tools") and not request.body.get("text", {}).get("format"):
             self.server.conversation(request.tag).requests.put(request)
             calls = request.answer.get()
         self.send_response(200)

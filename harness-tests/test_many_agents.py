@@ -53,9 +53,12 @@ def collide(checkout, harness, first, second):
         lambda file, _: harness.write(f"{file}.txt", "x\n"),
         lambda file, line: harness.edit("a.txt", f"line {line}", file),
     ):
-        first.send(make("first", 10))
-        second.send(make("second", 20))
-        first.hear(), second.hear()
+        calls = {first: make("first", 10), second: make("second", 20)}
+        for agent, call in calls.items():
+            agent.send(call)
+        # In two processes, one edit may land between the other's read and its save.
+        for agent in [agent for agent in calls if REFUSAL in agent.hear()]:
+            agent.do(calls[agent])
     names = checkout.authors("a.txt")[:2]
     assert names[0] != names[1]
     for name, file in zip(names, ("first", "second"), strict=True):

@@ -1,0 +1,226 @@
+//! `ortak hook`, fed the events that a harness would send. `harness-tests/` has the real harnesses.
+
+use serde_json::{Value, json};
+
+use crate::fixture::*;
+
+/// The script that reports one event of the conversation `talk`.
+fn event(name: &str, fields: Value) -> String {
+    let mut event = json!({ "hook_event_name": name, "session_id": "talk", "a_field_from_the_future": [1] });
+    event.as_object_mut().unwrap().extend(fields.as_object().cloned().unwrap_or_default());
+    format!("ortak hook claude <<< {}\n", quote(&event.to_string()))
+}
+
+/// What the model is told at that event.
+#[track_caller]
+fn told(c: &Checkout, session: &str, name: &str, fields: Value) -> String {
+    let output = c.ok(session, event(name, fields));
+    let Ok(answer) = serde_json::from_str::<Value>(&output) else { return output };
+    answer["hookSpecificOutput"]["additionalContext"].as_str().or(answer["reason"].as_str()).unwrap().to_owned()
+}
+
+fn started(settings: &str) -> Checkout {
+    let c = Checkout::new();
+    c.mount_with(settings);
+    told(&c, ALICE, "SessionStart", json!({}));
+    c
+}
+
+fn news(c: &Checkout) -> String {
+    told(c, ALICE, "PostToolBatch", json!({}))
+}
+
+fn reading(more: Value) -> Value {
+    json!({ "tool_use_id": "1", "tool_name": "Read", "tool_input": { "file_path": "a.txt" }, "tool_response": more })
+}
+
+fn state(c: &Checkout) -> Value {
+    c.json(HUMAN, "sessions")[0]["state"].clone()
+}
+
+#[test]
+fn bad_input_no_mount_and_a_stopped_daemon_all_pass_quietly() {
+    let c = Checkout::new();
+    let start = event("SessionStart", json!({}));
+    assert_eq!(c.run(ALICE, &start).exits(0).said(), "");
+    c.mount();
+    for input in ["", "{", "[1]", "\\xff", r#"{"hook_event_name": 7}"#, r#"{"hook_event_name": "Unheard"}"#] {
+        assert_eq!(c.run(ALICE, format!("printf '{input}' | ortak hook codex")).exits(0).said(), "");
+    }
+    assert_eq!(c.ok(HUMAN, &start), "");
+    let pid = c.daemon_pid();
+    let stopped = format!("kill -STOP {pid}; trap 'kill -CONT {pid}' EXIT; {start}");
+    assert_eq!(c.ok(ALICE, stopped), "");
+}
+
+#[test]
+fn a_text_cut_inside_a_surrogate_pair_is_still_read() {
+    let c = started("");
+    c.ok(
+        ALICE,
+        r#"ortak hook claude <<< '{"hook_event_name": "UserPromptSubmit", "prompt": "Smile \ud83d\ude00 \ud83d"}'"#,
+    );
+    assert_eq!(c.json(ALICE, "whoami")["intent"], "Smile 😀");
+}
+
+#[test]
+fn the_briefing_stays_short_and_comes_again_after_a_compaction() {
+    let c = started("");
+    c.ok(HUMAN, "for n in {1..9}; do ORTAK_SESSION=other$n ortak intent $(seq 100); done");
+    let briefing = told(&c, ALICE, "SessionStart", json!({ "source": "compact" }));
+    assert_mentions(&briefing, &["you are alice", "other9 (1 2 3", "and 5 more", "Never work around"]);
+    assert!(briefing.split_whitespace().count() < 200, "{briefing}");
+    assert_eq!(news(&c), "");
+}
+
+#[test]
+fn a_prompt_is_the_reason_until_an_intent_is_set_and_is_never_published() {
+    let c = started("");
+    let prompt = |text: &str| told(&c, ALICE, "UserPromptSubmit", json!({ "prompt": text }));
+    prompt("A secret\nwish");
+    prompt("go ahead");
+    prompt("<task-notification>done</task-notification>");
+    c.ok(ALICE, "echo 1 >> a.txt; ortak publish");
+    c.ok(ALICE, "ortak intent 'Count up'");
+    prompt("Another secret wish");
+    c.ok(ALICE, "echo 2 >> a.txt; ortak publish");
+    let call = json!({ "tool_name": "Bash", "tool_input": { "command": "x", "description": "Add three" } });
+    c.ok(ALICE, format!("{}sh -c 'echo 3 >> a.txt'", event("PreToolUse", call)));
+    let notes: Vec<_> = c.log().into_iter().filter_map(|landing| landing.note).collect();
+    assert_eq!(notes, ["A secret wish", "Count up", "Add three"]);
+    assert_eq!(c.ok(HUMAN, "git log --format=%s main..task/alice"), "Count up\nUpdate a.txt\n");
+    assert_omits(&c.ok(HUMAN, "git log --all"), &["secret"]);
+}
+
+#[test]
+fn a_read_counts_for_what_was_there_before_it() {
+    let c = started(STALE_ONLY);
+    c.ok(BOB, "sed -i 20s/.*/EARLY/ a.txt");
+    told(&c, ALICE, "PreToolUse", reading(json!(null)));
+    c.ok(BOB, "sed -i 30s/.*/LATE/ a.txt");
+    // Twice, as with hooks in both the user's settings and the project's.
+    for _ in 0..2 {
+        told(&c, ALICE, "PostToolUse", reading(json!({ "type": "text" })));
+    }
+    c.refused(ALICE, "sed -i /LATE/d a.txt");
+    c.ok(ALICE, "sed -i /EARLY/d a.txt");
+}
+
+#[test]
+fn a_read_that_was_not_announced_counts_only_if_its_lines_are_current() {
+    let c = started(STALE_ONLY);
+    c.ok(BOB, "sed -i 30s/.*/BOB/ a.txt");
+    let got = |content: String| reading(json!({ "type": "text", "file": { "content": content } }));
+    told(&c, ALICE, "PostToolUse", got(text(&[])));
+    told(&c, ALICE, "PostToolUse", reading(json!({ "type": "file_unchanged" })));
+    c.refused(ALICE, "sed -i /BOB/d a.txt");
+    told(&c, ALICE, "PostToolUse", got(text(&[(30, "BOB")])));
+    c.ok(ALICE, "sed -i /BOB/d a.txt");
+}
+
+#[test]
+fn a_report_is_told_once_and_not_when_the_save_went_through() {
+    let c = started(STALE_ONLY);
+    c.ok(BOB, "sed -i 30s/.*/BOB/ a.txt");
+    let report = c.refused(ALICE, "cp ../draft a.txt");
+    assert_eq!(told(&c, ALICE, "PostToolUseFailure", json!({ "error": report })), "");
+
+    c.refused(ALICE, "cp ../draft a.txt");
+    c.ok(ALICE, "sed -i 1s/.*/ELSEWHERE/ a.txt");
+    assert_mentions(&news(&c), &["ortak: refused", "+BOB"]);
+    assert_eq!(news(&c), "");
+
+    let saved = c.run(ALICE, "perl -e 'unlink \"a.txt\" and die; open F, \">>a.txt\"; print F \"x\\n\"; close F'");
+    assert_mentions(&saved.stderr, &["saved after all"]);
+    assert_eq!(news(&c), "");
+}
+
+#[test]
+fn a_turn_does_not_end_on_a_refusal_that_the_model_has_not_heard_of() {
+    let c = started("");
+    c.ok(BOB, "sed -i 30s/.*/BOB/ a.txt");
+    c.refused(ALICE, "cp ../draft a.txt");
+    assert_mentions(&told(&c, ALICE, "Stop", json!({})), &["+BOB"]);
+    assert_eq!(state(&c), "active");
+    assert_eq!(told(&c, ALICE, "Stop", json!({})), "");
+    assert_eq!(state(&c), "idle");
+}
+
+#[test]
+fn an_answer_fits_what_a_harness_delivers_and_leaves_nothing_out() {
+    let c = started("");
+    c.ok(BOB, "for f in a.txt b.txt src/c.txt; do seq 5000 > $f; done");
+    c.ok(BOB, "for n in 1 2 3; do ortak tell alice \"letter $n $(seq 900)\"; done");
+    c.run(ALICE, "rm a.txt b.txt src/c.txt").fails();
+    let answers: Vec<_> = (0..6).map(|_| news(&c)).collect();
+    assert!(answers.iter().all(|answer| answer.len() <= 9000));
+    assert_mentions(&answers[0], &["refused: a.txt", "also refused: b.txt, src/c.txt"]);
+    for letter in ["letter 1", "letter 2", "letter 3"] {
+        assert_eq!(answers.concat().matches(letter).count(), 1);
+    }
+}
+
+#[test]
+fn an_open_error_is_told_once() {
+    let c = started("");
+    c.ok(BOB, "echo x >> b.txt; ortak report 'b.txt:1: it broke'");
+    assert_mentions(&news(&c), &["belongs to bob", "it broke"]);
+    assert_eq!(news(&c), "");
+}
+
+#[test]
+fn idle_takes_away_the_margin_and_the_end_the_region() {
+    let c = started("");
+    c.ok(ALICE, "sed -i 10s/.*/ALICE/ a.txt");
+    c.refused(BOB, "cat a.txt; sed -i 11s/.*/NEAR/ a.txt");
+    told(&c, ALICE, "Stop", json!({}));
+    c.ok(BOB, "sed -i 11s/.*/NEAR/ a.txt");
+    told(&c, ALICE, "SessionEnd", json!({ "reason": "clear" }));
+    told(&c, ALICE, "SessionStart", json!({ "source": "clear", "session_id": "next" }));
+    c.refused(BOB, "sed -i 9s/.*/NEAR/ a.txt");
+    told(&c, ALICE, "SessionEnd", json!({ "session_id": "next" }));
+    assert_eq!(state(&c), "ended");
+    c.ok(BOB, "sed -i 10s/.*/TAKEN/ a.txt");
+}
+
+#[test]
+fn a_subagent_shares_its_leads_regions_branch_and_mail_across_a_remount() {
+    let c = started("");
+    let helper = json!({ "agent_id": "helper" });
+    c.ok(ALICE, "sed -i 10s/.*/ALICE/ a.txt");
+    assert_mentions(&told(&c, ALICE, "SubagentStart", helper.clone()), &["you are alice.1"]);
+    c.refused("alice.1", "sed -i 10s/.*/HELPER/ a.txt");
+    c.ok("alice.1", "cat a.txt; sed -i 10s/.*/HELPER/ a.txt");
+    c.unmount();
+    c.mount();
+    told(&c, ALICE, "SubagentStop", helper);
+    told(&c, ALICE, "SubagentStop", json!({ "agent_id": "one that never started" }));
+    assert_eq!(c.json(HUMAN, "sessions").as_array().unwrap().len(), 2);
+    c.refused(BOB, "cat a.txt; sed -i 10s/.*/BOB/ a.txt");
+    c.ok(BOB, "ortak tell alice.1 'May I?'");
+    assert_mentions(&news(&c), &["bob was refused", "May I?"]);
+    c.ok(ALICE, "ortak publish");
+    assert_eq!(c.on_branch("task/alice", "a.txt"), text(&[(10, "HELPER")]));
+    c.ok(BOB, "sed -i 10s/.*/BOB/ a.txt");
+}
+
+#[test]
+fn a_generated_session_ends_with_its_harness() {
+    let c = Checkout::new();
+    c.disguise("bash", "claude");
+    c.mount();
+    c.ok(HUMAN, "claude -c 'echo x >> a.txt'");
+    assert_eq!(state(&c), "ended");
+}
+
+#[test]
+fn a_process_left_behind_by_an_agents_shell_is_still_that_agents() {
+    let c = Checkout::new();
+    c.disguise("bash", "claude");
+    c.mount();
+    c.ok(HUMAN, format!("claude -c {}", quote(&format!("{}true", event("SessionStart", json!({}))))));
+    c.ok(HUMAN, "CLAUDE_CODE_SESSION_ID=talk sh -c 'echo x >> a.txt'");
+    c.ok(BOB, "CLAUDE_CODE_SESSION_ID=talk sh -c 'echo x >> b.txt'");
+    assert!(c.authors("a.txt")[0].starts_with("claude-"));
+    assert_eq!(c.authors("b.txt"), [BOB]);
+}
