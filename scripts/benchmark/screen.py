@@ -4,17 +4,37 @@ import json
 import subprocess
 import urllib.request
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from .history import AGENTS, await_shadow, together, with_own_files
 from .rows import Ratio, Row
-from .sides import copies
+from .sides import Ortak, copies
 
-VIEWS = {"Now": "", "Timeline": "timeline", "File": "file?path=own0.c", "Ship": "ship"}
-FIRST_PAINT = "new PerformanceObserver((seen) => arguments[0](seen.getEntries()[0].startTime))"
-FIRST_PAINT += ".observe({type: 'paint', buffered: true})"
+FIRST_PAINT = """
+new PerformanceObserver((seen) => arguments[0](seen.getEntries()[0].startTime)).observe({type: "paint", buffered: true});
+"""
+# Where the script came back for the rest, that counts from when the rest had arrived.
+WHOLE = """
+const look = setInterval(() => {
+    const [paint] = performance.getEntriesByType("paint");
+    if (!paint || document.getElementById("pending")) return;
+    clearInterval(look);
+    arguments[0](Math.max(paint.startTime, performance.getEntriesByName(location.href, "resource")[0]?.responseEnd ?? 0));
+}, 20);
+"""
+SCREENS = {
+    "Now": ("", FIRST_PAINT),
+    "Now with its maps": ("", WHOLE),
+    "Timeline": ("timeline", FIRST_PAINT),
+    "File": ("file?path=own0.c", FIRST_PAINT),
+    "Ship": ("ship", FIRST_PAINT),
+}
+
+
+class Longer(Ortak):
+    name = "longer"
 
 
 def post(address: str, body: object) -> Any:
@@ -44,33 +64,32 @@ def browser() -> Iterator[str]:
             urllib.request.urlopen(urllib.request.Request(session, method="DELETE"), timeout=120).close()
 
 
-def paints(session: str, root: Path, runs: int) -> dict[str, list[float]]:
-    """For each view, the seconds from asking for its address to its first paint."""
+def seconds(session: str, address: str, until: str) -> float:
+    post(f"{session}/url", {"url": address})
+    milliseconds = post(f"{session}/execute/async", {"script": until, "args": []})
+    post(f"{session}/url", {"url": "about:blank"})
+    return float(milliseconds) / 1e3
 
-    def paint(address: str) -> float:
-        post(f"{session}/url", {"url": address})
-        milliseconds = post(f"{session}/execute/async", {"script": FIRST_PAINT, "args": []})
-        post(f"{session}/url", {"url": "about:blank"})
-        return float(milliseconds) / 1e3
 
-    with serving(["ortak", "ui", "--no-open"], root, "http://") as address:
-        return {name: [paint(address + view) for _ in range(runs + 1)][1:] for name, view in VIEWS.items()}
+def screens(sides: tuple[Ortak, Ortak], state: str, runs: int) -> Iterator[Row]:
+    ui = ["ortak", "ui", "--no-open"]
+    with browser() as session, serving(ui, sides[0].root, "http") as one, serving(ui, sides[1].root, "http") as other:
+        for name, (view, until) in SCREENS.items():
+            pairs = [[seconds(session, address + view, until) for address in (one, other)] for _ in range(runs + 1)]
+            short, long = zip(*pairs[1:], strict=True)
+            yield Row(f"{name}, {state}: 100,000 landings against 1,000", [Ratio("ortak", long, short)])
 
 
 def first_screen(runs: int) -> Iterator[Row]:
-    with copies(with_own_files(), with_peers=False) as (_, ortak, _):
-        done, times = 0, []
-        for landings in (1_000, 100_000):
-            ortak.mount()
-            each = (landings - done) // AGENTS
-            together(ortak, each)
-            await_shadow(ortak, done := done + each * AGENTS)
-            with browser() as session:
-                mounted = paints(session, ortak.root, runs)
-                ortak.unmount()
-                times.append({"mounted": mounted, "unmounted": paints(session, ortak.root, runs)})
-        short, long = times
-        for state, views in short.items():
-            for name, seconds in views.items():
-                ratio = Ratio(ortak.name, long[state][name], seconds)
-                yield Row(f"{name}, {state}: 100,000 landings against 1,000", [ratio])
+    origin = with_own_files()
+    with copies(origin, with_peers=False) as (_, short, _), ExitStack() as clearing:
+        sides = short, Longer(origin)
+        clearing.callback(sides[1].remove)
+        for side, landings in zip(sides, (1_000, 100_000), strict=True):
+            side.mount()
+            together(side, landings // AGENTS)
+            await_shadow(side, landings // AGENTS * AGENTS)
+        yield from screens(sides, "mounted", runs)
+        for side in sides:
+            side.unmount()
+        yield from screens(sides, "unmounted", runs)
