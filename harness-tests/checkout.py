@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 import subprocess
 import time
@@ -83,6 +84,13 @@ class Checkout:
 
     def branches(self):
         return self.run("git for-each-ref --format='%(refname:short)' refs/heads/task").split()
+
+    def await_screen(self, terminal, words):
+        eventually(f"the screen says {words}", lambda: words in self.run(f"tmux capture-pane -pt {terminal}"))
+
+    def type_line(self, terminal, line):
+        # A key that comes right after the text would be taken for part of a paste.
+        self.run(f"tmux send-keys -t {terminal} -l {shlex.quote(line)}; sleep 1; tmux send-keys -t {terminal} Enter")
 
     def close(self):
         """Ends every process that has this test's home folder, the harnesses' own daemons included."""

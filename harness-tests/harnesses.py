@@ -20,6 +20,11 @@ class Harness:
         """As `ortak run` starts it, with the name for its tag."""
         return self.start(name, before=f"ortak run {name} --", **details)
 
+    def in_terminal(self, tag, command):
+        """The terminal has the tag for its name."""
+        self.checkout.run(f"tmux new-session -d -s {tag} -x 120 -y 40 {shlex.quote(command)}")
+        return self.model.conversation(tag)
+
     def follow(self, tag, job):
         conversation = self.model.conversation(tag)
         conversation.job = job
@@ -41,7 +46,14 @@ class Claude(Harness):
         }
         (self.checkout.home / ".claude").mkdir()
         permissions = {"defaultMode": "acceptEdits", "allow": ["Bash", "Agent"]}
-        (self.checkout.home / ".claude/settings.json").write_text(json.dumps({"permissions": permissions}))
+        settings = {"permissions": permissions, "worktree": {"bgIsolation": "none"}}
+        (self.checkout.home / ".claude/settings.json").write_text(json.dumps(settings))
+        answers = {
+            "hasCompletedOnboarding": True,
+            "customApiKeyResponses": {"approved": ["scripted"]},
+            "projects": {str(self.checkout.root): {"hasTrustDialogAccepted": True}},
+        }
+        (self.checkout.home / ".claude.json").write_text(json.dumps(answers))
 
     def one_turn(self, options, prompt):
         return f"claude {options} --print {prompt}"

@@ -15,7 +15,8 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 # It tells a hang from a slow machine, and measures nothing.
-PATIENCE = 60
+PATIENCE = 240
+LAST_WORDS = "<analysis>None.</analysis><summary>Finished.</summary>"
 TAG = re.compile(r"<<(\w+)>>")
 
 
@@ -53,6 +54,11 @@ class Request:
         # ortak quotes other agents' prompts.
         typed = "\n".join(part.partition("ortak: ")[0] for part in strings(parts))
         return next(reversed(TAG.findall(typed)), None)
+
+    @property
+    def is_housekeeping(self):
+        """The harness asks for a title or a summary, and the test has no part in that."""
+        return not self.body.get("tools") or self.body.get("text", {}).get("format") or "<summary>" in self.news.replace(LAST_WORDS, "")
 
     @property
     def news(self):
@@ -118,7 +124,7 @@ def anthropic_events(calls):
             {"type": "input_json_delta", "partial_json": json.dumps(call.arguments)},
         )
         for call in calls
-    ] or [({"type": "text", "text": ""}, {"type": "text_delta", "text": "Finished."})]
+    ] or [({"type": "text", "text": ""}, {"type": "text_delta", "text": LAST_WORDS})]
     for index, (block, delta) in enumerate(blocks):
         yield "content_block_start", {"index": index, "content_block": block}
         yield "content_block_delta", {"index": index, "delta": delta}
@@ -134,7 +140,7 @@ def openai_events(calls):
             return item | {"type": "custom_tool_call", "input": call.arguments}
         return item | {"type": "function_call", "arguments": json.dumps(call.arguments)}
 
-    words = [{"type": "output_text", "text": "Finished."}]
+    words = [{"type": "output_text", "text": LAST_WORDS}]
     items = [*map(item_of, calls)] or [{"type": "message", "id": fresh("msg"), "role": "assistant", "content": words}]
     response = {"id": fresh("resp")}
     yield "response.created", {"response": response}
@@ -157,8 +163,7 @@ class Handler(BaseHTTPRequestHandler):
         if events is None:
             return self.send_error(404)
         request, calls = Request(json.loads(body)), ()
-        # A request with no tools, or for an answer in a set format, is the harness's own: a title or a summary.
-        if request.tag and request.body.get("tools") and not request.body.get("text", {}).get("format"):
+        if request.tag and not request.is_housekeeping:
             self.server.conversation(request.tag).requests.put(request)
             calls = request.answer.get()
         self.send_response(200)

@@ -1,8 +1,5 @@
 """Several agents at once: in three harnesses, as subagents, and behind one shared process."""
 
-import json
-import shlex
-
 from checkout import eventually, text
 
 REFUSAL = "ortak: refused"
@@ -98,49 +95,32 @@ def test_two_agents_behind_opencodes_server(checkout, opencode):
     assert (checkout.state("alice"), checkout.state("bob")) == ("active", "ended")
 
 
-def open_terminal(checkout, model, name, command):
-    checkout.run(f"tmux new-session -d -s {name} -x 120 -y 40 {shlex.quote(command)}")
-    return model.conversation(name)
-
-
-def shows(checkout, terminal, words):
-    eventually(f"the screen says {words}", lambda: words in checkout.run(f"tmux capture-pane -pt {terminal}"))
-
-
-def type_line(checkout, terminal, line):
-    checkout.run(f"tmux send-keys -t {terminal} -l {shlex.quote(line)}; sleep 1; tmux send-keys -t {terminal} Enter")
-
-
-def test_two_agents_behind_codexs_daemon(checkout, model, codex):
+def test_two_agents_behind_codexs_daemon(checkout, codex):
     assert "until you trust them" in checkout.run("ortak mount; ortak setup codex")
-    alice = open_terminal(checkout, model, "alice", "ORTAK_SESSION=alice codex 'Work <<alice>>'")
-    shows(checkout, "alice", "Trust all")
+    alice = codex.in_terminal("alice", "ORTAK_SESSION=alice codex 'Work <<alice>>'")
+    checkout.await_screen("alice", "Trust all")
     checkout.run("sleep 1; tmux send-keys -t alice Down Enter")
     assert "you are alice" in alice.hear()
     assert "trust" not in checkout.run("ortak setup codex")
-    bob = open_terminal(checkout, model, "bob", "ORTAK_SESSION=bob codex 'Work <<bob>>'")
+    bob = codex.in_terminal("bob", "ORTAK_SESSION=bob codex 'Work <<bob>>'")
     assert "you are bob" in bob.hear()
     assert checkout.run("ps -eo args").count("--managed-daemon") == 1
     assert collide(checkout, codex, alice, bob) == ["alice", "bob"]
 
     bob.send()
     eventually("bob is idle", lambda: checkout.state("bob") == "idle")
-    type_line(checkout, "bob", "/compact")
-    shows(checkout, "bob", "compacted")
-    type_line(checkout, "bob", "Go on <<bob>>")
-    assert "you are bob" in bob.hear()
     checkout.run("tmux kill-session -t bob")
     eventually("bob has ended", lambda: checkout.state("bob") == "ended")
 
 
-def test_without_hooks_codexs_daemon_never_names_the_wrong_agent(checkout, model, codex):
+def test_without_hooks_codexs_daemon_never_names_the_wrong_agent(checkout, codex):
     checkout.run("ortak mount")
-    alice = open_terminal(checkout, model, "alice", "ORTAK_SESSION=alice codex 'Work <<alice>>'")
+    alice = codex.in_terminal("alice", "ORTAK_SESSION=alice codex 'Work <<alice>>'")
     alice.do(codex.write("alone.txt", "x\n"))
-    bob = open_terminal(checkout, model, "bob", "ORTAK_SESSION=bob codex 'Work <<bob>>'")
+    bob = codex.in_terminal("bob", "ORTAK_SESSION=bob codex 'Work <<bob>>'")
     bob.do(codex.shell("sleep 1"))
     bob.do(codex.write("together.txt", "x\n"))
-    carol = open_terminal(checkout, model, "carol", "ortak run carol -- codex 'Work <<carol>>'")
+    carol = codex.in_terminal("carol", "ortak run carol -- codex 'Work <<carol>>'")
     assert "you are carol" in carol.hear()
     carol.do(codex.write("apart.txt", "x\n"))
     alone, together, apart = (landing["session"] for landing in checkout.ask("log"))
@@ -148,11 +128,6 @@ def test_without_hooks_codexs_daemon_never_names_the_wrong_agent(checkout, model
 
 
 def test_agents_in_claude_codes_background_service(checkout, model, claude):
-    settings = checkout.home / ".claude/settings.json"
-    settings.write_text(json.dumps(json.loads(settings.read_text()) | {"worktree": {"bgIsolation": "none"}}))
-    project = {str(checkout.root): {"hasTrustDialogAccepted": True}}
-    state = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": ["scripted"]}, "projects": project}
-    (checkout.home / ".claude.json").write_text(json.dumps(state))
     checkout.run("ortak mount; ortak setup claude")
     agents = {name: model.conversation(name) for name in ("alice", "bob", "carol")}
     for name, launcher in (("alice", ""), ("bob", ""), ("carol", "ortak run carol --")):
@@ -162,3 +137,20 @@ def test_agents_in_claude_codes_background_service(checkout, model, claude):
     assert (first, second[:7]) == ("alice", "claude-")
     agents["carol"].do(claude.write("carol.txt", "x\n"))
     assert checkout.authors("carol.txt") == ["carol"]
+
+
+def test_a_claude_subagents_shell_is_its_own_whatever_the_command(checkout, claude):
+    alice = claude.run("alice")
+    alice.send(claude.delegate("helper"))
+    helper = claude.follow("helper", alice.job)
+    for command in (
+        "seq 3 | tee 1.txt",
+        "cat > 2.txt <<'END'\nit's \"$1\" \\ !\nEND",
+        "cd . && (echo ü >3.txt) # done",
+    ):
+        helper.do(claude.shell(command))
+    later = claude.shell("sleep 2; echo x > 4.txt")
+    later.arguments["run_in_background"] = True
+    helper.do(later)
+    eventually("all four have landed", lambda: len(checkout.ask("log")) == 4)
+    assert {landing["session"] for landing in checkout.ask("log")} == {"alice.1"}

@@ -130,3 +130,20 @@ def test_commands_work_in_codexs_sandbox_or_say_how(checkout, codex):
     assert "to run: ortak publish alice" in alice.do(codex.shell("ortak publish"))
     assert checkout.ask("status")["mounted"] and checkout.branches() == []
     alice.finish()
+
+
+@pytest.mark.parametrize(("name", "clear"), [("claude", "/clear"), ("codex", "/clear"), ("opencode", "/new")])
+def test_in_a_terminal_the_model_is_briefed_again_and_keeps_its_name(checkout, request, name, clear):
+    harness = request.getfixturevalue(name)
+    prompt = "--prompt" if name == "opencode" else ""
+    alice = harness.in_terminal("alice", f"ortak run alice -- {name} {prompt} 'Work <<alice>>'")
+    for number, command in enumerate(("/compact", clear)):
+        alice.do(harness.write(f"{number}.txt", "x\n"))
+        alice.send()
+        eventually("alice is idle", lambda: checkout.state("alice") == "idle")
+        checkout.type_line("alice", command)
+        time.sleep(3)
+        checkout.type_line("alice", "Go on <<alice>>")
+        assert "you are alice" in alice.hear()
+    alice.do(harness.shell("echo x > 2.txt"))
+    assert [landing["session"] for landing in checkout.ask("log")] == ["alice"] * 3

@@ -22,6 +22,9 @@ impl Callers {
     /// Names a conversation whose hook is calling. `earlier` is the name that it had, if it is being resumed.
     pub fn seat(&self, hook: &Caller, id: &str, earlier: Option<SessionName>) -> Option<Conversation> {
         let seated = |name: SessionName, place| Conversation::new(id.to_owned(), name.clone(), name, place);
+        if matches!(hook.identity, Identity::Unusable(_)) {
+            return None;
+        }
         let lineage = Status::lineage(hook.process.id);
         let declared = self.declared(&lineage).and_then(Identity::into_agent);
         let Some(instance) = Instance::nearest(&hook.process, &lineage) else {

@@ -131,7 +131,12 @@ export const Ortak = async ({ client, directory }) => {
     "tool.execute.after": async ({ sessionID, callID, tool, args }, result) => {
       const session = join(sessionID);
       session.calls.delete(callID);
-      await send(session, "PostToolUse", { tool_use_id: callID, tool_name: tool, tool_input: args, tool_response: result });
+      await send(session, "PostToolUse", {
+        tool_use_id: callID,
+        tool_name: tool,
+        tool_input: args,
+        tool_response: result,
+      });
       // An MCP tool's result has another shape, and its news waits for the next request.
       if (typeof result?.output === "string") {
         result.output = [result.output, ...session.unsaid.splice(0)].join("\n\n");

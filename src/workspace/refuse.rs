@@ -9,7 +9,7 @@ use nix::errno::Errno;
 use super::content::token;
 use super::{Actor, Workspace};
 use crate::base::{Error, RepoPath, Result, Revision, SessionId, Time};
-use crate::caller::{Caller, ProcessId, Stderr};
+use crate::caller::{Caller, Identity, ProcessId, Stderr};
 use crate::gate::Objection;
 use crate::journal::{FileId, Refusal, RefusalKind};
 
@@ -186,10 +186,13 @@ impl Workspace {
     /// Fails a call for a reason that isn't the gate's, and tells its program why.
     pub(super) fn explain(&mut self, caller: &Arc<Caller>, path: &RepoPath, error: Error) -> Error {
         if let Some(next_step) = error.next_step() {
-            self.refusals.send(
-                Listener::Process(caller.clone()),
-                format!("ortak: can't change {path}: {error}.\n{next_step}\n"),
-            );
+            let report = format!("ortak: can't change {path}: {error}.\n{next_step}\n");
+            if let Identity::Agent(name) = &caller.identity
+                && let Ok(session) = self.session_named(name.as_str())
+            {
+                self.untold.add(&Actor::found(session), path, None, &report);
+            }
+            self.refusals.send(Listener::Process(caller.clone()), report);
         }
         error
     }

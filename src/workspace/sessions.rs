@@ -72,6 +72,12 @@ impl Workspace {
         }
     }
 
+    /// Whether the session is tied to a living process other than this one, such as a shell that `ortak run` started.
+    pub fn outlasts(&self, id: SessionId, process: ProcessId) -> bool {
+        self.session(id)
+            .is_some_and(|session| session.runners.iter().any(|other| *other != process && other.is_alive()))
+    }
+
     /// Frees its regions. Its next activity starts it again.
     pub fn end(&mut self, id: SessionId) {
         self.update_session(id, |session| session.ended = Some(Time::now().max(session.started)));

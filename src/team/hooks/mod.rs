@@ -245,6 +245,11 @@ impl Turn<'_> {
         if goes_on || self.shares_name(|phase| phase != Phase::Over) {
             return;
         }
+        if self.seat.own.place.lifeline.is_some_and(|lifeline| workspace.outlasts(session, lifeline))
+            && !self.seat.own.is_subagent()
+        {
+            return;
+        }
         let team = workspace.agents().into_iter().map(|agent| agent.id);
         for id in team.filter(|&id| id == session || workspace.lead(id) == session).collect::<Vec<_>>() {
             workspace.end(id);
