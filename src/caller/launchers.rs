@@ -12,14 +12,18 @@ use procfs::Current;
 
 use super::instance::Sharing;
 use super::process::{self, Status};
+use super::program::is_any;
 use super::{Harness, Process, ProcessId};
-use crate::base::SessionName;
+use crate::base::{SessionName, normalize};
 
 /// A server's clients are looked up at most this often, but for a new conversation.
 const CLIENTS_LAST: Duration = Duration::from_secs(1);
 
 /// The command that starts Claude Code's background service has its worker at work within this.
 const FIRST_LAUNCH: Duration = Duration::from_secs(60);
+
+/// With these a harness works in another folder than the one that it is started in.
+const FOLDER_OPTIONS: &[&str] = &["-C", "--cd", "--dir"];
 
 /// A terminal's process, whose conversation runs in a server.
 #[derive(Clone)]
@@ -67,7 +71,7 @@ impl Launchers {
 
 impl Client {
     fn of((harness, process): (Harness, Process)) -> Option<Self> {
-        let has = |words: &[&str]| process.args.iter().any(|arg| words.iter().any(|word| arg == word));
+        let has = |words: &[&str]| process.args.iter().any(|arg| is_any(arg, words));
         let is_client = match harness {
             Harness::Claude => false,
             Harness::Codex => {
@@ -82,7 +86,7 @@ impl Client {
     }
 }
 
-/// The harnesses' processes whose working folder is in the checkout.
+/// The harnesses' processes that work in the checkout.
 pub fn running(root: &Path) -> impl Iterator<Item = (Harness, Process)> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse::<u32>().ok());
@@ -93,8 +97,10 @@ pub fn running(root: &Path) -> impl Iterator<Item = (Harness, Process)> {
     };
     pids.filter(may_be_harness).filter_map(move |pid| {
         let status = Status::of(pid).filter(|status| !status.is_fork && !status.exited)?;
-        let process = status.id.cwd()?.starts_with(root).then(|| Process::read(&status))?;
-        Some((Harness::of(&process)?, process))
+        let process = Process::read(&status);
+        let chosen = process.args.iter().skip_while(|arg| !is_any(arg, FOLDER_OPTIONS)).nth(1);
+        let folder = status.id.cwd()?.join(chosen.map(|folder| folder.to_path_lossy()).unwrap_or_default());
+        normalize(&folder).starts_with(root).then_some((Harness::of(&process)?, process))
     })
 }
 

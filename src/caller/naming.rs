@@ -68,7 +68,11 @@ impl Callers {
         let is_busy = |client: &Client| {
             hosted.clone().any(|known| known.phase == Phase::InTurn && known.place.lifeline == Some(client.id))
         };
-        clients.retain(|client| !is_busy(client));
+        let is_new = |client: &Client| hosted.clone().all(|known| known.place.lifeline != Some(client.id));
+        // A turn that was interrupted still looks busy, so that only ever speaks for a client that has yet to start.
+        if clients.iter().any(is_new) {
+            clients.retain(|client| !is_busy(client));
+        }
         let variable = variable.filter(|_| hosted.clone().next().is_none());
         let sole = if let [client] = &clients[..] { Some(client.id) } else { None };
         (name_among(&clients, instance.harness, variable), sole)
