@@ -94,6 +94,7 @@ fn races_lose_no_line(race: Race) {
         // What the killed have left lying about.
         c.ok(HUMAN, "ortak force -- rm -f ./*~* ./sed??????");
     }
+    c.ok(HUMAN, "ortak doctor");
     if !race.kills_daemon {
         FILES.iter().for_each(|file| assert_omits(&c.authors(file).join("\n"), &["unknown", "human"]));
     }

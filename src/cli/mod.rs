@@ -6,9 +6,11 @@ mod catchup;
 mod claim;
 mod completions;
 mod diff;
+mod doctor;
 mod env;
 mod errors;
 mod force;
+mod forget;
 mod hook;
 mod impact;
 mod inbox;
@@ -84,6 +86,7 @@ commands! {
     Mount(mount::Mount),
     Unmount(unmount::Unmount),
     Status(status::Status),
+    Doctor(doctor::Doctor),
     Setup(setup::Setup),
     Hook(hook::Hook),
     Run(run::Run),
@@ -100,6 +103,7 @@ commands! {
     Catchup(catchup::Catchup),
     Undo(undo::Undo),
     Restore(restore::Restore),
+    Forget(forget::Forget),
     Ui(ui::Ui),
     Tell(tell::Tell),
     Inbox(inbox::Inbox),

@@ -8,6 +8,8 @@ use crate::caller;
 use crate::daemon::{self, MountOptions, Mounted, Record};
 use crate::journal::Store;
 
+pub const REPLACE_HUNG: &str = "ortak unmount --no-publish; ortak mount && cd .";
+
 /// Mount the checkout over itself, and start the daemon
 ///
 /// It is safe to repeat, and clears a dead mount.

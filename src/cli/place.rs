@@ -56,7 +56,7 @@ impl Place {
             Some((root, Trouble::Dead)) => daemon::clear_dead(&root)?,
             Some((root, Trouble::Hung { pid })) => {
                 return Err(Error::new(format!("ortak's daemon for {} ({pid}) isn't answering", root.display()))
-                    .hint("If that lasts, replace it: ortak unmount --no-publish; ortak mount && cd ."));
+                    .hint(format!("If that lasts, replace it: {}", super::mount::REPLACE_HUNG)));
             }
             None => {}
         }

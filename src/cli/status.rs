@@ -116,7 +116,7 @@ impl Report {
         match self.pid {
             Some(pid) if self.hung => {
                 writeln!(out, "The daemon for {root} ({pid}) is {RED}hung{RED:#}: it is there, and isn't answering.")?;
-                writeln!(out, "If that lasts, replace it: ortak unmount --no-publish; ortak mount && cd .")?;
+                writeln!(out, "If that lasts, replace it: {}", mount::REPLACE_HUNG)?;
             }
             Some(pid) => writeln!(out, "{root} is {GREEN}mounted{GREEN:#} (daemon {pid}).")?,
             None if self.dead && self.supervised => {

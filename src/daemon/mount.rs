@@ -10,7 +10,7 @@ use std::{env, fs, thread};
 use nix::unistd::{self, AccessFlags};
 
 use super::detach::{detach_if_dead, take_turn};
-use super::serve::Daemon;
+use super::serve::{self, Daemon};
 use super::state::{MountState, state};
 use crate::base::{Context, Disk, Error, Result};
 use crate::config::Config;
@@ -50,7 +50,7 @@ pub fn mount(checkout: &Checkout, options: MountOptions) -> Result<Mounted> {
         drop(turn);
         daemon.run()?;
     } else {
-        spawn(root, options.allow_other, &store.log())?;
+        spawn(root, options.allow_other, &store)?;
     }
     Ok(Mounted::Now)
 }
@@ -80,14 +80,22 @@ pub fn check_fuse(allow_other: bool) -> Result<()> {
     Ok(())
 }
 
+/// Mounts an empty filesystem on a new folder in this one, and takes both away again.
+pub fn try_mount(inside: &Path) -> Result<()> {
+    let folder = tempfile::tempdir_in(inside).context(format_args!("can't write in {}", inside.display()))?;
+    serve::connect(serve::Nothing, folder.path(), false).map(drop)
+}
+
 /// Starts the supervisor, which writes how the daemon's start went to its stdout, and then closes that.
-fn spawn(root: &Path, allow_other: bool, log: &Path) -> Result<()> {
+fn spawn(root: &Path, allow_other: bool, store: &Store) -> Result<()> {
     let mut command = Command::new(env::current_exe().context("can't find ortak's own program")?);
     command.arg("daemon").arg(root).args(allow_other.then_some("--allow-other"));
     command.current_dir("/").env_remove("ORTAK_SESSION").env_remove("PWD").env_remove("OLDPWD");
     if let Some(folder) = env::var_os("ORTAK_STATE_DIR").and_then(|folder| std::path::absolute(folder).ok()) {
         command.env("ORTAK_STATE_DIR", folder);
     }
+    // The daemon would wait on itself if `TMPDIR` led into the checkout.
+    command.env("SQLITE_TMPDIR", &store.folder);
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
     // SAFETY: between fork and exec this makes two system calls, which neither allocate nor lock.
     unsafe {
@@ -113,7 +121,7 @@ fn spawn(root: &Path, allow_other: bool, log: &Path) -> Result<()> {
             let status = daemon.wait()?;
             detach_if_dead(root)?;
             Err(Error::new(format!("the daemon ended while starting ({status})"))
-                .hint(format!("Its log may say why: {}", log.display())))
+                .hint(format!("Its log may say why: {}", store.log().display())))
         }
     }
 }

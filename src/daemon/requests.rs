@@ -27,6 +27,8 @@ macro_rules! requests {
 requests![
     Heartbeat,
     Stop,
+    workspace::Audit,
+    workspace::Forget,
     queries::Blame,
     queries::Catchup,
     queries::Diff,

@@ -4,9 +4,10 @@ use std::fs::File;
 use std::io::{Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use fuser::{MountOption, Session, SessionACL};
+use fuser::{Filesystem, MountOption, Session, SessionACL};
 use nix::errno::Errno;
 use nix::poll::{self, PollFd, PollFlags, PollTimeout};
 use nix::sys::resource::{self, Resource};
@@ -89,12 +90,7 @@ impl Daemon {
         }
         let mount_table = File::open(state::MOUNT_TABLE).context("can't read the mount table")?;
         let adapter = Adapter::new(Arc::clone(&fs), move || drop((&on_end).write_all(b".")));
-        let session = Session::new(adapter, root, &fuse_config(options.allow_other)).map_err(|error| {
-            Error::new(format!("can't mount {}: {}", root.display(), text::line(error.to_string().trim()))).hint(
-                "The folder must be yours to write. A container needs --cap-add SYS_ADMIN, \
-                 and AppArmor may allow FUSE only under your home, /mnt, /media and /tmp.",
-            )
-        })?;
+        let session = connect(adapter, root, options.allow_other)?;
         let device = state::mount_of(std::process::id()).ok().flatten().map(|mount| mount.device);
         Record::update(&store, |record| {
             record.crash.take_if(|_| supervisor.is_none() || record.supervisor != supervisor);
@@ -158,7 +154,21 @@ fn is_unmounted() -> bool {
     state::mount_of(std::process::id()).is_ok_and(|mount| mount.is_none())
 }
 
-pub(super) fn fuse_config(allow_other: bool) -> fuser::Config {
+/// For a mount that serves nobody.
+pub(super) struct Nothing;
+
+impl Filesystem for Nothing {}
+
+pub(super) fn connect<F: Filesystem>(filesystem: F, root: &Path, allow_other: bool) -> Result<Session<F>> {
+    Session::new(filesystem, root, &fuse_config(allow_other)).map_err(|error| {
+        Error::new(format!("can't mount {}: {}", root.display(), text::line(error.to_string().trim()))).hint(
+            "The folder must be yours to write. A container needs --cap-add SYS_ADMIN, \
+             and AppArmor may allow FUSE only under your home, /mnt, /media and /tmp.",
+        )
+    })
+}
+
+fn fuse_config(allow_other: bool) -> fuser::Config {
     let mut config = fuser::Config::default();
     config.mount_options = vec![
         MountOption::FSName(state::source(std::process::id())),

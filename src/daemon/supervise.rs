@@ -17,7 +17,7 @@ use nix::unistd::{self, ForkResult, Pid};
 use super::detach::{detach_of, take_turn};
 use super::mount::MountOptions;
 use super::record::{Crash, Record};
-use super::serve::{Daemon, STOP_SIGNALS, fuse_config};
+use super::serve::{Daemon, Nothing, STOP_SIGNALS, connect};
 use super::state;
 use crate::base::{Context, Error, Result, Time, text};
 use crate::caller::ProcessId;
@@ -168,9 +168,7 @@ impl Supervisor {
 
     /// Agents would otherwise go on writing with no gate, and nobody would notice. It dies with this process.
     fn leave_dead_mount(&self, root: &Path) {
-        struct Nothing;
-        impl fuser::Filesystem for Nothing {}
-        std::mem::forget(fuser::Session::new(Nothing, root, &fuse_config(self.options.allow_other)));
+        std::mem::forget(connect(Nothing, root, self.options.allow_other));
     }
 }
 

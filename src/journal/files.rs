@@ -121,15 +121,27 @@ impl Journal {
         self.run(sql, params![file, Packed(weave)])
     }
 
+    pub fn drop_checkpoint(&self, file: FileId) -> Result<()> {
+        self.run("DELETE FROM checkpoints WHERE file = ?", [file])
+    }
+
     /// Rebuilds a weave from its checkpoint on, and says at which revision that was.
     pub fn weave(&self, file: FileId) -> Result<(Weave, Revision)> {
         let checkpoint = self.row("SELECT weave, alignment FROM checkpoints WHERE file = ?", [file], |row| {
             Ok((unpack(row, 0)?, row.get(1)?))
         });
-        let (mut weave, aligned): (Weave, i64) = match checkpoint {
-            Ok(Some(found)) => found,
-            _ => (Weave::new(&self.baseline(file)?), 0),
-        };
+        match checkpoint {
+            Ok(Some((weave, aligned))) => self.replay_onto(weave, aligned, file),
+            _ => Ok((self.replay(file)?, Revision::BASELINE)),
+        }
+    }
+
+    /// Rebuilds a weave from its baseline on.
+    pub fn replay(&self, file: FileId) -> Result<Weave> {
+        Ok(self.replay_onto(Weave::new(&self.baseline(file)?), 0, file)?.0)
+    }
+
+    fn replay_onto(&self, mut weave: Weave, aligned: i64, file: FileId) -> Result<(Weave, Revision)> {
         let start = weave.rev();
         let sql = "SELECT rev, 0 AS id, diff, session, time FROM landings WHERE file = ?1 AND rev > ?2
                    UNION ALL SELECT rev, id, alignment, 0, 0 FROM alignments WHERE file = ?1 AND id > ?3 ORDER BY rev, id";

@@ -23,12 +23,15 @@ pub enum Op {
     Rename,
     Mode,
     Symlink,
+    /// `ortak forget`, which changes nothing in the file.
+    Forget,
 }
 
 impl Op {
     pub fn of(patch: &Patch) -> Self {
         let (before, after) = (&patch.before, &patch.after);
         match () {
+            () if patch.is_empty() => Self::Forget,
             () if !after.exists => Self::Delete,
             () if before.exists && before.path != after.path => Self::Rename,
             () if after.mode == Mode::Symlink => Self::Symlink,
@@ -158,6 +161,10 @@ impl Journal {
     /// The id of a temporary file's erased landing is used again, so it takes the file to tell which is meant.
     pub fn landing_by_id(&self, id: LandingId, file: FileId) -> Result<Option<Landing>> {
         self.row(&format!("{COLUMNS} WHERE id = ? AND file = ?"), params![id, file], landing)
+    }
+
+    pub fn linked_commits(&self) -> Result<Vec<String>> {
+        self.rows("SELECT commit_id FROM landings WHERE commit_id NOT NULL", [], |row| row.get(0))
     }
 
     /// Within a transaction, for a shadow repository that is to be written again from the start.

@@ -6,6 +6,7 @@ mod damage;
 mod errors;
 mod events;
 mod files;
+mod forget;
 mod heads;
 mod in_flight;
 mod landings;
@@ -107,6 +108,11 @@ impl Journal {
 
     pub fn begin(&self) -> Result<()> {
         self.run("BEGIN IMMEDIATE", [])
+    }
+
+    /// From now on this connection sees the journal as of one moment.
+    pub fn begin_reading(&self) -> Result<()> {
+        self.run("BEGIN", [])
     }
 
     pub fn commit(&self) -> Result<()> {

@@ -162,6 +162,16 @@ impl Store {
         })
     }
 
+    pub fn is_linked_from(&self, root: &Path) -> bool {
+        self.links()
+            .iter()
+            .all(|(name, target)| fs::read_link(root.join(".ortak").join(name)).is_ok_and(|it| it == *target))
+    }
+
+    fn links(&self) -> [(&'static str, PathBuf); 2] {
+        [("db.sqlite", self.database()), ("shadow", self.shadow())]
+    }
+
     fn make_links(&self, disk: &Disk) -> Result<()> {
         allow(Errno::EEXIST, mkdirat(disk.root(), ".ortak", Mode::from_bits_truncate(0o755)))?;
         let folder = match disk.open_at(&".ortak".into(), OFlag::O_DIRECTORY) {
@@ -177,7 +187,7 @@ impl Store {
             let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
             File::from(openat(&folder, ".gitignore", flags, Mode::from_bits_truncate(0o644))?).write_all(b"*\n")?;
         }
-        for (name, target) in [("db.sqlite", self.database()), ("shadow", self.shadow())] {
+        for (name, target) in self.links() {
             if !readlinkat(&folder, name).is_ok_and(|current| current == target.as_os_str()) {
                 remove(name)?;
                 symlinkat(&target, &folder, name).context(name)?;

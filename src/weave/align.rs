@@ -16,7 +16,7 @@ pub struct Epoch(pub u32);
 pub struct Alignment {
     epoch: Epoch,
     head: Shape,
-    hunks: Vec<Hunk>,
+    pub(super) hunks: Vec<Hunk>,
 }
 
 impl Weave {

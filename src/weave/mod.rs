@@ -2,6 +2,7 @@
 //! added and removed it. Pure data, rebuilt by applying the journal's patches and alignments in order.
 
 mod align;
+mod censor;
 mod claim;
 mod credit;
 mod diff;
@@ -22,6 +23,7 @@ use smallvec::SmallVec;
 use crate::base::{Revision, SessionId, Time};
 
 pub use align::{Alignment, Epoch};
+pub use censor::{Censor, FORGOTTEN};
 pub use claim::Claim;
 pub use credit::{Author, Credit};
 pub use merge::{Clash, merge};

@@ -74,15 +74,14 @@ impl Live {
         self.write_shadow(&mut self.shadow.lock(), true)
     }
 
-    /// Runs `prepare` in the transaction that drops every link, and writes the shadow repository anew.
-    pub(super) fn rebuild_shadow<T>(&self, prepare: impl FnOnce(&mut Workspace) -> Result<T>) -> Result<T> {
+    /// Runs `prepare` in the transaction that drops every link. The next flush writes the repository anew.
+    pub(super) fn discard_shadow<T>(&self, prepare: impl FnOnce(&mut Workspace) -> Result<T>) -> Result<T> {
         let mut slot = self.shadow.lock();
         *slot = None;
-        let prepared = self.discard_shadow(prepare)?;
-        self.write_shadow(&mut slot, true).map(|()| prepared)
+        self.discard_closed_shadow(prepare)
     }
 
-    fn discard_shadow<T>(&self, prepare: impl FnOnce(&mut Workspace) -> Result<T>) -> Result<T> {
+    fn discard_closed_shadow<T>(&self, prepare: impl FnOnce(&mut Workspace) -> Result<T>) -> Result<T> {
         let prepared = self.with(|workspace| {
             workspace.unsaved.landings = true;
             workspace.transact(|workspace| workspace.journal.unlink_commits().and_then(|()| prepare(workspace)))
@@ -96,7 +95,7 @@ impl Live {
         let shadow = match Shadow::open(&self.store.shadow(), tip) {
             Err(error) if error.errno() == Errno::ENOENT => {
                 tracing::warn!("{error}; writing it again from the journal");
-                self.discard_shadow(|_| Ok(()))?;
+                self.discard_closed_shadow(|_| Ok(()))?;
                 Shadow::open(&self.store.shadow(), None)
             }
             opened => opened,

@@ -141,7 +141,7 @@ impl Workspace {
         Ok(())
     }
 
-    fn record(&mut self, id: FileId, actor: &Actor, patch: Patch, writer: Option<WriterId>) -> Result<()> {
+    pub(super) fn record(&mut self, id: FileId, actor: &Actor, patch: Patch, writer: Option<WriterId>) -> Result<()> {
         let (session, time) = (actor.session, Time::now());
         self.alter(id)?;
         let file = self.loaded(id);

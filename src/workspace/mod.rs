@@ -7,11 +7,13 @@
 mod admit;
 mod appeal;
 mod around;
+mod audit;
 mod background;
 mod client;
 mod content;
 mod file;
 mod forecast;
+mod forget;
 mod grant;
 mod guard;
 mod head;
@@ -45,9 +47,11 @@ use crate::journal::{FileId, InFlight, Journal, ReportedError, Session, StoreLoc
 use crate::weave::Epoch;
 
 pub use appeal::{Appeal, MAX_PARTIES, Party};
+pub use audit::Audit;
 pub use client::{Client, Request, answer, serve};
 pub use content::Content;
 pub use file::File;
+pub use forget::Forget;
 pub use grant::Grant;
 pub use hearing::{Hearing, patiently};
 pub use live::Live;

@@ -6,7 +6,7 @@ use super::refuse::{Attempt, Reason};
 use super::{Content, Workspace};
 use crate::base::{Result, Revision, SessionId, text};
 use crate::gate::{Objection, Region};
-use crate::journal::{FileId, Landing, Op};
+use crate::journal::{FileId, Landing};
 use crate::weave::{Mode, Patch};
 
 /// What a report may spend on diffs, leaving room under 8,000 characters for the rest.
@@ -167,9 +167,8 @@ impl Workspace {
         revs.sort_unstable();
         revs.dedup();
         let (landings, is_whole) = self.landings_text(id, &revs, undone, Some(DIFF_BUDGET - shown.len()))?;
-        let last = self.journal.landing(id, file.weave.rev())?.map(|landing| Op::of(&landing.patch));
         let (what, next_step) = match () {
-            () if last == Some(Op::Delete) => (
+            () if !file.exists() => (
                 "was deleted",
                 "If it should exist all the same, create it again: you are refused only once.".to_owned(),
             ),

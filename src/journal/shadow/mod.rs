@@ -17,11 +17,12 @@ use std::{fs, io};
 
 use git2::{ObjectType, Oid};
 use nix::errno::Errno;
+use rustc_hash::FxHashSet;
 
 use self::objects::Objects;
 use self::repository::Repository;
 use self::trees::TreeEdit;
-use crate::base::{Context, Error, RepoPath, Result, Time};
+use crate::base::{Context, Error, RepoPath, Result, Time, text};
 use crate::git::{Entry, tree};
 
 /// A path with its new git mode and content, or `None` to delete it.
@@ -40,6 +41,10 @@ impl Shadow {
     /// Fails with `ENOENT` if it doesn't have that commit.
     pub fn open(folder: &Path, tip: Option<Oid>) -> Result<Self> {
         let repository = Repository::open(folder)?;
+        if tip.is_none() {
+            // They may hold what was to be forgotten, if the daemon died before it could discard them.
+            repository.remove_packs()?;
+        }
         let stored = repository.objects()?;
         let root = tip.map(|tip| tree::of_commit(&stored, tip)).transpose().map_err(|error| {
             Error::with_errno(Errno::ENOENT, format!("the shadow repository {} is damaged: {error}", folder.display()))
@@ -58,6 +63,18 @@ impl Shadow {
         done(fs::remove_dir_all(&doomed))?;
         done(fs::rename(folder, &doomed))?;
         done(fs::remove_dir_all(&doomed))
+    }
+
+    /// Whether stock git finds the repository sound, with all of these commits on its branch.
+    pub fn check(folder: &Path, commits: &[String]) -> Result<()> {
+        crate::git::run(repository::git_in(folder).args(["fsck", "--strict", "--no-dangling", "--no-progress"]))?;
+        let listed =
+            crate::git::run(repository::git_in(folder).args(["rev-list", "--ignore-missing", "refs/heads/main"]))?;
+        let listed: FxHashSet<_> = listed.split(|&byte| byte == b'\n').collect();
+        match commits.iter().filter(|commit| !listed.contains(commit.as_bytes())).count() {
+            0 => Ok(()),
+            missing => Err(Error::new(format!("its branch lacks the commits of {}", text::count(missing, "landing")))),
+        }
     }
 
     /// The file as of the last commit, flushed or not.

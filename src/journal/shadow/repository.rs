@@ -5,6 +5,7 @@ use std::io::ErrorKind;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use git2::{Odb, Oid};
 
@@ -82,12 +83,15 @@ impl Repository {
         }
         // After a failure too, wait for more packs before the next try.
         self.packs_after_repack = packs;
-        let mut repack = git::command();
-        repack.current_dir(&self.folder).env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1");
-        repack.args(["--git-dir=.", "-c", "pack.threads=1", "-c", "pack.windowMemory=64m", "repack", "-d", "-n", "-q"]);
+        let mut repack = git_in(&self.folder);
+        repack.args(["-c", "pack.threads=1", "-c", "pack.windowMemory=64m", "repack", "-d", "-n", "-q"]);
         git::run(repack.args(["--geometric=2", "--no-write-bitmap-index"]).arg(format!("--depth={MAX_DEPTH}")))?;
         self.packs_after_repack = self.count_packs()?;
         Ok(true)
+    }
+
+    pub fn remove_packs(&self) -> Result<()> {
+        self.pack_files()?.try_for_each(|file| remove(&file))
     }
 
     fn count_packs(&self) -> Result<usize> {
@@ -97,6 +101,13 @@ impl Repository {
     fn pack_files(&self) -> Result<impl Iterator<Item = PathBuf>> {
         Ok(fs::read_dir(self.folder.join("objects/pack"))?.flatten().map(|entry| entry.path()))
     }
+}
+
+/// With none of the user's settings.
+pub fn git_in(folder: &Path) -> Command {
+    let mut git = git::command();
+    git.current_dir(folder).env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1").arg("--git-dir=.");
+    git
 }
 
 fn remove(file: &Path) -> Result<()> {

@@ -63,7 +63,7 @@ impl Workspace {
 
     fn undo_last(&mut self, session: SessionId) -> Result<Vec<(FileId, Vec<Rewrite>)>> {
         let filter = LandingFilter { session: Some(session), limit: Some(RECENT_LANDINGS), ..LandingFilter::default() };
-        for landing in self.journal.landings(&filter)?.into_iter().rev() {
+        for landing in self.journal.landings(&filter)?.into_iter().rev().filter(|landing| !landing.patch.is_empty()) {
             let is_its = |mark: &Mark| mark.rev == landing.rev || mark.credit.since == landing.rev;
             if !self.file(landing.file)?.weave.pending_marks().any(is_its) {
                 let cause = format!(

@@ -1,0 +1,133 @@
+//! Rewrites the journal without a file's past content. All but [`Journal::compact`] belongs in one transaction.
+
+use aho_corasick::{AhoCorasick, MatchKind};
+use bstr::ByteSlice;
+use rusqlite::params;
+use rustc_hash::FxHashSet;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::columns::{Packed, unpack};
+use super::{FileId, Journal};
+use crate::base::{Error, RepoPath, Result};
+use crate::weave::{Censor, FORGOTTEN};
+
+/// A shorter line is no secret, and would be found all over.
+const SHORTEST_QUOTE: usize = 8;
+
+const HISTORIES: [(&str, &str); 3] = [("baselines", "snapshot"), ("landings", "diff"), ("alignments", "alignment")];
+
+const PROSE: [(&str, &[&str]); 7] = [
+    ("landings", &["command", "note"]),
+    ("refusals", &["command", "report"]),
+    ("rulings", &["prompt", "reason"]),
+    ("errors", &["text", "command", "reason"]),
+    ("messages", &["text"]),
+    ("notes", &["text"]),
+    ("sessions", &["intent"]),
+];
+
+fn search_for<P: AsRef<[u8]>>(patterns: impl IntoIterator<Item = P>) -> Result<AhoCorasick> {
+    let search = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(patterns);
+    search.map_err(|error| Error::new(format!("there is too much to forget at once: {error}")))
+}
+
+impl Journal {
+    /// Every file that has ever been at this path.
+    pub fn files_ever_at(&self, path: &RepoPath) -> Result<Vec<FileId>> {
+        let sql =
+            "SELECT id FROM files WHERE path = ?1 OR head_path = ?1 UNION SELECT file FROM landings WHERE path = ?1";
+        self.rows(sql, [path], |row| row.get(0))
+    }
+
+    pub fn temporary_files(&self) -> Result<Vec<FileId>> {
+        self.rows("SELECT id FROM files WHERE temporary", [], |row| row.get(0))
+    }
+
+    pub fn censor_history(&self, file: FileId, censor: &mut Censor) -> Result<()> {
+        self.rewrite_packed(HISTORIES[0], file, |snapshot| censor.snapshot(snapshot))?;
+        self.rewrite_packed(HISTORIES[1], file, |patch| censor.patch(patch))?;
+        self.rewrite_packed(HISTORIES[2], file, |alignment| censor.alignment(alignment))?;
+        self.drop_checkpoint(file)
+    }
+
+    fn rewrite_packed<T: Serialize + DeserializeOwned>(
+        &self,
+        (table, column): (&str, &str),
+        file: FileId,
+        mut change: impl FnMut(&mut T),
+    ) -> Result<()> {
+        let ids: Vec<i64> =
+            self.rows(&format!("SELECT rowid FROM {table} WHERE file = ?"), [file], |row| row.get(0))?;
+        for id in ids {
+            let read = format!("SELECT {column} FROM {table} WHERE rowid = ?");
+            let Some(mut value) = self.row(&read, [id], |row| unpack::<T>(row, 0))? else { continue };
+            change(&mut value);
+            self.run(&format!("UPDATE {table} SET {column} = ? WHERE rowid = ?"), params![Packed(value), id])?;
+        }
+        Ok(())
+    }
+
+    /// Drops what may quote the file in pieces: the command lines that changed it, and reports and prompts about it.
+    /// Returns the tokens of the content that was refused there.
+    pub fn censor_mentions(&self, file: FileId, path: &RepoPath) -> Result<Vec<String>> {
+        let commands = "SELECT command FROM landings WHERE file = ?1 AND command NOT NULL
+                        UNION SELECT command FROM refusals WHERE file = ?1";
+        let commands: Vec<String> = self.rows(commands, [file], |row| row.get(0))?;
+        let commands = serde_json::to_string(&commands).map_err(std::io::Error::from)?;
+        for table in ["landings", "refusals"] {
+            let sql = format!("UPDATE {table} SET command = ? WHERE command IN (SELECT value FROM json_each(?))");
+            self.run(&sql, params![FORGOTTEN, commands])?;
+        }
+        let sql = "SELECT content FROM refusals WHERE file = ? AND content NOT NULL";
+        let tokens = self.rows(sql, [file], |row| row.get(0))?;
+        self.run("UPDATE refusals SET content = NULL WHERE file = ?", [file])?;
+        for (table, column) in [("refusals", "report"), ("rulings", "prompt")] {
+            let sql =
+                format!("UPDATE {table} SET {column} = ?1 WHERE file = ?2 OR (file IS NULL AND instr({column}, ?3))");
+            self.run(&sql, params![FORGOTTEN, file, path.to_string()])?;
+        }
+        Ok(tokens)
+    }
+
+    /// Takes these lines out of every text that quotes one whole.
+    pub fn censor_quotes(&self, lines: &FxHashSet<Vec<u8>>) -> Result<()> {
+        let quotes = lines.iter().filter_map(|line| line.trim_ascii().to_str().ok());
+        let search = search_for(quotes.filter(|quote| quote.len() >= SHORTEST_QUOTE))?;
+        let blanks = vec![FORGOTTEN; search.patterns_len()];
+        for (table, column) in PROSE.iter().flat_map(|(table, columns)| columns.iter().map(move |it| (table, it))) {
+            let found =
+                self.rows(&format!("SELECT rowid, {column} FROM {table} WHERE {column} NOT NULL"), [], |row| {
+                    let (id, text): (i64, String) = (row.get(0)?, row.get(1)?);
+                    Ok(search.is_match(&text).then(|| (id, search.replace_all(&text, &blanks))))
+                })?;
+            for (id, text) in found.into_iter().flatten() {
+                self.run(&format!("UPDATE {table} SET {column} = ? WHERE rowid = ?"), params![text, id])?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Drops those of these blobs that no history refers to.
+    pub fn drop_blobs(&self, tokens: &[String]) -> Result<()> {
+        let (search, mut used) = (search_for(tokens)?, FxHashSet::default());
+        for (table, column) in HISTORIES.iter().filter(|_| !tokens.is_empty()) {
+            self.rows(&format!("SELECT {column} FROM {table}"), [], |row| {
+                used.extend(search.find_iter(row.get_ref(0)?.as_blob()?).map(|found| &tokens[found.pattern()]));
+                Ok(())
+            })?;
+        }
+        let mut unused = tokens.iter().filter(|token| !used.contains(token));
+        unused.try_for_each(|token| self.run("DELETE FROM blobs WHERE token = ?", [token]))
+    }
+
+    /// Leaves no deleted byte in the database's free pages, or in its log.
+    pub fn compact(&self) -> Result<()> {
+        self.db.execute_batch("VACUUM")?;
+        match self.empty_log(true)? {
+            true => Ok(()),
+            false => Err(Error::new("another program is reading the journal, so its log couldn't be emptied")
+                .hint("Close that program, then run this again.")),
+        }
+    }
+}
