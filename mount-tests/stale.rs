@@ -150,3 +150,12 @@ fn racing_agents_lose_no_update() {
     assert_eq!(c.read("count"), "160\n");
     assert_eq!(c.authors("count").len(), 160);
 }
+
+#[test]
+fn a_line_that_came_and_went_unseen_is_not_brought_back() {
+    let c = Checkout::alice_behind(STALE_ONLY);
+    let saver = c.paused(ALICE, python("old = A.read_text(); pause(); attempt(A.write_text, old + 'ALICE\\n')"));
+    c.ok(BOB, "sed -i '30c row 30' a.txt");
+    assert_eq!(saver.finish().stdout, "ESTALE\n");
+    assert_eq!(c.read("a.txt"), text(&[]));
+}

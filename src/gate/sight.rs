@@ -47,6 +47,14 @@ impl Sight {
         weave.steps_after(self.bookmark.unwrap_or_default()).filter(shows).map(|(rev, _)| rev)
     }
 
+    /// Whether a line has come and gone unseen. It shows no longer, but a read that didn't count may have caught it.
+    pub(super) fn has_missed_a_line(&self, weave: &Weave) -> bool {
+        let others =
+            weave.steps_after(self.bookmark.unwrap_or_default()).filter(|(_, step)| step.actor != self.session);
+        let mut lines = others.rev().flat_map(|(_, step)| &step.touched).map(|&id| weave.line(id));
+        lines.any(|line| !line.is_live() && self.missed(weave, line).is_some())
+    }
+
     /// The last unseen create, delete, move or change of mode, unless the file is back to how it was.
     fn unseen_reshaping(&self, weave: &Weave) -> Option<Revision> {
         let committed = |change| self.bookmark.is_none() && weave.reshaping_committed_by(change, self.started);
