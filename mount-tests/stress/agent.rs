@@ -22,6 +22,8 @@ pub struct Record {
     pub deletes: Option<String>,
     /// The whole file that it saved, and the round in which it had looked.
     pub saves: Option<View>,
+    /// It saved by making a new file at the path.
+    pub recreates: bool,
     /// The lines that it had seen or written, and was content to lose from the file.
     pub gives_up: HashSet<String>,
 }
@@ -111,6 +113,7 @@ impl Agent {
         };
         let reply = self.hands.perform(c, &self.name, file, &action, self.dice.below(8) == 0, self.dice.below(1200));
         let is_unsure = matches!(reply.ending, Ending::Killed | Ending::Cut);
+        let recreates = matches!(action, Action::Save { way, .. } if way.takes_name);
         let leaves_tail = is_unsure && action.cuts_last();
         let (mut gives_up, mut saves, mut moves_to, mut takes_name) = (HashSet::new(), None, None, false);
         match action {
@@ -154,6 +157,7 @@ impl Agent {
             adds,
             deletes,
             saves,
+            recreates,
             gives_up,
         })
     }

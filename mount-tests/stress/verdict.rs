@@ -17,6 +17,8 @@ pub struct Verdict {
     gone: HashSet<String>,
     /// The last round in which each path may have lost its file. Whoever creates it again may bring back any line.
     vacated: HashMap<&'static str, u64>,
+    /// The round in which each line was written.
+    born: HashMap<String, u64>,
     pub endings: BTreeMap<Ending, usize>,
 }
 
@@ -44,6 +46,7 @@ impl Verdict {
         let before = self.read_files(c);
         for record in records {
             *self.endings.entry(record.ending).or_default() += 1;
+            self.born.extend(record.adds.clone().map(|line| (line, round)));
             let paths = record.moves_to.into_iter().chain(record.takes_name.then_some(record.file));
             self.vacated.extend(paths.map(|path| (path, round)));
         }
@@ -76,15 +79,18 @@ impl Verdict {
         faults
     }
 
+    /// Whether the gate lets this save write a deleted line anew, which takes a new file. Either the file had left
+    /// its path, or the saver took it away, knowing nothing of a line that had come between its open and its read.
+    fn may_bring_back(&self, record: &Record, line: &String) -> bool {
+        record.saves.as_ref().filter(|view| view.lines.contains(line)).is_some_and(|view| {
+            self.vacated.get(record.file) >= Some(&view.round)
+                || (record.recreates && self.born.get(line) == Some(&view.round))
+        })
+    }
+
     /// A deleted line stays gone.
     fn returns(&self, before: &Files, round: u64, records: &[Record]) -> Vec<String> {
-        let is_excused = |line: &String| {
-            let recreates = |record: &Record| {
-                let vacated = self.vacated.get(record.file);
-                record.saves.as_ref().is_some_and(|view| vacated >= Some(&view.round) && view.lines.contains(line))
-            };
-            records.iter().any(recreates)
-        };
+        let is_excused = |line| records.iter().any(|record| self.may_bring_back(record, line));
         let deleted = records.iter().filter(|record| record.ending == Ending::Done).filter_map(|record| {
             let is_there = |files: &Files, line| files[record.file].contains(line);
             let is_same_file = self.vacated.get(record.file) != Some(&round);
@@ -112,13 +118,8 @@ impl Verdict {
                 let Some(line) = &record.adds else { continue };
                 let places = || (1..).zip(lines).filter(|(_, other)| *other == line).map(|(number, _)| number);
                 let is_owner = |session: &str| places().any(|number| owners.contains(&format!("{number} {session}")));
-                // Whoever saves a line that had left the path, in a file that is new there, has written it.
-                let brought_back = |other: &Record| {
-                    let is_new = |view: &super::agent::View| self.vacated.get(other.file) >= Some(&view.round);
-                    (other.leaves_tail
-                        || other.saves.as_ref().is_some_and(|view| is_new(view) && view.lines.contains(line)))
-                        && is_owner(&other.agent)
-                };
+                let brought_back =
+                    |other: &Record| (other.leaves_tail || self.may_bring_back(other, line)) && is_owner(&other.agent);
                 let is_right =
                     is_owner(&record.agent) || (was_cut && is_owner("unknown")) || records.iter().any(brought_back);
                 if places().next().is_some() && !is_right {
