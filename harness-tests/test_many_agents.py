@@ -109,6 +109,8 @@ def test_two_agents_behind_codexs_daemon(checkout, codex):
 
     bob.send()
     eventually("bob is idle", lambda: checkout.state("bob") == "idle")
+    checkout.run("tmux send-keys -t alice Escape")
+    eventually("alice is idle", lambda: checkout.state("alice") == "idle")
     checkout.run("tmux kill-session -t bob")
     eventually("bob has ended", lambda: checkout.state("bob") == "ended")
 

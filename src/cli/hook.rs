@@ -1,5 +1,4 @@
 use std::io::{IsTerminal, Read};
-use std::sync::mpsc;
 use std::time::Duration;
 
 use super::out;
@@ -25,16 +24,26 @@ pub struct Hook {
 }
 
 impl Hook {
+    /// It runs around every tool call, so it doesn't wait for the parser of all the commands to be built.
+    pub fn if_called() -> Option<Self> {
+        match &std::env::args_os().collect::<Vec<_>>()[..] {
+            [_, command, harness] if command == "hook" => Some(Self { harness: harness.to_str()?.parse().ok()? }),
+            _ => None,
+        }
+    }
+
     pub fn run(self) -> Result<()> {
         if std::io::stdin().is_terminal() {
             return Err(
                 Error::usage("a harness runs this, with an event on stdin").hint("Install it with: ortak setup")
             );
         }
-        let (sender, receiver) = mpsc::channel();
-        // A daemon that hangs holds up only that thread.
-        let _ = std::thread::Builder::new().spawn(move || sender.send(answer(self.harness)));
-        if let Ok(Some(answer)) = receiver.recv_timeout(PATIENCE) {
+        // A wait for a hung daemon ends only with the process.
+        let _ = std::thread::Builder::new().spawn(|| {
+            std::thread::sleep(PATIENCE);
+            std::process::exit(0)
+        });
+        if let Some(answer) = answer(self.harness) {
             let _ = out::say(answer);
         }
         Ok(())
@@ -42,7 +51,7 @@ impl Hook {
 }
 
 fn answer(harness: Harness) -> Option<String> {
-    let mut input = Vec::new();
+    let mut input = Vec::with_capacity(16 * 1024);
     std::io::stdin().read_to_end(&mut input).ok()?;
     let payload = Payload::parse(harness, &input)?;
     let root = daemon::mounts_above(&payload.folder).pop()?;

@@ -124,7 +124,8 @@ commands! {
 /// Runs the `ortak` program with this process's arguments.
 pub fn main() -> ExitCode {
     completions::answer_the_shell();
-    Cli::parse().command.run().unwrap_or_else(|error| {
+    let command = hook::Hook::if_called().map_or_else(|| Cli::parse().command, Command::Hook);
+    command.run().unwrap_or_else(|error| {
         // Whoever was reading has had enough, as `head` does.
         if error.errno() != nix::errno::Errno::EPIPE {
             out::error(&error);

@@ -23,7 +23,8 @@ pub const EVENTS: Events = &[
     ("SubagentStart", 10),
     ("SubagentStop", 10),
     ("Stop", 10),
-    // The most that Codex allows.
+    // For these two, the most that Codex allows.
+    ("Interrupt", 3),
     ("SessionEnd", 3),
 ];
 

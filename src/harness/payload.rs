@@ -55,7 +55,7 @@ impl Payload {
             "Stop" | "SubagentStop" => {
                 Event::Stop { can_go_on: self.harness != Harness::OpenCode && self.json["stop_hook_active"] != true }
             }
-            "StopFailure" => Event::Stop { can_go_on: false },
+            "StopFailure" | "Interrupt" => Event::Stop { can_go_on: false },
             "SessionEnd" => Event::End { goes_on: matches!(self.text("reason"), Some("clear" | "resume")) },
             _ => return None,
         };

@@ -18,6 +18,8 @@ use crate::journal::Store;
 /// Requests are in postcard's encoding, which only the same version can read.
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+const FIRST_READ: usize = 16 * 1024;
+
 /// One question to the workspace, or one order. Its types must not use serde's `skip` or `flatten`.
 pub trait Request: Serialize + DeserializeOwned {
     type Reply: Serialize + DeserializeOwned;
@@ -63,9 +65,14 @@ impl Client {
 fn exchange(path: &Path, frame: &[u8]) -> std::io::Result<Vec<u8>> {
     let mut control = std::fs::File::options().read(true).write(true).open(path)?;
     control.write_all(frame)?;
-    let mut answer = Vec::with_capacity(64 * 1024);
-    // Through `take`, which doesn't ask the daemon for a size first.
-    control.take(u64::MAX).read_to_end(&mut answer)?;
+    let mut answer = vec![0; FIRST_READ];
+    let length = control.read(&mut answer)?;
+    answer.truncate(length);
+    // The daemon fills every read but the last, so most answers take one.
+    if length == FIRST_READ {
+        // Through `take`, which doesn't ask the daemon for a size first.
+        control.take(u64::MAX).read_to_end(&mut answer)?;
+    }
     Ok(answer)
 }
 
