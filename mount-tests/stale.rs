@@ -159,3 +159,13 @@ fn a_line_that_came_and_went_unseen_is_not_brought_back() {
     assert_eq!(saver.finish().stdout, "ESTALE\n");
     assert_eq!(c.read("a.txt"), text(&[]));
 }
+
+cases!(an_equal_line_that_went_earlier_hides_no_deletion { above: "41,42", below: "42,43" });
+
+fn an_equal_line_that_went_earlier_hides_no_deletion(lines: &str) {
+    let c = Checkout::mounted_with(STALE_ONLY);
+    c.ok(BOB, format!(r"printf 'twin\nx\ntwin\n' >> a.txt; sed -i {lines}d a.txt"));
+    c.ok(ALICE, "cat a.txt > ../draft; sed -i '5c ALICE' ../draft");
+    c.ok(BOB, "sed -i 41d a.txt");
+    assert_mentions(&c.refused(ALICE, "mkdir build; cp ../draft build; mv build/draft a.txt"), &["-twin"]);
+}

@@ -123,7 +123,15 @@ impl Weave {
             return Vec::new();
         }
         let wanted: FxHashSet<_> = added.iter().copied().collect();
-        let candidates: Vec<_> = dead.iter().filter(|(_, id)| wanted.contains(self.text(*id))).collect();
+        let mut candidates: Vec<_> = dead.iter().filter(|(_, id)| wanted.contains(self.text(*id))).collect();
+        let removal = |id: LineId| self.line(id).marks.last().map(|mark| mark.rev);
+        if let Search::Behind(seen) = search {
+            // An equal line that went earlier must not stand in for the one whose removal was missed.
+            let is_missed = |id: LineId| removal(id) > Some(seen);
+            let missed: FxHashSet<_> =
+                candidates.iter().filter(|(_, id)| is_missed(*id)).map(|(_, id)| self.text(*id)).collect();
+            candidates.retain(|(_, id)| is_missed(*id) || !missed.contains(self.text(*id)));
+        }
         let texts: Vec<_> = candidates.iter().map(|(_, id)| self.text(*id)).collect();
         let revival =
             |(a, b): (usize, usize)| Revival { after_removed: candidates[a].0, line: candidates[a].1, added: b };
@@ -131,7 +139,6 @@ impl Weave {
         if search == Search::AnyMatch || found.is_empty() {
             return found;
         }
-        let removal = |id: LineId| self.line(id).marks.last().map(|mark| mark.rev);
         let tally = |ids: &mut dyn Iterator<Item = LineId>| {
             let mut counts = FxHashMap::<_, (usize, usize)>::default();
             for id in ids {
