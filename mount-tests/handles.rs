@@ -105,3 +105,24 @@ fn a_save_by_backup_stays_one_landing_despite(intrusion: &str) {
     assert_eq!(saver.finish().stdout, "ok\n");
     assert_eq!(c.owners("a.txt"), ["5 alice", "30 bob"]);
 }
+
+#[test]
+fn a_viewer_that_caught_a_write_before_its_rollback_cannot_save_it_again() {
+    let c = Checkout::alice_behind("[gate]\nregions = false\nviewers = ['viewer']\n");
+    let view = "
+        file = open(A); pause(); text = file.read(); assert 'ROW 1' in text; pause()
+        attempt(A.write_text, text + 'CAROL\\n')";
+    c.put("../bin/viewer", format!("from prelude import *\nif True:{view}"));
+    let update = "
+        at = A.read_text().index('BOB'); file = os.open(A, os.O_RDWR); pause()
+        os.pwrite(file, b'ROW', 0); pause(); attempt(os.pwrite, file, b'bob', at)";
+    let mut writer = c.paused(ALICE, python(update));
+    let mut viewer = c.paused(CAROL, "python3 ../bin/viewer");
+    for job in [&mut writer, &mut viewer] {
+        job.resume();
+        job.await_pause();
+    }
+    assert_eq!(writer.finish().stdout, "ESTALE\n");
+    assert_eq!(viewer.finish().stdout, "ESTALE\n");
+    assert_eq!(c.read("a.txt"), text(&[(30, "BOB")]));
+}

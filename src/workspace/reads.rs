@@ -30,6 +30,13 @@ pub struct Offer {
     at: Option<(FileId, Revision)>,
 }
 
+impl Viewing {
+    /// Whether another session's viewer may yet be shown what the file holds now.
+    pub fn is_under_way(&self, writer: SessionId) -> bool {
+        self.session != writer && self.began.elapsed() < READING_TIME && self.process.exists()
+    }
+}
+
 impl Live {
     /// Whether the file may well be rewritten under a reader. A cached read that races a change of size
     /// can return zeros that were never in the file.
@@ -118,9 +125,9 @@ impl Workspace {
 
     /// A viewer that has only just opened a file which is now being emptied may never be shown its lines.
     pub(super) fn interrupt_viewers(&mut self, id: FileId, writer: SessionId) -> Result<()> {
-        for Viewing { session, process, began, seen } in std::mem::take(&mut self.file(id)?.activity.viewings) {
-            if session != writer && began.elapsed() < READING_TIME && process.exists() {
-                self.set_bookmark(id, session, |bookmark| bookmark.seen = bookmark.seen.min(seen))?;
+        for viewing in std::mem::take(&mut self.file(id)?.activity.viewings) {
+            if viewing.is_under_way(writer) {
+                self.set_bookmark(id, viewing.session, |bookmark| bookmark.seen = bookmark.seen.min(viewing.seen))?;
             }
         }
         Ok(())

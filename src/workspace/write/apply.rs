@@ -116,6 +116,11 @@ impl Workspace {
             return Ok(());
         }
         let snapshot = file.weave.at(origin);
+        if file.activity.viewings.iter().any(|viewing| viewing.is_under_way(writer.actor.session)) {
+            // The viewer may have caught those bytes, and only their history can keep it from saving them again.
+            self.land_unlanded(id)?;
+            self.file(id)?.seal();
+        }
         let Some(original) = self.bytes_of(snapshot)? else { return Ok(()) };
         let current = self.bytes_on_disk(id)?;
         self.rewrite(id, writer, &current, &original, |workspace| workspace.absorb_writes(writer))
