@@ -96,7 +96,10 @@ impl Hands {
 
     pub fn calls(c: &Checkout, session: &str) -> Self {
         c.put(&format!("../{session}.d/racer"), include_str!("racer.py"));
-        Self::Calls(c.start(session, format!("exec python3 ../{session}.d/racer")))
+        let mut racer = c.start(session, format!("exec python3 ../{session}.d/racer"));
+        // It must have left the mount before the first kill.
+        racer.ask(r#"["nothing", null, "look"]"#);
+        Self::Calls(racer)
     }
 
     /// `luck` chooses among programs, and when a `doomed` one is killed.

@@ -107,7 +107,12 @@ impl Verdict {
         for record in records.iter().filter(|record| record.ending == Ending::Done) {
             let Some(added) = record.adds.as_ref().map(|line| format!("\n+{line}\n")) else { continue };
             let first = log.as_array().unwrap().iter().find(|row| row["diff"].as_str().unwrap().contains(&added));
-            if first.is_none_or(|row| row["session"] != record.agent) {
+            // A file that one process makes and at once takes away is a temporary one, and leaves no trace.
+            let takes_it = |other: &Record| {
+                (&other.agent, other.file) == (&record.agent, record.file) && (other.takes_name || other.recreates)
+            };
+            let is_temporary = || records.iter().filter(took_effect).any(takes_it);
+            if first.map_or_else(|| !is_temporary(), |row| row["session"] != record.agent) {
                 faults.push(format!("the journal has {first:?} for {record}"));
             }
         }
