@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
@@ -11,6 +12,9 @@ use super::{Caller, Process, Role};
 
 /// Each entry holds two descriptors.
 const CAPACITY: usize = 64;
+
+/// The kernel hands out thread ids in a cycle of at least 32,768, which takes far longer than this to go round.
+const NO_REUSE: Duration = Duration::from_millis(1);
 
 pub struct Thread {
     pub status: Status,
@@ -29,11 +33,24 @@ struct Witness {
     environ: File,
     /// Fails once the thread is gone, even while others share its memory.
     comm: File,
+    /// When `comm` last answered.
+    alive: Mutex<Instant>,
 }
 
 impl Witness {
     fn open(tid: u32) -> Option<Self> {
-        Some(Self { environ: process::open(tid, "environ")?, comm: process::open(tid, "comm")? })
+        let alive = Mutex::new(Instant::now());
+        Some(Self { environ: process::open(tid, "environ")?, comm: process::open(tid, "comm")?, alive })
+    }
+
+    fn still_has_its_id(&self) -> bool {
+        let now = Instant::now();
+        let is_recent = now.duration_since(*self.alive.lock()) < NO_REUSE;
+        if !is_recent && has_a_byte(&self.comm) {
+            *self.alive.lock() = now;
+            return true;
+        }
+        is_recent
     }
 }
 
@@ -43,10 +60,10 @@ fn has_a_byte(file: &File) -> bool {
 
 impl Thread {
     fn is_current(&self) -> bool {
-        let Some(Witness { environ, comm }) = &self.witness else { return false };
+        let Some(witness) = &self.witness else { return false };
         // After `vfork` the memory is the parent's, and outlives the child's `exec`.
         let is_unchanged = || !self.status.is_fork || self.status.id.status().is_some_and(|now| now.is_fork);
-        has_a_byte(environ) && has_a_byte(comm) && is_unchanged()
+        has_a_byte(&witness.environ) && witness.still_has_its_id() && is_unchanged()
     }
 }
 

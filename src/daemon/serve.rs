@@ -97,7 +97,7 @@ impl Daemon {
             record.supervisor = supervisor;
             record.devices.extend(device);
         });
-        fs.connect(session.notifier());
+        fs.connect(&session)?;
         let session = session.spawn().context("can't start serving")?;
         watch::start(fs, Arc::clone(&live))?;
         // Dropping it would unmount by path, and by then the path may lead to another daemon's mount.

@@ -11,9 +11,9 @@ use std::sync::atomic::Ordering;
 use std::time::SystemTime;
 
 use fuser::{
-    BsdFileFlags, FileHandle, Filesystem, INodeNo, InitFlags, KernelConfig, LockOwner, OpenFlags, Owner, RenameFlags,
-    ReplyAttr, ReplyCreate, ReplyData, ReplyDirectoryPlus, ReplyEmpty, ReplyEntry, ReplyLseek, ReplyOpen, ReplyStatfs,
-    ReplyWrite, ReplyXattr, Request, TimeOrNow, WriteFlags,
+    BsdFileFlags, FileHandle, Filesystem, Forget, INodeNo, InitFlags, KernelConfig, LockOwner, OpenFlags, Owner,
+    RenameFlags, ReplyAttr, ReplyCreate, ReplyData, ReplyDirectoryPlus, ReplyEmpty, ReplyEntry, ReplyLseek, ReplyOpen,
+    ReplyStatfs, ReplyWrite, ReplyXattr, Request, TimeOrNow, WriteFlags,
 };
 use nix::errno::Errno;
 use nix::sys::statvfs;
@@ -54,6 +54,9 @@ impl Adapter {
         if panic::catch_unwind(AssertUnwindSafe(|| work(&self.fs))).is_err() {
             tracing::error!("{call} of node {} panicked, and its caller got EIO", node.0);
         }
+        if let Some(listener) = self.fs.listener.get() {
+            listener.linger();
+        }
     }
 
     fn answer<R: Reply>(
@@ -92,6 +95,10 @@ impl Filesystem for Adapter {
 
     fn forget(&self, _: &Request, node: INodeNo, lookups: u64) {
         self.run("forget", node, |fs| fs.forget(node.0, lookups));
+    }
+
+    fn batch_forget(&self, _: &Request, nodes: &[Forget]) {
+        self.run("forget", INodeNo(0), |fs| nodes.iter().for_each(|node| fs.forget(node.ino().0, node.nlookup())));
     }
 
     fn getattr(&self, _: &Request, node: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {

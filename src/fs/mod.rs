@@ -9,6 +9,7 @@ mod control;
 mod create;
 mod handles;
 mod io;
+mod listen;
 mod lookup;
 mod nodes;
 mod open;
@@ -20,10 +21,11 @@ mod setattr;
 mod watches;
 mod xattr;
 
+use std::os::fd::AsFd;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
-use fuser::{Notifier, Owner};
+use fuser::{Notifier, Owner, Session};
 use nix::sys::resource::{self, Resource};
 use nix::sys::stat::{self, Mode};
 use nix::unistd;
@@ -52,6 +54,7 @@ pub struct Fs {
     control: control::Control,
     inotify: Option<Arc<nix::sys::inotify::Inotify>>,
     kernel: OnceLock<Notifier>,
+    listener: OnceLock<listen::Listener>,
     /// The kernel lets a direct-I/O handle be mapped.
     maps_direct_io: AtomicBool,
     /// Unmounted, and serving only those who are still inside.
@@ -83,6 +86,7 @@ impl Fs {
             control: control::Control::new(answerer),
             inotify,
             kernel: OnceLock::new(),
+            listener: OnceLock::new(),
             maps_direct_io: AtomicBool::new(false),
             detached: AtomicBool::new(false),
             descriptor_limit: resource::getrlimit(Resource::RLIMIT_NOFILE)?.0,
@@ -91,8 +95,10 @@ impl Fs {
         }))
     }
 
-    /// Gives the way to the kernel's caches, which exists only once the mount does.
-    pub fn connect(&self, kernel: Notifier) {
-        let _ = self.kernel.set(kernel);
+    /// Gives the way to the kernel, which exists only once the mount does. Call it before the session runs.
+    pub fn connect(&self, session: &Session<Adapter>) -> Result<()> {
+        let _ = self.kernel.set(session.notifier());
+        let _ = self.listener.set(listen::Listener::new(session.as_fd().try_clone_to_owned()?));
+        Ok(())
     }
 }

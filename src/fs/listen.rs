@@ -1,0 +1,64 @@
+//! How a request thread waits for the kernel's next request.
+//!
+//! Waking a sleeping core costs more than most requests do, and a caller that has just been answered often asks
+//! again at once. So a thread looks for a moment before it goes to sleep, and yields its core between looks.
+
+use std::cell::Cell;
+use std::os::fd::{AsFd, OwnedFd};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use nix::poll::{self, PollFd, PollFlags, PollTimeout};
+use parking_lot::Mutex;
+
+/// About 50 µs on a core that has nothing else to do.
+const LOOKS: u32 = 50;
+
+/// A yield that takes this long has given a whole time slice away.
+const LATE: Duration = Duration::from_millis(1);
+
+/// With fewer prompt yields than this between two late ones, another program is keeping the core busy.
+const ENOUGH_PROMPT: u32 = 10;
+
+/// On a busy core a sleeping thread gets to run sooner than one that has yielded, so then nobody looks for this long.
+const REST: Duration = Duration::from_millis(200);
+
+thread_local! {
+    /// Since this thread's last late one.
+    static PROMPT_YIELDS: Cell<u32> = const { Cell::new(0) };
+}
+
+pub struct Listener {
+    device: OwnedFd,
+    /// Held with no other lock.
+    rests_until: Mutex<Instant>,
+}
+
+impl Listener {
+    pub fn new(device: OwnedFd) -> Self {
+        Self { device, rests_until: Mutex::new(Instant::now()) }
+    }
+
+    /// Call it after each answer. It returns when the thread should read the device.
+    pub fn linger(&self) {
+        let mut now = Instant::now();
+        if now < *self.rests_until.lock() {
+            return;
+        }
+        for _ in (0..LOOKS).take_while(|_| !self.has_request()) {
+            thread::yield_now();
+            let before = std::mem::replace(&mut now, Instant::now());
+            if now - before < LATE {
+                PROMPT_YIELDS.set(PROMPT_YIELDS.get().saturating_add(1));
+            } else if PROMPT_YIELDS.replace(0) < ENOUGH_PROMPT {
+                *self.rests_until.lock() = now + REST;
+                return;
+            }
+        }
+    }
+
+    /// Also true once the connection has ended.
+    fn has_request(&self) -> bool {
+        poll::poll(&mut [PollFd::new(self.device.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) != Ok(0)
+    }
+}
