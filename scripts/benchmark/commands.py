@@ -46,8 +46,8 @@ def beside_git(runs: int) -> Iterator[Row]:
             commits.append(timed("git add -A; git commit -qm work", disk.root))
         yield Row("publish 100 files, against git add and commit", [Ratio("ortak", publishes, commits)])
         shell("sed -i 's/step_499(int x)/step_499(long x)/' big.c", ortak.root)
-        impact, search = ("ortak impact", ortak.root), ("rg -w step_499", disk.root)
-        yield interleaved("impact, against rg", impact, search, runs)
+        impact, search = ("ortak impact", ortak.root), ("rg -w step_499", ortak.root)
+        yield interleaved("impact, against rg on the mount", impact, search, runs)
 
         daemon = ortak.daemon()
         time.sleep(5)

@@ -25,7 +25,7 @@ use crate::git::Checkout;
 use crate::journal::Store;
 use crate::workspace::Live;
 
-/// Enough that a few writers waiting for the workspace leave some for readers.
+/// More would sleep through a burst, and the kernel would wake one for every request.
 const THREADS: usize = 4;
 
 pub(super) const STOP_SIGNALS: [Signal; 3] = [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP];

@@ -23,7 +23,7 @@ use super::control::CONTROL;
 use super::create::NewName;
 use super::handles::READER;
 use super::io::Write;
-use super::reply::Reply;
+use super::reply::{self, Reply};
 use super::ruling::Locked;
 use super::setattr::Changes;
 use crate::base::Result;
@@ -48,15 +48,20 @@ impl Adapter {
         Self { fs, on_end: Box::new(on_end) }
     }
 
-    /// A panic drops the reply, which gives that one caller `EIO`.
     fn run(&self, call: &'static str, node: INodeNo, work: impl FnOnce(&Arc<Fs>)) {
-        let _span = tracing::debug_span!("request", call, node = node.0).entered();
-        if panic::catch_unwind(AssertUnwindSafe(|| work(&self.fs))).is_err() {
-            tracing::error!("{call} of node {} panicked, and its caller got EIO", node.0);
-        }
+        serve(&self.fs, call, node, work);
         if let Some(listener) = self.fs.listener.get() {
             listener.linger();
         }
+    }
+
+    /// For the steps of a save. Those that would queue for the workspace leave the request threads to the readers.
+    fn run_writer(&self, call: &'static str, node: INodeNo, work: impl FnOnce(&Arc<Fs>) + Send + 'static) {
+        if !self.fs.live.is_busy() {
+            return self.run(call, node, work);
+        }
+        let fs = Arc::clone(&self.fs);
+        self.run(call, node, |_| reply::aside(move || serve(&fs, call, node, work)));
     }
 
     fn answer<R: Reply>(
@@ -67,6 +72,14 @@ impl Adapter {
         work: impl FnOnce(&Arc<Fs>) -> Result<R::Value>,
     ) {
         self.run(call, node, |fs| reply.send(work(fs)));
+    }
+}
+
+/// A panic drops the reply, which gives that one caller `EIO`.
+fn serve(fs: &Arc<Fs>, call: &'static str, node: INodeNo, work: impl FnOnce(&Arc<Fs>)) {
+    let _span = tracing::debug_span!("request", call, node = node.0).entered();
+    if panic::catch_unwind(AssertUnwindSafe(|| work(fs))).is_err() {
+        tracing::error!("{call} of node {} panicked, and its caller got EIO", node.0);
     }
 }
 
@@ -127,7 +140,7 @@ impl Filesystem for Adapter {
         let handle = handle.map(|handle| handle.0);
         let changes = Changes { handle, size, uid, gid, mode, accessed, modified, drops_privileges };
         let tid = req.pid();
-        self.run("setattr", node, |fs| {
+        self.run_writer("setattr", node, move |fs| {
             fs.answer_patiently(Locked::File, reply, move |fs| fs.setattr(tid, node.0, &changes))
         });
     }
@@ -166,7 +179,7 @@ impl Filesystem for Adapter {
     fn unlink(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
         let (tid, name) = (req.pid(), name.to_owned());
         let unlink = move |fs: &Arc<Fs>| fs.unlink(tid, parent.0, name.as_bytes());
-        self.run("unlink", parent, |fs| fs.answer_patiently(Locked::Folder, reply, unlink));
+        self.run_writer("unlink", parent, |fs| fs.answer_patiently(Locked::Folder, reply, unlink));
     }
 
     fn rmdir(&self, _: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
@@ -193,7 +206,7 @@ impl Filesystem for Adapter {
         let rename = move |fs: &Arc<Fs>| {
             fs.rename(tid, (parent.0, from.as_bytes()), (new_parent.0, to.as_bytes()), flags.bits())
         };
-        self.run("rename", parent, |fs| fs.answer_patiently(Locked::Folder, reply, rename));
+        self.run_writer("rename", parent, |fs| fs.answer_patiently(Locked::Folder, reply, rename));
     }
 
     fn link(&self, req: &Request, node: INodeNo, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
@@ -212,15 +225,21 @@ impl Filesystem for Adapter {
         owner: Owner,
         reply: ReplyCreate,
     ) {
-        self.answer("create", parent, reply, |fs| fs.create(new_name(req, owner, parent, name), mode, flags));
+        let (tid, name) = (req.pid(), name.to_owned());
+        self.run_writer("create", parent, move |fs| {
+            reply.send(fs.create(NewName { tid, owner, parent: parent.0, name: name.as_bytes() }, mode, flags))
+        });
     }
 
     fn open(&self, req: &Request, node: INodeNo, flags: OpenFlags, _: bool, reply: ReplyOpen) {
-        self.run("open", node, |fs| match node.0 {
-            CONTROL => reply.send(fs.open_control(req.pid(), req.uid())),
-            node if flags.0 & libc::O_ACCMODE == libc::O_RDONLY => fs.open_reader(req.pid(), node, reply),
-            node => fs.open_writer(req.pid(), node, flags.0, reply),
-        });
+        let tid = req.pid();
+        match node.0 {
+            CONTROL => self.answer("open", node, reply, |fs| fs.open_control(tid, req.uid())),
+            _ if flags.0 & libc::O_ACCMODE == libc::O_RDONLY => {
+                self.run("open", node, |fs| fs.open_reader(tid, node.0, reply))
+            }
+            _ => self.run_writer("open", node, move |fs| fs.open_writer(tid, node.0, flags.0, reply)),
+        }
     }
 
     fn read(
@@ -260,17 +279,22 @@ impl Filesystem for Adapter {
             from_page_cache: how.contains(WriteFlags::FUSE_WRITE_CACHE),
             drops_privileges: how.contains(WriteFlags::FUSE_WRITE_KILL_SUIDGID),
         };
-        self.run("write", node, |fs| match node.0 {
-            CONTROL => reply.send(fs.control.write(handle.0, data)),
-            _ => fs.write(handle.0, &write, reply),
-        });
+        if node.0 == CONTROL {
+            self.answer("write", node, reply, |fs| fs.control.write(handle.0, data));
+        } else if self.fs.live.is_busy() {
+            let (data, write) = (data.to_vec(), Write { data: &[], ..write });
+            self.run_writer("write", node, move |fs| fs.write(handle.0, &Write { data: &data, ..write }, reply));
+        } else {
+            self.run("write", node, |fs| fs.write(handle.0, &write, reply));
+        }
     }
 
     fn flush(&self, request: &Request, node: INodeNo, handle: FileHandle, _: LockOwner, reply: ReplyEmpty) {
-        self.run("flush", node, |fs| match node.0 {
-            CONTROL => reply.send(Ok(())),
-            _ => fs.flush(request.pid(), handle.0, reply),
-        });
+        let tid = request.pid();
+        match (node.0, handle.0) {
+            (CONTROL, _) | (_, READER) => self.answer("flush", node, reply, |_| Ok(())),
+            _ => self.run_writer("flush", node, move |fs| fs.flush(tid, handle.0, reply)),
+        }
     }
 
     fn release(
@@ -283,13 +307,14 @@ impl Filesystem for Adapter {
         _: bool,
         reply: ReplyEmpty,
     ) {
-        self.answer("release", node, reply, |fs| {
+        let release = move |fs: &Arc<Fs>| {
             match node.0 {
                 CONTROL => fs.control.close(handle.0),
                 node => fs.release(node, handle.0),
             }
-            Ok(())
-        });
+            reply.send(Ok(()));
+        };
+        if handle.0 == READER { self.run("release", node, release) } else { self.run_writer("release", node, release) }
     }
 
     fn fsync(&self, _: &Request, node: INodeNo, handle: FileHandle, data_only: bool, reply: ReplyEmpty) {

@@ -1,7 +1,8 @@
 //! The one place that replies to the kernel and logs failures.
 //! A reply that is dropped unsent, as in a panic, gives the caller `EIO`.
 
-use std::thread;
+use std::io;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use fuser::{
@@ -10,6 +11,7 @@ use fuser::{
 };
 use nix::errno::Errno;
 use nix::sys::statvfs::Statvfs;
+use tokio::runtime::{Builder, Runtime};
 
 use super::lookup::Entry;
 use super::open::Granted;
@@ -24,8 +26,12 @@ pub trait Reply {
 
 /// Runs work that may wait, and so must not occupy one of the few threads that take requests.
 pub fn aside(work: impl FnOnce() + Send + 'static) {
-    if let Err(error) = thread::Builder::new().name("aside".into()).spawn(work) {
-        tracing::error!("can't start a thread: {error}");
+    // No bound on the threads, since one piece of work may be waiting for another. Idle ones end by themselves.
+    static POOL: LazyLock<io::Result<Runtime>> =
+        LazyLock::new(|| Builder::new_current_thread().thread_name("aside").max_blocking_threads(1 << 20).build());
+    match &*POOL {
+        Ok(pool) => drop(pool.spawn_blocking(work)),
+        Err(error) => tracing::error!("can't start side threads: {error}"),
     }
 }
 

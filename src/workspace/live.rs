@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::background::ShadowWriter;
 use super::index::Index;
+use super::reads::WaitingReads;
 use super::write::{Handle, WriterId};
 use super::{Actor, Unsaved, Workspace};
 use crate::base::{Context, Disk, Error, RepoPath, Result};
@@ -23,6 +24,7 @@ pub struct Live {
     pub(super) shadow: Mutex<Option<ShadowWriter>>,
     pub(super) state: Mutex<State>,
     pub(super) index: Arc<Mutex<Index>>,
+    pub(super) waiting_reads: WaitingReads,
     /// Signalled when a writer closes its handle.
     pub(super) turn: Condvar,
     /// Signalled when there is something for the background thread.
@@ -74,6 +76,7 @@ impl Live {
             callers.register_shell(shell, name.parse()?);
         }
         let sessions = journal.sessions()?;
+        let waiting_reads = WaitingReads::default();
         let (epoch, head) = journal.head()?.unwrap_or_default();
         let applying = std::fs::File::options()
             .read(true)
@@ -94,6 +97,7 @@ impl Live {
             applying: applying.context(format_args!("can't write in {}", store.folder.display()))?,
             in_flight: InFlight::open(&store.in_flight())?,
             backlog: Default::default(),
+            waiting_reads: waiting_reads.clone(),
             index: index.clone(),
             head,
             epoch,
@@ -116,6 +120,7 @@ impl Live {
             shadow: Mutex::new(None),
             state: Mutex::new(State::Open(Box::new(workspace))),
             index,
+            waiting_reads,
             turn: Condvar::new(),
             chores: Condvar::new(),
             closed: AtomicBool::new(false),
@@ -158,6 +163,11 @@ impl Live {
         Journal::sync(&self.store.database()).or_else(|error| if self.is_closed() { Ok(()) } else { Err(error) })
     }
 
+    /// Whether a call that needs the workspace would have to wait for it now.
+    pub fn is_busy(&self) -> bool {
+        self.state.is_locked()
+    }
+
     pub fn comes_free_within(&self, limit: Duration) -> bool {
         self.state.try_lock_for(limit).is_some()
     }
@@ -191,9 +201,11 @@ impl Live {
             // Still open only after a panic in another request.
             workspace.abandon_transaction();
             workspace.refusals.begin_call();
+            workspace.note_waiting_reads();
         }
         let result = work(&mut guard);
         let State::Open(workspace) = &mut *guard else { return result };
+        workspace.note_waiting_reads();
         if workspace.has_chores() {
             self.chores.notify_one();
         }

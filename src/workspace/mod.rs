@@ -72,6 +72,7 @@ pub struct Workspace {
     /// Holds a rewrite's new content while it is being applied.
     applying: std::fs::File,
     in_flight: InFlight,
+    waiting_reads: reads::WaitingReads,
     backlog: recover::Backlog,
     /// Taken after the workspace's lock, or alone.
     index: Arc<Mutex<index::Index>>,

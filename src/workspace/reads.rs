@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
+
 use super::{Live, Workspace};
 use crate::base::{RepoPath, Result, Revision, SessionId};
 use crate::caller::{Caller, ProcessId, Role};
@@ -30,6 +32,17 @@ pub struct Offer {
     at: Option<(FileId, Revision)>,
 }
 
+/// Reads of files with no history that found the workspace busy. Its holder notes them before it lets go, or
+/// its next holder first thing. No other lock is taken under this one.
+pub(super) type WaitingReads = Arc<Mutex<Vec<WaitingRead>>>;
+
+pub(super) struct WaitingRead {
+    caller: Arc<Caller>,
+    tid: u32,
+    path: RepoPath,
+    role: Role,
+}
+
 impl Viewing {
     /// Whether another session's viewer may yet be shown what the file holds now.
     pub fn is_under_way(&self, writer: SessionId) -> bool {
@@ -47,16 +60,18 @@ impl Live {
     /// Called at each read-only open. If it says that the read counts, the kernel must not serve it from an
     /// older cache. A read that can't be noted only costs its session another read.
     pub fn note_read(&self, tid: u32, path: &RepoPath, ino: u64) -> bool {
-        let has_landings = self.index.lock().get(path).is_some_and(|slot| slot.rev > Revision::BASELINE);
+        let rev = self.index.lock().get(path).map(|slot| slot.rev);
         let role = self.callers.read_role(tid);
-        if (role == Role::Other && !has_landings) || !self.is_tracked(path) {
+        if (role == Role::Other && rev <= Some(Revision::BASELINE)) || !self.is_tracked(path) {
             return false;
         }
         let Some(caller) = self.callers.reader(tid, path) else { return false };
         if role == Role::Other {
             return self.index.lock().note_scan(path, ino, &caller);
         }
-        if let Err(error) = self.with(|workspace| workspace.note_read(&caller, tid, path, ino, role)) {
+        if rev.is_none() && self.is_busy() {
+            self.waiting_reads.lock().push(WaitingRead { caller, tid, path: path.clone(), role });
+        } else if let Err(error) = self.with(|workspace| workspace.note_read(&caller, tid, path, ino, role)) {
             tracing::debug!("a read of {path} wasn't noted: {error}");
         }
         true
@@ -93,6 +108,17 @@ impl Workspace {
             self.glance(id, session, rev)
         } else {
             self.set_bookmark(id, session, |bookmark| bookmark.has_read = true)
+        }
+    }
+
+    /// A file that has gained a history meanwhile was read no later than at its baseline, for all that is known.
+    pub(super) fn note_waiting_reads(&mut self) {
+        let reads = std::mem::take(&mut *self.waiting_reads.lock());
+        for WaitingRead { caller, tid, path, role } in reads {
+            let (offer, is_whole) = (Offer { path, at: None }, role == Role::Viewer);
+            if let Err(error) = self.actor(caller, tid).and_then(|actor| self.accept(offer, actor.session, is_whole)) {
+                tracing::debug!("a read wasn't noted: {error}");
+            }
         }
     }
 
