@@ -58,7 +58,11 @@ class Request:
     @property
     def is_housekeeping(self):
         """The harness asks for a title or a summary, and the test has no part in that."""
-        return not self.body.get("tools") or self.body.get("text", {}).get("format") or "<summary>" in self.news.replace(LAST_WORDS, "")
+        return (
+            not self.body.get("tools")
+            or self.body.get("text", {}).get("format")
+            or "<summary>" in self.news.replace(LAST_WORDS, "")
+        )
 
     @property
     def news(self):

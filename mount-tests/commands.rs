@@ -38,9 +38,9 @@ fn every_query_has_json_mounted_or_not() {
 #[test]
 fn colour_is_for_terminals_only() {
     let c = Checkout::alice_behind("");
-    assert_mentions(&c.ok(HUMAN, on_terminal("ortak log -p")), &["\x1b["]);
+    assert_mentions(&c.ok(HUMAN, on_terminal("PAGER= ortak log -p")), &["\x1b["]);
     for query in QUERIES {
-        let plain = on_terminal(&format!("NO_COLOR=1 ortak {query}"));
+        let plain = on_terminal(&format!("PAGER= NO_COLOR=1 ortak {query}"));
         assert_omits(&c.ok(ALICE, plain), &["\x1b["]);
         assert_omits(&c.ok(CAROL, format!("ortak {query}")), &["\x1b["]);
     }

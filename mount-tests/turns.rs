@@ -101,3 +101,19 @@ fn racing_appends_are_all_kept_and_credited() {
     assert_eq!(signed.len(), 120);
     assert_eq!(c.owners("shared.log"), signed);
 }
+
+#[test]
+fn a_reader_passes_stalled_writers_and_its_read_counts() {
+    let c = Checkout::mounted();
+    let writers = (0..8).map(|number| c.paused(BOB, format!("echo one > f{number}; pause; echo two > f{number}")));
+    let mut writers: Vec<_> = writers.collect();
+    let tracer = c.trace_daemon("-e trace=ftruncate -e inject=ftruncate:delay_enter=600s");
+    writers.iter_mut().for_each(Job::resume);
+    eventually("the workspace is held", || c.run(HUMAN, "ortak status").said().contains("hung"));
+    assert_eq!(c.ok(ALICE, "cat a.txt"), text(&[]));
+    tracer.finish();
+    writers.into_iter().for_each(|writer| drop(writer.finish().exits(0)));
+    // Only a session that had read a file is kept from bringing it back.
+    c.ok(BOB, "rm a.txt");
+    c.refused(ALICE, "echo back > a.txt");
+}

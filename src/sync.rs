@@ -74,7 +74,7 @@ pub fn sync(
     }
 
     let staging = Staging::new(client, &checkout.root)?;
-    let (everything, files) = changed(checkout, from.as_deref(), &to)?;
+    let Changed { everything, files } = changed(checkout, from.as_deref(), &to)?;
     let written = files.iter().filter(|(_, is_there)| *is_there).map(|(path, _)| path);
     check_out(checkout, &to, written, &staging.absolute("index"), &staging.absolute("new-files/"))?;
     let publishes = client.ask(Publishes)?.into_iter();
@@ -130,8 +130,14 @@ pub fn sync(
     Ok(Synced { from, to, files: paths })
 }
 
-/// The paths that differ, each ending in NUL; and those that are files, each with whether `to` has it.
-fn changed(checkout: &Checkout, from: Option<&str>, to: &str) -> Result<(Vec<u8>, Vec<(RepoPath, bool)>)> {
+struct Changed {
+    /// The paths that differ, each ending in NUL.
+    everything: Vec<u8>,
+    /// Those that are files, each with whether the new commit has it.
+    files: Vec<(RepoPath, bool)>,
+}
+
+fn changed(checkout: &Checkout, from: Option<&str>, to: &str) -> Result<Changed> {
     const EMPTY_TREE: &str = "4b825dc642cb6eb9a060e54bf8d69288fbee4904";
     let listing =
         git::run(checkout.git().args(["diff-tree", "-r", "-z", "--no-renames", from.unwrap_or(EMPTY_TREE), to]))?;
@@ -143,7 +149,7 @@ fn changed(checkout: &Checkout, from: Option<&str>, to: &str) -> Result<(Vec<u8>
         files.extend((was || is).then(|| (RepoPath::new(path), is)));
     }
     files.sort_unstable();
-    Ok((everything, files))
+    Ok(Changed { everything, files })
 }
 
 /// Has git write these files of a commit into `folder`, with the user's filters and line endings.

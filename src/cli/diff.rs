@@ -1,5 +1,6 @@
 use super::out::{self, Format};
 use super::place::Place;
+use super::whose::Whose;
 use crate::base::Result;
 use crate::workspace::queries;
 
@@ -7,19 +8,15 @@ use crate::workspace::queries;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ortak diff alice")]
 pub struct Diff {
-    /// [default: yours]
-    #[arg(value_name = "SESSION")]
-    name: Option<String>,
-    /// The same as SESSION
-    #[arg(long, value_name = "NAME", conflicts_with = "name")]
-    session: Option<String>,
+    #[command(flatten)]
+    whose: Whose,
     #[command(flatten)]
     format: Format,
 }
 
 impl Diff {
     pub fn run(self) -> Result<()> {
-        let files = Place::here()?.client()?.ask(queries::Diff { session: self.name.or(self.session) })?;
+        let files = Place::here()?.client()?.ask(queries::Diff { session: self.whose.name() })?;
         if self.format.json {
             return self.format.print(&files, |_| Ok(()));
         }

@@ -2,6 +2,7 @@ use std::collections::BTreeSet;
 
 use super::out::{self, BOLD, Format, Out, YELLOW};
 use super::place::Place;
+use super::whose::Whose;
 use crate::base::{Result, text};
 use crate::team::impact;
 
@@ -14,12 +15,8 @@ const MAX_SUMMARY: usize = 5;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ortak impact alice")]
 pub struct Impact {
-    /// [default: yours]
-    #[arg(value_name = "SESSION")]
-    name: Option<String>,
-    /// The same as SESSION
-    #[arg(long, value_name = "NAME", conflicts_with = "name")]
-    session: Option<String>,
+    #[command(flatten)]
+    whose: Whose,
     #[command(flatten)]
     format: Format,
 }
@@ -27,7 +24,7 @@ pub struct Impact {
 impl Impact {
     pub fn run(self) -> Result<()> {
         let place = Place::here()?;
-        let impacts = impact::impact(&place.checkout.root, &place.client()?, self.name.or(self.session))?;
+        let impacts = impact::impact(&place.checkout.root, &place.client()?, self.whose.name())?;
         self.format.page(&impacts, |out| {
             if impacts.is_empty() {
                 writeln!(out, "No definition was changed or removed.")?;

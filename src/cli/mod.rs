@@ -39,6 +39,7 @@ mod ui;
 mod undo;
 mod unmount;
 mod whoami;
+mod whose;
 mod why;
 
 use std::process::ExitCode;

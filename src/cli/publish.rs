@@ -4,6 +4,7 @@ use std::process::ExitCode;
 use super::out::{self, BOLD, Format, GREEN, Out, RED, YELLOW};
 use super::place::Place;
 use super::sandbox;
+use super::whose::Whose;
 use crate::base::{Result, text};
 use crate::publish::{self, Options, Outcome, Reason, Shipment};
 use crate::workspace::queries::WhoAmI;
@@ -15,12 +16,8 @@ use crate::workspace::queries::WhoAmI;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ortak publish alice -m 'Fix the port' --check 'cargo test' --push")]
 pub struct Publish {
-    /// [default: yours]
-    #[arg(value_name = "SESSION")]
-    name: Option<String>,
-    /// The same as SESSION
-    #[arg(long, value_name = "NAME", conflicts_with = "name")]
-    session: Option<String>,
+    #[command(flatten)]
+    whose: Whose,
     /// The commit message [default: the session's intent, else a summary of the files]
     #[arg(short, long)]
     message: Option<String>,
@@ -54,13 +51,13 @@ impl Publish {
         let place = Place::here()?;
         if let Err(error) = sandbox::require_outside(&place.checkout.common_dir) {
             let own = place.client()?.ask(WhoAmI)?.name;
-            let name = self.name.or(self.session).unwrap_or(own);
+            let name = self.whose.name().unwrap_or(own);
             let hint = error.next_step().unwrap_or_default().to_owned();
             let name = text::shell_word(name.as_bytes());
             return Err(error.hint(format!("{hint}\nOr ask the person you work for to run: ortak publish {name}")));
         }
         let options = Options {
-            session: self.name.or(self.session),
+            session: self.whose.name(),
             branch: self.branch,
             base: self.base,
             message: self.message,

@@ -75,7 +75,9 @@ fn a_glance_allows_altering_and_no_more() {
 fn a_change_that_no_longer_shows_is_not_unseen() {
     let mut weave = after_bob("abc", "aBc");
     save(&mut weave, BOB, lines("abc"));
-    assert!(!stale_only(sight(ALICE, Some(0))).is_contested(&weave));
+    let gate = stale_only(sight(ALICE, Some(0)));
+    assert!(gate.sight.unseen(&weave).next().is_none());
+    assert_verdicts(&gate, &weave, &["aXc", "ac", "X"], &["aBc"]);
 }
 
 #[test]

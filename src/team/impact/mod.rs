@@ -63,15 +63,14 @@ pub fn impact(root: &Path, client: &Client, session: Option<String>) -> Result<V
         other.files.into_iter().for_each(|file| agents.entry(file.path).or_default().push(other.session.name.clone()));
     }
     let found = search(root, &changes.iter().map(|(name, ..)| &name[..]).collect::<Vec<_>>())?;
-    let describe =
-        |((name, change, defined_in), uses): ((Vec<u8>, Change, &RepoPath), BTreeMap<RepoPath, Vec<usize>>)| {
-            let elsewhere = uses.into_iter().filter(|(path, _)| path != defined_in);
-            let uses = elsewhere
-                .map(|(path, lines)| Use { agents: agents.get(&path).cloned().unwrap_or_default(), path, lines })
-                .collect();
-            Impact { name: text::line(name), path: defined_in.clone(), change, uses }
-        };
-    let mut impacts: Vec<_> = changes.into_iter().zip(found).map(describe).collect();
+    let described = changes.into_iter().zip(found).map(|((name, change, defined_in), uses)| {
+        let elsewhere = uses.into_iter().filter(|(path, _)| path != defined_in);
+        let uses = elsewhere
+            .map(|(path, lines)| Use { agents: agents.get(&path).cloned().unwrap_or_default(), path, lines })
+            .collect();
+        Impact { name: text::line(name), path: defined_in.clone(), change, uses }
+    });
+    let mut impacts: Vec<_> = described.collect();
     impacts.sort_by_key(|impact| std::cmp::Reverse(impact.change));
     Ok(impacts)
 }
