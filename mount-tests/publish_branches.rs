@@ -163,8 +163,7 @@ fn unmount_goes_on_when_one_publish_fails() {
 #[test]
 fn unmount_publishes_from_a_dead_mount() {
     let c = both_worked("");
-    c.outside(format!("kill -9 {}", c.daemon_pid())).exits(0);
-    c.await_daemon_exit();
+    c.kill_daemon_for_good();
     c.outside(r#"ortak unmount "$root""#).exits(0);
     assert_eq!(c.on_branch("task/bob", "a.txt"), text(&[(30, "BOB")]));
 }

@@ -47,7 +47,10 @@ cases!(pjdfstest_passes { tracked: "src", ignored: "build" });
 
 fn fsx_finds_no_mismatch(folder: &str) {
     let c = with_anothers_work();
-    c.ok(ALICE, format!("{} -N 100000 -S 7 -P .. {folder}/fsx && cp {folder}/fsx ../last", tool("fsx")));
+    // fsx never unmaps what it maps to read, and the kernel walks every mapping at each truncation.
+    for seed in 1..=20 {
+        c.ok(ALICE, format!("{} -N 5000 -S {seed} -P .. {folder}/fsx && cp {folder}/fsx ../last", tool("fsx")));
+    }
     c.unmount();
     c.ok(HUMAN, format!("cmp {folder}/fsx ../last"));
     if folder == "src" {

@@ -77,6 +77,9 @@ class Hands:
 
     def cutting_last(self, text):
         with self.open(self.file, os.O_WRONLY | os.O_CREAT) as handle:
+            if not text:
+                # With no write, only the cut can tell it of a refusal.
+                self.step(os.ftruncate, handle, 0)
             written = 0
             try:
                 written = self.step(os.write, handle, text.encode())
