@@ -63,7 +63,9 @@ pub const WAYS: [Way; 6] = [
     },
     Way {
         call: "cutting_last",
-        scripts: &["perl:sysopen(F, $f, O_WRONLY | O_CREAT) or die $!; save; truncate(F, length $new)"],
+        scripts: &[
+            "perl:sysopen(F, $f, O_WRONLY | O_CREAT) or die $!; save; truncate(F, length $new) or $new or die $!",
+        ],
         takes_name: false,
     },
     Way { call: "by_rename", scripts: &["cp $draft $f~$$; mv $f~$$ $f || { rm $f~$$; false; }"], takes_name: false },
