@@ -96,7 +96,10 @@ fn races_lose_no_line(race: Race) {
     }
     c.ok(HUMAN, "ortak doctor");
     if !race.kills_daemon {
-        FILES.iter().for_each(|file| assert_omits(&c.authors(file).join("\n"), &["unknown", "human"]));
+        // The person has only cleared away backups, which are under other names.
+        let authors =
+            c.log().into_iter().filter(|landing| FILES.contains(&&*landing.path)).map(|landing| landing.session);
+        assert_omits(&authors.collect::<Vec<_>>().join("\n"), &["unknown", "human"]);
     }
     println!("seed {seed}: {} kills, {:?}", if race.kills_daemon { rounds } else { 0 }, verdict.endings);
     for ending in [Ending::Done, Ending::Refused, if race.kills_daemon { Ending::Cut } else { Ending::Killed }] {
