@@ -50,7 +50,10 @@ impl Format {
 }
 
 pub fn print(write: impl FnOnce(Out) -> std::io::Result<()>) -> Result<()> {
-    let mut out = BufWriter::new(anstream::stdout().lock());
+    let stdout = std::io::stdout();
+    // The buffer goes beneath the stream that strips colours, which would otherwise write line by line.
+    let mut out =
+        AutoStream::new(Box::new(BufWriter::new(stdout.lock())) as Box<dyn Write>, AutoStream::choice(&stdout));
     write(&mut out)?;
     Ok(out.flush()?)
 }

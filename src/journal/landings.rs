@@ -128,19 +128,15 @@ impl Journal {
             .map(|files| files.iter().map(|file| file.0.to_string()).collect::<Vec<_>>().join(","));
         let of_files =
             if files.is_some() { "file IN (SELECT value FROM json_each('[' || ?1 || ']'))" } else { "?1 IS NULL" };
+        // The inner query sorts ids alone, which costs far less than sorting whole rows.
         let sql = format!(
-            "{COLUMNS} CROSS JOIN files ON files.id = file WHERE NOT temporary AND {of_files} AND (?2 IS NULL OR session = ?2)
-             AND (?4 IS NULL OR time >= ?4)
+            "{COLUMNS} WHERE id IN (SELECT landings.id FROM landings CROSS JOIN files ON files.id = file
+             WHERE NOT temporary AND {of_files} AND (?2 IS NULL OR session = ?2) AND (?4 IS NULL OR time >= ?4)
              AND (?5 IS NULL OR instr(diff, CAST(?5 AS BLOB)) OR instr(lower(concat_ws(char(10), note, command, landings.path)), lower(?5)))
-             ORDER BY landings.id DESC LIMIT ?3"
+             ORDER BY landings.id DESC LIMIT ?3) ORDER BY id"
         );
-        let mut found = self.rows(
-            &sql,
-            params![files, filter.session, filter.limit.map_or(-1, i64::from), filter.since, filter.text],
-            landing,
-        )?;
-        found.reverse();
-        Ok(found)
+        let limit = filter.limit.map_or(-1, i64::from);
+        self.rows(&sql, params![files, filter.session, limit, filter.since, filter.text], landing)
     }
 
     /// The shadow repository's last commit, and the landing up to which it has them all.
