@@ -49,21 +49,28 @@ class Disk:
 
 class Bindfs(Disk):
     name = "bindfs"
-    command = "bindfs --no-allow-other checkout mount"
+    command = "bindfs -f --no-allow-other checkout mount"
 
     def mount(self) -> None:
-        shell(f"mkdir -p mount upper work; {self.command} 2> log", self.home)
         self.root = self.home / "mount"
+        script = f"mkdir -p mount upper work; exec {self.command} 2> log"
+        self.server = subprocess.Popen(["bash", "-ec", script], cwd=self.home)
+        while not self.root.is_mount():
+            if self.server.poll() is not None:
+                raise SystemExit(f"{self.name} didn't mount: {(self.home / 'log').read_text()}")
+            time.sleep(0.01)
         super().mount()
 
     def unmount(self) -> None:
         shell("fusermount3 -uz mount", self.home)
+        # It clears up after itself, which must not run into the next measurement.
+        self.server.wait(TIME_LIMIT)
         super().unmount()
 
 
 class Overlay(Bindfs):
     name = "fuse-overlayfs"
-    command = "fuse-overlayfs -o lowerdir=checkout,upperdir=upper,workdir=work mount"
+    command = "fuse-overlayfs -f -o lowerdir=checkout,upperdir=upper,workdir=work mount"
 
     def remove(self) -> None:
         # It leaves a folder that nobody may enter.
