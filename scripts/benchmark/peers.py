@@ -61,5 +61,5 @@ def cargo(runs: int) -> Iterator[Row]:
 
 def npm(runs: int) -> Iterator[Row]:
     origin = projects.committed(Path("npm").absolute())
-    install = {"npm ci": "npm ci --offline --silent --no-audit"}
+    install = {"npm ci": "npm ci --offline --loglevel error --no-audit --no-update-notifier"}
     return compare(origin, ", ".join(projects.NPM_PACKAGES), install, runs, reset="rm -r node_modules")

@@ -51,4 +51,5 @@ def fetch(work: Path, groups: list[str]) -> None:
         # The cache is keyed by address, so the offline runs must name the same registry.
         registry = subprocess.check_output(["npm", "config", "get", "registry"], text=True)
         (work / "home/.npmrc").write_text(f"registry={registry}")
-        shell("npm install --silent --no-audit --cache ../home/.npm; rm -r node_modules", work / "npm")
+        install = "npm install --silent --no-audit --omit-lockfile-registry-resolved=false --cache ../home/.npm"
+        shell(f"{install}; rm -r node_modules", work / "npm")
