@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use serde_json::Value;
+
 use super::agent::Record;
 use super::hands::Ending;
 use super::{FILES, is_whole};
@@ -24,6 +26,14 @@ pub struct Verdict {
 
 fn took_effect(record: &&Record) -> bool {
     !matches!(record.ending, Ending::Refused | Ending::Away)
+}
+
+/// The first landing that added a line with this ending, and that line.
+fn first_with<'a>(log: &'a [Value], ending: &str) -> Option<(&'a Value, &'a str)> {
+    log.iter().find_map(|row| {
+        let mut added = row["diff"].as_str().unwrap().lines().filter_map(|line| line.strip_prefix('+'));
+        Some((row, added.find(|line| line.ends_with(ending))?))
+    })
 }
 
 impl Verdict {
@@ -50,15 +60,20 @@ impl Verdict {
             let paths = record.moves_to.into_iter().chain(record.takes_name.then_some(record.file));
             self.vacated.extend(paths.map(|path| (path, round)));
         }
-        let faults =
-            [self.losses(&before, records), self.returns(&before, round, records), self.wrong_authors(c, records)];
+        let log = c.json(HUMAN, &format!("log -p --limit {}", 4 * records.iter().filter(took_effect).count() + 50));
+        let log = log.as_array().unwrap();
+        let faults = [
+            self.losses(&before, records, log),
+            self.returns(&before, round, records),
+            self.wrong_authors(c, records, log),
+        ];
         self.gone.extend(before.into_values().flatten().chain(records.iter().filter_map(|record| record.adds.clone())));
         self.gone.retain(|line| !self.present.contains(line));
         faults.concat()
     }
 
     /// Every line is there or was given up by someone who had seen it, and no refused one is.
-    fn losses(&self, before: &Files, records: &[Record]) -> Vec<String> {
+    fn losses(&self, before: &Files, records: &[Record], log: &[Value]) -> Vec<String> {
         let any_moved = records.iter().any(|record| record.moves_to.is_some());
         let is_lost = |file: &str, line: &String| {
             let gave_up = |record: &Record| (record.file == file || any_moved) && record.gives_up.contains(line);
@@ -70,8 +85,12 @@ impl Verdict {
         }
         for record in records {
             let Some(line) = &record.adds else { continue };
+            // As on a plain disk, an append continues the piece of a line that a killed writer has left.
+            let is_spliced = || first_with(log, line).is_some_and(|(_, added)| added != line);
             match record.ending {
-                Ending::Done if is_lost(record.file, line) => faults.push(format!("`{line}` is lost: {record}")),
+                Ending::Done if is_lost(record.file, line) && !is_spliced() => {
+                    faults.push(format!("`{line}` is lost: {record}"))
+                }
                 Ending::Refused if self.present.contains(line) => faults.push(format!("left a trace: {record}")),
                 _ => {}
             }
@@ -101,12 +120,11 @@ impl Verdict {
     }
 
     /// The journal has each line that was reported as written, first from its writer, and `blame` agrees.
-    fn wrong_authors(&self, c: &Checkout, records: &[Record]) -> Vec<String> {
+    fn wrong_authors(&self, c: &Checkout, records: &[Record], log: &[Value]) -> Vec<String> {
         let mut faults = Vec::new();
-        let log = c.json(HUMAN, &format!("log -p --limit {}", 4 * records.iter().filter(took_effect).count() + 50));
         for record in records.iter().filter(|record| record.ending == Ending::Done) {
-            let Some(added) = record.adds.as_ref().map(|line| format!("\n+{line}\n")) else { continue };
-            let first = log.as_array().unwrap().iter().find(|row| row["diff"].as_str().unwrap().contains(&added));
+            let Some(line) = &record.adds else { continue };
+            let first = first_with(log, line).map(|(row, _)| row);
             // A file that one process makes and at once takes away is a temporary one, and leaves no trace.
             let takes_it = |other: &Record| {
                 (&other.agent, other.file) == (&record.agent, record.file) && (other.takes_name || other.recreates)
