@@ -151,3 +151,11 @@ fn a_write_through_a_mapping_is_a_landing() {
     assert_eq!(c.read("a.txt"), text(&[(5, "ALICE"), (30, "BOB")]));
     assert_eq!(c.owners("a.txt"), ["5 alice", "30 bob"]);
 }
+
+#[test]
+fn journaling_a_file_leaves_its_access_time() {
+    let c = Checkout::mounted();
+    c.ok(ALICE, "touch -a -d @100000000 a.txt; echo more >> a.txt");
+    c.unmount();
+    assert_eq!(c.ok(HUMAN, "stat -c %X a.txt"), "100000000\n");
+}

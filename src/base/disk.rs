@@ -113,7 +113,10 @@ impl Disk {
 
     /// Never blocks, even if the path has just become a named pipe.
     pub fn reader(&self, path: &RepoPath) -> Result<File> {
-        Ok(self.open_at(path, OFlag::O_RDONLY | OFlag::O_NONBLOCK)?.into())
+        let file = self.open_at(path, OFlag::O_RDONLY | OFlag::O_NONBLOCK)?;
+        // ortak's own reads must not undo an access time that a program has set. Only the file's owner may ask that.
+        let _ = nix::fcntl::fcntl(&file, nix::fcntl::FcntlArg::F_SETFL(OFlag::O_NONBLOCK | OFlag::O_NOATIME));
+        Ok(file.into())
     }
 
     /// Opens a file of ours whose `mode` forbids reading, by allowing it for that moment.
