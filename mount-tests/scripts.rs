@@ -36,7 +36,7 @@ fn the_debian_package_has_the_program_its_manual_and_its_completions() {
 fn a_build_for_another_system_stops_with_one_sentence() {
     let target = tempfile::tempdir().unwrap();
     let mut check = std::process::Command::new(env!("CARGO"));
-    check.args(["check", "--frozen", "--target", "aarch64-apple-darwin", "--target-dir"]).arg(target.path());
+    check.args(["check", "--locked", "--quiet", "--target", "aarch64-apple-darwin", "--target-dir"]).arg(target.path());
     let said = String::from_utf8(check.current_dir(env!("CARGO_MANIFEST_DIR")).output().unwrap().stderr).unwrap();
     assert_mentions(&said, &["ortak builds only on Linux"]);
     assert!(said.lines().count() < 6, "{said}");
