@@ -14,6 +14,7 @@ mod git;
 mod harness;
 mod journal;
 mod publish;
+mod sight;
 mod story;
 mod sync;
 mod team;

@@ -2,16 +2,15 @@
 
 mod prefix;
 mod region;
-mod sight;
 #[cfg(test)]
 mod tests;
 
 use crate::base::Revision;
+use crate::sight::Sight;
 use crate::weave::{Patch, Weave};
 
 pub use prefix::Prefix;
-pub use region::{Hold, Region, regions};
-pub use sight::Sight;
+pub use region::{Region, Tenure, regions};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Objection {

@@ -11,9 +11,9 @@ use crate::weave::{Hunk, Line, LineId, Mark, Weave};
 /// A deletion that matters is among the first or the last made at its place.
 const GAP_REACH: usize = 32;
 
-/// The terms on which an active agent holds its lines in one file.
+/// The terms on which an active agent keeps its lines in one file.
 #[derive(Debug, Clone, Copy)]
-pub struct Hold {
+pub struct Tenure {
     /// Its landings up to here are published, released, or from a session that has ended.
     pub freed: Revision,
     pub margin: usize,
@@ -32,7 +32,7 @@ pub struct Region {
 }
 
 /// The mark by which a line, or the place of a removed one, belongs to somebody.
-fn claim(line: &Line) -> Option<&Mark> {
+fn owning_mark(line: &Line) -> Option<&Mark> {
     let mark = match line.pending() {
         [.., written, removed] if !line.is_live() && written.credit.author != removed.credit.author => Some(removed),
         _ => line.uncommitted(),
@@ -40,12 +40,17 @@ fn claim(line: &Line) -> Option<&Mark> {
     mark.filter(|mark| mark.credit.reformat.is_none())
 }
 
-/// The regions of the agents for which `hold` answers, in file order.
-pub fn regions(weave: &Weave, now: Time, presence: Duration, hold: impl Fn(SessionId) -> Option<Hold>) -> Vec<Region> {
+/// The regions of the agents for which `tenure` answers, in file order.
+pub fn regions(
+    weave: &Weave,
+    now: Time,
+    presence: Duration,
+    tenure: impl Fn(SessionId) -> Option<Tenure>,
+) -> Vec<Region> {
     let mut found: Vec<Region> = Vec::new();
     let mut add = |id: LineId, lines: Range<usize>| {
-        let credit = claim(weave.line(id))?.credit;
-        let Hold { freed, margin } = hold(credit.author).filter(|hold| credit.since > hold.freed)?;
+        let credit = owning_mark(weave.line(id))?.credit;
+        let Tenure { freed, margin } = tenure(credit.author).filter(|tenure| credit.since > tenure.freed)?;
         let edited = weave.step(credit.since)?.time;
         let mut touching = found.iter_mut().rev().take_while(|region| region.lines.end == lines.start);
         match touching.find(|region| region.owner == credit.author) {
@@ -73,14 +78,16 @@ pub fn regions(weave: &Weave, now: Time, presence: Duration, hold: impl Fn(Sessi
 impl Region {
     pub(super) fn is_entered_by(&self, weave: &Weave, hunk: &Hunk, writer: SessionId) -> bool {
         let guarded = self.lines.start.saturating_sub(self.margin)..self.lines.end.saturating_add(self.margin);
-        let is_own =
-            |index: usize| claim(weave.line(weave.live()[index])).is_some_and(|mark| mark.credit.author == writer);
+        let is_own = |index: usize| {
+            owning_mark(weave.line(weave.live()[index])).is_some_and(|mark| mark.credit.author == writer)
+        };
         let removed = hunk.at..hunk.at + hunk.removed.len();
         let alters = (removed.start.max(guarded.start)..removed.end.min(guarded.end)).any(|index| !is_own(index));
         let inserts_inside = removed.is_empty() && self.lines.start < hunk.at && hunk.at < self.lines.end;
         let touches = self.lines.start <= removed.end && removed.start <= self.lines.end;
         let undoes = |id| {
-            claim(weave.line(id)).is_some_and(|mark| mark.credit.author == self.owner && mark.credit.since > self.freed)
+            owning_mark(weave.line(id))
+                .is_some_and(|mark| mark.credit.author == self.owner && mark.credit.since > self.freed)
         };
         alters || inserts_inside || (touches && hunk.revived().any(undoes))
     }

@@ -91,18 +91,21 @@ fn without_a_bookmark_you_have_seen_what_was_committed_at_your_start() {
 #[test]
 fn a_region_keeps_its_margin_and_its_inside() {
     let weave = after_bob("abcdefgh", "abcXYfgh");
-    let held = |now, freed| {
-        let hold = |owner| (owner == BOB).then_some(Hold { freed: Revision(freed), margin: 1 });
-        Gate { regions: regions(&weave, Time(now), Duration::from_secs(1), hold), ..stale_only(sight(ALICE, Some(1))) }
+    let bound = |now, freed| {
+        let tenure = |owner| (owner == BOB).then_some(Tenure { freed: Revision(freed), margin: 1 });
+        Gate {
+            regions: regions(&weave, Time(now), Duration::from_secs(1), tenure),
+            ..stale_only(sight(ALICE, Some(1)))
+        }
     };
     assert_verdicts(
-        &held(0, 0),
+        &bound(0, 0),
         &weave,
         &["aBcXYfGh", "abc1XY2fgh"],
         &["abCXYfgh", "abcXYgh", "abcX1Yfgh", "abcdXYfgh"],
     );
-    assert!(!allows(&held(0, 0), &weave, &Snapshot::absent("f".into())));
-    assert_eq!((held(1000, 0).regions, held(0, 1).regions), (vec![], vec![]));
+    assert!(!allows(&bound(0, 0), &weave, &Snapshot::absent("f".into())));
+    assert_eq!((bound(1000, 0).regions, bound(0, 1).regions), (vec![], vec![]));
 }
 
 proptest! {

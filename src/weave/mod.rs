@@ -2,6 +2,7 @@
 //! added and removed it. Pure data, rebuilt by applying the journal's patches and alignments in order.
 
 mod align;
+mod append;
 mod censor;
 mod claim;
 mod credit;
@@ -104,6 +105,7 @@ pub struct Step {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(remote = "Self")]
 pub struct Weave {
     #[serde(with = "patch::bytes")]
     texts: Vec<u8>,
@@ -117,6 +119,23 @@ pub struct Weave {
     /// For each part of the shape, the revision up to which `HEAD` has caught up with it.
     shape_committed: [Revision; 4],
     shape_committed_at: Epoch,
+    /// The length of the live lines together.
+    #[serde(skip)]
+    live_bytes: usize,
+}
+
+impl Serialize for Weave {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Self::serialize(self, serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Weave {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let weave = Self::deserialize(deserializer)?;
+        let live_bytes = weave.lines.iter().filter(|line| line.is_live()).map(|line| line.text.len()).sum();
+        Ok(Self { live_bytes, ..weave })
+    }
 }
 
 impl Weave {
@@ -133,6 +152,7 @@ impl Weave {
             head: shape,
             shape_committed: Default::default(),
             shape_committed_at: Epoch::default(),
+            live_bytes: text.len(),
         };
         let mut last = weave.insert_after(EDGE, b"");
         for text in snapshot::lines(&baseline.body, &text) {
@@ -163,6 +183,12 @@ impl Weave {
     /// The lines that are in the file now.
     pub fn live(&self) -> &[LineId] {
         &self.live
+    }
+
+    /// The file's size, 0 if there is no file. `None` for one that counts as one line, whose content isn't here.
+    pub fn byte_len(&self) -> Option<usize> {
+        let is_text = self.live.last().is_none_or(|&id| self.text(id).ends_with(b"\n"));
+        is_text.then(|| self.live_bytes.saturating_sub(self.shape().unterminated.into()))
     }
 
     /// Every line that has been in the file or in `HEAD`, in order.

@@ -142,12 +142,14 @@ impl Weave {
                     line.inside = inside;
                 }
                 line.marks.push(Mark { rev, credit: added.credit });
+                self.live_bytes += self.text(cursor).len();
                 live.push(cursor);
                 touched.push(cursor);
             }
             for (offset, removed) in hunk.removed.iter().enumerate() {
                 let id = self.live[hunk.at + offset];
                 self.line_mut(id).marks.push(Mark { rev, credit: removed.credit });
+                self.live_bytes -= self.text(id).len();
                 touched.push(id);
             }
         }
@@ -197,6 +199,10 @@ impl Weave {
         self.live = live;
         for &id in &step.touched {
             self.line_mut(id).marks.pop();
+            match self.line(id).is_live() {
+                true => self.live_bytes += self.text(id).len(),
+                false => self.live_bytes -= self.text(id).len(),
+            }
         }
         for _ in 0..patch.hunks.iter().map(Hunk::fresh).sum() {
             if let Some(line) = self.lines.pop() {

@@ -1,6 +1,7 @@
 //! Works out what new content would do to the lines: which go, which come, and which come back.
 
 use std::cmp::Reverse;
+use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -52,20 +53,23 @@ impl Weave {
                 changes[index] = best.unwrap_or_else(|| changes[index].clone());
             }
         }
+        changes.into_iter().map(|change| self.hunk(change.old, &new[change.new], author, search)).collect()
+    }
+
+    /// The hunk that puts `added` in the place of these live lines.
+    pub(super) fn hunk(&self, old: Range<usize>, added: &[&[u8]], author: &Author, search: Search) -> Hunk {
         let credit = self.own_credit(author);
-        let hunk = |change: Change| {
-            let origins = self.origins(&change, &old, new, search);
-            Hunk {
-                at: change.old.start,
-                removed: old[change.old].iter().map(|text| Removed { text: text.to_vec(), credit }).collect(),
-                added: new[change.new]
-                    .iter()
-                    .zip(origins)
-                    .map(|(text, origin)| Added { text: text.to_vec(), credit, origin })
-                    .collect(),
-            }
-        };
-        changes.into_iter().map(hunk).collect()
+        let removed: Vec<_> = self.live[old.clone()].iter().map(|&id| self.text(id)).collect();
+        let origins = self.origins(old.start, &removed, added, search);
+        Hunk {
+            at: old.start,
+            removed: removed.iter().map(|text| Removed { text: text.to_vec(), credit }).collect(),
+            added: added
+                .iter()
+                .zip(origins)
+                .map(|(text, origin)| Added { text: text.to_vec(), credit, origin })
+                .collect(),
+        }
     }
 
     /// Ranks the places that an ambiguous hunk could have; the least is taken.
@@ -83,20 +87,20 @@ impl Weave {
         // Of two equal lines the newer one goes: an overwrite that drops a copy has dropped the added one.
         let born = |index: usize| self.line(self.live[index]).marks.last().map_or(Revision::BASELINE, |mark| mark.rev);
         let oldest = place.old.clone().map(born).min();
-        let revived = self.revivals(place, new, Search::Near).len();
+        let revived = self.revivals(place.old.clone(), &new[place.new.clone()], Search::Near).len();
         let lines = if place.old.is_empty() { &new[place.new.clone()] } else { &old[place.old.clone()] };
         let blank_edge = [lines.first(), lines.last()].iter().flatten().any(|line| line.trim_ascii().is_empty());
         (Reverse(revived), mixed, not_mine, Reverse(oldest), cut(place.old.start) + cut(place.old.end), !blank_edge)
     }
 
-    fn origins(&self, change: &Change, old: &[&[u8]], new: &[&[u8]], search: Search) -> Vec<Origin> {
-        let mut origins = vec![Origin::New; change.new.len()];
-        let revivals = self.revivals(change, new, search);
+    fn origins(&self, at: usize, old: &[&[u8]], new: &[&[u8]], search: Search) -> Vec<Origin> {
+        let mut origins = vec![Origin::New; new.len()];
+        let revivals = self.revivals(at..at + old.len(), new, search);
         let ends = revivals.iter().map(|revival| (revival.after_removed, revival.added));
         let mut next = (0, 0);
         // Replacements are paired between the lines that come back, which keeps the weave in order.
-        for (removed, added) in ends.chain([(change.old.len(), change.new.len())]) {
-            let pairs = diff::pair(&old[change.old.clone()][next.0..removed], &new[change.new.clone()][next.1..added]);
+        for (removed, added) in ends.chain([(old.len(), new.len())]) {
+            let pairs = diff::pair(&old[next.0..removed], &new[next.1..added]);
             for (a, b) in pairs {
                 origins[next.1 + b] = Origin::Replaces(next.0 + a);
             }
@@ -109,13 +113,12 @@ impl Weave {
     }
 
     /// The removed lines that a hunk brings back. Sharing a line or two with a removed block is chance.
-    fn revivals(&self, change: &Change, new: &[&[u8]], search: Search) -> Vec<Revival> {
-        let added = &new[change.new.clone()];
+    fn revivals(&self, old: Range<usize>, added: &[&[u8]], search: Search) -> Vec<Revival> {
         if added.is_empty() {
             return Vec::new();
         }
         let reach = if search == Search::Near { REACH + 2 * added.len() } else { usize::MAX };
-        let gaps = (change.old.start..=change.old.end).enumerate();
+        let gaps = (old.start..=old.end).enumerate();
         let dead: Vec<_> = gaps
             .flat_map(|(offset, index)| self.gap_ends(index, reach).into_iter().map(move |id| (offset, id)))
             .collect();
@@ -184,6 +187,6 @@ fn places(change: &Change, old: &[&[u8]], new: &[&[u8]], floor: usize, ceiling: 
     let down = (0..limit.min(ceiling.saturating_sub(change.old.end)))
         .take_while(|by| lines[span.start + by] == lines[span.end + by])
         .count();
-    let moved = |range: &std::ops::Range<usize>, by: usize| range.start + by - up..range.end + by - up;
+    let moved = |range: &Range<usize>, by: usize| range.start + by - up..range.end + by - up;
     (0..=up + down).map(|by| Change { old: moved(&change.old, by), new: moved(&change.new, by) }).collect()
 }

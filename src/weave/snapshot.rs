@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::RepoPath;
 
 /// Above this a file counts as one line, which bounds the memory that its weave takes.
-const MAX_LINES: usize = 2_000_000;
+pub(super) const MAX_LINES: usize = 2_000_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

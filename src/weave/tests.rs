@@ -158,6 +158,19 @@ proptest! {
         prop_assert_eq!(weave.split(|_| Share::LeftOut).after, head);
     }
 
+    #[test]
+    fn an_append_is_planned_from_its_bytes_alone(baseline in any_text(), appends in prop::collection::vec(any_text(), 1..6)) {
+        let (mut weave, mut text) = (Weave::new(&file(&baseline)), baseline);
+        for bytes in appends {
+            text.extend(&bytes);
+            let patch = weave.plan_append(&bytes, &Author::plain(ALICE)).unwrap();
+            prop_assert_eq!(&patch.after, &weave.plan(&file(&text), &Author::plain(ALICE)).after);
+            weave.apply(&patch, ALICE, Time(0));
+            prop_assert_eq!((weave.current(), weave.byte_len()), (file(&text), Some(text.len())));
+        }
+        prop_assert_eq!(weave.plan_append(b"\0", &Author::plain(ALICE)), None);
+    }
+
     /// Each agent edits only its own stretch, and the stretches touch.
     #[test]
     fn disjoint_work_comes_apart(edits in prop::collection::vec((0..3usize, 0..8usize, 0..3usize, 0..3usize), 1..25)) {

@@ -10,8 +10,9 @@ use super::{Actor, Content, File, Grant, SessionState, Workspace, WriterId};
 use crate::base::{Result, Revision, SessionId, Time};
 use crate::caller::Role;
 use crate::config::StaleMode;
-use crate::gate::{self, Gate, Hold, Objection, Region, Sight};
+use crate::gate::{self, Gate, Objection, Region, Tenure};
 use crate::journal::{FileId, Hooks};
+use crate::sight::Sight;
 use crate::weave::{Author, Weave};
 
 /// An edit tool reads the file again just before it saves; a model takes longer than this to answer a read.
@@ -72,7 +73,7 @@ impl Workspace {
         gate::regions(&file.weave, now, presence, |owner| holds.get(&owner).copied())
     }
 
-    fn hold(&self, file: &File, owner: SessionId) -> Option<Hold> {
+    fn hold(&self, file: &File, owner: SessionId) -> Option<Tenure> {
         // A subagent's lines are held for as long as its lead's.
         let lead = self.lead(owner);
         let session = self.session(lead).filter(|_| self.state(lead) != SessionState::Ended)?;
@@ -80,7 +81,7 @@ impl Workspace {
         let before_start = session.ended.map(|ended| file.weave.rev_at(ended));
         let freed = published.max(before_start).unwrap_or_default().max(file.bookmark(owner).freed);
         let is_idle = self.state(self.heir(owner)) == SessionState::Idle;
-        Some(Hold { freed, margin: if is_idle { 0 } else { self.config.gate.margin_lines } })
+        Some(Tenure { freed, margin: if is_idle { 0 } else { self.config.gate.margin_lines } })
     }
 
     fn reads(&self, file: &File, actor: &Actor) -> Reads {

@@ -1,4 +1,4 @@
-//! The stale check: what a session has seen of a file, and what of the rest a patch would undo.
+//! What a session has seen of a file, and what of the rest a patch would undo. Pure.
 
 use crate::base::{Revision, SessionId};
 use crate::weave::{Epoch, Line, Mark, Patch, Step, Weave};
@@ -48,7 +48,7 @@ impl Sight {
     }
 
     /// Whether a line has come and gone unseen. It shows no longer, but a read that didn't count may have caught it.
-    pub(super) fn has_missed_a_line(&self, weave: &Weave) -> bool {
+    pub fn has_missed_a_line(&self, weave: &Weave) -> bool {
         let others =
             weave.steps_after(self.bookmark.unwrap_or_default()).filter(|(_, step)| step.actor != self.session);
         let mut lines = others.rev().flat_map(|(_, step)| &step.touched).map(|&id| weave.line(id));
@@ -66,7 +66,7 @@ impl Sight {
     }
 
     /// The unseen landings whose lines the patch would remove, alter or bring back.
-    pub(super) fn undone_by(&self, weave: &Weave, patch: &Patch) -> Vec<Revision> {
+    pub fn undone_by(&self, weave: &Weave, patch: &Patch) -> Vec<Revision> {
         let sets_mode = |&rev: &Revision| {
             weave.shape_at(rev.previous()).exists && weave.shape_at(rev.previous()).mode != weave.shape_at(rev).mode
         };
