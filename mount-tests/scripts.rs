@@ -1,5 +1,12 @@
 //! Building, packaging and the demo, run as the manual says.
 
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+use std::process::{Command, Output};
+
+use serde_json::Value;
+
 use crate::fixture::*;
 use crate::ui::browser::Ui;
 
@@ -32,12 +39,35 @@ fn the_debian_package_has_the_program_its_manual_and_its_completions() {
     assert_mentions(&c.ok(HUMAN, "../root/usr/bin/ortak --version"), &[env!("CARGO_PKG_VERSION")]);
 }
 
+/// With an empty cache and no network, so that it answers the same on every machine.
+fn cargo(folder: &Path, arguments: &str) -> Output {
+    let home = tempfile::tempdir().unwrap();
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.current_dir(folder).env("CARGO_HOME", home.path()).env("CARGO_TARGET_DIR", home.path().join("target"));
+    cargo.arg("--offline").args(arguments.split(' ')).output().unwrap()
+}
+
+/// cargo fetches every system's dependencies before it builds any. So the build script runs in a package
+/// that has none, which is what another system gets of the real one.
 #[test]
 fn a_build_for_another_system_stops_with_one_sentence() {
-    let target = tempfile::tempdir().unwrap();
-    let mut check = std::process::Command::new(env!("CARGO"));
-    check.args(["check", "--locked", "--quiet", "--target", "aarch64-apple-darwin", "--target-dir"]).arg(target.path());
-    let said = String::from_utf8(check.current_dir(env!("CARGO_MANIFEST_DIR")).output().unwrap().stderr).unwrap();
+    let project = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let metadata = cargo(project, "metadata --no-deps --format-version 1");
+    assert!(metadata.status.success(), "{metadata:?}");
+    let metadata: Value = serde_json::from_slice(&metadata.stdout).unwrap();
+    for dependency in metadata["packages"][0]["dependencies"].as_array().unwrap() {
+        let is_left_out = dependency["kind"] == "dev" || dependency["target"] == r#"cfg(target_os = "linux")"#;
+        assert!(is_left_out, "{} would be built first, and may fail in its own words", dependency["name"]);
+    }
+
+    let package = tempfile::tempdir().unwrap();
+    let manifest = "[package]\nname = 'ortak'\nedition = '2024'\n[workspace]\n";
+    fs::write(package.path().join("Cargo.toml"), manifest).unwrap();
+    for name in ["build.rs", "src"] {
+        symlink(project.join(name), package.path().join(name)).unwrap();
+    }
+    let check = cargo(package.path(), "check --target aarch64-apple-darwin");
+    let said = String::from_utf8(check.stderr).unwrap();
     assert_mentions(&said, &["ortak builds only on Linux"]);
-    assert!(said.lines().count() < 6, "{said}");
+    assert!(!check.status.success() && said.lines().count() < 6, "{said}");
 }
