@@ -40,6 +40,7 @@ mod publish_random;
 mod publish_stacks;
 mod reasons;
 mod regions;
+mod released;
 mod renames;
 mod report;
 mod run;
