@@ -6,7 +6,7 @@ mod append;
 mod censor;
 mod claim;
 mod credit;
-mod diff;
+pub mod diff;
 mod merge;
 mod patch;
 mod plan;

@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 use bstr::ByteSlice;
 use regex::bytes::Regex;
 use serde::Serialize;
-use similar::{Algorithm, DiffTag};
 
 use crate::base::RepoPath;
+use crate::weave::diff;
 
 /// From the mildest to the gravest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
@@ -112,19 +112,15 @@ pub fn changed(path: &RepoPath, before: &[u8], after: &[u8]) -> BTreeMap<Vec<u8>
         let change = if remaining.contains(name) { change } else { Change::Removed };
         changes.entry(name.to_vec()).and_modify(|known: &mut Change| *known = change.max(*known)).or_insert(change);
     };
-    let deadline = std::time::Instant::now() + std::time::Duration::from_secs(1);
-    for op in similar::capture_diff_slices_deadline(Algorithm::Patience, &old, &new, Some(deadline))
-        .iter()
-        .filter(|op| op.tag() != DiffTag::Equal)
-    {
-        let (removed, added) = (&old[op.old_range()], &new[op.new_range()]);
+    for hunk in diff::changes(&old, &new) {
+        let (removed, added) = (&old[hunk.old.clone()], &new[hunk.new]);
         removed.iter().filter_map(|line| defined(pattern, line)).for_each(|name| note(name, Change::Signature));
         let first = removed
             .iter()
             .chain(added)
             .find(|line| !line.trim_ascii().is_empty())
             .filter(|line| defined(pattern, line).is_none());
-        if let Some(name) = first.and_then(|line| enclosing(pattern, &old, op.old_range().start, indentation(line))) {
+        if let Some(name) = first.and_then(|line| enclosing(pattern, &old, hunk.old.start, indentation(line))) {
             note(name, Change::Body);
         }
     }

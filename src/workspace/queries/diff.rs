@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 use bstr::BString;
 use serde::{Deserialize, Serialize};
-use similar::{ChangeTag, TextDiff};
 
 use crate::base::{RepoPath, Result, text};
 use crate::caller::Caller;
-use crate::weave::{Body, Share, Snapshot, Split};
+use crate::weave::{Body, Share, Snapshot, Split, diff};
 use crate::workspace::{Live, Request};
 
 #[derive(Serialize, Deserialize)]
@@ -112,13 +111,11 @@ impl FileDiff {
             (a, b) if a == b => {}
             (Body::Text(a), Body::Text(b)) => {
                 let [a, b] = [a, b].map(|text| text.split_inclusive(|&byte| byte == b'\n').collect::<Vec<_>>());
-                let diff = TextDiff::configure()
-                    .timeout(std::time::Duration::from_secs(2))
-                    .newline_terminated(true)
-                    .diff_slices(&a, &b);
-                let count = |tag| diff.iter_all_changes().filter(|change| change.tag() == tag).count();
-                (added, removed) = (count(ChangeTag::Insert), count(ChangeTag::Delete));
-                diff.unified_diff().header(&old, &new).to_writer(&mut out)?;
+                let changes = diff::changes(&a, &b);
+                added = changes.iter().map(|change| change.new.len()).sum();
+                removed = changes.iter().map(|change| change.old.len()).sum();
+                writeln!(out, "--- {old}\n+++ {new}")?;
+                out.extend(diff::unified(&a, &b, &changes));
             }
             _ => writeln!(out, "Binary files {old} and {new} differ")?,
         }
