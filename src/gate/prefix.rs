@@ -19,7 +19,7 @@ impl Gate {
     pub fn judge_prefix(&self, weave: &Weave, draft: &[u8], author: &Author) -> Result<Prefix, Objection> {
         let (lines, unfinished) = draft.split_at(memchr::memrchr(b'\n', draft).map_or(0, |end| end + 1));
         let shape = weave.shape();
-        let mut patch = weave.plan(
+        let mut patch = weave.plan_prefix(
             &Snapshot { path: shape.path.clone(), mode: Some(shape.mode), body: Body::Text([lines, END].concat()) },
             author,
         );

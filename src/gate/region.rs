@@ -3,10 +3,11 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::base::{Revision, SessionId, Time};
-use crate::weave::{Hunk, Line, LineId, Mark, Weave};
+use crate::weave::{Hunk, Line, LineId, Mark, Weave, diff};
 
 /// A deletion that matters is among the first or the last made at its place.
 const GAP_REACH: usize = 32;
@@ -62,7 +63,7 @@ pub fn regions(
         }
         Some(())
     };
-    for index in 0..=weave.live().len() {
+    for index in weave.unsettled_places() {
         let mut gap = weave.gap(index);
         for _ in 0..GAP_REACH {
             let Some(first) = gap.next() else { break };
@@ -89,7 +90,15 @@ impl Region {
             owning_mark(weave.line(id))
                 .is_some_and(|mark| mark.credit.author == self.owner && mark.credit.since > self.freed)
         };
-        alters || inserts_inside || (touches && hunk.revived().any(undoes))
+        // Part of a removed hunk counts as new lines, but with nothing else beside it, it undoes the deletion too.
+        let retypes = || {
+            let places = removed.start.max(self.lines.start)..=removed.end.min(self.lines.end);
+            let gaps = places.flat_map(|place| weave.gap_ends(place, GAP_REACH + hunk.added.len()));
+            let deleted: FxHashSet<_> = gaps.filter(|&id| undoes(id)).map(|id| weave.text(id)).collect();
+            hunk.added.iter().all(|added| deleted.contains(&added.text[..]))
+                && hunk.added.iter().any(|added| diff::is_significant(&added.text))
+        };
+        alters || inserts_inside || (touches && (hunk.revived().any(undoes) || retypes()))
     }
 
     /// "line 30", "lines 30-34" or "the deletion after line 29".

@@ -1,7 +1,7 @@
 //! What a session has seen of a file, and what of the rest a patch would undo. Pure.
 
 use crate::base::{Revision, SessionId};
-use crate::weave::{Epoch, Line, Mark, Patch, Step, Weave};
+use crate::weave::{Epoch, Line, Mark, Patch, Shape, Step, Weave};
 
 #[derive(Debug, Clone)]
 pub struct Sight {
@@ -23,12 +23,25 @@ impl Sight {
     /// The line's last mark, if this session hasn't seen it, and whether the line looked different before.
     fn missed<'a>(&self, weave: &Weave, line: &'a Line) -> Option<(&'a Mark, bool)> {
         let marks = line.marks();
-        let committed = if self.bookmark.is_none() { line.committed_by(self.started) } else { 0 };
+        let committed = self.committed(line);
         let seen = marks[committed..]
             .iter()
             .rposition(|mark| self.has_seen(weave, mark))
             .map_or(committed, |index| committed + index + 1);
         marks[seen..].last().map(|mark| (mark, line.live_after(seen) != line.is_live()))
+    }
+
+    /// Whether this session hasn't seen the line's last mark. Unlike [`Self::missed`], it reads no other.
+    fn has_missed(&self, weave: &Weave, line: &Line) -> bool {
+        line.marks()
+            .get(self.committed(line)..)
+            .and_then(<[Mark]>::last)
+            .is_some_and(|mark| !self.has_seen(weave, mark))
+    }
+
+    /// How many of the line's marks count as seen for having been committed.
+    fn committed(&self, line: &Line) -> usize {
+        if self.bookmark.is_none() { line.committed_by(self.started) } else { 0 }
     }
 
     /// Whether a live line is one that this session hasn't seen.
@@ -40,29 +53,47 @@ impl Sight {
     pub fn unseen<'a>(&'a self, weave: &'a Weave) -> impl DoubleEndedIterator<Item = Revision> + 'a {
         let reshaped = self.unseen_reshaping(weave);
         let shows = move |(rev, step): &(Revision, &Step)| {
+            // Only a line's last landing reads its history, or a long one would be read once for each.
             let shows_in =
-                |&id| self.missed(weave, weave.line(id)).is_some_and(|(mark, shows)| shows && mark.rev == *rev);
-            step.actor != self.session && (reshaped == Some(*rev) || step.touched.iter().any(shows_in))
+                |line: &Line| line.marks().last().is_some_and(|mark| mark.rev == *rev) && self.is_unseen(weave, line);
+            reshaped == Some(*rev) || step.touched.iter().any(|&id| shows_in(weave.line(id)))
         };
-        weave.steps_after(self.bookmark.unwrap_or_default()).filter(shows).map(|(rev, _)| rev)
+        weave.steps_by_others(self.session, self.bookmark.unwrap_or_default()).filter(shows).map(|(rev, _)| rev)
     }
 
     /// Whether a line has come and gone unseen. It shows no longer, but a read that didn't count may have caught it.
     pub fn has_missed_a_line(&self, weave: &Weave) -> bool {
-        let others =
-            weave.steps_after(self.bookmark.unwrap_or_default()).filter(|(_, step)| step.actor != self.session);
+        let others = weave.steps_by_others(self.session, self.bookmark.unwrap_or_default());
         let mut lines = others.rev().flat_map(|(_, step)| &step.touched).map(|&id| weave.line(id));
-        lines.any(|line| !line.is_live() && self.missed(weave, line).is_some())
+        lines.any(|line| !line.is_live() && self.has_missed(weave, line))
+    }
+
+    /// The changes of shape since the last one that this session has seen, newest first.
+    fn missed_reshapings<'a>(&'a self, weave: &'a Weave) -> impl Iterator<Item = (&'a Mark, &'a Shape, &'a Shape)> {
+        let committed = |change| self.bookmark.is_none() && weave.reshaping_committed_by(change, self.started);
+        weave.reshapings().rev().take_while(move |&change| !self.has_seen(weave, change.0) && !committed(change))
     }
 
     /// The last unseen create, delete, move or change of mode, unless the file is back to how it was.
     fn unseen_reshaping(&self, weave: &Weave) -> Option<Revision> {
-        let committed = |change| self.bookmark.is_none() && weave.reshaping_committed_by(change, self.started);
-        let mut missed =
-            weave.reshapings().rev().take_while(|&change| !self.has_seen(weave, change.0) && !committed(change));
+        let mut missed = self.missed_reshapings(weave);
         let last = missed.next()?;
         let (_, known, _) = missed.last().unwrap_or(last);
         (known != weave.shape()).then_some(last.0.rev)
+    }
+
+    /// The unseen landing that gave the last line its newline or took it away, if the patch reverses just that.
+    /// Whoever writes a new last line chooses how it ends, and anyone may end a line that another began.
+    fn undone_ending(&self, weave: &Weave, patch: &Patch) -> Option<Revision> {
+        let changes = |before: &Shape, after: &Shape| (before.unterminated == 0) != (after.unterminated == 0);
+        let writes_the_end = patch.hunks.last().is_some_and(|hunk| hunk.at + hunk.removed.len() == weave.live().len());
+        if !changes(&patch.before, &patch.after)
+            || writes_the_end
+            || self.is_unseen(weave, weave.line(*weave.live().last()?))
+        {
+            return None;
+        }
+        self.missed_reshapings(weave).find(|(_, before, after)| changes(before, after)).map(|(mark, ..)| mark.rev)
     }
 
     /// The unseen landings whose lines the patch would remove, alter or bring back.
@@ -72,6 +103,7 @@ impl Sight {
         };
         let resets_mode = patch.before.exists && patch.before.mode != patch.after.mode;
         let mut undone = Vec::from_iter(resets_mode.then(|| self.unseen_reshaping(weave)).flatten().filter(sets_mode));
+        undone.extend(self.undone_ending(weave, patch));
         for hunk in &patch.hunks {
             // With fewer new lines than old ones, some line is deleted outright.
             let alters = hunk.fresh() >= hunk.removed.len();

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::plan::Search;
+use super::revive::Search;
 use super::snapshot::{self, Part};
-use super::{Author, Hunk, LineId, Mark, Origin, Shape, Snapshot, Weave};
+use super::{Author, EDGE, Hunk, LineId, Mark, Origin, Shape, Snapshot, Unsettled, Weave};
 use crate::base::{Revision, SessionId};
 
 /// Counts the moves of `HEAD`.
@@ -25,7 +25,8 @@ impl Weave {
         if !shape.exists {
             shape.mode = self.shape().mode;
         }
-        let mut hunks = self.hunks(&snapshot::lines(&head.body, &text), &Author::plain(SessionId(0)), Search::AnyMatch);
+        let lines = snapshot::lines(&head.body, &text);
+        let mut hunks = self.hunks(0, self.changes(0, &lines), &lines, &Author::plain(SessionId(0)), Search::AnyMatch);
         // Only the number of removed lines matters here.
         hunks.iter_mut().flat_map(|hunk| &mut hunk.removed).for_each(|removed| removed.text.clear());
         Alignment { epoch, head: shape, hunks }
@@ -44,7 +45,7 @@ impl Weave {
         // or agrees with the file all around it.
         let mut overtaken = in_head.clone();
         for &id in order.iter().rev() {
-            if let Some(old) = self.line(id).replaces.filter(|_| overtaken[id.0 as usize]) {
+            if let Some(old) = self.line(id).replaces().filter(|_| overtaken[id.0 as usize]) {
                 overtaken[old.0 as usize] = true;
             }
         }
@@ -55,17 +56,20 @@ impl Weave {
         }
         for id in order {
             let line = self.line_mut(id);
-            let (marks, moved) = (line.marks.len() as u32, line.in_head != is_in_head(id));
+            let (marks, moved) = (line.marks().len(), line.in_head != is_in_head(id));
             line.in_head = is_in_head(id);
             let committed = match line.in_head == line.is_live() {
                 true if moved || overtaken[id.0 as usize] => marks,
                 false if moved => marks.saturating_sub(1),
-                _ => line.committed,
+                _ => line.committed(),
             };
-            if committed != line.committed {
-                (line.committed, line.committed_at) = (committed, alignment.epoch);
+            if committed != line.committed() {
+                self.edit(id, |history| {
+                    (history.committed, history.committed_at) = (committed as u32, alignment.epoch)
+                });
             }
         }
+        self.unsettled = Unsettled::of(self);
         self.align_shape(alignment);
     }
 
@@ -79,7 +83,7 @@ impl Weave {
             for added in &hunk.added {
                 cursor = self.place(cursor, hunk.at, added.origin, &added.text);
                 if matches!(added.origin, Origin::Replaces(_)) {
-                    self.line_mut(cursor).replaces = None;
+                    self.line_mut(cursor).replaces = EDGE;
                 }
                 kept.push(cursor);
             }
@@ -129,7 +133,9 @@ impl Weave {
 
     /// Every mark, on a line or on the shape, that `HEAD` hasn't caught up with.
     pub fn pending_marks(&self) -> impl Iterator<Item = &Mark> {
-        self.lines.iter().flat_map(|line| line.pending()).chain(self.pending_reshapings().map(|(mark, ..)| mark))
+        self.unsettled_lines()
+            .flat_map(|id| self.line(id).pending())
+            .chain(self.pending_reshapings().map(|(mark, ..)| mark))
     }
 
     /// The marks that a commit of this content would commit.
@@ -153,12 +159,12 @@ impl Weave {
 
     /// What makes the file differ from `HEAD`. `None` stands for a line that differs only because `HEAD` moved.
     pub fn uncommitted(&self) -> impl Iterator<Item = Option<&Mark>> {
-        let lines = self.lines.iter().filter(|line| line.in_head != line.is_live());
+        let lines = self.unsettled_lines().map(|id| self.line(id)).filter(|line| line.differs_from_head());
         lines.map(|line| line.uncommitted()).chain(self.uncommitted_reshapings().map(Some))
     }
 
     pub fn equals_head(&self) -> bool {
         let same_shape = self.shape() == &self.head || !(self.shape().exists || self.head.exists);
-        same_shape && self.lines.iter().all(|line| line.in_head == line.is_live())
+        same_shape && !self.unsettled_lines().any(|id| self.line(id).differs_from_head())
     }
 }

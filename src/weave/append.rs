@@ -1,15 +1,17 @@
 //! Plans an append from its bytes alone, so that its cost doesn't grow with the file.
 
-use super::plan::Search;
+use super::revive::Search;
+use super::slide::MAX_SLIDE;
 use super::snapshot::{self, MAX_LINES};
 use super::{Author, Body, Patch, Shape, Snapshot, Weave};
 
 impl Weave {
-    /// The patch that would add `bytes` at the end of the file.
+    /// The patch that would add `bytes` at the end of the file. It is [`Self::plan`]'s, except that an append
+    /// is never taken for a copy of an earlier revision.
     /// `None` unless the file is text before and after; [`Self::plan`] then needs the whole content.
     #[cfg_attr(not(test), expect(dead_code, reason = "the write path does not plan appends yet"))]
     pub fn plan_append(&self, bytes: &[u8], author: &Author) -> Option<Patch> {
-        let before = self.shape().clone();
+        let before = self.shape();
         let lines = self.live.len() + memchr::memchr_iter(b'\n', bytes).count();
         if !before.exists || self.byte_len().is_none() || bytes.contains(&0) || lines > MAX_LINES {
             return None;
@@ -28,14 +30,10 @@ impl Weave {
         tail.extend_from_slice(bytes);
         let tail = Snapshot { path: before.path.clone(), mode: Some(before.mode), body: Body::Text(tail) };
         let (Shape { unterminated, .. }, text) = tail.normalized();
-        let new = snapshot::lines(&tail.body, &text);
-        let kept = usize::from(last.is_some() && last == new.get(1).copied());
-        let (old, added) = (start + kept..self.live.len(), &new[1 + kept..]);
-        let search = author.behind.map_or(Search::Near, Search::Behind);
-        let hunks = Vec::from_iter((!added.is_empty()).then(|| self.hunk(old, added, author, search)));
-        let after = Shape { unterminated, ..before.clone() };
-        let mut patch = Patch { hunks, before, after, credit: self.own_credit(author) };
-        self.assign_credit(&mut patch, author);
-        Some(patch)
+        let top = start.saturating_sub(MAX_SLIDE);
+        let mut new = self.texts_of(&self.live[top..start]);
+        new.extend(snapshot::lines(&tail.body, &text).into_iter().skip(1));
+        let hunks = self.hunks(top, self.changes(top, &new), &new, author, Search::of(author));
+        Some(self.patch(hunks, Shape { unterminated, ..before.clone() }, author))
     }
 }

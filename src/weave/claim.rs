@@ -1,6 +1,6 @@
 //! Handing work over: it ships with another session, and keeps its author.
 
-use super::{Mark, Weave};
+use super::{LineId, Mark, Weave};
 use crate::base::{Revision, SessionId};
 
 /// The work that was to ship with `from`, in the landings above `after` and up to `up_to`.
@@ -21,8 +21,16 @@ impl Claim {
 impl Weave {
     /// Safe to repeat, at any later revision.
     pub fn hand_over(&mut self, claim: &Claim) {
-        let marks =
-            self.lines.iter_mut().flat_map(|line| &mut line.marks).chain(self.shapes.iter_mut().map(|(mark, _)| mark));
-        marks.filter(|mark| claim.covers(mark)).for_each(|mark| mark.credit.ships_with = claim.by);
+        let give = |mark: &mut Mark| {
+            if claim.covers(mark) {
+                mark.credit.ships_with = claim.by;
+            }
+        };
+        for id in (0..self.lines.len() as u32).map(LineId) {
+            if self.line(id).marks().iter().any(|mark| claim.covers(mark)) {
+                self.edit(id, |history| history.marks.iter_mut().for_each(give));
+            }
+        }
+        self.shapes.iter_mut().for_each(|(mark, _)| give(mark));
     }
 }

@@ -79,7 +79,7 @@ impl Weave {
                 let owner = match added.origin {
                     Origin::Replaces(index) => owners[index],
                     Origin::Revives(id) => agent(id).or(around),
-                    Origin::New => around,
+                    Origin::New | Origin::Follows(_) => around,
                 };
                 added.credit.ships_with = owner.unwrap_or(added.credit.ships_with);
             }
@@ -119,7 +119,7 @@ impl Weave {
         }
         for (removed, &id) in hunk.removed.iter_mut().zip(&self.live[hunk.at..]) {
             let line = self.line(id);
-            let undid_it = line.marks.last().is_some_and(|mark| mark.credit.author == author.session);
+            let undid_it = line.marks().last().is_some_and(|mark| mark.credit.author == author.session);
             if line.in_head && only_returns && (undid_it || author.is_restoring || !hunk.added.is_empty()) {
                 removed.credit = returned(line.pending()).unwrap_or(removed.credit);
             }

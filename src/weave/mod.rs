@@ -7,111 +7,48 @@ mod censor;
 mod claim;
 mod credit;
 pub mod diff;
+mod distance;
+mod follow;
+mod line;
 mod merge;
+mod packed;
 mod patch;
 mod plan;
+mod revive;
+mod slide;
 mod snapshot;
+mod source;
 mod split;
+mod steps;
 #[cfg(test)]
 pub(crate) mod tests;
 mod undo;
+mod unsettled;
 
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
-
-use crate::base::{Revision, SessionId, Time};
+use crate::base::Revision;
+use line::{EDGE, History};
+use steps::Steps;
+use unsettled::Unsettled;
 
 pub use align::{Alignment, Epoch};
 pub use censor::{Censor, FORGOTTEN};
 pub use claim::Claim;
 pub use credit::{Author, Credit};
+pub use line::{Line, LineId, Mark};
 pub use merge::{Clash, merge};
 pub use patch::{Added, Hunk, Origin, Patch, Removed};
 pub use snapshot::{Body, Mode, Shape, Snapshot};
 pub use split::{Need, Share, Split};
+pub use steps::Step;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct LineId(u32);
-
-/// Stands before the first line and after the last, closing the ring.
-const EDGE: LineId = LineId(0);
-
-/// One landing's effect on one line. A line's marks alternate between adding and removing it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Mark {
-    pub rev: Revision,
-    pub credit: Credit,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Line {
-    text: Range<usize>,
-    previous: LineId,
-    next: LineId,
-    in_baseline: bool,
-    in_head: bool,
-    marks: SmallVec<[Mark; 2]>,
-    /// How many of the marks `HEAD` has caught up with, and when it last did.
-    committed: u32,
-    committed_at: Epoch,
-    replaces: Option<LineId>,
-    /// The two lines of one other owner between which this was inserted.
-    inside: Option<[LineId; 2]>,
-}
-
-impl Line {
-    /// Whether the line was in the file after its first `marks` marks.
-    pub fn live_after(&self, marks: usize) -> bool {
-        self.in_baseline != (marks % 2 == 1)
-    }
-
-    pub fn is_live(&self) -> bool {
-        self.live_after(self.marks.len())
-    }
-
-    pub fn marks(&self) -> &[Mark] {
-        &self.marks
-    }
-
-    /// The marks that `HEAD` hasn't caught up with.
-    pub fn pending(&self) -> &[Mark] {
-        &self.marks[self.committed as usize..]
-    }
-
-    /// How many marks were committed by `epoch`.
-    pub fn committed_by(&self, epoch: Epoch) -> usize {
-        if self.committed_at <= epoch { self.committed as usize } else { 0 }
-    }
-
-    /// The mark by which this line differs from `HEAD`, as an addition or as a deletion.
-    pub fn uncommitted(&self) -> Option<&Mark> {
-        self.pending().last().filter(|_| self.is_live() != self.in_head)
-    }
-
-    pub fn was_live_at(&self, rev: Revision) -> bool {
-        self.live_after(self.marks.partition_point(|mark| mark.rev <= rev))
-    }
-}
-
-/// What the weave keeps of a landing.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Step {
-    /// The session that made the landing, whoever its lines are credited to.
-    pub actor: SessionId,
-    pub time: Time,
-    pub touched: SmallVec<[LineId; 2]>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(remote = "Self")]
+#[derive(Debug, Clone)]
 pub struct Weave {
-    #[serde(with = "patch::bytes")]
     texts: Vec<u8>,
     lines: Vec<Line>,
     live: Vec<LineId>,
-    steps: Vec<Step>,
+    steps: Steps,
     baseline: Shape,
     /// The landings that changed the shape, each with the shape that it left.
     shapes: Vec<(Mark, Shape)>,
@@ -120,21 +57,16 @@ pub struct Weave {
     shape_committed: [Revision; 4],
     shape_committed_at: Epoch,
     /// The length of the live lines together.
-    #[serde(skip)]
     live_bytes: usize,
+    unsettled: Unsettled,
 }
 
-impl Serialize for Weave {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        Self::serialize(self, serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Weave {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let weave = Self::deserialize(deserializer)?;
-        let live_bytes = weave.lines.iter().filter(|line| line.is_live()).map(|line| line.text.len()).sum();
-        Ok(Self { live_bytes, ..weave })
+/// Leaves out what only makes questions quicker.
+impl PartialEq for Weave {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.texts, &self.lines, &self.live, &self.steps) == (&other.texts, &other.lines, &other.live, &other.steps)
+            && (&self.baseline, &self.shapes, &self.head) == (&other.baseline, &other.shapes, &other.head)
+            && (self.shape_committed, self.shape_committed_at) == (other.shape_committed, other.shape_committed_at)
     }
 }
 
@@ -142,20 +74,22 @@ impl Weave {
     /// Starts from what `HEAD` has.
     pub fn new(baseline: &Snapshot) -> Self {
         let (shape, text) = baseline.normalized();
+        let lines = snapshot::lines(&baseline.body, &text);
         let mut weave = Self {
-            texts: Vec::new(),
-            lines: Vec::new(),
-            live: Vec::new(),
-            steps: Vec::new(),
+            texts: Vec::with_capacity(text.len()),
+            lines: Vec::with_capacity(lines.len() + 1),
+            live: Vec::with_capacity(lines.len()),
+            steps: Steps::default(),
             baseline: shape.clone(),
             shapes: Vec::new(),
             head: shape,
             shape_committed: Default::default(),
             shape_committed_at: Epoch::default(),
             live_bytes: text.len(),
+            unsettled: Unsettled::default(),
         };
         let mut last = weave.insert_after(EDGE, b"");
-        for text in snapshot::lines(&baseline.body, &text) {
+        for text in lines {
             last = weave.insert_after(last, text);
             let line = weave.line_mut(last);
             (line.in_baseline, line.in_head) = (true, true);
@@ -164,12 +98,13 @@ impl Weave {
         weave
     }
 
-    pub fn rev(&self) -> Revision {
-        Revision(self.steps.len() as u32)
-    }
-
     pub fn line(&self, id: LineId) -> &Line {
         &self.lines[id.0 as usize]
+    }
+
+    /// For an id that may come from a damaged journal.
+    fn find(&self, id: LineId) -> Option<&Line> {
+        self.lines.get(id.0 as usize)
     }
 
     fn line_mut(&mut self, id: LineId) -> &mut Line {
@@ -177,7 +112,15 @@ impl Weave {
     }
 
     pub fn text(&self, id: LineId) -> &[u8] {
-        &self.texts[self.line(id).text.clone()]
+        &self.texts[self.text_range(id)]
+    }
+
+    fn texts_of(&self, ids: &[LineId]) -> Vec<&[u8]> {
+        ids.iter().map(|&id| self.text(id)).collect()
+    }
+
+    fn text_range(&self, id: LineId) -> Range<usize> {
+        id.0.checked_sub(1).map_or(0, |earlier| self.line(LineId(earlier)).end)..self.line(id).end
     }
 
     /// The lines that are in the file now.
@@ -203,7 +146,7 @@ impl Weave {
 
     /// The line, the one that it was written in place of, and so on back.
     pub fn lineage(&self, id: LineId) -> impl Iterator<Item = LineId> + '_ {
-        std::iter::successors(Some(id), |&id| self.line(id).replaces)
+        std::iter::successors(Some(id), |&id| self.line(id).replaces())
     }
 
     /// The removed lines just above live line `index`, or below the last one.
@@ -227,27 +170,6 @@ impl Weave {
 
     fn between(&self, after: LineId, before: LineId) -> Between<'_> {
         Between { weave: self, after, before }
-    }
-
-    /// `None` for the baseline and for a revision that doesn't exist yet.
-    pub fn step(&self, rev: Revision) -> Option<&Step> {
-        self.steps.get((rev.0 as usize).checked_sub(1)?)
-    }
-
-    /// The landings above `rev`, oldest first.
-    pub fn steps_after(&self, rev: Revision) -> impl DoubleEndedIterator<Item = (Revision, &Step)> {
-        let later = self.steps.get(rev.0 as usize..).unwrap_or_default();
-        later.iter().enumerate().map(move |(index, step)| (Revision(rev.0 + 1 + index as u32), step))
-    }
-
-    /// The revision that the file had at `time`.
-    pub fn rev_at(&self, time: Time) -> Revision {
-        Revision(self.steps.partition_point(|step| step.time <= time) as u32)
-    }
-
-    /// The last landing above `rev` that a session other than this one made.
-    pub fn last_by_another(&self, session: SessionId, rev: Option<Revision>) -> Option<Revision> {
-        self.steps_after(rev.unwrap_or_default()).rfind(|(_, step)| step.actor != session).map(|(rev, _)| rev)
     }
 
     pub fn shape(&self) -> &Shape {
@@ -282,26 +204,23 @@ impl Weave {
 
     /// Roughly how much memory this takes.
     pub fn footprint(&self) -> usize {
-        self.texts.len() + self.lines.len() * size_of::<Line>() + self.steps.len() * size_of::<Step>()
+        let lines = self.lines.len() * (size_of::<Line>() + 2 * size_of::<LineId>());
+        self.texts.len() + lines + self.steps.all.len() * (size_of::<Step>() + size_of::<History>())
     }
 
     /// Links in a line that isn't live yet. The very first call makes the edge itself.
     fn insert_after(&mut self, previous: LineId, text: &[u8]) -> LineId {
         let id = LineId(self.lines.len() as u32);
         let next = self.lines.get(previous.0 as usize).map_or(EDGE, |line| line.next);
-        let start = self.texts.len();
         self.texts.extend_from_slice(text);
         self.lines.push(Line {
-            text: start..self.texts.len(),
+            end: self.texts.len(),
             previous,
             next,
             in_baseline: false,
             in_head: false,
-            marks: SmallVec::new(),
-            committed: 0,
-            committed_at: Epoch::default(),
-            replaces: None,
-            inside: None,
+            replaces: EDGE,
+            history: None,
         });
         self.line_mut(previous).next = id;
         self.line_mut(next).previous = id;

@@ -1,11 +1,14 @@
 //! A landing as the journal stores it, and how it enters and leaves a weave.
 //!
-//! These types are a stored format: changing one needs a new schema version and a migration.
+//! These types are a stored format: changing one needs a new schema version and a migration, but for a
+//! variant added at the end of an enum. What a stored patch does to a weave must never change.
 
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::{Credit, LineId, Mark, Shape, Snapshot, Step, Weave, snapshot};
+use super::line::{Ends, History};
+use super::unsettled::Splice;
+use super::{Credit, EDGE, LineId, Mark, Shape, Snapshot, Step, Weave, snapshot};
 use crate::base::{SessionId, Time};
 
 /// Every choice is already made in a patch, so that replaying it never depends on a diff.
@@ -48,6 +51,8 @@ pub enum Origin {
     Replaces(usize),
     /// A removed line comes back.
     Revives(LineId),
+    /// New, and stands after this removed line rather than right after the line above it.
+    Follows(LineId),
 }
 
 impl Hunk {
@@ -81,6 +86,15 @@ impl Patch {
             let new_at = hunk.at - removed + added;
             (removed, added) = (removed + hunk.removed.len(), added + hunk.added.len());
             (hunk, new_at)
+        })
+    }
+
+    /// Each hunk's place, with the lines that it added and those that it removed, out of all that the patch touched.
+    fn splices<'a>(&self, mut touched: &'a [LineId]) -> impl Iterator<Item = (Splice, &'a [LineId], &'a [LineId])> {
+        self.placed_hunks().map_while(move |(hunk, new_at)| {
+            let (added, removed) = (touched.split_off(..hunk.added.len())?, touched.split_off(..hunk.removed.len())?);
+            let splice = Splice { old: hunk.at..hunk.at + removed.len(), new: new_at..new_at + added.len() };
+            Some((splice, added, removed))
         })
     }
 
@@ -120,56 +134,79 @@ impl Weave {
         match origin {
             Origin::New => true,
             Origin::Replaces(index) => index < removed,
-            Origin::Revives(id) => self.lines.get(id.0 as usize).is_some_and(|line| !line.is_live()),
+            Origin::Revives(id) | Origin::Follows(id) => {
+                id != EDGE && self.find(id).is_some_and(|line| !line.is_live())
+            }
         }
     }
 
     /// Lands a patch that was planned on this very revision.
     pub fn apply(&mut self, patch: &Patch, actor: SessionId, time: Time) {
         let rev = self.rev().next();
-        let mut touched = SmallVec::new();
-        let (mut live, mut next) = (Vec::with_capacity(self.live.len() + 8), 0);
+        let mut touched =
+            SmallVec::with_capacity(patch.hunks.iter().map(|hunk| hunk.added.len() + hunk.removed.len()).sum());
         for hunk in &patch.hunks {
-            live.extend_from_slice(&self.live[next..hunk.at]);
-            next = hunk.at + hunk.removed.len();
             let inside = self.enclosure(hunk);
             let mut cursor = self.above(hunk.at);
             for added in &hunk.added {
                 cursor = self.place(cursor, hunk.at, added.origin, &added.text);
-                let inside = self.line(cursor).replaces.map_or(inside, |old| self.line(old).inside);
-                let line = self.line_mut(cursor);
-                if !matches!(added.origin, Origin::Revives(_)) {
-                    line.inside = inside;
-                }
-                line.marks.push(Mark { rev, credit: added.credit });
-                self.live_bytes += self.text(cursor).len();
-                live.push(cursor);
+                let inside = match added.origin {
+                    Origin::Revives(id) => self.line(id).inside(),
+                    _ => self.line(cursor).replaces().map_or(inside, |old| self.line(old).inside()),
+                };
+                self.toggle(cursor, |history| {
+                    history.marks.push(Mark { rev, credit: added.credit, ends: Ends::default() });
+                    history.inside = inside;
+                });
                 touched.push(cursor);
             }
             for (offset, removed) in hunk.removed.iter().enumerate() {
                 let id = self.live[hunk.at + offset];
-                self.line_mut(id).marks.push(Mark { rev, credit: removed.credit });
-                self.live_bytes -= self.text(id).len();
+                let ends = Ends { first: offset == 0, last: offset + 1 == hunk.removed.len() };
+                self.toggle(id, |history| history.marks.push(Mark { rev, credit: removed.credit, ends }));
                 touched.push(id);
             }
         }
-        live.extend_from_slice(&self.live[next..]);
-        self.live = live;
+        self.splice(patch.splices(&touched).map(|(splice, added, _)| (splice, added)));
         if patch.after != patch.before {
-            self.shapes.push((Mark { rev, credit: patch.credit }, patch.after.clone()));
+            self.shapes.push((Mark { rev, credit: patch.credit, ends: Ends::default() }, patch.after.clone()));
         }
         self.steps.push(Step { actor, time, touched });
+    }
+
+    /// Adds or removes a line, by a change that gives it one mark more or one fewer.
+    fn toggle(&mut self, id: LineId, change: impl FnOnce(&mut History)) {
+        self.edit(id, change);
+        match self.line(id).is_live() {
+            true => self.live_bytes += self.text_range(id).len(),
+            false => self.live_bytes -= self.text_range(id).len(),
+        }
+    }
+
+    /// Puts lines in the place of live ones, and moves only what stands below the first of them.
+    fn splice<'a>(&mut self, changes: impl Iterator<Item = (Splice, &'a [LineId])>) {
+        let (splices, lines): (Vec<_>, Vec<_>) = changes.unzip();
+        let (Some(first), Some(last)) = (splices.first(), splices.last()) else { return };
+        let (mut middle, mut next) = (Vec::with_capacity(last.new.end - first.new.start), first.old.start);
+        for (splice, lines) in splices.iter().zip(lines) {
+            middle.extend_from_slice(&self.live[next..splice.old.start]);
+            middle.extend_from_slice(lines);
+            next = splice.old.end;
+        }
+        self.live.splice(first.old.start..next, middle);
+        self.unsettled.follow(&splices);
     }
 
     /// An insertion attaches to the line above it, and a replacement follows the line it replaces.
     pub(super) fn place(&mut self, cursor: LineId, at: usize, origin: Origin, text: &[u8]) -> LineId {
         match origin {
             Origin::New => self.insert_after(cursor, text),
+            Origin::Follows(removed) => self.insert_after(removed, text),
             Origin::Revives(id) => id,
             Origin::Replaces(index) => {
                 let old = self.live[at + index];
                 let id = self.insert_after(old, text);
-                self.line_mut(id).replaces = Some(old);
+                self.line_mut(id).replaces = old;
                 id
             }
         }
@@ -187,28 +224,16 @@ impl Weave {
     /// There must have been no alignment since.
     pub fn retract(&mut self, patch: &Patch) {
         let Some(step) = self.steps.pop() else { return };
-        let (mut live, mut next, mut touched) = (Vec::with_capacity(self.live.len()), 0, &step.touched[..]);
-        for (hunk, new_at) in patch.placed_hunks() {
-            live.extend_from_slice(&self.live[next..new_at]);
-            next = new_at + hunk.added.len();
-            let (removed, rest) = touched[hunk.added.len()..].split_at(hunk.removed.len());
-            live.extend_from_slice(removed);
-            touched = rest;
-        }
-        live.extend_from_slice(&self.live[next..]);
-        self.live = live;
+        let reversed = |(Splice { old, new }, _, removed)| (Splice { old: new, new: old }, removed);
+        self.splice(patch.splices(&step.touched).map(reversed));
         for &id in &step.touched {
-            self.line_mut(id).marks.pop();
-            match self.line(id).is_live() {
-                true => self.live_bytes += self.text(id).len(),
-                false => self.live_bytes -= self.text(id).len(),
-            }
+            self.toggle(id, |history| _ = history.marks.pop());
         }
         for _ in 0..patch.hunks.iter().map(Hunk::fresh).sum() {
             if let Some(line) = self.lines.pop() {
                 self.line_mut(line.previous).next = line.next;
                 self.line_mut(line.next).previous = line.previous;
-                self.texts.truncate(line.text.start);
+                self.texts.truncate(self.lines.last().map_or(0, |earlier| earlier.end));
             }
         }
         if patch.after != patch.before {

@@ -59,7 +59,7 @@ impl Weave {
             for line in &self.lines {
                 let taken = |mark: &Mark| share(mark) <= upto || key(mark).is_some_and(|key| borrowed.contains(&key));
                 let Some(last) = line.pending().iter().rposition(taken) else { continue };
-                let around = line.inside.iter().flatten().filter_map(|&id| self.line(id).pending().first());
+                let around = line.inside().into_iter().flatten().filter_map(|id| self.line(id).pending().first());
                 borrowed.extend(
                     line.pending()[..last].iter().chain(around).filter(|mark| share(mark) > upto).filter_map(key),
                 );
@@ -126,11 +126,12 @@ impl Weave {
                 needs.extend(marks[..last].iter().map(|(mark, _)| *mark).filter(left_out).map(|mark| need(mark, here)));
                 let birth = |id| {
                     Some(self.line(id))
-                        .filter(|line| line.committed == 0)
-                        .and_then(|line| line.marks.first())
+                        .filter(|line| line.committed() == 0)
+                        .and_then(|line| line.marks().first())
                         .filter(left_out)
                 };
-                if let Some([Some(above), Some(_)]) = line.inside.filter(|_| marks[last].1).map(|pair| pair.map(birth))
+                if let Some([Some(above), Some(_)]) =
+                    line.inside().filter(|_| marks[last].1).map(|pair| pair.map(birth))
                 {
                     needs.push(need(above, here));
                 }
@@ -177,7 +178,7 @@ fn standing<'a>(line: &'a Line, share: &impl Fn(&Mark) -> Share) -> SmallVec<[(&
         {
             marks.pop();
         } else {
-            marks.push((mark, line.live_after(line.committed as usize + index + 1)));
+            marks.push((mark, line.live_after(line.committed() + index + 1)));
         }
     }
     marks

@@ -4,9 +4,11 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::base::{SessionId, Time};
 
 pub const ALICE: SessionId = SessionId(3);
 pub const BOB: SessionId = SessionId(4);
+const CAROL: SessionId = SessionId(5);
 
 pub fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() }
@@ -120,6 +122,114 @@ fn a_line_replaced_before_a_commit_is_not_published_after_it() {
     assert_eq!(weave.pending_marks().count(), 0);
 }
 
+const BODY: &str = "    if x {\n        y();\n    }\n    Ok(())\n}\n\n";
+
+#[test]
+fn a_new_function_with_a_familiar_body_is_its_writers() {
+    let [old, new] = ["old", "new"].map(|name| format!("fn {name}() {{\n{BODY}"));
+    let emptied = "fn old() {\n}\n\n";
+    for (is_committed, steps) in [(true, vec![""]), (false, vec![""]), (true, vec![emptied, ""])] {
+        let whole = |middle: &str| format!("fn top() {{\n}}\n\n{middle}fn end() {{\n}}\n");
+        let mut weave = Weave::new(&file(whole(if is_committed { &old } else { "" })));
+        save(&mut weave, ALICE, whole(&old));
+        steps.iter().for_each(|step| save(&mut weave, CAROL, whole(step)));
+        save(&mut weave, BOB, whole(&new));
+        assert_eq!(owners(&weave).iter().flatten().collect::<Vec<_>>(), [&BOB; 7]);
+        assert_eq!(alone(&weave, BOB).needs, []);
+    }
+}
+
+#[test]
+fn only_a_whole_hunk_comes_back_with_its_first_owner() {
+    let (alice, bob) = (Some(ALICE), Some(BOB));
+    for (text, expected) in [
+        ("a\nx\ny\n}\n", vec![None, alice, alice, alice]),
+        ("a\nf\n}\nx\ny\n}\ng\n}\n", vec![None, bob, bob, alice, alice, alice, bob, bob]),
+        ("a\nx\ny\n", vec![None, bob, bob]),
+        ("a\nx\nnew\ny\n}\n", vec![None, bob, bob, bob, bob]),
+    ] {
+        let mut weave = Weave::new(&file("a\n"));
+        save(&mut weave, ALICE, "a\nx\ny\n}\n");
+        save(&mut weave, CAROL, "a\n");
+        let mut reloaded = postcard::from_bytes(&postcard::to_stdvec(&weave).unwrap()).unwrap();
+        save(&mut reloaded, BOB, text);
+        assert_eq!(owners(&reloaded), expected, "{text}");
+    }
+}
+
+#[test]
+fn a_file_put_back_bit_by_bit_equals_head() {
+    for second in [ALICE, BOB] {
+        let mut weave = Weave::new(&file("a\nb\nc\n"));
+        save(&mut weave, ALICE, "A\nB\nc\n");
+        save(&mut weave, second, "a\nB2\nc\n");
+        save(&mut weave, second, "a\nb\nc\n");
+        assert!(weave.equals_head());
+    }
+}
+
+#[test]
+fn a_line_added_below_a_replacement_follows_all_that_it_removed() {
+    let joined = "def\nrun(1, 2)\nend\n";
+    for (steps, last) in [
+        (vec![joined], "run(1, 2)\n"),
+        (vec![joined, "def\nrun(1, 3)\nend\n"], "run(1, 3)\n"),
+        (vec![joined, "def\nrun(1, 3)\nmore\nend\n"], "run(1, 3)\nmore\n"),
+        (vec!["def\nend\n", joined], "run(1, 2)\n"),
+    ] {
+        let mut weave = Weave::new(&file("def\nrun(1,\n2)\nend\n"));
+        steps.iter().for_each(|step| save(&mut weave, ALICE, step));
+        save(&mut weave, BOB, format!("def\n{last}log\nend\n"));
+        assert_branch(&weave, BOB, "def\nrun(1,\n2)\nlog\nend\n");
+        assert_branch(&weave, ALICE, &format!("def\n{last}end\n"));
+    }
+}
+
+#[test]
+fn a_stored_insertion_still_attaches_to_the_line_above() {
+    let mut weave = Weave::new(&file("run(1,\n2)\n"));
+    save(&mut weave, ALICE, "run(1, 2)\n");
+    let mut patch = weave.plan_append(b"log\n", &Author::plain(BOB)).unwrap();
+    patch.hunks[0].added[0].origin = Origin::New;
+    weave.apply(&patch, BOB, Time(0));
+    assert_branch(&weave, BOB, "run(1,\nlog\n2)\n");
+}
+
+#[test]
+fn a_long_file_takes_little_memory_and_few_places_to_search() {
+    let rows: String = (0..5000).map(|row| format!("row {row}\n")).collect();
+    let mut weave = Weave::new(&Snapshot::absent("f".into()));
+    save(&mut weave, ALICE, &rows);
+    let histories = weave.lines.iter().filter_map(|line| line.history.as_ref().map(std::sync::Arc::as_ptr));
+    assert_eq!((size_of::<Line>(), histories.collect::<std::collections::HashSet<_>>().len()), (32, 1));
+    weave.align(&weave.alignment(&weave.current(), Epoch(1)));
+    save(&mut weave, BOB, rows.replace("row 7\n", "") + "last\n");
+    assert_eq!(weave.unsettled_places().collect::<Vec<_>>(), [7, 4999, 5000]);
+}
+
+#[test]
+fn a_checkpoint_without_the_ends_of_hunks_is_not_loaded() {
+    let mut weave = Weave::new(&file("a\n"));
+    save(&mut weave, ALICE, "a\nb\n");
+    let packed = postcard::to_stdvec(&weave).unwrap();
+    assert!(postcard::from_bytes::<Weave>(&packed[..packed.len() - 1]).is_err());
+}
+
+/// What the weave keeps in order to answer quickly agrees with a walk over all of it.
+fn assert_shortcuts_hold(weave: &Weave) {
+    let lines = || weave.all().map(|id| weave.line(id));
+    let pending = lines().flat_map(Line::pending).chain(weave.pending_reshapings().map(|(mark, ..)| mark));
+    assert!(weave.pending_marks().eq(pending));
+    let differing = weave.unsettled_lines().filter(|&id| weave.line(id).differs_from_head());
+    assert_eq!(differing.count(), lines().filter(|line| line.differs_from_head()).count());
+    for rev in (0..weave.rev().0 + 2).map(Revision) {
+        let others = weave.steps_after(rev).filter(|(_, step)| step.actor != ALICE);
+        assert!(weave.steps_by_others(ALICE, rev).eq(others));
+    }
+    let reloaded: Weave = postcard::from_bytes(&postcard::to_stdvec(weave).unwrap()).unwrap();
+    assert_eq!((&reloaded, reloaded.byte_len()), (weave, weave.byte_len()));
+}
+
 /// Few distinct lines, so that diffs are ambiguous and lines often come back.
 fn any_text() -> impl Strategy<Value = Vec<u8>> {
     let piece =
@@ -131,23 +241,27 @@ proptest! {
     #![proptest_config(seeded(1500))]
 
     #[test]
-    fn every_revision_can_be_rebuilt(baseline in any_text(), history in prop::collection::vec((any_text(), 1..5u32, 0..6u8), 1..12)) {
+    fn every_revision_can_be_rebuilt(baseline in any_text(), history in prop::collection::vec((any_text(), 1..5u32, 0..8u8), 1..12)) {
         let mut weave = Weave::new(&file(&baseline));
         let (mut model, mut head) = (vec![file(&baseline)], file(&baseline));
         for (index, (text, session, kind)) in history.into_iter().enumerate() {
             let next = if kind == 0 { Snapshot::absent("f".into()) } else { file(text) };
             if kind == 1 {
                 weave.align(&weave.alignment(&next, Epoch(index as u32)));
+                assert_shortcuts_hold(&weave);
                 head = next;
                 continue;
             }
-            let author = Author { is_formatter: kind == 2, ..Author::plain(SessionId(session)) };
+            let behind = (kind > 5).then_some(Revision(index as u32 / 3));
+            let author = Author { is_formatter: kind == 2, is_restoring: kind == 3, behind, ..Author::plain(SessionId(session)) };
             let (patch, untouched) = (weave.plan(&next, &author), weave.clone());
             prop_assert!(weave.fits(&patch));
             prop_assert_eq!(patch.applied_to(&weave.current()), Some(next.clone()));
             weave.apply(&patch, author.session, Time(0));
             let mut retracted = weave.clone();
             retracted.retract(&patch);
+            assert_shortcuts_hold(&weave);
+            assert_shortcuts_hold(&retracted);
             prop_assert_eq!(retracted, untouched);
             prop_assert_eq!(&weave.current(), &next);
             model.push(next);
@@ -164,7 +278,7 @@ proptest! {
         for bytes in appends {
             text.extend(&bytes);
             let patch = weave.plan_append(&bytes, &Author::plain(ALICE)).unwrap();
-            prop_assert_eq!(&patch.after, &weave.plan(&file(&text), &Author::plain(ALICE)).after);
+            prop_assert_eq!(&patch, &weave.plan(&file(&text), &Author::plain(ALICE)));
             weave.apply(&patch, ALICE, Time(0));
             prop_assert_eq!((weave.current(), weave.byte_len()), (file(&text), Some(text.len())));
         }

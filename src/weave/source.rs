@@ -1,0 +1,169 @@
+//! Recognises content that was made from an earlier state of the file, and plans it from there.
+//!
+//! A diff against the file as it is may pair the copy's braces with another block's, and so hide
+//! that the copy brings lines back. A diff against what it was copied from can't.
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashSet;
+
+use super::diff::{self, Change};
+use super::distance::{Balance, Measure};
+use super::revive::Revival;
+use super::{Author, Hunk, Line, LineId, Weave};
+use crate::base::{Revision, SessionId};
+
+/// How many of the likeliest revisions are compared line by line.
+const MAX_COMPARED: usize = 4;
+
+/// How many landings back git's and `ortak restore`'s content is looked for.
+const RESTORED_DEPTH: usize = 16;
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Source {
+    Head,
+    Revision(Revision),
+    /// The revision with that session's later landings, which its copy has or which it may drop.
+    Copy(Revision, SessionId),
+}
+
+impl Weave {
+    /// What `new` was made from, if not the file as it is, from which it differs by `changes`.
+    pub(super) fn source(&self, changes: &[Change], new: &[&[u8]], author: &Author) -> Option<Source> {
+        match author.behind {
+            _ if changes.is_empty() || new.is_empty() => None,
+            Some(seen) => [Measure::Changed, Measure::Typed]
+                .into_iter()
+                .find_map(|measure| self.nearest_copy(measure, changes, new, seen, author.session)),
+            None => self.restored(new, if author.is_restoring { RESTORED_DEPTH } else { 1 }),
+        }
+    }
+
+    fn has(&self, source: Source, line: &Line) -> bool {
+        match source {
+            Source::Head => line.in_head,
+            Source::Revision(rev) => line.was_live_at(rev),
+            Source::Copy(rev, session) => {
+                let is_own = |rev| self.step(rev).is_some_and(|step| step.actor == session);
+                let last = line.marks().iter().rposition(|mark| mark.rev <= rev || is_own(mark.rev));
+                line.live_after(last.map_or(0, |index| index + 1))
+            }
+        }
+    }
+
+    fn texts_in(&self, source: Source) -> impl Iterator<Item = &[u8]> {
+        self.all().filter(move |&id| self.has(source, self.line(id))).map(|id| self.text(id))
+    }
+
+    /// `HEAD` or one of the last few revisions, if `new` is exactly that.
+    fn restored(&self, new: &[&[u8]], depth: usize) -> Option<Source> {
+        let wanted = new.iter().map(|line| line.len() as isize).sum::<isize>() - self.live_bytes as isize;
+        let growth = |id: LineId, arrives: bool| self.text(id).len() as isize * if arrives { 1 } else { -1 };
+        let differing = self.unsettled_lines().filter(|&id| self.line(id).differs_from_head());
+        let head = (Source::Head, differing.map(|id| growth(id, self.line(id).in_head)).sum());
+        let revisions = self.steps_after(Revision::BASELINE).rev().take(depth).scan(0, |grown, (rev, step)| {
+            *grown += step.touched.iter().map(|&id| growth(id, !self.line(id).was_live_at(rev))).sum::<isize>();
+            Some((Source::Revision(rev.previous()), *grown))
+        });
+        let same_size = [head].into_iter().chain(revisions).filter(|&(_, grown)| grown == wanted);
+        same_size.map(|(source, _)| source).find(|&source| self.texts_in(source).eq(new.iter().copied()))
+    }
+
+    /// The revision from `seen` on that `new` is nearest to, if it is nearer to that than to the file as it is.
+    fn nearest_copy(
+        &self,
+        measure: Measure,
+        changes: &[Change],
+        new: &[&[u8]],
+        seen: Revision,
+        session: SessionId,
+    ) -> Option<Source> {
+        let (mut nearest, mut least) = (None, measure.distance(changes, new));
+        if least == 0 {
+            return None;
+        }
+        let mut balance = Balance::new(measure, changes);
+        for change in changes {
+            self.live[change.old.clone()].iter().for_each(|&id| balance.count(self.text(id), 1));
+            new[change.new.clone()].iter().for_each(|text| balance.count(text, -1));
+        }
+        let (mut likely, mut own) = (Vec::new(), FxHashSet::default());
+        let first = self.steps_by_others(session, seen).next()?.0;
+        for (rev, step) in self.steps_after(first.previous()).rev() {
+            if step.actor == session {
+                own.extend(step.touched.iter().copied());
+                continue;
+            }
+            for &id in step.touched.iter().filter(|id| !own.contains(*id)) {
+                balance.count(self.text(id), if self.line(id).was_live_at(rev) { -1 } else { 1 });
+            }
+            if balance.total < least {
+                likely.push((balance.total, Reverse(rev.previous())));
+            }
+        }
+        // Moved lines leave the balance as it is, so the oldest is compared whatever its rank.
+        let oldest = likely.last().copied();
+        likely.sort_unstable();
+        likely.truncate(MAX_COMPARED);
+        likely.extend(oldest.filter(|oldest| !likely.contains(oldest)));
+        for (at_least, Reverse(rev)) in likely {
+            if at_least < least {
+                let source = Source::Copy(rev, session);
+                let found = measure.distance(&diff::changes(&self.texts_in(source).collect::<Vec<_>>(), new), new);
+                if found < least {
+                    (nearest, least) = (Some(source), found);
+                }
+            }
+        }
+        nearest
+    }
+
+    /// The hunks that turn the file into `new`, in which the source's lines are the very lines that it had.
+    pub(super) fn hunks_from(&self, source: Source, new: &[&[u8]], author: &Author) -> Vec<Hunk> {
+        let order: Vec<_> = self.all().collect();
+        let pairs = self.match_between(&[], &order, new, |id| self.has(source, self.line(id)));
+        let pairs = self.match_between(&pairs, &order, new, |id| self.line(id).is_live());
+        let pairs = self.match_between(&pairs, &order, new, |id| {
+            let missed = author.behind.zip(self.line(id).marks().last());
+            missed.is_some_and(|(seen, mark)| self.may_have_missed(mark, seen, author))
+                && diff::is_significant(self.text(id))
+        });
+        let (mut hunks, mut revivals) = (Vec::new(), Vec::new());
+        let (mut start, mut place, mut passed) = ((0, 0), 0, 0);
+        for (a, b) in pairs.into_iter().chain([(order.len(), new.len())]) {
+            place += order[std::mem::replace(&mut passed, a)..a].iter().filter(|&&id| self.line(id).is_live()).count();
+            if let Some(&line) = order.get(a).filter(|&&id| !self.line(id).is_live()) {
+                revivals.push(Revival { line, after_removed: place - start.0, added: b - start.1 });
+                continue;
+            }
+            if start != (place, b) {
+                hunks.push(self.hunk(start.0..place, &new[start.1..b], &std::mem::take(&mut revivals), author));
+            }
+            start = (place + 1, b + 1);
+        }
+        hunks
+    }
+
+    /// Adds to the pairs of indexes in `order` and in `new` the candidates that match between them.
+    fn match_between(
+        &self,
+        pairs: &[(usize, usize)],
+        order: &[LineId],
+        new: &[&[u8]],
+        is_candidate: impl Fn(LineId) -> bool,
+    ) -> Vec<(usize, usize)> {
+        let (mut more, mut next) = (Vec::with_capacity(new.len() + 1), (0, 0));
+        for &(a, b) in pairs.iter().chain([&(order.len(), new.len())]) {
+            if next.0 < a && next.1 < b {
+                let candidates: Vec<_> = (next.0..a).filter(|&index| is_candidate(order[index])).collect();
+                let texts: Vec<_> = candidates.iter().map(|&index| self.text(order[index])).collect();
+                let found = diff::matches(&texts, &new[next.1..b]);
+                more.extend(found.into_iter().map(|(a, b)| (candidates[a], next.1 + b)));
+            }
+            more.push((a, b));
+            next = (a + 1, b + 1);
+        }
+        more.pop();
+        more
+    }
+}
