@@ -51,7 +51,8 @@ impl Gate {
             return Err(Objection::Stale(stale));
         }
         let entered = |region: &&Region| {
-            whole_file || patch.hunks.iter().any(|hunk| region.is_entered_by(weave, hunk, self.sight.session))
+            whole_file
+                || region.hunks_near(&patch.hunks).any(|hunk| region.is_entered_by(weave, hunk, self.sight.session))
         };
         let entered: Vec<_> = self.regions.iter().filter(entered).cloned().collect();
         if entered.is_empty() { Ok(()) } else { Err(Objection::Regions(entered)) }

@@ -77,8 +77,19 @@ pub fn regions(
 }
 
 impl Region {
+    /// Those of a patch's hunks that reach the region or its margin. Trying each hunk on each region would be quadratic.
+    pub(super) fn hunks_near<'a>(&self, hunks: &'a [Hunk]) -> impl Iterator<Item = &'a Hunk> + use<'a> {
+        let guarded = self.guarded();
+        let above = hunks.partition_point(|hunk| hunk.at + hunk.removed.len() < guarded.start);
+        hunks[above..].iter().take_while(move |hunk| hunk.at <= guarded.end)
+    }
+
+    fn guarded(&self) -> Range<usize> {
+        self.lines.start.saturating_sub(self.margin)..self.lines.end.saturating_add(self.margin)
+    }
+
     pub(super) fn is_entered_by(&self, weave: &Weave, hunk: &Hunk, writer: SessionId) -> bool {
-        let guarded = self.lines.start.saturating_sub(self.margin)..self.lines.end.saturating_add(self.margin);
+        let guarded = self.guarded();
         let is_own = |index: usize| {
             owning_mark(weave.line(weave.live()[index])).is_some_and(|mark| mark.credit.author == writer)
         };

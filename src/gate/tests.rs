@@ -210,8 +210,11 @@ proptest! {
                 for block in blocks.iter_mut().filter(|block| block.is_live && !next.contains(&block.name)) {
                     (block.is_live, block.changed_by) = (false, Some(session));
                 }
+                // Removed functions may lie on either side of the new ones.
                 let at = above.map_or(0, |above| above + 1);
-                blocks.splice(at..at, fresh.map(|name| Block { name, is_live: true, changed_by: Some(session) }));
+                let removed: Vec<_> = blocks[at..].iter().copied().take_while(|block| !block.is_live && add > 0).collect();
+                let fresh = fresh.map(|name| Block { name, is_live: true, changed_by: Some(session) });
+                blocks.splice(at..at, removed.into_iter().chain(fresh));
                 (*bookmark, *copy, disk) = (weave.rev().0, next.clone(), next);
             }
         }

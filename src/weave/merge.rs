@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use rustc_hash::FxHashSet;
+
 use super::diff::{self, Change};
 use super::snapshot::{self, Part};
 use super::{Body, Snapshot};
@@ -58,11 +60,7 @@ pub fn merge(base: &Snapshot, ours: &Snapshot, theirs: &Snapshot, keep_both: boo
             (Some(a), Some(b)) if a == b || (span.is_empty() && contains(a, b)) => merged.extend_from_slice(a),
             (Some(a), Some(b)) if span.is_empty() && contains(b, a) => merged.extend_from_slice(b),
             (Some(a), Some(b))
-                if keep_both
-                    && has_lines
-                    && base.mode.is_some()
-                    && span.is_empty()
-                    && !a.iter().any(|line| diff::is_significant(line) && b.contains(line)) =>
+                if keep_both && has_lines && base.mode.is_some() && span.is_empty() && !share_a_line(a, b) =>
             {
                 merged.extend(b.iter().chain(a))
             }
@@ -76,7 +74,14 @@ pub fn merge(base: &Snapshot, ours: &Snapshot, theirs: &Snapshot, keep_both: boo
 
 /// A blank line or a brace that happens to be among the other side's lines isn't the same change.
 fn contains(whole: &[&[u8]], part: &[&[u8]]) -> bool {
-    part.iter().any(|line| diff::is_significant(line)) && whole.windows(part.len()).any(|window| window == part)
+    // Joined, they can be searched in linear time. Each line ends in a newline, so one in front anchors the match.
+    let joined = |lines: &[&[u8]]| [&b"\n"[..], &lines.concat()].concat();
+    part.iter().any(|line| diff::is_significant(line)) && memchr::memmem::find(&joined(whole), &joined(part)).is_some()
+}
+
+fn share_a_line(a: &[&[u8]], b: &[&[u8]]) -> bool {
+    let worded: FxHashSet<_> = a.iter().filter(|line| diff::is_significant(line)).collect();
+    b.iter().any(|line| worded.contains(line))
 }
 
 #[cfg(test)]

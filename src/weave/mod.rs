@@ -75,10 +75,12 @@ impl Weave {
     pub fn new(baseline: &Snapshot) -> Self {
         let (shape, text) = baseline.normalized();
         let lines = snapshot::lines(&baseline.body, &text);
+        // With no room to spare, the first edit would copy everything.
+        let roomy = |length: usize| length + length / 16 + 1;
         let mut weave = Self {
-            texts: Vec::with_capacity(text.len()),
-            lines: Vec::with_capacity(lines.len() + 1),
-            live: Vec::with_capacity(lines.len()),
+            texts: Vec::with_capacity(roomy(text.len())),
+            lines: Vec::with_capacity(roomy(lines.len())),
+            live: Vec::with_capacity(roomy(lines.len())),
             steps: Steps::default(),
             baseline: shape.clone(),
             shapes: Vec::new(),
