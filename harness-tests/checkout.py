@@ -39,6 +39,8 @@ class Checkout:
             "PATH": f"{top / 'bin'}:{HARNESSES}:/usr/local/bin:/usr/bin:/bin",
             "HOME": str(self.home),
             "TMPDIR": str(top / "tmp"),
+            # tmux ignores TMPDIR, and would join the server of another test or of the user.
+            "TMUX_TMPDIR": str(top / "tmp"),
             "LANG": "C.UTF-8",
             "SHELL": "/bin/bash",
             "TERM": "xterm",

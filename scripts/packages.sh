@@ -30,8 +30,13 @@ need_programs() {
     ((${#missing[@]} == 0)) || install_packages "${missing[@]}"
 }
 
+need_compilers() {
+    command -v cargo > /dev/null || die "cargo isn't on the PATH. Install Rust: https://rustup.rs"
+    need_programs cc:build-essential
+}
+
 # What it takes to build ortak and mount with it, and any further programs.
 need_build_tools_and() {
-    command -v cargo > /dev/null || die "cargo isn't on the PATH. Install Rust: https://rustup.rs"
-    need_programs cc:build-essential fusermount3:fuse3 "$@"
+    need_compilers
+    need_programs fusermount3:fuse3 "$@"
 }
