@@ -9,7 +9,7 @@ import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from . import commands, history, peers, projects, screen
+from . import commands, costs, history, peers, projects, screen
 from .rows import Row
 
 GROUPS: dict[str, Callable[[int], Iterator[Row]]] = {
@@ -22,6 +22,11 @@ GROUPS: dict[str, Callable[[int], Iterator[Row]]] = {
     "history": history.growth,
     "commands": commands.beside_git,
     "ui": screen.first_screen,
+    "pieces": costs.pieces,
+    "memory": costs.memory,
+    "appends": costs.appends,
+    "refusals": costs.refusals,
+    "stalls": costs.stalls,
 }
 
 

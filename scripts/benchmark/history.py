@@ -26,7 +26,7 @@ def await_shadow(ortak: Ortak, landings: int) -> float:
     waiting = "SELECT count(*), count(commit_id) FROM landings"
     query = f"import sqlite3; print(*sqlite3.connect('.ortak/db.sqlite').execute('{waiting}').fetchone())"
     while (counts := [*map(int, shell(f'python3 -c "{query}"', ortak.root).split())]) != [landings, landings]:
-        if counts[0] != landings or time.perf_counter() - start > 600:
+        if counts[0] > landings or time.perf_counter() - start > 600:
             raise SystemExit(f"expected {landings} landings with commits, and found {counts}")
         time.sleep(0.25)
     return time.perf_counter() - start

@@ -104,6 +104,9 @@ class Daemon:
     def megabytes(self) -> float:
         return int((self.folder / "statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 1e6
 
+    def peak_megabytes(self) -> float:
+        return int((self.folder / "status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
 
 @contextmanager
 def copies(origin: Path, with_peers: bool) -> Iterator[tuple[Disk, Ortak, list[Disk]]]:
