@@ -78,8 +78,13 @@ fn a_signal_reaches_the_command() {
 #[test]
 fn the_command_inherits_the_callers_umask_and_signal_handling() {
     let c = Checkout::new();
-    let show = "grep -E '^(Umask|SigIgn|SigBlk)' /proc/self/status";
-    assert_eq!(c.ok(HUMAN, format!("umask 027; ortak run bob -- {show}")), c.ok(HUMAN, format!("umask 027; {show}")));
+    let inherited = |launcher: &str| -> Vec<u64> {
+        let show = "grep -E '^(Umask|SigIgn|SigBlk)' /proc/self/status";
+        let fields = c.ok(HUMAN, format!("umask 027; trap '' USR1; {launcher} {show} | cut -f2"));
+        // glibc keeps signals 32 and 33 for itself, and sets them as it likes.
+        fields.lines().map(|field| u64::from_str_radix(field, 16).unwrap() & !(0b11 << 31)).collect()
+    };
+    assert_eq!(inherited("ortak run bob --"), inherited(""));
 }
 
 #[test]
