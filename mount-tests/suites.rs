@@ -18,7 +18,7 @@ entries = [["nobody", "nogroup"], ["daemon", "daemon"], ["bin", "bin"]]
 "#;
 
 fn tool(name: &str) -> String {
-    let path = format!("{}/target/tools/bin/{name}", env!("CARGO_MANIFEST_DIR"));
+    let path = format!("{}/target/tools/suites/debug/{name}", env!("CARGO_MANIFEST_DIR"));
     assert!(std::path::Path::new(&path).is_file(), "{path} is missing: scripts/test installs it");
     quote(&path)
 }
