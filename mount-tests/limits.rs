@@ -3,7 +3,10 @@
 use crate::fixture::*;
 
 fn capped() -> Checkout {
-    let c = Checkout::new();
+    mount_capped(Checkout::new())
+}
+
+fn mount_capped(c: Checkout) -> Checkout {
     // 1 GiB of writable memory.
     c.outside(r#"ulimit -n 1024 -d 1048576; ortak mount "$root""#).exits(0);
     c
@@ -28,11 +31,12 @@ cases!(the_gate_holds_on {
 
 #[test]
 fn a_hundred_thousand_files_in_one_folder() {
-    let c = capped();
-    c.ok(
-        ALICE,
-        "mkdir build && cd build && seq 100000 | xargs touch && test $(ls | wc -l) = 100000 && cd .. && rm -r build",
-    );
+    let c = Checkout::new();
+    c.ok(HUMAN, "mkdir build; cd build; seq 98000 | xargs touch");
+    let c = mount_capped(c);
+    let stat_each = "find build -type f -size 0 | wc -l";
+    assert_eq!(c.ok(ALICE, format!("seq -f build/%g 98001 100000 | xargs touch; {stat_each}")), "100000\n");
+    assert_eq!(c.ok(ALICE, "seq -f build/%g 1 50 100000 | xargs rm; ls build | wc -l"), "98000\n");
 }
 
 #[test]
@@ -82,9 +86,10 @@ fn running_out_of_descriptors_is_an_error_and_passes() {
 #[test]
 fn a_flood_of_refusals() {
     let c = capped();
-    c.ok(BOB, "seq 2000 >> a.txt");
-    c.ok(ALICE, "for _ in $(seq 3000); do if echo gone 2> /dev/null > a.txt; then exit 1; fi; done");
+    c.ok(BOB, "seq -f %0400g 30 >> a.txt");
+    assert!(c.refused(ALICE, "echo gone > a.txt").len() > 5000, "a thousand such reports must pass the limit below");
+    c.ok(ALICE, "for _ in $(seq 1000); do if echo gone 2> /dev/null > a.txt; then exit 1; fi; done");
     assert_eq!(c.authors("a.txt"), [BOB]);
     let journal: usize = c.ok(HUMAN, "stat -Lc %s .ortak/db.sqlite").trim().parse().unwrap();
-    assert!(journal < 5 << 20, "the journal has {journal} bytes");
+    assert!(journal < 1 << 20, "the journal has {journal} bytes");
 }

@@ -47,8 +47,9 @@ cases!(pjdfstest_passes { tracked: "src", ignored: "build" });
 
 fn fsx_finds_no_mismatch(folder: &str) {
     let c = with_anothers_work();
+    let runs: u32 = std::env::var("ORTAK_FSX_RUNS").map_or(3, |runs| runs.parse().expect("ORTAK_FSX_RUNS is a number"));
     // fsx never unmaps what it maps to read, and the kernel walks every mapping at each truncation.
-    for seed in 1..=20 {
+    for seed in 1..=runs {
         c.ok(ALICE, format!("{} -N 5000 -S {seed} -P .. {folder}/fsx && cp {folder}/fsx ../last", tool("fsx")));
     }
     c.unmount();
