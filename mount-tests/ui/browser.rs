@@ -1,5 +1,7 @@
 //! `ortak ui` on a checkout, and Debian's Chromium in front of it, driven over WebDriver.
 
+use std::path::Path;
+
 use serde_json::{Value, json};
 
 use crate::fixture::*;
@@ -8,6 +10,8 @@ use crate::fixture::*;
 pub const ENTER: &str = "\u{E007}";
 pub const TAB: &str = "\u{E004}";
 
+/// Chromium without the browser around it, which starts far sooner. Not every distribution has it.
+const HEADLESS_SHELL: &str = "/usr/bin/chromium-headless-shell";
 const ELEMENT: &str = "element-6066-11e4-a52e-4f735466cecf";
 
 pub fn http() -> ureq::Agent {
@@ -58,7 +62,11 @@ impl Browser {
             "--window-size=1280,900",
             "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
         ];
-        let wanted = json!({"goog:chromeOptions": {"args": arguments}, "goog:loggingPrefs": {"browser": "WARNING"}});
+        let mut wanted =
+            json!({"goog:chromeOptions": {"args": arguments}, "goog:loggingPrefs": {"browser": "WARNING"}});
+        if Path::new(HEADLESS_SHELL).exists() {
+            wanted["goog:chromeOptions"]["binary"] = HEADLESS_SHELL.into();
+        }
         let session = format!("http://127.0.0.1:{port}/session");
         let mut browser = Self { session, ui: Ui::start(checkout), _driver: driver };
         let made = browser.post("", json!({"capabilities": {"alwaysMatch": wanted}}));
