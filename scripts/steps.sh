@@ -16,7 +16,7 @@ trap end_steps EXIT
 
 # `step NAME COMMAND...`
 step() {
-    local TIMEFORMAT="== $1 took %0R s, and %0U + %0S s of CPU"
+    local TIMEFORMAT="== $1 took %0R s"
     echo "== $1"
     time "${@:2}"
 }
