@@ -116,4 +116,5 @@ def stalls(runs: int) -> Iterator[Row]:
                 reference.append(timed("cp -a tree ../plain; cd ../plain; git init -q; git add -A", ortak.root))
                 longest.append(longest_save_during(script, ortak))
         title = f"the longest save elsewhere while a {TREE_FILES:,}-file folder {name}, against copying and adding it"
-        yield Row(title, [Ratio(Ortak.name, longest, reference)])
+        # ext4 is slow to create files soon after many were removed, which would flatter ortak.
+        yield Row(title, [Ratio(Ortak.name, longest, [min(reference)])])
