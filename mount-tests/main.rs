@@ -64,4 +64,5 @@ mod turns;
 mod ui;
 mod undo;
 mod users;
+mod whole_saves;
 mod writers;

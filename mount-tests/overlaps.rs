@@ -7,7 +7,7 @@ fn an_accepted_append_is_no_licence_to_truncate() {
     let c = Checkout::alice_behind(STALE_ONLY);
     let code = "fd = os.open(A, os.O_WRONLY | os.O_APPEND); os.write(fd, b'ALICE\\n'); attempt(os.ftruncate, fd, 0)";
     assert_eq!(c.ok(ALICE, python(code)), "ESTALE\n");
-    assert_eq!(c.read("a.txt"), text(&[(30, "BOB")]));
+    assert_eq!(c.read("a.txt"), text(&[(30, "BOB")]) + "ALICE\n");
 }
 
 #[test]

@@ -38,10 +38,27 @@ fn a_streamed_save_is_judged_as_a_whole(save: &str) {
     assert_eq!(c.owners("big.txt"), ["5 alice".to_owned(), format!("{} bob", LINES - 9)]);
 }
 
+cases!(a_sound_rewrite_lands_in_large_pieces_of_any_size { uneven: 4092, odd: 2049, python_text: 123_100 });
+
+fn a_sound_rewrite_lands_in_large_pieces_of_any_size(piece: usize) {
+    let c = contested();
+    let save = |name| {
+        python(&format!(
+            "
+            new, file = Path('../{name}').read_bytes(), os.open('big.txt', os.O_WRONLY | os.O_TRUNC)
+            for start in range(0, len(new), {piece}):
+                os.write(file, new[start : start + {piece}])"
+        ))
+    };
+    c.refused_on("big.txt", ALICE, save("stale"));
+    c.ok(ALICE, save("good"));
+    assert_eq!(c.owners("big.txt"), ["5 alice".to_owned(), format!("{} bob", LINES - 9)]);
+}
+
 /// As Rust's `fs::write` does it.
 #[test]
-fn one_write_of_a_round_size_is_refused_before_the_close() {
+fn a_stale_copy_in_one_large_write_is_refused_before_the_close() {
     let c = contested();
-    let code = r#"read(STDIN, $new, 128 * 1024); open(F, ">", "big.txt") or die; syswrite(F, $new) or die"#;
+    let code = r#"local $/; $new = <STDIN>; open(F, ">", "big.txt") or die; syswrite(F, $new) or die"#;
     c.refused_on("big.txt", ALICE, format!("perl -e {} < ../stale", quote(code)));
 }

@@ -102,15 +102,24 @@ fn racing_appends_are_all_kept_and_credited() {
     assert_eq!(c.owners("shared.log"), signed);
 }
 
+/// How many of the daemon's threads are at the start of an `ftruncate`.
+fn stalled_threads(c: &Checkout) -> usize {
+    let threads = std::fs::read_dir(format!("/proc/{}/task", c.mount_source().unwrap())).unwrap();
+    let calls = threads.filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("syscall")).ok());
+    calls.filter(|call| call.starts_with(&format!("{} ", libc::SYS_ftruncate))).count()
+}
+
 #[test]
-fn a_reader_passes_stalled_writers_and_its_read_counts() {
+fn stalled_saves_hold_up_no_other_file_and_hang_no_daemon() {
     let c = Checkout::mounted();
     let writers = (0..8).map(|number| c.paused(BOB, format!("echo one > f{number}; pause; echo two > f{number}")));
     let mut writers: Vec<_> = writers.collect();
     let tracer = c.trace_daemon("-e trace=ftruncate -e inject=ftruncate:delay_enter=600s");
     writers.iter_mut().for_each(Job::resume);
-    eventually("the workspace is held", || c.run(HUMAN, "ortak status").said().contains("hung"));
+    eventually("all of them are stalled", || stalled_threads(&c) == writers.len());
     assert_eq!(c.ok(ALICE, "cat a.txt"), text(&[]));
+    c.ok(CAROL, "echo CAROL >> b.txt");
+    assert_omits(&c.run(HUMAN, "ortak whoami").exits(0).said(), &["isn't answering"]);
     tracer.finish();
     writers.into_iter().for_each(|writer| drop(writer.finish().exits(0)));
     // Only a session that had read a file is kept from bringing it back.

@@ -10,8 +10,8 @@ use serde::Serialize;
 
 use crate::base::{Error, RepoPath, Result, text};
 use crate::git::{self, Checkout};
-use crate::workspace::queries::{Arrival, Conflict, FollowHead, Incoming, Publishes};
-use crate::workspace::{Client, Rewrite, Staging};
+use crate::live::{Client, Rewrite, Staging};
+use crate::queries::{Arrival, Conflict, FollowHead, Incoming, Publishes};
 
 /// How often to start over when an agent lands on a file between its merge and its write.
 const ATTEMPTS: usize = 20;

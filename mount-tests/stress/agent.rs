@@ -14,16 +14,10 @@ pub struct Record {
     pub error: String,
     pub file: &'static str,
     pub moves_to: Option<&'static str>,
-    /// It may have left no file at the path.
-    pub takes_name: bool,
     /// It may have written some lines a second time.
     pub leaves_tail: bool,
     pub adds: Option<String>,
     pub deletes: Option<String>,
-    /// The whole file that it saved, and the round in which it had looked.
-    pub saves: Option<View>,
-    /// It saved by making a new file at the path.
-    pub recreates: bool,
     /// The lines that it had seen or written, and was content to lose from the file.
     pub gives_up: HashSet<String>,
 }
@@ -36,19 +30,13 @@ impl std::fmt::Display for Record {
     }
 }
 
-#[derive(Clone)]
-pub struct View {
-    pub lines: Vec<String>,
-    pub round: u64,
-}
-
 pub struct Agent {
     name: String,
     hands: Hands,
     dice: Dice,
     written: usize,
     /// Each file as it last saw or saved it.
-    views: HashMap<&'static str, View>,
+    views: HashMap<&'static str, Vec<String>>,
     known: HashSet<String>,
 }
 
@@ -61,11 +49,11 @@ impl Agent {
     /// Keeps its memory from growing with the run.
     pub fn forget_all_but(&mut self, present: &HashSet<String>) {
         self.known.retain(|line| present.contains(line));
-        self.known.extend(self.views.values().flat_map(|view| view.lines.clone()));
+        self.known.extend(self.views.values().flatten().cloned());
     }
 
     /// `None` where the daemon's death kept it from looking.
-    fn look(&mut self, c: &Checkout, file: &'static str, round: u64) -> Option<()> {
+    fn look(&mut self, c: &Checkout, file: &'static str) -> Option<()> {
         self.views.remove(file);
         let reply = self.hands.perform(c, &self.name, file, &Action::Look, false, 0);
         let text = match reply.ending {
@@ -80,63 +68,64 @@ impl Agent {
         // As on a plain disk, a killed writer or a read across a save can leave pieces of lines, and lines twice.
         let mut met = HashSet::new();
         let whole = text.lines().filter(|line| super::is_whole(line) && met.insert(*line));
-        self.views.insert(file, View { lines: whole.map(String::from).collect(), round });
+        self.views.insert(file, whole.map(String::from).collect());
         Some(())
     }
 
-    pub fn act(&mut self, c: &Checkout, round: u64) -> Option<Record> {
+    pub fn act(&mut self, c: &Checkout) -> Option<Record> {
         let file = FILES[self.dice.below(FILES.len())];
         if !self.views.contains_key(file) || self.dice.below(5) > 0 {
-            self.look(c, file, round)?;
+            self.look(c, file)?;
         }
         self.written += 1;
         let line = format!("{} line {}{LINE_END}", self.name, self.written);
         let mut view = self.views[file].clone();
-        let place = self.dice.below(view.lines.len() + 1);
-        let mut deletes = view.lines.get(place).filter(|_| self.dice.below(3) > 0).cloned();
+        let place = self.dice.below(view.len() + 1);
+        let mut deletes = view.get(place).filter(|_| self.dice.below(3) > 0).cloned();
         // A bare deletion leaves no new line that would give a stale save away.
         let mut adds = (deletes.is_none() || self.dice.below(3) > 0).then(|| line.clone());
         let action = match (self.dice.below(40), &deletes) {
             (0, _) => Action::Remove,
             (1, _) => {
                 let target = FILES[self.dice.below(FILES.len())];
-                self.look(c, target, round)?;
+                self.look(c, target)?;
                 Action::Move(target)
             }
             (2..7, _) => Action::Append(line.clone()),
             (7..16, Some(victim)) => Action::Edit { adds: adds.clone(), victim: victim.clone() },
             _ => {
-                view.lines.splice(place..place + usize::from(deletes.is_some()), adds.clone());
-                let text = view.lines.iter().map(|line| format!("{line}\n")).collect();
+                view.splice(place..place + usize::from(deletes.is_some()), adds.clone());
+                let text = view.iter().map(|line| format!("{line}\n")).collect();
                 Action::Save { way: &WAYS[self.dice.below(WAYS.len())], text }
             }
         };
         let reply = self.hands.perform(c, &self.name, file, &action, self.dice.below(8) == 0, self.dice.below(1200));
         let is_unsure = matches!(reply.ending, Ending::Killed | Ending::Cut);
-        let recreates = matches!(action, Action::Save { way, .. } if way.takes_name);
         let leaves_tail = is_unsure && action.cuts_last();
-        let (mut gives_up, mut saves, mut moves_to, mut takes_name) = (HashSet::new(), None, None, false);
+        let (mut gives_up, mut moves_to) = (HashSet::new(), None);
         match action {
             _ if matches!(reply.ending, Ending::Refused | Ending::Away) => {
+                // It does as the report says, and looks again.
+                self.views.remove(file);
                 adds = if matches!(action, Action::Append(_)) { Some(line.clone()) } else { adds };
             }
             Action::Look => unreachable!(),
             Action::Remove | Action::Move(_) => {
-                (adds, deletes, gives_up, takes_name) = (None, None, self.known.clone(), true);
+                (adds, deletes, gives_up) = (None, None, self.known.clone());
                 moves_to = if let Action::Move(target) = action { Some(target) } else { None };
+                self.views.retain(|&viewed, _| viewed != file && Some(viewed) != moves_to);
             }
             Action::Append(line) => (adds, deletes) = (Some(line), None),
             Action::Edit { victim, .. } => {
                 adds = adds.filter(|_| !reply.found_nothing);
-                view.lines.retain(|line| *line != victim);
+                view.retain(|line| *line != victim);
                 self.views.insert(file, view);
                 gives_up.insert(victim);
             }
-            Action::Save { way, .. } => {
+            Action::Save { .. } => {
                 gives_up = self.known.clone();
                 // One that was stopped may have got as far as emptying the file.
-                view.lines.iter().filter(|_| !is_unsure).for_each(|line| _ = gives_up.remove(line));
-                (takes_name, saves) = (is_unsure && way.takes_name, Some(view.clone()));
+                view.iter().filter(|_| !is_unsure).for_each(|line| _ = gives_up.remove(line));
                 self.views.insert(file, view);
             }
         }
@@ -145,20 +134,6 @@ impl Agent {
         }
         self.known.insert(line);
         let (agent, how, ending, error) = (self.name.clone(), reply.how, reply.ending, reply.text);
-        Some(Record {
-            agent,
-            how,
-            ending,
-            error,
-            file,
-            moves_to,
-            takes_name,
-            leaves_tail,
-            adds,
-            deletes,
-            saves,
-            recreates,
-            gives_up,
-        })
+        Some(Record { agent, how, ending, error, file, moves_to, leaves_tail, adds, deletes, gives_up })
     }
 }

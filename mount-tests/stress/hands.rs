@@ -39,8 +39,6 @@ pub struct Way {
     call: &'static str,
     /// Each saves the file `$draft`, which holds `$new`, as `$f`. `perl:` starts a program that ignores `close`.
     scripts: &'static [&'static str],
-    /// Stopped half way, it leaves no file.
-    pub takes_name: bool,
 }
 
 impl Action {
@@ -54,26 +52,19 @@ pub const WAYS: [Way; 6] = [
     Way {
         call: "truncating",
         scripts: &["cat $draft > $f", "cp $draft $f", r#"perl:open(F, ">", $f) or die $!; save"#],
-        takes_name: false,
     },
-    Way {
-        call: "in_buffers",
-        scripts: &[r#"echo -n "$new" | cat > $f"#, "tee $f < $draft > /dev/null"],
-        takes_name: false,
-    },
+    Way { call: "in_buffers", scripts: &[r#"echo -n "$new" | cat > $f"#, "tee $f < $draft > /dev/null"] },
     Way {
         call: "cutting_last",
         scripts: &[
             "perl:sysopen(F, $f, O_WRONLY | O_CREAT) or die $!; save; truncate(F, length $new) or $new or die $!",
         ],
-        takes_name: false,
     },
-    Way { call: "by_rename", scripts: &["cp $draft $f~$$; mv $f~$$ $f || { rm $f~$$; false; }"], takes_name: false },
-    Way { call: "by_unlink", scripts: &["install -m 644 $draft $f"], takes_name: true },
+    Way { call: "by_rename", scripts: &["cp $draft $f~$$; mv $f~$$ $f || { rm $f~$$; false; }"] },
+    Way { call: "by_unlink", scripts: &["install -m 644 $draft $f"] },
     Way {
         call: "with_backup",
         scripts: &[r#"perl:rename($f, "$f~$$") or die $!; open(F, ">", $f) or die $!; save; close F; unlink "$f~$$""#],
-        takes_name: true,
     },
 ];
 

@@ -84,7 +84,7 @@ fn races_lose_no_line(race: Race) {
     let mut killer = race.kills_daemon.then(|| dice(AGENTS));
     for round in 1..=rounds {
         let records = play_round(&c, &mut agents, round, killer.as_mut());
-        let faults = verdict.judge(&c, round, &records);
+        let faults = verdict.judge(&c, &records);
         if !faults.is_empty() {
             let tried: Vec<_> = records.iter().map(ToString::to_string).collect();
             let log = c.ok(HUMAN, "ortak log -p --limit 80");
@@ -113,7 +113,7 @@ fn play_round(c: &Checkout, agents: &mut [Agent], round: u64, killer: Option<&mu
     let dead = thread::scope(|scope| {
         for agent in agents {
             let report = report.clone();
-            scope.spawn(move || (0..ACTIONS_IN_ROUND).for_each(|_| report.send(agent.act(c, round)).unwrap()));
+            scope.spawn(move || (0..ACTIONS_IN_ROUND).for_each(|_| report.send(agent.act(c)).unwrap()));
         }
         drop(report);
         let dice = killer?;

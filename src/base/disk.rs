@@ -16,6 +16,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{Context, RepoPath, Result};
 
+/// A path to exactly what a descriptor is open on, for the calls that don't take `O_PATH` descriptors.
+pub fn by_descriptor(file: impl AsFd) -> String {
+    format!("/proc/self/fd/{}", file.as_fd().as_raw_fd())
+}
+
 /// Leaves room under `PATH_MAX`; a longer path is opened in several steps.
 const LONGEST_STEP: usize = 3500;
 
@@ -37,6 +42,9 @@ pub struct Fingerprint {
 impl Fingerprint {
     /// Stands for a path at which there is no file.
     pub const ABSENT: Self = Self { ino: 0, size: 0, mode: 0, modified: (0, 0), changed: (0, 0) };
+
+    /// Stands for a file whose content isn't known. No file has it, so the path is read again.
+    pub const UNREAD: Self = Self { mode: libc::S_IFREG, ..Self::ABSENT };
 
     pub fn is_folder(&self) -> bool {
         self.mode & libc::S_IFMT == libc::S_IFDIR
@@ -122,7 +130,7 @@ impl Disk {
     /// Opens a file of ours whose `mode` forbids reading, by allowing it for that moment.
     pub fn reader_despite_mode(&self, path: &RepoPath, mode: u32) -> Result<File> {
         let pinned = self.open_at(path, OFlag::O_PATH)?;
-        let name = format!("/proc/self/fd/{}", pinned.as_raw_fd());
+        let name = by_descriptor(&pinned);
         std::fs::set_permissions(&name, Permissions::from_mode(mode | libc::S_IRUSR))?;
         let file = self.reader(path);
         std::fs::set_permissions(&name, Permissions::from_mode(mode))?;

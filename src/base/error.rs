@@ -129,3 +129,11 @@ impl<T, E: Into<Error>> Context<T> for Result<T, E> {
         })
     }
 }
+
+/// Turns a panic, which its hook has logged, into `EIO`, so that what follows an error follows it too.
+pub fn surviving_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|_| {
+        Err(Error::new("ortak ran into a bug of its own, which its log describes")
+            .hint("`ortak doctor` checks whether the journal is sound."))
+    })
+}

@@ -8,7 +8,7 @@ mod names;
 mod path;
 pub mod text;
 
-pub use disk::{Disk, Fingerprint};
-pub use error::{Context, Error, Result};
+pub use disk::{Disk, Fingerprint, by_descriptor};
+pub use error::{Context, Error, Result, surviving_panic};
 pub use names::{Revision, SessionId, SessionName, Time};
 pub use path::{RepoPath, normalize};

@@ -21,6 +21,16 @@ fn has_exited(pidfd: &OwnedFd) -> bool {
 }
 
 impl ProcessId {
+    /// Unlike a process's status, this can be asked while it is in `exec` and waiting for the daemon.
+    pub fn has_thread(&self, tid: u32) -> bool {
+        std::path::Path::new(&format!("/proc/{}/task/{tid}", self.pid)).exists()
+    }
+
+    /// Cruder than [`Self::is_alive`], and as safe to ask as [`Self::has_thread`].
+    pub fn exists(&self) -> bool {
+        self.has_thread(self.pid)
+    }
+
     pub fn is_alive(&self) -> bool {
         let key = (self.pid, self.started);
         if let Some(pidfd) = WATCHED.lock().get(&key) {

@@ -132,7 +132,7 @@ impl Callers {
             identity: self.declared(&lineage).unwrap_or(Identity::Human),
             harness: instance.as_ref().map(|instance| instance.harness),
             role: thread.role,
-            is_shell: program::is_shell(&thread.process),
+            habits: super::Habits::of(&thread.process),
             is_formatter: program::is_listed(&thread.process, &self.formatters),
             process: thread.process.clone(),
             ..Caller::unknown()

@@ -5,10 +5,8 @@ use std::os::unix::ffi::OsStrExt;
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
+use super::known::Trait;
 use super::{Process, ProcessId, program};
-
-/// Tools that a harness carries in its own binary and starts under their usual names.
-const EMBEDDED_TOOLS: &[&str] = &["rg", "grep", "ugrep", "find", "bfs"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum, strum::EnumString)]
 #[value(rename_all = "lower")]
@@ -56,7 +54,7 @@ impl Harness {
 
     /// The harness that this process is, or is a launcher or helper of.
     pub(super) fn of(process: &Process) -> Option<Self> {
-        if program::is_any(process.program.as_bytes(), EMBEDDED_TOOLS) || program::is_shell(process) {
+        if Trait::EmbeddedTool.fits(process.program.as_bytes()) || program::is_shell(process) {
             return None;
         }
         let exe = process.exe.as_os_str().as_bytes();

@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use procfs::Current;
 
 use super::instance::Sharing;
+use super::known::is_any;
 use super::process::{self, Status};
-use super::program::is_any;
 use super::{Harness, Process, ProcessId};
 use crate::base::{SessionName, normalize};
 

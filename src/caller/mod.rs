@@ -5,9 +5,12 @@
 mod alive;
 mod cache;
 mod callers;
+mod census;
 mod conversations;
+mod habits;
 mod harness;
 mod instance;
+mod known;
 mod launchers;
 mod names;
 mod naming;
@@ -17,14 +20,16 @@ mod role;
 mod stderr;
 #[cfg(test)]
 mod tests;
-mod writing;
 
 pub use callers::Callers;
+pub use census::{processes_beneath, processes_where};
 pub use conversations::{Conversation, Phase, ToolCall};
+pub use habits::Habits;
 pub use harness::Harness;
 pub use launchers::running_harnesses;
 pub use names::generate_name;
-pub use process::{Process, ProcessId, processes_beneath, processes_where};
+pub use process::ProcessId;
+pub use program::Process;
 pub use role::Role;
 pub use stderr::Stderr;
 
@@ -48,7 +53,7 @@ pub struct Caller {
     /// What the model said that the caller's tool call is for.
     pub note: Option<String>,
     pub role: Role,
-    pub is_shell: bool,
+    pub habits: Habits,
     pub is_formatter: bool,
 }
 
@@ -73,6 +78,14 @@ impl Caller {
         (self.identity, self.note) = (Identity::Agent(found.name), found.note);
     }
 
+    pub fn shares_session_with(&self, other: &Self) -> bool {
+        match (&self.identity, &other.identity) {
+            (Identity::Human, Identity::Human) => true,
+            (Identity::Agent(a), Identity::Agent(b)) => a == b,
+            _ => false,
+        }
+    }
+
     pub fn unknown() -> Self {
         Self {
             process: Process { program: "unknown".to_owned(), ..Process::default() },
@@ -83,7 +96,7 @@ impl Caller {
             lifeline: None,
             note: None,
             role: Role::Other,
-            is_shell: false,
+            habits: Habits::default(),
             is_formatter: false,
         }
     }

@@ -1,43 +1,62 @@
 //! Which program a process is, seen through symlinks, multi-call binaries and interpreters.
 
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 
 use bstr::{BString, ByteSlice};
 
-use super::Process;
+use super::known::{INTERPRETERS, Trait, is_any};
+use super::process::{ProcessId, Status, read};
+use crate::base::text;
 
-const MULTI_CALL: &[&str] = &["busybox", "toybox", "coreutils", "uutils", "uu-coreutils"];
-const SHELLS: &[&str] =
-    &["sh", "bash", "dash", "zsh", "ash", "ksh", "mksh", "fish", "csh", "tcsh", "yash", "nu", "rbash"];
+const MAX_COMMAND_LINE: usize = 2000;
 
-/// How to find the script among an interpreter's arguments.
-struct Interpreter {
-    names: &'static [&'static str],
-    /// Short options that mean the code is given in place, not in a file.
-    inline: &'static [u8],
-    /// Arguments that take the next one as their value.
-    valued: &'static [&'static str],
+#[derive(Debug, Clone, Default)]
+pub struct Process {
+    pub id: ProcessId,
+    /// A short name; the script's, for an interpreter that runs one.
+    pub program: String,
+    /// Empty where the process may not be inspected.
+    pub exe: PathBuf,
+    pub args: Vec<BString>,
 }
 
-const INTERPRETERS: &[Interpreter] = &[
-    Interpreter {
-        names: SHELLS,
-        inline: b"cs",
-        valued: &["-o", "+o", "-O", "+O", "-eo", "-euo", "--rcfile", "--init-file"],
-    },
-    Interpreter { names: &["python", "pypy"], inline: b"c", valued: &["-W", "-X"] },
-    Interpreter {
-        names: &["node", "nodejs", "bun", "deno"],
-        inline: b"ep",
-        valued: &["-r", "--require", "--import", "--loader"],
-    },
-    Interpreter { names: &["perl", "ruby"], inline: b"eE", valued: &["-I", "-r"] },
-    Interpreter { names: &["php"], inline: b"r", valued: &["-d", "-c"] },
-    Interpreter { names: &["java"], inline: b"", valued: &["-cp", "-classpath", "--add-opens", "--add-exports"] },
-];
+impl Process {
+    pub(super) fn read(status: &Status) -> Self {
+        let link = fs::read_link(format!("/proc/{}/exe", status.id.pid)).unwrap_or_default();
+        // An upgrade replaces the file under a running program.
+        let exe = link.as_os_str().as_bytes();
+        let exe = exe.strip_suffix(b" (deleted)").unwrap_or(exe).to_path_lossy().into_owned();
+        let line = read(status.id.pid, "cmdline").unwrap_or_default();
+        let args = line.strip_suffix(b"\0").unwrap_or(&line).split_str("\0").map(BString::from).collect();
+        Self::new(status.id, exe, args, &status.name)
+    }
 
-pub fn is_any(name: &[u8], list: &[impl AsRef<str>]) -> bool {
-    list.iter().any(|listed| listed.as_ref().as_bytes() == name)
+    pub(super) fn new(id: ProcessId, exe: PathBuf, args: Vec<BString>, fallback_name: &str) -> Self {
+        let mut process = Self { id, program: String::new(), exe, args };
+        process.program = text::clip(&text::line(name(&process).unwrap_or(fallback_name.as_bytes())), 100);
+        process
+    }
+
+    /// Quoted for a shell, and safe to print.
+    pub fn command_line(&self) -> String {
+        let mut line = String::new();
+        for arg in &self.args {
+            if line.len() > MAX_COMMAND_LINE {
+                break;
+            }
+            if !line.is_empty() {
+                line.push(' ');
+            }
+            line.push_str(&text::shell_word(&arg[..arg.len().min(MAX_COMMAND_LINE)]));
+        }
+        text::clip(&line, MAX_COMMAND_LINE - '…'.len_utf8())
+    }
+
+    pub fn is_git(&self) -> bool {
+        has(self, Trait::Git)
+    }
 }
 
 fn file_name(path: &[u8]) -> &[u8] {
@@ -57,7 +76,7 @@ fn exe_name(process: &Process) -> Option<&[u8]> {
 /// The name that the binary was started under, and the arguments after it.
 pub fn invocation(process: &Process) -> (Option<&[u8]>, &[BString]) {
     let args = match process.args.as_slice() {
-        [first, rest @ ..] if is_any(file_name(first), MULTI_CALL) && !rest.is_empty() => rest,
+        [first, rest @ ..] if Trait::MultiCall.fits(file_name(first)) && !rest.is_empty() => rest,
         args => args,
     };
     let Some((first, rest)) = args.split_first() else { return (None, args) };
@@ -74,8 +93,12 @@ pub fn binary_names(process: &Process) -> impl Iterator<Item = &[u8]> {
     invocation(process).0.into_iter().chain(exe_name(process)).map(stem)
 }
 
+pub fn has(process: &Process, known: Trait) -> bool {
+    binary_names(process).any(|name| known.fits(name))
+}
+
 pub fn is_shell(process: &Process) -> bool {
-    binary_names(process).any(|name| is_any(name, SHELLS))
+    has(process, Trait::Shell)
 }
 
 /// The path of the script, or the module, that an interpreter runs.

@@ -2,39 +2,9 @@
 
 use bstr::BString;
 
-use super::program::{self, is_any};
+use super::known::{Trait, is_any};
+use super::program;
 use super::{Harness, Process};
-
-const PRINTERS: &[&str] = &["cat", "gcat", "nl", "bat", "batcat"];
-const FULL_SCREEN: &[&str] = &[
-    "less",
-    "more",
-    "most",
-    "pager",
-    "moar",
-    "moor",
-    "vi",
-    "vim",
-    "view",
-    "ex",
-    "nvi",
-    "nvim",
-    "vimdiff",
-    "nano",
-    "pico",
-    "emacs",
-    "emacs-nox",
-    "emacs-gtk",
-    "hx",
-    "helix",
-    "kak",
-    "micro",
-    "joe",
-    "mg",
-    "mcedit",
-    "vis",
-];
-const AWKS: &[&str] = &["awk", "gawk", "mawk", "nawk", "original-awk"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -57,10 +27,10 @@ impl Role {
         }
         let args = program::invocation(process).1;
         let role = program::binary_names(process).find_map(|name| match name {
-            b"head" | b"tail" => Some(Self::Glancer),
-            b"sed" | b"gsed" if !sed_edits_in_place(args) => Some(Self::Glancer),
-            _ if is_any(name, AWKS) && !awk_edits_in_place(args) => Some(Self::Glancer),
-            _ if is_any(name, PRINTERS) || is_any(name, FULL_SCREEN) || name == b"ed" => Some(Self::Viewer),
+            _ if Trait::ShowsAnEnd.fits(name) => Some(Self::Glancer),
+            _ if Trait::Sed.fits(name) && !sed_edits_in_place(args) => Some(Self::Glancer),
+            _ if Trait::Awk.fits(name) && !awk_edits_in_place(args) => Some(Self::Glancer),
+            _ if Trait::ShowsAll.fits(name) || Trait::FullScreen.fits(name) => Some(Self::Viewer),
             _ => None,
         });
         role.unwrap_or(Self::Other)
@@ -70,7 +40,7 @@ impl Role {
 /// Whether the program takes over the terminal when it has one.
 pub(super) fn is_full_screen(process: &Process) -> bool {
     let is_batch = process.args.iter().any(|arg| is_any(arg, &["-es", "-Es", "-e", "-E", "--headless", "--batch"]));
-    !is_batch && program::binary_names(process).any(|name| is_any(name, FULL_SCREEN))
+    !is_batch && program::has(process, Trait::FullScreen)
 }
 
 fn sed_edits_in_place(args: &[BString]) -> bool {

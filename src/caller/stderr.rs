@@ -12,6 +12,7 @@ use nix::sys::termios::{LocalFlags, tcgetattr};
 use nix::unistd::geteuid;
 
 use super::{Caller, Role, process, role};
+use crate::base::by_descriptor;
 
 /// Room for the program's own error message, in a file whose offset can't be shared.
 const GAP: usize = 400;
@@ -53,7 +54,7 @@ impl Stderr {
             let file = OpenOptions::new()
                 .append(true)
                 .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
-                .open(format!("/proc/self/fd/{}", pinned.as_raw_fd()));
+                .open(by_descriptor(&pinned));
             Some(Self { file: file.ok()?, kind })
         };
         let target = target.as_os_str().as_bytes();

@@ -91,7 +91,7 @@ fn a_session_follows_ancestors_registration_and_exec() {
     callers.register_force(ProcessId::of(pid).unwrap());
     assert_eq!(session(&callers, shell.run("\n(echo $BASHPID; read x)")), "bob");
     assert_eq!(session(&callers, pid), "bob");
-    assert!(callers.identify(pid).is_shell && !callers.identify(pid).forced);
+    assert!(callers.identify(pid).habits.is_shell && !callers.identify(pid).forced);
 
     shell.run("\nORTAK_SESSION= exec bash -c 'echo $$; read x'");
     assert_eq!(session(&callers, pid), "unusable");

@@ -3,7 +3,7 @@ use std::ffi::OsString;
 use super::out::{BOLD, DIM, Format};
 use super::place::Place;
 use crate::base::{Result, text};
-use crate::workspace::queries;
+use crate::queries;
 
 /// Show whose each uncommitted line of a file is
 #[derive(clap::Args)]

@@ -3,7 +3,7 @@ use std::ffi::OsString;
 use super::out::{self, Format};
 use super::place::Place;
 use crate::base::Result;
-use crate::workspace::queries;
+use crate::queries;
 
 /// Print the changes that you haven't seen, which counts as seeing them
 #[derive(clap::Args)]

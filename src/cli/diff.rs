@@ -2,7 +2,7 @@ use super::out::{self, Format};
 use super::place::Place;
 use super::whose::Whose;
 use crate::base::Result;
-use crate::workspace::queries;
+use crate::queries;
 
 /// Print one session's uncommitted work as a patch against HEAD
 #[derive(clap::Args)]

@@ -4,7 +4,7 @@ use super::out;
 use super::place::Place;
 use crate::base::{Result, SessionName, text};
 use crate::caller::SESSION_VARIABLE;
-use crate::workspace::queries::Join;
+use crate::queries::Join;
 
 /// Print the commands that put a running shell into a session
 ///

@@ -3,7 +3,7 @@ use std::process::ExitCode;
 
 use super::place::{Place, become_command};
 use crate::base::Result;
-use crate::workspace::queries;
+use crate::queries;
 
 /// Run a command past the gate; for a person, and no agent
 ///

@@ -4,7 +4,7 @@ use super::out::{self, Format};
 use super::place::Place;
 use crate::base::{RepoPath, Result, text};
 use crate::journal::Store;
-use crate::workspace;
+use crate::queries;
 
 /// Remove a leaked secret from the journal and the shadow repository
 ///
@@ -29,7 +29,7 @@ impl Forget {
         let place = Place::here()?;
         let (path, client) = (place.path(&self.path)?, place.client()?);
         let progress = out::progress("Rewriting the journal and the shadow repository");
-        let forgotten = client.ask(workspace::Forget(path.clone()))?;
+        let forgotten = client.ask(queries::Forget(path.clone()))?;
         drop(progress);
         self.format.print(&forgotten, |out| {
             let (lines, refused) =

@@ -6,7 +6,7 @@ use crate::base::{Error, Result};
 use crate::caller::Harness;
 use crate::daemon;
 use crate::harness::Payload;
-use crate::workspace::Client;
+use crate::live::Client;
 
 /// After this the harness goes on without an answer.
 const PATIENCE: Duration = Duration::from_secs(4);

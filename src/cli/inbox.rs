@@ -35,7 +35,7 @@ impl Inbox {
     pub fn run(self) -> Result<()> {
         let (place, start) = (Place::here()?, Instant::now());
         loop {
-            // Opened anew each time: unmounted, an open workspace would keep the sender out.
+            // Opened anew each time: unmounted, an open store would keep the sender out.
             let client = place.client()?;
             let (mail, mark) = client.ask(messages::Inbox { session: self.session.clone(), read_too: self.all })?;
             if !mail.is_empty() || start.elapsed() >= self.wait.unwrap_or_default() {

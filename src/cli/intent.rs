@@ -2,7 +2,7 @@ use super::out::Format;
 use super::place::Place;
 use super::sessions;
 use crate::base::Result;
-use crate::workspace::queries::SetIntent;
+use crate::queries::SetIntent;
 
 /// Say what this session is working on
 ///

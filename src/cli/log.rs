@@ -3,8 +3,8 @@ use std::ffi::OsString;
 use super::out::{self, BOLD, DIM, Format, GREEN, Out, RED, YELLOW};
 use super::place::Place;
 use crate::base::{Result, Time, text};
-use crate::workspace::queries::{self, LogEntry};
-use crate::workspace::report;
+use crate::queries::{self, LogEntry};
+use crate::report;
 
 /// List the landings, oldest first
 #[derive(clap::Args)]

@@ -8,8 +8,6 @@ use crate::caller;
 use crate::daemon::{self, MountOptions, Mounted, Record};
 use crate::journal::Store;
 
-pub const REPLACE_HUNG: &str = "ortak unmount --no-publish; ortak mount && cd .";
-
 /// Mount the checkout over itself, and start the daemon
 ///
 /// It is safe to repeat, and clears a dead mount.
@@ -37,7 +35,7 @@ impl Mount {
             Mounted::Already => out::say(format_args!("{shown} is mounted already."))?,
         }
         if !caller::running_harnesses(root).is_empty() {
-            let overview = place.client()?.ask(crate::workspace::queries::Status)?;
+            let overview = place.client()?.ask(crate::queries::Status)?;
             super::setup::missing_hooks(root, &overview).into_iter().try_for_each(out::say)?;
         }
         let store = Store::recorded(&place.checkout);

@@ -58,7 +58,7 @@ pub fn print(write: impl FnOnce(Out) -> std::io::Result<()>) -> Result<()> {
     Ok(out.flush()?)
 }
 
-/// A reader may stay for hours, so let go of the workspace first.
+/// A reader may stay for hours, so let go of the store first.
 fn page(write: impl FnOnce(Out) -> std::io::Result<()>) -> Result<()> {
     let stdout = std::io::stdout();
     if !stdout.is_terminal() {

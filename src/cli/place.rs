@@ -1,4 +1,4 @@
-//! Where a command runs: its checkout, its folder in it, and the way to the workspace.
+//! Where a command runs: its checkout, its folder in it, and the way to its ledger.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -14,7 +14,9 @@ use crate::config::Config;
 use crate::daemon::{self, MountOptions, MountState, Mounted, Trouble};
 use crate::git::Checkout;
 use crate::journal::Store;
-use crate::workspace::{Client, Live};
+use crate::live::{Client, Live};
+
+pub const REPLACE_HUNG: &str = "ortak unmount --no-publish; ortak mount && cd .";
 
 pub struct Place {
     pub checkout: Checkout,
@@ -56,7 +58,7 @@ impl Place {
             Some((root, Trouble::Dead)) => daemon::clear_dead(&root)?,
             Some((root, Trouble::Hung { pid })) => {
                 return Err(Error::new(format!("ortak's daemon for {} ({pid}) isn't answering", root.display()))
-                    .hint(format!("If that lasts, replace it: {}", super::mount::REPLACE_HUNG)));
+                    .hint(format!("If that lasts, replace it: {REPLACE_HUNG}")));
             }
             None => {}
         }

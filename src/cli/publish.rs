@@ -7,7 +7,7 @@ use super::sandbox;
 use super::whose::Whose;
 use crate::base::{Result, text};
 use crate::publish::{self, Options, Outcome, Reason, Shipment};
-use crate::workspace::queries::WhoAmI;
+use crate::queries::WhoAmI;
 
 /// Put one session's work on its own branch
 ///

@@ -4,7 +4,7 @@ use super::out::Format;
 use super::place::Place;
 use super::undo;
 use crate::base::{Error, Result, Revision};
-use crate::workspace::queries;
+use crate::queries;
 
 /// Bring back a file as it was at a revision, a deleted file too
 ///

@@ -6,7 +6,7 @@ use super::place::{Place, become_command};
 use crate::base::{Result, SessionName};
 use crate::caller::{Harness, SESSION_VARIABLE, generate_name};
 use crate::harness::Launch;
-use crate::workspace::queries;
+use crate::queries;
 
 /// Run a command as an agent's session, mounting first if need be
 ///

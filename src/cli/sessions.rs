@@ -1,8 +1,8 @@
 use super::out::{BOLD, DIM, Format};
 use super::place::Place;
 use crate::base::{Result, text};
-use crate::workspace::queries::{self, SessionInfo};
-use crate::workspace::report;
+use crate::queries::{self, SessionInfo};
+use crate::report;
 
 /// Show the tree of agents, each with its state, harness, intent and unpublished lines
 #[derive(clap::Args)]

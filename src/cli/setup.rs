@@ -7,8 +7,8 @@ use crate::base::{Error, Result, text};
 use crate::caller::{self, Harness};
 use crate::harness::{self, Scope};
 use crate::journal::Hooks;
-use crate::workspace::SessionState;
-use crate::workspace::queries::Overview;
+use crate::queries::Overview;
+use crate::roster::SessionState;
 
 /// Install ortak's hooks in Claude Code, Codex or OpenCode
 ///

@@ -4,14 +4,14 @@ use serde::Serialize;
 
 use super::mount::{self, Process};
 use super::out::{BOLD, DIM, Format, GREEN, Out, RED, YELLOW};
-use super::place::Place;
+use super::place::{Place, REPLACE_HUNG};
 use super::{errors, sessions};
 use crate::base::{Result, text};
 use crate::daemon::{self, Crash, Record, Trouble};
 use crate::journal::Store;
+use crate::live::Client;
+use crate::queries::{self, Overview};
 use crate::team::errors::{ErrorInfo, Errors};
-use crate::workspace::Client;
-use crate::workspace::queries::{self, Overview};
 
 const MAX_FILES: usize = 12;
 const MAX_REGIONS: usize = 4;
@@ -116,7 +116,7 @@ impl Report {
         match self.pid {
             Some(pid) if self.hung => {
                 writeln!(out, "The daemon for {root} ({pid}) is {RED}hung{RED:#}: it is there, and isn't answering.")?;
-                writeln!(out, "If that lasts, replace it: {}", mount::REPLACE_HUNG)?;
+                writeln!(out, "If that lasts, replace it: {REPLACE_HUNG}")?;
             }
             Some(pid) => writeln!(out, "{root} is {GREEN}mounted{GREEN:#} (daemon {pid}).")?,
             None if self.dead && self.supervised => {

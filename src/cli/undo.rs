@@ -1,7 +1,8 @@
 use super::out::{self, Format};
 use super::place::Place;
 use crate::base::Result;
-use crate::workspace::{Client, Rewrite, Staging, queries};
+use crate::live::{Client, Rewrite, Staging};
+use crate::queries;
 
 /// Take back your last landing, or all your unpublished work
 ///

@@ -2,18 +2,33 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 use rustix::fs::{AtFlags, CWD, StatxFlags};
+use serde::{Deserialize, Serialize};
 
-use super::requests::Heartbeat;
 use super::state::{self, MountState, within};
-use crate::caller;
-use crate::workspace::Client;
+use crate::base::Result;
+use crate::caller::{self, Caller};
+use crate::live::{Client, Live, Request};
 
-/// A daemon that can't get at its workspace for this long counts as hung.
-pub(super) const HEARTBEAT_LIMIT: Duration = Duration::from_secs(3);
+/// A daemon that doesn't answer for this long counts as hung.
+const HEARTBEAT_LIMIT: Duration = Duration::from_secs(3);
+
+/// Whether the daemon answers. It waits for no file, since a busy daemon is not a hung one. Older daemons may say no.
+#[derive(Serialize, Deserialize)]
+pub struct Heartbeat;
+
+impl Request for Heartbeat {
+    type Reply = bool;
+    const NAME: &str = "heartbeat";
+
+    fn run(self, _: &Live, _: &Arc<Caller>) -> Result<bool> {
+        Ok(true)
+    }
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Trouble {

@@ -10,19 +10,12 @@ use std::{env, fs, thread};
 use nix::unistd::{self, AccessFlags};
 
 use super::detach::{detach_if_dead, take_turn};
-use super::serve::{self, Daemon};
+use super::serve::{self, Daemon, MountOptions};
 use super::state::{MountState, state};
 use crate::base::{Context, Disk, Error, Result};
 use crate::config::Config;
 use crate::git::Checkout;
 use crate::journal::Store;
-
-#[derive(Debug, Clone, Copy, Default)]
-pub struct MountOptions {
-    /// Serve from this process, and return only when the mount has ended.
-    pub foreground: bool,
-    pub allow_other: bool,
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Mounted {

@@ -2,21 +2,21 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
-use crate::base::Result;
+use super::health::Heartbeat;
+use super::stop::Stop;
 use crate::caller::Caller;
+use crate::live::{self, Live, Request};
 use crate::publish;
+use crate::queries;
 use crate::story;
 use crate::team;
-use crate::workspace::{self, Live, Request, queries};
 
 macro_rules! requests {
     ($($request:ty),* $(,)?) => {
         pub fn answer(frame: &[u8], live: &Live, caller: &Arc<Caller>) -> Vec<u8> {
-            workspace::answer(frame, |name, body| {
+            live::answer(frame, |name, body| {
                 $(if name == <$request>::NAME {
-                    return Some(workspace::serve::<$request>(body, live, caller));
+                    return Some(live::serve::<$request>(body, live, caller));
                 })*
                 None
             })
@@ -27,13 +27,13 @@ macro_rules! requests {
 requests![
     Heartbeat,
     Stop,
-    workspace::Audit,
-    workspace::Forget,
+    queries::Audit,
     queries::Blame,
     queries::Catchup,
     queries::Diff,
     queries::FollowHead,
     queries::Force,
+    queries::Forget,
     queries::Incoming,
     queries::Join,
     queries::Log,
@@ -71,29 +71,3 @@ requests![
     crate::team::errors::Resolve,
     crate::team::report::Report,
 ];
-
-/// Whether the workspace can be reached. It is answered on demand, so that an idle daemon sleeps.
-#[derive(Serialize, Deserialize)]
-pub struct Heartbeat;
-
-impl Request for Heartbeat {
-    type Reply = bool;
-    const NAME: &str = "heartbeat";
-
-    fn run(self, live: &Live, _: &Arc<Caller>) -> Result<bool> {
-        Ok(live.comes_free_within(super::health::HEARTBEAT_LIMIT))
-    }
-}
-
-/// Detaches the mount and closes the workspace.
-#[derive(Serialize, Deserialize)]
-pub struct Stop;
-
-impl Request for Stop {
-    type Reply = ();
-    const NAME: &str = "stop";
-
-    fn run(self, _: &Live, _: &Arc<Caller>) -> Result<()> {
-        super::serve::stop()
-    }
-}

@@ -1,43 +1,39 @@
-//! The daemon's life: open the workspace, mount, serve, detach, and exit when the last caller has left.
+//! The daemon's life: open the store, mount, serve, detach, and exit when the last caller has left.
 
 use std::fs::File;
 use std::io::{Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use fuser::{Filesystem, MountOption, Session, SessionACL};
 use nix::errno::Errno;
 use nix::poll::{self, PollFd, PollFlags, PollTimeout};
 use nix::sys::resource::{self, Resource};
 use nix::sys::signal::Signal;
-use parking_lot::Mutex;
 
-use super::mount::MountOptions;
 use super::record::Record;
-use super::{detach, log, requests, state, watch};
+use super::stop::{register, stop};
+use super::{log, requests, state, watch};
 use crate::base::{Context, Error, Result, text};
 use crate::caller::ProcessId;
 use crate::config::Config;
 use crate::fs::{Adapter, Fs};
 use crate::git::Checkout;
 use crate::journal::Store;
-use crate::workspace::Live;
+use crate::live::{Live, start_chores};
 
 /// More would sleep through a burst, and the kernel would wake one for every request.
 const THREADS: usize = 4;
 
 pub(super) const STOP_SIGNALS: [Signal; 3] = [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP];
 
-/// A process serves one mount. The request to stop finds it here.
-static SERVING: OnceLock<Serving> = OnceLock::new();
-
-struct Serving {
-    fs: Arc<Fs>,
-    live: Arc<Live>,
-    /// How closing the workspace went. Taken before every other lock, and held while stopping.
-    stopped: Mutex<Option<Result<()>>>,
+#[derive(Debug, Clone, Copy, Default)]
+pub struct MountOptions {
+    /// Serve from this process, and return only when the mount has ended.
+    pub foreground: bool,
+    pub allow_other: bool,
 }
 
 pub(super) struct Daemon {
@@ -45,23 +41,6 @@ pub(super) struct Daemon {
     /// Readable once the kernel has closed the connection.
     ended: UnixStream,
     mount_table: File,
-}
-
-/// Detaches the mount and closes the workspace, once.
-pub(super) fn stop() -> Result<()> {
-    let serving = SERVING.get().ok_or_else(|| Error::new("this process serves no mount"))?;
-    let mut stopped = serving.stopped.lock();
-    if stopped.is_none() {
-        // First, so that a failure leaves the mount as it was, gate and all.
-        detach::detach_of(std::process::id())?;
-    }
-    let close = || {
-        let closed = serving.live.close();
-        serving.fs.stop_caching();
-        tracing::info!("unmounted");
-        closed
-    };
-    stopped.get_or_insert_with(close).clone()
 }
 
 impl Daemon {
@@ -82,8 +61,7 @@ impl Daemon {
             opened => opened,
         }?;
 
-        let serving = Serving { fs: Arc::clone(&fs), live: Arc::clone(&live), stopped: Mutex::new(None) };
-        SERVING.set(serving).map_err(|_| Error::new("this process already serves a mount"))?;
+        register(&fs, &live)?;
         let ((signals, on_signal), (ended, on_end)) = (UnixStream::pair()?, UnixStream::pair()?);
         for signal in STOP_SIGNALS {
             signal_hook::low_level::pipe::register(signal as i32, on_signal.try_clone()?)?;
@@ -102,7 +80,7 @@ impl Daemon {
         watch::start(fs, Arc::clone(&live))?;
         // Dropping it would unmount by path, and by then the path may lead to another daemon's mount.
         std::mem::forget(session);
-        live.start_background();
+        start_chores(&live);
         tracing::info!("ortak {} serves {}", env!("CARGO_PKG_VERSION"), root.display());
         Ok(Self { signals, ended, mount_table })
     }
@@ -135,16 +113,16 @@ impl Daemon {
     }
 }
 
-/// Opens the workspace and brings it up to date. After an error, the store is free again.
+/// Opens the store and brings it up to date. After an error, the store is free again.
 fn open(checkout: &Checkout, store: &Store) -> Result<(Arc<Live>, Arc<Fs>)> {
     let live = Live::open(checkout, Config::load(&checkout.root)?.0, store.clone())?;
     let prepare = || {
-        live.with(|workspace| workspace.journal.check_if_quick())?;
-        crate::team::arbiter::appoint(&live)?;
+        live.journal.read()?.check_if_quick()?;
+        crate::team::arbiter::appoint(&live);
         let asked = Arc::clone(&live);
         let fs = Fs::new(Arc::clone(&live), Box::new(move |frame, caller| requests::answer(frame, &asked, caller)))?;
         fs.watch_tracked_folders();
-        live.scan_at_mount()?;
+        live.scan()?;
         Ok((Arc::clone(&live), fs))
     };
     prepare().inspect_err(|_| drop(live.close()))

@@ -15,8 +15,8 @@ use nix::sys::wait::{self, WaitPidFlag, WaitStatus};
 use nix::unistd::{self, ForkResult, Pid};
 
 use super::detach::{detach_of, take_turn};
-use super::mount::MountOptions;
 use super::record::{Crash, Record};
+use super::serve::MountOptions;
 use super::serve::{Daemon, Nothing, STOP_SIGNALS, connect};
 use super::state;
 use crate::base::{Context, Error, Result, Time, text};

@@ -1,4 +1,4 @@
-//! The thread that hears of changes beneath the mount. It tells the kernel at once and the workspace in batches,
+//! The thread that hears of changes beneath the mount. It tells the kernel at once and the ledger in batches,
 //! so that one save, made of several calls, is looked at once.
 
 use std::collections::BTreeSet;
@@ -13,9 +13,10 @@ use nix::poll::{self, PollFd, PollFlags, PollTimeout};
 use nix::sys::inotify::{AddWatchFlags, Inotify, InotifyEvent};
 
 use super::gaps::Gaps;
-use crate::base::{Context, Result};
+use crate::base::{Context, RepoPath, Result};
 use crate::fs::Fs;
-use crate::workspace::Live;
+use crate::ledger;
+use crate::live::Live;
 
 const STEP: Duration = Duration::from_millis(10);
 const STEPS_IN_BATCH: usize = 5;
@@ -59,9 +60,9 @@ fn batch(inotify: &Inotify, fs: &Arc<Fs>, live: &Live) {
         return rescan("too many changes came at once to follow", fs, live);
     }
     let paths = Vec::from_iter(paths);
-    live.look_around(&paths);
+    ledger::look_around(&live.ledger, &paths);
     // Folders that were ignored may now be tracked.
-    if paths.iter().any(|path| path.name() == b".gitignore" && live.folder_is_tracked(&path.parent())) {
+    if paths.iter().any(|path| path.name() == b".gitignore" && live.ledger.folder_is_tracked(&path.parent())) {
         fs.watch_tracked_folders();
     }
 }
@@ -70,7 +71,7 @@ fn rescan(reason: &str, fs: &Arc<Fs>, live: &Live) {
     tracing::warn!("{reason}; looking at everything again");
     fs.distrust_caches();
     fs.watch_tracked_folders();
-    live.rescan();
+    ledger::look_around(&live.ledger, &[RepoPath::root()]);
 }
 
 fn drain(inotify: &Inotify) -> Vec<InotifyEvent> {

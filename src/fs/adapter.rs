@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::SystemTime;
 
 use fuser::{
@@ -27,7 +27,7 @@ use super::reply::{self, Reply};
 use super::ruling::Locked;
 use super::setattr::Changes;
 use crate::base::Result;
-use crate::workspace::MAX_WRITE;
+use crate::save::MAX_WRITE;
 
 /// Left out on purpose: the writeback cache hides who wrote, and with `ATOMIC_O_TRUNC`
 /// the kernel zeroes its cached size even when the truncation was refused.
@@ -37,31 +37,62 @@ const WANTED: InitFlags = InitFlags::FUSE_DO_READDIRPLUS
     .union(InitFlags::FUSE_HANDLE_KILLPRIV_V2)
     .union(InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP);
 
+/// A step of a save may wait for its file, so only this many request threads take them. The rest stay for readers.
+const WRITING_THREADS: usize = 2;
+
 pub struct Adapter {
     fs: Arc<Fs>,
     on_end: Box<dyn Fn() + Send + Sync>,
+    /// How many request threads are in the steps of saves.
+    writing: AtomicUsize,
 }
 
 impl Adapter {
     /// `on_end` is called when the kernel has closed the connection.
     pub fn new(fs: Arc<Fs>, on_end: impl Fn() + Send + Sync + 'static) -> Self {
-        Self { fs, on_end: Box::new(on_end) }
+        Self { fs, on_end: Box::new(on_end), writing: AtomicUsize::new(0) }
     }
 
     fn run(&self, call: &'static str, node: INodeNo, work: impl FnOnce(&Arc<Fs>)) {
         serve(&self.fs, call, node, work);
-        if let Some(listener) = self.fs.listener.get() {
-            listener.linger();
+        self.linger();
+    }
+
+    /// For the steps of a save.
+    fn run_writer(&self, call: &'static str, node: INodeNo, work: impl FnOnce(&Arc<Fs>) + Send + 'static) {
+        if let Err(work) = self.run_if_free(call, node, work, |fs, work| work(fs)) {
+            self.run_aside(call, node, work);
         }
     }
 
-    /// For the steps of a save. Those that would queue for the workspace leave the request threads to the readers.
-    fn run_writer(&self, call: &'static str, node: INodeNo, work: impl FnOnce(&Arc<Fs>) + Send + 'static) {
-        if !self.fs.live.is_busy() {
-            return self.run(call, node, work);
+    /// Hands `request` back if it has to go to a side thread.
+    fn run_if_free<R>(
+        &self,
+        call: &'static str,
+        node: INodeNo,
+        request: R,
+        work: impl FnOnce(&Arc<Fs>, R),
+    ) -> Result<(), R> {
+        let enter = |writing| (writing < WRITING_THREADS).then_some(writing + 1);
+        if self.writing.fetch_update(Ordering::Relaxed, Ordering::Relaxed, enter).is_err() {
+            return Err(request);
         }
+        serve(&self.fs, call, node, |fs| work(fs, request));
+        self.writing.fetch_sub(1, Ordering::Relaxed);
+        self.linger();
+        Ok(())
+    }
+
+    fn run_aside(&self, call: &'static str, node: INodeNo, work: impl FnOnce(&Arc<Fs>) + Send + 'static) {
         let fs = Arc::clone(&self.fs);
-        self.run(call, node, |_| reply::aside(move || serve(&fs, call, node, work)));
+        reply::aside(move || serve(&fs, call, node, work));
+        self.linger();
+    }
+
+    fn linger(&self) {
+        if let Some(listener) = self.fs.listener.get() {
+            listener.linger();
+        }
     }
 
     fn answer<R: Reply>(
@@ -83,8 +114,8 @@ fn serve(fs: &Arc<Fs>, call: &'static str, node: INodeNo, work: impl FnOnce(&Arc
     }
 }
 
-fn new_name<'a>(req: &Request, owner: Owner, parent: INodeNo, name: &'a OsStr) -> NewName<'a> {
-    NewName { tid: req.pid(), owner, parent: parent.0, name: name.as_bytes() }
+fn new_name(tid: u32, owner: Owner, parent: INodeNo, name: &OsStr) -> NewName<'_> {
+    NewName { tid, owner, parent: parent.0, name: name.as_bytes() }
 }
 
 impl Filesystem for Adapter {
@@ -160,7 +191,10 @@ impl Filesystem for Adapter {
         owner: Owner,
         reply: ReplyEntry,
     ) {
-        self.answer("mknod", parent, reply, |fs| fs.mknod(new_name(req, owner, parent, name), mode, device));
+        let (tid, name) = (req.pid(), name.to_owned());
+        self.run_writer("mknod", parent, move |fs| {
+            reply.send(fs.mknod(new_name(tid, owner, parent, &name), mode, device))
+        });
     }
 
     fn mkdir(
@@ -173,7 +207,7 @@ impl Filesystem for Adapter {
         owner: Owner,
         reply: ReplyEntry,
     ) {
-        self.answer("mkdir", parent, reply, |fs| fs.mkdir(new_name(req, owner, parent, name), mode));
+        self.answer("mkdir", parent, reply, |fs| fs.mkdir(new_name(req.pid(), owner, parent, name), mode));
     }
 
     fn unlink(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
@@ -187,8 +221,10 @@ impl Filesystem for Adapter {
     }
 
     fn symlink(&self, req: &Request, parent: INodeNo, name: &OsStr, target: &Path, owner: Owner, reply: ReplyEntry) {
-        let target = target.as_os_str().as_bytes();
-        self.answer("symlink", parent, reply, |fs| fs.symlink(new_name(req, owner, parent, name), target));
+        let (tid, name, target) = (req.pid(), name.to_owned(), target.as_os_str().as_bytes().to_vec());
+        self.run_writer("symlink", parent, move |fs| {
+            reply.send(fs.symlink(new_name(tid, owner, parent, &name), &target))
+        });
     }
 
     fn rename(
@@ -210,7 +246,8 @@ impl Filesystem for Adapter {
     }
 
     fn link(&self, req: &Request, node: INodeNo, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
-        self.answer("link", node, reply, |fs| fs.link(node.0, new_name(req, fs.user, parent, name)));
+        let (tid, name) = (req.pid(), name.to_owned());
+        self.run_writer("link", node, move |fs| reply.send(fs.link(node.0, new_name(tid, fs.user, parent, &name))));
     }
 
     fn create(
@@ -227,7 +264,7 @@ impl Filesystem for Adapter {
     ) {
         let (tid, name) = (req.pid(), name.to_owned());
         self.run_writer("create", parent, move |fs| {
-            reply.send(fs.create(NewName { tid, owner, parent: parent.0, name: name.as_bytes() }, mode, flags))
+            reply.send(fs.create(new_name(tid, owner, parent, &name), mode, flags))
         });
     }
 
@@ -281,11 +318,11 @@ impl Filesystem for Adapter {
         };
         if node.0 == CONTROL {
             self.answer("write", node, reply, |fs| fs.control.write(handle.0, data));
-        } else if self.fs.live.is_busy() {
+        } else if let Err((reply, _)) =
+            self.run_if_free("write", node, (reply, &write), |fs, (reply, write)| fs.write(handle.0, write, reply))
+        {
             let (data, write) = (data.to_vec(), Write { data: &[], ..write });
-            self.run_writer("write", node, move |fs| fs.write(handle.0, &Write { data: &data, ..write }, reply));
-        } else {
-            self.run("write", node, |fs| fs.write(handle.0, &write, reply));
+            self.run_aside("write", node, move |fs| fs.write(handle.0, &Write { data: &data, ..write }, reply));
         }
     }
 
@@ -339,7 +376,7 @@ impl Filesystem for Adapter {
             CONTROL => Err(Errno::EINVAL.into()),
             _ => fs.allocate(tid, handle.0, offset, length, mode),
         };
-        self.run("fallocate", node, |fs| fs.answer_patiently(Locked::File, reply, allocate));
+        self.run_writer("fallocate", node, move |fs| fs.answer_patiently(Locked::File, reply, allocate));
     }
 
     fn lseek(&self, _: &Request, node: INodeNo, handle: FileHandle, offset: i64, whence: i32, reply: ReplyLseek) {

@@ -7,8 +7,9 @@ use fuser::{FileAttr, FileType, INodeNo};
 use nix::sys::stat::FileStat;
 use rustc_hash::FxBuildHasher;
 
-use super::nodes::{NodeId, ROOT};
+pub type NodeId = u64;
 
+pub const ROOT: NodeId = 1;
 const SYNTHETIC: NodeId = 1 << 63;
 
 /// A node's id is the covered inode's number, or git would hash every file again.

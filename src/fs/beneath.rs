@@ -10,7 +10,7 @@ use nix::sys::inotify::{AddWatchFlags as Events, Inotify, InotifyEvent};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Fs;
-use super::nodes::{NodeId, ROOT};
+use super::attr::{NodeId, ROOT};
 use super::reach::stat_in;
 use super::watches::NAME_EVENTS;
 use crate::base::RepoPath;
@@ -183,7 +183,7 @@ impl Fs {
     }
 
     fn watch_if_tracked(&self, parent: NodeId, name: &[u8]) -> Option<NodeId> {
-        if self.is_detached() || !self.live.folder_is_tracked(&self.path(parent)?.join(name)) {
+        if self.is_detached() || !self.live.ledger.folder_is_tracked(&self.path(parent)?.join(name)) {
             return None;
         }
         let _names = self.names.read_recursive();

@@ -10,7 +10,8 @@ use std::time::Duration;
 use fuser::INodeNo;
 use nix::sys::stat::{self, FileStat};
 
-use super::nodes::{NodeId, Nodes};
+use super::attr::NodeId;
+use super::nodes::Nodes;
 use super::{Fs, attr, reply};
 use crate::base::Result;
 

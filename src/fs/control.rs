@@ -9,10 +9,9 @@ use nix::errno::Errno;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use super::attr::{NodeId, ROOT};
 use super::handles::HandleId;
-use super::nodes::{NodeId, ROOT};
-use super::open::Granted;
-use super::reply::{self, Reply};
+use super::reply::{self, Granted, Reply};
 use super::{Fs, attr};
 use crate::base::{Error, Result};
 use crate::caller::Caller;
@@ -82,7 +81,7 @@ impl Fs {
         if uid != Some(self.user.uid) {
             return Err(Errno::EACCES.into());
         }
-        let exchange = Exchange::Asking { caller: self.live.identify(tid), frame: Vec::new() };
+        let exchange = Exchange::Asking { caller: self.live.callers.identify(tid), frame: Vec::new() };
         let handle = self.control.next.fetch_add(1, Ordering::Relaxed);
         self.control.exchanges.lock().insert(handle, exchange);
         Ok(Granted {

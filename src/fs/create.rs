@@ -9,14 +9,15 @@ use nix::fcntl::{self, AT_FDCWD, AtFlags, OFlag};
 use nix::sys::stat::{self, FileStat, Mode, SFlag};
 use nix::unistd::{self, Gid, Uid};
 
+use super::attr::NodeId;
 use super::handles::Handle;
-use super::lookup::Entry;
-use super::nodes::NodeId;
-use super::open::{Granted, sync_flags};
-use super::reach::{by_descriptor, open_in, stat_in};
+use super::open::sync_flags;
+use super::reach::{open_in, stat_in};
+use super::reply::{Entry, Granted};
 use super::setattr::{SET_ID_BITS, set_mode};
 use super::{Fs, attr};
-use crate::base::Result;
+use crate::base::{Result, by_descriptor};
+use crate::write::{self, Call, by_name};
 
 /// A name to be made, and who asks for it.
 #[derive(Clone, Copy)]
@@ -35,18 +36,18 @@ fn first_mode(mode: u32) -> Mode {
 impl Fs {
     pub(super) fn create(&self, new: NewName<'_>, mode: u32, flags: i32) -> Result<(Entry, Granted)> {
         self.check_descriptors()?;
-        let _moves = self.moves.read_recursive();
-        let path = self.path_in(new.parent, new.name)?;
         let how = OFlag::O_RDWR | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC | sync_flags(flags);
         let mut made = None;
-        let writer = self.live.create(new.tid, &path, flags, || {
+        let mut act = || {
             let (entry, file) = self.add_name(new, |folder| {
                 let file = File::from(fcntl::openat(folder, new.name, how, first_mode(mode))?);
                 Ok((self.hand_over(folder, &file, new.owner, mode)?, Arc::new(file)))
             })?;
             made = Some((entry, Arc::clone(&file)));
             Ok(file)
-        });
+        };
+        let create = |call: Call| write::create(call, &self.path_in(new.parent, new.name)?, flags, &mut act);
+        let writer = by_name(&self.live.writes, new.tid, create);
         let writer = match writer {
             // It was made beneath the mount. The kernel looks again, checks permissions, and opens it as usual.
             Err(error) if error.errno() == Errno::EEXIST && flags & libc::O_EXCL == 0 => Err(Errno::ESTALE.into()),
@@ -63,7 +64,7 @@ impl Fs {
         if attr::kind(mode) == FileType::RegularFile {
             let (entry, granted) = self.create(new, mode, libc::O_WRONLY | libc::O_CREAT | libc::O_EXCL)?;
             let writer = self.handle(granted.handle)?.writer;
-            let flushed = writer.map(|writer| self.live.flush(writer, new.tid)).transpose();
+            let flushed = writer.map(|writer| writer.flush(&self.live.writes, new.tid)).transpose();
             self.release(entry.attr.ino.0, granted.handle);
             flushed.inspect_err(|_| self.take_back(Some(&entry)))?;
             return Ok(entry);
@@ -73,31 +74,28 @@ impl Fs {
     }
 
     pub(super) fn mkdir(&self, new: NewName<'_>, mode: u32) -> Result<Entry> {
-        let _moves = self.moves.read_recursive();
         let path = self.path_in(new.parent, new.name)?;
         let entry = self.make(new, mode, |folder| stat::mkdirat(folder, new.name, first_mode(mode)))?;
-        self.live.folder_changed(&path);
+        self.live.ledger.sources.tracked.changed(&path);
         Ok(entry)
     }
 
     pub(super) fn symlink(&self, new: NewName<'_>, target: &[u8]) -> Result<Entry> {
-        let _moves = self.moves.read_recursive();
-        let path = self.path_in(new.parent, new.name)?;
         let mut made = None;
-        let result = self.live.symlink(new.tid, &path, target, || {
+        let mut act = || {
             made = Some(self.make(new, 0, |folder| unistd::symlinkat(target, folder, new.name))?);
             Ok(())
-        });
+        };
+        let symlink = |call: Call| write::symlink(call, &self.path_in(new.parent, new.name)?, &mut act);
+        let result = by_name(&self.live.writes, new.tid, symlink);
         result.inspect_err(|_| self.take_back(made.as_ref()))?;
         Ok(made.ok_or(Errno::EIO)?)
     }
 
     pub(super) fn link(&self, node: NodeId, new: NewName<'_>) -> Result<Entry> {
-        let _moves = self.moves.read_recursive();
-        let (from, to) = (self.path(node).ok_or(Errno::ESTALE)?, self.path_in(new.parent, new.name)?);
         let file = self.reach(node)?;
         let mut made = None;
-        let result = self.live.link(new.tid, &from, &to, || {
+        let mut act = || {
             let (entry, ()) = self.add_name(new, |folder| {
                 // Following the descriptor's link ends at the node itself, even when that is a symlink.
                 let (source, follow) = (by_descriptor(&file), AtFlags::AT_SYMLINK_FOLLOW);
@@ -107,6 +105,9 @@ impl Fs {
             })?;
             made = Some(entry);
             Ok(())
+        };
+        let result = by_name(&self.live.writes, new.tid, |call| {
+            write::link(call, &self.path(node).ok_or(Errno::ESTALE)?, &self.path_in(new.parent, new.name)?, &mut act)
         });
         result.inspect_err(|_| self.take_back(made.as_ref()))?;
         Ok(made.ok_or(Errno::EIO)?)

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::nodes::NodeId;
-use crate::workspace::WriterId;
+use super::attr::NodeId;
+use crate::write::Writer;
 
 pub type HandleId = u64;
 
@@ -19,7 +19,7 @@ pub struct Handle {
     pub node: NodeId,
     pub file: Arc<File>,
     /// Absent for an untracked file.
-    pub writer: Option<WriterId>,
+    pub writer: Option<Arc<Writer>>,
     /// Its reads and writes go around the page cache.
     pub direct: bool,
 }

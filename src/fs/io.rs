@@ -1,4 +1,4 @@
-//! Reading and writing open files. The workspace does the writing for tracked handles.
+//! Reading and writing open files. The write path does the writing for tracked handles.
 
 use std::fs::File;
 use std::io::{self, IoSlice};
@@ -12,15 +12,17 @@ use nix::sys::stat::FileStat;
 use rustix::io::ReadWriteFlags;
 
 use super::Fs;
+use super::attr::NodeId;
 use super::cache::Changing;
 use super::handles::{Handle, HandleId, READER};
-use super::nodes::NodeId;
 use super::reach::open_in;
 use super::reply::{self, Reply};
 use super::ruling::Locked;
 use super::setattr::drop_privileges;
 use crate::base::Result;
-use crate::workspace::{Cache, WriterId, patiently};
+use crate::refusal::patiently;
+use crate::save::{Cache, Edit, Source};
+use crate::write::Writer;
 
 pub struct Write<'a> {
     pub tid: u32,
@@ -63,10 +65,10 @@ impl Fs {
     pub(super) fn change(
         self: &Arc<Self>,
         handle: &Handle,
-        change: impl FnOnce(Option<WriterId>, &FileStat) -> Result<Cache>,
+        change: impl FnOnce(Option<&Writer>, &FileStat) -> Result<Cache>,
     ) -> Outcome {
         let changing = self.changing(handle.node);
-        let result = self.own_change(handle.node, &handle.file, |before| change(handle.writer, before));
+        let result = self.own_change(handle.node, &handle.file, |before| change(handle.writer.as_deref(), before));
         Outcome { stale: (!matches!(result, Ok(Cache::Kept))).then_some(changing), result: result.map(drop) }
     }
 
@@ -75,8 +77,8 @@ impl Fs {
             return read_at(&*self.readable(node)?, offset, length);
         }
         let handle = self.handle(id)?;
-        let held = handle.writer.filter(|_| handle.direct).and_then(|id| self.live.read_own(id, offset, length));
-        held.map_or_else(|| read_at(&handle.file, offset, length), Ok)
+        let drafted = handle.writer.as_ref().and_then(|writer| writer.read_draft(offset, length));
+        drafted.map_or_else(|| read_at(&handle.file, offset, length), Ok)
     }
 
     pub(super) fn write(self: &Arc<Self>, id: HandleId, write: &Write<'_>, reply: ReplyWrite) {
@@ -89,9 +91,10 @@ impl Fs {
             Err(error) => return reply.send(Err(error)),
         };
         let Write { tid, offset, data, from_page_cache, .. } = *write;
-        let change = |writer, before: &FileStat| {
+        let source = if from_page_cache { Source::Writeback } else { Source::Handle };
+        let change = |writer: Option<&Writer>, before: &FileStat| {
             let cache = match writer {
-                Some(writer) => self.live.write(writer, tid, offset, data, from_page_cache)?,
+                Some(writer) => writer.edit(&self.live.writes, tid, Edit::Write { offset, data }, source)?,
                 None if write.append && !from_page_cache => {
                     append(&handle.file, data)?;
                     if before.st_size.unsigned_abs() == offset { Cache::Kept } else { Cache::Stale }
@@ -130,7 +133,9 @@ impl Fs {
     pub(super) fn allocate(self: &Arc<Self>, tid: u32, id: HandleId, offset: u64, len: u64, mode: i32) -> Result<()> {
         let handle = self.handle(id)?;
         let outcome = self.change(&handle, |writer, _| match writer {
-            Some(writer) => self.live.allocate(writer, tid, offset, len, mode),
+            Some(writer) => {
+                writer.edit(&self.live.writes, tid, Edit::Allocate { offset, length: len, mode }, Source::Handle)
+            }
             None => {
                 let mode = FallocateFlags::from_bits_retain(mode);
                 fcntl::fallocate(&handle.file, mode, offset.cast_signed(), len.cast_signed())?;
@@ -142,8 +147,10 @@ impl Fs {
 
     pub(super) fn flush(self: &Arc<Self>, tid: u32, id: HandleId, reply: ReplyEmpty) {
         match self.handle(id) {
-            Ok(handle @ Handle { writer: Some(writer), .. }) => {
-                let flush = move |fs: &Arc<Self>| fs.change(&handle, |_, _| fs.live.flush(writer, tid));
+            Ok(handle @ Handle { writer: Some(_), .. }) => {
+                let flush = move |fs: &Arc<Self>| {
+                    fs.change(&handle, |writer, _| writer.map_or(Ok(Cache::Kept), |it| it.flush(&fs.live.writes, tid)))
+                };
                 let send = |outcome: Outcome| outcome.invalidate_first(|result| reply.send(result));
                 match patiently(|| flush(self)) {
                     (outcome, None) => send(outcome),
@@ -168,15 +175,15 @@ impl Fs {
     fn prepare_sync(self: &Arc<Self>, node: NodeId, id: HandleId) -> Result<Arc<File>> {
         if id != READER {
             let handle = self.handle(id)?;
-            if let Some(writer) = handle.writer {
-                self.change(&handle, |_, _| self.live.fsync(writer)).invalidate_later()?;
+            if let Some(writer) = &handle.writer {
+                self.change(&handle, |_, _| writer.sync(&self.live.writes)).invalidate_later()?;
             }
             return Ok(handle.file);
         }
         let is_folder = self.nodes.lock().is_folder(node);
         let place = self.path(node).map(|path| if is_folder { path } else { path.parent() });
-        if place.is_some_and(|place| self.live.folder_is_tracked(&place)) {
-            self.live.sync_journal()?;
+        if place.is_some_and(|place| self.live.ledger.folder_is_tracked(&place)) {
+            self.live.journal.sync()?;
         }
         if !is_folder {
             return self.readable(node);

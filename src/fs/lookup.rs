@@ -14,21 +14,15 @@ use nix::fcntl::{self, OFlag};
 use nix::sys::stat::FileStat;
 use rustix::fs::RawDir;
 
+use super::attr::{NodeId, ROOT};
 use super::control::{self, CONTROL};
-use super::nodes::{NodeId, ROOT};
 use super::reach::{open_in, stat_in};
+use super::reply::Entry;
 use super::{Fs, attr};
 use crate::base::Result;
 
 /// The size of `fuse_direntplus` before its name.
 const LISTED_ENTRY_BYTES: usize = 152;
-
-pub struct Entry {
-    pub attr: FileAttr,
-    pub generation: Generation,
-    pub attr_lifetime: Duration,
-    pub name_lifetime: Duration,
-}
 
 impl Entry {
     /// An entry that the table has no node for. Node 0 says that the name doesn't exist.
@@ -44,7 +38,7 @@ impl Fs {
         }
         let folder = self.folder(parent)?;
         if (parent, name) == (ROOT, control::FOLDER) && !self.is_detached() && stat_in(&folder, name).is_err() {
-            self.live.relink()?;
+            self.live.store.link(&self.disk)?;
         }
         let _names = self.names.read_recursive();
         match stat_in(&folder, name) {
@@ -86,7 +80,7 @@ impl Fs {
         {
             // A tracked folder stays, for its watch.
             drop(nodes);
-            if self.live.folder_is_tracked(&path) {
+            if self.live.ledger.folder_is_tracked(&path) {
                 return;
             }
             nodes = self.nodes.lock();

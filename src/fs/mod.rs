@@ -1,4 +1,4 @@
-//! Turns FUSE requests into calls on the covered folder and questions to the workspace.
+//! Turns FUSE requests into calls on the covered folder and on the write path.
 //! It decides nothing. `adapter` is the way in; `beneath` keeps the kernel's long-lived caches true.
 
 mod adapter;
@@ -35,17 +35,15 @@ pub use adapter::Adapter;
 pub use control::Answerer;
 
 use crate::base::{Context, Disk, Result};
-use crate::workspace::Live;
+use crate::live::Live;
 
-/// Locks are taken in this order: `moves`, the workspace's, `names`, then any one of the rest.
+/// Locks are taken in this order: the ledger's, `names`, then any one of the rest.
 /// None is held while the kernel is notified.
 pub struct Fs {
     live: Arc<Live>,
     disk: Arc<Disk>,
     ids: attr::Ids,
-    /// First. Shared from working out a path until the workspace has used it; a folder's rename excludes that.
-    moves: RwLock<()>,
-    /// After the workspace's. Exclusive while a name changes on disk and in `nodes`, so that they agree when shared.
+    /// After the ledger's. Exclusive while a name changes on disk and in `nodes`, so that they agree when shared.
     names: RwLock<()>,
     /// Last.
     nodes: Mutex<nodes::Nodes>,
@@ -68,18 +66,17 @@ pub struct Fs {
 impl Fs {
     /// Call it before starting other threads that create files: the umask can't be read without being set.
     pub fn new(live: Arc<Live>, answerer: Answerer) -> Result<Arc<Self>> {
-        let disk = Arc::clone(live.disk());
+        let disk = Arc::clone(&live.ledger.sources.disk);
         let root = stat::fstat(disk.root()).context("can't read the checkout's folder")?;
         let umask = stat::umask(Mode::S_IRWXG | Mode::S_IRWXO);
         stat::umask(umask);
         let inotify = watches::start();
         let mut nodes = nodes::Nodes::new(watches::Watches::new(inotify.clone()));
-        nodes.watch(nodes::ROOT, disk.root(), b".");
+        nodes.watch(attr::ROOT, disk.root(), b".");
         Ok(Arc::new(Self {
             live,
             disk,
             ids: attr::Ids::new(&root),
-            moves: RwLock::default(),
             names: RwLock::default(),
             nodes: Mutex::new(nodes),
             handles: Mutex::default(),

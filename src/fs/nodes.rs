@@ -11,13 +11,11 @@ use nix::sys::stat::FileStat;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::attr;
+use super::attr::{self, NodeId, ROOT};
 use super::watches::Watches;
 use crate::base::RepoPath;
 
-pub type NodeId = u64;
 pub type Name = Arc<[u8]>;
-pub const ROOT: NodeId = 1;
 
 /// Leaves most of a descriptor limit of 1,024 for open files.
 const OPEN_FOLDERS: usize = 256;

@@ -11,16 +11,13 @@ use nix::sys::stat;
 
 use super::Fs;
 use super::attr::Ids;
+use super::attr::NodeId;
 use super::handles::{Handle, HandleId, READER};
-use super::nodes::NodeId;
-use super::reply::{self, Reply};
+use super::reply::{self, Granted, Reply};
 use crate::base::{RepoPath, Result};
-use crate::workspace::{Cache, Opened};
-
-pub struct Granted {
-    pub handle: HandleId,
-    pub flags: FopenFlags,
-}
+use crate::ledger;
+use crate::save::Cache;
+use crate::write::{self, Opened, by_name};
 
 /// All that the covered file's descriptor takes over from the caller's flags.
 pub fn sync_flags(flags: i32) -> OFlag {
@@ -30,18 +27,25 @@ pub fn sync_flags(flags: i32) -> OFlag {
 impl Fs {
     /// Leaves the covered file closed: most reads are served from the page cache.
     pub(super) fn open_reader(self: &Arc<Self>, tid: u32, node: NodeId, reply: ReplyOpen) {
-        let moves = self.moves.read_recursive();
         let path = self.path(node);
+        // A viewer's read is noted under its file's lock, and must not keep a request thread while it waits.
+        if path.as_ref().is_some_and(|path| self.live.ledger.is_locked(path)) {
+            let fs = Arc::clone(self);
+            return reply::aside(move || fs.grant_reader(tid, node, path, reply));
+        }
+        self.grant_reader(tid, node, path, reply);
+    }
+
+    fn grant_reader(self: &Arc<Self>, tid: u32, node: NodeId, path: Option<RepoPath>, reply: ReplyOpen) {
         let direct = self.maps_direct_io.load(Ordering::Relaxed)
-            && path.as_ref().is_some_and(|path| self.live.is_in_motion(path));
+            && path.as_ref().is_some_and(|path| self.live.ledger.is_in_motion(path));
         let counts = path.is_some_and(|path| {
             let ino = if Ids::is_synthetic(node) { self.stat(node).map_or(0, |stat| stat.st_ino) } else { node };
-            self.live.note_read(tid, &path, ino)
+            ledger::note_read(&self.live.ledger, &self.live.callers, tid, &path, ino)
         });
-        // The workspace may know of a landing, or of a change from beneath, before the kernel has been told.
+        // The ledger may know of a landing, or of a change from beneath, before the kernel has been told.
         let outdated =
             counts && (self.is_changing(node) || self.stat(node).is_ok_and(|stat| self.take_difference(node, &stat)));
-        drop(moves);
         self.handles.lock().update(node, |activity| activity.opens += 1);
         let mut flags = self.keep_cache(node) | FopenFlags::FOPEN_NOFLUSH;
         flags.set(FopenFlags::FOPEN_DIRECT_IO, direct);
@@ -69,14 +73,14 @@ impl Fs {
     /// `None` while another session rewrites the file.
     fn try_open_writer(&self, tid: u32, node: NodeId, flags: i32, wait: bool) -> Result<Option<Granted>> {
         self.check_descriptors()?;
-        let moves = self.moves.read_recursive();
-        let (file, path) = self.writable(tid, node, flags)?;
-        // A wait must not hold up folder renames. The workspace checks afterwards that the path is still this file.
-        let _moves = (!wait).then_some(moves);
-        let opened = path.map(|path| self.live.open_writer(tid, &path, &file, flags, wait)).transpose()?;
+        let (file, opened) = by_name(&self.live.writes, tid, |call| {
+            let (file, path) = self.writable(tid, node, flags)?;
+            let opened = path.map(|path| write::open(call, &path, &file, flags, wait)).transpose()?;
+            Ok((file, opened))
+        })?;
         let (writer, contested) = match opened {
             Some(Opened::Busy) => return Ok(None),
-            Some(Opened::Writer { id, contested }) => (Some(id), contested),
+            Some(Opened::Writer(writer, contested)) => (Some(writer), contested),
             Some(Opened::Untracked) | None => (None, false),
         };
         let direct =
@@ -84,7 +88,7 @@ impl Fs {
         Ok(Some(self.grant(Handle { node, file, writer, direct }, Some(tid))))
     }
 
-    /// The covered file and its path, which only a deleted file lacks. The caller holds `moves`.
+    /// The covered file and its path, which only a deleted file lacks.
     pub(super) fn writable(&self, tid: u32, node: NodeId, flags: i32) -> Result<(Arc<File>, Option<RepoPath>)> {
         let _names = self.names.read_recursive();
         let path = self.path(node);
@@ -132,7 +136,7 @@ impl Fs {
         // A release comes after `close` has returned. Counting every one as a change in flight
         // would make the next reader's cache look stale.
         if let Some(Handle { writer: Some(writer), .. }) = handle
-            && matches!(self.live.release(writer), Cache::Stale)
+            && matches!(writer.release(&self.live.writes), Cache::Stale)
         {
             self.changing(node).invalidate(|| ());
         }

@@ -2,7 +2,7 @@
 //! that it arrived at the node's inode. If it didn't, `ESTALE` makes the kernel look the path up again.
 
 use std::fs::File;
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsRawFd;
 use std::sync::Arc;
 
 use nix::errno::Errno;
@@ -10,16 +10,11 @@ use nix::fcntl::{self, AtFlags, OFlag};
 use nix::sys::stat::{self, FileStat, Mode};
 
 use super::Fs;
-use super::nodes::NodeId;
-use crate::base::{Error, RepoPath, Result};
+use super::attr::NodeId;
+use crate::base::{Error, RepoPath, Result, by_descriptor};
 
 /// For the open folders, the cache of callers, git's packs and the stores.
 const RESERVED_DESCRIPTORS: u64 = 448;
-
-/// A path to exactly what a descriptor is open on, for the calls that don't take `O_PATH` descriptors.
-pub fn by_descriptor(file: impl AsFd) -> String {
-    format!("/proc/self/fd/{}", file.as_fd().as_raw_fd())
-}
 
 pub fn stat_in(folder: &File, name: &[u8]) -> nix::Result<FileStat> {
     stat::fstatat(folder, name, AtFlags::AT_SYMLINK_NOFOLLOW)

@@ -8,42 +8,36 @@ use nix::fcntl::{self, OFlag, RenameFlags};
 use nix::unistd::{self, UnlinkatFlags};
 
 use super::Fs;
-use super::nodes::NodeId;
+use super::attr::NodeId;
 use super::reach::{open_in, stat_in};
 use crate::base::Result;
+use crate::write::{self, by_name};
 
 /// A folder and a name in it.
 type Place<'a> = (NodeId, &'a [u8]);
 
 impl Fs {
     pub(super) fn unlink(&self, tid: u32, parent: NodeId, name: &[u8]) -> Result<()> {
-        let _moves = self.moves.read_recursive();
-        let path = self.path_in(parent, name)?;
-        self.live.unlink(tid, &path, || self.remove_name((parent, name), UnlinkatFlags::NoRemoveDir))
+        let act = || self.remove_name((parent, name), UnlinkatFlags::NoRemoveDir);
+        by_name(&self.live.writes, tid, |call| write::unlink(call, &self.path_in(parent, name)?, act))
     }
 
     pub(super) fn rmdir(&self, parent: NodeId, name: &[u8]) -> Result<()> {
-        let _moves = self.moves.read_recursive();
         let path = self.path_in(parent, name)?;
         self.remove_name((parent, name), UnlinkatFlags::RemoveDir)?;
-        self.live.folder_changed(&path);
+        self.live.ledger.sources.tracked.changed(&path);
         Ok(())
     }
 
     pub(super) fn rename(&self, tid: u32, from: Place<'_>, to: Place<'_>, flags: u32) -> Result<()> {
-        // A whiteout would leave a device file that the workspace knows nothing of.
+        // A whiteout would leave a device file that the ledger knows nothing of.
         if flags & !(libc::RENAME_NOREPLACE | libc::RENAME_EXCHANGE) != 0 {
             return Err(Errno::EINVAL.into());
         }
-        let moves_folder = [from, to].iter().any(|&(parent, name)| {
-            let nodes = self.nodes.lock();
-            nodes.child(parent, name).is_some_and(|node| nodes.is_folder(node))
-        });
-        let _exclusive = moves_folder.then(|| self.moves.write());
-        let _shared = (!moves_folder).then(|| self.moves.read_recursive());
-        let (from_path, to_path) = (self.path_in(from.0, from.1)?, self.path_in(to.0, to.1)?);
         let act = || self.move_name(from, to, RenameFlags::from_bits_truncate(flags));
-        self.live.rename(tid, &from_path, &to_path, flags, act)
+        by_name(&self.live.writes, tid, |call| {
+            write::rename(call, &self.path_in(from.0, from.1)?, &self.path_in(to.0, to.1)?, flags, act)
+        })
     }
 
     fn remove_name(&self, (parent, name): Place<'_>, how: UnlinkatFlags) -> Result<()> {

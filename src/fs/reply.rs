@@ -6,17 +6,33 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use fuser::{
-    FileAttr, FileHandle, ReplyAttr, ReplyCreate, ReplyData, ReplyDirectoryPlus, ReplyEmpty, ReplyEntry, ReplyLseek,
-    ReplyOpen, ReplyStatfs, ReplyWrite, ReplyXattr,
+    FileAttr, FileHandle, FopenFlags, Generation, ReplyAttr, ReplyCreate, ReplyData, ReplyDirectoryPlus, ReplyEmpty,
+    ReplyEntry, ReplyLseek, ReplyOpen, ReplyStatfs, ReplyWrite, ReplyXattr,
 };
 use nix::errno::Errno;
 use nix::sys::statvfs::Statvfs;
 use tokio::runtime::{Builder, Runtime};
 
-use super::lookup::Entry;
-use super::open::Granted;
-use super::xattr::Xattr;
+use super::handles::HandleId;
 use crate::base::{Error, Result};
+
+pub struct Entry {
+    pub attr: FileAttr,
+    pub generation: Generation,
+    pub attr_lifetime: Duration,
+    pub name_lifetime: Duration,
+}
+
+pub struct Granted {
+    pub handle: HandleId,
+    pub flags: FopenFlags,
+}
+
+pub enum Xattr {
+    /// For a caller that gave no room.
+    Size(usize),
+    Data(Vec<u8>),
+}
 
 pub trait Reply {
     type Value;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::Fs;
 use super::reply::{self, Reply};
 use crate::base::Result;
-use crate::workspace::{Hearing, patiently};
+use crate::refusal::{Hearing, patiently};
 
 /// Long enough for a script to answer, and short enough that nobody misses the folder.
 const BRIEFLY: Duration = Duration::from_millis(800);

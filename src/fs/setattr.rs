@@ -11,13 +11,13 @@ use nix::sys::stat::{self, FchmodatFlags, FileStat, Mode, UtimensatFlags};
 use nix::sys::time::TimeSpec;
 use nix::unistd::{self, Gid, Uid};
 
+use super::attr::NodeId;
 use super::control::CONTROL;
 use super::handles::HandleId;
-use super::nodes::NodeId;
-use super::reach::by_descriptor;
 use super::{Fs, attr};
-use crate::base::Result;
-use crate::workspace::Cache;
+use crate::base::{Result, by_descriptor};
+use crate::save::{Cache, Edit, Source};
+use crate::write::{self, by_name};
 
 pub const SET_ID_BITS: u32 = libc::S_ISUID | libc::S_ISGID;
 
@@ -55,7 +55,7 @@ impl Fs {
             if let Some(mode) = changes.mode {
                 self.chmod(tid, node, &file, attr::kind(before.st_mode), mode)?;
             }
-            // A truncation sets the times itself, unless the workspace only pretended.
+            // A truncation sets the times itself, unless it went to a draft.
             if changes.size.is_none() && changes.accessed.or(changes.modified).is_some() {
                 let (accessed, modified) = (time(changes.accessed), time(changes.modified));
                 let path = by_descriptor(&file);
@@ -75,17 +75,21 @@ impl Fs {
         };
         if let Some(handle) = handle {
             let outcome = self.change(&handle, |writer, _| match writer {
-                Some(writer) => self.live.truncate(writer, tid, size, id.is_none()),
+                Some(writer) => {
+                    let source = if id.is_none() { Source::Open } else { Source::Handle };
+                    writer.edit(&self.live.writes, tid, Edit::Truncate(size), source)
+                }
                 None => Ok(handle.file.set_len(size).map(|()| Cache::Kept)?),
             });
             return outcome.invalidate_later();
         }
-        let _moves = self.moves.read_recursive();
-        let (file, path) = self.writable(tid, node, libc::O_WRONLY)?;
-        let _changing = self.changing(node);
-        self.own_change(node, &file, |_| match path {
-            Some(path) => self.live.truncate_path(tid, &path, &file, size),
-            None => Ok(file.set_len(size)?),
+        by_name(&self.live.writes, tid, |call| {
+            let (file, path) = self.writable(tid, node, libc::O_WRONLY)?;
+            let _changing = self.changing(node);
+            self.own_change(node, &file, |_| match path {
+                Some(path) => write::truncate(call, &path, &file, size),
+                None => Ok(file.set_len(size)?),
+            })
         })
     }
 
@@ -98,11 +102,10 @@ impl Fs {
                 let _ = self.readable(open);
             }
         }
-        let _moves = self.moves.read_recursive();
-        match self.path(node).filter(|_| kind == FileType::RegularFile) {
-            Some(path) => self.live.chmod(tid, &path, mode, || set_mode(file, mode)),
+        by_name(&self.live.writes, tid, |call| match self.path(node).filter(|_| kind == FileType::RegularFile) {
+            Some(path) => write::chmod(call, &path, mode, || set_mode(file, mode)),
             None => set_mode(file, mode),
-        }
+        })
     }
 }
 

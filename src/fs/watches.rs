@@ -7,8 +7,8 @@ use nix::errno::Errno;
 use nix::sys::inotify::{AddWatchFlags as Events, InitFlags, Inotify, WatchDescriptor};
 use rustc_hash::FxHashMap;
 
-use super::nodes::NodeId;
-use super::reach::by_descriptor;
+use super::attr::NodeId;
+use crate::base::by_descriptor;
 
 /// A name came or went.
 pub const NAME_EVENTS: Events = Events::IN_CREATE.union(Events::IN_DELETE).union(Events::IN_MOVE);

@@ -7,19 +7,13 @@ use nix::errno::Errno;
 use rustix::fs::{self, XattrFlags};
 
 use super::Fs;
+use super::attr::NodeId;
 use super::control::CONTROL;
-use super::nodes::NodeId;
-use super::reach::by_descriptor;
-use crate::base::Result;
+use super::reply::Xattr;
+use crate::base::{Result, by_descriptor};
 
 /// Linux's limit for a value and for a list of names.
 const MAX_BYTES: u32 = 64 * 1024;
-
-pub enum Xattr {
-    /// For a caller that gave no room.
-    Size(usize),
-    Data(Vec<u8>),
-}
 
 impl Fs {
     pub(super) fn getxattr(&self, node: NodeId, name: &OsStr, room: u32) -> Result<Xattr> {

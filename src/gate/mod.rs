@@ -1,22 +1,29 @@
-//! Judges a patch by what it would do to the lines. Pure: the workspace supplies every fact.
+//! The rule: nobody writes over a change they haven't seen. Pure: the ledger supplies every fact.
+//!
+//! [`Standing`] works out which checks bind a writer, and is the only maker of [`Accepted`], without which nothing
+//! lands. [`Gate`] holds those checks, and judges a patch by what it would do to the lines.
 
 mod prefix;
 mod region;
+mod standing;
 #[cfg(test)]
 mod tests;
 
-use crate::base::Revision;
+use crate::base::{Revision, SessionId};
 use crate::sight::Sight;
 use crate::weave::{Patch, Weave};
 
 pub use prefix::Prefix;
 pub use region::{Region, Tenure, regions};
+pub use standing::{Accepted, Grant, Reads, Standing, Terms, Writer};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Objection {
     /// The write would undo something of these unseen landings.
     Stale(Vec<Revision>),
     Regions(Vec<Region>),
+    /// The writer read the file in the middle of that session's save, and the write would cut off its end.
+    Torn(SessionId),
 }
 
 /// What stands between one writer and one file.

@@ -2,14 +2,14 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::path::Path;
 
 use nix::errno::Errno;
 use nix::fcntl::{self, AtFlags, OFlag};
 use nix::sys::stat::{Mode, fstatat};
 
-use crate::base::{Context, Fingerprint, Result};
+use crate::base::{Context, Fingerprint, Result, by_descriptor};
 
 pub struct Folder(OwnedFd);
 
@@ -21,7 +21,7 @@ impl Folder {
 
     /// A path for libgit2. Only calls that don't canonicalize it stay off the mount.
     pub fn path(&self) -> String {
-        format!("/proc/self/fd/{}", self.0.as_raw_fd())
+        by_descriptor(&self.0)
     }
 
     /// `None` where there is no such file. A symlink is none, since it could lead onto the mount.

@@ -2,11 +2,11 @@
 //!
 //! Open it before mounting. After that it starts no process and resolves no path through the mount.
 
-use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use git2::{ObjectType, Odb, Oid};
+use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::folder::Folder;
@@ -25,10 +25,16 @@ pub struct Project {
     /// `objects` reaches its files through this descriptor.
     _objects_folder: Folder,
     refs: Refs,
-    index: RefCell<Index>,
+    /// Taken last, like `trees`.
+    index: Mutex<Index>,
+    trees: Mutex<Trees>,
+}
+
+#[derive(Default)]
+struct Trees {
     /// By the name of the tree, or of the commit that holds it.
-    trees: RefCell<FxHashMap<Oid, Arc<Tree>>>,
-    cached_entries: Cell<usize>,
+    parsed: FxHashMap<Oid, Arc<Tree>>,
+    entries: usize,
 }
 
 impl Project {
@@ -41,8 +47,7 @@ impl Project {
             _objects_folder: folder,
             refs: Refs::open(checkout)?,
             index: Index::open(checkout)?.into(),
-            trees: RefCell::default(),
-            cached_entries: Cell::default(),
+            trees: Mutex::default(),
         })
     }
 
@@ -66,7 +71,7 @@ impl Project {
 
     /// What the index has at `path`.
     pub fn staged(&self, path: &RepoPath) -> Option<Entry> {
-        self.index.borrow_mut().entry(path)
+        self.index.lock().entry(path)
     }
 
     /// The file or symlink that a commit has at `path`.
@@ -95,17 +100,17 @@ impl Project {
 
     /// Whether the index shows that a working file with this fingerprint is that blob after git's filters.
     pub fn index_vouches(&self, path: &RepoPath, blob: Oid, found: &Fingerprint) -> bool {
-        self.blob_size(blob).is_ok_and(|size| self.index.borrow_mut().vouches(path, blob, size, found))
+        self.blob_size(blob).is_ok_and(|size| self.index.lock().vouches(path, blob, size, found))
     }
 
     /// The size that the index recorded for this blob after git's filters.
     pub fn checked_out_size(&self, path: &RepoPath, blob: Oid) -> Option<u64> {
-        self.index.borrow_mut().checked_out_size(path, blob)
+        self.index.lock().checked_out_size(path, blob)
     }
 
     /// Whether git leaves this file out of the checkout on purpose.
     pub fn is_sparse(&self, path: &RepoPath) -> bool {
-        self.index.borrow_mut().is_sparse(path)
+        self.index.lock().is_sparse(path)
     }
 
     fn differences(&self, top: &RepoPath, old: Arc<Tree>, new: Arc<Tree>) -> Result<Vec<RepoPath>> {
@@ -142,8 +147,7 @@ impl Project {
     }
 
     fn cached(&self, key: Oid, tree_name: impl FnOnce() -> Result<Oid>) -> Result<Arc<Tree>> {
-        let mut trees = self.trees.borrow_mut();
-        if let Some(known) = trees.get(&key) {
+        if let Some(known) = self.trees.lock().parsed.get(&key) {
             return Ok(Arc::clone(known));
         }
         let bytes = tree::read_object(&self.objects, tree_name()?, ObjectType::Tree)?;
@@ -152,12 +156,12 @@ impl Project {
             .filter(|record| !matches!(record.name, b"" | b"." | b"..") && !record.name.contains(&b'/'));
         let parsed: Arc<Tree> =
             Arc::new(records.filter_map(|record| Some((record.name.to_vec(), record.entry()?))).collect());
-        if self.cached_entries.get() > MAX_CACHED_ENTRIES {
-            trees.clear();
-            self.cached_entries.set(0);
+        let mut trees = self.trees.lock();
+        if trees.entries > MAX_CACHED_ENTRIES {
+            *trees = Trees::default();
         }
-        self.cached_entries.update(|count| count + parsed.len() + 1);
-        trees.insert(key, Arc::clone(&parsed));
+        trees.entries += parsed.len() + 1;
+        trees.parsed.insert(key, Arc::clone(&parsed));
         Ok(parsed)
     }
 }

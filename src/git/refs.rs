@@ -1,9 +1,8 @@
 //! Resolves `HEAD` from git's files, since libgit2 would open them through the mount.
 
-use std::cell::RefCell;
-
 use bstr::{BString, ByteSlice};
 use git2::Oid;
+use parking_lot::Mutex;
 
 use super::Checkout;
 use super::folder::Folder;
@@ -24,7 +23,7 @@ pub(super) struct Refs {
     git_dir: Folder,
     common_dir: Folder,
     /// The last answer from `packed-refs`, with that file's fingerprint and the name asked for.
-    packed: RefCell<(Fingerprint, Vec<u8>, Option<Oid>)>,
+    packed: Mutex<(Fingerprint, Vec<u8>, Option<Oid>)>,
 }
 
 impl Refs {
@@ -32,7 +31,7 @@ impl Refs {
         Ok(Self {
             git_dir: Folder::open(&checkout.git_dir)?,
             common_dir: Folder::open(&checkout.common_dir)?,
-            packed: RefCell::default(),
+            packed: Mutex::default(),
         })
     }
 
@@ -69,7 +68,7 @@ impl Refs {
 
     fn packed(&self, name: &[u8]) -> Result<Option<Oid>> {
         let fingerprint = self.common_dir.fingerprint("packed-refs");
-        let mut last = self.packed.borrow_mut();
+        let mut last = self.packed.lock();
         if last.0 != fingerprint || last.1 != name {
             let refs = self.common_dir.read(b"packed-refs")?.unwrap_or_default();
             let line = refs.lines().find(|line| line.split_once_str(" ").is_some_and(|(_, listed)| listed == name));

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::patch::Action;
 use super::settings::{self, Events, Settings};
-use super::{Launch, Payload, install, patch};
+use super::{Launch, Payload, files, patch};
 use crate::base::Result;
 use crate::caller::{Harness, ToolCall};
 use crate::team::hooks::Outcome;
@@ -96,7 +96,7 @@ fn trust(source: &str, event: &str, (group, place, handler): (usize, usize, &Val
 
 /// Whether the user has trusted all of ortak's hooks in this file, and turned none off.
 pub fn trusts(file: &Path) -> Option<bool> {
-    let config = fs::read_to_string(install::user_folder(Harness::Codex).ok()?.join("config.toml")).ok()?;
+    let config = fs::read_to_string(files::user_folder(Harness::Codex).ok()?.join("config.toml")).ok()?;
     let (config, hooks) = (toml::from_str::<Value>(&config).ok()?, Settings::parse(&fs::read(file).ok()?).ok()?);
     Some(EVENTS.iter().all(|(event, _)| {
         hooks.ours(event).map(|ours| trust(&file.to_string_lossy(), event, ours)).is_some_and(|(key, hash)| {

@@ -1,13 +1,13 @@
 //! Where each harness keeps its hooks, and putting ortak's there.
 
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use serde::Serialize;
 
+use super::files::{replace, user_folder};
 use super::settings::{self, Events, Settings};
 use super::{claude, codex, opencode};
 use crate::base::{Context, Error, Result, text};
@@ -126,18 +126,6 @@ fn events(harness: Harness) -> Option<Events> {
     }
 }
 
-pub(super) fn user_folder(harness: Harness) -> Result<PathBuf> {
-    let chosen = |name| env::var_os(name).map(PathBuf::from).filter(|folder| folder.is_absolute());
-    let (chosen, usual) = match harness {
-        Harness::Claude => (chosen("CLAUDE_CONFIG_DIR"), ".claude"),
-        Harness::Codex => (chosen("CODEX_HOME"), ".codex"),
-        Harness::OpenCode => (chosen("XDG_CONFIG_HOME").map(|folder| folder.join("opencode")), ".config/opencode"),
-    };
-    chosen
-        .or_else(|| Some(env::home_dir()?.join(usual)))
-        .ok_or_else(|| Error::new("there is no home folder to find settings in").hint("Set HOME, or use --project."))
-}
-
 fn file(harness: Harness, scope: Scope) -> Result<PathBuf> {
     let folder = match scope {
         Scope::User => user_folder(harness)?,
@@ -189,20 +177,4 @@ fn edit(file: PathBuf, decide: impl FnOnce(Option<&[u8]>) -> Result<Edit>) -> Re
         .context(format_args!("{} was left as it is", file.display()))
         .map_err(|error| error.hint("Repair that file or move it away, then run this again."))?;
     Ok(Change { file, changed })
-}
-
-/// All at once, since a running harness watches its settings. A symlink and the file's mode stay.
-pub(super) fn replace(file: &Path, text: &str) -> Result<()> {
-    let file = if file.is_symlink() { file.canonicalize()? } else { file.to_owned() };
-    let folder = file.parent().unwrap_or(&file);
-    fs::create_dir_all(folder)?;
-    // Asked first for the sake of the errno, which tempfile hides.
-    nix::unistd::access(folder, nix::unistd::AccessFlags::W_OK)?;
-    let mut new = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
-    if let Ok(old) = file.metadata() {
-        new.as_file().set_permissions(old.permissions())?;
-    }
-    new.write_all(text.as_bytes())?;
-    new.as_file().sync_all()?;
-    new.persist(&file).map(drop).map_err(|failure| failure.error.into())
 }

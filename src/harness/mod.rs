@@ -4,13 +4,16 @@
 
 mod claude;
 mod codex;
+mod command;
+mod files;
 mod install;
 mod launch;
 mod opencode;
 mod patch;
 mod payload;
 mod settings;
+mod translate;
 
+pub use command::Launch;
 pub use install::{Scope, check, found, install, remove};
-pub use launch::Launch;
 pub use payload::Payload;

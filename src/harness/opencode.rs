@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 use serde_json::Value;
 
 use super::settings::Settings;
-use super::{Launch, Payload, install, patch};
+use super::{Launch, Payload, files, patch};
 use crate::base::{Context, RepoPath, Result};
 use crate::caller::ToolCall;
 use crate::team::hooks::Read;
@@ -44,7 +44,7 @@ pub fn read(payload: &Payload, path: RepoPath) -> Option<Read> {
 /// The plugin is kept in `folder`, and named in the settings that OpenCode takes from the environment.
 pub fn launch(launch: &mut Launch, program: &str, folder: &Path) -> Result<()> {
     let file = folder.join("opencode-plugin.js");
-    install::replace(&file, &plugin(program))?;
+    files::replace(&file, &plugin(program))?;
     let given = std::env::var_os(INLINE_SETTINGS).unwrap_or_default();
     let mut settings = Settings::parse(given.as_bytes()).context(format_args!("can't add to {INLINE_SETTINGS}"))?;
     let (plugins, ours) = (settings.list("plugin")?, Value::from(file.to_string_lossy()));

@@ -57,14 +57,12 @@ impl Journal {
         )
     }
 
-    pub fn was_read(&self, path: &RepoPath) -> Result<bool> {
-        Ok(self.row("SELECT 1 FROM reads WHERE path = ?", [path], |_| Ok(()))?.is_some())
+    /// Who has read a file that has no row, and whether they saw all of it.
+    pub fn reads(&self, path: &RepoPath) -> Result<Vec<(SessionId, bool)>> {
+        self.rows("SELECT session, seen FROM reads WHERE path = ?", [path], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
-    /// Removes the reads of a file that is getting a row, to become its bookmarks.
-    pub fn take_reads(&self, path: &RepoPath) -> Result<Vec<(SessionId, bool)>> {
-        self.rows("DELETE FROM reads WHERE path = ? RETURNING session, seen", [path], |row| {
-            Ok((row.get(0)?, row.get(1)?))
-        })
+    pub fn remove_reads(&self, path: &RepoPath) -> Result<()> {
+        self.run("DELETE FROM reads WHERE path = ?", [path])
     }
 }

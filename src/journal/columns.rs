@@ -4,46 +4,45 @@ use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, Value
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Decision, ErrorId, ErrorState, FileId, Hooks, LandingId, MessageId, Op, PublishId, RefusalKind};
 use crate::base::{RepoPath, Revision, SessionId, Time};
 use crate::weave::Epoch;
 
 macro_rules! numbers {
     ($($name:ident),*) => {$(
-        impl ToSql for $name {
-            fn to_sql(&self, column: Assign) -> rusqlite::Result<()> {
-                self.0.to_sql(column)
+        impl rusqlite::types::ToSql for $name {
+            fn to_sql(&self, column: rusqlite::types::Assign) -> rusqlite::Result<()> {
+                rusqlite::types::ToSql::to_sql(&self.0, column)
             }
         }
 
-        impl FromSql for $name {
-            fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-                FromSql::column_result(value).map(Self)
+        impl rusqlite::types::FromSql for $name {
+            fn column_result(value: rusqlite::types::ValueRef<'_>) -> rusqlite::types::FromSqlResult<Self> {
+                rusqlite::types::FromSql::column_result(value).map(Self)
             }
         }
     )*};
 }
 
-numbers!(Revision, ErrorId, SessionId, Time, Epoch, FileId, LandingId, PublishId, MessageId);
+numbers!(Revision, SessionId, Time, Epoch);
 
 /// Enums, stored as the word that JSON shows.
 macro_rules! words {
     ($($name:ident),*) => {$(
-        impl ToSql for $name {
-            fn to_sql(&self, column: Assign) -> rusqlite::Result<()> {
-                <&str>::from(self).to_sql(column)
+        impl rusqlite::types::ToSql for $name {
+            fn to_sql(&self, column: rusqlite::types::Assign) -> rusqlite::Result<()> {
+                rusqlite::types::ToSql::to_sql(<&str>::from(self), column)
             }
         }
 
-        impl FromSql for $name {
-            fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-                value.as_str()?.parse().map_err(FromSqlError::other)
+        impl rusqlite::types::FromSql for $name {
+            fn column_result(value: rusqlite::types::ValueRef<'_>) -> rusqlite::types::FromSqlResult<Self> {
+                value.as_str()?.parse().map_err(rusqlite::types::FromSqlError::other)
             }
         }
     )*};
 }
 
-words!(Op, ErrorState, Decision, RefusalKind, Hooks);
+pub(super) use {numbers, words};
 
 impl ToSql for RepoPath {
     fn to_sql(&self, column: Assign) -> rusqlite::Result<()> {

@@ -28,7 +28,8 @@ impl Store {
         DirBuilder::new().mode(0o700).create(&folder).context(doing())?;
         let database = self.database();
         let logs = ["sqlite-wal", "sqlite-shm"].map(|extension| database.with_extension(extension));
-        for file in [database].into_iter().chain(logs).chain([self.applying(), self.in_flight(), self.shadow()]) {
+        let applying: Vec<_> = self.every_applying().collect();
+        for file in [database].into_iter().chain(logs).chain(applying).chain([self.in_flight(), self.shadow()]) {
             match fs::rename(&file, folder.join(file.file_name().unwrap_or_default())) {
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
                 moved => moved.context(doing())?,

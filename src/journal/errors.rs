@@ -4,11 +4,14 @@ use rusqlite::params;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
+use super::columns::{numbers, words};
 use super::{FileId, Journal};
 use crate::base::{RepoPath, Result, SessionId, Time};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ErrorId(pub i64);
+
+numbers!(ErrorId);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
@@ -19,6 +22,8 @@ pub enum ErrorState {
     /// Nobody was left to fix it.
     Lapsed,
 }
+
+words!(ErrorState);
 
 /// `schema.sql` explains the fields.
 #[derive(Debug, Clone)]

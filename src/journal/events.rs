@@ -212,9 +212,4 @@ impl Journal {
                    GROUP BY file, session ORDER BY max(landing) DESC";
         self.rows(sql, [RECENT], |row| Ok((row.get(0)?, row.get(1)?)))
     }
-
-    /// Grows with every change that this connection makes.
-    pub fn changes(&self) -> u64 {
-        self.db.total_changes()
-    }
 }

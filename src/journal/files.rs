@@ -4,12 +4,14 @@ use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
 use super::Journal;
-use super::columns::{Packed, unpack};
+use super::columns::{Packed, numbers, unpack};
 use crate::base::{Error, Fingerprint, RepoPath, Result, Revision, SessionId, Time};
-use crate::weave::{Alignment, Patch, Snapshot, Weave};
+use crate::weave::{Alignment, Patch, Shape, Snapshot, Weave};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct FileId(pub i64);
+
+numbers!(FileId);
 
 #[derive(Debug, Clone)]
 pub struct FileRow {
@@ -19,6 +21,8 @@ pub struct FileRow {
     pub rev: Revision,
     pub fingerprint: Fingerprint,
 }
+
+const LAST: Revision = Revision(u32::MAX);
 
 const FILE_COLUMNS: &str = "SELECT id, path, holds_path, rev, fingerprint FROM files";
 
@@ -37,12 +41,17 @@ fn damaged(file: FileId) -> Error {
 }
 
 impl Journal {
-    pub fn add_file(&self, baseline: &Snapshot) -> Result<FileId> {
+    /// The highest id that a file has ever had.
+    pub fn last_file(&self) -> Result<FileId> {
+        let last = self.row("SELECT seq FROM sqlite_sequence WHERE name = 'files'", [], |row| row.get(0))?;
+        Ok(last.unwrap_or(FileId(0)))
+    }
+
+    pub fn add_file(&self, id: FileId, baseline: &Snapshot) -> Result<()> {
         let head_path = baseline.mode.map(|_| &baseline.path);
-        let sql = "INSERT INTO files (path, fingerprint, head_path) VALUES (?, ?, ?)";
-        let id = FileId(self.insert(sql, params![baseline.path, Packed(Fingerprint::ABSENT), head_path])?);
-        self.run("INSERT INTO baselines VALUES (?, ?)", params![id, Packed(baseline)])?;
-        Ok(id)
+        let sql = "INSERT INTO files (id, path, fingerprint, head_path) VALUES (?, ?, ?, ?)";
+        self.run(sql, params![id, baseline.path, Packed(Fingerprint::ABSENT), head_path])?;
+        self.run("INSERT INTO baselines VALUES (?, ?)", params![id, Packed(baseline)])
     }
 
     pub fn update_file(&self, file: &FileRow, pending: bool) -> Result<()> {
@@ -50,17 +59,22 @@ impl Journal {
         self.run(sql, params![file.path, file.holds_path, file.rev, Packed(file.fingerprint), pending, file.id])
     }
 
-    /// Forgets a temporary file, unless the shadow repository has it already. Says whether it did.
-    pub fn erase_file(&self, file: FileId) -> Result<bool> {
-        if self.row("SELECT 1 FROM landings WHERE file = ? AND commit_id IS NOT NULL", [file], |_| Ok(()))?.is_some() {
-            self.run("UPDATE files SET temporary = 1 WHERE id = ?", [file])?;
-            return Ok(false);
-        }
+    /// Whether the shadow repository has any of the file's landings.
+    pub fn is_shadowed(&self, file: FileId) -> Result<bool> {
+        Ok(self.row("SELECT 1 FROM landings WHERE file = ? AND commit_id IS NOT NULL", [file], |_| Ok(()))?.is_some())
+    }
+
+    /// Hides a temporary file that can't be erased, since the shadow repository has it already.
+    pub fn hide_file(&self, file: FileId) -> Result<()> {
+        self.run("UPDATE files SET temporary = 1 WHERE id = ?", [file])
+    }
+
+    pub fn erase_file(&self, file: FileId) -> Result<()> {
         self.run("DELETE FROM files WHERE id = ?", [file])?;
         for table in ["baselines", "landings", "bookmarks", "alignments", "checkpoints", "waits", "notes"] {
             self.run(&format!("DELETE FROM {table} WHERE file = ?"), [file])?;
         }
-        Ok(true)
+        Ok(())
     }
 
     pub fn file(&self, file: FileId) -> Result<Option<FileRow>> {
@@ -90,6 +104,15 @@ impl Journal {
         self.row("SELECT file FROM vacated JOIN files ON id = file WHERE vacated.path = ?", [path], |row| row.get(0))
     }
 
+    /// Where the files are now that `HEAD` has at or under this path, or that last moved away from it.
+    pub fn strays_from(&self, path: &RepoPath) -> Result<Vec<RepoPath>> {
+        let below = |separator: u8| RepoPath::new([path.as_bytes(), &[separator]].concat());
+        let sql = "SELECT path FROM files WHERE head_path = ?1 AND path != head_path
+                   UNION ALL SELECT path FROM files WHERE head_path > ?2 AND head_path < ?3 AND path != head_path
+                   UNION ALL SELECT files.path FROM vacated JOIN files ON id = file WHERE vacated.path = ?1";
+        self.rows(sql, params![path, below(b'/'), below(b'/' + 1)], |row| row.get(0))
+    }
+
     pub fn add_blob(&self, token: &str, content: &[u8]) -> Result<()> {
         self.run("INSERT OR IGNORE INTO blobs VALUES (?, ?)", params![token, content])
     }
@@ -104,21 +127,20 @@ impl Journal {
             .ok_or_else(|| damaged(file))
     }
 
-    /// Records an alignment that `weave` has just taken.
-    pub fn add_alignment(&self, file: FileId, weave: &Weave, alignment: &Alignment) -> Result<()> {
-        let head = weave.head_shape();
+    /// Records an alignment that the file took at `rev`, and the shape that `HEAD` has for it since.
+    pub fn add_alignment(&self, file: FileId, rev: Revision, head: &Shape, alignment: &Alignment) -> Result<()> {
         self.run("UPDATE files SET head_path = ? WHERE id = ?", params![head.exists.then_some(&head.path), file])?;
         self.run(
             "INSERT INTO alignments (file, rev, alignment) VALUES (?, ?, ?)",
-            params![file, weave.rev(), Packed(alignment)],
+            params![file, rev, Packed(alignment)],
         )
     }
 
-    /// The weave's last landing must be final.
-    pub fn save_checkpoint(&self, file: FileId, weave: &Weave) -> Result<()> {
+    /// Takes a weave in postcard's encoding, whose last landing is final.
+    pub fn save_checkpoint(&self, file: FileId, weave: &[u8]) -> Result<()> {
         let sql =
             "INSERT OR REPLACE INTO checkpoints SELECT ?1, coalesce(max(id), 0), ?2 FROM alignments WHERE file = ?1";
-        self.run(sql, params![file, Packed(weave)])
+        self.run(sql, params![file, weave])
     }
 
     pub fn drop_checkpoint(&self, file: FileId) -> Result<()> {
@@ -131,21 +153,26 @@ impl Journal {
             Ok((unpack(row, 0)?, row.get(1)?))
         });
         match checkpoint {
-            Ok(Some((weave, aligned))) => self.replay_onto(weave, aligned, file),
+            Ok(Some((weave, aligned))) => self.replay_onto(weave, aligned, file, LAST),
             _ => Ok((self.replay(file)?, Revision::BASELINE)),
         }
     }
 
     /// Rebuilds a weave from its baseline on.
     pub fn replay(&self, file: FileId) -> Result<Weave> {
-        Ok(self.replay_onto(Weave::new(&self.baseline(file)?), 0, file)?.0)
+        self.replay_until(file, LAST)
     }
 
-    fn replay_onto(&self, mut weave: Weave, aligned: i64, file: FileId) -> Result<(Weave, Revision)> {
+    pub fn replay_until(&self, file: FileId, last: Revision) -> Result<Weave> {
+        Ok(self.replay_onto(Weave::new(&self.baseline(file)?), 0, file, last)?.0)
+    }
+
+    fn replay_onto(&self, mut weave: Weave, aligned: i64, file: FileId, last: Revision) -> Result<(Weave, Revision)> {
         let start = weave.rev();
-        let sql = "SELECT rev, 0 AS id, diff, session, time FROM landings WHERE file = ?1 AND rev > ?2
-                   UNION ALL SELECT rev, id, alignment, 0, 0 FROM alignments WHERE file = ?1 AND id > ?3 ORDER BY rev, id";
-        let sound = self.rows(sql, params![file, start, aligned], |row| {
+        let sql = "SELECT rev, 0 AS id, diff, session, time FROM landings WHERE file = ?1 AND rev > ?2 AND rev <= ?4
+                   UNION ALL SELECT rev, id, alignment, 0, 0 FROM alignments WHERE file = ?1 AND id > ?3 AND rev <= ?4
+                   ORDER BY rev, id";
+        let sound = self.rows(sql, params![file, start, aligned, last], |row| {
             let (rev, is_landing) = (row.get::<_, Revision>(0)?, row.get::<_, i64>(1)? == 0);
             if is_landing {
                 let (patch, session, time): (Patch, SessionId, Time) = (unpack(row, 2)?, row.get(3)?, row.get(4)?);

@@ -2,6 +2,9 @@
 //!
 //! It is a mapped file: a stamp costs no system call, and outlives the process. A stamp that is lost, or
 //! that another file's takes the place of, only leaves the change to `unknown`.
+//!
+//! A daemon that still serves a save after its unmount goes on stamping, and locks the byte at that file's id for
+//! as long as the save lasts.
 
 use std::fs::File;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
@@ -10,9 +13,10 @@ use std::sync::atomic::{Ordering, compiler_fence};
 use std::time::{Duration, SystemTime};
 
 use memmap2::MmapMut;
+use nix::fcntl::{FcntlArg, fcntl};
 
 use super::FileId;
-use crate::base::{Context, Result, Revision, SessionId};
+use crate::base::{Context, Fingerprint, Result, Revision, SessionId};
 
 const SLOTS: usize = 512;
 const WORD: usize = size_of::<i64>();
@@ -25,7 +29,13 @@ const NANOSECONDS: i64 = 1_000_000_000;
 /// who came through the mount can have made a change that early.
 const COVERS: Duration = Duration::from_millis(20);
 
-pub struct InFlight(MmapMut);
+/// Set beside the session in the stamp of a save that has ended.
+const WHOLE: i64 = 1 << 32;
+
+pub struct InFlight {
+    slots: MmapMut,
+    file: File,
+}
 
 #[derive(Debug, PartialEq)]
 pub struct Stamp {
@@ -35,6 +45,19 @@ pub struct Stamp {
     pub rev: Revision,
     /// When the write was over at the latest, in seconds and nanoseconds as a file's times are.
     pub time: (i64, i64),
+    /// Its save ended, after the unmount.
+    pub is_whole: bool,
+}
+
+impl Stamp {
+    /// Whether it accounts for all that has happened to a file since the journal had it at `rev`.
+    pub fn explains(&self, rev: Revision, found: &Fingerprint) -> bool {
+        self.rev == rev && found.is_file() && found.changed <= self.time
+    }
+}
+
+fn byte_of(file: FileId, kind: i32) -> libc::flock {
+    libc::flock { l_type: kind as i16, l_whence: libc::SEEK_SET as i16, l_start: file.0, l_len: 1, l_pid: 0 }
 }
 
 impl InFlight {
@@ -47,14 +70,14 @@ impl InFlight {
                 file.write_all_at(&[0; SIZE], 0)?;
                 file.set_len(SIZE as u64)?;
             }
-            // SAFETY: only the holder of the store's lock touches the file.
-            unsafe { MmapMut::map_mut(&file) }
+            // SAFETY: the file never shrinks, and any bytes make a valid slot.
+            unsafe { MmapMut::map_mut(&file) }.map(|slots| Self { slots, file })
         };
-        Ok(Self(open().context(format_args!("can't write {}", path.display()))?))
+        open().context(format_args!("can't write {}", path.display()))
     }
 
     fn slot(&mut self, file: FileId) -> &mut [[u8; WORD]] {
-        &mut self.0.as_chunks_mut().0[file.0.unsigned_abs() as usize % SLOTS * WORDS..][..WORDS]
+        &mut self.slots.as_chunks_mut().0[file.0.unsigned_abs() as usize % SLOTS * WORDS..][..WORDS]
     }
 
     pub fn stamp(&mut self, file: FileId, session: SessionId, rev: Revision) {
@@ -67,6 +90,25 @@ impl InFlight {
         }
     }
 
+    /// Tells whoever opens the store next that this process still serves a save of the file.
+    pub fn keep_serving(&self, file: FileId) -> Result<()> {
+        Ok(fcntl(&self.file, FcntlArg::F_OFD_SETLK(&byte_of(file, libc::F_WRLCK))).map(drop)?)
+    }
+
+    /// That save has ended. Its stamp stays, for its author's sake.
+    pub fn stop_serving(&mut self, file: FileId) {
+        let slot = self.slot(file);
+        if slot[0] == file.0.to_le_bytes() {
+            slot[1] = (i64::from_le_bytes(slot[1]) | WHOLE).to_le_bytes();
+        }
+        let _ = fcntl(&self.file, FcntlArg::F_OFD_SETLK(&byte_of(file, libc::F_UNLCK)));
+    }
+
+    pub fn is_served_elsewhere(&self, file: FileId) -> bool {
+        let mut lock = byte_of(file, libc::F_WRLCK);
+        fcntl(&self.file, FcntlArg::F_OFD_GETLK(&mut lock)).is_ok() && i32::from(lock.l_type) != libc::F_UNLCK
+    }
+
     pub fn clear(&mut self, file: FileId) {
         let slot = self.slot(file);
         if slot[0] == file.0.to_le_bytes() {
@@ -74,13 +116,18 @@ impl InFlight {
         }
     }
 
+    pub fn stamp_of(&self, file: FileId) -> Option<Stamp> {
+        self.stamps().into_iter().find(|stamp| stamp.file == file)
+    }
+
     pub fn stamps(&self) -> Vec<Stamp> {
-        let slots = self.0.as_chunks().0.as_chunks::<WORDS>().0.iter().map(|slot| slot.map(i64::from_le_bytes));
+        let slots = self.slots.as_chunks().0.as_chunks::<WORDS>().0.iter().map(|slot| slot.map(i64::from_le_bytes));
         let stamp = |[file, session, rev, time]: [i64; WORDS]| Stamp {
             file: FileId(file),
             session: SessionId(session as u32),
             rev: Revision(rev as u32),
             time: (time / NANOSECONDS, time % NANOSECONDS),
+            is_whole: session & WHOLE != 0,
         };
         slots.filter(|slot| slot[0] != 0).map(stamp).collect()
     }

@@ -5,13 +5,15 @@ use rusqlite::params;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
-use super::columns::{Packed, unpack};
+use super::columns::{Packed, numbers, unpack, words};
 use super::{FileId, Journal};
 use crate::base::{Result, Revision, SessionId, Time};
 use crate::weave::{Mode, Patch};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct LandingId(pub i64);
+
+numbers!(LandingId);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
@@ -26,6 +28,8 @@ pub enum Op {
     /// `ortak forget`, which changes nothing in the file.
     Forget,
 }
+
+words!(Op);
 
 impl Op {
     pub fn of(patch: &Patch) -> Self {
@@ -54,6 +58,16 @@ pub struct Landing {
     pub forced: bool,
     pub commit: Option<String>,
     pub patch: Patch,
+}
+
+/// A landing that has no commit in the shadow repository yet.
+#[derive(Debug, Clone, Copy)]
+pub struct Unshadowed {
+    pub id: LandingId,
+    pub file: FileId,
+    pub rev: Revision,
+    pub session: SessionId,
+    pub time: Time,
 }
 
 /// Every part that is given must hold.
@@ -111,9 +125,10 @@ impl Journal {
     }
 
     /// For a landing that is being amended, and that nobody else has seen.
-    pub fn remove_landing(&self, id: LandingId) -> Result<()> {
-        self.run("DELETE FROM messages WHERE landing = ? AND read IS NULL", [id])?;
-        self.run("DELETE FROM landings WHERE id = ?", [id])
+    pub fn remove_landing(&self, file: FileId, rev: Revision) -> Result<()> {
+        let sql = "DELETE FROM landings WHERE file = ? AND rev = ? RETURNING id";
+        let removed: Vec<LandingId> = self.rows(sql, params![file, rev], |row| row.get(0))?;
+        removed.iter().try_for_each(|id| self.run("DELETE FROM messages WHERE landing = ? AND read IS NULL", [id]))
     }
 
     pub fn landing(&self, file: FileId, rev: Revision) -> Result<Option<Landing>> {
@@ -149,14 +164,24 @@ impl Journal {
     }
 
     /// The first landings after `after` that the shadow repository lacks.
-    pub fn unshadowed(&self, after: LandingId, limit: u32) -> Result<Vec<(LandingId, FileId, SessionId, Time)>> {
-        let sql = "SELECT id, file, session, time FROM landings WHERE id > ? AND commit_id IS NULL ORDER BY id LIMIT ?";
-        self.rows(sql, params![after, limit], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?)))
+    pub fn unshadowed(&self, after: LandingId, limit: u32) -> Result<Vec<Unshadowed>> {
+        let sql =
+            "SELECT id, file, rev, session, time FROM landings WHERE id > ? AND commit_id IS NULL ORDER BY id LIMIT ?";
+        self.rows(sql, params![after, limit], |row| {
+            Ok(Unshadowed {
+                id: row.get(0)?,
+                file: row.get(1)?,
+                rev: row.get(2)?,
+                session: row.get(3)?,
+                time: row.get(4)?,
+            })
+        })
     }
 
-    /// The id of a temporary file's erased landing is used again, so it takes the file to tell which is meant.
-    pub fn landing_by_id(&self, id: LandingId, file: FileId) -> Result<Option<Landing>> {
-        self.row(&format!("{COLUMNS} WHERE id = ? AND file = ?"), params![id, file], landing)
+    /// The id of a landing that was erased or amended is used again, so it takes more to tell which is meant.
+    pub fn landing_as_listed(&self, listed: &Unshadowed) -> Result<Option<Landing>> {
+        let sql = format!("{COLUMNS} WHERE id = ? AND file = ? AND time = ?");
+        self.row(&sql, params![listed.id, listed.file, listed.time], landing)
     }
 
     pub fn linked_commits(&self) -> Result<Vec<String>> {

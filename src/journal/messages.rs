@@ -3,13 +3,15 @@
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
-use super::columns::{Packed, unpack};
+use super::columns::{Packed, numbers, unpack};
 use super::{FileId, Journal, LandingId};
 use crate::base::{Result, SessionId, Time};
 use crate::weave::LineId;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct MessageId(pub i64);
+
+numbers!(MessageId);
 
 #[derive(Debug, Clone)]
 pub struct Message {

@@ -17,6 +17,7 @@ mod refusals;
 mod rulings;
 mod sessions;
 mod shadow;
+mod shared;
 mod store;
 
 use std::fs::File;
@@ -33,7 +34,7 @@ pub use errors::{ErrorId, ErrorState, RecentEdit, ReportedError};
 pub use events::{Event, EventFilter, EventId, EventKind};
 pub use files::{FileId, FileRow};
 pub use in_flight::{InFlight, Stamp};
-pub use landings::{Landing, LandingFilter, LandingId, Op};
+pub use landings::{Landing, LandingFilter, LandingId, Op, Unshadowed};
 pub use messages::{Message, MessageId, Wait};
 pub use notes::Note;
 pub use publishes::{Publish, PublishId, PublishMark};
@@ -41,6 +42,7 @@ pub use refusals::{Refusal, RefusalKind};
 pub use rulings::{Decision, Matter, Ruling, Stake};
 pub use sessions::{Hooks, Session};
 pub use shadow::Shadow;
+pub use shared::{Batch, SharedJournal};
 pub use store::{Store, StoreLock};
 
 /// Each entry takes the schema from the version that is its index to the next one.
@@ -48,6 +50,7 @@ const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
 
 const BUSY_WAIT: Duration = Duration::from_secs(10);
 
+/// One connection.
 pub struct Journal {
     db: Connection,
     path: PathBuf,
@@ -106,7 +109,7 @@ impl Journal {
         Ok(Self { db, path: path.to_owned() })
     }
 
-    pub fn begin(&self) -> Result<()> {
+    fn begin(&self) -> Result<()> {
         self.run("BEGIN IMMEDIATE", [])
     }
 
@@ -115,12 +118,12 @@ impl Journal {
         self.run("BEGIN", [])
     }
 
-    pub fn commit(&self) -> Result<()> {
+    fn commit(&self) -> Result<()> {
         self.run("COMMIT", [])
     }
 
     /// SQLite has often rolled back by itself after an error, which is just as good.
-    pub fn roll_back(&self) {
+    fn roll_back(&self) {
         let _ = self.run("ROLLBACK", []);
     }
 

@@ -3,12 +3,14 @@
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
-use super::columns::{Packed, unpack};
+use super::columns::{Packed, numbers, unpack};
 use super::{FileId, Journal};
 use crate::base::{Result, Revision, SessionId, Time};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct PublishId(pub i64);
+
+numbers!(PublishId);
 
 /// `schema.sql` explains the fields.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -25,7 +27,7 @@ pub struct Publish {
 }
 
 /// A publish shipped this session's work in one file from revision `first` to `rev`.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct PublishMark {
     pub session: SessionId,
     pub first: Revision,

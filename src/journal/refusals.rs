@@ -4,7 +4,7 @@ use rusqlite::params;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
-use super::columns::{Packed, unpack};
+use super::columns::{Packed, unpack, words};
 use super::{FileId, Journal};
 use crate::base::{RepoPath, Result, Revision, SessionId, Time};
 
@@ -23,6 +23,8 @@ pub enum RefusalKind {
     /// The session hadn't said what it is working on.
     Intent,
 }
+
+words!(RefusalKind);
 
 /// `schema.sql` explains the fields.
 #[derive(Debug, Clone)]

@@ -4,7 +4,7 @@ use rusqlite::params;
 use serde::{Deserialize, Serialize};
 use strum::{EnumString, IntoStaticStr};
 
-use super::columns::{Packed, unpack};
+use super::columns::{Packed, unpack, words};
 use super::{FileId, Journal};
 use crate::base::{Result, Revision, SessionId, Time};
 use crate::weave::LineId;
@@ -19,6 +19,8 @@ pub enum Decision {
     /// The answer was unusable or late, or the command failed.
     Failed,
 }
+
+words!(Decision);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Matter {

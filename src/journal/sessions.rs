@@ -4,7 +4,7 @@ use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
 use super::Journal;
-use super::columns::{Packed, unpack};
+use super::columns::{Packed, unpack, words};
 use crate::base::{Result, SessionId, SessionName, Time};
 use crate::caller::ProcessId;
 use crate::weave::Epoch;
@@ -38,6 +38,8 @@ pub enum Hooks {
     Supplied,
     Heard,
 }
+
+words!(Hooks);
 
 impl Journal {
     pub fn sessions(&self) -> Result<Vec<Session>> {

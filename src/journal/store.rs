@@ -107,8 +107,13 @@ impl Store {
     }
 
     /// Holds a rewrite's new content while it is being applied.
-    pub fn applying(&self) -> PathBuf {
-        self.folder.join("applying")
+    pub fn applying(&self, number: usize) -> PathBuf {
+        self.folder.join(if number == 0 { "applying".to_owned() } else { format!("applying-{number}") })
+    }
+
+    /// There are as many as have ever been in use at once.
+    pub fn every_applying(&self) -> impl Iterator<Item = PathBuf> + '_ {
+        (0..).map(|number| self.applying(number)).take_while(|path| path.exists())
     }
 
     pub fn in_flight(&self) -> PathBuf {

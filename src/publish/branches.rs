@@ -28,36 +28,36 @@ pub struct Open {
 
 /// The published work, as seen from one base.
 #[derive(Default)]
-pub struct Ledger {
+pub struct Branches {
     pub in_base: Commits,
     pub open: BTreeMap<String, Open>,
 }
 
-impl Ledger {
+impl Branches {
     /// Looks at the branches that hold uncommitted work, and at the `wanted` ones, as they will be after the `planned` moves.
     pub fn read(repo: &Repo, survey: &Survey, base: Option<Oid>, wanted: &[String], planned: &[Move]) -> Result<Self> {
         let pending: Commits =
             survey.files.iter().flat_map(|file| &file.shipped).map(|run| run.commit.clone()).collect();
         let has_reached = |commit| base.map_or(Ok(false), |base| repo.has_reached(commit, base));
-        let mut ledger = Self::default();
+        let mut branches = Self::default();
         let mut seen = BTreeSet::new();
         for publish in survey.publishes.iter().rev() {
             let matters = pending.contains(&publish.commit);
-            if matters && !ledger.in_base.contains(&publish.commit) && has_reached(publish.commit.parse()?)? {
-                ledger.in_base.extend(publish.holds.iter().chain([&publish.commit]).cloned());
+            if matters && !branches.in_base.contains(&publish.commit) && has_reached(publish.commit.parse()?)? {
+                branches.in_base.extend(publish.holds.iter().chain([&publish.commit]).cloned());
             }
             if (matters || wanted.contains(&publish.branch))
                 && seen.insert(&publish.branch)
                 && let Some(open) = follow(repo, survey, &publish.branch, planned)?
             {
                 if has_reached(open.tip)? {
-                    ledger.in_base.extend(open.holds);
+                    branches.in_base.extend(open.holds);
                 } else {
-                    ledger.open.insert(publish.branch.clone(), open);
+                    branches.open.insert(publish.branch.clone(), open);
                 }
             }
         }
-        Ok(ledger)
+        Ok(branches)
     }
 
     /// The open branch on which a commit was published.
@@ -143,7 +143,7 @@ pub fn check_name(branch: &str) -> Result<()> {
 pub fn require_own(
     repo: &Repo,
     survey: &Survey,
-    ledger: &Ledger,
+    branches: &Branches,
     branch: &str,
     group: &[SessionId],
     base: Option<Oid>,
@@ -153,7 +153,7 @@ pub fn require_own(
     let has_used = rows().any(|publish| group.contains(&publish.session));
     let namesake = survey.authors.iter().map(|author| author.id).find(|&id| default_name(survey, id) == branch);
 
-    let is_own = match (ledger.open.get(branch), repo.tip(branch)) {
+    let is_own = match (branches.open.get(branch), repo.tip(branch)) {
         (Some(open), _) => {
             let is_on_it =
                 |publish: &Publish| publish.commit.parse().is_ok_and(|commit| repo.contains(open.tip, commit));
@@ -171,7 +171,7 @@ pub fn require_own(
         return Ok(());
     }
     let owner =
-        ledger.open.get(branch).map(|open| open.last.session).or(namesake).filter(|owner| !group.contains(owner));
+        branches.open.get(branch).map(|open| open.last.session).or(namesake).filter(|owner| !group.contains(owner));
     let cause = match owner {
         Some(owner) => format!("the branch {branch} is {}'s", survey.name(owner)),
         None => {

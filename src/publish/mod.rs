@@ -1,8 +1,9 @@
 //! Builds each session's branch in memory: `HEAD`, the index and the working files don't move.
 //!
-//! The workspace is asked once for its pending weaves, and told at the end what shipped. Everything
+//! The ledger is asked once for its pending weaves, and told at the end what shipped. Everything
 //! between happens in the command's own process, with no lock held.
 
+mod aim;
 mod branches;
 mod build;
 mod check;
@@ -22,7 +23,7 @@ mod select;
 mod target;
 
 use crate::base::{RepoPath, Result};
-use crate::workspace::Client;
+use crate::live::Client;
 
 pub use outcome::{LeftOut, Outcome, Reason, Shipment};
 pub use preview::preview;
@@ -43,6 +44,6 @@ pub struct Options {
     pub dry_run: bool,
 }
 
-/// Reaches the workspace for one request. Unmounted, a client holds the store's lock, for which a check
+/// Reaches the ledger for one request. Unmounted, a client holds the store's lock, for which a check
 /// or a hook that runs `ortak` would wait.
 pub type Connect<'a> = &'a dyn Fn() -> Result<Client>;

@@ -61,6 +61,8 @@ pub enum Reason {
     Excluded,
     /// Its session wasn't published: a person's, or one whose publish failed.
     Unpublished,
+    /// Its session was half way through saving it.
+    Unfinished,
 }
 
 #[derive(Serialize)]
@@ -107,6 +109,7 @@ impl LeftOut {
             }
             Reason::Ignored => "ignored now",
             Reason::Excluded => "excluded",
+            Reason::Unfinished => "a save of it is still under way, so it counts as it was before that",
             Reason::Unpublished => "no branch took it",
         }
         .to_owned()

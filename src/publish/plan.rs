@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use git2::Oid;
 
-use super::branches::{self, Commits, Ledger, Open};
+use super::branches::{self, Branches, Commits, Open};
 use super::build::Builder;
 use super::outcome::{Dependency, FileStat, LeftOut, Outcome, Reason, Shipment};
 use super::repo::{Move, Repo};
@@ -23,7 +23,7 @@ pub struct Plan<'a> {
     /// With the planned publishes in it, as if they had happened.
     pub survey: Survey,
     pub base: Base,
-    pub ledgers: BTreeMap<Option<Oid>, Rc<Ledger>>,
+    pub by_base: BTreeMap<Option<Oid>, Rc<Branches>>,
     pub moves: Vec<Move>,
     pub outcome: Outcome,
     pub builder: Builder<'a>,
@@ -55,7 +55,7 @@ impl<'a> Plan<'a> {
             options,
             survey,
             base: Base { name, commit },
-            ledgers: BTreeMap::new(),
+            by_base: BTreeMap::new(),
             moves: Vec::new(),
             outcome: Outcome { dry_run: options.dry_run, ..Outcome::default() },
             builder: Builder { repo, connect, head },
@@ -81,14 +81,14 @@ impl<'a> Plan<'a> {
     }
 
     /// The open branch that holds the needed work.
-    fn home<'l>(&self, ledger: &'l Ledger, (file, need): &(&Pending, Need)) -> Option<&'l Open> {
-        file.commits_with(need.owner, need.rev).find_map(|commit| ledger.home(&self.survey, commit))
+    fn home<'l>(&self, branches: &'l Branches, (file, need): &(&Pending, Need)) -> Option<&'l Open> {
+        file.commits_with(need.owner, need.rev).find_map(|commit| branches.home(&self.survey, commit))
     }
 
     /// The sessions whose unpublished work this one's builds on.
     pub fn needs_of(&mut self, session: SessionId, aim: Aim) -> Result<BTreeSet<SessionId>> {
         let target = self.target(session, aim.branch)?;
-        let surviving = target.ledger.surviving(&self.survey);
+        let surviving = target.branches.surviving(&self.survey);
         let changes = self
             .select(&[session], &surviving, &surviving)
             .changes()
@@ -102,10 +102,10 @@ impl<'a> Plan<'a> {
     /// The files in which it does so, each with the lines that it needs.
     pub fn dependencies_of(&mut self, session: SessionId) -> Result<Vec<LeftOut>> {
         let (target, group) = (self.target(session, None)?, [session]);
-        let (present, surviving) = (target.present(), target.ledger.surviving(&self.survey));
+        let (present, surviving) = (target.present(), target.branches.surviving(&self.survey));
         let selection = self.select(&group, &present, &surviving);
         let needy = selection.changes().into_iter().filter(|change| !change.needs.is_empty());
-        Ok(needy.map(|change| self.left_out(&target.ledger, &selection, &change, Reason::Depends)).collect())
+        Ok(needy.map(|change| self.left_out(&target.branches, &selection, &change, Reason::Depends)).collect())
     }
 
     /// The branches to stack on, and the publishes that the new commit's parent then holds.
@@ -118,7 +118,7 @@ impl<'a> Plan<'a> {
         loop {
             let changes = self.select(group, &present, surviving).changes();
             let homes =
-                changes.iter().flat_map(|change| &change.needs).filter_map(|need| self.home(&target.ledger, need));
+                changes.iter().flat_map(|change| &change.needs).filter_map(|need| self.home(&target.branches, need));
             // The one that holds most may be stacked on the others already.
             let Some(home) = homes.max_by_key(|open| open.holds.len()) else { break };
             drop(changes);
@@ -139,28 +139,35 @@ impl<'a> Plan<'a> {
     /// Plans one commit with the group's unpublished work, on the branch of its first session.
     pub fn ship(&mut self, group: &[SessionId], aim: Aim) -> Result<()> {
         let target = self.target(group[0], aim.branch)?;
-        let surviving = target.ledger.surviving(&self.survey);
+        let surviving = target.branches.surviving(&self.survey);
         let (stack, mut present) = self.stack(group, &target, &surviving);
         let selection = self.select(group, &present, &surviving);
         let changes = selection.changes();
         let mut reasons: Vec<_> = changes
             .iter()
-            .map(|change| change.held.or((!change.needs.is_empty()).then_some(Reason::Depends)))
+            .map(|change| change.left_out.or((!change.needs.is_empty()).then_some(Reason::Depends)))
             .collect();
         let has_work = changes.iter().zip(&reasons).any(|(change, reason)| reason.is_none() && !change.is_empty());
         if has_work || aim.branch.is_some() {
-            branches::require_own(self.repo, &self.survey, &target.ledger, &target.branch, group, target.base.commit)?;
+            branches::require_own(
+                self.repo,
+                &self.survey,
+                &target.branches,
+                &target.branch,
+                group,
+                target.base.commit,
+            )?;
         }
         let built = if has_work { self.build(&target, &stack, &selection, &changes, &mut reasons, aim)? } else { None };
         let left_out = changes
             .iter()
             .zip(reasons)
-            .filter_map(|(change, reason)| Some(self.left_out(&target.ledger, &selection, change, reason?)));
+            .filter_map(|(change, reason)| Some(self.left_out(&target.branches, &selection, change, reason?)));
         let left_out: Vec<_> = left_out.collect();
         drop(changes);
         self.outcome.left_out.extend(left_out);
 
-        let mut stacked_on = target.open().map(|open| target.ledger.beneath(&self.survey, open)).unwrap_or_default();
+        let mut stacked_on = target.open().map(|open| target.branches.beneath(&self.survey, open)).unwrap_or_default();
         for open in stack.iter().filter(|_| built.is_some()).rev() {
             stacked_on.retain(|branch| *branch != open.last.branch);
             stacked_on.push(open.last.branch.clone());
@@ -211,7 +218,7 @@ impl<'a> Plan<'a> {
             Some(step) => step.to = commit,
             None => self.moves.push(Move { branch: target.branch.clone(), from, to: commit }),
         }
-        self.ledgers.clear();
+        self.by_base.clear();
         self.report(&target, group, commit, stacked_on, files)
     }
 
@@ -286,10 +293,10 @@ impl<'a> Plan<'a> {
         Ok(())
     }
 
-    fn left_out(&self, ledger: &Ledger, selection: &Selection, change: &Change, reason: Reason) -> LeftOut {
+    fn left_out(&self, branches: &Branches, selection: &Selection, change: &Change, reason: Reason) -> LeftOut {
         let mut needed = BTreeMap::<_, BTreeSet<_>>::new();
         for pair @ (file, need) in &change.needs {
-            let branch = self.home(ledger, pair).map(|open| open.last.branch.clone());
+            let branch = self.home(branches, pair).map(|open| open.last.branch.clone());
             needed.entry((need.owner, branch, file.path())).or_default().extend(need.line);
         }
         let depends_on = needed.into_iter().map(|((owner, branch, path), lines)| {
@@ -321,18 +328,18 @@ impl<'a> Plan<'a> {
         self.survey.files.iter_mut().for_each(|file| file.shipped.retain(|run| !is_planned(&run.commit)));
         self.outcome.branches.retain(|shipment| !shipment.commit.as_ref().is_some_and(is_planned));
         (self.moves, self.record) = Default::default();
-        self.ledgers.clear();
+        self.by_base.clear();
     }
 
     /// Adds to the outcome each changed file that no branch took and that it doesn't name yet.
     pub fn name_the_rest(&mut self) -> Result<()> {
-        let surviving = self.ledger(self.base.commit)?.surviving(&self.survey);
+        let surviving = self.branches(self.base.commit)?.surviving(&self.survey);
         let everyone: Vec<_> = self.sessions_with_work().into_iter().collect();
         let selection = self.select(&everyone, &surviving, &surviving);
         let mut rest = Vec::new();
         for change in selection.changes().iter().filter(|change| !change.is_empty()) {
             let mut file =
-                self.left_out(&Ledger::default(), &selection, change, change.held.unwrap_or(Reason::Unpublished));
+                self.left_out(&Branches::default(), &selection, change, change.left_out.unwrap_or(Reason::Unpublished));
             let named: Vec<_> = self
                 .outcome
                 .left_out

@@ -1,6 +1,7 @@
-//! What publishing asks of the workspace, and tells it.
+//! What publishing asks of the ledger, and tells it.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use bstr::BString;
 use serde::{Deserialize, Serialize};
@@ -9,10 +10,15 @@ use crate::base::{Fingerprint, RepoPath, Result, Revision, SessionId};
 use crate::caller::Caller;
 use crate::config;
 use crate::journal::{FileId, Publish, PublishMark};
+use crate::ledger::{self, File};
+use crate::live::{Live, Request};
 use crate::weave::{Body, Weave};
-use crate::workspace::{Live, Request, Workspace};
+use crate::write::{self, Unfinished};
 
-/// Asks for all uncommitted work, as it is at one moment.
+/// How often to go through the files again when one of them, or `HEAD`, has moved meanwhile.
+const PASSES: usize = 5;
+
+/// Asks for all uncommitted work, with every file at its last whole save.
 #[derive(Serialize, Deserialize)]
 pub struct TakeSurvey {
     pub session: Option<String>,
@@ -31,6 +37,8 @@ pub struct Survey {
     pub settings: config::Publish,
     pub publishes: Vec<Publish>,
     pub files: Vec<Pending>,
+    /// What these saves have written so far is in no weave.
+    pub unfinished: Vec<Unfinished>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -91,19 +99,19 @@ impl Request for TakeSurvey {
     const NAME: &str = "survey";
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Survey> {
-        live.command(caller, |workspace, actor| {
-            let session = workspace.shipper(self.session.as_deref(), actor)?;
-            workspace.land_everything()?;
-            workspace.follow_head()?;
-            for id in workspace.journal.pending_files()? {
-                let file = workspace.file(id)?;
-                // A revision that may ship must not be amended afterwards.
-                if self.with_others || file.weave.pending_marks().any(|mark| mark.credit.ships_with == session) {
-                    file.seal();
-                }
-            }
-            survey(workspace, session)
-        })
+        let session = live.roster.shipper(self.session.as_deref(), &live.command(caller)?)?;
+        let unfinished = write::await_saves(&live.writes);
+        ledger::land_everything(&live.ledger)?;
+        ledger::follow_head(&live.ledger)?;
+        // A revision that may ship must not be amended afterwards.
+        let may_ship =
+            |file: &File| self.with_others || file.weave.pending_marks().any(|mark| mark.credit.ships_with == session);
+        let mut survey = survey(live, session, may_ship)?;
+        for save in unfinished {
+            let is_concerned = self.with_others || live.roster.lead(save.session) == session;
+            survey.unfinished.extend((is_concerned && !survey.unfinished.contains(&save)).then_some(save));
+        }
+        Ok(survey)
     }
 }
 
@@ -116,24 +124,32 @@ impl Request for PeekSurvey {
     const NAME: &str = "peek-survey";
 
     fn run(self, live: &Live, _: &Arc<Caller>) -> Result<Survey> {
-        // Files that aren't in memory are loaded one at a time, so that writers get their turn in between.
-        for id in live.with(|workspace| workspace.journal.pending_files())? {
-            let _ = live.with(|workspace| workspace.file(id).map(drop));
-        }
-        live.with(|workspace| survey(workspace, SessionId::HUMAN))
+        survey(live, SessionId::HUMAN, |_| false)
     }
 }
 
-fn survey(workspace: &mut Workspace, session: SessionId) -> Result<Survey> {
-    let publishes = workspace.journal.publishes()?;
-    let mut files = Vec::new();
-    for id in workspace.journal.pending_files()? {
-        workspace.file(id)?;
-        files.push(pending(workspace, id, &publishes));
+/// It locks one file at a time, so that writers go on meanwhile.
+fn survey(live: &Live, session: SessionId, may_ship: impl Fn(&File) -> bool) -> Result<Survey> {
+    let (ledger, publishes) = (&live.ledger, live.journal.read()?.publishes()?);
+    let (mut head, mut files, mut unfinished) = (None, Vec::new(), Vec::new());
+    for _ in 0..PASSES {
+        let moves = ledger.moves.load(Ordering::Relaxed);
+        (head, files, unfinished) = (ledger.head(), Vec::new(), Vec::new());
+        ledger.each_pending(|file| {
+            if may_ship(file) {
+                file.seal();
+                let savers = file.activity.saving.iter().filter(|saving| !saving.revs.is_empty());
+                unfinished.extend(savers.map(|it| Unfinished { path: file.path().clone(), session: it.actor.session }));
+            }
+            pending(live, file, &publishes).map(|pending| files.push(pending))
+        })?;
+        if moves == ledger.moves.load(Ordering::Relaxed) {
+            break;
+        }
     }
-    let people = [SessionId::HUMAN, SessionId::UNKNOWN].into_iter().filter_map(|id| workspace.session(id));
+    let people = [SessionId::HUMAN, SessionId::UNKNOWN].into_iter().filter_map(|id| live.roster.session(id));
     let authors = people
-        .chain(workspace.agents())
+        .chain(live.roster.agents())
         .map(|session| Author {
             id: session.id,
             name: session.name.clone(),
@@ -143,27 +159,31 @@ fn survey(workspace: &mut Workspace, session: SessionId) -> Result<Survey> {
     Ok(Survey {
         session,
         authors,
-        head: workspace.head().map(|commit| commit.to_string()),
-        head_branch: workspace.project.head()?.branch.map(|name| name.to_string()),
-        settings: workspace.config.publish.clone(),
+        head: head.map(|commit| commit.to_string()),
+        head_branch: ledger.sources.project.head()?.branch.map(|name| name.to_string()),
+        settings: live.config.publish.clone(),
         publishes,
         files,
+        unfinished,
     })
 }
 
-fn pending(workspace: &Workspace, id: FileId, publishes: &[Publish]) -> Pending {
-    let file = workspace.loaded(id);
+fn pending(live: &Live, file: &File, publishes: &[Publish]) -> Result<Pending> {
     let shipped = file.published.iter().filter_map(|mark| {
         let publish = &publishes[publishes.binary_search_by_key(&mark.publish, |publish| publish.id).ok()?];
         Some(Shipped { session: mark.session, first: mark.first, last: mark.rev, commit: publish.commit.clone() })
     });
-    Pending {
-        id,
-        weave: file.weave.clone(),
+    let weave = match file.whole_rev() {
+        whole if whole == file.weave.rev() => file.weave.clone(),
+        whole => live.journal.read()?.replay_until(file.id(), whole)?,
+    };
+    Ok(Pending {
+        id: file.id(),
+        weave,
         shipped: shipped.collect(),
-        is_generated: workspace.config.is_generated(file.path()),
-        is_ignored: file.exists() && !workspace.tracked.file(file.path()),
-    }
+        is_generated: live.config.is_generated(file.path()),
+        is_ignored: file.exists() && !live.ledger.is_tracked(file.path()),
+    })
 }
 
 /// Asks what the tokens of files that count as one line stand for.
@@ -183,19 +203,20 @@ impl Request for Contents {
     const NAME: &str = "contents";
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
-        live.command(caller, |workspace, _| {
-            let find = |(id, token): (FileId, String)| {
-                if let Some(bytes) = workspace.journal.blob(&token)? {
-                    return Ok(Whereabouts::Kept(bytes.into()));
-                }
-                let path = workspace.file(id)?.path().clone();
-                let found = workspace.disk.fingerprint(&path)?;
-                let is_there =
-                    workspace.prepare(&path)? == id && workspace.file(id)?.weave.current().body == Body::Whole(token);
-                Ok(if is_there { Whereabouts::Working(path, found) } else { Whereabouts::Gone })
-            };
-            self.0.into_iter().map(find).collect()
-        })
+        live.command(caller)?;
+        let find = |(id, token): (FileId, String)| {
+            if let Some(bytes) = live.journal.read()?.blob(&token)? {
+                return Ok(Whereabouts::Kept(bytes.into()));
+            }
+            let locked = &mut live.ledger.lock_files(&[id])?;
+            let path = locked.file(id)?.path().clone();
+            let found = live.ledger.sources.disk.fingerprint(&path)?;
+            let is_there = live.ledger.file_at(&path) == Some(id)
+                && ledger::prepare(locked, &path).and_then(|_| locked.file(id))?.weave.current().body
+                    == Body::Whole(token);
+            Ok(if is_there { Whereabouts::Working(path, found) } else { Whereabouts::Gone })
+        };
+        self.0.into_iter().map(find).collect()
     }
 }
 
@@ -211,20 +232,29 @@ impl Request for Record {
     const NAME: &str = "record";
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<()> {
-        live.command(caller, |workspace, _| {
-            workspace.transact(|workspace| {
-                for row in &self.publishes {
-                    let publish = workspace.journal.add_publish(row)?;
-                    let its =
-                        self.shipped.iter().filter(|(_, run)| run.session == row.session && run.commit == row.commit);
-                    for (id, run) in its {
-                        let mark = PublishMark { session: run.session, first: run.first, rev: run.last, publish };
-                        workspace.alter(*id)?.published.push(mark);
-                        workspace.journal.add_publish_mark(*id, &mark)?;
-                    }
+        live.command(caller)?;
+        let mut marks = Vec::new();
+        live.journal.write(|journal| {
+            for row in &self.publishes {
+                let publish = journal.add_publish(row)?;
+                for (id, run) in
+                    self.shipped.iter().filter(|(_, run)| run.session == row.session && run.commit == row.commit)
+                {
+                    let mark = PublishMark { session: run.session, first: run.first, rev: run.last, publish };
+                    journal.add_publish_mark(*id, &mark)?;
+                    marks.push((*id, mark));
                 }
-                Ok(())
-            })
-        })
+            }
+            Ok(())
+        })?;
+        for (id, mark) in marks {
+            // A file that has been loaded meanwhile has its mark already.
+            if let Some(file) =
+                live.ledger.lock_files(&[id])?.if_in_memory(id).filter(|it| !it.published.contains(&mark))
+            {
+                file.published.push(mark);
+            }
+        }
+        Ok(())
     }
 }

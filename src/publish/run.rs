@@ -2,7 +2,7 @@
 
 use git2::Oid;
 
-use super::outcome::Outcome;
+use super::outcome::{LeftOut, Outcome, Reason};
 use super::plan::{Aim, Plan};
 use super::push::Remote;
 use super::repo::Repo;
@@ -10,7 +10,7 @@ use super::requests::{Survey, TakeSurvey};
 use super::{Connect, Options, branches, order};
 use crate::base::{Context, Error, Result, text};
 use crate::git::Checkout;
-use crate::workspace::Client;
+use crate::live::Client;
 
 fn take_survey(client: Client, options: &Options) -> Result<Survey> {
     client.ask(TakeSurvey { session: options.session.clone(), with_others: options.stack })
@@ -74,6 +74,12 @@ pub(super) fn ship_everyone(plan: &mut Plan) -> Result<()> {
 
 fn finish(repo: &Repo, plan: Plan, remote: Option<Remote>) -> Outcome {
     let Plan { mut outcome, survey, .. } = plan;
+    outcome.left_out.extend(survey.unfinished.iter().map(|save| LeftOut {
+        path: save.path.clone(),
+        sessions: survey.names(&[save.session]),
+        reason: Reason::Unfinished,
+        depends_on: Vec::new(),
+    }));
     let Some(remote) = remote else { return outcome };
     let mut pushed = Vec::new();
     for shipment in &mut outcome.branches {

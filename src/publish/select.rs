@@ -29,7 +29,7 @@ pub struct Change<'a> {
     /// Each with the file in which the needed work was done.
     pub needs: Vec<(&'a Pending, Need)>,
     /// Why it stays behind whatever the branch is stacked on.
-    pub held: Option<Reason>,
+    pub left_out: Option<Reason>,
 }
 
 impl Change<'_> {
@@ -97,7 +97,7 @@ impl<'a> Selection<'a> {
         }
         let Split { before, after, needs } = split;
         let is_excluded = |side: &Snapshot| self.exclude.iter().any(|path| side.path.below(path).is_some());
-        let held = if !has_effect {
+        let left_out = if !has_effect {
             None
         } else if is_excluded(&before) || is_excluded(&after) {
             Some(Reason::Excluded)
@@ -108,8 +108,8 @@ impl<'a> Selection<'a> {
         } else {
             None
         };
-        let needs = needs.into_iter().filter(|_| held.is_none()).map(|need| (file, need)).collect();
-        Change { index, file, before, after, needs, held }
+        let needs = needs.into_iter().filter(|_| left_out.is_none()).map(|need| (file, need)).collect();
+        Change { index, file, before, after, needs, left_out }
     }
 
     /// A file can't take a path until whoever cleared it has shipped that.
@@ -131,7 +131,7 @@ impl<'a> Selection<'a> {
                 }
             }
         }
-        for change in changes.iter_mut().filter(|change| change.held.is_none() && change.arrives()) {
+        for change in changes.iter_mut().filter(|change| change.left_out.is_none() && change.arrives()) {
             let path = &change.after.path;
             let above = std::iter::successors(Some(path.clone()), |path| (!path.is_root()).then(|| path.parent()));
             let below = uncleared.range(path.join(b"")..).take_while(|(other, _)| other.below(path).is_some());

@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 use crate::base::{RepoPath, Result, SessionId};
 use crate::caller::Caller;
 use crate::journal::FileId;
+use crate::ledger::File;
+use crate::live::{Live, Request};
+use crate::queries::{FileWork, work_in};
 use crate::team::errors::{self, ErrorInfo};
-use crate::workspace::queries::FileWork;
-use crate::workspace::{Live, Request, Workspace};
 
 const HURRIED_LANDINGS: u64 = 2000;
 const MAX_FILES: usize = 40;
@@ -62,16 +63,18 @@ impl Request for TakeBoard {
     const NAME: &str = "board";
 
     fn run(self, live: &Live, _: &Arc<Caller>) -> Result<Board> {
-        let journal = super::beside(live)?;
+        let journal = live.journal.read()?;
         let recent = journal.recent_files(&RepoPath::root(), true, MAX_FILES as u32 + 1)?;
         let chosen = choose(&journal.recent_writers()?, &recent);
         let landings = chosen.iter().map(|&id| Ok(journal.file(id)?.map_or(0, |file| u64::from(file.rev.0))));
         let is_partial = self.is_hurried && landings.sum::<Result<u64>>()? > HURRIED_LANDINGS;
         let mut files = Vec::new();
         for id in chosen.into_iter().filter(|_| !is_partial) {
-            files.extend(live.with(|workspace| board_file(workspace, id))?.filter(|file| !file.shares.is_empty()));
+            files.extend(
+                live.ledger.with_file(id, |file| Ok(board_file(live, file)))?.filter(|file| !file.shares.is_empty()),
+            );
         }
-        let errors = live.with(|workspace| errors::list(workspace, true))?;
+        let errors = errors::list(live, true)?;
         Ok(Board { files, has_more_files: recent.len() > MAX_FILES, is_partial, errors })
     }
 }
@@ -93,13 +96,7 @@ fn choose(writers: &[(FileId, SessionId)], recent: &[FileId]) -> Vec<FileId> {
     files.filter(|&file| seen.insert(file)).take(MAX_FILES).collect()
 }
 
-/// `None` for a save's temporary file that has gone since it was listed.
-fn board_file(workspace: &mut Workspace, id: FileId) -> Result<Option<BoardFile>> {
-    if workspace.journal.file(id)?.is_none() {
-        return Ok(None);
-    }
-    workspace.file(id)?;
-    let file = workspace.loaded(id);
+fn board_file(live: &Live, file: &File) -> BoardFile {
     let (weave, lines) = (&file.weave, file.weave.live().len());
     let owner = |&line| {
         let mark = weave.line(line).uncommitted().filter(|mark| file.publish_of(mark).is_none());
@@ -118,8 +115,8 @@ fn board_file(workspace: &mut Workspace, id: FileId) -> Result<Option<BoardFile>
         region_count: work.regions.len(),
         place: work.regions.into_iter().next().map(|region| region.place),
     };
-    let shares = workspace.work_in(file).into_iter().map(share).collect();
-    Ok(Some(BoardFile { path: file.path().clone(), lines: file.exists().then_some(lines), shares }))
+    let shares = work_in(&live.ledger, file).into_iter().map(share).collect();
+    BoardFile { path: file.path().clone(), lines: file.exists().then_some(lines), shares }
 }
 
 fn coarse(lines: usize, stretches: impl Iterator<Item = Range<usize>>) -> Vec<Range<usize>> {

@@ -4,8 +4,8 @@ use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
 use crate::base::{RepoPath, Revision, text};
+use crate::content::Content;
 use crate::weave::{LineId, Weave};
-use crate::workspace::Content;
 
 pub(super) const MAX_DIFF_ROWS: usize = 400;
 const MAX_LINE_BYTES: usize = 1000;

@@ -10,7 +10,7 @@ use super::diff::{Body, Diff};
 use crate::base::{RepoPath, Result, text};
 use crate::caller::Caller;
 use crate::journal::{Event, EventFilter, EventId, EventKind, Journal};
-use crate::workspace::{Live, Request};
+use crate::live::{Live, Request};
 
 /// The feed doesn't unpack a larger patch only to count its lines.
 const MAX_COUNTED_BYTES: u32 = 256 << 10;
@@ -87,7 +87,7 @@ impl Request for ReadFeed {
     const NAME: &str = "feed";
 
     fn run(self, live: &Live, _: &Arc<Caller>) -> Result<Feed> {
-        let journal = super::beside(live)?;
+        let journal = live.journal.read()?;
         let mut next = self.from.unwrap_or([if self.oldest_first { 0 } else { i64::MAX }; _]);
         let mut queues = Vec::new();
         for (&kind, &from) in EventKind::VARIANTS.iter().zip(&next) {
@@ -129,7 +129,7 @@ impl Request for OpenEvent {
     const NAME: &str = "event";
 
     fn run(self, live: &Live, _: &Arc<Caller>) -> Result<Self::Reply> {
-        let journal = super::beside(live)?;
+        let journal = live.journal.read()?;
         let Some(event) = journal.event(self.0)? else { return Ok(None) };
         let item = Item::new(&journal, event)?;
         let (text, landings) = match self.0.kind {
@@ -139,10 +139,8 @@ impl Request for OpenEvent {
         let mut diffs = Vec::new();
         for landing in landings {
             let Some((file, rev)) = landing.file.zip(landing.rev) else { continue };
-            diffs.push((
-                landing.clone(),
-                live.with(|workspace| Ok(Diff::of_landing(&workspace.file(file)?.weave, rev)))?,
-            ));
+            let diff = live.ledger.with_file(file, |file| Ok(Diff::of_landing(&file.weave, rev)))?;
+            diffs.extend(diff.map(|diff| (landing.clone(), diff)));
         }
         Ok(Some(Detail { item, text, diffs }))
     }

@@ -10,8 +10,8 @@ use super::feed::Item;
 use crate::base::{Error, RepoPath, Result, Revision, SessionId, Time};
 use crate::caller::Caller;
 use crate::journal::{Event, FileId, Note};
+use crate::live::{Live, Request};
 use crate::weave::Weave;
-use crate::workspace::{Live, Request};
 
 pub const PAGE_LINES: usize = 1000;
 const MAX_LISTED: u32 = 200;
@@ -29,7 +29,7 @@ impl Request for ListFiles {
     const NAME: &str = "files";
 
     fn run(self, live: &Live, _: &Arc<Caller>) -> Result<Self::Reply> {
-        let journal = super::beside(live)?;
+        let journal = live.journal.read()?;
         let ids = journal.recent_files(&self.0, false, MAX_LISTED + 1)?;
         let mut landings = Vec::new();
         for &id in ids.iter().take(MAX_LISTED as usize) {
@@ -84,16 +84,16 @@ impl Request for ReadFile {
     const NAME: &str = "file";
 
     fn run(self, live: &Live, _: &Arc<Caller>) -> Result<FilePage> {
-        let journal = super::beside(live)?;
+        let journal = live.journal.read()?;
         let id = match self.id {
             Some(id) => journal.file(id)?.map(|file| file.id),
-            None => live.with(|workspace| workspace.find(&self.path))?,
+            None => live.ledger.find(&self.path)?,
         };
         let id = id.ok_or_else(|| {
             Error::usage(format!("{} has no history", self.path)).hint("A file gets one with its first change.")
         })?;
         let notes = journal.notes(id)?;
-        let mut page = live.with(|workspace| self.page_of(id, &workspace.file(id)?.weave, notes))?;
+        let mut page = self.page_of(id, &live.ledger.lock_files(&[id])?.file(id)?.weave, notes)?;
         for rev in page.authors.iter().flatten().map(|&(_, rev)| rev).collect::<BTreeSet<_>>() {
             page.reasons.extend(journal.landing_events(id, rev..=rev)?.pop().map(|landing| (rev, landing)));
         }

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::{Result, SessionId};
 use crate::caller::Caller;
-use crate::workspace::queries::SessionInfo;
-use crate::workspace::{Live, Request};
+use crate::ledger;
+use crate::live::{Live, Request};
+use crate::queries::SessionInfo;
 
 #[derive(Serialize, Deserialize)]
 pub struct TakeRoster;
@@ -39,13 +40,12 @@ impl Request for TakeRoster {
     const NAME: &str = "roster";
 
     fn run(self, live: &Live, _: &Arc<Caller>) -> Result<Roster> {
-        live.with(|workspace| {
-            // A full disk must not keep anyone from reading the history.
-            let _ = workspace.follow_head();
-            let agents = workspace.agents().into_iter().map(|session| session.id);
-            let ids = [SessionId::HUMAN, SessionId::UNKNOWN].into_iter().chain(agents);
-            let sessions = ids.map(|id| Ok((id, workspace.describe(id)?))).collect::<Result<_>>()?;
-            Ok(Roster { sessions, changes: workspace.journal.changes() })
-        })
+        live.journal.check_open()?;
+        // A full disk must not keep anyone from reading the history.
+        let _ = ledger::keep_up_with_head(&live.ledger);
+        let agents = live.roster.agents().into_iter().map(|session| session.id);
+        let ids = [SessionId::HUMAN, SessionId::UNKNOWN].into_iter().chain(agents);
+        let sessions = ids.map(|id| Ok((id, SessionInfo::of(&live.roster, id)?))).collect::<Result<_>>()?;
+        Ok(Roster { sessions, changes: live.journal.commits() })
     }
 }

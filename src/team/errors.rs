@@ -8,7 +8,7 @@ use super::matcher::Output;
 use crate::base::{Error, Result, SessionId, Time, text};
 use crate::caller::Caller;
 use crate::journal::{ErrorId, ErrorState, ReportedError};
-use crate::workspace::{Live, Request, Workspace};
+use crate::live::{Live, Request};
 
 #[derive(Serialize, Deserialize)]
 pub struct ErrorInfo {
@@ -52,14 +52,14 @@ pub struct Resolution {
 }
 
 impl ErrorInfo {
-    pub(super) fn of(workspace: &Workspace, error: &ReportedError) -> Self {
+    pub(super) fn of(live: &Live, error: &ReportedError) -> Self {
         Self {
             id: error.id,
-            owner: workspace.name(error.owner).to_owned(),
+            owner: live.roster.name(error.owner),
             open: error.state == ErrorState::Open,
             state: error.state,
             reason: error.reason.clone(),
-            reporter: workspace.name(error.reporter).to_owned(),
+            reporter: live.roster.name(error.reporter),
             time: error.time,
             closed: error.closed,
             command: error.command.clone(),
@@ -69,9 +69,9 @@ impl ErrorInfo {
     }
 }
 
-pub fn list(workspace: &mut Workspace, only_open: bool) -> Result<Vec<ErrorInfo>> {
-    workspace.open_errors()?;
-    Ok(workspace.journal.errors(only_open)?.iter().map(|error| ErrorInfo::of(workspace, error)).collect())
+pub fn list(live: &Live, only_open: bool) -> Result<Vec<ErrorInfo>> {
+    drop(live.refusals.errors.lock()?);
+    Ok(live.journal.read()?.errors(only_open)?.iter().map(|error| ErrorInfo::of(live, error)).collect())
 }
 
 impl Request for Errors {
@@ -79,7 +79,8 @@ impl Request for Errors {
     const NAME: &str = "errors";
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
-        live.command(caller, |workspace, _| list(workspace, self.only_open))
+        live.command(caller)?;
+        list(live, self.only_open)
     }
 }
 
@@ -88,32 +89,32 @@ impl Request for Assign {
     const NAME: &str = "assign";
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<ErrorInfo> {
-        live.command(caller, |workspace, actor| {
-            let open = workspace.open_errors()?;
-            let Some(error) = open.iter().find(|error| self.id.parse() == Ok(error.id.0)).cloned() else {
-                let ids: Vec<_> = open.iter().map(|error| error.id.0.to_string()).collect();
-                let valid = if ids.is_empty() {
-                    "No error is open; `ortak errors` lists the closed ones.".to_owned()
-                } else {
-                    format!("The open errors are: {}", ids.join(", "))
-                };
-                let typed = text::clip(&text::line(&self.id), 40);
-                return Err(Error::new(format!("there is no open error {typed}")).hint(valid));
+        let actor = &live.command(caller)?;
+        let mut open = live.refusals.errors.lock()?;
+        let Some(error) = open.iter().find(|error| self.id.parse() == Ok(error.id.0)).cloned() else {
+            let ids: Vec<_> = open.iter().map(|error| error.id.0.to_string()).collect();
+            let valid = if ids.is_empty() {
+                "No error is open; `ortak errors` lists the closed ones.".to_owned()
+            } else {
+                format!("The open errors are: {}", ids.join(", "))
             };
-            let owner = workspace.session_named(&self.session)?;
-            if !workspace.is_present(owner) {
-                let present = workspace.agents().into_iter().filter(|agent| workspace.is_present(agent.id));
-                let names: Vec<_> = present.map(|agent| &agent.name[..]).chain(["human"]).collect();
-                return Err(Error::new(format!("{} isn't active, so it can't fix an error", workspace.name(owner)))
-                    .hint(format!("Choose one of: {}", text::clip(&names.join(", "), 1000))));
-            }
-            let (former, by) = (error.owner, workspace.name(actor.session).to_owned());
-            let error = workspace.assign_error(error, owner, format!("{by} assigned it"), Some(actor.session))?;
-            if former != owner && former != actor.session {
-                workspace.send(former, None, format!("{by} gave your error {} to {}.", error.id.0, self.session))?;
-            }
-            Ok(ErrorInfo::of(workspace, &error))
-        })
+            let typed = text::clip(&text::line(&self.id), 40);
+            return Err(Error::new(format!("there is no open error {typed}")).hint(valid));
+        };
+        let owner = live.roster.named(&self.session)?;
+        if !live.roster.is_present(owner) {
+            let agents = live.roster.agents();
+            let present = agents.iter().filter(|agent| live.roster.is_present(agent.id));
+            let names: Vec<_> = present.map(|agent| &agent.name[..]).chain(["human"]).collect();
+            return Err(Error::new(format!("{} isn't active, so it can't fix an error", live.roster.name(owner)))
+                .hint(format!("Choose one of: {}", text::clip(&names.join(", "), 1000))));
+        }
+        let (former, by) = (error.owner, live.roster.name(actor.session));
+        let error = open.assign(error, owner, format!("{by} assigned it"), Some(actor.session))?;
+        if former != owner && former != actor.session {
+            live.roster.send(former, None, &format!("{by} gave your error {} to {}.", error.id.0, self.session))?;
+        }
+        Ok(ErrorInfo::of(live, &error))
     }
 }
 
@@ -122,27 +123,26 @@ impl Request for Resolve {
     const NAME: &str = "resolved";
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Resolution> {
-        live.command(caller, |workspace, actor| {
-            let owner = workspace.session_or_own(self.session.as_deref(), actor)?;
-            if self.all || owner != actor.session {
-                workspace.require_person(actor, "clear others' errors")?;
-            }
-            let mut errors = workspace.open_errors()?.to_vec();
-            let owners: Vec<SessionId> = errors.iter().map(|error| error.owner).collect();
-            errors.retain(|error| self.all || error.owner == owner);
-            if let Some(&other) = owners.first().filter(|_| errors.is_empty()) {
-                let (name, other) = (workspace.name(owner), workspace.name(other));
-                return Err(Error::new(format!("{name} owns no open error, and the line stays stopped for {other}"))
-                    .hint(
-                        "Take an error over with `ortak assign ID SESSION`. A person can run `ortak resolved --all`.",
-                    ));
-            }
-            let mut resolved = Vec::new();
-            for error in errors {
-                let error = workspace.close_error(error, ErrorState::Resolved)?;
-                resolved.push(ErrorInfo::of(workspace, &error));
-            }
-            Ok(Resolution { resolved, open: list(workspace, true)? })
-        })
+        let actor = &live.command(caller)?;
+        let owner = live.roster.named_or_own(self.session.as_deref(), actor)?;
+        if self.all || owner != actor.session {
+            live.roster.require_person(actor, "clear others' errors")?;
+        }
+        let mut open = live.refusals.errors.lock()?;
+        let mut errors = open.to_vec();
+        let owners: Vec<SessionId> = errors.iter().map(|error| error.owner).collect();
+        errors.retain(|error| self.all || error.owner == owner);
+        if let Some(&other) = owners.first().filter(|_| errors.is_empty()) {
+            let (name, other) = (live.roster.name(owner), live.roster.name(other));
+            return Err(Error::new(format!("{name} owns no open error, and the line stays stopped for {other}"))
+                .hint("Take an error over with `ortak assign ID SESSION`. A person can run `ortak resolved --all`."));
+        }
+        let mut resolved = Vec::new();
+        for error in errors {
+            let error = open.close(error, ErrorState::Resolved)?;
+            resolved.push(ErrorInfo::of(live, &error));
+        }
+        drop(open);
+        Ok(Resolution { resolved, open: list(live, true)? })
     }
 }

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::base::{Error, Result, SessionId, Time, text};
 use crate::caller::Caller;
 use crate::journal::{Message, MessageId};
-use crate::workspace::{Live, Request, SessionState, Workspace};
+use crate::live::{Live, Request};
+use crate::roster::SessionState;
 
 #[derive(Serialize, Deserialize)]
 pub struct Tell {
@@ -23,26 +24,26 @@ impl Request for Tell {
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
         text::check_length("a message", &self.text)?;
-        live.command(caller, |workspace, actor| {
-            let to = if self.to == "all" {
-                let agents = workspace
-                    .agents()
-                    .into_iter()
-                    .map(|session| session.id)
-                    .filter(|&id| workspace.state(id) != SessionState::Ended);
-                agents.chain([SessionId::HUMAN]).filter(|&id| id != actor.session).collect()
-            } else {
-                vec![workspace.heir(workspace.session_named(&self.to)?)]
-            };
-            if to == [SessionId::UNKNOWN] {
-                return Err(Error::new("unknown stands for changes with no author, and reads no messages")
-                    .hint("Tell human instead."));
-            }
-            workspace.transact(|workspace| {
-                to.iter().try_for_each(|&to| workspace.send(to, Some(actor.session), self.text.clone()))
-            })?;
-            Ok(to.into_iter().map(|id| workspace.name(id).to_owned()).collect())
-        })
+        let actor = &live.command(caller)?;
+        let to = if self.to == "all" {
+            let agents = live
+                .roster
+                .agents()
+                .into_iter()
+                .map(|session| session.id)
+                .filter(|&id| live.roster.state(id) != SessionState::Ended);
+            agents.chain([SessionId::HUMAN]).filter(|&id| id != actor.session).collect()
+        } else {
+            vec![live.roster.heir(live.roster.named(&self.to)?)]
+        };
+        if to == [SessionId::UNKNOWN] {
+            return Err(Error::new("unknown stands for changes with no author, and reads no messages")
+                .hint("Tell human instead."));
+        }
+        live.journal.write(|journal| {
+            to.iter().try_for_each(|&to| journal.add_message(to, Some(actor.session), &self.text, None, None))
+        })?;
+        Ok(to.into_iter().map(|id| live.roster.name(id)).collect())
     }
 }
 
@@ -62,8 +63,8 @@ pub struct Mail {
 }
 
 impl Mail {
-    pub fn new(workspace: &Workspace, message: Message) -> Self {
-        let from = message.from.map_or("ortak", |from| workspace.name(from)).to_owned();
+    pub fn new(live: &Live, message: Message) -> Self {
+        let from = message.from.map_or("ortak".to_owned(), |from| live.roster.name(from));
         Self { id: message.id, time: message.time, from, text: message.text }
     }
 }
@@ -75,19 +76,24 @@ impl std::fmt::Display for Mail {
     }
 }
 
+/// Oldest first. Errors and regions run out with no event, so that is noticed here.
+pub fn unread(live: &Live, session: SessionId) -> Result<Vec<Message>> {
+    drop(live.refusals.errors.lock()?);
+    crate::refusal::unread(&live.ledger, session)
+}
+
 impl Request for Inbox {
     /// The messages, and how to mark them read once they are printed. Another session's stay unread.
     type Reply = (Vec<Mail>, Option<MarkRead>);
     const NAME: &str = "inbox";
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
-        live.command(caller, |workspace, actor| {
-            let session = workspace.session_or_own(self.session.as_deref(), actor)?;
-            let unread = workspace.unread(session)?;
-            let mark = unread.last().filter(|_| session == actor.session).map(|last| MarkRead(last.id));
-            let messages = if self.read_too { workspace.journal.messages(session, true)? } else { unread };
-            Ok((messages.into_iter().map(|message| Mail::new(workspace, message)).collect(), mark))
-        })
+        let actor = &live.command(caller)?;
+        let session = live.roster.named_or_own(self.session.as_deref(), actor)?;
+        let unread = unread(live, session)?;
+        let mark = unread.last().filter(|_| session == actor.session).map(|last| MarkRead(last.id));
+        let messages = if self.read_too { live.journal.read()?.messages(session, true)? } else { unread };
+        Ok((messages.into_iter().map(|message| Mail::new(live, message)).collect(), mark))
     }
 }
 
@@ -99,6 +105,7 @@ impl Request for MarkRead {
     const NAME: &str = "mark-read";
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<()> {
-        live.command(caller, |workspace, actor| workspace.journal.mark_read(actor.session, self.0))
+        let actor = &live.command(caller)?;
+        live.journal.write(|journal| journal.mark_read(actor.session, self.0))
     }
 }

@@ -12,7 +12,8 @@ use super::suspects::Suspicion;
 use crate::base::{Error, RepoPath, Result, SessionId, Time, text};
 use crate::caller::Caller;
 use crate::journal::{Decision, ErrorId, ErrorState, Matter, ReportedError, Ruling};
-use crate::workspace::{Live, Request, Workspace};
+use crate::live::{Live, Request};
+use crate::refusal::{OpenErrors, Party};
 
 #[derive(Serialize, Deserialize)]
 pub struct Report {
@@ -70,40 +71,38 @@ impl Request for Report {
         }
         let (text, signature) = (output.text(), output.signature());
         let roots: Vec<_> = self.root.into_iter().chain([live.checkout.root.as_os_str().as_bytes().to_vec()]).collect();
-        let exists = |path: &RepoPath| live.disk().fingerprint(path).is_ok_and(|found| found.is_file());
+        let exists = |path: &RepoPath| live.ledger.sources.disk.fingerprint(path).is_ok_and(|found| found.is_file());
         let origin = Origin { roots: &roots, folder: &self.folder, exists: &exists };
-        let (case, finding) = live.command(caller, |workspace, actor| {
-            let error = ReportedError {
-                id: ErrorId::default(),
-                time: Time::now(),
-                reporter: actor.session,
-                text,
-                command: self.command.map(|command| text::clip(&command, text::MAX_TEXT_BYTES)),
-                signature,
-                owner: actor.session,
-                assigned: Time::now(),
-                reason: String::new(),
-                state: ErrorState::Open,
-                closed: None,
-            };
-            let case = Case { error, suspicion: Suspicion::of(workspace, &output, &origin)? };
-            case.examine(workspace, &output).map(|finding| (case, finding))
-        })?;
-        let (owner, reason) = match finding {
+        let actor = live.command(caller)?;
+        let error = ReportedError {
+            id: ErrorId::default(),
+            time: Time::now(),
+            reporter: actor.session,
+            text,
+            command: self.command.map(|command| text::clip(&command, text::MAX_TEXT_BYTES)),
+            signature,
+            owner: actor.session,
+            assigned: Time::now(),
+            reason: String::new(),
+            state: ErrorState::Open,
+            closed: None,
+        };
+        let case = Case { error, suspicion: Suspicion::of(live, &output, &origin)? };
+        let (owner, reason) = match case.examine(live, &output)? {
             Finding::Owner(owner, reason) => (owner, reason),
             Finding::Unclear(question) => case.ask_arbiter(live, question)?,
         };
-        live.with(|workspace| case.conclude(workspace, owner, reason))
+        case.conclude(live, owner, reason)
     }
 }
 
 impl Case {
-    fn already_open(&self, workspace: &mut Workspace) -> Result<Option<ReportedError>> {
-        Ok(workspace.open_errors()?.iter().find(|open| open.signature == self.error.signature).cloned())
+    fn among(&self, open: &OpenErrors) -> Option<ReportedError> {
+        open.iter().find(|open| open.signature == self.error.signature).cloned()
     }
 
-    fn examine(&self, workspace: &mut Workspace, output: &Output) -> Result<Finding> {
-        if let Some(open) = self.already_open(workspace)? {
+    fn examine(&self, live: &Live, output: &Output) -> Result<Finding> {
+        if let Some(open) = self.among(&live.refusals.errors.lock()?) {
             return Ok(Finding::Owner(open.owner, open.reason));
         }
         let (reporter, Suspicion { suspects, places, .. }) = (self.error.reporter, &self.suspicion);
@@ -111,11 +110,14 @@ impl Case {
             suspects.first().filter(|&&suspect| suspects.len() == 1 && suspect != SessionId::UNKNOWN)
         {
             let places = text::clip(&places.join(", "), 300);
-            return Ok(Finding::Owner(suspect, format!("it points at {}'s edits ({places})", workspace.name(suspect))));
+            return Ok(Finding::Owner(
+                suspect,
+                format!("it points at {}'s edits ({places})", live.roster.name(suspect)),
+            ));
         }
-        let mut candidates = self.suspicion.candidates(workspace);
-        if !workspace.config.arbiter.enabled || candidates.iter().all(|&candidate| candidate == reporter) {
-            let names: Vec<_> = suspects.iter().map(|&suspect| workspace.name(suspect)).collect();
+        let mut candidates = self.suspicion.candidates(live);
+        if !live.config.arbiter.enabled || candidates.iter().all(|&candidate| candidate == reporter) {
+            let names: Vec<_> = suspects.iter().map(|&suspect| live.roster.name(suspect)).collect();
             let doubt = match &names[..] {
                 [] => "it names no file that was edited lately".to_owned(),
                 names => format!("it points at edits by {}", text::clip(&names.join(" and "), 300)),
@@ -123,18 +125,18 @@ impl Case {
             return Ok(Finding::Owner(reporter, format!("it falls to its reporter, since {doubt}")));
         }
         let matter = Matter::Error { signature: self.error.signature.clone(), suspects: candidates.clone() };
-        let rulings = workspace.journal.rulings(reporter, None)?;
+        let rulings = live.journal.read()?.rulings(reporter, None)?;
         let stands = |ruling: &&Ruling| {
-            ruling.owner.is_some() && ruling.matter == matter && ruling.time.age() < workspace.config.presence()
+            ruling.owner.is_some() && ruling.matter == matter && ruling.time.age() < live.config.presence()
         };
         if let Some((owner, reason)) = rulings.iter().find(stands).map(owner_by) {
             return Ok(Finding::Owner(owner, reason));
         }
-        let parties = candidates.iter().map(|&id| self.suspicion.party(workspace, id)).collect::<Result<Vec<_>>>()?;
+        let parties = candidates.iter().map(|&id| self.suspicion.party(live, id)).collect::<Result<Vec<_>>>()?;
         let prompt =
-            arbiter::error_prompt(&output.headline(), places, &workspace.party(reporter, Vec::new()), &parties);
+            arbiter::error_prompt(&output.headline(), places, &Party::of(&live.roster, reporter, Vec::new()), &parties);
         candidates.extend((!candidates.contains(&reporter)).then_some(reporter));
-        let choices = candidates.into_iter().map(|id| (id, workspace.name(id).to_owned())).collect();
+        let choices = candidates.into_iter().map(|id| (id, live.roster.name(id))).collect();
         Ok(Finding::Unclear(Question { matter, prompt, choices }))
     }
 
@@ -146,39 +148,40 @@ impl Case {
         };
         let session = self.error.reporter;
         let ruling = Ruling { time: Time::now(), session, file: None, matter, decision, owner, reason };
-        live.with(|workspace| workspace.journal.add_ruling(&ruling, &prompt)).map(|()| owner_by(&ruling))
+        live.journal.write(|journal| journal.add_ruling(&ruling, &prompt)).map(|()| owner_by(&ruling))
     }
 
-    fn conclude(self, workspace: &mut Workspace, mut owner: SessionId, mut reason: String) -> Result<Reported> {
-        let reported = |workspace: &Workspace, outcome, error: ReportedError| Reported {
+    fn conclude(self, live: &Live, mut owner: SessionId, mut reason: String) -> Result<Reported> {
+        let reported = |outcome, error: ReportedError| Reported {
             outcome,
-            owner: workspace.name(error.owner).to_owned(),
-            error: Some(ErrorInfo::of(workspace, &error)),
+            owner: live.roster.name(error.owner),
+            error: Some(ErrorInfo::of(live, &error)),
         };
-        // Looked for again, since the lock has been let go.
-        if let Some(open) = self.already_open(workspace)? {
-            return Ok(reported(workspace, Outcome::AlreadyOpen, open));
+        // Looked for again, since another may have reported it meanwhile.
+        let mut errors = live.refusals.errors.lock()?;
+        if let Some(open) = self.among(&errors) {
+            return Ok(reported(Outcome::AlreadyOpen, open));
         }
         let reporter = self.error.reporter;
-        if owner != reporter && !workspace.is_present(owner) {
+        if owner != reporter && !live.roster.is_present(owner) {
             reason = format!(
                 "{reason}, but {} has ended or gone silent, so it falls to its reporter",
-                workspace.name(owner)
+                live.roster.name(owner)
             );
             owner = reporter;
         }
-        let is_writing = self.suspicion.last_write(owner).is_some_and(|time| time.age() < workspace.config.mid_write());
+        let is_writing = self.suspicion.last_write(owner).is_some_and(|time| time.age() < live.config.mid_write());
         if owner != reporter && is_writing {
             let message = format!(
                 "{} met an error, and {reason}. You seem to be half way through, so nobody is stopped yet.\n{}",
-                workspace.name(reporter),
+                live.roster.name(reporter),
                 self.error.excerpt()
             );
-            workspace.send(owner, None, message)?;
-            return Ok(Reported { outcome: Outcome::MidWrite, owner: workspace.name(owner).to_owned(), error: None });
+            live.roster.send(owner, None, &message)?;
+            return Ok(Reported { outcome: Outcome::MidWrite, owner: live.roster.name(owner), error: None });
         }
-        let error = workspace.assign_error(self.error, owner, reason, Some(reporter))?;
-        Ok(reported(workspace, Outcome::Opened, error))
+        let error = errors.assign(self.error, owner, reason, Some(reporter))?;
+        Ok(reported(Outcome::Opened, error))
     }
 }
 

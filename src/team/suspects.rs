@@ -6,8 +6,10 @@ use std::ops::Range;
 use super::matcher::{Mention, Origin, Output};
 use crate::base::{Result, SessionId, Time};
 use crate::journal::{FileId, RecentEdit};
+use crate::ledger::File;
+use crate::live::Live;
+use crate::refusal::{MAX_PARTIES, Party};
 use crate::weave::{Mark, Weave};
-use crate::workspace::{MAX_PARTIES, Party, Workspace};
 
 /// A tool often points a line or two past the cause.
 const NEAR: usize = 3;
@@ -31,14 +33,15 @@ struct Span {
 }
 
 impl Suspicion {
-    pub fn of(workspace: &mut Workspace, output: &Output, origin: &Origin) -> Result<Self> {
-        let since = Time(Time::now().0 - workspace.config.blame_lookback().as_millis() as i64);
-        let edits = workspace.journal.edits_since(since)?;
+    pub fn of(live: &Live, output: &Output, origin: &Origin) -> Result<Self> {
+        let since = Time(Time::now().0 - live.config.blame_lookback().as_millis() as i64);
+        let edits = live.journal.read()?.edits_since(since)?;
         let (mut suspects, mut places, mut named) = (BTreeSet::new(), Vec::new(), Vec::new());
         let paths: BTreeSet<_> = edits.iter().map(|edit| &edit.path).collect();
         for Mention { path, lines } in output.mentions(paths, origin) {
-            let Some(id) = workspace.find(&path)? else { continue };
-            let weave = &workspace.file(id)?.weave;
+            let Some(id) = live.ledger.find(&path)? else { continue };
+            let mut locked = live.ledger.lock_files(&[id])?;
+            let Some(File { weave, .. }) = locked.try_file(id)? else { continue };
             let spans = spans(weave, since);
             // Whoever only ran a formatter, or has been written over, has no lines left to be wrong.
             let reshapers = weave.reshapings().filter_map(|(mark, ..)| author_since(weave, mark, since));
@@ -53,7 +56,7 @@ impl Suspicion {
             );
             named.push(id);
         }
-        let suspects = suspects.into_iter().map(|suspect| workspace.heir(suspect)).collect();
+        let suspects = suspects.into_iter().map(|suspect| live.roster.heir(suspect)).collect();
         Ok(Self { suspects, places, named, edits, since })
     }
 
@@ -62,30 +65,30 @@ impl Suspicion {
     }
 
     /// Whom the arbiter may choose: the suspects, or with none the latest editors of anything.
-    pub fn candidates(&self, workspace: &Workspace) -> Vec<SessionId> {
+    pub fn candidates(&self, live: &Live) -> Vec<SessionId> {
         let mut seen = BTreeSet::new();
         let editors =
-            self.edits.iter().map(|edit| workspace.heir(edit.session)).filter(|&session| seen.insert(session));
+            self.edits.iter().map(|edit| live.roster.heir(edit.session)).filter(|&session| seen.insert(session));
         let suspected = editors.filter(|session| self.suspects.is_empty() || self.suspects.contains(session));
         let mut candidates: Vec<_> =
-            suspected.filter(|&session| workspace.is_present(session)).take(MAX_PARTIES).collect();
+            suspected.filter(|&session| live.roster.is_present(session)).take(MAX_PARTIES).collect();
         candidates.sort_unstable();
         candidates
     }
 
     /// A session with its edits, those to the files that the error names first.
-    pub fn party(&self, workspace: &mut Workspace, session: SessionId) -> Result<Party> {
+    pub fn party(&self, live: &Live, session: SessionId) -> Result<Party> {
         let mut own: Vec<_> = self.edits.iter().filter(|edit| edit.session == session).collect();
         own.sort_by_key(|edit| !self.named.contains(&edit.file));
         let mut edits = Vec::new();
         for edit in own.into_iter().take(MAX_FILES) {
-            let spans =
-                spans(&workspace.file(edit.file)?.weave, self.since).into_iter().filter(|span| span.author == session);
+            let spans = live.ledger.with_file(edit.file, |file| Ok(spans(&file.weave, self.since)))?;
+            let spans = spans.into_iter().flatten().filter(|span| span.author == session);
             let ranges =
                 spans.map(|Span { lines, .. }| format!(" {}-{}", lines.start + 1, lines.end.max(lines.start + 1)));
             edits.push((format!("{}, lines{}", edit.path, ranges.take(10).collect::<String>()), edit.time));
         }
-        Ok(workspace.party(session, edits))
+        Ok(Party::of(&live.roster, session, edits))
     }
 }
 

@@ -7,9 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::{RepoPath, Result, Revision, Time, text};
 use crate::caller::Caller;
-use crate::journal::{FileId, LandingFilter, Note, Op};
+use crate::journal::{LandingFilter, Note, Op};
+use crate::ledger::{self, File};
+use crate::live::{Live, Request};
+use crate::queries;
 use crate::weave::LineId;
-use crate::workspace::{Live, Request, Workspace, queries};
 
 /// How far back to look for refusals on one file.
 const RECENT_REFUSALS: u32 = 1000;
@@ -53,45 +55,44 @@ impl Request for Why {
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
         self.note.iter().try_for_each(|note| text::check_length("a note", note))?;
-        live.command(caller, |workspace, actor| {
-            let line_in = |weave: &_| self.line.map(|line| queries::numbered_line(&self.path, weave, line)).transpose();
-            workspace.with_weave(&self.path, |_, weave| line_in(weave))?;
-            let id = match workspace.find(&self.path)? {
-                Some(id) => id,
-                None if self.note.is_some() => workspace.prepare(&self.path)?,
-                None => return Ok(Vec::new()),
-            };
-            let file = workspace.file(id)?;
-            let line = line_in(&file.weave)?;
-            if let Some(text) = self.note {
-                // An amendment would number the lines anew.
-                file.seal();
-                workspace.journal.add_note(id, &Note { line, session: actor.session, time: Time::now(), text })?;
-            }
-            story(workspace, id, line)
-        })
+        let actor = &live.command(caller)?;
+        let line_in = |weave: &_| self.line.map(|line| queries::numbered_line(&self.path, weave, line)).transpose();
+        queries::with_weave(&live.ledger, &self.path, |weave| line_in(weave))?;
+        let locked = &mut live.ledger.lock_path(&self.path)?;
+        let id = match live.ledger.find(&self.path)? {
+            Some(id) => id,
+            None if self.note.is_some() => ledger::prepare(locked, &self.path)?,
+            None => return Ok(Vec::new()),
+        };
+        let file = locked.file(id)?;
+        let line = line_in(&file.weave)?;
+        if let Some(text) = self.note {
+            // An amendment would number the lines anew.
+            file.seal_regardless();
+            let note = Note { line, session: actor.session, time: Time::now(), text };
+            locked.write(move |journal| journal.add_note(id, &note))?;
+        }
+        story(live, locked.file(id)?, line)
     }
 }
 
-fn story(workspace: &Workspace, id: FileId, line: Option<LineId>) -> Result<Vec<Event>> {
-    let weave = &workspace.loaded(id).weave;
+fn story(live: &Live, file: &File, line: Option<LineId>) -> Result<Vec<Event>> {
+    let (id, weave, journal) = (file.id(), &file.weave, live.journal.read()?);
     let forms: Vec<_> = line.into_iter().flat_map(|line| weave.lineage(line)).collect();
     let revs: BTreeSet<_> = forms.iter().flat_map(|&form| weave.line(form).marks()).map(|mark| mark.rev).collect();
     let landings = match line {
-        Some(_) => {
-            revs.iter().filter_map(|&rev| workspace.journal.landing(id, rev).transpose()).collect::<Result<_>>()?
-        }
-        None => workspace.journal.landings(&LandingFilter { files: Some(vec![id]), ..LandingFilter::default() })?,
+        Some(_) => revs.iter().filter_map(|&rev| journal.landing(id, rev).transpose()).collect::<Result<_>>()?,
+        None => journal.landings(&LandingFilter { files: Some(vec![id]), ..LandingFilter::default() })?,
     };
     let event = |kind, time, session, note| Event {
         kind,
         time,
-        session: workspace.name(session).to_owned(),
+        session: live.roster.name(session),
         rev: None,
         op: None,
         command: None,
         note,
-        intent: workspace.session(session).and_then(|session| session.intent.clone()),
+        intent: live.roster.session(session).and_then(|session| session.intent.clone()),
         text: None,
     };
     let mut events = Vec::new();
@@ -105,15 +106,14 @@ fn story(workspace: &Workspace, id: FileId, line: Option<LineId>) -> Result<Vec<
             ..event(EventKind::Landing, landing.time, landing.session, landing.note)
         });
     }
-    for note in workspace
-        .journal
+    for note in journal
         .notes(id)?
         .into_iter()
         .filter(|note| line.is_none() || note.line.is_none_or(|noted| forms.contains(&noted)))
     {
         events.push(event(EventKind::Note, note.time, note.session, Some(note.text)));
     }
-    for refusal in workspace.journal.refusals_on(id, RECENT_REFUSALS)? {
+    for refusal in journal.refusals_on(id, RECENT_REFUSALS)? {
         if line.is_none() || refusal.causes.iter().any(|cause| revs.contains(cause)) {
             events.push(Event {
                 command: Some(refusal.command),

@@ -1,4 +1,4 @@
-//! The way to a workspace that may be mounted or unmounted at any moment. Nothing stays open between two pages.
+//! The way to a checkout that may be mounted or unmounted at any moment. Nothing stays open between two pages.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::MetadataExt;
@@ -12,8 +12,8 @@ use crate::config::Config;
 use crate::daemon::{self, MountState};
 use crate::git::Checkout;
 use crate::journal::Store;
+use crate::live::{Client, Live};
 use crate::story::TakeRoster;
-use crate::workspace::{Client, Live};
 
 /// How long to wait for a mount that is starting, or for another command.
 const PATIENCE: Duration = Duration::from_secs(10);

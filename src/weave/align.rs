@@ -4,12 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::revive::Search;
 use super::snapshot::{self, Part};
-use super::{Author, EDGE, Hunk, LineId, Mark, Origin, Shape, Snapshot, Unsettled, Weave};
+use super::{Author, EDGE, Epoch, Hunk, LineId, Mark, Origin, Shape, Snapshot, Unsettled, Weave};
 use crate::base::{Revision, SessionId};
-
-/// Counts the moves of `HEAD`.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Epoch(pub u32);
 
 /// How `HEAD`'s version differs from the file. A stored format, like a patch.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

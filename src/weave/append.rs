@@ -9,7 +9,6 @@ impl Weave {
     /// The patch that would add `bytes` at the end of the file. It is [`Self::plan`]'s, except that an append
     /// is never taken for a copy of an earlier revision.
     /// `None` unless the file is text before and after; [`Self::plan`] then needs the whole content.
-    #[cfg_attr(not(test), expect(dead_code, reason = "the write path does not plan appends yet"))]
     pub fn plan_append(&self, bytes: &[u8], author: &Author) -> Option<Patch> {
         let before = self.shape();
         let lines = self.live.len() + memchr::memchr_iter(b'\n', bytes).count();

@@ -3,22 +3,9 @@
 
 use bstr::ByteSlice;
 use rustc_hash::FxHashMap;
-use serde::{Deserialize, Serialize};
 
-use super::{Hunk, LineId, Origin, Patch, Weave, diff};
+use super::{Credit, Hunk, LineId, Origin, Patch, Weave, diff};
 use crate::base::{Revision, SessionId};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Credit {
-    /// Who `blame` names, and whose region it is.
-    pub author: SessionId,
-    /// Whose branch takes it.
-    pub ships_with: SessionId,
-    /// The landing in which the author wrote it.
-    pub since: Revision,
-    /// For a formatter's rewrite of nobody's lines: a number shared by the lines that were rewritten together.
-    pub reformat: Option<u32>,
-}
 
 #[derive(Debug, Clone, Copy)]
 pub struct Author {

@@ -5,11 +5,27 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::{Credit, Epoch, Weave};
-use crate::base::Revision;
+use super::Weave;
+use crate::base::{Revision, SessionId};
 
 /// A longer history isn't shared, since every further mark would have to copy it.
 const MAX_SHARED_MARKS: usize = 4;
+
+/// Counts the moves of `HEAD`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Epoch(pub u32);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Credit {
+    /// Who `blame` names, and whose region it is.
+    pub author: SessionId,
+    /// Whose branch takes it.
+    pub ships_with: SessionId,
+    /// The landing in which the author wrote it.
+    pub since: Revision,
+    /// For a formatter's rewrite of nobody's lines: a number shared by the lines that were rewritten together.
+    pub reformat: Option<u32>,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct LineId(pub(super) u32);

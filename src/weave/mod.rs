@@ -3,6 +3,7 @@
 
 mod align;
 mod append;
+mod bytes;
 mod censor;
 mod claim;
 mod credit;
@@ -32,11 +33,11 @@ use line::{EDGE, History};
 use steps::Steps;
 use unsettled::Unsettled;
 
-pub use align::{Alignment, Epoch};
+pub use align::Alignment;
 pub use censor::{Censor, FORGOTTEN};
 pub use claim::Claim;
-pub use credit::{Author, Credit};
-pub use line::{Line, LineId, Mark};
+pub use credit::Author;
+pub use line::{Credit, Epoch, Line, LineId, Mark};
 pub use merge::{Clash, merge};
 pub use patch::{Added, Hunk, Origin, Patch, Removed};
 pub use snapshot::{Body, Mode, Shape, Snapshot};

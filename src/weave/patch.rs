@@ -31,14 +31,14 @@ pub struct Hunk {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Removed {
-    #[serde(with = "bytes")]
+    #[serde(with = "super::bytes")]
     pub text: Vec<u8>,
     pub credit: Credit,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Added {
-    #[serde(with = "bytes")]
+    #[serde(with = "super::bytes")]
     pub text: Vec<u8>,
     pub credit: Credit,
     pub origin: Origin,
@@ -239,19 +239,5 @@ impl Weave {
         if patch.after != patch.before {
             self.shapes.pop();
         }
-    }
-}
-
-/// Stores bytes in one piece rather than element by element.
-pub(super) mod bytes {
-    use bstr::{BString, ByteSlice};
-    use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-    pub fn serialize<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
-        bytes.as_bstr().serialize(serializer)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
-        BString::deserialize(deserializer).map(Vec::from)
     }
 }

@@ -41,7 +41,7 @@ impl Mode {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Body {
-    Text(#[serde(with = "super::patch::bytes")] Vec<u8>),
+    Text(#[serde(with = "super::bytes")] Vec<u8>),
     /// Binary or too large. The token stands for the content, and holds no newline.
     Whole(String),
 }

@@ -2,12 +2,13 @@
 
 use super::Finding;
 use crate::base::{Disk, Error, RepoPath, Result, text};
-use crate::cli::mount::{self, REPLACE_HUNG};
-use crate::cli::place::Place;
+use crate::cli::mount;
+use crate::cli::place::{Place, REPLACE_HUNG};
 use crate::config::Config;
 use crate::daemon::{self, MountOptions, Record, Trouble};
 use crate::journal::Store;
-use crate::workspace::{Audit, Live};
+use crate::live::Live;
+use crate::queries::Audit;
 
 const REPAIR: &str = "ortak doctor --repair";
 

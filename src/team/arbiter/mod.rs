@@ -1,5 +1,5 @@
 //! The arbiter: a program of the user's choosing that rules on region conflicts and unclear errors.
-//! It is never run with the workspace locked.
+//! It is never run with a file locked.
 
 mod program;
 mod prompt;
@@ -10,25 +10,23 @@ use std::sync::Arc;
 use crate::base::{Error, Result};
 use crate::config::Config;
 use crate::journal::Decision;
-use crate::workspace::{Appeal, Live};
+use crate::live::Live;
+use crate::refusal::Appeal;
 
 pub use prompt::for_error as error_prompt;
 
 /// From now on, region conflicts go to the arbiter if the user has turned it on.
-pub fn appoint(live: &Arc<Live>) -> Result<()> {
+pub fn appoint(live: &Arc<Live>) {
     if !live.config.arbiter.enabled {
-        return Ok(());
+        return;
     }
     let weak = Arc::downgrade(live);
-    live.with(|workspace| {
-        workspace.appoint_arbiter(move |appeal| {
-            let Some(live) = weak.upgrade() else { return };
-            if let Err(error) = std::thread::Builder::new().name("arbiter".into()).spawn(move || hear(&live, &appeal)) {
-                tracing::error!("can't start a thread for the arbiter: {error}");
-            }
-        });
-        Ok(())
-    })
+    live.refusals.appeals.appoint(move |appeal| {
+        let Some(live) = weak.upgrade() else { return };
+        if let Err(error) = std::thread::Builder::new().name("arbiter".into()).spawn(move || hear(&live, &appeal)) {
+            tracing::error!("can't start a thread for the arbiter: {error}");
+        }
+    });
 }
 
 fn hear(live: &Live, appeal: &Appeal) {
@@ -38,7 +36,7 @@ fn hear(live: &Live, appeal: &Appeal) {
         Ok((_, reason)) => (Decision::Deny, reason),
         Err(failure) => (Decision::Failed, failure.to_string()),
     };
-    if let Err(error) = live.with(|workspace| workspace.rule(appeal, &prompt, decision, &reason)) {
+    if let Err(error) = live.refusals.appeals.rule(appeal, &prompt, decision, &reason) {
         tracing::warn!("a ruling on {} was lost: {error}", appeal.path);
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::base::text;
-use crate::workspace::{Appeal, Party};
+use crate::refusal::{Appeal, Party};
 
 const MAX_TEXT: usize = 1000;
 const MAX_EDITS: usize = 10;

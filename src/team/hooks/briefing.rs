@@ -2,7 +2,8 @@
 
 use crate::base::{SessionId, text};
 use crate::journal::Session;
-use crate::workspace::{SessionState, Workspace};
+use crate::live::Live;
+use crate::roster::SessionState;
 
 const MAX_OTHERS: usize = 4;
 const MAX_INTENT_WORDS: usize = 10;
@@ -17,9 +18,9 @@ Never work around a refusal. Don't stash, reset or switch branches.
 - ortak tell NAME 'TEXT': send a message
 - ortak release PATH: free your lines";
 
-pub fn briefing(workspace: &Workspace, id: SessionId) -> String {
-    let mut others = workspace.agents();
-    others.retain(|other| other.id != id && workspace.state(other.id) != SessionState::Ended);
+pub fn briefing(live: &Live, id: SessionId) -> String {
+    let mut others = live.roster.agents();
+    others.retain(|other| other.id != id && live.roster.state(other.id) != SessionState::Ended);
     others.sort_by_key(|other| (other.is_subagent, std::cmp::Reverse(other.last_active)));
     let mut team: Vec<_> = others.iter().take(MAX_OTHERS).map(|other| introduce(other)).collect();
     team.extend((others.len() > MAX_OTHERS).then(|| format!("and {} more", others.len() - MAX_OTHERS)));
@@ -27,13 +28,13 @@ pub fn briefing(workspace: &Workspace, id: SessionId) -> String {
         [] => "No other agent is at work now.".to_owned(),
         team => format!("Also at work: {}.", team.join("; ")),
     };
-    let shipping = match workspace.lead(id) {
+    let shipping = match live.roster.lead(id) {
         lead if lead == id => "- ortak publish: put your work on your own branch".to_owned(),
-        lead => format!("Your work ships on {}'s branch.", workspace.name(lead)),
+        lead => format!("Your work ships on {}'s branch.", live.roster.name(lead)),
     };
     format!(
         "ortak: you are {}, sharing this checkout with other agents and a person. {team}\n{RULES}\n{shipping}",
-        workspace.name(id)
+        live.roster.name(id)
     )
 }
 

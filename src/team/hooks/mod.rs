@@ -12,7 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::{RepoPath, Result, SessionId, text};
 use crate::caller::{Caller, Conversation, Harness, Identity, Phase, Process, Role, ToolCall};
-use crate::workspace::{Live, Offer, Request, Workspace};
+use crate::ledger::{self, Offer};
+use crate::live::{Live, Request};
+use crate::write;
 use news::News;
 
 /// How long an edit waits for another agent's edit of the same file, so that the two can be told apart.
@@ -88,20 +90,21 @@ impl Request for Hook {
         // What had been called before this event may be what a refusal is about.
         let calls = turn.conversation(|own| own.open_calls().cloned().collect()).unwrap_or_default();
         turn.follow(&self.event);
-        live.with(|workspace| {
-            workspace.bring_up_to_date();
-            let session = turn.seat.enter(workspace, turn.harness)?;
-            if let Event::Before(call, outcomes) = &self.event
-                && turn.is_futile(workspace, caller, outcomes)?
-            {
-                turn.finish(|open| open.id == call.id);
-                let mut news = News::new(session, Vec::new());
-                news.add_refusals(workspace, "");
-                news.add("No part of the patch was applied.".to_owned());
-                return Ok(Answer { news: news.into_text(), is_futile: true });
-            }
-            turn.answer(workspace, session, self.event, calls).map(|news| Answer { news, is_futile: false })
-        })
+        live.bring_up_to_date()?;
+        let session = turn.seat.enter(live, turn.harness)?;
+        // Hooks of one conversation can run side by side, and each piece of news is told once.
+        let telling = Arc::clone(&live.refusals.untold.of(session).telling);
+        let _telling = telling.lock();
+        if let Event::Before(call, outcomes) = &self.event
+            && turn.is_futile(caller, outcomes)?
+        {
+            turn.finish(|open| open.id == call.id);
+            let mut news = News::new(session, Vec::new());
+            news.add_refusals(live, "");
+            news.add("No part of the patch was applied.".to_owned());
+            return Ok(Answer { news: news.into_text(), is_futile: true });
+        }
+        turn.answer(session, self.event, calls).map(|news| Answer { news, is_futile: false })
     }
 }
 
@@ -144,15 +147,17 @@ impl Turn<'_> {
         }
     }
 
-    fn is_futile(&self, workspace: &mut Workspace, hook: &Caller, outcomes: &[Outcome]) -> Result<bool> {
+    fn is_futile(&self, hook: &Caller, outcomes: &[Outcome]) -> Result<bool> {
         if outcomes.is_empty() {
             return Ok(false);
         }
         let identity = Identity::Agent(self.seat.own.name.clone());
         let process = Process { program: self.harness.name().to_owned(), ..hook.process.clone() };
         let editor = Caller { identity, process, role: Role::Harness, lifeline: None, ..hook.clone() };
-        let actor = workspace.actor(Arc::new(editor), hook.process.id.pid)?;
-        let refused = outcomes.iter().map(|(path, content)| workspace.would_refuse(&actor, path, content.clone()));
+        let actor = ledger::actor(&self.live.ledger, Arc::new(editor), hook.process.id.pid)?;
+        let refused = outcomes
+            .iter()
+            .map(|(path, content)| write::would_refuse(&self.live.writes, &actor, path, content.as_ref()));
         // Every file is tried, so that the model hears of all that stands in the way.
         Ok(refused.collect::<Result<Vec<_>>>()?.contains(&true))
     }
@@ -161,99 +166,95 @@ impl Turn<'_> {
         self.conversation(|own| own.finish(which, self.now));
     }
 
-    fn answer(
-        &self,
-        workspace: &mut Workspace,
-        session: SessionId,
-        event: Event,
-        calls: Vec<ToolCall>,
-    ) -> Result<String> {
-        let mut news = News::new(session, calls);
+    fn answer(&self, session: SessionId, event: Event, calls: Vec<ToolCall>) -> Result<String> {
+        let (live, mut news) = (self.live, News::new(session, calls));
         let is_under_way = |news: &News, but: Option<&str>| {
             news.calls.iter().any(|call| call.command.is_some() && but.is_some_and(|but| but != call.id))
         };
         if event == Event::Start || (self.seat.is_new && !matches!(event, Event::Retry | Event::Stop { .. })) {
-            workspace.untold.of(session).known_errors.clear();
-            news.add(briefing::briefing(workspace, session));
+            live.refusals.untold.of(session).known_errors.clear();
+            news.add(briefing::briefing(live, session));
         }
         match event {
             Event::Start => {}
-            Event::Prompt(prompt) => take_intent(workspace, session, &prompt),
+            Event::Prompt(prompt) => take_intent(live, session, &prompt),
             Event::Before(call, _) => {
                 if let Some(path) = &call.reads {
-                    let offer = workspace.offer(path, session)?;
-                    workspace.untold.of(session).await_read(&call.id, offer);
+                    let offer = ledger::offer(&live.ledger, path, session)?;
+                    live.refusals.untold.of(session).await_read(&call.id, offer);
                 }
                 // A command that is still running brings its own reports.
                 if !is_under_way(&news, Some(&call.id)) {
-                    news.add_refusals(workspace, "");
+                    news.add_refusals(live, "");
                 }
             }
             Event::After { call, read, output } => {
                 if let Some(read) = read {
-                    count_read(workspace, session, call.as_deref().unwrap_or_default(), &read)?;
+                    count_read(live, session, call.as_deref().unwrap_or_default(), &read)?;
                 }
                 let is_alone = !is_under_way(&news, call.as_deref());
                 if is_alone || self.harness != Harness::Claude {
-                    news.add_refusals(workspace, &output);
+                    news.add_refusals(live, &output);
                 } else {
                     // Claude Code has one more hook once all the calls have ended.
-                    workspace.untold.of(session).drop_refusals(|refused| news::is_in(refused, &output));
+                    live.refusals.untold.of(session).drop_refusals(|refused| news::is_in(refused, &output));
                 }
             }
             Event::Retry => {
                 let is_patched = |path| news.calls.iter().any(|call| call.writes.contains(path));
-                if !workspace.untold.of(session).refusals().iter().any(|refused| is_patched(&refused.path)) {
+                if !live.refusals.untold.of(session).refusals().iter().any(|refused| is_patched(&refused.path)) {
                     return Ok(String::new());
                 }
                 self.finish(|call| !call.writes.is_empty());
-                news.add_refusals(workspace, "");
+                news.add_refusals(live, "");
             }
             Event::Stop { can_go_on } => {
                 if can_go_on {
-                    news.add_refusals(workspace, "");
+                    news.add_refusals(live, "");
                 }
                 if news.is_empty() {
-                    self.rest(workspace, session);
+                    self.rest(session);
                 }
                 return Ok(news.into_text());
             }
             Event::End { goes_on } => {
-                self.close(workspace, session, goes_on);
-                return workspace.save_unsaved().map(|()| String::new());
+                self.close(session, goes_on);
+                return live.ledger.save_unsaved().map(|()| String::new());
             }
         }
         self.conversation(|own| own.phase = Phase::InTurn);
-        workspace.update_session(session, |session| session.is_idle = false);
-        news.add_errors(workspace)?;
-        news.add_messages(workspace)?;
+        live.roster.update(session, |session| session.is_idle = false);
+        news.add_errors(live)?;
+        news.add_messages(live)?;
         Ok(news.into_text())
     }
 
-    fn rest(&self, workspace: &mut Workspace, session: SessionId) {
+    fn rest(&self, session: SessionId) {
+        let live = self.live;
         if self.seat.own.is_subagent() {
-            return self.close(workspace, session, false);
+            return self.close(session, false);
         }
         self.conversation(|own| own.phase = Phase::Idle);
         let is_idle = !self.shares_name(|phase| phase == Phase::InTurn);
-        workspace.update_session(session, |session| session.is_idle = is_idle);
+        live.roster.update(session, |session| session.is_idle = is_idle);
     }
 
-    fn close(&self, workspace: &mut Workspace, session: SessionId, goes_on: bool) {
+    fn close(&self, session: SessionId, goes_on: bool) {
+        let live = self.live;
         self.conversation(|own| own.phase = Phase::Over);
         self.live.callers.forget_threads();
         if goes_on || self.shares_name(|phase| phase != Phase::Over) {
             return;
         }
-        if self.seat.own.place.lifeline.is_some_and(|lifeline| workspace.outlasts(session, lifeline))
+        if self.seat.own.place.lifeline.is_some_and(|lifeline| live.roster.outlasts(session, lifeline))
             && !self.seat.own.is_subagent()
         {
             return;
         }
-        let team = workspace.agents().into_iter().map(|agent| agent.id);
-        for id in team.filter(|&id| id == session || workspace.lead(id) == session).collect::<Vec<_>>() {
-            workspace.end(id);
-            workspace.untold.forget(id);
+        let team = live.roster.agents().into_iter().map(|agent| agent.id);
+        for id in team.filter(|&id| id == session || live.roster.lead(id) == session).collect::<Vec<_>>() {
+            live.roster.end(id);
+            live.refusals.untold.forget(id);
         }
     }
 
@@ -267,12 +268,12 @@ impl Turn<'_> {
     }
 }
 
-fn take_intent(workspace: &mut Workspace, id: SessionId, prompt: &str) {
+fn take_intent(live: &Live, id: SessionId, prompt: &str) {
     let words: Vec<_> = prompt.split_whitespace().take(MAX_INTENT).collect();
     let intent = text::clip(&words.join(" "), MAX_INTENT);
     // A harness also sends its own notices as prompts, each in a tag.
     let is_notice = intent.starts_with('<') && prompt.trim_end().ends_with('>');
-    workspace.update_session(id, |session| {
+    live.roster.update(id, |session| {
         let is_better = session.intent.is_none() || (session.intent_is_prompt && intent.len() > MERE_ANSWER);
         if is_better && !is_notice && !intent.is_empty() {
             (session.intent, session.intent_is_prompt) = (Some(intent), true);
@@ -280,19 +281,21 @@ fn take_intent(workspace: &mut Workspace, id: SessionId, prompt: &str) {
     });
 }
 
-fn count_read(workspace: &mut Workspace, session: SessionId, call: &str, read: &Read) -> Result<()> {
-    let offer = match workspace.untold.of(session).take_offer(call).filter(|_| !call.is_empty()) {
+fn count_read(live: &Live, session: SessionId, call: &str, read: &Read) -> Result<()> {
+    let announced = live.refusals.untold.of(session).take_offer(call);
+    let offer = match announced.filter(|_| !call.is_empty()) {
         Some(offer) => offer,
-        None => offer_in_hindsight(workspace, session, read)?,
+        None => offer_in_hindsight(live, session, read)?,
     };
-    offer.map_or(Ok(()), |offer| workspace.accept(offer, session, read.is_whole))
+    offer.map_or(Ok(()), |offer| ledger::accept(&live.ledger, offer, session, read.is_whole))
 }
 
 /// For a read that began before the mount did. It counts unless its lines show that the file has changed since.
-fn offer_in_hindsight(workspace: &mut Workspace, session: SessionId, read: &Read) -> Result<Option<Offer>> {
-    let Some(offer) = workspace.offer(&read.path, session)? else { return Ok(None) };
-    let (Some(id), Some(got)) = (workspace.file_at(&read.path), &read.lines) else { return Ok(Some(offer)) };
-    let weave = &workspace.file(id)?.weave;
+fn offer_in_hindsight(live: &Live, session: SessionId, read: &Read) -> Result<Option<Offer>> {
+    let Some(offer) = ledger::offer(&live.ledger, &read.path, session)? else { return Ok(None) };
+    let (Some(id), Some(got)) = (live.ledger.file_at(&read.path), &read.lines) else { return Ok(Some(offer)) };
+    let mut locked = live.ledger.lock_files(&[id])?;
+    let weave = &locked.file(id)?.weave;
     let now: Vec<_> = weave.live().iter().flat_map(|&line| weave.text(line).lines()).collect();
     let got: Vec<_> = got.as_bytes().lines().collect();
     let is_current = now == got || (!read.is_whole && now.windows(got.len().max(1)).any(|part| part == got));

@@ -2,9 +2,10 @@
 
 use crate::base::{RepoPath, Result, SessionId, text};
 use crate::caller::ToolCall;
+use crate::live::Live;
+use crate::refusal::Refused;
 use crate::team::errors::ErrorInfo;
-use crate::team::messages::Mail;
-use crate::workspace::{Refused, Workspace};
+use crate::team::messages::{Mail, unread};
 
 /// Claude Code and Codex deliver 9,000 characters whole.
 const ROOM: usize = 8900;
@@ -51,9 +52,10 @@ impl News {
         ROOM.saturating_sub(self.text.len())
     }
 
-    pub fn add_refusals(&mut self, workspace: &mut Workspace, output: &str) {
+    pub fn add_refusals(&mut self, live: &Live, output: &str) {
         let mut left_out = Vec::new();
-        for refused in workspace.untold.of(self.session).take_refusals() {
+        let refusals = live.refusals.untold.of(self.session).take_refusals();
+        for refused in refusals {
             if is_in(&refused, output) {
                 continue;
             }
@@ -82,14 +84,14 @@ impl News {
     }
 
     /// Each open error, once. Its owner has a message instead.
-    pub fn add_errors(&mut self, workspace: &mut Workspace) -> Result<()> {
-        let open = workspace.open_errors()?.to_vec();
-        let mut known = std::mem::take(&mut workspace.untold.of(self.session).known_errors);
+    pub fn add_errors(&mut self, live: &Live) -> Result<()> {
+        let open = live.refusals.errors.lock()?.to_vec();
+        let mut known = std::mem::take(&mut live.refusals.untold.of(self.session).known_errors);
         known.retain(|id| open.iter().any(|error| error.id == *id));
-        let has_mail = !open.is_empty() && !workspace.journal.messages(self.session, false)?.is_empty();
+        let has_mail = !open.is_empty() && !live.journal.read()?.messages(self.session, false)?.is_empty();
         for error in open.iter().filter(|error| !known.contains(&error.id)).collect::<Vec<_>>() {
-            let ErrorInfo { id, owner, reporter, headline, .. } = ErrorInfo::of(workspace, error);
-            let next_step = if workspace.lead(error.owner) == workspace.lead(self.session) {
+            let ErrorInfo { id, owner, reporter, headline, .. } = ErrorInfo::of(live, error);
+            let next_step = if live.roster.lead(error.owner) == live.roster.lead(self.session) {
                 "Other agents can't write until it is fixed and its owner runs: ortak resolved"
             } else {
                 "You can read and build, but not write, until it is resolved. To wait: ortak inbox --wait 300"
@@ -104,16 +106,16 @@ impl News {
                 self.add(part);
             }
         }
-        workspace.untold.of(self.session).known_errors = known;
+        live.refusals.untold.of(self.session).known_errors = known;
         Ok(())
     }
 
     /// The rest stay unread, for the next hook.
-    pub fn add_messages(&mut self, workspace: &mut Workspace) -> Result<()> {
+    pub fn add_messages(&mut self, live: &Live) -> Result<()> {
         let mut last = None;
-        for message in workspace.unread(self.session)? {
+        for message in unread(live, self.session)? {
             let id = message.id;
-            let mut part = format!("ortak: message at {}", Mail::new(workspace, message));
+            let mut part = format!("ortak: message at {}", Mail::new(live, message));
             if part.len() > ROOM / 2 {
                 part = text::clip(&part, ROOM / 2) + "\nThis is cut short. For all of it: ortak inbox --all";
             }
@@ -123,6 +125,6 @@ impl News {
             self.add(part);
             last = Some(id);
         }
-        last.map_or(Ok(()), |last| workspace.journal.mark_read(self.session, last))
+        last.map_or(Ok(()), |last| live.journal.write(|journal| journal.mark_read(self.session, last)))
     }
 }

@@ -1,13 +1,19 @@
 //! Finds the session that a hook speaks for, making one for a new conversation or subagent.
 
+use parking_lot::Mutex;
+
 use super::{Event, Hook};
 use crate::base::{Result, SessionId, SessionName, text};
 use crate::caller::{Caller, Conversation, Harness, Identity, Phase};
 use crate::journal::Hooks;
-use crate::workspace::{Live, Workspace};
+use crate::ledger;
+use crate::live::Live;
 
 /// Leaves room in a name for a subagent's number.
 const MAX_LEAD_NAME: usize = 90;
+
+/// Keeps two subagents that start at once from getting one number. It comes before every other lock.
+static NAMING: Mutex<()> = Mutex::new(());
 
 pub struct Seat {
     pub own: Conversation,
@@ -29,10 +35,10 @@ pub fn find(live: &Live, caller: &Caller, hook: &Hook) -> Result<Option<Seat>> {
         Some(known) if known.phase == Phase::Over && matches!(hook.event, Event::End { .. }) => return Ok(None),
         Some(own) => Seat { own, is_new: false },
         None => {
-            let earlier = live.with(|workspace| earlier_name(workspace, &hook.conversation))?;
+            let earlier = earlier_name(live, &hook.conversation)?;
             let Some(own) = live.callers.seat(caller, &hook.conversation, earlier.clone()) else { return Ok(None) };
             let seat = Seat { is_new: earlier.as_ref() != Some(&own.name), own };
-            live.with(|workspace| seat.take(live, workspace, hook.harness))?;
+            seat.take(live, hook.harness)?;
             seat
         }
     };
@@ -42,42 +48,40 @@ pub fn find(live: &Live, caller: &Caller, hook: &Hook) -> Result<Option<Seat>> {
     if let Some(own) = known {
         return Ok((!is_last || own.phase != Phase::Over).then_some(Seat { own, is_new: false }));
     }
-    live.with(|workspace| {
-        let prefix = format!("{}.", text::clip(lead.own.name.as_str(), MAX_LEAD_NAME).trim_end_matches(['…', '.']));
-        let earlier = earlier_name(workspace, id)?.filter(|name| name.as_str().starts_with(&prefix));
-        // Claude Code also reports the end of helpers of its own, which never started.
-        if earlier.is_none() && is_last {
-            return Ok(None);
-        }
-        let unused =
-            (1..).map(|number| format!("{prefix}{number}")).find(|name| workspace.session_named(name).is_err());
-        let is_new = earlier.is_none();
-        let name = earlier.map_or_else(|| unused.unwrap_or_default().parse(), Ok)?;
-        let seat = Seat { own: Conversation::new(id.clone(), name, lead.own.name, lead.own.place), is_new };
-        seat.take(live, workspace, hook.harness).map(|()| Some(seat))
-    })
+    let _naming = NAMING.lock();
+    let prefix = format!("{}.", text::clip(lead.own.name.as_str(), MAX_LEAD_NAME).trim_end_matches(['…', '.']));
+    let earlier = earlier_name(live, id)?.filter(|name| name.as_str().starts_with(&prefix));
+    // Claude Code also reports the end of helpers of its own, which never started.
+    if earlier.is_none() && is_last {
+        return Ok(None);
+    }
+    let unused = (1..).map(|number| format!("{prefix}{number}")).find(|name| live.roster.named(name).is_err());
+    let is_new = earlier.is_none();
+    let name = earlier.map_or_else(|| unused.unwrap_or_default().parse(), Ok)?;
+    let seat = Seat { own: Conversation::new(id.clone(), name, lead.own.name, lead.own.place), is_new };
+    seat.take(live, hook.harness).map(|()| Some(seat))
 }
 
-fn earlier_name(workspace: &Workspace, conversation: &str) -> Result<Option<SessionName>> {
-    Ok(workspace.journal.conversation(conversation)?.and_then(|id| workspace.name(id).parse().ok()))
+fn earlier_name(live: &Live, conversation: &str) -> Result<Option<SessionName>> {
+    Ok(live.journal.read()?.conversation(conversation)?.and_then(|id| live.roster.name(id).parse().ok()))
 }
 
 impl Seat {
-    fn take(&self, live: &Live, workspace: &mut Workspace, harness: Harness) -> Result<()> {
-        let id = self.enter(workspace, harness)?;
-        workspace.save_unsaved()?;
-        workspace.journal.save_conversation(&self.own.id, id)?;
+    fn take(&self, live: &Live, harness: Harness) -> Result<()> {
+        let id = self.enter(live, harness)?;
+        live.ledger.save_unsaved()?;
+        live.journal.write(|journal| journal.save_conversation(&self.own.id, id))?;
         live.callers.welcome(self.own.clone());
         Ok(())
     }
 
     /// Notes activity of the session and of its lead.
-    pub fn enter(&self, workspace: &mut Workspace, harness: Harness) -> Result<SessionId> {
-        let mut enter = |name| {
-            let id = workspace.enter(name, Some(harness.name()))?;
-            workspace.update_session(id, |session| session.hooks = Hooks::Heard);
+    pub fn enter(&self, live: &Live, harness: Harness) -> Result<SessionId> {
+        let enter = |name| {
+            let id = ledger::enter(&live.ledger, name, Some(harness.name()))?;
+            live.roster.update(id, |session| session.hooks = Hooks::Heard);
             // A server's conversation goes on when its client has left.
-            self.own.place.lifeline.into_iter().filter(|it| it.is_alive()).for_each(|it| workspace.tie(id, it));
+            self.own.place.lifeline.into_iter().filter(|it| it.is_alive()).for_each(|it| live.roster.tie(id, it));
             Result::<_>::Ok(id)
         };
         let lead = enter(&self.own.lead)?;
@@ -85,8 +89,8 @@ impl Seat {
             return Ok(lead);
         }
         let id = enter(&self.own.name)?;
-        let intent = workspace.session(lead).and_then(|lead| lead.intent.clone());
-        workspace.update_session(id, |session| {
+        let intent = live.roster.session(lead).and_then(|lead| lead.intent.clone());
+        live.roster.update(id, |session| {
             (session.parent, session.is_subagent) = (Some(lead), true);
             if session.intent.is_none() {
                 (session.intent, session.intent_is_prompt) = (intent, true);

@@ -13,9 +13,10 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 use crate::base::{Error, RepoPath, Result, text};
+use crate::live::Client;
+use crate::queries::{Status, Work};
+use crate::roster::SessionState;
 use crate::weave::{Body, Snapshot};
-use crate::workspace::queries::{Status, Work};
-use crate::workspace::{Client, SessionState};
 
 pub use definitions::Change;
 

@@ -1,4 +1,4 @@
-//! The four views. Each asks its questions, lets go of the workspace, and then renders.
+//! The four views. Each asks its questions, lets go of the store, and then renders.
 //!
 //! maud escapes every value, and nothing here uses `PreEscaped`. A view gives `None` when there is no story yet.
 

@@ -7,12 +7,12 @@ use maud::{Markup, html};
 use super::{event, parts};
 use crate::base::{Result, SessionId, text};
 use crate::journal::{EventId, EventKind};
+use crate::queries::SessionInfo;
+use crate::roster::SessionState;
 use crate::story::{Board, BoardFile, ReadFeed, Roster, Share, TakeBoard, TakeRoster};
 use crate::team::errors::ErrorInfo;
 use crate::ui::link::Link;
 use crate::ui::source::Source;
-use crate::workspace::SessionState;
-use crate::workspace::queries::SessionInfo;
 
 const MAX_CARDS: usize = 24;
 const MAX_ENDED_CARDS: usize = 6;

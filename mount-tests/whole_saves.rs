@@ -1,0 +1,166 @@
+//! A save is whole or absent, however long it takes and whoever comes in between.
+
+use crate::fixture::*;
+
+/// alice stops half way through saving `../draft`, with the file open.
+const HALF_A_SAVE: &str = "new=$(realpath ../draft); { head -n 20 $new; pause >&4; tail -n 20 $new; } 4>&1 > a.txt";
+
+cases!(a_paused_save_is_all_there_or_not_at_all {
+    beside_an_append: ("", "echo BOB >> a.txt"),
+    beside_an_append_with_no_regions: (STALE_ONLY, "echo BOB >> a.txt"),
+    beside_two_appends: (STALE_ONLY, "echo BOB >> a.txt; echo BOB >> a.txt"),
+    beside_a_rename: (STALE_ONLY, "sed -i '1i BOB' a.txt"),
+    beside_a_rewrite: (STALE_ONLY, "old=$(cat a.txt); printf 'BOB\\n%s\\n' \"$old\" > a.txt"),
+});
+
+fn a_paused_save_is_all_there_or_not_at_all((settings, script): (&str, &str)) {
+    let c = Checkout::mounted_with(settings);
+    let alice = c.paused(ALICE, HALF_A_SAVE);
+    let bob = c.run(BOB, script);
+    let saved = if alice.finish().code == 0 { text(&[(5, "ALICE")]) } else { text(&[]) };
+    let found = c.read("a.txt");
+    assert_eq!((found.replace("BOB\n", ""), found.contains("BOB")), (saved, bob.code == 0), "{}", bob.said());
+    let lines = (1..).zip(found.lines()).filter(|(_, line)| !line.starts_with("row"));
+    let owners: Vec<_> = lines.map(|(number, line)| format!("{number} {}", line.to_lowercase())).collect();
+    assert_eq!(c.owners("a.txt"), owners);
+}
+
+cases!(a_truncation_is_spent_once_another_handle_has_written {
+    an_append: "{ cat ../draft >> a.txt; } > a.txt",
+    a_second_open: "cp ../draft /dev/stdout > a.txt",
+    two_truncating_opens: &python(
+        "
+        first = os.open(A, os.O_WRONLY | os.O_TRUNC)
+        A.write_bytes(Path('../draft').read_bytes())
+        os.close(first)"
+    ),
+});
+
+fn a_truncation_is_spent_once_another_handle_has_written(save: &str) {
+    let c = Checkout::mounted();
+    c.ok(ALICE, "cat a.txt");
+    c.ok(BOB, "echo debug >> a.txt; sed -i /debug/d a.txt");
+    c.ok(ALICE, save);
+    assert_eq!((c.owners("a.txt"), c.read("a.txt")), (vec!["5 alice".to_owned()], text(&[(5, "ALICE")])));
+}
+
+cases!(a_file_that_is_grown_before_it_is_filled_stays_text {
+    by_ftruncate: "os.ftruncate(file, len(new))",
+    by_fallocate: "os.posix_fallocate(file, 0, len(new))",
+    through_a_handle_that_closes: "os.truncate(A, len(new))",
+});
+
+fn a_file_that_is_grown_before_it_is_filled_stays_text(grow: &str) {
+    let c = Checkout::mounted_with(STALE_ONLY);
+    c.ok(ALICE, "cat a.txt");
+    let save = format!(
+        "
+        new, file = A.read_bytes().replace(b'row 30', b'BOB, at some length'), os.open(A, os.O_RDWR)
+        {grow}
+        pause()
+        os.write(file, new)"
+    );
+    let bob = c.paused(BOB, python(&save));
+    c.ok(CAROL, "cat a.txt");
+    bob.finish().exits(0);
+    assert_eq!(c.owners("a.txt"), ["30 bob"]);
+    c.refused(ALICE, python(" file = A.open('r+b', 0); file.write(Path('../draft').read_bytes()); file.truncate()"));
+}
+
+#[test]
+fn a_publish_takes_the_last_whole_revision_and_says_so() {
+    let c = Checkout::mounted();
+    c.ok(ALICE, "sed -i '30c EARLIER' a.txt");
+    let alice = c.paused(ALICE, HALF_A_SAVE);
+    assert_mentions(&c.run(HUMAN, "ortak publish alice").exits(0).said(), &["a.txt", "still under way"]);
+    assert_eq!(c.on_branch("task/alice", "a.txt"), text(&[(30, "EARLIER")]));
+    alice.finish().exits(0);
+    c.ok(HUMAN, "ortak publish alice");
+    assert_eq!(c.on_branch("task/alice", "a.txt"), text(&[(5, "ALICE")]));
+}
+
+#[test]
+fn a_save_that_outlasts_the_mount_is_on_no_branch_and_keeps_its_author() {
+    let c = Checkout::mounted();
+    c.ok(ALICE, "sed -i '30c EARLIER' a.txt");
+    let alice = c.paused(ALICE, HALF_A_SAVE);
+    assert_mentions(&c.outside("ortak unmount $root").exits(0).said(), &["a.txt", "still under way"]);
+    assert_eq!(c.on_branch("task/alice", "a.txt"), text(&[(30, "EARLIER")]));
+    alice.finish().exits(0);
+    c.await_daemon_exit();
+    assert_eq!((c.owners("a.txt"), c.read("a.txt")), (vec!["5 alice".to_owned()], text(&[(5, "ALICE")])));
+}
+
+#[test]
+fn a_copy_of_half_a_save_cannot_cut_the_whole_one() {
+    let c = Checkout::mounted_with(STALE_ONLY);
+    let alice = c.paused(ALICE, HALF_A_SAVE);
+    c.ok(BOB, "cat a.txt > ../half");
+    alice.finish().exits(0);
+    c.refused(BOB, "cp ../half a.tmp; mv a.tmp a.txt");
+    c.ok(BOB, "cat a.txt; sed -i '$d' a.txt");
+}
+
+#[test]
+fn a_save_that_begins_with_a_delete_is_judged_and_leaves_the_file_if_refused() {
+    let c = Checkout::mounted_with(STALE_ONLY);
+    c.ok(ALICE, "cat a.txt");
+    c.ok(BOB, "echo debug >> a.txt");
+    c.ok(ALICE, "grep . a.txt > ../copy");
+    c.ok(BOB, "sed -i /debug/d a.txt");
+    c.refused(ALICE, "install -m 644 ../copy a.txt");
+    c.ok(ALICE, "install -m 644 ../draft a.txt");
+    assert_eq!(c.owners("a.txt"), ["5 alice"]);
+}
+
+#[test]
+fn a_patch_that_fits_hears_of_no_refusal() {
+    let c = Checkout::alice_behind("");
+    let diff = "git show HEAD:a.txt | diff -u --label a/a.txt --label b/a.txt - ../draft > ../patch || :";
+    assert_eq!(c.run(ALICE, format!("{diff}; git apply ../patch")).exits(0).stderr, "");
+    assert_eq!(c.owners("a.txt"), ["5 alice", "30 bob"]);
+    assert_omits(&c.ok(ALICE, "ortak status"), &["refus"]);
+}
+
+#[test]
+fn a_patch_that_is_refused_says_why() {
+    let c = Checkout::alice_behind("");
+    let diff = "sed 30cALICE a.txt | diff -u --label a/a.txt --label b/a.txt a.txt - > ../patch || :";
+    assert_mentions(&c.refused(ALICE, format!("{diff}; git apply ../patch")), &["bob"]);
+}
+
+/// Each racer adds one line at a time through a mapping, and prints those that it was told were saved.
+#[test]
+fn racers_through_mappings_keep_exactly_the_lines_that_were_acknowledged() {
+    let c = Checkout::mounted_with(STALE_ONLY);
+    let race = python(
+        "
+        import subprocess
+        for number in range(25):
+            old = subprocess.run(['cat', A], capture_output=True).stdout
+            line = f'{os.environ[\"ORTAK_SESSION\"]} {number}'
+            new = line.encode() + b'\\n' + old
+            if not old.endswith(b'row 40\\n'):
+                continue
+            try:
+                with A.open('r+b', 0) as file:
+                    file.truncate(len(new))
+                    with mmap.mmap(file.fileno(), len(new)) as pages:
+                        pages[:] = new
+                        pages.flush()
+                print(line)
+            except OSError:
+                pass",
+    );
+    let racers = [ALICE, BOB, CAROL].map(|session| c.start(session, &race));
+    let told: String = racers.into_iter().map(|racer| racer.finish().exits(0).stdout).collect();
+    let found = c.read("a.txt");
+    let added: Vec<_> = found.strip_suffix(&text(&[])).unwrap().lines().collect();
+    let owners = (1..).zip(&added).map(|(number, line)| format!("{number} {}", line.split(' ').next().unwrap()));
+    assert_eq!(c.owners("a.txt"), owners.collect::<Vec<_>>());
+    let [mut told, mut added] = [told.lines().collect(), added];
+    told.sort_unstable();
+    added.sort_unstable();
+    assert_eq!(told, added);
+    assert!(!told.is_empty());
+}

@@ -1,0 +1,88 @@
+//! Every guess that ortak makes from a program's name.
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Trait {
+    /// Its `>` is made before the command that fills the file, and it never looks at the result of `close`.
+    Shell,
+    /// It is whichever program it is called as.
+    MultiCall,
+    ShowsAll,
+    /// It shows all of a file too, and takes over the terminal to do so.
+    FullScreen,
+    ShowsAnEnd,
+    /// These two show a part of a file, unless they edit it in place.
+    Sed,
+    Awk,
+    /// A harness's binary runs as this tool too, and is then no harness.
+    EmbeddedTool,
+    /// GNU's build of it fails when `close` does.
+    ChecksClose,
+    OnlyResizes,
+    Git,
+}
+
+const SHELLS: &[&str] =
+    &["sh", "bash", "dash", "zsh", "ash", "ksh", "mksh", "fish", "csh", "tcsh", "yash", "nu", "rbash"];
+
+/// Where a system keeps GNU's tools. Multi-call binaries and rewrites live under other names or in other folders.
+pub const SYSTEM_FOLDERS: &[&str] = &["/usr/bin", "/bin"];
+
+/// The git commands that ignore a failed unlink, and then rename a new file over the old one.
+pub const GIT_REPLACES_ANYWAY: &[&str] = &["apply", "am"];
+
+impl Trait {
+    #[rustfmt::skip]
+    fn names(self) -> &'static [&'static str] {
+        match self {
+            Self::Shell => SHELLS,
+            Self::MultiCall => &["busybox", "toybox", "coreutils", "uutils", "uu-coreutils"],
+            Self::ShowsAll => &["cat", "gcat", "nl", "bat", "batcat", "ed"],
+            Self::FullScreen => &[
+                "less", "more", "most", "pager", "moar", "moor", "vi", "vim", "view", "ex", "nvi", "nvim", "vimdiff",
+                "nano", "pico", "emacs", "emacs-nox", "emacs-gtk", "hx", "helix", "kak", "micro", "joe", "mg",
+                "mcedit", "vis",
+            ],
+            Self::ShowsAnEnd => &["head", "tail"],
+            Self::Sed => &["sed", "gsed"],
+            Self::Awk => &["awk", "gawk", "mawk", "nawk", "original-awk"],
+            Self::EmbeddedTool => &["rg", "grep", "ugrep", "find", "bfs"],
+            Self::ChecksClose => &["cat", "cp", "dd", "tee"],
+            Self::OnlyResizes => &["truncate", "fallocate"],
+            Self::Git => &["git"],
+        }
+    }
+
+    pub fn fits(self, name: &[u8]) -> bool {
+        is_any(name, self.names())
+    }
+}
+
+/// How to find the script among an interpreter's arguments.
+pub struct Interpreter {
+    pub names: &'static [&'static str],
+    /// Short options that mean the code is given in place, not in a file.
+    pub inline: &'static [u8],
+    /// Arguments that take the next one as their value.
+    pub valued: &'static [&'static str],
+}
+
+pub const INTERPRETERS: &[Interpreter] = &[
+    Interpreter {
+        names: SHELLS,
+        inline: b"cs",
+        valued: &["-o", "+o", "-O", "+O", "-eo", "-euo", "--rcfile", "--init-file"],
+    },
+    Interpreter { names: &["python", "pypy"], inline: b"c", valued: &["-W", "-X"] },
+    Interpreter {
+        names: &["node", "nodejs", "bun", "deno"],
+        inline: b"ep",
+        valued: &["-r", "--require", "--import", "--loader"],
+    },
+    Interpreter { names: &["perl", "ruby"], inline: b"eE", valued: &["-I", "-r"] },
+    Interpreter { names: &["php"], inline: b"r", valued: &["-d", "-c"] },
+    Interpreter { names: &["java"], inline: b"", valued: &["-cp", "-classpath", "--add-opens", "--add-exports"] },
+];
+
+pub fn is_any(name: &[u8], list: &[impl AsRef<str>]) -> bool {
+    list.iter().any(|listed| listed.as_ref().as_bytes() == name)
+}

@@ -1,0 +1,48 @@
+//! Asks a daemon to stop, and takes its mount away if it can't.
+
+use std::path::Path;
+use std::time::Duration;
+
+use nix::sys::signal::{self, Signal};
+use nix::unistd::Pid;
+
+use super::detach::{detach_if_dead, detach_of, take_turn};
+use super::health::{self, Trouble};
+use super::state::{self, MountState, state};
+use super::stop::Stop;
+use crate::base::{Error, Result};
+use crate::live::Client;
+
+/// A daemon that has more to write out than this allows leaves the rest to recovery.
+const LONGEST_STOP: Duration = Duration::from_secs(30);
+
+pub enum Unmounted {
+    Already,
+    Now,
+    /// The files are back, but the daemon didn't end well. The next command recovers from that.
+    Roughly(Error),
+}
+
+/// Returns once the plain files are back, whatever state the daemon is in. Safe to repeat.
+pub fn unmount(root: &Path) -> Result<Unmounted> {
+    let _turn = take_turn(root);
+    let Some(pid) = state::daemon_at(root) else { return Ok(Unmounted::Already) };
+    let client = Client::control(root);
+    let stopped = match health::trouble(root) {
+        Some(Trouble::Dead) => Some(Ok(())),
+        Some(Trouble::Hung { .. }) => None,
+        None => state::within(LONGEST_STOP, move || client.ask(Stop)),
+    };
+    let outcome = match stopped {
+        Some(Ok(())) => Unmounted::Now,
+        Some(Err(error)) if matches!(state(root), MountState::Serving { .. }) => return Err(error),
+        Some(Err(error)) => Unmounted::Roughly(error),
+        None => {
+            let killed = health::serves_fuse(pid) && signal::kill(Pid::from_raw(pid as i32), Signal::SIGKILL).is_ok();
+            detach_of(pid)?;
+            let fate = if killed { "was killed" } else { "is out of this process's reach" };
+            Unmounted::Roughly(Error::new(format!("the daemon ({pid}) didn't answer, and {fate}")))
+        }
+    };
+    detach_if_dead(root).map(|()| outcome)
+}

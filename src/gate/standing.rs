@@ -1,0 +1,196 @@
+//! Where one writer stands with one file: which checks bind it, and the verdict on each kind of change.
+
+use super::{Gate, Objection, Prefix, Region};
+use crate::base::{RepoPath, Revision, SessionId};
+use crate::sight::Sight;
+use crate::weave::{Author, Origin, Patch, Shape, Snapshot, Weave};
+
+/// What `undo`, `restore` and `sync` may do when they write back through the mount.
+#[derive(Debug, Clone, Copy)]
+pub enum Grant {
+    /// The ordinary gate.
+    Restore,
+    /// The content was worked out from this revision, so it needs only that nobody has landed since.
+    Undo(Revision),
+    /// As for an undo, and no region stands in the way.
+    Sync(Revision),
+}
+
+/// The latest revisions that were read, whether or not the reads were seeing.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Reads {
+    pub by_process: Option<Revision>,
+    pub by_session: Option<Revision>,
+    /// The last read came in the middle of that session's save.
+    pub torn_by: Option<SessionId>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Writer {
+    pub session: SessionId,
+    /// Itself, or for a subagent its lead.
+    pub lead: SessionId,
+    pub is_forced: bool,
+    pub is_formatter: bool,
+    pub is_git: bool,
+    pub grant: Option<Grant>,
+    pub reads: Reads,
+}
+
+/// What the settings and the file's history say about this change.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Terms {
+    /// Refuse every write to a file with unseen changes.
+    pub is_strict: bool,
+    pub is_generated: bool,
+    /// A delete or a move, which no formatter or generator is excused for.
+    pub takes_file: bool,
+    /// Nothing of anyone else's would be lost by git's replacing the file.
+    pub git_may_replace: bool,
+    /// The last landing by another above the writer's bookmark.
+    pub last_foreign: Option<Revision>,
+}
+
+#[derive(Debug)]
+pub struct Standing {
+    /// `None` for a writer that is excused.
+    gate: Option<Gate>,
+    author: Author,
+    torn_by: Option<SessionId>,
+    /// Something in its session has read every change that others made.
+    has_read: bool,
+}
+
+/// A change that may land. Only a verdict makes one.
+#[derive(Debug)]
+pub struct Accepted(Patch);
+
+impl Standing {
+    /// `regions` are the other agents'.
+    pub fn new(weave: &Weave, mut sight: Sight, mut regions: Vec<Region>, writer: &Writer, terms: &Terms) -> Self {
+        let Writer { session, reads, grant, .. } = *writer;
+        let is_current = |read: Option<Revision>| read >= terms.last_foreign;
+        // A read of a file with no landings leaves no record, and can have missed nothing.
+        let has_read_itself = || {
+            weave.rev() == Revision::BASELINE
+                || reads.by_process.is_some_and(|read| weave.last_by_another(session, Some(read)).is_none())
+        };
+        let is_formatter = writer.is_formatter && weave.shape().exists && !terms.takes_file && has_read_itself();
+        let regenerates = terms.is_generated
+            && !terms.takes_file
+            && terms.last_foreign.is_some()
+            && is_current(reads.by_process.or(reads.by_session));
+        let is_unbound = writer.is_forced || (writer.is_git && terms.git_may_replace);
+        let is_excused = is_unbound || is_formatter || regenerates;
+        let author = Author {
+            session,
+            ships_with: writer.lead,
+            is_formatter,
+            is_restoring: writer.is_git || grant.is_some(),
+            behind: terms.last_foreign.filter(|_| !is_excused).map(|_| sight.bookmark.unwrap_or_default()),
+        };
+        let mut strict = terms.is_strict;
+        if let Some(Grant::Undo(rev) | Grant::Sync(rev)) = grant {
+            (sight.bookmark, strict) = (Some(rev), true);
+        }
+        if !session.is_agent() || matches!(grant, Some(Grant::Sync(_))) {
+            regions.clear();
+        }
+        Self {
+            gate: (!is_excused).then_some(Gate { sight, strict, regions }),
+            author,
+            torn_by: reads.torn_by.filter(|_| !is_unbound && grant.is_none() && !terms.takes_file),
+            has_read: is_current(reads.by_session),
+        }
+    }
+
+    /// The unseen landing by which another session took the file from this path. Making it anew would undo that.
+    pub fn missed_departure(&self, weave: &Weave, path: &RepoPath) -> Option<Revision> {
+        let (sight, is_there) = (&self.gate.as_ref()?.sight, |shape: &Shape| shape.exists && &shape.path == path);
+        let (left, ..) = weave.reshapings().rfind(|(_, before, after)| is_there(before) && !is_there(after))?;
+        (weave.step(left.rev)?.actor != sight.session && sight.bookmark < Some(left.rev)).then_some(left.rev)
+    }
+
+    /// Whether some write could be refused. If none could, writes go straight through.
+    pub fn is_contested(&self, weave: &Weave) -> bool {
+        self.torn_by.is_some() || self.gate.as_ref().is_some_and(|gate| gate.is_contested(weave))
+    }
+
+    /// The verdict on turning the file into `next`.
+    pub fn judge(&self, weave: &Weave, next: &Snapshot) -> Result<Accepted, Objection> {
+        self.judge_patch(weave, weave.plan(next, &self.author))
+    }
+
+    /// As [`Self::judge`], in time that doesn't grow with the file. `None` where it takes the whole content.
+    pub fn judge_append(&self, weave: &Weave, bytes: &[u8]) -> Option<Result<Accepted, Objection>> {
+        Some(self.judge_patch(weave, weave.plan_append(bytes, &self.author)?))
+    }
+
+    fn judge_patch(&self, weave: &Weave, patch: Patch) -> Result<Accepted, Objection> {
+        self.gate.iter().try_for_each(|gate| gate.judge(weave, &patch))?;
+        let cuts_the_end = patch
+            .hunks
+            .last()
+            .is_some_and(|hunk| !hunk.removed.is_empty() && hunk.at + hunk.removed.len() == weave.live().len());
+        match self.torn_by.filter(|_| cuts_the_end) {
+            Some(saver) => Err(Objection::Torn(saver)),
+            None => Ok(Accepted(patch)),
+        }
+    }
+
+    /// A shell's `>` can't be trusted to hear an error later, and a session that hasn't read the file can't be
+    /// about to write its changes back.
+    pub fn judge_emptying(&self, weave: &Weave, by_shell: bool) -> Result<(), Objection> {
+        let gate = self.gate.as_ref().filter(|gate| gate.strict || !self.has_read || by_shell);
+        let unseen: Vec<_> = gate.into_iter().flat_map(|gate| gate.sight.unseen(weave)).collect();
+        if unseen.is_empty() { Ok(()) } else { Err(Objection::Stale(unseen)) }
+    }
+
+    /// For the start of a file whose rest may still be on its way.
+    pub fn judge_start(&self, weave: &Weave, start: &[u8]) -> Result<Prefix, Objection> {
+        match &self.gate {
+            Some(gate) => gate.judge_prefix(weave, start, &self.author),
+            None => Ok(Prefix::MoreToCome),
+        }
+    }
+
+    /// How many bytes of lines at the end of the file the writer hasn't seen.
+    pub fn unseen_ending(&self, weave: &Weave) -> usize {
+        let is_unseen = |id: &&_| self.gate.as_ref().is_some_and(|gate| gate.sight.is_unseen(weave, weave.line(**id)));
+        weave.live().iter().rev().take_while(is_unseen).map(|&id| weave.text(id).len()).sum()
+    }
+
+    /// For a change that is on the disk already: it was let through as uncontested, or went around the mount.
+    /// Refusing it would only keep it out of the history.
+    pub fn acknowledge(&self, weave: &Weave, found: &Snapshot) -> Accepted {
+        Accepted(weave.plan(found, &self.author))
+    }
+
+    pub fn acknowledge_append(&self, weave: &Weave, bytes: &[u8]) -> Option<Accepted> {
+        weave.plan_append(bytes, &self.author).map(Accepted)
+    }
+
+    /// For taking a save back out, which brings back the lines that it removed.
+    pub fn acknowledge_rollback(&self, weave: &Weave, before: &Snapshot) -> Accepted {
+        let author = Author { is_restoring: true, is_formatter: false, behind: None, ..self.author };
+        Accepted(weave.plan(before, &author))
+    }
+}
+
+impl Accepted {
+    pub fn patch(&self) -> &Patch {
+        &self.0
+    }
+
+    pub fn into_patch(self) -> Patch {
+        self.0
+    }
+
+    /// Names the authors of new lines that were written elsewhere. No verdict depends on that.
+    pub fn credit(&mut self, author_of: impl Fn(&[u8]) -> Option<SessionId>) {
+        let added = self.0.hunks.iter_mut().flat_map(|hunk| &mut hunk.added);
+        for added in added.filter(|added| !matches!(added.origin, Origin::Revives(_))) {
+            added.credit.author = author_of(&added.text).unwrap_or(added.credit.author);
+        }
+    }
+}

@@ -1,0 +1,265 @@
+//! A touched file in memory.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rustc_hash::FxHashMap;
+
+use crate::base::{Fingerprint, RepoPath, Revision, SessionId, Time};
+use crate::caller::ProcessId;
+use crate::journal::{Bookmark, FileId, FileRow, Landing, PublishMark};
+use crate::roster::Actor;
+use crate::save::{Departure, ONE_SAVE, SaveId, Since, Way};
+use crate::weave::{Mark, Weave};
+
+/// A viewer has read a file within this of opening it.
+const READING_TIME: Duration = Duration::from_secs(1);
+
+pub struct File {
+    pub row: FileRow,
+    pub weave: Weave,
+    /// Oldest first.
+    pub published: Vec<PublishMark>,
+    pub(super) bookmarks: FxHashMap<SessionId, Bookmark>,
+    /// When each session last landed here.
+    pub(super) editors: FxHashMap<SessionId, Time>,
+    pub(super) pending: bool,
+    pub(super) checkpoint: Revision,
+    /// The last landing, for as long as it may be amended.
+    pub last: Option<Last>,
+    pub activity: Activity,
+}
+
+/// What only the running daemon knows of a file.
+#[derive(Default)]
+pub struct Activity {
+    pub unlanded: Option<Unlanded>,
+    /// The rewrites under way, oldest first.
+    pub saving: Vec<Saving>,
+    /// The save that the gate could refuse nothing, until something else changes the file.
+    pub cleared: Option<SaveId>,
+    pub(super) viewings: Vec<Viewing>,
+    /// The process that created it.
+    pub creator: Option<ProcessId>,
+    /// A save left it behind: as its backup, or because its rename was refused.
+    pub is_leftover: bool,
+}
+
+pub struct Last {
+    pub landing: Arc<Landing>,
+    pub process: Option<ProcessId>,
+    pub save: Option<SaveId>,
+    /// Who has seen it while its save was under way, and where their bookmarks were before.
+    pub(super) viewers: Vec<(SessionId, Bookmark)>,
+}
+
+/// Bytes that went straight through to the disk and aren't journaled yet.
+#[derive(Clone)]
+pub struct Unlanded {
+    pub actor: Actor,
+    pub save: Option<SaveId>,
+    pub way: Way,
+    /// The file as its last write left it.
+    pub(super) left: Fingerprint,
+    /// All that lies before them is known to be as it was.
+    pub(super) is_only_appended: bool,
+    /// No handle is left to land them.
+    pub is_orphan: bool,
+}
+
+/// A rewrite whose handle is still open. What it has landed is no revision for others to build on or ship.
+pub struct Saving {
+    pub id: SaveId,
+    pub actor: Actor,
+    /// Its landings so far. There are several only if one had to become final.
+    pub revs: Vec<Revision>,
+    pub since: Since,
+    pub(super) active: Instant,
+    pub(super) began_as_text: bool,
+    /// It has extended the file with zeros.
+    pub(super) has_padded: bool,
+    /// What it had synced, which is as far as it can be rolled back.
+    pub(super) synced: Option<Vec<u8>>,
+    /// It was refused, and is rolled back once the later saves have ended.
+    pub(super) is_abandoned: bool,
+}
+
+/// A viewer's open, which moved a bookmark before anything was read.
+pub(super) struct Viewing {
+    pub session: SessionId,
+    pub process: ProcessId,
+    pub began: Instant,
+    /// Where the bookmark was.
+    pub seen: Option<Revision>,
+}
+
+impl Viewing {
+    pub fn is_recent(&self) -> bool {
+        self.began.elapsed() < READING_TIME
+    }
+
+    /// Whether another session's viewer may yet be shown what the file holds now.
+    pub fn is_under_way(&self, writer: SessionId) -> bool {
+        self.session != writer && self.is_recent() && self.process.exists()
+    }
+}
+
+impl Unlanded {
+    /// Whether something beneath the mount has changed the file too, so that its bytes are no longer one writer's.
+    pub(super) fn is_disturbed(&self, found: &Fingerprint) -> bool {
+        (self.left.ino, self.left.size) != (found.ino, found.size)
+    }
+}
+
+impl Last {
+    /// If it took the file from this path.
+    pub fn departure_from(&self, path: &RepoPath) -> Option<Departure> {
+        let Landing { patch, session, time, .. } = &*self.landing;
+        let to = patch.after.exists.then_some(&patch.after.path);
+        (patch.takes_file() && &patch.before.path == path).then(|| Departure::new(path, to, *session, *time))
+    }
+}
+
+impl File {
+    pub(super) fn new(row: FileRow, weave: Weave, checkpoint: Revision) -> Self {
+        let mut file = Self {
+            row,
+            published: Vec::new(),
+            bookmarks: FxHashMap::default(),
+            editors: weave.steps_after(Revision::BASELINE).map(|(_, step)| (step.actor, step.time)).collect(),
+            pending: false,
+            checkpoint,
+            last: None,
+            activity: Activity::default(),
+            weave,
+        };
+        file.note_pending();
+        file
+    }
+
+    pub fn id(&self) -> FileId {
+        self.row.id
+    }
+
+    pub fn path(&self) -> &RepoPath {
+        &self.weave.shape().path
+    }
+
+    pub fn exists(&self) -> bool {
+        self.weave.shape().exists
+    }
+
+    /// Whether it is binary, or too large to have lines.
+    pub fn is_one_line(&self) -> bool {
+        self.weave.live().first().is_some_and(|&line| !self.weave.text(line).ends_with(b"\n"))
+    }
+
+    pub fn bookmark(&self, session: SessionId) -> Bookmark {
+        self.bookmarks.get(&session).copied().unwrap_or_default()
+    }
+
+    /// The publish that shipped this mark.
+    pub fn publish_of(&self, mark: &Mark) -> Option<&PublishMark> {
+        self.published.iter().find(|published| {
+            published.session == mark.credit.ships_with && (published.first..=published.rev).contains(&mark.rev)
+        })
+    }
+
+    /// From now on the last landing stays as it is, unless its save is still under way.
+    pub fn seal(&mut self) {
+        if !self.is_last_under_way() {
+            self.last = None;
+        }
+    }
+
+    /// For what can't be taken back with a landing, such as a note on its lines.
+    pub fn seal_regardless(&mut self) {
+        self.last = None;
+    }
+
+    pub(super) fn is_last_under_way(&self) -> bool {
+        self.last.as_ref().and_then(|last| last.save).is_some_and(|save| self.saving(save).is_some())
+    }
+
+    pub fn saving(&self, save: SaveId) -> Option<&Saving> {
+        self.activity.saving.iter().find(|saving| saving.id == save)
+    }
+
+    pub(super) fn saving_mut(&mut self, save: SaveId) -> Option<&mut Saving> {
+        self.activity.saving.iter_mut().find(|saving| saving.id == save)
+    }
+
+    /// The last revision that holds no part of a save under way.
+    pub fn whole_rev(&self) -> Revision {
+        let first = self.activity.saving.iter().filter_map(|saving| saving.revs.first()).min();
+        first.map_or(self.weave.rev(), |first| first.previous())
+    }
+
+    /// The inode that was last known to be at its path.
+    pub fn inode(&self) -> u64 {
+        self.activity.unlanded.as_ref().map_or(self.row.fingerprint.ino, |unlanded| unlanded.left.ino)
+    }
+
+    /// The session whose running program has just made this file as the backup of one that it is saving.
+    pub fn backed_up_by(&self) -> Option<SessionId> {
+        let last = self.last.as_ref().filter(|last| last.landing.time.age() < ONE_SAVE)?;
+        let departure = last.departure_from(&last.landing.patch.before.path);
+        let is_backup = self.activity.is_leftover || departure.is_some_and(|departure| departure.is_backup());
+        (is_backup && last.process?.exists()).then_some(last.landing.session)
+    }
+
+    pub fn is_young(&self) -> bool {
+        self.weave.step(Revision(1)).is_some_and(|step| step.time.age() < ONE_SAVE)
+    }
+
+    /// Whether forgetting the file would forget no more than one save by this session.
+    pub fn is_only_from(&self, session: SessionId) -> bool {
+        let steps = || self.weave.steps_after(Revision::BASELINE).map(|(_, step)| step);
+        let is_new = !self.weave.shape_at(Revision::BASELINE).exists
+            && !self.weave.head_shape().exists
+            && self.published.is_empty();
+        is_new
+            && self.editors.keys().all(|&editor| editor == session)
+            && (self.is_young() || steps().filter(|step| !step.touched.is_empty()).nth(1).is_none())
+    }
+
+    /// Shows `look` the file without the landing that `save` may amend, and says whether there is one.
+    pub fn before_amendment<T>(&mut self, save: Option<SaveId>, look: impl FnOnce(&Self) -> T) -> (T, bool) {
+        let Some(last) = self.last.as_ref().filter(|last| save.is_some() && last.save == save) else {
+            return (look(self), false);
+        };
+        let aside = Aside { landing: Arc::clone(&last.landing), file: self };
+        aside.file.weave.retract(&aside.landing.patch);
+        (look(aside.file), true)
+    }
+
+    /// A save, or a call by name, has changed the file.
+    pub(super) fn unsettle(&mut self, session: SessionId, changer: Option<SaveId>) {
+        let activity = &mut self.activity;
+        activity.cleared.take_if(|cleared| Some(*cleared) != changer);
+        activity.saving.retain_mut(|saving| {
+            if Some(saving.id) == changer {
+                saving.since = Since::Nothing;
+            } else if saving.actor.session != session {
+                saving.since = Since::Another;
+            }
+            Some(saving.id) == changer || saving.actor.session != session || saving.is_abandoned
+        });
+    }
+
+    pub(super) fn note_pending(&mut self) {
+        self.pending = self.weave.pending_marks().next().is_some() || !self.weave.equals_head();
+    }
+}
+
+/// Puts a landing back when dropped, also after a panic.
+struct Aside<'a> {
+    file: &'a mut File,
+    landing: Arc<Landing>,
+}
+
+impl Drop for Aside<'_> {
+    fn drop(&mut self) {
+        self.file.weave.apply(&self.landing.patch, self.landing.session, self.landing.time);
+    }
+}

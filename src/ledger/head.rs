@@ -1,0 +1,143 @@
+//! Follows `HEAD`, working out again what is uncommitted whenever it moves. A session starts from where it is then.
+//!
+//! The thread must have no path locked.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Instant;
+
+use git2::Oid;
+use nix::errno::Errno;
+
+use super::locked::Locked;
+use super::shared::Ledger;
+use super::touch::{first_touch, land_unlanded, touch};
+use crate::base::{Error, RepoPath, Result, SessionId, SessionName};
+use crate::caller::{Caller, Identity};
+use crate::journal::FileId;
+use crate::roster::Actor;
+use crate::weave::Epoch;
+
+/// Counts as activity of the caller's session, which starts if it must.
+pub fn actor(ledger: &Ledger, caller: Arc<Caller>, tid: u32) -> Result<Actor> {
+    let arrived = Instant::now();
+    let session = match &caller.identity {
+        _ if ledger.grants.is_syncing(caller.process.id) => SessionId::UNKNOWN,
+        Identity::Human => SessionId::HUMAN,
+        Identity::Unknown => SessionId::UNKNOWN,
+        Identity::Agent(name) => enter(ledger, name, caller.harness.map(|harness| harness.name()))?,
+        Identity::Unusable(error) => {
+            let next_step = error.next_step().unwrap_or_default();
+            return Err(Error::with_errno(Errno::EACCES, error.to_string()).hint(next_step));
+        }
+    };
+    if let Some(lifeline) = caller.lifeline.filter(|_| session.is_agent()) {
+        ledger.roster.tie(session, lifeline);
+    }
+    Ok(Actor { session, caller: Some(caller), tid, arrived })
+}
+
+/// Notes activity of an agent, making or restarting its session.
+pub fn enter(ledger: &Ledger, name: &SessionName, harness: Option<&str>) -> Result<SessionId> {
+    ledger.roster.enter(name, harness, || follow_head(ledger).map(|()| ledger.epoch()))
+}
+
+/// As [`follow_head`], without waiting for a move that another thread is taking in. The files that it changes are
+/// locked meanwhile, and the rest are the same before and after.
+pub fn keep_up_with_head(ledger: &Ledger) -> Result<()> {
+    let (new, head) = (ledger.sources.project.head()?.commit, ledger.head.lock());
+    let is_known = head.commit == new || head.heading_for == Some(new);
+    drop(head);
+    if is_known { Ok(()) } else { follow_head(ledger) }
+}
+
+/// Cheap when `HEAD` hasn't moved, so it comes before every decision.
+pub fn follow_head(ledger: &Ledger) -> Result<()> {
+    let project = &ledger.sources.project;
+    if project.head()?.commit == ledger.head() {
+        return Ok(());
+    }
+    let _following = ledger.following.lock();
+    let (old, new) = (ledger.head(), project.head()?.commit);
+    if old == new {
+        return Ok(());
+    }
+    let changed = project.changed_paths(old, new).unwrap_or_else(|_| {
+        // The old commit has been pruned, so any file may have changed.
+        ledger.head.lock().commit = new;
+        ledger.files_under(&RepoPath::root()).into_iter().map(|(path, _)| path).collect()
+    });
+    ledger.save_unsaved()?;
+    let strays = || {
+        let journal = ledger.journal.read()?;
+        Ok(changed.iter().map(|path| journal.strays_from(path)).collect::<Result<Vec<_>>>()?.concat())
+    };
+    let mut locked = ledger.lock_with(changed.iter().cloned().collect(), strays)?;
+    ledger.head.lock().heading_for = Some(new);
+    let epoch = Epoch(ledger.epoch().0 + 1);
+    let taken_in = locked.transact(|locked| take_in(locked, &changed, new, epoch));
+    let mut head = ledger.head.lock();
+    head.heading_for = None;
+    taken_in?;
+    (head.commit, head.epoch) = (new, epoch);
+    head.incoming.clear();
+    ledger.moves.fetch_add(1, Ordering::Relaxed);
+    Ok(())
+}
+
+fn take_in(locked: &mut Locked, changed: &[RepoPath], new: Option<Oid>, epoch: Epoch) -> Result<()> {
+    let (ledger, project) = (locked.ledger, &locked.ledger.sources.project);
+    let mut homes = Vec::new();
+    for path in changed {
+        let known = ledger.journal.read()?.file_from_head(path)?;
+        let from_head = catch_incoming(locked, path, known)?.or(known);
+        let holder = ledger.file_at(path).filter(|_| project.entry(new, path).is_ok_and(|entry| entry.is_some()));
+        let former = from_head.filter(|&former| Some(former) != holder);
+        homes.extend(former.map(|id| (id, path, false)).into_iter().chain(holder.map(|id| (id, path, true))));
+    }
+    // A file that `HEAD` has at its new path hasn't left `HEAD` with its old one.
+    homes.sort_by_key(|&(id, _, is_there)| (id, !is_there));
+    homes.dedup_by_key(|(id, ..)| *id);
+    for (id, path, is_there) in homes {
+        let stays = is_there || (ledger.file_at(path).is_none() && project.entry(new, path)?.is_some());
+        align(locked, id, path, new.filter(|_| stays), epoch)?;
+    }
+    locked.write(move |journal| journal.add_head(epoch, new))
+}
+
+/// A change that came with the move must land, if a session could have read what it replaced.
+/// Returns the file if that has started its history from `HEAD`.
+fn catch_incoming(locked: &mut Locked, path: &RepoPath, from_head: Option<FileId>) -> Result<Option<FileId>> {
+    let (ledger, sources) = (locked.ledger, &locked.ledger.sources);
+    if ledger.file_at(path).is_some() {
+        return touch(locked, path).map(|_| None);
+    }
+    let may_be_read = ledger.is_mounted.load(Ordering::Relaxed) || !ledger.journal.read()?.reads(path)?.is_empty();
+    if !may_be_read || from_head.is_some() || !sources.tracked.file(path) || sources.project.is_sparse(path) {
+        return Ok(None);
+    }
+    let id = first_touch(locked, path, &Actor::found(SessionId::UNKNOWN))?;
+    Ok(locked.file(id)?.weave.head_shape().exists.then_some(id))
+}
+
+/// Aligns a file with what `commit` has at `path`. What a save under way has put there is whole from then on.
+fn align(locked: &mut Locked, id: FileId, path: &RepoPath, commit: Option<Oid>, epoch: Epoch) -> Result<()> {
+    let (ledger, sources) = (locked.ledger, &locked.ledger.sources);
+    land_unlanded(locked, id)?;
+    let entry = sources.project.entry(commit, path)?;
+    let known = entry.and_then(|entry| ledger.head.lock().incoming.remove(&(path.clone(), entry.oid)));
+    let mut content = known.map_or_else(|| sources.checked_out(path, entry), Ok)?;
+    locked.keep_blob(content.take_blob())?;
+    let file = locked.alter(id)?;
+    if content.looks_like(&file.weave) {
+        content.snapshot.body = file.weave.current().body;
+    }
+    let alignment = file.weave.alignment(&content.snapshot, epoch);
+    file.seal_regardless();
+    file.activity.saving.iter_mut().for_each(|saving| saving.revs.clear());
+    file.weave.align(&alignment);
+    file.note_pending();
+    let (rev, head, fingerprint) = (file.weave.rev(), file.weave.head_shape().clone(), file.row.fingerprint);
+    locked.write(move |journal| journal.add_alignment(id, rev, &head, &alignment))?;
+    locked.save_row(id, fingerprint)
+}

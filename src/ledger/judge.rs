@@ -1,0 +1,175 @@
+//! Gathers the facts that the gate needs about one writer and one file, and asks it.
+
+use std::time::Duration;
+
+use super::bookmark::{glance, see};
+use super::file::File;
+use super::index::Scan;
+use super::locked::Locked;
+use super::regions::{at_risk, binding_regions};
+use super::shared::Ledger;
+use crate::base::{Fingerprint, Result, Revision, SessionId};
+use crate::caller::Role;
+use crate::config::StaleMode;
+use crate::content::Content;
+use crate::gate::{Accepted, Objection, Reads, Standing, Terms, Writer};
+use crate::journal::{FileId, Hooks};
+use crate::roster::Actor;
+use crate::save::SaveId;
+use crate::weave::Weave;
+
+/// An edit tool reads the file again just before it saves; a model takes longer than this to answer a read.
+const THINKING_TIME: Duration = Duration::from_millis(500);
+
+/// What the gate is asked for.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Purpose {
+    /// A landing that this save may still amend is set aside meanwhile, so that it is judged as a whole.
+    pub save: Option<SaveId>,
+    pub takes_file: bool,
+    /// Regions needn't be worked out, as for a change that is on the disk already.
+    pub skips_regions: bool,
+}
+
+/// A change that the gate has accepted.
+pub struct Proposal {
+    pub file: FileId,
+    pub accepted: Accepted,
+    pub(super) blob: Option<(String, Vec<u8>)>,
+    pub(super) save: Option<SaveId>,
+    /// It takes the place of the file's last landing.
+    pub(super) amends: bool,
+    /// Of the file as it was read, where the content came from the disk.
+    pub fingerprint: Option<Fingerprint>,
+    /// It takes a save back, so it settles no refusal and robs nobody.
+    pub(super) is_rollback: bool,
+}
+
+/// What the writer's scans of the file come to.
+#[derive(Default)]
+struct Scans {
+    reads: Reads,
+    by_program: Option<Revision>,
+    after_refusal: Option<Revision>,
+}
+
+impl Proposal {
+    pub(super) fn new(file: FileId, (accepted, amends): (Accepted, bool), save: Option<SaveId>) -> Self {
+        Self { file, accepted, blob: None, save, amends, fingerprint: None, is_rollback: false }
+    }
+}
+
+fn scans(ledger: &Ledger, file: &File, actor: &Actor) -> Scans {
+    let mut index = ledger.index.lock();
+    let (Some(slot), Some(caller)) = (index.of(&file.row), &actor.caller) else { return Scans::default() };
+    let (readers, own) = (&slot.readers, slot.readers.by(caller.process.id));
+    let latest = |test: &dyn Fn(&Scan) -> bool| {
+        let of_session = readers.scans.iter().filter(|scan| scan.caller.shares_session_with(caller));
+        of_session.filter(|scan| test(scan)).map(|scan| scan.rev).max()
+    };
+    let considered =
+        own.and_then(|it| it.since_refusal.as_ref()?.iter().rfind(|(_, at)| at.elapsed() >= THINKING_TIME));
+    Scans {
+        reads: Reads {
+            by_process: own.map(|scan| scan.rev).filter(|&rev| rev > Revision::BASELINE),
+            by_session: latest(&|_| true),
+            torn_by: readers.torn_by(caller),
+        },
+        by_program: latest(&|scan| scan.caller.process.exe == caller.process.exe),
+        after_refusal: considered.map(|(rev, _)| *rev),
+    }
+}
+
+fn standing(ledger: &Ledger, file: &File, writer: &Writer, purpose: Purpose) -> Result<Standing> {
+    let (session, config) = (writer.session, &ledger.config);
+    let sight = file.sight(&ledger.roster, session);
+    let has_other_editors = file.editors.keys().any(|&editor| editor != session);
+    let last_foreign = has_other_editors.then(|| file.weave.last_by_another(session, sight.bookmark)).flatten();
+    let is_nobodys =
+        || if config.gate.git { at_risk(&ledger.roster, file, session).is_empty() } else { file.weave.equals_head() };
+    let terms = Terms {
+        is_strict: config.gate.stale == StaleMode::File,
+        is_generated: last_foreign.is_some() && config.is_generated(file.path()),
+        takes_file: purpose.takes_file,
+        git_may_replace: writer.is_git && is_nobodys(),
+        last_foreign,
+    };
+    let regions = match purpose.skips_regions || !session.is_agent() {
+        true => Vec::new(),
+        false => binding_regions(ledger, file, session, purpose.takes_file)?,
+    };
+    Ok(Standing::new(&file.weave, sight, regions, writer, &terms))
+}
+
+/// Puts a question to the gate, leaving the file as it was. Also says whether a landing was set aside for it.
+pub fn ask<T>(
+    locked: &mut Locked,
+    id: FileId,
+    actor: &Actor,
+    purpose: Purpose,
+    question: impl FnOnce(&Standing, &Weave) -> T,
+) -> Result<(T, bool)> {
+    let (ledger, session) = (locked.ledger, actor.session);
+    let Scans { reads, by_program, after_refusal } = scans(ledger, locked.file(id)?, actor);
+    let writer = Writer {
+        session,
+        lead: ledger.roster.lead(session),
+        is_forced: actor.is(|caller| caller.forced),
+        is_formatter: actor.is(|caller| caller.is_formatter),
+        is_git: actor.is(|caller| caller.process.is_git()),
+        grant: ledger.grants.of(actor, id),
+        reads,
+    };
+    let is_persons_editor = session == SessionId::HUMAN
+        && !writer.is_git
+        && writer.grant.is_none()
+        && !actor.is(|caller| caller.role == Role::Harness);
+    if let Some(rev) = reads.by_process.or(by_program).filter(|_| is_persons_editor) {
+        see(locked, id, session, rev)?;
+    }
+    let has_hooks = || ledger.roster.session(session).is_some_and(|session| session.hooks == Hooks::Heard);
+    if let Some(rev) = after_refusal.filter(|_| !has_hooks()) {
+        glance(locked, id, session, rev)?;
+    }
+    let answer = |file: &File| standing(ledger, file, &writer, purpose).map(|it| question(&it, &file.weave));
+    let (answer, amends) = locked.file(id)?.before_amendment(purpose.save, answer);
+    Ok((answer?, amends))
+}
+
+fn purpose_of(file: &File, content: &Content, save: Option<SaveId>, skips_regions: bool) -> Purpose {
+    Purpose {
+        save,
+        takes_file: content.snapshot.mode.is_none() || &content.snapshot.path != file.path(),
+        skips_regions,
+    }
+}
+
+/// The gate's verdict on giving the file this content, which comes back with an objection.
+pub fn judge(
+    locked: &mut Locked,
+    id: FileId,
+    actor: &Actor,
+    mut content: Content,
+    save: Option<SaveId>,
+) -> Result<Result<Proposal, (Objection, Content)>> {
+    let purpose = purpose_of(locked.file(id)?, &content, save, false);
+    let (verdict, amends) =
+        ask(locked, id, actor, purpose, |standing, weave| standing.judge(weave, &content.snapshot))?;
+    Ok(match verdict {
+        Ok(accepted) => Ok(Proposal { blob: content.take_blob(), ..Proposal::new(id, (accepted, amends), save) }),
+        Err(objection) => Err((objection, content)),
+    })
+}
+
+/// For content that the file has already.
+pub fn acknowledge(
+    locked: &mut Locked,
+    id: FileId,
+    actor: &Actor,
+    mut content: Content,
+    save: Option<SaveId>,
+) -> Result<Proposal> {
+    let purpose = purpose_of(locked.file(id)?, &content, save, true);
+    let answer = ask(locked, id, actor, purpose, |standing, weave| standing.acknowledge(weave, &content.snapshot))?;
+    Ok(Proposal { blob: content.take_blob(), ..Proposal::new(id, answer, save) })
+}

@@ -1,0 +1,129 @@
+//! Records accepted changes, and takes the last one back.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use super::file::Last;
+use super::judge::{Proposal, acknowledge};
+use super::locked::{Landed, Locked};
+use crate::base::{Result, Time};
+use crate::journal::{FileId, Landing};
+use crate::report::notices;
+use crate::roster::Actor;
+
+/// A weave is checkpointed once this many landings, and a quarter of its history, would need replaying.
+const CHECKPOINT_AFTER: u32 = 1000;
+
+/// Journals a change that has just been made on the disk.
+pub fn land(locked: &mut Locked, actor: &Actor, mut proposal: Proposal) -> Result<()> {
+    let (id, save, patch) = (proposal.file, proposal.save, proposal.accepted.patch());
+    let disk = &locked.ledger.sources.disk;
+    let fingerprint = proposal.fingerprint.map_or_else(|| disk.fingerprint(&patch.after.path), Ok)?;
+    let (amends, is_change) = (proposal.amends, !patch.is_empty());
+    locked.transact(|locked| {
+        if amends {
+            retract(locked, id)?;
+        }
+        let mut landed = None;
+        if is_change {
+            locked.keep_blob(proposal.blob.take())?;
+            landed = record(locked, actor, proposal)?;
+        }
+        locked.note_journaled(id, landed);
+        locked.save_row(id, fingerprint)
+    })?;
+    if amends || is_change {
+        let ledger = locked.ledger;
+        let file = locked.file(id)?;
+        file.unsettle(actor.session, save);
+        if let Some(slot) = ledger.index.lock().of(&file.row).filter(|_| file.activity.saving.is_empty()) {
+            slot.readers.stop_saving();
+        }
+    }
+    Ok(())
+}
+
+/// A landing that changes nothing, as `ortak forget` leaves.
+pub fn land_nothing(locked: &mut Locked, id: FileId, actor: &Actor) -> Result<()> {
+    let file = locked.file(id)?;
+    let (current, fingerprint) = (file.weave.current(), file.row.fingerprint);
+    let proposal = acknowledge(locked, id, actor, current.into(), None)?;
+    locked.transact(|locked| record(locked, actor, proposal).and_then(|_| locked.save_row(id, fingerprint)))
+}
+
+fn record(locked: &mut Locked, actor: &Actor, proposal: Proposal) -> Result<Option<Landed>> {
+    let Proposal { file: id, accepted, save, is_rollback, .. } = proposal;
+    let (ledger, session, time, patch) = (locked.ledger, actor.session, Time::now(), accepted.into_patch());
+    let file = locked.alter(id)?;
+    let (before, rev, path) = (file.weave.rev(), file.weave.rev().next(), patch.after.path.clone());
+    let is_up_to_date =
+        actor.caller.is_some() && file.sight(&ledger.roster, session).unseen(&file.weave).next().is_none();
+    let mut losses =
+        if is_rollback { Vec::new() } else { notices::losses(&ledger.roster, &file.weave, &patch, session) };
+    losses.retain(|_| !ledger.config.is_generated(&path));
+    if before.0.saturating_sub(file.checkpoint.0) > CHECKPOINT_AFTER.max(before.0 / 4) {
+        locked.save_checkpoint(id)?;
+    }
+    let caller = actor.caller.as_deref();
+    let landing = Arc::new(Landing {
+        file: id,
+        rev,
+        session,
+        time,
+        program: caller.map(|caller| caller.process.program.clone()),
+        command: caller.map(|caller| caller.process.command_line()),
+        note: caller.and_then(|caller| caller.note.clone().or_else(|| ledger.roster.intent(session))),
+        forced: actor.is(|caller| caller.forced),
+        commit: None,
+        patch,
+    });
+    let (row, moves) = (Arc::clone(&landing), landing.patch.before.path != path);
+    locked.write(move |journal| {
+        if moves {
+            journal.vacate(&row.patch.before.path, id)?;
+        }
+        let landing = journal.add_landing(&row)?;
+        for (loser, text) in &losses {
+            journal.add_message(*loser, None, text, Some(&format!("lost {} {}", id.0, session.0)), Some(landing))?;
+        }
+        if is_rollback { Ok(()) } else { journal.settle_refusals(id, session, rev) }
+    })?;
+    ledger.moves.fetch_add(moves.into(), Ordering::Relaxed);
+    ledger.call_for_chores();
+
+    let file = locked.file(id)?;
+    file.weave.apply(&landing.patch, session, time);
+    file.editors.insert(session, time);
+    file.pending = true;
+    if !landing.patch.before.exists {
+        file.activity.creator = actor.process();
+    }
+    file.last = Some(Last { landing, process: actor.process(), save, viewers: Vec::new() });
+    save.and_then(|save| file.saving_mut(save)).into_iter().for_each(|saving| saving.revs.push(rev));
+    // One's own landing needs no bookmark; moving it just keeps later checks short.
+    if is_up_to_date {
+        locked.set_bookmark(id, session, |bookmark| (bookmark.seen, bookmark.has_read) = (Some(before), true))?;
+    }
+    Ok((!is_rollback).then(|| Landed { file: id, path, actor: actor.clone(), rev }))
+}
+
+/// Takes back the file's last landing, within a transaction that goes on to save its row.
+pub fn retract(locked: &mut Locked, id: FileId) -> Result<()> {
+    let ledger = locked.ledger;
+    let file = locked.alter(id)?;
+    let Some(Last { landing, viewers, .. }) = file.last.take() else { return Ok(()) };
+    file.weave.retract(&landing.patch);
+    let (rev, taken) = (file.weave.rev(), landing.rev);
+    file.activity.saving.iter_mut().for_each(|saving| saving.revs.retain(|&landed| landed != taken));
+    ledger.index.lock().of(&file.row).into_iter().for_each(|slot| slot.readers.unread_above(rev));
+    locked.set_bookmark(id, landing.session, |bookmark| {
+        (bookmark.seen, bookmark.glance) = (bookmark.seen.min(Some(rev)), bookmark.glance.min(rev))
+    })?;
+    for (session, before) in viewers {
+        locked.set_bookmark(id, session, |now| (now.seen, now.glance) = (before.seen, before.glance))?;
+        // With the amendment itself, since a crash must not leave it counting as seen.
+        let bookmark = locked.file(id)?.bookmark(session);
+        locked.write(move |journal| journal.save_bookmark(id, session, &bookmark))?;
+    }
+    locked.write(move |journal| journal.remove_landing(id, taken))
+}

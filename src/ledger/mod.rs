@@ -1,0 +1,41 @@
+//! Each file's history and who has seen what of it, behind that file's own lock.
+//!
+//! [`Ledger`] is what all files share, and [`Locked`] is the way to any of them. The rest are functions on those
+//! two, each module using only the ones that it imports. While a path is locked, nothing here starts a child,
+//! reads a process's status or resolves a path through the mount.
+
+mod applying;
+mod around;
+mod bookmark;
+mod file;
+mod grant;
+mod head;
+mod index;
+mod judge;
+mod land;
+mod locked;
+mod locks;
+mod reads;
+mod recover;
+mod regions;
+mod rollback;
+mod saving;
+mod shadow;
+mod shared;
+mod shelf;
+mod touch;
+
+pub use applying::Record;
+pub use around::{clear_backlog, look_around, look_at, scan, skip_unreadable};
+pub use file::File;
+pub use head::{actor, enter, follow_head, keep_up_with_head};
+pub use judge::{Proposal, Purpose, acknowledge, ask, judge};
+pub use land::{land, land_nothing, retract};
+pub use locked::{Landed, Locked};
+pub use reads::{Offer, Sighting, accept, note_read, offer};
+pub use regions::{at_risk, matter, owners, regions};
+pub use rollback::{abandon, roll_back, settle_abandoned};
+pub use saving::{begin_save, end_save, hand_off, land_when_able, note_left, note_rolled_back, note_write, tear_reads};
+pub use shadow::ShadowWriter;
+pub use shared::Ledger;
+pub use touch::{absorb, first_touch, land_everything, land_later, land_unlanded, prepare, touch, touch_file};

@@ -1,0 +1,11 @@
+//! A checkout's live parts, from opening to closing, and how a command reaches them.
+
+mod chores;
+mod client;
+mod parts;
+mod rewrite;
+
+pub use chores::start_chores;
+pub use client::{Client, Request, answer, serve};
+pub use parts::Live;
+pub use rewrite::{Rewrite, Staging};

@@ -1,0 +1,126 @@
+//! Puts the parts together, and takes them down. Each has its own locks, and none knows of this.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::sync::mpsc::{self, Receiver};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use crate::base::{RepoPath, Result, SessionId};
+use crate::caller::{Caller, Callers};
+use crate::config::Config;
+use crate::content::Sources;
+use crate::git::Checkout;
+use crate::guard::Guard;
+use crate::journal::{Shadow, SharedJournal, Store, StoreLock};
+use crate::ledger::{self, Ledger, ShadowWriter};
+use crate::refusal::Refusals;
+use crate::roster::{Actor, Roster};
+use crate::write::{self, Writes};
+
+pub struct Live {
+    pub checkout: Checkout,
+    pub config: Arc<Config>,
+    pub store: Store,
+    pub callers: Arc<Callers>,
+    pub journal: Arc<SharedJournal>,
+    pub roster: Arc<Roster>,
+    pub ledger: Arc<Ledger>,
+    pub refusals: Arc<Refusals>,
+    pub writes: Writes,
+    pub shadow: ShadowWriter,
+    /// Hears whenever there is work for behind the request path.
+    pub(super) chores: Mutex<Receiver<()>>,
+    /// Dropped last, once the journal has closed.
+    store_lock: Mutex<Option<StoreLock>>,
+}
+
+impl Live {
+    /// How long to wait for another command, or a daemon that is stopping, to let go of the store.
+    pub const STORE_WAIT: Duration = Duration::from_secs(30);
+
+    /// Must be called before the checkout is mounted.
+    pub fn open(checkout: &Checkout, config: Config, store: Store) -> Result<Arc<Self>> {
+        let lock = store.lock(Self::STORE_WAIT)?;
+        Self::open_locked(checkout, config, store, lock)
+    }
+
+    pub fn open_locked(checkout: &Checkout, config: Config, store: Store, lock: StoreLock) -> Result<Arc<Self>> {
+        let (config, root) = (Arc::new(config), &checkout.root);
+        let sources = Sources::open(checkout, config.clone())?;
+        let journal = Arc::new(SharedJournal::new(store.open_journal()?)?);
+        if !store.shadow().exists() {
+            Shadow::open(&store.shadow(), None)?;
+        }
+        let callers = Arc::new(Callers::new(root, &config));
+        for (shell, name) in journal.read()?.shells()?.into_iter().filter(|(shell, _)| shell.is_alive()) {
+            callers.register_shell(shell, name.parse()?);
+        }
+        let (call, chores) = mpsc::sync_channel(1);
+        let roster = Arc::new(Roster::open(journal.clone(), config.clone(), call.clone())?);
+        let ledger = Arc::new(Ledger::open(config.clone(), journal.clone(), roster.clone(), sources, &store, call)?);
+        let refusals = Arc::new(Refusals::open(ledger.clone(), root.clone())?);
+        let guard =
+            Guard { ledger: ledger.clone(), refusals: refusals.clone(), callers: callers.clone(), root: root.clone() };
+        Ok(Arc::new(Self {
+            checkout: checkout.clone(),
+            writes: Writes::new(guard),
+            shadow: ShadowWriter::new(ledger.clone(), store.clone()),
+            chores: chores.into(),
+            store_lock: Some(lock).into(),
+            config,
+            store,
+            callers,
+            journal,
+            roster,
+            ledger,
+            refusals,
+        }))
+    }
+
+    /// Brings the journal up to date with the checkout. It runs git, so the checkout must not be mounted.
+    pub fn scan(&self) -> Result<()> {
+        // A journal that takes a damaged one's place can't know whose the uncommitted work is.
+        let finder = if self.store.damaged_journals().is_empty() { SessionId::HUMAN } else { SessionId::UNKNOWN };
+        ledger::scan(&self.ledger, self.checkout.dirty_paths()?, finder)
+    }
+
+    /// Takes in every landing that has finished. A full disk must not keep anyone from reading the history.
+    pub fn bring_up_to_date(&self) -> Result<()> {
+        self.journal.check_open()?;
+        let ledger = &self.ledger;
+        if let Err(error) =
+            write::look(&self.writes).and(ledger::clear_backlog(ledger)).and(ledger::follow_head(ledger))
+        {
+            tracing::warn!("can't bring the journal up to date: {error}");
+        }
+        Ok(())
+    }
+
+    /// Starts a command, which sees every landing that finished before it did.
+    pub fn command(&self, caller: &Arc<Caller>) -> Result<Actor> {
+        self.bring_up_to_date()?;
+        ledger::actor(&self.ledger, caller.clone(), caller.process.id.pid)
+    }
+
+    /// Lands what is in flight, writes everything out and lets go of the store.
+    pub fn close(&self) -> Result<()> {
+        if self.ledger.is_closed() {
+            return Ok(());
+        }
+        write::await_saves(&self.writes);
+        let shadowed = if self.ledger.is_mounted.load(Ordering::Relaxed) { self.shadow.flush() } else { Ok(()) };
+        let saved = self.shadow.while_closed(|| {
+            let locked = &mut self.ledger.lock_with([RepoPath::root()].into(), || Ok(Vec::new()))?;
+            let settled = write::unmount(&self.writes, locked);
+            let landed = locked.unlanded().into_iter().try_for_each(|id| ledger::land_unlanded(locked, id).map(drop));
+            let saved = settled.and(landed).and(self.ledger.save_unsaved()).and(locked.save_checkpoints());
+            self.ledger.close();
+            self.journal.close();
+            saved
+        });
+        self.store_lock.lock().take();
+        saved.and(shadowed)
+    }
+}

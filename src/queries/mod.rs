@@ -1,0 +1,31 @@
+//! The requests behind the session and history commands. Their replies are the `--json` formats:
+//! a field may be added, and none renamed or removed.
+
+mod audit;
+mod blame;
+mod catchup;
+mod diff;
+mod files;
+mod forget;
+mod incoming;
+mod log;
+mod rewrites;
+mod session_info;
+mod sessions;
+mod show;
+mod status;
+mod undo;
+
+pub use audit::Audit;
+pub use blame::{Blame, numbered_line};
+pub use catchup::{Catchup, Seen};
+pub use diff::{Diff, Work};
+pub use files::{pending_files_for, with_weave};
+pub use forget::Forget;
+pub use incoming::{Arrival, Conflict, FollowHead, Incoming, Publishes};
+pub use log::{Log, LogEntry};
+pub use session_info::SessionInfo;
+pub use sessions::{Force, Join, Run, Sessions, SetIntent, WhoAmI};
+pub use show::{Show, ShowRefused};
+pub use status::{FileWork, Overview, Status, work_in};
+pub use undo::{Restore, Undo};

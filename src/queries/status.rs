@@ -1,0 +1,144 @@
+//! Who is active, on which files and lines, and what was refused lately.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::session_info::SessionInfo;
+use crate::base::{RepoPath, Result, SessionId, Time};
+use crate::caller::Caller;
+use crate::content::Content;
+use crate::journal::RefusalKind;
+use crate::ledger::{self, File, Ledger};
+use crate::live::{Live, Request};
+use crate::roster::SessionState;
+
+const LATELY: Duration = Duration::from_secs(3600);
+const MAX_REFUSALS: u32 = 8;
+
+#[derive(Serialize, Deserialize)]
+pub struct Status;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Overview {
+    /// The active agents, and whoever has unpublished work.
+    pub sessions: Vec<SessionWork>,
+    /// Newest first.
+    pub refusals: Vec<RefusalInfo>,
+    /// Changed files whose content is too large for the journal to keep.
+    pub large_files: Vec<RepoPath>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SessionWork {
+    pub session: SessionInfo,
+    pub files: Vec<FileWork>,
+}
+
+/// One session's unpublished work in one file.
+#[derive(Default, Serialize, Deserialize)]
+pub struct FileWork {
+    pub path: RepoPath,
+    pub added: usize,
+    pub removed: usize,
+    pub regions: Vec<RegionInfo>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct RegionInfo {
+    /// Counted from 1. At the place of a deletion, `last` is the line above it and `first` the one below.
+    pub first: usize,
+    pub last: usize,
+    pub place: String,
+    pub edited: Time,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct RefusalInfo {
+    pub time: Time,
+    pub session: String,
+    pub path: RepoPath,
+    pub kind: RefusalKind,
+    pub program: String,
+    /// The session has changed the file since.
+    pub settled: bool,
+}
+
+impl Request for Status {
+    type Reply = Overview;
+    const NAME: &str = "status";
+
+    fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Overview> {
+        live.command(caller)?;
+        overview(&live.ledger)
+    }
+}
+
+pub fn overview(ledger: &Ledger) -> Result<Overview> {
+    let active = ledger
+        .roster
+        .agents()
+        .into_iter()
+        .map(|session| session.id)
+        .filter(|&id| ledger.roster.state(id) != SessionState::Ended);
+    let mut work: BTreeMap<_, _> = active.map(|id| (id, Vec::new())).collect();
+    let mut overview = Overview::default();
+    ledger.each_pending(|file| {
+        work_in(ledger, file).into_iter().for_each(|(session, in_file)| work.entry(session).or_default().push(in_file));
+        if file.weave.live().first().is_some_and(|&line| Content::is_large(file.weave.text(line))) {
+            overview.large_files.push(file.path().clone());
+        }
+        Ok(())
+    })?;
+    for (id, files) in work {
+        overview.sessions.push(SessionWork { session: SessionInfo::of(&ledger.roster, id)?, files });
+    }
+    for refusal in ledger
+        .journal
+        .read()?
+        .refusals(None, None, MAX_REFUSALS)?
+        .into_iter()
+        .filter(|refusal| refusal.time.age() < LATELY)
+    {
+        overview.refusals.push(RefusalInfo {
+            time: refusal.time,
+            session: ledger.roster.name(refusal.session),
+            path: refusal.path,
+            kind: refusal.kind,
+            program: refusal.program,
+            settled: refusal.settled_by.is_some(),
+        });
+    }
+    Ok(overview)
+}
+
+/// Each session's unpublished work in a file.
+pub fn work_in(ledger: &Ledger, file: &File) -> BTreeMap<SessionId, FileWork> {
+    let (weave, mut work) = (&file.weave, BTreeMap::new());
+    let blank = || FileWork { path: file.path().clone(), ..FileWork::default() };
+    for line in weave.all().map(|id| weave.line(id)) {
+        let is_withdrawn = |mark| file.publish_of(mark).is_some() && !line.is_live();
+        let mark =
+            line.uncommitted().or(line.pending().last().filter(|_| line.pending().first().is_some_and(is_withdrawn)));
+        if let Some(mark) = mark.filter(|mark| file.publish_of(mark).is_none()) {
+            let work = work.entry(mark.credit.ships_with).or_insert_with(blank);
+            *(if line.is_live() { &mut work.added } else { &mut work.removed }) += 1;
+        }
+    }
+    let is_reshaped = weave.shape() != weave.head_shape() && (weave.shape().exists || weave.head_shape().exists);
+    for (mark, ..) in weave.pending_reshapings().filter(|(mark, ..)| is_reshaped && file.publish_of(mark).is_none()) {
+        work.entry(mark.credit.ships_with).or_insert_with(blank);
+    }
+    for region in ledger::regions(ledger, file, None) {
+        let info = RegionInfo {
+            first: region.lines.start + 1,
+            last: region.lines.end,
+            place: region.place(),
+            edited: region.edited,
+        };
+        work.entry(region.owner).or_insert_with(blank).regions.push(info);
+    }
+    work
+}

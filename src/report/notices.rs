@@ -1,0 +1,60 @@
+//! The messages that ortak sends by itself about lines: lost, wanted, and come free.
+
+use std::collections::BTreeMap;
+
+use super::landings::reason;
+use crate::base::{RepoPath, SessionId, text};
+use crate::gate::Region;
+use crate::roster::Roster;
+use crate::weave::{Patch, Weave};
+
+/// For each agent that loses lines to a patch which is about to be applied: who is to hear, and what.
+pub fn losses(roster: &Roster, weave: &Weave, patch: &Patch, writer: SessionId) -> Vec<(SessionId, String)> {
+    let mut lost = BTreeMap::<_, usize>::new();
+    for hunk in &patch.hunks {
+        for (removed, &line) in hunk.removed.iter().zip(&weave.live()[hunk.at..]) {
+            // A formatter's rewrite is still credited to the owner.
+            let credit = weave.line(line).uncommitted().map(|mark| mark.credit).filter(|it| it.reformat.is_none());
+            let is_loser = |&owner: &SessionId| owner.is_agent() && owner != writer && owner != removed.credit.author;
+            if let Some(owner) = credit.map(|credit| credit.author).filter(is_loser) {
+                *lost.entry(owner).or_default() += 1;
+            }
+        }
+    }
+    let notice = |lines| {
+        format!(
+            "{} changed or removed {} of yours in {}{}\nSee how: ortak catchup {}",
+            roster.name(writer),
+            text::count(lines, "line"),
+            patch.after.path,
+            reason(roster.intent(writer).as_deref()),
+            patch.after.path.quoted()
+        )
+    };
+    let heirs = lost.into_iter().map(|(owner, lines)| (roster.heir(owner), lines));
+    heirs.filter(|&(heir, _)| heir != writer).map(|(heir, lines)| (heir, notice(lines))).collect()
+}
+
+pub fn wanted(roster: &Roster, waiter: SessionId, region: &Region, path: &RepoPath) -> String {
+    format!(
+        "{} was refused at {} of {path}, which you hold{}\nIf you are done there: ortak release {}",
+        roster.name(waiter),
+        region.place(),
+        reason(roster.intent(waiter).as_deref()),
+        path.quoted()
+    )
+}
+
+pub fn freed(owner: &str, path: &RepoPath) -> String {
+    format!(
+        "{owner}'s lines in {path} are free now. Read the file again (cat {}), then redo your change.",
+        path.quoted()
+    )
+}
+
+pub fn interrupted(path: &RepoPath) -> String {
+    format!(
+        "ortak's daemon died while you were writing {path}, so it may be incomplete.\nSee what got there: ortak log -p --limit 1 {}",
+        path.quoted()
+    )
+}

@@ -1,0 +1,139 @@
+//! What a writer that was refused on one file is told.
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use super::landings::{DIFF_BUDGET, History, position, reason};
+use crate::base::{RepoPath, Result, Revision, SessionId, text};
+use crate::gate::{Objection, Region};
+use crate::journal::{Bookmark, FileId};
+use crate::roster::Actor;
+use crate::save::Reason;
+use crate::sight::Sight;
+use crate::weave::Weave;
+
+const MAX_REGIONS: usize = 8;
+const MAX_PATH: usize = 250;
+
+/// One writer and the file that it was refused on.
+pub struct Scene<'a> {
+    pub history: History<'a>,
+    pub file: FileId,
+    pub weave: &'a Weave,
+    pub bookmark: Bookmark,
+    pub sight: Sight,
+    /// How long a region lasts.
+    pub presence: Duration,
+}
+
+/// For an agent that has to say what it is working on.
+pub fn no_intent(path: &RepoPath) -> String {
+    format!(
+        "ortak: refused: this checkout wants a reason for every change, and you have given none. Nothing was written to {}.\n\
+         Say what you are working on, then try again: ortak intent 'TEXT'\n",
+        text::clip(&path.to_string(), MAX_PATH)
+    )
+}
+
+/// What closes any such report. `is_partial` says that the write was judged on the bytes so far.
+pub fn advice(actor: &Actor, is_partial: bool) -> String {
+    let mut out = String::new();
+    if is_partial {
+        out.push_str("If more of the file was still to come, write a temporary file and mv it into place.\n");
+    }
+    if actor.session == SessionId::HUMAN {
+        if actor.is(|caller| caller.habits.is_shell) {
+            out.push_str("This shell has no session, so it counts as human. Exporting ORTAK_SESSION doesn't reach its own `>`: join with eval \"$(ortak env NAME)\".\n");
+        }
+        out.push_str("A person can go past the gate with: ortak force -- COMMAND\n");
+    }
+    out
+}
+
+impl Scene<'_> {
+    /// `path` is the name that the writer used.
+    pub fn report(&self, reason: &Reason<Objection>, path: &RepoPath) -> Result<String> {
+        let (shown, quoted) = (text::clip(&path.to_string(), MAX_PATH), text::clip(&path.quoted(), MAX_PATH));
+        Ok(match reason {
+            Reason::Gate(Objection::Stale(revs)) => self.stale(revs, &shown, &quoted)?,
+            Reason::Gate(Objection::Regions(regions)) => self.regions(regions, &shown, &quoted),
+            Reason::Gate(Objection::Torn(saver)) => format!(
+                "ortak: refused: you read {shown} while {} was half way through saving it, and this would cut off its end. Nothing was written.\nRead it again (cat {quoted}), then redo your change.\n",
+                self.name(*saver)
+            ),
+            Reason::Busy(saver) => format!(
+                "ortak: refused: {} is rewriting {shown} right now. Nothing was written.\nWait a moment, read it again (cat {quoted}), then redo your change.\n",
+                self.name(*saver)
+            ),
+            Reason::Replaced(by) => format!(
+                "ortak: refused: {} replaced or deleted {shown} while you had it open. This write was not made.\nOpen it again, then redo your change.\n",
+                self.name(*by)
+            ),
+        })
+    }
+
+    fn name(&self, session: SessionId) -> String {
+        self.history.roster.name(session)
+    }
+
+    fn stale(&self, undone: &[Revision], shown: &str, quoted: &str) -> Result<String> {
+        let mut revs: Vec<_> = self.sight.unseen(self.weave).chain(undone.iter().copied()).collect();
+        revs.sort_unstable();
+        revs.dedup();
+        let (landings, is_whole) = self.history.landings(self.file, &revs, undone, Some(DIFF_BUDGET - shown.len()))?;
+        let shape = self.weave.shape();
+        let (what, next_step) = match () {
+            () if !shape.exists => (
+                "was deleted",
+                "If it should exist all the same, create it again: you are refused only once.".to_owned(),
+            ),
+            () if shape.path.to_string() != shown && shown.len() < MAX_PATH => (
+                "was moved",
+                format!(
+                    "It is now {}. Make your change there, or create this file again: you are refused only once.",
+                    text::clip(&shape.path.to_string(), MAX_PATH)
+                ),
+            ),
+            () => ("changed", format!("Read it again (cat {quoted}), then redo your change on top.")),
+        };
+        let since = if self.bookmark.has_read { " since you read it" } else { ", and you haven't seen how" };
+        let rest = if is_whole {
+            String::new()
+        } else {
+            format!("This is cut short. For all of it: ortak catchup {quoted}\n")
+        };
+        Ok(format!(
+            "ortak: refused: {shown} {what}{since}. Nothing was written.\n{}\n\n{landings}\n{rest}{next_step}\n",
+            position(self.bookmark.seen, self.weave.rev())
+        ))
+    }
+
+    fn regions(&self, regions: &[Region], shown: &str, quoted: &str) -> String {
+        let mut out =
+            format!("ortak: refused: another agent is working on these lines of {shown}. Nothing was written.\n\n");
+        for region in regions.iter().take(MAX_REGIONS) {
+            let intent = reason(self.history.roster.intent(region.owner).as_deref());
+            let _ = writeln!(
+                out,
+                "{}: {}, edited {} ago{intent}",
+                region.place(),
+                self.name(region.owner),
+                text::duration(region.edited.age())
+            );
+        }
+        if regions.len() > MAX_REGIONS {
+            let _ = writeln!(out, "({} more; see ortak status)", regions.len() - MAX_REGIONS);
+        }
+        let owner = regions.first().map_or("OWNER".to_owned(), |region| self.name(region.owner));
+        let margin = text::count(regions.iter().map(|region| region.margin).max().unwrap_or_default(), "line");
+        let _ = write!(
+            out,
+            "\nWays forward:\n\
+             - Leave those lines, and {margin} on each side, as they are. Edits elsewhere go through; ortak blame {quoted} shows the owners.\n\
+             - Ask for them: ortak tell {owner} 'TEXT'. Their owner frees them with ortak release.\n\
+             - Wait: ortak inbox --wait 120 returns when they come free, at the latest {} after the last edit there.\n",
+            text::duration(self.presence)
+        );
+        out
+    }
+}

@@ -1,0 +1,175 @@
+//! A path gets a file: by a create, a symlink or a hard link. Also a change of mode.
+
+use std::slice;
+use std::sync::Arc;
+
+use super::change::{Call, Change};
+use super::handle::Writer;
+use super::open::add_writer;
+use crate::base::{Fingerprint, RepoPath, Result, Time};
+use crate::gate::Objection;
+use crate::journal::FileId;
+use crate::ledger::{self, Purpose};
+use crate::save::{Access, Arrival, Event, ONE_SAVE, Reason, Way};
+use crate::weave::{Mode, Snapshot};
+
+/// An empty path that the gate has let a session fill.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Vacancy {
+    /// The session has just deleted this file, or moved it to a backup: it is saving it.
+    MidSave(FileId),
+    Free,
+}
+
+pub fn create(
+    call: Call,
+    path: &RepoPath,
+    flags: i32,
+    act: impl FnOnce() -> Result<Arc<std::fs::File>>,
+) -> Result<Option<Arc<Writer>>> {
+    if !call.writes.ledger.is_tracked(path) {
+        call.writes.guard.check_lock_file(call.tid, path)?;
+        return call.untracked(path, act).map(|_| None);
+    }
+    call.change(slice::from_ref(path), |change| {
+        let Some(change) = change else { return act().map(|_| None) };
+        let (id, file) = fill(change, path, act)?;
+        add_writer(change, &[id], &file, Access::of(flags), Event::Create).map(Some)
+    })
+}
+
+pub fn symlink(call: Call, path: &RepoPath, act: impl FnOnce() -> Result<()>) -> Result<()> {
+    if !call.writes.ledger.is_tracked(path) {
+        return call.untracked(path, act);
+    }
+    call.change(slice::from_ref(path), |change| match change {
+        Some(change) => fill_and_land(change, path, act),
+        None => act(),
+    })
+}
+
+pub fn link(call: Call, from: &RepoPath, to: &RepoPath, act: impl FnOnce() -> Result<()>) -> Result<()> {
+    let [tracks_from, tracks_to] = [from, to].map(|path| call.writes.ledger.is_tracked(path));
+    if !tracks_from && !tracks_to {
+        return call.untracked(to, act);
+    }
+    call.change(&[to.clone(), from.clone()], |change| {
+        let Some(change) = change else { return act() };
+        // With a history, the file is found by its inode when it is opened under the new name.
+        if tracks_from {
+            ledger::prepare(&mut change.locked, from)?;
+        }
+        if tracks_to { fill_and_land(change, to, act) } else { act() }
+    })
+}
+
+pub fn chmod(call: Call, path: &RepoPath, mode: u32, act: impl FnOnce() -> Result<()>) -> Result<()> {
+    let (ledger, mode) = (&call.writes.ledger, Mode::from_bits(mode & !libc::S_IFMT));
+    let found = if ledger.is_tracked(path) { ledger.sources.disk.stat(path)? } else { None };
+    let Some(found) = found.filter(|found| Mode::from_bits(found.st_mode) != mode) else { return act() };
+    // Its tracked hard links change with it.
+    let twins = if found.st_nlink > 1 { call.writes.hard_links.others(ledger, path, found.st_ino) } else { Vec::new() };
+    call.change(&[slice::from_ref(path), &twins].concat(), |change| {
+        let Some(change) = change else { return act() };
+        let actor = change.actor.clone();
+        let unlanded = ledger.file_at(path).and_then(|id| change.locked.if_in_memory(id)?.activity.unlanded.as_ref());
+        if unlanded.is_some_and(|unlanded| unlanded.actor.session == actor.session && unlanded.way != Way::Update) {
+            return act();
+        }
+        let others = twins.iter().map(|name| ledger::prepare(&mut change.locked, name)).collect::<Result<Vec<_>>>()?;
+        let id = change.secure(path)?;
+        let file = change.locked.file(id)?;
+        // A program such as `install` sets the mode as the last step of its save.
+        let last = file.last.as_ref().filter(|last| last.process == actor.process());
+        let save = last.filter(|last| last.landing.time.age() < ONE_SAVE).and_then(|last| last.save);
+        let snapshot = Snapshot { mode: Some(mode), ..file.weave.current() };
+        let (proposal, locked) = (change.pass(id, path, snapshot.into())?, &mut change.locked);
+        act()?;
+        others.into_iter().zip(&twins).try_for_each(|(twin, name)| ledger::absorb(locked, twin, name, &actor, None))?;
+        if save.is_some() {
+            ledger::absorb(locked, id, path, &actor, save)
+        } else {
+            ledger::land(locked, &actor, proposal)
+        }
+    })
+}
+
+/// Lets `act` put a file at an empty path, and says which file that is. It hasn't landed yet.
+fn fill<T>(change: &mut Change, path: &RepoPath, act: impl FnOnce() -> Result<T>) -> Result<(FileId, T)> {
+    let vacancy = vacancy(change, path)?;
+    let id = match vacancy {
+        Vacancy::MidSave(id) => id,
+        Vacancy::Free => change.admit(path).and_then(|()| ledger::prepare(&mut change.locked, path))?,
+    };
+    let made = act()?;
+    change.ledger.sources.tracked.changed_by_name(path);
+    resume_save(change, vacancy).map(|()| (id, made))
+}
+
+fn fill_and_land(change: &mut Change, path: &RepoPath, act: impl FnOnce() -> Result<()>) -> Result<()> {
+    let ((id, ()), locked, actor) = (fill(change, path, act)?, &mut change.locked, &change.actor);
+    ledger::absorb(locked, id, path, actor, None).or_else(|error| ledger::land_later(locked, id, actor, &error))
+}
+
+/// Asks whether the session may put a file at an empty path.
+pub fn vacancy(change: &mut Change, path: &RepoPath) -> Result<Vacancy> {
+    change.ledger.check_room(0)?;
+    ledger::look_at(&mut change.locked, path)?;
+    let Some(id) = change.ledger.find(path)? else { return Ok(Vacancy::Free) };
+    let arrival = |change: &mut Change| -> Result<_> {
+        let (actor, last) = (&change.actor, change.locked.file(id)?.last.as_ref());
+        Ok(last.and_then(|last| {
+            let mover_runs = || last.process.is_some_and(|process| process.exists());
+            Some(last.departure_from(path)?.meet(
+                actor.session,
+                last.process == actor.process(),
+                mover_runs,
+                Time::now(),
+            ))
+        }))
+    };
+    if arrival(change)?.is_some() {
+        // What a handle has written to the moved file must not pass for part of a backup, and go with it.
+        ledger::land_unlanded(&mut change.locked, id)?;
+    }
+    let arrival = arrival(change)?;
+    if arrival == Some(Arrival::Resumes) {
+        return Ok(Vacancy::MidSave(id));
+    }
+    warn_of_deletion(change, id, path)?;
+    match arrival.filter(|_| !change.actor.is(|caller| caller.forced)) {
+        Some(Arrival::Interrupts(saver)) => Err(change.refuse(id, path, &Reason::Busy(saver))),
+        _ => Ok(Vacancy::Free),
+    }
+}
+
+/// Refuses, once, to bring back a file that the session has read and another has deleted or moved.
+fn warn_of_deletion(change: &mut Change, id: FileId, path: &RepoPath) -> Result<()> {
+    let (locked, actor) = (&mut change.locked, &change.actor);
+    let bookmark = locked.file(id)?.bookmark(actor.session);
+    if !bookmark.has_read || change.ledger.sources.disk.fingerprint(path)?.is_file() {
+        return Ok(());
+    }
+    let purpose = Purpose { takes_file: true, skips_regions: true, save: None };
+    let missed = ledger::ask(locked, id, actor, purpose, |standing, weave| standing.missed_departure(weave, path))?.0;
+    let Some(left) = missed.filter(|&left| bookmark.warned < left || change.writes.refusals.is_repeat(actor, path))
+    else {
+        return Ok(());
+    };
+    locked.set_bookmark(id, actor.session, |bookmark| bookmark.warned = left)?;
+    Err(change.refuse(id, path, &Reason::Gate(Objection::Stale(vec![left]))))
+}
+
+/// Takes back the delete or the move that began a save, so that the save is one landing.
+pub fn resume_save(change: &mut Change, vacancy: Vacancy) -> Result<()> {
+    let Vacancy::MidSave(id) = vacancy else { return Ok(()) };
+    let backup = Some(change.locked.file(id)?).filter(|file| file.exists()).map(|file| file.path().clone());
+    change.transact(|change| {
+        ledger::retract(&mut change.locked, id)?;
+        change.locked.save_row(id, Fingerprint::UNREAD)?;
+        let Some(backup) = backup else { return Ok(()) };
+        let copy = ledger::first_touch(&mut change.locked, &backup, &change.actor)?;
+        change.locked.file(copy)?.activity.is_leftover = true;
+        change.redirect(id, Some(copy))
+    })
+}

@@ -1,0 +1,97 @@
+//! What all writes share.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
+
+use parking_lot::{Condvar, Mutex};
+
+use super::inodes::{Inode, Inodes};
+use super::links::HardLinks;
+use crate::base::{RepoPath, Result};
+use crate::caller::Callers;
+use crate::guard::Guard;
+use crate::journal::FileId;
+use crate::ledger::{Ledger, Locked};
+use crate::refusal::Refusals;
+use crate::save::HandleId;
+
+pub struct Writes {
+    pub(super) ledger: Arc<Ledger>,
+    pub(super) refusals: Arc<Refusals>,
+    pub(super) callers: Arc<Callers>,
+    pub(super) guard: Guard,
+    pub(super) hard_links: HardLinks,
+    /// After an inode's saves, and before its names.
+    pub(super) inodes: Mutex<Inodes>,
+    /// Counts them, so that a path which was worked out before one is never used after it.
+    pub(super) folder_moves: AtomicU64,
+    handles: AtomicU64,
+    /// Counts the handles that have closed. Last.
+    releases: Mutex<u64>,
+    released: Condvar,
+}
+
+impl Writes {
+    pub fn new(guard: Guard) -> Self {
+        Self {
+            ledger: Arc::clone(&guard.ledger),
+            refusals: Arc::clone(&guard.refusals),
+            callers: Arc::clone(&guard.callers),
+            guard,
+            hard_links: HardLinks::default(),
+            inodes: Mutex::default(),
+            folder_moves: AtomicU64::new(0),
+            handles: AtomicU64::new(0),
+            releases: Mutex::new(0),
+            released: Condvar::new(),
+        }
+    }
+
+    pub(super) fn next_handle(&self) -> HandleId {
+        HandleId(self.handles.fetch_add(1, Ordering::Relaxed))
+    }
+
+    pub(super) fn inode_of(&self, file: FileId) -> Option<Arc<Inode>> {
+        self.inodes.lock().of(file)
+    }
+
+    pub(super) fn inode_at(&self, path: &RepoPath) -> Option<Arc<Inode>> {
+        self.inode_of(self.ledger.file_at(path)?)
+    }
+
+    /// Locks these paths, and all that a change to them may reach.
+    pub(super) fn lock(&self, paths: &[RepoPath]) -> Result<Locked<'_>> {
+        self.ledger.lock_with(paths.iter().cloned().collect(), || {
+            let files = paths.iter().flat_map(|path| self.ledger.files_under(path));
+            let names: Vec<_> =
+                files.filter_map(|(_, id)| self.inode_of(id)).flat_map(|it| it.names().with_former()).collect();
+            Ok([self.ledger.homes(&names)?, self.ledger.strays(paths)?].concat())
+        })
+    }
+
+    pub(super) fn lock_inode(&self, inode: &Inode) -> Result<Locked<'_>> {
+        let homes = || self.ledger.homes(&inode.names().with_former());
+        self.ledger.lock_with(homes()?.into_iter().collect(), homes)
+    }
+
+    pub(super) fn note_release(&self) {
+        *self.releases.lock() += 1;
+        self.released.notify_all();
+    }
+
+    /// Waits until `is_waiting` stops holding, which is asked again after each release. No path may be locked.
+    /// Says whether it did before the deadline.
+    pub(super) fn wait_while(&self, is_waiting: impl Fn() -> bool, deadline: Instant) -> bool {
+        loop {
+            let known = *self.releases.lock();
+            if !is_waiting() {
+                return true;
+            }
+            if Instant::now() >= deadline {
+                return false;
+            }
+            self.released.wait_while_until(&mut self.releases.lock(), |releases| *releases == known, deadline);
+        }
+    }
+}

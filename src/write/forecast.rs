@@ -1,0 +1,41 @@
+//! Asks the gate about a save before it is tried, for a harness that can't pass a report on afterwards.
+
+use bstr::BString;
+
+use super::desk::Writes;
+use crate::base::{RepoPath, Result};
+use crate::content::Content;
+use crate::gate::Objection;
+use crate::ledger;
+use crate::refusal::Attempt;
+use crate::roster::Actor;
+use crate::save::Reason;
+
+/// A refusal is journaled and reported like any other. Where the mount might yet let the save through,
+/// the answer is no. `bytes: None` is a delete.
+pub fn would_refuse(writes: &Writes, actor: &Actor, path: &RepoPath, bytes: Option<&BString>) -> Result<bool> {
+    let ledger = &writes.ledger;
+    if !ledger.is_tracked(path) {
+        return Ok(false);
+    }
+    let locked = &mut ledger.lock_path(path)?;
+    if writes.refusals.admit(locked, actor, path).is_err() {
+        return Ok(true);
+    }
+    if ledger.file_at(path).is_none() || ledger.config.is_generated(path) {
+        return Ok(false);
+    }
+    let id = ledger::prepare(locked, path)?;
+    let Some(shape) = Some(locked.file(id)?.weave.shape()).filter(|shape| shape.exists) else { return Ok(false) };
+    let content = bytes.map_or_else(|| Content::absent(path), |bytes| Content::new(path, shape.mode, bytes.to_vec()));
+    match ledger::judge(locked, id, actor, content, None)? {
+        Ok(_) => Ok(false),
+        Err((Objection::Regions(_), _)) if ledger.config.arbiter.enabled => Ok(false),
+        Err((objection, _)) => {
+            let content = bytes.map(|bytes| &bytes[..]);
+            let attempt = Attempt { content, is_repeated: false, ..Attempt::by_path(actor, path) };
+            let _ = writes.refusals.refuse(locked, id, &Reason::Gate(objection), attempt);
+            Ok(true)
+        }
+    }
+}

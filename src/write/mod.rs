@@ -1,0 +1,28 @@
+//! The write path: it turns each call that would change a tracked file into events for `save`, and carries out
+//! what that decides on the disk and in the ledger.
+//!
+//! A caller is profiled before any path is locked, and its report is delivered after they are free again.
+
+mod change;
+mod create;
+mod desk;
+mod folder;
+mod forecast;
+mod handle;
+mod inodes;
+mod links;
+mod open;
+mod remove;
+mod rename;
+mod settle;
+mod target;
+
+pub use change::{Call, by_name};
+pub use create::{chmod, create, link, symlink};
+pub use desk::Writes;
+pub use forecast::would_refuse;
+pub use handle::Writer;
+pub use open::{Opened, open, truncate};
+pub use remove::unlink;
+pub use rename::rename;
+pub use settle::{Unfinished, await_saves, look, unmount};

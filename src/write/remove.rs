@@ -1,0 +1,72 @@
+//! Deleting a file, and forgetting a save's temporary file.
+
+use nix::errno::Errno;
+
+use super::change::{Call, Change};
+use crate::base::{Error, Fingerprint, RepoPath, Result};
+use crate::content::Content;
+use crate::journal::FileId;
+use crate::ledger::{self, Proposal};
+
+pub fn unlink(call: Call, path: &RepoPath, act: impl FnOnce() -> Result<()>) -> Result<()> {
+    let sources = &call.writes.ledger.sources;
+    if !call.writes.ledger.is_tracked(path) {
+        return call.untracked(path, act);
+    }
+    call.change(std::slice::from_ref(path), |change| {
+        let is_file = sources.disk.fingerprint(path)?.is_file();
+        let Some(change) = change.filter(|_| is_file) else { return act() };
+        let act = || act().inspect(|()| sources.tracked.changed_by_name(path));
+        let id = match change.secure(path) {
+            Err(full) if full.errno() == Errno::ENOSPC => return make_room(change, path, act, full),
+            secured => secured?,
+        };
+        let (file, actor) = (change.locked.file(id)?, &change.actor);
+        let is_scratch = file.activity.is_leftover || (file.activity.creator == actor.process() && file.is_young());
+        let is_temporary = is_scratch && file.is_only_from(actor.session) && change.is_spare_name(path)?;
+        let deletion = change.pass(id, path, Content::absent(path))?;
+        act()?;
+        remove(change, deletion, is_temporary, None)
+            .or_else(|error| ledger::land_later(&mut change.locked, id, &change.actor, &error))
+    })
+}
+
+/// Deleting a file may be the only way to make room for the journal, so it goes ahead of its landing
+/// where the journal already has all that it would keep of the file.
+fn make_room(change: &mut Change, path: &RepoPath, act: impl FnOnce() -> Result<()>, full: Error) -> Result<()> {
+    let (ledger, actor) = (change.ledger, change.actor.clone());
+    let Some(id) = ledger.file_at(path) else { return Err(full) };
+    let (found, file) = (ledger.sources.disk.fingerprint(path)?, change.locked.file(id)?);
+    let is_own = file.activity.unlanded.as_ref().is_some_and(|unlanded| unlanded.actor.session == actor.session);
+    let is_never_kept = found.size > ledger.config.max_file_bytes() && (is_own || actor.is(|caller| caller.forced));
+    if file.row.fingerprint != found && !is_never_kept {
+        return Err(full);
+    }
+    change.writes.guard.check_file(&mut change.locked, &actor, id)?;
+    change.pass(id, path, Content::absent(path))?;
+    act()?;
+    change.redirect(id, None)?;
+    ledger::land_later(&mut change.locked, id, &actor, &full)
+}
+
+/// Records that a file has left its path. Its open handles follow its inode to `successor`.
+pub fn remove(change: &mut Change, deletion: Proposal, is_temporary: bool, successor: Option<FileId>) -> Result<()> {
+    let id = deletion.file;
+    change.redirect(id, successor)?;
+    let actor = &change.actor;
+    change.locked.transact(|locked| {
+        locked.alter(id)?.activity.is_leftover = false;
+        if is_temporary && locked.erase(id)? {
+            return Ok(());
+        }
+        ledger::land(locked, actor, deletion)?;
+        if !is_temporary {
+            return Ok(());
+        }
+        // A later file at this path starts a history of its own.
+        let file = locked.file(id)?;
+        file.seal_regardless();
+        file.row.holds_path = false;
+        locked.save_row(id, Fingerprint::ABSENT)
+    })
+}

@@ -1,0 +1,158 @@
+//! Renaming a file, which may be a move, a delete, or the last step of a save.
+
+use std::cell::Cell;
+
+use rustc_hash::FxHashMap;
+
+use super::change::{Call, Change};
+use super::create::{Vacancy, resume_save, vacancy};
+use super::folder::move_folder;
+use super::remove::remove;
+use crate::base::{RepoPath, Result};
+use crate::content::Content;
+use crate::journal::FileId;
+use crate::ledger::{self, Proposal};
+
+pub fn rename(call: Call, from: &RepoPath, to: &RepoPath, flags: u32, act: impl FnOnce() -> Result<()>) -> Result<()> {
+    let (ledger, sources) = (&call.writes.ledger, &call.writes.ledger.sources);
+    let (exchanges, is_done) = (flags & libc::RENAME_EXCHANGE != 0, Cell::new(false));
+    let act = || {
+        act()?;
+        is_done.set(true);
+        [from, to].into_iter().for_each(|path| sources.tracked.changed_by_name(path));
+        Ok(())
+    };
+    if [from, to].into_iter().all(|path| !ledger.is_tracked(path) && !ledger.folder_is_tracked(path)) {
+        return call.untracked(to, || call.writes.guard.watch_commit(call.tid, to, act));
+    }
+    call.change(&[to.clone(), from.clone()], |change| {
+        let Some(change) = change else { return act() };
+        let (source, target) = (sources.disk.fingerprint(from)?, sources.disk.fingerprint(to)?);
+        // The kernel does nothing for two names of one inode, and refuses the other two.
+        let landed = if source.ino == target.ino
+            || source.ino == 0
+            || (flags & libc::RENAME_NOREPLACE != 0 && target.ino != 0)
+        {
+            act()
+        } else if source.is_folder() || (exchanges && target.is_folder()) {
+            move_folder(change, from, to, exchanges, act)
+        } else if exchanges {
+            exchange(change, from, to, act)
+        } else {
+            rename_file(change, from, to, act)
+        };
+        let look_later = |error: &_| [from, to].into_iter().for_each(|path| ledger.look_later(path, error));
+        landed.or_else(|error| is_done.get().then(|| look_later(&error)).ok_or(error))
+    })
+}
+
+fn rename_file(change: &mut Change, from: &RepoPath, to: &RepoPath, act: impl FnOnce() -> Result<()>) -> Result<()> {
+    let sources = &change.ledger.sources;
+    let is_file = |path| -> Result<_> { Ok(sources.tracked.file(path) && sources.disk.fingerprint(path)?.is_file()) };
+    let source = is_file(from)?.then(|| change.secure(from)).transpose()?;
+    let result = match source {
+        _ if sources.tracked.file(to) => rename_onto(change, source, (from, to), is_file(to)?, act),
+        Some(source) => {
+            let deletion = change.pass(source, from, Content::absent(from))?;
+            act().and_then(|()| remove(change, deletion, false, None))
+        }
+        None => act(),
+    };
+    if let Some(file) =
+        source.and_then(|id| change.locked.if_in_memory(id)).filter(|it| result.is_err() && it.is_young())
+    {
+        file.activity.is_leftover = true;
+    }
+    result
+}
+
+fn rename_onto(
+    change: &mut Change,
+    source: Option<FileId>,
+    (from, to): (&RepoPath, &RepoPath),
+    replaces: bool,
+    act: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let (ledger, actor) = (change.ledger, change.actor.clone());
+    let vacancy = if replaces { Vacancy::Free } else { vacancy(change, to)? };
+    // Moving a file back to where it just was is no save.
+    let vacancy = if source.map(Vacancy::MidSave) == Some(vacancy) { Vacancy::Free } else { vacancy };
+    let saves = replaces || vacancy != Vacancy::Free;
+    let is_spare = !saves && change.is_spare_name(from)?;
+    let moved = source.map(|id| change.locked.file(id)).transpose()?;
+    let is_temporary =
+        moved.is_some_and(|file| file.is_only_from(actor.session) && (saves || (is_spare && file.is_young())));
+    if let Some(id) = source.filter(|_| !saves && !is_temporary) {
+        let moved = Content::from(change.locked.file(id)?.weave.current()).at(to);
+        let proposal = change.pass(id, from, moved)?;
+        return act().and_then(|()| ledger::land(&mut change.locked, &actor, proposal));
+    }
+
+    let deletion = source.map(|id| change.pass(id, from, Content::absent(from))).transpose()?;
+    let target = match vacancy {
+        Vacancy::MidSave(id) => id,
+        Vacancy::Free => change.secure(to)?,
+    };
+    let (content, found) = ledger.sources.on_disk(from)?;
+    if source.is_none() {
+        ledger.check_room(found.size)?;
+    }
+    let mut save = replaces.then(|| change.pass(target, to, content.at(to))).transpose()?;
+    if let (Some(save), Some(source)) = (&mut save, source) {
+        keep_authors(change, source, save)?;
+    }
+    // Such a file holds no lines of anyone else's that could be taken for the actor's.
+    let is_plain_save = replaces && (is_temporary || source.is_none());
+    act()?;
+    if is_plain_save {
+        let rev = change.locked.file(target)?.weave.rev();
+        ledger.in_flight.lock().stamp(target, actor.session, rev);
+    }
+    let landed = change.transact(|change| {
+        resume_save(change, vacancy)?;
+        change.redirect(target, None)?;
+        match save {
+            Some(save) => ledger::land(&mut change.locked, &actor, save)?,
+            None => ledger::absorb(&mut change.locked, target, to, &actor, None)?,
+        }
+        deletion.map_or(Ok(()), |deletion| remove(change, deletion, is_temporary, Some(target)))
+    });
+    match landed {
+        Err(error) if is_plain_save => source
+            .into_iter()
+            .chain([target])
+            .try_for_each(|id| ledger::land_later(&mut change.locked, id, &actor, &error)),
+        landed => landed,
+    }
+}
+
+/// Others' lines in a file that is moved over another keep their authors.
+fn keep_authors(change: &mut Change, source: FileId, save: &mut Proposal) -> Result<()> {
+    let weave = &change.locked.file(source)?.weave;
+    let authored =
+        weave.live().iter().filter_map(|&id| Some((weave.text(id), weave.line(id).uncommitted()?.credit.author)));
+    let authors: FxHashMap<_, _> = authored.filter(|(_, author)| *author != change.actor.session).collect();
+    save.accepted.credit(|text| authors.get(text).copied());
+    Ok(())
+}
+
+/// Each of the two files is saved with the other's content.
+fn exchange(change: &mut Change, a: &RepoPath, b: &RepoPath, act: impl FnOnce() -> Result<()>) -> Result<()> {
+    let (writes, sources, mut saves) = (change.writes, &change.ledger.sources, Vec::new());
+    for (path, other) in [(a, b), (b, a)].into_iter().filter(|(path, _)| sources.tracked.file(path)) {
+        let (id, content) = (change.secure(path)?, sources.on_disk(other)?.0.at(path));
+        saves.push(change.pass(id, path, content)?);
+    }
+    act()?;
+    match saves[..] {
+        [Proposal { file: first, .. }, Proposal { file: second, .. }] => {
+            let mut inodes = writes.inodes.lock();
+            let swapped = [(inodes.unname(first), second), (inodes.unname(second), first)];
+            swapped.into_iter().for_each(|(inode, name)| inode.iter().for_each(|inode| inodes.name(inode, name)));
+        }
+        [Proposal { file: only, .. }] => change.redirect(only, None)?,
+        _ => {}
+    }
+    let actor = &change.actor;
+    change.locked.transact(|locked| saves.into_iter().try_for_each(|save| ledger::land(locked, actor, save)))
+}
