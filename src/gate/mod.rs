@@ -39,7 +39,7 @@ pub struct Gate {
 impl Gate {
     /// Whether some write could be refused. If none could, writes go straight through.
     pub fn is_contested(&self, weave: &Weave) -> bool {
-        !self.regions.is_empty() || self.sight.unseen(weave).next().is_some() || self.sight.has_missed_a_line(weave)
+        !self.regions.is_empty() || !self.sight.is_complete(weave)
     }
 
     pub fn judge(&self, weave: &Weave, patch: &Patch) -> Result<(), Objection> {

@@ -56,8 +56,7 @@ fn record(locked: &mut Locked, actor: &Actor, proposal: Proposal) -> Result<Opti
     let (ledger, session, time, patch) = (locked.ledger, actor.session, Time::now(), accepted.into_patch());
     let file = locked.alter(id)?;
     let (before, rev, path) = (file.weave.rev(), file.weave.rev().next(), patch.after.path.clone());
-    let is_up_to_date =
-        actor.caller.is_some() && file.sight(&ledger.roster, session).unseen(&file.weave).next().is_none();
+    let is_up_to_date = actor.caller.is_some() && file.sight(&ledger.roster, session).is_complete(&file.weave);
     let mut losses =
         if is_rollback { Vec::new() } else { notices::losses(&ledger.roster, &file.weave, &patch, session) };
     losses.retain(|_| !ledger.config.is_generated(&path));

@@ -58,7 +58,7 @@ impl Shelf {
     }
 
     /// Takes off what is over the budget, among the files that the journal has had all of since `saved`.
-    pub fn trim(&mut self, saved: Instant) -> Vec<Box<File>> {
+    pub fn trim(&mut self, saved: Instant) -> Vec<File> {
         let size = |file: &File| file.weave.footprint() + FILE_OVERHEAD;
         let mut total: usize = self.files.values().map(|(file, _)| size(file)).sum();
         if total <= MEMORY_BUDGET {
@@ -74,7 +74,7 @@ impl Shelf {
         let mut trimmed = Vec::new();
         for (_, id) in idle.into_iter().filter(|&(used, _)| used < saved) {
             if total > MEMORY_BUDGET / 2 {
-                trimmed.extend(self.take(id).inspect(|file| total -= size(file)));
+                trimmed.extend(self.take(id).map(|file| *file).inspect(|file| total -= size(file)));
             }
         }
         trimmed

@@ -61,8 +61,13 @@ impl Sight {
         weave.steps_by_others(self.session, self.bookmark.unwrap_or_default()).filter(shows).map(|(rev, _)| rev)
     }
 
+    /// Whether no write by this session could undo anything unseen.
+    pub fn is_complete(&self, weave: &Weave) -> bool {
+        !self.has_missed_a_line(weave) && self.unseen(weave).next().is_none()
+    }
+
     /// Whether a line has come and gone unseen. It shows no longer, but a read that didn't count may have caught it.
-    pub fn has_missed_a_line(&self, weave: &Weave) -> bool {
+    fn has_missed_a_line(&self, weave: &Weave) -> bool {
         let others = weave.steps_by_others(self.session, self.bookmark.unwrap_or_default());
         let mut lines = others.rev().flat_map(|(_, step)| &step.touched).map(|&id| weave.line(id));
         lines.any(|line| !line.is_live() && self.has_missed(weave, line))

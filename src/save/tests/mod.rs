@@ -140,12 +140,12 @@ impl World {
         let step = run.steps.pop_front().unwrap();
         let data = if let Step::Write(_, _, lines) = &step { self.file.bytes(lines) } else { Vec::new() };
         let edit = |id, edit, source| Event::Edit(id, Call { edit, source, manner: Manner::default() });
-        let event = match &step {
-            &Step::Open(id, access) => Event::Open(id, session(who), access),
-            &Step::Truncate(id, size, source) => edit(id, Edit::Truncate(size as u64), source),
-            &Step::Write(id, offset, _) => edit(id, Edit::Write { offset: offset as u64, data: &data }, Source::Handle),
-            &Step::Flush(id) => Event::Flush(id, true),
-            &Step::Release(id) => Event::Release(id),
+        let event = match step {
+            Step::Open(id, access) => Event::Open(id, session(who), access),
+            Step::Truncate(id, size, source) => edit(id, Edit::Truncate(size as u64), source),
+            Step::Write(id, offset, _) => edit(id, Edit::Write { offset: offset as u64, data: &data }, Source::Handle),
+            Step::Flush(id) => Event::Flush(id, true),
+            Step::Release(id) => Event::Release(id),
         };
         if matches!(event, Event::Open(..)) && self.saves.is_taken(session(who)) {
             self.now += TURN_WAIT;
