@@ -140,3 +140,19 @@ fn a_lost_shadow_repository_is_written_again() {
     assert_eq!(c.log(), log);
     assert_eq!(c.ok(HUMAN, "git -C .ortak/shadow show main:a.txt"), text(&[(30, "BOB")]));
 }
+
+#[test]
+fn a_folder_move_that_was_answered_is_its_movers_to_the_last_file() {
+    let c = Checkout::new();
+    (0..400).for_each(|number| c.put(&format!("src/{number}.txt"), "text\n"));
+    c.commit("src/z.txt", "last\n");
+    c.mount();
+    c.ok(BOB, "echo BOB >> src/c.txt");
+    c.ok(ALICE, "cat src/c.txt");
+    c.ok(BOB, "ortak release src/c.txt");
+    c.ok(ALICE, "mv src lib");
+    c.crash();
+    let moves: Vec<_> = c.log().into_iter().skip(1).map(|landing| (landing.session, landing.op)).collect();
+    assert_eq!(moves, vec![(ALICE.to_owned(), "rename".to_owned()); 402]);
+    assert_eq!(c.owners("lib/c.txt"), ["41 bob"]);
+}

@@ -76,3 +76,22 @@ cases!(lines_that_come_back_get_their_owner_back {
     an_editors_undo: "cat a.txt > ../before; sed -i 30d a.txt; cp ../before a.txt",
     stash_and_pop: "ortak force -- git stash; ortak force -- git stash pop",
 });
+
+cases!(a_large_new_file_keeps_its_author {
+    left_as_it_is: ("new.txt", "", false),
+    through_a_crash: ("new.txt", "", true),
+    moved: ("moved.txt", "mv new.txt moved.txt", false),
+    renamed_over_another: ("a.txt", "mv new.txt a.txt", true),
+    after_a_refused_rename: ("new.txt", "! mv new.txt b.txt", false),
+});
+
+fn a_large_new_file_keeps_its_author((path, then, crashes): (&str, &str, bool)) {
+    let c = Checkout::mounted();
+    c.ok(BOB, "echo BOB >> b.txt");
+    c.ok(ALICE, format!("printf '%01100000d\\n' 7 > new.txt; {then}"));
+    if crashes {
+        c.crash();
+    }
+    assert_eq!(c.landings(), ["b.txt@1 bob".to_owned(), format!("{path}@1 alice")]);
+    assert_eq!(c.ok(HUMAN, format!("ortak show {path} | wc -c")), "1100001\n");
+}

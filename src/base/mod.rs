@@ -4,6 +4,7 @@ mod disk;
 mod error;
 #[cfg(test)]
 pub mod fuzz;
+pub mod heap;
 mod names;
 mod path;
 pub mod text;

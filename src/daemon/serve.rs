@@ -16,7 +16,7 @@ use nix::sys::signal::Signal;
 use super::record::Record;
 use super::stop::{register, stop};
 use super::{log, requests, state, watch};
-use crate::base::{Context, Error, Result, text};
+use crate::base::{Context, Error, Result, heap, text};
 use crate::caller::ProcessId;
 use crate::config::Config;
 use crate::fs::{Adapter, Fs};
@@ -48,6 +48,7 @@ impl Daemon {
         let root = checkout.root.as_path();
         let store = Store::open_or_create(checkout)?;
         log::start(&store.log(), options.foreground);
+        heap::return_large_blocks();
         // Every file that any caller writes is open here too.
         if let Ok((_, most)) = resource::getrlimit(Resource::RLIMIT_NOFILE) {
             let _ = resource::setrlimit(Resource::RLIMIT_NOFILE, most, most);

@@ -23,7 +23,7 @@ use super::control::CONTROL;
 use super::create::NewName;
 use super::handles::READER;
 use super::io::Write;
-use super::reply::{self, Reply};
+use super::reply::{self, Once, Reply};
 use super::ruling::Locked;
 use super::setattr::Changes;
 use crate::base::Result;
@@ -239,8 +239,11 @@ impl Filesystem for Adapter {
         reply: ReplyEmpty,
     ) {
         let (tid, from, to) = (req.pid(), name.to_owned(), new_name.to_owned());
+        let reply = Once::new(reply);
+        let early = reply.clone();
         let rename = move |fs: &Arc<Fs>| {
-            fs.rename(tid, (parent.0, from.as_bytes()), (new_parent.0, to.as_bytes()), flags.bits())
+            let answer = || early.clone().send(Ok(()));
+            fs.rename(tid, (parent.0, from.as_bytes()), (new_parent.0, to.as_bytes()), flags.bits(), &answer)
         };
         self.run_writer("rename", parent, |fs| fs.answer_patiently(Locked::Folder, reply, rename));
     }

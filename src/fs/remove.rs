@@ -29,14 +29,14 @@ impl Fs {
         Ok(())
     }
 
-    pub(super) fn rename(&self, tid: u32, from: Place<'_>, to: Place<'_>, flags: u32) -> Result<()> {
+    pub(super) fn rename(&self, tid: u32, from: Place<'_>, to: Place<'_>, flags: u32, answer: &dyn Fn()) -> Result<()> {
         // A whiteout would leave a device file that the ledger knows nothing of.
         if flags & !(libc::RENAME_NOREPLACE | libc::RENAME_EXCHANGE) != 0 {
             return Err(Errno::EINVAL.into());
         }
         let act = || self.move_name(from, to, RenameFlags::from_bits_truncate(flags));
         by_name(&self.live.writes, tid, |call| {
-            write::rename(call, &self.path_in(from.0, from.1)?, &self.path_in(to.0, to.1)?, flags, act)
+            write::rename(call, (&self.path_in(from.0, from.1)?, &self.path_in(to.0, to.1)?), flags, act, answer)
         })
     }
 

@@ -2,7 +2,7 @@
 //! A reply that is dropped unsent, as in a panic, gives the caller `EIO`.
 
 use std::io;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use fuser::{
@@ -11,6 +11,7 @@ use fuser::{
 };
 use nix::errno::Errno;
 use nix::sys::statvfs::Statvfs;
+use parking_lot::Mutex;
 use tokio::runtime::{Builder, Runtime};
 
 use super::handles::HandleId;
@@ -38,6 +39,24 @@ pub trait Reply {
     type Value;
 
     fn send(self, result: Result<Self::Value>);
+}
+
+/// A reply that may be sent before its call has ended. The first to send it wins.
+#[derive(Clone)]
+pub struct Once(Arc<Mutex<Option<ReplyEmpty>>>);
+
+impl Once {
+    pub fn new(reply: ReplyEmpty) -> Self {
+        Self(Arc::new(Some(reply).into()))
+    }
+}
+
+impl Reply for Once {
+    type Value = ();
+
+    fn send(self, result: Result<()>) {
+        self.0.lock().take().into_iter().for_each(|reply| reply.send(result.clone()));
+    }
 }
 
 /// Runs work that may wait, and so must not occupy one of the few threads that take requests.

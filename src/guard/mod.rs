@@ -101,6 +101,7 @@ impl Guard {
 
     fn check_command(&self, actor: &Actor, call: &GitCall, lock: &RepoPath) -> Result<()> {
         let ledger = &self.ledger;
+        ledger::finish_moves(ledger)?;
         ledger::land_everything(ledger)?;
         ledger::follow_head(ledger)?;
         let branch = ledger.sources.project.head()?.branch;

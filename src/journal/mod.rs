@@ -11,6 +11,7 @@ mod heads;
 mod in_flight;
 mod landings;
 mod messages;
+mod moves;
 mod notes;
 mod publishes;
 mod refusals;
@@ -36,6 +37,7 @@ pub use files::{FileId, FileRow};
 pub use in_flight::{InFlight, Stamp};
 pub use landings::{Landing, LandingFilter, LandingId, Op, Unshadowed};
 pub use messages::{Message, MessageId, Wait};
+pub use moves::FolderMove;
 pub use notes::Note;
 pub use publishes::{Publish, PublishId, PublishMark};
 pub use refusals::{Refusal, RefusalKind};
@@ -46,7 +48,7 @@ pub use shared::{Batch, SharedJournal};
 pub use store::{Store, StoreLock};
 
 /// Each entry takes the schema from the version that is its index to the next one.
-const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("schema.sql"), include_str!("format-2.sql")];
 
 const BUSY_WAIT: Duration = Duration::from_secs(10);
 

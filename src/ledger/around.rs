@@ -7,6 +7,7 @@ use nix::errno::Errno;
 
 use super::head::follow_head;
 use super::locked::Locked;
+use super::moving::finish_moves;
 use super::recover::{follow_moves, land_interrupted, settle_torn_write};
 use super::shared::Ledger;
 use super::touch::{first_touch, land_unlanded, touch};
@@ -37,6 +38,7 @@ fn recover(ledger: &Ledger) -> Result<()> {
         settle_torn_write(ledger, record).or_else(|error| skip_unreadable("a half-applied write", error))
     };
     ledger.applying.drain(settle)?;
+    finish_moves(ledger)?;
     let stamps = ledger.in_flight.lock().stamps();
     for stamp in stamps.iter().filter(|stamp| !ledger.in_flight.lock().is_served_elsewhere(stamp.file)) {
         // Its save may have ended since the stamps were read.

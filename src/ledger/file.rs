@@ -15,6 +15,8 @@ use crate::weave::{Mark, Weave};
 /// A viewer has read a file within this of opening it.
 const READING_TIME: Duration = Duration::from_secs(1);
 
+const LATE_SIZE: u64 = 1 << 20;
+
 pub struct File {
     pub row: FileRow,
     pub weave: Weave,
@@ -206,6 +208,15 @@ impl File {
         let departure = last.departure_from(&last.landing.patch.before.path);
         let is_backup = self.activity.is_leftover || departure.is_some_and(|departure| departure.is_backup());
         (is_backup && last.process?.exists()).then_some(last.landing.session)
+    }
+
+    /// Whether it is a large new file of which nothing has landed, and all of it that session's. Most such files
+    /// are about to be renamed over another, and a landing of their own would cost more than that save.
+    pub fn may_land_late(&self, session: SessionId) -> bool {
+        let is_large = |it: &Unlanded| it.actor.session == session && it.left.size >= LATE_SIZE;
+        self.weave.rev() == Revision::BASELINE
+            && !self.exists()
+            && self.activity.unlanded.as_ref().is_some_and(is_large)
     }
 
     pub fn is_young(&self) -> bool {

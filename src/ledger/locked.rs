@@ -8,7 +8,7 @@ use super::file::File;
 use super::index::Readers;
 use super::locks::{Lock, Paths};
 use super::shared::Ledger;
-use crate::base::{Error, Fingerprint, RepoPath, Result, Revision, SessionId, surviving_panic};
+use crate::base::{Error, Fingerprint, RepoPath, Result, Revision, SessionId, heap, surviving_panic};
 use crate::content::Content;
 use crate::journal::{Batch, Bookmark, FileId, FileRow, Journal, SharedJournal};
 use crate::roster::Actor;
@@ -24,6 +24,7 @@ pub struct Locked<'a> {
     transaction: Option<Transaction>,
     landed: Vec<Landed>,
     afterwards: Vec<Box<dyn FnOnce()>>,
+    has_freed_much: bool,
 }
 
 #[derive(Default)]
@@ -55,8 +56,8 @@ impl Ledger {
             let mut missing = more()?;
             missing.retain(|path| !lock.covers(path));
             if missing.is_empty() {
-                let (files, landed, afterwards) = Default::default();
-                return Ok(Locked { ledger: self, lock: Some(lock), files, transaction: None, landed, afterwards });
+                let (lock, (files, transaction, landed, afterwards, has_freed_much)) = (Some(lock), Default::default());
+                return Ok(Locked { ledger: self, lock, files, transaction, landed, afterwards, has_freed_much });
             }
             paths.extend(missing);
         }
@@ -247,6 +248,7 @@ impl Locked<'_> {
             return self.write(move |journal| journal.hide_file(id)).map(|()| false);
         }
         if let Some(file) = self.files.remove(&id) {
+            self.has_freed_much |= file.weave.footprint() > heap::LARGE;
             let mut unsaved = self.ledger.unsaved.lock();
             file.bookmarks.keys().for_each(|&session| _ = unsaved.remove(&(id, session)));
         }
@@ -343,5 +345,8 @@ impl Drop for Locked<'_> {
         }
         self.lock = None;
         self.afterwards.drain(..).for_each(|work| work());
+        if self.has_freed_much {
+            heap::trim();
+        }
     }
 }

@@ -73,10 +73,10 @@ pub fn note_read(ledger: &Ledger, callers: &Callers, tid: u32, path: &RepoPath, 
     }
     let note = || {
         let session = actor(ledger, Arc::clone(&caller), tid)?.session;
+        let mut locked = ledger.lock_with([path.clone()].into(), || Ok(Vec::new()))?;
         if note_early_read(ledger, path, session, role == Role::Viewer) {
             return Ok(());
         }
-        let mut locked = ledger.lock_with([path.clone()].into(), || Ok(Vec::new()))?;
         ledger.file_at(path).map_or(Ok(()), |id| note_viewing(&mut locked, id, (&caller, session), ino, role))
     };
     note().unwrap_or_else(|error| tracing::debug!("a read of {path} wasn't noted: {error}"));

@@ -108,7 +108,7 @@ pub fn note_rolled_back(locked: &mut Locked, id: FileId, left: Fingerprint) -> R
     Ok(())
 }
 
-/// For unlanded bytes that failed to reach the journal. They are tried again until they do.
+/// Leaves unlanded bytes to the chores, or to the next command, which try until they reach the journal.
 pub fn land_when_able(locked: &mut Locked, id: FileId) {
     let unlanded = locked.if_in_memory(id).and_then(|file| file.activity.unlanded.as_mut());
     unlanded.into_iter().for_each(|unlanded| unlanded.is_orphan = true);

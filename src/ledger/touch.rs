@@ -51,6 +51,11 @@ pub fn touch_file(locked: &mut Locked, id: FileId) -> Result<()> {
 
 /// Starts a file's history from `HEAD`. Whatever differs on the disk is `finder`'s work.
 pub fn first_touch(locked: &mut Locked, path: &RepoPath, finder: &Actor) -> Result<FileId> {
+    first_touch_at(locked, path, path, finder)
+}
+
+/// As [`first_touch`], for a file that has gone from `path` to `place` with its folder.
+pub(super) fn first_touch_at(locked: &mut Locked, path: &RepoPath, place: &RepoPath, finder: &Actor) -> Result<FileId> {
     let (ledger, sources) = (locked.ledger, &locked.ledger.sources);
     let moved_away = ledger.journal.read()?.file_from_head(path)?;
     if let Some(id) = moved_away
@@ -61,9 +66,9 @@ pub fn first_touch(locked: &mut Locked, path: &RepoPath, finder: &Actor) -> Resu
         return absorb(locked, id, path, finder, None).map(|()| id);
     }
     let entry = if moved_away.is_some() { None } else { sources.project.entry(ledger.head(), path)? };
-    let (baseline, (content, fingerprint)) = (sources.checked_out(path, entry)?, sources.on_disk(path)?);
+    let (baseline, (content, fingerprint)) = (sources.checked_out(path, entry)?, sources.on_disk(place)?);
     // Most files are as `HEAD` has them, and need no diff.
-    let content = Some(content).filter(|content| content.snapshot != baseline.snapshot);
+    let content = Some(content.at(path)).filter(|content| content.snapshot != baseline.snapshot);
     locked.transact(|locked| {
         let id = locked.add_file(baseline)?;
         // From here on, a reader finds the file and waits for its lock.

@@ -100,6 +100,7 @@ impl Live {
 
     /// Starts a command, which sees every landing that finished before it did.
     pub fn command(&self, caller: &Arc<Caller>) -> Result<Actor> {
+        ledger::finish_moves(&self.ledger).unwrap_or_else(|error| tracing::warn!("can't journal a move yet: {error}"));
         self.bring_up_to_date()?;
         ledger::actor(&self.ledger, caller.clone(), caller.process.id.pid)
     }

@@ -99,7 +99,7 @@ impl<'a> Staging<'a> {
         match self.client {
             Client::Control(_) => act(),
             Client::Local(live) => {
-                by_name(&live.writes, std::process::id(), |call| write::rename(call, from, to, 0, act))
+                by_name(&live.writes, std::process::id(), |call| write::rename(call, (from, to), 0, act, &|| ()))
             }
         }?;
         if from.below(&self.path).is_none() {

@@ -3,64 +3,104 @@
 use std::sync::atomic::Ordering;
 
 use super::change::Change;
-use super::remove::remove;
 use crate::base::{RepoPath, Result};
 use crate::content::{Content, Sources};
-use crate::journal::FileId;
-use crate::ledger;
+use crate::journal::{FileId, FolderMove};
+use crate::ledger::{self, MOVE_BATCH, moved_path};
 
-/// How many files one transaction takes. Saves elsewhere wait for the journal while it commits.
-const BATCH: usize = 100;
-
+/// The kernel locks the parent folders until it has its answer. So `answer` comes before the landings of the files
+/// that had no history, which no verdict depends on.
 pub fn move_folder(
     change: &mut Change,
-    from: &RepoPath,
-    to: &RepoPath,
-    exchanges: bool,
+    (from, to): (&RepoPath, &RepoPath),
     act: impl FnOnce() -> Result<()>,
+    answer: &dyn Fn(),
 ) -> Result<()> {
-    let (ledger, sources, ways) = (change.ledger, &change.ledger.sources, [(from, to), (to, from)]);
-    let ways = &ways[..if exchanges { 2 } else { 1 }];
-    let mut moving: Vec<(FileId, RepoPath)> = Vec::new();
-    for &(from, to) in ways {
-        for paths in tracked_files(sources, from).chunks(BATCH) {
-            change.admit(&paths[0])?;
-            let sizes = paths.iter().filter_map(|path| sources.disk.fingerprint(path).ok()).map(|found| found.size);
-            ledger.check_room(sizes.sum())?;
-            change.locked.transact(|locked| paths.iter().try_for_each(|path| ledger::touch(locked, path).map(drop)))?;
-            for path in paths {
-                let id = change.secure(path)?;
-                let rest = path.below(from).filter(|rest| !rest.is_empty());
-                let new_path = rest.map_or_else(|| to.clone(), |rest| to.join(rest));
-                let moved = Content::from(change.locked.file(id)?.weave.current()).at(&new_path);
-                change.pass(id, path, moved)?;
-                moving.push((id, new_path));
-            }
-        }
+    let (ledger, sources, actor) = (change.ledger, &change.ledger.sources, change.actor.clone());
+    let (known, untouched): (Vec<_>, Vec<_>) =
+        admitted_files(change, from)?.into_iter().partition(|path| ledger.file_at(path).is_some());
+    let known = pass_moves(change, &known, (from, to))?;
+    let ino = sources.disk.fingerprint(from)?.ino;
+    let moved = FolderMove { from: from.clone(), to: to.clone(), ino, session: actor.session };
+    ledger::begin_move(&mut change.locked, &moved)?;
+    if let Err(error) = act() {
+        return ledger::end_move(&mut change.locked, &moved).and(Err(error));
     }
-    act()?;
-    change.writes.folder_moves.fetch_add(1, Ordering::Release);
-    // What is tracked at the new place depends on ignore files that have just moved there.
-    [from, to].into_iter().for_each(|path| sources.tracked.changed(path));
-    // In an exchange one file takes another's path, which the journal must never show half done.
-    for batch in moving.chunks(if exchanges { usize::MAX } else { BATCH }) {
-        change.transact(|change| batch.iter().try_for_each(|(id, new_path)| land_move(change, *id, new_path)))?;
-    }
-    for &(_, to) in ways {
-        for batch in tracked_files(sources, to).chunks(BATCH) {
-            change.transact(|change| batch.iter().try_for_each(|path| land_if_new(change, path)))?;
-        }
-    }
-    Ok(())
+    note_move(change, (from, to));
+    known.chunks(MOVE_BATCH).try_for_each(|batch| land_batch(change, batch))?;
+    // No lock keeps these as they are.
+    let (staying, leaving): (Vec<_>, Vec<_>) =
+        untouched.into_iter().partition(|path| sources.tracked.file(&moved_path(path, from, to)));
+    ledger::land_moves(&mut change.locked, &moved, &leaving, &actor)?;
+    answer();
+    ledger::land_moves(&mut change.locked, &moved, &staying, &actor)?;
+    land_arrivals(change, to)?;
+    ledger::end_move(&mut change.locked, &moved)
 }
 
-fn land_move(change: &mut Change, id: FileId, new_path: &RepoPath) -> Result<()> {
-    if change.ledger.sources.tracked.file(new_path) {
-        return ledger::absorb(&mut change.locked, id, new_path, &change.actor, None);
+/// One file takes another's path, which the journal must never show half done.
+pub fn exchange_folders(
+    change: &mut Change,
+    a: &RepoPath,
+    b: &RepoPath,
+    act: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let mut moving = Vec::new();
+    for (from, to) in [(a, b), (b, a)] {
+        let paths = admitted_files(change, from)?;
+        moving.extend(pass_moves(change, &paths, (from, to))?);
     }
-    let deleted = Content::absent(change.locked.file(id)?.path());
-    let deletion = ledger::acknowledge(&mut change.locked, id, &change.actor, deleted, None)?;
-    remove(change, deletion, false, None)
+    act()?;
+    note_move(change, (a, b));
+    land_batch(change, &moving)?;
+    [a, b].into_iter().try_for_each(|folder| land_arrivals(change, folder))
+}
+
+fn admitted_files(change: &mut Change, folder: &RepoPath) -> Result<Vec<RepoPath>> {
+    let (paths, bytes) = tracked_files(&change.ledger.sources, folder);
+    if let Some(first) = paths.first() {
+        change.admit(first)?;
+        change.ledger.check_room(bytes.min(change.ledger.config.max_file_bytes()))?;
+    }
+    Ok(paths)
+}
+
+/// Each file with its new path.
+fn pass_moves(
+    change: &mut Change,
+    paths: &[RepoPath],
+    (from, to): (&RepoPath, &RepoPath),
+) -> Result<Vec<(FileId, RepoPath)>> {
+    let pass = |path| {
+        let (id, new_path) = (change.secure(path)?, moved_path(path, from, to));
+        let moved = Content::from(change.locked.file(id)?.weave.current()).at(&new_path);
+        change.pass(id, path, moved).map(|_| (id, new_path))
+    };
+    paths.iter().map(pass).collect()
+}
+
+fn note_move(change: &Change, (from, to): (&RepoPath, &RepoPath)) {
+    change.writes.folder_moves.fetch_add(1, Ordering::Release);
+    // What is tracked at the new place depends on ignore files that have just moved there.
+    [from, to].into_iter().for_each(|path| change.ledger.sources.tracked.changed(path));
+}
+
+fn land_batch(change: &mut Change, batch: &[(FileId, RepoPath)]) -> Result<()> {
+    change.transact(|change| {
+        batch.iter().try_for_each(|(id, new_path)| {
+            if !change.ledger.sources.tracked.file(new_path) {
+                change.redirect(*id, None)?;
+            }
+            ledger::land_move(&mut change.locked, *id, new_path, &change.actor)
+        })
+    })
+}
+
+fn land_arrivals(change: &mut Change, folder: &RepoPath) -> Result<()> {
+    for batch in tracked_files(&change.ledger.sources, folder).0.chunks(MOVE_BATCH) {
+        change.transact(|change| batch.iter().try_for_each(|path| land_if_new(change, path)))?;
+    }
+    Ok(())
 }
 
 /// For a file that wasn't tracked at its old place.
@@ -72,11 +112,15 @@ fn land_if_new(change: &mut Change, path: &RepoPath) -> Result<()> {
     }
 }
 
-/// The tracked files on the disk at or under a path.
-fn tracked_files(Sources { disk, tracked, .. }: &Sources, path: &RepoPath) -> Vec<RepoPath> {
+/// The tracked files on the disk at or under a path, and their size together.
+fn tracked_files(Sources { disk, tracked, .. }: &Sources, path: &RepoPath) -> (Vec<RepoPath>, u64) {
     let mut paths = if tracked.folder(path) { disk.walk(path, |folder| tracked.folder(folder)) } else { Vec::new() };
     paths.push(path.clone());
-    paths.retain(|path| tracked.file(path) && disk.fingerprint(path).is_ok_and(|found| found.is_file()));
+    let mut bytes = 0;
+    paths.retain(|path| {
+        let found = tracked.file(path).then(|| disk.fingerprint(path).ok()).flatten();
+        found.filter(|found| found.is_file()).inspect(|found| bytes += found.size).is_some()
+    });
     paths.sort_unstable();
-    paths
+    (paths, bytes)
 }

@@ -8,6 +8,21 @@ use crate::content::Content;
 use crate::journal::FileId;
 use crate::ledger::{self, Proposal};
 
+/// A file that may leave its path.
+pub enum Removal {
+    Deletion(Box<Proposal>),
+    /// It holds one save by the actor and nothing else, so it needs no verdict and leaves no trace.
+    Temporary(FileId),
+}
+
+pub fn pass_removal(change: &mut Change, id: FileId, path: &RepoPath, is_temporary: bool) -> Result<Removal> {
+    if is_temporary {
+        Ok(Removal::Temporary(id))
+    } else {
+        change.pass(id, path, Content::absent(path)).map(|deletion| Removal::Deletion(deletion.into()))
+    }
+}
+
 pub fn unlink(call: Call, path: &RepoPath, act: impl FnOnce() -> Result<()>) -> Result<()> {
     let sources = &call.writes.ledger.sources;
     if !call.writes.ledger.is_tracked(path) {
@@ -24,10 +39,9 @@ pub fn unlink(call: Call, path: &RepoPath, act: impl FnOnce() -> Result<()>) -> 
         let (file, actor) = (change.locked.file(id)?, &change.actor);
         let is_scratch = file.activity.is_leftover || (file.activity.creator == actor.process() && file.is_young());
         let is_temporary = is_scratch && file.is_only_from(actor.session) && change.is_spare_name(path)?;
-        let deletion = change.pass(id, path, Content::absent(path))?;
+        let removal = pass_removal(change, id, path, is_temporary)?;
         act()?;
-        remove(change, deletion, is_temporary, None)
-            .or_else(|error| ledger::land_later(&mut change.locked, id, &change.actor, &error))
+        remove(change, removal, None).or_else(|error| ledger::land_later(&mut change.locked, id, &change.actor, &error))
     })
 }
 
@@ -50,19 +64,24 @@ fn make_room(change: &mut Change, path: &RepoPath, act: impl FnOnce() -> Result<
 }
 
 /// Records that a file has left its path. Its open handles follow its inode to `successor`.
-pub fn remove(change: &mut Change, deletion: Proposal, is_temporary: bool, successor: Option<FileId>) -> Result<()> {
-    let id = deletion.file;
+pub fn remove(change: &mut Change, removal: Removal, successor: Option<FileId>) -> Result<()> {
+    let id = match &removal {
+        Removal::Deletion(deletion) => deletion.file,
+        Removal::Temporary(id) => *id,
+    };
     change.redirect(id, successor)?;
     let actor = &change.actor;
     change.locked.transact(|locked| {
         locked.alter(id)?.activity.is_leftover = false;
-        if is_temporary && locked.erase(id)? {
+        if let Removal::Deletion(deletion) = removal {
+            return ledger::land(locked, actor, *deletion);
+        }
+        if locked.erase(id)? {
             return Ok(());
         }
+        let absent = Content::absent(locked.file(id)?.path());
+        let deletion = ledger::acknowledge(locked, id, actor, absent, None)?;
         ledger::land(locked, actor, deletion)?;
-        if !is_temporary {
-            return Ok(());
-        }
         // A later file at this path starts a history of its own.
         let file = locked.file(id)?;
         file.seal_regardless();

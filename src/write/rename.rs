@@ -6,14 +6,21 @@ use rustc_hash::FxHashMap;
 
 use super::change::{Call, Change};
 use super::create::{Vacancy, resume_save, vacancy};
-use super::folder::move_folder;
-use super::remove::remove;
+use super::folder::{exchange_folders, move_folder};
+use super::remove::{pass_removal, remove};
 use crate::base::{RepoPath, Result};
 use crate::content::Content;
 use crate::journal::FileId;
 use crate::ledger::{self, Proposal};
 
-pub fn rename(call: Call, from: &RepoPath, to: &RepoPath, flags: u32, act: impl FnOnce() -> Result<()>) -> Result<()> {
+/// `answer` may be called to report success early.
+pub fn rename(
+    call: Call,
+    (from, to): (&RepoPath, &RepoPath),
+    flags: u32,
+    act: impl FnOnce() -> Result<()>,
+    answer: &dyn Fn(),
+) -> Result<()> {
     let (ledger, sources) = (&call.writes.ledger, &call.writes.ledger.sources);
     let (exchanges, is_done) = (flags & libc::RENAME_EXCHANGE != 0, Cell::new(false));
     let act = || {
@@ -34,8 +41,10 @@ pub fn rename(call: Call, from: &RepoPath, to: &RepoPath, flags: u32, act: impl 
             || (flags & libc::RENAME_NOREPLACE != 0 && target.ino != 0)
         {
             act()
-        } else if source.is_folder() || (exchanges && target.is_folder()) {
-            move_folder(change, from, to, exchanges, act)
+        } else if exchanges && (source.is_folder() || target.is_folder()) {
+            exchange_folders(change, from, to, act)
+        } else if source.is_folder() {
+            move_folder(change, (from, to), act, answer)
         } else if exchanges {
             exchange(change, from, to, act)
         } else {
@@ -49,12 +58,13 @@ pub fn rename(call: Call, from: &RepoPath, to: &RepoPath, flags: u32, act: impl 
 fn rename_file(change: &mut Change, from: &RepoPath, to: &RepoPath, act: impl FnOnce() -> Result<()>) -> Result<()> {
     let sources = &change.ledger.sources;
     let is_file = |path| -> Result<_> { Ok(sources.tracked.file(path) && sources.disk.fingerprint(path)?.is_file()) };
-    let source = is_file(from)?.then(|| change.secure(from)).transpose()?;
+    let replaces = is_file(to)?;
+    let source = is_file(from)?.then(|| secure_source(change, from, replaces)).transpose()?;
     let result = match source {
-        _ if sources.tracked.file(to) => rename_onto(change, source, (from, to), is_file(to)?, act),
+        _ if sources.tracked.file(to) => rename_onto(change, source, (from, to), replaces, act),
         Some(source) => {
-            let deletion = change.pass(source, from, Content::absent(from))?;
-            act().and_then(|()| remove(change, deletion, false, None))
+            let removal = pass_removal(change, source, from, false)?;
+            act().and_then(|()| remove(change, removal, None))
         }
         None => act(),
     };
@@ -64,6 +74,19 @@ fn rename_file(change: &mut Change, from: &RepoPath, to: &RepoPath, act: impl Fn
         file.activity.is_leftover = true;
     }
     result
+}
+
+/// A temporary file that has no landing yet needs none.
+fn secure_source(change: &mut Change, from: &RepoPath, replaces: bool) -> Result<FileId> {
+    if let Some(id) = change.ledger.file_at(from).filter(|_| replaces) {
+        change.take_turn(from)?;
+        ledger::touch_file(&mut change.locked, id)?;
+        let file = change.locked.file(id)?;
+        if file.may_land_late(change.actor.session) && file.is_only_from(change.actor.session) {
+            return Ok(id);
+        }
+    }
+    change.secure(from)
 }
 
 fn rename_onto(
@@ -88,15 +111,13 @@ fn rename_onto(
         return act().and_then(|()| ledger::land(&mut change.locked, &actor, proposal));
     }
 
-    let deletion = source.map(|id| change.pass(id, from, Content::absent(from))).transpose()?;
+    let removal = source.map(|id| pass_removal(change, id, from, is_temporary)).transpose()?;
     let target = match vacancy {
         Vacancy::MidSave(id) => id,
         Vacancy::Free => change.secure(to)?,
     };
     let (content, found) = ledger.sources.on_disk(from)?;
-    if source.is_none() {
-        ledger.check_room(found.size)?;
-    }
+    ledger.check_room(found.size)?;
     let mut save = replaces.then(|| change.pass(target, to, content.at(to))).transpose()?;
     if let (Some(save), Some(source)) = (&mut save, source) {
         keep_authors(change, source, save)?;
@@ -115,7 +136,7 @@ fn rename_onto(
             Some(save) => ledger::land(&mut change.locked, &actor, save)?,
             None => ledger::absorb(&mut change.locked, target, to, &actor, None)?,
         }
-        deletion.map_or(Ok(()), |deletion| remove(change, deletion, is_temporary, Some(target)))
+        removal.map_or(Ok(()), |removal| remove(change, removal, Some(target)))
     });
     match landed {
         Err(error) if is_plain_save => source

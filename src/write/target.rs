@@ -35,6 +35,8 @@ struct Real<'a, 'l> {
     acting: &'a Acting<'a>,
     /// The file has changed in a way that the kernel didn't ask for.
     has_rolled_back: bool,
+    /// The event is a handle's flush or release.
+    is_closing: bool,
 }
 
 /// An objection under one of the inode's names.
@@ -43,7 +45,8 @@ type Objected = (FileId, Objection);
 /// Gives an inode's saves one event. All its names must be locked.
 pub fn step(writes: &Writes, locked: &mut Locked, inode: &Inode, acting: &Acting, event: Event) -> Result<Cache> {
     let mut saves = inode.saves.lock();
-    let mut real = Real { writes, locked, inode, names: inode.names(), acting, has_rolled_back: false };
+    let is_closing = matches!(event, Event::Flush(..) | Event::Release(_));
+    let mut real = Real { writes, locked, inode, names: inode.names(), acting, has_rolled_back: false, is_closing };
     let result = surviving_panic(|| saves.step(event, Instant::now(), &mut real));
     if saves.is_over() {
         writes.inodes.lock().remove(inode);
@@ -307,10 +310,13 @@ impl Target for Real<'_, '_> {
 
     fn land(&mut self, save: SaveId) -> Result<bool> {
         let (tracked, mut has_landed) = (&self.writes.ledger.sources.tracked, true);
+        let closer = self.is_closing.then_some(self.acting.actor.session);
         self.each_name(|locked, id| {
             let file = locked.file(id)?;
             let path = file.path().clone();
-            if file.activity.unlanded.as_ref().is_some_and(|unlanded| unlanded.save == Some(save)) {
+            if closer.is_some_and(|session| file.may_land_late(session)) {
+                ledger::land_when_able(locked, id);
+            } else if file.activity.unlanded.as_ref().is_some_and(|unlanded| unlanded.save == Some(save)) {
                 // What it wrote is in the file, and must get its landing even if its handle is gone by then.
                 has_landed &= ledger::land_unlanded(locked, id).inspect_err(|_| ledger::land_when_able(locked, id))?;
             }
