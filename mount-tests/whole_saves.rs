@@ -164,3 +164,15 @@ fn racers_through_mappings_keep_exactly_the_lines_that_were_acknowledged() {
     assert_eq!(told, added);
     assert!(!told.is_empty());
 }
+
+cases!(a_save_in_two_steps_keeps_others_lines_theirs {
+    a_look_after_its_delete: "rm a.txt; ortak log",
+    a_look_after_its_backup: "mv a.txt a.txt~; ortak log",
+    a_long_pause_after_its_delete: "rm a.txt; sleep 2.1",
+});
+
+fn a_save_in_two_steps_keeps_others_lines_theirs(first_step: &str) {
+    let c = Checkout::bob_holds_line_30(STALE_ONLY);
+    c.ok(ALICE, format!("sed 5cALICE a.txt > ../new; {first_step}; cp ../new a.txt; rm -f a.txt~"));
+    assert_eq!(c.owners("a.txt"), ["5 alice", "30 bob"]);
+}

@@ -113,15 +113,6 @@ impl Unlanded {
     }
 }
 
-impl Last {
-    /// If it took the file from this path.
-    pub fn departure_from(&self, path: &RepoPath) -> Option<Departure> {
-        let Landing { patch, session, time, .. } = &*self.landing;
-        let to = patch.after.exists.then_some(&patch.after.path);
-        (patch.takes_file() && &patch.before.path == path).then(|| Departure::new(path, to, *session, *time))
-    }
-}
-
 impl File {
     pub(super) fn new(row: FileRow, weave: Weave, checkpoint: Revision) -> Self {
         let mut file = Self {
@@ -202,10 +193,19 @@ impl File {
         self.activity.unlanded.as_ref().map_or(self.row.fingerprint.ino, |unlanded| unlanded.left.ino)
     }
 
+    /// If its last landing took it from this path.
+    pub fn departure_from(&self, path: &RepoPath) -> Option<Departure> {
+        let (rev, after) = (self.weave.rev(), self.weave.shape());
+        let (step, before) = (self.weave.step(rev)?, self.weave.shape_at(rev.previous()));
+        let to = after.exists.then_some(&after.path);
+        (before.exists && &before.path == path && to != Some(path))
+            .then(|| Departure::new(path, to, step.actor, step.time))
+    }
+
     /// The session whose running program has just made this file as the backup of one that it is saving.
     pub fn backed_up_by(&self) -> Option<SessionId> {
         let last = self.last.as_ref().filter(|last| last.landing.time.age() < ONE_SAVE)?;
-        let departure = last.departure_from(&last.landing.patch.before.path);
+        let departure = self.departure_from(&last.landing.patch.before.path);
         let is_backup = self.activity.is_leftover || departure.is_some_and(|departure| departure.is_backup());
         (is_backup && last.process?.exists()).then_some(last.landing.session)
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::file::Last;
-use super::judge::{Proposal, acknowledge};
+use super::judge::{Proposal, Purpose, acknowledge, ask};
 use super::locked::{Landed, Locked};
 use crate::base::{Result, Time};
 use crate::journal::{FileId, Landing};
@@ -106,8 +106,19 @@ fn record(locked: &mut Locked, actor: &Actor, proposal: Proposal) -> Result<Opti
     Ok((!is_rollback).then(|| Landed { file: id, path, actor: actor.clone(), rev }))
 }
 
+/// As [`retract`], or by a landing of the actor's where the last one has become final.
+pub fn take_back(locked: &mut Locked, id: FileId, actor: &Actor) -> Result<()> {
+    if locked.file(id)?.last.is_some() {
+        return retract(locked, id);
+    }
+    let purpose = Purpose { skips_regions: true, ..Purpose::default() };
+    let answer =
+        ask(locked, id, actor, purpose, |it, weave| it.acknowledge_rollback(weave, &weave.at(weave.rev().previous())))?;
+    record(locked, actor, Proposal { is_rollback: true, ..Proposal::new(id, answer, None) }).map(drop)
+}
+
 /// Takes back the file's last landing, within a transaction that goes on to save its row.
-pub fn retract(locked: &mut Locked, id: FileId) -> Result<()> {
+pub(super) fn retract(locked: &mut Locked, id: FileId) -> Result<()> {
     let ledger = locked.ledger;
     let file = locked.alter(id)?;
     let Some(Last { landing, viewers, .. }) = file.last.take() else { return Ok(()) };

@@ -31,7 +31,7 @@ pub use around::{clear_backlog, look_around, look_at, scan, skip_unreadable};
 pub use file::File;
 pub use head::{actor, enter, follow_head, keep_up_with_head};
 pub use judge::{Proposal, Purpose, acknowledge, ask, judge};
-pub use land::{land, land_nothing, retract};
+pub use land::{land, land_nothing, take_back};
 pub use locked::{Landed, Locked};
 pub use moving::{MOVE_BATCH, begin_move, end_move, finish_moves, land_move, land_moves, moved_path};
 pub use reads::{Offer, Sighting, accept, note_read, offer};

@@ -32,6 +32,14 @@ impl Weave {
     pub(super) fn source(&self, changes: &[Change], new: &[&[u8]], author: &Author) -> Option<Source> {
         match author.behind {
             _ if changes.is_empty() || new.is_empty() => None,
+            // Making a file anew that one has deleted oneself comes to the same as writing over it.
+            _ if !self.shape().exists
+                && self.step(self.rev()).is_some_and(|step| step.actor == author.session)
+                && author.session.is_agent()
+                && !author.is_restoring =>
+            {
+                Some(Source::Revision(self.rev().previous()))
+            }
             Some(seen) => [Measure::Changed, Measure::Typed]
                 .into_iter()
                 .find_map(|measure| self.nearest_copy(measure, changes, new, seen, author.session)),

@@ -117,16 +117,11 @@ pub fn vacancy(change: &mut Change, path: &RepoPath) -> Result<Vacancy> {
     ledger::look_at(&mut change.locked, path)?;
     let Some(id) = change.ledger.find(path)? else { return Ok(Vacancy::Free) };
     let arrival = |change: &mut Change| -> Result<_> {
-        let (actor, last) = (&change.actor, change.locked.file(id)?.last.as_ref());
-        Ok(last.and_then(|last| {
-            let mover_runs = || last.process.is_some_and(|process| process.exists());
-            Some(last.departure_from(path)?.meet(
-                actor.session,
-                last.process == actor.process(),
-                mover_runs,
-                Time::now(),
-            ))
-        }))
+        let (actor, file) = (&change.actor, change.locked.file(id)?);
+        let mover = file.last.as_ref().and_then(|last| last.process);
+        let (is_mover, mover_runs) =
+            (mover.is_some() && mover == actor.process(), || mover.is_some_and(|it| it.exists()));
+        Ok(file.departure_from(path).map(|departure| departure.meet(actor.session, is_mover, mover_runs, Time::now())))
     };
     if arrival(change)?.is_some() {
         // What a handle has written to the moved file must not pass for part of a backup, and go with it.
@@ -165,7 +160,7 @@ pub fn resume_save(change: &mut Change, vacancy: Vacancy) -> Result<()> {
     let Vacancy::MidSave(id) = vacancy else { return Ok(()) };
     let backup = Some(change.locked.file(id)?).filter(|file| file.exists()).map(|file| file.path().clone());
     change.transact(|change| {
-        ledger::retract(&mut change.locked, id)?;
+        ledger::take_back(&mut change.locked, id, &change.actor)?;
         change.locked.save_row(id, Fingerprint::UNREAD)?;
         let Some(backup) = backup else { return Ok(()) };
         let copy = ledger::first_touch(&mut change.locked, &backup, &change.actor)?;
