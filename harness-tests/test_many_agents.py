@@ -82,6 +82,18 @@ def test_two_subagents_collide_and_ship_on_their_parents_branch(checkout, harnes
     assert checkout.run("git show task/alice:a.txt") == text(l5="FIRST", l10="first", l20="second", l30="SECOND")
 
 
+def test_what_a_subagent_was_shown_is_its_own_sight(checkout, harness):
+    alice = harness.run("alice")
+    alice.send(harness.delegate("first"), harness.delegate("second"))
+    first, second = (harness.follow(tag, alice.job) for tag in ("first", "second"))
+    first.hear()
+    checkout.run("ortak run bob -- sed -i 30s/.*/BOB/ a.txt")
+    first.do(harness.shell("grep -n BOB a.txt"))
+    assert REFUSAL in second.do(harness.shell("sed -i /BOB/d a.txt"))
+    assert REFUSAL not in first.do(harness.shell("sed -i /BOB/d a.txt"))
+    assert "BOB" not in checkout.read("a.txt")
+
+
 def test_two_agents_behind_opencodes_server(checkout, opencode):
     checkout.run("ortak mount; ortak setup opencode")
     server = checkout.start("exec opencode serve --port 4096", "alice")

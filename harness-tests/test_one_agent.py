@@ -27,8 +27,10 @@ def test_without_hooks_a_stale_write_fails_and_status_says_why_nobody_hears(chec
     assert checkout.read("a.txt") == text(l5="ALICE", l30="BOB")
     for command in ("status", "mount"):
         assert f"Fix: ortak setup {harness.name}" in checkout.run(f"ortak {command}")
+    alice.do(harness.shell("nl -ba a.txt | sed -n 25,35p"))
+    alice.do(harness.shell("sed -i /BOB/d a.txt"))
     alice.finish()
-    assert checkout.authors("a.txt") == ["bob", "alice"]
+    assert checkout.authors("a.txt") == ["bob", "alice", "alice"]
 
 
 def test_a_refused_model_hears_once_and_recovers(checkout, harness):
@@ -57,15 +59,20 @@ def test_a_refused_model_hears_once_and_recovers(checkout, harness):
     assert "private" not in checkout.run("git log --all")
 
 
-def test_a_ranged_read_is_only_a_glance(checkout, harness):
+def test_only_what_reached_the_model_is_seen(checkout, harness):
+    (checkout.root / "long.txt").write_text("".join(f"row {number} {'x' * 60}\n" for number in range(20000)))
+    checkout.run("git add . && git commit -qm long")
     alice = harness.run("alice")
-    alice.do(harness.read("a.txt"))
-    bob_edits(checkout)
-    checkout.run("ortak run bob -- sed -i 2s/.*/NEAR/ a.txt")
+    alice.hear()
+    edits = "2s/.*/NEAR/; 10s/.*/FOUND/; 20s/.*/QUOTED/; 30s/.*/BOB/"
+    checkout.run(f"ortak run bob -- sh -c \"sed -i '{edits}' a.txt; sed -i '10000s/.*/MIDDLE/' long.txt\"")
     alice.do(harness.read_start("a.txt", 3))
-    alice.do(harness.edit("a.txt", "NEAR", "ALICE"))
-    assert checkout.read("a.txt") == text(l2="ALICE", l30="BOB")
-    assert REFUSAL in alice.do(harness.write("a.txt", text(l2="ALICE")))
+    alice.do(harness.shell("rg FOUND .; cat a.txt | wc -l"))
+    assert "MIDDLE" not in alice.do(harness.shell("cat long.txt"))
+    alice.do(harness.edit("a.txt", "QUOTED", "ALICE"))
+    told = alice.do(harness.shell("sed -i '/NEAR/d; /FOUND/d' a.txt; sed -i /BOB/d a.txt; sed -i /MIDDLE/d long.txt"))
+    assert told.count(REFUSAL) == 2, told
+    assert checkout.read("a.txt") == text(l2="", l10="", l20="ALICE", l30="BOB").replace("\n\n", "\n")
     alice.finish()
 
 
@@ -107,7 +114,7 @@ def test_codex_hears_of_a_refusal_though_it_never_asks_for_approval(checkout, co
     alice = codex.run("alice", options=options)
     alice.do(codex.read("a.txt"))
     bob_edits(checkout)
-    told = alice.do(codex.patch(codex.add("z.txt", "z\n"), codex.update("a.txt", "BOB", "MINE")))
+    told = alice.do(codex.patch(codex.add("z.txt", "z\n"), codex.add("a.txt", text(l5="MINE"))))
     assert told.count(REFUSAL) == 1 and "+BOB" in told and "No part of the patch" in told, told
     assert "Success" in alice.do(codex.edit("a.txt", "line 5", "ALICE"))
     # Only Codex's own looser matching finds this line, so the mount refuses it, and the turn can't end unheard.

@@ -70,7 +70,7 @@ fn a_rename_is_refused_meanwhile_and_passes_after() {
 fn an_allow_covers_no_other_conflict() {
     let c = with_arbiter(&format!("[ $(wc -l < asked) = 1 ] && {ALLOW}"), 20);
     c.ok(BOB, "sed -i -e '10c BOB' -e '31c BOB' a.txt");
-    c.ok(ALICE, "cat a.txt > /dev/null; sed '30c ALICE' a.txt > ../draft; cp ../draft a.txt");
+    c.ok(ALICE, "ortak catchup a.txt; sed '30c ALICE' a.txt > ../draft; cp ../draft a.txt");
     c.refused(ALICE, "sed -i '10c ALICE' a.txt");
     c.refused(ALICE, "rm a.txt");
     c.refused("carol", "cat a.txt; sed -i '31c CAROL' a.txt");

@@ -26,7 +26,7 @@ fn any_unseen_change_covers_the_file(content: Vec<u8>) {
     for writer in [far_away, "cp ../draft data", "rm data", "mv data moved"] {
         assert_mentions(&c.refused_on("data", ALICE, writer), &["data", "bob"]);
     }
-    c.ok(ALICE, format!("cat data > /dev/null; {far_away}"));
+    c.ok(ALICE, format!("ortak catchup data; {far_away}"));
     assert_eq!(c.authors("data"), [BOB, ALICE]);
 }
 
@@ -34,7 +34,7 @@ cases!(any_unseen_change_covers_the_file { in_binary: binary(), in_oversized: ov
 
 fn a_region_covers_the_file(content: Vec<u8>) {
     let c = replaced_by_bob(content, "");
-    c.ok(ALICE, "cat data > /dev/null");
+    c.ok(ALICE, "ortak catchup data");
     c.refused_on("data", ALICE, "sed -i '5c ALICE' data");
 }
 

@@ -36,7 +36,7 @@ fn the_file_is_left_alone_until_a_write_passes((settings, reader): (&str, &str))
 
 cases!(the_file_is_left_alone_until_a_write_passes {
     with_an_unseen_change: (STALE_ONLY, "true"),
-    after_a_glance: (STALE_ONLY, "head -n 40 a.txt"),
+    after_reading_other_lines: (STALE_ONLY, "head -n 20 a.txt"),
     with_anothers_region: ("", "cat a.txt"),
 });
 

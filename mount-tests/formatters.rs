@@ -52,8 +52,26 @@ fn a_usual_one_by_script_name() {
 }
 
 #[test]
-fn the_same_edit_by_another_program_is_refused() {
-    untidy(NAMED).refused(ALICE, format!("perl {SQUEEZE}"));
+fn only_a_formatter_may_change_more_than_spacing() {
+    let c = untidy(NAMED);
+    c.disguise("perl", "tidy");
+    c.refused(ALICE, "perl -pi -e 's/code$/code;/' a.txt");
+    c.ok(ALICE, "tidy -pi -e 's/code$/code;/' a.txt");
+    assert_eq!(c.owners("a.txt"), ["30 bob"]);
+}
+
+cases!(it_may_work {
+    through_a_read_write_handle: "file = open('a.txt', 'r+'); new = file.read().replace('code', 'code;'); file.seek(0); file.write(new); file.close()",
+    in_a_worker: r#"import subprocess, sys; subprocess.run([sys.executable, '-c', "t = open('a.txt').read(); open('a.txt', 'w').write(t.replace('code', 'code;'))"])"#,
+    reading_in_one_process_and_writing_in_another: r#"import subprocess, sys; subprocess.run([sys.executable, '-c', "open('a.txt', 'w').write(__import__('sys').argv[1])", open('a.txt').read().replace('code', 'code;')])"#,
+});
+
+fn it_may_work(script: &str) {
+    let c = untidy("");
+    c.put("../black", script);
+    c.ok(ALICE, "python3 ../black");
+    assert_mentions(&c.read("a.txt"), &["new   code;"]);
+    assert_eq!(c.owners("a.txt"), ["30 bob"]);
 }
 
 #[test]

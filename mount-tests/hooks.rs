@@ -4,28 +4,6 @@ use serde_json::{Value, json};
 
 use crate::fixture::*;
 
-/// The script that reports one event of the conversation `talk`.
-fn event(name: &str, fields: Value) -> String {
-    let mut event = json!({ "hook_event_name": name, "session_id": "talk", "a_field_from_the_future": [1] });
-    event.as_object_mut().unwrap().extend(fields.as_object().cloned().unwrap_or_default());
-    format!("ortak hook claude <<< {}\n", quote(&event.to_string()))
-}
-
-/// What the model is told at that event.
-#[track_caller]
-fn told(c: &Checkout, session: &str, name: &str, fields: Value) -> String {
-    let output = c.ok(session, event(name, fields));
-    let Ok(answer) = serde_json::from_str::<Value>(&output) else { return output };
-    answer["hookSpecificOutput"]["additionalContext"].as_str().or(answer["reason"].as_str()).unwrap().to_owned()
-}
-
-fn started(settings: &str) -> Checkout {
-    let c = Checkout::new();
-    c.mount_with(settings);
-    told(&c, ALICE, "SessionStart", json!({}));
-    c
-}
-
 fn news(c: &Checkout) -> String {
     told(c, ALICE, "PostToolBatch", json!({}))
 }

@@ -37,7 +37,7 @@ fn a_rollback_spares_what_another_is_writing() {
 fn reading_a_file_half_way_through_its_rewrite_is_not_seeing() {
     let c = Checkout::mounted_with(STALE_ONLY);
     c.ok(CAROL, "sed -i '30c CAROL' a.txt");
-    let bob = c.paused(BOB, "cat a.txt > ../copy; { pause >&3; sed 1d ../copy; } 3>&1 > a.txt");
+    let bob = c.paused(BOB, "cp a.txt ../copy; ortak catchup a.txt >&2; { pause >&3; sed 1d ../copy; } 3>&1 > a.txt");
     assert_eq!(c.ok(ALICE, "cat a.txt"), "");
     bob.finish().exits(0);
     c.refused(ALICE, "echo ALICE > a.txt");

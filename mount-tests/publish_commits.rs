@@ -46,7 +46,7 @@ cases!(blobs_are_what_git_add_makes {
 fn a_file_past_the_size_limit_ships_from_the_checkout() {
     let c = Checkout::mounted_with("[journal]\nmax_file_mb = 1\n");
     for work in
-        ["head -c 2000000 /dev/urandom > big", "cat big > /dev/null; head -c 2000001 /dev/urandom > new; mv new big"]
+        ["head -c 2000000 /dev/urandom > big", "ortak catchup big; head -c 2000001 /dev/urandom > new; mv new big"]
     {
         c.ok(ALICE, format!("{work}; ortak publish; git cat-file blob task/alice:big | cmp - big"));
     }

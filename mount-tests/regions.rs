@@ -13,9 +13,9 @@ fn is_too_close(writer: &str) {
 cases!(is_too_close {
     altering_the_line: TAKE,
     deleting_the_line: "sed -i 30d a.txt",
-    three_above: "sed -i '27c ALICE' a.txt",
-    three_below: "sed -i '33c ALICE' a.txt",
-    deleting_in_the_margin: "sed -i 32d a.txt",
+    one_above: "sed -i '29c ALICE' a.txt",
+    one_below: "sed -i '31c ALICE' a.txt",
+    deleting_in_the_margin: "sed -i 31d a.txt",
     overwriting_from_a_shell: "echo gone > a.txt",
     overwriting_with_cp: "cp ../draft a.txt",
     truncating: "truncate -s 12 a.txt",
@@ -30,9 +30,9 @@ fn is_far_enough(writer: &str) {
 }
 
 cases!(is_far_enough {
-    four_above: "sed -i '26c ALICE' a.txt",
-    four_below: "sed -i '34c ALICE' a.txt",
-    inserting_in_the_margin: "sed -i '31a ALICE' a.txt",
+    two_above: "sed -i '28c ALICE' a.txt",
+    two_below: "sed -i '32c ALICE' a.txt",
+    inserting_past_the_margin: "sed -i '31a ALICE' a.txt",
     inserting_just_above: "sed -i '30i ALICE' a.txt",
     inserting_just_below: "sed -i '30a ALICE' a.txt",
     rewriting_from_a_shell: "sed '5c ALICE' a.txt > ../new; cat ../new > a.txt",

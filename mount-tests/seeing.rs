@@ -20,7 +20,7 @@ cases!(is_seeing {
     cat: "cat a.txt",
     cat_from_another_folder: "cd src; cat ../a.txt",
     nl: "nl a.txt",
-    bat: r#"cp "$(type -P perl)" ../bin/bat; bat -pe '' a.txt"#,
+    bat: r#"cp "$(type -P cat)" ../bin/bat; bat -n a.txt"#,
     less: "less a.txt",
     vim: "vim -N -u NONE -i NONE -es -c %p -c q a.txt",
     multi_call_by_argument: "busybox cat a.txt",

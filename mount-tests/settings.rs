@@ -4,10 +4,10 @@ use crate::fixture::*;
 
 const USERS_FILE: &str = "../home/.config/ortak/config.toml";
 
-/// Whether alice may change a line that is two away from bob's.
+/// Whether alice may change a line that is next to bob's.
 fn may_edit_near_bob(c: &Checkout) -> bool {
     c.ok(BOB, "sed -i '30c BOB' a.txt");
-    c.run(ALICE, "sed -i '32c ALICE' a.txt").code == 0
+    c.run(ALICE, "sed -i '31c ALICE' a.txt").code == 0
 }
 
 fn the_projects_file_goes_over_the_users((user, project, allowed): (&str, &str, bool)) {
@@ -19,9 +19,9 @@ fn the_projects_file_goes_over_the_users((user, project, allowed): (&str, &str, 
 
 cases!(the_projects_file_goes_over_the_users {
     neither: ("", "", false),
-    the_users_alone: ("gate.margin_lines = 1", "", true),
-    the_same_key: ("gate.margin_lines = 1", "gate.margin_lines = 2", false),
-    key_by_key: ("gate.margin_lines = 1", "gate.presence_minutes = 5", true),
+    the_users_alone: ("gate.margin_lines = 0", "", true),
+    the_same_key: ("gate.margin_lines = 0", "gate.margin_lines = 2", false),
+    key_by_key: ("gate.margin_lines = 0", "gate.presence_minutes = 5", true),
 });
 
 #[test]

@@ -23,6 +23,12 @@ fn a_paused_save_is_all_there_or_not_at_all((settings, script): (&str, &str)) {
     let lines = (1..).zip(found.lines()).filter(|(_, line)| !line.starts_with("row"));
     let owners: Vec<_> = lines.map(|(number, line)| format!("{number} {}", line.to_lowercase())).collect();
     assert_eq!(c.owners("a.txt"), owners);
+    c.unmount_and_publish();
+    let sessions = [ALICE, BOB].into_iter().filter(|session| found.contains(&session.to_uppercase()));
+    assert_eq!(c.branches()[1..], Vec::from_iter(sessions.map(|session| format!("task/{session}"))));
+    if !found.contains("ALICE") && bob.code == 0 {
+        assert_eq!(c.on_branch("task/bob", "a.txt"), found);
+    }
 }
 
 cases!(a_truncation_is_spent_once_another_handle_has_written {
@@ -68,6 +74,15 @@ fn a_file_that_is_grown_before_it_is_filled_stays_text(grow: &str) {
 }
 
 #[test]
+fn the_lines_of_a_paused_save_are_reported_as_busy_and_not_as_a_region() {
+    let c = Checkout::mounted();
+    let alice = c.paused(ALICE, HALF_A_SAVE);
+    let edit = python("A.write_text(A.read_text().replace('ALICE', 'BOB'))");
+    assert_omits(&c.run(BOB, edit).fails().stderr, &["ortak release"]);
+    alice.finish().exits(0);
+}
+
+#[test]
 fn a_publish_takes_the_last_whole_revision_and_says_so() {
     let c = Checkout::mounted();
     c.ok(ALICE, "sed -i '30c EARLIER' a.txt");
@@ -95,7 +110,7 @@ fn a_save_that_outlasts_the_mount_is_on_no_branch_and_keeps_its_author() {
 fn a_copy_of_half_a_save_cannot_cut_the_whole_one() {
     let c = Checkout::mounted_with(STALE_ONLY);
     let alice = c.paused(ALICE, HALF_A_SAVE);
-    c.ok(BOB, "cat a.txt > ../half");
+    c.ok(BOB, "less a.txt > ../half");
     alice.finish().exits(0);
     c.refused(BOB, "cp ../half a.tmp; mv a.tmp a.txt");
     c.ok(BOB, "cat a.txt; sed -i '$d' a.txt");
@@ -119,7 +134,7 @@ fn a_patch_that_fits_hears_of_no_refusal() {
     let diff = "git show HEAD:a.txt | diff -u --label a/a.txt --label b/a.txt - ../draft > ../patch || :";
     assert_eq!(c.run(ALICE, format!("{diff}; git apply ../patch")).exits(0).stderr, "");
     assert_eq!(c.owners("a.txt"), ["5 alice", "30 bob"]);
-    assert_omits(&c.ok(ALICE, "ortak status"), &["refus"]);
+    assert_omits(&c.ok(ALICE, "ortak status"), &["efus"]);
 }
 
 #[test]
@@ -137,7 +152,7 @@ fn racers_through_mappings_keep_exactly_the_lines_that_were_acknowledged() {
         "
         import subprocess
         for number in range(25):
-            old = subprocess.run(['cat', A], capture_output=True).stdout
+            old = subprocess.run(['less', A], capture_output=True).stdout
             line = f'{os.environ[\"ORTAK_SESSION\"]} {number}'
             new = line.encode() + b'\\n' + old
             if not old.endswith(b'row 40\\n'):

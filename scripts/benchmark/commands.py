@@ -37,6 +37,13 @@ def beside_git(runs: int) -> Iterator[Row]:
         head = "for _ in {1..100}; do git rev-parse HEAD; done", disk.root
         yield interleaved("100 hook calls, against git rev-parse HEAD", hook, head, runs)
 
+        shell("echo 'int unseen(void);' >> src/part0/dir50/file1000.c", ortak.root, session="bob")
+        output = shell("rg -n --sort path '' src/part0/dir5[01]", ortak.root, session=None).replace("unseen", "other")
+        carried = {"tool_input": {"command": "rg -n ''"}, "tool_response": output[:50_000]}
+        (ortak.home / "loaded").write_text(json.dumps(event | carried))
+        loaded = "for _ in {1..100}; do ortak hook codex < ../loaded; done", ortak.root
+        yield interleaved("100 hook calls with 50 KB of output, against 100 with none", loaded, hook, runs)
+
         edit = 'sed -i "1i int added_$RANDOM(void) { return 0; }" src/part0/dir[0-4]/*'
         publishes, commits = [], []
         for _ in range(runs):

@@ -10,6 +10,7 @@ use super::cache::{Cache, Thread};
 use super::conversations::{Attribution, Conversations};
 use super::instance::Instance;
 use super::launchers::Launchers;
+use super::panes::{is_lent, is_server};
 use super::process::Status;
 use super::{Caller, Harness, Identity, Process, ProcessId, Role, SESSION_VARIABLE, program};
 use crate::base::{Context, RepoPath, SessionName};
@@ -41,6 +42,8 @@ pub struct Callers {
 struct Registered {
     /// Each shell's session, with the memory layout that shows it has run no other program since.
     shells: FxHashMap<ProcessId, (SessionName, [u64; 3])>,
+    /// The processes that `ortak run` has become.
+    runs: FxHashMap<ProcessId, SessionName>,
     forced: FxHashSet<ProcessId>,
 }
 
@@ -103,6 +106,11 @@ impl Callers {
         }
     }
 
+    /// Keeps a process in its session even if it writes a title over its environment.
+    pub fn register_run(&self, process: ProcessId, name: SessionName) {
+        self.register(|registered| _ = registered.runs.insert(process, name));
+    }
+
     /// Lets a process and its descendants past the gate, as far as they are a person's.
     pub fn register_force(&self, process: ProcessId) {
         self.register(|registered| _ = registered.forced.insert(process));
@@ -111,6 +119,7 @@ impl Callers {
     fn register(&self, add: impl FnOnce(&mut Registered)) {
         let mut registered = self.registered.write();
         registered.shells.retain(|shell, _| shell.is_alive());
+        registered.runs.retain(|process, _| process.is_alive());
         registered.forced.retain(ProcessId::is_alive);
         add(&mut registered);
         drop(registered);
@@ -133,7 +142,8 @@ impl Callers {
             harness: instance.as_ref().map(|instance| instance.harness),
             role: thread.role,
             habits: super::Habits::of(&thread.process),
-            is_formatter: program::is_listed(&thread.process, &self.formatters),
+            formatter: self.formatter(&thread.process, &lineage),
+            forked_from: lineage.windows(2).take_while(|pair| pair[0].is_fork).map(|pair| pair[1].id).collect(),
             process: thread.process.clone(),
             ..Caller::unknown()
         };
@@ -145,14 +155,27 @@ impl Callers {
         caller
     }
 
+    /// A formatter's workers run the same executable, whatever they are called.
+    fn formatter(&self, process: &Process, lineage: &[Status]) -> Option<ProcessId> {
+        let above = lineage.iter().skip(1).map(Process::read).take_while(|above| above.exe == process.exe);
+        let family = std::iter::once(process.clone()).chain(above);
+        family.filter(|member| program::is_listed(member, &self.formatters)).last().map(|formatter| formatter.id)
+    }
+
     /// The variable alone doesn't say which of a harness's agents is calling, and there may be none.
     fn look_closer(&self, caller: &mut Caller, lineage: &[Status], instance: Option<&Instance>) {
         let declared = caller.identity.clone().into_agent();
         if instance.is_some_and(|instance| self.follow_hooks(caller, declared.as_ref(), lineage, instance)) {
+            caller.is_hooked = true;
             return;
         }
         let heir = instance.map_or(caller.process.id, |instance| instance.outermost().1);
-        let mut name = self.inherited(heir, declared.as_ref()).or(declared.clone());
+        let mut name = self.inherited(heir, lineage, declared.as_ref()).or(declared.clone());
+        let is_lent =
+            |it: &Harness| it.tag_of(heir).is_some_and(|tag| is_lent(lineage, it.tag_variable(), tag.as_bytes()));
+        if name.is_none() && !self.conversations.lock().is_empty() && Harness::ALL.iter().any(is_lent) {
+            caller.identity = Identity::Unknown;
+        }
         if let Some(instance) = instance.filter(|instance| instance.works_in(&self.root) || name.is_some()) {
             let (at, outermost) = instance.outermost();
             if instance.sharing.is_some() && declared == self.declared(&lineage[at..]).and_then(Identity::into_agent) {
@@ -163,8 +186,9 @@ impl Callers {
             }
         }
         if let Some(name) = name {
-            let note = self.conversations.lock().note_for(&name, caller.process.id.started);
-            caller.credit(Attribution { name, note });
+            let (conversations, started) = (self.conversations.lock(), caller.process.id.started);
+            caller.is_hooked = conversations.has_command_for(&name, started);
+            caller.credit(Attribution { note: conversations.note_for(&name, started), name });
         }
     }
 
@@ -196,28 +220,49 @@ impl Callers {
     }
 
     /// The conversation from whose shell the process comes, though that may have exited since.
-    pub(super) fn inherited(&self, process: ProcessId, declared: Option<&SessionName>) -> Option<SessionName> {
+    pub(super) fn inherited(
+        &self,
+        process: ProcessId,
+        lineage: &[Status],
+        declared: Option<&SessionName>,
+    ) -> Option<SessionName> {
         if self.conversations.lock().is_empty() {
             return None;
         }
-        let tags: Vec<_> = Harness::ALL.iter().filter_map(|harness| harness.tag_of(process)).collect();
+        let tag = |it: &Harness| it.tag_of(process).filter(|tag| !is_lent(lineage, it.tag_variable(), tag.as_bytes()));
+        let tags: Vec<_> = Harness::ALL.iter().filter_map(tag).collect();
         let conversations = self.conversations.lock();
         let newest = conversations.all().rfind(|known| tags.contains(&known.id) && known.hands_down(declared));
         newest.map(|known| known.name.clone())
     }
 
-    /// The nearest session that was given by `ortak env` or by the variable.
+    /// The nearest session that was given by `ortak env`, `ortak run` or the variable.
     pub(super) fn declared(&self, lineage: &[Status]) -> Option<Identity> {
         lineage.iter().enumerate().find_map(|(at, status)| {
             if let Some(name) = self.shell_session(&lineage[at..]) {
                 return Some(Identity::Agent(name));
             }
-            let name = String::from_utf8_lossy(&status.id.session_variable()?).parse::<SessionName>();
+            let Some(value) = status.id.session_variable() else {
+                return self.registered.read().runs.get(&status.id).cloned().map(Identity::Agent);
+            };
+            let name = String::from_utf8_lossy(&value).parse::<SessionName>();
+            if is_lent(&lineage[at.saturating_sub(1)..], SESSION_VARIABLE, &value)
+                && !self.has_joined(lineage, name.as_ref().ok())
+            {
+                return Some(Identity::Unknown);
+            }
             Some(
                 name.context(format_args!("{SESSION_VARIABLE} is unusable"))
                     .map_or_else(Identity::Unusable, Identity::Agent),
             )
         })
+    }
+
+    /// Whether `ortak run` or `ortak env` has given this name inside the pane that the lineage starts in.
+    fn has_joined(&self, lineage: &[Status], name: Option<&SessionName>) -> bool {
+        let registered = self.registered.read();
+        let given = |id| registered.runs.get(id).or_else(|| registered.shells.get(id).map(|(name, _)| name));
+        name.is_some() && lineage.iter().take_while(|status| !is_server(status)).any(|status| given(&status.id) == name)
     }
 
     /// The session of the registered shell that the first process is, or is a subshell of.

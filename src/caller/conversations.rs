@@ -166,6 +166,12 @@ impl Conversations {
         note_at(self.0.iter().filter(|known| known.name == *name && known.place.host.is_none()), started)
     }
 
+    /// Whether such a process began during a command that its session's hooks have announced.
+    pub fn has_command_for(&self, name: &SessionName, started: u64) -> bool {
+        let mut own = self.0.iter().filter(|known| known.name == *name && known.place.host.is_none());
+        own.any(|known| known.open_calls().any(|call| known.commands_at(started).any(|command| command.id == call.id)))
+    }
+
     /// Whose the host's own change or read of these paths is, if a call under way names one.
     pub fn of_paths(&self, host: ProcessId, paths: &[&RepoPath], is_read: bool) -> Option<Attribution> {
         let naming = |names: &dyn Fn(&ToolCall) -> bool| {

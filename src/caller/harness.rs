@@ -44,12 +44,20 @@ impl Harness {
 
     /// The id of the conversation that a shell was started for. OpenCode's is set by ortak's plugin.
     pub(super) fn tag_of(&self, shell: ProcessId) -> Option<String> {
-        let variable = match self {
+        String::from_utf8(shell.variable(self.tag_variable())?).ok()
+    }
+
+    pub(super) fn tag_variable(&self) -> &'static str {
+        match self {
             Self::Claude => "CLAUDE_CODE_SESSION_ID",
             Self::Codex => "CODEX_THREAD_ID",
             Self::OpenCode => "ORTAK_CONVERSATION",
-        };
-        String::from_utf8(shell.variable(variable)?).ok()
+        }
+    }
+
+    /// Whether Claude Code takes a command's output from this file.
+    pub(super) fn is_claudes_output(path: &[u8]) -> bool {
+        path.contains_str("/claude-") && path.contains_str("/tasks/") && path.ends_with(b".output")
     }
 
     /// The harness that this process is, or is a launcher or helper of.

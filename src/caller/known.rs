@@ -6,13 +6,17 @@ pub enum Trait {
     Shell,
     /// It is whichever program it is called as.
     MultiCall,
-    ShowsAll,
-    /// It shows all of a file too, and takes over the terminal to do so.
-    FullScreen,
-    ShowsAnEnd,
-    /// These two show a part of a file, unless they edit it in place.
+    /// These two take over the terminal to show all of a file.
+    Pager,
+    Editor,
+    LineEditor,
+    /// These six print the lines that their arguments say.
+    Cat,
+    Nl,
+    Bat,
+    Head,
+    Tail,
     Sed,
-    Awk,
     /// A harness's binary runs as this tool too, and is then no harness.
     EmbeddedTool,
     /// GNU's build of it fails when `close` does.
@@ -36,15 +40,18 @@ impl Trait {
         match self {
             Self::Shell => SHELLS,
             Self::MultiCall => &["busybox", "toybox", "coreutils", "uutils", "uu-coreutils"],
-            Self::ShowsAll => &["cat", "gcat", "nl", "bat", "batcat", "ed"],
-            Self::FullScreen => &[
-                "less", "more", "most", "pager", "moar", "moor", "vi", "vim", "view", "ex", "nvi", "nvim", "vimdiff",
-                "nano", "pico", "emacs", "emacs-nox", "emacs-gtk", "hx", "helix", "kak", "micro", "joe", "mg",
-                "mcedit", "vis",
+            Self::Pager => &["less", "more", "most", "pager", "moar", "moor"],
+            Self::Editor => &[
+                "vi", "vim", "view", "ex", "nvi", "nvim", "vimdiff", "nano", "pico", "emacs", "emacs-nox", "emacs-gtk",
+                "hx", "helix", "kak", "micro", "joe", "mg", "mcedit", "vis",
             ],
-            Self::ShowsAnEnd => &["head", "tail"],
+            Self::LineEditor => &["ed"],
+            Self::Cat => &["cat", "gcat"],
+            Self::Nl => &["nl"],
+            Self::Bat => &["bat", "batcat"],
+            Self::Head => &["head", "ghead"],
+            Self::Tail => &["tail", "gtail"],
             Self::Sed => &["sed", "gsed"],
-            Self::Awk => &["awk", "gawk", "mawk", "nawk", "original-awk"],
             Self::EmbeddedTool => &["rg", "grep", "ugrep", "find", "bfs"],
             Self::ChecksClose => &["cat", "cp", "dd", "tee"],
             Self::OnlyResizes => &["truncate", "fallocate"],
@@ -56,6 +63,19 @@ impl Trait {
         is_any(name, self.names())
     }
 }
+
+pub struct Multiplexer {
+    /// Its server's name in `/proc`.
+    pub servers: &'static [&'static str],
+    /// The variable that tells a pane which it is, and its value in the first.
+    pub pane: &'static str,
+    pub first: &'static str,
+}
+
+pub const MULTIPLEXERS: &[Multiplexer] = &[
+    Multiplexer { servers: &["tmux: server", "tmux"], pane: "TMUX_PANE", first: "%0" },
+    Multiplexer { servers: &["screen", "SCREEN"], pane: "WINDOW", first: "0" },
+];
 
 /// How to find the script among an interpreter's arguments.
 pub struct Interpreter {

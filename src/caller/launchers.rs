@@ -12,8 +12,9 @@ use procfs::Current;
 
 use super::instance::Sharing;
 use super::known::is_any;
+use super::panes::is_lent;
 use super::process::{self, Status};
-use super::{Harness, Process, ProcessId};
+use super::{Harness, Process, ProcessId, SESSION_VARIABLE};
 use crate::base::{SessionName, normalize};
 
 /// A server's clients are looked up at most this often, but for a new conversation.
@@ -81,7 +82,8 @@ impl Client {
             }
             Harness::OpenCode => has(&["attach"]) || process.args.iter().any(|arg| arg.starts_with(b"--attach")),
         };
-        let name = || process.id.session_variable()?.to_str().ok()?.parse().ok();
+        let is_own = |value: &Vec<u8>| !is_lent(&Status::lineage(process.id), SESSION_VARIABLE, value);
+        let name = || process.id.session_variable().filter(is_own)?.to_str().ok()?.parse().ok();
         is_client.then(|| Self { id: process.id, name: name(), harness })
     }
 }

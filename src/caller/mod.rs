@@ -7,6 +7,7 @@ mod cache;
 mod callers;
 mod census;
 mod conversations;
+mod copying;
 mod habits;
 mod harness;
 mod instance;
@@ -14,6 +15,9 @@ mod known;
 mod launchers;
 mod names;
 mod naming;
+mod panes;
+mod pipeline;
+mod printer;
 mod process;
 mod program;
 mod role;
@@ -28,7 +32,8 @@ pub use habits::Habits;
 pub use harness::Harness;
 pub use launchers::running_harnesses;
 pub use names::generate_name;
-pub use process::ProcessId;
+pub use pipeline::Printout;
+pub use process::{ProcessId, has_own_proc};
 pub use program::Process;
 pub use role::Role;
 pub use stderr::Stderr;
@@ -54,7 +59,12 @@ pub struct Caller {
     pub note: Option<String>,
     pub role: Role,
     pub habits: Habits,
-    pub is_formatter: bool,
+    /// The formatter that it is, or is a worker of.
+    pub formatter: Option<ProcessId>,
+    /// Hooks will tell what the model gets of its output.
+    pub is_hooked: bool,
+    /// The processes that it is a fork of, with no `exec` since.
+    pub forked_from: Vec<ProcessId>,
 }
 
 #[derive(Debug, Clone)]
@@ -63,7 +73,7 @@ pub enum Identity {
     Agent(SessionName),
     /// The variable is set to something that can't name a session.
     Unusable(Error),
-    /// The kernel gave no pid, or the process is gone.
+    /// The kernel gave no pid, the process is gone, or its name is only a multiplexer's.
     Unknown,
 }
 
@@ -97,7 +107,9 @@ impl Caller {
             note: None,
             role: Role::Other,
             habits: Habits::default(),
-            is_formatter: false,
+            formatter: None,
+            is_hooked: false,
+            forked_from: Vec::new(),
         }
     }
 }

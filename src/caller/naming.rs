@@ -40,7 +40,9 @@ impl Callers {
                 (earlier.clone().or(given), client)
             }
             Some(Sharing::Worker) => (earlier.clone().or(self.given_name(&instance, variable.clone())), Some(host)),
-            None => (self.inherited(instance.outermost().1, variable.as_ref()).or(variable.clone()), Some(host)),
+            None => {
+                (self.inherited(instance.outermost().1, &lineage, variable.as_ref()).or(variable.clone()), Some(host))
+            }
         };
         let unnamed = || match instance.sharing {
             Some(Sharing::Server) => names::conversation_name(prefix, id),

@@ -62,6 +62,7 @@ pub(super) struct Status {
     parent: u32,
     pub name: String,
     pub exited: bool,
+    pub is_asleep: bool,
 }
 
 impl Status {
@@ -74,6 +75,7 @@ impl Status {
             parent: stat.ppid.unsigned_abs(),
             // A main thread that ends before the others shows as a zombie too.
             exited: matches!(stat.state, 'Z' | 'X') && stat.num_threads <= 1,
+            is_asleep: stat.state == 'S',
             name: stat.comm,
         })
     }
@@ -86,6 +88,13 @@ impl Status {
         // A parent younger than its child is a stranger that got the pid just now.
         Self::of(self.parent).filter(|parent| parent.id.started <= self.id.started)
     }
+}
+
+/// Whether `/proc` numbers processes as this pid namespace does, which is how the kernel names a mount's callers.
+pub fn has_own_proc() -> bool {
+    let Ok(status) = fs::read("/proc/self/status") else { return false };
+    // It lists this process's number in each namespace, from that of `/proc` down.
+    field(&status, "NSpid:").or(field(&status, "Pid:")) == Some(&std::process::id().to_string())
 }
 
 pub(super) fn open(pid: u32, name: &str) -> Option<File> {

@@ -14,15 +14,14 @@ fn process(exe: &str, line: &str) -> Process {
 #[test]
 fn roles_follow_the_program_and_its_options() {
     for (exe, line, role) in [
-        ("/bin/busybox", "busybox cat f", Role::Viewer),
-        ("/bin/coreutils", "head f", Role::Glancer),
+        ("/bin/busybox", "busybox cat f", Role::Printer),
+        ("/bin/coreutils", "head f", Role::Printer),
         ("/bin/vim.basic", "editor f", Role::Viewer),
-        ("/bin/sed", "sed -n -e -i f", Role::Glancer),
-        ("/bin/sed", "sed -nes/i/j/p f", Role::Glancer),
+        ("/bin/sed", "sed -n -e 5p f", Role::Printer),
+        ("/bin/sed", "sed -nes/i/j/p f", Role::Other),
         ("/bin/sed", "sed -ni p f", Role::Other),
         ("/bin/sed", "sed p f --in-place=.bak", Role::Other),
-        ("/bin/mawk", "awk 1 f", Role::Glancer),
-        ("/bin/gawk", "awk -i inplace 1 f", Role::Other),
+        ("/bin/mawk", "awk 1 f", Role::Other),
         ("/bin/python3.13", "python3 cat.py", Role::Other),
         ("/x/claude/versions/2.1.0", "2.1.0", Role::Harness),
         ("/x/claude.exe", "rg word", Role::Other),

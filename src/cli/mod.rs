@@ -27,6 +27,7 @@ mod release;
 mod report;
 mod resolved;
 mod restore;
+mod retry;
 mod run;
 mod sandbox;
 mod sessions;
@@ -102,6 +103,7 @@ commands! {
     Blame(blame::Blame),
     Why(why::Why),
     Catchup(catchup::Catchup),
+    Retry(retry::Retry),
     Undo(undo::Undo),
     Restore(restore::Restore),
     Forget(forget::Forget),

@@ -68,6 +68,8 @@ pub enum StaleMode {
     Lines,
     /// Every write to a file with unseen changes.
     File,
+    /// As `Lines`, but a stale copy whose whole content is known is merged where it can be.
+    Merge,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -146,7 +148,7 @@ impl Default for Gate {
             regions: true,
             git: true,
             require_intent: false,
-            margin_lines: 3,
+            margin_lines: 1,
             presence_minutes: 30.0,
             viewers: Vec::new(),
             formatters: words(FORMATTERS),

@@ -1,7 +1,9 @@
 //! What a file holds, and where that is read from.
 
 mod bytes;
+mod marks;
 mod sources;
 
 pub use bytes::{Content, token};
+pub use marks::is_placeholder_name;
 pub use sources::Sources;

@@ -8,10 +8,11 @@ use bstr::ByteSlice;
 use nix::errno::Errno;
 
 use super::bytes::{Content, token};
+use super::marks::says_it_is_generated;
 use crate::base::{Context, Disk, Fingerprint, RepoPath, Result};
 use crate::config::Config;
-use crate::git::{Checkout, Entry, Project, Tracked};
-use crate::weave::Mode;
+use crate::git::{Attributes, Checkout, Entry, Project, Tracked};
+use crate::weave::{Mode, Weave};
 
 /// How much of each end of a large file goes into its token.
 const SAMPLE: u64 = 64 * 1024;
@@ -21,6 +22,7 @@ pub struct Sources {
     pub disk: Arc<Disk>,
     pub project: Project,
     pub tracked: Tracked,
+    attributes: Attributes,
     config: Arc<Config>,
 }
 
@@ -28,7 +30,14 @@ impl Sources {
     pub fn open(checkout: &Checkout, config: Arc<Config>) -> Result<Self> {
         let disk = Arc::new(Disk::open(&checkout.root)?);
         let tracked = Tracked::new(checkout, disk.clone(), &config)?;
-        Ok(Self { disk, project: Project::open(checkout)?, tracked, config })
+        Ok(Self { disk, project: Project::open(checkout)?, tracked, attributes: Attributes::default(), config })
+    }
+
+    /// By the settings, by `linguist-generated`, or else by its own first lines.
+    pub fn is_generated(&self, weave: &Weave) -> bool {
+        let path = &weave.shape().path;
+        self.config.is_generated(path)
+            || self.attributes.is_generated(&self.disk, path).unwrap_or_else(|| says_it_is_generated(weave))
     }
 
     /// The fingerprint is taken first, so that a change made meanwhile is noticed later.

@@ -13,6 +13,7 @@ use super::detach::{detach_if_dead, take_turn};
 use super::serve::{self, Daemon, MountOptions};
 use super::state::{MountState, state};
 use crate::base::{Context, Disk, Error, Result};
+use crate::caller::has_own_proc;
 use crate::config::Config;
 use crate::git::Checkout;
 use crate::journal::Store;
@@ -49,6 +50,12 @@ pub fn mount(checkout: &Checkout, options: MountOptions) -> Result<Mounted> {
 }
 
 pub fn check_fuse(allow_other: bool) -> Result<()> {
+    if !has_own_proc() {
+        return Err(Error::new(
+            "/proc is missing or belongs to another pid namespace, so ortak couldn't tell who is writing",
+        )
+        .hint("Give this namespace its own, as `unshare --mount-proc` does, or run `ortak mount` outside it."));
+    }
     let is_root = unistd::geteuid().is_root();
     if let Err(error) = File::options().read(true).write(true).open("/dev/fuse") {
         let hint = if error.kind() == std::io::ErrorKind::PermissionDenied && !is_root {

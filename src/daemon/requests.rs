@@ -39,6 +39,7 @@ requests![
     queries::Log,
     queries::Publishes,
     queries::Restore,
+    queries::Retry,
     queries::Run,
     queries::Seen,
     queries::Sessions,

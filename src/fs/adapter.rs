@@ -284,7 +284,7 @@ impl Filesystem for Adapter {
 
     fn read(
         &self,
-        _: &Request,
+        req: &Request,
         node: INodeNo,
         handle: FileHandle,
         offset: u64,
@@ -295,7 +295,7 @@ impl Filesystem for Adapter {
     ) {
         self.run("read", node, |fs| match node.0 {
             CONTROL => fs.read_control(handle.0, length as usize, reply),
-            node => reply.send(fs.read(node, handle.0, offset, length as usize)),
+            node => fs.read(req.pid(), (node, handle.0), offset, length as usize, reply),
         });
     }
 

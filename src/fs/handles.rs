@@ -11,8 +11,15 @@ use crate::write::Writer;
 
 pub type HandleId = u64;
 
-/// What every read-only open gets.
+/// What a read-only open gets.
 pub const READER: HandleId = 0;
+
+/// But for a viewer's, whose first read tells whether it shows the file or copies it.
+pub const VIEWER: HandleId = HandleId::MAX;
+
+pub fn is_reader(id: HandleId) -> bool {
+    id == READER || id == VIEWER
+}
 
 #[derive(Clone)]
 pub struct Handle {

@@ -5,7 +5,7 @@ use std::io::{self, IoSlice};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use fuser::{ReplyEmpty, ReplyWrite};
+use fuser::{ReplyData, ReplyEmpty, ReplyWrite};
 use nix::errno::Errno;
 use nix::fcntl::{self, FallocateFlags, OFlag};
 use nix::sys::stat::FileStat;
@@ -14,12 +14,13 @@ use rustix::io::ReadWriteFlags;
 use super::Fs;
 use super::attr::NodeId;
 use super::cache::Changing;
-use super::handles::{Handle, HandleId, READER};
+use super::handles::{Handle, HandleId, VIEWER, is_reader};
 use super::reach::open_in;
 use super::reply::{self, Reply};
 use super::ruling::Locked;
 use super::setattr::drop_privileges;
 use crate::base::Result;
+use crate::ledger;
 use crate::refusal::patiently;
 use crate::save::{Cache, Edit, Source};
 use crate::write::Writer;
@@ -72,12 +73,35 @@ impl Fs {
         Outcome { stale: (!matches!(result, Ok(Cache::Kept))).then_some(changing), result: result.map(drop) }
     }
 
-    pub(super) fn read(&self, node: NodeId, id: HandleId, offset: u64, length: usize) -> Result<Vec<u8>> {
-        if id == READER {
+    pub(super) fn read(
+        self: &Arc<Self>,
+        tid: u32,
+        (node, id): (NodeId, HandleId),
+        offset: u64,
+        length: usize,
+        reply: ReplyData,
+    ) {
+        let Some(path) = (id == VIEWER && offset == 0).then(|| self.path(node)).flatten() else {
+            return reply.send(self.read_now(tid, (node, id), offset, length));
+        };
+        let fs = Arc::clone(self);
+        reply::aside(move || {
+            ledger::check_viewer(&fs.live.ledger, &fs.live.callers, tid, &path);
+            reply.send(fs.read_now(tid, (node, id), offset, length));
+        });
+    }
+
+    fn read_now(&self, tid: u32, (node, id): (NodeId, HandleId), offset: u64, length: usize) -> Result<Vec<u8>> {
+        if is_reader(id) {
             return read_at(&*self.readable(node)?, offset, length);
         }
         let handle = self.handle(id)?;
         let drafted = handle.writer.as_ref().and_then(|writer| writer.read_draft(offset, length));
+        if let Some(path) =
+            (handle.writer.is_some() && drafted.is_none() && offset == 0).then(|| self.path(node)).flatten()
+        {
+            ledger::note_scan(&self.live.ledger, &self.live.callers, tid, &path, self.ino(node));
+        }
         drafted.map_or_else(|| read_at(&handle.file, offset, length), Ok)
     }
 
@@ -173,7 +197,7 @@ impl Fs {
     }
 
     fn prepare_sync(self: &Arc<Self>, node: NodeId, id: HandleId) -> Result<Arc<File>> {
-        if id != READER {
+        if !is_reader(id) {
             let handle = self.handle(id)?;
             if let Some(writer) = &handle.writer {
                 self.change(&handle, |_, _| writer.sync(&self.live.writes)).invalidate_later()?;
@@ -198,7 +222,7 @@ impl Fs {
             libc::SEEK_HOLE => nix::unistd::Whence::SeekHole,
             _ => return Err(Errno::EINVAL.into()),
         };
-        let file = if id == READER { self.readable(node)? } else { self.handle(id)?.file };
+        let file = if is_reader(id) { self.readable(node)? } else { self.handle(id)?.file };
         Ok(nix::unistd::lseek(&file, offset, whence)?)
     }
 }

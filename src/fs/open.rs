@@ -12,10 +12,10 @@ use nix::sys::stat;
 use super::Fs;
 use super::attr::Ids;
 use super::attr::NodeId;
-use super::handles::{Handle, HandleId, READER};
+use super::handles::{Handle, HandleId, READER, VIEWER};
 use super::reply::{self, Granted, Reply};
 use crate::base::{RepoPath, Result};
-use crate::ledger;
+use crate::ledger::{self, Noted};
 use crate::save::Cache;
 use crate::write::{self, Opened, by_name};
 
@@ -28,8 +28,7 @@ impl Fs {
     /// Leaves the covered file closed: most reads are served from the page cache.
     pub(super) fn open_reader(self: &Arc<Self>, tid: u32, node: NodeId, reply: ReplyOpen) {
         let path = self.path(node);
-        // A viewer's read is noted under its file's lock, and must not keep a request thread while it waits.
-        if path.as_ref().is_some_and(|path| self.live.ledger.is_locked(path)) {
+        if path.as_ref().is_some_and(|path| ledger::read_may_wait(&self.live.ledger, &self.live.callers, tid, path)) {
             let fs = Arc::clone(self);
             return reply::aside(move || fs.grant_reader(tid, node, path, reply));
         }
@@ -37,24 +36,28 @@ impl Fs {
     }
 
     fn grant_reader(self: &Arc<Self>, tid: u32, node: NodeId, path: Option<RepoPath>, reply: ReplyOpen) {
-        let direct = self.maps_direct_io.load(Ordering::Relaxed)
-            && path.as_ref().is_some_and(|path| self.live.ledger.is_in_motion(path));
-        let counts = path.is_some_and(|path| {
-            let ino = if Ids::is_synthetic(node) { self.stat(node).map_or(0, |stat| stat.st_ino) } else { node };
-            ledger::note_read(&self.live.ledger, &self.live.callers, tid, &path, ino)
-        });
+        let is_in_motion = path.as_ref().is_some_and(|path| self.live.ledger.is_in_motion(path));
+        let note = |path| ledger::note_read(&self.live.ledger, &self.live.callers, tid, &path, self.ino(node));
+        let noted = path.map_or(Noted::Nothing, note);
+        let (counts, is_viewed) = (noted != Noted::Nothing, noted == Noted::Viewed);
+        let direct = (is_in_motion || is_viewed) && self.maps_direct_io.load(Ordering::Relaxed);
         // The ledger may know of a landing, or of a change from beneath, before the kernel has been told.
         let outdated =
             counts && (self.is_changing(node) || self.stat(node).is_ok_and(|stat| self.take_difference(node, &stat)));
         self.handles.lock().update(node, |activity| activity.opens += 1);
         let mut flags = self.keep_cache(node) | FopenFlags::FOPEN_NOFLUSH;
         flags.set(FopenFlags::FOPEN_DIRECT_IO, direct);
-        let granted = Ok(Granted { handle: READER, flags });
+        flags.remove(if is_viewed { FopenFlags::FOPEN_KEEP_CACHE } else { FopenFlags::empty() });
+        let granted = Ok(Granted { handle: if is_viewed { VIEWER } else { READER }, flags });
         if outdated {
             self.changing(node).invalidate(|| reply.send(granted));
         } else {
             reply.send(granted);
         }
+    }
+
+    pub(super) fn ino(&self, node: NodeId) -> u64 {
+        if Ids::is_synthetic(node) { self.stat(node).map_or(0, |stat| stat.st_ino) } else { node }
     }
 
     pub(super) fn open_writer(self: &Arc<Self>, tid: u32, node: NodeId, flags: i32, reply: ReplyOpen) {

@@ -11,6 +11,7 @@ use super::Fs;
 use super::attr::NodeId;
 use super::reach::{open_in, stat_in};
 use crate::base::Result;
+use crate::config::StaleMode;
 use crate::write::{self, by_name};
 
 /// A folder and a name in it.
@@ -37,7 +38,15 @@ impl Fs {
         let act = || self.move_name(from, to, RenameFlags::from_bits_truncate(flags));
         by_name(&self.live.writes, tid, |call| {
             write::rename(call, (&self.path_in(from.0, from.1)?, &self.path_in(to.0, to.1)?), flags, act, answer)
-        })
+        })?;
+        // A merge has given the file other bytes than the kernel wrote.
+        let node =
+            (self.live.config.gate.stale == StaleMode::Merge).then(|| self.nodes.lock().child(to.0, to.1)).flatten();
+        if let Some(node) = node.filter(|&node| self.stat(node).is_ok_and(|stat| self.take_difference(node, &stat))) {
+            self.nodes.lock().get_mut(node).into_iter().for_each(|node| node.doubtful = true);
+            self.drop_attributes(node);
+        }
+        Ok(())
     }
 
     fn remove_name(&self, (parent, name): Place<'_>, how: UnlinkatFlags) -> Result<()> {

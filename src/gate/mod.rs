@@ -6,6 +6,7 @@
 mod prefix;
 mod region;
 mod standing;
+mod subject;
 #[cfg(test)]
 mod tests;
 
@@ -16,6 +17,7 @@ use crate::weave::{Patch, Weave};
 pub use prefix::Prefix;
 pub use region::{Region, Tenure, regions};
 pub use standing::{Accepted, Grant, Reads, Standing, Terms, Writer};
+pub use subject::Subject;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Objection {

@@ -1,7 +1,7 @@
 //! Judges the start of a file whose rest may still be on its way.
 
 use super::{Gate, Objection};
-use crate::weave::{Author, Body, Snapshot, Weave};
+use crate::weave::{Author, Body, Patch, Snapshot, Weave};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Prefix {
@@ -15,8 +15,14 @@ pub enum Prefix {
 const END: &[u8] = b"\0\n";
 
 impl Gate {
-    /// Objects only to what no later write could put right.
-    pub fn judge_prefix(&self, weave: &Weave, draft: &[u8], author: &Author) -> Result<Prefix, Objection> {
+    /// Objects only to what no later write could put right. `untidied` gives a patch without its tidying.
+    pub fn judge_prefix(
+        &self,
+        weave: &Weave,
+        draft: &[u8],
+        author: &Author,
+        untidied: impl Fn(&Patch) -> Option<Patch>,
+    ) -> Result<Prefix, Objection> {
         let (lines, unfinished) = draft.split_at(memchr::memrchr(b'\n', draft).map_or(0, |end| end + 1));
         let shape = weave.shape();
         let mut patch = weave.plan_prefix(
@@ -37,8 +43,8 @@ impl Gate {
             }
         }
         patch.hunks.retain(|hunk| !hunk.added.is_empty() || !hunk.removed.is_empty());
-        self.judge(weave, &patch)?;
-        let seen = missing.iter().filter(|&&id| !self.sight.is_unseen(weave, weave.line(id))).count();
+        self.judge(weave, untidied(&patch).as_ref().unwrap_or(&patch))?;
+        let seen = missing.iter().filter(|&&id| !self.sight.is_unseen(weave, id)).count();
         let stops_inside_a_line =
             !unfinished.is_empty() && missing.iter().any(|&id| weave.text(id).starts_with(unfinished));
         Ok(if seen > written || stops_inside_a_line { Prefix::MoreToCome } else { Prefix::MayBeAll })

@@ -3,7 +3,7 @@
 use super::{Gate, Objection, Prefix, Region};
 use crate::base::{RepoPath, Revision, SessionId};
 use crate::sight::Sight;
-use crate::weave::{Author, Origin, Patch, Shape, Snapshot, Weave};
+use crate::weave::{Author, Basis, LineId, Origin, Patch, Shape, Snapshot, Tidying, Weave, diff, reads_the_same};
 
 /// What `undo`, `restore` and `sync` may do when they write back through the mount.
 #[derive(Debug, Clone, Copy)]
@@ -33,6 +33,8 @@ pub struct Writer {
     pub is_forced: bool,
     pub is_formatter: bool,
     pub is_git: bool,
+    /// It reads a file again just before it writes, whatever its model knows.
+    pub is_harness: bool,
     pub grant: Option<Grant>,
     pub reads: Reads,
 }
@@ -59,6 +61,10 @@ pub struct Standing {
     torn_by: Option<SessionId>,
     /// Something in its session has read every change that others made.
     has_read: bool,
+    /// The writing program has, and its content comes from that read.
+    has_read_itself: bool,
+    /// Its changes of spacing leave lines their owners. A formatter's do already, and git and `sync` only bring in what is committed.
+    tidies: bool,
 }
 
 /// A change that may land. Only a verdict makes one.
@@ -101,6 +107,8 @@ impl Standing {
             author,
             torn_by: reads.torn_by.filter(|_| !is_unbound && grant.is_none() && !terms.takes_file),
             has_read: is_current(reads.by_session),
+            has_read_itself: !writer.is_harness && has_read_itself(),
+            tidies: !is_formatter && !writer.is_git && !matches!(grant, Some(Grant::Sync(_))),
         }
     }
 
@@ -118,7 +126,7 @@ impl Standing {
 
     /// The verdict on turning the file into `next`.
     pub fn judge(&self, weave: &Weave, next: &Snapshot) -> Result<Accepted, Objection> {
-        self.judge_patch(weave, weave.plan(next, &self.author))
+        self.judge_patch(weave, self.plan(weave, next))
     }
 
     /// As [`Self::judge`], in time that doesn't grow with the file. `None` where it takes the whole content.
@@ -126,8 +134,28 @@ impl Standing {
         Some(self.judge_patch(weave, weave.plan_append(bytes, &self.author)?))
     }
 
-    fn judge_patch(&self, weave: &Weave, patch: Patch) -> Result<Accepted, Objection> {
-        self.gate.iter().try_for_each(|gate| gate.judge(weave, &patch))?;
+    /// Anyone may tidy a line whose words and spacing they can't have taken from an earlier revision.
+    fn tidying(&self, weave: &Weave, patch: &Patch) -> Option<Tidying> {
+        let has_new_words = |id: LineId| {
+            let is_like = |old| reads_the_same([weave.text(old)].into_iter(), [weave.text(id)].into_iter());
+            diff::is_significant(weave.text(id)) && !weave.lineage(id).nth(1).is_some_and(is_like)
+        };
+        let may_tidy = |id: LineId, is_all: bool| match &self.gate {
+            Some(gate) if gate.sight.has_missed(weave, id) => match weave.line(id).is_live() {
+                true => self.has_read_itself || (self.has_read && has_new_words(id)),
+                false => self.has_read_itself && is_all,
+            },
+            _ => true,
+        };
+        let is_barred = |gate: &Gate| gate.strict && gate.sight.unseen(weave).next().is_some();
+        (self.tidies && !self.gate.as_ref().is_some_and(is_barred)).then(|| weave.tidying(patch, may_tidy))
+    }
+
+    fn judge_patch(&self, weave: &Weave, mut patch: Patch) -> Result<Accepted, Objection> {
+        let tidying = self.tidying(weave, &patch);
+        let rest = tidying.as_ref().and_then(|tidying| tidying.rest(&patch));
+        self.gate.iter().try_for_each(|gate| gate.judge(weave, rest.as_ref().unwrap_or(&patch)))?;
+        tidying.iter().for_each(|tidying| weave.credit_tidying(&mut patch, tidying, &self.author));
         let cuts_the_end = patch
             .hunks
             .last()
@@ -136,6 +164,29 @@ impl Standing {
             Some(saver) => Err(Objection::Torn(saver)),
             None => Ok(Accepted(patch)),
         }
+    }
+
+    /// What a refused content was made from. `None` where it may be only the start of a file.
+    pub fn basis(&self, weave: &Weave, copy: &Snapshot, objection: &Objection, is_whole: bool) -> Option<Basis> {
+        let seen = self.author.behind.unwrap_or(weave.rev());
+        let otherwise = if matches!(objection, Objection::Stale(_)) { seen } else { weave.rev() };
+        let is_mergeable = weave.shape().exists && !matches!(objection, Objection::Torn(_));
+        is_mergeable.then(|| weave.basis(copy, self.author.session, [seen, otherwise], is_whole))?
+    }
+
+    /// The verdict on what a copy changed, made on the file as it is. `None` too where that changes nothing.
+    pub fn judge_rebased(&self, weave: &Weave, copy: &Snapshot, basis: Basis) -> Option<(Accepted, Snapshot)> {
+        let merged = weave.rebase(copy, basis, self.author.session).ok()?;
+        Some((self.judge(weave, &merged).ok().filter(|accepted| !accepted.0.is_empty())?, merged))
+    }
+
+    /// Whether its content may be a stale copy. A program that has just read the file means what it writes.
+    pub fn may_be_behind(&self) -> bool {
+        !self.has_read_itself
+    }
+
+    pub fn plan(&self, weave: &Weave, next: &Snapshot) -> Patch {
+        weave.plan(next, &self.author)
     }
 
     /// A shell's `>` can't be trusted to hear an error later, and a session that hasn't read the file can't be
@@ -149,21 +200,28 @@ impl Standing {
     /// For the start of a file whose rest may still be on its way.
     pub fn judge_start(&self, weave: &Weave, start: &[u8]) -> Result<Prefix, Objection> {
         match &self.gate {
-            Some(gate) => gate.judge_prefix(weave, start, &self.author),
+            Some(gate) => {
+                gate.judge_prefix(weave, start, &self.author, |patch| self.tidying(weave, patch)?.rest(patch))
+            }
             None => Ok(Prefix::MoreToCome),
         }
     }
 
     /// How many bytes of lines at the end of the file the writer hasn't seen.
     pub fn unseen_ending(&self, weave: &Weave) -> usize {
-        let is_unseen = |id: &&_| self.gate.as_ref().is_some_and(|gate| gate.sight.is_unseen(weave, weave.line(**id)));
+        let is_unseen = |id: &&_| self.gate.as_ref().is_some_and(|gate| gate.sight.is_unseen(weave, **id));
         weave.live().iter().rev().take_while(is_unseen).map(|&id| weave.text(id).len()).sum()
     }
 
     /// For a change that is on the disk already: it was let through as uncontested, or went around the mount.
     /// Refusing it would only keep it out of the history.
     pub fn acknowledge(&self, weave: &Weave, found: &Snapshot) -> Accepted {
-        Accepted(weave.plan(found, &self.author))
+        let mut patch = self.plan(weave, found);
+        if self.tidies {
+            let tidying = weave.tidying(&patch, |_, _| true);
+            weave.credit_tidying(&mut patch, &tidying, &self.author);
+        }
+        Accepted(patch)
     }
 
     pub fn acknowledge_append(&self, weave: &Weave, bytes: &[u8]) -> Option<Accepted> {

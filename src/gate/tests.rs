@@ -11,7 +11,7 @@ use crate::weave::tests::{ALICE, BOB, file, save, seeded};
 use crate::weave::{Author, Epoch, Snapshot};
 
 fn sight(session: SessionId, bookmark: Option<u32>) -> Sight {
-    Sight { session, bookmark: bookmark.map(Revision), glance: Revision(0), started: Epoch(0) }
+    Sight::new(session, bookmark.map(Revision))
 }
 
 fn stale_only(sight: Sight) -> Gate {
@@ -104,8 +104,8 @@ fn an_unseen_change_to_the_last_newline_stands() {
 }
 
 #[test]
-fn a_glance_allows_altering_and_no_more() {
-    let gate = stale_only(Sight { glance: Revision(1), ..sight(ALICE, Some(0)) });
+fn a_harnesss_read_after_its_refusal_allows_altering_and_no_more() {
+    let gate = stale_only(Sight { reread: Revision(1), ..sight(ALICE, Some(0)) });
     assert_verdicts(&gate, &after_bob("abc", "aBc"), &["aXc", "aXYc"], &["abc", "ac", "Xc"]);
 }
 

@@ -1,5 +1,6 @@
 //! The project's own repository: finding it, running git in it, and reading it from under the mount.
 
+mod attributes;
 mod checkout;
 mod command;
 mod folder;
@@ -14,6 +15,7 @@ pub(crate) mod scratch;
 mod tracked;
 pub mod tree;
 
+pub use attributes::Attributes;
 pub use checkout::Checkout;
 pub use command::{command, run, run_with_input};
 pub use invocation::{Invocation, Named, Sweep};

@@ -3,10 +3,13 @@
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
+use serde_json::Value;
+
 use super::settings::{Events, Settings};
 use super::{Launch, Payload};
 use crate::base::{Context, RepoPath, Result, SessionName};
 use crate::caller::{SESSION_VARIABLE, ToolCall};
+use crate::ledger::Excerpt;
 use crate::team::hooks::Read;
 
 pub const EVENTS: Events = &[
@@ -39,16 +42,35 @@ pub fn tool_call(payload: &Payload, root: &Path) -> ToolCall {
 pub fn read(payload: &Payload, path: RepoPath) -> Option<Read> {
     let response = payload.response();
     let file = &response["file"];
+    let [first, shown, all] = ["startLine", "numLines", "totalLines"].map(|field| file[field].as_u64());
     let is_whole = match response["type"].as_str() {
-        None | Some("text") => match file["numLines"].as_u64().zip(file["totalLines"].as_u64()) {
-            Some((shown, all)) => shown >= all,
-            None => !payload.asks_for_a_range(),
-        },
+        None | Some("text") => shown.zip(all).map_or_else(|| !payload.asks_for_a_range(), |(shown, all)| shown >= all),
         Some("image" | "notebook" | "pdf") => true,
-        Some("parts") => false,
         Some(_) => return None,
     };
-    Some(Read { path, is_whole, lines: file["content"].as_str().map(Into::into) })
+    // It counts the empty line after the last newline.
+    let is_last = first.zip(shown).zip(all).is_some_and(|((first, shown), all)| first.saturating_add(shown) > all);
+    let (text, first) = (file["content"].as_str().unwrap_or_default().to_owned(), first.map(|first| first as usize));
+    Some(Read { is_whole, excerpt: Excerpt { path, text, first, is_last } })
+}
+
+/// What the model gets from tools other than `Read`. Only the hook after a whole batch has just that. The one after
+/// each call has the tool's own record, which is the same for a short output of `Bash` or `Grep`.
+pub fn results(payload: &Payload) -> Vec<&Value> {
+    let response = payload.response();
+    let (own, limit) = match payload.tool() {
+        "Bash" if response["persistedOutputPath"].is_null() => {
+            (vec![&response["stdout"], &response["stderr"], response], 30_000)
+        }
+        "Grep" => (vec![&response["content"]], 20_000),
+        _ => (Vec::new(), 0),
+    };
+    let is_uncut = own.iter().filter_map(|text| text.as_str()).map(str::len).sum::<usize>() < limit;
+    let batch = payload.json["tool_calls"].as_array().into_iter().flatten().filter(|call| call["tool_name"] != "Read");
+    let blocks = batch
+        .map(|call| &call["tool_response"])
+        .flat_map(|result| result.as_array().into_iter().flatten().map(|block| &block["text"]).chain([result]));
+    own.into_iter().filter(|_| is_uncut).chain(blocks).collect()
 }
 
 /// `--settings` counts once, so the user's own is taken in.

@@ -33,7 +33,7 @@ pub const TRUST: &str = "start codex, type /hooks, and trust ortak's";
 /// What Codex calls the source of the settings on its command line.
 const FLAGS: &str = "/<session-flags>/config.toml";
 
-/// It reads through its shell, where the mount sees that. A patch may come as a command too.
+/// It reads through its shell. A patch may come as a command too.
 pub fn tool_call(payload: &Payload, root: &Path) -> ToolCall {
     let text = payload.input("command").unwrap_or_default();
     let writes = patch::files(text).filter_map(|path| payload.path(path, root)).collect();

@@ -10,6 +10,7 @@ use super::settings::Settings;
 use super::{Launch, Payload, files, patch};
 use crate::base::{Context, RepoPath, Result};
 use crate::caller::ToolCall;
+use crate::ledger::Excerpt;
 use crate::team::hooks::Read;
 
 const PLUGIN: &str = include_str!("plugin.js");
@@ -34,11 +35,12 @@ pub fn tool_call(payload: &Payload, root: &Path) -> ToolCall {
 pub fn read(payload: &Payload, path: RepoPath) -> Option<Read> {
     let about = &payload.response()["metadata"];
     let shown = &about["display"];
-    let is_whole = match about["truncated"].as_bool().zip(shown["lineStart"].as_u64()) {
-        Some((is_cut, first)) => !is_cut && first <= 1,
-        None => !payload.asks_for_a_range() && about["truncated"] != true,
-    };
-    (shown["type"] != "directory").then(|| Read { path, is_whole, lines: shown["text"].as_str().map(Into::into) })
+    let (text, first) = (shown["text"].as_str().unwrap_or_default().to_owned(), shown["lineStart"].as_u64());
+    let is_last = about["truncated"] == false;
+    let is_whole =
+        first.map_or_else(|| !payload.asks_for_a_range() && about["truncated"] != true, |first| is_last && first <= 1);
+    let (is_whole, first) = (is_whole && !text.contains("... (line truncated to "), first.map(|first| first as usize));
+    (shown["type"] != "directory").then_some(Read { is_whole, excerpt: Excerpt { path, text, first, is_last } })
 }
 
 /// The plugin is kept in `folder`, and named in the settings that OpenCode takes from the environment.

@@ -39,7 +39,22 @@ pub fn files(patch: &str) -> impl Iterator<Item = &str> {
     parts(patch).into_iter().flat_map(move |part| new_name(part.action).into_iter().chain([part.path]))
 }
 
-impl Part<'_> {
+/// A hunk's lines as they were, or as they will be.
+fn side<'a>(hunk: &[&'a str], sign: char) -> Vec<&'a str> {
+    let kept = hunk.iter().filter(|line| line.is_empty() || line.starts_with([' ', sign]));
+    kept.map(|line| line.get(1..).unwrap_or_default()).collect()
+}
+
+impl<'a> Part<'a> {
+    fn hunks(&self) -> impl Iterator<Item = &[&'a str]> {
+        self.body.split(|line| line.starts_with("@@")).filter(|hunk| !hunk.is_empty())
+    }
+
+    /// What each hunk expects the file to hold.
+    pub fn old_texts(&self) -> impl Iterator<Item = String> {
+        self.hunks().map(|hunk| side(hunk, '-').join("\n")).filter(|text| !text.is_empty())
+    }
+
     pub fn added(&self) -> String {
         self.body.iter().filter_map(|line| line.strip_prefix('+')).flat_map(|line| [line, "\n"]).collect()
     }
@@ -48,13 +63,8 @@ impl Part<'_> {
     pub fn applied_to(&self, old: &str) -> Option<String> {
         let mut rest = &old.strip_suffix('\n').filter(|old| !old.contains('\r'))?.split('\n').collect::<Vec<_>>()[..];
         let mut new = Vec::<&str>::new();
-        for hunk in self.body.split(|line| line.starts_with("@@")).filter(|hunk| !hunk.is_empty()) {
-            let side = |sign: char| {
-                let lines = hunk.iter().filter(|line| **line != "*** End of File");
-                let kept = lines.filter(|line| line.is_empty() || line.starts_with([' ', sign]));
-                kept.map(|line| line.get(1..).unwrap_or_default()).collect::<Vec<_>>()
-            };
-            let (before, after) = (side('-'), side('+'));
+        for hunk in self.hunks() {
+            let (before, after) = (side(hunk, '-'), side(hunk, '+'));
             let mut places = rest.windows(before.len().max(1)).enumerate().filter(|(_, lines)| *lines == before);
             let (at, _) = places.next().filter(|_| places.next().is_none())?;
             new.extend(rest[..at].iter().chain(&after));

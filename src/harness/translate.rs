@@ -4,13 +4,26 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::{Payload, claude, codex, opencode};
+use super::{Payload, claude, codex, opencode, patch};
 use crate::base::text;
 use crate::caller::{Harness, ToolCall};
-use crate::team::hooks::{Answer, Event, Hook};
+use crate::ledger::Excerpt;
+use crate::team::hooks::{Answer, Event, Hook, Read};
 
 const MAX_NOTE: usize = 500;
+/// No harness gives a model this much at once, so of a longer text nothing is known.
+const MAX_TEXT: usize = 1 << 20;
+
+const MAX_QUOTES: usize = 200;
 const MAX_ID: usize = 200;
+
+/// The texts among these values, each on lines of its own.
+fn joined<'a>(values: impl Iterator<Item = &'a Value>) -> String {
+    let mut room = MAX_TEXT;
+    let texts =
+        values.filter_map(Value::as_str).filter(|text| room.checked_sub(text.len()).map(|left| room = left).is_some());
+    texts.filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n")
+}
 
 impl Payload {
     /// `None` for an event that ortak has no use for.
@@ -18,10 +31,10 @@ impl Payload {
         let event = match self.text("hook_event_name")? {
             "SessionStart" | "SubagentStart" => Event::Start,
             "UserPromptSubmit" => Event::Prompt(self.text("prompt")?.to_owned()),
-            "PreToolUse" if self.harness == Harness::Codex => {
-                Event::Before(self.tool_call(root), codex::outcomes(self, root))
+            "PreToolUse" => {
+                let outcomes = if self.harness == Harness::Codex { codex::outcomes(self, root) } else { Vec::new() };
+                Event::Before { call: self.tool_call(root), quotes: self.quotes(root), outcomes }
             }
-            "PreToolUse" => Event::Before(self.tool_call(root), Vec::new()),
             "PermissionRequest" if self.harness == Harness::Codex => Event::Retry,
             "PostToolUse" => {
                 let call = self.tool_call(root);
@@ -30,10 +43,10 @@ impl Payload {
                     Harness::Codex => None,
                     Harness::OpenCode => opencode::read(self, path),
                 });
-                Event::After { call: Some(call.id), read, output: self.output() }
+                self.after(Some(call.id), read)
             }
-            "PostToolUseFailure" => Event::After { call: self.id("tool_use_id"), read: None, output: self.output() },
-            "PostToolBatch" => Event::After { call: None, read: None, output: self.output() },
+            "PostToolUseFailure" => self.after(self.id("tool_use_id"), None),
+            "PostToolBatch" => self.after(None, None),
             "Stop" | "SubagentStop" => {
                 Event::Stop { can_go_on: self.harness != Harness::OpenCode && self.json["stop_hook_active"] != true }
             }
@@ -74,21 +87,38 @@ impl Payload {
         ToolCall { id, note, ..call }
     }
 
-    /// The parts of the tools' results that hold something of ortak's.
-    fn output(&self) -> String {
-        let batch = self.json["tool_calls"].as_array().into_iter().flatten().map(|call| &call["tool_response"]);
-        // OpenCode's metadata has output that the model doesn't get.
-        let response = if self.harness == Harness::OpenCode { &self.response()["output"] } else { self.response() };
-        let (mut left, mut output) = (batch.chain([response, &self.json["error"]]).collect::<Vec<_>>(), String::new());
-        while let Some(value) = left.pop() {
-            match value {
-                Value::String(text) if text.contains("ortak: ") => output.extend([text, "\n"]),
-                Value::Array(values) => left.extend(values),
-                Value::Object(fields) => left.extend(fields.values()),
-                _ => {}
-            }
+    fn after(&self, call: Option<String>, mut read: Option<Read>) -> Event {
+        let results = match self.harness {
+            Harness::Claude => claude::results(self),
+            Harness::Codex => vec![self.response()],
+            // Its metadata has output that the model doesn't get.
+            Harness::OpenCode => Vec::from_iter((self.tool() != "read").then(|| &self.response()["output"])),
+        };
+        let batch = self.json["tool_calls"].as_array().into_iter().flatten();
+        let inputs = batch.chain([&self.json]).filter_map(|call| call["tool_input"].as_object());
+        let asked =
+            inputs.flatten().filter(|(field, _)| ["command", "path"].contains(&&***field)).map(|(_, value)| value);
+        read.take_if(|read| read.excerpt.text.len() > MAX_TEXT);
+        Event::After {
+            call,
+            read,
+            output: joined(results.into_iter().chain([&self.json["error"]])),
+            request: joined(asked),
         }
-        output
+    }
+
+    fn quotes(&self, root: &Path) -> Vec<Excerpt> {
+        let quote = |path: &str, text: String| {
+            let path = self.path(path, root).filter(|_| text.len() <= MAX_TEXT)?;
+            Some(Excerpt { path, text, first: None, is_last: false })
+        };
+        let (input, file) = (&self.json["tool_input"], self.input("file_path").or(self.input("filePath")));
+        let edits = input["edits"].as_array().into_iter().flatten().chain([input]);
+        let old = edits.filter_map(|edit| edit["old_string"].as_str().or(edit["oldString"].as_str()));
+        let parts = patch::parts(self.input("patchText").or(self.input("command")).unwrap_or_default());
+        let patched = parts.iter().flat_map(|part| part.old_texts().map(|text| (part.path, text)));
+        let all = old.filter_map(|text| Some((file?, text.to_owned()))).chain(patched);
+        all.take(MAX_QUOTES).filter_map(|(path, text)| quote(path, text)).collect()
     }
 
     fn id(&self, field: &str) -> Option<String> {

@@ -2,29 +2,48 @@
 
 use rusqlite::params;
 
+use super::columns::{Packed, unpack_or_default};
 use super::{FileId, Journal};
 use crate::base::{RepoPath, Result, Revision, SessionId};
+use crate::sight::Shown;
 
-/// `schema.sql` explains the fields.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+/// The schema explains the fields.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Bookmark {
     pub seen: Option<Revision>,
-    pub glance: Revision,
+    pub shown: Shown,
+    /// The column `glance`.
+    pub reread: Revision,
     pub has_read: bool,
     pub refused: bool,
     pub warned: Revision,
     pub freed: Revision,
 }
 
+impl Bookmark {
+    /// The landings above `rev` are being rewritten.
+    pub fn forget_above(&mut self, rev: Revision) {
+        (self.seen, self.reread) = (self.seen.min(Some(rev)), self.reread.min(rev));
+        self.shown.forget_above(rev);
+    }
+
+    /// What it has seen since `earlier` counts for nothing.
+    pub fn go_back_to(&mut self, earlier: Self) {
+        (self.seen, self.reread) = (self.seen.min(earlier.seen), self.reread.min(earlier.reread));
+        self.shown = earlier.shown;
+    }
+}
+
 impl Journal {
     pub fn bookmarks(&self, file: FileId) -> Result<Vec<(SessionId, Bookmark)>> {
         self.rows(
-            "SELECT session, seen, glance, has_read, refused, warned, freed FROM bookmarks WHERE file = ?",
+            "SELECT session, seen, glance, has_read, refused, warned, freed, shown FROM bookmarks WHERE file = ?",
             [file],
             |row| {
                 let bookmark = Bookmark {
                     seen: row.get(1)?,
-                    glance: row.get(2)?,
+                    shown: unpack_or_default(row, 7)?,
+                    reread: row.get(2)?,
                     has_read: row.get(3)?,
                     refused: row.get(4)?,
                     warned: row.get(5)?,
@@ -36,10 +55,11 @@ impl Journal {
     }
 
     pub fn save_bookmark(&self, file: FileId, session: SessionId, bookmark: &Bookmark) -> Result<()> {
-        let Bookmark { seen, glance, has_read, refused, warned, freed } = bookmark;
+        let Bookmark { seen, shown, reread, has_read, refused, warned, freed } = bookmark;
+        let shown = (*shown != Shown::default()).then_some(Packed(shown));
         self.run(
-            "INSERT OR REPLACE INTO bookmarks VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            params![file, session, seen, glance, has_read, refused, warned, freed],
+            "INSERT OR REPLACE INTO bookmarks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            params![file, session, seen, reread, has_read, refused, warned, freed, shown],
         )
     }
 

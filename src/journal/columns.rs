@@ -76,3 +76,8 @@ impl<T: DeserializeOwned> FromSql for Packed<T> {
 pub fn unpack<T: DeserializeOwned>(row: &rusqlite::Row, index: usize) -> rusqlite::Result<T> {
     row.get(index).map(|Packed(value)| value)
 }
+
+/// For a column that may be NULL.
+pub fn unpack_or_default<T: DeserializeOwned + Default>(row: &rusqlite::Row, index: usize) -> rusqlite::Result<T> {
+    Ok(row.get::<_, Option<Packed<T>>>(index)?.map(|Packed(value)| value).unwrap_or_default())
+}

@@ -42,7 +42,7 @@ pub use notes::Note;
 pub use publishes::{Publish, PublishId, PublishMark};
 pub use refusals::{Refusal, RefusalKind};
 pub use rulings::{Decision, Matter, Ruling, Stake};
-pub use sessions::{Hooks, Session};
+pub use sessions::{Hooks, Joined, Session};
 pub use shadow::Shadow;
 pub use shared::{Batch, SharedJournal};
 pub use store::{Store, StoreLock};

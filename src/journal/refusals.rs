@@ -4,9 +4,14 @@ use rusqlite::params;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
-use super::columns::{Packed, unpack, words};
+use super::columns::{Packed, unpack, unpack_or_default, words};
 use super::{FileId, Journal};
 use crate::base::{RepoPath, Result, Revision, SessionId, Time};
+use crate::gate::Subject;
+use crate::weave::Basis;
+
+/// How many of a session's open refusals on a file a landing is held against.
+const MAX_OPEN: u32 = 100;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
@@ -26,7 +31,7 @@ pub enum RefusalKind {
 
 words!(RefusalKind);
 
-/// `schema.sql` explains the fields.
+/// The schema explains the fields.
 #[derive(Debug, Clone)]
 pub struct Refusal {
     pub time: Time,
@@ -40,24 +45,77 @@ pub struct Refusal {
     pub causes: Vec<Revision>,
     pub settled_by: Option<Revision>,
     pub content: Option<String>,
+    pub subject: Subject,
+    pub basis: Option<Basis>,
 }
 
 impl Journal {
     /// A retry loop's refusals share a row, which moves to the end.
     pub fn add_refusal(&self, refusal: &Refusal) -> Result<()> {
-        let Refusal { time, session, file, path, kind, program, command, report, causes, content, .. } = refusal;
+        let Refusal {
+            time, session, file, path, kind, program, command, report, causes, content, subject, basis, ..
+        } = refusal;
         let repeated = "DELETE FROM refusals WHERE id = (SELECT max(id) FROM refusals WHERE file IS ?1 AND session = ?2 AND settled_by IS NULL)
                         AND command = ?3 AND kind = ?4 AND causes = ?5 AND content IS ?6 AND time > ?7 - 1000";
         self.run(repeated, params![file, session, command, kind, Packed(causes), content, time])?;
-        let sql = "INSERT INTO refusals (time, session, file, path, kind, program, command, report, causes, content) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
-        self.run(sql, params![time, session, file, path, kind, program, command, report, Packed(causes), content])
+        let sql = "INSERT INTO refusals (time, session, file, path, kind, program, command, report, causes, content, subject, basis) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        self.run(
+            sql,
+            params![
+                time,
+                session,
+                file,
+                path,
+                kind,
+                program,
+                command,
+                report,
+                Packed(causes),
+                content,
+                Packed(subject),
+                basis.map(Packed)
+            ],
+        )
     }
 
-    pub fn settle_refusals(&self, file: FileId, session: SessionId, rev: Revision) -> Result<()> {
-        self.run(
-            "UPDATE refusals SET settled_by = ? WHERE file = ? AND session = ? AND settled_by IS NULL",
-            params![rev, file, session],
-        )
+    /// The sessions that have a refusal on this file which no landing has settled.
+    pub fn refused_on(&self, file: FileId) -> Result<Vec<SessionId>> {
+        self.rows("SELECT DISTINCT session FROM refusals WHERE file = ? AND settled_by IS NULL", [file], |row| {
+            row.get(0)
+        })
+    }
+
+    /// The latest of them, each with its row.
+    pub fn open_refusals(&self, file: FileId, session: SessionId) -> Result<Vec<(i64, Subject)>> {
+        let sql = "SELECT id, subject FROM refusals WHERE file = ? AND session = ? AND settled_by IS NULL ORDER BY id DESC LIMIT ?";
+        self.rows(sql, params![file, session, MAX_OPEN], |row| Ok((row.get(0)?, unpack_or_default(row, 1)?)))
+    }
+
+    pub fn settle_refusal(&self, row: i64, rev: Revision) -> Result<()> {
+        self.run("UPDATE refusals SET settled_by = ? WHERE id = ?", params![rev, row])
+    }
+
+    /// That command has got through another way. A refusal that it never heard of is dropped.
+    pub fn settle_command(
+        &self,
+        (file, rev): (FileId, Revision),
+        session: SessionId,
+        command: &str,
+        was_told: bool,
+    ) -> Result<()> {
+        let sql = match was_told {
+            true => {
+                "UPDATE refusals SET settled_by = ?1 WHERE file = ?2 AND session = ?3 AND command = ?4 AND settled_by IS NULL"
+            }
+            false => "DELETE FROM refusals WHERE file = ?2 AND session = ?3 AND command = ?4 AND settled_by = ?1",
+        };
+        self.run(sql, params![rev, file, session, command])
+    }
+
+    /// Whether a save of another file with this content was refused, lately.
+    pub fn was_refused_elsewhere(&self, file: FileId, token: &str) -> Result<bool> {
+        let sql = "SELECT 1 FROM (SELECT file, content FROM refusals ORDER BY id DESC LIMIT 1000) WHERE content = ? AND file != ?";
+        Ok(self.row(sql, params![token, file], |_| Ok(()))?.is_some())
     }
 
     /// The last `limit` refusals of that session on that path, newest first. `None` means any.
@@ -74,8 +132,7 @@ impl Journal {
     }
 }
 
-const COLUMNS: &str =
-    "SELECT time, session, file, path, kind, program, command, report, causes, settled_by, content FROM refusals";
+const COLUMNS: &str = "SELECT time, session, file, path, kind, program, command, report, causes, settled_by, content, subject, basis FROM refusals";
 
 fn refusal(row: &rusqlite::Row) -> rusqlite::Result<Refusal> {
     Ok(Refusal {
@@ -90,5 +147,7 @@ fn refusal(row: &rusqlite::Row) -> rusqlite::Result<Refusal> {
         causes: unpack(row, 8)?,
         settled_by: row.get(9)?,
         content: row.get(10)?,
+        subject: unpack_or_default(row, 11)?,
+        basis: row.get::<_, Option<_>>(12)?.map(|Packed(basis)| basis),
     })
 }

@@ -41,6 +41,15 @@ pub enum Hooks {
 
 words!(Hooks);
 
+/// How a process has been given its session, and the table that keeps those.
+#[derive(Clone, Copy, strum::Display)]
+pub enum Joined {
+    #[strum(to_string = "shells")]
+    Shell,
+    #[strum(to_string = "runs")]
+    Run,
+}
+
 impl Journal {
     pub fn sessions(&self) -> Result<Vec<Session>> {
         self.rows("SELECT * FROM sessions ORDER BY id", [], |row| {
@@ -94,15 +103,15 @@ impl Journal {
         self.row("SELECT session FROM conversations WHERE id = ?", [id], |row| row.get(0))
     }
 
-    pub fn add_shell(&self, shell: ProcessId, name: &SessionName) -> Result<()> {
+    pub fn add_member(&self, table: Joined, process: ProcessId, name: &SessionName) -> Result<()> {
         self.run(
-            "INSERT OR REPLACE INTO shells VALUES (?, ?, ?)",
-            params![shell.pid, shell.started.cast_signed(), name.as_str()],
+            &format!("INSERT OR REPLACE INTO {table} VALUES (?, ?, ?)"),
+            params![process.pid, process.started.cast_signed(), name.as_str()],
         )
     }
 
-    pub fn shells(&self) -> Result<Vec<(ProcessId, String)>> {
-        self.rows("SELECT pid, started, name FROM shells", [], |row| {
+    pub fn members(&self, table: Joined) -> Result<Vec<(ProcessId, String)>> {
+        self.rows(&format!("SELECT pid, started, name FROM {table}"), [], |row| {
             Ok((ProcessId { pid: row.get(0)?, started: row.get::<_, i64>(1)?.cast_unsigned() }, row.get(2)?))
         })
     }

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::base::{Fingerprint, RepoPath, Revision, SessionId, Time};
 use crate::caller::ProcessId;
+use crate::content::{Content, is_placeholder_name};
 use crate::journal::{Bookmark, FileId, FileRow, Landing, PublishMark};
 use crate::roster::Actor;
 use crate::save::{Departure, ONE_SAVE, SaveId, Since, Way};
+use crate::sight::Shown;
 use crate::weave::{Mark, Weave};
 
 /// A viewer has read a file within this of opening it.
@@ -25,6 +27,8 @@ pub struct File {
     pub(super) bookmarks: FxHashMap<SessionId, Bookmark>,
     /// When each session last landed here.
     pub(super) editors: FxHashMap<SessionId, Time>,
+    /// The sessions that may have a refusal here which no landing has settled.
+    pub refused: FxHashSet<SessionId>,
     pub(super) pending: bool,
     pub(super) checkpoint: Revision,
     /// The last landing, for as long as it may be amended.
@@ -41,6 +45,7 @@ pub struct Activity {
     /// The save that the gate could refuse nothing, until something else changes the file.
     pub cleared: Option<SaveId>,
     pub(super) viewings: Vec<Viewing>,
+    pub(super) captures: Vec<Capture>,
     /// The process that created it.
     pub creator: Option<ProcessId>,
     /// A save left it behind: as its backup, or because its rename was refused.
@@ -91,8 +96,15 @@ pub(super) struct Viewing {
     pub session: SessionId,
     pub process: ProcessId,
     pub began: Instant,
-    /// Where the bookmark was.
+    pub before: Bookmark,
+}
+
+/// What a shell has seen of revision `rev` through a `$(…)`, which counts for its own redirections.
+pub(super) struct Capture {
+    pub shell: ProcessId,
+    pub rev: Revision,
     pub seen: Option<Revision>,
+    pub shown: Shown,
 }
 
 impl Viewing {
@@ -120,6 +132,7 @@ impl File {
             published: Vec::new(),
             bookmarks: FxHashMap::default(),
             editors: weave.steps_after(Revision::BASELINE).map(|(_, step)| (step.actor, step.time)).collect(),
+            refused: FxHashSet::default(),
             pending: false,
             checkpoint,
             last: None,
@@ -142,13 +155,24 @@ impl File {
         self.weave.shape().exists
     }
 
+    /// Whether an empty file at its path is only a sandbox's placeholder, which has no landing.
+    pub fn may_be_placeholder(&self) -> bool {
+        !self.exists() && is_placeholder_name(self.path())
+    }
+
+    /// What the history is to make of this content.
+    pub fn without_placeholder(&self, content: Content) -> Content {
+        let is_empty = content.bytes().is_some_and(<[u8]>::is_empty) && &content.snapshot.path == self.path();
+        if is_empty && self.may_be_placeholder() { Content::absent(self.path()) } else { content }
+    }
+
     /// Whether it is binary, or too large to have lines.
     pub fn is_one_line(&self) -> bool {
         self.weave.live().first().is_some_and(|&line| !self.weave.text(line).ends_with(b"\n"))
     }
 
     pub fn bookmark(&self, session: SessionId) -> Bookmark {
-        self.bookmarks.get(&session).copied().unwrap_or_default()
+        self.bookmarks.get(&session).cloned().unwrap_or_default()
     }
 
     /// The publish that shipped this mark.

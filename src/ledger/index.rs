@@ -9,7 +9,7 @@ use std::time::Instant;
 use rustc_hash::FxHashMap;
 
 use crate::base::{Fingerprint, RepoPath, Revision, SessionId};
-use crate::caller::{Caller, ProcessId};
+use crate::caller::{Caller, Identity, ProcessId};
 use crate::journal::{FileId, FileRow};
 use crate::roster::Actor;
 
@@ -46,6 +46,9 @@ pub struct Readers {
 pub struct Scan {
     pub caller: Arc<Caller>,
     pub rev: Revision,
+    /// What it had read before that.
+    earlier: Revision,
+    at: Instant,
     view: View,
     /// For a process that was refused here: when it first read each revision since.
     pub since_refusal: Option<Vec<(Revision, Instant)>>,
@@ -71,7 +74,10 @@ impl Readers {
         let caller = Arc::clone(caller);
         match self.scans.iter().position(|scan| scan.caller.process.id == caller.process.id) {
             Some(known) => Scan { caller, ..self.scans.remove(known) },
-            None => Scan { caller, rev: Revision::BASELINE, view: View::Unread, since_refusal: None },
+            None => {
+                let (rev, at) = (Revision::BASELINE, Instant::now());
+                Scan { caller, rev, earlier: rev, at, view: View::Unread, since_refusal: None }
+            }
         }
     }
 
@@ -102,7 +108,8 @@ impl Readers {
     fn note_scan(&mut self, caller: &Arc<Caller>, rev: Revision) {
         let is_midway = self.saver.as_ref().is_some_and(|saver| !saver.is(|it| it.shares_session_with(caller)));
         self.has_caught_save |= is_midway;
-        let mut scan = Scan { rev, view: if is_midway { View::Midway } else { View::Whole }, ..self.renew(caller) };
+        let (last, view) = (self.renew(caller), if is_midway { View::Midway } else { View::Whole });
+        let mut scan = Scan { rev, earlier: last.rev, at: Instant::now(), view, ..last };
         if let Some(reads) = scan.since_refusal.as_mut().filter(|it| it.last().is_none_or(|(last, _)| *last != rev)) {
             reads.drain(..reads.len().saturating_sub(MAX_SCANS));
             reads.push((rev, Instant::now()));
@@ -119,9 +126,22 @@ impl Readers {
     /// The revisions above `rev` are being rewritten, so nobody has read them.
     pub fn unread_above(&mut self, rev: Revision) {
         for scan in &mut self.scans {
-            scan.rev = scan.rev.min(rev);
+            (scan.rev, scan.earlier) = (scan.rev.min(rev), scan.earlier.min(rev));
             scan.since_refusal.iter_mut().for_each(|reads| reads.retain(|(read, _)| *read <= rev));
         }
+    }
+
+    /// The process's last read was only for a copy.
+    pub fn unread_by(&mut self, process: ProcessId) {
+        for scan in self.scans.iter_mut().filter(|scan| scan.caller.process.id == process) {
+            scan.rev = scan.earlier;
+            scan.since_refusal.iter_mut().for_each(|reads| reads.retain(|(read, _)| *read <= scan.earlier));
+        }
+    }
+
+    pub fn has_read_since(&self, agent: &str, since: Option<Instant>) -> bool {
+        let is_its = |scan: &Scan| matches!(&scan.caller.identity, Identity::Agent(name) if name.as_str() == agent);
+        self.scans.iter().any(|scan| Some(scan.at) >= since && scan.view != View::Unread && is_its(scan))
     }
 
     /// No save is under way any more. Whoever read after the last write has read all of it.

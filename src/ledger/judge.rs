@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::bookmark::{glance, see};
+use super::bookmark::{reread, see};
 use super::file::File;
 use super::index::Scan;
 use super::locked::Locked;
@@ -63,6 +63,9 @@ fn scans(ledger: &Ledger, file: &File, actor: &Actor) -> Scans {
     let mut index = ledger.index.lock();
     let (Some(slot), Some(caller)) = (index.of(&file.row), &actor.caller) else { return Scans::default() };
     let (readers, own) = (&slot.readers, slot.readers.by(caller.process.id));
+    // One of a formatter's processes may read what another writes.
+    let of_formatter =
+        || readers.scans.iter().rfind(|scan| caller.formatter.is_some() && scan.caller.formatter == caller.formatter);
     let latest = |test: &dyn Fn(&Scan) -> bool| {
         let of_session = readers.scans.iter().filter(|scan| scan.caller.shares_session_with(caller));
         of_session.filter(|scan| test(scan)).map(|scan| scan.rev).max()
@@ -71,25 +74,30 @@ fn scans(ledger: &Ledger, file: &File, actor: &Actor) -> Scans {
         own.and_then(|it| it.since_refusal.as_ref()?.iter().rfind(|(_, at)| at.elapsed() >= THINKING_TIME));
     Scans {
         reads: Reads {
-            by_process: own.map(|scan| scan.rev).filter(|&rev| rev > Revision::BASELINE),
+            by_process: own.or_else(of_formatter).map(|scan| scan.rev).filter(|&rev| rev > Revision::BASELINE),
             by_session: latest(&|_| true),
             torn_by: readers.torn_by(caller),
         },
-        by_program: latest(&|scan| scan.caller.process.exe == caller.process.exe),
+        by_program: latest(&|scan| scan.caller.process.exe == caller.process.exe)
+            .filter(|&rev| rev > Revision::BASELINE),
         after_refusal: considered.map(|(rev, _)| *rev),
     }
 }
 
-fn standing(ledger: &Ledger, file: &File, writer: &Writer, purpose: Purpose) -> Result<Standing> {
+fn standing(ledger: &Ledger, file: &File, (actor, writer): (&Actor, &Writer), purpose: Purpose) -> Result<Standing> {
     let (session, config) = (writer.session, &ledger.config);
-    let sight = file.sight(&ledger.roster, session);
+    let mut sight = file.sight(&ledger.roster, session);
+    let is_its_shell = |shell| actor.is(|caller| caller.process.id == shell || caller.forked_from.contains(&shell));
+    if let Some(capture) = file.activity.captures.iter().rfind(|capture| is_its_shell(capture.shell)) {
+        (sight.bookmark, sight.captured) = (sight.bookmark.max(capture.seen), capture.shown.clone());
+    }
     let has_other_editors = file.editors.keys().any(|&editor| editor != session);
     let last_foreign = has_other_editors.then(|| file.weave.last_by_another(session, sight.bookmark)).flatten();
     let is_nobodys =
         || if config.gate.git { at_risk(&ledger.roster, file, session).is_empty() } else { file.weave.equals_head() };
     let terms = Terms {
         is_strict: config.gate.stale == StaleMode::File,
-        is_generated: last_foreign.is_some() && config.is_generated(file.path()),
+        is_generated: last_foreign.is_some() && ledger.sources.is_generated(&file.weave),
         takes_file: purpose.takes_file,
         git_may_replace: writer.is_git && is_nobodys(),
         last_foreign,
@@ -115,23 +123,22 @@ pub fn ask<T>(
         session,
         lead: ledger.roster.lead(session),
         is_forced: actor.is(|caller| caller.forced),
-        is_formatter: actor.is(|caller| caller.is_formatter),
+        is_formatter: actor.is(|caller| caller.formatter.is_some()),
+        is_harness: actor.is(|caller| caller.role == Role::Harness),
         is_git: actor.is(|caller| caller.process.is_git()),
         grant: ledger.grants.of(actor, id),
         reads,
     };
-    let is_persons_editor = session == SessionId::HUMAN
-        && !writer.is_git
-        && writer.grant.is_none()
-        && !actor.is(|caller| caller.role == Role::Harness);
+    let is_persons_editor =
+        session == SessionId::HUMAN && !writer.is_git && writer.grant.is_none() && !writer.is_harness;
     if let Some(rev) = reads.by_process.or(by_program).filter(|_| is_persons_editor) {
         see(locked, id, session, rev)?;
     }
     let has_hooks = || ledger.roster.session(session).is_some_and(|session| session.hooks == Hooks::Heard);
     if let Some(rev) = after_refusal.filter(|_| !has_hooks()) {
-        glance(locked, id, session, rev)?;
+        reread(locked, id, session, rev)?;
     }
-    let answer = |file: &File| standing(ledger, file, &writer, purpose).map(|it| question(&it, &file.weave));
+    let answer = |file: &File| standing(ledger, file, (actor, &writer), purpose).map(|it| question(&it, &file.weave));
     let (answer, amends) = locked.file(id)?.before_amendment(purpose.save, answer);
     Ok((answer?, amends))
 }
@@ -149,9 +156,10 @@ pub fn judge(
     locked: &mut Locked,
     id: FileId,
     actor: &Actor,
-    mut content: Content,
+    content: Content,
     save: Option<SaveId>,
 ) -> Result<Result<Proposal, (Objection, Content)>> {
+    let mut content = locked.file(id)?.without_placeholder(content);
     let purpose = purpose_of(locked.file(id)?, &content, save, false);
     let (verdict, amends) =
         ask(locked, id, actor, purpose, |standing, weave| standing.judge(weave, &content.snapshot))?;
@@ -166,9 +174,10 @@ pub fn acknowledge(
     locked: &mut Locked,
     id: FileId,
     actor: &Actor,
-    mut content: Content,
+    content: Content,
     save: Option<SaveId>,
 ) -> Result<Proposal> {
+    let mut content = locked.file(id)?.without_placeholder(content);
     let purpose = purpose_of(locked.file(id)?, &content, save, true);
     let answer = ask(locked, id, actor, purpose, |standing, weave| standing.acknowledge(weave, &content.snapshot))?;
     Ok(Proposal { blob: content.take_blob(), ..Proposal::new(id, answer, save) })

@@ -3,13 +3,16 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::file::Last;
+use super::file::{File, Last};
 use super::judge::{Proposal, Purpose, acknowledge, ask};
 use super::locked::{Landed, Locked};
-use crate::base::{Result, Time};
+use super::shared::Ledger;
+use crate::base::{Result, SessionId, Time};
 use crate::journal::{FileId, Landing};
 use crate::report::notices;
 use crate::roster::Actor;
+use crate::sight::Shown;
+use crate::weave::Patch;
 
 /// A weave is checkpointed once this many landings, and a quarter of its history, would need replaying.
 const CHECKPOINT_AFTER: u32 = 1000;
@@ -56,10 +59,16 @@ fn record(locked: &mut Locked, actor: &Actor, proposal: Proposal) -> Result<Opti
     let (ledger, session, time, patch) = (locked.ledger, actor.session, Time::now(), accepted.into_patch());
     let file = locked.alter(id)?;
     let (before, rev, path) = (file.weave.rev(), file.weave.rev().next(), patch.after.path.clone());
-    let is_up_to_date = actor.caller.is_some() && file.sight(&ledger.roster, session).is_complete(&file.weave);
-    let mut losses =
-        if is_rollback { Vec::new() } else { notices::losses(&ledger.roster, &file.weave, &patch, session) };
-    losses.retain(|_| !ledger.config.is_generated(&path));
+    let mut sight = file.sight(&ledger.roster, session);
+    let is_up_to_date = actor.caller.is_some() && sight.is_complete(&file.weave);
+    let (mut losses, mut settled) = (Vec::new(), Vec::new());
+    if !is_rollback {
+        losses = notices::losses(&ledger.roster, &file.weave, &patch, session);
+        settled = settled_refusals(ledger, file, session, &patch, is_up_to_date)?;
+    }
+    if !losses.is_empty() && ledger.sources.is_generated(&file.weave) {
+        losses.clear();
+    }
     if before.0.saturating_sub(file.checkpoint.0) > CHECKPOINT_AFTER.max(before.0 / 4) {
         locked.save_checkpoint(id)?;
     }
@@ -85,7 +94,7 @@ fn record(locked: &mut Locked, actor: &Actor, proposal: Proposal) -> Result<Opti
         for (loser, text) in &losses {
             journal.add_message(*loser, None, text, Some(&format!("lost {} {}", id.0, session.0)), Some(landing))?;
         }
-        if is_rollback { Ok(()) } else { journal.settle_refusals(id, session, rev) }
+        settled.iter().try_for_each(|&refusal| journal.settle_refusal(refusal, rev))
     })?;
     ledger.moves.fetch_add(moves.into(), Ordering::Relaxed);
     ledger.call_for_chores();
@@ -97,13 +106,38 @@ fn record(locked: &mut Locked, actor: &Actor, proposal: Proposal) -> Result<Opti
     if !landing.patch.before.exists {
         file.activity.creator = actor.process();
     }
+    if !is_up_to_date && actor.caller.is_some() {
+        sight.follow_tidying(&file.weave, &landing.patch);
+    }
     file.last = Some(Last { landing, process: actor.process(), save, viewers: Vec::new() });
     save.and_then(|save| file.saving_mut(save)).into_iter().for_each(|saving| saving.revs.push(rev));
     // One's own landing needs no bookmark; moving it just keeps later checks short.
     if is_up_to_date {
-        locked.set_bookmark(id, session, |bookmark| (bookmark.seen, bookmark.has_read) = (Some(before), true))?;
+        let moved = (Some(before), Shown::default(), true);
+        locked.set_bookmark(id, session, |bookmark| (bookmark.seen, bookmark.shown, bookmark.has_read) = moved)?;
+    } else if sight.shown.up_to() == rev {
+        locked.set_bookmark(id, session, |bookmark| bookmark.shown = sight.shown)?;
     }
     Ok((!is_rollback).then(|| Landed { file: id, path, actor: actor.clone(), rev }))
+}
+
+/// The rows of the session's refusals that this patch is about.
+fn settled_refusals(
+    ledger: &Ledger,
+    file: &mut File,
+    session: SessionId,
+    patch: &Patch,
+    has_seen_all: bool,
+) -> Result<Vec<i64>> {
+    if !file.refused.contains(&session) {
+        return Ok(Vec::new());
+    }
+    let open = ledger.journal.read()?.open_refusals(file.id(), session)?;
+    if open.is_empty() {
+        file.refused.remove(&session);
+    }
+    let settled = open.into_iter().filter(|(_, subject)| subject.is_settled_by(&file.weave, patch, has_seen_all));
+    Ok(settled.map(|(row, _)| row).collect())
 }
 
 /// As [`retract`], or by a landing of the actor's where the last one has become final.
@@ -126,11 +160,10 @@ pub(super) fn retract(locked: &mut Locked, id: FileId) -> Result<()> {
     let (rev, taken) = (file.weave.rev(), landing.rev);
     file.activity.saving.iter_mut().for_each(|saving| saving.revs.retain(|&landed| landed != taken));
     ledger.index.lock().of(&file.row).into_iter().for_each(|slot| slot.readers.unread_above(rev));
-    locked.set_bookmark(id, landing.session, |bookmark| {
-        (bookmark.seen, bookmark.glance) = (bookmark.seen.min(Some(rev)), bookmark.glance.min(rev))
-    })?;
+    file.activity.captures.retain(|capture| capture.rev <= rev);
+    locked.set_bookmark(id, landing.session, |bookmark| bookmark.forget_above(rev))?;
     for (session, before) in viewers {
-        locked.set_bookmark(id, session, |now| (now.seen, now.glance) = (before.seen, before.glance))?;
+        locked.set_bookmark(id, session, |now| now.go_back_to(before))?;
         // With the amendment itself, since a crash must not leave it counting as seen.
         let bookmark = locked.file(id)?.bookmark(session);
         locked.write(move |journal| journal.save_bookmark(id, session, &bookmark))?;

@@ -105,6 +105,7 @@ impl Ledger {
         let mut file = File::new(row, weave, checkpoint);
         file.published = journal.publish_marks(id)?;
         file.bookmarks = journal.bookmarks(id)?.into_iter().collect();
+        file.refused = journal.refused_on(id)?.into_iter().collect();
         keep_bookmarks_within(&mut file);
         Ok(Box::new(file))
     }
@@ -113,9 +114,8 @@ impl Ledger {
 /// A bookmark that was saved for a landing since amended must not cover its successor.
 fn keep_bookmarks_within(file: &mut File) {
     let rev = file.weave.rev();
-    for bookmark in file.bookmarks.values_mut() {
-        (bookmark.seen, bookmark.glance) = (bookmark.seen.min(Some(rev)), bookmark.glance.min(rev));
-    }
+    file.bookmarks.values_mut().for_each(|bookmark| bookmark.forget_above(rev));
+    file.activity.captures.retain(|capture| capture.rev <= rev);
 }
 
 impl Locked<'_> {
@@ -170,7 +170,7 @@ impl Locked<'_> {
         let file = self.file(id)?;
         let mut bookmark = file.bookmark(session);
         change(&mut bookmark);
-        if file.bookmarks.insert(session, bookmark) != Some(bookmark) {
+        if file.bookmarks.insert(session, bookmark.clone()).as_ref() != Some(&bookmark) {
             self.ledger.unsaved.lock().insert((id, session), bookmark);
             self.ledger.call_for_chores();
         }

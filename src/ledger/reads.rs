@@ -1,89 +1,90 @@
-//! What a read counts as: seeing, a glance, or only a scan.
+//! What an open for reading counts as: seeing the file, seeing some of its lines, or only a scan.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use serde::{Deserialize, Serialize};
-
-use super::bookmark::{glance, see};
-use super::file::{File, Viewing};
-use super::head::{actor, keep_up_with_head};
+use super::bookmark::{note_viewer, see, show};
+use super::file::{Capture, File, Viewing};
+use super::head::actor;
 use super::index::Slot;
 use super::locked::Locked;
 use super::shared::Ledger;
-use super::touch::{land_unlanded, prepare};
-use crate::base::{RepoPath, Result, Revision, SessionId, Time};
-use crate::caller::{Caller, Callers, Role};
+use super::touch::land_unlanded;
+use crate::base::{RepoPath, Result, SessionId};
+use crate::caller::{Caller, Callers, Printout, ProcessId, Role};
 use crate::journal::FileId;
+use crate::sight::Passage;
+use crate::weave::Weave;
 
 /// What a rewrite that has been silent this long has written is shown as it stands.
 const STILL: Duration = Duration::from_secs(10);
 
-/// A revision that a session is about to be shown. If its save goes on meanwhile, that counts for nothing.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Sighting {
-    file: FileId,
-    rev: Revision,
-    landed: Option<Time>,
+/// For how many shells a file remembers what they have captured.
+const MAX_CAPTURES: usize = 16;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Noted {
+    Nothing,
+    /// The kernel must not serve it from an older cache.
+    Read,
+    /// Nor from any: [`check_viewer`] is due at its first read.
+    Viewed,
 }
 
-/// A file as it was when a harness's read tool was about to run. What lands later, the model may not get.
-pub struct Offer {
-    path: RepoPath,
-    /// `None` for a file with no history yet.
-    at: Option<Sighting>,
-}
-
-impl Sighting {
-    pub fn of(file: &mut File) -> Self {
-        file.seal();
-        let rev = file.weave.rev();
-        Self { file: file.id(), rev, landed: file.weave.step(rev).map(|step| step.time) }
-    }
-
-    /// The session got all of it, or a part.
-    pub fn confirm(self, ledger: &Ledger, session: SessionId, is_whole: bool) -> Result<()> {
-        let Self { file: id, rev, landed } = self;
-        let mut locked = ledger.lock_files(&[id])?;
-        match locked.try_file(id)?.filter(|file| file.weave.step(rev).map(|step| step.time) == landed) {
-            Some(file) if is_whole || file.bookmark(session).refused => see(&mut locked, id, session, rev),
-            Some(_) => glance(&mut locked, id, session, rev),
-            None => Ok(()),
-        }
-    }
+/// An open for reading.
+#[derive(Clone, Copy)]
+struct Opening<'a> {
+    caller: &'a Arc<Caller>,
+    session: SessionId,
+    path: &'a RepoPath,
+    ino: u64,
 }
 
 /// Whether the disk holds only the start of another session's rewrite, and so lacks lines that have landed.
-fn is_half_written(file: &File, reader: SessionId) -> bool {
+pub(super) fn is_half_written(file: &File, reader: SessionId) -> bool {
     let saving = file.activity.unlanded.as_ref().and_then(|unlanded| file.saving(unlanded.save?));
     !file.weave.live().is_empty() && saving.is_some_and(|it| it.actor.session != reader && it.active.elapsed() < STILL)
 }
 
-/// Called at each read-only open. If it says that the read counts, the kernel must not serve it from an
-/// older cache. A read that can't be noted only costs its session another read.
-pub fn note_read(ledger: &Ledger, callers: &Callers, tid: u32, path: &RepoPath, ino: u64) -> bool {
-    let minds_scans = ledger.index.lock().get(path).is_some_and(Slot::minds_scans);
-    let role = callers.read_role(tid);
-    if (role == Role::Other && !minds_scans) || !ledger.is_tracked(path) {
-        return false;
-    }
-    let Some(caller) = callers.reader(tid, path) else { return false };
-    if role == Role::Other {
-        return ledger.index.lock().note_scan(path, ino, &caller);
-    }
-    let note = || {
-        let session = actor(ledger, Arc::clone(&caller), tid)?.session;
-        let mut locked = ledger.lock_with([path.clone()].into(), || Ok(Vec::new()))?;
-        if note_early_read(ledger, path, session, role == Role::Viewer) {
-            return Ok(());
-        }
-        ledger.file_at(path).map_or(Ok(()), |id| note_viewing(&mut locked, id, (&caller, session), ino, role))
-    };
-    note().unwrap_or_else(|error| tracing::debug!("a read of {path} wasn't noted: {error}"));
-    true
+fn minds_scans(ledger: &Ledger, path: &RepoPath) -> bool {
+    ledger.index.lock().get(path).is_some_and(Slot::minds_scans)
 }
 
-fn note_early_read(ledger: &Ledger, path: &RepoPath, session: SessionId, is_whole: bool) -> bool {
+/// Whether [`note_read`] may have to wait, for the file's lock or for the rest of a pipeline.
+pub fn read_may_wait(ledger: &Ledger, callers: &Callers, tid: u32, path: &RepoPath) -> bool {
+    ledger.is_locked(path) || (minds_scans(ledger, path) && callers.read_role(tid) == Role::Printer)
+}
+
+/// Called at each read-only open. A read that can't be noted only costs its session another read.
+pub fn note_read(ledger: &Ledger, callers: &Callers, tid: u32, path: &RepoPath, ino: u64) -> Noted {
+    if callers.read_role(tid) == Role::Other {
+        return if note_scan(ledger, callers, tid, path, ino) { Noted::Read } else { Noted::Nothing };
+    }
+    let Some(caller) = ledger.is_tracked(path).then(|| callers.reader(tid, path)).flatten() else {
+        return Noted::Nothing;
+    };
+    let note = || {
+        let opening = Opening { caller: &caller, session: actor(ledger, Arc::clone(&caller), tid)?.session, path, ino };
+        match note_opening(ledger, opening, None)? {
+            Some(noted) => Ok(Some(noted)),
+            None => note_opening(ledger, opening, Some(callers.printout(&caller))),
+        }
+    };
+    note()
+        .inspect_err(|error| tracing::debug!("a read of {path} wasn't noted: {error}"))
+        .ok()
+        .flatten()
+        .unwrap_or(Noted::Read)
+}
+
+/// For a read that shows nobody anything. Says whether it was noted.
+pub fn note_scan(ledger: &Ledger, callers: &Callers, tid: u32, path: &RepoPath, ino: u64) -> bool {
+    let caller = (minds_scans(ledger, path) && ledger.is_tracked(path)).then(|| callers.reader(tid, path)).flatten();
+    caller.is_some_and(|caller| ledger.note_scan(path, ino, &caller))
+}
+
+/// Notes the read only if the file has no history, and says whether it did.
+pub(super) fn note_early_read(ledger: &Ledger, path: &RepoPath, session: SessionId, is_whole: bool) -> bool {
     let is_early = ledger.index.lock().note_early_read(path, session, is_whole);
     if is_early {
         ledger.call_for_chores();
@@ -91,61 +92,108 @@ fn note_early_read(ledger: &Ledger, path: &RepoPath, session: SessionId, is_whol
     is_early
 }
 
-fn note_viewing(
-    locked: &mut Locked,
-    id: FileId,
-    (caller, session): (&Arc<Caller>, SessionId),
-    ino: u64,
-    role: Role,
-) -> Result<()> {
-    let ledger = locked.ledger;
+/// `None` if it takes the printer's `printout`, which can't be traced with the path locked.
+fn note_opening(ledger: &Ledger, opening: Opening, printout: Option<Option<Printout>>) -> Result<Option<Noted>> {
+    let Opening { caller, session, path, ino } = opening;
+    let locked = &mut ledger.lock_with([path.clone()].into(), || Ok(Vec::new()))?;
+    let is_early = note_early_read(ledger, path, session, caller.role != Role::Harness);
+    let Some(id) = ledger.file_at(path).filter(|_| !is_early) else { return Ok(Some(Noted::Read)) };
     let file = locked.file(id)?;
     // A read that raced with the start of a save has reached its backup. Noting it would split the save in two.
     if file.backed_up_by().is_some_and(|saver| saver != session) {
-        return Ok(());
+        return Ok(Some(Noted::Read));
     }
     // The reader is shown what another's open handle has written so far.
-    let path = file.path().clone();
     let is_anothers = file.activity.unlanded.as_ref().is_some_and(|unlanded| unlanded.actor.session != session);
     let is_whole =
-        !is_half_written(file, session) && (role == Role::Harness || !is_anothers || land_unlanded(locked, id)?);
-    if !ledger.index.lock().note_scan(&path, ino, caller) || !is_whole {
-        return Ok(());
-    }
+        !is_half_written(file, session) && (caller.role == Role::Harness || !is_anothers || land_unlanded(locked, id)?);
     let file = locked.file(id)?;
-    let (rev, bookmark) = (file.weave.rev(), file.bookmark(session));
-    if role == Role::Viewer || (role == Role::Glancer && bookmark.refused) {
-        let viewings = &mut file.activity.viewings;
-        viewings.retain(Viewing::is_recent);
-        viewings.push(Viewing { session, process: caller.process.id, began: Instant::now(), seen: bookmark.seen });
-        see(locked, id, session, rev)
-    } else if role == Role::Glancer {
-        glance(locked, id, session, rev)
-    } else {
-        locked.set_bookmark(id, session, |bookmark| bookmark.has_read = true)
-    }
-}
-
-/// `None` where the read can't count.
-pub fn offer(ledger: &Ledger, path: &RepoPath, reader: SessionId) -> Result<Option<Offer>> {
-    keep_up_with_head(ledger)?;
-    let mut locked = ledger.lock_with([path.clone()].into(), || Ok(Vec::new()))?;
-    let Some(id) = ledger.file_at(path) else {
-        return Ok(ledger.is_tracked(path).then(|| Offer { path: path.clone(), at: None }));
-    };
-    if is_half_written(locked.file(id)?, reader) {
+    let is_behind = || !file.sight(&ledger.roster, session).is_complete(&file.weave);
+    let is_news = is_whole && caller.role != Role::Harness && is_behind();
+    if is_news && caller.role == Role::Printer && !caller.is_hooked && printout.is_none() {
         return Ok(None);
     }
-    prepare(&mut locked, path)?;
-    Ok(Some(Offer { path: path.clone(), at: Some(Sighting::of(locked.file(id)?)) }))
+    if !ledger.note_scan(path, ino, caller) || !is_whole {
+        return Ok(Some(Noted::Read));
+    }
+    if caller.role == Role::Harness {
+        return locked.set_bookmark(id, session, |bookmark| bookmark.has_read = true).map(|()| Some(Noted::Read));
+    }
+    let (rev, before) = (file.weave.rev(), file.bookmark(session));
+    file.activity.viewings.retain(Viewing::is_recent);
+    file.activity.viewings.push(Viewing { session, process: caller.process.id, began: Instant::now(), before });
+    if caller.role == Role::Viewer || !is_news {
+        return see(locked, id, session, rev).map(|()| Some(if is_news { Noted::Viewed } else { Noted::Read }));
+    }
+    let printout = printout.flatten();
+    let passages = printout.as_ref().map(|printout| passages(printout, &file.weave)).unwrap_or_default();
+    match printout.and_then(|printout| printout.captured_by) {
+        Some(shell) => capture(locked, id, session, shell, &passages),
+        None => show(locked, id, session, &passages),
+    }
+    .map(|()| Some(Noted::Read))
 }
 
-/// The model got the file that was on offer, or a part of it.
-pub fn accept(ledger: &Ledger, offer: Offer, session: SessionId, is_whole: bool) -> Result<()> {
-    if offer.at.is_none() && note_early_read(ledger, &offer.path, session, is_whole) {
-        return Ok(());
+fn passages(printout: &Printout, weave: &Weave) -> Vec<Passage> {
+    let count = weave.live().len();
+    // It has shown that the file ends if it would have printed a line beyond. A binary file has any number.
+    let more = if weave.byte_len().is_some() { count + 1 } else { usize::MAX };
+    let longer = printout.lines(more);
+    if matches!(&longer[..], [all] if all.len() == more) {
+        return vec![Passage { lines: 0..count, from_top: true, to_end: true }];
     }
-    // A file that has gained a history meanwhile was read no later than at its baseline, for all that is known.
-    let baseline = || Some(Sighting { file: ledger.file_at(&offer.path)?, rev: Revision::BASELINE, landed: None });
-    offer.at.or_else(baseline).map_or(Ok(()), |sighting| sighting.confirm(ledger, session, is_whole))
+    let (has_top, has_end) =
+        (longer.first().is_some_and(|it| it.start == 0), longer.last().is_some_and(|it| it.end == more));
+    let ranges = printout.lines(count).into_iter().filter(|_| weave.byte_len().is_some());
+    ranges
+        .map(|lines| Passage { from_top: has_top && lines.start == 0, to_end: has_end && lines.end == count, lines })
+        .collect()
+}
+
+fn capture(locked: &mut Locked, id: FileId, session: SessionId, shell: ProcessId, passages: &[Passage]) -> Result<()> {
+    let ledger = locked.ledger;
+    let file = locked.file(id)?;
+    let (mut sight, rev) = (file.sight(&ledger.roster, session), file.weave.rev());
+    let captures = &mut file.activity.captures;
+    if let Some(earlier) = captures.extract_if(.., |known| known.shell == shell).next() {
+        (sight.bookmark, sight.captured) = (sight.bookmark.max(earlier.seen), earlier.shown);
+    }
+    sight.take_in(&file.weave, passages);
+    captures.drain(..captures.len().saturating_sub(MAX_CAPTURES - 1));
+    captures.push(Capture { shell, rev, seen: sight.bookmark, shown: sight.shown });
+    note_viewer(locked, id, session, rev)
+}
+
+/// An editor that opens a file to copy it, as for the backup of a save, shows nobody anything.
+pub fn check_viewer(ledger: &Ledger, callers: &Callers, tid: u32, path: &RepoPath) {
+    let process = callers.identify(tid).process.id;
+    if process.is_about_to_fill_a_file() {
+        unread(ledger, path, process);
+    }
+}
+
+/// As [`check_viewer`] for any other program, when it creates a file: `PATH~` while it has `PATH` open.
+pub fn check_backup(ledger: &Ledger, callers: &Callers, tid: u32, created: &RepoPath) {
+    let Some(path) = created.as_bytes().strip_suffix(b"~").map(RepoPath::new).filter(|it| minds_scans(ledger, it))
+    else {
+        return;
+    };
+    let caller = callers.identify(tid);
+    if caller.role == Role::Other && callers.has_open(&caller, &path) {
+        unread(ledger, &path, caller.process.id);
+    }
+}
+
+/// Takes back the process's last read.
+fn unread(ledger: &Ledger, path: &RepoPath, process: ProcessId) {
+    let take_back = || -> Result<()> {
+        let locked = &mut ledger.lock_with([path.clone()].into(), || Ok(Vec::new()))?;
+        let Some(id) = ledger.file_at(path) else { return Ok(()) };
+        let file = locked.file(id)?;
+        ledger.index.lock().of(&file.row).into_iter().for_each(|slot| slot.readers.unread_by(process));
+        let viewings = &mut file.activity.viewings;
+        let last = viewings.iter().rposition(|viewing| viewing.process == process).map(|at| viewings.remove(at));
+        last.map_or(Ok(()), |viewing| locked.set_bookmark(id, viewing.session, |now| now.go_back_to(viewing.before)))
+    };
+    take_back().unwrap_or_else(|error| tracing::warn!("a copy of {path} counts as seeing it: {error}"));
 }

@@ -15,7 +15,7 @@ impl File {
     pub fn sight(&self, roster: &Roster, session: SessionId) -> Sight {
         let bookmark = self.bookmark(session);
         let started = roster.session(session).map(|session| session.start_epoch).unwrap_or_default();
-        Sight { session, bookmark: bookmark.seen, glance: bookmark.glance, started }
+        Sight { shown: bookmark.shown, reread: bookmark.reread, started, ..Sight::new(session, bookmark.seen) }
     }
 }
 
@@ -26,7 +26,7 @@ pub fn regions(ledger: &Ledger, file: &File, except: Option<SessionId>) -> Vec<R
     let recent = (file.editors.iter())
         .filter(|&(&id, &edited)| id.is_agent() && now.since(edited) < presence && Some(roster.lead(id)) != except);
     let tenures: FxHashMap<_, _> = recent.filter_map(|(&id, _)| Some((id, tenure(ledger, file, id)?))).collect();
-    if tenures.is_empty() || !ledger.config.gate.regions || !file.exists() || ledger.config.is_generated(file.path()) {
+    if tenures.is_empty() || !ledger.config.gate.regions || !file.exists() || ledger.sources.is_generated(&file.weave) {
         return Vec::new();
     }
     gate::regions(&file.weave, now, presence, |owner| tenures.get(&owner).copied())

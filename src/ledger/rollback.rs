@@ -60,7 +60,7 @@ pub fn roll_back(locked: &mut Locked, id: FileId, save: SaveId, open: Option<&st
     let record = Record { file: id, rev, session: actor.session, new: new[..].into(), unlanded };
     let land_step = |locked: &mut Locked, (by, bytes): &Step| {
         let (save, actor) = by.map_or_else(|| (Some(save), actor.clone()), |by| (None, Actor::found(by)));
-        let mut content = Content::new(&path, mode, bytes.clone());
+        let mut content = locked.file(id)?.without_placeholder(Content::new(&path, mode, bytes.clone()));
         let purpose = Purpose { save, takes_file: false, skips_regions: true };
         let answer = ask(locked, id, &actor, purpose, |it, weave| it.acknowledge_rollback(weave, &content.snapshot))?;
         land(
@@ -100,13 +100,19 @@ fn way_back(
     else {
         return Ok(Vec::new());
     };
-    // What others appended to the half belongs at the end of the whole, and stays theirs.
+    // What others appended to the half belongs at the end of the whole. Each takes its own lines there, so that
+    // they stay theirs, and leave nothing at their old place on a branch.
     let later: Vec<_> = weave.steps_after(last).map(|(rev, step)| (step.actor, rev)).collect();
-    let appends = later.chunk_by(|a, b| a.0 == b.0).filter_map(<[_]>::last).map(|&(actor, rev)| {
-        Some((Some(actor), [&before[..], text(weave.at(rev))?.strip_prefix(&left[..])?].concat()))
-    });
-    if let Some(appends) = appends.collect::<Option<Vec<_>>>().filter(|_| is_one_run) {
-        return Ok([(None, before)].into_iter().chain(appends).collect());
+    let (mut there, mut back) = (Vec::new(), Vec::new());
+    for turn in later.chunk_by(|a, b| a.0 == b.0) {
+        let (actor, ends) = (turn[0].0, [turn[0].1.previous(), turn[turn.len() - 1].1]);
+        let [Some(without), Some(with)] = ends.map(|rev| text(weave.at(rev))) else { break };
+        let Some(appended) = with.strip_prefix(&left[..]).filter(|_| with.starts_with(&without)) else { break };
+        there.push((Some(actor), [&before[..], appended].concat()));
+        back.push((Some(actor), without));
+    }
+    if is_one_run && there.len() == later.chunk_by(|a, b| a.0 == b.0).count() {
+        return Ok(back.into_iter().rev().chain([(None, before)]).chain(there).collect());
     }
     let undone = weave.without(|mark| revs.contains(&mark.rev)).ok().and_then(text);
     Ok(vec![(None, undone.unwrap_or_else(|| beside_what_was_built_on(weave, revs)))])

@@ -121,7 +121,7 @@ fn interrupt_viewers(locked: &mut Locked, id: FileId, writer: SessionId) -> Resu
     let ledger = locked.ledger;
     for viewing in std::mem::take(&mut locked.file(id)?.activity.viewings) {
         if viewing.is_under_way(writer) {
-            locked.set_bookmark(id, viewing.session, |bookmark| bookmark.seen = bookmark.seen.min(viewing.seen))?;
+            locked.set_bookmark(id, viewing.session, |bookmark| bookmark.go_back_to(viewing.before))?;
             let row = &locked.file(id)?.row;
             ledger.index.lock().of(row).into_iter().for_each(|slot| slot.readers.catch_midway(viewing.process));
         }

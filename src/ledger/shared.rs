@@ -188,6 +188,10 @@ impl Ledger {
         self.journal.read()?.pending_files()
     }
 
+    pub fn note_scan(&self, path: &RepoPath, ino: u64, caller: &Arc<Caller>) -> bool {
+        self.index.lock().note_scan(path, ino, caller)
+    }
+
     /// From now on, the process's reads of the file are timed.
     pub fn note_refusal(&self, path: &RepoPath, caller: &Arc<Caller>) {
         self.index.lock().note_refusal(path, caller);
@@ -240,7 +244,7 @@ impl Ledger {
         let _saving = self.saving.lock();
         let (bookmarks, reads) = (self.unsaved.lock().clone(), self.index.lock().early_reads.clone());
         let mut batch = Batch::default();
-        for (&(file, session), &bookmark) in &bookmarks {
+        for ((file, session), bookmark) in bookmarks.clone() {
             batch.add(move |journal| journal.save_bookmark(file, session, &bookmark));
         }
         for (path, reads) in reads.clone() {

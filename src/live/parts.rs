@@ -13,7 +13,7 @@ use crate::config::Config;
 use crate::content::Sources;
 use crate::git::Checkout;
 use crate::guard::Guard;
-use crate::journal::{Shadow, SharedJournal, Store, StoreLock};
+use crate::journal::{Joined, Shadow, SharedJournal, Store, StoreLock};
 use crate::ledger::{self, Ledger, ShadowWriter};
 use crate::refusal::Refusals;
 use crate::roster::{Actor, Roster};
@@ -54,8 +54,11 @@ impl Live {
             Shadow::open(&store.shadow(), None)?;
         }
         let callers = Arc::new(Callers::new(root, &config));
-        for (shell, name) in journal.read()?.shells()?.into_iter().filter(|(shell, _)| shell.is_alive()) {
+        for (shell, name) in journal.read()?.members(Joined::Shell)?.into_iter().filter(|(shell, _)| shell.is_alive()) {
             callers.register_shell(shell, name.parse()?);
+        }
+        for (process, name) in journal.read()?.members(Joined::Run)?.into_iter().filter(|(it, _)| it.is_alive()) {
+            callers.register_run(process, name.parse()?);
         }
         let (call, chores) = mpsc::sync_channel(1);
         let roster = Arc::new(Roster::open(journal.clone(), config.clone(), call.clone())?);

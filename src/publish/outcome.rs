@@ -58,6 +58,7 @@ pub enum Reason {
     TooLarge,
     Generated,
     Ignored,
+    Leftover,
     Excluded,
     /// Its session wasn't published: a person's, or one whose publish failed.
     Unpublished,
@@ -108,6 +109,7 @@ impl LeftOut {
                 "generated, and others changed it too, so it stays at the base; regenerate it on the branch"
             }
             Reason::Ignored => "ignored now",
+            Reason::Leftover => "a temporary file of a refused save; delete it, or change it to have it published",
             Reason::Excluded => "excluded",
             Reason::Unfinished => "a save of it is still under way, so it counts as it was before that",
             Reason::Unpublished => "no branch took it",

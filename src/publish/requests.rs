@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::{Fingerprint, RepoPath, Result, Revision, SessionId};
 use crate::caller::Caller;
 use crate::config;
+use crate::content::token;
 use crate::journal::{FileId, Publish, PublishMark};
 use crate::ledger::{self, File};
 use crate::live::{Live, Request};
@@ -57,6 +58,8 @@ pub struct Pending {
     pub shipped: Vec<Shipped>,
     pub is_generated: bool,
     pub is_ignored: bool,
+    /// A new file that holds just what a refused save of another would have written.
+    pub is_leftover: bool,
 }
 
 /// A commit took one session's work in a file, from revision `first` to `last`.
@@ -177,11 +180,18 @@ fn pending(live: &Live, file: &File, publishes: &[Publish]) -> Result<Pending> {
         whole if whole == file.weave.rev() => file.weave.clone(),
         whole => live.journal.read()?.replay_until(file.id(), whole)?,
     };
+    let is_leftover = match (weave.shape().exists && !weave.head_shape().exists).then(|| weave.current().body) {
+        Some(Body::Text(text)) if !text.is_empty() => {
+            live.journal.read()?.was_refused_elsewhere(file.id(), &token(&text))?
+        }
+        _ => false,
+    };
     Ok(Pending {
         id: file.id(),
         weave,
         shipped: shipped.collect(),
-        is_generated: live.config.is_generated(file.path()),
+        is_generated: live.ledger.sources.is_generated(&file.weave),
+        is_leftover,
         is_ignored: file.exists() && !live.ledger.is_tracked(file.path()),
     })
 }

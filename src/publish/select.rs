@@ -103,6 +103,8 @@ impl<'a> Selection<'a> {
             Some(Reason::Excluded)
         } else if file.is_ignored && after.mode.is_some() && after.path == *file.path() {
             Some(Reason::Ignored)
+        } else if file.is_leftover {
+            Some(Reason::Leftover)
         } else if file.is_generated && !(needs.is_empty() && is_same(&after, &file.weave.current())) {
             Some(Reason::Generated)
         } else {

@@ -82,6 +82,7 @@ fn compare_with_disk(ledger: &Ledger, id: FileId, repair: bool) -> Result<Option
     // A change that shows in its size or times is only one that hasn't been heard of yet.
     ledger::touch(locked, &path)?;
     let (content, file) = (ledger.sources.on_disk(&path)?.0, locked.file(id)?);
+    let content = file.without_placeholder(content);
     let agrees =
         file.activity.unlanded.is_some() || content.snapshot == file.weave.current() || content.looks_like(&file.weave);
     if !agrees && repair {

@@ -66,7 +66,7 @@ impl Request for Seen {
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<()> {
         let actor = live.command(caller)?;
-        self.0.into_iter().try_for_each(|sighting| sighting.confirm(&live.ledger, actor.session, true))
+        self.0.into_iter().try_for_each(|sighting| sighting.confirm(&live.ledger, actor.session))
     }
 }
 

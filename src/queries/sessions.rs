@@ -8,7 +8,7 @@ use super::session_info::SessionInfo;
 use super::status::overview;
 use crate::base::{Error, Result, SessionName, text};
 use crate::caller::{Caller, Harness};
-use crate::journal::{Hooks, Session};
+use crate::journal::{Hooks, Joined, Session};
 use crate::ledger;
 use crate::live::{Live, Request};
 
@@ -83,6 +83,8 @@ impl Request for Run {
             }
         });
         live.roster.tie(id, caller.process.id);
+        live.journal.write(|journal| journal.add_member(Joined::Run, caller.process.id, &self.name))?;
+        live.callers.register_run(caller.process.id, self.name);
         live.ledger.save_unsaved()
     }
 }
@@ -100,7 +102,7 @@ impl Request for Join {
             Error::new("can't find the shell that is joining").hint("Start one instead: ortak run NAME -- bash")
         })?;
         ledger::enter(&live.ledger, &self.0, None)?;
-        live.journal.write(|journal| journal.add_shell(shell, &self.0))?;
+        live.journal.write(|journal| journal.add_member(Joined::Shell, shell, &self.0))?;
         live.callers.register_shell(shell, self.0);
         Ok(())
     }

@@ -15,12 +15,14 @@ use super::waits::{start_waiting, stop_waiting};
 use crate::base::{Error, RepoPath, Result, Revision, Time};
 use crate::caller::{Caller, Identity, ProcessId};
 use crate::content::token;
-use crate::gate::Objection;
-use crate::journal::{FileId, Refusal, RefusalKind};
-use crate::ledger::{Landed, Ledger, Locked};
+use crate::gate::{Objection, Subject};
+use crate::journal::{FileId, Hooks, Refusal, RefusalKind};
+use crate::ledger::{self, Landed, Ledger, Locked, Sent, Study};
+use crate::report::merge::beneath;
 use crate::report::refusal::{Scene, advice, no_intent};
 use crate::roster::Actor;
 use crate::save::Reason;
+use crate::weave::Basis;
 
 /// The kernel repeats a call at once; a program that saves another way does so within this too.
 const MOMENT: Duration = Duration::from_secs(2);
@@ -39,6 +41,10 @@ pub struct Attempt<'a> {
     pub is_partial: bool,
     /// Its program will try another way, and hears only if that fails too.
     pub is_preliminary: bool,
+    /// It brought all of its content at once, as a rename does.
+    pub is_whole: bool,
+    /// It is a delete or a move.
+    pub takes_file: bool,
     pub listener: Listener,
 }
 
@@ -62,7 +68,20 @@ struct Recent {
 impl<'a> Attempt<'a> {
     pub fn by_path(actor: &'a Actor, path: &'a RepoPath) -> Self {
         let listener = Listener::of(actor);
-        Self { actor, path, content: None, is_repeated: true, is_partial: false, is_preliminary: false, listener }
+        let (content, is_partial, is_preliminary, is_whole, takes_file) = Default::default();
+        Self { actor, path, content, is_repeated: true, is_partial, is_preliminary, is_whole, takes_file, listener }
+    }
+}
+
+fn study(locked: &mut Locked, id: FileId, reason: &Reason<Objection>, attempt: &Attempt) -> Study {
+    match reason {
+        Reason::Gate(_) if attempt.is_preliminary => Study::default(),
+        Reason::Gate(_) if attempt.takes_file => Study { subject: Subject::File, ..Study::default() },
+        Reason::Gate(objection) => {
+            let sent = attempt.content.map(|bytes| Sent { bytes, is_whole: attempt.is_whole });
+            ledger::study(locked, id, attempt.actor, objection, sent).unwrap_or_default()
+        }
+        Reason::Busy(_) | Reason::Replaced(_) => Study::default(),
     }
 }
 
@@ -125,6 +144,14 @@ impl Refusals {
 
     /// Returns the error for the refused call.
     pub fn refuse(&self, locked: &mut Locked, id: FileId, reason: &Reason<Objection>, attempt: Attempt) -> Error {
+        // Lines that a save under way has written are no region yet, and come free in a moment.
+        let whole = locked.file(id).map_or(Revision(u32::MAX), |file| file.whole_rev());
+        let reason = match reason {
+            Reason::Gate(Objection::Regions(regions)) if regions.iter().all(|region| region.rev > whole) => {
+                &Reason::Busy(regions[0].owner)
+            }
+            reason => reason,
+        };
         let (kind, errno, causes) = match reason {
             Reason::Gate(Objection::Stale(revs)) => (RefusalKind::Stale, Errno::ESTALE, revs.clone()),
             Reason::Gate(Objection::Regions(regions)) => {
@@ -139,19 +166,27 @@ impl Refusals {
         if errno == Errno::ESTALE && attempt.is_repeated && self.take_repeat(locked, actor, path) {
             return error;
         }
+        let study = study(locked, id, reason, &attempt);
         let report = self
-            .report(locked, id, reason, &attempt)
+            .report(locked, id, reason, &attempt, study.can_retry)
             .unwrap_or_else(|failure| format!("ortak: {error}. The rest of the report failed: {failure}\n"));
         if let Reason::Gate(Objection::Regions(regions)) = reason
             && let Err(failure) = start_waiting(locked, id, actor.session, regions)
         {
             tracing::warn!("an owner wasn't told of a refusal: {failure}");
         }
-        self.record(locked, Some(id), (kind, causes), report, attempt);
+        self.record_studied(locked, Some(id), (kind, causes, study), report, attempt);
         error
     }
 
-    fn report(&self, locked: &mut Locked, id: FileId, reason: &Reason<Objection>, attempt: &Attempt) -> Result<String> {
+    fn report(
+        &self,
+        locked: &mut Locked,
+        id: FileId,
+        reason: &Reason<Objection>,
+        attempt: &Attempt,
+        can_retry: bool,
+    ) -> Result<String> {
         let (ledger, file, session) = (&self.ledger, locked.file(id)?, attempt.actor.session);
         let scene = Scene {
             history: ledger.history(),
@@ -160,6 +195,8 @@ impl Refusals {
             bookmark: file.bookmark(session),
             sight: file.sight(&ledger.roster, session),
             presence: ledger.config.presence(),
+            can_retry,
+            has_hooks: ledger.roster.session(session).is_some_and(|session| session.hooks == Hooks::Heard),
         };
         let mut report = scene.report(reason, attempt.path)?;
         if let Reason::Gate(Objection::Regions(regions)) = reason {
@@ -174,6 +211,17 @@ impl Refusals {
         locked: &mut Locked,
         file: Option<FileId>,
         (kind, causes): (RefusalKind, Vec<Revision>),
+        report: String,
+        attempt: Attempt,
+    ) {
+        self.record_studied(locked, file, (kind, causes, Study::default()), report, attempt);
+    }
+
+    fn record_studied(
+        &self,
+        locked: &mut Locked,
+        file: Option<FileId>,
+        (kind, causes, Study { subject, basis, .. }): (RefusalKind, Vec<Revision>, Study),
         report: String,
         attempt: Attempt,
     ) {
@@ -202,11 +250,15 @@ impl Refusals {
             causes,
             settled_by: None,
             content: attempt.content.map(token),
+            subject,
+            basis,
         };
         let journaled = locked.transact(|locked| {
             locked.keep_blob(refusal.content.clone().zip(attempt.content.map(<[u8]>::to_vec)))?;
             locked.write(move |journal| journal.add_refusal(&refusal))?;
-            file.map_or(Ok(()), |id| locked.set_bookmark(id, actor.session, |bookmark| bookmark.refused = true))
+            let Some(id) = file else { return Ok(()) };
+            locked.file(id)?.refused.insert(actor.session);
+            locked.set_bookmark(id, actor.session, |bookmark| bookmark.refused = true)
         });
         if let Err(failure) = journaled {
             tracing::warn!("a refusal wasn't journaled: {failure}");
@@ -233,10 +285,22 @@ impl Refusals {
         error
     }
 
+    /// Tells a writer that its save has landed with others' changes merged in.
+    pub fn tell_of_merge(&self, locked: &mut Locked, id: FileId, actor: &Actor, basis: Basis, listener: Listener) {
+        let (session, letters) = (actor.session, Arc::clone(&self.letters));
+        let told = locked.file(id).and_then(|file| beneath(self.ledger.history(), id, &file.weave, basis, session));
+        let told = told.and_then(|text| {
+            let (letter, topic) = (format!("ortak: {text}"), format!("merged {}", id.0));
+            locked.afterwards(move || letters.deliver(&listener, &letter));
+            locked.write(move |journal| journal.add_message(session, None, &text, Some(&topic), None))
+        });
+        told.unwrap_or_else(|error| tracing::warn!("a writer wasn't told of a merge: {error}"));
+    }
+
     /// A program that was refused one way and got through another must not leave anyone thinking that it failed.
     pub fn settle(&self, locked: &mut Locked) {
         for Landed { file, path, actor, rev } in locked.take_landed() {
-            let Some(process) = actor.process() else { continue };
+            let Some((caller, process)) = actor.caller.as_ref().zip(actor.process()) else { continue };
             let is_answered = |(told, about, at): &mut (ProcessId, Option<FileId>, Instant)| {
                 (*told, *about) == (process, Some(file)) && at.elapsed() < MOMENT
             };
@@ -244,8 +308,10 @@ impl Refusals {
             if !self.letters.withdraw(process, file) && !was_told {
                 continue;
             }
-            if let Err(error) = stop_waiting(locked, file, actor.session) {
-                tracing::warn!("an owner still thinks that its lines are wanted: {error}");
+            let (session, command) = (actor.session, caller.process.command_line());
+            let settled = locked.write(move |journal| journal.settle_command((file, rev), session, &command, was_told));
+            if let Err(error) = settled.and_then(|()| stop_waiting(locked, file, session)) {
+                tracing::warn!("a refusal that no longer applies still stands: {error}");
             }
             self.untold.withdraw(&actor, file);
             if was_told {

@@ -16,6 +16,8 @@ use crate::roster::Actor;
 /// An agent with no hooks never collects anything.
 const MAX_KEPT: usize = 64;
 
+const MAX_REPORTS: usize = 8;
+
 /// Longer than a tool call; an older report describes another state of the file.
 const NEWS_LASTS: Duration = Duration::from_secs(15 * 60);
 
@@ -33,6 +35,10 @@ pub struct Pending {
     refusals: Vec<Refused>,
     /// By the id of the read tool's call.
     offers: Vec<(String, Option<Offer>)>,
+    /// When the tool calls that are under way began.
+    pub calls_began: Option<Instant>,
+    /// Its latest reports, which a tool may print in pieces.
+    pub reports: Vec<String>,
     /// The open errors that the model knows of.
     pub known_errors: Vec<ErrorId>,
     /// Held while a hook works out its answer. It comes before every path's lock.
@@ -54,7 +60,9 @@ impl Untold {
 
     pub(super) fn add(&self, actor: &Actor, path: &RepoPath, file: Option<FileId>, report: &str) {
         if actor.session.is_agent() {
-            let refusals = &mut self.of(actor.session).refusals;
+            let Pending { refusals, reports, .. } = &mut *self.of(actor.session);
+            reports.drain(..reports.len().saturating_sub(MAX_REPORTS - 1));
+            reports.push(report.to_owned());
             refusals.retain(|known| known.report != report);
             let (path, report) = (path.clone(), report.to_owned());
             keep(refusals, Refused { path, report, file, process: actor.process(), time: Instant::now() });

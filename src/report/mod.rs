@@ -3,6 +3,7 @@
 pub mod git;
 mod landings;
 pub mod line;
+pub mod merge;
 pub mod notices;
 pub mod refusal;
 

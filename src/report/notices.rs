@@ -8,14 +8,15 @@ use crate::gate::Region;
 use crate::roster::Roster;
 use crate::weave::{Patch, Weave};
 
-/// For each agent that loses lines to a patch which is about to be applied: who is to hear, and what.
+/// For each session that loses lines to a patch which is about to be applied: who is to hear, and what.
 pub fn losses(roster: &Roster, weave: &Weave, patch: &Patch, writer: SessionId) -> Vec<(SessionId, String)> {
     let mut lost = BTreeMap::<_, usize>::new();
     for hunk in &patch.hunks {
         for (removed, &line) in hunk.removed.iter().zip(&weave.live()[hunk.at..]) {
-            // A formatter's rewrite is still credited to the owner.
+            // Tidying is still credited to the owner.
             let credit = weave.line(line).uncommitted().map(|mark| mark.credit).filter(|it| it.reformat.is_none());
-            let is_loser = |&owner: &SessionId| owner.is_agent() && owner != writer && owner != removed.credit.author;
+            let is_loser =
+                |&owner: &SessionId| owner != SessionId::UNKNOWN && owner != writer && owner != removed.credit.author;
             if let Some(owner) = credit.map(|credit| credit.author).filter(is_loser) {
                 *lost.entry(owner).or_default() += 1;
             }
@@ -47,7 +48,7 @@ pub fn wanted(roster: &Roster, waiter: SessionId, region: &Region, path: &RepoPa
 
 pub fn freed(owner: &str, path: &RepoPath) -> String {
     format!(
-        "{owner}'s lines in {path} are free now. Read the file again (cat {}), then redo your change.",
+        "{owner}'s lines in {path} are free now. Read the file again (ortak catchup {}), then redo your change.",
         path.quoted()
     )
 }

@@ -13,6 +13,9 @@ use crate::sight::Sight;
 use crate::weave::Weave;
 
 const MAX_REGIONS: usize = 8;
+/// No harness cuts an output this short.
+const UNCUT: usize = 8000;
+
 const MAX_PATH: usize = 250;
 
 /// One writer and the file that it was refused on.
@@ -24,6 +27,10 @@ pub struct Scene<'a> {
     pub sight: Sight,
     /// How long a region lasts.
     pub presence: Duration,
+    /// `ortak retry` would land the refused content.
+    pub can_retry: bool,
+    /// Only what reaches the model counts as seen.
+    pub has_hooks: bool,
 }
 
 /// For an agent that has to say what it is working on.
@@ -54,6 +61,7 @@ impl Scene<'_> {
     /// `path` is the name that the writer used.
     pub fn report(&self, reason: &Reason<Objection>, path: &RepoPath) -> Result<String> {
         let (shown, quoted) = (text::clip(&path.to_string(), MAX_PATH), text::clip(&path.quoted(), MAX_PATH));
+        let read = self.way_to_read(&quoted);
         Ok(match reason {
             Reason::Gate(Objection::Stale(revs)) => self.stale(revs, &shown, &quoted)?,
             Reason::Gate(Objection::Regions(regions)) => self.regions(regions, &shown, &quoted),
@@ -62,7 +70,7 @@ impl Scene<'_> {
                 self.name(*saver)
             ),
             Reason::Busy(saver) => format!(
-                "ortak: refused: {} is rewriting {shown} right now. Nothing was written.\nWait a moment, read it again (cat {quoted}), then redo your change.\n",
+                "ortak: refused: {} is rewriting {shown} right now. Nothing was written.\nWait a moment, read it again ({read}), then redo your change.\n",
                 self.name(*saver)
             ),
             Reason::Replaced(by) => format!(
@@ -70,6 +78,14 @@ impl Scene<'_> {
                 self.name(*by)
             ),
         })
+    }
+
+    /// Commands that count as seeing all of the file.
+    fn way_to_read(&self, quoted: &str) -> String {
+        match !self.has_hooks || self.weave.byte_len().is_some_and(|length| (1..=UNCUT).contains(&length)) {
+            true => format!("ortak catchup {quoted}, or cat {quoted} with no pipe or redirection"),
+            false => format!("ortak catchup {quoted}"),
+        }
     }
 
     fn name(&self, session: SessionId) -> String {
@@ -81,7 +97,7 @@ impl Scene<'_> {
         revs.sort_unstable();
         revs.dedup();
         let (landings, is_whole) = self.history.landings(self.file, &revs, undone, Some(DIFF_BUDGET - shown.len()))?;
-        let shape = self.weave.shape();
+        let (shape, read) = (self.weave.shape(), self.way_to_read(quoted));
         let (what, next_step) = match () {
             () if !shape.exists => (
                 "was deleted",
@@ -94,7 +110,13 @@ impl Scene<'_> {
                     text::clip(&shape.path.to_string(), MAX_PATH)
                 ),
             ),
-            () => ("changed", format!("Read it again (cat {quoted}), then redo your change on top.")),
+            () if self.can_retry => (
+                "changed",
+                format!(
+                    "To merge your save on top: ortak retry {quoted}\nOr read it again ({read}), then redo your change."
+                ),
+            ),
+            () => ("changed", format!("Read it again ({read}), then redo your change on top.")),
         };
         let since = if self.bookmark.has_read { " since you read it" } else { ", and you haven't seen how" };
         let rest = if is_whole {

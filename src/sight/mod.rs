@@ -1,42 +1,71 @@
-//! What a session has seen of a file, and what of the rest a patch would undo. Pure.
+//! Which lines of a file a session has been shown, and what of the rest a patch would undo. Pure.
+
+mod finding;
+mod passage;
+mod shown;
+#[cfg(test)]
+mod tests;
+mod transcript;
 
 use crate::base::{Revision, SessionId};
-use crate::weave::{Epoch, Line, Mark, Patch, Shape, Step, Weave};
+use crate::weave::{Epoch, Line, LineId, Mark, Patch, Shape, Step, Weave};
+
+pub use passage::Passage;
+pub use shown::Shown;
+pub use transcript::Transcript;
 
 #[derive(Debug, Clone)]
 pub struct Sight {
     pub session: SessionId,
+    /// It has seen all of this revision.
     pub bookmark: Option<Revision>,
-    /// The revision of which the session may have been shown some lines.
-    pub glance: Revision,
+    pub shown: Shown,
+    /// What the writing shell has taken into a variable.
+    pub captured: Shown,
+    /// The revision that a harness with no hooks read after its refusal, of which its model may have got any part.
+    pub reread: Revision,
     /// Without a bookmark, the session has seen what was committed by this epoch.
     pub started: Epoch,
 }
 
 impl Sight {
-    fn has_seen(&self, weave: &Weave, mark: &Mark) -> bool {
-        Some(mark.rev) <= self.bookmark
-            || (mark.credit.author == self.session && mark.credit.reformat.is_none())
-            || weave.step(mark.rev).is_some_and(|step| step.actor == self.session)
+    pub fn new(session: SessionId, bookmark: Option<Revision>) -> Self {
+        let (shown, captured, reread, started) = Default::default();
+        Self { session, bookmark, shown, captured, reread, started }
     }
 
-    /// The line's last mark, if this session hasn't seen it, and whether the line looked different before.
-    fn missed<'a>(&self, weave: &Weave, line: &'a Line) -> Option<(&'a Mark, bool)> {
-        let marks = line.marks();
-        let committed = self.committed(line);
+    /// The landing in which this session would have had to see the mark. To tidy another's line is not to see it.
+    fn news_of(&self, weave: &Weave, mark: &Mark) -> Option<Revision> {
+        let is_own = mark.credit.author == self.session;
+        let rev = match weave.step(mark.rev).is_some_and(|step| step.actor == self.session) {
+            true => {
+                (!is_own && mark.credit.reformat.is_none() && mark.credit.since < mark.rev).then_some(mark.credit.since)
+            }
+            false => (!is_own || mark.credit.reformat.is_some()).then_some(mark.rev),
+        };
+        rev.filter(|&rev| Some(rev) > self.bookmark)
+    }
+
+    fn has_seen(&self, weave: &Weave, id: LineId, mark: &Mark) -> bool {
+        self.news_of(weave, mark).is_none() || self.shown.has(mark.rev, id) || self.captured.has(mark.rev, id)
+    }
+
+    /// The landing of the line's last mark, if this session hasn't seen it, and whether the line looked different before.
+    fn missed(&self, weave: &Weave, id: LineId) -> Option<(Revision, bool)> {
+        let line = weave.line(id);
+        let (marks, committed) = (line.marks(), self.committed(line));
         let seen = marks[committed..]
             .iter()
-            .rposition(|mark| self.has_seen(weave, mark))
+            .rposition(|mark| self.has_seen(weave, id, mark))
             .map_or(committed, |index| committed + index + 1);
-        marks[seen..].last().map(|mark| (mark, line.live_after(seen) != line.is_live()))
+        Some((self.news_of(weave, marks[seen..].last()?)?, line.live_after(seen) != line.is_live()))
     }
 
     /// Whether this session hasn't seen the line's last mark. Unlike [`Self::missed`], it reads no other.
-    fn has_missed(&self, weave: &Weave, line: &Line) -> bool {
-        line.marks()
-            .get(self.committed(line)..)
-            .and_then(<[Mark]>::last)
-            .is_some_and(|mark| !self.has_seen(weave, mark))
+    pub fn has_missed(&self, weave: &Weave, id: LineId) -> bool {
+        let line = weave.line(id);
+        let last = line.marks().get(self.committed(line)..).and_then(<[Mark]>::last);
+        last.is_some_and(|mark| !self.has_seen(weave, id, mark))
     }
 
     /// How many of the line's marks count as seen for having been committed.
@@ -45,8 +74,8 @@ impl Sight {
     }
 
     /// Whether a live line is one that this session hasn't seen.
-    pub fn is_unseen(&self, weave: &Weave, line: &Line) -> bool {
-        self.missed(weave, line).is_some_and(|(_, shows)| shows)
+    pub fn is_unseen(&self, weave: &Weave, id: LineId) -> bool {
+        self.missed(weave, id).is_some_and(|(_, shows)| shows)
     }
 
     /// Others' landings above the bookmark, as far as they still show in the file, oldest first.
@@ -54,9 +83,13 @@ impl Sight {
         let reshaped = self.unseen_reshaping(weave);
         let shows = move |(rev, step): &(Revision, &Step)| {
             // Only a line's last landing reads its history, or a long one would be read once for each.
-            let shows_in =
-                |line: &Line| line.marks().last().is_some_and(|mark| mark.rev == *rev) && self.is_unseen(weave, line);
-            reshaped == Some(*rev) || step.touched.iter().any(|&id| shows_in(weave.line(id)))
+            let shows_in = |&id: &LineId| match weave.line(id).marks().last() {
+                Some(last) if last.rev == *rev => self.is_unseen(weave, id),
+                // It lives on in the form that this session's tidying gave it.
+                Some(last) => self.news_of(weave, last) == Some(*rev) && self.has_missed(weave, id),
+                None => false,
+            };
+            reshaped == Some(*rev) || step.touched.iter().any(shows_in)
         };
         weave.steps_by_others(self.session, self.bookmark.unwrap_or_default()).filter(shows).map(|(rev, _)| rev)
     }
@@ -69,14 +102,17 @@ impl Sight {
     /// Whether a line has come and gone unseen. It shows no longer, but a read that didn't count may have caught it.
     fn has_missed_a_line(&self, weave: &Weave) -> bool {
         let others = weave.steps_by_others(self.session, self.bookmark.unwrap_or_default());
-        let mut lines = others.rev().flat_map(|(_, step)| &step.touched).map(|&id| weave.line(id));
-        lines.any(|line| !line.is_live() && self.has_missed(weave, line))
+        let mut lines = others.rev().flat_map(|(_, step)| &step.touched);
+        lines.any(|&id| !weave.line(id).is_live() && self.has_missed(weave, id))
     }
 
     /// The changes of shape since the last one that this session has seen, newest first.
     fn missed_reshapings<'a>(&'a self, weave: &'a Weave) -> impl Iterator<Item = (&'a Mark, &'a Shape, &'a Shape)> {
         let committed = |change| self.bookmark.is_none() && weave.reshaping_committed_by(change, self.started);
-        weave.reshapings().rev().take_while(move |&change| !self.has_seen(weave, change.0) && !committed(change))
+        weave
+            .reshapings()
+            .rev()
+            .take_while(move |&change| self.news_of(weave, change.0).is_some() && !committed(change))
     }
 
     /// The last unseen create, delete, move or change of mode, unless the file is back to how it was.
@@ -87,18 +123,24 @@ impl Sight {
         (known != weave.shape()).then_some(last.0.rev)
     }
 
-    /// The unseen landing that gave the last line its newline or took it away, if the patch reverses just that.
-    /// Whoever writes a new last line chooses how it ends, and anyone may end a line that another began.
+    /// The unseen landing that gave the last line its newline or took it away.
+    fn missed_ending(&self, weave: &Weave) -> Option<Revision> {
+        self.missed_reshapings(weave)
+            .find(|(_, before, after)| changes_ending(before, after))
+            .map(|(mark, ..)| mark.rev)
+    }
+
+    /// That landing, if the patch reverses just it. Whoever writes a new last line chooses how it ends, and anyone
+    /// may end a line that another began.
     fn undone_ending(&self, weave: &Weave, patch: &Patch) -> Option<Revision> {
-        let changes = |before: &Shape, after: &Shape| (before.unterminated == 0) != (after.unterminated == 0);
         let writes_the_end = patch.hunks.last().is_some_and(|hunk| hunk.at + hunk.removed.len() == weave.live().len());
-        if !changes(&patch.before, &patch.after)
+        if !changes_ending(&patch.before, &patch.after)
             || writes_the_end
-            || self.is_unseen(weave, weave.line(*weave.live().last()?))
+            || self.is_unseen(weave, *weave.live().last()?)
         {
             return None;
         }
-        self.missed_reshapings(weave).find(|(_, before, after)| changes(before, after)).map(|(mark, ..)| mark.rev)
+        self.missed_ending(weave)
     }
 
     /// The unseen landings whose lines the patch would remove, alter or bring back.
@@ -113,17 +155,17 @@ impl Sight {
             // With fewer new lines than old ones, some line is deleted outright.
             let alters = hunk.fresh() >= hunk.removed.len();
             for &id in &weave.live()[hunk.at..][..hunk.removed.len()] {
-                let missed = self.missed(weave, weave.line(id));
+                let may_alter = |rev| alters && rev <= self.reread && weave.text(id).ends_with(b"\n");
                 undone.extend(
-                    missed
-                        .filter(|(mark, shows)| {
-                            *shows && !(alters && mark.rev <= self.glance && weave.text(id).ends_with(b"\n"))
-                        })
-                        .map(|(mark, _)| mark.rev),
+                    self.missed(weave, id).filter(|&(rev, shows)| shows && !may_alter(rev)).map(|(rev, _)| rev),
                 );
             }
-            undone.extend(hunk.revived().filter_map(|id| self.missed(weave, weave.line(id))).map(|(mark, _)| mark.rev));
+            undone.extend(hunk.revived().filter_map(|id| self.missed(weave, id)).map(|(rev, _)| rev));
         }
         undone
     }
+}
+
+fn changes_ending(before: &Shape, after: &Shape) -> bool {
+    (before.unterminated == 0) != (after.unterminated == 0)
 }

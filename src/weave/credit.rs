@@ -32,7 +32,7 @@ impl Weave {
 
     pub(super) fn assign_credit(&self, patch: &mut Patch, author: &Author) {
         if author.is_formatter {
-            self.keep_owners(patch);
+            self.keep_owners(&mut Vec::from_iter(&mut patch.hunks), patch.credit);
         } else if !author.session.is_agent() {
             self.ship_touch_ups(patch);
         }
@@ -41,7 +41,7 @@ impl Weave {
         }
     }
 
-    fn uncommitted_credit(&self, id: LineId) -> Option<Credit> {
+    pub(super) fn uncommitted_credit(&self, id: LineId) -> Option<Credit> {
         self.line(id).uncommitted().map(|mark| mark.credit)
     }
 
@@ -83,7 +83,7 @@ impl Weave {
     }
 
     /// Lines that leave and come back get their first owner, and so does a deletion that is undone and redone.
-    fn give_back(&self, hunk: &mut Hunk, author: &Author) {
+    pub(super) fn give_back(&self, hunk: &mut Hunk, author: &Author) {
         let restoring = author.is_restoring || !author.session.is_agent();
         // An agent that retypes what its owner withdrew has written it afresh.
         let returned = |pending: &[super::Mark]| match pending {
@@ -114,29 +114,28 @@ impl Weave {
     }
 
     /// A rewritten line inherits from the lines that its words came from.
-    fn keep_owners(&self, patch: &mut Patch) {
+    pub(super) fn keep_owners(&self, hunks: &mut [&mut Hunk], own: Credit) {
         let squeezed = |text: &[u8]| text.fields_with(|c| c.is_ascii_whitespace()).collect::<Vec<_>>().concat();
         let mut moved = FxHashMap::default();
         let mut groups = 0;
-        let own = patch.credit;
         let mut nobodys = || {
             groups += 1;
             Credit { reformat: Some(groups), ..own }
         };
         let removed_ids = |hunk: &Hunk| &self.live[hunk.at..][..hunk.removed.len()];
-        for &id in patch.hunks.iter().flat_map(removed_ids).filter(|&&id| diff::is_significant(self.text(id))) {
+        for &id in hunks.iter().flat_map(|hunk| removed_ids(hunk)).filter(|&&id| diff::is_significant(self.text(id))) {
             let credit = self.uncommitted_credit(id).unwrap_or_else(&mut nobodys);
             // Only a line that stands once can be followed to wherever it was sorted.
             moved.entry(squeezed(self.text(id))).and_modify(|credit| *credit = None).or_insert(Some(credit));
         }
         let mut arrivals = FxHashMap::<_, usize>::default();
-        for added in patch.hunks.iter().flat_map(|hunk| &hunk.added) {
+        for added in hunks.iter().flat_map(|hunk| &hunk.added) {
             *arrivals.entry(squeezed(&added.text)).or_default() += 1;
         }
         moved.retain(|text, _| arrivals.get(text) == Some(&1));
         let followed = |text: &[u8]| moved.get(&squeezed(text)).copied().flatten();
 
-        for hunk in &mut patch.hunks {
+        for hunk in hunks {
             let ids = removed_ids(hunk);
             let mut old: Vec<_> = hunk.removed.iter().map(|line| followed(&line.text)).collect();
             let mut new: Vec<_> = hunk.added.iter().map(|line| followed(&line.text)).collect();

@@ -27,8 +27,15 @@ pub struct Credit {
     pub reformat: Option<u32>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct LineId(pub(super) u32);
+
+impl LineId {
+    /// Its place in the order of entering the weave.
+    pub fn number(self) -> u32 {
+        self.0
+    }
+}
 
 /// Stands before the first line and after the last, closing the ring.
 pub(super) const EDGE: LineId = LineId(0);

@@ -6,6 +6,7 @@ mod append;
 mod bytes;
 mod censor;
 mod claim;
+mod commas;
 mod credit;
 pub mod diff;
 mod distance;
@@ -15,6 +16,7 @@ mod merge;
 mod packed;
 mod patch;
 mod plan;
+mod rebase;
 mod revive;
 mod slide;
 mod snapshot;
@@ -23,6 +25,7 @@ mod split;
 mod steps;
 #[cfg(test)]
 pub(crate) mod tests;
+mod tidy;
 mod undo;
 mod unsettled;
 
@@ -40,9 +43,11 @@ pub use credit::Author;
 pub use line::{Credit, Epoch, Line, LineId, Mark};
 pub use merge::{Clash, merge};
 pub use patch::{Added, Hunk, Origin, Patch, Removed};
+pub use rebase::Basis;
 pub use snapshot::{Body, Mode, Shape, Snapshot};
 pub use split::{Need, Share, Split};
 pub use steps::Step;
+pub use tidy::{Tidying, reads_the_same};
 
 #[derive(Debug, Clone)]
 pub struct Weave {

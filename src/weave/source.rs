@@ -10,7 +10,7 @@ use rustc_hash::FxHashSet;
 use super::diff::{self, Change};
 use super::distance::{Balance, Measure};
 use super::revive::Revival;
-use super::{Author, Hunk, Line, LineId, Weave};
+use super::{Author, Basis, Hunk, Line, LineId, Weave};
 use crate::base::{Revision, SessionId};
 
 /// How many of the likeliest revisions are compared line by line.
@@ -23,8 +23,8 @@ const RESTORED_DEPTH: usize = 16;
 pub(super) enum Source {
     Head,
     Revision(Revision),
-    /// The revision with that session's later landings, which its copy has or which it may drop.
-    Copy(Revision, SessionId),
+    /// That session's own later landings are in its copy, or it may drop them.
+    Copy(Basis, SessionId),
 }
 
 impl Weave {
@@ -40,19 +40,39 @@ impl Weave {
             {
                 Some(Source::Revision(self.rev().previous()))
             }
-            Some(seen) => [Measure::Changed, Measure::Typed]
-                .into_iter()
-                .find_map(|measure| self.nearest_copy(measure, changes, new, seen, author.session)),
+            Some(seen) => {
+                self.copied_from(changes, new, seen, author.session).map(|rev| self.copy(rev, author.session))
+            }
             None => self.restored(new, if author.is_restoring { RESTORED_DEPTH } else { 1 }),
         }
+    }
+
+    pub(super) fn copied_from(
+        &self,
+        changes: &[Change],
+        new: &[&[u8]],
+        seen: Revision,
+        session: SessionId,
+    ) -> Option<Revision> {
+        [Measure::Changed, Measure::Typed]
+            .into_iter()
+            .find_map(|measure| self.nearest_copy(measure, changes, new, seen, session))
+    }
+
+    fn copy(&self, rev: Revision, session: SessionId) -> Source {
+        Source::Copy(Basis { rev, own_up_to: self.rev() }, session)
+    }
+
+    pub(super) fn lines_of(&self, basis: Basis, session: SessionId) -> impl Iterator<Item = &[u8]> {
+        self.texts_in(Source::Copy(basis, session))
     }
 
     fn has(&self, source: Source, line: &Line) -> bool {
         match source {
             Source::Head => line.in_head,
             Source::Revision(rev) => line.was_live_at(rev),
-            Source::Copy(rev, session) => {
-                let is_own = |rev| self.step(rev).is_some_and(|step| step.actor == session);
+            Source::Copy(Basis { rev, own_up_to }, session) => {
+                let is_own = |rev| rev <= own_up_to && self.step(rev).is_some_and(|step| step.actor == session);
                 let last = line.marks().iter().rposition(|mark| mark.rev <= rev || is_own(mark.rev));
                 line.live_after(last.map_or(0, |index| index + 1))
             }
@@ -85,7 +105,7 @@ impl Weave {
         new: &[&[u8]],
         seen: Revision,
         session: SessionId,
-    ) -> Option<Source> {
+    ) -> Option<Revision> {
         let (mut nearest, mut least) = (None, measure.distance(changes, new));
         if least == 0 {
             return None;
@@ -116,10 +136,10 @@ impl Weave {
         likely.extend(oldest.filter(|oldest| !likely.contains(oldest)));
         for (at_least, Reverse(rev)) in likely {
             if at_least < least {
-                let source = Source::Copy(rev, session);
+                let source = self.copy(rev, session);
                 let found = measure.distance(&diff::changes(&self.texts_in(source).collect::<Vec<_>>(), new), new);
                 if found < least {
-                    (nearest, least) = (Some(source), found);
+                    (nearest, least) = (Some(rev), found);
                 }
             }
         }

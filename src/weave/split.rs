@@ -53,7 +53,8 @@ impl Weave {
     /// A formatter's rewrite makes no dependency: whoever builds on it takes that much of it along.
     fn borrowed_reformats(&self, share: &impl Fn(&Mark) -> Share, upto: Share) -> FxHashSet<(Revision, u32)> {
         let key = |mark: &Mark| mark.credit.reformat.map(|group| (mark.credit.since, group));
-        let mut borrowed = FxHashSet::default();
+        let commas = self.commas_before(|mark| share(mark) <= upto);
+        let mut borrowed: FxHashSet<_> = commas.into_iter().filter(|mark| share(mark) > upto).filter_map(key).collect();
         loop {
             let known = borrowed.len();
             for line in &self.lines {
@@ -91,7 +92,8 @@ impl Weave {
         {
             shape.unterminated = self.shape_at(newest).unterminated;
         }
-        Snapshot::from_lines(&shape, kept.into_iter().map(|id| self.text(id)))
+        let view = Snapshot::from_lines(&shape, kept.into_iter().map(|id| self.text(id)));
+        if newest.is_some() { self.parsing(view) } else { view }
     }
 
     /// The landing that made a file which `HEAD` lacks, and the shape it made, unless included work makes or deletes it.

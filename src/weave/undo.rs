@@ -47,7 +47,9 @@ impl Weave {
         // Others' lines keep a file that was to be uncreated.
         shape.exists |= !kept.is_empty();
         if obstacles.is_empty() {
-            Ok(Snapshot::from_lines(&shape, kept.into_iter().map(|id| self.text(id))))
+            let is_as_committed = kept.iter().copied().eq(self.all().filter(|&id| self.line(id).in_head));
+            let rest = Snapshot::from_lines(&shape, kept.into_iter().map(|id| self.text(id)));
+            Ok(if is_as_committed { rest } else { self.parsing(rest) })
         } else {
             Err(obstacles)
         }

@@ -10,7 +10,7 @@ use super::desk::Writes;
 use super::target::{notify, redirect};
 use crate::base::{Error, RepoPath, Result};
 use crate::caller::Caller;
-use crate::content::Content;
+use crate::content::{Content, is_placeholder_name};
 use crate::gate::Objection;
 use crate::journal::FileId;
 use crate::ledger::{self, Ledger, Locked, Proposal};
@@ -114,9 +114,16 @@ impl Change<'_> {
         }
     }
 
+    fn has_placeholder_at(&mut self, path: &RepoPath) -> Result<bool> {
+        let Some(id) = self.ledger.file_at(path).filter(|_| is_placeholder_name(path)) else { return Ok(false) };
+        Ok(self.locked.file(id)?.may_be_placeholder() && self.ledger.sources.disk.fingerprint(path)?.size == 0)
+    }
+
     /// The file at this path, journaled and free to be changed.
     pub fn secure(&mut self, path: &RepoPath) -> Result<FileId> {
-        self.admit(path)?;
+        if !self.has_placeholder_at(path)? {
+            self.admit(path)?;
+        }
         self.take_turn(path)?;
         self.ledger.check_room(self.ledger.sources.disk.fingerprint(path)?.size)?;
         let id = ledger::prepare(&mut self.locked, path)?;
@@ -138,6 +145,8 @@ impl Change<'_> {
             content: content.bytes().filter(|_| !takes_file),
             is_repeated: !is_preliminary,
             is_preliminary,
+            is_whole: true,
+            takes_file,
             ..Attempt::by_path(&self.actor, path)
         };
         let error = refusals.refuse(&mut self.locked, id, &Reason::Gate(objection), attempt);

@@ -7,6 +7,7 @@ use super::change::{Call, Change};
 use super::handle::Writer;
 use super::open::add_writer;
 use crate::base::{Fingerprint, RepoPath, Result, Time};
+use crate::content::is_placeholder_name;
 use crate::gate::Objection;
 use crate::journal::FileId;
 use crate::ledger::{self, Purpose};
@@ -27,6 +28,7 @@ pub fn create(
     flags: i32,
     act: impl FnOnce() -> Result<Arc<std::fs::File>>,
 ) -> Result<Option<Arc<Writer>>> {
+    ledger::check_backup(&call.writes.ledger, &call.writes.callers, call.tid, path);
     if !call.writes.ledger.is_tracked(path) {
         call.writes.guard.check_lock_file(call.tid, path)?;
         return call.untracked(path, act).map(|_| None);
@@ -99,6 +101,8 @@ fn fill<T>(change: &mut Change, path: &RepoPath, act: impl FnOnce() -> Result<T>
     let vacancy = vacancy(change, path)?;
     let id = match vacancy {
         Vacancy::MidSave(id) => id,
+        // Its first byte is asked instead.
+        Vacancy::Free if is_placeholder_name(path) => ledger::prepare(&mut change.locked, path)?,
         Vacancy::Free => change.admit(path).and_then(|()| ledger::prepare(&mut change.locked, path))?,
     };
     let made = act()?;
@@ -107,6 +111,9 @@ fn fill<T>(change: &mut Change, path: &RepoPath, act: impl FnOnce() -> Result<T>
 }
 
 fn fill_and_land(change: &mut Change, path: &RepoPath, act: impl FnOnce() -> Result<()>) -> Result<()> {
+    if is_placeholder_name(path) {
+        change.admit(path)?;
+    }
     let ((id, ()), locked, actor) = (fill(change, path, act)?, &mut change.locked, &change.actor);
     ledger::absorb(locked, id, path, actor, None).or_else(|error| ledger::land_later(locked, id, actor, &error))
 }
@@ -130,6 +137,11 @@ pub fn vacancy(change: &mut Change, path: &RepoPath) -> Result<Vacancy> {
     let arrival = arrival(change)?;
     if arrival == Some(Arrival::Resumes) {
         return Ok(Vacancy::MidSave(id));
+    }
+    let file = change.locked.file(id)?;
+    let was_empty = || file.weave.step(file.weave.rev()).is_none_or(|deletion| deletion.touched.is_empty());
+    if file.may_be_placeholder() || (!file.exists() && was_empty()) {
+        return Ok(Vacancy::Free);
     }
     warn_of_deletion(change, id, path)?;
     match arrival.filter(|_| !change.actor.is(|caller| caller.forced)) {

@@ -6,7 +6,7 @@ use super::desk::Writes;
 use crate::base::{RepoPath, Result};
 use crate::content::Content;
 use crate::gate::Objection;
-use crate::ledger;
+use crate::ledger::{self, Sent};
 use crate::refusal::Attempt;
 use crate::roster::Actor;
 use crate::save::Reason;
@@ -22,18 +22,32 @@ pub fn would_refuse(writes: &Writes, actor: &Actor, path: &RepoPath, bytes: Opti
     if writes.refusals.admit(locked, actor, path).is_err() {
         return Ok(true);
     }
-    if ledger.file_at(path).is_none() || ledger.config.is_generated(path) {
+    if ledger.file_at(path).is_none() {
         return Ok(false);
     }
     let id = ledger::prepare(locked, path)?;
-    let Some(shape) = Some(locked.file(id)?.weave.shape()).filter(|shape| shape.exists) else { return Ok(false) };
+    let weave = &locked.file(id)?.weave;
+    let Some(shape) = Some(weave.shape()).filter(|shape| shape.exists && !ledger.sources.is_generated(weave)) else {
+        return Ok(false);
+    };
     let content = bytes.map_or_else(|| Content::absent(path), |bytes| Content::new(path, shape.mode, bytes.to_vec()));
     match ledger::judge(locked, id, actor, content, None)? {
         Ok(_) => Ok(false),
         Err((Objection::Regions(_), _)) if ledger.config.arbiter.enabled => Ok(false),
         Err((objection, _)) => {
             let content = bytes.map(|bytes| &bytes[..]);
-            let attempt = Attempt { content, is_repeated: false, ..Attempt::by_path(actor, path) };
+            if let Some(bytes) = content
+                && ledger::merge(locked, id, actor, &objection, (Sent { bytes, is_whole: false }, None))?.is_some()
+            {
+                return Ok(false);
+            }
+            let attempt = Attempt {
+                content,
+                is_repeated: false,
+                is_whole: true,
+                takes_file: bytes.is_none(),
+                ..Attempt::by_path(actor, path)
+            };
             let _ = writes.refusals.refuse(locked, id, &Reason::Gate(objection), attempt);
             Ok(true)
         }

@@ -78,6 +78,10 @@ fn open_now(
 ) -> Result<Opened> {
     let files = touch_names(change, path, names, file)?;
     let mut is_contested = false;
+    // Where nothing could refuse it, its reads may never reach the daemon.
+    if let Some(formatter) = change.actor.caller.as_ref().filter(|caller| access.reads && caller.formatter.is_some()) {
+        change.ledger.note_scan(path, file.metadata()?.ino(), formatter);
+    }
     // Only a handle that can also read is opened differently when it is contested.
     for &id in files.iter().filter(|_| access.reads) {
         let (locked, actor) = (&mut change.locked, &change.actor);

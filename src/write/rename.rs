@@ -2,6 +2,8 @@
 
 use std::cell::Cell;
 
+use nix::fcntl::OFlag;
+use nix::sys::stat::FileStat;
 use rustc_hash::FxHashMap;
 
 use super::change::{Call, Change};
@@ -9,9 +11,11 @@ use super::create::{Vacancy, resume_save, vacancy};
 use super::folder::{exchange_folders, move_folder};
 use super::remove::{pass_removal, remove};
 use crate::base::{RepoPath, Result};
+use crate::config::StaleMode;
 use crate::content::Content;
 use crate::journal::FileId;
-use crate::ledger::{self, Proposal};
+use crate::ledger::{self, Merged, Proposal, Sent};
+use crate::refusal::Listener;
 
 /// `answer` may be called to report success early.
 pub fn rename(
@@ -103,8 +107,9 @@ fn rename_onto(
     let saves = replaces || vacancy != Vacancy::Free;
     let is_spare = !saves && change.is_spare_name(from)?;
     let moved = source.map(|id| change.locked.file(id)).transpose()?;
-    let is_temporary =
-        moved.is_some_and(|file| file.is_only_from(actor.session) && (saves || (is_spare && file.is_young())));
+    let is_temporary = moved.is_some_and(|file| {
+        file.is_only_from(actor.session) && (saves || !file.exists() || (is_spare && file.is_young()))
+    });
     if let Some(id) = source.filter(|_| !saves && !is_temporary) {
         let moved = Content::from(change.locked.file(id)?.weave.current()).at(to);
         let proposal = change.pass(id, from, moved)?;
@@ -118,12 +123,18 @@ fn rename_onto(
     };
     let (content, found) = ledger.sources.on_disk(from)?;
     ledger.check_room(found.size)?;
-    let mut save = replaces.then(|| change.pass(target, to, content.at(to))).transpose()?;
+    let content = content.at(to);
+    // Such a file holds no lines of anyone else's that could be taken for the actor's.
+    let is_plain_save = replaces && (is_temporary || source.is_none());
+    let merged = is_plain_save.then(|| merge_into(change, target, from, &content)).transpose()?.flatten();
+    let basis = merged.as_ref().map(|merged| merged.basis);
+    let mut save = match merged {
+        Some(merged) => Some(merged.proposal),
+        None => replaces.then(|| change.pass(target, to, content)).transpose()?,
+    };
     if let (Some(save), Some(source)) = (&mut save, source) {
         keep_authors(change, source, save)?;
     }
-    // Such a file holds no lines of anyone else's that could be taken for the actor's.
-    let is_plain_save = replaces && (is_temporary || source.is_none());
     act()?;
     if is_plain_save {
         let rev = change.locked.file(target)?.weave.rev();
@@ -138,6 +149,9 @@ fn rename_onto(
         }
         removal.map_or(Ok(()), |removal| remove(change, removal, Some(target)))
     });
+    basis.into_iter().for_each(|it| {
+        change.writes.refusals.tell_of_merge(&mut change.locked, target, &actor, it, Listener::of(&actor))
+    });
     match landed {
         Err(error) if is_plain_save => source
             .into_iter()
@@ -145,6 +159,28 @@ fn rename_onto(
             .try_for_each(|id| ledger::land_later(&mut change.locked, id, &actor, &error)),
         landed => landed,
     }
+}
+
+/// Where `gate.stale` says so, puts others' changes into the stale copy that is about to replace a file.
+fn merge_into(change: &mut Change, target: FileId, copy: &RepoPath, content: &Content) -> Result<Option<Merged>> {
+    let (ledger, locked, actor) = (change.ledger, &mut change.locked, &change.actor);
+    let has_one_name = |stat: FileStat| stat.st_nlink == 1 && stat.st_mode & libc::S_IFMT == libc::S_IFREG;
+    if ledger.config.gate.stale != StaleMode::Merge || !ledger.sources.disk.stat(copy)?.is_some_and(has_one_name) {
+        return Ok(None);
+    }
+    let (Some(bytes), Err((objection, _))) =
+        (content.bytes(), ledger::judge(locked, target, actor, content.clone(), None)?)
+    else {
+        return Ok(None);
+    };
+    let keeps_mode = content.snapshot.mode == Some(locked.file(target)?.weave.shape().mode);
+    let merged = ledger::merge(locked, target, actor, &objection, (Sent { bytes, is_whole: true }, None))?;
+    let Some((merged, Ok(file))) =
+        merged.filter(|_| keeps_mode).map(|it| (it, ledger.sources.disk.open_at(copy, OFlag::O_WRONLY)))
+    else {
+        return Ok(None);
+    };
+    ledger::overwrite(&file.into(), bytes, &merged.bytes).map(|()| Some(merged))
 }
 
 /// Others' lines in a file that is moved over another keep their authors.

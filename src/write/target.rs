@@ -8,15 +8,16 @@ use nix::fcntl::FallocateFlags;
 use super::desk::Writes;
 use super::inodes::{Inode, Names};
 use crate::base::{Error, Fingerprint, RepoPath, Result, SessionId, surviving_panic};
+use crate::caller::Role;
 use crate::config::StaleMode;
 use crate::content::Content;
 use crate::gate::{Objection, Prefix, Standing};
 use crate::journal::FileId;
-use crate::ledger::{self, Locked, Proposal, Purpose, Record};
+use crate::ledger::{self, Locked, Merged, Proposal, Purpose, Record, Sent};
 use crate::refusal::{Attempt, Listener};
 use crate::roster::Actor;
 use crate::save::{Cache, Edit, Event, Reason, Refusal, SaveId, Since, Target, Way};
-use crate::weave::{Body, Mode, Weave};
+use crate::weave::{Basis, Body, Mode, Weave};
 
 /// On whose behalf an event is.
 pub struct Acting<'a> {
@@ -37,6 +38,12 @@ struct Real<'a, 'l> {
     has_rolled_back: bool,
     /// The event is a handle's flush or release.
     is_closing: bool,
+}
+
+/// The gate's leave under each of the inode's names. With a merge, the file gets other bytes than were sent.
+struct Pass {
+    proposals: Vec<Proposal>,
+    merge: Option<(Vec<u8>, Basis)>,
 }
 
 /// An objection under one of the inode's names.
@@ -118,6 +125,13 @@ impl Real<'_, '_> {
         Ok(Ok(proposals))
     }
 
+    /// Whether a stale copy may be merged once it is whole. Its program must hear of a refusal then, or send it all at once.
+    fn may_merge(&self) -> bool {
+        self.writes.ledger.config.gate.stale == StaleMode::Merge
+            && self.names.files.len() == 1
+            && self.acting.actor.is(|caller| caller.role == Role::Harness || caller.habits.checks_close)
+    }
+
     fn each_name(&mut self, mut work: impl FnMut(&mut Locked, FileId) -> Result<()>) -> Result<()> {
         self.names.files.iter().try_for_each(|&id| work(self.locked, id))
     }
@@ -149,7 +163,7 @@ impl Real<'_, '_> {
 }
 
 impl Target for Real<'_, '_> {
-    type Pass = Vec<Proposal>;
+    type Pass = Pass;
     type Objection = Objected;
 
     fn size(&mut self) -> Result<u64> {
@@ -202,6 +216,10 @@ impl Target for Real<'_, '_> {
     }
 
     fn is_clear(&mut self, save: SaveId) -> Result<bool> {
+        let id = self.first()?;
+        if self.locked.file(id)?.may_be_placeholder() {
+            self.admit()?;
+        }
         for id in self.names.files.clone() {
             if self.locked.file(id)?.activity.cleared != Some(save) && self.ask(id, save, Standing::is_contested)? {
                 return Ok(false);
@@ -212,7 +230,8 @@ impl Target for Real<'_, '_> {
 
     fn judge_emptying(&mut self, save: SaveId) -> Result<Result<(), Objected>> {
         let by_shell = self.acting.actor.is(|caller| caller.habits.is_shell);
-        for id in self.names.files.clone() {
+        let may_merge = self.may_merge();
+        for id in self.names.files.clone().into_iter().filter(|_| !may_merge) {
             if let Err(objection) = self.ask(id, save, |standing, weave| standing.judge_emptying(weave, by_shell))? {
                 return Ok(Err((id, objection)));
             }
@@ -225,11 +244,31 @@ impl Target for Real<'_, '_> {
             return Ok(Ok(Prefix::MayBeAll));
         }
         let id = self.first()?;
-        Ok(self.ask(id, save, |standing, weave| standing.judge_start(weave, start))?.map_err(|it| (id, it)))
+        Ok(match self.ask(id, save, |standing, weave| standing.judge_start(weave, start))? {
+            Err(Objection::Stale(_)) if self.may_merge() => Ok(Prefix::MoreToCome),
+            verdict => verdict.map_err(|objection| (id, objection)),
+        })
     }
 
-    fn judge_whole(&mut self, save: SaveId, bytes: &[u8]) -> Result<Result<Vec<Proposal>, Objected>> {
-        self.propose(save, |path, mode| Content::new(path, mode, bytes.to_vec()))
+    fn judge_whole(&mut self, save: SaveId, bytes: &[u8]) -> Result<Result<Pass, Objected>> {
+        let (id, objection) = match self.propose(save, |path, mode| Content::new(path, mode, bytes.to_vec()))? {
+            Ok(proposals) => return Ok(Ok(Pass { proposals, merge: None })),
+            Err(objected) => objected,
+        };
+        let (actor, sent) = (self.acting.actor, Sent { bytes, is_whole: false });
+        let is_all = self.may_merge() && (self.is_closing || actor.is(|caller| caller.role == Role::Harness));
+        Ok(
+            match is_all
+                .then(|| ledger::merge(self.locked, id, actor, &objection, (sent, Some(save))))
+                .transpose()?
+                .flatten()
+            {
+                Some(Merged { proposal, bytes, basis }) => {
+                    Ok(Pass { proposals: vec![proposal], merge: Some((bytes, basis)) })
+                }
+                None => Err((id, objection)),
+            },
+        )
     }
 
     fn judge_append(&mut self, save: SaveId, data: &[u8], beside_another: bool) -> Result<Result<(), Objected>> {
@@ -284,9 +323,14 @@ impl Target for Real<'_, '_> {
             self.each_name(|locked, id| ledger::begin_save(locked, id, actor, save))?;
         }
         self.note_write(save, way, None)?;
-        // A save that began by taking the file away is judged against what it took.
+        // A save that began by taking the file away is judged against what it took. A placeholder has had no verdict.
         let id = self.first()?;
-        if self.locked.file(id)?.exists() { Ok(()) } else { self.clear(save) }
+        let file = self.locked.file(id)?;
+        if file.exists() || (file.may_be_placeholder() && file.bookmark(actor.session).has_read) {
+            Ok(())
+        } else {
+            self.clear(save)
+        }
     }
 
     fn write(&mut self, save: SaveId, edit: Edit, way: Way) -> Result<()> {
@@ -297,14 +341,18 @@ impl Target for Real<'_, '_> {
         perform(edit, self.acting.file)
     }
 
-    fn replace(&mut self, _: SaveId, pass: Vec<Proposal>, bytes: &[u8]) -> Result<()> {
+    fn replace(&mut self, _: SaveId, Pass { proposals, merge }: Pass, bytes: &[u8]) -> Result<()> {
+        let bytes = merge.as_ref().map_or(bytes, |(merged, _)| merged);
         let (id, old, actor) = (self.first()?, self.read()?, self.acting.actor);
         let file = self.locked.file(id)?;
         let unlanded = file.activity.unlanded.as_ref().map(|_| old[..].into());
         let record = Record { file: id, rev: file.weave.rev(), session: actor.session, new: bytes.into(), unlanded };
         self.each_name(|locked, id| ledger::tear_reads(locked, id, actor))?;
-        let land = |locked: &mut Locked| pass.into_iter().try_for_each(|it| ledger::land(locked, actor, it));
+        let land = |locked: &mut Locked| proposals.into_iter().try_for_each(|it| ledger::land(locked, actor, it));
         self.writes.ledger.applying.apply(&record, self.acting.file, &old, || self.locked.transact(land))?;
+        if let Some((_, basis)) = merge {
+            self.writes.refusals.tell_of_merge(self.locked, id, actor, basis, self.acting.listener.clone());
+        }
         self.each_name(|locked, id| locked.file(id).map(|file| file.activity.unlanded = None))
     }
 

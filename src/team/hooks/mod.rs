@@ -1,20 +1,23 @@
 //! What a harness's hook does, whichever harness it is. Hooks inform; the mount alone enforces.
 
 mod briefing;
+mod evidence;
 mod news;
 mod seat;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bstr::{BString, ByteSlice};
+use bstr::BString;
 use serde::{Deserialize, Serialize};
 
 use crate::base::{RepoPath, Result, SessionId, text};
 use crate::caller::{Caller, Conversation, Harness, Identity, Phase, Process, Role, ToolCall};
-use crate::ledger::{self, Offer};
+use crate::ledger::{self, Excerpt};
 use crate::live::{Live, Request};
 use crate::write;
+pub use evidence::Read;
+use evidence::{count_output, count_read};
 use news::News;
 
 /// How long an edit waits for another agent's edit of the same file, so that the two can be told apart.
@@ -40,14 +43,21 @@ pub enum Event {
     /// The context is new, cleared or compacted.
     Start,
     Prompt(String),
-    /// With the files that a patch would leave, where no hook would follow its refusal.
-    Before(ToolCall, Vec<Outcome>),
+    Before {
+        call: ToolCall,
+        /// The old text of an edit or a patch.
+        quotes: Vec<Excerpt>,
+        /// The files that a patch would leave, where no hook would follow its refusal.
+        outcomes: Vec<Outcome>,
+    },
     After {
         /// `None` for all that were under way.
         call: Option<String>,
         read: Option<Read>,
-        /// What the model gets from the tool, which may hold a report already.
+        /// What the model gets from any other tool, after the harness has cut it. It may hold a report already.
         output: String,
+        /// What those tools were asked.
+        request: String,
     },
     /// Codex asks to try a patch again outside its sandbox, as it does when a write fails.
     Retry,
@@ -63,14 +73,6 @@ pub enum Event {
 
 /// A file's new content, or `None` if it is deleted.
 pub type Outcome = (RepoPath, Option<BString>);
-
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct Read {
-    pub path: RepoPath,
-    pub is_whole: bool,
-    /// The lines that the model got, where the harness says.
-    pub lines: Option<String>,
-}
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Answer {
@@ -95,7 +97,10 @@ impl Request for Hook {
         // Hooks of one conversation can run side by side, and each piece of news is told once.
         let telling = Arc::clone(&live.refusals.untold.of(session).telling);
         let _telling = telling.lock();
-        if let Event::Before(call, outcomes) = &self.event
+        if let Event::Before { quotes, .. } = &self.event {
+            quotes.iter().try_for_each(|quote| ledger::take_excerpt(&live.ledger, session, quote))?;
+        }
+        if let Event::Before { call, outcomes, .. } = &self.event
             && turn.is_futile(caller, outcomes)?
         {
             turn.finish(|open| open.id == call.id);
@@ -123,7 +128,7 @@ impl Turn<'_> {
     /// Keeps up the list of calls under way, by which the mount tells one agent's writes from another's.
     fn follow(&self, event: &Event) {
         match event {
-            Event::Before(call, _) => self.begin(call),
+            Event::Before { call, .. } => self.begin(call),
             Event::After { call: Some(id), .. } => self.finish(|call| call.id == *id),
             Event::After { call: None, .. } | Event::Stop { .. } | Event::End { .. } => self.finish(|_| true),
             Event::Start | Event::Prompt(_) | Event::Retry => {}
@@ -178,7 +183,10 @@ impl Turn<'_> {
         match event {
             Event::Start => {}
             Event::Prompt(prompt) => take_intent(live, session, &prompt),
-            Event::Before(call, _) => {
+            Event::Before { call, .. } => {
+                if news.calls.iter().all(|open| open.id == call.id) {
+                    live.refusals.untold.of(session).calls_began = Some(Instant::now());
+                }
                 if let Some(path) = &call.reads {
                     let offer = ledger::offer(&live.ledger, path, session)?;
                     live.refusals.untold.of(session).await_read(&call.id, offer);
@@ -188,10 +196,11 @@ impl Turn<'_> {
                     news.add_refusals(live, "");
                 }
             }
-            Event::After { call, read, output } => {
+            Event::After { call, read, output, request } => {
                 if let Some(read) = read {
                     count_read(live, session, call.as_deref().unwrap_or_default(), &read)?;
                 }
+                count_output(live, session, &output, &request)?;
                 let is_alone = !is_under_way(&news, call.as_deref());
                 if is_alone || self.harness != Harness::Claude {
                     news.add_refusals(live, &output);
@@ -279,25 +288,4 @@ fn take_intent(live: &Live, id: SessionId, prompt: &str) {
             (session.intent, session.intent_is_prompt) = (Some(intent), true);
         }
     });
-}
-
-fn count_read(live: &Live, session: SessionId, call: &str, read: &Read) -> Result<()> {
-    let announced = live.refusals.untold.of(session).take_offer(call);
-    let offer = match announced.filter(|_| !call.is_empty()) {
-        Some(offer) => offer,
-        None => offer_in_hindsight(live, session, read)?,
-    };
-    offer.map_or(Ok(()), |offer| ledger::accept(&live.ledger, offer, session, read.is_whole))
-}
-
-/// For a read that began before the mount did. It counts unless its lines show that the file has changed since.
-fn offer_in_hindsight(live: &Live, session: SessionId, read: &Read) -> Result<Option<Offer>> {
-    let Some(offer) = ledger::offer(&live.ledger, &read.path, session)? else { return Ok(None) };
-    let (Some(id), Some(got)) = (live.ledger.file_at(&read.path), &read.lines) else { return Ok(Some(offer)) };
-    let mut locked = live.ledger.lock_files(&[id])?;
-    let weave = &locked.file(id)?.weave;
-    let now: Vec<_> = weave.live().iter().flat_map(|&line| weave.text(line).lines()).collect();
-    let got: Vec<_> = got.as_bytes().lines().collect();
-    let is_current = now == got || (!read.is_whole && now.windows(got.len().max(1)).any(|part| part == got));
-    Ok(is_current.then_some(offer))
 }

@@ -17,7 +17,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 pub use unified::unified;
-pub use words::{is_significant, pair, word_links};
+pub use words::{is_significant, pair, word_links, words};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Change {

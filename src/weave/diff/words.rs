@@ -14,19 +14,21 @@ fn is_word_byte(byte: &u8) -> bool {
     byte.is_ascii_alphanumeric() || *byte == b'_' || !byte.is_ascii()
 }
 
+/// A line's words and signs, without the space between them.
+pub fn words(line: &[u8]) -> impl Iterator<Item = &[u8]> {
+    line.chunk_by(|a, b| is_word_byte(a) && is_word_byte(b)).filter(|word| !word[0].is_ascii_whitespace())
+}
+
 /// For each word or sign that survives from `old` to `new`, the indexes of its line in both, in order.
 pub fn word_links(old: &[&[u8]], new: &[&[u8]]) -> Vec<(usize, usize)> {
-    fn words<'a>(lines: &[&'a [u8]]) -> (Vec<usize>, Vec<&'a [u8]>) {
-        let of_line = |(index, line): (usize, &&'a [u8])| {
-            let pieces = line.chunk_by(|a, b| is_word_byte(a) && is_word_byte(b));
-            pieces.filter(|word| !word[0].is_ascii_whitespace()).map(move |word| (index, word))
-        };
+    fn placed<'a>(lines: &[&'a [u8]]) -> (Vec<usize>, Vec<&'a [u8]>) {
+        let of_line = |(index, line): (usize, &&'a [u8])| words(line).map(move |word| (index, word));
         lines.iter().enumerate().flat_map(of_line).unzip()
     }
     if old.iter().chain(new).map(|line| line.len()).sum::<usize>() > MAX_WORDED_BYTES {
         return (0..old.len()).zip(0..new.len()).collect();
     }
-    let ((old_lines, old_words), (new_lines, new_words)) = (words(old), words(new));
+    let ((old_lines, old_words), (new_lines, new_words)) = (placed(old), placed(new));
     matches(&old_words, &new_words).into_iter().map(|(a, b)| (old_lines[a], new_lines[b])).collect()
 }
 

@@ -1,0 +1,52 @@
+//! What a writer is told of a save that was merged, or that can't be.
+
+use std::fmt::Write;
+
+use bstr::ByteSlice;
+
+use super::landings::{DIFF_BUDGET, History};
+use crate::base::{Result, SessionId, text};
+use crate::journal::FileId;
+use crate::weave::{Basis, Body, Clash, Snapshot, Weave};
+
+const MAX_CLASH_LINES: usize = 40;
+
+/// Others' landings that a copy lacked, with their diffs.
+pub fn beneath(history: History, file: FileId, weave: &Weave, basis: Basis, session: SessionId) -> Result<String> {
+    let revs: Vec<_> = weave.steps_by_others(session, basis.rev).map(|(rev, _)| rev).collect();
+    let (landings, is_whole) = history.landings(file, &revs, &[], Some(DIFF_BUDGET))?;
+    let (path, rev) = (&weave.shape().path, basis.rev);
+    let rest = if is_whole {
+        String::new()
+    } else {
+        format!("This is cut short. For all of it: ortak log -p {}\n", path.quoted())
+    };
+    Ok(match revs.is_empty() {
+        true => format!("Your save of {path} has landed. Nobody else has changed the file since revision {rev}.\n"),
+        false => format!(
+            "Your save of {path} was made from revision {rev}. It is merged, and now sits on:\n\n{landings}{rest}"
+        ),
+    })
+}
+
+/// One side's lines in a conflict.
+pub fn side(title: &str, content: &Snapshot, clashes: &[Clash]) -> String {
+    let Body::Text(bytes) = &content.body else { return format!("{title}: binary content\n") };
+    let lines: Vec<_> = bytes.lines_with_terminator().collect();
+    let (mut out, mut room) = (String::new(), MAX_CLASH_LINES);
+    for Clash(place) in clashes {
+        let place = place.clone().unwrap_or(0..lines.len());
+        if room == 0 {
+            return out + "...\n";
+        } else if place.is_empty() {
+            let _ = writeln!(out, "{title}, after line {}: deleted", place.start);
+        } else {
+            let _ = writeln!(out, "{title}, from line {}:", place.start + 1);
+        }
+        for line in lines.iter().skip(place.start).take(place.len().min(room)) {
+            let _ = writeln!(out, "  {}", text::clip(&text::content_line(line), 400));
+        }
+        room = room.saturating_sub(place.len().max(1));
+    }
+    out
+}
