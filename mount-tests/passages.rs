@@ -45,6 +45,7 @@ fn what_shows_other_lines_or_none_opens_nothing_even_after_a_refusal() {
         "wc -l <(cat a.txt); true > b.txt",
         "nl -ba a.txt | sed -n 1,10p",
         "text=$(cat a.txt)",
+        "zsh -c 'n=$(cat a.txt | wc -l)'",
         &subprocess,
     ] {
         c.refused(ALICE, format!("{read}; {ALTER}"));
@@ -87,6 +88,7 @@ fn a_capture_counts_for_that_shells_own_redirections(shell: &str) {
     let c = Checkout::alice_behind(STALE_ONLY);
     c.refused(ALICE, format!("{shell} -c 'n=$(head -5 a.txt); echo x > a.txt'"));
     c.refused(ALICE, format!("{shell} -c 'n=$(cat a.txt)'; echo x > a.txt"));
+    c.refused(ALICE, format!("{shell} -c 'n=$(cat a.txt); exec cp ../draft a.txt'"));
     c.ok(ALICE, format!(r#"{shell} -c 'n=$(cat a.txt | cat); echo "$n" | sed s/BOB/ALICE/ > a.txt'"#));
     assert_eq!(c.owners("a.txt"), ["30 alice"]);
 }

@@ -87,7 +87,9 @@ fn scans(ledger: &Ledger, file: &File, actor: &Actor) -> Scans {
 fn standing(ledger: &Ledger, file: &File, (actor, writer): (&Actor, &Writer), purpose: Purpose) -> Result<Standing> {
     let (session, config) = (writer.session, &ledger.config);
     let mut sight = file.sight(&ledger.roster, session);
-    let is_its_shell = |shell| actor.is(|caller| caller.process.id == shell || caller.forked_from.contains(&shell));
+    // A shell keeps its pid when it becomes its last command.
+    let is_its_shell =
+        |shell| actor.is(|it| it.habits.is_shell && (it.process.id == shell || it.forked_from.contains(&shell)));
     if let Some(capture) = file.activity.captures.iter().rfind(|capture| is_its_shell(capture.shell)) {
         (sight.bookmark, sight.captured) = (sight.bookmark.max(capture.seen), capture.shown.clone());
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::landings::{DIFF_BUDGET, History, position, reason};
 use crate::base::{RepoPath, Result, Revision, SessionId, text};
+use crate::caller::Identity;
 use crate::gate::{Objection, Region};
 use crate::journal::{Bookmark, FileId};
 use crate::roster::Actor;
@@ -53,6 +54,8 @@ pub fn advice(actor: &Actor, is_partial: bool) -> String {
             out.push_str("This shell has no session, so it counts as human. Exporting ORTAK_SESSION doesn't reach its own `>`: join with eval \"$(ortak env NAME)\".\n");
         }
         out.push_str("A person can go past the gate with: ortak force -- COMMAND\n");
+    } else if actor.is(|caller| matches!(caller.identity, Identity::Unknown)) {
+        out.push_str("ortak can't tell whose this is, as in a pane of a tmux server that an agent started. Join a session with eval \"$(ortak env NAME)\", or start a server of your own.\n");
     }
     out
 }
