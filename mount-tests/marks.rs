@@ -58,3 +58,12 @@ fn a_file_that_was_empty_when_it_was_deleted_may_be_made_again() {
     c.ok(ALICE, "echo new > empty");
     assert_eq!(c.owners("empty"), ["1 alice"]);
 }
+
+#[test]
+fn an_old_copy_of_a_file_that_was_emptied_and_then_deleted_is_refused() {
+    let c = Checkout::alice_behind(STALE_ONLY);
+    c.ok(BOB, ": > a.txt; rm a.txt");
+    c.refused(ALICE, "cp ../draft a.tmp; mv a.tmp a.txt");
+    assert_mentions(&c.run(ALICE, "cp ../draft a.txt").fails().stderr, &["bob", "ortak catchup a.txt"]);
+    c.ok(ALICE, "ortak catchup a.txt; cp ../draft a.txt");
+}

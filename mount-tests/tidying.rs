@@ -66,6 +66,21 @@ fn a_stale_copy_is_no_tidying() {
     assert_eq!(c.owners("a.txt"), ["11 bob", "31 bob"]);
 }
 
+cases!(an_owners_old_copy_does_not_undo_it {
+    indentation: (HUMAN, "sed -i 's/^  new/new/' a.txt"),
+    a_comma: (ALICE, "sed -i 's/code  /code,/' a.txt"),
+});
+
+fn an_owners_old_copy_does_not_undo_it((session, tidy): (&str, &str)) {
+    let c = untidy("");
+    c.ok(BOB, "sed 2cBOB a.txt > ../old");
+    c.ok(session, tidy);
+    for save in ["cat ../old > a.txt", "head -1 a.txt; cp ../old a.txt"] {
+        assert_mentions(&c.refused(BOB, save), &[session]);
+    }
+    c.ok(BOB, "sed -i s/code/words/ a.txt; cat a.txt; cp ../old a.txt");
+}
+
 #[test]
 fn the_strict_setting_still_refuses_every_write() {
     untidy("[gate]\nstale = 'file'\n").refused(ALICE, "sed -i 's/ *$//' a.txt");

@@ -144,6 +144,25 @@ fn a_patch_that_is_refused_says_why() {
     assert_mentions(&c.refused(ALICE, format!("{diff}; git apply ../patch")), &["bob"]);
 }
 
+#[test]
+fn a_patch_that_is_refused_half_way_leaves_no_file_deleted() {
+    let c = Checkout::new();
+    c.ok(HUMAN, "mkdir sub; seq 9 | tee 0.txt sub/old z.sh; chmod +x z.sh; git add .; git commit -qm more");
+    c.ok(HUMAN, "sed -i 30cBOB a.txt; git add a.txt; sed -i 30cALICE a.txt; sed -i 1cALICE 0.txt z.sh; rm -r sub");
+    c.ok(HUMAN, "git diff > ../patch; git reset -q --hard; chmod 750 z.sh");
+    c.mount();
+    c.ok(BOB, "sed -i 30cBOB a.txt");
+    c.ok(ALICE, "cat a.txt; sed -i 9cearlier z.sh");
+    let said = c.run(ALICE, "git apply ../patch").fails().stderr;
+    assert_mentions(&said, &["line 30: bob", "has put back 2 files"]);
+    eventually("the kernel to know of them", || c.run(ALICE, "ls z.sh sub/old").stderr.is_empty());
+    assert_eq!(
+        c.ok(ALICE, "head -1 0.txt; sed -n '1p;9p' z.sh; stat -c %a z.sh; wc -l < sub/old"),
+        "ALICE\n1\nearlier\n750\n9\n"
+    );
+    assert_omits(&c.ok(ALICE, "ortak log"), &["delete", "unknown"]);
+}
+
 /// Each racer adds one line at a time through a mapping, and prints those that it was told were saved.
 #[test]
 fn racers_through_mappings_keep_exactly_the_lines_that_were_acknowledged() {

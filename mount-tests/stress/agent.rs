@@ -107,6 +107,9 @@ impl Agent {
             _ if matches!(reply.ending, Ending::Refused | Ending::Away) => {
                 // It does as the report says, and looks again.
                 self.views.remove(file);
+                if let Action::Move(target) = action {
+                    self.views.remove(target);
+                }
                 adds = if matches!(action, Action::Append(_)) { Some(line.clone()) } else { adds };
             }
             Action::Look => unreachable!(),

@@ -101,6 +101,16 @@ impl Disk {
         open(folder.as_ref().unwrap_or(&self.root), rest, flags)
     }
 
+    /// Opens a folder, and makes it and those above it where they are missing.
+    pub fn make_folder(&self, path: &RepoPath) -> Result<OwnedFd> {
+        let flags = OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
+        path.parts().try_fold(self.open_at(&RepoPath::root(), flags)?, |parent, name| {
+            let open = || fcntl::openat(&parent, name, flags, Mode::empty());
+            Ok(open()
+                .or_else(|_| stat::mkdirat(&parent, name, Mode::from_bits_truncate(0o777)).and_then(|()| open()))?)
+        })
+    }
+
     /// `None` where nothing is there, also because a folder above is now a file or a symlink.
     pub fn stat(&self, path: &RepoPath) -> Result<Option<FileStat>> {
         let found = if path.parts().nth(1).is_none() && !path.is_root() {

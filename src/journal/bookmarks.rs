@@ -24,6 +24,7 @@ impl Bookmark {
     /// The landings above `rev` are being rewritten.
     pub fn forget_above(&mut self, rev: Revision) {
         (self.seen, self.reread) = (self.seen.min(Some(rev)), self.reread.min(rev));
+        self.warned = self.warned.min(rev);
         self.shown.forget_above(rev);
     }
 

@@ -161,7 +161,10 @@ pub(super) fn retract(locked: &mut Locked, id: FileId) -> Result<()> {
     file.activity.saving.iter_mut().for_each(|saving| saving.revs.retain(|&landed| landed != taken));
     ledger.index.lock().of(&file.row).into_iter().for_each(|slot| slot.readers.unread_above(rev));
     file.activity.captures.retain(|capture| capture.rev <= rev);
-    locked.set_bookmark(id, landing.session, |bookmark| bookmark.forget_above(rev))?;
+    let warned = file.bookmarks.iter().filter(|(_, bookmark)| bookmark.warned > rev).map(|(&session, _)| session);
+    for session in Vec::from_iter(warned.chain([landing.session])) {
+        locked.set_bookmark(id, session, |bookmark| bookmark.forget_above(rev))?;
+    }
     for (session, before) in viewers {
         locked.set_bookmark(id, session, |now| now.go_back_to(before))?;
         // With the amendment itself, since a crash must not leave it counting as seen.

@@ -12,6 +12,19 @@ use crate::sight::Sight;
 use crate::weave::Mark;
 
 impl File {
+    /// Whether it is gone, and may be made again with no warning: it was empty, or has a placeholder's name.
+    pub fn is_free_to_make(&self) -> bool {
+        let was_empty = || self.weave.step(self.weave.rev()).is_none_or(|deletion| deletion.touched.is_empty());
+        self.may_be_placeholder() || (!self.exists() && was_empty())
+    }
+
+    /// What the session puts into such a file is judged all the same, if it may be an old copy.
+    pub fn judges_new_content(&self, roster: &Roster, session: SessionId) -> bool {
+        self.is_free_to_make()
+            && self.bookmark(session).has_read
+            && self.sight(roster, session).has_missed_a_line(&self.weave)
+    }
+
     pub fn sight(&self, roster: &Roster, session: SessionId) -> Sight {
         let bookmark = self.bookmark(session);
         let started = roster.session(session).map(|session| session.start_epoch).unwrap_or_default();

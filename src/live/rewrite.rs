@@ -94,7 +94,7 @@ impl<'a> Staging<'a> {
     }
 
     fn rename(&self, from: &RepoPath, to: &RepoPath) -> Result<()> {
-        let (source, target) = (self.folder(&from.parent())?, self.make_folder(&to.parent())?);
+        let (source, target) = (self.folder(&from.parent())?, self.disk.make_folder(&to.parent())?);
         let act = || Ok(fcntl::renameat(&source, from.name(), &target, to.name())?);
         match self.client {
             Client::Control(_) => act(),
@@ -135,21 +135,5 @@ impl<'a> Staging<'a> {
 
     fn folder(&self, path: &RepoPath) -> Result<OwnedFd> {
         Ok(self.disk.open_at(path, OFlag::O_PATH | OFlag::O_DIRECTORY)?)
-    }
-
-    fn make_folder(&self, path: &RepoPath) -> Result<OwnedFd> {
-        path.parts().try_fold(self.folder(&RepoPath::root())?, |parent, name| {
-            let open = || {
-                fcntl::openat(
-                    &parent,
-                    name,
-                    OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC,
-                    stat::Mode::empty(),
-                )
-            };
-            Ok(open().or_else(|_| {
-                stat::mkdirat(&parent, name, stat::Mode::from_bits_truncate(0o777)).and_then(|()| open())
-            })?)
-        })
     }
 }

@@ -78,6 +78,10 @@ impl Letters {
         }
     }
 
+    pub fn withdraw_all(&self, process: ProcessId) {
+        self.postponed.lock().iter_mut().filter(|known| known.process == process).for_each(|it| it.reports.clear());
+    }
+
     /// Says whether a postponed report on that file was waiting for the process.
     pub fn withdraw(&self, process: ProcessId, file: FileId) -> bool {
         let mut postponed = self.postponed.lock();

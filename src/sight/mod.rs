@@ -41,7 +41,7 @@ impl Sight {
             true => {
                 (!is_own && mark.credit.reformat.is_none() && mark.credit.since < mark.rev).then_some(mark.credit.since)
             }
-            false => (!is_own || mark.credit.reformat.is_some()).then_some(mark.rev),
+            false => Some(mark.rev),
         };
         rev.filter(|&rev| Some(rev) > self.bookmark)
     }
@@ -51,6 +51,7 @@ impl Sight {
     }
 
     /// The landing of the line's last mark, if this session hasn't seen it, and whether the line looked different before.
+    /// Another's tidying of its own lines doesn't show: it may go on changing them, but not put them back as they were.
     fn missed(&self, weave: &Weave, id: LineId) -> Option<(Revision, bool)> {
         let line = weave.line(id);
         let (marks, committed) = (line.marks(), self.committed(line));
@@ -58,7 +59,9 @@ impl Sight {
             .iter()
             .rposition(|mark| self.has_seen(weave, id, mark))
             .map_or(committed, |index| committed + index + 1);
-        Some((self.news_of(weave, marks[seen..].last()?)?, line.live_after(seen) != line.is_live()))
+        let is_tidying = |mark: &Mark| mark.credit.author == self.session && mark.credit.reformat.is_none();
+        let known = marks[seen..].iter().rposition(is_tidying).map_or(seen, |index| seen + index + 1);
+        Some((self.news_of(weave, marks[seen..].last()?)?, line.live_after(known) != line.is_live()))
     }
 
     /// Whether this session hasn't seen the line's last mark. Unlike [`Self::missed`], it reads no other.
@@ -100,7 +103,7 @@ impl Sight {
     }
 
     /// Whether a line has come and gone unseen. It shows no longer, but a read that didn't count may have caught it.
-    fn has_missed_a_line(&self, weave: &Weave) -> bool {
+    pub fn has_missed_a_line(&self, weave: &Weave) -> bool {
         let others = weave.steps_by_others(self.session, self.bookmark.unwrap_or_default());
         let mut lines = others.rev().flat_map(|(_, step)| &step.touched);
         lines.any(|&id| !weave.line(id).is_live() && self.has_missed(weave, id))

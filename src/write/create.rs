@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::change::{Call, Change};
 use super::handle::Writer;
 use super::open::add_writer;
+use super::stopped_patch::after_failure;
 use crate::base::{Fingerprint, RepoPath, Result, Time};
 use crate::content::is_placeholder_name;
 use crate::gate::Objection;
@@ -38,6 +39,7 @@ pub fn create(
         let (id, file) = fill(change, path, act)?;
         add_writer(change, &[id], &file, Access::of(flags), Event::Create).map(Some)
     })
+    .inspect_err(|error| after_failure(call, error))
 }
 
 pub fn symlink(call: Call, path: &RepoPath, act: impl FnOnce() -> Result<()>) -> Result<()> {
@@ -48,6 +50,7 @@ pub fn symlink(call: Call, path: &RepoPath, act: impl FnOnce() -> Result<()>) ->
         Some(change) => fill_and_land(change, path, act),
         None => act(),
     })
+    .inspect_err(|error| after_failure(call, error))
 }
 
 pub fn link(call: Call, from: &RepoPath, to: &RepoPath, act: impl FnOnce() -> Result<()>) -> Result<()> {
@@ -138,9 +141,7 @@ pub fn vacancy(change: &mut Change, path: &RepoPath) -> Result<Vacancy> {
     if arrival == Some(Arrival::Resumes) {
         return Ok(Vacancy::MidSave(id));
     }
-    let file = change.locked.file(id)?;
-    let was_empty = || file.weave.step(file.weave.rev()).is_none_or(|deletion| deletion.touched.is_empty());
-    if file.may_be_placeholder() || (!file.exists() && was_empty()) {
+    if change.locked.file(id)?.is_free_to_make() {
         return Ok(Vacancy::Free);
     }
     warn_of_deletion(change, id, path)?;

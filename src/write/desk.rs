@@ -8,6 +8,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::inodes::{Inode, Inodes};
 use super::links::HardLinks;
+use super::stopped_patch::Deletions;
 use crate::base::{RepoPath, Result};
 use crate::caller::Callers;
 use crate::guard::Guard;
@@ -22,6 +23,7 @@ pub struct Writes {
     pub(super) callers: Arc<Callers>,
     pub(super) guard: Guard,
     pub(super) hard_links: HardLinks,
+    pub(super) deletions: Deletions,
     /// After an inode's saves, and before its names.
     pub(super) inodes: Mutex<Inodes>,
     /// Counts them, so that a path which was worked out before one is never used after it.
@@ -40,6 +42,7 @@ impl Writes {
             callers: Arc::clone(&guard.callers),
             guard,
             hard_links: HardLinks::default(),
+            deletions: Deletions::default(),
             inodes: Mutex::default(),
             folder_moves: AtomicU64::new(0),
             handles: AtomicU64::new(0),

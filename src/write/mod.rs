@@ -15,6 +15,7 @@ mod open;
 mod remove;
 mod rename;
 mod settle;
+mod stopped_patch;
 mod target;
 
 pub use change::{Call, by_name};

@@ -3,6 +3,7 @@
 use nix::errno::Errno;
 
 use super::change::{Call, Change};
+use super::stopped_patch::note_deletion;
 use crate::base::{Error, Fingerprint, RepoPath, Result};
 use crate::content::Content;
 use crate::journal::FileId;
@@ -29,8 +30,8 @@ pub fn unlink(call: Call, path: &RepoPath, act: impl FnOnce() -> Result<()>) -> 
         return call.untracked(path, act);
     }
     call.change(std::slice::from_ref(path), |change| {
-        let is_file = sources.disk.fingerprint(path)?.is_file();
-        let Some(change) = change.filter(|_| is_file) else { return act() };
+        let found = sources.disk.fingerprint(path)?;
+        let Some(change) = change.filter(|_| found.is_file()) else { return act() };
         let act = || act().inspect(|()| sources.tracked.changed_by_name(path));
         let id = match change.secure(path) {
             Err(full) if full.errno() == Errno::ENOSPC => return make_room(change, path, act, full),
@@ -41,7 +42,9 @@ pub fn unlink(call: Call, path: &RepoPath, act: impl FnOnce() -> Result<()>) -> 
         let is_temporary = is_scratch && file.is_only_from(actor.session) && change.is_spare_name(path)?;
         let removal = pass_removal(change, id, path, is_temporary)?;
         act()?;
-        remove(change, removal, None).or_else(|error| ledger::land_later(&mut change.locked, id, &change.actor, &error))
+        remove(change, removal, None)
+            .map(|()| note_deletion(change, id, path, found))
+            .or_else(|error| ledger::land_later(&mut change.locked, id, &change.actor, &error))
     })
 }
 

@@ -10,6 +10,7 @@ use super::change::{Call, Change};
 use super::create::{Vacancy, resume_save, vacancy};
 use super::folder::{exchange_folders, move_folder};
 use super::remove::{pass_removal, remove};
+use super::stopped_patch::after_failure;
 use crate::base::{RepoPath, Result};
 use crate::config::StaleMode;
 use crate::content::Content;
@@ -57,6 +58,7 @@ pub fn rename(
         let look_later = |error: &_| [from, to].into_iter().for_each(|path| ledger.look_later(path, error));
         landed.or_else(|error| is_done.get().then(|| look_later(&error)).ok_or(error))
     })
+    .inspect_err(|error| after_failure(call, error))
 }
 
 fn rename_file(change: &mut Change, from: &RepoPath, to: &RepoPath, act: impl FnOnce() -> Result<()>) -> Result<()> {
@@ -124,13 +126,15 @@ fn rename_onto(
     let (content, found) = ledger.sources.on_disk(from)?;
     ledger.check_room(found.size)?;
     let content = content.at(to);
+    let is_judged =
+        replaces || (!saves && change.locked.file(target)?.judges_new_content(&ledger.roster, actor.session));
     // Such a file holds no lines of anyone else's that could be taken for the actor's.
     let is_plain_save = replaces && (is_temporary || source.is_none());
     let merged = is_plain_save.then(|| merge_into(change, target, from, &content)).transpose()?.flatten();
     let basis = merged.as_ref().map(|merged| merged.basis);
     let mut save = match merged {
         Some(merged) => Some(merged.proposal),
-        None => replaces.then(|| change.pass(target, to, content)).transpose()?,
+        None => is_judged.then(|| change.pass(target, to, content)).transpose()?,
     };
     if let (Some(save), Some(source)) = (&mut save, source) {
         keep_authors(change, source, save)?;

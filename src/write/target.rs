@@ -323,10 +323,10 @@ impl Target for Real<'_, '_> {
             self.each_name(|locked, id| ledger::begin_save(locked, id, actor, save))?;
         }
         self.note_write(save, way, None)?;
-        // A save that began by taking the file away is judged against what it took. A placeholder has had no verdict.
+        // A save that began by taking the file away is judged against what it took.
         let id = self.first()?;
         let file = self.locked.file(id)?;
-        if file.exists() || (file.may_be_placeholder() && file.bookmark(actor.session).has_read) {
+        if file.exists() || file.judges_new_content(&self.writes.ledger.roster, actor.session) {
             Ok(())
         } else {
             self.clear(save)
