@@ -52,6 +52,17 @@ fn a_usual_one_by_script_name() {
 }
 
 #[test]
+fn an_owner_hears_of_a_line_that_it_drops_but_not_of_one_that_it_moves() {
+    let c = untidy(NAMED);
+    c.disguise("perl", "tidy");
+    c.ok(BOB, "sed -i '20a import json' a.txt");
+    c.ok(ALICE, r#"tidy -ni -e 'print "import json\n" if $. == 1; print unless /json/' a.txt"#);
+    assert_omits(&c.ok(BOB, "ortak inbox"), &["of yours"]);
+    c.ok(ALICE, "tidy -ni -e 'print unless /json/' a.txt");
+    assert_mentions(&c.ok(BOB, "ortak inbox"), &["alice changed or removed 1 line of yours"]);
+}
+
+#[test]
 fn only_a_formatter_may_change_more_than_spacing() {
     let c = untidy(NAMED);
     c.disguise("perl", "tidy");

@@ -43,6 +43,7 @@ fn what_shows_other_lines_or_none_opens_nothing_even_after_a_refusal() {
         "cat b.txt a.txt | head -35",
         "cat a.txt | while read -r line; do :; done",
         "wc -l <(cat a.txt); true > b.txt",
+        "bash -c 'wc -l <(cat a.txt)'",
         "nl -ba a.txt | sed -n 1,10p",
         "text=$(cat a.txt)",
         "zsh -c 'n=$(cat a.txt | wc -l)'",

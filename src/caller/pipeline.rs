@@ -93,11 +93,18 @@ impl Callers {
                 destination => Some(destination),
             };
         }
+        // A shell becomes its last command, which then has the pipe of a `<(…)` that the shell made.
+        let numbers = maker.args.iter().filter_map(|arg| arg.rsplit_once_str("/fd/")?.1.to_str().ok()?.parse().ok());
+        if { numbers }.any(|number: u32| descriptor(maker.id, number).as_ref() == Some(&output)) {
+            return None;
+        }
         // A program that an agent's command line runs keeps what it reads. The one that runs the agent passes it on.
         let is_commanded = lineage.get(at + 1).is_some_and(|parent| {
             let is_typed_at = descriptor(parent.id, 0)
                 .is_some_and(|input| TERMINALS.iter().any(|it| input.starts_with(it.as_bytes())));
-            matches!(caller.identity, Identity::Agent(_)) && program::is_shell(&Process::read(parent)) && !is_typed_at
+            let parent = Process::read(parent);
+            let runs_commands = (program::is_shell(&parent) && !is_typed_at) || Harness::of(&parent).is_some();
+            matches!(caller.identity, Identity::Agent(_)) && runs_commands
         });
         let is_harness = Harness::of(&maker).is_some();
         (is_harness || !is_commanded || !(caller.lifeline.is_some() || is_in_session(at + 1)))

@@ -196,6 +196,8 @@ impl Refusals {
             sight: file.sight(&ledger.roster, session),
             presence: ledger.config.presence(),
             can_retry,
+            takes_file: attempt.takes_file,
+            is_judged_anew: !file.exists() && file.judges_new_content(&ledger.roster, session),
             has_hooks: ledger.roster.session(session).is_some_and(|session| session.hooks == Hooks::Heard),
         };
         let mut report = scene.report(reason, attempt.path)?;

@@ -1,22 +1,31 @@
 //! The messages that ortak sends by itself about lines: lost, wanted, and come free.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
+
+use rustc_hash::FxHashSet;
 
 use super::landings::reason;
 use crate::base::{RepoPath, SessionId, text};
 use crate::gate::Region;
 use crate::roster::Roster;
-use crate::weave::{Patch, Weave};
+use crate::weave::{Patch, Weave, diff};
 
 /// For each session that loses lines to a patch which is about to be applied: who is to hear, and what.
 pub fn losses(roster: &Roster, weave: &Weave, patch: &Patch, writer: SessionId) -> Vec<(SessionId, String)> {
     let mut lost = BTreeMap::<_, usize>::new();
+    let added = LazyCell::new(|| {
+        patch.hunks.iter().flat_map(|hunk| &hunk.added).map(|line| line.text.trim_ascii()).collect::<FxHashSet<_>>()
+    });
     for hunk in &patch.hunks {
         for (removed, &line) in hunk.removed.iter().zip(&weave.live()[hunk.at..]) {
-            // Tidying is still credited to the owner.
+            // Tidying is still credited to the owner, and so is a formatter's dropping a line.
+            let text = removed.text.trim_ascii();
+            let is_dropped = || hunk.added.is_empty() && diff::is_significant(text) && !added.contains(text);
             let credit = weave.line(line).uncommitted().map(|mark| mark.credit).filter(|it| it.reformat.is_none());
-            let is_loser =
-                |&owner: &SessionId| owner != SessionId::UNKNOWN && owner != writer && owner != removed.credit.author;
+            let is_loser = |&owner: &SessionId| {
+                owner != SessionId::UNKNOWN && owner != writer && (owner != removed.credit.author || is_dropped())
+            };
             if let Some(owner) = credit.map(|credit| credit.author).filter(is_loser) {
                 *lost.entry(owner).or_default() += 1;
             }

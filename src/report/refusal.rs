@@ -30,6 +30,10 @@ pub struct Scene<'a> {
     pub presence: Duration,
     /// `ortak retry` would land the refused content.
     pub can_retry: bool,
+    /// The refused call was a delete or a move.
+    pub takes_file: bool,
+    /// The file is gone, and what would make it anew is judged by its lines.
+    pub is_judged_anew: bool,
     /// Only what reaches the model counts as seen.
     pub has_hooks: bool,
 }
@@ -47,7 +51,7 @@ pub fn no_intent(path: &RepoPath) -> String {
 pub fn advice(actor: &Actor, is_partial: bool) -> String {
     let mut out = String::new();
     if is_partial {
-        out.push_str("If more of the file was still to come, write a temporary file and mv it into place.\n");
+        out.push_str("If more of the file was still to come, write a temporary file beside it and mv it into place.\n");
     }
     if actor.session == SessionId::HUMAN {
         if actor.is(|caller| caller.habits.is_shell) {
@@ -102,6 +106,12 @@ impl Scene<'_> {
         let (landings, is_whole) = self.history.landings(self.file, &revs, undone, Some(DIFF_BUDGET - shown.len()))?;
         let (shape, read) = (self.weave.shape(), self.way_to_read(quoted));
         let (what, next_step) = match () {
+            () if self.is_judged_anew => (
+                "was deleted",
+                format!(
+                    "Your content has lines that were removed before that. To make it all the same, first run: ortak catchup {quoted}"
+                ),
+            ),
             () if !shape.exists => (
                 "was deleted",
                 "If it should exist all the same, create it again: you are refused only once.".to_owned(),
@@ -151,10 +161,15 @@ impl Scene<'_> {
         }
         let owner = regions.first().map_or("OWNER".to_owned(), |region| self.name(region.owner));
         let margin = text::count(regions.iter().map(|region| region.margin).max().unwrap_or_default(), "line");
+        let around = match self.takes_file {
+            true => "Leave the file where it is. An mv from outside the checkout deletes it first: use cp for that."
+                .to_owned(),
+            false => format!("Leave those lines, and {margin} on each side, as they are."),
+        };
         let _ = write!(
             out,
             "\nWays forward:\n\
-             - Leave those lines, and {margin} on each side, as they are. Edits elsewhere go through; ortak blame {quoted} shows the owners.\n\
+             - {around} Edits elsewhere go through; ortak blame {quoted} shows the owners.\n\
              - Ask for them: ortak tell {owner} 'TEXT'. Their owner frees them with ortak release.\n\
              - Wait: ortak inbox --wait 120 returns when they come free, at the latest {} after the last edit there.\n",
             text::duration(self.presence)
