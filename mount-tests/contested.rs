@@ -53,6 +53,16 @@ cases!(a_shorter_file_comes_out_exact {
     cutting_last: "os.write(fd, new); os.ftruncate(fd, len(new))",
 });
 
+#[test]
+fn one_large_write_that_drops_anothers_last_line_is_refused_before_the_close() {
+    let c = Checkout::new();
+    c.commit("a.txt", "a line that is of some length\n".repeat(400));
+    c.mount();
+    c.ok(BOB, "echo BOB >> a.txt");
+    let save = "old = A.read_bytes(); os.write(os.open(A, os.O_WRONLY | os.O_TRUNC), old.replace(b'BOB\\n', b''))";
+    assert_mentions(&c.refused(ALICE, format!("cat a.txt; {}", python(save))), &["line 401: bob"]);
+}
+
 const LONG: usize = 30_000;
 
 /// `a.txt` takes many buffers, and alice has scanned it but not seen bob's line in it.

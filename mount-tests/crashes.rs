@@ -17,6 +17,16 @@ fn closed_saves_keep_their_content_and_authors() {
 }
 
 #[test]
+fn a_read_that_the_crash_forgot_still_keeps_a_deleted_file_from_coming_back() {
+    let c = Checkout::mounted();
+    c.ok(ALICE, "echo mine >> b.txt; cp a.txt ../copy");
+    c.await_successor(c.signal_daemon(nix::sys::signal::Signal::SIGKILL));
+    c.ok(BOB, "rm a.txt");
+    assert_mentions(&c.refused(ALICE, "cp ../copy a.txt"), &["was deleted", "bob"]);
+    c.ok(CAROL, "echo new > a.txt");
+}
+
+#[test]
 fn a_held_save_leaves_the_old_file_whole() {
     let c = Checkout::alice_behind("");
     let save = "

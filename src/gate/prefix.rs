@@ -7,6 +7,8 @@ use crate::weave::{Author, Body, Patch, Snapshot, Weave};
 pub enum Prefix {
     /// Lines that the writer has seen are still missing.
     MoreToCome,
+    /// The same, but it ends with a line and has nearly all of the file.
+    NearlyAll,
     /// It must be judged as the whole file.
     MayBeAll,
 }
@@ -47,6 +49,12 @@ impl Gate {
         let seen = missing.iter().filter(|&&id| !self.sight.is_unseen(weave, id)).count();
         let stops_inside_a_line =
             !unfinished.is_empty() && missing.iter().any(|&id| weave.text(id).starts_with(unfinished));
-        Ok(if seen > written || stops_inside_a_line { Prefix::MoreToCome } else { Prefix::MayBeAll })
+        let lacking: usize = missing.iter().map(|&id| weave.text(id).len()).sum();
+        let lacks_little = 8 * lacking < draft.len().min(weave.byte_len().unwrap_or_default());
+        Ok(match seen > written || stops_inside_a_line {
+            true if unfinished.is_empty() && lacks_little => Prefix::NearlyAll,
+            true => Prefix::MoreToCome,
+            false => Prefix::MayBeAll,
+        })
     }
 }

@@ -199,12 +199,10 @@ impl Standing {
 
     /// For the start of a file whose rest may still be on its way.
     pub fn judge_start(&self, weave: &Weave, start: &[u8]) -> Result<Prefix, Objection> {
-        match &self.gate {
-            Some(gate) => {
-                gate.judge_prefix(weave, start, &self.author, |patch| self.tidying(weave, patch)?.rest(patch))
-            }
-            None => Ok(Prefix::MoreToCome),
-        }
+        let Some(gate) = &self.gate else { return Ok(Prefix::MoreToCome) };
+        let prefix = gate.judge_prefix(weave, start, &self.author, |patch| self.tidying(weave, patch)?.rest(patch))?;
+        // A writer that has read only a part has no more to send.
+        Ok(if self.torn_by.is_some() && start.ends_with(b"\n") { Prefix::MayBeAll } else { prefix })
     }
 
     /// How many bytes of lines at the end of the file the writer hasn't seen.

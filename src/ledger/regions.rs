@@ -18,10 +18,18 @@ impl File {
         self.may_be_placeholder() || (!self.exists() && was_empty())
     }
 
+    /// A crash forgets the latest reads, so a session that is older than this daemon may have read whatever has
+    /// changed since it started.
+    pub fn may_have_been_read(&self, roster: &Roster, session: SessionId) -> bool {
+        let started = |session| roster.session(session).map(|session| session.started);
+        let changed = self.weave.step(self.weave.rev()).map(|step| step.time);
+        self.bookmark(session).has_read || started(session) < started(SessionId::HUMAN).min(changed)
+    }
+
     /// What the session puts into such a file is judged all the same, if it may be an old copy.
     pub fn judges_new_content(&self, roster: &Roster, session: SessionId) -> bool {
         self.is_free_to_make()
-            && self.bookmark(session).has_read
+            && self.may_have_been_read(roster, session)
             && self.sight(roster, session).has_missed_a_line(&self.weave)
     }
 

@@ -233,12 +233,21 @@ impl Save {
         if draft.pace.is_none() {
             draft.pace = Some(Pace::new(target.known(self.id)?));
         }
-        if !draft.is_due() {
+        let is_only_piece = size < SPLIT_PIECE && draft.start().is_some_and(|start| start.len() == size);
+        if !(draft.is_due() || (is_only_piece && 2 * size as u64 > target.size()?)) {
             return Ok(When::Later(Awaits::More));
         }
         match target.judge_start(self.id, draft.start().unwrap_or_default())? {
             Err(objection) => self.object(objection, draft.start(), is_large, target),
-            Ok(Prefix::MoreToCome) if is_large => Ok(When::Later(Awaits::More)),
+            // This is more often a whole file than a buffer, and its program may never hear of a later verdict.
+            Ok(Prefix::NearlyAll) if is_only_piece && !call.manner.checks_close => {
+                let start = draft.start().unwrap_or_default();
+                match target.judge_whole(self.id, start)? {
+                    Ok(_) => Ok(When::Later(Awaits::More)),
+                    Err(objection) => self.object(objection, Some(start), true, target),
+                }
+            }
+            Ok(Prefix::MoreToCome | Prefix::NearlyAll) if is_large => Ok(When::Later(Awaits::More)),
             Ok(_) if call.manner.checks_close => Ok(When::Hopefully),
             Ok(_) => Ok(When::Now),
         }

@@ -154,8 +154,11 @@ pub fn vacancy(change: &mut Change, path: &RepoPath) -> Result<Vacancy> {
 /// Refuses, once, to bring back a file that the session has read and another has deleted or moved.
 fn warn_of_deletion(change: &mut Change, id: FileId, path: &RepoPath) -> Result<()> {
     let (locked, actor) = (&mut change.locked, &change.actor);
-    let bookmark = locked.file(id)?.bookmark(actor.session);
-    if !bookmark.has_read || change.ledger.sources.disk.fingerprint(path)?.is_file() {
+    let file = locked.file(id)?;
+    let bookmark = file.bookmark(actor.session);
+    if !file.may_have_been_read(&change.ledger.roster, actor.session)
+        || change.ledger.sources.disk.fingerprint(path)?.is_file()
+    {
         return Ok(());
     }
     let purpose = Purpose { takes_file: true, skips_regions: true, save: None };
