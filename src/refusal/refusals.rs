@@ -60,8 +60,9 @@ pub struct Refusals {
 
 #[derive(Default)]
 struct Recent {
-    /// By thread, each with when its refused call ended.
-    awaiting_repeat: Vec<(u32, RepoPath, Instant)>,
+    /// By thread, each with when its refused call ended. The repeat of a delete or a move may find the file gone and
+    /// never come, and the thread's next create is then no repeat.
+    awaiting_repeat: Vec<(u32, (RepoPath, bool), Instant)>,
     told: Vec<(ProcessId, Option<FileId>, Instant)>,
 }
 
@@ -104,21 +105,21 @@ impl Refusals {
 
     /// Whether this is the kernel's repeat of a refused call. Time is counted between the two, since judging a huge
     /// file can itself take longer than a moment.
-    pub fn is_repeat(&self, actor: &Actor, path: &RepoPath) -> bool {
-        let is_its = |(tid, refused, ended): &(u32, RepoPath, Instant)| {
-            *tid == actor.tid && refused == path && actor.arrived < *ended + MOMENT
+    pub fn is_repeat(&self, actor: &Actor, path: &RepoPath, takes_file: bool) -> bool {
+        let is_its = |(tid, refused, ended): &(u32, (RepoPath, bool), Instant)| {
+            *tid == actor.tid && (&refused.0, refused.1) == (path, takes_file) && actor.arrived < *ended + MOMENT
         };
         self.recent.lock().awaiting_repeat.iter().any(is_its)
     }
 
     /// As [`Self::is_repeat`], and expects one if this isn't.
-    fn take_repeat(&self, locked: &mut Locked, actor: &Actor, path: &RepoPath) -> bool {
-        let (is_repeat, recent) = (self.is_repeat(actor, path), Arc::clone(&self.recent));
+    fn take_repeat(&self, locked: &mut Locked, &Attempt { actor, path, takes_file, .. }: &Attempt) -> bool {
+        let (is_repeat, recent) = (self.is_repeat(actor, path, takes_file), Arc::clone(&self.recent));
         let (tid, path) = (actor.tid, path.clone());
         locked.afterwards(move || {
             let awaiting = &mut recent.lock().awaiting_repeat;
             awaiting.retain(|(other, _, ended)| *other != tid && ended.elapsed() < LONGEST_WAIT);
-            awaiting.extend((!is_repeat).then(|| (tid, path, Instant::now())));
+            awaiting.extend((!is_repeat).then(|| (tid, (path, takes_file), Instant::now())));
         });
         is_repeat
     }
@@ -163,7 +164,7 @@ impl Refusals {
         let Attempt { actor, path, .. } = attempt;
         let error =
             Error::with_errno(errno, format!("refused {} on {path}: {kind}", self.ledger.roster.name(actor.session)));
-        if errno == Errno::ESTALE && attempt.is_repeated && self.take_repeat(locked, actor, path) {
+        if errno == Errno::ESTALE && attempt.is_repeated && self.take_repeat(locked, &attempt) {
             return error;
         }
         let study = study(locked, id, reason, &attempt);

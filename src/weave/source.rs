@@ -4,8 +4,10 @@
 //! that the copy brings lines back. A diff against what it was copied from can't.
 
 use std::cmp::Reverse;
+use std::hash::BuildHasher;
+use std::num::Wrapping;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::diff::{self, Change};
 use super::distance::{Balance, Measure};
@@ -43,7 +45,7 @@ impl Weave {
             Some(seen) => {
                 self.copied_from(changes, new, seen, author.session).map(|rev| self.copy(rev, author.session))
             }
-            None => self.restored(new, if author.is_restoring { RESTORED_DEPTH } else { 1 }),
+            None => self.restored(changes, new, if author.is_restoring { RESTORED_DEPTH } else { 1 }),
         }
     }
 
@@ -84,17 +86,23 @@ impl Weave {
     }
 
     /// `HEAD` or one of the last few revisions, if `new` is exactly that.
-    fn restored(&self, new: &[&[u8]], depth: usize) -> Option<Source> {
-        let wanted = new.iter().map(|line| line.len() as isize).sum::<isize>() - self.live_bytes as isize;
-        let growth = |id: LineId, arrives: bool| self.text(id).len() as isize * if arrives { 1 } else { -1 };
+    fn restored(&self, changes: &[Change], new: &[&[u8]], depth: usize) -> Option<Source> {
+        // A sum over the lines that differ rules out nearly all, with no walk through the history.
+        let weight = |text: &[u8]| Wrapping(FxBuildHasher.hash_one(text));
+        let growth = |id: LineId, arrives: bool| if arrives { weight(self.text(id)) } else { -weight(self.text(id)) };
+        let leaving = changes.iter().flat_map(|it| &self.live[it.old.clone()]).map(|&id| growth(id, false));
+        let arriving = changes.iter().flat_map(|it| &new[it.new.clone()]).map(|text| weight(text));
+        let wanted: Wrapping<u64> = leaving.chain(arriving).sum();
         let differing = self.unsettled_lines().filter(|&id| self.line(id).differs_from_head());
         let head = (Source::Head, differing.map(|id| growth(id, self.line(id).in_head)).sum());
-        let revisions = self.steps_after(Revision::BASELINE).rev().take(depth).scan(0, |grown, (rev, step)| {
-            *grown += step.touched.iter().map(|&id| growth(id, !self.line(id).was_live_at(rev))).sum::<isize>();
-            Some((Source::Revision(rev.previous()), *grown))
-        });
-        let same_size = [head].into_iter().chain(revisions).filter(|&(_, grown)| grown == wanted);
-        same_size.map(|(source, _)| source).find(|&source| self.texts_in(source).eq(new.iter().copied()))
+        let revisions =
+            self.steps_after(Revision::BASELINE).rev().take(depth).scan(Wrapping(0), |grown, (rev, step)| {
+                *grown +=
+                    step.touched.iter().map(|&id| growth(id, !self.line(id).was_live_at(rev))).sum::<Wrapping<_>>();
+                Some((Source::Revision(rev.previous()), *grown))
+            });
+        let alike = [head].into_iter().chain(revisions).filter(|&(_, grown)| grown == wanted);
+        alike.map(|(source, _)| source).find(|&source| self.texts_in(source).eq(new.iter().copied()))
     }
 
     /// The revision from `seen` on that `new` is nearest to, if it is nearer to that than to the file as it is.

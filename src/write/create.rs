@@ -163,7 +163,8 @@ fn warn_of_deletion(change: &mut Change, id: FileId, path: &RepoPath) -> Result<
     }
     let purpose = Purpose { takes_file: true, skips_regions: true, save: None };
     let missed = ledger::ask(locked, id, actor, purpose, |standing, weave| standing.missed_departure(weave, path))?.0;
-    let Some(left) = missed.filter(|&left| bookmark.warned < left || change.writes.refusals.is_repeat(actor, path))
+    let Some(left) =
+        missed.filter(|&left| bookmark.warned < left || change.writes.refusals.is_repeat(actor, path, false))
     else {
         return Ok(());
     };
