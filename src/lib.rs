@@ -14,6 +14,7 @@ mod gate;
 mod git;
 mod guard;
 mod harness;
+mod host;
 mod journal;
 mod ledger;
 mod live;
@@ -28,6 +29,7 @@ mod story;
 mod sync;
 mod team;
 mod ui;
+mod view;
 mod weave;
 mod write;
 

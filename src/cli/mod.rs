@@ -1,6 +1,7 @@
 //! The command line: parse, call, print.
 
 mod assign;
+mod bisect;
 mod blame;
 mod catchup;
 mod claim;
@@ -36,9 +37,11 @@ mod show;
 mod status;
 mod sync;
 mod tell;
+mod try_it;
 mod ui;
 mod undo;
 mod unmount;
+mod view_host;
 mod whoami;
 mod whose;
 mod why;
@@ -47,7 +50,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::base::Result;
+use crate::base::{Error, Result};
 
 /// One git checkout for several coding agents and a person: nobody writes over a change they haven't seen.
 #[derive(Parser)]
@@ -117,18 +120,40 @@ commands! {
     Assign(assign::Assign),
     Resolved(resolved::Resolved),
     Impact(impact::Impact),
+    Try(try_it::Try),
+    Bisect(bisect::Bisect),
     Sync(sync::Sync),
     Publish(publish::Publish),
     Completions(completions::Completions),
     Manual(manual::Manual),
     Daemon(mount::Daemon),
+    ViewHost(view_host::ViewHost),
+    ViewJanitor(view_host::ViewJanitor),
+    ViewProbe(view_host::ViewProbe),
+    CommitHook(view_host::CommitHook),
+}
+
+impl Command {
+    /// In a view, a command is about the real checkout, and may change neither its files nor its branches.
+    fn leave_view(&self) -> Result<()> {
+        use Command::*;
+        let is_a_views_own = matches!(self, ViewHost(_) | ViewJanitor(_) | ViewProbe(_));
+        let changes_files =
+            matches!(self, Init(_) | Setup(_) | Retry(_) | Undo(_) | Restore(_) | Forget(_) | Sync(_) | Publish(_));
+        let mounts =
+            matches!(self, Mount(_) | Unmount(_) | Doctor(_) | Run(_) | Env(_) | Force(_) | Try(_) | Bisect(_));
+        if !is_a_views_own && crate::host::step_out()? && (changes_files || mounts) {
+            return Err(Error::new("this can't be done inside a view").hint("Run it outside `ortak try`."));
+        }
+        Ok(())
+    }
 }
 
 /// Runs the `ortak` program with this process's arguments.
 pub fn main() -> ExitCode {
     completions::answer_the_shell();
     let command = hook::Hook::if_called().map_or_else(|| Cli::parse().command, Command::Hook);
-    command.run().unwrap_or_else(|error| {
+    command.leave_view().and_then(|()| command.run()).unwrap_or_else(|error| {
         // Whoever was reading has had enough, as `head` does.
         if error.errno() != nix::errno::Errno::EPIPE {
             out::error(&error);

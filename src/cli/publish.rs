@@ -14,7 +14,7 @@ use crate::queries::WhoAmI;
 /// The branch is the base with that session's changes and nobody else's. HEAD, the index and the working
 /// files don't move. A file that builds on another session's work is left out, and the exit status is 3.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  ortak publish alice -m 'Fix the port' --check 'cargo test' --push")]
+#[command(after_help = "Example:\n  ortak publish alice -m 'Fix the port' --try 'cargo test' --push")]
 pub struct Publish {
     #[command(flatten)]
     whose: Whose,
@@ -33,6 +33,15 @@ pub struct Publish {
     /// Leave this file or folder unpublished; may be repeated
     #[arg(long, value_name = "PATH")]
     exclude: Vec<OsString>,
+    /// Publish only if this passes in a view of the branch, at the checkout's root
+    #[arg(long = "try", value_name = "CMD")]
+    trial: Option<String>,
+    /// If a check fails alone and passes with everyone's work, find the lines of others that it needs
+    #[arg(long)]
+    explain: bool,
+    /// Run the commit hooks for the branch [default: publish.hooks]
+    #[arg(long)]
+    hooks: bool,
     /// Publish only if this passes on a scratch copy of the branch [default: publish.check]
     #[arg(long, value_name = "CMD")]
     check: Option<String>,
@@ -62,6 +71,9 @@ impl Publish {
             base: self.base,
             message: self.message,
             check: self.check,
+            trial: self.trial,
+            explain: self.explain,
+            hooks: self.hooks,
             exclude: self.exclude.iter().map(|path| place.path(path)).collect::<Result<_>>()?,
             stack: self.stack,
             push: self.push,

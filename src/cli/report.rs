@@ -3,10 +3,12 @@ use std::io::Read;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 
+use super::bisect::culprit;
 use super::errors;
 use super::out::Format;
 use super::place::Place;
 use crate::base::{Context, Result, text};
+use crate::publish::Since;
 use crate::team::report::{self, Outcome};
 
 /// Input is read this far, so that the command which prints it isn't cut off by a broken pipe.
@@ -20,14 +22,17 @@ const MAX_SKIPPED: u64 = 64 << 20;
 #[command(after_help = "Example:\n  cargo check 2>&1 | ortak report --command 'cargo check' -")]
 pub struct Report {
     /// The error's output, or - to read it from stdin
-    #[arg(allow_hyphen_values = true)]
-    text: OsString,
+    #[arg(allow_hyphen_values = true, required_unless_present = "bisect")]
+    text: Option<OsString>,
     /// More words of the output
     #[arg(hide = true)]
     more: Vec<OsString>,
     /// The command that failed
     #[arg(long)]
     command: Option<OsString>,
+    /// Give the error to the session whose landing made that command fail, as `ortak bisect` finds it
+    #[arg(long, requires = "command")]
+    bisect: bool,
     #[command(flatten)]
     format: Format,
 }
@@ -36,18 +41,28 @@ impl Report {
     pub fn run(self) -> Result<()> {
         let place = Place::here()?;
         let mut output = Vec::new();
-        if self.text == "-" {
+        if self.text.as_ref().is_some_and(|text| text == "-") {
             let mut stdin = std::io::stdin().lock().take(text::MAX_TEXT_BYTES as u64);
             stdin.read_to_end(&mut output).context("can't read the error from stdin")?;
             stdin.set_limit(MAX_SKIPPED);
             let _ = std::io::copy(&mut stdin, &mut std::io::sink());
         } else {
-            output = [vec![self.text], self.more].concat().join(OsStr::new(" ")).into_vec();
+            let failed =
+                || [OsStr::new("this fails:"), self.command.as_deref().unwrap_or_default()].join(OsStr::new(" "));
+            output = [vec![self.text.unwrap_or_else(failed)], self.more].concat().join(OsStr::new(" ")).into_vec();
             output.truncate(text::MAX_TEXT_BYTES);
         }
+        let bisected = self.command.clone().filter(|_| self.bisect);
+        let found = bisected.map(|command| culprit(&place, Since::Commit, &["sh".into(), "-c".into(), command]));
+        let culprit = found.transpose()?.map(|it| (it.session, format!("{}@{}", it.path, it.rev)));
         let command = self.command.map(|command| command.to_string_lossy().into_owned());
-        let request =
-            report::Report { output, command, folder: place.path(OsStr::new("."))?, root: shells_root(&place) };
+        let request = report::Report {
+            output,
+            command,
+            folder: place.path(OsStr::new("."))?,
+            root: shells_root(&place),
+            culprit,
+        };
         let reported = place.client()?.ask(request)?;
         self.format.print(&reported, |out| {
             let owner = &reported.owner;

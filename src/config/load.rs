@@ -12,8 +12,13 @@ use super::{Config, FILE_NAME};
 use crate::base::{Context, Error, Result, text};
 
 /// Tables and keys of the settings that name a program to run, which a cloned repository must not choose.
-const USER_ONLY: &[(&str, &str)] =
-    &[("publish", "check"), ("arbiter", "enabled"), ("arbiter", "command"), ("arbiter", "timeout_secs")];
+const USER_ONLY: &[(&str, &str)] = &[
+    ("publish", "check"),
+    ("publish", "hooks"),
+    ("arbiter", "enabled"),
+    ("arbiter", "command"),
+    ("arbiter", "timeout_secs"),
+];
 
 const MAX_BYTES: u64 = 1 << 20;
 

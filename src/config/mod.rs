@@ -96,6 +96,8 @@ pub struct Publish {
     pub branch_prefix: String,
     /// A shell command that each branch must pass.
     pub check: Option<String>,
+    /// Run the commit hooks for each branch.
+    pub hooks: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -165,7 +167,7 @@ impl Default for Journal {
 
 impl Default for Publish {
     fn default() -> Self {
-        Self { base_branch: None, branch_prefix: "task/".to_owned(), check: None }
+        Self { base_branch: None, branch_prefix: "task/".to_owned(), check: None, hooks: false }
     }
 }
 

@@ -19,6 +19,7 @@ use nix::errno::Errno;
 use nix::sys::statvfs;
 
 use super::Fs;
+use super::commit_hook::FOR_EXEC;
 use super::control::CONTROL;
 use super::create::NewName;
 use super::handles::READER;
@@ -275,6 +276,7 @@ impl Filesystem for Adapter {
         let tid = req.pid();
         match node.0 {
             CONTROL => self.answer("open", node, reply, |fs| fs.open_control(tid, req.uid())),
+            _ if flags.0 & FOR_EXEC != 0 => self.run("open", node, |fs| fs.open_program(tid, node.0, reply)),
             _ if flags.0 & libc::O_ACCMODE == libc::O_RDONLY => {
                 self.run("open", node, |fs| fs.open_reader(tid, node.0, reply))
             }

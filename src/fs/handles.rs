@@ -17,8 +17,11 @@ pub const READER: HandleId = 0;
 /// But for a viewer's, whose first read tells whether it shows the file or copies it.
 pub const VIEWER: HandleId = HandleId::MAX;
 
+/// And for a program that `git commit` starts, which reads as another.
+pub const COMMIT_HOOK: HandleId = HandleId::MAX - 1;
+
 pub fn is_reader(id: HandleId) -> bool {
-    id == READER || id == VIEWER
+    matches!(id, READER | VIEWER | COMMIT_HOOK)
 }
 
 #[derive(Clone)]

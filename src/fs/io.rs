@@ -14,7 +14,7 @@ use rustix::io::ReadWriteFlags;
 use super::Fs;
 use super::attr::NodeId;
 use super::cache::Changing;
-use super::handles::{Handle, HandleId, VIEWER, is_reader};
+use super::handles::{COMMIT_HOOK, Handle, HandleId, VIEWER, is_reader};
 use super::reach::open_in;
 use super::reply::{self, Reply};
 use super::ruling::Locked;
@@ -92,7 +92,9 @@ impl Fs {
     }
 
     fn read_now(&self, tid: u32, (node, id): (NodeId, HandleId), offset: u64, length: usize) -> Result<Vec<u8>> {
-        if is_reader(id) {
+        if id == COMMIT_HOOK {
+            return Ok(super::commit_hook::script(offset, length));
+        } else if is_reader(id) {
             return read_at(&*self.readable(node)?, offset, length);
         }
         let handle = self.handle(id)?;

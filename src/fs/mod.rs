@@ -2,9 +2,10 @@
 //! It decides nothing. `adapter` is the way in; `beneath` keeps the kernel's long-lived caches true.
 
 mod adapter;
-mod attr;
+pub mod attr;
 mod beneath;
 mod cache;
+mod commit_hook;
 mod control;
 mod create;
 mod handles;

@@ -14,6 +14,8 @@ pub enum Grant {
     Undo(Revision),
     /// As for an undo, and no region stands in the way.
     Sync(Revision),
+    /// A commit hook's fix, merged onto this revision. It lands as a formatter's.
+    Format(Revision),
 }
 
 /// The latest revisions that were read, whether or not the reads were seeing.
@@ -81,7 +83,9 @@ impl Standing {
             weave.rev() == Revision::BASELINE
                 || reads.by_process.is_some_and(|read| weave.last_by_another(session, Some(read)).is_none())
         };
-        let is_formatter = writer.is_formatter && weave.shape().exists && !terms.takes_file && has_read_itself();
+        let is_fix = matches!(grant, Some(Grant::Format(rev)) if rev == weave.rev());
+        let is_formatter =
+            weave.shape().exists && !terms.takes_file && (is_fix || (writer.is_formatter && has_read_itself()));
         let regenerates = terms.is_generated
             && !terms.takes_file
             && terms.last_foreign.is_some()
@@ -92,7 +96,7 @@ impl Standing {
             session,
             ships_with: writer.lead,
             is_formatter,
-            is_restoring: writer.is_git || grant.is_some(),
+            is_restoring: writer.is_git || grant.is_some_and(|grant| !matches!(grant, Grant::Format(_))),
             behind: terms.last_foreign.filter(|_| !is_excused).map(|_| sight.bookmark.unwrap_or_default()),
         };
         let mut strict = terms.is_strict;

@@ -18,7 +18,7 @@ use crate::base::{Context, Fingerprint, RepoPath, Result};
 /// How many tree entries to keep parsed, at about 100 bytes each.
 const MAX_CACHED_ENTRIES: usize = 100_000;
 
-type Tree = BTreeMap<Vec<u8>, Entry>;
+pub type Tree = BTreeMap<Vec<u8>, Entry>;
 
 pub struct Project {
     objects: Odb<'static>,
@@ -134,7 +134,7 @@ impl Project {
     }
 
     /// Empty where the commit has no such folder.
-    fn folder(&self, commit: Option<Oid>, path: &RepoPath) -> Result<Arc<Tree>> {
+    pub fn folder(&self, commit: Option<Oid>, path: &RepoPath) -> Result<Arc<Tree>> {
         let Some(commit) = commit else { return Ok(Arc::default()) };
         let root = self.cached(commit, || tree::of_commit(&self.objects, commit))?;
         path.parts().try_fold(root, |folder, name| self.subtree(folder.get(name)))

@@ -71,6 +71,21 @@ impl Guard {
         Ok(())
     }
 
+    /// Whether a commit's hook would find others' uncommitted work to stash.
+    pub fn commits_beside_others(&self, caller: &Arc<Caller>, tid: u32) -> Result<bool> {
+        let ledger = &self.ledger;
+        if !ledger.config.gate.git || caller.forced || caller.process.id.cwd().as_ref() != Some(&self.root) {
+            return Ok(false);
+        }
+        let (session, mut is_beside) = (ledger::actor(ledger, Arc::clone(caller), tid)?.session, false);
+        ledger::land_everything(ledger)?;
+        ledger.each_pending(|file| {
+            is_beside = is_beside || !ledger::at_risk(&ledger.roster, file, session).is_empty();
+            Ok(())
+        })?;
+        Ok(is_beside)
+    }
+
     /// For `clean`, which takes no lock, and for work that landed after a command's lock was granted.
     pub fn check_file(&self, locked: &mut Locked, actor: &Actor, id: FileId) -> Result<()> {
         let is_guarded =

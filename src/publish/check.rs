@@ -1,15 +1,92 @@
-//! Runs a command on a scratch copy of one commit, with nobody else's work in it.
+//! Runs a branch's checks and commit hooks, with nobody else's work in sight.
 
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::process::{Command, Stdio};
+use std::path::{Path, PathBuf};
+use std::process::{ExitStatus, Stdio};
 
 use git2::Oid;
 
+use super::explain::explain;
+use super::plan::Plan;
 use super::repo::Repo;
-use crate::base::{Context, Error, Result, text};
+use super::views::Composer;
+use crate::base::{Context, Error, Result, SessionId, text};
 use crate::git;
+use crate::view::{Fate, HOST_FAILED, Job, View};
 
-pub fn run(repo: &Repo, command: &str, branch: &str, commit: Oid) -> Result<()> {
+#[derive(Clone, Copy)]
+pub enum Check<'a> {
+    /// It starts in a scratch copy with no ignored files.
+    InCopy(&'a str),
+    InPlace(&'a str),
+}
+
+/// The hooks that `git commit` runs before it commits. `$1` is the message's file.
+const HOOKS: &str = r#"git hook run --ignore-missing pre-commit &&
+    git hook run --ignore-missing prepare-commit-msg -- "$1" message &&
+    git hook run --ignore-missing commit-msg -- "$1""#;
+
+impl Plan<'_> {
+    fn composer(&self) -> Result<Composer<'_>> {
+        Composer::new(self.repo.checkout, &self.survey, self.builder.connect)
+    }
+
+    /// Standard output is kept for the outcome, which may be JSON.
+    fn shell(&self, view: View, folder: &Path, script: &[&OsStr], fate: Fate, is_quiet: bool) -> Result<ExitStatus> {
+        let root = &self.repo.checkout.root;
+        let words = ["sh", "-c"].map(OsStr::new).iter().chain(script).map(|word| word.into()).collect();
+        let status = Job::new(view, root, folder, words, fate).launch(|host| {
+            git::command().get_envs().for_each(|(variable, _)| _ = host.env_remove(variable));
+            let output = || if is_quiet { Stdio::null() } else { std::io::stderr().into() };
+            host.env("ORTAK_CHECKOUT", root).stdin(Stdio::null()).stdout(output()).stderr(output()).status()
+        })?;
+        match status.code() {
+            Some(code) if is_quiet && code == i32::from(HOST_FAILED) => Err(Error::new("a view couldn't be opened")),
+            _ => Ok(status),
+        }
+    }
+
+    pub fn check(&self, check: Check, group: &[SessionId], branch: &str, commit: Oid) -> Result<()> {
+        let (root, composer) = (&self.repo.checkout.root, self.composer()?);
+        let (command, copy) = match check {
+            Check::InCopy(command) => (command, Some(scratch_copy(self.repo, branch, commit)?)),
+            Check::InPlace(command) => (command, None),
+        };
+        let (folder, script) = (copy.as_ref().map_or(root, |(_, copy)| copy), [OsStr::new(command)]);
+        let status = self.shell(composer.of_commit(commit)?, folder, &script, Fate::Ignore, false)?;
+        if status.success() {
+            return Ok(());
+        }
+        let passes = |view| self.shell(view, root, &script, Fate::Ignore, true).map(|status| status.success());
+        let reason = match check {
+            _ if self.options.explain => explain(&composer, group, passes)?,
+            Check::InCopy(_) => "If the check passes in the checkout, the branch relies on another session's work or on an ignored file. --explain says which.".into(),
+            Check::InPlace(_) => "If it passes in the checkout, --explain finds the lines of others that it needs.".into(),
+        };
+        Err(Error::new(format!("the check `{}` failed on {branch} alone ({status})", text::line(command)))
+            .hint(format!("Nothing was published there. {reason}")))
+    }
+
+    /// Runs the hooks with the commit's files staged on its parent, and returns the message as they leave it.
+    pub fn run_hooks(&self, branch: &str, commit: Oid, parent: Option<Oid>, message: &str) -> Result<String> {
+        let view = View {
+            head: parent.map(|it| it.to_string()),
+            branch: Some(branch.into()),
+            ..self.composer()?.of_commit(commit)?
+        };
+        let file = tempfile::NamedTempFile::new()?;
+        std::fs::write(&file, message)?;
+        let script = [HOOKS.as_ref(), "sh".as_ref(), file.path().as_os_str()];
+        if !self.shell(view, &self.repo.checkout.root, &script, Fate::FixBranch, false)?.success() {
+            return Err(Error::new(format!("the commit hooks failed or changed files on {branch}"))
+                .hint("Nothing was published there. Mend what they found, then publish again."));
+        }
+        Ok(std::fs::read_to_string(file)?)
+    }
+}
+
+fn scratch_copy(repo: &Repo, branch: &str, commit: Oid) -> Result<(tempfile::TempDir, PathBuf)> {
     let scratch =
         tempfile::Builder::new().prefix("ortak-check-").tempdir().context("can't make a folder for the check")?;
     let copy = scratch.path().join(repo.checkout.root.file_name().unwrap_or("checkout".as_ref()));
@@ -38,20 +115,5 @@ pub fn run(repo: &Repo, command: &str, branch: &str, commit: Oid) -> Result<()> 
         "--no-recurse-submodules",
     ]);
     git::run(fill.arg(commit.to_string())).context(format_args!("can't copy {branch} for the check"))?;
-
-    let mut shell = Command::new("sh");
-    for (variable, _) in git::command().get_envs() {
-        shell.env_remove(variable);
-    }
-    shell.args(["-c", command]).current_dir(&copy).env("PWD", &copy).env("ORTAK_CHECKOUT", &repo.checkout.root);
-    // Standard output is kept for the outcome, which may be JSON.
-    let status = shell.stdin(Stdio::null()).stdout(std::io::stderr()).status().context("can't run the check")?;
-    if status.success() {
-        return Ok(());
-    }
-    Err(Error::new(format!(
-        "the check `{}` failed on {branch} alone ({status})",
-        text::line(command)
-    ))
-    .hint("Nothing was published there. If the check passes in the checkout, the branch relies on another session's work or on an ignored file."))
+    Ok((scratch, copy))
 }

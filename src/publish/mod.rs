@@ -9,10 +9,12 @@ mod build;
 mod check;
 mod clean;
 mod draft;
+mod explain;
 mod message;
 mod order;
 mod outcome;
 mod parent;
+mod past;
 mod plan;
 mod preview;
 mod push;
@@ -21,14 +23,17 @@ mod requests;
 mod run;
 mod select;
 mod target;
+mod views;
 
 use crate::base::{RepoPath, Result};
 use crate::live::Client;
 
 pub use outcome::{LeftOut, Outcome, Reason, Shipment};
+pub use past::{Moment, Since};
 pub use preview::preview;
 pub use requests::{Contents, PeekSurvey, Record, TakeSurvey};
 pub use run::{publish, publish_everyone};
+pub use views::{Choice, Composer, survey_for_view};
 
 #[derive(Default)]
 pub struct Options {
@@ -38,6 +43,10 @@ pub struct Options {
     pub base: Option<String>,
     pub message: Option<String>,
     pub check: Option<String>,
+    /// As `check`, in a view at the checkout's path.
+    pub trial: Option<String>,
+    pub explain: bool,
+    pub hooks: bool,
     pub exclude: Vec<RepoPath>,
     pub stack: bool,
     pub push: bool,

@@ -7,12 +7,13 @@ use git2::Oid;
 
 use super::branches::{self, Branches, Commits, Open};
 use super::build::Builder;
+use super::check::Check;
 use super::outcome::{Dependency, FileStat, LeftOut, Outcome, Reason, Shipment};
 use super::repo::{Move, Repo};
 use super::requests::{Pending, Record, Shipped, Survey};
 use super::select::{Change, Selection};
 use super::target::{Base, Target};
-use super::{Connect, Options, check, message};
+use super::{Connect, Options, message};
 use crate::base::{Result, SessionId, Time};
 use crate::journal::{Publish, PublishId};
 use crate::weave::Need;
@@ -36,6 +37,7 @@ pub struct Aim<'a> {
     pub branch: Option<&'a str>,
     pub message: Option<&'a str>,
     pub check: Option<&'a str>,
+    pub trial: Option<&'a str>,
 }
 
 /// A commit with a group's new work, and what it took.
@@ -43,6 +45,13 @@ struct Built {
     commit: Oid,
     files: Vec<FileStat>,
     shipped: Vec<(usize, Shipped)>,
+}
+
+impl<'a> Aim<'a> {
+    /// `standing` is run where no check is given.
+    fn checks(self, standing: Option<&'a str>) -> impl Iterator<Item = Check<'a>> {
+        self.check.or(standing).map(Check::InCopy).into_iter().chain(self.trial.map(Check::InPlace))
+    }
 }
 
 impl<'a> Plan<'a> {
@@ -184,7 +193,7 @@ impl<'a> Plan<'a> {
             let is_listed = self.outcome.branches.iter().any(|shipment| shipment.branch == target.branch);
             if let Some(open) = target.open().filter(is_its).filter(|_| from.is_some() && !is_listed) {
                 // It may be about to be pushed.
-                aim.check.map_or(Ok(()), |command| check::run(self.repo, command, &target.branch, open.tip))?;
+                aim.checks(None).try_for_each(|check| self.check(check, group, &target.branch, open.tip))?;
                 self.report(&target, group, open.tip, stacked_on, Vec::new())?;
             }
             return Ok(());
@@ -254,12 +263,16 @@ impl<'a> Plan<'a> {
             None => {
                 let description = message::describe(&self.survey, selection.group, aim.message, &applied.files);
                 let message = message::with_trailers(&description, &self.survey.names(selection.group));
-                self.repo.commit(applied.tree, parent.as_slice(), &message)?
+                let commit = |message: &str| self.repo.commit(applied.tree, parent.as_slice(), message);
+                let (first, has_hooks) = (commit(&message)?, self.survey.settings.hooks && !self.options.dry_run);
+                let hooked =
+                    (self.options.hooks || has_hooks).then(|| self.run_hooks(&target.branch, first, parent, &message));
+                hooked.transpose()?.filter(|hooked| *hooked != message).map_or(Ok(first), |hooked| commit(&hooked))?
             }
         };
         // A dry run tries only the check that it was given.
         let standing = self.survey.settings.check.as_deref().filter(|_| !self.options.dry_run);
-        aim.check.or(standing).map_or(Ok(()), |command| check::run(self.repo, command, &target.branch, commit))?;
+        aim.checks(standing).try_for_each(|check| self.check(check, selection.group, &target.branch, commit))?;
         let taken = changes.iter().zip(reasons).filter(|(_, reason)| reason.is_none()).flat_map(|(change, _)| {
             let runs = selection.runs(change.file).into_iter();
             runs.map(|(session, first, last)| {

@@ -1,12 +1,13 @@
 //! What publishing asks of the ledger, and tells it.
 
+use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use bstr::BString;
 use serde::{Deserialize, Serialize};
 
-use crate::base::{Fingerprint, RepoPath, Result, Revision, SessionId};
+use crate::base::{Fingerprint, RepoPath, Result, Revision, SessionId, Time};
 use crate::caller::Caller;
 use crate::config;
 use crate::content::token;
@@ -18,6 +19,9 @@ use crate::write::{self, Unfinished};
 
 /// How often to go through the files again when one of them, or `HEAD`, has moved meanwhile.
 const PASSES: usize = 5;
+
+/// In milliseconds: files get their times from a clock that ticks at least this often.
+const FILE_CLOCK_LAG: i64 = 20;
 
 /// Asks for all uncommitted work, with every file at its last whole save.
 #[derive(Serialize, Deserialize)]
@@ -40,12 +44,18 @@ pub struct Survey {
     pub files: Vec<Pending>,
     /// What these saves have written so far is in no weave.
     pub unfinished: Vec<Unfinished>,
+    /// Every change whose file has an earlier time is in it.
+    pub taken: Time,
+    /// A way to the covered folder, while the checkout is mounted.
+    pub beneath: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Author {
     pub id: SessionId,
     pub name: String,
+    /// Whose branch takes its work.
+    pub lead: SessionId,
     /// Never one that was taken from a prompt.
     pub intent: Option<String>,
 }
@@ -103,13 +113,13 @@ impl Request for TakeSurvey {
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Survey> {
         let session = live.roster.shipper(self.session.as_deref(), &live.command(caller)?)?;
-        let unfinished = write::await_saves(&live.writes);
+        let (taken, unfinished) = (Time(Time::now().0 - FILE_CLOCK_LAG), write::await_saves(&live.writes));
         ledger::land_everything(&live.ledger)?;
         ledger::follow_head(&live.ledger)?;
         // A revision that may ship must not be amended afterwards.
         let may_ship =
             |file: &File| self.with_others || file.weave.pending_marks().any(|mark| mark.credit.ships_with == session);
-        let mut survey = survey(live, session, may_ship)?;
+        let mut survey = Survey { taken, ..survey(live, session, may_ship)? };
         for save in unfinished {
             let is_concerned = self.with_others || live.roster.lead(save.session) == session;
             survey.unfinished.extend((is_concerned && !survey.unfinished.contains(&save)).then_some(save));
@@ -156,6 +166,7 @@ fn survey(live: &Live, session: SessionId, may_ship: impl Fn(&File) -> bool) -> 
         .map(|session| Author {
             id: session.id,
             name: session.name.clone(),
+            lead: live.roster.lead(session.id),
             intent: session.intent.clone().filter(|_| !session.intent_is_prompt),
         })
         .collect();
@@ -168,6 +179,11 @@ fn survey(live: &Live, session: SessionId, may_ship: impl Fn(&File) -> bool) -> 
         publishes,
         files,
         unfinished,
+        taken: Time::now(),
+        beneath: ledger
+            .is_mounted
+            .load(Ordering::Relaxed)
+            .then(|| format!("/proc/{}/fd/{}", std::process::id(), ledger.sources.disk.root().as_raw_fd())),
     })
 }
 

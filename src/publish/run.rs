@@ -30,8 +30,12 @@ pub fn publish(checkout: &Checkout, client: Client, connect: Connect, options: &
     let remote = options.push.then(|| Remote::find(&repo)).transpose()?;
     let session = survey.session;
     let mut plan = Plan::new(&repo, connect, options, survey)?;
-    let aim =
-        Aim { branch: options.branch.as_deref(), message: options.message.as_deref(), check: options.check.as_deref() };
+    let aim = Aim {
+        branch: options.branch.as_deref(),
+        message: options.message.as_deref(),
+        check: options.check.as_deref(),
+        trial: options.trial.as_deref(),
+    };
     let needs = |plan: &mut Plan, id| {
         if options.stack { plan.needs_of(id, if id == session { aim } else { Aim::default() }) } else { Ok([].into()) }
     };

@@ -23,6 +23,8 @@ pub struct Report {
     pub folder: RepoPath,
     /// The checkout's root as the reporter's shell spells it, which may be through a symlink.
     pub root: Option<Vec<u8>>,
+    /// The session whose landing a bisection has found, and that landing.
+    pub culprit: Option<(String, String)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -88,7 +90,14 @@ impl Request for Report {
             closed: None,
         };
         let case = Case { error, suspicion: Suspicion::of(live, &output, &origin)? };
-        let (owner, reason) = match case.examine(live, &output)? {
+        let finding = match self.culprit {
+            Some((name, landing)) => Finding::Owner(
+                live.roster.heir(live.roster.named(&name)?),
+                format!("it first fails after {name}'s {landing}"),
+            ),
+            None => case.examine(live, &output)?,
+        };
+        let (owner, reason) = match finding {
             Finding::Owner(owner, reason) => (owner, reason),
             Finding::Unclear(question) => case.ask_arbiter(live, question)?,
         };

@@ -36,7 +36,7 @@ impl Suspicion {
     pub fn of(live: &Live, output: &Output, origin: &Origin) -> Result<Self> {
         let since = Time(Time::now().0 - live.config.blame_lookback().as_millis() as i64);
         let edits = live.journal.read()?.edits_since(since)?;
-        let (mut suspects, mut places, mut named) = (BTreeSet::new(), Vec::new(), Vec::new());
+        let (mut at_lines, mut in_files, mut places, mut named) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let paths: BTreeSet<_> = edits.iter().map(|edit| &edit.path).collect();
         for Mention { path, lines } in output.mentions(paths, origin) {
             let Some(id) = live.ledger.find(&path)? else { continue };
@@ -50,12 +50,15 @@ impl Suspicion {
                 editor != SessionId::HUMAN || edits.iter().any(|edit| (edit.file, edit.session) == (id, editor))
             });
             let pointed: BTreeSet<_> = lines.iter().flat_map(|&line| nearest(&spans, &editors, line)).collect();
-            suspects.extend(if pointed.is_empty() { editors } else { pointed });
+            at_lines.extend(pointed);
+            in_files.extend(editors);
             places.extend(
                 lines.iter().map(|line| format!("{path}:{line}")).chain(lines.is_empty().then(|| path.to_string())),
             );
             named.push(id);
         }
+        // The owner of a named line comes before whoever has only touched a named file.
+        let suspects = if at_lines.is_empty() { in_files } else { at_lines };
         let suspects = suspects.into_iter().map(|suspect| live.roster.heir(suspect)).collect();
         Ok(Self { suspects, places, named, edits, since })
     }

@@ -21,7 +21,7 @@ pub struct Writes {
     pub(super) ledger: Arc<Ledger>,
     pub(super) refusals: Arc<Refusals>,
     pub(super) callers: Arc<Callers>,
-    pub(super) guard: Guard,
+    pub guard: Guard,
     pub(super) hard_links: HardLinks,
     pub(super) deletions: Deletions,
     /// After an inode's saves, and before its names.

@@ -13,7 +13,7 @@ use super::Finding;
 use crate::base::{Error, text};
 use crate::cli::place::Place;
 use crate::journal::Store;
-use crate::{daemon, git, harness};
+use crate::{daemon, git, harness, host};
 
 const OLDEST_KERNEL: (u32, u32) = (5, 15);
 /// The first with `git repack --geometric` and `GIT_CONFIG_GLOBAL`.
@@ -25,7 +25,7 @@ const LOW_MEGABYTES: u64 = 64;
 const FULL_MEGABYTES: u64 = 2;
 
 pub fn examine(place: Option<&Place>) -> Vec<Finding> {
-    let mut findings = vec![fuse(place), kernel(), git_version(), inotify(place)];
+    let mut findings = vec![fuse(place), kernel(), git_version(), inotify(place), views()];
     if let Some(Place { checkout, .. }) = place {
         findings.extend(room("the checkout", &checkout.root));
         findings.extend(Store::recorded(checkout).and_then(|store| room("the state folder", &store.folder)));
@@ -36,6 +36,13 @@ pub fn examine(place: Option<&Place>) -> Vec<Finding> {
 
 fn setting(path: &str) -> String {
     fs::read_to_string(path).unwrap_or_default().trim().to_owned()
+}
+
+fn views() -> Finding {
+    match host::is_allowed() {
+        Ok(()) => Finding::ok("views", "namespaces are allowed"),
+        Err(cause) => Finding::warning("views", format!("{cause}, so a view is a copy at another path"), host::REMEDY),
+    }
 }
 
 /// Only a mount shows what a container or a security module lets through.

@@ -15,6 +15,7 @@ Never work around a refusal. Don't stash, reset or switch branches.
 - ortak intent 'TEXT': say what you are doing
 - ortak status: who is where
 - ortak catchup [PATH]: what you missed
+- ortak try -- CMD: test your work alone, when a failure may not be yours
 - ortak tell NAME 'TEXT': send a message
 - ortak release PATH: free your lines";
 

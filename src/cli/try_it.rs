@@ -1,0 +1,65 @@
+use std::ffi::{OsStr, OsString};
+use std::os::unix::process::CommandExt;
+use std::process::ExitCode;
+
+use super::place::Place;
+use crate::base::{Error, Result, Revision};
+use crate::publish::{Choice, Composer, Since, survey_for_view};
+use crate::view::{Fate, Job};
+
+/// Run a command on your work alone, at the checkout's own path
+///
+/// The view has HEAD, your work and the ignored files. It stands still, and nothing that the command writes reaches
+/// the checkout. A person's view has everyone's work.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  ortak try -- cargo test\n  ortak try --with bob -- npm test\n  ortak try --at 14:05 -- make\n  ortak try --with all --keep -- ./codemod"
+)]
+pub struct Try {
+    /// That session's work instead of yours
+    #[arg(long, value_name = "NAME")]
+    session: Option<String>,
+    /// That session's work too, or with "all" everyone's; may be repeated
+    #[arg(long, value_name = "NAME")]
+    with: Vec<String>,
+    /// Everyone's work but that session's; may be repeated
+    #[arg(long, value_name = "NAME")]
+    without: Vec<String>,
+    /// The checkout as it was: at a time such as 14:05 or 30m, or just after PATH@REV
+    #[arg(long, value_name = "WHEN", conflicts_with_all = ["session", "with", "without"])]
+    at: Option<OsString>,
+    /// If the command succeeds, land its changes to tracked files as yours, all or none
+    #[arg(long)]
+    keep: bool,
+    #[arg(last = true, required = true)]
+    command: Vec<OsString>,
+}
+
+pub fn moment(place: &Place, typed: &OsStr) -> Result<Since> {
+    if let Some(time) = typed.to_str().and_then(|text| text.parse().ok()) {
+        return Ok(Since::Time(time));
+    }
+    match place.numbered_path(typed, "@")? {
+        (path, Some(rev)) => Ok(Since::Revision(path, Revision(rev))),
+        (path, None) => Err(Error::usage(format!("{path} is neither a time nor a revision"))
+            .hint("Write it like 14:05, 30m or src/main.rs@3.")),
+    }
+}
+
+impl Try {
+    pub fn run(self) -> Result<ExitCode> {
+        let place = Place::here()?;
+        let (survey, connect) = (survey_for_view(place.client()?, self.session.clone())?, || place.client_again());
+        let composer = Composer::new(&place.checkout, &survey, &connect)?;
+        let (view, notes) = match &self.at {
+            Some(typed) => {
+                let past = connect()?.ask(moment(&place, typed)?)?;
+                (past.view(&composer, 0)?, Vec::new())
+            }
+            None => composer.of_choice(&Choice { session: self.session, with: self.with, without: self.without })?,
+        };
+        notes.iter().for_each(|note| anstream::eprintln!("ortak: {note}"));
+        let fate = if self.keep { Fate::Keep } else { Fate::Drop };
+        Job::new(view, &place.checkout.root, &place.folder, self.command, fate).launch(|host| Err(host.exec()))
+    }
+}
