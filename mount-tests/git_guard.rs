@@ -79,9 +79,9 @@ fn what_is_staged_decides_a_plain_commit() {
 }
 
 #[test]
-fn a_commit_hook_that_stashes_is_refused() {
+fn a_later_commit_hook_that_stashes_is_refused() {
     let c = both_at_work("");
-    c.ok(HUMAN, r"mkdir -p .git/hooks; printf '#!/bin/sh\ngit stash -q --keep-index\n' > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit");
+    c.ok(HUMAN, r"mkdir -p .git/hooks; printf '#!/bin/sh\ngit stash -q --keep-index\n' > .git/hooks/commit-msg; chmod +x .git/hooks/commit-msg");
     assert_mentions(&c.refused_on("src/c.txt", ALICE, "git add b.txt && git commit -qm own"), &["stash", "bob"]);
 }
 

@@ -9,7 +9,7 @@ import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from . import commands, costs, history, peers, projects, screen
+from . import commands, costs, history, peers, projects, screen, views
 from .rows import Row
 
 GROUPS: dict[str, Callable[[int], Iterator[Row]]] = {
@@ -21,6 +21,8 @@ GROUPS: dict[str, Callable[[int], Iterator[Row]]] = {
     "crowd": history.crowd,
     "history": history.growth,
     "commands": commands.beside_git,
+    "views": views.opening,
+    "first-test": views.first_test,
     "ui": screen.first_screen,
     "pieces": costs.pieces,
     "memory": costs.memory,

@@ -34,7 +34,7 @@ def generated(count: int) -> Path:
 
 def fetch(work: Path, groups: list[str]) -> None:
     """Downloads what the groups need, so that they run offline."""
-    if "cargo" in groups:
+    if {"cargo", "first-test"} & set(groups):
         fetch_crate = f"""
             cargo new -q --lib --vcs none fetcher
             echo '{CRATE} = "={CRATE_VERSION}"' >> fetcher/Cargo.toml

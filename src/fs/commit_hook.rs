@@ -21,6 +21,13 @@ pub fn script(offset: u64, length: usize) -> Vec<u8> {
     format!("#!/proc/{}/exe commit-hook\n", std::process::id()).bytes().skip(offset as usize).take(length).collect()
 }
 
+/// A sandbox with its own `/proc` would find no such interpreter.
+fn can_run_script(process: u32) -> bool {
+    let program = |path: String| std::fs::read_link(path).ok();
+    let own = format!("/proc/{}/exe", std::process::id());
+    program(format!("/proc/{process}/root{own}")).is_some_and(|theirs| Some(theirs) == program(own))
+}
+
 impl Fs {
     /// A hook may be a symlink to any name, so `ortak commit-hook` is what tells one from another.
     pub(super) fn open_program(self: &Arc<Self>, tid: u32, node: NodeId, reply: ReplyOpen) {
@@ -30,7 +37,8 @@ impl Fs {
         }
         let fs = Arc::clone(self);
         reply::aside(move || {
-            if !fs.live.writes.guard.commits_beside_others(&caller, tid).unwrap_or(false) {
+            let is_beside = || fs.live.writes.guard.commits_beside_others(&caller, tid).unwrap_or(false);
+            if !can_run_script(tid) || !is_beside() {
                 return fs.open_reader(tid, node, reply);
             }
             fs.handles.lock().update(node, |activity| activity.opens += 1);

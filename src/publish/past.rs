@@ -1,6 +1,6 @@
 //! The checkout as it was between any two recent landings, and the search for the one that broke it.
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -75,9 +75,9 @@ impl Request for Since {
         }
         let mut past = Past { landings: Vec::new(), weaves: BTreeMap::new() };
         for landing in landings {
-            if !past.weaves.contains_key(&landing.file) {
+            if let Entry::Vacant(place) = past.weaves.entry(landing.file) {
                 let Some(weave) = ledger.with_file(landing.file, |file| Ok(file.weave.clone()))? else { continue };
-                past.weaves.insert(landing.file, weave);
+                place.insert(weave);
             }
             let (session, path) = (live.roster.name(landing.session), landing.patch.after.path);
             let moment = Moment { session, path, rev: landing.rev, time: landing.time, command: landing.command };

@@ -30,6 +30,7 @@ struct Search<'a> {
 pub fn changes(still: &Still, written: &Path, is_whole: bool) -> Result<Vec<Change>> {
     let mut search = Search { still, written, found: Vec::new() };
     search.folder(&RepoPath::root(), is_whole).context("can't read what the command changed")?;
+    search.found.sort_by(|a, b| a.path.cmp(&b.path));
     Ok(search.found)
 }
 

@@ -99,13 +99,13 @@ impl Request for PlanKeep {
 
 /// A file that goes and comes back elsewhere unchanged has moved, and its lines keep their owners. Paths are emptied first.
 fn with_moves(steps: Vec<Step>) -> Vec<Step> {
-    let (mut gone, rest): (Vec<_>, Vec<_>) = steps.into_iter().partition(|it| matches!(it.forth, Rewrite::Delete(_)));
+    let (gone, rest): (Vec<_>, Vec<_>) = steps.into_iter().partition(|it| matches!(it.forth, Rewrite::Delete(_)));
     let content = |rewrite: &Rewrite| match rewrite {
         Rewrite::Write { mode, bytes, .. } => Some((mode.git_bits(), token(bytes))),
         _ => None,
     };
     let mut sources = rustc_hash::FxHashMap::<_, Vec<_>>::default();
-    gone.drain(..).for_each(|step| sources.entry(content(&step.back)).or_default().push(step));
+    gone.into_iter().for_each(|step| sources.entry(content(&step.back)).or_default().push(step));
     let moved = |step: Step| {
         let is_new = matches!(step.back, Rewrite::Delete(_));
         let Some(source) = is_new.then(|| sources.get_mut(&content(&step.forth))?.pop()).flatten() else { return step };

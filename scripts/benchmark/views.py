@@ -1,0 +1,40 @@
+"""A view beside the worktree that it stands in for."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from . import projects
+from .rows import Ratio, Row
+from .sides import copies, shell, timed
+
+WORKTREE = "git worktree add -q --detach ../tree"
+
+
+def opening(runs: int) -> Iterator[Row]:
+    with copies(projects.generated(20_000), with_peers=False) as (disk, ortak, _):
+        worktrees = []
+        for _ in range(runs):
+            worktrees.append(timed(WORKTREE, disk.root))
+            shell("git worktree remove ../tree", disk.root)
+        ortak.mount()
+        for count in (20, 200, 2000):
+            shell(f"git ls-files src | sed -n 1,{count}p | xargs sed -i '$a //'", ortak.root, session="bob")
+            views = [timed("ortak try -- true", ortak.root) for _ in range(runs)]
+            name = f"a view in which {count:,} files differ, against git worktree add"
+            yield Row(name, [Ratio("ortak", views, worktrees)])
+
+
+def first_test(runs: int) -> Iterator[Row]:
+    test, change = "cargo test -q --offline --lib 2>&1", 'echo "// $RANDOM" >> src/lib.rs'
+    with copies(projects.committed(Path("cargo").absolute()), with_peers=False) as (disk, ortak, _):
+        ortak.mount()
+        shell(test, ortak.root)
+        shell("echo broken >> src/colors.rs", ortak.root, session="bob")
+        views, worktrees = [], []
+        for _ in range(min(runs, 3)):
+            shell(change, ortak.root)
+            views.append(timed(f"ortak try -- {test}", ortak.root))
+            worktrees.append(timed(f"{WORKTREE}; cd ../tree; {change}; {test}", disk.root))
+            shell("git worktree remove --force ../tree", disk.root)
+        name = f"the first cargo test of {projects.CRATE} in a view, against a fresh worktree"
+        yield Row(name, [Ratio("ortak", views, worktrees)])
