@@ -40,6 +40,18 @@ fn a_full_checkout_disk_leaves_a_held_save_whole_and_the_rest_restorable() {
     );
 }
 
+#[test]
+fn a_take_back_that_meets_a_full_disk_changes_no_file() {
+    on_a_small_disk(
+        "repo",
+        r#"as bob "sed -i '30c BOB' a.txt b.txt; echo new > new"; git diff > ~/before; fill
+        no_space bob 'ortak park'
+        git --no-optional-locks diff | cmp - ~/before; test -e new
+        free
+        as bob 'ortak park'; git diff --quiet"#,
+    );
+}
+
 cases!(with_a_full_state_folder_nothing_changes_and_reading_goes_on {
     on_its_own_disk: "state",
     beside_the_checkout: "."

@@ -4,7 +4,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use crate::fixture::*;
 
@@ -192,7 +191,6 @@ fn play(independent: bool, steps: &[Step]) -> (Checkout, Model) {
     (c, model)
 }
 
-/// The seed is fixed; `PROPTEST_RNG_SEED` and `PROPTEST_CASES` try others.
 fn at_random(test: impl Fn(&[Step])) {
     use Action::*;
     let actions = [
@@ -200,15 +198,7 @@ fn at_random(test: impl Fn(&[Step])) {
         Delete, Undo, Undo, Publish, Publish, Stack,
     ];
     let step = (prop::sample::select(&SESSIONS[..]), prop::sample::select(actions.to_vec()), 0..60_usize, 0..60_usize);
-    let mut config = Config { failure_persistence: None, max_shrink_iters: 30, ..Config::default() };
-    if config.rng_seed == RngSeed::Random {
-        config = Config { rng_seed: RngSeed::Fixed(1), cases: 10, ..config };
-    }
-    let result = TestRunner::new(config).run(&prop::collection::vec(step, 0..60), |steps| {
-        test(&steps);
-        Ok(())
-    });
-    result.unwrap();
+    for_random_steps(step, 10, test);
 }
 
 #[test]

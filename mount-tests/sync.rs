@@ -112,3 +112,50 @@ fn by_default_it_fetches_and_takes_the_upstream_branch() {
     c.ok(HUMAN, "git remote add origin ../up && git config branch.main.remote origin && git config branch.main.merge refs/heads/main && git update-ref refs/remotes/origin/main HEAD && ortak sync");
     assert_at_upstream(&c);
 }
+
+#[test]
+fn each_file_can_have_its_own_winner_and_its_branch_follows() {
+    let c = Checkout::new().shared("");
+    c.ok(BOB, "sed -i '30c BOB' a.txt b.txt; echo bob >> src/c.txt; ortak publish --push");
+    c.pushes_to("main", "sed -i '30c UP' a.txt b.txt; rm src/c.txt");
+    assert_mentions(&c.refused(HUMAN, "ortak sync --ours a.txt"), &["b.txt:30 (bob)", "BOB", "UP", "deleted"]);
+    assert_mentions(&c.ok(BOB, "ortak inbox"), &["b.txt:30", "UP"]);
+    let before = c.state();
+    assert_mentions(&c.ok(HUMAN, "ortak sync --theirs b.txt --ours --dry-run"), &["Would settle"]);
+    assert_eq!(c.state(), before);
+    c.ok(HUMAN, "ortak sync --theirs b.txt --ours origin/main");
+    assert_eq!([c.read("a.txt"), c.read("b.txt")], [text(&[(30, "BOB")]), text(&[(30, "UP")])]);
+    assert_eq!(c.owners("a.txt"), ["30 bob"]);
+    c.ok(BOB, "ortak publish --push");
+    c.colleague("git merge -q origin/task/bob; diff -r -x .git -x .ortak . ../repo");
+}
+
+fn a_published_insertion_stays_beside((upstream, is_conflict): (&str, bool)) {
+    let c = Checkout::new().shared("");
+    c.ok(BOB, "sed -i '5a - Fix the parsre for long lines' a.txt; ortak publish");
+    c.pushes_to("main", &format!("sed -i '5a {upstream}' a.txt"));
+    assert_eq!(c.run(HUMAN, "ortak sync").code, i32::from(is_conflict));
+    assert_eq!(c.owners("a.txt").len(), 1);
+}
+
+cases!(a_published_insertion_stays_beside {
+    anothers: ("- Fix the lexer for empty lines", false),
+    but_not_its_own_edited_form: ("- Fix the parser for long lines", true),
+});
+
+fn work_that_is_here_already_changes_no_file((first, second): (&str, &str)) {
+    let c = Checkout::mounted();
+    c.ok(ALICE, format!("{first}; ortak publish"));
+    c.ok(BOB, format!("cat m1; {second}"));
+    let before = c.state();
+    assert_mentions(&c.refused_on("b.txt", BOB, "ortak sync task/alice"), &["everyone"]);
+    c.ok(HUMAN, "ortak sync task/alice");
+    assert_eq!(c.state(), before);
+    c.ok(BOB, "ortak publish; git clone -qb task/bob . ../copy; diff -r -x .git -x .ortak . ../copy");
+}
+
+cases!(work_that_is_here_already_changes_no_file {
+    moved_twice: ("mv a.txt m1", "mv m1 m2; echo bob >> m2"),
+    new_and_moved: ("seq 9 > m1", "mv m1 m2; mv m2 m3"),
+    moved_and_deleted: ("mv a.txt m1", "mv m1 m2; sleep 0.1; rm m2"),
+});

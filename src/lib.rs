@@ -27,6 +27,7 @@ mod save;
 mod sight;
 mod story;
 mod sync;
+mod takeback;
 mod team;
 mod ui;
 mod view;

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::{Error, Result, SessionId, SessionName, Time, text};
 use crate::caller::{Caller, ProcessId};
 use crate::config::Config;
+use crate::gate::Grant;
 use crate::journal::{Batch, Hooks, Session, SharedJournal};
 use crate::weave::Epoch;
 
@@ -24,6 +25,7 @@ pub struct Actor {
     pub tid: u32,
     /// When its call, or the open of its handle, arrived.
     pub arrived: Instant,
+    pub grant: Option<Grant>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -56,7 +58,7 @@ struct Sessions {
 
 impl Actor {
     pub fn found(session: SessionId) -> Self {
-        Self { session, caller: None, tid: 0, arrived: Instant::now() }
+        Self { session, caller: None, tid: 0, arrived: Instant::now(), grant: None }
     }
 
     pub fn process(&self) -> Option<ProcessId> {

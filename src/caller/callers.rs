@@ -7,7 +7,7 @@ use parking_lot::{Mutex, RwLock};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cache::{Cache, Thread};
-use super::conversations::{Attribution, Conversations};
+use super::conversations::Conversations;
 use super::instance::Instance;
 use super::launchers::Launchers;
 use super::panes::{is_lent, is_server};
@@ -137,7 +137,9 @@ impl Callers {
             return Caller::unknown();
         }
         let instance = Instance::nearest(&thread.process, &lineage);
+        let harness_at = instance.as_ref().and_then(|it| it.processes().next()).map_or(lineage.len(), |(at, _)| at);
         let mut caller = Caller {
+            origin: super::Origin::of(&lineage[..harness_at]),
             identity: self.declared(&lineage).unwrap_or(Identity::Human),
             harness: instance.as_ref().map(|instance| instance.harness),
             role: thread.role,
@@ -188,7 +190,7 @@ impl Callers {
         if let Some(name) = name {
             let (conversations, started) = (self.conversations.lock(), caller.process.id.started);
             caller.is_hooked = conversations.has_command_for(&name, started);
-            caller.credit(Attribution { note: conversations.note_for(&name, started), name });
+            caller.credit(conversations.of_session(name, started));
         }
     }
 

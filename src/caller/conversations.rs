@@ -70,6 +70,22 @@ struct Timed {
 pub struct Attribution {
     pub name: SessionName,
     pub note: Option<String>,
+    pub call: Option<String>,
+}
+
+impl Attribution {
+    /// Takes what all the calls that it may belong to have in common.
+    fn new<'a>(name: SessionName, calls: impl Iterator<Item = &'a ToolCall>) -> Self {
+        let calls: Vec<_> = calls.collect();
+        let shared = |of: fn(&ToolCall) -> Option<&String>| {
+            of(calls.first()?).filter(|&first| calls.iter().all(|call| of(call) == Some(first))).cloned()
+        };
+        Self {
+            name,
+            note: shared(|call| call.note.as_ref()),
+            call: shared(|call| Some(&call.id).filter(|id| !id.is_empty())),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -158,12 +174,13 @@ impl Conversations {
         let longest = fits.iter().map(|(length, ..)| *length).max();
         let best = fits.into_iter().filter(|(length, ..)| Some(*length) == longest);
         common(best.map(|(_, known, call)| (known, Some(call))))
-            .unwrap_or_else(|| Attribution { name: tagged.name.clone(), note: note_at([tagged], started) })
+            .unwrap_or_else(|| Attribution::new(tagged.name.clone(), tagged.commands_at(started)))
     }
 
     /// For a process that only its variable ties to a session.
-    pub fn note_for(&self, name: &SessionName, started: u64) -> Option<String> {
-        note_at(self.0.iter().filter(|known| known.name == *name && known.place.host.is_none()), started)
+    pub fn of_session(&self, name: SessionName, started: u64) -> Attribution {
+        let own = self.0.iter().filter(|known| known.name == name && known.place.host.is_none());
+        Attribution::new(name.clone(), own.flat_map(|known| known.commands_at(started)))
     }
 
     /// Whether such a process began during a command that its session's hooks have announced.
@@ -208,16 +225,7 @@ fn common<'a>(candidates: impl Iterator<Item = (&'a Conversation, Option<&'a Too
     } else {
         names::process_name("shared", first.place.host.unwrap_or_default())
     };
-    Some(Attribution { name, note: sole_note(candidates.iter().filter_map(|(_, call)| *call)) })
-}
-
-fn note_at<'a>(conversations: impl IntoIterator<Item = &'a Conversation>, time: u64) -> Option<String> {
-    sole_note(conversations.into_iter().flat_map(|known| known.commands_at(time)))
-}
-
-fn sole_note<'a>(mut calls: impl Iterator<Item = &'a ToolCall>) -> Option<String> {
-    let note = &calls.next()?.note;
-    note.clone().filter(|_| calls.all(|call| call.note == *note))
+    Some(Attribution::new(name, candidates.iter().filter_map(|(_, call)| *call)))
 }
 
 /// The same however many times it has been quoted for a shell.

@@ -15,6 +15,7 @@ mod known;
 mod launchers;
 mod names;
 mod naming;
+mod origin;
 mod panes;
 mod pipeline;
 mod printer;
@@ -32,6 +33,7 @@ pub use habits::Habits;
 pub use harness::Harness;
 pub use launchers::running_harnesses;
 pub use names::generate_name;
+pub use origin::Origin;
 pub use pipeline::Printout;
 pub use process::{ProcessId, has_own_proc};
 pub use program::Process;
@@ -57,6 +59,7 @@ pub struct Caller {
     pub lifeline: Option<ProcessId>,
     /// What the model said that the caller's tool call is for.
     pub note: Option<String>,
+    pub origin: Origin,
     pub role: Role,
     pub habits: Habits,
     /// The formatter that it is, or is a worker of.
@@ -85,7 +88,7 @@ impl Identity {
 
 impl Caller {
     fn credit(&mut self, found: conversations::Attribution) {
-        (self.identity, self.note) = (Identity::Agent(found.name), found.note);
+        (self.identity, self.note, self.origin.call) = (Identity::Agent(found.name), found.note, found.call);
     }
 
     pub fn shares_session_with(&self, other: &Self) -> bool {
@@ -105,6 +108,7 @@ impl Caller {
             host: None,
             lifeline: None,
             note: None,
+            origin: Origin::default(),
             role: Role::Other,
             habits: Habits::default(),
             formatter: None,

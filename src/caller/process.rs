@@ -60,6 +60,8 @@ pub(super) struct Status {
     /// Where the program and its environment lie in memory. A fork keeps this and an `exec` changes it.
     pub layout: [u64; 3],
     parent: u32,
+    /// Its session, and on a terminal its process group, which is how a shell sets one command apart from the next.
+    pub job: (i32, Option<i32>),
     pub name: String,
     pub exited: bool,
     pub is_asleep: bool,
@@ -73,6 +75,7 @@ impl Status {
             is_fork: stat.flags & StatFlags::PF_FORKNOEXEC.bits() != 0,
             layout: [stat.startcode, stat.startstack, stat.env_start.unwrap_or_default()],
             parent: stat.ppid.unsigned_abs(),
+            job: (stat.session, (stat.tty_nr != 0).then_some(stat.pgrp)),
             // A main thread that ends before the others shows as a zombie too.
             exited: matches!(stat.state, 'Z' | 'X') && stat.num_threads <= 1,
             is_asleep: stat.state == 'S',

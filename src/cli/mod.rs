@@ -3,11 +3,15 @@
 mod assign;
 mod bisect;
 mod blame;
+mod borrow;
+mod branches;
 mod catchup;
+mod changes;
 mod claim;
 mod completions;
 mod diff;
 mod doctor;
+mod drop;
 mod env;
 mod errors;
 mod force;
@@ -22,6 +26,7 @@ mod manual;
 mod mount;
 mod out;
 mod pager;
+mod park;
 mod place;
 mod publish;
 mod release;
@@ -29,6 +34,7 @@ mod report;
 mod resolved;
 mod restore;
 mod retry;
+mod rewind;
 mod run;
 mod sandbox;
 mod sessions;
@@ -108,6 +114,9 @@ commands! {
     Catchup(catchup::Catchup),
     Retry(retry::Retry),
     Undo(undo::Undo),
+    Rewind(rewind::Rewind),
+    Park(park::Park),
+    Unpark(park::Unpark),
     Restore(restore::Restore),
     Forget(forget::Forget),
     Ui(ui::Ui),
@@ -124,6 +133,9 @@ commands! {
     Bisect(bisect::Bisect),
     Sync(sync::Sync),
     Publish(publish::Publish),
+    Branches(branches::Branches),
+    Borrow(borrow::Borrow),
+    Drop(drop::Drop),
     Completions(completions::Completions),
     Manual(manual::Manual),
     Daemon(mount::Daemon),
@@ -139,7 +151,8 @@ impl Command {
         use Command::*;
         let is_a_views_own = matches!(self, ViewHost(_) | ViewJanitor(_) | ViewProbe(_));
         let changes_files =
-            matches!(self, Init(_) | Setup(_) | Retry(_) | Undo(_) | Restore(_) | Forget(_) | Sync(_) | Publish(_));
+            matches!(self, Init(_) | Setup(_) | Retry(_) | Undo(_) | Restore(_) | Forget(_) | Sync(_) | Publish(_))
+                || matches!(self, Rewind(_) | Park(_) | Unpark(_) | Borrow(_) | Drop(_));
         let mounts =
             matches!(self, Mount(_) | Unmount(_) | Doctor(_) | Run(_) | Env(_) | Force(_) | Try(_) | Bisect(_));
         if !is_a_views_own && crate::host::step_out()? && (changes_files || mounts) {

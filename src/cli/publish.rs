@@ -11,8 +11,9 @@ use crate::queries::WhoAmI;
 
 /// Put one session's work on its own branch
 ///
-/// The branch is the base with that session's changes and nobody else's. HEAD, the index and the working
-/// files don't move. A file that builds on another session's work is left out, and the exit status is 3.
+/// The branch is the base with that session's changes and nobody else's. HEAD and the index
+/// don't move. A file that builds on another session's work is left out, and the exit status is 3.
+/// A base that has moved is merged in, also when there is no new work.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ortak publish alice -m 'Fix the port' --try 'cargo test' --push")]
 pub struct Publish {
@@ -33,6 +34,15 @@ pub struct Publish {
     /// Leave this file or folder unpublished; may be repeated
     #[arg(long, value_name = "PATH")]
     exclude: Vec<OsString>,
+    /// Publish only this file or folder; may be repeated
+    #[arg(long, value_name = "PATH")]
+    only: Vec<OsString>,
+    /// Publish only the work that was done under an intent with these words in it
+    #[arg(long, value_name = "WORDS")]
+    intent: Option<String>,
+    /// Run this in a view of the branch, and commit what it changes, such as a lockfile
+    #[arg(long, value_name = "CMD")]
+    run: Option<String>,
     /// Publish only if this passes in a view of the branch, at the checkout's root
     #[arg(long = "try", value_name = "CMD")]
     trial: Option<String>,
@@ -45,7 +55,7 @@ pub struct Publish {
     /// Publish only if this passes on a scratch copy of the branch [default: publish.check]
     #[arg(long, value_name = "CMD")]
     check: Option<String>,
-    /// Push the branch, and print the command that opens its pull request
+    /// Bring home any commits that a reviewer has pushed, then push, and print the command that opens a pull request
     #[arg(long)]
     push: bool,
     /// Show what would be published, and move nothing
@@ -75,6 +85,9 @@ impl Publish {
             explain: self.explain,
             hooks: self.hooks,
             exclude: self.exclude.iter().map(|path| place.path(path)).collect::<Result<_>>()?,
+            only: self.only.iter().map(|path| place.path(path)).collect::<Result<_>>()?,
+            intent: self.intent,
+            run: self.run,
             stack: self.stack,
             push: self.push,
             dry_run: self.dry_run,
@@ -94,6 +107,7 @@ impl Publish {
 
 /// Prints the errors, and gives the exit status.
 pub fn conclude(outcome: &Outcome) -> ExitCode {
+    outcome.warnings.iter().for_each(out::warn);
     outcome.errors.iter().for_each(out::error);
     ExitCode::from(match outcome.errors.len() {
         0 if outcome.is_partial() => 3,
@@ -103,6 +117,25 @@ pub fn conclude(outcome: &Outcome) -> ExitCode {
 }
 
 pub fn print(out: Out, outcome: &Outcome) -> std::io::Result<()> {
+    for review in outcome.reviews.iter().filter(|review| review.is_rewrite) {
+        let verb = if outcome.dry_run { "would follow" } else { "follows" };
+        writeln!(
+            out,
+            "{} was rebased or amended on the remote, and {verb} that here. The checkout's files stay as they are.",
+            review.branch
+        )?;
+    }
+    for review in outcome.reviews.iter().filter(|review| !review.is_rewrite) {
+        let verb = if outcome.dry_run { "Would bring" } else { "Brought" };
+        writeln!(
+            out,
+            "{verb} {} from the remote's {} into the checkout:",
+            text::count(review.commits.len(), "commit"),
+            review.branch
+        )?;
+        review.commits.iter().try_for_each(|commit| writeln!(out, "  {commit}"))?;
+        review.files.iter().try_for_each(|file| writeln!(out, "  {} {}", file.change, file.path))?;
+    }
     if outcome.branches.is_empty() && outcome.errors.is_empty() {
         writeln!(
             out,
@@ -133,6 +166,14 @@ pub fn print(out: Out, outcome: &Outcome) -> std::io::Result<()> {
 fn print_branch(out: Out, shipment: &Shipment, dry_run: bool) -> std::io::Result<()> {
     let Shipment { branch, files, .. } = shipment;
     let sessions = shipment.sessions.join(" and ");
+    for name in &shipment.merged {
+        writeln!(
+            out,
+            "{} {} into {BOLD}{branch}{BOLD:#}.",
+            if dry_run { "Would merge" } else { "Merged" },
+            text::line(name)
+        )?;
+    }
     if files.is_empty() {
         writeln!(out, "Nothing new from {sessions} for {BOLD}{branch}{BOLD:#}.")?;
     } else {
@@ -161,6 +202,9 @@ fn print_branch(out: Out, shipment: &Shipment, dry_run: bool) -> std::io::Result
         let added = text::count(files.iter().map(|file| file.added).sum(), "insertion");
         let removed = text::count(files.iter().map(|file| file.removed).sum(), "deletion");
         writeln!(out, "  {} changed, {added}(+), {removed}(-)", text::count(files.len(), "file"))?;
+    }
+    for path in &shipment.regenerated {
+        writeln!(out, "{} {path} as the command left it.", if dry_run { "Would commit" } else { "Committed" })?;
     }
     match &shipment.pull_request {
         Some(command) => writeln!(out, "Pushed {branch}. To open its pull request:\n  {command}"),

@@ -1,10 +1,10 @@
 use std::ffi::OsString;
 
+use super::changes::print_changes;
 use super::out::Format;
 use super::place::Place;
-use super::undo;
 use crate::base::{Error, Result, Revision};
-use crate::queries;
+use crate::takeback;
 
 /// Bring back a file as it was at a revision, a deleted file too
 ///
@@ -28,7 +28,7 @@ impl Restore {
                 .hint(format!("Write PATH@REV; `ortak log {}` lists the revisions.", path.quoted()))
         };
         let (rev, client) = (Revision(rev.ok_or_else(unnumbered)?), place.client()?);
-        let rewrites = client.ask(queries::Restore { path, rev })?;
-        undo::apply(&place, &client, &rewrites, &self.format, "The file is like that already.")
+        let changed = client.ask_to_change(takeback::Restore { path, rev })?;
+        self.format.print(&changed, |out| print_changes(out, &changed, false, "The file is like that already."))
     }
 }

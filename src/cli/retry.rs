@@ -3,7 +3,6 @@ use std::ffi::OsString;
 use super::out::{self, Format};
 use super::place::Place;
 use crate::base::{Error, Result};
-use crate::live::Staging;
 use crate::queries;
 
 /// Merge your last refused save onto the file as it is now
@@ -23,9 +22,7 @@ impl Retry {
     pub fn run(self) -> Result<()> {
         let place = Place::here()?;
         let (path, client) = (place.optional_path(self.path.as_deref())?, place.client()?);
-        let (retried, rewrites) = client.ask(queries::Retry { path })?;
-        let staging = Staging::new(&client, &place.checkout.root)?;
-        rewrites.iter().try_for_each(|rewrite| staging.apply(rewrite))?;
+        let retried = client.ask_to_change(queries::Retry { path })?;
         self.format.print(&retried, |out| if retried.conflicts { Ok(()) } else { out::diff(out, &retried.report) })?;
         if !retried.conflicts {
             return Ok(());

@@ -3,13 +3,14 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::mount::{self, Process};
-use super::out::{BOLD, DIM, Format, GREEN, Out, RED, YELLOW};
+use super::out::{self, BOLD, DIM, Format, GREEN, Out, RED, YELLOW};
 use super::place::{Place, REPLACE_HUNG};
-use super::{errors, sessions};
+use super::{branches, errors, sessions};
 use crate::base::{Result, text};
 use crate::daemon::{self, Crash, Record, Trouble};
 use crate::journal::Store;
 use crate::live::Client;
+use crate::publish::{BareSurvey, BranchInfo, list_branches};
 use crate::queries::{self, Overview};
 use crate::team::errors::{ErrorInfo, Errors};
 
@@ -47,6 +48,8 @@ struct Report {
     missing_hooks: Vec<String>,
     /// The open ones.
     errors: Vec<ErrorInfo>,
+    /// The published ones that are neither merged nor dropped.
+    branches: Vec<BranchInfo>,
     #[serde(flatten)]
     overview: Overview,
 }
@@ -93,9 +96,13 @@ impl Report {
         let pid = place.daemon();
         let store = Store::recorded(&place.checkout).filter(|_| client.is_some());
         let ask = |client: Client| -> Result<_> {
-            Ok((client.ask(queries::Status)?, client.ask(Errors { only_open: true })?))
+            let (overview, errors) = (client.ask(queries::Status)?, client.ask(Errors { only_open: true })?);
+            let branches = list_branches(&place.checkout, &client.ask(BareSurvey { session: None })?);
+            // The rest is worth having where git can't be asked, as in a sandbox with nowhere to write.
+            let branches = branches.inspect_err(|error| out::warn(format_args!("can't list the branches: {error}")));
+            Ok((overview, errors, branches.into_iter().flatten().filter(|it| it.state.is_open()).collect()))
         };
-        let (overview, errors) = client.map(ask).transpose()?.unwrap_or_default();
+        let (overview, errors, branches) = client.map(ask).transpose()?.unwrap_or_default();
         let record = store.as_ref().map(Record::of);
         let report = Self::new(root, store.zip(record));
         Ok(Self {
@@ -106,6 +113,7 @@ impl Report {
             beneath: pid.map(|_| mount::beneath(root)).unwrap_or_default(),
             missing_hooks: pid.map(|_| super::setup::missing_hooks(root, &overview)).unwrap_or_default(),
             errors,
+            branches,
             overview,
             ..report
         })
@@ -173,6 +181,16 @@ impl Report {
                     work.session.name
                 )?;
             }
+        }
+        for name in &self.overview.parked {
+            writeln!(out, "\n{name}'s work is {YELLOW}parked{YELLOW:#}. To bring it back: ortak unpark {name}")?;
+        }
+        if !self.branches.is_empty() {
+            writeln!(out, "\n{BOLD}Branches{BOLD:#}")?;
+            branches::print(out, &self.branches[..self.branches.len().min(MAX_FILES)], "  ")?;
+        }
+        if self.branches.len() > MAX_FILES {
+            writeln!(out, "  {DIM}and {} more: ortak branches{DIM:#}", self.branches.len() - MAX_FILES)?;
         }
         if !self.overview.refusals.is_empty() {
             writeln!(out, "\n{BOLD}Refused lately{BOLD:#}")?;

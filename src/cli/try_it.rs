@@ -3,9 +3,9 @@ use std::os::unix::process::CommandExt;
 use std::process::ExitCode;
 
 use super::place::Place;
-use crate::base::{Error, Result, Revision};
+use crate::base::{Error, Result, Revision, Time};
 use crate::publish::{Choice, Composer, Since, survey_for_view};
-use crate::view::{Fate, Job};
+use crate::view::{Fate, HOST_FAILED, Job};
 
 /// Run a command on your work alone, at the checkout's own path
 ///
@@ -37,6 +37,11 @@ pub struct Try {
 
 pub fn moment(place: &Place, typed: &OsStr) -> Result<Since> {
     if let Some(time) = typed.to_str().and_then(|text| text.parse().ok()) {
+        if time > Time::now() {
+            return Err(
+                Error::usage(format!("{time} is still to come")).hint("Give an earlier time, or a span such as 30m.")
+            );
+        }
         return Ok(Since::Time(time));
     }
     match place.numbered_path(typed, "@")? {
@@ -48,6 +53,13 @@ pub fn moment(place: &Place, typed: &OsStr) -> Result<Since> {
 
 impl Try {
     pub fn run(self) -> Result<ExitCode> {
+        self.start().or_else(|error| {
+            super::out::error(&error);
+            Ok(ExitCode::from(HOST_FAILED))
+        })
+    }
+
+    fn start(self) -> Result<ExitCode> {
         let place = Place::here()?;
         let (survey, connect) = (survey_for_view(place.client()?, self.session.clone())?, || place.client_again());
         let composer = Composer::new(&place.checkout, &survey, &connect)?;

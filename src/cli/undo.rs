@@ -1,8 +1,7 @@
-use super::out::{self, Format};
+use super::changes::Preview;
 use super::place::Place;
 use crate::base::Result;
-use crate::live::{Client, Rewrite, Staging};
-use crate::queries;
+use crate::takeback;
 
 /// Take back your last landing, or all your unpublished work
 ///
@@ -17,38 +16,12 @@ pub struct Undo {
     #[arg(long, value_name = "NAME")]
     session: Option<String>,
     #[command(flatten)]
-    format: Format,
+    preview: Preview,
 }
 
 impl Undo {
     pub fn run(self) -> Result<()> {
-        let place = Place::here()?;
-        let client = place.client()?;
-        let rewrites = client.ask(queries::Undo { session: self.session, all: self.all })?;
-        apply(&place, &client, &rewrites, &self.format, "There is nothing to undo.")
+        let undo = takeback::Undo { session: self.session, all: self.all, dry_run: self.preview.dry_run };
+        self.preview.print(&Place::here()?.client()?.ask_to_change(undo)?, "There is nothing to undo.")
     }
-}
-
-#[derive(serde::Serialize)]
-struct Changed<'a> {
-    path: &'a crate::base::RepoPath,
-    change: &'a str,
-}
-
-/// Makes the changes, saying each as it is made, so that a refusal half way leaves no doubt.
-pub fn apply(place: &Place, client: &Client, rewrites: &[Rewrite], format: &Format, if_none: &str) -> Result<()> {
-    let (staging, mut made) = (Staging::new(client, &place.checkout.root)?, Vec::new());
-    for rewrite in rewrites {
-        staging.apply(rewrite)?;
-        let change = match rewrite {
-            Rewrite::Write { .. } => "wrote",
-            Rewrite::Move { .. } => "moved back",
-            Rewrite::Delete(_) => "deleted",
-        };
-        if !format.json {
-            out::say(format_args!("{change} {}", rewrite.path()))?;
-        }
-        made.push(Changed { path: rewrite.path(), change });
-    }
-    format.print(&made, |out| if made.is_empty() { writeln!(out, "{if_none}") } else { Ok(()) })
 }

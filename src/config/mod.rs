@@ -159,6 +159,11 @@ impl Default for Gate {
     }
 }
 
+/// Whether a package manager keeps this file.
+pub fn is_lockfile(path: &RepoPath) -> bool {
+    LOCKFILES.split_whitespace().any(|name| name.as_bytes() == path.name())
+}
+
 impl Default for Journal {
     fn default() -> Self {
         Self { max_file_mb: 16 }

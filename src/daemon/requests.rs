@@ -9,6 +9,7 @@ use crate::live::{self, Live, Request};
 use crate::publish;
 use crate::queries;
 use crate::story;
+use crate::takeback;
 use crate::team;
 
 macro_rules! requests {
@@ -27,6 +28,8 @@ macro_rules! requests {
 requests![
     Heartbeat,
     Stop,
+    live::TakeErrand,
+    crate::sync::Incoming,
     queries::Audit,
     queries::Blame,
     queries::Catchup,
@@ -34,11 +37,8 @@ requests![
     queries::FollowHead,
     queries::Force,
     queries::Forget,
-    queries::Incoming,
     queries::Join,
     queries::Log,
-    queries::Publishes,
-    queries::Restore,
     queries::Retry,
     queries::Run,
     queries::Seen,
@@ -47,7 +47,6 @@ requests![
     queries::Show,
     queries::ShowRefused,
     queries::Status,
-    queries::Undo,
     queries::WhoAmI,
     queries::Work,
     story::ListFiles,
@@ -56,6 +55,12 @@ requests![
     story::ReadFile,
     story::TakeBoard,
     story::TakeRoster,
+    takeback::DropWork,
+    takeback::Park,
+    takeback::Restore,
+    takeback::Rewind,
+    takeback::Undo,
+    takeback::Unpark,
     team::handover::Claim,
     team::handover::Release,
     team::hooks::Hook,
@@ -63,12 +68,15 @@ requests![
     team::messages::MarkRead,
     team::messages::Tell,
     team::why::Why,
+    publish::BareSurvey,
+    publish::Borrow,
     publish::Contents,
+    publish::TakeReview,
     publish::PeekSurvey,
     publish::Record,
     publish::Since,
     publish::TakeSurvey,
-    crate::view::PlanKeep,
+    crate::view::Keep,
     crate::team::errors::Assign,
     crate::team::errors::Errors,
     crate::team::errors::Resolve,

@@ -5,17 +5,13 @@ use crate::base::{RepoPath, Revision, SessionId};
 use crate::sight::Sight;
 use crate::weave::{Author, Basis, LineId, Origin, Patch, Shape, Snapshot, Tidying, Weave, diff, reads_the_same};
 
-/// What `undo`, `restore` and `sync` may do when they write back through the mount.
-#[derive(Debug, Clone, Copy)]
+/// What kind of change a command is making for its caller.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Grant {
-    /// The ordinary gate.
+    /// Lines that come back have their first owners.
     Restore,
-    /// The content was worked out from this revision, so it needs only that nobody has landed since.
-    Undo(Revision),
-    /// As for an undo, and no region stands in the way.
-    Sync(Revision),
-    /// A commit hook's fix, merged onto this revision. It lands as a formatter's.
-    Format(Revision),
+    /// A commit hook's fix, merged onto the file as it is. It lands as a formatter's.
+    Format,
 }
 
 /// The latest revisions that were read, whether or not the reads were seeing.
@@ -65,17 +61,17 @@ pub struct Standing {
     has_read: bool,
     /// The writing program has, and its content comes from that read.
     has_read_itself: bool,
-    /// Its changes of spacing leave lines their owners. A formatter's do already, and git and `sync` only bring in what is committed.
+    /// Its changes of spacing leave lines their owners. A formatter's do already, and git only brings in what is committed.
     tidies: bool,
 }
 
-/// A change that may land. Only a verdict makes one.
+/// A change that may land. Only a verdict makes one, or a plan of ortak's own.
 #[derive(Debug)]
 pub struct Accepted(Patch);
 
 impl Standing {
     /// `regions` are the other agents'.
-    pub fn new(weave: &Weave, mut sight: Sight, mut regions: Vec<Region>, writer: &Writer, terms: &Terms) -> Self {
+    pub fn new(weave: &Weave, sight: Sight, mut regions: Vec<Region>, writer: &Writer, terms: &Terms) -> Self {
         let Writer { session, reads, grant, .. } = *writer;
         let is_current = |read: Option<Revision>| read >= terms.last_foreign;
         // A read of a file with no landings leaves no record, and can have missed nothing.
@@ -83,7 +79,7 @@ impl Standing {
             weave.rev() == Revision::BASELINE
                 || reads.by_process.is_some_and(|read| weave.last_by_another(session, Some(read)).is_none())
         };
-        let is_fix = matches!(grant, Some(Grant::Format(rev)) if rev == weave.rev());
+        let is_fix = grant == Some(Grant::Format);
         let is_formatter =
             weave.shape().exists && !terms.takes_file && (is_fix || (writer.is_formatter && has_read_itself()));
         let regenerates = terms.is_generated
@@ -96,23 +92,19 @@ impl Standing {
             session,
             ships_with: writer.lead,
             is_formatter,
-            is_restoring: writer.is_git || grant.is_some_and(|grant| !matches!(grant, Grant::Format(_))),
+            is_restoring: writer.is_git || grant == Some(Grant::Restore),
             behind: terms.last_foreign.filter(|_| !is_excused).map(|_| sight.bookmark.unwrap_or_default()),
         };
-        let mut strict = terms.is_strict;
-        if let Some(Grant::Undo(rev) | Grant::Sync(rev)) = grant {
-            (sight.bookmark, strict) = (Some(rev), true);
-        }
-        if !session.is_agent() || matches!(grant, Some(Grant::Sync(_))) {
+        if !session.is_agent() {
             regions.clear();
         }
         Self {
-            gate: (!is_excused).then_some(Gate { sight, strict, regions }),
+            gate: (!is_excused).then_some(Gate { sight, strict: terms.is_strict, regions }),
             author,
             torn_by: reads.torn_by.filter(|_| !is_unbound && grant.is_none() && !terms.takes_file),
             has_read: is_current(reads.by_session),
             has_read_itself: !writer.is_harness && has_read_itself(),
-            tidies: !is_formatter && !writer.is_git && !matches!(grant, Some(Grant::Sync(_))),
+            tidies: !is_formatter && !writer.is_git,
         }
     }
 
@@ -238,6 +230,11 @@ impl Standing {
 }
 
 impl Accepted {
+    /// A patch that ortak has worked out itself, from the very lines that it lands on, can have missed nothing.
+    pub fn planned(patch: Patch) -> Self {
+        Self(patch)
+    }
+
     pub fn patch(&self) -> &Patch {
         &self.0
     }

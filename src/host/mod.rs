@@ -69,11 +69,12 @@ pub fn run(job: Job, connect: impl Fn() -> Result<Client>, warn: impl Fn(&str)) 
     let changes = if fate == Fate::Ignore { Vec::new() } else { view::changes(&still, &written, is_copy)? };
     let mut ending = Ending { status, dropped: Vec::new(), kept: Vec::new() };
     let has_succeeded = ending.status.as_ref().is_ok_and(ExitStatus::success);
-    match fate {
+    match &fate {
+        Fate::Collect(list) => std::fs::write(list, postcard::to_stdvec(&changes)?)?,
         _ if changes.is_empty() => {}
-        Fate::Keep if has_succeeded => ending.kept = view::keep(&connect()?, &checkout.root, changes, false)?,
+        Fate::Keep if has_succeeded => ending.kept = view::keep(&connect()?, changes, false)?,
         Fate::FixCommit(_) | Fate::FixBranch if ending.status.as_ref().is_ok_and(|it| it.code().is_some()) => {
-            ending.kept = view::keep(&connect()?, &checkout.root, changes, true)?
+            ending.kept = view::keep(&connect()?, changes, true)?
         }
         _ => ending.dropped = changes.into_iter().map(|Change { path, .. }| path).collect(),
     }

@@ -71,7 +71,9 @@ impl Journal {
 
     pub fn erase_file(&self, file: FileId) -> Result<()> {
         self.run("DELETE FROM files WHERE id = ?", [file])?;
-        for table in ["baselines", "landings", "bookmarks", "alignments", "checkpoints", "waits", "notes"] {
+        for table in
+            ["baselines", "landings", "bookmarks", "alignments", "checkpoints", "waits", "notes", "take_backs", "loans"]
+        {
             self.run(&format!("DELETE FROM {table} WHERE file = ?"), [file])?;
         }
         Ok(())

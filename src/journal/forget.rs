@@ -18,7 +18,7 @@ const SHORTEST_QUOTE: usize = 8;
 const HISTORIES: [(&str, &str); 3] = [("baselines", "snapshot"), ("landings", "diff"), ("alignments", "alignment")];
 
 const PROSE: [(&str, &[&str]); 7] = [
-    ("landings", &["command", "note"]),
+    ("landings", &["command", "note", "intent"]),
     ("refusals", &["command", "report"]),
     ("rulings", &["prompt", "reason"]),
     ("errors", &["text", "command", "reason"]),

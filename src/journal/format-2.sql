@@ -16,3 +16,34 @@ ALTER TABLE refusals ADD COLUMN basis BLOB;
 
 -- The processes that `ortak run` has become.
 CREATE TABLE runs (pid INTEGER PRIMARY KEY, started INTEGER NOT NULL, name TEXT NOT NULL);
+
+-- packed Origin: the tool call or the processes that made it. NULL where that isn't known.
+ALTER TABLE landings ADD COLUMN origin BLOB;
+-- What its session, or that one's lead, was working on.
+ALTER TABLE landings ADD COLUMN intent TEXT;
+
+-- A command's change to several files, from before its first rename until it has landed. `steps` is a packed Vec<Rename>.
+CREATE TABLE stagings (folder BLOB PRIMARY KEY, steps BLOB NOT NULL) WITHOUT ROWID;
+
+-- The landings that moved a session's work out of the checkout or back in, and are no work themselves. `purpose` is
+-- a packed TakeBack.
+CREATE TABLE take_backs (file INTEGER NOT NULL, rev INTEGER NOT NULL, session INTEGER NOT NULL, purpose BLOB NOT NULL, PRIMARY KEY (file, rev)) WITHOUT ROWID;
+
+-- When each turn of a session began.
+CREATE TABLE prompts (session INTEGER NOT NULL, time INTEGER NOT NULL);
+
+-- The mark that landing `rev` left on `line`, a packed LineId, ships with `session` as well as with its owner.
+CREATE TABLE loans (
+    file INTEGER NOT NULL,
+    line BLOB NOT NULL,
+    rev INTEGER NOT NULL,
+    session INTEGER NOT NULL,
+    -- The borrower's commit that took it last.
+    commit_id TEXT,
+    -- Its owner's work was dropped, so only the borrower ships it.
+    is_given INTEGER NOT NULL,
+    PRIMARY KEY (file, line, rev, session)
+) WITHOUT ROWID;
+
+-- `ortak drop` has taken its work out, and its rows in `publish_marks`.
+ALTER TABLE publishes ADD COLUMN is_dropped INTEGER NOT NULL DEFAULT 0;

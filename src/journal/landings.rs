@@ -5,9 +5,10 @@ use rusqlite::params;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
-use super::columns::{Packed, numbers, unpack, words};
+use super::columns::{Packed, numbers, unpack, unpack_or_default, words};
 use super::{FileId, Journal};
-use crate::base::{Result, Revision, SessionId, Time};
+use crate::base::{RepoPath, Result, Revision, SessionId, Time};
+use crate::caller::Origin;
 use crate::weave::{Mode, Patch};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -70,6 +71,16 @@ pub struct Unshadowed {
     pub time: Time,
 }
 
+/// A landing that may have set a watcher off.
+pub struct Cause {
+    pub path: RepoPath,
+    pub rev: Revision,
+    pub session: SessionId,
+    pub time: Time,
+    pub op: Op,
+    pub origin: Origin,
+}
+
 /// Every part that is given must hold.
 #[derive(Debug, Clone, Default)]
 pub struct LandingFilter {
@@ -102,9 +113,9 @@ fn landing(row: &rusqlite::Row) -> rusqlite::Result<Landing> {
 
 impl Journal {
     /// The landing's own `commit` is ignored.
-    pub fn add_landing(&self, landing: &Landing) -> Result<LandingId> {
+    pub fn add_landing(&self, landing: &Landing, origin: Option<&Origin>, intent: Option<&str>) -> Result<LandingId> {
         let Landing { file, rev, session, time, program, command, note, forced, patch, .. } = landing;
-        let sql = "INSERT INTO landings (file, rev, session, time, op, path, program, command, note, forced, diff) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        let sql = "INSERT INTO landings (file, rev, session, time, op, path, program, command, note, forced, diff, origin, intent) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
         self.insert(
             sql,
             params![
@@ -118,7 +129,9 @@ impl Journal {
                 command,
                 note,
                 forced,
-                Packed(patch)
+                Packed(patch),
+                origin.map(Packed),
+                intent
             ],
         )
         .map(LandingId)
@@ -133,6 +146,21 @@ impl Journal {
 
     pub fn landing(&self, file: FileId, rev: Revision) -> Result<Option<Landing>> {
         self.row(&format!("{COLUMNS} WHERE file = ? AND rev = ?"), params![file, rev], landing)
+    }
+
+    /// The newest that have come since the file's landing `rev`.
+    pub fn landings_since(&self, file: FileId, rev: Revision, limit: u32) -> Result<Vec<Cause>> {
+        let sql = "SELECT path, rev, session, time, op, origin FROM landings
+                   WHERE id > coalesce((SELECT id FROM landings WHERE file = ? AND rev = ?), 0)
+                   ORDER BY id DESC LIMIT ?";
+        self.rows(sql, params![file, rev, limit], |row| {
+            let (path, rev, session, time) = (row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?);
+            Ok(Cause { path, rev, session, time, op: row.get(4)?, origin: unpack_or_default(row, 5)? })
+        })
+    }
+
+    pub fn last_lander(&self, file: FileId) -> Result<Option<SessionId>> {
+        self.row("SELECT session FROM landings WHERE file = ? ORDER BY rev DESC LIMIT 1", [file], |row| row.get(0))
     }
 
     /// Oldest first.
@@ -152,6 +180,12 @@ impl Journal {
         );
         let limit = filter.limit.map_or(-1, i64::from);
         self.rows(&sql, params![files, filter.session, limit, filter.since, filter.text], landing)
+    }
+
+    /// What each of the file's landings was made for, oldest first.
+    pub fn intents(&self, file: FileId) -> Result<Vec<(Revision, String)>> {
+        let sql = "SELECT rev, intent FROM landings WHERE file = ? AND intent NOT NULL ORDER BY rev";
+        self.rows(sql, [file], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
     /// The shadow repository's last commit, and the landing up to which it has them all.

@@ -10,6 +10,7 @@ mod forget;
 mod heads;
 mod in_flight;
 mod landings;
+mod loans;
 mod messages;
 mod moves;
 mod notes;
@@ -19,7 +20,9 @@ mod rulings;
 mod sessions;
 mod shadow;
 mod shared;
+mod stagings;
 mod store;
+mod take_backs;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -35,7 +38,8 @@ pub use errors::{ErrorId, ErrorState, RecentEdit, ReportedError};
 pub use events::{Event, EventFilter, EventId, EventKind};
 pub use files::{FileId, FileRow};
 pub use in_flight::{InFlight, Stamp};
-pub use landings::{Landing, LandingFilter, LandingId, Op, Unshadowed};
+pub use landings::{Cause, Landing, LandingFilter, LandingId, Op, Unshadowed};
+pub use loans::Loan;
 pub use messages::{Message, MessageId, Wait};
 pub use moves::FolderMove;
 pub use notes::Note;
@@ -45,7 +49,9 @@ pub use rulings::{Decision, Matter, Ruling, Stake};
 pub use sessions::{Hooks, Joined, Session};
 pub use shadow::Shadow;
 pub use shared::{Batch, SharedJournal};
+pub use stagings::Rename;
 pub use store::{Store, StoreLock};
+pub use take_backs::{Deed, TakeBack};
 
 /// Each entry takes the schema from the version that is its index to the next one.
 const MIGRATIONS: [&str; 2] = [include_str!("schema.sql"), include_str!("format-2.sql")];

@@ -24,6 +24,7 @@ pub struct Publish {
     pub base_commit: Option<String>,
     pub stacked_on: Vec<String>,
     pub holds: Vec<String>,
+    pub is_dropped: bool,
 }
 
 /// A publish shipped this session's work in one file from revision `first` to `rev`.
@@ -40,7 +41,7 @@ impl Journal {
     pub fn add_publish(&self, publish: &Publish) -> Result<PublishId> {
         let Publish { time, session, branch, commit, base, base_commit, stacked_on, holds, .. } = publish;
         self.insert(
-            "INSERT INTO publishes VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO publishes VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, 0)",
             params![time, session, branch, commit, base, base_commit, Packed(stacked_on), Packed(holds)],
         )
         .map(PublishId)
@@ -48,16 +49,27 @@ impl Journal {
 
     /// Oldest first.
     pub fn publishes(&self) -> Result<Vec<Publish>> {
-        self.rows("SELECT id, time, session, branch, commit_id, base, base_commit, stacked_on, holds FROM publishes ORDER BY id", [], |row| {
+        let sql = "SELECT id, time, session, branch, commit_id, base, base_commit, stacked_on, holds, is_dropped
+                   FROM publishes ORDER BY id";
+        self.rows(sql, [], |row| {
             Ok(Publish {
                 id: row.get(0)?,
                 time: row.get(1)?,
                 session: row.get(2)?,
                 branch: row.get(3)?,
                 commit: row.get(4)?,
-base: row.get(5)?, base_commit: row.get(6)?, stacked_on: unpack(row, 7)?, holds: unpack(row, 8)?,
+                base: row.get(5)?,
+                base_commit: row.get(6)?,
+                stacked_on: unpack(row, 7)?,
+                holds: unpack(row, 8)?,
+                is_dropped: row.get(9)?,
             })
         })
+    }
+
+    pub fn drop_publish(&self, publish: PublishId) -> Result<()> {
+        self.run("UPDATE publishes SET is_dropped = 1 WHERE id = ?", [publish])?;
+        self.run("DELETE FROM publish_marks WHERE publish = ?", [publish])
     }
 
     pub fn add_publish_mark(&self, file: FileId, mark: &PublishMark) -> Result<()> {

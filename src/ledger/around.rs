@@ -38,6 +38,7 @@ fn recover(ledger: &Ledger) -> Result<()> {
         settle_torn_write(ledger, record).or_else(|error| skip_unreadable("a half-applied write", error))
     };
     ledger.applying.drain(settle)?;
+    super::staging::recover(ledger)?;
     finish_moves(ledger)?;
     let stamps = ledger.in_flight.lock().stamps();
     for stamp in stamps.iter().filter(|stamp| !ledger.in_flight.lock().is_served_elsewhere(stamp.file)) {

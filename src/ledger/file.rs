@@ -5,14 +5,14 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::base::{Fingerprint, RepoPath, Revision, SessionId, Time};
+use crate::base::{Fingerprint, RepoPath, Result, Revision, SessionId, Time};
 use crate::caller::ProcessId;
 use crate::content::{Content, is_placeholder_name};
-use crate::journal::{Bookmark, FileId, FileRow, Landing, PublishMark};
+use crate::journal::{Bookmark, FileId, FileRow, Journal, Landing, Loan, PublishMark};
 use crate::roster::Actor;
 use crate::save::{Departure, ONE_SAVE, SaveId, Since, Way};
 use crate::sight::Shown;
-use crate::weave::{Mark, Weave};
+use crate::weave::{LineId, Mark, Weave};
 
 /// A viewer has read a file within this of opening it.
 const READING_TIME: Duration = Duration::from_secs(1);
@@ -24,6 +24,8 @@ pub struct File {
     pub weave: Weave,
     /// Oldest first.
     pub published: Vec<PublishMark>,
+    /// In order of their lines.
+    pub loans: Vec<Loan>,
     pub(super) bookmarks: FxHashMap<SessionId, Bookmark>,
     /// When each session last landed here.
     pub(super) editors: FxHashMap<SessionId, Time>,
@@ -130,6 +132,7 @@ impl File {
         let mut file = Self {
             row,
             published: Vec::new(),
+            loans: Vec::new(),
             bookmarks: FxHashMap::default(),
             editors: weave.steps_after(Revision::BASELINE).map(|(_, step)| (step.actor, step.time)).collect(),
             refused: FxHashSet::default(),
@@ -180,6 +183,17 @@ impl File {
         self.published.iter().find(|published| {
             published.session == mark.credit.ships_with && (published.first..=published.rev).contains(&mark.rev)
         })
+    }
+
+    /// Takes from the journal what has been published and lent.
+    pub fn reread_shipping(&mut self, journal: &Journal) -> Result<()> {
+        (self.published, self.loans) = (journal.publish_marks(self.id())?, journal.loans(self.id())?);
+        Ok(())
+    }
+
+    /// Whether another session ships this mark too.
+    pub fn is_lent(&self, line: Option<LineId>, mark: &Mark) -> bool {
+        Loan::of(&self.loans, line, mark).next().is_some()
     }
 
     /// From now on the last landing stays as it is, unless its save is still under way.

@@ -22,7 +22,6 @@ use crate::weave::Epoch;
 pub fn actor(ledger: &Ledger, caller: Arc<Caller>, tid: u32) -> Result<Actor> {
     let arrived = Instant::now();
     let session = match &caller.identity {
-        _ if ledger.grants.is_syncing(caller.process.id) => SessionId::UNKNOWN,
         Identity::Human => SessionId::HUMAN,
         Identity::Unknown => SessionId::UNKNOWN,
         Identity::Agent(name) => enter(ledger, name, caller.harness.map(|harness| harness.name()))?,
@@ -34,7 +33,7 @@ pub fn actor(ledger: &Ledger, caller: Arc<Caller>, tid: u32) -> Result<Actor> {
     if let Some(lifeline) = caller.lifeline.filter(|_| session.is_agent()) {
         ledger.roster.tie(session, lifeline);
     }
-    Ok(Actor { session, caller: Some(caller), tid, arrived })
+    Ok(Actor { session, caller: Some(caller), tid, arrived, grant: None })
 }
 
 /// Notes activity of an agent, making or restarting its session.
@@ -89,6 +88,10 @@ fn take_in(locked: &mut Locked, changed: &[RepoPath], new: Option<Oid>, epoch: E
     let (ledger, project) = (locked.ledger, &locked.ledger.sources.project);
     let mut homes = Vec::new();
     for path in changed {
+        if let Some(id) = published_at(locked, path, new)? {
+            homes.push((id, path, true));
+            continue;
+        }
         let known = ledger.journal.read()?.file_from_head(path)?;
         let from_head = catch_incoming(locked, path, known)?.or(known);
         let holder = ledger.file_at(path).filter(|_| project.entry(new, path).is_ok_and(|entry| entry.is_some()));
@@ -103,6 +106,20 @@ fn take_in(locked: &mut Locked, changed: &[RepoPath], new: Option<Oid>, epoch: E
         align(locked, id, path, new.filter(|_| stays), epoch)?;
     }
     locked.write(move |journal| journal.add_head(epoch, new))
+}
+
+/// The file that was published at a path which `new` brings into `HEAD`, and has moved on from there.
+pub fn published_at(locked: &mut Locked, path: &RepoPath, new: Option<Oid>) -> Result<Option<FileId>> {
+    let (ledger, project) = (locked.ledger, &locked.ledger.sources.project);
+    let Some(id) = ledger.journal.read()?.former_file(path)? else { return Ok(None) };
+    if project.entry(new, path)?.is_none() || ledger.sources.disk.fingerprint(path)?.is_file() {
+        return Ok(None);
+    }
+    let file = locked.file(id)?;
+    let (head, mut changes) = (file.weave.head_shape(), file.weave.pending_reshapings());
+    let was_there =
+        changes.any(|(mark, _, after)| after.exists && after.path == *path && file.publish_of(mark).is_some());
+    Ok((was_there && (!head.exists || project.entry(new, &head.path)?.is_none())).then_some(id))
 }
 
 /// A change that came with the move must land, if a session could have read what it replaced.

@@ -16,7 +16,7 @@ use crate::gate::{Accepted, Objection, Reads, Standing, Terms, Writer};
 use crate::journal::{FileId, Hooks};
 use crate::roster::Actor;
 use crate::save::SaveId;
-use crate::weave::Weave;
+use crate::weave::{Patch, Weave};
 
 /// An edit tool reads the file again just before it saves; a model takes longer than this to answer a read.
 const THINKING_TIME: Duration = Duration::from_millis(500);
@@ -43,6 +43,8 @@ pub struct Proposal {
     pub fingerprint: Option<Fingerprint>,
     /// It takes a save back, so it settles no refusal and robs nobody.
     pub(super) is_rollback: bool,
+    /// A command of ortak's has settled whose work each line is.
+    pub(super) is_planned: bool,
 }
 
 /// What the writer's scans of the file come to.
@@ -54,8 +56,13 @@ struct Scans {
 }
 
 impl Proposal {
+    /// For a patch that a command has worked out from the file as it is now.
+    pub fn planned(file: FileId, patch: Patch, blob: Option<(String, Vec<u8>)>) -> Self {
+        Self { blob, is_planned: true, ..Self::new(file, (Accepted::planned(patch), false), None) }
+    }
+
     pub(super) fn new(file: FileId, (accepted, amends): (Accepted, bool), save: Option<SaveId>) -> Self {
-        Self { file, accepted, blob: None, save, amends, fingerprint: None, is_rollback: false }
+        Self { file, accepted, blob: None, save, amends, fingerprint: None, is_rollback: false, is_planned: false }
     }
 }
 
@@ -128,7 +135,7 @@ pub fn ask<T>(
         is_formatter: actor.is(|caller| caller.formatter.is_some()),
         is_harness: actor.is(|caller| caller.role == Role::Harness),
         is_git: actor.is(|caller| caller.process.is_git()),
-        grant: ledger.grants.of(actor, id),
+        grant: actor.grant,
         reads,
     };
     let is_persons_editor =

@@ -7,6 +7,7 @@ use super::file::{File, Last};
 use super::judge::{Proposal, Purpose, acknowledge, ask};
 use super::locked::{Landed, Locked};
 use super::shared::Ledger;
+use super::watcher::ship_with_cause;
 use crate::base::{Result, SessionId, Time};
 use crate::journal::{FileId, Landing};
 use crate::report::notices;
@@ -55,9 +56,12 @@ pub fn land_nothing(locked: &mut Locked, id: FileId, actor: &Actor) -> Result<()
 }
 
 fn record(locked: &mut Locked, actor: &Actor, proposal: Proposal) -> Result<Option<Landed>> {
-    let Proposal { file: id, accepted, save, is_rollback, .. } = proposal;
-    let (ledger, session, time, patch) = (locked.ledger, actor.session, Time::now(), accepted.into_patch());
+    let Proposal { file: id, accepted, save, is_rollback, is_planned, .. } = proposal;
+    let (ledger, session, time, mut patch) = (locked.ledger, actor.session, Time::now(), accepted.into_patch());
     let file = locked.alter(id)?;
+    if !is_rollback && !is_planned {
+        ship_with_cause(ledger, file, actor, &mut patch)?;
+    }
     let (before, rev, path) = (file.weave.rev(), file.weave.rev().next(), patch.after.path.clone());
     let mut sight = file.sight(&ledger.roster, session);
     let is_up_to_date = actor.caller.is_some() && sight.is_complete(&file.weave);
@@ -86,11 +90,12 @@ fn record(locked: &mut Locked, actor: &Actor, proposal: Proposal) -> Result<Opti
         patch,
     });
     let (row, moves) = (Arc::clone(&landing), landing.patch.before.path != path);
+    let (caller, intent) = (actor.caller.clone(), ledger.roster.intent(ledger.roster.lead(session)));
     locked.write(move |journal| {
         if moves {
             journal.vacate(&row.patch.before.path, id)?;
         }
-        let landing = journal.add_landing(&row)?;
+        let landing = journal.add_landing(&row, caller.as_ref().map(|it| &it.origin), intent.as_deref())?;
         for (loser, text) in &losses {
             journal.add_message(*loser, None, text, Some(&format!("lost {} {}", id.0, session.0)), Some(landing))?;
         }

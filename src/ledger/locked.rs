@@ -103,7 +103,7 @@ impl Ledger {
         let (id, journal) = (row.id, self.journal.read()?);
         let (weave, checkpoint) = journal.weave(id)?;
         let mut file = File::new(row, weave, checkpoint);
-        file.published = journal.publish_marks(id)?;
+        file.reread_shipping(&journal)?;
         file.bookmarks = journal.bookmarks(id)?.into_iter().collect();
         file.refused = journal.refused_on(id)?.into_iter().collect();
         keep_bookmarks_within(&mut file);

@@ -11,7 +11,6 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::applying::Applying;
-use super::grant::Grants;
 use super::index::Index;
 use super::locks::{Locks, Paths};
 use super::shelf::Shelf;
@@ -36,7 +35,6 @@ pub struct Ledger {
     pub journal: Arc<SharedJournal>,
     pub roster: Arc<Roster>,
     pub sources: Sources,
-    pub grants: Grants,
     pub applying: Applying,
     pub in_flight: Mutex<InFlight>,
     /// Counts the landings that moved a file, and the moves of `HEAD`.
@@ -90,7 +88,6 @@ impl Ledger {
             journal,
             roster,
             sources,
-            grants: Grants::default(),
             applying: Applying::open(store.clone())?,
             in_flight: InFlight::open(&store.in_flight())?.into(),
             moves: AtomicU64::new(0),

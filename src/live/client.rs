@@ -37,6 +37,10 @@ impl Client {
         Self::Control(root.join(".ortak/control"))
     }
 
+    pub(super) fn mounted_root(&self) -> Option<&Path> {
+        if let Self::Control(path) = self { path.ancestors().nth(2) } else { None }
+    }
+
     /// Opens a checkout that isn't mounted, and keeps others out until dropped.
     pub fn local(checkout: &Checkout, config: Config, store: Store) -> Result<Self> {
         let live = Live::open(checkout, config, store)?;

@@ -8,4 +8,4 @@ mod rewrite;
 pub use chores::start_chores;
 pub use client::{Client, Request, answer, serve};
 pub use parts::Live;
-pub use rewrite::{Rewrite, Staging};
+pub use rewrite::TakeErrand;

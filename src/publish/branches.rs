@@ -8,7 +8,7 @@ use git2::Oid;
 
 use super::message;
 use super::repo::{Move, Repo};
-use super::requests::Survey;
+use super::requests::{Pending, Survey};
 use crate::base::{Error, Result, SessionId, text};
 use crate::journal::Publish;
 
@@ -36,8 +36,7 @@ pub struct Branches {
 impl Branches {
     /// Looks at the branches that hold uncommitted work, and at the `wanted` ones, as they will be after the `planned` moves.
     pub fn read(repo: &Repo, survey: &Survey, base: Option<Oid>, wanted: &[String], planned: &[Move]) -> Result<Self> {
-        let pending: Commits =
-            survey.files.iter().flat_map(|file| &file.shipped).map(|run| run.commit.clone()).collect();
+        let pending: Commits = survey.files.iter().flat_map(Pending::commits).cloned().collect();
         let has_reached = |commit| base.map_or(Ok(false), |base| repo.has_reached(commit, base));
         let mut branches = Self::default();
         let mut seen = BTreeSet::new();
@@ -88,7 +87,7 @@ impl Branches {
 }
 
 /// What has become of the last publish to a branch. `None` where the branch is gone, or is something else now.
-fn follow(repo: &Repo, survey: &Survey, branch: &str, planned: &[Move]) -> Result<Option<Open>> {
+pub fn follow(repo: &Repo, survey: &Survey, branch: &str, planned: &[Move]) -> Result<Option<Open>> {
     let Some(last) = survey.publishes.iter().rfind(|publish| publish.branch == branch) else { return Ok(None) };
     let planned = planned.iter().find(|step| step.branch == branch).map(|step| step.to);
     // A branch that was pushed and then deleted here is still open there.
@@ -109,7 +108,7 @@ fn follow(repo: &Repo, survey: &Survey, branch: &str, planned: &[Move]) -> Resul
 }
 
 /// An amended or rebased branch is known by its trailer.
-fn is_rewrite(repo: &Repo, survey: &Survey, tip: Oid, last: &Publish) -> Result<bool> {
+pub fn is_rewrite(repo: &Repo, survey: &Survey, tip: Oid, last: &Publish) -> Result<bool> {
     let mut walk = repo.objects.revwalk()?;
     walk.push(tip)?;
     walk.simplify_first_parent()?;

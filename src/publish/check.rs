@@ -28,12 +28,19 @@ const HOOKS: &str = r#"git hook run --ignore-missing pre-commit &&
     git hook run --ignore-missing commit-msg -- "$1""#;
 
 impl Plan<'_> {
-    fn composer(&self) -> Result<Composer<'_>> {
+    pub fn composer(&self) -> Result<Composer<'_>> {
         Composer::new(self.repo.checkout, &self.survey, self.builder.connect)
     }
 
     /// Standard output is kept for the outcome, which may be JSON.
-    fn shell(&self, view: View, folder: &Path, script: &[&OsStr], fate: Fate, is_quiet: bool) -> Result<ExitStatus> {
+    pub fn shell(
+        &self,
+        view: View,
+        folder: &Path,
+        script: &[&OsStr],
+        fate: Fate,
+        is_quiet: bool,
+    ) -> Result<ExitStatus> {
         let root = &self.repo.checkout.root;
         let words = ["sh", "-c"].map(OsStr::new).iter().chain(script).map(|word| word.into()).collect();
         let status = Job::new(view, root, folder, words, fate).launch(|host| {
@@ -80,7 +87,7 @@ impl Plan<'_> {
         let script = [HOOKS.as_ref(), "sh".as_ref(), file.path().as_os_str()];
         if !self.shell(view, &self.repo.checkout.root, &script, Fate::FixBranch, false)?.success() {
             return Err(Error::new(format!("the commit hooks failed or changed files on {branch}"))
-                .hint("Nothing was published there. Mend what they found, then publish again."));
+                .hint("Nothing was published there. Any fixes of theirs are in the checkout now. Mend whatever else they found, then publish again."));
         }
         Ok(std::fs::read_to_string(file)?)
     }

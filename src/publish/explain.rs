@@ -5,6 +5,7 @@ use std::fmt::Write;
 
 use bstr::ByteSlice;
 
+use super::branches::default_name;
 use super::views::Composer;
 use crate::base::{RepoPath, Result, SessionId, text};
 use crate::view::{Item, Version, View};
@@ -125,6 +126,11 @@ fn describe(composer: &Composer, group: &[SessionId], all: &View, needed: &[Piec
     if rows.len() > MAX_SHOWN {
         let _ = writeln!(out, "  and {} more", rows.len() - MAX_SHOWN);
     }
+    let branch_of = |&owner: &SessionId| survey.publishes.iter().rfind(|it| it.session == owner).map(|it| &it.branch);
+    let branch = owners.first().map(|owner| branch_of(owner).cloned().unwrap_or_else(|| default_name(survey, *owner)));
+    let branch = text::shell_word(branch.unwrap_or_default().as_bytes());
     let owners = survey.names(&Vec::from_iter(owners)).join(" and ");
-    out + &format!("Once the work of {owners} is published, build on that branch with --base BRANCH.")
+    out + &format!(
+        "Ship such lines on this branch too with `ortak borrow PATH:LINE`. Or, once that work of {owners} is published, build on it with --base {branch}."
+    )
 }

@@ -4,9 +4,12 @@ use bstr::ByteSlice;
 
 use super::outcome::FileStat;
 use super::requests::Survey;
-use crate::base::{SessionId, text};
+use crate::base::{RepoPath, SessionId, text};
 
 const TRAILER: &str = "Ortak-Session: ";
+
+/// Marks a commit of what `--run` changed.
+const RUN_TRAILER: &str = "Ortak-Run: ";
 
 /// How many files a summary names.
 const NAMED_FILES: usize = 3;
@@ -52,6 +55,24 @@ pub fn with_trailers(description: &str, sessions: &[String]) -> String {
     let ends_in_trailers = description.rsplit_once("\n\n").is_some_and(|(_, last)| last.lines().all(is_trailer));
     let trailers: String = sessions.iter().flat_map(|name| [TRAILER, name, "\n"]).collect();
     format!("{description}\n{}{trailers}", if ends_in_trailers { "" } else { "\n" })
+}
+
+pub fn of_run(command: &str, paths: &[RepoPath], sessions: &[String]) -> String {
+    let what = if let [path] = paths { path.to_string() } else { text::count(paths.len(), "file") };
+    with_trailers(&format!("Regenerate {what}\n\n{RUN_TRAILER}{}", text::line(command)), sessions)
+}
+
+pub fn is_run(message: &[u8]) -> bool {
+    message.lines().any(|line| line.starts_with(RUN_TRAILER.as_bytes()))
+}
+
+pub fn is_our_merge(commit: &git2::Commit) -> bool {
+    commit.parent_count() > 1 && sessions_in(commit.message_bytes()).next().is_some()
+}
+
+/// As [`sessions_in`], also where a squash has quoted the message.
+pub fn sessions_quoted_in(message: &[u8]) -> impl Iterator<Item = &[u8]> {
+    message.lines().filter_map(|line| line.trim_ascii().strip_prefix(TRAILER.as_bytes()))
 }
 
 pub fn sessions_in(message: &[u8]) -> impl Iterator<Item = &[u8]> {

@@ -4,13 +4,19 @@
 //! between happens in the command's own process, with no lock held.
 
 mod aim;
+mod arrivals;
+mod borrow;
 mod branches;
 mod build;
 mod check;
 mod clean;
+mod commit;
 mod draft;
+mod dropping;
 mod explain;
+mod listing;
 mod message;
+mod names;
 mod order;
 mod outcome;
 mod parent;
@@ -18,8 +24,11 @@ mod past;
 mod plan;
 mod preview;
 mod push;
+mod record;
+mod regenerate;
 mod repo;
 mod requests;
+mod review;
 mod run;
 mod select;
 mod target;
@@ -28,10 +37,16 @@ mod views;
 use crate::base::{RepoPath, Result};
 use crate::live::Client;
 
+pub use arrivals::{Arrivals, arrivals, require_shared};
+pub use borrow::Borrow;
+pub use dropping::drop_session;
+pub use listing::{BranchInfo, State, list_branches};
 pub use outcome::{LeftOut, Outcome, Reason, Shipment};
 pub use past::{Moment, Since};
 pub use preview::preview;
-pub use requests::{Contents, PeekSurvey, Record, TakeSurvey};
+pub use record::Record;
+pub use requests::{BareSurvey, Contents, PeekSurvey, TakeSurvey};
+pub use review::TakeReview;
 pub use run::{publish, publish_everyone};
 pub use views::{Choice, Composer, survey_for_view};
 
@@ -47,7 +62,11 @@ pub struct Options {
     pub trial: Option<String>,
     pub explain: bool,
     pub hooks: bool,
+    /// Runs in a view of the branch, and what it changes is committed there.
+    pub run: Option<String>,
     pub exclude: Vec<RepoPath>,
+    pub only: Vec<RepoPath>,
+    pub intent: Option<String>,
     pub stack: bool,
     pub push: bool,
     pub dry_run: bool,

@@ -2,7 +2,9 @@
 
 use serde::Serialize;
 
+use super::regenerate::command_for;
 use crate::base::{Error, RepoPath, text};
+use crate::write::Changed;
 
 #[derive(Default, Serialize)]
 pub struct Outcome {
@@ -10,6 +12,9 @@ pub struct Outcome {
     /// Each comes after those that it is stacked on.
     pub branches: Vec<Shipment>,
     pub left_out: Vec<LeftOut>,
+    /// Others' commits that were found on the remote's branches, and brought into the checkout.
+    pub reviews: Vec<Review>,
+    pub warnings: Vec<String>,
     /// What went wrong without stopping the rest. These go to standard error.
     #[serde(skip)]
     pub errors: Vec<Error>,
@@ -27,8 +32,22 @@ pub struct Shipment {
     pub stacked_on: Vec<String>,
     /// Empty for a branch that had all the work already.
     pub files: Vec<FileStat>,
+    /// The base and the branches that were merged into it.
+    pub merged: Vec<String>,
+    /// What `--run` changed.
+    pub regenerated: Vec<RepoPath>,
     pub pushed: bool,
     pub pull_request: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Review {
+    pub branch: String,
+    /// Oldest first, each as its short name, author and subject.
+    pub commits: Vec<String>,
+    pub files: Vec<Changed>,
+    /// The remote's branch had been rebased or amended. The one here has become that, and no file has changed.
+    pub is_rewrite: bool,
 }
 
 #[derive(Serialize)]
@@ -106,7 +125,11 @@ impl LeftOut {
             Reason::Conflict => "conflicts with what the base or the branch has there",
             Reason::TooLarge => "that version was too large for the journal to keep, and has changed since",
             Reason::Generated => {
-                "generated, and others changed it too, so it stays at the base; regenerate it on the branch"
+                let command = command_for(&self.path).map_or("COMMAND".into(), |it| text::shell_word(it.as_bytes()));
+                let session = self.sessions.first().map_or("", String::as_str);
+                return format!(
+                    "generated, and others changed it too; to regenerate it on the branch: ortak publish {session} --run {command}"
+                );
             }
             Reason::Ignored => "ignored now",
             Reason::Leftover => "a temporary file of a refused save; delete it, or change it to have it published",

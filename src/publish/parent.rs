@@ -15,8 +15,15 @@ use super::target::Target;
 use crate::base::{Error, RepoPath, Result};
 
 impl Plan<'_> {
-    pub fn parent(&self, target: &Target, stack: &[&Open], selection: &Selection) -> Result<Option<Oid>> {
-        let mut present = target.present();
+    /// Also returns the names of what it has merged into the branch.
+    pub fn parent(
+        &self,
+        target: &Target,
+        stack: &[&Open],
+        selection: &Selection,
+        warnings: &mut Vec<String>,
+    ) -> Result<(Option<Oid>, Vec<String>)> {
+        let (mut present, mut merged) = (target.present(), Vec::new());
         let interrupted = || branches::interrupted(self.repo, &self.survey, &target.branch, selection.group);
         let mut parent = target.open().map(|open| open.tip).or_else(interrupted);
         let base_name = self.base_name(&target.base).unwrap_or_else(|| "the base".to_owned());
@@ -37,16 +44,19 @@ impl Plan<'_> {
                     let sessions = self.survey.names(selection.group);
                     let message = message::with_trailers(&format!("Merge {name} into {}", target.branch), &sessions);
                     parent = Some(self.repo.commit(tree, &[ours, theirs], &message)?);
+                    merged.push(name.clone());
                 }
-                // The branch stays on its old base, and its pull request shows the conflict.
-                None if open.is_none() => {}
+                None if open.is_none() => warnings.push(format!(
+                    "{} conflicts with {name}, and stays on its old base. Once `ortak sync` has brought {name} here, publish again; or merge it into the branch with git.",
+                    target.branch
+                )),
                 None => {
                     return Err(Error::new(format!("can't stack {} on {name}, because they conflict", target.branch))
                         .hint(format!("Merge {name} into the base and sync, or publish without --stack.")));
                 }
             }
         }
-        Ok(parent)
+        Ok((parent, merged))
     }
 
     /// The tree that has both commits' work, or `None` if they conflict.
@@ -81,7 +91,7 @@ impl Plan<'_> {
         draft.write().map(Some)
     }
 
-    /// The paths changed, on the way from `HEAD` to these tips, by commits that no publish made.
+    /// The paths changed, on the way from `HEAD` to these tips, by commits whose lines aren't in the weaves.
     fn changed_by_others(&self, tips: [Oid; 2]) -> Result<BTreeSet<RepoPath>> {
         let mut walk = self.repo.objects.revwalk()?;
         tips.into_iter().try_for_each(|tip| walk.push(tip))?;
@@ -90,9 +100,8 @@ impl Plan<'_> {
         for id in walk {
             let commit = self.repo.objects.find_commit(id?)?;
             let name = commit.id().to_string();
-            let is_our_merge =
-                commit.parent_count() > 1 && message::sessions_in(commit.message_bytes()).next().is_some();
-            if !is_our_merge && !self.survey.publishes.iter().any(|publish| publish.commit == name) {
+            let is_published = self.survey.publishes.iter().any(|publish| publish.commit == name);
+            if message::is_run(commit.message_bytes()) || !(is_published || message::is_our_merge(&commit)) {
                 paths.extend(self.repo.project.changed_paths(commit.parent_ids().next(), Some(commit.id()))?);
             }
         }

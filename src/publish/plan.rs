@@ -8,14 +8,16 @@ use git2::Oid;
 use super::branches::{self, Branches, Commits, Open};
 use super::build::Builder;
 use super::check::Check;
-use super::outcome::{Dependency, FileStat, LeftOut, Outcome, Reason, Shipment};
+use super::commit::Built;
+use super::outcome::{Dependency, LeftOut, Outcome, Reason, Shipment};
+use super::record::Record;
 use super::repo::{Move, Repo};
-use super::requests::{Pending, Record, Shipped, Survey};
+use super::requests::{Pending, Survey};
 use super::select::{Change, Selection};
 use super::target::{Base, Target};
-use super::{Connect, Options, message};
+use super::{Connect, Options, names};
 use crate::base::{Result, SessionId, Time};
-use crate::journal::{Publish, PublishId};
+use crate::journal::{Loan, Publish, PublishId};
 use crate::weave::Need;
 
 pub struct Plan<'a> {
@@ -38,18 +40,14 @@ pub struct Aim<'a> {
     pub message: Option<&'a str>,
     pub check: Option<&'a str>,
     pub trial: Option<&'a str>,
-}
-
-/// A commit with a group's new work, and what it took.
-struct Built {
-    commit: Oid,
-    files: Vec<FileStat>,
-    shipped: Vec<(usize, Shipped)>,
+    pub run: Option<&'a str>,
+    /// It is brought up to its base even with no new work.
+    pub refreshes: bool,
 }
 
 impl<'a> Aim<'a> {
     /// `standing` is run where no check is given.
-    fn checks(self, standing: Option<&'a str>) -> impl Iterator<Item = Check<'a>> {
+    pub fn checks(self, standing: Option<&'a str>) -> impl Iterator<Item = Check<'a>> {
         self.check.or(standing).map(Check::InCopy).into_iter().chain(self.trial.map(Check::InPlace))
     }
 }
@@ -76,8 +74,12 @@ impl<'a> Plan<'a> {
         self.survey
             .files
             .iter()
-            .flat_map(|file| file.weave.pending_marks())
-            .map(|mark| mark.credit.ships_with)
+            .flat_map(|file| {
+                file.weave
+                    .pending_marks()
+                    .map(|mark| mark.credit.ships_with)
+                    .chain(file.loans.iter().map(|loan| loan.session))
+            })
             .collect()
     }
 
@@ -86,7 +88,14 @@ impl<'a> Plan<'a> {
     }
 
     fn select<'s>(&'s self, group: &'s [SessionId], present: &'s Commits, surviving: &'s Commits) -> Selection<'s> {
-        Selection { survey: &self.survey, group, present, surviving, exclude: &self.options.exclude }
+        Selection {
+            survey: &self.survey,
+            group,
+            present,
+            surviving,
+            exclude: &self.options.exclude,
+            only: &self.options.only,
+        }
     }
 
     /// The open branch that holds the needed work.
@@ -124,6 +133,15 @@ impl<'a> Plan<'a> {
         if !self.options.stack {
             return (stack, present);
         }
+        let beneath = target.open().map(|open| target.branches.beneath(&self.survey, open)).unwrap_or_default();
+        for lower in beneath.iter().rev().filter_map(|branch| target.branches.open.get(branch)) {
+            if !lower.holds.is_subset(&present)
+                && target.open().is_some_and(|open| !self.repo.contains(open.tip, lower.tip))
+            {
+                present.extend(lower.holds.iter().cloned());
+                stack.push(lower);
+            }
+        }
         loop {
             let changes = self.select(group, &present, surviving).changes();
             let homes =
@@ -149,7 +167,7 @@ impl<'a> Plan<'a> {
     pub fn ship(&mut self, group: &[SessionId], aim: Aim) -> Result<()> {
         let target = self.target(group[0], aim.branch)?;
         let surviving = target.branches.surviving(&self.survey);
-        let (stack, mut present) = self.stack(group, &target, &surviving);
+        let (stack, present) = self.stack(group, &target, &surviving);
         let selection = self.select(group, &present, &surviving);
         let changes = selection.changes();
         let mut reasons: Vec<_> = changes
@@ -157,7 +175,15 @@ impl<'a> Plan<'a> {
             .map(|change| change.left_out.or((!change.needs.is_empty()).then_some(Reason::Depends)))
             .collect();
         let has_work = changes.iter().zip(&reasons).any(|(change, reason)| reason.is_none() && !change.is_empty());
-        if has_work || aim.branch.is_some() {
+        let is_its = |open: &&Open| {
+            self.survey.publishes.iter().any(|row| row.branch == open.last.branch && group.contains(&row.session))
+        };
+        let own = target.open().filter(is_its);
+        let is_behind = |open: &Open| {
+            !stack.is_empty() || target.base.commit.is_some_and(|base| !self.repo.contains(open.tip, base))
+        };
+        let builds = has_work || aim.run.is_some() || (aim.refreshes && own.is_some_and(is_behind));
+        if builds || aim.branch.is_some() {
             branches::require_own(
                 self.repo,
                 &self.survey,
@@ -167,138 +193,108 @@ impl<'a> Plan<'a> {
                 target.base.commit,
             )?;
         }
-        let built = if has_work { self.build(&target, &stack, &selection, &changes, &mut reasons, aim)? } else { None };
-        let left_out = changes
-            .iter()
-            .zip(reasons)
-            .filter_map(|(change, reason)| Some(self.left_out(&target.branches, &selection, change, reason?)));
-        let left_out: Vec<_> = left_out.collect();
+        let mut warnings = Vec::new();
+        let built = match builds {
+            true => self.build(&target, &stack, (&selection, &changes, &mut reasons), aim, &mut warnings)?,
+            false => None,
+        };
+        let mut left_out = Vec::new();
+        for (change, reason) in changes.iter().zip(reasons) {
+            match reason {
+                Some(Reason::Generated)
+                    if aim.run.is_some() && built.as_ref().is_some_and(|it| it.regenerated.contains(change.path())) => {
+                }
+                Some(reason) => left_out.push(self.left_out(&target.branches, &selection, change, reason)),
+                None => warnings.extend(names::missing(&selection, change)),
+            }
+        }
         drop(changes);
         self.outcome.left_out.extend(left_out);
+        self.outcome.warnings.extend(warnings);
 
         let mut stacked_on = target.open().map(|open| target.branches.beneath(&self.survey, open)).unwrap_or_default();
         for open in stack.iter().filter(|_| built.is_some()).rev() {
             stacked_on.retain(|branch| *branch != open.last.branch);
             stacked_on.push(open.last.branch.clone());
         }
-        let from = self
-            .moves
-            .iter()
-            .find(|step| step.branch == target.branch)
-            .map_or_else(|| self.repo.tip(&target.branch), |step| Some(step.to));
-        let Some(Built { commit, files, shipped }) = built else {
-            let is_its = |open: &&Open| {
-                self.survey.publishes.iter().any(|row| row.branch == open.last.branch && group.contains(&row.session))
-            };
+        let planned = self.moves.iter().position(|step| step.branch == target.branch);
+        let from = planned.map_or_else(|| self.repo.tip(&target.branch), |at| Some(self.moves[at].to));
+        let Some(mut built) = built else {
             let is_listed = self.outcome.branches.iter().any(|shipment| shipment.branch == target.branch);
-            if let Some(open) = target.open().filter(is_its).filter(|_| from.is_some() && !is_listed) {
+            if let Some(open) = own.filter(|_| from.is_some() && !is_listed) {
                 // It may be about to be pushed.
                 aim.checks(None).try_for_each(|check| self.check(check, group, &target.branch, open.tip))?;
-                self.report(&target, group, open.tip, stacked_on, Vec::new())?;
+                self.report(&target, group, stacked_on, Built::at(open.tip))?;
             }
             return Ok(());
         };
-        let pending: BTreeSet<_> =
-            self.survey.files.iter().flat_map(|file| &file.shipped).map(|run| &run.commit).collect();
-        present.retain(|commit| pending.contains(commit));
-        for &session in group {
-            let publish = Publish {
-                id: PublishId::default(),
-                time: Time::now(),
-                session,
-                branch: target.branch.clone(),
-                commit: commit.to_string(),
-                base: target.base.name.clone(),
-                base_commit: target
-                    .base
-                    .commit
-                    .map(|base| self.repo.objects.merge_base(base, commit).unwrap_or(base).to_string()),
-                stacked_on: stacked_on.clone(),
-                holds: present.iter().cloned().collect(),
-            };
-            self.survey.publishes.push(publish.clone());
-            self.record.publishes.push(publish);
-        }
-        for (index, run) in shipped {
-            self.record.shipped.push((self.survey.files[index].id, run.clone()));
-            self.survey.files[index].shipped.push(run);
-        }
-        match self.moves.iter_mut().find(|step| step.branch == target.branch) {
-            Some(step) => step.to = commit,
-            None => self.moves.push(Move { branch: target.branch.clone(), from, to: commit }),
+        self.note(&target, group, &stacked_on, present, &mut built);
+        match planned {
+            Some(at) => self.moves[at].to = built.tip,
+            None => self.moves.push(Move { branch: target.branch.clone(), from, to: built.tip }),
         }
         self.by_base.clear();
-        self.report(&target, group, commit, stacked_on, files)
+        self.report(&target, group, stacked_on, built)
     }
 
-    /// Fills in the reasons of the changes that don't fit. `None` where the base has all the others already.
-    fn build(
-        &self,
-        target: &Target,
-        stack: &[&Open],
-        selection: &Selection,
-        changes: &[Change],
-        reasons: &mut [Option<Reason>],
-        aim: Aim,
-    ) -> Result<Option<Built>> {
-        let parent = self.parent(target, stack, selection)?;
-        let (ready, slots): (Vec<_>, Vec<_>) = changes
-            .iter()
-            .zip(reasons.iter_mut())
-            .filter(|(change, reason)| reason.is_none() && !change.is_empty())
-            .unzip();
-        let applied = self.builder.apply(parent, &ready)?;
-        slots.into_iter().zip(applied.failures).for_each(|(reason, failure)| *reason = failure);
-        let commit = match parent.filter(|&parent| {
-            self.repo.objects.find_commit(parent).is_ok_and(|parent| parent.tree_id() == applied.tree)
-        }) {
-            // An interrupted publish made the commit, and only its record is missing.
-            Some(parent)
-                if Some(parent) == branches::interrupted(self.repo, &self.survey, &target.branch, selection.group) =>
-            {
-                parent
-            }
-            Some(_) => return Ok(None),
-            None if applied.files.is_empty() => return Ok(None),
-            None => {
-                let description = message::describe(&self.survey, selection.group, aim.message, &applied.files);
-                let message = message::with_trailers(&description, &self.survey.names(selection.group));
-                let commit = |message: &str| self.repo.commit(applied.tree, parent.as_slice(), message);
-                let (first, has_hooks) = (commit(&message)?, self.survey.settings.hooks && !self.options.dry_run);
-                let hooked =
-                    (self.options.hooks || has_hooks).then(|| self.run_hooks(&target.branch, first, parent, &message));
-                hooked.transpose()?.filter(|hooked| *hooked != message).map_or(Ok(first), |hooked| commit(&hooked))?
-            }
-        };
-        // A dry run tries only the check that it was given.
-        let standing = self.survey.settings.check.as_deref().filter(|_| !self.options.dry_run);
-        aim.checks(standing).try_for_each(|check| self.check(check, selection.group, &target.branch, commit))?;
-        let taken = changes.iter().zip(reasons).filter(|(_, reason)| reason.is_none()).flat_map(|(change, _)| {
-            let runs = selection.runs(change.file).into_iter();
-            runs.map(|(session, first, last)| {
-                (change.index, Shipped { session, first, last, commit: commit.to_string() })
-            })
-        });
-        Ok(Some(Built { commit, files: applied.files, shipped: taken.collect() }))
-    }
-
-    fn report(
+    /// Adds the new commits to the survey, and to the record that is to be made.
+    fn note(
         &mut self,
         target: &Target,
         group: &[SessionId],
-        commit: Oid,
-        stacked_on: Vec<String>,
-        files: Vec<FileStat>,
-    ) -> Result<()> {
-        let found = self.repo.objects.find_commit(commit)?;
+        stacked_on: &[String],
+        mut holds: Commits,
+        built: &mut Built,
+    ) {
+        let pending: BTreeSet<_> = self.survey.files.iter().flat_map(Pending::commits).collect();
+        holds.retain(|commit| pending.contains(commit));
+        for commit in built.commit.filter(|&commit| commit != built.tip).into_iter().chain([built.tip]) {
+            let base_commit = target.base.commit.map(|base| self.repo.objects.merge_base(base, commit).unwrap_or(base));
+            for &session in group {
+                let publish = Publish {
+                    id: PublishId::default(),
+                    time: Time::now(),
+                    session,
+                    branch: target.branch.clone(),
+                    commit: commit.to_string(),
+                    base: target.base.name.clone(),
+                    base_commit: base_commit.map(|commit| commit.to_string()),
+                    stacked_on: stacked_on.to_vec(),
+                    holds: holds.iter().cloned().collect(),
+                    is_dropped: false,
+                };
+                self.survey.publishes.push(publish.clone());
+                self.record.publishes.push(publish);
+            }
+            holds.insert(commit.to_string());
+        }
+        for (index, run) in built.shipped.drain(..) {
+            self.record.shipped.push((self.survey.files[index].id, run.clone()));
+            self.survey.files[index].shipped.push(run);
+        }
+        for (index, loan) in built.loans.drain(..) {
+            let file = &mut self.survey.files[index];
+            let is_it =
+                |known: &&mut Loan| (known.line, known.rev, known.session) == (loan.line, loan.rev, loan.session);
+            file.loans.iter_mut().filter(is_it).for_each(|known| known.commit.clone_from(&loan.commit));
+            self.record.loans.push((file.id, loan));
+        }
+    }
+
+    fn report(&mut self, target: &Target, group: &[SessionId], stacked_on: Vec<String>, built: Built) -> Result<()> {
+        let Built { commit, tip, files, merged, regenerated, .. } = built;
+        let found = self.repo.objects.find_commit(commit.unwrap_or(tip))?;
+        let subject = String::from_utf8_lossy(found.summary_bytes().unwrap_or_default()).into_owned();
         let shipment = Shipment {
             branch: target.branch.clone(),
             sessions: self.survey.names(group),
-            commit: (!self.options.dry_run).then(|| commit.to_string()),
-            subject: String::from_utf8_lossy(found.summary_bytes().unwrap_or_default()).into_owned(),
+            commit: (!self.options.dry_run).then(|| tip.to_string()),
+            subject,
             base: stacked_on.last().cloned().or_else(|| self.base_name(&target.base)),
             stacked_on,
             files,
+            merged,
+            regenerated,
             pushed: false,
             pull_request: None,
         };
@@ -306,7 +302,13 @@ impl<'a> Plan<'a> {
         Ok(())
     }
 
-    fn left_out(&self, branches: &Branches, selection: &Selection, change: &Change, reason: Reason) -> LeftOut {
+    fn left_out<'s>(
+        &self,
+        branches: &Branches,
+        selection: &Selection<'s>,
+        change: &Change<'s>,
+        reason: Reason,
+    ) -> LeftOut {
         let mut needed = BTreeMap::<_, BTreeSet<_>>::new();
         for pair @ (file, need) in &change.needs {
             let branch = self.home(branches, pair).map(|open| open.last.branch.clone());
@@ -339,6 +341,11 @@ impl<'a> Plan<'a> {
         let is_planned = |commit: &String| self.record.publishes.iter().any(|publish| publish.commit == *commit);
         self.survey.publishes.retain(|publish| !is_planned(&publish.commit));
         self.survey.files.iter_mut().for_each(|file| file.shipped.retain(|run| !is_planned(&run.commit)));
+        self.survey
+            .files
+            .iter_mut()
+            .flat_map(|file| &mut file.loans)
+            .for_each(|loan| _ = loan.commit.take_if(|it| is_planned(it)));
         self.outcome.branches.retain(|shipment| !shipment.commit.as_ref().is_some_and(is_planned));
         (self.moves, self.record) = Default::default();
         self.by_base.clear();

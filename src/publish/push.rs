@@ -3,7 +3,9 @@
 use bstr::ByteSlice;
 use git2::Oid;
 
-use super::repo::Repo;
+use super::message;
+use super::repo::{Move, Repo};
+use super::requests::Survey;
 use crate::base::{Error, Result, text};
 use crate::git;
 
@@ -23,15 +25,43 @@ impl Remote {
         Ok(Self { url: url.ok_or(missing)?, name })
     }
 
-    pub fn push(&self, repo: &Repo, branch: &str, base: Option<Oid>) -> Result<()> {
-        let mut git = repo.git();
+    /// Learns where the remote has these branches. If it can't be reached, the push says so.
+    pub fn fetch(&self, repo: &Repo, branches: &[String]) {
+        // As a pattern, a branch that isn't there is no error.
+        let specs = branches.iter().map(|branch| format!("+refs/heads/{branch}*:refs/remotes/{}/{branch}*", self.name));
+        let fetch = ["fetch", "--quiet", "--prune", "--no-tags", "--no-recurse-submodules", "--", &self.name];
+        if !branches.is_empty() {
+            let _ = git::run(repo.git().args(fetch).args(specs));
+        }
+    }
+
+    pub fn push(&self, repo: &Repo, survey: &Survey, branch: &str) -> Result<()> {
+        let (mut git, last) = (repo.git(), survey.publishes.iter().rfind(|publish| publish.branch == branch));
+        let (base, session) =
+            (last.and_then(|it| it.base_commit.as_ref()?.parse().ok()), last.map_or("", |it| survey.name(it.session)));
         git.args(["push", "--quiet"]);
-        // After a squash merge the branch starts again, and the remote's copy holds nothing that the base lacks.
-        if let Some((old, base)) = repo.remote_tip(branch).zip(base)
-            && repo.has_reached(old, base)?
+        if let Some((old, tip)) =
+            repo.remote_tip(branch).zip(repo.tip(branch)).filter(|&(old, tip)| !repo.contains(tip, old))
             && self.still_has(repo, branch)?
         {
-            git.arg(format!("--force-with-lease=refs/heads/{branch}:{old}"));
+            let is_merged = base.map_or(Ok(false), |base| repo.has_reached(old, base))?;
+            let is_dropped = survey.dropped.iter().any(|row| row.commit.parse().is_ok_and(|it| repo.contains(old, it)));
+            let lost = repo.commits_between(Some(tip), old)?;
+            if (is_merged || is_dropped) && lost.iter().all(|&commit| is_made_here(repo, survey, commit)) {
+                git.arg(format!("--force-with-lease=refs/heads/{branch}:{old}"));
+            } else if is_merged {
+                // The base has all of it, so it can stay in the history and change nothing.
+                let subject = format!("Merge {}/{branch}, which was merged already", self.name);
+                let (tree, message) =
+                    (repo.objects.find_commit(tip)?.tree_id(), message::with_trailers(&subject, &[session.to_owned()]));
+                let to = repo.commit(tree, &[tip, old], &message)?;
+                repo.move_branches(&[Move { branch: branch.to_owned(), from: Some(tip), to }])?;
+            } else {
+                let [remote, word] = [&self.name, branch].map(|it| text::shell_word(it.as_bytes()));
+                return Err(Error::new("the remote's has commits that this one lacks, and that can't be merged for you").hint(format!(
+                    "`git log {word}..{remote}/{word}` shows them. Merge them with git, or push under another name: git push {remote} {word}:NAME"
+                )));
+            }
         }
         git::run(git.args(["--", &self.name, &format!("refs/heads/{branch}:refs/heads/{branch}")])).map(drop)
     }
@@ -60,6 +90,15 @@ impl Remote {
             .filter_map(|(flag, value)| Some(format!(" {flag} {}", text::shell_word(value?.as_bytes()))));
         Some(format!("{command}{}", words.collect::<String>()))
     }
+}
+
+/// A reviewer's commit is on record too, and an amended one has the trailer too.
+pub fn is_made_here(repo: &Repo, survey: &Survey, id: Oid) -> bool {
+    let rows = || survey.publishes.iter().chain(&survey.dropped).filter_map(|row| row.commit.parse::<Oid>().ok());
+    repo.objects.find_commit(id).is_ok_and(|commit| match message::is_our_merge(&commit) {
+        true => rows().any(|row| repo.contains(row, id)),
+        false => message::sessions_in(commit.message_bytes()).next().is_some() && rows().any(|row| row == id),
+    })
 }
 
 /// Of a URL, or of `user@host:path`. A local path has none.

@@ -104,6 +104,14 @@ impl<'a> Repo<'a> {
         commit == ancestor || self.objects.graph_descendant_of(commit, ancestor).unwrap_or(false)
     }
 
+    /// The commits that `new` has and `old` lacks.
+    pub fn commits_between(&self, old: Option<Oid>, new: Oid) -> Result<Vec<Oid>> {
+        let mut walk = self.objects.revwalk()?;
+        walk.push(new)?;
+        old.map_or(Ok(()), |old| walk.hide(old))?;
+        Ok(walk.collect::<Result<_, _>>()?)
+    }
+
     pub fn entry(&self, commit: Option<Oid>, path: &RepoPath) -> Result<Option<Entry>> {
         self.project.entry(commit, path)
     }

@@ -1,4 +1,4 @@
-//! What publishing asks of the ledger, and tells it.
+//! What publishing asks of the ledger.
 
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
@@ -7,14 +7,14 @@ use std::sync::atomic::Ordering;
 use bstr::BString;
 use serde::{Deserialize, Serialize};
 
-use crate::base::{Fingerprint, RepoPath, Result, Revision, SessionId, Time};
+use crate::base::{Error, Fingerprint, RepoPath, Result, Revision, SessionId, Time, text};
 use crate::caller::Caller;
 use crate::config;
 use crate::content::token;
-use crate::journal::{FileId, Publish, PublishMark};
+use crate::journal::{FileId, Loan, Publish};
 use crate::ledger::{self, File};
 use crate::live::{Live, Request};
-use crate::weave::{Body, Weave};
+use crate::weave::{Body, Mark, Weave};
 use crate::write::{self, Unfinished};
 
 /// How often to go through the files again when one of them, or `HEAD`, has moved meanwhile.
@@ -29,6 +29,8 @@ pub struct TakeSurvey {
     pub session: Option<String>,
     /// Other sessions' work may ship too.
     pub with_others: bool,
+    /// Only the session's work under an intent with these words ships.
+    pub intent: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -40,7 +42,10 @@ pub struct Survey {
     pub head: Option<String>,
     pub head_branch: Option<String>,
     pub settings: config::Publish,
+    /// Oldest first, without the dropped ones.
     pub publishes: Vec<Publish>,
+    pub dropped: Vec<Publish>,
+    pub parked: Vec<SessionId>,
     pub files: Vec<Pending>,
     /// What these saves have written so far is in no weave.
     pub unfinished: Vec<Unfinished>,
@@ -66,6 +71,9 @@ pub struct Pending {
     pub id: FileId,
     pub weave: Weave,
     pub shipped: Vec<Shipped>,
+    pub loans: Vec<Loan>,
+    /// Where an intent was asked for, the landings that were made under it, in order.
+    pub intended: Option<Vec<Revision>>,
     pub is_generated: bool,
     pub is_ignored: bool,
     /// A new file that holds just what a refused save of another would have written.
@@ -82,6 +90,10 @@ pub struct Shipped {
 }
 
 impl Survey {
+    pub fn head(&self) -> Result<Option<git2::Oid>> {
+        Ok(self.head.as_deref().map(str::parse).transpose()?)
+    }
+
     pub fn author(&self, id: SessionId) -> Option<&Author> {
         self.authors.iter().find(|author| author.id == id)
     }
@@ -98,6 +110,11 @@ impl Survey {
 impl Pending {
     pub fn path(&self) -> &RepoPath {
         &self.weave.shape().path
+    }
+
+    /// The commits that took any of its work.
+    pub fn commits(&self) -> impl Iterator<Item = &String> {
+        self.shipped.iter().map(|run| &run.commit).chain(self.loans.iter().filter_map(|loan| loan.commit.as_ref()))
     }
 
     /// The commits that took what a session did in one landing.
@@ -124,7 +141,44 @@ impl Request for TakeSurvey {
             let is_concerned = self.with_others || live.roster.lead(save.session) == session;
             survey.unfinished.extend((is_concerned && !survey.unfinished.contains(&save)).then_some(save));
         }
+        self.intent.iter().try_for_each(|words| survey.narrow_to(live, words))?;
         Ok(survey)
+    }
+}
+
+impl Survey {
+    fn narrow_to(&mut self, live: &Live, words: &str) -> Result<()> {
+        let (wanted, session) = (words.to_lowercase(), self.session);
+        let fits = |intent: &str| wanted.split_whitespace().all(|word| intent.to_lowercase().contains(word));
+        let mut is_known = false;
+        for file in &mut self.files {
+            let intents = live.journal.read()?.intents(file.id)?.into_iter();
+            let revs: Vec<_> = intents.filter(|(_, intent)| fits(intent)).map(|(rev, _)| rev).collect();
+            let is_its = |mark: &Mark| mark.credit.ships_with == session && revs.binary_search(&mark.rev).is_ok();
+            is_known |= file.weave.pending_marks().any(is_its);
+            file.intended = Some(revs);
+        }
+        // Its present intent may be another task's, and so no message for this one.
+        self.authors.iter_mut().filter(|it| it.id == session).for_each(|it| _ = it.intent.take_if(|it| !fits(it)));
+        let name = self.name(session);
+        let unknown =
+            Error::new(format!("{name} has no uncommitted work under an intent with \"{}\" in it", text::line(words)));
+        is_known.then_some(()).ok_or(unknown.hint("Choose the files instead, with --only PATH."))
+    }
+}
+
+/// As [`TakeSurvey`], with no files.
+#[derive(Serialize, Deserialize)]
+pub struct BareSurvey {
+    pub session: Option<String>,
+}
+
+impl Request for BareSurvey {
+    type Reply = Survey;
+    const NAME: &str = "bare-survey";
+
+    fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Survey> {
+        bare_survey(live, live.roster.named_or_own(self.session.as_deref(), &live.command(caller)?)?)
     }
 }
 
@@ -143,7 +197,7 @@ impl Request for PeekSurvey {
 
 /// It locks one file at a time, so that writers go on meanwhile.
 fn survey(live: &Live, session: SessionId, may_ship: impl Fn(&File) -> bool) -> Result<Survey> {
-    let (ledger, publishes) = (&live.ledger, live.journal.read()?.publishes()?);
+    let (ledger, bare) = (&live.ledger, bare_survey(live, session)?);
     let (mut head, mut files, mut unfinished) = (None, Vec::new(), Vec::new());
     for _ in 0..PASSES {
         let moves = ledger.moves.load(Ordering::Relaxed);
@@ -154,14 +208,19 @@ fn survey(live: &Live, session: SessionId, may_ship: impl Fn(&File) -> bool) -> 
                 let savers = file.activity.saving.iter().filter(|saving| !saving.revs.is_empty());
                 unfinished.extend(savers.map(|it| Unfinished { path: file.path().clone(), session: it.actor.session }));
             }
-            pending(live, file, &publishes).map(|pending| files.push(pending))
+            pending(live, file, &bare.publishes).map(|pending| files.push(pending))
         })?;
         if moves == ledger.moves.load(Ordering::Relaxed) {
             break;
         }
     }
+    let authors = authors(live);
+    Ok(Survey { authors, head: head.map(|commit| commit.to_string()), files, unfinished, taken: Time::now(), ..bare })
+}
+
+fn authors(live: &Live) -> Vec<Author> {
     let people = [SessionId::HUMAN, SessionId::UNKNOWN].into_iter().filter_map(|id| live.roster.session(id));
-    let authors = people
+    people
         .chain(live.roster.agents())
         .map(|session| Author {
             id: session.id,
@@ -169,16 +228,23 @@ fn survey(live: &Live, session: SessionId, may_ship: impl Fn(&File) -> bool) -> 
             lead: live.roster.lead(session.id),
             intent: session.intent.clone().filter(|_| !session.intent_is_prompt),
         })
-        .collect();
+        .collect()
+}
+
+fn bare_survey(live: &Live, session: SessionId) -> Result<Survey> {
+    let (ledger, rows) = (&live.ledger, live.journal.read()?.publishes()?);
+    let (dropped, publishes) = rows.into_iter().partition(|publish| publish.is_dropped);
     Ok(Survey {
         session,
-        authors,
-        head: head.map(|commit| commit.to_string()),
+        authors: authors(live),
+        head: ledger.head().map(|commit| commit.to_string()),
         head_branch: ledger.sources.project.head()?.branch.map(|name| name.to_string()),
         settings: live.config.publish.clone(),
         publishes,
-        files,
-        unfinished,
+        dropped,
+        parked: live.journal.read()?.parked_sessions()?,
+        files: Vec::new(),
+        unfinished: Vec::new(),
         taken: Time::now(),
         beneath: ledger
             .is_mounted
@@ -206,6 +272,8 @@ fn pending(live: &Live, file: &File, publishes: &[Publish]) -> Result<Pending> {
         id: file.id(),
         weave,
         shipped: shipped.collect(),
+        loans: file.loans.clone(),
+        intended: None,
         is_generated: live.ledger.sources.is_generated(&file.weave),
         is_leftover,
         is_ignored: file.exists() && !live.ledger.is_tracked(file.path()),
@@ -243,44 +311,5 @@ impl Request for Contents {
             Ok(if is_there { Whereabouts::Working(path, found) } else { Whereabouts::Gone })
         };
         self.0.into_iter().map(find).collect()
-    }
-}
-
-/// Marks work as published, which frees its regions.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Record {
-    pub publishes: Vec<Publish>,
-    pub shipped: Vec<(FileId, Shipped)>,
-}
-
-impl Request for Record {
-    type Reply = ();
-    const NAME: &str = "record";
-
-    fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<()> {
-        live.command(caller)?;
-        let mut marks = Vec::new();
-        live.journal.write(|journal| {
-            for row in &self.publishes {
-                let publish = journal.add_publish(row)?;
-                for (id, run) in
-                    self.shipped.iter().filter(|(_, run)| run.session == row.session && run.commit == row.commit)
-                {
-                    let mark = PublishMark { session: run.session, first: run.first, rev: run.last, publish };
-                    journal.add_publish_mark(*id, &mark)?;
-                    marks.push((*id, mark));
-                }
-            }
-            Ok(())
-        })?;
-        for (id, mark) in marks {
-            // A file that has been loaded meanwhile has its mark already.
-            if let Some(file) =
-                live.ledger.lock_files(&[id])?.if_in_memory(id).filter(|it| !it.published.contains(&mark))
-            {
-                file.published.push(mark);
-            }
-        }
-        Ok(())
     }
 }

@@ -6,7 +6,8 @@ use super::branches::Commits;
 use super::outcome::Reason;
 use super::requests::{Pending, Survey};
 use crate::base::{RepoPath, Revision, SessionId};
-use crate::weave::{Mark, Need, Shape, Share, Snapshot, Split};
+use crate::journal::Loan;
+use crate::weave::{LineId, Mark, Need, Shape, Share, Snapshot, Split};
 
 /// What a commit is to be made of.
 pub struct Selection<'a> {
@@ -17,6 +18,8 @@ pub struct Selection<'a> {
     /// The publishes that any branch or the base holds.
     pub surviving: &'a Commits,
     pub exclude: &'a [RepoPath],
+    /// Unless it is empty, all other paths are excluded.
+    pub only: &'a [RepoPath],
 }
 
 /// A file in which the group has unpublished work.
@@ -56,22 +59,50 @@ impl<'a> Selection<'a> {
         let is_in = |commits: &Commits| {
             file.commits_with(mark.credit.ships_with, mark.rev).any(|commit| commits.contains(commit))
         };
+        let is_intended = file
+            .intended
+            .as_ref()
+            .filter(|_| mark.credit.ships_with == self.survey.session)
+            .is_none_or(|revs| [mark.rev, mark.credit.since].iter().any(|rev| revs.binary_search(rev).is_ok()));
         if is_in(self.present) {
             Share::Present
-        } else if self.group.contains(&mark.credit.ships_with) && !is_in(self.surviving) {
+        } else if self.group.contains(&mark.credit.ships_with) && !is_in(self.surviving) && is_intended {
             Share::Shipping
         } else {
             Share::LeftOut
         }
     }
 
+    fn loan_share(&self, loan: &Loan) -> Share {
+        match &loan.commit {
+            Some(commit) if self.present.contains(commit) => Share::Present,
+            Some(commit) if self.surviving.contains(commit) => Share::LeftOut,
+            _ if self.group.contains(&loan.session) => Share::Shipping,
+            _ => Share::LeftOut,
+        }
+    }
+
+    /// As [`Self::share`], for a line that may be borrowed.
+    pub fn share_on(&self, file: &Pending, line: Option<LineId>, mark: &Mark) -> Share {
+        let loans = || Loan::of(&file.loans, line, mark);
+        let own = if loans().any(|loan| loan.is_given) { Share::LeftOut } else { self.share(file, mark) };
+        loans().map(|loan| self.loan_share(loan)).fold(own, Share::min)
+    }
+
+    /// The loans in the file that ship.
+    pub fn loans(&self, file: &'a Pending) -> impl Iterator<Item = &'a Loan> {
+        let is_pending = |loan: &Loan| file.weave.line(loan.line).pending().iter().any(|mark| mark.rev == loan.rev);
+        file.loans.iter().filter(move |loan| self.loan_share(loan) == Share::Shipping && is_pending(loan))
+    }
+
     pub fn split(&self, file: &Pending) -> Split {
-        file.weave.split(|mark| self.share(file, mark))
+        file.weave.split_by_line(|line, mark| self.share_on(file, line, mark))
     }
 
     pub fn changes(&self) -> Vec<Change<'a>> {
-        let has_work = |(_, file): &(usize, &Pending)| {
+        let has_work = |(_, file): &(usize, &'a Pending)| {
             file.weave.pending_marks().any(|mark| self.share(file, mark) == Share::Shipping)
+                || self.loans(file).next().is_some()
         };
         let mut changes: Vec<_> = self
             .survey
@@ -96,10 +127,12 @@ impl<'a> Selection<'a> {
             });
         }
         let Split { before, after, needs } = split;
-        let is_excluded = |side: &Snapshot| self.exclude.iter().any(|path| side.path.below(path).is_some());
+        let is_among = |paths: &[RepoPath]| {
+            paths.iter().any(|path| [&before, &after].iter().any(|it| it.path.below(path).is_some()))
+        };
         let left_out = if !has_effect {
             None
-        } else if is_excluded(&before) || is_excluded(&after) {
+        } else if is_among(self.exclude) || !(self.only.is_empty() || is_among(self.only)) {
             Some(Reason::Excluded)
         } else if file.is_ignored && after.mode.is_some() && after.path == *file.path() {
             Some(Reason::Ignored)
@@ -156,9 +189,8 @@ impl<'a> Selection<'a> {
     }
 
     /// The sessions whose work in the file ships.
-    pub fn sessions_in(&self, file: &Pending) -> Vec<SessionId> {
-        let mut sessions: Vec<_> = self.runs(file).into_iter().map(|(session, ..)| session).collect();
-        sessions.dedup();
-        sessions
+    pub fn sessions_in(&self, file: &'a Pending) -> Vec<SessionId> {
+        let own = self.runs(file).into_iter().map(|(session, ..)| session);
+        own.chain(self.loans(file).map(|loan| loan.session)).collect::<BTreeSet<_>>().into_iter().collect()
     }
 }

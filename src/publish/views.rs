@@ -32,7 +32,7 @@ pub struct Composer<'a> {
 }
 
 pub fn survey_for_view(client: Client, session: Option<String>) -> Result<Survey> {
-    client.ask(TakeSurvey { session, with_others: true })
+    client.ask(TakeSurvey { session, with_others: true, intent: None })
 }
 
 impl<'a> Composer<'a> {
@@ -69,7 +69,8 @@ impl<'a> Composer<'a> {
         loop {
             let members = Vec::from_iter(group.iter().copied());
             let changes =
-                Selection { survey, group: &members, present: &none, surviving: &none, exclude: &[] }.changes();
+                Selection { survey, group: &members, present: &none, surviving: &none, exclude: &[], only: &[] }
+                    .changes();
             let mut needs = changes.iter().flat_map(|change| &change.needs);
             if let Some((file, need)) = needs.find(|(_, need)| !group.contains(&need.owner)) {
                 let (name, path) = (survey.name(need.owner), file.path());

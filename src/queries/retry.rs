@@ -1,18 +1,18 @@
-//! Works out what `retry` must write: a refused save, merged onto the file as it is.
+//! Lands a refused save, merged onto the file as it is.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::rewrites::rewrites;
 use crate::base::{Error, RepoPath, Result, Revision, SessionId};
 use crate::caller::Caller;
 use crate::content::Content;
 use crate::journal::Refusal;
-use crate::ledger::{self, File, Ledger};
-use crate::live::{Live, Request, Rewrite};
+use crate::ledger::{File, Ledger};
+use crate::live::{Live, Request};
 use crate::report;
 use crate::weave::{Basis, merge};
+use crate::write::{Rewrite, together};
 
 /// How far back to look for a refused save.
 const RECENT_REFUSALS: u32 = 1000;
@@ -34,12 +34,12 @@ pub struct Retried {
 }
 
 impl Request for Retry {
-    type Reply = (Retried, Vec<Rewrite>);
+    type Reply = Retried;
     const NAME: &str = "retry";
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
-        let (session, ledger) = (live.command(caller)?.session, &live.ledger);
-        ledger::land_everything(ledger)?;
+        let (actor, ledger) = (live.command(caller)?, &live.ledger);
+        let session = actor.session;
         let refusals = live.journal.read()?.refusals(Some(session), self.path.as_ref(), RECENT_REFUSALS)?;
         let last = refusals.iter().take_while(|it| it.settled_by.is_none()).find(|it| it.content.is_some());
         let Some(Refusal { file: Some(id), path, content: Some(token), basis, .. }) = last else {
@@ -51,9 +51,16 @@ impl Request for Retry {
         let Some((basis, bytes)) = basis.zip(live.journal.read()?.blob(token)?) else {
             return Err(redo(path, "is binary, or may be only the start of the file"));
         };
-        ledger
-            .with_file(*id, |file| retry(ledger, file, session, basis, bytes))?
-            .ok_or_else(|| redo(path, "has lost its file"))
+        let mut retried = None;
+        let plan = || {
+            let planned = ledger.with_file(*id, |file| retry(ledger, file, session, basis, bytes.clone()))?;
+            Ok(Vec::from_iter(planned.and_then(|(reply, rewrite)| {
+                retried = Some(reply);
+                rewrite
+            })))
+        };
+        together(&live.writes, &actor, false, plan, |_, _| Ok(()))?;
+        retried.ok_or_else(|| redo(path, "has lost its file"))
     }
 }
 
@@ -66,11 +73,11 @@ fn redo(path: &RepoPath, fault: &str) -> Error {
 
 fn retry(
     ledger: &Ledger,
-    file: &File,
+    file: &mut File,
     session: SessionId,
     basis: Basis,
     bytes: Vec<u8>,
-) -> Result<(Retried, Vec<Rewrite>)> {
+) -> Result<(Retried, Option<Rewrite>)> {
     let (weave, path) = (&file.weave, file.path());
     if !file.exists() || basis.rev > weave.rev() {
         return Err(redo(path, "has lost its file"));
@@ -81,12 +88,12 @@ fn retry(
         Ok(merged) if merged == now => Err(redo(path, "adds nothing to the file as it is")),
         Ok(merged) => {
             let report = report::merge::beneath(ledger.history(), file.id(), weave, basis, session)?;
-            Ok((retried(false, report), rewrites(ledger, &now, merged)?))
+            Ok((retried(false, report), Rewrite::new(file, merged.into(), Vec::new())))
         }
         Err(own) => {
             let theirs = merge(&weave.at_basis(basis, session), &now, &copy, true).err().unwrap_or_default();
             let sides = [report::merge::side("Your save", &copy, &own), report::merge::side("The file", &now, &theirs)];
-            Ok((retried(true, sides.concat()), Vec::new()))
+            Ok((retried(true, sides.concat()), None))
         }
     }
 }

@@ -39,7 +39,7 @@ pub struct Shown {
 }
 
 /// A file that existed at that revision, or at its last.
-pub(super) fn revision(ledger: &Ledger, path: &RepoPath, rev: Option<Revision>) -> Result<(Snapshot, Revision)> {
+pub fn revision(ledger: &Ledger, path: &RepoPath, rev: Option<Revision>) -> Result<(Snapshot, Revision)> {
     with_weave(ledger, path, |weave| {
         let rev = rev.unwrap_or(weave.rev());
         let fault = match weave.at(rev) {

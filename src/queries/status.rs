@@ -10,7 +10,7 @@ use super::session_info::SessionInfo;
 use crate::base::{RepoPath, Result, SessionId, Time};
 use crate::caller::Caller;
 use crate::content::Content;
-use crate::journal::RefusalKind;
+use crate::journal::{Loan, RefusalKind};
 use crate::ledger::{self, File, Ledger};
 use crate::live::{Live, Request};
 use crate::roster::SessionState;
@@ -29,6 +29,8 @@ pub struct Overview {
     pub refusals: Vec<RefusalInfo>,
     /// Changed files whose content is too large for the journal to keep.
     pub large_files: Vec<RepoPath>,
+    /// The sessions whose work is set aside.
+    pub parked: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -84,7 +86,8 @@ pub fn overview(ledger: &Ledger) -> Result<Overview> {
         .map(|session| session.id)
         .filter(|&id| ledger.roster.state(id) != SessionState::Ended);
     let mut work: BTreeMap<_, _> = active.map(|id| (id, Vec::new())).collect();
-    let mut overview = Overview::default();
+    let parked = ledger.journal.read()?.parked_sessions()?.into_iter().map(|id| ledger.roster.name(id)).collect();
+    let mut overview = Overview { parked, ..Overview::default() };
     ledger.each_pending(|file| {
         work_in(ledger, file).into_iter().for_each(|(session, in_file)| work.entry(session).or_default().push(in_file));
         if file.weave.live().first().is_some_and(|&line| Content::is_large(file.weave.text(line))) {
@@ -118,11 +121,12 @@ pub fn overview(ledger: &Ledger) -> Result<Overview> {
 pub fn work_in(ledger: &Ledger, file: &File) -> BTreeMap<SessionId, FileWork> {
     let (weave, mut work) = (&file.weave, BTreeMap::new());
     let blank = || FileWork { path: file.path().clone(), ..FileWork::default() };
-    for line in weave.all().map(|id| weave.line(id)) {
+    for (id, line) in weave.all().map(|id| (id, weave.line(id))) {
         let is_withdrawn = |mark| file.publish_of(mark).is_some() && !line.is_live();
         let mark =
             line.uncommitted().or(line.pending().last().filter(|_| line.pending().first().is_some_and(is_withdrawn)));
-        if let Some(mark) = mark.filter(|mark| file.publish_of(mark).is_none()) {
+        let is_given = |mark| Loan::of(&file.loans, Some(id), mark).any(|loan| loan.is_given);
+        if let Some(mark) = mark.filter(|mark| file.publish_of(mark).is_none() && !is_given(mark)) {
             let work = work.entry(mark.credit.ships_with).or_insert_with(blank);
             *(if line.is_live() { &mut work.added } else { &mut work.removed }) += 1;
         }

@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 use super::landings::{DIFF_BUDGET, History};
 use crate::base::{Result, SessionId, text};
 use crate::journal::FileId;
-use crate::weave::{Basis, Body, Clash, Snapshot, Weave};
+use crate::weave::{Basis, Body, Clash, Snapshot, Weave, merge};
 
 const MAX_CLASH_LINES: usize = 40;
 
@@ -27,6 +27,21 @@ pub fn beneath(history: History, file: FileId, weave: &Weave, basis: Basis, sess
             "Your save of {path} was made from revision {rev}. It is merged, and now sits on:\n\n{landings}{rest}"
         ),
     })
+}
+
+/// Both sides of what clashes in a merge, each under its title.
+pub fn sides(
+    base: &Snapshot,
+    [(our_title, ours), (their_title, theirs)]: [(&str, &Snapshot); 2],
+    clashes: &[Clash],
+) -> String {
+    let [ours_now, theirs_now] = [ours, theirs].map(|side| side.mode.is_some());
+    if ours_now != theirs_now {
+        let [deleter, changer] = if ours_now { [their_title, our_title] } else { [our_title, their_title] };
+        return format!("{deleter}: the file is deleted\n{changer}: it is changed\n");
+    }
+    let their_clashes = merge(base, theirs, ours, false).err().unwrap_or_default();
+    side(our_title, ours, clashes) + &side(their_title, theirs, &their_clashes)
 }
 
 /// One side's lines in a conflict.

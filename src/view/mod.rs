@@ -7,6 +7,6 @@ mod spec;
 mod still;
 
 pub use changes::{Change, changes};
-pub use keep::{PlanKeep, keep};
+pub use keep::{Keep, keep};
 pub use spec::{CANT_START, Fate, HOST_FAILED, Item, Job, Version, View, own_program};
 pub use still::{Found, Source, Still, WAY_OUT};

@@ -64,6 +64,8 @@ pub enum Fate {
     FixCommit(OsString),
     /// They land as a formatter's, and the command then counts as failed.
     FixBranch,
+    /// They are listed in this file, in postcard's encoding.
+    Collect(OsString),
 }
 
 #[derive(Serialize, Deserialize)]

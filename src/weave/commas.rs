@@ -4,7 +4,7 @@ use bstr::ByteSlice;
 use serde::de::IgnoredAny;
 
 use super::tidy::has_comma;
-use super::{Body, Mark, Snapshot, Weave};
+use super::{Body, LineId, Mark, Snapshot, Weave};
 
 fn is_json(text: &[u8]) -> bool {
     serde_json::from_slice::<IgnoredAny>(text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text)).is_ok()
@@ -41,7 +41,7 @@ impl Weave {
     }
 
     /// The marks that put a comma after a committed line, where a line that is taken comes next.
-    pub(super) fn commas_before(&self, is_taken: impl Fn(&Mark) -> bool) -> Vec<&Mark> {
+    pub(super) fn commas_before(&self, is_taken: impl Fn(LineId, &Mark) -> bool) -> Vec<&Mark> {
         let (mut needed, mut comma) = (Vec::new(), None);
         for (id, line) in self.live.iter().map(|&id| (id, self.line(id))) {
             let adds_comma =
@@ -49,7 +49,7 @@ impl Weave {
             match line.uncommitted() {
                 Some(mark) if mark.credit.reformat.is_some() => comma = adds_comma().then_some(mark),
                 Some(mark) if line.replaces().is_none_or(|old| !self.line(old).in_head) => {
-                    needed.extend(comma.take_if(|_| is_taken(mark)));
+                    needed.extend(comma.take_if(|_| is_taken(id, mark)));
                 }
                 _ => comma = None,
             }

@@ -106,7 +106,23 @@ impl Line {
 
     /// The mark by which this line differs from `HEAD`, as an addition or as a deletion.
     pub fn uncommitted(&self) -> Option<&Mark> {
+        let mut index = self.marks().len().checked_sub(1).filter(|_| self.last_uncommitted().is_some())?;
+        while self.gives_back(index) && index - 2 >= self.committed() {
+            index -= 2;
+        }
+        self.marks().get(index)
+    }
+
+    /// As [`Self::uncommitted`], even if that mark only gave the line back.
+    pub(super) fn last_uncommitted(&self) -> Option<&Mark> {
         self.pending().last().filter(|_| self.differs_from_head())
+    }
+
+    /// Whether this mark reverses its session's previous one, and so brings back another session's work.
+    pub(super) fn gives_back(&self, index: usize) -> bool {
+        let [.., first, undone, mark] = &self.marks()[..=index] else { return false };
+        mark.credit == Credit { ships_with: undone.credit.ships_with, ..first.credit }
+            && first.credit.ships_with != undone.credit.ships_with
     }
 
     pub fn was_live_at(&self, rev: Revision) -> bool {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
 
 use super::diff::{self, Change};
 use super::snapshot::{self, Part};
@@ -12,13 +13,33 @@ use super::{Body, Snapshot};
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Clash(pub Option<Range<usize>>);
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Side {
+    Ours,
+    Theirs,
+}
+
 /// With `keep_both`, unrelated insertions at one place both stay, theirs first.
 pub fn merge(base: &Snapshot, ours: &Snapshot, theirs: &Snapshot, keep_both: bool) -> Result<Snapshot, Vec<Clash>> {
+    merge_with([base, ours, theirs], None, |_, _, _| keep_both)
+}
+
+/// Settles each clash for the `winner`, if there is one. `keep_both` is asked about two insertions at one place: it
+/// gets the index of our first line, our lines and theirs.
+pub fn merge_with(
+    [base, ours, theirs]: [&Snapshot; 3],
+    winner: Option<Side>,
+    keep_both: impl Fn(usize, &[&[u8]], &[&[u8]]) -> bool,
+) -> Result<Snapshot, Vec<Clash>> {
+    let whole_file = || match winner.ok_or_else(|| vec![Clash(None)])? {
+        Side::Ours => Ok(ours.clone()),
+        Side::Theirs => Ok(Snapshot { path: ours.path.clone(), ..theirs.clone() }),
+    };
     let same = |a: &Snapshot, b: &Snapshot| (a.mode, &a.body) == (b.mode, &b.body);
     let sides = [base, ours, theirs].map(Snapshot::normalized);
     let [(base_shape, base_text), (our_shape, our_text), (their_shape, their_text)] = &sides;
     if ours.mode.is_none() != theirs.mode.is_none() && !same(base, ours) && !same(base, theirs) {
-        return Err(vec![Clash(None)]);
+        return whole_file();
     }
     let mut shape = our_shape.clone();
     for part in
@@ -60,11 +81,18 @@ pub fn merge(base: &Snapshot, ours: &Snapshot, theirs: &Snapshot, keep_both: boo
             (Some(a), Some(b)) if a == b || (span.is_empty() && contains(a, b)) => merged.extend_from_slice(a),
             (Some(a), Some(b)) if span.is_empty() && contains(b, a) => merged.extend_from_slice(b),
             (Some(a), Some(b))
-                if keep_both && has_lines && base.mode.is_some() && span.is_empty() && !share_a_line(a, b) =>
+                if has_lines
+                    && base.mode.is_some()
+                    && span.is_empty()
+                    && !share_a_line(a, b)
+                    && keep_both(our_span.as_ref().map_or(0, |it| it.start), a, b) =>
             {
                 merged.extend(b.iter().chain(a))
             }
-            _ => clashes.push(Clash(our_span.filter(|_| has_lines))),
+            _ if !has_lines => return whole_file(),
+            (Some(lines), _) if winner == Some(Side::Ours) => merged.extend_from_slice(lines),
+            (_, Some(lines)) if winner == Some(Side::Theirs) => merged.extend_from_slice(lines),
+            _ => clashes.push(Clash(our_span)),
         }
         (next, rest) = (span.end, later);
     }

@@ -41,13 +41,14 @@ pub use censor::{Censor, FORGOTTEN};
 pub use claim::Claim;
 pub use credit::Author;
 pub use line::{Credit, Epoch, Line, LineId, Mark};
-pub use merge::{Clash, merge};
+pub use merge::{Clash, Side, merge, merge_with};
 pub use patch::{Added, Hunk, Origin, Patch, Removed};
 pub use rebase::Basis;
 pub use snapshot::{Body, Mode, Shape, Snapshot};
 pub use split::{Need, Share, Split};
 pub use steps::Step;
 pub use tidy::{Tidying, reads_the_same};
+pub use undo::{Reach, TakenBack};
 
 #[derive(Debug, Clone)]
 pub struct Weave {

@@ -74,6 +74,13 @@ impl Patch {
         self.hunks.is_empty() && self.before == self.after
     }
 
+    pub fn credits_mut(&mut self) -> impl Iterator<Item = &mut Credit> {
+        let lines = self.hunks.iter_mut().flat_map(|Hunk { removed, added, .. }| {
+            removed.iter_mut().map(|it| &mut it.credit).chain(added.iter_mut().map(|it| &mut it.credit))
+        });
+        lines.chain([&mut self.credit])
+    }
+
     /// Whether the file leaves its path, by a delete or a move.
     pub fn takes_file(&self) -> bool {
         self.before.exists && (!self.after.exists || self.before.path != self.after.path)
@@ -216,7 +223,7 @@ impl Weave {
     pub(super) fn enclosure(&self, hunk: &Hunk) -> Option<[LineId; 2]> {
         let pair = [*self.live.get(hunk.at.checked_sub(1)?)?, *self.live.get(hunk.at)?];
         let [above, below] =
-            pair.map(|id| self.line(id).uncommitted().map(|mark| (mark.credit.ships_with, mark.credit.reformat)));
+            pair.map(|id| self.line(id).last_uncommitted().map(|mark| (mark.credit.ships_with, mark.credit.reformat)));
         (hunk.removed.is_empty() && above? == below?).then_some(pair)
     }
 

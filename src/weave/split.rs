@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::snapshot::Part;
-use super::{Line, Mark, Shape, Snapshot, Weave};
+use super::{LineId, Mark, Shape, Snapshot, Weave};
 use crate::base::{Revision, SessionId};
 
 /// Where an uncommitted mark stands towards the commit being built.
@@ -36,12 +36,17 @@ pub struct Split {
 
 impl Weave {
     pub fn split(&self, share: impl Fn(&Mark) -> Share) -> Split {
+        self.split_by_line(|_, mark| share(mark))
+    }
+
+    /// `share` gets the line that a mark is on, unless it is on the shape.
+    pub fn split_by_line(&self, share: impl Fn(Option<LineId>, &Mark) -> Share) -> Split {
         let present = self.borrowed_reformats(&share, Share::Present);
         let shipping = self.borrowed_reformats(&share, Share::Shipping);
-        let share = |mark: &Mark| match mark.credit.reformat {
+        let share = |line, mark: &Mark| match mark.credit.reformat {
             Some(group) if present.contains(&(mark.credit.since, group)) => Share::Present,
             Some(group) if shipping.contains(&(mark.credit.since, group)) => Share::Shipping,
-            _ => share(mark),
+            _ => share(line, mark),
         };
         Split {
             before: self.view(&share, Share::Present),
@@ -51,18 +56,24 @@ impl Weave {
     }
 
     /// A formatter's rewrite makes no dependency: whoever builds on it takes that much of it along.
-    fn borrowed_reformats(&self, share: &impl Fn(&Mark) -> Share, upto: Share) -> FxHashSet<(Revision, u32)> {
+    fn borrowed_reformats(
+        &self,
+        share: &impl Fn(Option<LineId>, &Mark) -> Share,
+        upto: Share,
+    ) -> FxHashSet<(Revision, u32)> {
         let key = |mark: &Mark| mark.credit.reformat.map(|group| (mark.credit.since, group));
-        let commas = self.commas_before(|mark| share(mark) <= upto);
-        let mut borrowed: FxHashSet<_> = commas.into_iter().filter(|mark| share(mark) > upto).filter_map(key).collect();
+        let commas = self.commas_before(|id, mark| share(Some(id), mark) <= upto);
+        let mut borrowed: FxHashSet<_> =
+            commas.into_iter().filter(|mark| share(None, mark) > upto).filter_map(key).collect();
         loop {
             let known = borrowed.len();
-            for line in &self.lines {
-                let taken = |mark: &Mark| share(mark) <= upto || key(mark).is_some_and(|key| borrowed.contains(&key));
+            for (id, line) in self.unsettled_lines().map(|id| (Some(id), self.line(id))) {
+                let taken =
+                    |mark: &Mark| share(id, mark) <= upto || key(mark).is_some_and(|key| borrowed.contains(&key));
                 let Some(last) = line.pending().iter().rposition(taken) else { continue };
                 let around = line.inside().into_iter().flatten().filter_map(|id| self.line(id).pending().first());
                 borrowed.extend(
-                    line.pending()[..last].iter().chain(around).filter(|mark| share(mark) > upto).filter_map(key),
+                    line.pending()[..last].iter().chain(around).filter(|mark| share(None, mark) > upto).filter_map(key),
                 );
             }
             if borrowed.len() == known {
@@ -71,20 +82,20 @@ impl Weave {
         }
     }
 
-    fn view(&self, share: &impl Fn(&Mark) -> Share, upto: Share) -> Snapshot {
+    fn view(&self, share: &impl Fn(Option<LineId>, &Mark) -> Share, upto: Share) -> Snapshot {
         let mut newest = None;
         let mut kept = Vec::new();
         for id in self.all() {
             let line = self.line(id);
-            let last = standing(line, share).into_iter().rfind(|(mark, _)| share(mark) <= upto);
-            newest = newest.max(last.map(|(mark, _)| mark.rev));
-            if last.map_or(line.in_head, |(_, adds)| adds) {
+            let last = self.standing(id, share).into_iter().rfind(|it| it.share <= upto);
+            newest = newest.max(last.map(|it| it.mark.rev));
+            if last.map_or(line.in_head, |it| it.adds) {
                 kept.push(id);
             }
         }
-        let mut shape = self.shape_with(|mark| share(mark) <= upto);
+        let mut shape = self.shape_with(|mark| share(None, mark) <= upto);
         // Lines added at the edge of another's new file stand alone, where that file was made.
-        if let Some((_, made)) = self.creation_left_out(|mark| share(mark) <= upto).filter(|_| !kept.is_empty()) {
+        if let Some((_, made)) = self.creation_left_out(|mark| share(None, mark) <= upto).filter(|_| !kept.is_empty()) {
             shape = made.clone();
         }
         if let (Some(&last), Some(newest)) = (kept.last(), newest)
@@ -116,24 +127,24 @@ impl Weave {
         shape
     }
 
-    fn needs(&self, share: &impl Fn(&Mark) -> Share) -> Vec<Need> {
+    fn needs(&self, share: &impl Fn(Option<LineId>, &Mark) -> Share) -> Vec<Need> {
         let need = |mark: &Mark, line| Need { owner: mark.credit.ships_with, rev: mark.rev, line };
-        let left_out = |mark: &&Mark| share(mark) == Share::LeftOut;
         let (mut needs, mut number) = (Vec::new(), 1);
         for id in self.all() {
             let line = self.line(id);
-            let marks = standing(line, share);
-            if let Some(last) = marks.iter().rposition(|(mark, _)| share(mark) == Share::Shipping) {
+            let marks = self.standing(id, share);
+            if let Some(last) = marks.iter().rposition(|it| it.share == Share::Shipping) {
                 let here = Some(number.min(self.live.len()).max(1));
-                needs.extend(marks[..last].iter().map(|(mark, _)| *mark).filter(left_out).map(|mark| need(mark, here)));
+                needs
+                    .extend(marks[..last].iter().filter(|it| it.share == Share::LeftOut).map(|it| need(it.mark, here)));
                 let birth = |id| {
                     Some(self.line(id))
                         .filter(|line| line.committed() == 0)
                         .and_then(|line| line.marks().first())
-                        .filter(left_out)
+                        .filter(|mark| share(Some(id), mark) == Share::LeftOut)
                 };
                 if let Some([Some(above), Some(_)]) =
-                    line.inside().filter(|_| marks[last].1).map(|pair| pair.map(birth))
+                    line.inside().filter(|_| marks[last].adds).map(|pair| pair.map(birth))
                 {
                     needs.push(need(above, here));
                 }
@@ -141,16 +152,11 @@ impl Weave {
             number += usize::from(line.is_live());
         }
         // Lines can't stand alone in a new file that had moved by then: their writer never knew its first name.
-        if let Some((creation, made)) = self.creation_left_out(|mark| share(mark) != Share::LeftOut)
-            && let Some(first) = self
-                .lines
-                .iter()
-                .flat_map(|line| standing(line, share))
-                .filter(|(mark, _)| share(mark) != Share::LeftOut)
-                .map(|(mark, _)| mark)
-                .min_by_key(|mark| mark.rev)
-            && share(first) == Share::Shipping
-            && self.shape_at(first.rev).path != made.path
+        if let Some((creation, made)) = self.creation_left_out(|mark| share(None, mark) != Share::LeftOut)
+            && let taken = self.all().flat_map(|id| self.standing(id, share)).filter(|it| it.share != Share::LeftOut)
+            && let Some(first) = taken.min_by_key(|it| it.mark.rev)
+            && first.share == Share::Shipping
+            && self.shape_at(first.mark.rev).path != made.path
         {
             needs.push(need(creation, None));
         }
@@ -158,7 +164,7 @@ impl Weave {
         let mut missing: Option<&Mark> = None;
         for change @ (mark, ..) in self.reshapings() {
             let pending = |part| self.part_is_pending(part, change);
-            match share(mark) {
+            match share(None, mark) {
                 Share::LeftOut if pending(Part::Exists) => missing = missing.xor(Some(mark)),
                 Share::Shipping if [Part::Exists, Part::Path, Part::Mode].into_iter().any(pending) => {
                     needs.extend(missing.map(|mark| need(mark, None)))
@@ -168,20 +174,28 @@ impl Weave {
         }
         needs
     }
+
+    /// A line's pending marks, less those that their own session took back.
+    fn standing(&self, id: LineId, share: &impl Fn(Option<LineId>, &Mark) -> Share) -> SmallVec<[Standing<'_>; 4]> {
+        let (line, mut marks) = (self.line(id), SmallVec::<[Standing; 4]>::new());
+        for (index, mark) in line.pending().iter().enumerate() {
+            let share = share(Some(id), mark);
+            if marks
+                .last()
+                .is_some_and(|last| last.mark.credit.ships_with == mark.credit.ships_with && last.share == share)
+            {
+                marks.pop();
+            } else {
+                marks.push(Standing { mark, share, adds: line.live_after(line.committed() + index + 1) });
+            }
+        }
+        marks
+    }
 }
 
-/// A line's pending marks, each with whether it adds the line, less those that their own session took back.
-fn standing<'a>(line: &'a Line, share: &impl Fn(&Mark) -> Share) -> SmallVec<[(&'a Mark, bool); 4]> {
-    let mut marks = SmallVec::<[(&Mark, bool); 4]>::new();
-    for (index, mark) in line.pending().iter().enumerate() {
-        if marks
-            .last()
-            .is_some_and(|(last, _)| last.credit.ships_with == mark.credit.ships_with && share(last) == share(mark))
-        {
-            marks.pop();
-        } else {
-            marks.push((mark, line.live_after(line.committed() + index + 1)));
-        }
-    }
-    marks
+#[derive(Clone, Copy)]
+struct Standing<'a> {
+    mark: &'a Mark,
+    share: Share,
+    adds: bool,
 }

@@ -22,7 +22,7 @@ use crate::save::{Event, Reason};
 const BRIEF_WAIT: Duration = Duration::from_millis(50);
 
 /// The error of a call whose paths may have gone out of date. It has changed nothing, and is made again.
-const OUTDATED: Errno = Errno::ERESTART;
+pub(super) const OUTDATED: Errno = Errno::ERESTART;
 
 #[derive(Clone, Copy)]
 pub struct Call<'a> {

@@ -8,6 +8,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::inodes::{Inode, Inodes};
 use super::links::HardLinks;
+use super::relay::Relay;
 use super::stopped_patch::Deletions;
 use crate::base::{RepoPath, Result};
 use crate::caller::Callers;
@@ -22,6 +23,7 @@ pub struct Writes {
     pub(super) refusals: Arc<Refusals>,
     pub(super) callers: Arc<Callers>,
     pub guard: Guard,
+    pub relay: Relay,
     pub(super) hard_links: HardLinks,
     pub(super) deletions: Deletions,
     /// After an inode's saves, and before its names.
@@ -41,6 +43,7 @@ impl Writes {
             refusals: Arc::clone(&guard.refusals),
             callers: Arc::clone(&guard.callers),
             guard,
+            relay: Relay::default(),
             hard_links: HardLinks::default(),
             deletions: Deletions::default(),
             inodes: Mutex::default(),

@@ -34,6 +34,9 @@ pub fn rename(
         [from, to].into_iter().for_each(|path| sources.tracked.changed_by_name(path));
         Ok(())
     };
+    if [from, to].into_iter().any(ledger::staging::is_staged) {
+        return call.writes.relay.pass(from, to, act);
+    }
     if [from, to].into_iter().all(|path| !ledger.is_tracked(path) && !ledger.folder_is_tracked(path)) {
         return call.untracked(to, || call.writes.guard.watch_commit(call.tid, to, act));
     }

@@ -182,7 +182,7 @@ impl Turn<'_> {
         }
         match event {
             Event::Start => {}
-            Event::Prompt(prompt) => take_intent(live, session, &prompt),
+            Event::Prompt(prompt) => take_prompt(live, session, &prompt),
             Event::Before { call, .. } => {
                 if news.calls.iter().all(|open| open.id == call.id) {
                     live.refusals.untold.of(session).calls_began = Some(Instant::now());
@@ -277,11 +277,14 @@ impl Turn<'_> {
     }
 }
 
-fn take_intent(live: &Live, id: SessionId, prompt: &str) {
+fn take_prompt(live: &Live, id: SessionId, prompt: &str) {
     let words: Vec<_> = prompt.split_whitespace().take(MAX_INTENT).collect();
     let intent = text::clip(&words.join(" "), MAX_INTENT);
     // A harness also sends its own notices as prompts, each in a tag.
     let is_notice = intent.starts_with('<') && prompt.trim_end().ends_with('>');
+    if !is_notice && let Err(error) = live.journal.write(|journal| journal.add_prompt(id)) {
+        tracing::warn!("can't journal the start of a turn: {error}");
+    }
     live.roster.update(id, |session| {
         let is_better = session.intent.is_none() || (session.intent_is_prompt && intent.len() > MERE_ANSWER);
         if is_better && !is_notice && !intent.is_empty() {

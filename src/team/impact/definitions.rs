@@ -98,12 +98,22 @@ fn enclosing<'a>(pattern: &Regex, lines: &[&'a [u8]], at: usize, mut depth: usiz
     None
 }
 
-pub fn changed(path: &RepoPath, before: &[u8], after: &[u8]) -> BTreeMap<Vec<u8>, Change> {
+fn pattern_for(path: &RepoPath) -> Option<&'static Regex> {
     let ending = path.as_path().extension().unwrap_or_default();
-    let Some((_, pattern)) = PATTERNS.iter().find(|(endings, _)| endings.split(' ').any(|known| ending == known))
-    else {
-        return BTreeMap::new();
-    };
+    PATTERNS.iter().find(|(endings, _)| endings.split(' ').any(|known| ending == known)).map(|(_, pattern)| pattern)
+}
+
+pub fn is_code(path: &RepoPath) -> bool {
+    pattern_for(path).is_some()
+}
+
+/// The name that a line of this file defines.
+pub fn name_defined<'a>(path: &RepoPath, line: &'a [u8]) -> Option<&'a [u8]> {
+    defined(pattern_for(path)?, line)
+}
+
+pub fn changed(path: &RepoPath, before: &[u8], after: &[u8]) -> BTreeMap<Vec<u8>, Change> {
+    let Some(pattern) = pattern_for(path) else { return BTreeMap::new() };
     let [old, new] =
         [before, after].map(|text| text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text).lines().collect::<Vec<_>>());
     let remaining: std::collections::HashSet<_> = new.iter().filter_map(|line| defined(pattern, line)).collect();

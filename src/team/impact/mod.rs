@@ -2,6 +2,7 @@
 
 mod definitions;
 
+pub use definitions::{is_code, name_defined};
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;

@@ -1,36 +1,44 @@
 //! Moves the checkout forward to a newer commit while agents keep working.
 //!
-//! Files come first, then the index, then `HEAD`. Each step can be repeated, so an interrupted sync can too.
+//! The files change first, all or none, then the index, then `HEAD`. Each step can be repeated, so an interrupted
+//! sync can too.
 
+mod incoming;
+mod merging;
+
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use bstr::ByteSlice;
-use nix::errno::Errno;
 use serde::Serialize;
 
-use crate::base::{Error, RepoPath, Result, text};
+use crate::base::{Context, Error, RepoPath, Result, text};
 use crate::git::{self, Checkout};
-use crate::live::{Client, Rewrite, Staging};
-use crate::queries::{Arrival, Conflict, FollowHead, Incoming, Publishes};
+use crate::live::Client;
+use crate::publish::{self, BareSurvey};
+use crate::queries::FollowHead;
+use crate::weave::Side;
+pub use incoming::Incoming;
 
-/// How often to start over when an agent lands on a file between its merge and its write.
-const ATTEMPTS: usize = 20;
-const MAX_CONFLICTS: usize = 20;
+pub struct Options {
+    /// With none, it fetches first and takes the upstream branch.
+    pub target: Option<String>,
+    pub winners: Vec<(RepoPath, Side)>,
+    pub dry_run: bool,
+}
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Synced {
     pub from: Option<String>,
     pub to: String,
     pub files: Vec<RepoPath>,
+    /// Those in which `--ours` or `--theirs` settled a conflict.
+    pub settled: Vec<RepoPath>,
+    pub dry_run: bool,
 }
 
-/// With no target, fetches first and takes the upstream branch. `progress` hears of each file written.
-pub fn sync(
-    checkout: &Checkout,
-    client: &Client,
-    target: Option<&str>,
-    mut progress: impl FnMut(usize, usize),
-) -> Result<Synced> {
+pub fn sync(checkout: &Checkout, client: &Client, Options { target, winners, dry_run }: Options) -> Result<Synced> {
+    let target = target.as_deref();
     let git = |args: &[&str]| git::run(checkout.git().args(args));
     let commit = |name: &str| {
         git(&["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{name}^{{commit}}")])
@@ -61,7 +69,7 @@ pub fn sync(
     };
     let from = commit("HEAD").ok();
     if let Some(head) = from.clone().filter(|head| is_ancestor(&to, head)) {
-        return Ok(Synced { from, to: head, files: Vec::new() });
+        return Ok(Synced { from, to: head, dry_run, ..Synced::default() });
     }
     if from.as_ref().is_some_and(|head| !is_ancestor(head, &to)) {
         let cause = format!(
@@ -73,43 +81,23 @@ pub fn sync(
         );
     }
 
-    let staging = Staging::new(client, &checkout.root)?;
+    let survey = client.ask(BareSurvey { session: None })?;
+    if let Some(name) = target.filter(|_| survey.session.is_agent()) {
+        publish::require_shared(checkout, &survey, name, &to)?;
+    }
+    let arrivals = publish::arrivals(checkout, &survey, to.parse()?)?;
+    let staging = tempfile::Builder::new().prefix("staging-").tempdir_in(checkout.root.join(".ortak"));
+    let staging = staging.context("can't make a folder in .ortak")?;
     let Changed { everything, files } = changed(checkout, from.as_deref(), &to)?;
     let written = files.iter().filter(|(_, is_there)| *is_there).map(|(path, _)| path);
-    check_out(checkout, &to, written, &staging.absolute("index"), &staging.absolute("new-files/"))?;
-    let publishes = client.ask(Publishes)?.into_iter();
-    let merged: Vec<_> =
-        publishes.filter(|publish| is_ancestor(&publish.commit, &to)).map(|publish| publish.id).collect();
-    let paths: Vec<_> = files.into_iter().map(|(path, _)| path).collect();
-    let (staged, mut left) = (staging.path.join(b"new-files"), paths.clone());
-    for attempt in 1.. {
-        let Arrival { rewrites, conflicts } = client.ask(Incoming {
-            commit: to.clone(),
-            paths: left.clone(),
-            staged: staged.clone(),
-            merged: merged.clone(),
-        })?;
-        if !conflicts.is_empty() {
-            return Err(conflict_error(&conflicts, attempt == 1));
-        }
-        let mut done = std::collections::HashSet::new();
-        let written = rewrites.iter().try_for_each(|rewrite| {
-            staging.apply(rewrite)?;
-            // A file that has left the staging folder must not be merged again.
-            done.insert(match rewrite {
-                Rewrite::Move { from, .. } => from.below(&staged).map(RepoPath::new),
-                _ => Some(rewrite.path().clone()),
-            });
-            progress(done.len(), rewrites.len());
-            Ok::<_, Error>(())
-        });
-        match written {
-            Err(error) if attempt < ATTEMPTS && matches!(error.errno(), Errno::ESTALE | Errno::EBUSY) => {
-                left.retain(|path| !done.contains(&Some(path.clone())))
-            }
-            Err(error) => return Err(error.hint("HEAD hasn't moved. Run `ortak sync` again to go on.")),
-            Ok(()) => break,
-        }
+    check_out(checkout, &to, written, &staging.path().join("index"), &staging.path().join("new-files/"))?;
+    let name = staging.path().file_name().unwrap_or_default().as_bytes();
+    let (staged, paths) = (RepoPath::from(".ortak").join(name).join(b"new-files"), files.iter().cloned().collect());
+    let settled = client.ask_to_change(Incoming { commit: to.clone(), paths, staged, arrivals, winners, dry_run })?;
+    let files = files.into_iter().map(|(path, _)| path).collect();
+    let synced = Synced { from: from.clone(), to: to.clone(), files, settled, dry_run };
+    if dry_run {
+        return Ok(synced);
     }
 
     let again = |error: Error| error.hint("The files are up to date, and HEAD isn't. Run `ortak sync` again.");
@@ -127,7 +115,7 @@ pub fn sync(
     }
     git(&["update-ref", "-m", "ortak sync", "HEAD", &to, from.as_deref().unwrap_or_default()]).map_err(again)?;
     client.ask(FollowHead)?;
-    Ok(Synced { from, to, files: paths })
+    Ok(synced)
 }
 
 struct Changed {
@@ -169,24 +157,4 @@ fn check_out<'a>(
         &list,
     )
     .map(drop)
-}
-
-fn conflict_error(conflicts: &[Conflict], untouched: bool) -> Error {
-    let mut cause = "the incoming changes conflict with uncommitted work:".to_owned();
-    for Conflict { path, lines, owners } in conflicts.iter().take(MAX_CONFLICTS) {
-        let lines = lines
-            .map(|(first, last)| if first == last { format!(":{first}") } else { format!(":{first}-{last}") })
-            .unwrap_or_default();
-        cause += &format!(
-            "\n  {path}{lines} ({})",
-            if owners.is_empty() { "not tracked".to_owned() } else { owners.join(", ") }
-        );
-    }
-    if conflicts.len() > MAX_CONFLICTS {
-        cause += &format!("\n  and {} more", conflicts.len() - MAX_CONFLICTS);
-    }
-    let outcome = if untouched { "Nothing was changed." } else { "HEAD hasn't moved." };
-    Error::new(cause).hint(format!(
-        "{outcome} Make those lines as upstream has them, or take them back (ortak undo), then sync again."
-    ))
 }

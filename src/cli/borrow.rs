@@ -1,0 +1,56 @@
+use std::ffi::OsString;
+use std::ops::RangeInclusive;
+
+use super::changes::Preview;
+use super::place::Place;
+use crate::base::{Error, Result, text};
+use crate::publish;
+
+/// Ship another session's lines on your branch too, such as an import
+///
+/// They stay their author's, and go on both branches. git merges the two copies into one, unless a branch changes
+/// the line right next to them.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  ortak borrow src/cart.py:3\n  ortak borrow src/cart.py:40-52")]
+pub struct Borrow {
+    #[arg(value_name = "PATH:LINE[-LINE]")]
+    place: OsString,
+    /// For that session's branch; only a person can name another's
+    #[arg(long, value_name = "NAME")]
+    session: Option<String>,
+    #[command(flatten)]
+    preview: Preview,
+}
+
+struct Lines(RangeInclusive<usize>);
+
+impl std::str::FromStr for Lines {
+    type Err = std::num::ParseIntError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (first, last) = text.split_once('-').unwrap_or((text, text));
+        Ok(Self(first.parse()?..=last.parse()?))
+    }
+}
+
+impl Borrow {
+    pub fn run(self) -> Result<()> {
+        let (place, dry_run) = (Place::here()?, self.preview.dry_run);
+        let (path, lines) = place.numbered_path(&self.place, ":")?;
+        let Some(Lines(lines)) = lines.filter(|Lines(lines)| !lines.is_empty() && *lines.start() > 0) else {
+            return Err(Error::usage("there are no lines after the path")
+                .hint("Write it like src/cart.py:3 or src/cart.py:40-52."));
+        };
+        let borrowed = place.client()?.ask(publish::Borrow { session: self.session, path, lines, dry_run })?;
+        self.preview.format.print(&borrowed, |out| {
+            writeln!(
+                out,
+                "{} go on the branch with the next publish:",
+                if dry_run { "These lines would" } else { "These lines" }
+            )?;
+            borrowed.iter().try_for_each(|it| {
+                writeln!(out, "  {}:{} ({}): {}", it.path, it.line, it.session, text::clip(&it.text, 200))
+            })
+        })
+    }
+}

@@ -1,0 +1,46 @@
+use super::changes::Preview;
+use super::place::Place;
+use super::whose::Whose;
+use crate::base::Result;
+use crate::takeback;
+
+/// Set a session's unpublished work aside
+///
+/// Its lines leave the checkout, and everyone else's stay. The journal keeps them until `ortak unpark`, also across
+/// unmounts. Only a person can park another session's work.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  ortak park bob")]
+pub struct Park {
+    #[command(flatten)]
+    whose: Whose,
+    #[command(flatten)]
+    preview: Preview,
+}
+
+/// Bring parked work back, with its owners
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  ortak unpark bob")]
+pub struct Unpark {
+    #[command(flatten)]
+    whose: Whose,
+    /// Where someone has changed the same line since, keep both versions
+    #[arg(long)]
+    keep_both: bool,
+    #[command(flatten)]
+    preview: Preview,
+}
+
+impl Park {
+    pub fn run(self) -> Result<()> {
+        let park = takeback::Park { session: self.whose.name(), dry_run: self.preview.dry_run };
+        self.preview.print(&Place::here()?.client()?.ask_to_change(park)?, "There is no unpublished work to park.")
+    }
+}
+
+impl Unpark {
+    pub fn run(self) -> Result<()> {
+        let unpark =
+            takeback::Unpark { session: self.whose.name(), keep_both: self.keep_both, dry_run: self.preview.dry_run };
+        self.preview.print(&Place::here()?.client()?.ask_to_change(unpark)?, "There is no parked work to bring back.")
+    }
+}

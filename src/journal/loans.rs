@@ -1,0 +1,49 @@
+//! Lines that ship on a second session's branch too.
+
+use rusqlite::params;
+use serde::{Deserialize, Serialize};
+
+use super::columns::{Packed, unpack};
+use super::{FileId, Journal};
+use crate::base::{Result, Revision, SessionId};
+use crate::weave::{LineId, Mark};
+
+/// `format-2.sql` explains the fields.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Loan {
+    pub line: LineId,
+    pub rev: Revision,
+    pub session: SessionId,
+    pub commit: Option<String>,
+    pub is_given: bool,
+}
+
+impl Loan {
+    /// Those of one file's loans, which are in order of their lines, that are of this mark.
+    pub fn of<'a>(loans: &'a [Self], line: Option<LineId>, mark: &Mark) -> impl Iterator<Item = &'a Self> + use<'a> {
+        let (rest, rev) = (&loans[loans.partition_point(|loan| Some(loan.line) < line)..], mark.rev);
+        rest.iter().take_while(move |loan| Some(loan.line) == line).filter(move |loan| loan.rev == rev)
+    }
+}
+
+impl Journal {
+    pub fn save_loan(&self, file: FileId, Loan { line, rev, session, commit, is_given }: &Loan) -> Result<()> {
+        let sql = "INSERT OR REPLACE INTO loans VALUES (?, ?, ?, ?, ?, ?)";
+        self.run(sql, params![file, Packed(line), rev, session, commit, is_given])
+    }
+
+    pub fn end_loans(&self, borrower: SessionId) -> Result<()> {
+        self.run("DELETE FROM loans WHERE session = ?", [borrower])
+    }
+
+    /// In order of their lines.
+    pub fn loans(&self, file: FileId) -> Result<Vec<Loan>> {
+        let sql = "SELECT line, rev, session, commit_id, is_given FROM loans WHERE file = ?";
+        let mut loans = self.rows(sql, [file], |row| {
+            let (line, rev, session) = (unpack(row, 0)?, row.get(1)?, row.get(2)?);
+            Ok(Loan { line, rev, session, commit: row.get(3)?, is_given: row.get(4)? })
+        })?;
+        loans.sort_by_key(|loan| loan.line);
+        Ok(loans)
+    }
+}

@@ -1,0 +1,124 @@
+//! The folder through which a command changes several files, and the renames that do it or take it back.
+//!
+//! Whatever leaves a path stays in the folder until all the files have landed, so going back needs no room.
+
+use std::ffi::OsStr;
+use std::fs::Permissions;
+use std::io::Write;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+
+use nix::fcntl::{self, AtFlags, OFlag};
+use nix::sys::stat;
+use nix::unistd::{self, UnlinkatFlags};
+
+use super::shared::Ledger;
+use crate::base::{Context, Disk, Fingerprint, RepoPath, Result, Time};
+use crate::journal::Rename;
+use crate::weave::Mode;
+
+const HOME: &str = ".ortak";
+const PREFIX: &str = ".ortak/rewrite-";
+
+pub fn is_staged(path: &RepoPath) -> bool {
+    path.as_bytes().starts_with(PREFIX.as_bytes())
+}
+
+pub fn make_folder(disk: &Disk, number: u64) -> Result<RepoPath> {
+    let folder = RepoPath::new(format!("{PREFIX}{}-{number}", Time::now().0));
+    disk.make_folder(&folder).context("can't make a folder in .ortak").map(|_| folder)
+}
+
+fn parent(disk: &Disk, path: &RepoPath) -> Result<OwnedFd> {
+    Ok(disk.open_at(&path.parent(), OFlag::O_PATH | OFlag::O_DIRECTORY)?)
+}
+
+/// Keeps the permissions of the `old` file, but for being executable.
+pub fn write(disk: &Disk, path: &RepoPath, mode: Mode, bytes: &[u8], old: Fingerprint) -> Result<()> {
+    let folder = parent(disk, path)?;
+    if mode == Mode::Symlink {
+        return Ok(unistd::symlinkat(OsStr::from_bytes(bytes), folder, path.name())?);
+    }
+    let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
+    let mut file =
+        std::fs::File::from(fcntl::openat(folder, path.name(), flags, stat::Mode::from_bits_truncate(0o666))?);
+    file.write_all(bytes)?;
+    let bits =
+        if old.is_file() && !old.is_symlink() { old.mode } else { file.metadata()?.permissions().mode() } & 0o777;
+    let bits = match mode {
+        _ if Mode::from_bits(bits) == mode => bits,
+        Mode::Executable => bits | 0o100 | ((bits & 0o044) >> 2),
+        _ => bits & !0o111,
+    };
+    Ok(file.set_permissions(Permissions::from_mode(bits))?)
+}
+
+pub fn link(disk: &Disk, from: &RepoPath, to: &RepoPath) -> Result<()> {
+    Ok(unistd::linkat(parent(disk, from)?, from.name(), parent(disk, to)?, to.name(), AtFlags::empty())?)
+}
+
+/// Makes the folders above `to`, and takes the place of one that holds no file.
+pub fn rename(disk: &Disk, from: &RepoPath, to: &RepoPath) -> Result<()> {
+    if disk.fingerprint(to)?.is_folder() {
+        remove_empty(disk, to)?;
+    }
+    Ok(fcntl::renameat(parent(disk, from)?, from.name(), disk.make_folder(&to.parent())?, to.name())?)
+}
+
+fn remove_empty(disk: &Disk, folder: &RepoPath) -> Result<()> {
+    let mut folders = vec![folder.clone()];
+    disk.walk(folder, |inner| {
+        folders.push(inner.clone());
+        true
+    });
+    folders.iter().rev().try_for_each(|folder| remove(disk, folder, UnlinkatFlags::RemoveDir))
+}
+
+fn remove(disk: &Disk, path: &RepoPath, how: UnlinkatFlags) -> Result<()> {
+    Ok(unistd::unlinkat(parent(disk, path)?, path.name(), how)?)
+}
+
+/// Takes back the steps that were made. It is safe to kill, and leaves alone a file that anyone has changed since.
+pub fn go_back(disk: &Disk, steps: &[Rename]) -> Result<()> {
+    let identity = |file: &Fingerprint| (file.ino, file.size, file.modified);
+    for Rename { from, to, fingerprint, backup } in steps.iter().rev() {
+        if identity(&disk.fingerprint(to)?) == identity(fingerprint) && !disk.fingerprint(from)?.is_file() {
+            let (from, to) = backup.as_ref().map_or((to, from), |backup| (backup, to));
+            rename(disk, from, to).context(format_args!("can't move {from} back to {to}"))?;
+        }
+    }
+    Ok(())
+}
+
+/// Removes the staging folder, and as git does those that the steps have left empty, but not this process's own.
+pub fn tidy(disk: &Disk, folder: &RepoPath, steps: &[Rename]) {
+    for (file, _) in disk.list(folder).unwrap_or_default() {
+        let _ = remove(disk, &file, UnlinkatFlags::NoRemoveDir);
+    }
+    let _ = remove(disk, folder, UnlinkatFlags::RemoveDir);
+    let here = stat::stat(".").map(|here| here.st_ino).ok();
+    for path in steps.iter().flat_map(|step| [&step.from, &step.to]).filter(|path| !is_staged(path)) {
+        let mut folder = path.parent();
+        while !folder.is_root()
+            && !disk.fingerprint(path).is_ok_and(|found| found.is_file())
+            && disk.fingerprint(&folder).is_ok_and(|found| Some(found.ino) != here)
+            && remove(disk, &folder, UnlinkatFlags::RemoveDir).is_ok()
+        {
+            folder = folder.parent();
+        }
+    }
+}
+
+/// Takes back the changes that a daemon or a command died in the middle of.
+pub(super) fn recover(ledger: &Ledger) -> Result<()> {
+    let (disk, stagings) = (&ledger.sources.disk, ledger.journal.read()?.stagings()?);
+    for (folder, steps) in stagings {
+        go_back(disk, &steps)?;
+        tidy(disk, &folder, &steps);
+        ledger.journal.write(|journal| journal.remove_staging(&folder))?;
+    }
+    let entries = disk.list(&HOME.into()).unwrap_or_default();
+    entries.iter().filter(|(path, _)| is_staged(path)).for_each(|(folder, _)| tidy(disk, folder, &[]));
+    Ok(())
+}

@@ -1,0 +1,91 @@
+//! Has another session's lines ship on one's own branch too.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::{Error, RepoPath, Result, SessionId, text};
+use crate::caller::Caller;
+use crate::journal::Loan;
+use crate::ledger::{self, File, Ledger};
+use crate::live::{Live, Request};
+use crate::weave::Mark;
+
+#[derive(Serialize, Deserialize)]
+pub struct Borrow {
+    pub session: Option<String>,
+    pub path: RepoPath,
+    /// Counted from 1.
+    pub lines: RangeInclusive<usize>,
+    pub dry_run: bool,
+}
+
+/// A row of the `--json`.
+#[derive(Serialize, Deserialize)]
+pub struct Borrowed {
+    pub path: RepoPath,
+    pub line: usize,
+    pub session: String,
+    pub text: String,
+}
+
+impl Request for Borrow {
+    type Reply = Vec<Borrowed>;
+    const NAME: &str = "borrow";
+
+    fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
+        let (actor, ledger, path) = (live.command(caller)?, &live.ledger, &self.path);
+        let session = live.roster.shipper(self.session.as_deref(), &actor)?;
+        if session != live.roster.lead(actor.session) {
+            live.roster.require_person(&actor, "borrow for another session")?;
+        }
+        if !ledger.is_tracked(path) || !ledger.sources.disk.fingerprint(path)?.is_file() {
+            return Err(
+                Error::new(format!("{path} is no tracked file")).hint("Write PATH:LINE, such as src/cart.py:3.")
+            );
+        }
+        let locked = &mut ledger.lock_path(path)?;
+        let id = ledger::prepare(locked, path)?;
+        let (borrowed, loans) = self.choose(ledger, locked.file(id)?, session)?;
+        if !self.dry_run {
+            locked.file(id)?.seal_regardless();
+            locked.write(move |journal| loans.iter().try_for_each(|loan| journal.save_loan(id, loan)))?;
+            locked.file(id)?.reread_shipping(&*ledger.journal.read()?)?;
+        }
+        Ok(borrowed)
+    }
+}
+
+impl Borrow {
+    /// A line comes with the removal of what it replaced, and of what lay between it and the next.
+    fn choose(&self, ledger: &Ledger, file: &File, session: SessionId) -> Result<(Vec<Borrowed>, Vec<Loan>)> {
+        let (weave, path, (&first, &last)) = (&file.weave, &self.path, (self.lines.start(), self.lines.end()));
+        let hint = format!("`ortak blame {}` shows whose each line is.", path.quoted());
+        let Some(lines) = first.checked_sub(1).and_then(|start| weave.live().get(start..last)) else {
+            return Err(Error::new(format!("{path} has {}", text::count(weave.live().len(), "line"))).hint(hint));
+        };
+        let (mut borrowed, mut loans) = (Vec::new(), Vec::new());
+        let is_anothers = |mark: &&Mark| mark.credit.ships_with != session;
+        for (&id, number) in lines.iter().zip(first..) {
+            if let Some(mark) = weave.line(id).uncommitted().filter(is_anothers) {
+                let (session, text) = (ledger.roster.name(mark.credit.author), text::content_line(weave.text(id)));
+                borrowed.push(Borrowed { path: path.clone(), line: number, session, text });
+            }
+            for line in weave.lineage(id).chain(weave.gap(number - 1).filter(|_| number > first)) {
+                for mark in weave.line(line).pending().iter().filter(is_anothers) {
+                    let known = || Loan::of(&file.loans, Some(line), mark);
+                    let is_given = known().any(|loan| loan.is_given);
+                    let loan = Loan { line, rev: mark.rev, session, commit: None, is_given };
+                    loans.extend(known().all(|loan| loan.session != session).then_some(loan));
+                }
+            }
+        }
+        if borrowed.is_empty() {
+            return Err(
+                Error::new(format!("there is no uncommitted line of another session's there in {path}")).hint(hint)
+            );
+        }
+        Ok((borrowed, loans))
+    }
+}

@@ -1,0 +1,209 @@
+//! The daemon's part of a sync: it merges each incoming file, and lands them all or none.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::merging::Merger;
+use crate::base::{Disk, Error, RepoPath, Result, SessionId};
+use crate::caller::Caller;
+use crate::content::Content;
+use crate::journal::FileId;
+use crate::ledger::{self, Ledger, Locked};
+use crate::live::{Live, Request};
+use crate::publish::Arrivals;
+use crate::report;
+use crate::roster::Actor;
+use crate::weave::{Clash, Side};
+use crate::write::{self, Rewrite, Unfinished, together};
+
+const MAX_CONFLICTS: usize = 20;
+
+#[derive(Serialize, Deserialize)]
+pub struct Incoming {
+    pub commit: String,
+    /// The files that differ between `HEAD` and the new commit, each with whether that has it.
+    pub paths: BTreeMap<RepoPath, bool>,
+    /// Where those that it has are checked out.
+    pub staged: RepoPath,
+    pub arrivals: Arrivals,
+    /// Who wins the conflicts at or under each path. The longest path counts.
+    pub winners: Vec<(RepoPath, Side)>,
+    pub dry_run: bool,
+}
+
+/// One file's conflicts, in words.
+struct Conflict {
+    path: RepoPath,
+    owners: BTreeSet<SessionId>,
+    text: String,
+    /// If not, a file is in the way, and no side can win.
+    is_in_lines: bool,
+}
+
+impl Request for Incoming {
+    /// The files in which it settled conflicts.
+    type Reply = Vec<RepoPath>;
+    const NAME: &str = "incoming";
+
+    fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
+        let (ledger, asker, mut settled) = (&live.ledger, live.command(caller)?, Vec::new());
+        // A save that is still under way would be merged half done, and then refused.
+        for Unfinished { path, session } in write::await_saves(&live.writes) {
+            if self.paths.contains_key(&path) {
+                let cause = format!("{} is half way through saving {path}", live.roster.name(session));
+                return Err(
+                    Error::new(cause).hint("HEAD hasn't moved. Run `ortak sync` again once that save has ended.")
+                );
+            }
+        }
+        let plan = || {
+            let (mut rewrites, mut conflicts) = (Vec::new(), Vec::new());
+            settled.clear();
+            for (id, path) in self.files(ledger)? {
+                let locked = &mut ledger.lock_files(&[id])?;
+                match self.arrive(locked, id, path, &mut settled)? {
+                    Ok(rewrite) => rewrites.extend(rewrite),
+                    Err(conflict) => conflicts.push(conflict),
+                }
+            }
+            if conflicts.is_empty() { Ok(rewrites) } else { Err(self.report(ledger, asker.session, &conflicts)) }
+        };
+        // Incoming changes are no session's work, and even the one that asked for them hasn't seen them.
+        let actor = Actor { session: SessionId::UNKNOWN, ..asker.clone() };
+        together(&live.writes, &actor, self.dry_run, plan, |_, _| Ok(())).map(|_| settled)
+    }
+}
+
+impl Incoming {
+    /// Each file that the new commit changes, with the path at which that has it or has deleted it.
+    fn files(&self, ledger: &Ledger) -> Result<BTreeMap<FileId, &RepoPath>> {
+        ledger::follow_head(ledger)?;
+        let mut files = BTreeMap::new();
+        for (path, &is_there) in self.paths.iter().filter(|(path, _)| !ledger.sources.project.is_sparse(path)) {
+            let locked = &mut ledger.lock_with([path.clone()].into(), || ledger.journal.read()?.strays_from(path))?;
+            let from_head = ledger.journal.read()?.file_from_head(path)?;
+            let id = match from_head.or(ledger::published_at(locked, path, Some(self.commit.parse()?))?) {
+                Some(id) if locked.file(id)?.path() != path => {
+                    let moved = locked.file(id)?.path().clone();
+                    ledger::prepare(locked, &moved).map(|_| id)?
+                }
+                _ => ledger::prepare(locked, path)?,
+            };
+            // A file that upstream has moved too isn't deleted with its old path.
+            let known = files.entry(id).or_insert(path);
+            if is_there && !self.paths[*known] {
+                *known = path;
+            } else if is_there && *known != path {
+                let (moved, old) = (locked.file(id)?.path(), if from_head.is_some() { path } else { *known });
+                return Err(Error::new(format!(
+                    "{old} has moved to {moved} here, and upstream has a file at both paths"
+                ))
+                .hint("Nothing was changed. Move it back or to another name, then sync again."));
+            }
+        }
+        Ok(files)
+    }
+
+    fn arrive(
+        &self,
+        locked: &mut Locked,
+        id: FileId,
+        path: &RepoPath,
+        settled: &mut Vec<RepoPath>,
+    ) -> Result<Result<Option<Rewrite>, Conflict>> {
+        let (ledger, sources, staged) = (locked.ledger, &locked.ledger.sources, self.staged.join(path.as_bytes()));
+        let mut theirs = if self.paths[path] { sources.on_disk(&staged)?.0 } else { Content::absent(path) };
+        if self.paths[path] && theirs.snapshot.mode.is_none() {
+            return Err(Error::new(format!("{staged} has gone")).hint("Nothing was changed. Run `ortak sync` again."));
+        }
+        let is_merged = !locked.file(id)?.weave.equals_head();
+        if let Some(entry) = sources.project.entry(Some(self.commit.parse()?), path)?.filter(|_| is_merged) {
+            ledger.expect_blob(entry.oid, theirs.clone().at(path));
+        }
+        locked.keep_blob(theirs.take_blob().filter(|_| !self.dry_run))?;
+        let file = locked.file(id)?;
+        let (here, theirs) = (file.path().clone(), theirs.at(file.path()).snapshot);
+        if let Some(other) = theirs.mode.and_then(|_| self.in_the_way(&sources.disk, &here)) {
+            let last = |id| ledger.journal.read().ok()?.last_lander(id).ok()?;
+            let owners = BTreeSet::from_iter(ledger.file_at(&other).and_then(last));
+            let text = format!("{other} ({})\n  It is in the way of {here}.\n", names(ledger, &owners));
+            return Ok(Err(Conflict { path: other, owners, text, is_in_lines: false }));
+        }
+        let merger = Merger::new(file, &theirs, &self.arrivals);
+        let is_about = |(folder, _): &&(RepoPath, Side)| [path, &here].iter().any(|it| it.below(folder).is_some());
+        let winner = self.winners.iter().filter(is_about).max_by_key(|it| it.0.as_bytes().len()).map(|it| it.1);
+        let (merged, won) = match merger.merge(None).map_err(|clashes| (merger.merge(winner), clashes)) {
+            Ok(merged) => (merged, Vec::new()),
+            Err((Ok(merged), clashes)) => {
+                settled.push(here);
+                (merged, if winner == Some(Side::Ours) { clashes } else { Vec::new() })
+            }
+            Err((Err(_), clashes)) => return Ok(Err(conflict(ledger, &merger, &clashes))),
+        };
+        let (patches, staged) = (merger.patches(&merged, &won), (merged == theirs).then_some(staged));
+        Ok(Ok(Rewrite::new(file, merged.into(), patches).map(|rewrite| rewrite.taken_from(staged))))
+    }
+
+    /// A file that stays where upstream has a folder, or in a folder where upstream has a file.
+    fn in_the_way(&self, disk: &Disk, path: &RepoPath) -> Option<RepoPath> {
+        let above = std::iter::successors(Some(path.parent()), |folder| Some(folder.parent()))
+            .take_while(|folder| !folder.is_root());
+        let above = above.filter(|folder| disk.fingerprint(folder).is_ok_and(|found| found.is_file()));
+        above.chain(disk.walk(path, |_| true)).find(|file| !self.paths.contains_key(file))
+    }
+
+    /// Tells the owners too.
+    fn report(&self, ledger: &Ledger, asker: SessionId, conflicts: &[Conflict]) -> Error {
+        let mut cause = "the incoming changes conflict with uncommitted work:\n".to_owned();
+        conflicts.iter().take(MAX_CONFLICTS).for_each(|conflict| cause += &conflict.text);
+        if conflicts.len() > MAX_CONFLICTS {
+            let _ = writeln!(cause, "and {} more files", conflicts.len() - MAX_CONFLICTS);
+        }
+        for Conflict { path, owners, text, .. } in conflicts.iter().filter(|_| !self.dry_run) {
+            let news = format!(
+                "{} couldn't sync, because upstream conflicts with your work:\n{text}",
+                ledger.roster.name(asker)
+            );
+            for owner in
+                owners.iter().map(|&id| ledger.roster.heir(id)).filter(|&id| id != asker && id != SessionId::UNKNOWN)
+            {
+                let topic = format!("sync {path}");
+                let told = ledger.journal.write(|it| it.add_message(owner, None, news.trim_end(), Some(&topic), None));
+                told.unwrap_or_else(|error| tracing::warn!("can't tell of a conflict: {error}"));
+            }
+        }
+        let hint = match conflicts.iter().all(|conflict| conflict.is_in_lines) {
+            true => {
+                "Keep the lines that are here with `ortak sync --ours`, or take upstream's with `ortak sync --theirs`. Paths may follow either."
+            }
+            false => "Move away what is in the way, then sync again.",
+        };
+        Error::new(cause.trim_end()).hint(format!("Nothing was changed. {hint}"))
+    }
+}
+
+fn names(ledger: &Ledger, owners: &BTreeSet<SessionId>) -> String {
+    let names: Vec<_> = owners.iter().map(|&id| ledger.roster.name(id)).collect();
+    if names.is_empty() { "not tracked".to_owned() } else { names.join(", ") }
+}
+
+fn conflict(ledger: &Ledger, merger: &Merger, clashes: &[Clash]) -> Conflict {
+    let (path, mut owners, mut text) = (merger.ours.path.clone(), BTreeSet::new(), String::new());
+    for (number, clash) in clashes.iter().enumerate() {
+        let authors = merger.marks_at(clash).into_iter().map(|mark| mark.credit.author).collect();
+        let lines = clash.0.as_ref().map_or(String::new(), |lines| match lines.len() {
+            0 | 1 => format!(":{}", lines.start + 1),
+            _ => format!(":{}-{}", lines.start + 1, lines.end),
+        });
+        if number < MAX_CONFLICTS {
+            let _ = writeln!(text, "{path}{lines} ({})", names(ledger, &authors));
+        }
+        owners.extend(authors);
+    }
+    let sides = report::merge::sides(&merger.base, [("Here", &merger.ours), ("Upstream", merger.theirs)], clashes);
+    sides.lines().for_each(|line| _ = writeln!(text, "  {line}"));
+    Conflict { path, owners, text, is_in_lines: true }
+}

@@ -1,0 +1,67 @@
+//! Takes a session's work out for good, published or not.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::park::take_out;
+use super::reversal::{begin, label};
+use crate::base::{Error, Result, SessionId};
+use crate::caller::Caller;
+use crate::journal::{Loan, PublishId, TakeBack};
+use crate::ledger::{File, Locked};
+use crate::live::{Live, Request};
+use crate::weave::Mark;
+use crate::write::{Changed, Landings, together};
+
+#[derive(Serialize, Deserialize)]
+pub struct DropWork {
+    pub session: String,
+    /// Those of its publishes that haven't reached the base. The work of the others stays.
+    pub publishes: Vec<PublishId>,
+    pub dry_run: bool,
+}
+
+/// A subagent's work is part of its lead's.
+pub(super) fn require_lead(live: &Live, session: SessionId) -> Result<()> {
+    let (name, lead) = (live.roster.name(session), live.roster.lead(session));
+    if lead == session {
+        return Ok(());
+    }
+    Err(Error::new(format!("{name} is a subagent, whose work is part of {}'s", live.roster.name(lead)))
+        .hint(format!("To take back its part alone: ortak undo --session {name} --all")))
+}
+
+impl Request for DropWork {
+    type Reply = Vec<Changed>;
+    const NAME: &str = "drop";
+
+    fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
+        let ((actor, session), ledger) = (begin(live, caller, Some(&self.session), "drop")?, &live.ledger);
+        require_lead(live, session)?;
+        let leaves =
+            |file: &File, mark: &Mark| file.publish_of(mark).is_none_or(|it| self.publishes.contains(&it.publish));
+        let mut given = Vec::new();
+        ledger.each_pending(|file| {
+            let is_its = |loan: &&Loan| {
+                let mut marks = file.weave.line(loan.line).pending().iter();
+                marks.any(|mark| mark.rev == loan.rev && mark.credit.ships_with == session && leaves(file, mark))
+            };
+            given.extend(
+                file.loans.iter().filter(is_its).map(|loan| (file.id(), Loan { is_given: true, ..loan.clone() })),
+            );
+            Ok(())
+        })?;
+        let settle = |locked: &mut Locked, landings: Landings| {
+            label(locked, landings, session, TakeBack::Settled)?;
+            let (publishes, given) = (self.publishes.clone(), given.clone());
+            locked.write(move |journal| {
+                publishes.iter().try_for_each(|&publish| journal.drop_publish(publish))?;
+                given.iter().try_for_each(|(id, loan)| journal.save_loan(*id, loan))?;
+                journal.end_loans(session).and(journal.end_parking(session))
+            })
+        };
+        let changed = together(&live.writes, &actor, self.dry_run, || take_out(ledger, session, true, leaves), settle)?;
+        ledger.each_pending(|file| file.reread_shipping(&*ledger.journal.read()?)).map(|()| changed)
+    }
+}

@@ -1,0 +1,119 @@
+//! Sets a session's unpublished work aside, and brings it back.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::reversal::{begin, label, places, reversible, rewrite};
+use crate::base::{Error, Result, SessionId};
+use crate::caller::Caller;
+use crate::journal::{Loan, TakeBack};
+use crate::ledger::{File, Ledger, Locked};
+use crate::live::{Live, Request};
+use crate::weave::{Mark, Reach, TakenBack};
+use crate::write::{Changed, Landings, Rewrite, together};
+
+#[derive(Serialize, Deserialize)]
+pub struct Park {
+    pub session: Option<String>,
+    pub dry_run: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Unpark {
+    pub session: Option<String>,
+    /// Where another has changed a line that the parked work changes too.
+    pub keep_both: bool,
+    pub dry_run: bool,
+}
+
+/// Takes out the marks that would go on the session's branch, as far as `leaves` says and nobody has borrowed them.
+/// `is_final` takes those too that only its own loans keep in the checkout.
+pub(super) fn take_out(
+    ledger: &Ledger,
+    session: SessionId,
+    is_final: bool,
+    leaves: impl Fn(&File, &Mark) -> bool,
+) -> Result<Vec<Rewrite>> {
+    let mut rewrites = Vec::new();
+    let is_its = |file: &File, mark: &Mark| mark.credit.ships_with == session && leaves(file, mark);
+    ledger.each_pending(|file| {
+        if !file.loans.is_empty() || file.weave.pending_marks().any(|mark| is_its(file, mark)) {
+            let undone = |line, mark: &Mark| match file.is_lent(line, mark) {
+                true => {
+                    is_final && Loan::of(&file.loans, line, mark).all(|loan| loan.is_given && loan.session == session)
+                }
+                false => is_its(file, mark),
+            };
+            let mut back = file.weave.take_back(Reach::Uncommitted, undone);
+            back.obstacles.append(&mut back.lodgers);
+            rewrites.extend(reversible(ledger, file, back)?);
+        }
+        Ok(())
+    })?;
+    Ok(rewrites)
+}
+
+impl Request for Park {
+    type Reply = Vec<Changed>;
+    const NAME: &str = "park";
+
+    fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
+        let (actor, session) = begin(live, caller, self.session.as_deref(), "park")?;
+        super::drop::require_lead(live, session)?;
+        let plan = || take_out(&live.ledger, session, false, |file, mark| file.publish_of(mark).is_none());
+        together(&live.writes, &actor, self.dry_run, plan, |locked, landings| {
+            label(locked, landings, session, TakeBack::Parked)
+        })
+    }
+}
+
+impl Request for Unpark {
+    type Reply = Vec<Changed>;
+    const NAME: &str = "unpark";
+
+    fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
+        let ((actor, session), ledger) = (begin(live, caller, self.session.as_deref(), "unpark")?, &live.ledger);
+        let plan = || {
+            let (mut parked, mut rewrites) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+            for (_, id, rev) in ledger.journal.read()?.parked()?.into_iter().filter(|row| row.0 == session) {
+                parked.entry(id).or_default().push(rev);
+            }
+            for (id, revs) in parked {
+                let bring_back = |file: &mut File| self.bring_back(ledger, file, |mark| revs.contains(&mark.rev));
+                rewrites.extend(ledger.with_file(id, bring_back)?.flatten());
+            }
+            Ok(rewrites)
+        };
+        let settle = |locked: &mut Locked, landings: Landings| {
+            label(locked, landings, session, TakeBack::Settled)?;
+            locked.write(move |journal| journal.end_parking(session))
+        };
+        together(&live.writes, &actor, self.dry_run, plan, settle)
+    }
+}
+
+impl Unpark {
+    fn bring_back(
+        &self,
+        ledger: &Ledger,
+        file: &mut File,
+        is_parking: impl Fn(&Mark) -> bool,
+    ) -> Result<Option<Rewrite>> {
+        let back = file.weave.take_back(Reach::All, |_, mark| is_parking(mark));
+        let (needs, hint) = match (&back.obstacles[..], &back.rivals[..]) {
+            ([_, ..], _) => {
+                let path = file.path().quoted();
+                (&back.obstacles, format!("`ortak log -p {path}` shows both. Take the other change back, then unpark."))
+            }
+            (_, [_, ..]) if !self.keep_both => {
+                (&back.rivals, "With --keep-both, the file gets both versions.".to_owned())
+            }
+            _ => return rewrite(ledger, file, TakenBack { rivals: Vec::new(), ..back }),
+        };
+        let places = places(ledger, file, needs);
+        Err(Error::new(format!("the work stays parked, because others have changed the same places since: {places}"))
+            .hint(hint))
+    }
+}

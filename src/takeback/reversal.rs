@@ -1,0 +1,67 @@
+//! What the take-backs share: who may ask for one, and how one file's becomes a change.
+
+use std::sync::Arc;
+
+use crate::base::{Error, Result, SessionId};
+use crate::caller::Caller;
+use crate::content::Content;
+use crate::journal::TakeBack;
+use crate::ledger::{File, Ledger, Locked};
+use crate::live::Live;
+use crate::roster::Actor;
+use crate::weave::{Need, TakenBack};
+use crate::write::{self, Landings, Rewrite};
+
+const MAX_NAMED: usize = 5;
+
+/// The caller, and the session whose work it is about. `verb` is what only a person may do to another's.
+pub fn begin(live: &Live, caller: &Arc<Caller>, name: Option<&str>, verb: &str) -> Result<(Actor, SessionId)> {
+    let actor = live.command(caller)?;
+    let session = live.roster.named_or_own(name, &actor)?;
+    if session != actor.session {
+        live.roster.require_person(&actor, &format!("{verb} another session's work"))?;
+    }
+    write::await_saves(&live.writes);
+    Ok((actor, session))
+}
+
+/// Such as "alice at f.txt:3, bob at f.txt".
+pub fn places(ledger: &Ledger, file: &File, needs: &[Need]) -> String {
+    let place = |need: &Need| {
+        let line = need.line.map(|line| format!(":{line}")).unwrap_or_default();
+        format!("{} at {}{line}", ledger.roster.name(need.owner), file.path())
+    };
+    needs.iter().take(MAX_NAMED).map(place).collect::<Vec<_>>().join(", ")
+}
+
+/// `None` where the file stays as it is.
+pub fn rewrite(ledger: &Ledger, file: &mut File, mut back: TakenBack) -> Result<Option<Rewrite>> {
+    back.obstacles.append(&mut back.rivals);
+    if !back.obstacles.is_empty() {
+        let places = places(ledger, file, &back.obstacles);
+        return Err(Error::new(format!("nothing was changed, because others have built on that work: {places}"))
+            .hint("Their work has to be taken back first, or edit the lines instead."));
+    }
+    Ok(Rewrite::new(file, back.then.into(), vec![back.patch]))
+}
+
+/// As [`rewrite`], for work that must be able to come back.
+pub fn reversible(ledger: &Ledger, file: &mut File, back: TakenBack) -> Result<Option<Rewrite>> {
+    let mut removed = back.patch.hunks.iter().flat_map(|hunk| &hunk.removed);
+    if removed.any(|line| Content::is_large(&line.text)) {
+        return Err(Error::new(format!(
+            "nothing was changed, because {} is too large for the journal to keep",
+            file.path()
+        ))
+        .hint("Move it out of the checkout first."));
+    }
+    rewrite(ledger, file, back)
+}
+
+/// Notes that these landings are no work of anyone's.
+pub fn label(locked: &mut Locked, landings: Landings, session: SessionId, purpose: TakeBack) -> Result<()> {
+    let landings = landings.to_vec();
+    locked.write(move |journal| {
+        landings.iter().try_for_each(|&(id, rev)| journal.add_take_back(id, rev, session, purpose))
+    })
+}

@@ -1,0 +1,200 @@
+//! A command's change to several files: all of them change and land, or none does.
+
+use nix::errno::Errno;
+use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
+
+use super::change::{Call, Change, OUTDATED, by_name};
+use super::create::vacancy;
+use super::desk::Writes;
+use super::renames;
+use crate::base::{Error, Fingerprint, RepoPath, Result, Revision};
+use crate::content::Content;
+use crate::journal::FileId;
+use crate::ledger::{self, File, Ledger, Locked, Proposal};
+use crate::refusal::patiently;
+use crate::roster::Actor;
+use crate::weave::{Patch, Snapshot};
+
+/// How often to start over when someone lands on a file between its plan and its change.
+const ATTEMPTS: usize = 50;
+
+/// What is to become of one file.
+pub struct Rewrite {
+    pub file: FileId,
+    rev: Revision,
+    pub now: Snapshot,
+    pub then: Content,
+    /// A file in `.ortak` that has the new content already.
+    pub(super) staged: Option<RepoPath>,
+    /// The landings that get it there. With none, the gate judges it as a write of the actor's.
+    pub patches: Vec<Patch>,
+}
+
+/// A row of the `--json` of the commands that change files.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Changed {
+    pub path: RepoPath,
+    pub change: String,
+}
+
+impl Rewrite {
+    /// `None` where the file is like that already, unless it goes there and back.
+    pub fn new(file: &mut File, then: Content, patches: Vec<Patch>) -> Option<Self> {
+        let now = file.weave.current();
+        if patches.len() < 2 && (now == then.snapshot || now.mode.or(then.snapshot.mode).is_none()) {
+            return None;
+        }
+        file.seal();
+        Some(Self { file: file.id(), rev: file.weave.rev(), now, then, staged: None, patches })
+    }
+
+    #[must_use]
+    pub fn taken_from(self, staged: Option<RepoPath>) -> Self {
+        Self { staged, ..self }
+    }
+
+    pub(super) fn moves(&self) -> bool {
+        self.now.mode.and(self.then.snapshot.mode).is_some() && self.now.path != self.then.snapshot.path
+    }
+
+    pub(super) fn leaves(&self) -> bool {
+        self.moves() || (self.now.mode.is_some() && self.then.snapshot.mode.is_none())
+    }
+
+    pub(super) fn keeps_content(&self) -> bool {
+        (self.now.mode, &self.now.body) == (self.then.snapshot.mode, &self.then.snapshot.body)
+    }
+
+    fn changes(&self) -> impl Iterator<Item = Changed> {
+        let then = &self.then.snapshot;
+        let effect = if then.mode.is_none() { "deleted" } else { "wrote" };
+        let changes = [self.moves().then_some("moved back"), (!self.keeps_content()).then_some(effect)];
+        changes.into_iter().flatten().map(|change| Changed { path: then.path.clone(), change: change.to_owned() })
+    }
+}
+
+/// Each file with the revision that it has landed as.
+pub type Landings<'a> = &'a [(FileId, Revision)];
+
+/// Makes the changes that `plan` gives, which is asked again if a file changes meanwhile. What `also` writes goes into
+/// the landings' transaction. A dry run stops before the gate.
+pub fn together(
+    writes: &Writes,
+    actor: &Actor,
+    is_dry_run: bool,
+    mut plan: impl FnMut() -> Result<Vec<Rewrite>>,
+    also: impl Fn(&mut Locked, Landings) -> Result<()>,
+) -> Result<Vec<Changed>> {
+    let (ledger, mut attempts) = (&writes.ledger, 0..ATTEMPTS);
+    let mut attempt = |call: Call| {
+        let restless = || Error::new("its files kept changing, so nothing was changed").hint("Run this again.");
+        attempts.next().ok_or_else(restless)?;
+        ledger::land_everything(ledger)?;
+        let mut rewrites = plan()?;
+        // A path is emptied before it is filled.
+        rewrites.sort_by_key(|it| (it.then.snapshot.mode.is_some(), !it.moves()));
+        let changed = rewrites.iter().flat_map(Rewrite::changes).collect();
+        if is_dry_run {
+            return check_paths(ledger, &rewrites).map(|()| changed);
+        }
+        let paths: Vec<_> =
+            rewrites.iter().flat_map(|it| [it.now.path.clone(), it.then.snapshot.path.clone()]).collect();
+        make(&mut call.lock(actor.clone(), &paths)?, rewrites, &also).map(|()| changed)
+    };
+    match patiently(|| by_name(writes, actor.tid, &mut attempt)) {
+        (result, None) => result,
+        (_, Some(hearing)) => {
+            hearing.wait(ledger.config.arbiter_timeout());
+            by_name(writes, actor.tid, &mut attempt)
+        }
+    }
+}
+
+fn make(change: &mut Change, rewrites: Vec<Rewrite>, also: impl Fn(&mut Locked, Landings) -> Result<()>) -> Result<()> {
+    if rewrites.is_empty() {
+        return change.locked.transact(|locked| also(locked, &[]));
+    }
+    let ledger = change.ledger;
+    rewrites.iter().try_for_each(|rewrite| secure(change, rewrite).map_err(|error| explain(error, rewrite)))?;
+    check_paths(ledger, &rewrites)?;
+    let kept = rewrites.iter().filter(|it| !it.keeps_content()).filter_map(|it| it.then.bytes());
+    ledger.check_room(kept.map(|bytes| bytes.len() as u64).sum::<u64>().min(ledger.config.max_file_bytes()))?;
+    let proposals = rewrites.iter().map(|rewrite| propose(change, rewrite).map_err(|error| explain(error, rewrite)));
+    let proposals = proposals.collect::<Result<Vec<_>>>()?;
+    renames::carry_out(change, &rewrites, |change| {
+        let mut landings = Vec::new();
+        for (rewrite, proposals) in rewrites.iter().zip(proposals) {
+            if !rewrite.keeps_content() {
+                change.redirect(rewrite.file, None)?;
+            }
+            for mut proposal in proposals {
+                // Another file may have its path by now.
+                proposal.fingerprint = (!proposal.accepted.patch().after.exists).then_some(Fingerprint::ABSENT);
+                ledger::land(&mut change.locked, &change.actor, proposal)?;
+            }
+            let file = change.locked.file(rewrite.file)?;
+            file.seal_regardless();
+            landings.push((rewrite.file, file.weave.rev()));
+        }
+        also(&mut change.locked, &landings)
+    })
+}
+
+/// Fails as outdated unless the file is as it was planned on.
+fn secure(change: &mut Change, Rewrite { file: id, rev, now, then, .. }: &Rewrite) -> Result<()> {
+    change.admit(&now.path)?;
+    for path in [&now.path, &then.snapshot.path] {
+        if change.ledger.file_at(path).is_some() {
+            change.take_turn(path)?;
+            ledger::prepare(&mut change.locked, path)?;
+        }
+    }
+    let is_there = change.ledger.home(*id)?.as_ref() == Some(&now.path);
+    let file = if is_there { change.locked.try_file(*id)? } else { None };
+    file.filter(|file| file.weave.rev() == *rev && file.weave.current() == *now).map(drop).ok_or(OUTDATED.into())
+}
+
+fn propose(change: &mut Change, rewrite: &Rewrite) -> Result<Vec<Proposal>> {
+    let (id, path, mut content) = (rewrite.file, &rewrite.now.path, rewrite.then.clone());
+    if !rewrite.patches.is_empty() {
+        let mut blob = content.take_blob();
+        Ok(rewrite.patches.iter().map(|patch| Proposal::planned(id, patch.clone(), blob.take())).collect())
+    } else if rewrite.now.mode.is_none() {
+        vacancy(change, path)?;
+        ledger::acknowledge(&mut change.locked, id, &change.actor, content, None).map(|proposal| vec![proposal])
+    } else {
+        change.pass(id, path, content).map(|proposal| vec![proposal])
+    }
+}
+
+fn explain(error: Error, rewrite: &Rewrite) -> Error {
+    match error.errno() {
+        Errno::ESTALE | Errno::ETXTBSY | Errno::EBUSY | Errno::EROFS => {
+            Error::with_errno(error.errno(), format!("the gate refused the change to {}", rewrite.now.path))
+                .hint("Nothing was changed. Follow its report, then run this again.")
+        }
+        _ => error,
+    }
+}
+
+/// A file must not take the place of one that stays, or of another that arrives.
+fn check_paths(ledger: &Ledger, rewrites: &[Rewrite]) -> Result<()> {
+    let (disk, mut taken) = (&ledger.sources.disk, FxHashSet::default());
+    let emptied: FxHashSet<_> = rewrites.iter().filter(|it| it.leaves()).map(|it| &it.now.path).collect();
+    for path in rewrites
+        .iter()
+        .filter(|it| it.moves() || (it.now.mode.is_none() && !it.keeps_content()))
+        .map(|it| &it.then.snapshot.path)
+    {
+        let above = std::iter::successors(Some(path.clone()), |it| Some(it.parent())).take_while(|it| !it.is_root());
+        let above = above.filter(|it| disk.fingerprint(it).is_ok_and(|found| found.ino != 0 && !found.is_folder()));
+        let other = above.chain(disk.walk(path, |_| true)).find(|file| !emptied.contains(file));
+        if let Some(other) = other.or_else(|| taken.replace(path).cloned()) {
+            let what = if other == *path { "another file".to_owned() } else { other.to_string() };
+            return Err(Error::new(format!("nothing was changed, because {path} can't be made: {what} is there now"))
+                .hint("Move that one away first."));
+        }
+    }
+    Ok(())
+}
