@@ -84,3 +84,26 @@ fn one_task_is_chosen_by_its_intent_or_its_files() {
     );
     assert_eq!([c.changed_on("task/bob"), c.changed_on("second")], [vec!["a.txt"], vec!["a.txt", "src/c.txt"]]);
 }
+
+fn both_branches_merge_whatever_stands_next_to_a_borrowed_line((before, after): (&str, &str)) {
+    let c = Checkout::new().shared(STALE_ONLY);
+    c.ok(ALICE, format!("sed -i '5a LENT\\nKEPT' a.txt; {before}"));
+    c.ok(
+        BOB,
+        format!(
+            "echo bob >> b.txt; {before}; cat a.txt; sed -i '5c BOB' a.txt; ortak borrow a.txt:6; ortak publish --push"
+        ),
+    );
+    c.ok(ALICE, format!("{after}; ortak publish --push"));
+    assert_eq!(c.on_branch("task/bob", "a.txt"), text(&[(5, "BOB\nLENT")]));
+    assert_omits(&c.on_branch("task/alice", "a.txt").to_string(), &["BOB"]);
+    c.colleague(
+        "git merge -q origin/task/alice; git merge -qm bob origin/task/bob; diff -r -x .git -x .ortak . ../repo",
+    );
+}
+
+cases!(both_branches_merge_whatever_stands_next_to_a_borrowed_line {
+    first_publish: (":", ":"),
+    published_before: ("ortak publish", ":"),
+    and_with_more: ("ortak publish", "echo more >> src/c.txt"),
+});

@@ -8,8 +8,8 @@ use crate::publish;
 
 /// Ship another session's lines on your branch too, such as an import
 ///
-/// They stay their author's, and go on both branches. git merges the two copies into one, unless a branch changes
-/// the line right next to them.
+/// They stay their author's, and go on both branches. Once both have been published, they share a commit with
+/// those lines, so git merges them with one copy.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  ortak borrow src/cart.py:3\n  ortak borrow src/cart.py:40-52")]
 pub struct Borrow {

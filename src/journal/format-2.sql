@@ -40,6 +40,8 @@ CREATE TABLE loans (
     session INTEGER NOT NULL,
     -- The borrower's commit that took it last.
     commit_id TEXT,
+    -- The commit with only such lines, from which both branches descend.
+    common_commit TEXT,
     -- Its owner's work was dropped, so only the borrower ships it.
     is_given INTEGER NOT NULL,
     PRIMARY KEY (file, line, rev, session)

@@ -15,6 +15,7 @@ pub struct Loan {
     pub rev: Revision,
     pub session: SessionId,
     pub commit: Option<String>,
+    pub common: Option<String>,
     pub is_given: bool,
 }
 
@@ -27,9 +28,9 @@ impl Loan {
 }
 
 impl Journal {
-    pub fn save_loan(&self, file: FileId, Loan { line, rev, session, commit, is_given }: &Loan) -> Result<()> {
-        let sql = "INSERT OR REPLACE INTO loans VALUES (?, ?, ?, ?, ?, ?)";
-        self.run(sql, params![file, Packed(line), rev, session, commit, is_given])
+    pub fn save_loan(&self, file: FileId, Loan { line, rev, session, commit, common, is_given }: &Loan) -> Result<()> {
+        let sql = "INSERT OR REPLACE INTO loans VALUES (?, ?, ?, ?, ?, ?, ?)";
+        self.run(sql, params![file, Packed(line), rev, session, commit, common, is_given])
     }
 
     pub fn end_loans(&self, borrower: SessionId) -> Result<()> {
@@ -38,10 +39,10 @@ impl Journal {
 
     /// In order of their lines.
     pub fn loans(&self, file: FileId) -> Result<Vec<Loan>> {
-        let sql = "SELECT line, rev, session, commit_id, is_given FROM loans WHERE file = ?";
+        let sql = "SELECT line, rev, session, commit_id, common_commit, is_given FROM loans WHERE file = ?";
         let mut loans = self.rows(sql, [file], |row| {
             let (line, rev, session) = (unpack(row, 0)?, row.get(1)?, row.get(2)?);
-            Ok(Loan { line, rev, session, commit: row.get(3)?, is_given: row.get(4)? })
+            Ok(Loan { line, rev, session, commit: row.get(3)?, common: row.get(4)?, is_given: row.get(5)? })
         })?;
         loans.sort_by_key(|loan| loan.line);
         Ok(loans)

@@ -43,7 +43,7 @@ pub fn arrivals(checkout: &Checkout, survey: &Survey, commit: Oid) -> Result<Arr
     for id in repo.commits_between(survey.head()?, commit)? {
         let found = repo.objects.find_commit(id)?;
         // ortak's own commits are known for what they hold.
-        if !message::is_our_merge(&found) && !survey.publishes.iter().any(|it| it.commit == id.to_string()) {
+        if !message::is_a_link(&found) && !survey.publishes.iter().any(|it| it.commit == id.to_string()) {
             let named = |name| survey.authors.iter().find(|author| author.name.as_bytes() == name).map(|it| it.id);
             arrivals.sessions.extend(message::sessions_quoted_in(found.message_bytes()).filter_map(named));
         }

@@ -76,7 +76,7 @@ impl Borrow {
                 for mark in weave.line(line).pending().iter().filter(is_anothers) {
                     let known = || Loan::of(&file.loans, Some(line), mark);
                     let is_given = known().any(|loan| loan.is_given);
-                    let loan = Loan { line, rev: mark.rev, session, commit: None, is_given };
+                    let loan = Loan { line, rev: mark.rev, session, commit: None, common: None, is_given };
                     loans.extend(known().all(|loan| loan.session != session).then_some(loan));
                 }
             }

@@ -11,6 +11,9 @@ const TRAILER: &str = "Ortak-Session: ";
 /// Marks a commit of what `--run` changed.
 const RUN_TRAILER: &str = "Ortak-Run: ";
 
+/// Marks a commit of borrowed lines, and names their owner.
+const LOAN_TRAILER: &str = "Ortak-Lender: ";
+
 /// How many files a summary names.
 const NAMED_FILES: usize = 3;
 
@@ -66,8 +69,15 @@ pub fn is_run(message: &[u8]) -> bool {
     message.lines().any(|line| line.starts_with(RUN_TRAILER.as_bytes()))
 }
 
-pub fn is_our_merge(commit: &git2::Commit) -> bool {
-    commit.parent_count() > 1 && sessions_in(commit.message_bytes()).next().is_some()
+pub fn of_loan(lender: &str, files: &[FileStat]) -> String {
+    format!("{} with lines that two branches share\n\n{LOAN_TRAILER}{lender}\n", summary(files))
+}
+
+/// Whether it is one of the commits that ortak makes between publishes: a merge, or one of borrowed lines.
+pub fn is_a_link(commit: &git2::Commit) -> bool {
+    let message = commit.message_bytes();
+    (commit.parent_count() > 1 && sessions_in(message).next().is_some())
+        || message.lines().any(|line| line.starts_with(LOAN_TRAILER.as_bytes()))
 }
 
 /// As [`sessions_in`], also where a squash has quoted the message.

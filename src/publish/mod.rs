@@ -11,6 +11,7 @@ mod build;
 mod check;
 mod clean;
 mod commit;
+mod common;
 mod draft;
 mod dropping;
 mod explain;

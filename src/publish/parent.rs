@@ -101,7 +101,7 @@ impl Plan<'_> {
             let commit = self.repo.objects.find_commit(id?)?;
             let name = commit.id().to_string();
             let is_published = self.survey.publishes.iter().any(|publish| publish.commit == name);
-            if message::is_run(commit.message_bytes()) || !(is_published || message::is_our_merge(&commit)) {
+            if message::is_run(commit.message_bytes()) || !(is_published || message::is_a_link(&commit)) {
                 paths.extend(self.repo.project.changed_paths(commit.parent_ids().next(), Some(commit.id()))?);
             }
         }

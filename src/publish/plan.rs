@@ -180,7 +180,9 @@ impl<'a> Plan<'a> {
         };
         let own = target.open().filter(is_its);
         let is_behind = |open: &Open| {
-            !stack.is_empty() || target.base.commit.is_some_and(|base| !self.repo.contains(open.tip, base))
+            !stack.is_empty()
+                || !self.lent_commits(&selection, &[], open.tip).is_empty()
+                || target.base.commit.is_some_and(|base| !self.repo.contains(open.tip, base))
         };
         let builds = has_work || aim.run.is_some() || (aim.refreshes && own.is_some_and(is_behind));
         if builds || aim.branch.is_some() {
@@ -276,7 +278,7 @@ impl<'a> Plan<'a> {
             let file = &mut self.survey.files[index];
             let is_it =
                 |known: &&mut Loan| (known.line, known.rev, known.session) == (loan.line, loan.rev, loan.session);
-            file.loans.iter_mut().filter(is_it).for_each(|known| known.commit.clone_from(&loan.commit));
+            file.loans.iter_mut().filter(is_it).for_each(|known| known.clone_from(&loan));
             self.record.loans.push((file.id, loan));
         }
     }

@@ -95,7 +95,7 @@ impl Remote {
 /// A reviewer's commit is on record too, and an amended one has the trailer too.
 pub fn is_made_here(repo: &Repo, survey: &Survey, id: Oid) -> bool {
     let rows = || survey.publishes.iter().chain(&survey.dropped).filter_map(|row| row.commit.parse::<Oid>().ok());
-    repo.objects.find_commit(id).is_ok_and(|commit| match message::is_our_merge(&commit) {
+    repo.objects.find_commit(id).is_ok_and(|commit| match message::is_a_link(&commit) {
         true => rows().any(|row| repo.contains(row, id)),
         false => message::sessions_in(commit.message_bytes()).next().is_some() && rows().any(|row| row == id),
     })

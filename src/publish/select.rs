@@ -91,8 +91,7 @@ impl<'a> Selection<'a> {
 
     /// The loans in the file that ship.
     pub fn loans(&self, file: &'a Pending) -> impl Iterator<Item = &'a Loan> {
-        let is_pending = |loan: &Loan| file.weave.line(loan.line).pending().iter().any(|mark| mark.rev == loan.rev);
-        file.loans.iter().filter(move |loan| self.loan_share(loan) == Share::Shipping && is_pending(loan))
+        file.loans.iter().filter(move |loan| self.loan_share(loan) == Share::Shipping && file.lent_mark(loan).is_some())
     }
 
     pub fn split(&self, file: &Pending) -> Split {
