@@ -9,7 +9,7 @@ import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from . import commands, costs, history, peers, projects, screen, views
+from . import branches, commands, costs, history, peers, projects, screen, views
 from .rows import Row
 
 GROUPS: dict[str, Callable[[int], Iterator[Row]]] = {
@@ -23,6 +23,7 @@ GROUPS: dict[str, Callable[[int], Iterator[Row]]] = {
     "commands": commands.beside_git,
     "views": views.opening,
     "first-test": views.first_test,
+    "branches": branches.listing,
     "ui": screen.first_screen,
     "pieces": costs.pieces,
     "memory": costs.memory,

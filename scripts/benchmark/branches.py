@@ -1,0 +1,23 @@
+"""Listing many branches on a large tree."""
+
+from collections.abc import Iterator
+
+from . import projects
+from .rows import Ratio, Row
+from .sides import copies, shell, timed
+
+BRANCHES = 50
+
+
+def listing(runs: int) -> Iterator[Row]:
+    with copies(projects.generated(20_000), with_peers=False) as (disk, ortak, _):
+        ortak.mount()
+        for number in range(BRANCHES):
+            files = f"git ls-files src | sed -n '{number + 1}~4000p'"
+            shell(f"{files} | xargs sed -i '$a //'; ortak publish", ortak.root, session=f"agent{number}")
+        for number in range(20):
+            shell(f"echo x > moved{number}; git add moved{number}; git commit -qm moved moved{number}", ortak.root)
+        shell(f"test $(ortak branches | grep -c behind) = {BRANCHES}", ortak.root)
+        pairs = [(timed("ortak branches", ortak.root), timed("git status", disk.root)) for _ in range(runs)]
+        name = f"branches, with {BRANCHES} of 5 files each that are 20 commits behind, against git status"
+        yield Row(name, [Ratio("ortak", [own for own, _ in pairs], [plain for _, plain in pairs])])
