@@ -107,3 +107,28 @@ fn nothing_is_pushed_over_an_amended_commit() {
     c.refused(BOB, "ortak publish --push");
     assert_eq!(c.ok(HUMAN, "git -C ../origin rev-parse task/bob"), theirs);
 }
+
+#[test]
+fn a_regenerated_lockfile_gives_way_to_the_bases() {
+    let c = Checkout::new();
+    c.commit("Cargo.lock", "c.txt\n");
+    let (c, lock) = (c.shared(""), "ls src > Cargo.lock");
+    [ALICE, BOB].iter().for_each(|who| _ = c.ok(who, format!("echo x > src/{who}; cat Cargo.lock; {lock}")));
+    [ALICE, BOB].iter().for_each(|who| _ = c.ok(who, format!("ortak publish --run '{lock}' --push")));
+    assert_omits(&c.ok(BOB, "ortak publish"), &["Left out"]);
+    c.squashes("task/alice");
+    assert_mentions(&c.run(BOB, "ortak sync; ortak publish").exits(0).stderr, &["Cargo.lock", "--run"]);
+    c.ok(BOB, format!("ortak publish --run '{lock}' --push"));
+    c.colleague("git merge -q origin/task/bob; diff -r -x .git -x .ortak . ../repo");
+}
+
+#[test]
+fn a_squash_with_a_reviewers_line_next_to_ones_own_is_a_merge() {
+    let c = Checkout::new().shared("");
+    c.ok(BOB, "echo bob > new; echo bob >> a.txt; ortak publish --push");
+    c.pushes_to("task/bob", "echo review | tee -a new >> a.txt");
+    c.squashes("task/bob");
+    c.colleague("git push -q origin :task/bob");
+    c.ok(HUMAN, "ortak sync; git diff --quiet");
+    assert_eq!(states(&c), "merged");
+}

@@ -76,7 +76,8 @@ fn one_task_is_chosen_by_its_intent_or_its_files() {
     let c = Checkout::mounted();
     c.ok(BOB, "ortak intent 'Fix the Port'; sed -i '5c PORT' a.txt; ortak intent next; sed -i '30c NEXT' a.txt b.txt src/c.txt");
     assert_mentions(&c.refused(BOB, "ortak publish --intent cart"), &["cart"]);
-    assert_omits(&c.ok(BOB, "ortak publish --intent 'port fix'"), &["next"]);
+    assert_mentions(&c.ok(BOB, "ortak publish --intent 'port fix'"), &[": Fix the Port\n"]);
+    assert_mentions(&c.run(BOB, "ortak publish --only nope").stderr, &["no unpublished work of bob's at nope"]);
     c.ok(BOB, "ortak publish --branch second --only src --only a.txt");
     assert_eq!(
         [c.on_branch("task/bob", "a.txt"), c.on_branch("second", "a.txt")],
@@ -107,3 +108,13 @@ cases!(both_branches_merge_whatever_stands_next_to_a_borrowed_line {
     published_before: ("ortak publish", ":"),
     and_with_more: ("ortak publish", "echo more >> src/c.txt"),
 });
+
+#[test]
+fn a_line_that_a_formatter_moved_is_not_for_borrowing_and_a_loan_can_be_cancelled() {
+    let c = Checkout::mounted();
+    c.disguise("sed", "rustfmt");
+    c.ok(ALICE, "echo alice >> a.txt; rustfmt -i '1{h;d};2G' a.txt");
+    ["a.txt:1", "a.txt:2"].iter().for_each(|line| _ = c.refused(BOB, format!("ortak borrow {line}")));
+    c.ok(BOB, "ortak borrow a.txt:41; ortak borrow a.txt:41 --cancel; echo bob >> b.txt; ortak publish");
+    assert_eq!(c.changed_on("task/bob"), ["b.txt"]);
+}

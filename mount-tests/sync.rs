@@ -123,10 +123,13 @@ fn each_file_can_have_its_own_winner_and_its_branch_follows() {
     let before = c.state();
     assert_mentions(&c.ok(HUMAN, "ortak sync --theirs b.txt --ours --dry-run"), &["Would settle"]);
     assert_eq!(c.state(), before);
+    assert_mentions(&c.refused(ALICE, "ortak sync --theirs"), &["discard work of bob"]);
     c.ok(HUMAN, "ortak sync --theirs b.txt --ours origin/main");
+    assert_mentions(&c.ok(BOB, "ortak inbox"), &["human ran", "ortak show b.txt@1"]);
     assert_eq!([c.read("a.txt"), c.read("b.txt")], [text(&[(30, "BOB")]), text(&[(30, "UP")])]);
     assert_eq!(c.owners("a.txt"), ["30 bob"]);
     c.ok(BOB, "ortak publish --push");
+    assert_eq!(c.ok(HUMAN, "git grep -c UP $(git rev-list main..task/bob) -- a.txt || :"), "");
     c.colleague("git merge -q origin/task/bob; diff -r -x .git -x .ortak . ../repo");
 }
 

@@ -169,3 +169,21 @@ fn undoing_a_replacement_gives_a_published_line_back() {
     assert_eq!((c.ok(HUMAN, "git status --porcelain"), c.branches().len()), (" M a.txt\n".into(), 2));
     assert_eq!(c.on_branch("task/alice", "a.txt"), text(&[(5, "ALICE")]));
 }
+
+fn what_is_taken_back_is_unstaged(command: &str) {
+    let c = Checkout::mounted();
+    c.ok(BOB, "git mv b.txt moved.txt; echo new > new; git add new");
+    c.ok(ALICE, "echo alice >> a.txt; git add a.txt");
+    assert_eq!(c.ok(BOB, format!("ortak {command} > /dev/null; git status --porcelain")), "M  a.txt\n");
+}
+
+cases!(what_is_taken_back_is_unstaged { undo: "undo --all", rewind: "rewind", park: "park", drop: "drop bob" });
+
+#[test]
+fn a_lockfile_that_others_have_built_on_is_no_obstacle() {
+    let c = Checkout::mounted();
+    c.ok(BOB, "echo bob >> b.txt; printf 'a\\nc\\n' > Cargo.lock");
+    c.ok(ALICE, "cat Cargo.lock; sed -i '1a b' Cargo.lock");
+    assert_mentions(&c.ok(HUMAN, "ortak drop bob"), &["wrote b.txt", "left Cargo.lock", "generator"]);
+    assert_eq!(c.read("Cargo.lock"), "a\nb\nc\n");
+}

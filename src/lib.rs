@@ -16,6 +16,7 @@ mod guard;
 mod harness;
 mod host;
 mod journal;
+mod kept;
 mod ledger;
 mod live;
 mod publish;

@@ -26,6 +26,17 @@ pub struct Actor {
     /// When its call, or the open of its handle, arrived.
     pub arrived: Instant,
     pub grant: Option<Grant>,
+    pub client: Client,
+}
+
+/// Whether a program that isn't git is doing git's work just now, as one built on libgit2 does.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Client {
+    No,
+    /// It has opened the index or an object, or taken a lock in `.git`.
+    Likely,
+    /// It has read objects as well as one of the others, so what it writes comes from there.
+    CheckingOut,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -58,7 +69,7 @@ struct Sessions {
 
 impl Actor {
     pub fn found(session: SessionId) -> Self {
-        Self { session, caller: None, tid: 0, arrived: Instant::now(), grant: None }
+        Self { session, caller: None, tid: 0, arrived: Instant::now(), grant: None, client: Client::No }
     }
 
     pub fn process(&self) -> Option<ProcessId> {

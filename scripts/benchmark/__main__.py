@@ -9,7 +9,7 @@ import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from . import branches, commands, costs, history, peers, projects, screen, views
+from . import branches, commands, costs, guard, history, peers, projects, screen, views
 from .rows import Row
 
 GROUPS: dict[str, Callable[[int], Iterator[Row]]] = {
@@ -24,6 +24,7 @@ GROUPS: dict[str, Callable[[int], Iterator[Row]]] = {
     "views": views.opening,
     "first-test": views.first_test,
     "branches": branches.listing,
+    "guard": guard.everyday,
     "ui": screen.first_screen,
     "pieces": costs.pieces,
     "memory": costs.memory,

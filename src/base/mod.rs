@@ -6,10 +6,12 @@ mod error;
 pub mod fuzz;
 pub mod heap;
 mod names;
+mod oid;
 mod path;
 pub mod text;
 
 pub use disk::{Disk, Fingerprint, by_descriptor};
 pub use error::{Context, Error, Result, surviving_panic};
 pub use names::{Revision, SessionId, SessionName, Time};
+pub use oid::AsOid;
 pub use path::{RepoPath, normalize};

@@ -15,6 +15,9 @@ use crate::publish;
 pub struct Borrow {
     #[arg(value_name = "PATH:LINE[-LINE]")]
     place: OsString,
+    /// Give the lines back, before they are published
+    #[arg(long)]
+    cancel: bool,
     /// For that session's branch; only a person can name another's
     #[arg(long, value_name = "NAME")]
     session: Option<String>,
@@ -41,13 +44,16 @@ impl Borrow {
             return Err(Error::usage("there are no lines after the path")
                 .hint("Write it like src/cart.py:3 or src/cart.py:40-52."));
         };
-        let borrowed = place.client()?.ask(publish::Borrow { session: self.session, path, lines, dry_run })?;
+        let borrowed = place.client()?.ask(publish::Borrow {
+            session: self.session,
+            path,
+            lines,
+            cancels: self.cancel,
+            dry_run,
+        })?;
         self.preview.format.print(&borrowed, |out| {
-            writeln!(
-                out,
-                "{} go on the branch with the next publish:",
-                if dry_run { "These lines would" } else { "These lines" }
-            )?;
+            let fate = if self.cancel { "stay off the branch" } else { "go on the branch with the next publish" };
+            writeln!(out, "These lines {}{fate}:", if dry_run { "would " } else { "" })?;
             borrowed.iter().try_for_each(|it| {
                 writeln!(out, "  {}:{} ({}): {}", it.path, it.line, it.session, text::clip(&it.text, 200))
             })

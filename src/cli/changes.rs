@@ -1,7 +1,9 @@
 //! The flags and the output of the commands that change files.
 
-use super::out::{Format, Out};
-use crate::base::Result;
+use super::out::{self, Format, Out};
+use super::place::Place;
+use crate::base::{RepoPath, Result};
+use crate::git;
 use crate::write::Changed;
 
 #[derive(clap::Args)]
@@ -17,10 +19,28 @@ impl Preview {
     pub fn print(&self, changed: &[Changed], if_none: &str) -> Result<()> {
         self.format.print(&changed, |out| print_changes(out, changed, self.dry_run, if_none))
     }
+
+    /// What was taken back must not stay staged, for the next commit to take. Unless `is_all` of a session's work has
+    /// gone, that is known only of the files that are as committed now.
+    pub fn unstage(&self, place: &Place, changed: &[Changed], is_all: bool) {
+        let files =
+            changed.iter().filter(|it| !self.dry_run && (it.is_as_committed || (is_all && it.change != Changed::LEFT)));
+        let paths: Vec<&RepoPath> = files.flat_map(|it| it.from.iter().chain([&it.path])).collect();
+        if let Err(error) = git::unstage(&place.checkout, &paths) {
+            out::warn(format_args!("what was taken back may still be staged, which `git reset -q` mends: {error}"));
+        }
+    }
 }
 
 pub fn print_changes(out: Out, changed: &[Changed], is_dry_run: bool, if_none: &str) -> std::io::Result<()> {
-    changed.iter().try_for_each(|Changed { path, change }| writeln!(out, "{change} {path}"))?;
+    for Changed { path, change, .. } in changed {
+        let why = if change == Changed::LEFT {
+            " as it is: others have generated it too, so run its generator again"
+        } else {
+            ""
+        };
+        writeln!(out, "{change} {path}{why}")?;
+    }
     match changed {
         [] => writeln!(out, "{if_none}"),
         _ if is_dry_run => writeln!(out, "That was a dry run, so nothing has changed."),

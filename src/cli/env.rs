@@ -22,12 +22,16 @@ pub struct Env {
 impl Env {
     pub fn run(self) -> Result<()> {
         let name: SessionName = self.name.parse()?;
-        let client = Place::revived(None)?.step_on()?;
+        let place = Place::revived(None)?;
+        let client = place.step_on()?;
         if self.join {
             return client.ask(Join(name));
         }
         // This process may be the child of a subshell, so the shell itself has to ask.
         let ortak = text::shell_word(std::env::current_exe()?.as_os_str().as_bytes());
-        out::say(format_args!("{ortak} env {name} --join && export {SESSION_VARIABLE}={name} && cd \"$PWD\""))
+        let packages = super::packages::needs(&place.checkout.root).flat_map(|need| need.variables);
+        let more: String =
+            packages.map(|(key, value)| format!(" {key}={}", text::shell_word(value.as_bytes()))).collect();
+        out::say(format_args!("{ortak} env {name} --join && export {SESSION_VARIABLE}={name}{more} && cd \"$PWD\""))
     }
 }

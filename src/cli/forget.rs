@@ -34,6 +34,13 @@ impl Forget {
         self.format.print(&forgotten, |out| {
             let (lines, refused) =
                 (text::count(forgotten.lines, "past line"), text::count(forgotten.refused_writes, "refused write"));
+            if forgotten.kept_files > 0 {
+                writeln!(
+                    out,
+                    "Removed {} of ignored files that had been deleted.",
+                    text::count(forgotten.kept_files, "kept version")
+                )?;
+            }
             writeln!(out, "Forgot {lines} and {refused} of {path}, and the command lines that changed it.")
         })?;
         if !forgotten.present.is_empty() {

@@ -25,6 +25,7 @@ mod log;
 mod manual;
 mod mount;
 mod out;
+mod packages;
 mod pager;
 mod park;
 mod place;

@@ -38,6 +38,9 @@ impl Mount {
             let overview = place.client()?.ask(crate::queries::Status)?;
             super::setup::missing_hooks(root, &overview).into_iter().try_for_each(out::say)?;
         }
+        for need in super::packages::needs(root) {
+            out::say(format_args!("Outside `ortak run`, {}. To prevent that: {}", need.trouble, need.fix))?;
+        }
         let store = Store::recorded(&place.checkout);
         store.iter().flat_map(Store::damaged_journals).for_each(|folder| out::warn(describe_damage(&folder)));
         let left = store.map(|store| stranded(&Record::of(&store))).unwrap_or_default();

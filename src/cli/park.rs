@@ -33,7 +33,10 @@ pub struct Unpark {
 impl Park {
     pub fn run(self) -> Result<()> {
         let park = takeback::Park { session: self.whose.name(), dry_run: self.preview.dry_run };
-        self.preview.print(&Place::here()?.client()?.ask_to_change(park)?, "There is no unpublished work to park.")
+        let place = Place::here()?;
+        let changed = place.client()?.ask_to_change(park)?;
+        self.preview.unstage(&place, &changed, true);
+        self.preview.print(&changed, "There is no unpublished work to park.")
     }
 }
 

@@ -28,14 +28,16 @@ pub struct Rewind {
 
 impl Rewind {
     pub fn run(self) -> Result<()> {
-        let Self { count, forward, prompt, session, preview: Preview { dry_run, format } } = self;
+        let Self { count, forward, prompt, session, preview } = self;
+        let (place, dry_run) = (Place::here()?, preview.dry_run);
         let (way, heading, if_none) = match forward {
             true => (Way::Forward, "Forward over", "There is nothing to go forward to."),
             false => (Way::Back, "Back over", "There is nothing to rewind."),
         };
         let rewind = takeback::Rewind { session, count, way, by_prompt: prompt, dry_run };
-        let rewound = Place::here()?.client()?.ask_to_change(rewind)?;
-        format.print(&rewound, |out| {
+        let rewound = place.client()?.ask_to_change(rewind)?;
+        preview.unstage(&place, &rewound.files, false);
+        preview.format.print(&rewound, |out| {
             for step in &rewound.steps {
                 let command = text::clip(&text::line(step.command.as_deref().unwrap_or("found on the disk")), 100);
                 writeln!(out, "{heading} {}: {command}", step.time)?;

@@ -40,6 +40,9 @@ impl Run {
         if self.name.is_none() {
             anstream::eprintln!("ortak: this session is {name}");
         }
-        become_command(&launch.words, |command| command.envs(launch.variables).env(SESSION_VARIABLE, name.as_str()))
+        let packages = super::packages::needs(&place.checkout.root).flat_map(|need| need.variables);
+        become_command(&launch.words, |command| {
+            command.envs(packages).envs(launch.variables).env(SESSION_VARIABLE, name.as_str())
+        })
     }
 }

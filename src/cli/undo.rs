@@ -22,6 +22,9 @@ pub struct Undo {
 impl Undo {
     pub fn run(self) -> Result<()> {
         let undo = takeback::Undo { session: self.session, all: self.all, dry_run: self.preview.dry_run };
-        self.preview.print(&Place::here()?.client()?.ask_to_change(undo)?, "There is nothing to undo.")
+        let place = Place::here()?;
+        let changed = place.client()?.ask_to_change(undo)?;
+        self.preview.unstage(&place, &changed, self.all);
+        self.preview.print(&changed, "There is nothing to undo.")
     }
 }

@@ -95,7 +95,7 @@ impl CommitHook {
         let index =
             std::env::var_os("GIT_INDEX_FILE").map_or(place.checkout.git_dir.join("index"), |it| place.folder.join(it));
         let (survey, connect) = (survey_for_view(place.client()?, None)?, || place.client_again());
-        let view = Composer::new(&place.checkout, &survey, &connect)?.of_staged(&index)?;
+        let view = Composer::new(&place.checkout, &survey, &connect)?.of_staged(&place.checkout, &index)?;
         let job = Job::new(view, &place.checkout.root, &place.folder, self.words, Fate::FixCommit(index.into()));
         job.launch(|host| {
             Err(host.env("GIT_INDEX_FILE", ".git/index").env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").exec())

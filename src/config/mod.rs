@@ -79,12 +79,15 @@ pub struct Journal {
     pub max_file_mb: u64,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a [workspace] table")]
 pub struct Workspace {
     /// Lines as in `.gitignore`.
     #[serde(deserialize_with = "values::globs")]
     pub ignore: Vec<String>,
+    /// For the ignored files that agents delete, together.
+    #[serde(deserialize_with = "values::room")]
+    pub keep_deleted_mb: u64,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -167,6 +170,12 @@ pub fn is_lockfile(path: &RepoPath) -> bool {
 impl Default for Journal {
     fn default() -> Self {
         Self { max_file_mb: 16 }
+    }
+}
+
+impl Default for Workspace {
+    fn default() -> Self {
+        Self { ignore: Vec::new(), keep_deleted_mb: 1024 }
     }
 }
 

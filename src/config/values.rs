@@ -42,6 +42,10 @@ pub fn megabytes<'de, D: Deserializer<'de>>(input: D) -> Result<u64, D::Error> {
     checked(input, "a whole number from 1 to 512", |size| (1..=512).contains(size))
 }
 
+pub fn room<'de, D: Deserializer<'de>>(input: D) -> Result<u64, D::Error> {
+    checked(input, "a whole number from 0 to 1000000", |size| *size <= 1_000_000)
+}
+
 pub fn globs<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
     let patterns = Vec::<String>::deserialize(input)?;
     for pattern in &patterns {

@@ -29,8 +29,9 @@ pub struct Sources {
 impl Sources {
     pub fn open(checkout: &Checkout, config: Arc<Config>) -> Result<Self> {
         let disk = Arc::new(Disk::open(&checkout.root)?);
-        let tracked = Tracked::new(checkout, disk.clone(), &config)?;
-        Ok(Self { disk, project: Project::open(checkout)?, tracked, attributes: Attributes::default(), config })
+        let tracked = Tracked::new(checkout, disk.clone(), &config)?.with_submodules(checkout);
+        let project = Project::open(checkout)?.with_submodules(checkout, disk.clone());
+        Ok(Self { disk, project, tracked, attributes: Attributes::default(), config })
     }
 
     /// By the settings, by `linguist-generated`, or else by its own first lines.
@@ -54,7 +55,7 @@ impl Sources {
     }
 
     /// A file that its owner may not read is still the owner's to write, move or delete.
-    fn reader(&self, path: &RepoPath, found: &Fingerprint) -> Result<std::fs::File> {
+    pub fn reader(&self, path: &RepoPath, found: &Fingerprint) -> Result<std::fs::File> {
         match self.disk.reader(path) {
             Err(error) if error.errno() == Errno::EACCES && found.mode & libc::S_IRUSR == 0 => {
                 self.disk.reader_despite_mode(path, found.mode)

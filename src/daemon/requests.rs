@@ -33,6 +33,7 @@ requests![
     queries::Audit,
     queries::Blame,
     queries::Catchup,
+    queries::Deleted,
     queries::Diff,
     queries::FollowHead,
     queries::Force,

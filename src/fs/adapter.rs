@@ -217,8 +217,8 @@ impl Filesystem for Adapter {
         self.run_writer("unlink", parent, |fs| fs.answer_patiently(Locked::Folder, reply, unlink));
     }
 
-    fn rmdir(&self, _: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        self.answer("rmdir", parent, reply, |fs| fs.rmdir(parent.0, name.as_bytes()));
+    fn rmdir(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
+        self.answer("rmdir", parent, reply, |fs| fs.rmdir(req.pid(), parent.0, name.as_bytes()));
     }
 
     fn symlink(&self, req: &Request, parent: INodeNo, name: &OsStr, target: &Path, owner: Owner, reply: ReplyEntry) {

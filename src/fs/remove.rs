@@ -23,8 +23,9 @@ impl Fs {
         by_name(&self.live.writes, tid, |call| write::unlink(call, &self.path_in(parent, name)?, act))
     }
 
-    pub(super) fn rmdir(&self, parent: NodeId, name: &[u8]) -> Result<()> {
+    pub(super) fn rmdir(&self, tid: u32, parent: NodeId, name: &[u8]) -> Result<()> {
         let path = self.path_in(parent, name)?;
+        self.live.writes.guard.check_removal(tid, &path)?;
         self.remove_name((parent, name), UnlinkatFlags::RemoveDir)?;
         self.live.ledger.sources.tracked.changed(&path);
         Ok(())

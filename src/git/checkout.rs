@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use bstr::{ByteSlice, ByteVec};
+use git2::ObjectFormat;
 
 use super::{command, run};
 use crate::base::{Error, RepoPath, Result};
@@ -67,6 +68,26 @@ impl Checkout {
         git
     }
 
+    fn extension(&self, name: &str) -> Option<String> {
+        git2::Config::open(&self.common_dir.join("config")).ok()?.get_string(&format!("extensions.{name}")).ok()
+    }
+
+    pub fn object_format(&self) -> ObjectFormat {
+        if self.extension("objectformat").is_some_and(|it| it == "sha256") {
+            ObjectFormat::Sha256
+        } else {
+            ObjectFormat::Sha1
+        }
+    }
+
+    pub fn has_reftable(&self) -> bool {
+        self.extension("refstorage").is_some_and(|format| format == "reftable")
+    }
+
+    pub fn open_index(&self, file: &Path) -> Result<git2::Index> {
+        Ok(git2::Index::open_ext(file, self.object_format())?)
+    }
+
     /// Refuses a repository that libgit2 can't read, naming the command that converts it.
     pub fn check_supported(&self) -> Result<()> {
         let settings = run(self.git().args(["config", "--list", "-z"]))?;
@@ -77,17 +98,8 @@ impl Checkout {
         let refuse = |what: &str, hint: &str| {
             Err(Error::new(format!("this repository uses {what}, which ortak can't read")).hint(hint))
         };
-        if setting("extensions.refstorage").is_some_and(|format| format != b"files") {
-            return refuse("the reftable format", "Convert it with `git refs migrate --ref-format=files`.");
-        }
-        if setting("extensions.objectformat").is_some_and(|format| format != b"sha1") {
-            return refuse(
-                "SHA-256 object names",
-                "Make a SHA-1 copy: `git init --object-format=sha1 ../copy && git fast-export --all | git -C ../copy fast-import`.",
-            );
-        }
-        let unreadable = git2::Index::open(&self.git_dir.join("index")).err();
-        let has_extension = |name| unreadable.as_ref().is_some_and(|error| error.message().contains(name));
+        let unreadable = self.open_index(&self.git_dir.join("index")).err();
+        let has_extension = |name| unreadable.as_ref().is_some_and(|error| error.to_string().contains(name));
         if is_on("core.splitindex") || has_extension("'link'") {
             return refuse(
                 "a split index",
@@ -101,7 +113,7 @@ impl Checkout {
             );
         }
         unreadable.map_or(Ok(()), |error| {
-            Err(Error::new(format!("can't read git's index: {}", error.message()))
+            Err(Error::new(format!("can't read git's index: {error}"))
                 .hint("If `git status` fails too, remove the index and rebuild it with `git reset`, which unstages everything."))
         })
     }

@@ -2,11 +2,11 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
 use nix::errno::Errno;
-use nix::fcntl::{self, AtFlags, OFlag};
+use nix::fcntl::{self, AtFlags, OFlag, OpenHow, ResolveFlag};
 use nix::sys::stat::{Mode, fstatat};
 
 use crate::base::{Context, Fingerprint, Result, by_descriptor};
@@ -17,6 +17,21 @@ impl Folder {
     pub fn open(path: &Path) -> Result<Self> {
         let folder = fcntl::open(path, OFlag::O_DIRECTORY | OFlag::O_CLOEXEC, Mode::empty());
         folder.map(Self).context(format_args!("can't open {}", path.display()))
+    }
+
+    /// For a path that someone else has written down.
+    pub fn open_from(start: BorrowedFd, relative: &[u8]) -> Result<Self> {
+        // A symlink or another mount could lead onto ours.
+        let how = OpenHow::new().flags(OFlag::O_DIRECTORY | OFlag::O_CLOEXEC);
+        Ok(Self(fcntl::openat2(
+            start,
+            relative,
+            how.resolve(ResolveFlag::RESOLVE_NO_SYMLINKS | ResolveFlag::RESOLVE_NO_XDEV),
+        )?))
+    }
+
+    pub fn inner(&self, name: &[u8]) -> Result<Self> {
+        Self::open_from(self.0.as_fd(), name)
     }
 
     /// A path for libgit2. Only calls that don't canonicalize it stay off the mount.

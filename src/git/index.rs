@@ -2,19 +2,22 @@
 
 use std::path::Path;
 
-use git2::{IndexEntryExtendedFlag as Flag, Oid};
+use git2::{IndexEntryExtendedFlag as Flag, ObjectFormat, Oid};
 
 use super::folder::Folder;
+use super::tree::SUBMODULE;
 use super::{Checkout, Entry};
 use crate::base::{Fingerprint, RepoPath, Result};
 
-const SUBMODULE: u32 = 0o160_000;
 /// The bits of an entry's flags that hold its side in a conflict.
 const STAGE: u16 = 0x3000;
 
 pub struct Index {
     git_dir: Folder,
+    name: &'static str,
+    format: ObjectFormat,
     loaded: Fingerprint,
+    submodules: Vec<Vec<u8>>,
     /// Sorted by path, without submodules.
     files: Vec<IndexedFile>,
 }
@@ -34,7 +37,17 @@ struct IndexedFile {
 
 impl Index {
     pub fn open(checkout: &Checkout) -> Result<Self> {
-        Ok(Self { git_dir: Folder::open(&checkout.git_dir)?, loaded: Fingerprint::ABSENT, files: Vec::new() })
+        Self::named(checkout, "index")
+    }
+
+    /// The one that a commit is about to put in the index's place, once it has moved `HEAD`.
+    pub fn next(checkout: &Checkout) -> Result<Self> {
+        Self::named(checkout, "index.lock")
+    }
+
+    fn named(checkout: &Checkout, name: &'static str) -> Result<Self> {
+        let (git_dir, format) = (Folder::open(&checkout.git_dir)?, checkout.object_format());
+        Ok(Self { git_dir, name, format, loaded: Fingerprint::ABSENT, submodules: Vec::new(), files: Vec::new() })
     }
 
     pub fn contains(&mut self, path: &RepoPath) -> bool {
@@ -48,6 +61,11 @@ impl Index {
     pub fn has_files_under(&mut self, folder: &RepoPath) -> bool {
         let prefix = folder.join(b"");
         self.first_from(prefix.as_bytes()).is_some_and(|file| file.path.starts_with(prefix.as_bytes()))
+    }
+
+    pub fn is_submodule(&mut self, folder: &RepoPath) -> bool {
+        self.refresh();
+        self.submodules.binary_search_by(|path| path[..].cmp(folder.as_bytes())).is_ok()
     }
 
     pub fn is_sparse(&mut self, path: &RepoPath) -> bool {
@@ -77,16 +95,19 @@ impl Index {
     }
 
     fn refresh(&mut self) {
-        let current = self.git_dir.fingerprint("index");
+        let current = self.git_dir.fingerprint(self.name);
         if current == self.loaded {
             return;
         }
         self.loaded = current;
-        match git2::Index::open(&Path::new(&self.git_dir.path()).join("index")) {
+        match git2::Index::open_ext(&Path::new(&self.git_dir.path()).join(self.name), self.format) {
             Ok(index) => {
-                let files = index.iter().filter(|entry| entry.mode != SUBMODULE);
-                self.files = files.map(|entry| IndexedFile::new(entry, current.modified)).collect();
+                let (submodules, files): (Vec<_>, Vec<_>) = index.iter().partition(|entry| entry.mode == SUBMODULE);
+                self.submodules = submodules.into_iter().map(|entry| entry.path).collect();
+                self.files = files.into_iter().map(|entry| IndexedFile::new(entry, current.modified)).collect();
             }
+            // It is still being written.
+            Err(_) if self.name != "index" => {}
             Err(error) => tracing::warn!("git's index is unreadable, so its last copy stays in use: {error}"),
         }
     }

@@ -1,4 +1,4 @@
-//! Reads a git process's arguments for what it would do to uncommitted work.
+//! Reads a git process's arguments for what it would do to uncommitted work, so that it can be refused before it begins.
 //!
 //! git runs an alias, a script's or a hook's command and `pull`'s rebase as processes of their own, so the
 //! arguments of the process that takes a lock always name the real command.
@@ -33,15 +33,14 @@ pub enum Sweep {
     Discards {
         pathspec: Vec<BString>,
     },
-    /// Removes new files, and takes no lock.
-    Cleans,
     MovesHead,
-    /// Commits what is staged, if `staged`, and the working files that match `pathspec`.
+    /// Commits the working files that match `pathspec`.
     Commits {
         pathspec: Option<Vec<BString>>,
-        staged: bool,
         amends: bool,
     },
+    /// Takes the stash's entry at this place, or with `None` all of them.
+    Unstashes(Option<usize>),
 }
 
 /// What a word on a `checkout` or `switch` line names.
@@ -61,7 +60,7 @@ fn values(verb: &str) -> (&'static str, &'static str) {
         ),
         "checkout" | "switch" => ("bBcC", "orphan conflict create force-create pathspec-from-file"),
         "restore" => ("s", "source conflict pathspec-from-file"),
-        "stash" | "symbolic-ref" | "update-ref" => ("m", "message pathspec-from-file"),
+        "stash" => ("m", "message pathspec-from-file"),
         _ => ("", ""),
     }
 }
@@ -127,8 +126,8 @@ impl Invocation {
         listed.filter(|_| !self.has("--pathspec-from-file")).cloned().collect()
     }
 
-    /// `None` for a command that is safe for everyone's work.
-    pub fn sweep(&self, under_git: bool, name: impl Fn(&[u8]) -> Named) -> Option<Sweep> {
+    /// `None` for a command that can be left to the checks on each file and ref.
+    pub fn sweep(&self, name: impl Fn(&[u8]) -> Named) -> Option<Sweep> {
         let everything = Sweep::Takes { pathspec: Vec::new(), untracked: false };
         let first = self.words.first().map(|word| word.as_slice());
         if self.has("-h --help") {
@@ -141,7 +140,9 @@ impl Invocation {
                     None | Some(b"push") => Some(Sweep::Takes { pathspec: self.pathspec(1), untracked }),
                     Some(b"save") => Some(Sweep::Takes { pathspec: Vec::new(), untracked }),
                     // An autostash resets the files next.
-                    Some(b"create") => under_git.then_some(everything),
+                    Some(b"create") => self.words.get(1).is_some_and(|word| word == "autostash").then_some(everything),
+                    Some(b"clear") => Some(Sweep::Unstashes(None)),
+                    Some(b"pop" | b"drop") => self.stash_entry().map(|entry| Sweep::Unstashes(Some(entry))),
                     Some(b"branch") => Some(Sweep::MovesHead),
                     _ => None,
                 }
@@ -149,20 +150,14 @@ impl Invocation {
             "reset" => self.has("--hard").then_some(everything),
             "rebase" => (!self.has("--quit --edit-todo --show-current-patch")).then_some(everything),
             "read-tree" => (self.has("-u") && self.has("--reset")).then_some(everything),
-            "clean" => Some(Sweep::Cleans),
             "restore" => (self.has("-W --worktree") || !self.has("-S --staged"))
-                .then(|| Sweep::Discards { pathspec: self.pathspec(0) }),
-            "checkout-index" => (self.has("-f --force") && !self.has("--prefix --temp"))
                 .then(|| Sweep::Discards { pathspec: self.pathspec(0) }),
             "checkout" | "switch" => self.checkout(name),
             "bisect" => (first == Some(b"start")).then_some(Sweep::MovesHead),
-            "symbolic-ref" => (first == Some(b"HEAD") && self.words.len() > 1).then_some(Sweep::MovesHead),
-            "update-ref" => (first == Some(b"HEAD") && self.has("--no-deref")).then_some(Sweep::MovesHead),
             "commit" if !self.has("--dry-run --short --porcelain") => {
                 let all = self.has("-a --all -p --patch --interactive --pathspec-from-file");
                 let pathspec = Some(self.pathspec(0)).filter(|paths| all || !paths.is_empty());
-                let staged = self.has("-i --include") || (pathspec.is_none() && !self.has("-o --only"));
-                Some(Sweep::Commits { pathspec, staged, amends: self.has("--amend") })
+                Some(Sweep::Commits { pathspec, amends: self.has("--amend") })
             }
             _ => None,
         }
@@ -190,9 +185,30 @@ impl Invocation {
         }
     }
 
-    /// Whether the commit that it leaves `HEAD` at is one that it made.
-    pub fn makes_commits(&self) -> bool {
-        matches!(&self.verb[..], "commit" | "cherry-pick" | "revert" | "am" | "rebase")
+    fn stash_entry(&self) -> Option<usize> {
+        let Some(word) = self.words.get(1) else { return Some(0) };
+        let number = word.rsplit_once_str("@{").map_or(Some(&word[..]), |(_, rest)| rest.strip_suffix(b"}"));
+        number?.to_str().ok()?.parse().ok()
+    }
+
+    /// Whether it only ever points `HEAD` at a commit that was there before.
+    pub fn only_moves(&self) -> bool {
+        matches!(&self.verb[..], "reset" | "checkout" | "switch" | "branch" | "bisect" | "fetch" | "symbolic-ref")
+    }
+
+    /// Whether it changes a file as an editor would, starting from what is there. Any other command replaces it.
+    pub fn edits(&self) -> bool {
+        match &self.verb[..] {
+            "apply" | "mv" | "rm" | "config" | "merge-file" | "submodule--helper" | "interpret-trailers" => true,
+            "merge" | "cherry-pick" | "revert" | "am" => !self.has("--abort --skip"),
+            "stash" => self.words.first().is_some_and(|word| word == "pop" || word == "apply"),
+            _ => false,
+        }
+    }
+
+    /// Whether it takes files out of the index and leaves them on the disk.
+    pub fn untracks(&self) -> bool {
+        (self.verb == "rm" && self.has("--cached")) || (self.verb == "update-index" && self.has("--force-remove"))
     }
 }
 
@@ -206,7 +222,7 @@ mod tests {
     }
 
     fn sweep(line: &str) -> Option<Sweep> {
-        Invocation::parse(&words(line)).sweep(false, |word| match word {
+        Invocation::parse(&words(line)).sweep(|word| match word {
             b"main" => Named::CurrentBranch,
             _ if word.contains(&b'.') => Named::Path,
             _ => Named::Other,
@@ -218,7 +234,8 @@ mod tests {
         for line in [
             "git add -A",
             "git -c stash=1 -C reset status",
-            "git stash pop",
+            "git stash apply",
+            "git stash create",
             "git stash list",
             "git reset a.c",
             "git restore --staged .",
@@ -232,11 +249,10 @@ mod tests {
 
     #[test]
     fn options_and_their_values_are_not_paths() {
-        let commits =
-            |paths: Option<&str>, staged, amends| Some(Sweep::Commits { pathspec: paths.map(words), staged, amends });
-        assert_eq!(sweep("git commit -qm -a"), commits(None, true, false));
-        assert_eq!(sweep("git commit -qam all"), commits(Some(""), false, false));
-        assert_eq!(sweep("git commit --amen --author me a.c -mfix"), commits(Some("a.c"), false, true));
+        let commits = |paths: Option<&str>, amends| Some(Sweep::Commits { pathspec: paths.map(words), amends });
+        assert_eq!(sweep("git commit -qm -a"), commits(None, false));
+        assert_eq!(sweep("git commit -qam all"), commits(Some(""), false));
+        assert_eq!(sweep("git commit --amen --author me a.c -mfix"), commits(Some("a.c"), true));
         assert_eq!(
             sweep("git-stash push -um note a.c"),
             Some(Sweep::Takes { pathspec: words("a.c"), untracked: true })
@@ -270,10 +286,10 @@ mod tests {
         fn fuzz_a_hard_reset_is_known_whatever_surrounds_it(
             args in fuzz::arguments("git|-|--|-C|-c|-m|-a|-S|--amend|--force|=|commit|stash|checkout|restore|a.c"),
         ) {
-            Invocation::parse(&args).sweep(true, |_| Named::Path);
-            Invocation::parse(&[words("git commit"), args.clone()].concat()).sweep(true, |_| Named::Other);
+            Invocation::parse(&args).sweep(|_| Named::Path);
+            Invocation::parse(&[words("git commit"), args.clone()].concat()).sweep(|_| Named::Other);
             let reset = Invocation::parse(&[words("git reset --hard"), args].concat());
-            assert!(reset.has("-h --help") || reset.sweep(false, |_| Named::Other).is_some());
+            assert!(reset.has("-h --help") || reset.sweep(|_| Named::Other).is_some());
         }
     }
 }

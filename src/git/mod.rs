@@ -10,10 +10,13 @@ mod invocation;
 mod pathspec;
 mod project;
 mod refs;
+mod reftable;
 #[cfg(test)]
 pub(crate) mod scratch;
+mod submodules;
 mod tracked;
 pub mod tree;
+mod unstage;
 
 pub use attributes::Attributes;
 pub use checkout::Checkout;
@@ -21,6 +24,7 @@ pub use command::{command, run, run_with_input};
 pub use invocation::{Invocation, Named, Sweep};
 pub use pathspec::Pathspec;
 pub use project::Project;
-pub use refs::Head;
-pub use tracked::Tracked;
+pub use refs::{Head, Swap, tables_of};
+pub use tracked::{Tracked, is_dependency_folder};
 pub use tree::Entry;
+pub use unstage::unstage;

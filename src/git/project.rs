@@ -5,15 +5,17 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use git2::{ObjectType, Odb, Oid};
+use git2::{ObjectFormat, ObjectType, Odb, Oid};
+use nix::errno::Errno;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::folder::Folder;
 use super::index::Index;
 use super::refs::Refs;
-use super::{Checkout, Entry, Head, tree};
-use crate::base::{Context, Fingerprint, RepoPath, Result};
+use super::submodules::Submodules;
+use super::{Checkout, Entry, Head, Swap, tree};
+use crate::base::{Context, Disk, Fingerprint, RepoPath, Result};
 
 /// How many tree entries to keep parsed, at about 100 bytes each.
 const MAX_CACHED_ENTRIES: usize = 100_000;
@@ -23,10 +25,14 @@ pub type Tree = BTreeMap<Vec<u8>, Entry>;
 pub struct Project {
     objects: Odb<'static>,
     /// `objects` reaches its files through this descriptor.
-    _objects_folder: Folder,
+    objects_folder: Folder,
+    format: ObjectFormat,
+    /// With these, a commit's submodules are folders like any other.
+    submodules: Option<Submodules>,
     refs: Refs,
     /// Taken last, like `trees`.
     index: Mutex<Index>,
+    next_index: Mutex<Index>,
     trees: Mutex<Trees>,
 }
 
@@ -37,18 +43,56 @@ struct Trees {
     entries: usize,
 }
 
+fn objects_in(folder: &Folder, format: ObjectFormat) -> Result<Odb<'static>> {
+    let objects = Odb::new_ext(format)?;
+    objects.add_disk_alternate(&format!("{}/", folder.path()))?;
+    Ok(objects)
+}
+
 impl Project {
     pub fn open(checkout: &Checkout) -> Result<Self> {
         let folder = Folder::open(&checkout.common_dir.join("objects"))?;
-        let objects = Odb::new()?;
-        objects.add_disk_alternate(&format!("{}/", folder.path()))?;
+        let format = checkout.object_format();
         Ok(Self {
-            objects,
-            _objects_folder: folder,
+            objects: objects_in(&folder, format)?,
+            objects_folder: folder,
+            format,
+            submodules: None,
             refs: Refs::open(checkout)?,
             index: Index::open(checkout)?.into(),
+            next_index: Index::next(checkout)?.into(),
             trees: Mutex::default(),
         })
+    }
+
+    #[must_use]
+    pub fn with_submodules(self, checkout: &Checkout, disk: Arc<Disk>) -> Self {
+        Self { submodules: Some(Submodules::new(disk, checkout.root.clone())), ..self }
+    }
+
+    /// The length of an object's name, in bytes.
+    pub fn name_width(&self) -> usize {
+        if self.format == ObjectFormat::Sha256 { 32 } else { tree::SHA1_BYTES }
+    }
+
+    /// The submodule of that commit's that this path is in.
+    pub fn submodule_of(&self, commit: Option<Oid>, path: &RepoPath) -> Option<RepoPath> {
+        let (mut tree, mut folder) = (self.folder(commit, &RepoPath::root()).ok()?, RepoPath::root());
+        for name in path.parent().parts() {
+            let entry = *tree.get(name)?;
+            folder = folder.join(name);
+            if entry.mode == tree::SUBMODULE {
+                return Some(folder);
+            }
+            tree = self.subtree(&folder, Some(&entry)).ok()?;
+        }
+        None
+    }
+
+    /// What a submodule's own `HEAD` has at this path of the checkout's. `None` where that can't be told.
+    pub fn entry_in_submodule(&self, folder: &RepoPath, path: &RepoPath) -> Option<Option<Entry>> {
+        let head = self.submodules.as_ref()?.attach(folder, &self.objects)?;
+        self.entry(Some(head), &RepoPath::new(path.below(folder)?)).ok()
     }
 
     /// Finds objects in that folder too.
@@ -57,16 +101,30 @@ impl Project {
     }
 
     pub fn head(&self) -> Result<Head> {
-        self.refs.head()
+        self.refs.head(&[])
+    }
+
+    pub fn head_after(&self, swaps: &[Swap]) -> Result<Head> {
+        self.refs.head(swaps)
+    }
+
+    /// The stash's entries, newest first, as they would be after those changes.
+    pub fn stash(&self, swaps: &[Swap]) -> Result<Vec<Oid>> {
+        self.refs.stash(swaps)
+    }
+
+    /// The newest commit that `commit` shares with each of the others, where there is one.
+    pub fn forks(&self, commit: Oid, others: &[Oid]) -> Result<Vec<Oid>> {
+        let history = git2::Repository::from_odb(objects_in(&self.objects_folder, self.format)?)?;
+        Ok(others.iter().filter_map(|&other| history.merge_base(commit, other).ok()).collect())
     }
 
     pub fn has_ref(&self, short_name: &[u8]) -> bool {
         self.refs.exists(short_name)
     }
 
-    pub fn is_merge(&self, commit: Oid) -> Result<bool> {
-        let bytes = tree::read_object(&self.objects, commit, ObjectType::Commit)?;
-        Ok(bytes.split(|&byte| byte == b'\n').nth(2).is_some_and(|line| line.starts_with(b"parent ")))
+    pub fn parents(&self, commit: Oid) -> Result<Vec<Oid>> {
+        tree::parents(&self.objects, commit)
     }
 
     /// What the index has at `path`.
@@ -100,12 +158,14 @@ impl Project {
 
     /// Whether the index shows that a working file with this fingerprint is that blob after git's filters.
     pub fn index_vouches(&self, path: &RepoPath, blob: Oid, found: &Fingerprint) -> bool {
-        self.blob_size(blob).is_ok_and(|size| self.index.lock().vouches(path, blob, size, found))
+        self.blob_size(blob).is_ok_and(|size| {
+            [&self.index, &self.next_index].iter().any(|it| it.lock().vouches(path, blob, size, found))
+        })
     }
 
     /// The size that the index recorded for this blob after git's filters.
     pub fn checked_out_size(&self, path: &RepoPath, blob: Oid) -> Option<u64> {
-        self.index.lock().checked_out_size(path, blob)
+        [&self.index, &self.next_index].iter().find_map(|index| index.lock().checked_out_size(path, blob))
     }
 
     /// Whether git leaves this file out of the checkout on purpose.
@@ -124,8 +184,9 @@ impl Project {
                 if before.into_iter().chain(after).any(Entry::is_file) {
                     files.push(folder.join(name));
                 }
-                if before.into_iter().chain(after).any(Entry::is_folder) {
-                    folders.push((folder.join(name), self.subtree(before)?, self.subtree(after)?));
+                if before.into_iter().chain(after).any(|entry| self.is_folder(entry)) {
+                    let path = folder.join(name);
+                    folders.push((path.clone(), self.subtree(&path, before)?, self.subtree(&path, after)?));
                 }
             }
         }
@@ -137,13 +198,30 @@ impl Project {
     pub fn folder(&self, commit: Option<Oid>, path: &RepoPath) -> Result<Arc<Tree>> {
         let Some(commit) = commit else { return Ok(Arc::default()) };
         let root = self.cached(commit, || tree::of_commit(&self.objects, commit))?;
-        path.parts().try_fold(root, |folder, name| self.subtree(folder.get(name)))
+        let (mut tree, mut folder) = (root, RepoPath::root());
+        for name in path.parts() {
+            folder = folder.join(name);
+            tree = self.subtree(&folder, tree.get(name))?;
+        }
+        Ok(tree)
     }
 
-    fn subtree(&self, entry: Option<&Entry>) -> Result<Arc<Tree>> {
-        entry
-            .filter(|entry| entry.is_folder())
-            .map_or_else(|| Ok(Arc::default()), |entry| self.cached(entry.oid, || Ok(entry.oid)))
+    fn is_folder(&self, entry: &Entry) -> bool {
+        entry.is_folder() || (entry.mode == tree::SUBMODULE && self.submodules.is_some())
+    }
+
+    /// A submodule whose commit isn't here is empty.
+    fn subtree(&self, path: &RepoPath, entry: Option<&Entry>) -> Result<Arc<Tree>> {
+        match entry.filter(|entry| self.is_folder(entry)) {
+            Some(entry) if entry.is_folder() => self.cached(entry.oid, || Ok(entry.oid)),
+            Some(&Entry { oid, .. }) => {
+                let attached =
+                    || self.submodules.as_ref().and_then(|submodules| submodules.attach(path, &self.objects));
+                let tree = || attached().map_or(Err(Errno::ENOENT.into()), |_| tree::of_commit(&self.objects, oid));
+                Ok(self.cached(oid, tree).unwrap_or_default())
+            }
+            None => Ok(Arc::default()),
+        }
     }
 
     fn cached(&self, key: Oid, tree_name: impl FnOnce() -> Result<Oid>) -> Result<Arc<Tree>> {
@@ -152,7 +230,7 @@ impl Project {
         }
         let bytes = tree::read_object(&self.objects, tree_name()?, ObjectType::Tree)?;
         // git would never check these names out, and a `RepoPath` must not hold them.
-        let records = tree::records(&bytes)
+        let records = tree::records(&bytes, self.name_width())
             .filter(|record| !matches!(record.name, b"" | b"." | b"..") && !record.name.contains(&b'/'));
         let parsed: Arc<Tree> =
             Arc::new(records.filter_map(|record| Some((record.name.to_vec(), record.entry()?))).collect());
@@ -169,7 +247,6 @@ impl Project {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::base::Disk;
     use crate::git::scratch::Scratch;
 
     #[test]

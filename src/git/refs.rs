@@ -1,4 +1,7 @@
-//! Resolves `HEAD` from git's files, since libgit2 would open them through the mount.
+//! Resolves refs from git's files, since libgit2 would open them through the mount.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use bstr::{BString, ByteSlice};
 use git2::Oid;
@@ -6,10 +9,21 @@ use parking_lot::Mutex;
 
 use super::Checkout;
 use super::folder::Folder;
-use crate::base::{Error, Fingerprint, Result};
+use super::reftable::Table;
+use crate::base::{AsOid, Error, Fingerprint, Result};
 
 /// git's own limit on a chain of symbolic refs.
 const MAX_DEPTH: usize = 5;
+
+/// What a reftable repository has in the file `HEAD`.
+const NO_HEAD: &[u8] = b"refs/heads/.invalid";
+
+const LIST: &str = "reftable/tables.list";
+const PACKED: &str = "packed-refs";
+const STASH: &[u8] = b"refs/stash";
+
+/// How often to read the list again, when git has merged its tables meanwhile.
+const READS: usize = 10;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Head {
@@ -19,38 +33,126 @@ pub struct Head {
     pub branch: Option<BString>,
 }
 
+#[derive(Clone)]
+pub(super) enum Target {
+    Object(Oid),
+    Ref(BString),
+}
+
+/// A file in git's folder, and the one that is about to replace it. With none, it is about to go.
+pub type Swap<'a> = (&'a [u8], Option<&'a [u8]>);
+
+/// Oldest first, each with its name.
+type Tables = Vec<(String, Vec<u8>)>;
+
 pub(super) struct Refs {
-    git_dir: Folder,
-    common_dir: Folder,
+    git_dir: Home,
+    common_dir: Home,
+}
+
+struct Home {
+    folder: Folder,
     /// The last answer from `packed-refs`, with that file's fingerprint and the name asked for.
     packed: Mutex<(Fingerprint, Vec<u8>, Option<Oid>)>,
+    /// With the list that names them. A table never changes.
+    tables: Mutex<(Vec<u8>, Arc<Tables>)>,
+}
+
+fn damaged() -> Error {
+    Error::new("can't tell which commit git's HEAD names").hint("Check the repository with `git status`.")
+}
+
+impl Home {
+    fn new(folder: Folder) -> Self {
+        Self { folder, packed: Mutex::default(), tables: Mutex::default() }
+    }
+
+    fn read(&self, name: &[u8], swaps: &[Swap]) -> Result<Option<Vec<u8>>> {
+        let source = swaps.iter().find(|(file, _)| *file == name).map_or(Some(name), |(_, source)| *source);
+        source.map_or(Ok(None), |source| self.folder.read(source))
+    }
+
+    fn loose(&self, name: &[u8], swaps: &[Swap]) -> Result<Option<Target>> {
+        let target = |value: Vec<u8>| match value.strip_prefix(b"ref:") {
+            Some(name) => Ok(Target::Ref(name.trim_ascii().into())),
+            None => parse_oid(&value).map(Target::Object).ok_or_else(damaged),
+        };
+        self.read(name, swaps)?.map(target).transpose()
+    }
+
+    fn packed(&self, name: &[u8], swaps: &[Swap]) -> Result<Option<Oid>> {
+        let find = || {
+            let refs = self.read(PACKED.as_bytes(), swaps)?.unwrap_or_default();
+            Ok(refs
+                .lines()
+                .find(|line| line.split_once_str(" ").is_some_and(|(_, listed)| listed == name))
+                .and_then(parse_oid))
+        };
+        if swaps.iter().any(|(file, _)| *file == PACKED.as_bytes()) {
+            return find();
+        }
+        let (fingerprint, mut last) = (self.folder.fingerprint(PACKED), self.packed.lock());
+        if last.0 != fingerprint || last.1 != name {
+            *last = (fingerprint, name.to_vec(), find()?);
+        }
+        Ok(last.2)
+    }
+
+    fn tables(&self, swaps: &[Swap]) -> Result<Arc<Tables>> {
+        for _ in 0..READS {
+            let (list, mut known) = (self.read(LIST.as_bytes(), swaps)?.unwrap_or_default(), self.tables.lock());
+            if known.0 != list {
+                let read = |name: &[u8]| {
+                    Ok(self.folder.read(&[b"reftable/", name].concat())?.map(|it| (name.to_str_lossy().into(), it)))
+                };
+                let Some(tables) = list.lines().map(read).collect::<Result<Option<_>>>()? else { continue };
+                *known = (list, Arc::new(tables));
+            }
+            return Ok(Arc::clone(&known.1));
+        }
+        Err(damaged())
+    }
+
+    fn find(&self, name: &[u8], has_tables: bool, swaps: &[Swap]) -> Result<Option<Target>> {
+        if has_tables {
+            return Ok(self.tables(swaps)?.iter().rev().find_map(|(_, bytes)| Table::new(bytes)?.find(name)).flatten());
+        }
+        self.loose(name, swaps)?
+            .map_or_else(|| Ok(self.packed(name, swaps)?.map(Target::Object)), |found| Ok(Some(found)))
+    }
 }
 
 impl Refs {
     pub fn open(checkout: &Checkout) -> Result<Self> {
-        Ok(Self {
-            git_dir: Folder::open(&checkout.git_dir)?,
-            common_dir: Folder::open(&checkout.common_dir)?,
-            packed: Mutex::default(),
-        })
+        Ok(Self::new(Folder::open(&checkout.git_dir)?, Folder::open(&checkout.common_dir)?))
     }
 
-    pub fn head(&self) -> Result<Head> {
-        let damaged =
-            || Error::new("can't tell which commit git's HEAD names").hint("Check the repository with `git status`.");
-        let mut value = self.git_dir.read(b"HEAD")?.ok_or_else(damaged)?;
-        let mut branch = None;
-        for _ in 0..=MAX_DEPTH {
-            let Some(name) = value.strip_prefix(b"ref:").map(<[u8]>::trim_ascii) else {
-                return Ok(Head { commit: Some(parse_oid(&value).ok_or_else(damaged)?), branch });
-            };
-            if !name.starts_with(b"refs/") || name.contains_str("..") {
-                break;
+    pub fn new(git_dir: Folder, common_dir: Folder) -> Self {
+        Self { git_dir: Home::new(git_dir), common_dir: Home::new(common_dir) }
+    }
+
+    /// What `HEAD` itself holds, and whether the refs are in tables.
+    fn start(&self, swaps: &[Swap]) -> Result<(Target, bool)> {
+        match self.git_dir.loose(b"HEAD", swaps)?.ok_or_else(damaged)? {
+            Target::Ref(name) if name == NO_HEAD => {
+                Ok((self.git_dir.find(b"HEAD", true, swaps)?.ok_or_else(damaged)?, true))
             }
-            branch = Some(name.strip_prefix(b"refs/heads/").unwrap_or(name).into());
-            match self.common_dir.read(name)? {
-                Some(next) => value = next,
-                None => return Ok(Head { commit: self.packed(name)?, branch }),
+            target => Ok((target, false)),
+        }
+    }
+
+    pub fn head(&self, swaps: &[Swap]) -> Result<Head> {
+        let ((mut target, has_tables), mut branch) = (self.start(swaps)?, None);
+        for _ in 0..=MAX_DEPTH {
+            let name = match target {
+                Target::Object(commit) => return Ok(Head { commit: Some(commit), branch }),
+                Target::Ref(name) if name.starts_with(b"refs/") && !name.contains_str("..") => name,
+                Target::Ref(_) => break,
+            };
+            branch = Some(name.strip_prefix(b"refs/heads/").unwrap_or(&name).into());
+            match self.common_dir.find(&name, has_tables, swaps)? {
+                Some(next) => target = next,
+                None => return Ok(Head { commit: None, branch }),
             }
         }
         Err(damaged())
@@ -58,27 +160,42 @@ impl Refs {
 
     /// Whether a branch or a tag has this short name.
     pub fn exists(&self, name: &[u8]) -> bool {
-        let exists = |name: Vec<u8>| {
-            self.common_dir.read(&name).is_ok_and(|value| value.is_some())
-                || self.packed(&name).is_ok_and(|value| value.is_some())
-        };
+        let has_tables = self.start(&[]).is_ok_and(|(_, has_tables)| has_tables);
+        let exists = |name: Vec<u8>| self.common_dir.find(&name, has_tables, &[]).is_ok_and(|found| found.is_some());
         !name.contains_str("..")
             && ["refs/heads/", "refs/tags/"].iter().any(|kind| exists([kind.as_bytes(), name].concat()))
     }
 
-    fn packed(&self, name: &[u8]) -> Result<Option<Oid>> {
-        let fingerprint = self.common_dir.fingerprint("packed-refs");
-        let mut last = self.packed.lock();
-        if last.0 != fingerprint || last.1 != name {
-            let refs = self.common_dir.read(b"packed-refs")?.unwrap_or_default();
-            let line = refs.lines().find(|line| line.split_once_str(" ").is_some_and(|(_, listed)| listed == name));
-            *last = (fingerprint, name.to_vec(), line.and_then(parse_oid));
+    /// The stash's entries, newest first.
+    pub fn stash(&self, swaps: &[Swap]) -> Result<Vec<Oid>> {
+        let (home, (_, has_tables)) = (&self.common_dir, self.start(&[])?);
+        let Some(Target::Object(top)) = home.find(STASH, has_tables, swaps)? else { return Ok(Vec::new()) };
+        if !has_tables {
+            let log = home.read(&[b"logs/", STASH].concat(), swaps)?.unwrap_or_default();
+            let mut entries: Vec<_> =
+                log.lines().rev().filter_map(|line| parse_oid(line.split_once_str(" ")?.1)).collect();
+            // A new entry is in the log a moment before the ref has it.
+            entries.drain(..usize::from(entries.first() != Some(&top) && entries.get(1) == Some(&top)));
+            return Ok(entries);
         }
-        Ok(last.2)
+        let mut log = BTreeMap::new();
+        home.tables(swaps)?
+            .iter()
+            .filter_map(|(_, bytes)| Table::new(bytes))
+            .for_each(|it| _ = it.read_log(STASH, &mut log));
+        Ok(log.into_values().flatten().collect())
     }
+}
+
+/// The files of a reftable repository's shared refs, as of one moment.
+pub fn tables_of(checkout: &Checkout) -> Result<Tables> {
+    let home = Home::new(Folder::open(&checkout.common_dir)?);
+    let tables = home.tables(&[])?;
+    Ok(tables.iter().cloned().chain([("tables.list".to_owned(), home.tables.into_inner().0)]).collect())
 }
 
 /// The object name at the start of `text`.
 pub(super) fn parse_oid(text: &[u8]) -> Option<Oid> {
-    Oid::from_str(text.get(..40)?.to_str().ok()?).ok()
+    let length = text.iter().take_while(|byte| byte.is_ascii_hexdigit()).count();
+    text[..length].to_str().ok().filter(|_| [40, 64].contains(&length))?.oid().ok()
 }

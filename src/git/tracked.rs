@@ -2,7 +2,7 @@
 //!
 //! Make it before mounting. After that it starts no process and resolves no path through the mount.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use super::folder::Folder;
 use super::ignore_rules::IgnoreRules;
 use super::index::Index;
+use super::submodules::git_dir;
 use super::{Checkout, run};
 use crate::base::{Disk, Fingerprint, RepoPath, Result};
 use crate::config::Config;
@@ -46,7 +47,9 @@ pub struct Tracked {
     configured: IgnoreRules,
     /// `core.excludesFile`, as it was at mount.
     global: IgnoreRules,
-    /// Never held together with `index`.
+    /// The checkout's path, if the files of its submodules are tracked too.
+    submodules: Option<PathBuf>,
+    /// Before `index`.
     cache: Mutex<Cache>,
     index: Mutex<Index>,
 }
@@ -54,6 +57,8 @@ pub struct Tracked {
 struct Cache {
     /// By folder; holds nothing below a folder that is left out.
     scopes: BTreeMap<Vec<u8>, Scope>,
+    /// The folders that have been found to hold a repository.
+    nested: BTreeSet<RepoPath>,
     bytes: usize,
     /// `info/exclude`, with the fingerprint that it was read at.
     exclude: (Fingerprint, IgnoreRules),
@@ -68,10 +73,35 @@ impl Tracked {
             disk,
             configured: IgnoreRules::parse(&root, config.workspace.ignore.join("\n").as_bytes()),
             global: IgnoreRules::parse(&root, &global),
-            cache: Mutex::new(Cache { scopes: BTreeMap::new(), bytes: 0, exclude: read_exclude(&common_dir) }),
+            cache: Mutex::new(Cache {
+                scopes: BTreeMap::new(),
+                nested: BTreeSet::new(),
+                bytes: 0,
+                exclude: read_exclude(&common_dir),
+            }),
             index: Index::open(checkout)?.into(),
             common_dir,
+            submodules: None,
         })
+    }
+
+    #[must_use]
+    pub fn with_submodules(self, checkout: &Checkout) -> Self {
+        Self { submodules: Some(checkout.root.clone()), ..self }
+    }
+
+    /// The submodule that this path is in, by the index.
+    pub fn submodule_of(&self, path: &RepoPath) -> Option<RepoPath> {
+        let mut above =
+            std::iter::successors(Some(path.parent()), |it| Some(it.parent())).take_while(|it| !it.is_root());
+        above.find(|folder| self.exists(&folder.join(b".git")) && self.index.lock().is_submodule(folder))
+    }
+
+    /// One that is still being checked out has no index yet.
+    fn is_submodule(&self, folder: &RepoPath) -> bool {
+        let git_dir = || git_dir(&self.disk, self.submodules.as_ref()?, folder);
+        git_dir().is_some_and(|git_dir| git_dir.fingerprint("index").is_file())
+            && self.index.lock().is_submodule(folder)
     }
 
     pub fn file(&self, path: &RepoPath) -> bool {
@@ -108,7 +138,11 @@ impl Tracked {
 
     /// Call this after any change to a file. It costs nothing unless the name can affect what is tracked.
     pub fn changed_by_name(&self, path: &RepoPath) {
-        if matches!(path.name(), b".gitignore" | b".git" | b"exclude") {
+        if path.name() == b"index" && is_private(path) {
+            // A nested repository may have become a submodule, or ceased to be one.
+            let cache = &mut self.cache.lock();
+            std::mem::take(&mut cache.nested).iter().for_each(|folder| cache.forget(folder.as_bytes()));
+        } else if matches!(path.name(), b".gitignore" | b".git" | b"exclude") {
             self.changed(path);
         }
     }
@@ -134,14 +168,15 @@ impl Tracked {
         Some(rules)
     }
 
-    fn enter(&self, cache: &Cache, outer: Arc<[Arc<IgnoreRules>]>, folder: &RepoPath) -> Scope {
-        let is_left_out = || {
-            DEPENDENCY_FOLDERS.iter().any(|name| name.as_bytes() == folder.name())
-                || self.ignores(cache, &outer, folder.as_bytes(), true)
-                || self.exists(&folder.join(b".git"))
-        };
-        if !folder.is_root() && is_left_out() {
-            return None;
+    fn enter(&self, cache: &mut Cache, mut outer: Arc<[Arc<IgnoreRules>]>, folder: &RepoPath) -> Scope {
+        if !folder.is_root() {
+            if is_dependency_folder(folder.name()) || self.ignores(cache, &outer, folder.as_bytes(), true) {
+                return None;
+            } else if self.exists(&folder.join(b".git")) {
+                cache.nested.insert(folder.clone());
+                // The rules of the folders above don't reach into a submodule.
+                outer = self.is_submodule(folder).then(Arc::default)?;
+            }
         }
         let mut file = Vec::new();
         if let Ok(reader) = self.disk.reader(&folder.join(b".gitignore")) {
@@ -202,6 +237,10 @@ impl Cache {
             self.scopes.extract_if([folder, b"/"].concat()..[folder, b"0"].concat(), |_, _| true).for_each(drop);
         }
     }
+}
+
+pub fn is_dependency_folder(name: &[u8]) -> bool {
+    DEPENDENCY_FOLDERS.iter().any(|known| known.as_bytes() == name)
 }
 
 fn parent(path: &[u8]) -> &[u8] {

@@ -11,8 +11,9 @@ pub const FOLDER: u32 = 0o040_000;
 pub const FILE: u32 = 0o100_644;
 pub const EXECUTABLE: u32 = 0o100_755;
 pub const SYMLINK: u32 = 0o120_000;
+pub const SUBMODULE: u32 = 0o160_000;
 
-const OID_BYTES: usize = 20;
+pub const SHA1_BYTES: usize = 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Entry {
@@ -58,35 +59,37 @@ impl Record<'_> {
     }
 }
 
-pub fn records(tree: &[u8]) -> impl Iterator<Item = Record<'_>> {
+/// `width` is the length of an object's name, in bytes.
+pub fn records(tree: &[u8], width: usize) -> impl Iterator<Item = Record<'_>> {
     let mut start = 0;
     std::iter::from_fn(move || {
         let rest = tree.get(start..)?;
         let space = rest.iter().position(|&byte| byte == b' ')?;
         let end = space + memchr::memchr(0, &rest[space..])?;
-        let oid = rest.get(end + 1..end + 1 + OID_BYTES)?;
-        let span = start..start + end + 1 + OID_BYTES;
+        let oid = rest.get(end + 1..end + 1 + width)?;
+        let span = start..start + end + 1 + width;
         start = span.end;
         Some(Record { name: &rest[space + 1..end], span, mode: &rest[..space], oid })
     })
 }
 
-pub fn find(tree: &[u8], name: &[u8]) -> Option<Entry> {
-    records(tree).find(|record| record.name == name)?.entry()
+pub fn find(tree: &[u8], width: usize, name: &[u8]) -> Option<Entry> {
+    records(tree, width).find(|record| record.name == name)?.entry()
 }
 
 /// Adds, replaces or removes an entry, keeping git's order, in which a folder's name ends in a slash.
-pub fn set(tree: &mut Vec<u8>, name: &[u8], entry: Option<Entry>) {
-    let old = records(tree).find(|record| record.name == name).map(|record| (record.mode(), record.span));
+pub fn set(tree: &mut Vec<u8>, width: usize, name: &[u8], entry: Option<Entry>) {
+    let old = records(tree, width).find(|record| record.name == name).map(|record| (record.mode(), record.span));
     if let Some((mode, span)) = old {
         if let Some(entry) = entry.filter(|entry| entry.mode == mode) {
-            tree[span.end - OID_BYTES..span.end].copy_from_slice(entry.oid.as_bytes());
+            tree[span.end - width..span.end].copy_from_slice(entry.oid.as_bytes());
             return;
         }
         tree.drain(span);
     }
     if let Some(entry) = entry {
-        let next = records(tree).find(|record| sort_key(record.name, record.mode()).gt(sort_key(name, entry.mode)));
+        let next =
+            records(tree, width).find(|record| sort_key(record.name, record.mode()).gt(sort_key(name, entry.mode)));
         let at = next.map_or(tree.len(), |record| record.span.start);
         tree.splice(at..at, [format!("{:o} ", entry.mode).as_bytes(), name, b"\0", entry.oid.as_bytes()].concat());
     }
@@ -99,6 +102,11 @@ fn sort_key(name: &[u8], mode: u32) -> impl Iterator<Item = u8> {
 pub fn read_object(objects: &Odb<'_>, oid: Oid, kind: ObjectType) -> Result<Vec<u8>> {
     let object = objects.read(oid).context(format_args!("can't read {kind} {oid}"))?;
     if object.kind() == kind { Ok(object.data().to_vec()) } else { Err(Error::new(format!("{oid} is not a {kind}"))) }
+}
+
+pub fn parents(objects: &Odb<'_>, commit: Oid) -> Result<Vec<Oid>> {
+    let text = read_object(objects, commit, ObjectType::Commit)?;
+    Ok(text.split(|&byte| byte == b'\n').skip(1).map_while(|line| parse_oid(line.strip_prefix(b"parent ")?)).collect())
 }
 
 /// The tree that a commit holds.
@@ -119,7 +127,7 @@ mod tests {
         #[test]
         fn fuzz_records_lie_end_to_end(tree in fuzz::bytes("100644 |40000 |\0|name|01234567890123456789", 20)) {
             let mut end = 0;
-            for record in records(&tree) {
+            for record in records(&tree, SHA1_BYTES) {
                 assert!(record.span.start == end && record.entry().is_some());
                 end = record.span.end;
             }

@@ -26,7 +26,9 @@ impl<'a> GitCall<'a> {
             matches!(locked.as_bytes(), b".git/index.lock" | b".git/HEAD.lock")
                 || process.id.cwd().as_deref() == Some(root)
         };
-        if !process.is_git() || !is_ours() {
+        let is_elsewhere =
+            || process.id.variable("GIT_DIR").is_some_and(|folder| folder.contains_str(".git/worktrees/"));
+        if !process.is_git() || !is_ours() || is_elsewhere() {
             return None;
         }
         let invocation = Invocation::parse(&process.args);

@@ -1,74 +1,92 @@
-//! The git guard: a git command that would sweep up another's uncommitted work is refused at its first
-//! lock file, before it changes anything.
+//! The git guard. What must hold is checked where every client passes: when a file changes, here, and when a ref
+//! does, in `refs`. `early` refuses git's own commands by their arguments, before they have changed anything.
 
 mod call;
+mod commit;
+mod early;
+mod refs;
+mod repository;
 mod swept;
 
+use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use git2::Oid;
 use nix::errno::Errno;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 
-use crate::base::{Error, RepoPath, Result, text};
-use crate::caller::{Caller, Callers};
-use crate::git::{Invocation, Named, Pathspec, Sweep};
+use crate::base::{Error, RepoPath, Result, SessionId, text};
+use crate::caller::{Caller, Callers, ProcessId};
+use crate::git::{Head, Invocation, Named, Sweep};
 use crate::journal::{FileId, RefusalKind};
 use crate::ledger::{self, Ledger, Locked};
 use crate::refusal::{Attempt, Refusals};
-use crate::report::git::{self as report, Risk};
+use crate::report::git::{self as report, Harm, Risk};
 use crate::roster::Actor;
-use call::GitCall;
+
+/// How many processes are remembered as cleared.
+const MAX_CLEARED: usize = 64;
 
 pub struct Guard {
     pub ledger: Arc<Ledger>,
     pub refusals: Arc<Refusals>,
     pub callers: Arc<Callers>,
-    pub root: PathBuf,
+    root: PathBuf,
+    /// Last.
+    memory: Mutex<Memory>,
+}
+
+#[derive(Default)]
+struct Memory {
+    /// The commands that were let begin, and so must not be stopped half way for what they have done themselves.
+    cleared: VecDeque<ProcessId>,
+    /// The last move of `HEAD` that passed, which is asked about at its log and again at its rename.
+    passed: Option<(ProcessId, Option<Oid>, Head)>,
+    /// The sessions that have taken a file out of the index, each with where `HEAD` was.
+    untrackers: FxHashMap<SessionId, Option<Oid>>,
+}
+
+/// `None` for a program that isn't git.
+fn invocation(actor: &Actor) -> Option<Invocation> {
+    actor.caller.as_ref().filter(|caller| caller.process.is_git()).map(|caller| Invocation::parse(&caller.process.args))
+}
+
+/// What to call the command in a report.
+fn title(actor: &Actor) -> String {
+    let program = || actor.caller.as_ref().map_or("this".to_owned(), |caller| caller.process.program.clone());
+    invocation(actor).map_or_else(program, |git| format!("git {}", git.verb))
 }
 
 impl Guard {
-    /// Called before any untracked file is created.
-    pub fn check_lock_file(&self, tid: u32, path: &RepoPath) -> Result<()> {
-        let is_lock = path.as_bytes().starts_with(b".git/") && path.as_bytes().ends_with(b".lock");
-        if !self.ledger.config.gate.git || self.ledger.is_closed() || !is_lock {
-            return Ok(());
-        }
-        let caller = self.callers.identify(tid);
-        let Some(call) = self.git_call(&caller, path).filter(|_| !caller.forced) else { return Ok(()) };
-        if call.invocation.sweep(call.parent.is_some(), |_| Named::Other).is_none() {
-            return Ok(());
-        }
-        let actor = ledger::actor(&self.ledger, Arc::clone(&caller), tid);
-        self.check_command(&actor.map_err(|error| self.refusals.explain(&caller, path, error))?, &call, path)
+    pub fn new(refusals: Arc<Refusals>, ledger: Arc<Ledger>, callers: Arc<Callers>, root: PathBuf) -> Self {
+        Self { ledger, refusals, callers, root, memory: Mutex::default() }
     }
 
-    /// Runs the rename that may move the current branch, and records who made the commit.
-    pub fn watch_commit(&self, tid: u32, to: &RepoPath, act: impl FnOnce() -> Result<()>) -> Result<()> {
-        let ledger = &self.ledger;
-        if ledger.is_closed() || !(to.as_bytes().starts_with(b".git/refs/heads/") || to.as_bytes() == b".git/HEAD") {
-            return act();
-        }
-        let caller = self.callers.identify(tid);
-        let before = ledger::follow_head(ledger).map(|()| ledger.head());
-        act()?;
-        let record = || -> Result<()> {
-            let before = before?;
-            ledger::follow_head(ledger)?;
-            let Some((commit, call)) =
-                ledger.head().filter(|&head| Some(head) != before).zip(self.git_call(&caller, to))
-            else {
-                return Ok(());
-            };
-            // A merge that only fast-forwards has made no commit.
-            let is_merge = || ledger.sources.project.is_merge(commit);
-            if call.invocation.makes_commits() || (call.invocation.verb == "merge" && is_merge()?) {
-                let session = ledger::actor(ledger, Arc::clone(&caller), tid)?.session;
-                ledger.journal.write(|journal| journal.add_commit(commit, session))?;
-            }
-            Ok(())
+    fn is_on(&self) -> bool {
+        self.ledger.config.gate.git && !self.ledger.is_closed()
+    }
+
+    fn actor(&self, caller: &Arc<Caller>, tid: u32, path: &RepoPath) -> Result<Actor> {
+        ledger::actor(&self.ledger, Arc::clone(caller), tid).map_err(|error| self.refusals.explain(caller, path, error))
+    }
+
+    /// Called before any untracked file is created.
+    pub fn check_create(&self, tid: u32, path: &RepoPath) -> Result<()> {
+        let Some(name) = path.as_bytes().strip_prefix(b".git/").filter(|_| !self.ledger.is_closed()) else {
+            return Ok(());
         };
-        record().unwrap_or_else(|error| tracing::warn!("can't follow a move of HEAD: {error}"));
-        Ok(())
+        self.ledger.clients.note(tid, path, true);
+        if name.starts_with(b"ref_migration.") {
+            // For a moment the repository would have no `HEAD`, and every line would seem uncommitted.
+            let actor = self.actor(&self.callers.identify(tid), tid, path)?;
+            return Err(self.refuse_plainly(&actor, report::MIGRATION.to_owned()));
+        }
+        if self.is_on() && name.ends_with(b".lock") && !name.starts_with(b"worktrees/") {
+            self.check_lock(tid, path)?;
+        }
+        self.check_log(tid, path)
     }
 
     /// Whether a commit's hook would find others' uncommitted work to stash.
@@ -77,108 +95,96 @@ impl Guard {
         if !ledger.config.gate.git || caller.forced || caller.process.id.cwd().as_ref() != Some(&self.root) {
             return Ok(false);
         }
-        let (session, mut is_beside) = (ledger::actor(ledger, Arc::clone(caller), tid)?.session, false);
-        ledger::land_everything(ledger)?;
-        ledger.each_pending(|file| {
-            is_beside = is_beside || !ledger::at_risk(&ledger.roster, file, session).is_empty();
+        Ok(!self.risks_of_a_switch(ledger::actor(ledger, Arc::clone(caller), tid)?.session)?.is_empty())
+    }
+
+    /// Everyone else's uncommitted work.
+    fn risks_of_a_switch(&self, session: SessionId) -> Result<Vec<Risk>> {
+        let ledger = &self.ledger;
+        self.risks(|file| {
+            if ledger.submodule_of(file.path()).is_some() { Vec::new() } else { ledger::at_risk(ledger, file, session) }
+        })
+    }
+
+    fn risks(&self, work: impl Fn(&ledger::File) -> report::Work) -> Result<Vec<Risk>> {
+        let mut risks = Vec::new();
+        ledger::land_everything(&self.ledger)?;
+        self.ledger.each_pending(|file| {
+            risks.extend(Risk::new(file.id(), file.path(), work(file)));
             Ok(())
         })?;
-        Ok(is_beside)
+        Ok(risks)
     }
 
-    /// For `clean`, which takes no lock, and for work that landed after a command's lock was granted.
+    /// git may not replace or remove a file with another's uncommitted work, whatever its session has seen. A person
+    /// may discard a file by name, and is then held to what they have seen.
     pub fn check_file(&self, locked: &mut Locked, actor: &Actor, id: FileId) -> Result<()> {
-        let is_guarded =
-            |caller: &&Arc<Caller>| self.ledger.config.gate.git && caller.process.is_git() && !caller.forced;
-        let Some(caller) = actor.caller.as_ref().filter(is_guarded) else { return Ok(()) };
-        let invocation = Invocation::parse(&caller.process.args);
-        let sweep = invocation
-            .sweep(false, |_| Named::Other)
-            .filter(|sweep| actor.session.is_agent() || matches!(sweep, Sweep::Takes { .. }));
-        let file = locked.file(id)?;
-        let risk = Risk {
-            file: id,
-            path: file.path().clone(),
-            work: ledger::at_risk(&self.ledger.roster, file, actor.session),
-        };
-        match sweep.filter(|sweep| !risk.work.is_empty() && !matches!(sweep, Sweep::Commits { .. })) {
-            Some(sweep) => {
-                let sweep = if sweep == Sweep::MovesHead { sweep } else { Sweep::Cleans };
-                Err(self.refuse(locked, actor, &invocation.verb, &sweep, &[risk]))
-            }
-            None => Ok(()),
-        }
-    }
-
-    fn git_call(&self, caller: &Caller, locked: &RepoPath) -> Option<GitCall<'_>> {
-        GitCall::of(&self.callers, &self.root, caller, locked)
-    }
-
-    fn check_command(&self, actor: &Actor, call: &GitCall, lock: &RepoPath) -> Result<()> {
-        let ledger = &self.ledger;
-        ledger::finish_moves(ledger)?;
-        ledger::land_everything(ledger)?;
-        ledger::follow_head(ledger)?;
-        let branch = ledger.sources.project.head()?.branch;
-        let Some(sweep) =
-            call.invocation.sweep(call.parent.is_some(), |word| call.named(ledger, word, branch.as_ref()))
+        let Some(git) = invocation(actor).filter(|git| self.is_on() && !git.edits() && !actor.is(|it| it.forced))
         else {
             return Ok(());
         };
-        if let Sweep::Commits { amends, .. } = sweep {
-            if !actor.session.is_agent() {
-                return Ok(());
+        let is_by_name = git.verb == "clean" || matches!(git.sweep(|_| Named::Path), Some(Sweep::Discards { .. }));
+        let file = locked.file(id)?;
+        match Risk::new(id, file.path(), ledger::at_risk(&self.ledger, file, actor.session)) {
+            Some(risk) if actor.session.is_agent() || !is_by_name => {
+                Err(self.refuse(locked, actor, Harm::Replaces, &[risk]))
             }
-            if amends {
-                self.check_amend(actor)?;
-            }
+            _ => Ok(()),
         }
-        let pathspec = match &sweep {
-            Sweep::Takes { pathspec, .. }
-            | Sweep::Discards { pathspec }
-            | Sweep::Commits { pathspec: Some(pathspec), .. } => &pathspec[..],
-            _ => &[],
-        };
-        // A program that isn't a shell may have left `PWD` wrong, and then git's paths aren't there.
-        let start = call.start.as_deref().filter(|_| pathspec.iter().all(|spec| call.is_path(ledger, spec)));
-        let pathspec = Pathspec::new(pathspec, call.root, start);
-        if self.refusals.has_told(call.parent) {
-            return Err(Errno::EPERM.into());
-        }
-        let mut risks = Vec::new();
-        ledger.each_pending(|file| {
-            let work = swept::swept(ledger, file, actor.session, (&sweep, &pathspec), lock)?;
-            risks.extend((!work.is_empty()).then(|| Risk { file: file.id(), path: file.path().clone(), work }));
-            Ok(())
-        })?;
-        let Some(first) = risks.first() else { return Ok(()) };
-        Err(self.refuse(&mut ledger.lock_files(&[first.file])?, actor, &call.invocation.verb, &sweep, &risks))
     }
 
-    fn check_amend(&self, actor: &Actor) -> Result<()> {
-        let (ledger, roster) = (&self.ledger, &self.ledger.roster);
-        let maker = ledger.head().map(|head| ledger.journal.read()?.maker(head)).transpose()?;
-        let Some(maker) = maker.filter(|&maker| maker != Some(actor.session)) else { return Ok(()) };
-        if !self.refusals.has_told(actor.process()) {
-            let (report, path) = (report::amend(maker.map(|maker| roster.name(maker))), RepoPath::from(".git"));
-            let (mut locked, attempt) = (ledger.lock(&[])?, Attempt::by_path(actor, &path));
-            self.refusals.record(&mut locked, None, (RefusalKind::Git, Vec::new()), report, attempt);
-        }
-        Err(Error::with_errno(Errno::EPERM, format!("refused an amend by {}", roster.name(actor.session))))
+    /// Fails if there is any risk. No path may be locked.
+    fn refuse_for(&self, actor: &Actor, harm: Harm, risks: &[Risk]) -> Result<()> {
+        let Some(first) = risks.first() else { return Ok(()) };
+        Err(self.refuse(&mut self.ledger.lock_files(&[first.file])?, actor, harm, risks))
     }
 
     /// The first of the files at risk must be locked.
-    fn refuse(&self, locked: &mut Locked, actor: &Actor, verb: &str, sweep: &Sweep, risks: &[Risk]) -> Error {
-        // git may try several locks before it gives up, and one report is enough. `clean` has one for each file.
+    fn refuse(&self, locked: &mut Locked, actor: &Actor, harm: Harm, risks: &[Risk]) -> Error {
+        // git may try several locks before it gives up, and one report is enough. Each file has its own.
         if let Some(first) =
-            risks.first().filter(|_| *sweep == Sweep::Cleans || !self.refusals.has_told(actor.process()))
+            risks.first().filter(|_| harm == Harm::Replaces || !self.refusals.has_told(actor.process()))
         {
-            let report = report::sweep(self.ledger.history(), actor.session, verb, sweep, risks);
+            let report = report::sweep(self.ledger.history(), actor.session, &title(actor), harm, risks);
             let causes = first.work.iter().filter_map(|(_, rev)| *rev).collect();
             let attempt = Attempt::by_path(actor, &first.path);
             self.refusals.record(locked, Some(first.file), (RefusalKind::Git, causes), report, attempt);
         }
-        let name = self.ledger.roster.name(actor.session);
-        Error::with_errno(Errno::EPERM, format!("refused git {} by {name}", text::line(verb)))
+        self.error(actor)
+    }
+
+    /// For a refusal that is about no file. No path may be locked.
+    fn refuse_plainly(&self, actor: &Actor, report: String) -> Error {
+        if !self.refusals.has_told(actor.process())
+            && let Ok(mut locked) = self.ledger.lock(&[])
+        {
+            let path = RepoPath::from(".git");
+            self.refusals.record(
+                &mut locked,
+                None,
+                (RefusalKind::Git, Vec::new()),
+                report,
+                Attempt::by_path(actor, &path),
+            );
+        }
+        self.error(actor)
+    }
+
+    fn error(&self, actor: &Actor) -> Error {
+        Error::with_errno(
+            Errno::EPERM,
+            format!("refused {} by {}", text::line(title(actor)), self.ledger.roster.name(actor.session)),
+        )
+    }
+}
+
+impl Memory {
+    fn clear(&mut self, process: Option<ProcessId>) {
+        self.cleared.extend(process);
+        self.cleared.drain(..self.cleared.len().saturating_sub(MAX_CLEARED));
+    }
+
+    fn has_cleared(&self, actor: &Actor) -> bool {
+        actor.process().is_some_and(|process| self.cleared.contains(&process))
     }
 }

@@ -8,8 +8,8 @@ use crate::base::{Context, Disk, RepoPath, Result};
 use crate::git::{self, Checkout};
 use crate::view::Still;
 
-fn entries(index: &Path) -> Result<BTreeMap<Vec<u8>, (u32, git2::Oid)>> {
-    Ok(git2::Index::open(index)?.iter().map(|entry| (entry.path, (entry.mode, entry.id))).collect())
+fn entries(checkout: &Checkout, index: &Path) -> Result<BTreeMap<Vec<u8>, (u32, git2::Oid)>> {
+    Ok(checkout.open_index(index)?.iter().map(|entry| (entry.path, (entry.mode, entry.id))).collect())
 }
 
 /// Only the entries that differ are written, since others may have staged files meanwhile.
@@ -17,7 +17,7 @@ pub fn carry_over(still: &Still, checkout: &Checkout, written: &Path, scratch: &
     let (name, first) = (RepoPath::from(".git/index"), scratch.join("first-index"));
     let Some(found) = still.find(&name)?.filter(|_| written.join(name.as_path()).is_file()) else { return Ok(()) };
     fs::write(&first, still.content(&name, &found)?)?;
-    let (before, after) = (entries(&first)?, entries(&written.join(name.as_path()))?);
+    let (before, after) = (entries(checkout, &first)?, entries(checkout, &written.join(name.as_path()))?);
     let removed = before.iter().filter(|(path, _)| !after.contains_key(*path)).map(|(path, it)| (path, (0, it.1)));
     let staged = after.iter().filter(|(path, entry)| before.get(*path) != Some(entry)).map(|(path, it)| (path, *it));
     let orders = removed

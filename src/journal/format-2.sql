@@ -21,6 +21,8 @@ CREATE TABLE runs (pid INTEGER PRIMARY KEY, started INTEGER NOT NULL, name TEXT 
 ALTER TABLE landings ADD COLUMN origin BLOB;
 -- What its session, or that one's lead, was working on.
 ALTER TABLE landings ADD COLUMN intent TEXT;
+-- That intent is the start of a prompt, which is private.
+ALTER TABLE landings ADD COLUMN intent_is_prompt INTEGER;
 
 -- A command's change to several files, from before its first rename until it has landed. `steps` is a packed Vec<Rename>.
 CREATE TABLE stagings (folder BLOB PRIMARY KEY, steps BLOB NOT NULL) WITHOUT ROWID;
@@ -49,3 +51,7 @@ CREATE TABLE loans (
 
 -- `ortak drop` has taken its work out, and its rows in `publish_marks`.
 ALTER TABLE publishes ADD COLUMN is_dropped INTEGER NOT NULL DEFAULT 0;
+
+-- An ignored file that an agent has deleted. Its content is the file in the store's folder `kept` that `id` names.
+CREATE TABLE kept (id TEXT PRIMARY KEY, path BLOB NOT NULL, session INTEGER NOT NULL, time INTEGER NOT NULL, size INTEGER NOT NULL, mode INTEGER NOT NULL);
+CREATE INDEX kept_by_time ON kept (time, size);

@@ -4,7 +4,7 @@ use git2::Oid;
 use rusqlite::params;
 
 use super::Journal;
-use crate::base::{Result, SessionId, Time};
+use crate::base::{AsOid, Result, SessionId, Time};
 use crate::weave::Epoch;
 
 impl Journal {
@@ -13,11 +13,17 @@ impl Journal {
         let last = self.row("SELECT epoch, commit_id FROM heads ORDER BY epoch DESC LIMIT 1", [], |row| {
             Ok((row.get(0)?, row.get::<_, Option<String>>(1)?))
         })?;
-        last.map(|(epoch, commit)| Ok((epoch, commit.map(|id| id.parse()).transpose()?))).transpose()
+        last.map(|(epoch, commit)| Ok((epoch, commit.map(|id| id.oid()).transpose()?))).transpose()
     }
 
     pub fn add_head(&self, epoch: Epoch, commit: Option<Oid>) -> Result<()> {
         self.run("INSERT INTO heads VALUES (?, ?, ?)", params![epoch, commit.map(|id| id.to_string()), Time::now()])
+    }
+
+    /// The last few commits that `HEAD` has been at.
+    pub fn recent_heads(&self, limit: u32) -> Result<Vec<Oid>> {
+        let sql = "SELECT commit_id FROM heads WHERE commit_id NOT NULL ORDER BY epoch DESC LIMIT ?";
+        self.rows(sql, [limit], |row| row.get::<_, String>(0))?.iter().map(|id| id.oid()).collect()
     }
 
     pub fn add_commit(&self, commit: Oid, session: SessionId) -> Result<()> {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
 use super::columns::{Packed, numbers, unpack, unpack_or_default, words};
-use super::{FileId, Journal};
+use super::{FileId, Journal, Session};
 use crate::base::{RepoPath, Result, Revision, SessionId, Time};
 use crate::caller::Origin;
 use crate::weave::{Mode, Patch};
@@ -113,9 +113,9 @@ fn landing(row: &rusqlite::Row) -> rusqlite::Result<Landing> {
 
 impl Journal {
     /// The landing's own `commit` is ignored.
-    pub fn add_landing(&self, landing: &Landing, origin: Option<&Origin>, intent: Option<&str>) -> Result<LandingId> {
+    pub fn add_landing(&self, landing: &Landing, origin: Option<&Origin>, lead: Option<&Session>) -> Result<LandingId> {
         let Landing { file, rev, session, time, program, command, note, forced, patch, .. } = landing;
-        let sql = "INSERT INTO landings (file, rev, session, time, op, path, program, command, note, forced, diff, origin, intent) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        let sql = "INSERT INTO landings (file, rev, session, time, op, path, program, command, note, forced, diff, origin, intent, intent_is_prompt) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
         self.insert(
             sql,
             params![
@@ -131,7 +131,8 @@ impl Journal {
                 forced,
                 Packed(patch),
                 origin.map(Packed),
-                intent
+                lead.and_then(|it| it.intent.as_ref()),
+                lead.map(|it| it.intent_is_prompt)
             ],
         )
         .map(LandingId)
@@ -182,10 +183,10 @@ impl Journal {
         self.rows(&sql, params![files, filter.session, limit, filter.since, filter.text], landing)
     }
 
-    /// What each of the file's landings was made for, oldest first.
-    pub fn intents(&self, file: FileId) -> Result<Vec<(Revision, String)>> {
-        let sql = "SELECT rev, intent FROM landings WHERE file = ? AND intent NOT NULL ORDER BY rev";
-        self.rows(sql, [file], |row| Ok((row.get(0)?, row.get(1)?)))
+    /// What each of the file's landings was made for, and whether that was a prompt. Oldest first.
+    pub fn intents(&self, file: FileId) -> Result<Vec<(Revision, String, bool)>> {
+        let sql = "SELECT rev, intent, intent_is_prompt FROM landings WHERE file = ? AND intent NOT NULL ORDER BY rev";
+        self.rows(sql, [file], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))
     }
 
     /// The shadow repository's last commit, and the landing up to which it has them all.

@@ -33,6 +33,11 @@ impl Journal {
         self.run(sql, params![file, Packed(line), rev, session, commit, common, is_given])
     }
 
+    pub fn end_loan(&self, file: FileId, Loan { line, rev, session, .. }: &Loan) -> Result<()> {
+        let sql = "DELETE FROM loans WHERE file = ? AND line = ? AND rev = ? AND session = ?";
+        self.run(sql, params![file, Packed(line), rev, session])
+    }
+
     pub fn end_loans(&self, borrower: SessionId) -> Result<()> {
         self.run("DELETE FROM loans WHERE session = ?", [borrower])
     }

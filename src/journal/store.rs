@@ -116,6 +116,10 @@ impl Store {
         (0..).map(|number| self.applying(number)).take_while(|path| path.exists())
     }
 
+    pub fn kept(&self) -> PathBuf {
+        self.folder.join("kept")
+    }
+
     pub fn in_flight(&self) -> PathBuf {
         self.folder.join("in-flight")
     }

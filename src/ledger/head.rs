@@ -15,7 +15,7 @@ use super::touch::{first_touch, land_unlanded, touch};
 use crate::base::{Error, RepoPath, Result, SessionId, SessionName};
 use crate::caller::{Caller, Identity};
 use crate::journal::FileId;
-use crate::roster::Actor;
+use crate::roster::{Actor, Client};
 use crate::weave::Epoch;
 
 /// Counts as activity of the caller's session, which starts if it must.
@@ -33,7 +33,8 @@ pub fn actor(ledger: &Ledger, caller: Arc<Caller>, tid: u32) -> Result<Actor> {
     if let Some(lifeline) = caller.lifeline.filter(|_| session.is_agent()) {
         ledger.roster.tie(session, lifeline);
     }
-    Ok(Actor { session, caller: Some(caller), tid, arrived, grant: None })
+    let client = if caller.process.is_git() { Client::No } else { ledger.clients.of(tid) };
+    Ok(Actor { session, caller: Some(caller), tid, arrived, grant: None, client })
 }
 
 /// Notes activity of an agent, making or restarting its session.
@@ -80,6 +81,7 @@ pub fn follow_head(ledger: &Ledger) -> Result<()> {
     taken_in?;
     (head.commit, head.epoch) = (new, epoch);
     head.incoming.clear();
+    head.syncing_to = None;
     ledger.moves.fetch_add(1, Ordering::Relaxed);
     Ok(())
 }

@@ -14,7 +14,7 @@ use crate::config::StaleMode;
 use crate::content::Content;
 use crate::gate::{Accepted, Objection, Reads, Standing, Terms, Writer};
 use crate::journal::{FileId, Hooks};
-use crate::roster::Actor;
+use crate::roster::{Actor, Client};
 use crate::save::SaveId;
 use crate::weave::{Patch, Weave};
 
@@ -100,10 +100,17 @@ fn standing(ledger: &Ledger, file: &File, (actor, writer): (&Actor, &Writer), pu
     if let Some(capture) = file.activity.captures.iter().rfind(|capture| is_its_shell(capture.shell)) {
         (sight.bookmark, sight.captured) = (sight.bookmark.max(capture.seen), capture.shown.clone());
     }
+    // Whatever its session has seen, a git client must not take others' work out of a file.
+    if config.gate.git && actor.client != Client::No {
+        let first = at_risk(ledger, file, session).into_iter().filter_map(|(_, rev)| rev).min();
+        if let Some(first) = first {
+            (sight.bookmark, sight.shown) = (sight.bookmark.min(Some(first.previous())), Default::default());
+        }
+    }
     let has_other_editors = file.editors.keys().any(|&editor| editor != session);
     let last_foreign = has_other_editors.then(|| file.weave.last_by_another(session, sight.bookmark)).flatten();
     let is_nobodys =
-        || if config.gate.git { at_risk(&ledger.roster, file, session).is_empty() } else { file.weave.equals_head() };
+        || if config.gate.git { at_risk(ledger, file, session).is_empty() } else { file.weave.equals_head() };
     let terms = Terms {
         is_strict: config.gate.stale == StaleMode::File,
         is_generated: last_foreign.is_some() && ledger.sources.is_generated(&file.weave),
@@ -134,12 +141,12 @@ pub fn ask<T>(
         is_forced: actor.is(|caller| caller.forced),
         is_formatter: actor.is(|caller| caller.formatter.is_some()),
         is_harness: actor.is(|caller| caller.role == Role::Harness),
-        is_git: actor.is(|caller| caller.process.is_git()),
+        is_git: actor.client == Client::CheckingOut || actor.is(|caller| caller.process.is_git()),
         grant: actor.grant,
         reads,
     };
-    let is_persons_editor =
-        session == SessionId::HUMAN && !writer.is_git && writer.grant.is_none() && !writer.is_harness;
+    let is_git = writer.is_git || actor.client != Client::No;
+    let is_persons_editor = session == SessionId::HUMAN && !is_git && writer.grant.is_none() && !writer.is_harness;
     if let Some(rev) = reads.by_process.or(by_program).filter(|_| is_persons_editor) {
         see(locked, id, session, rev)?;
     }

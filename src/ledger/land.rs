@@ -90,12 +90,12 @@ fn record(locked: &mut Locked, actor: &Actor, proposal: Proposal) -> Result<Opti
         patch,
     });
     let (row, moves) = (Arc::clone(&landing), landing.patch.before.path != path);
-    let (caller, intent) = (actor.caller.clone(), ledger.roster.intent(ledger.roster.lead(session)));
+    let (caller, lead) = (actor.caller.clone(), ledger.roster.session(ledger.roster.lead(session)));
     locked.write(move |journal| {
         if moves {
             journal.vacate(&row.patch.before.path, id)?;
         }
-        let landing = journal.add_landing(&row, caller.as_ref().map(|it| &it.origin), intent.as_deref())?;
+        let landing = journal.add_landing(&row, caller.as_ref().map(|it| &it.origin), lead.as_deref())?;
         for (loser, text) in &losses {
             journal.add_message(*loser, None, text, Some(&format!("lost {} {}", id.0, session.0)), Some(landing))?;
         }

@@ -7,6 +7,7 @@
 mod applying;
 mod around;
 mod bookmark;
+mod clients;
 mod evidence;
 mod file;
 mod head;

@@ -57,6 +57,7 @@ pub fn read_may_wait(ledger: &Ledger, callers: &Callers, tid: u32, path: &RepoPa
 
 /// Called at each read-only open. A read that can't be noted only costs its session another read.
 pub fn note_read(ledger: &Ledger, callers: &Callers, tid: u32, path: &RepoPath, ino: u64) -> Noted {
+    ledger.clients.note(tid, path, false);
     if callers.read_role(tid) == Role::Other {
         return if note_scan(ledger, callers, tid, path, ino) { Noted::Read } else { Noted::Nothing };
     }

@@ -121,14 +121,22 @@ impl Matter {
 }
 
 /// Others' uncommitted work in a file, less what git may replace unseen.
-pub fn at_risk(roster: &Roster, file: &File, session: SessionId) -> Vec<(SessionId, Option<Revision>)> {
+pub fn at_risk(ledger: &Ledger, file: &File, session: SessionId) -> Vec<(SessionId, Option<Revision>)> {
+    let roster = &ledger.roster;
     let is_safe = |mark: &Mark| {
         file.publish_of(mark).is_some()
             && (!mark.credit.ships_with.is_agent() || roster.state(mark.credit.ships_with) == SessionState::Ended)
     };
     let mut work = owners(file.weave.uncommitted().filter(|mark| !mark.is_some_and(is_safe)), session);
     work.retain(|(owner, _)| !(session == SessionId::HUMAN && *owner == SessionId::UNKNOWN));
-    work
+    if work.is_empty() || is_committed_in_submodule(ledger, file) { Vec::new() } else { work }
+}
+
+/// A submodule's lines count as uncommitted until the project's own `HEAD` has them, but git can't lose these.
+fn is_committed_in_submodule(ledger: &Ledger, file: &File) -> bool {
+    let (sources, path) = (&ledger.sources, file.path());
+    let entry = ledger.submodule_of(path).and_then(|folder| sources.project.entry_in_submodule(&folder, path));
+    entry.is_some_and(|entry| sources.checked_out(path, entry).is_ok_and(|it| it.snapshot == file.weave.current()))
 }
 
 /// Whose these marks are, but for the session's own and a formatter's.

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::applying::Applying;
+use super::clients::Clients;
 use super::index::Index;
 use super::locks::{Locks, Paths};
 use super::shelf::Shelf;
@@ -36,6 +37,7 @@ pub struct Ledger {
     pub roster: Arc<Roster>,
     pub sources: Sources,
     pub applying: Applying,
+    pub clients: Clients,
     pub in_flight: Mutex<InFlight>,
     /// Counts the landings that moved a file, and the moves of `HEAD`.
     pub moves: AtomicU64,
@@ -66,6 +68,8 @@ pub(super) struct Head {
     pub epoch: Epoch,
     /// The move that is being taken in, whose files are locked.
     pub heading_for: Option<Option<Oid>>,
+    /// Where a sync is taking it, whose lines are nobody's to commit.
+    pub syncing_to: Option<Oid>,
     /// Blobs as git checked them out for a sync, until `HEAD` moves.
     pub incoming: FxHashMap<(RepoPath, Oid), Content>,
 }
@@ -90,6 +94,7 @@ impl Ledger {
             sources,
             applying: Applying::open(store.clone())?,
             in_flight: InFlight::open(&store.in_flight())?.into(),
+            clients: Clients::default(),
             moves: AtomicU64::new(0),
             locks: Locks::default(),
             index: Index::new(files).into(),
@@ -136,6 +141,11 @@ impl Ledger {
         self.index.lock().get(path).and_then(|slot| slot.stirred).is_some_and(|stirred| stirred.elapsed() < IN_MOTION)
     }
 
+    /// The submodule that this path is in.
+    pub fn submodule_of(&self, path: &RepoPath) -> Option<RepoPath> {
+        self.sources.project.submodule_of(self.head(), path).or_else(|| self.sources.tracked.submodule_of(path))
+    }
+
     pub fn history(&self) -> History<'_> {
         History { journal: &self.journal, roster: &self.roster }
     }
@@ -143,6 +153,14 @@ impl Ledger {
     /// The commit that the files are aligned with.
     pub fn head(&self) -> Option<Oid> {
         self.head.lock().commit
+    }
+
+    pub fn expect_head(&self, commit: Oid) {
+        self.head.lock().syncing_to = Some(commit);
+    }
+
+    pub fn is_expected(&self, commit: Oid) -> bool {
+        self.head.lock().syncing_to == Some(commit)
     }
 
     pub fn epoch(&self) -> Epoch {

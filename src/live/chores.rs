@@ -40,5 +40,5 @@ fn do_chores(live: &Live) -> Result<()> {
     if live.shadow.catch_up()? {
         live.ledger.call_for_chores();
     }
-    cleared.and_then(|()| live.journal.read()?.checkpoint())
+    cleared.and(live.writes.keeper.expire()).and_then(|()| live.journal.read()?.checkpoint())
 }

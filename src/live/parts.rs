@@ -14,6 +14,7 @@ use crate::content::Sources;
 use crate::git::Checkout;
 use crate::guard::Guard;
 use crate::journal::{Joined, Shadow, SharedJournal, Store, StoreLock};
+use crate::kept::Keeper;
 use crate::ledger::{self, Ledger, ShadowWriter};
 use crate::refusal::Refusals;
 use crate::roster::{Actor, Roster};
@@ -64,11 +65,10 @@ impl Live {
         let roster = Arc::new(Roster::open(journal.clone(), config.clone(), call.clone())?);
         let ledger = Arc::new(Ledger::open(config.clone(), journal.clone(), roster.clone(), sources, &store, call)?);
         let refusals = Arc::new(Refusals::open(ledger.clone(), root.clone())?);
-        let guard =
-            Guard { ledger: ledger.clone(), refusals: refusals.clone(), callers: callers.clone(), root: root.clone() };
+        let guard = Guard::new(refusals.clone(), ledger.clone(), callers.clone(), root.clone());
         Ok(Arc::new(Self {
             checkout: checkout.clone(),
-            writes: Writes::new(guard),
+            writes: Writes::new(guard, Keeper::new(ledger.clone(), callers.clone(), &store)),
             shadow: ShadowWriter::new(ledger.clone(), store.clone()),
             chores: chores.into(),
             store_lock: Some(lock).into(),
@@ -86,6 +86,7 @@ impl Live {
     pub fn scan(&self) -> Result<()> {
         // A journal that takes a damaged one's place can't know whose the uncommitted work is.
         let finder = if self.store.damaged_journals().is_empty() { SessionId::HUMAN } else { SessionId::UNKNOWN };
+        self.writes.keeper.sweep();
         ledger::scan(&self.ledger, self.checkout.dirty_paths()?, finder)
     }
 

@@ -7,7 +7,7 @@ use git2::Oid;
 use super::branches::{self, Branches};
 use super::plan::Plan;
 use super::target::{Base, Target};
-use crate::base::{Error, Result, SessionId};
+use crate::base::{AsOid, Error, Result, SessionId};
 
 impl Plan<'_> {
     /// The branch that was asked for, else the session's latest while that is open, else the one named after it.
@@ -53,7 +53,7 @@ impl Plan<'_> {
 
     /// Whether the base still has the commit that the open branch last stood on.
     pub fn has_only_moved_on(&self, target: &Target) -> bool {
-        let then = target.open().and_then(|open| open.last.base_commit.as_ref()?.parse().ok());
+        let then = target.open().and_then(|open| open.last.base_commit.as_ref()?.oid().ok());
         then.is_none_or(|then| target.base.commit.is_some_and(|now| self.repo.contains(now, then)))
     }
 

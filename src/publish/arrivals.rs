@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::message;
 use super::repo::Repo;
 use super::requests::Survey;
-use crate::base::{Error, Result, SessionId, text};
+use crate::base::{AsOid, Error, Result, SessionId, text};
 use crate::git::{self, Checkout};
 use crate::journal::PublishId;
 
@@ -35,7 +35,7 @@ pub fn arrivals(checkout: &Checkout, survey: &Survey, commit: Oid) -> Result<Arr
         }
     }
     for publish in &survey.publishes {
-        let (own, tips) = (publish.commit.parse()?, reviewed.iter().filter(|(branch, _)| **branch == publish.branch));
+        let (own, tips) = (publish.commit.oid()?, reviewed.iter().filter(|(branch, _)| **branch == publish.branch));
         if tips.map(|(_, tip)| *tip).chain([commit]).any(|tip| repo.contains(tip, own)) {
             arrivals.publishes.insert(publish.id);
         }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::{Error, RepoPath, Result, SessionId, text};
 use crate::caller::Caller;
-use crate::journal::Loan;
+use crate::journal::{Journal, Loan};
 use crate::ledger::{self, File, Ledger};
 use crate::live::{Live, Request};
 use crate::weave::Mark;
@@ -18,6 +18,7 @@ pub struct Borrow {
     pub path: RepoPath,
     /// Counted from 1.
     pub lines: RangeInclusive<usize>,
+    pub cancels: bool,
     pub dry_run: bool,
 }
 
@@ -48,9 +49,14 @@ impl Request for Borrow {
         let locked = &mut ledger.lock_path(path)?;
         let id = ledger::prepare(locked, path)?;
         let (borrowed, loans) = self.choose(ledger, locked.file(id)?, session)?;
+        if self.cancels && loans.iter().any(|loan| loan.commit.is_some() || loan.is_given) {
+            return Err(Error::new("those lines have been published, or their owner's work has been dropped")
+                .hint("Delete them from the file and publish again, or drop the branch."));
+        }
         if !self.dry_run {
             locked.file(id)?.seal_regardless();
-            locked.write(move |journal| loans.iter().try_for_each(|loan| journal.save_loan(id, loan)))?;
+            let change = if self.cancels { Journal::end_loan } else { Journal::save_loan };
+            locked.write(move |journal| loans.iter().try_for_each(|loan| change(journal, id, loan)))?;
             locked.file(id)?.reread_shipping(&*ledger.journal.read()?)?;
         }
         Ok(borrowed)
@@ -66,18 +72,19 @@ impl Borrow {
             return Err(Error::new(format!("{path} has {}", text::count(weave.live().len(), "line"))).hint(hint));
         };
         let (mut borrowed, mut loans) = (Vec::new(), Vec::new());
-        let is_anothers = |mark: &&Mark| mark.credit.ships_with != session;
+        let is_anothers = |mark: &&Mark| mark.credit.ships_with != session && mark.credit.reformat.is_none();
         for (&id, number) in lines.iter().zip(first..) {
             if let Some(mark) = weave.line(id).uncommitted().filter(is_anothers) {
                 let (session, text) = (ledger.roster.name(mark.credit.author), text::content_line(weave.text(id)));
                 borrowed.push(Borrowed { path: path.clone(), line: number, session, text });
             }
+            // A formatter's rewrite of nobody's lines comes along wherever it is needed.
             for line in weave.lineage(id).chain(weave.gap(number - 1).filter(|_| number > first)) {
                 for mark in weave.line(line).pending().iter().filter(is_anothers) {
                     let known = || Loan::of(&file.loans, Some(line), mark);
                     let is_given = known().any(|loan| loan.is_given);
                     let loan = Loan { line, rev: mark.rev, session, commit: None, common: None, is_given };
-                    loans.extend(known().all(|loan| loan.session != session).then_some(loan));
+                    loans.push(known().find(|loan| loan.session == session).cloned().unwrap_or(loan));
                 }
             }
         }

@@ -9,7 +9,7 @@ use git2::Oid;
 use super::message;
 use super::repo::{Move, Repo};
 use super::requests::{Pending, Survey};
-use crate::base::{Error, Result, SessionId, text};
+use crate::base::{AsOid, Error, Result, SessionId, text};
 use crate::journal::Publish;
 
 /// Published commits, by name.
@@ -42,7 +42,7 @@ impl Branches {
         let mut seen = BTreeSet::new();
         for publish in survey.publishes.iter().rev() {
             let matters = pending.contains(&publish.commit);
-            if matters && !branches.in_base.contains(&publish.commit) && has_reached(publish.commit.parse()?)? {
+            if matters && !branches.in_base.contains(&publish.commit) && has_reached(publish.commit.oid()?)? {
                 branches.in_base.extend(publish.holds.iter().chain([&publish.commit]).cloned());
             }
             if (matters || wanted.contains(&publish.branch))
@@ -92,11 +92,11 @@ pub fn follow(repo: &Repo, survey: &Survey, branch: &str, planned: &[Move]) -> R
     let planned = planned.iter().find(|step| step.branch == branch).map(|step| step.to);
     // A branch that was pushed and then deleted here is still open there.
     let Some(tip) = planned.or_else(|| repo.tip(branch)).or_else(|| repo.remote_tip(branch)) else { return Ok(None) };
-    let commit = last.commit.parse()?;
+    let commit = last.commit.oid()?;
     let mut holds: Commits = last.holds.iter().chain([&last.commit]).cloned().collect();
     if !repo.contains(tip, commit) {
         if repo.contains(commit, tip) {
-            holds.retain(|held| held.parse().is_ok_and(|held| repo.contains(tip, held)));
+            holds.retain(|held| held.oid().is_ok_and(|held| repo.contains(tip, held)));
             if !survey.publishes.iter().any(|publish| publish.branch == branch && holds.contains(&publish.commit)) {
                 return Ok(None);
             }
@@ -114,7 +114,7 @@ pub fn is_rewrite(repo: &Repo, survey: &Survey, tip: Oid, last: &Publish) -> Res
     walk.simplify_first_parent()?;
     // What the checkout has is not the branch's own, and a pruned commit hides nothing.
     for known in survey.head.iter().chain(&last.base_commit) {
-        let _ = walk.hide(known.parse()?);
+        let _ = walk.hide(known.oid()?);
     }
     for commit in walk.take(TRAILER_DEPTH) {
         let commit = repo.objects.find_commit(commit?)?;
@@ -154,8 +154,7 @@ pub fn require_own(
 
     let is_own = match (branches.open.get(branch), repo.tip(branch)) {
         (Some(open), _) => {
-            let is_on_it =
-                |publish: &Publish| publish.commit.parse().is_ok_and(|commit| repo.contains(open.tip, commit));
+            let is_on_it = |publish: &Publish| publish.commit.oid().is_ok_and(|commit| repo.contains(open.tip, commit));
             rows().any(|publish| {
                 group.contains(&publish.session) && (open.holds.contains(&publish.commit) || is_on_it(publish))
             })

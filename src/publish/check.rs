@@ -99,7 +99,9 @@ fn scratch_copy(repo: &Repo, branch: &str, commit: Oid) -> Result<(tempfile::Tem
     let copy = scratch.path().join(repo.checkout.root.file_name().unwrap_or("checkout".as_ref()));
     let dot_git = copy.join(".git");
     // A repository of its own that borrows the objects, since builds often ask git about the commit.
-    git::run(git::command().args(["init", "-q", "--template="]).arg(&copy))?;
+    let mut init = git::command();
+    init.env("GIT_DEFAULT_REF_FORMAT", "files").env("GIT_DEFAULT_HASH", repo.objects.object_format().str());
+    git::run(init.args(["init", "-q", "--template="]).arg(&copy))?;
     std::fs::write(
         dot_git.join("objects/info/alternates"),
         repo.checkout.common_dir.join("objects").as_os_str().as_bytes(),

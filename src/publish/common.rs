@@ -12,7 +12,7 @@ use super::plan::Plan;
 use super::requests::Pending;
 use super::select::{Change, Selection};
 use super::target::Target;
-use crate::base::{Result, SessionId};
+use crate::base::{AsOid, Result, SessionId};
 use crate::journal::Loan;
 use crate::weave::{Mark, Share, Split};
 
@@ -74,7 +74,7 @@ impl Plan<'_> {
                 *has_lines.entry(common).or_insert(true) &= file.lent_mark(loan).is_some_and(is_there);
             }
         }
-        let commits = has_lines.into_iter().filter(|(_, has)| *has).filter_map(|(name, _)| name.parse().ok());
+        let commits = has_lines.into_iter().filter(|(_, has)| *has).filter_map(|(name, _)| name.oid().ok());
         let root = |commit| self.repo.objects.find_commit(commit).ok()?.parent_id(0).ok();
         commits
             .filter(|&it| !self.repo.contains(tip, it) && root(it).is_some_and(|root| self.repo.contains(tip, root)))

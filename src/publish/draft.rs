@@ -7,7 +7,9 @@ use git2::{MergeFileInput, ObjectType, Oid};
 
 use super::repo::Repo;
 use crate::base::{RepoPath, Result};
+use crate::content::Content;
 use crate::git::{Entry, tree};
+use crate::weave::{self, Mode, Snapshot};
 
 /// What a path holds: a file, or nothing.
 pub type Slot = Option<Entry>;
@@ -55,11 +57,11 @@ impl<'a> Draft<'a> {
         let objects = self.repo.objects.odb()?;
         let root = self.start.map(|commit| tree::of_commit(&objects, commit)).transpose()?;
         let changes: Vec<_> = self.changes.iter().map(|(path, &slot)| (path.as_bytes(), slot)).collect();
-        Ok(objects.write(ObjectType::Tree, &rewrite(&objects, root, &changes)?)?)
+        Ok(objects.write(ObjectType::Tree, &rewrite(&objects, self.repo.project.name_width(), root, &changes)?)?)
     }
 }
 
-fn rewrite(objects: &git2::Odb, folder: Option<Oid>, changes: &[(&[u8], Slot)]) -> Result<Vec<u8>> {
+fn rewrite(objects: &git2::Odb, width: usize, folder: Option<Oid>, changes: &[(&[u8], Slot)]) -> Result<Vec<u8>> {
     let mut bytes =
         folder.map(|oid| tree::read_object(objects, oid, ObjectType::Tree)).transpose()?.unwrap_or_default();
     let (mut here, mut deeper) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
@@ -70,22 +72,23 @@ fn rewrite(objects: &git2::Odb, folder: Option<Oid>, changes: &[(&[u8], Slot)]) 
         }
     }
     for (name, changes) in deeper {
-        let old = tree::find(&bytes, name).filter(Entry::is_folder);
-        let new = rewrite(objects, old.map(|entry| entry.oid), &changes)?;
+        let old = tree::find(&bytes, width, name).filter(Entry::is_folder);
+        let new = rewrite(objects, width, old.map(|entry| entry.oid), &changes)?;
         if !new.is_empty() {
             tree::set(
                 &mut bytes,
+                width,
                 name,
                 Some(Entry { oid: objects.write(ObjectType::Tree, &new)?, mode: tree::FOLDER }),
             );
         } else if old.is_some() {
-            tree::set(&mut bytes, name, None);
+            tree::set(&mut bytes, width, name, None);
         }
     }
     for (name, slot) in here {
         // A removed file's name may be a folder's by now.
-        if slot.is_some() || tree::find(&bytes, name).is_some_and(|entry| entry.is_file()) {
-            tree::set(&mut bytes, name, slot);
+        if slot.is_some() || tree::find(&bytes, width, name).is_some_and(|entry| entry.is_file()) {
+            tree::set(&mut bytes, width, name, slot);
         }
     }
     Ok(bytes)
@@ -123,6 +126,21 @@ impl Repo<'_> {
         Ok(Some(Some(Entry { oid: self.objects.blob(merged.content())?, mode })))
     }
 
+    /// Whether `there` has the change, be it with a reviewer's lines right next to it.
+    fn has_change(&self, old: Slot, new: Slot, there: Slot) -> Result<bool> {
+        if let Some(merged) = self.merge(old, there, new)? {
+            return Ok(merged == there);
+        }
+        let [old, new, there] = [self.snapshot(old)?, self.snapshot(new)?, self.snapshot(there)?];
+        Ok(weave::merge(&old, &new, &there, false).is_ok_and(|merged| merged == there))
+    }
+
+    /// With no path.
+    pub fn snapshot(&self, slot: Slot) -> Result<Snapshot> {
+        let Some(Entry { oid, mode }) = slot else { return Ok(Snapshot::absent(RepoPath::root())) };
+        Ok(Content::new(&RepoPath::root(), Mode::from_bits(mode), self.blob(oid)?).snapshot)
+    }
+
     /// Whether `base` has this commit's work, by a merge, a squash, a rebase or the same edits.
     pub fn has_reached(&self, commit: Oid, base: Oid) -> Result<bool> {
         if self.objects.find_commit(commit).is_err() {
@@ -146,7 +164,7 @@ impl Repo<'_> {
             let candidate = Some(candidate?);
             for (old, new, path, lacking) in &mut changes {
                 let there = self.entry(candidate, path)?;
-                if there == *lacking || self.merge(*old, there, *new)? != Some(there) {
+                if there == *lacking || !self.has_change(*old, *new, there)? {
                     *lacking = there;
                     continue 'commits;
                 }

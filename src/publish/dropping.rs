@@ -8,7 +8,7 @@ use super::branches::follow;
 use super::listing::{Bases, State, describe};
 use super::repo::Repo;
 use super::requests::{BareSurvey, Survey};
-use crate::base::{Error, Result};
+use crate::base::{AsOid, Error, Result};
 use crate::git::{self, Checkout};
 use crate::journal::Publish;
 use crate::live::Client;
@@ -43,7 +43,7 @@ pub fn drop_session(checkout: &Checkout, client: &Client, name: String, dry_run:
         let last =
             survey.publishes.iter().chain(&survey.dropped).filter(|row| row.branch == *branch).max_by_key(|row| row.id);
         let is_its = match last.filter(|last| last.session == survey.session) {
-            Some(last) if last.is_dropped => repo.contains(tip, last.commit.parse()?),
+            Some(last) if last.is_dropped => repo.contains(tip, last.commit.oid()?),
             Some(last) => rows.iter().any(|row| row.id == last.id) && follow(&repo, &survey, branch, &[])?.is_some(),
             None => false,
         };
@@ -70,7 +70,7 @@ fn unmerged<'a>(repo: &'a Repo<'a>, survey: &'a Survey) -> Result<Vec<&'a Publis
     let (list, mut bases, mut rows) = (describe(repo, survey)?, Bases::new(repo, survey), Vec::new());
     let mut merged: BTreeSet<_> = list.iter().filter(|it| it.state == State::Merged).map(|it| &it.branch).collect();
     for row in survey.publishes.iter().rev().filter(|row| row.session == survey.session) {
-        if merged.contains(&row.branch) || bases.have(row, row.commit.parse()?)? {
+        if merged.contains(&row.branch) || bases.have(row, row.commit.oid()?)? {
             merged.insert(&row.branch);
         } else {
             rows.push(row);
@@ -78,8 +78,8 @@ fn unmerged<'a>(repo: &'a Repo<'a>, survey: &'a Survey) -> Result<Vec<&'a Publis
     }
     let name = survey.name(survey.session);
     for other in list.iter().filter(|it| it.state.is_open() && it.sessions != [name]) {
-        let tip = other.commit.parse()?;
-        if rows.iter().any(|row| row.commit.parse().is_ok_and(|commit| repo.contains(tip, commit))) {
+        let tip = other.commit.oid()?;
+        if rows.iter().any(|row| row.commit.oid().is_ok_and(|commit| repo.contains(tip, commit))) {
             let (branch, owners) = (&other.branch, other.sessions.join(" and "));
             return Err(Error::new(format!("nothing was changed, because {branch} ({owners}) is built on {name}'s work")).hint(format!(
                 "Drop that work first. Or delete the branch with `git branch -D {branch}`, here and on the remote, and publish it again afterwards."

@@ -103,13 +103,18 @@ fn describe(composer: &Composer, group: &[SessionId], all: &View, needed: &[Piec
             .iter()
             .flat_map(|change| change.new.clone())
             .zip(std::iter::repeat(lines(all, path).unwrap_or_default()));
+        if survey.files.iter().any(|file| file.is_generated && file.path() == *path) {
+            rows.push(format!("{path}, which is generated: make it again on the branch with --run"));
+            rows.dedup();
+            continue;
+        }
         let count = rows.len();
         for (at, lines) in added {
             let mark = weave.live().get(at).and_then(|&id| weave.line(id).uncommitted());
-            let owner = mark.map_or(SessionId::UNKNOWN, |mark| mark.credit.ships_with);
-            owners.insert(owner);
+            let owner = mark.filter(|mark| mark.credit.reformat.is_none()).map(|mark| mark.credit.ships_with);
+            owners.extend(owner);
             let line = text::clip(&text::line(lines[at].trim_ascii_end()), 200);
-            rows.push(format!("{path}:{} ({}): {line}", at + 1, survey.name(owner)));
+            rows.push(format!("{path}:{} ({}): {line}", at + 1, owner.map_or("nobody's", |owner| survey.name(owner))));
         }
         if rows.len() == count {
             let others = weave.pending_marks().map(|mark| mark.credit.ships_with).filter(|id| !group.contains(id));
@@ -126,11 +131,13 @@ fn describe(composer: &Composer, group: &[SessionId], all: &View, needed: &[Piec
     if rows.len() > MAX_SHOWN {
         let _ = writeln!(out, "  and {} more", rows.len() - MAX_SHOWN);
     }
-    let branch_of = |&owner: &SessionId| survey.publishes.iter().rfind(|it| it.session == owner).map(|it| &it.branch);
-    let branch = owners.first().map(|owner| branch_of(owner).cloned().unwrap_or_else(|| default_name(survey, *owner)));
-    let branch = text::shell_word(branch.unwrap_or_default().as_bytes());
-    let owners = survey.names(&Vec::from_iter(owners)).join(" and ");
+    let Some(&owner) = owners.iter().find(|id| id.is_agent() && !group.contains(id)) else {
+        return out.trim_end().to_owned();
+    };
+    let (name, branch) =
+        (survey.name(owner), survey.publishes.iter().rfind(|it| it.session == owner).map(|it| it.branch.clone()));
+    let word = text::shell_word(branch.unwrap_or_else(|| default_name(survey, owner)).as_bytes());
     out + &format!(
-        "Ship such lines on this branch too with `ortak borrow PATH:LINE`. Or, once that work of {owners} is published, build on it with --base {branch}."
+        "Ship such lines on this branch too with `ortak borrow PATH:LINE`. Or build on {name}'s branch with --base {word}, provided that it has them."
     )
 }

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::branches::follow;
 use super::repo::Repo;
 use super::requests::Survey;
-use crate::base::{RepoPath, Result, Time};
+use crate::base::{AsOid, RepoPath, Result, Time};
 use crate::git::Checkout;
 use crate::journal::Publish;
 
@@ -86,7 +86,7 @@ pub(super) fn describe(repo: &Repo, survey: &Survey) -> Result<Vec<BranchInfo>> 
     for (branch, rows) in rows {
         let Some(&last) = rows.iter().max_by_key(|row| row.id) else { continue };
         let open = if last.is_dropped { None } else { follow(repo, survey, branch, &[])? };
-        let (tip, remote) = (open.as_ref().map_or(last.commit.parse(), |open| Ok(open.tip))?, repo.remote_tip(branch));
+        let (tip, remote) = (open.as_ref().map_or(last.commit.oid(), |open| Ok(open.tip))?, repo.remote_tip(branch));
         let review = remote.filter(|&remote| !last.is_dropped && remote != tip && repo.contains(remote, tip));
         let mut conflicts = Vec::new();
         let state = match bases.of(last)[0].filter(|&base| !repo.contains(tip, base)) {

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::regenerate::command_for;
+use super::regenerate::advice;
 use crate::base::{Error, RepoPath, text};
 use crate::write::Changed;
 
@@ -79,6 +79,7 @@ pub enum Reason {
     Ignored,
     Leftover,
     Excluded,
+    Submodule,
     /// Its session wasn't published: a person's, or one whose publish failed.
     Unpublished,
     /// Its session was half way through saving it.
@@ -125,14 +126,12 @@ impl LeftOut {
             Reason::Conflict => "conflicts with what the base or the branch has there",
             Reason::TooLarge => "that version was too large for the journal to keep, and has changed since",
             Reason::Generated => {
-                let command = command_for(&self.path).map_or("COMMAND".into(), |it| text::shell_word(it.as_bytes()));
                 let session = self.sessions.first().map_or("", String::as_str);
-                return format!(
-                    "generated, and others changed it too; to regenerate it on the branch: ortak publish {session} --run {command}"
-                );
+                return format!("generated, and others changed it too; {}", advice(&self.path, session));
             }
             Reason::Ignored => "ignored now",
             Reason::Leftover => "a temporary file of a refused save; delete it, or change it to have it published",
+            Reason::Submodule => "in a submodule; commit it there with git",
             Reason::Excluded => "excluded",
             Reason::Unfinished => "a save of it is still under way, so it counts as it was before that",
             Reason::Unpublished => "no branch took it",

@@ -9,10 +9,12 @@ use super::branches::{self, Open};
 use super::draft::{Draft, Slot};
 use super::message;
 use super::plan::Plan;
+use super::regenerate::advice;
 use super::requests::Pending;
 use super::select::Selection;
 use super::target::Target;
-use crate::base::{Error, RepoPath, Result};
+use crate::base::{Error, RepoPath, Result, SessionId};
+use crate::weave::{Mark, Share, Snapshot, Split};
 
 impl Plan<'_> {
     /// Also returns the names of what it has merged into the branch.
@@ -40,14 +42,22 @@ impl Plan<'_> {
                 continue;
             }
             match self.join(ours, theirs, target, &Selection { present: &present, ..*selection })? {
-                Some(tree) => {
+                Some((tree, outdated)) => {
+                    for path in outdated.iter().filter(|_| self.options.run.is_none()) {
+                        let (branch, session) = (&target.branch, selection.group.first().map_or("", |&id| self.survey.name(id)));
+                        warnings.push(format!("{path} on {branch} is as {name} has it now; {}", advice(path, session)));
+                    }
                     let sessions = self.survey.names(selection.group);
                     let message = message::with_trailers(&format!("Merge {name} into {}", target.branch), &sessions);
                     parent = Some(self.repo.commit(tree, &[ours, theirs], &message)?);
                     merged.push(name.clone());
                 }
+                None if open.is_none() && target.base.commit == self.builder.head => warnings.push(format!(
+                    "{} conflicts with {name} in lines that aren't the checkout's, and stays on its old base. Merge {name} into it with git, or delete it here and on the remote to publish its work afresh.",
+                    target.branch
+                )),
                 None if open.is_none() => warnings.push(format!(
-                    "{} conflicts with {name}, and stays on its old base. Once `ortak sync` has brought {name} here, publish again; or merge it into the branch with git.",
+                    "{} conflicts with {name}, and stays on its old base. Once `ortak sync` has brought {name} here, publish again.",
                     target.branch
                 )),
                 None => {
@@ -59,8 +69,15 @@ impl Plan<'_> {
         Ok((parent, merged))
     }
 
-    /// The tree that has both commits' work, or `None` if they conflict.
-    fn join(&self, ours: Oid, theirs: Oid, target: &Target, selection: &Selection) -> Result<Option<Oid>> {
+    /// The tree that has both commits' work, or `None` if they conflict. Where what `--run` made conflicts, the other
+    /// side's file is taken, and named.
+    fn join(
+        &self,
+        ours: Oid,
+        theirs: Oid,
+        target: &Target,
+        selection: &Selection,
+    ) -> Result<Option<(Oid, Vec<RepoPath>)>> {
         let (repo, head) = (self.repo, self.builder.head);
         let fork = repo.objects.merge_base(ours, theirs).ok();
         let changed = |tip| repo.project.changed_paths(fork, Some(tip)).map(BTreeSet::from_iter);
@@ -72,11 +89,17 @@ impl Plan<'_> {
         } else {
             BTreeMap::new()
         };
+        let (regenerated, mut outdated) = (self.regenerated_on(&target.branch)?, Vec::new());
         for path in &sides[0] {
             if !slots.contains_key(path) {
                 let entry = |commit| repo.entry(commit, path);
-                let Some(slot) = repo.merge(entry(fork)?, entry(Some(ours))?, entry(Some(theirs))?)? else {
-                    return Ok(None);
+                let slot = match repo.merge(entry(fork)?, entry(Some(ours))?, entry(Some(theirs))?)? {
+                    Some(slot) => slot,
+                    None if regenerated.contains_key(path) => {
+                        outdated.push(path.clone());
+                        entry(Some(theirs))?
+                    }
+                    None => return Ok(None),
                 };
                 slots.insert(path.clone(), slot);
             }
@@ -88,7 +111,7 @@ impl Plan<'_> {
                 return Ok(None);
             }
         }
-        draft.write().map(Some)
+        Ok(Some((draft.write()?, outdated)))
     }
 
     /// The paths changed, on the way from `HEAD` to these tips, by commits whose lines aren't in the weaves.
@@ -140,7 +163,7 @@ impl Plan<'_> {
         for shape in involved.iter().map(|file| file.weave.head_shape()).filter(|shape| shape.exists) {
             slots.entry(shape.path.clone()).and_modify(|slot| *slot = None);
         }
-        let views: Vec<_> = involved.into_iter().map(|file| (file, selection.split(file).before)).collect();
+        let views: Vec<_> = involved.into_iter().map(|file| (file, joined(selection, file))).collect();
         let views: Vec<_> = views
             .iter()
             .filter(|(_, view)| view.mode.is_some() && slots.contains_key(&view.path))
@@ -153,6 +176,20 @@ impl Plan<'_> {
             };
         }
         Ok(slots)
+    }
+}
+
+/// The file in a merge. After `sync --ours`, the published lines and the base's would stand side by side, so the
+/// work that settles that comes in at once.
+fn joined(selection: &Selection, file: &Pending) -> Snapshot {
+    let is_a_syncs = |mark: &Mark| file.weave.step(mark.rev).is_some_and(|step| step.actor == SessionId::UNKNOWN);
+    let is_settled =
+        file.weave.pending_marks().any(|mark| is_a_syncs(mark) && selection.share(file, mark) == Share::Shipping);
+    let Split { before, after, needs } = selection.split(file);
+    if is_settled && needs.is_empty() && selection.exclude.is_empty() && selection.only.is_empty() {
+        after
+    } else {
+        before
     }
 }
 

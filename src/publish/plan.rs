@@ -16,7 +16,7 @@ use super::requests::{Pending, Survey};
 use super::select::{Change, Selection};
 use super::target::{Base, Target};
 use super::{Connect, Options, names};
-use crate::base::{Result, SessionId, Time};
+use crate::base::{RepoPath, Result, SessionId, Time};
 use crate::journal::{Loan, Publish, PublishId};
 use crate::weave::Need;
 
@@ -54,7 +54,7 @@ impl<'a> Aim<'a> {
 
 impl<'a> Plan<'a> {
     pub fn new(repo: &'a Repo<'a>, connect: Connect<'a>, options: &'a Options, survey: Survey) -> Result<Self> {
-        let head = survey.head.as_deref().map(str::parse).transpose()?;
+        let head = survey.head()?;
         let name = options.base.clone().or(survey.settings.base_branch.clone()).filter(|name| name != "HEAD");
         let commit = name.as_deref().map(|name| repo.resolve(name)).transpose()?.or(head);
         Ok(Self {
@@ -202,14 +202,27 @@ impl<'a> Plan<'a> {
         };
         let mut left_out = Vec::new();
         for (change, reason) in changes.iter().zip(reasons) {
+            let is_regenerated = || match built.as_ref().map(|it| it.tip).or(own.map(|open| open.tip)) {
+                _ if built.as_ref().is_some_and(|it| it.regenerated.contains(change.path())) => Ok(true),
+                tip => tip.map_or(Ok(false), |tip| self.is_regenerated(&target.branch, tip, group, change.file)),
+            };
             match reason {
-                Some(Reason::Generated)
-                    if aim.run.is_some() && built.as_ref().is_some_and(|it| it.regenerated.contains(change.path())) => {
-                }
+                Some(Reason::Generated) if is_regenerated()? => {}
                 Some(reason) => left_out.push(self.left_out(&target.branches, &selection, change, reason)),
                 None => warnings.extend(names::missing(&selection, change)),
             }
         }
+        let is_idle = |only: &&RepoPath| {
+            aim.refreshes
+                && !changes.iter().any(|it| [&it.before, &it.after].iter().any(|it| it.path.below(only).is_some()))
+        };
+        warnings.extend(
+            self.options
+                .only
+                .iter()
+                .filter(is_idle)
+                .map(|only| format!("there is no unpublished work of {}'s at {only}", self.survey.name(group[0]))),
+        );
         drop(changes);
         self.outcome.left_out.extend(left_out);
         self.outcome.warnings.extend(warnings);

@@ -6,7 +6,7 @@ use git2::Oid;
 use super::message;
 use super::repo::{Move, Repo};
 use super::requests::Survey;
-use crate::base::{Error, Result, text};
+use crate::base::{AsOid, Error, Result, text};
 use crate::git;
 
 pub struct Remote {
@@ -38,14 +38,14 @@ impl Remote {
     pub fn push(&self, repo: &Repo, survey: &Survey, branch: &str) -> Result<()> {
         let (mut git, last) = (repo.git(), survey.publishes.iter().rfind(|publish| publish.branch == branch));
         let (base, session) =
-            (last.and_then(|it| it.base_commit.as_ref()?.parse().ok()), last.map_or("", |it| survey.name(it.session)));
+            (last.and_then(|it| it.base_commit.as_ref()?.oid().ok()), last.map_or("", |it| survey.name(it.session)));
         git.args(["push", "--quiet"]);
         if let Some((old, tip)) =
             repo.remote_tip(branch).zip(repo.tip(branch)).filter(|&(old, tip)| !repo.contains(tip, old))
             && self.still_has(repo, branch)?
         {
             let is_merged = base.map_or(Ok(false), |base| repo.has_reached(old, base))?;
-            let is_dropped = survey.dropped.iter().any(|row| row.commit.parse().is_ok_and(|it| repo.contains(old, it)));
+            let is_dropped = survey.dropped.iter().any(|row| row.commit.oid().is_ok_and(|it| repo.contains(old, it)));
             let lost = repo.commits_between(Some(tip), old)?;
             if (is_merged || is_dropped) && lost.iter().all(|&commit| is_made_here(repo, survey, commit)) {
                 git.arg(format!("--force-with-lease=refs/heads/{branch}:{old}"));
@@ -94,7 +94,7 @@ impl Remote {
 
 /// A reviewer's commit is on record too, and an amended one has the trailer too.
 pub fn is_made_here(repo: &Repo, survey: &Survey, id: Oid) -> bool {
-    let rows = || survey.publishes.iter().chain(&survey.dropped).filter_map(|row| row.commit.parse::<Oid>().ok());
+    let rows = || survey.publishes.iter().chain(&survey.dropped).filter_map(|row| row.commit.oid().ok());
     repo.objects.find_commit(id).is_ok_and(|commit| match message::is_a_link(&commit) {
         true => rows().any(|row| repo.contains(row, id)),
         false => message::sessions_in(commit.message_bytes()).next().is_some() && rows().any(|row| row == id),

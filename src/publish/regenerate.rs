@@ -1,5 +1,6 @@
 //! `publish --run`: a file that several sessions generated is made again from one branch's work alone.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 
 use git2::Oid;
@@ -8,7 +9,8 @@ use super::draft::Draft;
 use super::message;
 use super::plan::Plan;
 use super::repo::parse_oid;
-use crate::base::{Error, RepoPath, Result, SessionId, text};
+use super::requests::Pending;
+use crate::base::{AsOid, Error, RepoPath, Result, SessionId, Time, text};
 use crate::git::{self, Entry};
 use crate::view::{Change, Fate, Version};
 use crate::weave::Mode;
@@ -26,13 +28,39 @@ const LOCKFILES: [(&str, &str); 8] = [
 ];
 
 /// What makes this lockfile again, run at the checkout's root.
-pub fn command_for(path: &RepoPath) -> Option<String> {
+fn command_for(path: &RepoPath) -> Option<String> {
     let (_, command) = LOCKFILES.iter().find(|(name, _)| name.as_bytes() == path.name())?;
     let folder = path.parent();
     Some(if folder.is_root() { (*command).to_owned() } else { format!("cd {} && {command}", folder.quoted()) })
 }
 
+pub fn advice(path: &RepoPath, session: &str) -> String {
+    let command = command_for(path).map_or("COMMAND".into(), |it| text::shell_word(it.as_bytes()));
+    format!("to regenerate it on the branch: ortak publish {session} --run {command}")
+}
+
 impl Plan<'_> {
+    /// The files that `--run` has made on a branch, each with the commit and the time of its last run.
+    pub fn regenerated_on(&self, branch: &str) -> Result<BTreeMap<RepoPath, (Oid, Time)>> {
+        let mut files = BTreeMap::new();
+        for row in self.survey.publishes.iter().filter(|row| row.branch == branch) {
+            let commit = self.repo.objects.find_commit(row.commit.oid()?).ok();
+            if let Some(commit) = commit.filter(|commit| message::is_run(commit.message_bytes())) {
+                let paths = self.repo.project.changed_paths(commit.parent_ids().next(), Some(commit.id()))?;
+                files.extend(paths.into_iter().map(|path| (path, (commit.id(), row.time))));
+            }
+        }
+        Ok(files)
+    }
+
+    /// Whether `tip` has the file as a run left it that came after all the group's work on it.
+    pub fn is_regenerated(&self, branch: &str, tip: Oid, group: &[SessionId], file: &Pending) -> Result<bool> {
+        let Some(&(commit, time)) = self.regenerated_on(branch)?.get(file.path()) else { return Ok(false) };
+        let mut own = file.weave.pending_marks().filter(|mark| group.contains(&mark.credit.ships_with));
+        Ok(own.all(|mark| file.weave.step(mark.rev).is_some_and(|step| step.time <= time))
+            && self.repo.entry(Some(commit), file.path())? == self.repo.entry(Some(tip), file.path())?)
+    }
+
     /// Returns the commit with what the command changed, which is `tip` if that is nothing, and those files.
     pub fn regenerate(
         &self,

@@ -4,9 +4,9 @@
 use std::process::Command;
 
 use bstr::ByteSlice;
-use git2::{Oid, Repository, RepositoryOpenFlags};
+use git2::{Oid, Repository, RepositoryInitOptions, RepositoryOpenFlags};
 
-use crate::base::{Context, Error, RepoPath, Result, text};
+use crate::base::{AsOid, Context, Error, RepoPath, Result, text};
 use crate::git::{self, Checkout, Entry, Project};
 
 pub struct Repo<'a> {
@@ -28,7 +28,7 @@ pub struct Move {
 }
 
 pub fn parse_oid(output: &[u8]) -> Result<Oid> {
-    Ok(output.trim_ascii().to_str_lossy().parse()?)
+    output.trim_ascii().to_str_lossy().oid()
 }
 
 impl<'a> Repo<'a> {
@@ -49,7 +49,13 @@ impl<'a> Repo<'a> {
     pub fn with_scratch_objects(mut self) -> Result<Self> {
         let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
         let scratch = tempfile::Builder::new().prefix("ortak-").permissions(private).tempdir()?;
-        let (bare, objects) = (Repository::init_bare(scratch.path())?, scratch.path().join("objects"));
+        let (bare, objects) = (
+            Repository::init_opts(
+                scratch.path(),
+                RepositoryInitOptions::new().bare(true).object_format(self.objects.object_format()),
+            )?,
+            scratch.path().join("objects"),
+        );
         let own = self.checkout.common_dir.join("objects");
         std::fs::write(objects.join("info/alternates"), own.as_os_str().as_encoded_bytes())?;
         self.objects.set_odb(&bare.odb()?)?;

@@ -1,5 +1,6 @@
 //! What publishing asks of the ledger.
 
+use std::collections::BTreeSet;
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -7,14 +8,14 @@ use std::sync::atomic::Ordering;
 use bstr::BString;
 use serde::{Deserialize, Serialize};
 
-use crate::base::{Error, Fingerprint, RepoPath, Result, Revision, SessionId, Time, text};
+use crate::base::{AsOid, Error, Fingerprint, RepoPath, Result, Revision, SessionId, Time, text};
 use crate::caller::Caller;
 use crate::config;
 use crate::content::token;
 use crate::journal::{FileId, Loan, Publish};
 use crate::ledger::{self, File};
 use crate::live::{Live, Request};
-use crate::weave::{Body, Mark, Weave};
+use crate::weave::{Body, Weave};
 use crate::write::{self, Unfinished};
 
 /// How often to go through the files again when one of them, or `HEAD`, has moved meanwhile.
@@ -76,6 +77,7 @@ pub struct Pending {
     pub intended: Option<Vec<Revision>>,
     pub is_generated: bool,
     pub is_ignored: bool,
+    pub is_in_submodule: bool,
     /// A new file that holds just what a refused save of another would have written.
     pub is_leftover: bool,
 }
@@ -91,7 +93,7 @@ pub struct Shipped {
 
 impl Survey {
     pub fn head(&self) -> Result<Option<git2::Oid>> {
-        Ok(self.head.as_deref().map(str::parse).transpose()?)
+        self.head.as_deref().map(str::oid).transpose()
     }
 
     pub fn author(&self, id: SessionId) -> Option<&Author> {
@@ -150,16 +152,23 @@ impl Survey {
     fn narrow_to(&mut self, live: &Live, words: &str) -> Result<()> {
         let (wanted, session) = (words.to_lowercase(), self.session);
         let fits = |intent: &str| wanted.split_whitespace().all(|word| intent.to_lowercase().contains(word));
-        let mut is_known = false;
+        let (mut is_known, mut subjects) = (false, BTreeSet::new());
         for file in &mut self.files {
-            let intents = live.journal.read()?.intents(file.id)?.into_iter();
-            let revs: Vec<_> = intents.filter(|(_, intent)| fits(intent)).map(|(rev, _)| rev).collect();
-            let is_its = |mark: &Mark| mark.credit.ships_with == session && revs.binary_search(&mark.rev).is_ok();
-            is_known |= file.weave.pending_marks().any(is_its);
-            file.intended = Some(revs);
+            let mut intents = live.journal.read()?.intents(file.id)?;
+            intents.retain(|(_, intent, _)| fits(intent));
+            for mark in file.weave.pending_marks().filter(|mark| mark.credit.ships_with == session) {
+                let Ok(at) = intents.binary_search_by_key(&mark.rev, |(rev, ..)| *rev) else { continue };
+                let (_, intent, is_prompt) = &intents[at];
+                is_known = true;
+                subjects.extend(
+                    (!is_prompt && file.commits_with(session, mark.rev).next().is_none()).then(|| intent.clone()),
+                );
+            }
+            file.intended = Some(intents.into_iter().map(|(rev, ..)| rev).collect());
         }
         // Its present intent may be another task's, and so no message for this one.
-        self.authors.iter_mut().filter(|it| it.id == session).for_each(|it| _ = it.intent.take_if(|it| !fits(it)));
+        let subject = subjects.pop_first().filter(|_| subjects.is_empty());
+        self.authors.iter_mut().filter(|it| it.id == session).for_each(|it| it.intent.clone_from(&subject));
         let name = self.name(session);
         let unknown =
             Error::new(format!("{name} has no uncommitted work under an intent with \"{}\" in it", text::line(words)));
@@ -276,6 +285,7 @@ fn pending(live: &Live, file: &File, publishes: &[Publish]) -> Result<Pending> {
         intended: None,
         is_generated: live.ledger.sources.is_generated(&file.weave),
         is_leftover,
+        is_in_submodule: live.ledger.submodule_of(file.path()).is_some(),
         is_ignored: file.exists() && !live.ledger.is_tracked(file.path()),
     })
 }

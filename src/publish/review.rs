@@ -17,7 +17,7 @@ use super::push::is_made_here;
 use super::record::{Record, reread};
 use super::repo::Move;
 use super::requests::Shipped;
-use crate::base::{Error, RepoPath, Result, SessionId, Time, text};
+use crate::base::{AsOid, Error, RepoPath, Result, SessionId, Time, text};
 use crate::caller::Caller;
 use crate::content::Content;
 use crate::git::{self, Entry};
@@ -47,7 +47,7 @@ impl Plan<'_> {
         let (repo, branch) = (self.repo, &open.last.branch);
         let Some(theirs) = repo.remote_tip(branch) else { return Ok(None) };
         let own =
-            self.survey.publishes.iter().filter(|row| row.branch == *branch).filter_map(|row| row.commit.parse().ok());
+            self.survey.publishes.iter().filter(|row| row.branch == *branch).filter_map(|row| row.commit.oid().ok());
         let own: Vec<_> = own.filter(|&commit| repo.contains(open.tip, commit)).collect();
         if own.iter().any(|&commit| repo.contains(commit, theirs)) {
             return Ok(None);
@@ -142,12 +142,7 @@ impl Plan<'_> {
         for path in repo.project.changed_paths(fork, Some(theirs))? {
             let slots =
                 [repo.entry(fork, &path)?, repo.entry(Some(open.tip), &path)?, repo.entry(Some(theirs), &path)?];
-            let read = |slot: Option<Entry>| match slot {
-                Some(Entry { oid, mode }) => {
-                    repo.blob(oid).map(|it| Content::new(&path, Mode::from_bits(mode), it).snapshot)
-                }
-                None => Ok(Snapshot::absent(path.clone())),
-            };
+            let read = |slot| repo.snapshot(slot);
             let slot = match repo.merge(slots[0], slots[1], slots[2])? {
                 Some(slot) => slot,
                 None => match merge_with(

@@ -133,6 +133,8 @@ impl<'a> Selection<'a> {
             None
         } else if is_among(self.exclude) || !(self.only.is_empty() || is_among(self.only)) {
             Some(Reason::Excluded)
+        } else if file.is_in_submodule {
+            Some(Reason::Submodule)
         } else if file.is_ignored && after.mode.is_some() && after.path == *file.path() {
             Some(Reason::Ignored)
         } else if file.is_leftover {

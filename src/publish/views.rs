@@ -37,7 +37,7 @@ pub fn survey_for_view(client: Client, session: Option<String>) -> Result<Survey
 
 impl<'a> Composer<'a> {
     pub fn new(checkout: &Checkout, survey: &'a Survey, connect: Connect<'a>) -> Result<Self> {
-        let head = survey.head.as_deref().map(str::parse).transpose()?;
+        let head = survey.head()?;
         Ok(Self { survey, project: Project::open(checkout)?, head, connect })
     }
 
@@ -99,10 +99,10 @@ impl<'a> Composer<'a> {
     }
 
     /// For a commit hook: the committer's work, and what is staged of the files that others have worked on.
-    pub fn of_staged(&self, index: &std::path::Path) -> Result<View> {
+    pub fn of_staged(&self, checkout: &Checkout, index: &std::path::Path) -> Result<View> {
         let own = self.survey.session;
         let group = BTreeSet::from_iter([own].into_iter().chain((!own.is_agent()).then_some(SessionId::UNKNOWN)));
-        let (mut view, staged) = (self.of_group(group.clone())?.0, git2::Index::open(index)?);
+        let (mut view, staged) = (self.of_group(group.clone())?.0, checkout.open_index(index)?);
         let staged: BTreeMap<_, _> =
             staged.iter().map(|it| (RepoPath::new(it.path), Entry { oid: it.id, mode: it.mode })).collect();
         let is_shared = |weave: &&Weave| weave.pending_marks().any(|mark| !group.contains(&mark.credit.ships_with));

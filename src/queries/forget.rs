@@ -23,6 +23,8 @@ pub struct Forgotten {
     /// Different lines; a binary file's content counts as one.
     pub lines: usize,
     pub refused_writes: usize,
+    /// Copies of ignored files that agents had deleted.
+    pub kept_files: usize,
     /// The files that are still there, whose present content stays in the stores.
     pub present: Vec<RepoPath>,
     /// The files that `HEAD` has, whose committed content stays too.
@@ -38,7 +40,10 @@ impl Request for Forget {
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Forgotten> {
         let (actor, ledger) = (live.command(caller)?, &live.ledger);
         live.roster.require_person(&actor, "make ortak forget")?;
-        files_to_forget(ledger, &self.0)?;
+        let kept_files = live.writes.keeper.forget(&self.0)?;
+        if let Err(error) = files_to_forget(ledger, &self.0) {
+            return if kept_files > 0 { Ok(Forgotten { kept_files, ..Forgotten::default() }) } else { Err(error) };
+        }
         ledger::land_everything(ledger)?;
         // A quote may be anywhere in the journal, and compacting it keeps every save waiting in any case.
         let forgotten = live.shadow.discard(|| {
@@ -48,7 +53,7 @@ impl Request for Forget {
             ledger.applying.drain(|_| Ok(())).map(|()| forgotten)
         })?;
         live.journal.maintain(Journal::compact)?;
-        live.shadow.flush().map(|()| forgotten)
+        live.shadow.flush().map(|()| Forgotten { kept_files, ..forgotten })
     }
 }
 

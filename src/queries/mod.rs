@@ -4,6 +4,7 @@
 mod audit;
 mod blame;
 mod catchup;
+mod deleted;
 mod diff;
 mod files;
 mod follow_head;
@@ -18,6 +19,7 @@ mod status;
 pub use audit::Audit;
 pub use blame::{Blame, numbered_line};
 pub use catchup::{Catchup, Seen};
+pub use deleted::{Deleted, DeletedFile};
 pub use diff::{Diff, Work};
 pub use files::{pending_files_for, with_weave};
 pub use follow_head::FollowHead;

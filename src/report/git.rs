@@ -1,81 +1,146 @@
-//! The git guard's reports: the lines at risk, and the way that works.
+//! The git guard's reports. Each leads with the way forward, and fits a screen.
 
 use std::fmt::Write;
 
 use super::landings::{DIFF_BUDGET, History};
 use crate::base::{RepoPath, Revision, SessionId, text};
-use crate::git::Sweep;
 use crate::journal::FileId;
 
-const MAX_FILES: usize = 6;
+const MAX_FILES: usize = 3;
 
-/// Others' work in one file: each owner, with the landing where there is one.
+/// For all the files together. git adds a few lines of its own.
+const DIFF_LINES: usize = 12;
+
+pub const MIGRATION: &str = "ortak: refused: git can't change how it stores its refs while the checkout is mounted.
+Run `ortak unmount --no-publish && cd .`, migrate, then mount again. The refs are as they were.\n";
+
+const COMMIT_YOUR_OWN: &str = "Commit only your own files (git commit -m MESSAGE -- PATH...), or use ortak publish, which also takes your lines out of shared files.";
+
+/// Each owner, with the landing where there is one.
+pub type Work = Vec<(SessionId, Option<Revision>)>;
+
+/// Others' work in one file.
 pub struct Risk {
     pub file: FileId,
     pub path: RepoPath,
-    pub work: Vec<(SessionId, Option<Revision>)>,
+    pub work: Work,
 }
 
-pub fn sweep(history: History, session: SessionId, verb: &str, sweep: &Sweep, risks: &[Risk]) -> String {
-    let mut owners: Vec<_> = risks.iter().flat_map(|risk| &risk.work).map(|(owner, _)| *owner).collect();
-    owners.sort_unstable();
-    owners.dedup();
-    let mut owners: Vec<_> = owners.into_iter().map(|owner| history.roster.name(owner)).collect();
-    owners.sort_unstable();
-    let (effect, outcome, way) = match sweep {
-        Sweep::Takes { .. } => (
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    /// The command has done nothing yet.
+    Early,
+    /// It may have changed files or the index by now.
+    Late,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Harm {
+    Takes,
+    Discards,
+    /// One file, in the middle of a command.
+    Replaces,
+    MovesHead(Stage),
+    Commits(Stage),
+}
+
+impl Risk {
+    pub fn new(file: FileId, path: &RepoPath, work: Work) -> Option<Self> {
+        (!work.is_empty()).then(|| Self { file, path: path.clone(), work })
+    }
+}
+
+impl Stage {
+    fn outcome(self, late: &'static str) -> &'static str {
+        if self == Self::Early { "Nothing was changed." } else { late }
+    }
+}
+
+fn refused(command: &str) -> String {
+    format!("ortak: refused: {} would", text::clip(&text::line(command), 50))
+}
+
+pub fn sweep(history: History, session: SessionId, command: &str, harm: Harm, risks: &[Risk]) -> String {
+    let owners = risks.iter().flat_map(|risk| &risk.work).map(|(owner, _)| history.roster.name(*owner));
+    let owners = Vec::from_iter(owners.collect::<std::collections::BTreeSet<_>>());
+    let own = "Take back your own lines with ortak undo, or ortak undo --all; everyone else's stay.";
+    let (effect, outcome, way) = match harm {
+        Harm::Takes => (
             "sweep up",
             "Nothing was changed.",
-            "Name only files that hold nobody else's work (git stash push -- PATH), or take back your own with ortak undo --all. To move to a newer commit: ortak sync.",
+            "Set your own work aside with ortak park, or take it back with ortak undo --all. To move to a newer commit: ortak sync.",
         ),
-        Sweep::Discards { .. } => (
-            "discard",
-            "Nothing was changed.",
-            "Take back your own lines with ortak undo, or ortak undo --all; everyone else's stay.",
-        ),
-        Sweep::Cleans => ("remove", "This file stays.", "Remove your own files by name, or with ortak undo --all."),
-        Sweep::MovesHead => (
+        Harm::Discards => ("discard", "Nothing was changed.", own),
+        Harm::Replaces => ("remove", "This file stays, and git may have changed others.", own),
+        Harm::MovesHead(stage) => (
             "move the shared HEAD under",
-            "Nothing was changed.",
+            stage.outcome("HEAD hasn't moved."),
             "Stay on this branch: ortak publish puts your work on a branch of its own, and ortak sync moves everyone forward.",
         ),
-        Sweep::Commits { .. } => (
-            "commit",
-            "Nothing was changed.",
-            "Commit only your own files (git commit -m MESSAGE -- PATH...), or use ortak publish, which also takes your lines out of shared files.",
-        ),
+        Harm::Commits(stage) => ("commit", stage.outcome("HEAD hasn't moved."), COMMIT_YOUR_OWN),
     };
-    let mut report = format!(
-        "ortak: refused: git {} would {effect} uncommitted work of {}. {outcome}\n",
-        text::clip(&text::line(verb), 40),
-        text::clip(&owners.join(", "), 300)
-    );
+    let owners = text::clip(&owners.join(", "), 300);
+    let mut report = format!("{} {effect} uncommitted work of {owners}. {outcome}\n{way}\n", refused(command));
+    if session == SessionId::HUMAN {
+        report.push_str("A person can go past the guard with: ortak force -- git ...\n");
+    }
     let shown = &risks[..risks.len().min(MAX_FILES)];
     for risk in shown {
         let revs: Vec<_> = risk.work.iter().filter_map(|(_, rev)| *rev).collect();
         let (landings, _) =
             history.landings(risk.file, &revs, &[], Some(DIFF_BUDGET * 2 / 3 / shown.len())).unwrap_or_default();
-        let landings = if revs.is_empty() {
-            "It differs from HEAD since HEAD moved.\n".to_owned()
-        } else {
-            text::clip(&landings, DIFF_BUDGET * 5 / 6 / shown.len())
+        let (room, path) = (DIFF_LINES / shown.len(), text::clip(&risk.path.to_string(), 200));
+        let note = match landings.lines().count() {
+            0 => ", which differs from HEAD since HEAD moved",
+            lines if lines > room => ", in part",
+            _ => "",
         };
-        let _ = write!(report, "\n{}\n{landings}", text::clip(&risk.path.to_string(), 200));
+        let _ = writeln!(report, "In {path}{note}:");
+        landings.lines().take(room).for_each(|line| _ = writeln!(report, "{line}"));
     }
-    if risks.len() > shown.len() {
-        let _ = write!(report, "\nAnd {}.", text::count(risks.len() - shown.len(), "more file"));
-    }
-    let _ = writeln!(report, "\nFor all of someone's work: ortak diff SESSION\n{way}");
-    if session == SessionId::HUMAN {
-        report.push_str("A person can go past the guard with: ortak force -- git ...\n");
-    }
-    report
+    let more = risks.len() - shown.len();
+    let more = if more > 0 { format!("And {}. ", text::count(more, "more file")) } else { String::new() };
+    report + &more + "For all of someone's work: ortak diff SESSION\n"
 }
 
 /// `maker` made the commit on the mount, if anyone did.
-pub fn amend(maker: Option<String>) -> String {
+pub fn amend(command: &str, maker: Option<String>, stage: Stage) -> String {
     let made = maker.map_or("wasn't made by you on this mount".to_owned(), |maker| format!("is {maker}'s"));
     format!(
-        "ortak: refused: the commit that git commit --amend would rewrite {made}. Nothing was changed.\nMake a new commit of your own files (git commit -m MESSAGE -- PATH...), or use ortak publish.\n"
+        "{} rewrite a commit that {made}. {}\nMake a new one. {COMMIT_YOUR_OWN}\n",
+        refused(command),
+        stage.outcome("HEAD hasn't moved.")
+    )
+}
+
+pub fn reversal(command: &str, paths: &[RepoPath]) -> String {
+    let names: Vec<_> = paths.iter().take(MAX_FILES).map(|path| text::clip(&path.to_string(), 200)).collect();
+    let more = paths.len() - names.len();
+    let more = if more > 0 { format!(" and {}", text::count(more, "more file")) } else { String::new() };
+    format!(
+        "{} undo committed changes to {}{more}, since the index or the file is older than HEAD. HEAD hasn't moved.
+Bring the index up to date with `git reset -q`, and a file that is out of date with `git restore PATH`. Then commit your own files by name.\n",
+        refused(command),
+        names.join(", ")
+    )
+}
+
+/// The other's entry comes with its maker, if it was made on the mount. `own` is the place of the caller's newest.
+pub fn stash(command: &str, (place, maker): (usize, Option<String>), own: Option<usize>, stage: Stage) -> String {
+    let whose = maker.map_or("wasn't made by you on this mount".to_owned(), |maker| format!("is {maker}'s"));
+    let way = own.map_or("You have no entry. `git stash apply` copies one and leaves it there.".to_owned(), |own| {
+        format!("Name your own, which is stash@{{{own}}}: git stash pop 'stash@{{{own}}}'")
+    });
+    format!(
+        "{} take stash@{{{place}}}, which {whose}. {}\n{way}\n",
+        refused(command),
+        stage.outcome("The entry stays.")
+    )
+}
+
+pub fn deletion(command: &str, what: &str) -> String {
+    format!(
+        "{} delete {what}. It stays.\nUse git's own commands to tidy the repository, or ask the person you work for.\n",
+        refused(command)
     )
 }

@@ -3,7 +3,7 @@
 use git2::{Delta, DiffFindOptions, DiffOptions, Oid, Patch, Repository};
 
 use super::diff::{Body, Change, Diff, MAX_DIFF_ROWS, Row};
-use crate::base::{Error, RepoPath, Result};
+use crate::base::{AsOid, Error, RepoPath, Result};
 use crate::git::Checkout;
 use crate::publish::{self, Connect, LeftOut, Shipment};
 
@@ -51,7 +51,7 @@ pub fn shipping(checkout: &Checkout, connect: Connect) -> Result<Shipping> {
 /// A published commit's subject and files, and how many files are left out.
 pub fn published(checkout: &Checkout, commit: &str) -> Result<(String, Vec<BranchFile>, usize)> {
     let objects = Repository::open_bare(&checkout.common_dir)?;
-    let commit = objects.find_commit(commit.parse()?)?;
+    let commit = objects.find_commit(commit.oid()?)?;
     let (files, more) = between(&objects, commit.parent_ids().next(), commit.id())?;
     Ok((String::from_utf8_lossy(commit.summary_bytes().unwrap_or_default()).into_owned(), files, more))
 }

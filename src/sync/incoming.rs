@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::merging::Merger;
-use crate::base::{Disk, Error, RepoPath, Result, SessionId};
+use crate::base::{AsOid, Disk, Error, RepoPath, Result, Revision, SessionId};
 use crate::caller::Caller;
 use crate::content::Content;
 use crate::journal::FileId;
@@ -43,6 +43,27 @@ struct Conflict {
     is_in_lines: bool,
 }
 
+/// A file in which a side has won.
+struct Settled {
+    path: RepoPath,
+    /// From before that.
+    rev: Revision,
+    /// The others whose lines have gone.
+    losers: BTreeSet<SessionId>,
+}
+
+impl Settled {
+    fn tell(&self, ledger: &Ledger, asker: SessionId) {
+        let (Self { path, rev, .. }, name) = (self, ledger.roster.name(asker));
+        let news = format!(
+            "{name} ran `ortak sync --theirs`, so upstream's lines replaced yours in {path}. Yours are in: ortak show {}@{rev}",
+            path.quoted()
+        );
+        let told = self.losers.iter().try_for_each(|&loser| ledger.roster.send(loser, None, &news));
+        told.unwrap_or_else(|error| tracing::warn!("can't tell of a settled conflict: {error}"));
+    }
+}
+
 impl Request for Incoming {
     /// The files in which it settled conflicts.
     type Reply = Vec<RepoPath>;
@@ -64,7 +85,7 @@ impl Request for Incoming {
             settled.clear();
             for (id, path) in self.files(ledger)? {
                 let locked = &mut ledger.lock_files(&[id])?;
-                match self.arrive(locked, id, path, &mut settled)? {
+                match self.arrive(locked, asker.session, (id, path), &mut settled)? {
                     Ok(rewrite) => rewrites.extend(rewrite),
                     Err(conflict) => conflicts.push(conflict),
                 }
@@ -73,7 +94,12 @@ impl Request for Incoming {
         };
         // Incoming changes are no session's work, and even the one that asked for them hasn't seen them.
         let actor = Actor { session: SessionId::UNKNOWN, ..asker.clone() };
-        together(&live.writes, &actor, self.dry_run, plan, |_, _| Ok(())).map(|_| settled)
+        together(&live.writes, &actor, self.dry_run, plan, |_, _| Ok(()))?;
+        if !self.dry_run {
+            ledger.expect_head(self.commit.oid()?);
+            settled.iter().for_each(|settled| settled.tell(ledger, asker.session));
+        }
+        Ok(settled.into_iter().map(|settled| settled.path).collect())
     }
 }
 
@@ -85,7 +111,7 @@ impl Incoming {
         for (path, &is_there) in self.paths.iter().filter(|(path, _)| !ledger.sources.project.is_sparse(path)) {
             let locked = &mut ledger.lock_with([path.clone()].into(), || ledger.journal.read()?.strays_from(path))?;
             let from_head = ledger.journal.read()?.file_from_head(path)?;
-            let id = match from_head.or(ledger::published_at(locked, path, Some(self.commit.parse()?))?) {
+            let id = match from_head.or(ledger::published_at(locked, path, Some(self.commit.oid()?))?) {
                 Some(id) if locked.file(id)?.path() != path => {
                     let moved = locked.file(id)?.path().clone();
                     ledger::prepare(locked, &moved).map(|_| id)?
@@ -110,9 +136,9 @@ impl Incoming {
     fn arrive(
         &self,
         locked: &mut Locked,
-        id: FileId,
-        path: &RepoPath,
-        settled: &mut Vec<RepoPath>,
+        asker: SessionId,
+        (id, path): (FileId, &RepoPath),
+        settled: &mut Vec<Settled>,
     ) -> Result<Result<Option<Rewrite>, Conflict>> {
         let (ledger, sources, staged) = (locked.ledger, &locked.ledger.sources, self.staged.join(path.as_bytes()));
         let mut theirs = if self.paths[path] { sources.on_disk(&staged)?.0 } else { Content::absent(path) };
@@ -120,7 +146,7 @@ impl Incoming {
             return Err(Error::new(format!("{staged} has gone")).hint("Nothing was changed. Run `ortak sync` again."));
         }
         let is_merged = !locked.file(id)?.weave.equals_head();
-        if let Some(entry) = sources.project.entry(Some(self.commit.parse()?), path)?.filter(|_| is_merged) {
+        if let Some(entry) = sources.project.entry(Some(self.commit.oid()?), path)?.filter(|_| is_merged) {
             ledger.expect_blob(entry.oid, theirs.clone().at(path));
         }
         locked.keep_blob(theirs.take_blob().filter(|_| !self.dry_run))?;
@@ -138,7 +164,15 @@ impl Incoming {
         let (merged, won) = match merger.merge(None).map_err(|clashes| (merger.merge(winner), clashes)) {
             Ok(merged) => (merged, Vec::new()),
             Err((Ok(merged), clashes)) => {
-                settled.push(here);
+                let owners = conflict(ledger, &merger, &clashes).owners.into_iter();
+                let is_anothers = |id: &SessionId| ledger.roster.lead(*id) != ledger.roster.lead(asker);
+                let losers: BTreeSet<_> = owners.filter(|id| winner == Some(Side::Theirs) && is_anothers(id)).collect();
+                if asker.is_agent() && !losers.is_empty() && !sources.is_generated(&file.weave) {
+                    let cause = format!("--theirs would discard work of {} in {here}", names(ledger, &losers));
+                    return Err(Error::new(cause)
+                        .hint("Nothing was changed. Leave that to its owner or to a person, or keep it with --ours."));
+                }
+                settled.push(Settled { path: here, rev: file.weave.rev(), losers });
                 (merged, if winner == Some(Side::Ours) { clashes } else { Vec::new() })
             }
             Err((Err(_), clashes)) => return Ok(Err(conflict(ledger, &merger, &clashes))),

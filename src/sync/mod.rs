@@ -12,7 +12,7 @@ use std::path::Path;
 use bstr::ByteSlice;
 use serde::Serialize;
 
-use crate::base::{Context, Error, RepoPath, Result, text};
+use crate::base::{AsOid, Context, Error, RepoPath, Result, text};
 use crate::git::{self, Checkout};
 use crate::live::Client;
 use crate::publish::{self, BareSurvey};
@@ -85,7 +85,7 @@ pub fn sync(checkout: &Checkout, client: &Client, Options { target, winners, dry
     if let Some(name) = target.filter(|_| survey.session.is_agent()) {
         publish::require_shared(checkout, &survey, name, &to)?;
     }
-    let arrivals = publish::arrivals(checkout, &survey, to.parse()?)?;
+    let arrivals = publish::arrivals(checkout, &survey, to.oid()?)?;
     let staging = tempfile::Builder::new().prefix("staging-").tempdir_in(checkout.root.join(".ortak"));
     let staging = staging.context("can't make a folder in .ortak")?;
     let Changed { everything, files } = changed(checkout, from.as_deref(), &to)?;
@@ -126,9 +126,9 @@ struct Changed {
 }
 
 fn changed(checkout: &Checkout, from: Option<&str>, to: &str) -> Result<Changed> {
-    const EMPTY_TREE: &str = "4b825dc642cb6eb9a060e54bf8d69288fbee4904";
+    let empty_tree = git2::Oid::hash_object_ext(git2::ObjectType::Tree, b"", checkout.object_format())?.to_string();
     let listing =
-        git::run(checkout.git().args(["diff-tree", "-r", "-z", "--no-renames", from.unwrap_or(EMPTY_TREE), to]))?;
+        git::run(checkout.git().args(["diff-tree", "-r", "-z", "--no-renames", from.unwrap_or(&empty_tree), to]))?;
     let (mut everything, mut files, mut fields) = (Vec::new(), Vec::new(), listing.split_str("\0"));
     while let (Some(modes), Some(path)) = (fields.next(), fields.next()) {
         everything.extend([path, b"\0"].concat());

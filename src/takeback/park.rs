@@ -102,6 +102,9 @@ impl Unpark {
         is_parking: impl Fn(&Mark) -> bool,
     ) -> Result<Option<Rewrite>> {
         let back = file.weave.take_back(Reach::All, |_, mark| is_parking(mark));
+        if ledger.sources.is_generated(&file.weave) {
+            return rewrite(ledger, file, back);
+        }
         let (needs, hint) = match (&back.obstacles[..], &back.rivals[..]) {
             ([_, ..], _) => {
                 let path = file.path().quoted();

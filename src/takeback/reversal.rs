@@ -37,7 +37,9 @@ pub fn places(ledger: &Ledger, file: &File, needs: &[Need]) -> String {
 /// `None` where the file stays as it is.
 pub fn rewrite(ledger: &Ledger, file: &mut File, mut back: TakenBack) -> Result<Option<Rewrite>> {
     back.obstacles.append(&mut back.rivals);
-    if !back.obstacles.is_empty() {
+    if !back.obstacles.is_empty() && ledger.sources.is_generated(&file.weave) {
+        return Ok(Some(Rewrite::left(file)));
+    } else if !back.obstacles.is_empty() {
         let places = places(ledger, file, &back.obstacles);
         return Err(Error::new(format!("nothing was changed, because others have built on that work: {places}"))
             .hint("Their work has to be taken back first, or edit the lines instead."));

@@ -129,7 +129,7 @@ impl Rewind {
             let is_published = file.weave.pending_marks().any(|mark| is_later(mark) && file.publish_of(mark).is_some());
             let (fate, hint) = match () {
                 () if is_published => {
-                    ("published", "Edit the lines and publish again, or take it all out with `ortak drop`.")
+                    ("published", "Edit the lines and publish again, or take it all out with `ortak drop SESSION`.")
                 }
                 () if without(Reach::Uncommitted).then != back.then => {
                     ("committed", "Take it back with git revert or ortak restore.")

@@ -3,6 +3,7 @@
 
 mod changes;
 mod keep;
+mod private_git;
 mod spec;
 mod still;
 

@@ -13,8 +13,9 @@ use std::time::Duration;
 use git2::Oid;
 use nix::sys::stat::{FileStat, fstat};
 
+use super::private_git::make_git_private;
 use super::spec::{Item, Version, View};
-use crate::base::{Context, Disk, Fingerprint, RepoPath, Result, Time, by_descriptor};
+use crate::base::{AsOid, Context, Disk, Fingerprint, RepoPath, Result, Time, by_descriptor};
 use crate::config::Config;
 use crate::git::{self, Checkout, Project, Tracked};
 use crate::weave::Mode;
@@ -58,10 +59,6 @@ fn is_file(stat: &FileStat) -> bool {
     Fingerprint::from(stat).is_file()
 }
 
-fn text(line: String) -> Item {
-    Item::Bytes(Version { mode: Mode::from_bits(0o644), bytes: line.into() })
-}
-
 impl Still {
     /// `scratch` is a folder that it may write in.
     pub fn open(checkout: &Checkout, mut view: View, scratch: &Path) -> Result<Self> {
@@ -78,11 +75,14 @@ impl Still {
             common_dir: covered(&checkout.common_dir),
         };
         make_git_private(&mut view, checkout)?;
+        // A submodule is as the checkout has it.
+        let (project, commit) = (Project::open(&direct)?, view.commit.as_deref().map(str::oid).transpose()?);
+        view.files.retain(|path, _| project.submodule_of(commit, path).is_none());
         Ok(Self {
-            commit: view.commit.as_deref().map(str::parse).transpose()?,
+            commit,
             view,
             git: Disk::open(&direct.common_dir)?,
-            project: Project::open(&direct)?,
+            project,
             tracked: Tracked::new(&direct, Arc::clone(&disk), &Config::load(&checkout.root)?.0)?,
             checkout: direct,
             disk,
@@ -114,7 +114,7 @@ impl Still {
         match listed {
             Some(Item::Bytes(Version { mode, bytes })) => return self.made(path, *mode, bytes, there).map(Some),
             Some(Item::Blob(blob, mode)) => {
-                return self.made(path, *mode, &self.checked_out(path, blob.parse()?, *mode)?, there).map(Some);
+                return self.made(path, *mode, &self.checked_out(path, blob.oid()?, *mode)?, there).map(Some);
             }
             Some(Item::Index) => return self.made(path, Mode::from_bits(0o644), &self.index()?, None).map(Some),
             Some(Item::Working(place)) => return Ok(self.stat(place)?.map(|stat| live(place, stat))),
@@ -274,33 +274,4 @@ impl Still {
 fn with_inode(mut stat: FileStat, number: u64) -> FileStat {
     stat.st_ino = number;
     stat
-}
-
-/// Gives the view a `HEAD` and an index of its own, and none of the checkout's locks or its journal.
-fn make_git_private(view: &mut View, checkout: &Checkout) -> Result<()> {
-    let mut own = vec![("index".to_owned(), Item::Index)];
-    let head = view.head.as_ref().map(|head| format!("{head}\n"));
-    match &view.branch {
-        Some(branch) => {
-            own.push(("HEAD".into(), text(format!("ref: refs/heads/{branch}\n"))));
-            own.push((format!("refs/heads/{branch}"), head.map_or(Item::Absent, text)));
-        }
-        None => own.extend(head.map(|head| ("HEAD".into(), text(head)))),
-    }
-    // Other worktrees' files are outside the view, and would take its refs for theirs.
-    own.extend(["index.lock", "HEAD.lock", "ortak-store", "worktrees"].map(|name| (name.into(), Item::Absent)));
-    if checkout.common_dir != checkout.root.join(".git") {
-        let scratch = tempfile::NamedTempFile::new()?;
-        std::fs::copy(checkout.common_dir.join("config"), &scratch)?;
-        for setting in [["--replace-all", "core.bare", "false"], ["--replace-all", "core.worktree", ".."]] {
-            git::run(git::command().args(["config", "--file"]).arg(scratch.path()).args(setting))
-                .context("can't set git up for a view")?;
-        }
-        let bytes = std::fs::read(scratch.path())?.into();
-        own.push(("config".into(), Item::Bytes(Version { mode: Mode::from_bits(0o644), bytes })));
-    }
-    for (name, item) in own {
-        view.files.entry(RepoPath::new(format!(".git/{name}"))).or_insert(item);
-    }
-    Ok(())
 }

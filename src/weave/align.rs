@@ -134,15 +134,17 @@ impl Weave {
             .chain(self.pending_reshapings().map(|(mark, ..)| mark))
     }
 
-    /// The marks that a commit of this content would commit.
-    pub fn marks_in(&self, content: &Snapshot) -> Vec<Mark> {
+    /// The marks that a commit of this content would commit, and whether it takes along a difference that has none
+    /// because `HEAD` moved.
+    pub fn marks_in(&self, content: &Snapshot) -> (Vec<Mark>, bool) {
         let mut committed = self.clone();
         committed.align(&self.alignment(content, Epoch(0)));
-        let on_lines = self.lines.iter().zip(&committed.lines).filter(|(now, then)| now.in_head != then.in_head);
-        let on_lines = on_lines.filter_map(|(now, _)| now.uncommitted().or(now.pending().first()));
+        let changed = self.lines.iter().zip(&committed.lines).filter(|(now, then)| now.in_head != then.in_head);
+        let has_unmarked = changed.clone().any(|(now, _)| now.differs_from_head() && now.pending().is_empty());
+        let on_lines = changed.filter_map(|(now, _)| now.uncommitted().or(now.pending().first()));
         let still_pending: Vec<_> = committed.pending_reshapings().map(|(mark, ..)| mark.rev).collect();
         let on_shape = self.uncommitted_reshapings().filter(|mark| !still_pending.contains(&mark.rev));
-        on_lines.chain(on_shape).copied().collect()
+        (on_lines.chain(on_shape).copied().collect(), has_unmarked)
     }
 
     /// The changes of shape that still make the file differ from `HEAD`.

@@ -31,8 +31,10 @@ pub fn create(
 ) -> Result<Option<Arc<Writer>>> {
     ledger::check_backup(&call.writes.ledger, &call.writes.callers, call.tid, path);
     if !call.writes.ledger.is_tracked(path) {
-        call.writes.guard.check_lock_file(call.tid, path)?;
-        return call.untracked(path, act).map(|_| None);
+        call.writes.guard.check_create(call.tid, path)?;
+        call.untracked(path, act)?;
+        call.writes.keeper.note_made(call.tid, path);
+        return Ok(None);
     }
     call.change(slice::from_ref(path), |change| {
         let Some(change) = change else { return act().map(|_| None) };

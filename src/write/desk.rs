@@ -14,6 +14,7 @@ use crate::base::{RepoPath, Result};
 use crate::caller::Callers;
 use crate::guard::Guard;
 use crate::journal::FileId;
+use crate::kept::Keeper;
 use crate::ledger::{Ledger, Locked};
 use crate::refusal::Refusals;
 use crate::save::HandleId;
@@ -23,6 +24,7 @@ pub struct Writes {
     pub(super) refusals: Arc<Refusals>,
     pub(super) callers: Arc<Callers>,
     pub guard: Guard,
+    pub keeper: Keeper,
     pub relay: Relay,
     pub(super) hard_links: HardLinks,
     pub(super) deletions: Deletions,
@@ -37,12 +39,13 @@ pub struct Writes {
 }
 
 impl Writes {
-    pub fn new(guard: Guard) -> Self {
+    pub fn new(guard: Guard, keeper: Keeper) -> Self {
         Self {
             ledger: Arc::clone(&guard.ledger),
             refusals: Arc::clone(&guard.refusals),
             callers: Arc::clone(&guard.callers),
             guard,
+            keeper,
             relay: Relay::default(),
             hard_links: HardLinks::default(),
             deletions: Deletions::default(),

@@ -39,7 +39,7 @@ fn names(call: Call, path: &RepoPath, file: &std::fs::File) -> Result<Vec<RepoPa
 pub fn open(call: Call, path: &RepoPath, file: &Arc<std::fs::File>, flags: i32, wait: bool) -> Result<Opened> {
     let (writes, names) = (call.writes, names(call, path, file)?);
     if names.is_empty() {
-        return Ok(Opened::Untracked);
+        return writes.guard.check_log(call.tid, path).map(|()| Opened::Untracked);
     }
     let (caller, access) = (writes.callers.writer(call.tid, &[path]), Access::of(flags));
     let opened = call.actor(&caller).and_then(|actor| {

@@ -3,6 +3,7 @@
 use nix::errno::Errno;
 
 use super::change::{Call, Change};
+use super::desk::Writes;
 use super::stopped_patch::note_deletion;
 use crate::base::{Error, Fingerprint, RepoPath, Result};
 use crate::content::Content;
@@ -27,7 +28,11 @@ pub fn pass_removal(change: &mut Change, id: FileId, path: &RepoPath, is_tempora
 pub fn unlink(call: Call, path: &RepoPath, act: impl FnOnce() -> Result<()>) -> Result<()> {
     let sources = &call.writes.ledger.sources;
     if !call.writes.ledger.is_tracked(path) {
-        return call.untracked(path, act);
+        let (Writes { guard, keeper, .. }, tid) = (call.writes, call.tid);
+        guard.check_removal(tid, path)?;
+        let explain = |error| call.writes.refusals.explain(&call.writes.callers.identify(tid), path, error);
+        let delete = || keeper.delete(tid, path, act).map_err(explain);
+        return call.untracked(path, || guard.watch_ref(tid, path, None, delete));
     }
     call.change(std::slice::from_ref(path), |change| {
         let found = sources.disk.fingerprint(path)?;

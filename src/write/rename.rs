@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::change::{Call, Change};
 use super::create::{Vacancy, resume_save, vacancy};
+use super::desk::Writes;
 use super::folder::{exchange_folders, move_folder};
 use super::remove::{pass_removal, remove};
 use super::stopped_patch::after_failure;
@@ -37,8 +38,11 @@ pub fn rename(
     if [from, to].into_iter().any(ledger::staging::is_staged) {
         return call.writes.relay.pass(from, to, act);
     }
+    call.writes.guard.check_removal(call.tid, from)?;
     if [from, to].into_iter().all(|path| !ledger.is_tracked(path) && !ledger.folder_is_tracked(path)) {
-        return call.untracked(to, || call.writes.guard.watch_commit(call.tid, to, act));
+        let Writes { guard, keeper, .. } = call.writes;
+        let act = || keeper.rename(call.tid, from, to, act);
+        return call.untracked(to, || guard.watch_ref(call.tid, to, Some(from), act));
     }
     call.change(&[to.clone(), from.clone()], |change| {
         let Some(change) = change else { return act() };

@@ -14,7 +14,7 @@ use crate::journal::FileId;
 use crate::ledger::{self, File, Ledger, Locked, Proposal};
 use crate::refusal::patiently;
 use crate::roster::Actor;
-use crate::weave::{Patch, Snapshot};
+use crate::weave::{Patch, Share, Snapshot};
 
 /// How often to start over when someone lands on a file between its plan and its change.
 const ATTEMPTS: usize = 50;
@@ -29,6 +29,9 @@ pub struct Rewrite {
     pub(super) staged: Option<RepoPath>,
     /// The landings that get it there. With none, the gate judges it as a write of the actor's.
     pub patches: Vec<Patch>,
+    is_as_committed: bool,
+    /// It is only named, as a generated file that has to be made again.
+    is_left: bool,
 }
 
 /// A row of the `--json` of the commands that change files.
@@ -36,6 +39,14 @@ pub struct Rewrite {
 pub struct Changed {
     pub path: RepoPath,
     pub change: String,
+    /// Where a moved file was.
+    pub from: Option<RepoPath>,
+    /// It is as `HEAD` has it now.
+    pub is_as_committed: bool,
+}
+
+impl Changed {
+    pub const LEFT: &str = "left";
 }
 
 impl Rewrite {
@@ -46,7 +57,15 @@ impl Rewrite {
             return None;
         }
         file.seal();
-        Some(Self { file: file.id(), rev: file.weave.rev(), now, then, staged: None, patches })
+        let committed = file.weave.split(|_| Share::LeftOut).before;
+        let is_as_committed = committed == then.snapshot || committed.mode.or(then.snapshot.mode).is_none();
+        Some(Self { now, then, patches, is_as_committed, is_left: false, ..Self::left(file) })
+    }
+
+    pub fn left(file: &File) -> Self {
+        let (now, rev) = (Snapshot::absent(file.path().clone()), file.weave.rev());
+        let (then, staged, patches) = (now.clone().into(), None, Vec::new());
+        Self { file: file.id(), rev, now, then, staged, patches, is_as_committed: false, is_left: true }
     }
 
     #[must_use]
@@ -69,8 +88,17 @@ impl Rewrite {
     fn changes(&self) -> impl Iterator<Item = Changed> {
         let then = &self.then.snapshot;
         let effect = if then.mode.is_none() { "deleted" } else { "wrote" };
-        let changes = [self.moves().then_some("moved back"), (!self.keeps_content()).then_some(effect)];
-        changes.into_iter().flatten().map(|change| Changed { path: then.path.clone(), change: change.to_owned() })
+        let changes = [
+            self.moves().then_some("moved back"),
+            (!self.keeps_content()).then_some(effect),
+            self.is_left.then_some(Changed::LEFT),
+        ];
+        changes.into_iter().flatten().map(|change| Changed {
+            path: then.path.clone(),
+            change: change.to_owned(),
+            from: self.moves().then(|| self.now.path.clone()),
+            is_as_committed: self.is_as_committed,
+        })
     }
 }
 
@@ -95,6 +123,7 @@ pub fn together(
         // A path is emptied before it is filled.
         rewrites.sort_by_key(|it| (it.then.snapshot.mode.is_some(), !it.moves()));
         let changed = rewrites.iter().flat_map(Rewrite::changes).collect();
+        rewrites.retain(|it| !it.is_left);
         if is_dry_run {
             return check_paths(ledger, &rewrites).map(|()| changed);
         }

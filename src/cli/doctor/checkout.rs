@@ -2,8 +2,8 @@
 
 use super::Finding;
 use crate::base::{Disk, Error, RepoPath, Result, text};
-use crate::cli::mount;
 use crate::cli::place::{Place, REPLACE_HUNG};
+use crate::cli::{mount, packages};
 use crate::config::Config;
 use crate::daemon::{self, MountOptions, Record, Trouble};
 use crate::journal::Store;
@@ -59,6 +59,9 @@ pub fn examine(place: &Place, repair: bool) -> Vec<Finding> {
             warnings.iter().map(|warning| Finding::warning("settings", warning.to_string(), "$EDITOR ortak.toml")),
         ),
         Err(error) => findings.push(Finding::failed("settings", &error)),
+    }
+    for need in packages::needs(&place.checkout.root) {
+        findings.push(Finding::warning("packages", format!("outside `ortak run`, {}", need.trouble), need.fix));
     }
     let audited = audit(place, repair)
         .or_else(|error| if error.is_damage() { damage(place, &error, repair) } else { Err(error) });

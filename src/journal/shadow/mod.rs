@@ -86,7 +86,7 @@ impl Shadow {
         let (mut at, mut entry) = (RepoPath::root(), self.root.map(|oid| Entry { oid, mode: tree::FOLDER }));
         for name in path.parts() {
             let Some(folder) = entry.filter(Entry::is_folder) else { return Ok(None) };
-            entry = tree::find(&self.objects.read(&at, folder.oid, ObjectType::Tree)?, name);
+            entry = tree::find(&self.objects.read(&at, folder.oid, ObjectType::Tree)?, tree::SHA1_BYTES, name);
             at = at.join(name);
         }
         Ok(entry.filter(Entry::is_file))

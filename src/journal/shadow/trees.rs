@@ -30,7 +30,7 @@ impl<'a> TreeEdit<'a> {
         self.folders.extract_if(below, |_, _| true).for_each(drop);
         self.folders.remove(path);
         let oid = self.objects.write(path, ObjectType::Blob, content)?;
-        tree::set(self.tree(&parent), path.name(), Some(Entry { oid, mode }));
+        tree::set(self.tree(&parent), tree::SHA1_BYTES, path.name(), Some(Entry { oid, mode }));
         Ok(())
     }
 
@@ -38,9 +38,9 @@ impl<'a> TreeEdit<'a> {
     pub fn delete(&mut self, path: &RepoPath) -> Result<()> {
         let parent = path.parent();
         if self.open(&parent, false)?
-            && tree::find(self.tree(&parent), path.name()).is_some_and(|entry| entry.is_file())
+            && tree::find(self.tree(&parent), tree::SHA1_BYTES, path.name()).is_some_and(|entry| entry.is_file())
         {
-            tree::set(self.tree(&parent), path.name(), None);
+            tree::set(self.tree(&parent), tree::SHA1_BYTES, path.name(), None);
         }
         Ok(())
     }
@@ -49,7 +49,12 @@ impl<'a> TreeEdit<'a> {
     pub fn finish(mut self) -> Result<Oid> {
         while let Some((path, bytes)) = self.folders.pop_last() {
             let oid = (!bytes.is_empty()).then(|| self.objects.write(&path, ObjectType::Tree, bytes)).transpose()?;
-            tree::set(self.tree(&path.parent()), path.name(), oid.map(|oid| Entry { oid, mode: tree::FOLDER }));
+            tree::set(
+                self.tree(&path.parent()),
+                tree::SHA1_BYTES,
+                path.name(),
+                oid.map(|oid| Entry { oid, mode: tree::FOLDER }),
+            );
         }
         self.objects.write(&RepoPath::root(), ObjectType::Tree, self.root)
     }
@@ -60,7 +65,7 @@ impl<'a> TreeEdit<'a> {
         for name in folder.parts() {
             let path = parent.join(name);
             if !self.folders.contains_key(&path) {
-                let bytes = match tree::find(self.tree(&parent), name).filter(Entry::is_folder) {
+                let bytes = match tree::find(self.tree(&parent), tree::SHA1_BYTES, name).filter(Entry::is_folder) {
                     Some(entry) => self.objects.read(&path, entry.oid, ObjectType::Tree)?.into_owned(),
                     None if create => Vec::new(),
                     None => return Ok(false),

@@ -1,0 +1,154 @@
+//! Judges a change to git's refs by what `HEAD` and the stash would be afterwards, whoever makes it.
+
+use bstr::{BString, ByteSlice};
+use git2::Oid;
+
+use super::{Guard, invocation, title};
+use crate::base::{RepoPath, Result, SessionId, text};
+use crate::git::{Head, Swap};
+use crate::ledger;
+use crate::report::git::{self as report, Harm, Stage};
+use crate::roster::{Actor, SessionState};
+
+/// A path's name in `.git`.
+fn inner(path: &RepoPath) -> Option<&[u8]> {
+    path.as_bytes().strip_prefix(b".git/")
+}
+
+/// Whether that file can say where `HEAD` is, or what the stash holds.
+fn holds_refs(name: &[u8]) -> bool {
+    matches!(name, b"HEAD" | b"packed-refs" | b"refs/stash" | b"logs/refs/stash" | b"reftable/tables.list")
+        || (name.starts_with(b"refs/heads/") && !name.ends_with(b".lock"))
+}
+
+struct State {
+    head: Head,
+    stash: Vec<Oid>,
+}
+
+impl Guard {
+    fn state(&self, swaps: &[Swap]) -> Result<State> {
+        let project = &self.ledger.sources.project;
+        Ok(State { head: project.head_after(swaps)?, stash: project.stash(swaps)? })
+    }
+
+    /// Runs a rename onto `path`, or with no `source` its removal, unless it does harm as a change to a ref.
+    pub fn watch_ref(
+        &self,
+        tid: u32,
+        path: &RepoPath,
+        source: Option<&RepoPath>,
+        act: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let Some(name) = inner(path).filter(|name| holds_refs(name) && !self.ledger.is_closed()) else { return act() };
+        let swap = match source.map(inner) {
+            Some(None) => return act(),
+            source => (name, source.flatten()),
+        };
+        // git can mend refs that ortak can't read.
+        let (Ok(before), Ok(after)) = (self.state(&[]), self.state(&[swap])) else { return act() };
+        if (&before.head, &before.stash) == (&after.head, &after.stash) {
+            return act();
+        }
+        let actor = self.actor(&self.callers.identify(tid), tid, path)?;
+        if self.is_on() && !actor.is(|caller| caller.forced) {
+            self.check_head(&actor, &before.head, &after.head)?;
+            let taken: Vec<_> = before.stash.iter().copied().filter(|entry| !after.stash.contains(entry)).collect();
+            self.check_stash(&actor, &before.stash, &taken, Stage::Late)?;
+        }
+        act()?;
+        self.follow(&actor, &before, &after)
+            .unwrap_or_else(|error| tracing::warn!("can't follow a change of git's refs: {error}"));
+        Ok(())
+    }
+
+    /// git writes a ref's log after its lock file and before the rename, so a refusal here leaves no false entry.
+    pub fn check_log(&self, tid: u32, path: &RepoPath) -> Result<()> {
+        let is_log = |name: &[u8]| name == b"logs/HEAD" || name.starts_with(b"logs/refs/heads/");
+        let project = &self.ledger.sources.project;
+        let Some(Ok(before)) = inner(path).filter(|name| is_log(name) && self.is_on()).map(|_| project.head()) else {
+            return Ok(());
+        };
+        let branch = before.branch.as_ref().map(|branch| [b"refs/heads/", &branch[..]].concat());
+        let is_own = |name: &[u8]| name == b"logs/HEAD" || name.strip_prefix(b"logs/") == branch.as_deref();
+        let name = branch.as_deref().unwrap_or(b"HEAD");
+        let after = project.head_after(&[(name, Some(&[name, b".lock"].concat()))]).ok();
+        let Some(after) = after.filter(|after| after.commit.is_some() && inner(path).is_some_and(is_own)) else {
+            return Ok(());
+        };
+        let actor = self.actor(&self.callers.identify(tid), tid, path)?;
+        if actor.is(|caller| caller.forced) { Ok(()) } else { self.check_head(&actor, &before, &after) }
+    }
+
+    fn check_head(&self, actor: &Actor, before: &Head, after: &Head) -> Result<()> {
+        let passed = actor.process().map(|process| (process, before.commit, after.clone()));
+        // Renaming a branch deletes it, and then points `HEAD` at the new one.
+        let renames = invocation(actor).is_some_and(|git| git.verb == "branch");
+        if before == after || renames || (passed.is_some() && self.memory.lock().passed == passed) {
+            return Ok(());
+        }
+        ledger::finish_moves(&self.ledger)?;
+        ledger::follow_head(&self.ledger)?;
+        match after.commit {
+            _ if before.branch != after.branch && self.memory.lock().has_cleared(actor) => {}
+            _ if before.branch != after.branch => {
+                self.refuse_for(actor, Harm::MovesHead(Stage::Late), &self.risks_of_a_switch(actor.session)?)?
+            }
+            _ if !actor.session.is_agent() => {}
+            Some(new) => self.check_commit(actor, before.commit, new)?,
+            None => {
+                return Err(
+                    self.refuse_plainly(actor, report::deletion(&title(actor), "the branch that is checked out"))
+                );
+            }
+        }
+        self.memory.lock().passed = passed;
+        Ok(())
+    }
+
+    /// An agent may take only its own entries out of the stash.
+    pub(super) fn check_stash(&self, actor: &Actor, stash: &[Oid], taken: &[Oid], stage: Stage) -> Result<()> {
+        let (roster, mut own, mut anothers) = (&self.ledger.roster, None, None);
+        for (place, entry) in stash.iter().enumerate().filter(|_| actor.session.is_agent() && !taken.is_empty()) {
+            let maker = self.ledger.journal.read()?.maker(*entry)?;
+            if maker.is_some_and(|maker| roster.lead(maker) == roster.lead(actor.session)) {
+                own.get_or_insert(place);
+            } else if taken.contains(entry) {
+                anothers.get_or_insert((place, maker.map(|maker| roster.name(maker))));
+            }
+        }
+        anothers.map_or(Ok(()), |anothers| {
+            Err(self.refuse_plainly(actor, report::stash(&title(actor), anothers, own, stage)))
+        })
+    }
+
+    /// Records who made a new commit or entry, and tells of a switch.
+    fn follow(&self, actor: &Actor, before: &State, after: &State) -> Result<()> {
+        let (ledger, verb) = (&self.ledger, invocation(actor).map(|git| git.verb).unwrap_or_default());
+        ledger::follow_head(ledger)?;
+        let mut made: Vec<_> =
+            after.stash.first().filter(|_| after.stash.len() > before.stash.len()).copied().into_iter().collect();
+        if let Some(new) =
+            after.head.commit.filter(|&new| Some(new) != before.head.commit && before.head.branch == after.head.branch)
+        {
+            made.extend(self.makes(actor, before.head.commit, new)?.then_some(new));
+        }
+        made.iter()
+            .try_for_each(|&commit| ledger.journal.write(|journal| journal.add_commit(commit, actor.session)))?;
+        // A rebase leaves the branch and comes back to it.
+        if before.head.branch == after.head.branch || verb == "rebase" {
+            return Ok(());
+        }
+        let name = |branch: &Option<BString>| {
+            branch.as_ref().map_or("a detached HEAD".to_owned(), |it| text::line(it.as_bytes()))
+        };
+        let (who, from, to) = (ledger.roster.name(actor.session), name(&before.head.branch), name(&after.head.branch));
+        let news = format!(
+            "{who} switched the shared checkout from {from} to {to}. Your commits go there now, and files may have changed."
+        );
+        let agents = ledger.roster.agents().into_iter().map(|agent| agent.id);
+        let mut others =
+            agents.filter(|&id: &SessionId| id != actor.session && ledger.roster.state(id) != SessionState::Ended);
+        others.try_for_each(|id| ledger.roster.send(id, None, &news))
+    }
+}
