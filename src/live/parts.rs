@@ -17,7 +17,7 @@ use crate::journal::{Joined, Shadow, SharedJournal, Store, StoreLock};
 use crate::kept::Keeper;
 use crate::ledger::{self, Ledger, ShadowWriter};
 use crate::refusal::Refusals;
-use crate::roster::{Actor, Roster};
+use crate::roster::{Actor, Client, Roster};
 use crate::write::{self, Writes};
 
 pub struct Live {
@@ -106,7 +106,8 @@ impl Live {
     pub fn command(&self, caller: &Arc<Caller>) -> Result<Actor> {
         ledger::finish_moves(&self.ledger).unwrap_or_else(|error| tracing::warn!("can't journal a move yet: {error}"));
         self.bring_up_to_date()?;
-        ledger::actor(&self.ledger, caller.clone(), caller.process.id.pid)
+        // ortak reads git's objects too, and is no client for that.
+        Ok(Actor { client: Client::No, ..ledger::actor(&self.ledger, caller.clone(), caller.process.id.pid)? })
     }
 
     /// Lands what is in flight, writes everything out and lets go of the store.

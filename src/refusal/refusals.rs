@@ -12,15 +12,16 @@ use super::letters::{Letters, Listener};
 use super::line::Errors;
 use super::untold::Untold;
 use super::waits::{start_waiting, stop_waiting};
-use crate::base::{Error, RepoPath, Result, Revision, Time};
+use crate::base::{Error, RepoPath, Result, Revision, Time, text};
 use crate::caller::{Caller, Identity, ProcessId};
 use crate::content::token;
 use crate::gate::{Objection, Subject};
 use crate::journal::{FileId, Hooks, Refusal, RefusalKind};
-use crate::ledger::{self, Landed, Ledger, Locked, Sent, Study};
+use crate::ledger::{self, Landed, Ledger, Locked, Sent, Study, at_risk};
+use crate::report::git::{Harm, Risk, sweep};
 use crate::report::merge::beneath;
 use crate::report::refusal::{Scene, advice, no_intent};
-use crate::roster::Actor;
+use crate::roster::{Actor, Client};
 use crate::save::Reason;
 use crate::weave::Basis;
 
@@ -189,6 +190,15 @@ impl Refusals {
         can_retry: bool,
     ) -> Result<String> {
         let (ledger, file, session) = (&self.ledger, locked.file(id)?, attempt.actor.session);
+        // Reading the file again wouldn't help a git client.
+        let is_client = ledger.config.gate.git && attempt.actor.client != Client::No;
+        if let Some(caller) =
+            attempt.actor.caller.as_ref().filter(|_| is_client && matches!(reason, Reason::Gate(Objection::Stale(_))))
+            && let Some(risk) = Risk::new(id, file.path(), at_risk(ledger, file, session))
+        {
+            let title = format!("{}, as a git client,", text::clip(&caller.process.program, 30));
+            return Ok(sweep(ledger.history(), session, &title, Harm::Replaces, &[risk]));
+        }
         let scene = Scene {
             history: ledger.history(),
             file: id,

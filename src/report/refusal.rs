@@ -8,7 +8,7 @@ use crate::base::{RepoPath, Result, Revision, SessionId, text};
 use crate::caller::Identity;
 use crate::gate::{Objection, Region};
 use crate::journal::{Bookmark, FileId};
-use crate::roster::{Actor, Client};
+use crate::roster::Actor;
 use crate::save::Reason;
 use crate::sight::Sight;
 use crate::weave::Weave;
@@ -52,9 +52,6 @@ pub fn advice(actor: &Actor, is_partial: bool) -> String {
     let mut out = String::new();
     if is_partial {
         out.push_str("If more of the file was still to come, write a temporary file beside it and mv it into place.\n");
-    }
-    if actor.client != Client::No {
-        out.push_str("This program has just used .git. As with git itself, no reading lets it discard another's uncommitted lines.\n");
     }
     if actor.session == SessionId::HUMAN {
         if actor.is(|caller| caller.habits.is_shell) {
