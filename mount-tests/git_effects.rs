@@ -161,3 +161,20 @@ cases!(an_agent_cannot_delete_the_repository {
     its_objects: "find .git/objects -type f -delete",
     its_branch: "git pack-refs --all; git update-ref -d refs/heads/main",
 });
+
+#[test]
+fn a_nested_repository_can_be_removed_in_any_order_and_what_is_left_is_tracked() {
+    let c = beside_bob();
+    c.ok(ALICE, "git worktree add -q inner; git worktree remove inner; git clone -q . copy");
+    c.ok(ALICE, python("import os, shutil; shutil.rmtree('copy/.git'); shutil.rmtree('copy')"));
+    assert_eq!(c.log().len(), 1);
+    c.ok(ALICE, "git clone -q . kept; rm -rf kept/.git; echo alice >> kept/main.txt");
+    assert_eq!(c.authors("kept/main.txt").last().unwrap(), ALICE);
+}
+
+#[test]
+fn a_stash_of_what_is_staged_is_judged_by_what_is_staged() {
+    let c = beside_bob();
+    c.ok(ALICE, "echo alice >> main.txt; git add main.txt; git stash push -q --staged; git bisect start --no-checkout");
+    assert_mentions(&c.refused_on("b.txt", ALICE, "git add b.txt; git stash push --staged"), &["bob"]);
+}

@@ -26,6 +26,7 @@ impl Fs {
     pub(super) fn rmdir(&self, tid: u32, parent: NodeId, name: &[u8]) -> Result<()> {
         let path = self.path_in(parent, name)?;
         self.live.writes.guard.check_removal(tid, &path)?;
+        self.live.ledger.sources.tracked.will_delete(&path, tid);
         self.remove_name((parent, name), UnlinkatFlags::RemoveDir)?;
         self.live.ledger.sources.tracked.changed(&path);
         Ok(())

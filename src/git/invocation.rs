@@ -29,6 +29,10 @@ pub enum Sweep {
         pathspec: Vec<BString>,
         untracked: bool,
     },
+    /// Takes the staged changes out of the files.
+    TakesStaged {
+        pathspec: Vec<BString>,
+    },
     /// Puts these paths back as git has them.
     Discards {
         pathspec: Vec<BString>,
@@ -137,6 +141,9 @@ impl Invocation {
             "stash" => {
                 let untracked = self.has("-u -a --include-untracked --all");
                 match first {
+                    None | Some(b"push") if self.has("-S --staged") => {
+                        Some(Sweep::TakesStaged { pathspec: self.pathspec(1) })
+                    }
                     None | Some(b"push") => Some(Sweep::Takes { pathspec: self.pathspec(1), untracked }),
                     Some(b"save") => Some(Sweep::Takes { pathspec: Vec::new(), untracked }),
                     // An autostash resets the files next.
@@ -153,7 +160,7 @@ impl Invocation {
             "restore" => (self.has("-W --worktree") || !self.has("-S --staged"))
                 .then(|| Sweep::Discards { pathspec: self.pathspec(0) }),
             "checkout" | "switch" => self.checkout(name),
-            "bisect" => (first == Some(b"start")).then_some(Sweep::MovesHead),
+            "bisect" => (first == Some(b"start") && !self.has("--no-checkout")).then_some(Sweep::MovesHead),
             "commit" if !self.has("--dry-run --short --porcelain") => {
                 let all = self.has("-a --all -p --patch --interactive --pathspec-from-file");
                 let pathspec = Some(self.pathspec(0)).filter(|paths| all || !paths.is_empty());

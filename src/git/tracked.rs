@@ -6,8 +6,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use bstr::{ByteSlice, ByteVec};
+use nix::sys::signal::kill;
+use nix::unistd::Pid;
 use parking_lot::Mutex;
 
 use super::folder::Folder;
@@ -33,6 +36,8 @@ const DEPENDENCY_FOLDERS: &[&str] = &[
     ".terraform",
     ".direnv",
 ];
+/// A program that deletes nothing for this long has finished with a folder.
+const PAUSE: Duration = Duration::from_secs(2);
 const MAX_IGNORE_FILE_BYTES: u64 = 4 << 20;
 /// The folder cache starts over at about this size.
 const MAX_CACHE_BYTES: usize = 16 << 20;
@@ -59,6 +64,8 @@ struct Cache {
     scopes: BTreeMap<Vec<u8>, Scope>,
     /// The folders that have been found to hold a repository.
     nested: BTreeSet<RepoPath>,
+    /// Those among them whose `.git` has just been deleted, each with by whom, and when that one last deleted there.
+    dissolving: BTreeMap<RepoPath, (Pid, Instant)>,
     bytes: usize,
     /// `info/exclude`, with the fingerprint that it was read at.
     exclude: (Fingerprint, IgnoreRules),
@@ -76,6 +83,7 @@ impl Tracked {
             cache: Mutex::new(Cache {
                 scopes: BTreeMap::new(),
                 nested: BTreeSet::new(),
+                dissolving: BTreeMap::new(),
                 bytes: 0,
                 exclude: read_exclude(&common_dir),
             }),
@@ -147,8 +155,24 @@ impl Tracked {
         }
     }
 
+    /// Call this before an untracked file or a folder is deleted by that thread. A nested repository loses its
+    /// `.git` at any point of its removal, and the files that are left must not pass for new work meanwhile.
+    pub fn will_delete(&self, path: &RepoPath, tid: u32) {
+        let (folder, deleter) = (path.parent(), (Pid::from_raw(tid.cast_signed()), Instant::now()));
+        let dissolves = path.name() == b".git" && !folder.is_root() && !self.folder(&folder);
+        let dissolving = &mut self.cache.lock().dissolving;
+        if dissolves {
+            dissolving.insert(folder, deleter);
+        }
+        dissolving.iter_mut().filter(|(folder, _)| path.below(folder).is_some()).for_each(|(_, by)| *by = deleter);
+    }
+
     /// Goes up to the nearest known folder, then works down from there.
     fn scope(&self, cache: &mut Cache, folder: &[u8]) -> Scope {
+        let has_stopped = |_: &_, (tid, last): &mut (Pid, Instant)| last.elapsed() > PAUSE || kill(*tid, None).is_err();
+        for (folder, _) in Vec::from_iter(cache.dissolving.extract_if(.., has_stopped)) {
+            cache.forget(folder.as_bytes());
+        }
         let (mut unknown, mut at) = (Vec::new(), folder);
         let mut rules = loop {
             if let Some(known) = cache.scopes.get(at) {
@@ -170,7 +194,10 @@ impl Tracked {
 
     fn enter(&self, cache: &mut Cache, mut outer: Arc<[Arc<IgnoreRules>]>, folder: &RepoPath) -> Scope {
         if !folder.is_root() {
-            if is_dependency_folder(folder.name()) || self.ignores(cache, &outer, folder.as_bytes(), true) {
+            if is_dependency_folder(folder.name())
+                || cache.dissolving.contains_key(folder)
+                || self.ignores(cache, &outer, folder.as_bytes(), true)
+            {
                 return None;
             } else if self.exists(&folder.join(b".git")) {
                 cache.nested.insert(folder.clone());

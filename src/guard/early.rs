@@ -51,7 +51,7 @@ impl Guard {
                 let Some(pathspec) = pathspec else { return Ok(()) };
                 (Harm::Commits(Stage::Early), &pathspec[..])
             }
-            Sweep::Takes { pathspec, .. } => (Harm::Takes, &pathspec[..]),
+            Sweep::Takes { pathspec, .. } | Sweep::TakesStaged { pathspec } => (Harm::Takes, &pathspec[..]),
             Sweep::Discards { pathspec } => (Harm::Discards, &pathspec[..]),
             Sweep::MovesHead => (Harm::MovesHead(Stage::Early), &[][..]),
         };

@@ -26,6 +26,11 @@ pub fn swept(
         {
             at_risk(ledger, file, session)
         }
+        Sweep::TakesStaged { .. }
+            if is_named && project.entry(ledger.head(), file.path()).ok() != Some(project.staged(file.path())) =>
+        {
+            at_risk(ledger, file, session)
+        }
         Sweep::Discards { .. } if is_named && is_known => {
             // A person may discard what they have seen.
             let unseen: Vec<_> = file.sight(roster, session).unseen(&file.weave).map(Some).collect();

@@ -14,7 +14,7 @@ const DIFF_LINES: usize = 12;
 pub const MIGRATION: &str = "ortak: refused: git can't change how it stores its refs while the checkout is mounted.
 Run `ortak unmount --no-publish && cd .`, migrate, then mount again. The refs are as they were.\n";
 
-const COMMIT_YOUR_OWN: &str = "Commit only your own files (git commit -m MESSAGE -- PATH...), or use ortak publish, which also takes your lines out of shared files.";
+const COMMIT_YOUR_OWN: &str = "Commit only your own files (git commit -m MESSAGE -- PATH...), or use ortak publish, which also takes your lines out of shared files. git reset -q unstages everything.";
 
 /// Each owner, with the landing where there is one.
 pub type Work = Vec<(SessionId, Option<Revision>)>;
@@ -65,10 +65,20 @@ pub fn sweep(history: History, session: SessionId, command: &str, harm: Harm, ri
     let owners = Vec::from_iter(owners.collect::<std::collections::BTreeSet<_>>());
     let own = "Take back your own lines with ortak undo, or ortak undo --all; everyone else's stay.";
     let (effect, outcome, way) = match harm {
+        Harm::Takes if command == "git rebase" => (
+            "sweep up",
+            "Nothing was changed.",
+            "Merge instead (git pull --no-rebase), or rebase in a worktree of your own. With no commits of your own: ortak sync.",
+        ),
+        Harm::MovesHead(Stage::Early) if command == "git bisect" => (
+            "move the shared HEAD under",
+            "Nothing was changed.",
+            "Bisect in a worktree of your own (git worktree add --detach ../bisect), or with --no-checkout.",
+        ),
         Harm::Takes => (
             "sweep up",
             "Nothing was changed.",
-            "Set your own work aside with ortak park, or take it back with ortak undo --all. To move to a newer commit: ortak sync.",
+            "Set your own work aside with ortak park or git stash push -- PATH, or take it back with ortak undo --all. To move to a newer commit: ortak sync.",
         ),
         Harm::Discards => ("discard", "Nothing was changed.", own),
         Harm::Replaces => ("remove", "This file stays, and git may have changed others.", own),
@@ -82,7 +92,7 @@ pub fn sweep(history: History, session: SessionId, command: &str, harm: Harm, ri
     let owners = text::clip(&owners.join(", "), 300);
     let mut report = format!("{} {effect} uncommitted work of {owners}. {outcome}\n{way}\n", refused(command));
     if session == SessionId::HUMAN {
-        report.push_str("A person can go past the guard with: ortak force -- git ...\n");
+        report.push_str("A person can go past the guard with: ortak force -- COMMAND\n");
     }
     let shown = &risks[..risks.len().min(MAX_FILES)];
     for risk in shown {

@@ -30,6 +30,7 @@ pub fn unlink(call: Call, path: &RepoPath, act: impl FnOnce() -> Result<()>) -> 
     if !call.writes.ledger.is_tracked(path) {
         let (Writes { guard, keeper, .. }, tid) = (call.writes, call.tid);
         guard.check_removal(tid, path)?;
+        sources.tracked.will_delete(path, tid);
         let explain = |error| call.writes.refusals.explain(&call.writes.callers.identify(tid), path, error);
         let delete = || keeper.delete(tid, path, act).map_err(explain);
         return call.untracked(path, || guard.watch_ref(tid, path, None, delete));
