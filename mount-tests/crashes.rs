@@ -33,7 +33,7 @@ fn a_held_save_leaves_the_old_file_whole() {
         old = A.read_bytes(); file = os.open(A, os.O_WRONLY | os.O_TRUNC)
         os.write(file, b'ALICE\\n' * 1360 + old[:30]); pause(); attempt(os.close, file)";
     let writer = c.paused(ALICE, python(save));
-    c.crash();
+    c.crash_with_supervisor();
     assert_eq!(writer.finish().stdout, "ENOTCONN\n");
     assert_eq!(c.read("a.txt"), text(&[(30, "BOB")]));
     assert_eq!(c.landings(), ["a.txt@1 bob"]);
@@ -44,7 +44,7 @@ fn half_a_save_keeps_its_author_who_is_told_and_can_restore() {
     let c = Checkout::mounted();
     c.ok(ALICE, "echo precious >> a.txt");
     let writer = c.paused(ALICE, python("os.write(os.open(A, os.O_WRONLY | os.O_TRUNC), b'half'); pause()"));
-    c.crash();
+    c.crash_with_supervisor();
     writer.finish();
     assert_eq!(c.landings(), ["a.txt@1 alice", "a.txt@2 alice"]);
     assert_mentions(&c.ok(ALICE, "ortak inbox"), &["died", "a.txt"]);

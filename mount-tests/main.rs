@@ -67,6 +67,7 @@ mod streams;
 mod stress;
 mod suites;
 mod supervisor;
+mod survival;
 mod sync;
 mod syscalls;
 mod take_backs;

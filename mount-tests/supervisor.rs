@@ -13,34 +13,15 @@ fn a_dead_daemon_is_replaced_and_the_gate_holds() {
 }
 
 #[test]
-fn a_shell_on_the_dead_mount_is_named_and_fails_until_it_steps_on() {
+fn a_shell_on_a_dead_mount_is_named_and_fails_until_it_steps_on() {
     let c = Checkout::mounted();
     let shell = c.paused(ALICE, "pause; if echo lost >> a.txt; then exit 1; fi; cd .; echo ALICE >> a.txt");
-    c.crash();
+    c.crash_with_supervisor();
     assert_eq!(c.json(HUMAN, "status")["stranded"][0]["pid"], shell.pid());
     assert_mentions(&c.ok(HUMAN, "ortak status"), &["dead mount", "cd ."]);
     shell.finish().exits(0);
     assert_eq!(c.read("a.txt"), text(&[]) + "ALICE\n");
     assert_eq!(c.landings(), ["a.txt@1 alice"]);
-}
-
-#[test]
-fn a_write_that_slips_in_during_the_remount_is_unknowns() {
-    let c = Checkout::mounted();
-    let slip = "
-        root = os.getcwd(); pause()
-        while True:
-            try:
-                folder = os.open(root, os.O_RDONLY)
-                if os.fstat(folder).st_dev == os.stat(root + '/..').st_dev: break
-                os.close(folder)
-            except OSError: pass
-        os.write(os.open('a.txt', os.O_WRONLY | os.O_APPEND, dir_fd=folder), b'SLIPPED\\n')";
-    let mut slipper = c.paused(ALICE, python(slip));
-    slipper.resume();
-    c.crash();
-    slipper.finish().exits(0);
-    eventually("it lands", || c.landings() == ["a.txt@1 unknown"]);
 }
 
 #[test]
@@ -61,11 +42,12 @@ fn it_gives_up_after_repeated_crashes_and_says_why() {
 #[test]
 fn a_daemon_that_cannot_start_again_leaves_no_ungated_checkout() {
     let c = Checkout::mounted();
-    let shell = c.paused(HUMAN, "echo '[gate' > ortak.toml; pause; ortak status");
+    let shell = c.paused(HUMAN, "pause; ortak status; ortak doctor || :");
+    c.sql(&["PRAGMA user_version = 99"]);
     c.signal_daemon(Signal::SIGKILL);
     c.await_daemon_exit();
     c.outside(r#"echo ungated >> "$root/a.txt""#).fails();
-    assert_mentions(&shell.finish().exits(0).stdout, &["gave up", "ortak.toml"]);
+    assert_mentions(&shell.finish().exits(0).stdout, &["supervisor gave up, because", "gave up because", "newer"]);
     c.outside(r#"ortak unmount --no-publish "$root""#).exits(0);
     assert_eq!(c.read("a.txt"), text(&[]));
 }
@@ -92,7 +74,7 @@ fn status_tells_a_hung_daemon_and_unmount_gets_past_it() {
     let shell = c.paused(HUMAN, "pause; ortak status");
     c.signal_daemon(Signal::SIGSTOP);
     let status = shell.finish().exits(0).stdout;
-    assert_mentions(&status, &["hung", "ortak unmount"]);
+    assert_mentions(&status, &["hung", "ortak restart"]);
     assert_omits(&status, &["died"]);
     assert_mentions(&c.outside(r#"ortak unmount "$root""#).exits(0).stderr, &["didn't answer"]);
     c.await_daemon_exit();
@@ -146,13 +128,13 @@ fn an_overflow_of_inotify_starts_a_rescan() {
 fn a_panic_gives_its_caller_eio_and_the_mount_lives_on() {
     let c = Checkout::with_a_checkpoint_that_panics();
     c.mount();
-    let daemon = c.mount_source();
+    let daemon = c.serving_daemon();
     let save = python("attempt(A.write_text, 'gone'); attempt(os.rename, 'b.txt', A)");
     assert_eq!(c.ok(BOB, save), "EIO\nEIO\n");
     assert_mentions(&c.ok(HUMAN, format!("cat {STORE}/daemon.log")), &["panicked"]);
     assert_mentions(&c.read("a.txt"), &["row 40"]);
     c.ok(BOB, "echo BOB >> b.txt");
     assert_eq!(c.authors("b.txt"), [BOB]);
-    assert_eq!(c.mount_source(), daemon);
+    assert_eq!(c.serving_daemon(), daemon);
     c.outside(r#"ortak unmount --no-publish "$root""#).exits(0);
 }

@@ -104,7 +104,7 @@ fn racing_appends_are_all_kept_and_credited() {
 
 /// How many of the daemon's threads are at the start of an `ftruncate`.
 fn stalled_threads(c: &Checkout) -> usize {
-    let threads = std::fs::read_dir(format!("/proc/{}/task", c.mount_source().unwrap())).unwrap();
+    let threads = std::fs::read_dir(format!("/proc/{}/task", c.serving_daemon().unwrap())).unwrap();
     let calls = threads.filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("syscall")).ok());
     calls.filter(|call| call.starts_with(&format!("{} ", libc::SYS_ftruncate))).count()
 }

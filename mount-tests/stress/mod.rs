@@ -12,8 +12,6 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use nix::sys::signal::Signal;
-
 use crate::fixture::*;
 use agent::{Agent, Record};
 use hands::{Ending, Hands};
@@ -49,17 +47,41 @@ fn setting(name: &str, default: u64) -> u64 {
 struct Race {
     hands: fn(&Checkout, &str) -> Hands,
     regions: bool,
-    /// Once in every round.
-    kills_daemon: bool,
+    kills: Kills,
 }
 
+/// Of the daemon, several times in every round.
+#[derive(Clone, Copy, PartialEq)]
+enum Kills {
+    None,
+    /// No program may notice, and a build runs alongside.
+    Unnoticed,
+    /// As before Linux 6.9, where the calls under way fail.
+    WithoutResending,
+}
+
+/// One fewer than the supervisor gives up at. A restart follows them, and starts the count again.
+const KILLS_IN_ROUND: usize = 4;
+
+/// It fails on any error, on a wrong result, and on an append that is missing or there twice.
+const BUILD: &str = r#"
+    until test -e ../rest; do
+        rm -rf target; mkdir -p target/a/b; cd target
+        for n in 1 2 3; do echo "int f$n(void) { return $n; }" > a/b/$n.c; cc -c a/b/$n.c; echo $n >> made; done
+        ar rc lib.tmp 1.o 2.o 3.o; mv lib.tmp lib.a; ln lib.a hard.a; ln -s hard.a soft.a; mv a c; rm -r c
+        echo 'int f1(), f2(), f3(); int main() { return f1() + f2() + f3() - 6; }' > main.c; cc main.c soft.a; ./a.out
+        for n in {4..60}; do echo $n >> made; done; seq 60 | cmp - made
+        cd ..; echo built
+    done"#;
+
 cases!(races_lose_no_line {
-    programs_with_regions: Race { hands: Hands::programs, regions: true, kills_daemon: false },
-    programs_with_the_stale_check_alone: Race { hands: Hands::programs, regions: false, kills_daemon: false },
-    programs_with_kills: Race { hands: Hands::programs, regions: false, kills_daemon: true },
-    calls_with_regions: Race { hands: Hands::calls, regions: true, kills_daemon: false },
-    calls_with_the_stale_check_alone: Race { hands: Hands::calls, regions: false, kills_daemon: false },
-    calls_with_kills: Race { hands: Hands::calls, regions: false, kills_daemon: true },
+    programs_with_regions: Race { hands: Hands::programs, regions: true, kills: Kills::None },
+    programs_with_the_stale_check_alone: Race { hands: Hands::programs, regions: false, kills: Kills::None },
+    programs_with_kills: Race { hands: Hands::programs, regions: false, kills: Kills::Unnoticed },
+    calls_with_regions: Race { hands: Hands::calls, regions: true, kills: Kills::None },
+    calls_with_the_stale_check_alone: Race { hands: Hands::calls, regions: false, kills: Kills::None },
+    calls_with_kills: Race { hands: Hands::calls, regions: false, kills: Kills::Unnoticed },
+    calls_with_kills_on_an_older_kernel: Race { hands: Hands::calls, regions: false, kills: Kills::WithoutResending },
 });
 
 fn races_lose_no_line(race: Race) {
@@ -74,16 +96,26 @@ fn races_lose_no_line(race: Race) {
             (1..=40).map(|number| format!("committed {file} {number} {filler}{LINE_END}\n")).collect::<String>(),
         );
     }
-    c.mount_with(&format!("[gate]\nviewers = ['racer']\nregions = {}\n", race.regions));
+    c.commit(
+        "ortak.toml",
+        format!("[gate]\nviewers = ['racer']\nregions = {}\n[workspace]\nignore = ['target']\n", race.regions),
+    );
+    let kernel = if race.kills == Kills::WithoutResending { "ORTAK_NO_RESEND=1" } else { "" };
+    c.outside(format!(r#"{kernel} ortak mount "$root""#)).exits(0);
     let mut verdict = Verdict::new(&c);
     let hire = |number| {
         let name = format!("agent{number:02}");
         Agent::new(name.clone(), (race.hands)(&c, &name), dice(number), verdict.present.clone())
     };
     let mut agents: Vec<_> = (0..AGENTS).map(hire).collect();
-    let mut killer = race.kills_daemon.then(|| dice(AGENTS));
+    let mut killer = (race.kills != Kills::None).then(|| dice(AGENTS));
     for round in 1..=rounds {
-        let records = play_round(&c, &mut agents, round, killer.as_mut());
+        let build =
+            (race.kills == Kills::Unnoticed).then(|| c.start("builder", format!("rm -f ../rest; echo begun; {BUILD}")));
+        build.iter().for_each(|build| drop(build.await_line("begun")));
+        let records = play_round(&c, &mut agents, killer.as_mut());
+        c.put("../rest", "");
+        build.into_iter().for_each(|build| assert_eq!(build.finish().exits(0).stderr, ""));
         let faults = verdict.judge(&c, &records);
         if !faults.is_empty() {
             let tried: Vec<_> = records.iter().map(ToString::to_string).collect();
@@ -95,43 +127,38 @@ fn races_lose_no_line(race: Race) {
         c.ok(HUMAN, "ortak force -- rm -f ./*~* ./sed??????");
     }
     c.ok(HUMAN, "ortak doctor");
-    if !race.kills_daemon {
+    if race.kills != Kills::WithoutResending {
         // The person has only cleared away backups, which are under other names.
         let authors =
             c.log().into_iter().filter(|landing| FILES.contains(&&*landing.path)).map(|landing| landing.session);
         assert_omits(&authors.collect::<Vec<_>>().join("\n"), &["unknown", "human"]);
     }
-    println!("seed {seed}: {} kills, {:?}", if race.kills_daemon { rounds } else { 0 }, verdict.endings);
-    for ending in [Ending::Done, Ending::Refused, if race.kills_daemon { Ending::Cut } else { Ending::Killed }] {
-        assert!(verdict.endings.contains_key(&ending), "no write ended as {ending:?}");
-    }
+    println!("seed {seed}: {} kills, {:?}", killer.map_or(0, |_| rounds * KILLS_IN_ROUND as u64), verdict.endings);
+    let mut endings = vec![Ending::Done, Ending::Refused, Ending::Killed];
+    endings.extend((race.kills == Kills::WithoutResending).then_some(Ending::Cut));
+    assert_eq!(Vec::from_iter(verdict.endings.into_keys().filter(|ending| *ending != Ending::Away)), endings);
 }
 
-fn play_round(c: &Checkout, agents: &mut [Agent], round: u64, killer: Option<&mut Dice>) -> Vec<Record> {
+fn play_round(c: &Checkout, agents: &mut [Agent], killer: Option<&mut Dice>) -> Vec<Record> {
     let (report, reports) = mpsc::channel();
-    let mut records = Vec::new();
-    let dead = thread::scope(|scope| {
+    let (mut records, mut readers) = (Vec::new(), Vec::new());
+    thread::scope(|scope| {
         for agent in agents {
             let report = report.clone();
             scope.spawn(move || (0..ACTIONS_IN_ROUND).for_each(|_| report.send(agent.act(c)).unwrap()));
         }
         drop(report);
-        let dice = killer?;
-        // After some number of actions, while the others are under way and the shadow repository is being written.
-        records.extend(reports.iter().take(dice.below(AGENTS * (ACTIONS_IN_ROUND - 1))));
-        let reader = c.start(HUMAN, "test -e .ortak/control; exec ortak log --limit 1");
-        thread::sleep(Duration::from_micros(dice.below(100_000) as u64));
-        let dead = c.signal_daemon(Signal::SIGKILL);
-        reader.finish();
-        Some(dead)
-    });
-    if let Some(dead) = dead {
-        c.await_successor(dead);
-        // A new supervisor, before this one has seen enough crashes to give up.
-        if round.is_multiple_of(4) {
-            c.kill_daemon_for_good();
-            c.mount();
+        let Some(dice) = killer else { return };
+        // Each after some number of actions, while the others are under way and the shadow repository is being written.
+        for _ in 0..KILLS_IN_ROUND {
+            records.extend(reports.iter().take(dice.below(AGENTS * (ACTIONS_IN_ROUND - 1) / KILLS_IN_ROUND)));
+            let reader = c.start(HUMAN, "exec ortak log --limit 1");
+            thread::sleep(Duration::from_micros(dice.below(50_000) as u64));
+            c.crash();
+            readers.push(reader);
         }
-    }
+        c.ok(HUMAN, "ortak restart");
+    });
+    readers.into_iter().for_each(|reader| drop(reader.finish()));
     records.into_iter().chain(reports).flatten().collect()
 }

@@ -5,6 +5,7 @@ mod error;
 #[cfg(test)]
 pub mod fuzz;
 pub mod heap;
+pub mod memo;
 mod names;
 mod oid;
 mod path;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::cache::{Cache, Thread};
 use super::conversations::Conversations;
@@ -13,7 +13,8 @@ use super::launchers::Launchers;
 use super::panes::{is_lent, is_server};
 use super::process::Status;
 use super::{Caller, Harness, Identity, Process, ProcessId, Role, SESSION_VARIABLE, program};
-use crate::base::{Context, RepoPath, SessionName};
+use crate::base::memo::{Inherited, Memo, Topic};
+use crate::base::{Context, RepoPath, Result, SessionName};
 use crate::config::Config;
 
 /// Far more than any real chain of processes; it only keeps the walk finite.
@@ -44,7 +45,7 @@ struct Registered {
     shells: FxHashMap<ProcessId, (SessionName, [u64; 3])>,
     /// The processes that `ortak run` has become.
     runs: FxHashMap<ProcessId, SessionName>,
-    forced: FxHashSet<ProcessId>,
+    forced: FxHashMap<ProcessId, Memo>,
 }
 
 impl Callers {
@@ -58,6 +59,21 @@ impl Callers {
             conversations: Mutex::default(),
             launchers: Launchers::default(),
         }
+    }
+
+    /// Takes over what the last daemon was told.
+    pub fn inherit(&self, left: &Inherited) -> Result<()> {
+        left.all(Topic::Conversation)?.into_iter().for_each(|conversation| self.welcome(conversation));
+        left.all(Topic::Forced)?.into_iter().for_each(|process| self.register_force(process));
+        Ok(())
+    }
+
+    /// A caller of the last daemon's. If it has ended since, no more is known of it than this.
+    pub fn recall(&self, process: ProcessId, identity: Identity) -> Arc<Caller> {
+        let mut caller =
+            if process.is_alive() { Caller::clone(&self.identify(process.pid)) } else { Caller::unknown() };
+        (caller.process.id, caller.identity) = (process, identity);
+        Arc::new(caller)
     }
 
     pub fn identify(&self, tid: u32) -> Arc<Caller> {
@@ -113,14 +129,14 @@ impl Callers {
 
     /// Lets a process and its descendants past the gate, as far as they are a person's.
     pub fn register_force(&self, process: ProcessId) {
-        self.register(|registered| _ = registered.forced.insert(process));
+        self.register(|registered| _ = registered.forced.insert(process, Memo::of(Topic::Forced, &process)));
     }
 
     fn register(&self, add: impl FnOnce(&mut Registered)) {
         let mut registered = self.registered.write();
         registered.shells.retain(|shell, _| shell.is_alive());
         registered.runs.retain(|process, _| process.is_alive());
-        registered.forced.retain(ProcessId::is_alive);
+        registered.forced.retain(|process, _| process.is_alive());
         add(&mut registered);
         drop(registered);
         self.cache.clear();
@@ -152,7 +168,7 @@ impl Callers {
         if !matches!(caller.identity, Identity::Unusable(_)) {
             self.look_closer(&mut caller, &lineage, instance.as_ref());
         }
-        let is_forced = |status: &Status| self.registered.read().forced.contains(&status.id);
+        let is_forced = |status: &Status| self.registered.read().forced.contains_key(&status.id);
         caller.forced = matches!(caller.identity, Identity::Human) && lineage.iter().any(is_forced);
         caller
     }

@@ -1,13 +1,15 @@
 //! What hooks have said of the agents inside each harness process, and whose work a process or an edit is by that.
 //!
-//! Pure data. Times are processes' start times, and a hook's time is that of its own process.
+//! Times are processes' start times, and a hook's time is that of its own process.
 
 use std::sync::Arc;
 
 use bstr::ByteSlice;
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::{ProcessId, names};
+use crate::base::memo::{Memo, Topic};
 use crate::base::{RepoPath, SessionName};
 
 const MAX_CONVERSATIONS: usize = 512;
@@ -16,7 +18,7 @@ const MAX_CONVERSATIONS: usize = 512;
 const MAX_CALLS: usize = 32;
 
 /// One agent's thread of talk with a model.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Conversation {
     /// The harness's own.
     pub id: String,
@@ -29,7 +31,7 @@ pub struct Conversation {
 }
 
 /// Where a conversation runs.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Place {
     /// The harness's process. `None` for a program that calls `ortak hook` and isn't a known harness.
     pub host: Option<ProcessId>,
@@ -39,7 +41,7 @@ pub struct Place {
     pub lifeline: Option<ProcessId>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Phase {
     InTurn,
     Idle,
@@ -59,7 +61,7 @@ pub struct ToolCall {
     pub writes: Vec<RepoPath>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Timed {
     call: Arc<ToolCall>,
     began: u64,
@@ -89,7 +91,7 @@ impl Attribution {
 }
 
 #[derive(Default)]
-pub struct Conversations(Vec<Conversation>);
+pub struct Conversations(Vec<Conversation>, FxHashMap<String, Memo>);
 
 impl Conversation {
     pub fn new(id: String, name: SessionName, lead: SessionName, place: Place) -> Self {
@@ -144,15 +146,20 @@ impl Conversations {
         self.0.iter().find(|known| known.id == id)
     }
 
-    pub fn get_mut(&mut self, id: &str) -> Option<&mut Conversation> {
-        self.0.iter_mut().find(|known| known.id == id)
+    pub fn update<T>(&mut self, id: &str, work: impl FnOnce(&mut Conversation) -> T) -> Option<T> {
+        let conversation = self.0.iter_mut().find(|known| known.id == id)?;
+        let result = work(conversation);
+        self.1.entry(id.to_owned()).or_default().set(Topic::Conversation, conversation);
+        Some(result)
     }
 
     pub fn add(&mut self, conversation: Conversation) {
         self.0.retain(|known| known.id != conversation.id);
         if self.0.len() >= MAX_CONVERSATIONS {
-            self.0.remove(self.0.iter().position(|known| known.phase == Phase::Over).unwrap_or_default());
+            let spent = self.0.iter().position(|known| known.phase == Phase::Over).unwrap_or_default();
+            self.1.remove(&self.0.remove(spent).id);
         }
+        self.1.insert(conversation.id.clone(), Memo::of(Topic::Conversation, &conversation));
         self.0.push(conversation);
     }
 

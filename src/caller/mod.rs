@@ -70,7 +70,7 @@ pub struct Caller {
     pub forked_from: Vec<ProcessId>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub enum Identity {
     Human,
     Agent(SessionName),

@@ -19,7 +19,7 @@ impl Init {
         let config = place.config()?;
         place.checkout.check_supported()?;
         let path = place.checkout.root.join(FILE_NAME);
-        let store = if place.daemon().is_none() { Some(Store::open_or_create(&place.checkout)?) } else { None };
+        let store = if !place.is_mounted() { Some(Store::open_or_create(&place.checkout)?) } else { None };
         match std::fs::File::create_new(&path) {
             Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {
                 out::say(format_args!("{FILE_NAME} is there already, and stays as it is."))?

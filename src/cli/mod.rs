@@ -33,6 +33,7 @@ mod publish;
 mod release;
 mod report;
 mod resolved;
+mod restart;
 mod restore;
 mod retry;
 mod rewind;
@@ -97,6 +98,7 @@ commands! {
     Init(init::Init),
     Mount(mount::Mount),
     Unmount(unmount::Unmount),
+    Restart(restart::Restart),
     Status(status::Status),
     Doctor(doctor::Doctor),
     Setup(setup::Setup),
@@ -154,8 +156,10 @@ impl Command {
         let changes_files =
             matches!(self, Init(_) | Setup(_) | Retry(_) | Undo(_) | Restore(_) | Forget(_) | Sync(_) | Publish(_))
                 || matches!(self, Rewind(_) | Park(_) | Unpark(_) | Borrow(_) | Drop(_));
-        let mounts =
-            matches!(self, Mount(_) | Unmount(_) | Doctor(_) | Run(_) | Env(_) | Force(_) | Try(_) | Bisect(_));
+        let mounts = matches!(
+            self,
+            Mount(_) | Unmount(_) | Restart(_) | Doctor(_) | Run(_) | Env(_) | Force(_) | Try(_) | Bisect(_)
+        );
         if !is_a_views_own && crate::host::step_out()? && (changes_files || mounts) {
             return Err(Error::new("this can't be done inside a view").hint("Run it outside `ortak try`."));
         }

@@ -102,10 +102,18 @@ pub struct Daemon {
     root: PathBuf,
     #[arg(long)]
     allow_other: bool,
+    #[arg(long)]
+    take_over: bool,
+    #[arg(long)]
+    warm: bool,
 }
 
 impl Daemon {
     pub fn run(self) -> Result<()> {
-        daemon::supervise(&self.root, self.allow_other)
+        if self.warm {
+            daemon::warm(&self.root)
+        } else {
+            daemon::supervise(&self.root, self.allow_other, self.take_over)
+        }
     }
 }

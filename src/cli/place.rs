@@ -11,12 +11,12 @@ use bstr::ByteSlice;
 use super::{out, sandbox};
 use crate::base::{Context, Disk, Error, RepoPath, Result, normalize, text};
 use crate::config::Config;
-use crate::daemon::{self, MountOptions, MountState, Mounted, Trouble};
+use crate::daemon::{self, MountOptions, MountState, Mounted, Record, Trouble};
 use crate::git::Checkout;
 use crate::journal::Store;
 use crate::live::{Client, Live};
 
-pub const REPLACE_HUNG: &str = "ortak unmount --no-publish; ortak mount && cd .";
+pub const REPLACE_HUNG: &str = "ortak restart";
 
 pub struct Place {
     pub checkout: Checkout,
@@ -73,11 +73,14 @@ impl Place {
         }
     }
 
+    pub fn is_mounted(&self) -> bool {
+        matches!(daemon::state(&self.checkout.root), MountState::Serving { .. })
+    }
+
+    /// The pid of the one that serves the mount now.
     pub fn daemon(&self) -> Option<u32> {
-        match daemon::state(&self.checkout.root) {
-            MountState::Serving { pid } => Some(pid),
-            MountState::Unmounted | MountState::Dead => None,
-        }
+        let MountState::Serving { founder } = daemon::state(&self.checkout.root) else { return None };
+        Some(Store::recorded(&self.checkout).map_or(founder, |store| Record::of(&store).serving(founder)))
     }
 
     pub fn config(&self) -> Result<Config> {
@@ -95,7 +98,7 @@ impl Place {
 
     /// `None` for a checkout that has never been mounted or initialised.
     pub fn client_if_used(&self) -> Result<Option<Client>> {
-        let control = || self.daemon().map(|_| Client::control(&self.checkout.root));
+        let control = || self.is_mounted().then(|| Client::control(&self.checkout.root));
         if let Some(client) = control() {
             return Ok(Some(client));
         }
@@ -109,7 +112,7 @@ impl Place {
 
     /// For a command's later requests, which need no new scan of the checkout.
     pub fn client_again(&self) -> Result<Client> {
-        let store = if self.daemon().is_none() { Store::find(&self.checkout)? } else { None };
+        let store = if !self.is_mounted() { Store::find(&self.checkout)? } else { None };
         match store {
             Some(store) => Live::open(&self.checkout, Config::load(&self.checkout.root)?.0, store).map(Client::Local),
             None => self.client(),
@@ -123,7 +126,7 @@ impl Place {
     }
 
     pub fn mount(&self, options: MountOptions) -> Result<Mounted> {
-        if self.daemon().is_none() {
+        if !self.is_mounted() {
             sandbox::require_outside(&self.checkout.common_dir)?;
         }
         let _progress = (!options.foreground).then(|| out::progress("Mounting"));

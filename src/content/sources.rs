@@ -11,13 +11,13 @@ use super::bytes::{Content, token};
 use super::marks::says_it_is_generated;
 use crate::base::{Context, Disk, Fingerprint, RepoPath, Result};
 use crate::config::Config;
-use crate::git::{Attributes, Checkout, Entry, Project, Tracked};
+use crate::git::{Attributes, Checkout, Covered, Entry, Project, Tracked};
 use crate::weave::{Mode, Weave};
 
 /// How much of each end of a large file goes into its token.
 const SAMPLE: u64 = 64 * 1024;
 
-/// The covered folder and the project's repository. Open them before mounting.
+/// The covered folder and the project's repository.
 pub struct Sources {
     pub disk: Arc<Disk>,
     pub project: Project,
@@ -27,10 +27,10 @@ pub struct Sources {
 }
 
 impl Sources {
-    pub fn open(checkout: &Checkout, config: Arc<Config>) -> Result<Self> {
-        let disk = Arc::new(Disk::open(&checkout.root)?);
-        let tracked = Tracked::new(checkout, disk.clone(), &config)?.with_submodules(checkout);
-        let project = Project::open(checkout)?.with_submodules(checkout, disk.clone());
+    pub fn open(checkout: &Checkout, covered: &Covered, config: Arc<Config>) -> Result<Self> {
+        let disk = Arc::new(Disk::open(&covered.paths.root)?);
+        let tracked = Tracked::new(covered, disk.clone(), &config)?.with_submodules(checkout);
+        let project = Project::open(&covered.paths)?.with_submodules(checkout, disk.clone());
         Ok(Self { disk, project, tracked, attributes: Attributes::default(), config })
     }
 

@@ -12,6 +12,8 @@ use nix::mount::{self, MntFlags};
 use super::state::{self, MountState, state};
 use crate::base::{Context, Error, Result, text};
 
+pub const REMOUNT: &str = "ortak unmount --no-publish; ortak mount && cd .";
+
 const LONGEST_TURN: Duration = Duration::from_secs(60);
 
 /// Takes away a mount whose daemon has died, and leaves any other alone.
@@ -27,10 +29,10 @@ pub(super) fn detach_if_dead(root: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Detaches that daemon's mount, if it is still there.
-pub(super) fn detach_of(pid: u32) -> Result<()> {
-    let Some(own) = state::mount_of(pid)? else { return Ok(()) };
-    if state::daemon_at(&own.place) != Some(pid) {
+/// Detaches the mount with that device, if it is still there.
+pub(super) fn detach_device(device: u64) -> Result<()> {
+    let Some(own) = state::mount_on(device)? else { return Ok(()) };
+    if state::topmost(&own.place).is_none_or(|top| top.device != device) {
         let cause = format!("another filesystem is mounted over {}", own.place.display());
         return Err(Error::with_errno(Errno::EBUSY, cause).hint("Unmount that one first."));
     }

@@ -5,10 +5,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use nix::sys::signal::{self, Signal};
+use nix::unistd::Pid;
 use rustc_hash::FxHashMap;
 use rustix::fs::{AtFlags, CWD, StatxFlags};
 use serde::{Deserialize, Serialize};
 
+use super::record::Record;
 use super::state::{self, MountState, within};
 use crate::base::Result;
 use crate::caller::{self, Caller};
@@ -42,11 +45,13 @@ pub fn trouble_above(dir: &Path) -> Option<(PathBuf, Trouble)> {
 }
 
 pub(super) fn trouble(root: &Path) -> Option<Trouble> {
-    let pid = state::daemon_at(root)?;
+    let founder = state::topmost(root)?.founder?;
     let client = Client::control(root);
     match within(HEARTBEAT_LIMIT + Duration::from_millis(500), move || client.ask(Heartbeat)) {
         Some(Ok(true)) => None,
-        Some(Ok(false)) | None => Some(Trouble::Hung { pid }),
+        Some(Ok(false)) | None => {
+            Some(Trouble::Hung { pid: Record::find(root).map_or(founder, |(_, record)| record.serving(founder)) })
+        }
         // A daemon that turns this caller away is alive.
         Some(Err(_)) => (state::state(root) == MountState::Dead).then_some(Trouble::Dead),
     }
@@ -66,8 +71,13 @@ pub fn stranded(devices: &[u64]) -> Vec<(u32, String)> {
     })
 }
 
-/// The number in a mount's source means another process to a caller in another pid namespace.
-pub(super) fn serves_fuse(pid: u32) -> bool {
+/// Says whether it could.
+pub(super) fn kill_daemon(pid: u32) -> bool {
+    serves_fuse(pid) && signal::kill(Pid::from_raw(pid.cast_signed()), Signal::SIGKILL).is_ok()
+}
+
+/// A daemon's number means another process to a caller in another pid namespace.
+fn serves_fuse(pid: u32) -> bool {
     let mut descriptors = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
     descriptors.any(|entry| fs::read_link(entry.path()).is_ok_and(|target| target == Path::new("/dev/fuse")))
 }

@@ -1,24 +1,31 @@
 //! The process that serves a mount: starting it, finding it, and stopping it.
 
 mod detach;
+mod estate;
 mod gaps;
 mod health;
+mod link;
 mod log;
 mod mount;
 mod record;
 mod requests;
+mod restart;
 mod serve;
+mod setup;
 mod state;
 mod stop;
 mod supervise;
 mod unmount;
+mod warm;
 mod watch;
 
-pub use detach::{clear_dead, take_turn};
+pub use detach::{REMOUNT, clear_dead, take_turn};
 pub use health::{Trouble, stranded, trouble_above};
 pub use mount::{Mounted, check_fuse, mount, try_mount};
 pub use record::{Crash, Record};
-pub use serve::MountOptions;
+pub use restart::{replace_hung, restart};
+pub use setup::MountOptions;
 pub use state::{MountState, dead_mount_above, mounts_above, state};
 pub use supervise::supervise;
 pub use unmount::{Unmounted, unmount};
+pub use warm::warm;

@@ -10,7 +10,8 @@ use std::{env, fs, thread};
 use nix::unistd::{self, AccessFlags};
 
 use super::detach::{detach_if_dead, take_turn};
-use super::serve::{self, Daemon, MountOptions};
+use super::serve::{self, Daemon};
+use super::setup::{MountOptions, Setup};
 use super::state::{MountState, state};
 use crate::base::{Context, Disk, Error, Result};
 use crate::caller::has_own_proc;
@@ -34,19 +35,23 @@ pub fn mount(checkout: &Checkout, options: MountOptions) -> Result<Mounted> {
     check_fuse(options.allow_other)?;
     detach_if_dead(root)?;
     checkout.check_supported()?;
-    for warning in Config::load(root)?.1 {
-        eprintln!("ortak: warning: {warning}");
-    }
+    load_settings(root)?;
     let store = Store::open_or_create(checkout)?;
     store.link(&Disk::open(root)?)?;
     if options.foreground {
-        let daemon = Daemon::start(checkout, options, None)?;
+        let daemon = Daemon::start(&Setup::gather(checkout.clone(), store, options)?, None)?;
         drop(turn);
         daemon.run()?;
     } else {
-        spawn(root, options.allow_other, &store)?;
+        spawn(root, options.allow_other.then_some("--allow-other").as_slice(), &store)
+            .or_else(|error| detach_if_dead(root).and(Err(error)))?;
     }
     Ok(Mounted::Now)
+}
+
+pub(super) fn load_settings(root: &Path) -> Result<()> {
+    Config::load(root)?.1.iter().for_each(|warning| eprintln!("ortak: warning: {warning}"));
+    Ok(())
 }
 
 pub fn check_fuse(allow_other: bool) -> Result<()> {
@@ -87,9 +92,9 @@ pub fn try_mount(inside: &Path) -> Result<()> {
 }
 
 /// Starts the supervisor, which writes how the daemon's start went to its stdout, and then closes that.
-fn spawn(root: &Path, allow_other: bool, store: &Store) -> Result<()> {
+pub(super) fn spawn(root: &Path, flags: &[&str], store: &Store) -> Result<()> {
     let mut command = Command::new(env::current_exe().context("can't find ortak's own program")?);
-    command.arg("daemon").arg(root).args(allow_other.then_some("--allow-other"));
+    command.arg("daemon").arg(root).args(flags);
     command.current_dir("/").env_remove("ORTAK_SESSION").env_remove("PWD").env_remove("OLDPWD");
     if let Some(folder) = env::var_os("ORTAK_STATE_DIR").and_then(|folder| std::path::absolute(folder).ok()) {
         command.env("ORTAK_STATE_DIR", folder);
@@ -119,7 +124,6 @@ fn spawn(root: &Path, allow_other: bool, store: &Store) -> Result<()> {
         Ok(Err(error)) => daemon.wait().map_err(Error::from).and(Err(error)),
         Err(_) => {
             let status = daemon.wait()?;
-            detach_if_dead(root)?;
             Err(Error::new(format!("the daemon ended while starting ({status})"))
                 .hint(format!("Its log may say why: {}", store.log().display())))
         }

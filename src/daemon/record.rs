@@ -21,6 +21,8 @@ pub struct Record {
     pub crash: Option<Crash>,
     /// Of the latest mounts, oldest first. A process left on one of them is known by it.
     pub devices: Vec<u64>,
+    /// The latest to serve. Version 0.1.0 leaves this out, and the rest of the file is zeros.
+    pub daemon: Option<ProcessId>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -48,6 +50,11 @@ impl Record {
 
     pub fn of(store: &Store) -> Self {
         fs::read(file(store)).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok()).unwrap_or_default()
+    }
+
+    /// The pid of the daemon that serves the mount which that one made.
+    pub fn serving(&self, founder: u32) -> u32 {
+        self.daemon.map_or(founder, |daemon| daemon.pid)
     }
 
     pub fn is_supervised(&self) -> bool {

@@ -13,11 +13,16 @@ use crate::takeback;
 use crate::team;
 
 macro_rules! requests {
-    ($($request:ty),* $(,)?) => {
-        pub fn answer(frame: &[u8], live: &Live, caller: &Arc<Caller>) -> Vec<u8> {
+    (repeatable: [$($repeatable:ty),* $(,)?], once: [$($once:ty),* $(,)?] $(,)?) => {
+        /// `begin` is called before a request that must not be made again if the daemon dies during it.
+        pub fn answer(frame: &[u8], live: &Live, caller: &Arc<Caller>, begin: &mut dyn FnMut()) -> Vec<u8> {
             live::answer(frame, |name, body| {
-                $(if name == <$request>::NAME {
-                    return Some(live::serve::<$request>(body, live, caller));
+                $(if name == <$repeatable>::NAME {
+                    return Some(live::serve::<$repeatable>(body, live, caller));
+                })*
+                $(if name == <$once>::NAME {
+                    begin();
+                    return Some(live::serve::<$once>(body, live, caller));
                 })*
                 None
             })
@@ -25,61 +30,65 @@ macro_rules! requests {
     };
 }
 
-requests![
-    Heartbeat,
-    Stop,
-    live::TakeErrand,
-    crate::sync::Incoming,
-    queries::Audit,
-    queries::Blame,
-    queries::Catchup,
-    queries::Deleted,
-    queries::Diff,
-    queries::FollowHead,
-    queries::Force,
-    queries::Forget,
-    queries::Join,
-    queries::Log,
-    queries::Retry,
-    queries::Run,
-    queries::Seen,
-    queries::Sessions,
-    queries::SetIntent,
-    queries::Show,
-    queries::ShowRefused,
-    queries::Status,
-    queries::WhoAmI,
-    queries::Work,
-    story::ListFiles,
-    story::OpenEvent,
-    story::ReadFeed,
-    story::ReadFile,
-    story::TakeBoard,
-    story::TakeRoster,
-    takeback::DropWork,
-    takeback::Park,
-    takeback::Restore,
-    takeback::Rewind,
-    takeback::Undo,
-    takeback::Unpark,
-    team::handover::Claim,
-    team::handover::Release,
-    team::hooks::Hook,
-    team::messages::Inbox,
-    team::messages::MarkRead,
-    team::messages::Tell,
-    team::why::Why,
-    publish::BareSurvey,
-    publish::Borrow,
-    publish::Contents,
-    publish::TakeReview,
-    publish::PeekSurvey,
-    publish::Record,
-    publish::Since,
-    publish::TakeSurvey,
-    crate::view::Keep,
-    crate::team::errors::Assign,
-    crate::team::errors::Errors,
-    crate::team::errors::Resolve,
-    crate::team::report::Report,
-];
+requests! {
+    repeatable: [
+        Heartbeat,
+        Stop,
+        live::TakeErrand,
+        queries::Audit,
+        queries::Blame,
+        queries::Catchup,
+        queries::Deleted,
+        queries::Diff,
+        queries::FollowHead,
+        queries::Force,
+        queries::Join,
+        queries::Log,
+        queries::Run,
+        queries::Seen,
+        queries::Sessions,
+        queries::SetIntent,
+        queries::Show,
+        queries::ShowRefused,
+        queries::Status,
+        queries::WhoAmI,
+        queries::Work,
+        story::ListFiles,
+        story::OpenEvent,
+        story::ReadFeed,
+        story::ReadFile,
+        story::TakeBoard,
+        story::TakeRoster,
+        team::hooks::Hook,
+        team::messages::Inbox,
+        team::messages::MarkRead,
+        publish::BareSurvey,
+        publish::Contents,
+        publish::TakeReview,
+        publish::PeekSurvey,
+        publish::Since,
+        publish::TakeSurvey,
+        crate::team::errors::Errors,
+    ],
+    once: [
+        crate::sync::Incoming,
+        queries::Forget,
+        queries::Retry,
+        takeback::DropWork,
+        takeback::Park,
+        takeback::Restore,
+        takeback::Rewind,
+        takeback::Undo,
+        takeback::Unpark,
+        team::handover::Claim,
+        team::handover::Release,
+        team::messages::Tell,
+        team::why::Why,
+        publish::Borrow,
+        publish::Record,
+        crate::view::Keep,
+        crate::team::errors::Assign,
+        crate::team::errors::Resolve,
+        crate::team::report::Report,
+    ],
+}

@@ -1,4 +1,4 @@
-//! The daemon's life: open the store, mount, serve, detach, and exit when the last caller has left.
+//! The daemon's life: open the store, mount or take over, serve, and leave or detach.
 
 use std::fs::File;
 use std::io::{Read, Write};
@@ -6,37 +6,45 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use fuser::{Filesystem, MountOption, Session, SessionACL};
 use nix::errno::Errno;
 use nix::poll::{self, PollFd, PollFlags, PollTimeout};
-use nix::sys::resource::{self, Resource};
 use nix::sys::signal::Signal;
 
+use super::estate::Estate;
+use super::link::{Link, Message, Terms};
 use super::record::Record;
+use super::setup::Setup;
 use super::stop::{register, stop};
 use super::{log, requests, state, watch};
-use crate::base::{Context, Error, Result, heap, text};
+use crate::base::memo::{self, Inherited};
+use crate::base::{Context, Error, Result, Time, heap, text};
 use crate::caller::ProcessId;
-use crate::config::Config;
 use crate::fs::{Adapter, Fs};
-use crate::git::Checkout;
-use crate::journal::Store;
 use crate::live::{Live, start_chores};
 
 /// More would sleep through a burst, and the kernel would wake one for every request.
-const THREADS: usize = 4;
+pub(super) const THREADS: usize = 4;
 
 pub(super) const STOP_SIGNALS: [Signal; 3] = [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP];
 
-#[derive(Debug, Clone, Copy, Default)]
-pub struct MountOptions {
-    /// Serve from this process, and return only when the mount has ended.
-    pub foreground: bool,
-    pub allow_other: bool,
+/// A supervisor that has been stopped holds no call up for longer.
+const LONGEST_SEND: Duration = Duration::from_secs(1);
+
+pub(super) struct Supervision {
+    pub supervisor: Option<ProcessId>,
+    pub link: Arc<Link>,
+    /// Absent for a new mount.
+    pub estate: Option<Estate>,
 }
 
 pub(super) struct Daemon {
+    fs: Arc<Fs>,
+    live: Arc<Live>,
+    device: u64,
+    supervisor: Option<Arc<Link>>,
     signals: UnixStream,
     /// Readable once the kernel has closed the connection.
     ended: UnixStream,
@@ -44,67 +52,95 @@ pub(super) struct Daemon {
 }
 
 impl Daemon {
-    pub(super) fn start(checkout: &Checkout, options: MountOptions, supervisor: Option<ProcessId>) -> Result<Self> {
-        let root = checkout.root.as_path();
-        let store = Store::open_or_create(checkout)?;
-        log::start(&store.log(), options.foreground);
+    pub(super) fn start(setup: &Setup, supervision: Option<Supervision>) -> Result<Self> {
+        let (root, store) = (setup.checkout.root.as_path(), &setup.store);
+        log::start(&store.log(), setup.options.foreground);
         heap::return_large_blocks();
-        // Every file that any caller writes is open here too.
-        if let Ok((_, most)) = resource::getrlimit(Resource::RLIMIT_NOFILE) {
-            let _ = resource::setrlimit(Resource::RLIMIT_NOFILE, most, most);
+        let (supervisor, link, estate) =
+            supervision.map_or((None, None, None), |it| (it.supervisor, Some(it.link), it.estate));
+        let memos = link.as_ref().map(|link| link.limit(LONGEST_SEND).and_then(|()| memo::start())).transpose()?;
+        let left = estate.as_ref().map(|estate| Inherited::read(&estate.memos)).transpose()?;
+        let (live, fs) = if estate.is_some() { open(setup)? } else { open_for_new_mount(setup)? };
+        if let Some(link) = link.clone() {
+            fs.keep_deleted_files_in(Box::new(move |node, file| {
+                drop(link.send(&Message::Hold(node), file.as_slice()))
+            }));
         }
-        let (live, fs) = match open(checkout, &store) {
-            Err(error) if error.is_damage() => {
-                let folder = store.set_aside(&store.lock(Live::STORE_WAIT)?)?;
-                tracing::error!("{error}; it has been set aside in {}", folder.display());
-                open(checkout, &store)
-            }
-            opened => opened,
-        }?;
+        let resume = |(estate, left): (&Estate, _)| {
+            let unanswered = fs.resume(left, &estate.deleted, estate.ended..Time::now())?;
+            live.scan_known().map(|()| unanswered)
+        };
+        let unanswered = estate.as_ref().zip(left.as_ref()).map(resume).transpose()?;
+        let watched_until = left.as_ref().map(watch::watched_until).transpose()?;
 
-        register(&fs, &live)?;
         let ((signals, on_signal), (ended, on_end)) = (UnixStream::pair()?, UnixStream::pair()?);
         for signal in STOP_SIGNALS {
             signal_hook::low_level::pipe::register(signal as i32, on_signal.try_clone()?)?;
         }
         let mount_table = File::open(state::MOUNT_TABLE).context("can't read the mount table")?;
         let adapter = Adapter::new(Arc::clone(&fs), move || drop((&on_end).write_all(b".")));
-        let session = connect(adapter, root, options.allow_other)?;
-        let device = state::mount_of(std::process::id()).ok().flatten().map(|mount| mount.device);
-        Record::update(&store, |record| {
+        let (session, terms) = match estate.as_ref().and_then(|estate| estate.lines.last().zip(Some(estate.terms))) {
+            Some((line, terms)) => {
+                let session = terms.kernel.adopt(adapter, line.as_fd(), fuse_config(terms.allow_other));
+                let session = session.context("can't take over the kernel's connection")?;
+                fs.connect(&session).map(|_| (session, terms))?
+            }
+            None => {
+                let (allow_other, session) =
+                    (setup.options.allow_other, connect(adapter, root, setup.options.allow_other)?);
+                let device =
+                    state::topmost(root).ok_or_else(|| Error::new("the new mount isn't in the mount table"))?.device;
+                fs.connect(&session).map(|kernel| (session, Terms { kernel, device, allow_other }))?
+            }
+        };
+        register(&fs, &live, terms.device)?;
+        Record::update(store, |record| {
             record.crash.take_if(|_| supervisor.is_none() || record.supervisor != supervisor);
-            record.supervisor = supervisor;
-            record.devices.extend(device);
+            (record.supervisor, record.daemon) = (supervisor, ProcessId::of(std::process::id()));
+            record.devices.extend(estate.is_none().then_some(terms.device));
         });
-        fs.connect(&session)?;
-        let session = session.spawn().context("can't start serving")?;
-        watch::start(fs, Arc::clone(&live))?;
+        let watcher = watch::Watcher::new(Arc::clone(&fs), Arc::clone(&live), watched_until)?;
+        if let Some((link, memos)) = link.as_ref().zip(memos) {
+            link.send(&Message::Ready(terms), &[session.as_fd(), memos.as_fd()])?;
+        }
+        let is_new_mount = estate.is_none();
+        if let Some(((link, estate), unanswered)) = link.as_ref().zip(estate).zip(unanswered) {
+            fs.answer_for_predecessors(unanswered, &estate.lines, terms.kernel)?;
+            link.send(&Message::Settled, &[])?;
+        }
         // Dropping it would unmount by path, and by then the path may lead to another daemon's mount.
-        std::mem::forget(session);
-        start_chores(&live);
+        std::mem::forget(session.spawn().context("can't start serving")?);
+        watcher.start()?;
+        start_chores(&live, is_new_mount);
         tracing::info!("ortak {} serves {}", env!("CARGO_PKG_VERSION"), root.display());
-        Ok(Self { signals, ended, mount_table })
+        Ok(Self { fs, live, device: terms.device, supervisor: link, signals, ended, mount_table })
     }
 
-    pub(super) fn run(self) -> Result<()> {
+    pub(super) fn run(mut self) -> Result<()> {
         loop {
-            let mut waits = [
-                PollFd::new(self.ended.as_fd(), PollFlags::POLLIN),
-                PollFd::new(self.signals.as_fd(), PollFlags::POLLIN),
-                PollFd::new(self.mount_table.as_fd(), PollFlags::POLLPRI),
-            ];
+            let sources = [self.ended.as_fd(), self.signals.as_fd()].into_iter();
+            let sources = sources.chain(self.supervisor.as_deref().map(AsFd::as_fd));
+            let mut waits = vec![PollFd::new(self.mount_table.as_fd(), PollFlags::POLLPRI)];
+            waits.extend(sources.map(|source| PollFd::new(source, PollFlags::POLLIN)));
             match poll::poll(&mut waits, PollTimeout::NONE) {
                 Ok(_) | Err(Errno::EINTR) => {}
                 Err(errno) => return stop().and(Err(errno).context("can't wait for signals")),
             }
-            let [ended, signalled, mounts_changed] = waits.map(|wait| wait.any().unwrap_or(true));
+            let [mounts_changed, ended, signalled, is_told] =
+                [0, 1, 2, 3].map(|at| waits.get(at).is_some_and(|wait| wait.any().unwrap_or(true)));
             if ended {
                 return stop();
             }
             if signalled {
                 let _ = (&self.signals).read(&mut [0; 64]);
             }
+            match self.supervisor.as_ref().filter(|_| is_told).map(|link| link.receive()) {
+                Some(Ok((Message::Leave, _))) => self.leave(),
+                Some(Err(_)) => self.supervisor = None,
+                _ => {}
+            }
             // After `umount -l` by someone else, the store must be free for the next mount.
+            let is_unmounted = || state::mount_on(self.device).is_ok_and(|mount| mount.is_none());
             if (signalled || (mounts_changed && is_unmounted()))
                 && let Err(error) = stop()
             {
@@ -112,25 +148,47 @@ impl Daemon {
             }
         }
     }
+
+    /// Ends as if killed, but between two calls. Nothing is dropped, since the memos must stay.
+    fn leave(&self) -> ! {
+        self.fs.fall_silent(THREADS);
+        if let Err(error) = self.live.ledger.save_unsaved() {
+            tracing::warn!("the latest reads aren't journaled: {error}");
+        }
+        tracing::info!("handing over");
+        // SAFETY: it only ends the process.
+        unsafe { libc::_exit(0) }
+    }
 }
 
-/// Opens the store and brings it up to date. After an error, the store is free again.
-fn open(checkout: &Checkout, store: &Store) -> Result<(Arc<Live>, Arc<Fs>)> {
-    let live = Live::open(checkout, Config::load(&checkout.root)?.0, store.clone())?;
-    let prepare = || {
-        live.journal.read()?.check_if_quick()?;
-        crate::team::arbiter::appoint(&live);
-        let asked = Arc::clone(&live);
-        let fs = Fs::new(Arc::clone(&live), Box::new(move |frame, caller| requests::answer(frame, &asked, caller)))?;
-        fs.watch_tracked_folders();
-        live.scan()?;
-        Ok((Arc::clone(&live), fs))
+/// After an error, the store is free again.
+fn open(setup: &Setup) -> Result<(Arc<Live>, Arc<Fs>)> {
+    let (store, config) = (setup.store.clone(), setup.config.clone());
+    let lock = store.lock(Live::STORE_WAIT)?;
+    let live = Live::open_covered(&setup.checkout, &setup.covered(), config, store, lock)?;
+    crate::team::arbiter::appoint(&live);
+    let asked = Arc::clone(&live);
+    let answer = move |frame: &_, caller: &_, begin: &mut dyn FnMut()| requests::answer(frame, &asked, caller, begin);
+    let fs = Fs::new(Arc::clone(&live), Box::new(answer)).inspect_err(|_| drop(live.close()))?;
+    Ok((live, fs))
+}
+
+/// Also brings the store up to date, and sets a damaged one aside.
+fn open_for_new_mount(setup: &Setup) -> Result<(Arc<Live>, Arc<Fs>)> {
+    let attempt = || {
+        let (live, fs) = open(setup)?;
+        let checked = live.journal.read().and_then(|journal| journal.check_if_quick());
+        let scanned = checked.inspect(|()| fs.watch_tracked_folders()).and_then(|()| live.scan());
+        scanned.inspect_err(|_| drop(live.close())).map(|()| (live, fs))
     };
-    prepare().inspect_err(|_| drop(live.close()))
-}
-
-fn is_unmounted() -> bool {
-    state::mount_of(std::process::id()).is_ok_and(|mount| mount.is_none())
+    match attempt() {
+        Err(error) if error.is_damage() => {
+            let folder = setup.store.set_aside(&setup.store.lock(Live::STORE_WAIT)?)?;
+            tracing::error!("{error}; it has been set aside in {}", folder.display());
+            attempt()
+        }
+        opened => opened,
+    }
 }
 
 /// For a mount that serves nobody.

@@ -21,7 +21,10 @@ const PATIENCE: Duration = Duration::from_secs(1);
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum MountState {
     Unmounted,
-    Serving { pid: u32 },
+    /// Or about to be, by the next daemon.
+    Serving {
+        founder: u32,
+    },
     Dead,
 }
 
@@ -29,20 +32,19 @@ pub enum MountState {
 pub struct Mount {
     pub place: PathBuf,
     pub device: u64,
-    /// Absent for other filesystems.
-    pub daemon: Option<u32>,
+    /// The pid of the daemon that made it. Absent for other filesystems.
+    pub founder: Option<u32>,
 }
 
-/// A mount's source names its daemon, so that no daemon takes a later mount for its own.
 pub fn source(pid: u32) -> String {
     format!("ortak:{pid}")
 }
 
 pub fn state(root: &Path) -> MountState {
-    match daemon_at(root) {
+    match topmost(root).and_then(|mount| mount.founder) {
         None => MountState::Unmounted,
         Some(_) if is_dead(root) => MountState::Dead,
-        Some(pid) => MountState::Serving { pid },
+        Some(founder) => MountState::Serving { founder },
     }
 }
 
@@ -53,7 +55,7 @@ pub fn dead_mount_above(dir: &Path) -> Option<PathBuf> {
 
 /// The roots of ortak's mounts that `dir` lies in, outermost first. It looks into none of them.
 pub fn mounts_above(dir: &Path) -> Vec<PathBuf> {
-    let ours = mounts().unwrap_or_default().into_iter().filter(|mount| mount.daemon.is_some());
+    let ours = mounts().unwrap_or_default().into_iter().filter(|mount| mount.founder.is_some());
     let mut places: Vec<_> = ours.map(|mount| mount.place).collect();
     let mut resolved = PathBuf::new();
     for part in std::path::absolute(dir).unwrap_or_default().components() {
@@ -67,20 +69,20 @@ pub fn mounts_above(dir: &Path) -> Vec<PathBuf> {
     places
 }
 
-/// That daemon's mount, wherever it has been moved to.
-pub fn mount_of(daemon: u32) -> std::io::Result<Option<Mount>> {
+/// The mount of ortak's with that device, wherever it has been moved to.
+pub fn mount_on(device: u64) -> std::io::Result<Option<Mount>> {
     // A line can be missed while the table changes under the reader.
     for _ in 0..3 {
-        if let Some(mount) = mounts()?.into_iter().find(|mount| mount.daemon == Some(daemon)) {
+        if let Some(mount) = mounts()?.into_iter().find(|mount| mount.device == device && mount.founder.is_some()) {
             return Ok(Some(mount));
         }
     }
     Ok(None)
 }
 
-/// The daemon, dead or alive, of the topmost mount at `root`.
-pub fn daemon_at(root: &Path) -> Option<u32> {
-    mounts().ok()?.into_iter().rfind(|mount| mount.place == root)?.daemon
+/// The topmost mount at `root`, dead or alive, if it is ortak's.
+pub fn topmost(root: &Path) -> Option<Mount> {
+    mounts().ok()?.into_iter().rfind(|mount| mount.place == root).filter(|mount| mount.founder.is_some())
 }
 
 pub fn mounts() -> std::io::Result<Vec<Mount>> {
@@ -90,7 +92,9 @@ pub fn mounts() -> std::io::Result<Vec<Mount>> {
 /// The kernel never caches `statfs`.
 pub fn is_dead(place: &Path) -> bool {
     let place = place.to_owned();
-    matches!(within(PATIENCE, move || statfs::statfs(&place)), Some(Err(Errno::ENOTCONN | Errno::ECONNABORTED)))
+    // `ECONNABORTED` is also what a call gets whose daemon has a successor.
+    let ask = move || statfs::statfs(&place).or_else(|_| statfs::statfs(&place));
+    matches!(within(PATIENCE, ask), Some(Err(Errno::ENOTCONN)))
 }
 
 /// Asks a mount something from another thread, which is left behind if no answer comes.
@@ -109,7 +113,7 @@ fn parse(line: &[u8]) -> Option<Mount> {
     let mut fields = fields.skip_while(|field| *field != b"-").skip(1);
     let (kind, source) = (fields.next()?, fields.next()?);
     let pid = source.strip_prefix(b"ortak:").and_then(|pid| pid.to_str().ok()?.parse().ok());
-    Some(Mount { place, device, daemon: pid.filter(|_| kind == b"fuse.ortak") })
+    Some(Mount { place, device, founder: pid.filter(|_| kind == b"fuse.ortak") })
 }
 
 fn unescape(mut field: &[u8]) -> Vec<u8> {
@@ -132,9 +136,9 @@ mod tests {
         let ours = parse(b"41 25 0:38 / /a\\040b/\xff\\134 rw shared:1 - fuse.ortak ortak:77 rw,user_id=0").unwrap();
         assert_eq!(
             ours,
-            Mount { place: OsString::from_vec(b"/a b/\xff\\".into()).into(), device: 38, daemon: Some(77) }
+            Mount { place: OsString::from_vec(b"/a b/\xff\\".into()).into(), device: 38, founder: Some(77) }
         );
-        assert_eq!(parse(b"1 1 0:1 / /x rw - tmpfs ortak:77 rw").unwrap().daemon, None);
+        assert_eq!(parse(b"1 1 0:1 / /x rw - tmpfs ortak:77 rw").unwrap().founder, None);
         assert_eq!(parse(b"1 1 0:1 / /x\\4"), None);
     }
 }

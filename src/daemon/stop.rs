@@ -17,6 +17,7 @@ static SERVING: OnceLock<Serving> = OnceLock::new();
 struct Serving {
     fs: Arc<Fs>,
     live: Arc<Live>,
+    device: u64,
     /// How closing the store went. Taken before every other lock, and held while stopping.
     stopped: Mutex<Option<Result<()>>>,
 }
@@ -33,8 +34,8 @@ impl Request for Stop {
     }
 }
 
-pub(super) fn register(fs: &Arc<Fs>, live: &Arc<Live>) -> Result<()> {
-    let serving = Serving { fs: Arc::clone(fs), live: Arc::clone(live), stopped: Mutex::new(None) };
+pub(super) fn register(fs: &Arc<Fs>, live: &Arc<Live>, device: u64) -> Result<()> {
+    let serving = Serving { fs: Arc::clone(fs), live: Arc::clone(live), device, stopped: Mutex::new(None) };
     SERVING.set(serving).map_err(|_| Error::new("this process already serves a mount"))
 }
 
@@ -44,7 +45,7 @@ pub(super) fn stop() -> Result<()> {
     let mut stopped = serving.stopped.lock();
     if stopped.is_none() {
         // First, so that a failure leaves the mount as it was, gate and all.
-        detach::detach_of(std::process::id())?;
+        detach::detach_device(serving.device)?;
     }
     let close = || {
         let closed = serving.live.close();

@@ -3,11 +3,9 @@
 use std::path::Path;
 use std::time::Duration;
 
-use nix::sys::signal::{self, Signal};
-use nix::unistd::Pid;
-
-use super::detach::{detach_if_dead, detach_of, take_turn};
+use super::detach::{detach_device, detach_if_dead, take_turn};
 use super::health::{self, Trouble};
+use super::record::Record;
 use super::state::{self, MountState, state};
 use super::stop::Stop;
 use crate::base::{Error, Result};
@@ -26,9 +24,9 @@ pub enum Unmounted {
 /// Returns once the plain files are back, whatever state the daemon is in. Safe to repeat.
 pub fn unmount(root: &Path) -> Result<Unmounted> {
     let _turn = take_turn(root);
-    let Some(pid) = state::daemon_at(root) else { return Ok(Unmounted::Already) };
-    let client = Client::control(root);
-    let stopped = match health::trouble(root) {
+    let Some(mount) = state::topmost(root) else { return Ok(Unmounted::Already) };
+    let (client, trouble) = (Client::control(root), health::trouble(root));
+    let stopped = match trouble {
         Some(Trouble::Dead) => Some(Ok(())),
         Some(Trouble::Hung { .. }) => None,
         None => state::within(LONGEST_STOP, move || client.ask(Stop)),
@@ -38,9 +36,11 @@ pub fn unmount(root: &Path) -> Result<Unmounted> {
         Some(Err(error)) if matches!(state(root), MountState::Serving { .. }) => return Err(error),
         Some(Err(error)) => Unmounted::Roughly(error),
         None => {
-            let killed = health::serves_fuse(pid) && signal::kill(Pid::from_raw(pid as i32), Signal::SIGKILL).is_ok();
-            detach_of(pid)?;
-            let fate = if killed { "was killed" } else { "is out of this process's reach" };
+            let founder = mount.founder.unwrap_or_default();
+            let pid = Record::find(root).map_or(founder, |(_, record)| record.serving(founder));
+            // First, so that the supervisor starts no other.
+            detach_device(mount.device)?;
+            let fate = if health::kill_daemon(pid) { "was killed" } else { "is out of this process's reach" };
             Unmounted::Roughly(Error::new(format!("the daemon ({pid}) didn't answer, and {fate}")))
         }
     };

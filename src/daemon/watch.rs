@@ -13,7 +13,8 @@ use nix::poll::{self, PollFd, PollFlags, PollTimeout};
 use nix::sys::inotify::{AddWatchFlags, Inotify, InotifyEvent};
 
 use super::gaps::Gaps;
-use crate::base::{Context, RepoPath, Result};
+use crate::base::memo::{Inherited, Memo, Topic};
+use crate::base::{Context, RepoPath, Result, Time};
 use crate::fs::Fs;
 use crate::ledger;
 use crate::live::Live;
@@ -23,27 +24,65 @@ const STEPS_IN_BATCH: usize = 5;
 /// The default length of the kernel's queue. A busy writer can't keep a step from ending.
 const EVENTS_IN_STEP: usize = 16_384;
 
-pub fn start(fs: Arc<Fs>, live: Arc<Live>) -> Result<()> {
-    let (inotify, mut gaps) = (fs.inotify().cloned(), Gaps::new().context("can't watch the clock")?);
-    let watch = move || {
+/// An invalidation may still be on its way for this many seconds after its change has been heard of.
+const MARGIN: i64 = 3;
+
+pub struct Watcher {
+    fs: Arc<Fs>,
+    live: Arc<Live>,
+    gaps: Gaps,
+    /// The second from which the last daemon may have missed changes.
+    missed_since: Option<i64>,
+    /// The same for this one.
+    memo: Memo,
+}
+
+pub fn watched_until(left: &Inherited) -> Result<i64> {
+    Ok(left.all(Topic::Watched)?.pop().unwrap_or_default())
+}
+
+fn a_moment_ago() -> i64 {
+    Time::now().0 / 1000 - MARGIN
+}
+
+impl Watcher {
+    pub fn new(fs: Arc<Fs>, live: Arc<Live>, missed_since: Option<i64>) -> Result<Self> {
+        let memo = Memo::of(Topic::Watched, &missed_since.unwrap_or_else(a_moment_ago));
+        Ok(Self { fs, live, gaps: Gaps::new().context("can't watch the clock")?, missed_since, memo })
+    }
+
+    pub fn start(self) -> Result<()> {
+        thread::Builder::new().name("watch".into()).spawn(|| self.run()).map(drop).context("can't start the watcher")
+    }
+
+    fn run(mut self) {
+        let inotify = self.fs.inotify().cloned();
+        if let Some(since) = self.missed_since {
+            self.catch_up(|fs, live| rescan(since, fs, live));
+        }
         loop {
-            let sources = gaps.descriptors().into_iter().chain(inotify.as_ref().map(|inotify| inotify.as_fd()));
+            let sources = self.gaps.descriptors().into_iter().chain(inotify.as_ref().map(|inotify| inotify.as_fd()));
             let mut waits: Vec<_> = sources.map(|source| PollFd::new(source, PollFlags::POLLIN)).collect();
             match poll::poll(&mut waits, PollTimeout::NONE) {
                 Err(Errno::EINTR) => continue,
                 Err(errno) => return tracing::error!("changes beneath the mount are no longer watched: {errno}"),
                 Ok(_) => {}
             }
-            let has_gap = waits[..2].iter().any(|wait| wait.any().unwrap_or(true)) && gaps.take();
-            // A panic has been logged, and later changes still matter.
-            let _ = panic::catch_unwind(AssertUnwindSafe(|| match &inotify {
-                _ if has_gap => rescan("the daemon was suspended or stopped", &fs, &live),
-                Some(inotify) => batch(inotify, &fs, &live),
+            let has_gap = waits[..2].iter().any(|wait| wait.any().unwrap_or(true)) && self.gaps.take();
+            self.catch_up(|fs, live| match &inotify {
+                _ if has_gap => rescan_all("the daemon was suspended or stopped", fs, live),
+                Some(inotify) => batch(inotify, fs, live),
                 None => {}
-            }));
+            });
         }
-    };
-    thread::Builder::new().name("watch".into()).spawn(watch).map(drop).context("can't start the watcher")
+    }
+
+    fn catch_up(&mut self, work: impl FnOnce(&Arc<Fs>, &Live)) {
+        let began = a_moment_ago();
+        // A panic has been logged, and later changes still matter.
+        let _ = panic::catch_unwind(AssertUnwindSafe(|| work(&self.fs, &self.live)));
+        self.memo.set(Topic::Watched, &began);
+    }
 }
 
 fn batch(inotify: &Inotify, fs: &Arc<Fs>, live: &Live) {
@@ -57,7 +96,7 @@ fn batch(inotify: &Inotify, fs: &Arc<Fs>, live: &Live) {
         paths.extend(fs.absorb(events));
     }
     if overflowed {
-        return rescan("too many changes came at once to follow", fs, live);
+        return rescan_all("too many changes came at once to follow", fs, live);
     }
     let paths = Vec::from_iter(paths);
     ledger::look_around(&live.ledger, &paths);
@@ -67,9 +106,13 @@ fn batch(inotify: &Inotify, fs: &Arc<Fs>, live: &Live) {
     }
 }
 
-fn rescan(reason: &str, fs: &Arc<Fs>, live: &Live) {
+fn rescan_all(reason: &str, fs: &Arc<Fs>, live: &Live) {
     tracing::warn!("{reason}; looking at everything again");
-    fs.distrust_caches();
+    rescan(i64::MIN, fs, live);
+}
+
+fn rescan(since: i64, fs: &Arc<Fs>, live: &Live) {
+    fs.distrust_caches(since);
     fs.watch_tracked_folders();
     ledger::look_around(&live.ledger, &[RepoPath::root()]);
 }

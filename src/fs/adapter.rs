@@ -20,10 +20,12 @@ use nix::sys::statvfs;
 
 use super::Fs;
 use super::commit_hook::FOR_EXEC;
+use super::connection::Greeting;
 use super::control::CONTROL;
 use super::create::NewName;
-use super::handles::READER;
+use super::handles::{READER, is_reader};
 use super::io::Write;
+use super::receipt::{Effect, Receipt, Receipted};
 use super::reply::{self, Once, Reply};
 use super::ruling::Locked;
 use super::setattr::Changes;
@@ -31,7 +33,7 @@ use crate::base::Result;
 use crate::save::MAX_WRITE;
 
 /// Left out on purpose: the writeback cache hides who wrote, and with `ATOMIC_O_TRUNC`
-/// the kernel zeroes its cached size even when the truncation was refused.
+/// the kernel zeroes its cached size even when the truncation was refused. A change here needs a new `memo::FORMAT`.
 const WANTED: InitFlags = InitFlags::FUSE_DO_READDIRPLUS
     .union(InitFlags::FUSE_PARALLEL_DIROPS)
     .union(InitFlags::FUSE_CACHE_SYMLINKS)
@@ -115,12 +117,13 @@ fn serve(fs: &Arc<Fs>, call: &'static str, node: INodeNo, work: impl FnOnce(&Arc
     }
 }
 
-fn new_name(tid: u32, owner: Owner, parent: INodeNo, name: &OsStr) -> NewName<'_> {
-    NewName { tid, owner, parent: parent.0, name: name.as_bytes() }
+fn new_name<'a>(by: &'a Receipt, owner: Owner, parent: INodeNo, name: &'a OsStr) -> NewName<'a> {
+    NewName { by, owner, parent: parent.0, name: name.as_bytes() }
 }
 
 impl Filesystem for Adapter {
     fn init(&mut self, _: &Request, config: &mut KernelConfig) -> io::Result<()> {
+        let _ = self.fs.greeting.set(Greeting::of(config));
         let granted = WANTED & config.capabilities();
         let refused = || io::Error::other("the kernel's FUSE lacks a feature that it offered");
         config.add_capabilities(granted).map_err(|_| refused())?;
@@ -171,9 +174,9 @@ impl Filesystem for Adapter {
     ) {
         let handle = handle.map(|handle| handle.0);
         let changes = Changes { handle, size, uid, gid, mode, accessed, modified, drops_privileges };
-        let tid = req.pid();
+        let (by, reply) = Receipted::new(req, reply);
         self.run_writer("setattr", node, move |fs| {
-            fs.answer_patiently(Locked::File, reply, move |fs| fs.setattr(tid, node.0, &changes))
+            fs.answer_patiently(Locked::File, reply, move |fs| fs.setattr(&by, node.0, &changes))
         });
     }
 
@@ -192,9 +195,9 @@ impl Filesystem for Adapter {
         owner: Owner,
         reply: ReplyEntry,
     ) {
-        let (tid, name) = (req.pid(), name.to_owned());
+        let ((by, reply), name) = (Receipted::new(req, reply), name.to_owned());
         self.run_writer("mknod", parent, move |fs| {
-            reply.send(fs.mknod(new_name(tid, owner, parent, &name), mode, device))
+            reply.send(fs.mknod(new_name(&by, owner, parent, &name), mode, device))
         });
     }
 
@@ -208,23 +211,26 @@ impl Filesystem for Adapter {
         owner: Owner,
         reply: ReplyEntry,
     ) {
-        self.answer("mkdir", parent, reply, |fs| fs.mkdir(new_name(req.pid(), owner, parent, name), mode));
+        let (by, reply) = Receipted::new(req, reply);
+        self.answer("mkdir", parent, reply, |fs| fs.mkdir(new_name(&by, owner, parent, name), mode));
     }
 
     fn unlink(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        let (tid, name) = (req.pid(), name.to_owned());
-        let unlink = move |fs: &Arc<Fs>| fs.unlink(tid, parent.0, name.as_bytes());
+        let ((by, reply), name) = (Receipted::new(req, reply), name.to_owned());
+        let unlink = move |fs: &Arc<Fs>| fs.unlink(&by, parent.0, name.as_bytes());
         self.run_writer("unlink", parent, |fs| fs.answer_patiently(Locked::Folder, reply, unlink));
     }
 
     fn rmdir(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        self.answer("rmdir", parent, reply, |fs| fs.rmdir(req.pid(), parent.0, name.as_bytes()));
+        let (by, reply) = Receipted::new(req, reply);
+        self.answer("rmdir", parent, reply, |fs| fs.rmdir(&by, parent.0, name.as_bytes()));
     }
 
     fn symlink(&self, req: &Request, parent: INodeNo, name: &OsStr, target: &Path, owner: Owner, reply: ReplyEntry) {
-        let (tid, name, target) = (req.pid(), name.to_owned(), target.as_os_str().as_bytes().to_vec());
+        let ((by, reply), name, target) =
+            (Receipted::new(req, reply), name.to_owned(), target.as_os_str().as_bytes().to_vec());
         self.run_writer("symlink", parent, move |fs| {
-            reply.send(fs.symlink(new_name(tid, owner, parent, &name), &target))
+            reply.send(fs.symlink(new_name(&by, owner, parent, &name), &target))
         });
     }
 
@@ -239,19 +245,19 @@ impl Filesystem for Adapter {
         _: Option<Owner>,
         reply: ReplyEmpty,
     ) {
-        let (tid, from, to) = (req.pid(), name.to_owned(), new_name.to_owned());
+        let ((by, reply), from, to) = (Receipted::new(req, reply), name.to_owned(), new_name.to_owned());
         let reply = Once::new(reply);
         let early = reply.clone();
         let rename = move |fs: &Arc<Fs>| {
             let answer = || early.clone().send(Ok(()));
-            fs.rename(tid, (parent.0, from.as_bytes()), (new_parent.0, to.as_bytes()), flags.bits(), &answer)
+            fs.rename(&by, (parent.0, from.as_bytes()), (new_parent.0, to.as_bytes()), flags.bits(), &answer)
         };
         self.run_writer("rename", parent, |fs| fs.answer_patiently(Locked::Folder, reply, rename));
     }
 
     fn link(&self, req: &Request, node: INodeNo, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
-        let (tid, name) = (req.pid(), name.to_owned());
-        self.run_writer("link", node, move |fs| reply.send(fs.link(node.0, new_name(tid, fs.user, parent, &name))));
+        let ((by, reply), name) = (Receipted::new(req, reply), name.to_owned());
+        self.run_writer("link", node, move |fs| reply.send(fs.link(node.0, new_name(&by, fs.user, parent, &name))));
     }
 
     fn create(
@@ -266,9 +272,9 @@ impl Filesystem for Adapter {
         owner: Owner,
         reply: ReplyCreate,
     ) {
-        let (tid, name) = (req.pid(), name.to_owned());
+        let ((by, reply), name) = (Receipted::new(req, reply), name.to_owned());
         self.run_writer("create", parent, move |fs| {
-            reply.send(fs.create(new_name(tid, owner, parent, &name), mode, flags))
+            reply.send(fs.create(new_name(&by, owner, parent, &name), mode, flags))
         });
     }
 
@@ -280,7 +286,10 @@ impl Filesystem for Adapter {
             _ if flags.0 & libc::O_ACCMODE == libc::O_RDONLY => {
                 self.run("open", node, |fs| fs.open_reader(tid, node.0, reply))
             }
-            _ => self.run_writer("open", node, move |fs| fs.open_writer(tid, node.0, flags.0, reply)),
+            _ => {
+                let by = Receipt::new(req);
+                self.run_writer("open", node, move |fs| fs.open_writer(by, node.0, flags.0, reply));
+            }
         }
     }
 
@@ -321,6 +330,7 @@ impl Filesystem for Adapter {
             from_page_cache: how.contains(WriteFlags::FUSE_WRITE_CACHE),
             drops_privileges: how.contains(WriteFlags::FUSE_WRITE_KILL_SUIDGID),
         };
+        let (_, reply) = Receipted::new(req, reply);
         if node.0 == CONTROL {
             self.answer("write", node, reply, |fs| fs.control.write(handle.0, data));
         } else if let Err((reply, _)) =
@@ -332,16 +342,16 @@ impl Filesystem for Adapter {
     }
 
     fn flush(&self, request: &Request, node: INodeNo, handle: FileHandle, _: LockOwner, reply: ReplyEmpty) {
-        let tid = request.pid();
+        let (_, reply) = Receipted::new(request, reply);
         match (node.0, handle.0) {
             (CONTROL, _) | (_, READER) => self.answer("flush", node, reply, |_| Ok(())),
-            _ => self.run_writer("flush", node, move |fs| fs.flush(tid, handle.0, reply)),
+            _ => self.run_writer("flush", node, move |fs| fs.flush(handle.0, reply)),
         }
     }
 
     fn release(
         &self,
-        _: &Request,
+        request: &Request,
         node: INodeNo,
         handle: FileHandle,
         _: OpenFlags,
@@ -349,6 +359,10 @@ impl Filesystem for Adapter {
         _: bool,
         reply: ReplyEmpty,
     ) {
+        let (by, reply) = Receipted::new(request, reply);
+        if node.0 != CONTROL && !is_reader(handle.0) {
+            by.note(Effect::Releases(handle.0));
+        }
         let release = move |fs: &Arc<Fs>| {
             match node.0 {
                 CONTROL => fs.control.close(handle.0),

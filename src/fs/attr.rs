@@ -59,6 +59,11 @@ pub fn kind(mode: u32) -> FileType {
     }
 }
 
+pub fn mode(kind: FileType) -> u32 {
+    let modes = [libc::S_IFDIR, libc::S_IFLNK, libc::S_IFIFO, libc::S_IFSOCK, libc::S_IFCHR, libc::S_IFBLK];
+    modes.into_iter().find(|&mode| self::kind(mode) == kind).unwrap_or(libc::S_IFREG)
+}
+
 pub fn of(node: NodeId, stat: &FileStat) -> FileAttr {
     FileAttr {
         size: stat.st_size.unsigned_abs(),

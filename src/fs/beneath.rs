@@ -10,7 +10,7 @@ use nix::sys::inotify::{AddWatchFlags as Events, Inotify, InotifyEvent};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Fs;
-use super::attr::{NodeId, ROOT};
+use super::attr::{self, NodeId, ROOT};
 use super::reach::stat_in;
 use super::watches::NAME_EVENTS;
 use crate::base::RepoPath;
@@ -66,8 +66,8 @@ impl Fs {
         paths
     }
 
-    /// For when events were lost: has the kernel ask again about everything.
-    pub fn distrust_caches(self: &Arc<Self>) {
+    /// For when events were lost: has the kernel ask again about everything that may have changed since that second.
+    pub fn distrust_caches(self: &Arc<Self>, since: i64) {
         let ids = {
             let mut nodes = self.nodes.lock();
             nodes.clear_echoes();
@@ -75,7 +75,18 @@ impl Fs {
             nodes.ids()
         };
         for id in ids {
-            if self.nodes.lock().is_folder(id) {
+            let is_folder = self.nodes.lock().is_folder(id);
+            if let Some(Ok(folder)) = is_folder.then(|| self.folder(id)) {
+                self.nodes.lock().watch(id, folder.as_fd(), b".");
+            }
+            if let Some(stat) = self.stat(id).ok().filter(|stat| stat.st_ctime < since) {
+                // The node of an earlier daemon has no stamp yet.
+                if let Some(node) = self.nodes.lock().get_mut(id).filter(|node| node.told == 0) {
+                    (node.told, node.doubtful) = (attr::stamp(&stat), false);
+                }
+                continue;
+            }
+            if is_folder {
                 // The names on disk cover the negative entries, of which no record is kept.
                 let mut names = FxHashSet::from_iter(self.nodes.lock().children(id));
                 let listed = self.path(id).and_then(|path| self.disk.list(&path).ok()).unwrap_or_default();
@@ -96,11 +107,9 @@ impl Fs {
             nodes.ids()
         };
         // Only this reaches the names that the kernel remembers as missing. It needs Linux 6.16.
-        if let Some(Err(error)) = self.kernel.get().map(|kernel| kernel.inc_epoch()) {
-            tracing::debug!("can't drop every entry at once: {error}");
-        }
+        let has_dropped_names = self.kernel.get().is_some_and(|kernel| kernel.direct.inc_epoch().is_ok());
         for id in ids {
-            let names = self.nodes.lock().children(id);
+            let names = if has_dropped_names { Vec::new() } else { self.nodes.lock().children(id) };
             names.iter().for_each(|name| self.expire_entry(id, name));
             self.drop_attributes(id);
         }

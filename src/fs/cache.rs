@@ -95,7 +95,9 @@ impl Fs {
 
     /// Waits for no request, so it is safe while answering one.
     pub(super) fn drop_attributes(&self, node: NodeId) {
-        self.notify_inode(node, -1, 0);
+        if let Some(Err(error)) = self.kernel.get().map(|kernel| kernel.direct.inval_inode(INodeNo(node), -1, 0)) {
+            tracing::debug!("can't drop the attributes of node {node}: {error}");
+        }
     }
 
     /// Attributes, and pages or listing. Never from a thread that answers requests.
@@ -105,15 +107,14 @@ impl Fs {
 
     /// Never from a thread that answers requests.
     pub(super) fn drop_entry(&self, parent: NodeId, name: &[u8]) {
-        if let Some(Err(error)) = self.kernel.get().map(|k| k.inval_entry(INodeNo(parent), OsStr::from_bytes(name))) {
-            tracing::debug!("can't drop an entry of node {parent}: {error}");
-        }
+        let name = OsStr::from_bytes(name).to_owned();
+        self.notify(move |kernel| kernel.inval_entry(INodeNo(parent), &name));
     }
 
     /// Has the kernel ask again, without cutting off whoever works in a folder that is still there.
     pub(super) fn expire_entry(&self, parent: NodeId, name: &[u8]) {
-        let expired = self.kernel.get().map(|kernel| kernel.expire_entry(INodeNo(parent), OsStr::from_bytes(name)));
-        if expired.is_some_and(|result| result.is_err()) {
+        let owned = OsStr::from_bytes(name).to_owned();
+        if !self.notify(move |kernel| kernel.expire_entry(INodeNo(parent), &owned)) {
             let nodes = self.nodes.lock();
             let is_folder = nodes.child(parent, name).is_some_and(|child| nodes.is_folder(child));
             drop(nodes);
@@ -124,8 +125,12 @@ impl Fs {
     }
 
     fn notify_inode(&self, node: NodeId, offset: i64, length: i64) {
-        if let Some(Err(error)) = self.kernel.get().map(|kernel| kernel.inval_inode(INodeNo(node), offset, length)) {
-            tracing::debug!("can't drop the caches of node {node}: {error}");
-        }
+        self.notify(move |kernel| kernel.inval_inode(INodeNo(node), offset, length));
+    }
+
+    /// Says whether it worked.
+    fn notify(&self, call: impl FnOnce(&fuser::Notifier) -> std::io::Result<()> + Send + 'static) -> bool {
+        let told = self.kernel.get().map_or(Ok(()), |kernel| kernel.tell(call));
+        told.inspect_err(|error| tracing::debug!("can't drop a cache of the kernel's: {error}")).is_ok()
     }
 }

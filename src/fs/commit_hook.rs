@@ -41,7 +41,7 @@ impl Fs {
             if !can_run_script(tid) || !is_beside() {
                 return fs.open_reader(tid, node, reply);
             }
-            fs.handles.lock().update(node, |activity| activity.opens += 1);
+            fs.handles.lock().count_readers(node, 1);
             reply.send(Ok(Granted {
                 handle: COMMIT_HOOK,
                 flags: FopenFlags::FOPEN_DIRECT_IO | FopenFlags::FOPEN_NOFLUSH,

@@ -10,9 +10,10 @@ use nix::sys::stat::{self, FileStat, Mode, SFlag};
 use nix::unistd::{self, Gid, Uid};
 
 use super::attr::NodeId;
-use super::handles::Handle;
+use super::handles::Opening;
 use super::open::sync_flags;
 use super::reach::{open_in, stat_in};
+use super::receipt::{Effect, Named, Receipt};
 use super::reply::{Entry, Granted};
 use super::setattr::{SET_ID_BITS, set_mode};
 use super::{Fs, attr};
@@ -22,7 +23,7 @@ use crate::write::{self, Call, by_name};
 /// A name to be made, and who asks for it.
 #[derive(Clone, Copy)]
 pub struct NewName<'a> {
-    pub tid: u32,
+    pub by: &'a Receipt,
     pub owner: Owner,
     pub parent: NodeId,
     pub name: &'a [u8],
@@ -39,7 +40,7 @@ impl Fs {
         let how = OFlag::O_RDWR | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC | sync_flags(flags);
         let mut made = None;
         let mut act = || {
-            let (entry, file) = self.add_name(new, |folder| {
+            let (entry, file) = self.add_name(new, Effect::Creates, |folder| {
                 let file = File::from(fcntl::openat(folder, new.name, how, first_mode(mode))?);
                 Ok((self.hand_over(folder, &file, new.owner, mode)?, Arc::new(file)))
             })?;
@@ -47,7 +48,7 @@ impl Fs {
             Ok(file)
         };
         let create = |call: Call| write::create(call, &self.path_in(new.parent, new.name)?, flags, &mut act);
-        let writer = by_name(&self.live.writes, new.tid, create);
+        let writer = by_name(&self.live.writes, new.by.tid, create);
         let writer = match writer {
             // It was made beneath the mount. The kernel looks again, checks permissions, and opens it as usual.
             Err(error) if error.errno() == Errno::EEXIST && flags & libc::O_EXCL == 0 => Err(Errno::ESTALE.into()),
@@ -56,17 +57,19 @@ impl Fs {
         let writer = writer.inspect_err(|_| self.take_back(made.as_ref().map(|(entry, _)| entry)))?;
         let (entry, file) = made.ok_or(Errno::EIO)?;
         let direct = flags & libc::O_ACCMODE == libc::O_WRONLY;
-        let handle = Handle { node: entry.attr.ino.0, file, writer, direct };
-        Ok((entry, self.grant(handle, None)))
+        let opening =
+            Opening { id: 0, node: entry.attr.ino.0, flags, direct, call: new.by.id, opener: None, writer: None };
+        Ok((entry, self.grant(opening, file, writer)))
     }
 
     pub(super) fn mknod(self: &Arc<Self>, new: NewName<'_>, mode: u32, device: u32) -> Result<Entry> {
         if attr::kind(mode) == FileType::RegularFile {
             let (entry, granted) = self.create(new, mode, libc::O_WRONLY | libc::O_CREAT | libc::O_EXCL)?;
             let writer = self.handle(granted.handle)?.writer;
-            let flushed = writer.map(|writer| writer.flush(&self.live.writes, new.tid)).transpose();
+            let flushed = writer.map(|writer| writer.flush(&self.live.writes, new.by.tid)).transpose();
             self.release(entry.attr.ino.0, granted.handle);
             flushed.inspect_err(|_| self.take_back(Some(&entry)))?;
+            new.by.note(Effect::Makes((new.parent, new.name.into())));
             return Ok(entry);
         }
         let kind = SFlag::from_bits_truncate(mode & libc::S_IFMT);
@@ -87,7 +90,7 @@ impl Fs {
             Ok(())
         };
         let symlink = |call: Call| write::symlink(call, &self.path_in(new.parent, new.name)?, &mut act);
-        let result = by_name(&self.live.writes, new.tid, symlink);
+        let result = by_name(&self.live.writes, new.by.tid, symlink);
         result.inspect_err(|_| self.take_back(made.as_ref()))?;
         Ok(made.ok_or(Errno::EIO)?)
     }
@@ -96,7 +99,7 @@ impl Fs {
         let file = self.reach(node)?;
         let mut made = None;
         let mut act = || {
-            let (entry, ()) = self.add_name(new, |folder| {
+            let (entry, ()) = self.add_name(new, Effect::Makes, |folder| {
                 // Following the descriptor's link ends at the node itself, even when that is a symlink.
                 let (source, follow) = (by_descriptor(&file), AtFlags::AT_SYMLINK_FOLLOW);
                 let link = |_: &_| Ok(unistd::linkat(AT_FDCWD, source.as_str(), folder, new.name, follow)?);
@@ -106,7 +109,7 @@ impl Fs {
             made = Some(entry);
             Ok(())
         };
-        let result = by_name(&self.live.writes, new.tid, |call| {
+        let result = by_name(&self.live.writes, new.by.tid, |call| {
             write::link(call, &self.path(node).ok_or(Errno::ESTALE)?, &self.path_in(new.parent, new.name)?, &mut act)
         });
         result.inspect_err(|_| self.take_back(made.as_ref()))?;
@@ -114,16 +117,22 @@ impl Fs {
     }
 
     fn make(&self, new: NewName<'_>, mode: u32, call: impl FnOnce(&File) -> nix::Result<()>) -> Result<Entry> {
-        let made = self.add_name(new, |folder| {
+        let made = self.add_name(new, Effect::Makes, |folder| {
             call(folder)?;
             Ok((self.hand_over(folder, &open_in(folder, new.name, OFlag::O_PATH)?, new.owner, mode)?, ()))
         });
         Ok(made?.0)
     }
 
-    fn add_name<T>(&self, new: NewName<'_>, make: impl FnOnce(&File) -> Result<(FileStat, T)>) -> Result<(Entry, T)> {
+    fn add_name<T>(
+        &self,
+        new: NewName<'_>,
+        effect: fn(Named) -> Effect,
+        make: impl FnOnce(&File) -> Result<(FileStat, T)>,
+    ) -> Result<(Entry, T)> {
         let folder = self.folder(new.parent)?;
         let _names = self.names.write();
+        new.by.note(effect((new.parent, new.name.into())));
         let (stat, made) = make(&folder)?;
         self.nodes.lock().expect_echo(new.parent, new.name);
         Ok((self.admit(new.parent, &folder, new.name, &stat)?, made))

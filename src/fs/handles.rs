@@ -1,12 +1,18 @@
 //! The files that are open on the mount. A read-only open is only counted, and has no handle of its own.
 
 use std::fs::File;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::attr::NodeId;
+use crate::base::memo::{Memo, Topic};
+use crate::base::{SessionId, Time};
+use crate::caller::ProcessId;
+use crate::save;
 use crate::write::Writer;
 
 pub type HandleId = u64;
@@ -26,13 +32,32 @@ pub fn is_reader(id: HandleId) -> bool {
 
 #[derive(Clone)]
 pub struct Handle {
+    pub id: HandleId,
     pub node: NodeId,
     pub file: Arc<File>,
     /// Absent for an untracked file.
     pub writer: Option<Arc<Writer>>,
     /// Its reads and writes go around the page cache.
     pub direct: bool,
+    /// Holds its [`Opening`].
+    pub _memo: Arc<Memo>,
 }
+
+/// How a handle came to be, which is all that another daemon needs to open it again.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Opening {
+    pub id: HandleId,
+    pub node: NodeId,
+    pub flags: i32,
+    pub direct: bool,
+    pub call: u64,
+    /// The thread whose truncation may follow as part of the same `open` call. A create has none.
+    pub opener: Option<u32>,
+    pub writer: Option<(save::HandleId, SessionId, Option<ProcessId>)>,
+}
+
+/// Gives the supervisor a file to hold, or with `None` takes it back.
+pub type Safe = Box<dyn Fn(NodeId, Option<BorrowedFd>) + Send + Sync>;
 
 /// Exists while a node is open or being changed.
 #[derive(Default)]
@@ -44,6 +69,12 @@ pub struct Activity {
     pub readable: Option<Arc<File>>,
     /// The thread whose open for writing was last sent back to look the name up again.
     pub bounced: Option<u32>,
+    /// The last daemon counted some of the readers.
+    pub is_inherited: bool,
+    /// The supervisor holds the file, which has lost its name or is about to.
+    is_deposited: bool,
+    /// How many readers there are.
+    memo: Memo,
     writers: SmallVec<[HandleId; 1]>,
     /// Handles that nothing has been done with yet, each with the thread that opened it.
     unused: SmallVec<[(u32, HandleId); 1]>,
@@ -54,9 +85,45 @@ pub struct Handles {
     handles: FxHashMap<HandleId, Handle>,
     active: FxHashMap<NodeId, Activity>,
     last: HandleId,
+    pub safe: Option<Safe>,
 }
 
 impl Handles {
+    /// A daemon's handles have other numbers than any earlier one's.
+    pub fn new() -> Self {
+        Self { last: Time::now().0.unsigned_abs() << 20, ..Self::default() }
+    }
+
+    pub fn next_id(&mut self) -> HandleId {
+        self.last += 1;
+        self.last
+    }
+
+    pub fn count_readers(&mut self, node: NodeId, change: i32) {
+        self.update(node, |activity| {
+            let writers = activity.writers.len() as u32;
+            let readers = (activity.opens - writers).saturating_add_signed(change);
+            activity.opens = readers + writers;
+            activity.memo.set(Topic::Readers, &(node, readers));
+        });
+    }
+
+    /// Keeps the file for the next daemon too, for as long as it is open.
+    pub fn deposit(&mut self, node: NodeId, file: &File) {
+        let unheld = self.active.get_mut(&node).filter(|activity| activity.opens > 0 && !activity.is_deposited);
+        if let Some((activity, safe)) = unheld.zip(self.safe.as_ref()) {
+            activity.is_deposited = true;
+            safe(node, Some(file.as_fd()));
+        }
+    }
+
+    /// The kernel has forgotten the node, so nobody has it open. An open that two daemons counted says otherwise.
+    pub fn forget(&mut self, node: NodeId) {
+        if self.activity(node).is_some_and(|activity| activity.is_inherited) {
+            self.count_readers(node, i32::MIN);
+        }
+    }
+
     pub fn activity(&self, node: NodeId) -> Option<&Activity> {
         self.active.get(&node)
     }
@@ -65,23 +132,22 @@ impl Handles {
         let activity = self.active.entry(node).or_default();
         let result = change(activity);
         if activity.opens == 0 && activity.changes == 0 {
-            self.active.remove(&node);
+            let was_deposited = self.active.remove(&node).is_some_and(|activity| activity.is_deposited);
+            self.safe.iter().filter(|_| was_deposited).for_each(|safe| safe(node, None));
         }
         result
     }
 
-    /// `opener` is the thread whose truncation may follow as part of the same `open` call.
-    pub fn add(&mut self, handle: Handle, opener: Option<u32>) -> HandleId {
-        self.last += 1;
-        let id = self.last;
-        self.update(handle.node, |activity| {
+    pub fn add(&mut self, opening: &Opening, file: Arc<File>, writer: Option<Arc<Writer>>) {
+        let &Opening { id, node, direct, opener, .. } = opening;
+        self.update(node, |activity| {
             activity.opens += 1;
             activity.writers.push(id);
             activity.unused.retain(|(thread, _)| Some(*thread) != opener);
             activity.unused.extend(opener.map(|thread| (thread, id)));
         });
-        self.handles.insert(id, handle);
-        id
+        self.handles
+            .insert(id, Handle { id, node, file, writer, direct, _memo: Memo::of(Topic::Handle, opening).into() });
     }
 
     /// From now on the handle doesn't count as just opened.
@@ -97,12 +163,16 @@ impl Handles {
     }
 
     pub fn close(&mut self, node: NodeId, id: HandleId) -> Option<Handle> {
+        if is_reader(id) {
+            self.count_readers(node, -1);
+        }
+        let handle = self.handles.remove(&id)?;
         self.update(node, |activity| {
-            activity.opens = activity.opens.saturating_sub(1);
+            activity.opens -= 1;
             activity.writers.retain(|writer| *writer != id);
             activity.unused.retain(|(_, unused)| *unused != id);
         });
-        self.handles.remove(&id)
+        Some(handle)
     }
 
     /// Any descriptor that is open on the node.

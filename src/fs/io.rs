@@ -16,10 +16,11 @@ use super::attr::NodeId;
 use super::cache::Changing;
 use super::handles::{COMMIT_HOOK, Handle, HandleId, VIEWER, is_reader};
 use super::reach::open_in;
+use super::receipt::{Append, Effect, Receipted, digest};
 use super::reply::{self, Reply};
 use super::ruling::Locked;
 use super::setattr::drop_privileges;
-use crate::base::Result;
+use crate::base::{Error, Result};
 use crate::ledger;
 use crate::refusal::patiently;
 use crate::save::{Cache, Edit, Source};
@@ -60,7 +61,9 @@ impl Outcome {
 
 impl Fs {
     pub(super) fn handle(&self, id: HandleId) -> Result<Handle> {
-        Ok(self.handles.lock().use_handle(id).ok_or(Errno::EBADF)?)
+        let lost =
+            || Error::with_errno(Errno::ESTALE, "a file that was open when the daemon died couldn't be opened again");
+        self.handles.lock().use_handle(id).ok_or_else(lost)
     }
 
     pub(super) fn change(
@@ -107,11 +110,11 @@ impl Fs {
         drafted.map_or_else(|| read_at(&handle.file, offset, length), Ok)
     }
 
-    pub(super) fn write(self: &Arc<Self>, id: HandleId, write: &Write<'_>, reply: ReplyWrite) {
+    pub(super) fn write(self: &Arc<Self>, id: HandleId, write: &Write<'_>, reply: Receipted<ReplyWrite>) {
         self.try_write(id, write, reply, true);
     }
 
-    fn try_write(self: &Arc<Self>, id: HandleId, write: &Write<'_>, reply: ReplyWrite, may_wait: bool) {
+    fn try_write(self: &Arc<Self>, id: HandleId, write: &Write<'_>, reply: Receipted<ReplyWrite>, may_wait: bool) {
         let handle = match self.handle(id) {
             Ok(handle) => handle,
             Err(error) => return reply.send(Err(error)),
@@ -119,10 +122,18 @@ impl Fs {
         let Write { tid, offset, data, from_page_cache, .. } = *write;
         let source = if from_page_cache { Source::Writeback } else { Source::Handle };
         let change = |writer: Option<&Writer>, before: &FileStat| {
+            let append = (write.append && !from_page_cache).then(|| Append {
+                size: before.st_size.unsigned_abs(),
+                draft: writer.and_then(Writer::draft_length),
+                digest: digest(data),
+            });
+            if writer.is_some() || append.is_some() {
+                reply.receipt.note(Effect::Edits { handle: id, length: Some(data.len() as u64), append });
+            }
             let cache = match writer {
                 Some(writer) => writer.edit(&self.live.writes, tid, Edit::Write { offset, data }, source)?,
                 None if write.append && !from_page_cache => {
-                    append(&handle.file, data)?;
+                    self::append(&handle.file, data)?;
                     if before.st_size.unsigned_abs() == offset { Cache::Kept } else { Cache::Stale }
                 }
                 None => handle.file.write_all_at(data, offset).map(|()| Cache::Kept)?,
@@ -171,9 +182,11 @@ impl Fs {
         outcome.invalidate_later()
     }
 
-    pub(super) fn flush(self: &Arc<Self>, tid: u32, id: HandleId, reply: ReplyEmpty) {
+    pub(super) fn flush(self: &Arc<Self>, id: HandleId, reply: Receipted<ReplyEmpty>) {
+        let tid = reply.receipt.tid;
         match self.handle(id) {
             Ok(handle @ Handle { writer: Some(_), .. }) => {
+                reply.receipt.note(Effect::Flushes(id));
                 let flush = move |fs: &Arc<Self>| {
                     fs.change(&handle, |writer, _| writer.map_or(Ok(Cache::Kept), |it| it.flush(&fs.live.writes, tid)))
                 };
@@ -183,6 +196,7 @@ impl Fs {
                     (_, Some(hearing)) => self.after_ruling(hearing, Locked::File, move |fs| send(flush(fs))),
                 }
             }
+            Err(error) if !is_reader(id) => reply.send(Err(error)),
             // Older kernels flush every handle.
             _ => reply.send(Ok(())),
         }
@@ -230,7 +244,7 @@ impl Fs {
 }
 
 /// The kernel takes a short read for the end of the file.
-fn read_at(file: &File, offset: u64, length: usize) -> Result<Vec<u8>> {
+pub fn read_at(file: &File, offset: u64, length: usize) -> Result<Vec<u8>> {
     let mut data = Vec::with_capacity(length);
     while data.len() < length {
         let position = offset.saturating_add(data.len() as u64);

@@ -5,6 +5,7 @@
 
 use std::cell::Cell;
 use std::os::fd::{AsFd, OwnedFd};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -32,15 +33,30 @@ pub struct Listener {
     device: OwnedFd,
     /// Held with no other lock.
     rests_until: Mutex<Instant>,
+    is_leaving: AtomicBool,
+    /// The threads that will take no more requests.
+    stopped: AtomicUsize,
 }
 
 impl Listener {
     pub fn new(device: OwnedFd) -> Self {
-        Self { device, rests_until: Mutex::new(Instant::now()) }
+        Self { device, rests_until: Mutex::new(Instant::now()), is_leaving: false.into(), stopped: 0.into() }
+    }
+
+    /// Each thread stops after its next request. Returns how many have.
+    pub fn leave(&self) -> usize {
+        self.is_leaving.store(true, Ordering::Relaxed);
+        self.stopped.load(Ordering::Acquire)
     }
 
     /// Call it after each answer. It returns when the thread should read the device.
     pub fn linger(&self) {
+        if self.is_leaving.load(Ordering::Relaxed) {
+            self.stopped.fetch_add(1, Ordering::Release);
+            loop {
+                thread::park();
+            }
+        }
         let mut now = Instant::now();
         if now < *self.rests_until.lock() {
             return;

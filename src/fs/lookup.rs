@@ -63,6 +63,7 @@ impl Fs {
         let node = nodes.admit(parent, name, id, stat, is_open);
         node.lookups += 1;
         let generation = Generation(node.generation.into());
+        nodes.note(id);
         nodes.watch(id, folder.as_fd(), name);
         let (attr_lifetime, name_lifetime) = (self.lifetime(&nodes, id), self.lifetime(&nodes, parent));
         Ok(Entry { attr: attr::of(id, stat), generation, attr_lifetime, name_lifetime })
@@ -72,7 +73,9 @@ impl Fs {
         let mut nodes = self.nodes.lock();
         let Some(node) = nodes.get_mut(id).filter(|_| id != ROOT) else { return };
         node.lookups = node.lookups.saturating_sub(lookups);
-        if node.lookups > 0 {
+        let is_known = node.lookups > 0;
+        nodes.note(id);
+        if is_known {
             return;
         }
         if nodes.is_folder(id)
@@ -87,7 +90,9 @@ impl Fs {
         }
         let pin = nodes.get(id).is_some_and(|node| node.lookups == 0).then(|| nodes.remove(id));
         drop(nodes);
-        drop(pin);
+        if pin.is_some() {
+            self.handles.lock().forget(id);
+        }
     }
 
     pub(super) fn getattr(&self, node: NodeId) -> Result<(FileAttr, Duration)> {

@@ -6,6 +6,7 @@ pub mod attr;
 mod beneath;
 mod cache;
 mod commit_hook;
+pub mod connection;
 mod control;
 mod create;
 mod handles;
@@ -13,10 +14,13 @@ mod io;
 mod listen;
 mod lookup;
 mod nodes;
+mod notifier;
 mod open;
 mod reach;
+mod receipt;
 mod remove;
 mod reply;
+mod resume;
 mod ruling;
 mod setattr;
 mod watches;
@@ -25,8 +29,9 @@ mod xattr;
 use std::os::fd::AsFd;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
-use fuser::{Notifier, Owner, Session};
+use fuser::{Owner, Session};
 use nix::sys::resource::{self, Resource};
 use nix::sys::stat::{self, Mode};
 use nix::unistd;
@@ -34,8 +39,9 @@ use parking_lot::{Mutex, RwLock};
 
 pub use adapter::Adapter;
 pub use control::Answerer;
+pub use handles::Safe;
 
-use crate::base::{Context, Disk, Result};
+use crate::base::{Context, Disk, Error, Result};
 use crate::live::Live;
 
 /// Locks are taken in this order: the ledger's, `names`, then any one of the rest.
@@ -52,7 +58,8 @@ pub struct Fs {
     handles: Mutex<handles::Handles>,
     control: control::Control,
     inotify: Option<Arc<nix::sys::inotify::Inotify>>,
-    kernel: OnceLock<Notifier>,
+    kernel: OnceLock<notifier::Notifier>,
+    greeting: OnceLock<connection::Greeting>,
     listener: OnceLock<listen::Listener>,
     /// The kernel lets a direct-I/O handle be mapped.
     maps_direct_io: AtomicBool,
@@ -80,10 +87,11 @@ impl Fs {
             ids: attr::Ids::new(&root),
             names: RwLock::default(),
             nodes: Mutex::new(nodes),
-            handles: Mutex::default(),
+            handles: handles::Handles::new().into(),
             control: control::Control::new(answerer),
             inotify,
             kernel: OnceLock::new(),
+            greeting: OnceLock::new(),
             listener: OnceLock::new(),
             maps_direct_io: AtomicBool::new(false),
             detached: AtomicBool::new(false),
@@ -94,9 +102,26 @@ impl Fs {
     }
 
     /// Gives the way to the kernel, which exists only once the mount does. Call it before the session runs.
-    pub fn connect(&self, session: &Session<Adapter>) -> Result<()> {
-        let _ = self.kernel.set(session.notifier());
+    pub fn connect(&self, session: &Session<Adapter>) -> Result<connection::Greeting> {
+        let _ = self.kernel.set(notifier::Notifier::new(session)?);
         let _ = self.listener.set(listen::Listener::new(session.as_fd().try_clone_to_owned()?));
-        Ok(())
+        self.greeting.get().copied().ok_or_else(|| Error::new("the kernel hasn't greeted the mount"))
+    }
+
+    pub fn keep_deleted_files_in(&self, safe: Safe) {
+        self.handles.lock().safe = Some(safe);
+    }
+
+    /// Gives the commands and calls under way a while to finish, and takes no new ones. A request thread that is
+    /// asleep stops only after one more request.
+    pub fn fall_silent(&self, threads: usize) {
+        let wait = |limit, is_over: &dyn Fn() -> bool| {
+            let start = Instant::now();
+            while !is_over() && start.elapsed() < Duration::from_secs(limit) {
+                std::thread::sleep(Duration::from_micros(200));
+            }
+        };
+        wait(5, &|| !self.control.is_working());
+        wait(1, &|| self.listener.get().is_none_or(|it| it.leave() >= threads) && !reply::has_work_aside());
     }
 }

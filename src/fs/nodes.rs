@@ -1,6 +1,7 @@
 //! The node table: what the kernel has been told, by inode and by name.
 //! It also holds the tracked folders that the kernel doesn't know, so that their watches have paths.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
@@ -13,7 +14,8 @@ use smallvec::SmallVec;
 
 use super::attr::{self, NodeId, ROOT};
 use super::watches::Watches;
-use crate::base::RepoPath;
+use crate::base::memo::{Inherited, Memo, Topic};
+use crate::base::{RepoPath, Result};
 
 pub type Name = Arc<[u8]>;
 
@@ -33,7 +35,11 @@ pub struct Node {
     /// The inode is known to be deleted, so whatever next shows its number is another.
     gone: bool,
     folder: Option<Box<Folder>>,
+    memo: Memo,
 }
+
+/// A node's id, generation, kind, lookups and names.
+type Noted<Names> = (NodeId, u32, u32, u64, Names);
 
 #[derive(Default)]
 struct Folder {
@@ -45,8 +51,18 @@ struct Folder {
 
 impl Node {
     fn new(kind: FileType, told: u64) -> Self {
-        let folder = (kind == FileType::Directory).then(Box::default);
-        Self { names: SmallVec::new(), lookups: 0, told, generation: 0, kind, doubtful: false, gone: false, folder }
+        let (folder, memo) = ((kind == FileType::Directory).then(Box::default), Memo::default());
+        Self {
+            names: SmallVec::new(),
+            lookups: 0,
+            told,
+            generation: 0,
+            kind,
+            doubtful: false,
+            gone: false,
+            folder,
+            memo,
+        }
     }
 }
 
@@ -62,6 +78,33 @@ impl Nodes {
     pub fn new(watches: Watches) -> Self {
         let nodes = [(ROOT, Node::new(FileType::Directory, 0))].into_iter().collect();
         Self { nodes, pins: FxHashMap::default(), open_folders: FxHashMap::default(), watches }
+    }
+
+    /// Takes over the last daemon's table. `deleted` are the open files that it had left with the supervisor.
+    pub fn inherit(&mut self, left: &Inherited, deleted: &BTreeMap<NodeId, Arc<File>>) -> Result<()> {
+        let noted = left.all::<Noted<Vec<(NodeId, Vec<u8>)>>>(Topic::Node)?;
+        for &(id, generation, mode, lookups, _) in &noted {
+            self.nodes.insert(id, Node { generation, lookups, doubtful: true, ..Node::new(attr::kind(mode), 0) });
+        }
+        for (id, .., names) in noted {
+            names.iter().for_each(|(parent, name)| self.name(*parent, name, id));
+            // A file may have lost its name in the call that the daemon died in.
+            self.pins.extend(deleted.get(&id).map(|file| (id, Arc::clone(file))));
+            if let Some(node) = self.nodes.get_mut(&id).filter(|node| node.names.is_empty()) {
+                node.gone = !deleted.contains_key(&id);
+                self.note(id);
+            }
+        }
+        Ok(())
+    }
+
+    /// Call it after each change to what the kernel relies on.
+    pub fn note(&mut self, id: NodeId) {
+        if let Some(Node { names, lookups, generation, kind, memo, .. }) =
+            self.nodes.get_mut(&id).filter(|_| id != ROOT)
+        {
+            memo.set(Topic::Node, &(id, *generation, attr::mode(*kind), *lookups, &*names));
+        }
     }
 
     pub fn get(&self, node: NodeId) -> Option<&Node> {
@@ -135,6 +178,12 @@ impl Nodes {
         node
     }
 
+    /// As [`Self::admit`], for an inode that is known to be the node's even if that has lost its name.
+    pub fn readmit(&mut self, parent: NodeId, name: &[u8], id: NodeId, stat: &FileStat) {
+        self.get_mut(id).into_iter().for_each(|node| node.gone = false);
+        self.admit(parent, name, id, stat, true);
+    }
+
     /// Gives a node one more name, taking it from whichever node had it.
     pub fn name(&mut self, parent: NodeId, name: &[u8], id: NodeId) {
         let displaced = self.unname(parent, name);
@@ -145,6 +194,7 @@ impl Nodes {
             node.names.push((parent, Arc::clone(&name)));
             self.folder_mut(parent).map(|folder| folder.children.insert(name, id));
             self.pins.remove(&id);
+            self.note(id);
         }
         if let Some(displaced) = displaced {
             self.drop_if_unused(displaced);
@@ -155,6 +205,7 @@ impl Nodes {
     pub fn unname(&mut self, parent: NodeId, name: &[u8]) -> Option<NodeId> {
         let id = self.folder_mut(parent)?.children.remove(name)?;
         self.get_mut(id)?.names.retain(|(folder, known)| (*folder, &**known) != (parent, name));
+        self.note(id);
         Some(id)
     }
 
@@ -187,6 +238,7 @@ impl Nodes {
                 if node.lookups == 0 && node.names.is_empty() {
                     doomed.push(child);
                 }
+                self.note(child);
             }
         }
         pin
@@ -201,6 +253,10 @@ impl Nodes {
     /// A descriptor that is already open on the node, good for `fstat` and the `*at` calls.
     pub fn descriptor(&self, id: NodeId) -> Option<Arc<File>> {
         self.open_folders.get(&id).or_else(|| self.pins.get(&id)).cloned()
+    }
+
+    pub fn pinned(&self, id: NodeId) -> Option<Arc<File>> {
+        self.pins.get(&id).cloned()
     }
 
     pub fn keep_open(&mut self, id: NodeId, folder: &Arc<File>) {

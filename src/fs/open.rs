@@ -12,12 +12,13 @@ use nix::sys::stat;
 use super::Fs;
 use super::attr::Ids;
 use super::attr::NodeId;
-use super::handles::{Handle, HandleId, READER, VIEWER};
+use super::handles::{Handle, HandleId, Opening, READER, VIEWER};
+use super::receipt::Receipt;
 use super::reply::{self, Granted, Reply};
 use crate::base::{RepoPath, Result};
 use crate::ledger::{self, Noted};
 use crate::save::Cache;
-use crate::write::{self, Opened, by_name};
+use crate::write::{self, Opened, Writer, by_name};
 
 /// All that the covered file's descriptor takes over from the caller's flags.
 pub fn sync_flags(flags: i32) -> OFlag {
@@ -36,6 +37,10 @@ impl Fs {
     }
 
     fn grant_reader(self: &Arc<Self>, tid: u32, node: NodeId, path: Option<RepoPath>, reply: ReplyOpen) {
+        if path.is_none() && self.stat(node).is_err() {
+            // The kernel looks the name up again.
+            return reply.send(Err(Errno::ESTALE.into()));
+        }
         let is_in_motion = path.as_ref().is_some_and(|path| self.live.ledger.is_in_motion(path));
         let note = |path| ledger::note_read(&self.live.ledger, &self.live.callers, tid, &path, self.ino(node));
         let noted = path.map_or(Noted::Nothing, note);
@@ -44,7 +49,8 @@ impl Fs {
         // The ledger may know of a landing, or of a change from beneath, before the kernel has been told.
         let outdated =
             counts && (self.is_changing(node) || self.stat(node).is_ok_and(|stat| self.take_difference(node, &stat)));
-        self.handles.lock().update(node, |activity| activity.opens += 1);
+        self.handles.lock().count_readers(node, 1);
+        self.deposit_if_deleted(node);
         let mut flags = self.keep_cache(node) | FopenFlags::FOPEN_NOFLUSH;
         flags.set(FopenFlags::FOPEN_DIRECT_IO, direct);
         flags.remove(if is_viewed { FopenFlags::FOPEN_KEEP_CACHE } else { FopenFlags::empty() });
@@ -56,17 +62,22 @@ impl Fs {
         }
     }
 
+    pub(super) fn deposit_if_deleted(&self, node: NodeId) {
+        let pin = self.nodes.lock().pinned(node);
+        pin.inspect(|pin| self.handles.lock().deposit(node, pin));
+    }
+
     pub(super) fn ino(&self, node: NodeId) -> u64 {
         if Ids::is_synthetic(node) { self.stat(node).map_or(0, |stat| stat.st_ino) } else { node }
     }
 
-    pub(super) fn open_writer(self: &Arc<Self>, tid: u32, node: NodeId, flags: i32, reply: ReplyOpen) {
-        if let Some(result) = self.try_open_writer(tid, node, flags, false).transpose() {
+    pub(super) fn open_writer(self: &Arc<Self>, by: Arc<Receipt>, node: NodeId, flags: i32, reply: ReplyOpen) {
+        if let Some(result) = self.try_open_writer(&by, node, flags, false).transpose() {
             return reply.send(result);
         }
         let fs = Arc::clone(self);
         reply::aside(move || {
-            let granted = fs.try_open_writer(tid, node, flags, true);
+            let granted = fs.try_open_writer(&by, node, flags, true);
             // Overtaking a slow writer can put back what it had truncated.
             fs.drop_attributes(node);
             reply.send(granted.and_then(|granted| granted.ok_or_else(|| Errno::ETXTBSY.into())));
@@ -74,7 +85,8 @@ impl Fs {
     }
 
     /// `None` while another session rewrites the file.
-    fn try_open_writer(&self, tid: u32, node: NodeId, flags: i32, wait: bool) -> Result<Option<Granted>> {
+    fn try_open_writer(&self, by: &Receipt, node: NodeId, flags: i32, wait: bool) -> Result<Option<Granted>> {
+        let tid = by.tid;
         self.check_descriptors()?;
         let (file, opened) = by_name(&self.live.writes, tid, |call| {
             let (file, path) = self.writable(tid, node, flags)?;
@@ -88,7 +100,8 @@ impl Fs {
         };
         let direct =
             flags & libc::O_ACCMODE == libc::O_WRONLY || (contested && self.maps_direct_io.load(Ordering::Relaxed));
-        Ok(Some(self.grant(Handle { node, file, writer, direct }, Some(tid))))
+        let opening = Opening { id: 0, node, flags, direct, call: by.id, opener: Some(tid), writer: None };
+        Ok(Some(self.grant(opening, file, writer)))
     }
 
     /// The covered file and its path, which only a deleted file lacks.
@@ -113,10 +126,21 @@ impl Fs {
         Ok((Arc::new(file), path))
     }
 
-    pub(super) fn grant(&self, handle: Handle, opener: Option<u32>) -> Granted {
-        let mut flags = if handle.direct { FopenFlags::FOPEN_DIRECT_IO } else { self.keep_cache(handle.node) };
-        flags.set(FopenFlags::FOPEN_NOFLUSH, handle.writer.is_none());
-        Granted { handle: self.handles.lock().add(handle, opener), flags }
+    /// Fills in the opening's id and writer.
+    pub(super) fn grant(&self, mut opening: Opening, file: Arc<File>, writer: Option<Arc<Writer>>) -> Granted {
+        opening.writer = writer.as_ref().map(|writer| writer.identity());
+        let mut handles = self.handles.lock();
+        opening.id = handles.next_id();
+        handles.add(&opening, file, writer);
+        drop(handles);
+        self.deposit_if_deleted(opening.node);
+        self.granted(&opening)
+    }
+
+    pub(super) fn granted(&self, opening: &Opening) -> Granted {
+        let mut flags = if opening.direct { FopenFlags::FOPEN_DIRECT_IO } else { self.keep_cache(opening.node) };
+        flags.set(FopenFlags::FOPEN_NOFLUSH, opening.writer.is_none());
+        Granted { handle: opening.id, flags }
     }
 
     fn is_changing(&self, id: NodeId) -> bool {
@@ -138,7 +162,7 @@ impl Fs {
         let handle = self.handles.lock().close(node, id);
         // A release comes after `close` has returned. Counting every one as a change in flight
         // would make the next reader's cache look stale.
-        if let Some(Handle { writer: Some(writer), .. }) = handle
+        if let Some(Handle { writer: Some(writer), .. }) = &handle
             && matches!(writer.release(&self.live.writes), Cache::Stale)
         {
             self.changing(node).invalidate(|| ());

@@ -10,6 +10,7 @@ use nix::unistd::{self, UnlinkatFlags};
 use super::Fs;
 use super::attr::NodeId;
 use super::reach::{open_in, stat_in};
+use super::receipt::{Effect, Receipt};
 use crate::base::Result;
 use crate::config::StaleMode;
 use crate::write::{self, by_name};
@@ -18,27 +19,34 @@ use crate::write::{self, by_name};
 type Place<'a> = (NodeId, &'a [u8]);
 
 impl Fs {
-    pub(super) fn unlink(&self, tid: u32, parent: NodeId, name: &[u8]) -> Result<()> {
-        let act = || self.remove_name((parent, name), UnlinkatFlags::NoRemoveDir);
-        by_name(&self.live.writes, tid, |call| write::unlink(call, &self.path_in(parent, name)?, act))
+    pub(super) fn unlink(&self, by: &Receipt, parent: NodeId, name: &[u8]) -> Result<()> {
+        let act = || self.remove_name(by, (parent, name), UnlinkatFlags::NoRemoveDir);
+        by_name(&self.live.writes, by.tid, |call| write::unlink(call, &self.path_in(parent, name)?, act))
     }
 
-    pub(super) fn rmdir(&self, tid: u32, parent: NodeId, name: &[u8]) -> Result<()> {
+    pub(super) fn rmdir(&self, by: &Receipt, parent: NodeId, name: &[u8]) -> Result<()> {
         let path = self.path_in(parent, name)?;
-        self.live.writes.guard.check_removal(tid, &path)?;
-        self.live.ledger.sources.tracked.will_delete(&path, tid);
-        self.remove_name((parent, name), UnlinkatFlags::RemoveDir)?;
+        self.live.writes.guard.check_removal(by.tid, &path)?;
+        self.live.ledger.sources.tracked.will_delete(&path, by.tid);
+        self.remove_name(by, (parent, name), UnlinkatFlags::RemoveDir)?;
         self.live.ledger.sources.tracked.changed(&path);
         Ok(())
     }
 
-    pub(super) fn rename(&self, tid: u32, from: Place<'_>, to: Place<'_>, flags: u32, answer: &dyn Fn()) -> Result<()> {
+    pub(super) fn rename(
+        &self,
+        by: &Receipt,
+        from: Place<'_>,
+        to: Place<'_>,
+        flags: u32,
+        answer: &dyn Fn(),
+    ) -> Result<()> {
         // A whiteout would leave a device file that the ledger knows nothing of.
         if flags & !(libc::RENAME_NOREPLACE | libc::RENAME_EXCHANGE) != 0 {
             return Err(Errno::EINVAL.into());
         }
-        let act = || self.move_name(from, to, RenameFlags::from_bits_truncate(flags));
-        by_name(&self.live.writes, tid, |call| {
+        let act = || self.move_name(by, from, to, RenameFlags::from_bits_truncate(flags));
+        by_name(&self.live.writes, by.tid, |call| {
             write::rename(call, (&self.path_in(from.0, from.1)?, &self.path_in(to.0, to.1)?), flags, act, answer)
         })?;
         // A merge has given the file other bytes than the kernel wrote.
@@ -51,25 +59,30 @@ impl Fs {
         Ok(())
     }
 
-    fn remove_name(&self, (parent, name): Place<'_>, how: UnlinkatFlags) -> Result<()> {
+    fn remove_name(&self, by: &Receipt, (parent, name): Place<'_>, how: UnlinkatFlags) -> Result<()> {
         let folder = self.folder(parent)?;
         let _names = self.names.write();
-        let pin = open_in(&folder, name, OFlag::O_PATH).ok();
+        let pin = self.pin(&folder, name);
+        if pin.is_some() {
+            by.note(Effect::Removes((parent, name.into())));
+        }
         unistd::unlinkat(&folder, name, how)?;
         self.nodes.lock().expect_echo(parent, name);
         self.lose_name((parent, name), pin);
         Ok(())
     }
 
-    fn move_name(&self, from: Place<'_>, to: Place<'_>, flags: RenameFlags) -> Result<()> {
+    fn move_name(&self, by: &Receipt, from: Place<'_>, to: Place<'_>, flags: RenameFlags) -> Result<()> {
         let (from_folder, to_folder) = (self.folder(from.0)?, self.folder(to.0)?);
         let exchange = flags.contains(RenameFlags::RENAME_EXCHANGE);
         let _names = self.names.write();
-        let pin = open_in(&to_folder, to.1, OFlag::O_PATH).ok();
+        let pin = self.pin(&to_folder, to.1);
         let before = stat_in(&from_folder, from.1)?;
+        let (node, [source, target]) = (self.ids.of(&before), [from, to].map(|(parent, name)| (parent, name.into())));
+        by.note(Effect::Moves { from: source, to: target, node });
         fcntl::renameat2(&from_folder, from.1, &to_folder, to.1, flags)?;
         if let Ok(after) = stat_in(&to_folder, to.1) {
-            self.restamp(self.ids.of(&before), &before, &after);
+            self.restamp(node, &before, &after);
         }
         if !exchange {
             self.lose_name(to, pin);
@@ -88,13 +101,23 @@ impl Fs {
         Ok(())
     }
 
-    fn lose_name(&self, (parent, name): Place<'_>, pin: Option<File>) {
-        let pinned = pin.as_ref().and_then(|pin| nix::sys::stat::fstat(pin).ok()).map(|stat| self.ids.of(&stat));
+    /// For a name that is about to go.
+    fn pin(&self, folder: &File, name: &[u8]) -> Option<(NodeId, File)> {
+        let pin = open_in(folder, name, OFlag::O_PATH).ok()?;
+        let node = self.ids.of(&nix::sys::stat::fstat(&pin).ok()?);
+        self.handles.lock().deposit(node, &pin);
+        Some((node, pin))
+    }
+
+    fn lose_name(&self, (parent, name): Place<'_>, pin: Option<(NodeId, File)>) {
         let mut nodes = self.nodes.lock();
         let Some(node) = nodes.unname(parent, name) else { return };
-        if let Some(pin) = pin.filter(|_| pinned == Some(node)) {
+        if let Some((_, pin)) = pin.filter(|(pinned, _)| *pinned == node) {
             nodes.pin(node, pin);
         }
         nodes.drop_if_unused(node);
+        drop(nodes);
+        // Somebody may have opened it meanwhile.
+        self.deposit_if_deleted(node);
     }
 }

@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use tokio::runtime::{Builder, Runtime};
 
 use super::handles::HandleId;
+use super::receipt::Receipted;
 use crate::base::{Error, Result};
 
 pub struct Entry {
@@ -43,10 +44,10 @@ pub trait Reply {
 
 /// A reply that may be sent before its call has ended. The first to send it wins.
 #[derive(Clone)]
-pub struct Once(Arc<Mutex<Option<ReplyEmpty>>>);
+pub struct Once(Arc<Mutex<Option<Receipted<ReplyEmpty>>>>);
 
 impl Once {
-    pub fn new(reply: ReplyEmpty) -> Self {
+    pub fn new(reply: Receipted<ReplyEmpty>) -> Self {
         Self(Arc::new(Some(reply).into()))
     }
 }
@@ -59,13 +60,23 @@ impl Reply for Once {
     }
 }
 
+/// Each piece of work aside holds a reference.
+static RUNNING: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
+
+pub fn has_work_aside() -> bool {
+    Arc::strong_count(&RUNNING) > 1
+}
+
 /// Runs work that may wait, and so must not occupy one of the few threads that take requests.
 pub fn aside(work: impl FnOnce() + Send + 'static) {
     // No bound on the threads, since one piece of work may be waiting for another. Idle ones end by themselves.
     static POOL: LazyLock<io::Result<Runtime>> =
         LazyLock::new(|| Builder::new_current_thread().thread_name("aside").max_blocking_threads(1 << 20).build());
     match &*POOL {
-        Ok(pool) => drop(pool.spawn_blocking(work)),
+        Ok(pool) => {
+            let running = Arc::clone(&RUNNING);
+            pool.spawn_blocking(move || (work(), drop(running)));
+        }
         Err(error) => tracing::error!("can't start side threads: {error}"),
     }
 }

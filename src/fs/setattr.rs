@@ -14,6 +14,7 @@ use nix::unistd::{self, Gid, Uid};
 use super::attr::NodeId;
 use super::control::CONTROL;
 use super::handles::HandleId;
+use super::receipt::{Effect, Receipt};
 use super::{Fs, attr};
 use crate::base::{Result, by_descriptor};
 use crate::save::{Cache, Edit, Source};
@@ -33,12 +34,18 @@ pub struct Changes {
 }
 
 impl Fs {
-    pub(super) fn setattr(self: &Arc<Self>, tid: u32, node: NodeId, changes: &Changes) -> Result<(FileAttr, Duration)> {
+    pub(super) fn setattr(
+        self: &Arc<Self>,
+        by: &Receipt,
+        node: NodeId,
+        changes: &Changes,
+    ) -> Result<(FileAttr, Duration)> {
+        let tid = by.tid;
         if node == CONTROL {
             return Err(Errno::EPERM.into());
         }
         if let Some(size) = changes.size {
-            self.truncate(tid, node, changes.handle, size)?;
+            self.truncate(by, node, changes.handle, size)?;
         }
         let file = self.reach(node)?;
         self.own_change(node, &file, |before| {
@@ -67,13 +74,15 @@ impl Fs {
     }
 
     /// `open` with `O_TRUNC` arrives as an open, and then a truncation by the same thread with no handle.
-    fn truncate(self: &Arc<Self>, tid: u32, node: NodeId, id: Option<HandleId>, size: u64) -> Result<()> {
+    fn truncate(self: &Arc<Self>, by: &Receipt, node: NodeId, id: Option<HandleId>, size: u64) -> Result<()> {
+        let tid = by.tid;
         let handle = match id {
             Some(id) => Some(self.handle(id)?),
             None if size == 0 => self.handles.lock().just_opened(node, tid),
             None => None,
         };
         if let Some(handle) = handle {
+            by.note(Effect::Edits { handle: handle.id, length: None, append: None });
             let outcome = self.change(&handle, |writer, _| match writer {
                 Some(writer) => {
                     let source = if id.is_none() { Source::Open } else { Source::Handle };

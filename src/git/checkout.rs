@@ -21,7 +21,36 @@ pub struct Checkout {
     pub common_dir: PathBuf,
 }
 
+/// What it takes to open a checkout with no call on its mount, and with no git to ask.
+pub struct Covered {
+    /// These may lead through a descriptor, so git can't be run on them.
+    pub paths: Checkout,
+    /// The content of `core.excludesFile`.
+    pub excludes: Vec<u8>,
+}
+
 impl Checkout {
+    /// For when there is no mount, or a daemon serves it.
+    pub fn covered(&self) -> Covered {
+        let excludes = self.global_excludes().and_then(|file| fs::read(file).ok()).unwrap_or_default();
+        Covered { paths: self.clone(), excludes }
+    }
+
+    /// The same checkout by another way to its root.
+    #[must_use]
+    pub fn at_root(&self, root: &Path) -> Self {
+        let rebased = |path: &PathBuf| path.strip_prefix(&self.root).map_or(path.clone(), |rest| root.join(rest));
+        Self { root: root.to_owned(), git_dir: rebased(&self.git_dir), common_dir: rebased(&self.common_dir) }
+    }
+
+    fn global_excludes(&self) -> Option<PathBuf> {
+        if let Ok(setting) = run(self.git().args(["config", "--path", "--get", "core.excludesFile"])) {
+            return Some(self.root.join(setting.lines().next()?.to_vec().into_path_buf().ok()?));
+        }
+        let chosen = std::env::var_os("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
+        Some(chosen.or_else(|| Some(std::env::home_dir()?.join(".config")))?.join("git/ignore"))
+    }
+
     /// The nearest checkout at or above `dir` that ortak has been used in, or else the nearest one.
     pub fn discover(dir: &Path) -> Result<Self> {
         let dir = dir.canonicalize().map_err(|error| cannot_enter(dir, error))?;

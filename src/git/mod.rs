@@ -19,7 +19,7 @@ pub mod tree;
 mod unstage;
 
 pub use attributes::Attributes;
-pub use checkout::Checkout;
+pub use checkout::{Checkout, Covered};
 pub use command::{command, run, run_with_input};
 pub use invocation::{Invocation, Named, Sweep};
 pub use pathspec::Pathspec;

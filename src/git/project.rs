@@ -163,6 +163,12 @@ impl Project {
         })
     }
 
+    /// Whether the file is that entry by the index alone, as `git status` would find without reading it.
+    pub fn index_has_as_it_is(&self, path: &RepoPath, entry: Entry, found: &Fingerprint) -> bool {
+        let mut index = self.index.lock();
+        index.entry(path) == Some(entry) && index.vouches(path, entry.oid, found.size, found)
+    }
+
     /// The size that the index recorded for this blob after git's filters.
     pub fn checked_out_size(&self, path: &RepoPath, blob: Oid) -> Option<u64> {
         [&self.index, &self.next_index].iter().find_map(|index| index.lock().checked_out_size(path, blob))

@@ -1,6 +1,6 @@
 //! Which paths the gate and the journal look after.
 //!
-//! Make it before mounting. After that it starts no process and resolves no path through the mount.
+//! It starts no process and resolves no path through the mount.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
@@ -8,7 +8,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bstr::{ByteSlice, ByteVec};
 use nix::sys::signal::kill;
 use nix::unistd::Pid;
 use parking_lot::Mutex;
@@ -17,7 +16,7 @@ use super::folder::Folder;
 use super::ignore_rules::IgnoreRules;
 use super::index::Index;
 use super::submodules::git_dir;
-use super::{Checkout, run};
+use super::{Checkout, Covered};
 use crate::base::{Disk, Fingerprint, RepoPath, Result};
 use crate::config::Config;
 
@@ -72,14 +71,13 @@ struct Cache {
 }
 
 impl Tracked {
-    pub fn new(checkout: &Checkout, disk: Arc<Disk>, config: &Config) -> Result<Self> {
-        let root = RepoPath::root();
+    pub fn new(covered: &Covered, disk: Arc<Disk>, config: &Config) -> Result<Self> {
+        let (root, checkout) = (RepoPath::root(), &covered.paths);
         let common_dir = Folder::open(&checkout.common_dir)?;
-        let global = global_excludes(checkout).and_then(|file| std::fs::read(file).ok()).unwrap_or_default();
         Ok(Self {
             disk,
             configured: IgnoreRules::parse(&root, config.workspace.ignore.join("\n").as_bytes()),
-            global: IgnoreRules::parse(&root, &global),
+            global: IgnoreRules::parse(&root, &covered.excludes),
             cache: Mutex::new(Cache {
                 scopes: BTreeMap::new(),
                 nested: BTreeSet::new(),
@@ -284,14 +282,6 @@ fn read_exclude(common_dir: &Folder) -> (Fingerprint, IgnoreRules) {
     (fingerprint, IgnoreRules::parse(&RepoPath::root(), &file))
 }
 
-fn global_excludes(checkout: &Checkout) -> Option<PathBuf> {
-    if let Ok(setting) = run(checkout.git().args(["config", "--path", "--get", "core.excludesFile"])) {
-        return Some(checkout.root.join(setting.lines().next()?.to_vec().into_path_buf().ok()?));
-    }
-    let chosen = std::env::var_os("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
-    Some(chosen.or_else(|| Some(std::env::home_dir()?.join(".config")))?.join("git/ignore"))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -302,7 +292,8 @@ mod tests {
         let mut config = Config::default();
         config.workspace.ignore = vec!["tmp/".to_owned()];
         let tracked =
-            Tracked::new(&repo.checkout, Arc::new(Disk::open(&repo.checkout.root).unwrap()), &config).unwrap();
+            Tracked::new(&repo.checkout.covered(), Arc::new(Disk::open(&repo.checkout.root).unwrap()), &config)
+                .unwrap();
         (repo, tracked)
     }
 

@@ -1,6 +1,7 @@
 //! Where each session stands with each file.
 
 use rusqlite::params;
+use serde::{Deserialize, Serialize};
 
 use super::columns::{Packed, unpack_or_default};
 use super::{FileId, Journal};
@@ -8,7 +9,7 @@ use crate::base::{RepoPath, Result, Revision, SessionId};
 use crate::sight::Shown;
 
 /// The schema explains the fields.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bookmark {
     pub seen: Option<Revision>,
     pub shown: Shown,

@@ -34,20 +34,29 @@ pub fn scan(ledger: &Ledger, dirty: Vec<RepoPath>, finder: SessionId) -> Result<
 
 /// Comes before anything else looks at the files, which would take these changes for `unknown`'s.
 fn recover(ledger: &Ledger) -> Result<()> {
+    settle_torn(ledger)?;
+    let stamps = ledger.in_flight.lock().stamps();
+    for stamp in stamps.iter().filter(|stamp| !ledger.in_flight.lock().is_served_elsewhere(stamp.file)) {
+        // Its save may have ended since the stamps were read.
+        let Some(stamp) = ledger.in_flight.lock().stamp_of(stamp.file) else { continue };
+        if ledger.shelf.lock().unlanded().contains(&stamp.file) {
+            // Its save goes on.
+            continue;
+        }
+        land_interrupted(ledger, &stamp).or_else(|error| skip_unreadable("an unfinished write", error))?;
+        ledger.in_flight.lock().clear(stamp.file);
+    }
+    Ok(())
+}
+
+/// Finishes or takes back the changes that ortak itself was making.
+pub fn settle_torn(ledger: &Ledger) -> Result<()> {
     let settle = |record: super::applying::Record| {
         settle_torn_write(ledger, record).or_else(|error| skip_unreadable("a half-applied write", error))
     };
     ledger.applying.drain(settle)?;
     super::staging::recover(ledger)?;
-    finish_moves(ledger)?;
-    let stamps = ledger.in_flight.lock().stamps();
-    for stamp in stamps.iter().filter(|stamp| !ledger.in_flight.lock().is_served_elsewhere(stamp.file)) {
-        // Its save may have ended since the stamps were read.
-        let Some(stamp) = ledger.in_flight.lock().stamp_of(stamp.file) else { continue };
-        land_interrupted(ledger, &stamp).or_else(|error| skip_unreadable("an unfinished write", error))?;
-        ledger.in_flight.lock().clear(stamp.file);
-    }
-    Ok(())
+    finish_moves(ledger)
 }
 
 fn take_baseline(ledger: &Ledger, dirty: &[RepoPath], finder: &Actor) -> Result<()> {
@@ -117,6 +126,7 @@ pub fn look_at(locked: &mut Locked, path: &RepoPath) -> Result<()> {
             match sources.project.entry(ledger.head(), path)?.filter(|_| has_stayed()) {
                 None => !found.is_file(),
                 Some(_) if !found.is_file() => sources.project.is_sparse(path),
+                Some(entry) if sources.project.index_has_as_it_is(path, entry, &found) => true,
                 entry => sources.checked_out(path, entry)?.snapshot == sources.on_disk(path)?.0.snapshot,
             }
         }

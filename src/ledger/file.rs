@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::base::memo::{Memo, Topic};
 use crate::base::{Fingerprint, RepoPath, Result, Revision, SessionId, Time};
 use crate::caller::ProcessId;
 use crate::content::{Content, is_placeholder_name};
@@ -99,6 +100,7 @@ pub(super) struct Viewing {
     pub process: ProcessId,
     pub began: Instant,
     pub before: Bookmark,
+    _memo: Memo,
 }
 
 /// What a shell has seen of revision `rev` through a `$(…)`, which counts for its own redirections.
@@ -110,6 +112,11 @@ pub(super) struct Capture {
 }
 
 impl Viewing {
+    pub fn new(file: FileId, session: SessionId, process: ProcessId, before: Bookmark) -> Self {
+        let _memo = Memo::of(Topic::Viewing, &(file.0, session, process, &before));
+        Self { session, process, began: Instant::now(), before, _memo }
+    }
+
     pub fn is_recent(&self) -> bool {
         self.began.elapsed() < READING_TIME
     }

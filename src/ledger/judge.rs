@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::bookmark::{reread, see};
 use super::file::File;
-use super::index::Scan;
 use super::locked::Locked;
+use super::readers::Scan;
 use super::regions::{at_risk, binding_regions};
 use super::shared::Ledger;
 use crate::base::{Fingerprint, Result, Revision, SessionId};

@@ -5,9 +5,10 @@ use std::time::Instant;
 use rustc_hash::FxHashMap;
 
 use super::file::File;
-use super::index::Readers;
 use super::locks::{Lock, Paths};
+use super::readers::Readers;
 use super::shared::Ledger;
+use crate::base::memo::{Memo, Topic};
 use crate::base::{Error, Fingerprint, RepoPath, Result, Revision, SessionId, heap, surviving_panic};
 use crate::content::Content;
 use crate::journal::{Batch, Bookmark, FileId, FileRow, Journal, SharedJournal};
@@ -171,7 +172,8 @@ impl Locked<'_> {
         let mut bookmark = file.bookmark(session);
         change(&mut bookmark);
         if file.bookmarks.insert(session, bookmark.clone()).as_ref() != Some(&bookmark) {
-            self.ledger.unsaved.lock().insert((id, session), bookmark);
+            let memo = Memo::of(Topic::Bookmark, &(id.0, session, &bookmark));
+            self.ledger.unsaved.lock().insert((id, session), (bookmark, memo.into()));
             self.ledger.call_for_chores();
         }
         Ok(())

@@ -1,7 +1,7 @@
 //! What an open for reading counts as: seeing the file, seeing some of its lines, or only a scan.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::bookmark::{note_viewer, see, show};
 use super::file::{Capture, File, Viewing};
@@ -122,7 +122,7 @@ fn note_opening(ledger: &Ledger, opening: Opening, printout: Option<Option<Print
     }
     let (rev, before) = (file.weave.rev(), file.bookmark(session));
     file.activity.viewings.retain(Viewing::is_recent);
-    file.activity.viewings.push(Viewing { session, process: caller.process.id, began: Instant::now(), before });
+    file.activity.viewings.push(Viewing::new(id, session, caller.process.id, before));
     if caller.role == Role::Viewer || !is_news {
         return see(locked, id, session, rev).map(|()| Some(if is_news { Noted::Viewed } else { Noted::Read }));
     }

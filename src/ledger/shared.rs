@@ -15,6 +15,7 @@ use super::clients::Clients;
 use super::index::Index;
 use super::locks::{Locks, Paths};
 use super::shelf::Shelf;
+use crate::base::memo::Memo;
 use crate::base::{Disk, Error, RepoPath, Result, SessionId};
 use crate::caller::Caller;
 use crate::config::Config;
@@ -25,10 +26,12 @@ use crate::roster::Roster;
 use crate::weave::{Body, Epoch, Snapshot};
 
 /// How long after a change a file is expected to change again.
-const IN_MOTION: Duration = Duration::from_secs(60);
+pub(super) const IN_MOTION: Duration = Duration::from_secs(60);
 
 /// What the state folder must have free beyond a change itself, for SQLite's log.
 const ROOM: u64 = 1 << 20;
+
+type Unsaved = (Bookmark, Arc<Memo>);
 
 /// Lock order: `following`, the paths in `locks`, `saving`, then any one of the rest.
 pub struct Ledger {
@@ -49,8 +52,8 @@ pub struct Ledger {
     pub(super) head: Mutex<Head>,
     /// It keeps a bookmark's rows in order.
     saving: Mutex<()>,
-    /// Written behind the request path. Losing one in a crash can cost a needless refusal, no more.
-    pub(super) unsaved: Mutex<FxHashMap<(FileId, SessionId), Bookmark>>,
+    /// Written behind the request path. Losing one with the supervisor can cost a needless refusal, no more.
+    pub(super) unsaved: Mutex<FxHashMap<(FileId, SessionId), Unsaved>>,
     /// They changed beneath the mount, and failed to reach the journal.
     pub(super) backlog: Mutex<Paths>,
     last_file: AtomicI64,
@@ -259,17 +262,17 @@ impl Ledger {
         let _saving = self.saving.lock();
         let (bookmarks, reads) = (self.unsaved.lock().clone(), self.index.lock().early_reads.clone());
         let mut batch = Batch::default();
-        for ((file, session), bookmark) in bookmarks.clone() {
+        for ((file, session), (bookmark, _)) in bookmarks.clone() {
             batch.add(move |journal| journal.save_bookmark(file, session, &bookmark));
         }
         for (path, reads) in reads.clone() {
             let save =
-                move |journal: &Journal| reads.iter().try_for_each(|&(by, all)| journal.add_read(&path, by, all));
+                move |journal: &Journal| reads.iter().try_for_each(|&(by, all, _)| journal.add_read(&path, by, all));
             batch.add(save);
         }
         self.journal.commit(batch)?;
-        self.unsaved.lock().retain(|key, bookmark| bookmarks.get(key) != Some(bookmark));
-        self.index.lock().early_reads.retain(|path, now| reads.get(path) != Some(now));
+        self.unsaved.lock().retain(|key, (now, _)| bookmarks.get(key).is_none_or(|(saved, _)| saved != now));
+        self.index.lock().early_reads.retain(|path, now| reads.get(path).is_none_or(|saved| saved.len() != now.len()));
         Ok(())
     }
 

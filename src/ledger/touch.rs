@@ -81,14 +81,13 @@ pub(super) fn first_touch_at(locked: &mut Locked, path: &RepoPath, place: &RepoP
 /// Turns the reads from before the file had a history into bookmarks.
 fn take_early_reads(locked: &mut Locked, id: FileId, path: &RepoPath) -> Result<()> {
     let ledger = locked.ledger;
-    let mut reads = ledger.index.lock().early_reads.remove(path).unwrap_or_default();
+    let early = ledger.index.lock().early_reads.remove(path).unwrap_or_default();
     let stored = ledger.journal.read()?.reads(path)?;
     if !stored.is_empty() {
         let path = path.clone();
         locked.write(move |journal| journal.remove_reads(&path))?;
     }
-    reads.extend(stored);
-    for (session, is_whole) in reads {
+    for (session, is_whole) in early.iter().map(|&(session, is_whole, _)| (session, is_whole)).chain(stored) {
         locked.set_bookmark(id, session, |bookmark| {
             (bookmark.seen, bookmark.has_read) = (bookmark.seen.max(is_whole.then_some(Revision::BASELINE)), true)
         })?;

@@ -12,11 +12,13 @@ const PAUSE: Duration = Duration::from_millis(500);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(5);
 
 /// Marks the checkout as mounted, and starts the thread that runs until it closes.
-pub fn start_chores(live: &Arc<Live>) {
+pub fn start_chores(live: &Arc<Live>, is_new_mount: bool) {
     live.ledger.is_mounted.store(true, Ordering::Relaxed);
-    // The person's session starts with the mount.
-    let epoch = live.ledger.epoch();
-    live.roster.update(SessionId::HUMAN, |session| (session.started, session.start_epoch) = (Time::now(), epoch));
+    // The person's session starts with the mount. Its time is also when reads were last forgotten.
+    let epoch = is_new_mount.then(|| live.ledger.epoch());
+    live.roster.update(SessionId::HUMAN, |session| {
+        (session.started, session.start_epoch) = (Time::now(), epoch.unwrap_or(session.start_epoch))
+    });
     live.ledger.call_for_chores();
     let live = Arc::clone(live);
     std::thread::spawn(move || {

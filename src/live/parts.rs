@@ -11,7 +11,7 @@ use crate::base::{RepoPath, Result, SessionId};
 use crate::caller::{Caller, Callers};
 use crate::config::Config;
 use crate::content::Sources;
-use crate::git::Checkout;
+use crate::git::{Checkout, Covered};
 use crate::guard::Guard;
 use crate::journal::{Joined, Shadow, SharedJournal, Store, StoreLock};
 use crate::kept::Keeper;
@@ -48,8 +48,19 @@ impl Live {
     }
 
     pub fn open_locked(checkout: &Checkout, config: Config, store: Store, lock: StoreLock) -> Result<Arc<Self>> {
+        Self::open_covered(checkout, &checkout.covered(), config, store, lock)
+    }
+
+    /// This one makes no call on the mount, if there is one.
+    pub fn open_covered(
+        checkout: &Checkout,
+        covered: &Covered,
+        config: Config,
+        store: Store,
+        lock: StoreLock,
+    ) -> Result<Arc<Self>> {
         let (config, root) = (Arc::new(config), &checkout.root);
-        let sources = Sources::open(checkout, config.clone())?;
+        let sources = Sources::open(checkout, covered, config.clone())?;
         let journal = Arc::new(SharedJournal::new(store.open_journal()?)?);
         if !store.shadow().exists() {
             Shadow::open(&store.shadow(), None)?;
@@ -88,6 +99,11 @@ impl Live {
         let finder = if self.store.damaged_journals().is_empty() { SessionId::HUMAN } else { SessionId::UNKNOWN };
         self.writes.keeper.sweep();
         ledger::scan(&self.ledger, self.checkout.dirty_paths()?, finder)
+    }
+
+    /// As [`Self::scan`] while mounted, for the files that have a history.
+    pub fn scan_known(&self) -> Result<()> {
+        ledger::scan(&self.ledger, Vec::new(), SessionId::UNKNOWN)
     }
 
     /// Takes in every landing that has finished. A full disk must not keep anyone from reading the history.

@@ -1,5 +1,6 @@
 //! Saves that begin by taking the file from its path, with a delete or a move to a backup, and then make it anew.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use crate::base::{RepoPath, SessionId, Time};
@@ -46,6 +47,11 @@ impl Departure {
             Some(_) => How::Renamed,
         };
         Self { how, session, time }
+    }
+
+    /// As if no time had passed while there was no daemon. `None` for one that came afterwards.
+    pub fn across(self, pause: &Range<Time>) -> Option<Self> {
+        (self.time <= pause.start).then_some(Self { time: Time(self.time.0 + (pause.end.0 - pause.start.0)), ..self })
     }
 
     pub fn is_backup(&self) -> bool {

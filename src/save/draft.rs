@@ -1,18 +1,25 @@
 //! The file as a save would leave it, kept in memory while the real one is left alone.
 
+use serde::{Deserialize, Serialize};
+
 use super::edit::{Call, Edit, Source};
 use super::pace::Pace;
 use crate::weave::Body;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Draft {
+    #[serde(skip)]
     pub bytes: Vec<u8>,
+    /// How many of them are as they were when [`Self::take_changes`] was last called.
+    #[serde(skip)]
+    unchanged: usize,
     /// How far it has been written in order from the top. `None` once a write has gone elsewhere.
     written: Option<usize>,
     /// It has been extended with zeros, which may not have been filled yet.
     was_padded: bool,
     /// Its program writes from the top, can't read the rest, and may not hear of a refusal when it cuts that off.
     pub will_be_cut: bool,
+    #[serde(skip)]
     pub pace: Option<Pace>,
 }
 
@@ -29,6 +36,7 @@ impl Draft {
         Self {
             written: written.filter(|&written| written <= bytes.len()),
             bytes,
+            unchanged: 0,
             was_padded,
             will_be_cut: false,
             pace: None,
@@ -49,6 +57,9 @@ impl Draft {
         };
         self.was_padded |= edit.pads(length as u64);
         edit.apply_to(&mut self.bytes);
+        if let Edit::Write { offset: at, .. } | Edit::Truncate(at) | Edit::Allocate { offset: at, .. } = edit {
+            self.unchanged = self.unchanged.min(at as usize);
+        }
         self.written = match edit {
             Edit::Write { offset, data } => {
                 self.written.filter(|&end| end as u64 == offset).map(|end| end + data.len())
@@ -84,6 +95,11 @@ impl Draft {
     /// The calls that make a file hold it.
     pub fn edits(&self) -> [Edit<'_>; 2] {
         [Edit::Write { offset: 0, data: &self.bytes }, Edit::Truncate(self.bytes.len() as u64)]
+    }
+
+    /// From where on the bytes may have changed since the last call.
+    pub fn take_changes(&mut self) -> usize {
+        std::mem::replace(&mut self.unchanged, self.bytes.len()).min(self.bytes.len())
     }
 
     pub fn progress(&self) -> Progress {

@@ -1,17 +1,19 @@
 //! What a program asks of an open file.
 
+use serde::{Deserialize, Serialize};
+
 /// The most that the kernel passes on in one write.
 pub const MAX_WRITE: usize = 1 << 20;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct HandleId(pub u64);
 
 /// The handle that began a save, and how many its inode had had by then.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SaveId(pub(super) HandleId, pub(super) u64);
 
 /// How a handle was opened.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Access {
     pub appends: bool,
     pub reads: bool,

@@ -4,6 +4,10 @@ use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 
+use serde::{Deserialize, Serialize};
+
+mod resume;
+
 use super::advance::{Outcome, Stop};
 use super::departure::ONE_SAVE;
 use super::draft::Draft;
@@ -38,9 +42,13 @@ pub enum Event<'a> {
     /// That session has taken the inode's last tracked name.
     Lose(SessionId),
     Unmount,
+    /// Another daemon has taken over.
+    Resume,
+    /// A call on the handle has failed, with nobody knowing how far it got.
+    Cut(HandleId),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 enum Part {
     Idle,
     In(SaveId),
@@ -48,7 +56,7 @@ enum Part {
     Refused(Error),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 struct Handle {
     id: HandleId,
     session: SessionId,
@@ -56,11 +64,13 @@ struct Handle {
     part: Part,
     /// Other sessions' opens wait for it.
     has_turn: bool,
+    #[serde(skip, default = "Instant::now")]
     opened: Instant,
+    #[serde(skip, default = "Instant::now")]
     active: Instant,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Saves {
     handles: Vec<Handle>,
     saves: Vec<Save>,
@@ -88,6 +98,8 @@ impl Saves {
             Event::Intrude(session) => self.go_ahead(session, true, target)?,
             Event::Lose(session) => self.lost_to = Some(session),
             Event::Unmount => self.unmount(target)?,
+            Event::Resume => {}
+            Event::Cut(id) => return self.cut(id, target),
         }
         Ok(Cache::Kept)
     }

@@ -2,12 +2,14 @@
 
 use std::time::Instant;
 
+use serde::{Deserialize, Serialize};
+
 use super::draft::Draft;
 use super::edit::{Edit, HandleId, SaveId};
 use super::target::Way;
 use crate::base::SessionId;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub enum State {
     /// All that it has done is whole: it has only just begun, or its program has synced it.
     #[default]
@@ -29,7 +31,7 @@ pub enum State {
 }
 
 /// What a draft that hasn't been judged as a whole is waiting for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Awaits {
     /// Its first write. A shell flushes once before that, so only a close ends the wait.
     Bytes,
@@ -38,7 +40,7 @@ pub enum Awaits {
 }
 
 /// One session's change to one file, through any number of handles.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Save {
     pub id: SaveId,
     pub session: SessionId,
@@ -47,6 +49,7 @@ pub struct Save {
     pub end: u64,
     /// No edit has followed its last flush, so its program may have closed it.
     pub is_flushed: bool,
+    #[serde(skip, default = "Instant::now")]
     pub active: Instant,
 }
 

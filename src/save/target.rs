@@ -2,6 +2,8 @@
 
 use nix::errno::Errno;
 
+use serde::{Deserialize, Serialize};
+
 use super::edit::{Edit, SaveId};
 use crate::base::{Error, Result, SessionId};
 use crate::gate::Prefix;
@@ -17,7 +19,7 @@ pub enum Cache {
 }
 
 /// What else has changed the file since a save began.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Since {
     Nothing,
     /// Its own session has moved on, so the save is over.

@@ -68,9 +68,9 @@ impl Source {
     pub fn stamp(&self) -> String {
         let mut hasher = DefaultHasher::new();
         match self.state() {
-            MountState::Serving { pid } => {
+            MountState::Serving { founder } => {
                 let roster = Client::control(&self.checkout.root).ask(TakeRoster).unwrap_or_default();
-                (pid, roster.changes).hash(&mut hasher);
+                (founder, roster.changes).hash(&mut hasher);
                 roster.sessions.iter().for_each(|(_, session)| session.state.to_string().hash(&mut hasher));
             }
             MountState::Dead => {}

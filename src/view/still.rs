@@ -83,7 +83,7 @@ impl Still {
             view,
             git: Disk::open(&direct.common_dir)?,
             project,
-            tracked: Tracked::new(&direct, Arc::clone(&disk), &Config::load(&checkout.root)?.0)?,
+            tracked: Tracked::new(&direct.covered(), Arc::clone(&disk), &Config::load(&checkout.root)?.0)?,
             checkout: direct,
             disk,
             scratch: scratch.to_owned(),

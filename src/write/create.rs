@@ -128,18 +128,11 @@ pub fn vacancy(change: &mut Change, path: &RepoPath) -> Result<Vacancy> {
     change.ledger.check_room(0)?;
     ledger::look_at(&mut change.locked, path)?;
     let Some(id) = change.ledger.find(path)? else { return Ok(Vacancy::Free) };
-    let arrival = |change: &mut Change| -> Result<_> {
-        let (actor, file) = (&change.actor, change.locked.file(id)?);
-        let mover = file.last.as_ref().and_then(|last| last.process);
-        let (is_mover, mover_runs) =
-            (mover.is_some() && mover == actor.process(), || mover.is_some_and(|it| it.exists()));
-        Ok(file.departure_from(path).map(|departure| departure.meet(actor.session, is_mover, mover_runs, Time::now())))
-    };
-    if arrival(change)?.is_some() {
+    if arrival(change, id, path)?.is_some() {
         // What a handle has written to the moved file must not pass for part of a backup, and go with it.
         ledger::land_unlanded(&mut change.locked, id)?;
     }
-    let arrival = arrival(change)?;
+    let arrival = arrival(change, id, path)?;
     if arrival == Some(Arrival::Resumes) {
         return Ok(Vacancy::MidSave(id));
     }
@@ -151,6 +144,19 @@ pub fn vacancy(change: &mut Change, path: &RepoPath) -> Result<Vacancy> {
         Some(Arrival::Interrupts(saver)) => Err(change.refuse(id, path, &Reason::Busy(saver))),
         _ => Ok(Vacancy::Free),
     }
+}
+
+/// What filling the path would come to, if that file has left it.
+pub fn arrival(change: &mut Change, id: FileId, path: &RepoPath) -> Result<Option<Arrival>> {
+    let (actor, file) = (&change.actor, change.locked.file(id)?);
+    let Some(departure) = file.departure_from(path) else { return Ok(None) };
+    // Only the last daemon knew which process that was.
+    if let Some(earlier) = change.writes.pause.get().and_then(|pause| departure.across(pause)) {
+        return Ok(Some(earlier.meet(actor.session, false, || true, Time::now())));
+    }
+    let mover = file.last.as_ref().and_then(|last| last.process);
+    let (is_mover, mover_runs) = (mover.is_some() && mover == actor.process(), || mover.is_some_and(|it| it.exists()));
+    Ok(Some(departure.meet(actor.session, is_mover, mover_runs, Time::now())))
 }
 
 /// Refuses, once, to bring back a file that the session has read and another has deleted or moved.

@@ -1,7 +1,8 @@
 //! What all writes share.
 
-use std::sync::Arc;
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use parking_lot::{Condvar, Mutex};
@@ -10,7 +11,7 @@ use super::inodes::{Inode, Inodes};
 use super::links::HardLinks;
 use super::relay::Relay;
 use super::stopped_patch::Deletions;
-use crate::base::{RepoPath, Result};
+use crate::base::{RepoPath, Result, Time};
 use crate::caller::Callers;
 use crate::guard::Guard;
 use crate::journal::FileId;
@@ -32,7 +33,9 @@ pub struct Writes {
     pub(super) inodes: Mutex<Inodes>,
     /// Counts them, so that a path which was worked out before one is never used after it.
     pub(super) folder_moves: AtomicU64,
-    handles: AtomicU64,
+    pub(super) handles: AtomicU64,
+    /// When this mount last had no daemon.
+    pub(super) pause: OnceLock<Range<Time>>,
     /// Counts the handles that have closed. Last.
     releases: Mutex<u64>,
     released: Condvar,
@@ -52,6 +55,7 @@ impl Writes {
             inodes: Mutex::default(),
             folder_moves: AtomicU64::new(0),
             handles: AtomicU64::new(0),
+            pause: OnceLock::new(),
             releases: Mutex::new(0),
             released: Condvar::new(),
         }

@@ -8,7 +8,7 @@ use super::desk::Writes;
 use super::inodes::Inode;
 use super::target::{Acting, perform, redirect, step};
 use crate::base::{Result, SessionId};
-use crate::caller::{Caller, Role};
+use crate::caller::{Caller, ProcessId, Role};
 use crate::ledger::{self, Locked};
 use crate::refusal::Listener;
 use crate::roster::Actor;
@@ -78,6 +78,20 @@ impl Writer {
         });
         writes.note_release();
         released.inspect_err(|error| tracing::warn!("at the close of a file: {error}")).unwrap_or(Cache::Stale)
+    }
+
+    /// See [`Event::Cut`].
+    pub fn cut(&self, writes: &Writes) {
+        self.send(writes, Event::Cut(self.id), Listener::Nobody);
+    }
+
+    /// How the next daemon will know it: its id, its session, and the process that opened it.
+    pub fn identity(&self) -> (HandleId, SessionId, Option<ProcessId>) {
+        (self.id, self.actor.session, self.actor.process())
+    }
+
+    pub fn draft_length(&self) -> Option<usize> {
+        self.inode.saves.lock().draft_length(self.actor.session)
     }
 
     fn late_listener(&self) -> Listener {

@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::memory::Memory;
 use crate::base::{Revision, SessionId};
 use crate::caller::ProcessId;
 use crate::journal::FileId;
@@ -24,6 +25,8 @@ pub struct Inode {
     pub last_writer: Mutex<Option<ProcessId>>,
     /// The files whose save goes on after the unmount: whose it is, and what the journal had.
     pub handed_off: Mutex<Vec<(FileId, SessionId, Revision)>>,
+    /// Changed only while `saves` is held.
+    pub memory: Mutex<Memory>,
 }
 
 #[derive(Clone, Default)]
@@ -64,8 +67,8 @@ impl Inodes {
 
     pub fn add(&mut self, ino: u64, file: Arc<std::fs::File>) -> Arc<Inode> {
         self.serials += 1;
-        let (saves, names, last_writer, handed_off) = Default::default();
-        let inode = Arc::new(Inode { serial: self.serials, ino, file, saves, names, last_writer, handed_off });
+        let (saves, names, last_writer, handed_off, memory) = Default::default();
+        let inode = Arc::new(Inode { serial: self.serials, ino, file, saves, names, last_writer, handed_off, memory });
         self.all.insert(inode.serial, Arc::clone(&inode));
         inode
     }

@@ -26,7 +26,7 @@ pub enum Opened {
 }
 
 /// The tracked paths of an open file, the one that it was opened by first.
-fn names(call: Call, path: &RepoPath, file: &std::fs::File) -> Result<Vec<RepoPath>> {
+pub fn names(call: Call, path: &RepoPath, file: &std::fs::File) -> Result<Vec<RepoPath>> {
     let (ledger, found) = (&call.writes.ledger, file.metadata()?);
     let mut names = Vec::from_iter((found.is_file() && ledger.is_tracked(path)).then(|| path.clone()));
     if found.is_file() && found.nlink() > 1 && !ledger.is_closed() {

@@ -7,7 +7,8 @@ use nix::fcntl::FallocateFlags;
 
 use super::desk::Writes;
 use super::inodes::{Inode, Names};
-use crate::base::{Error, Fingerprint, RepoPath, Result, SessionId, surviving_panic};
+use super::memory::Memory;
+use crate::base::{Error, Fingerprint, RepoPath, Result, SessionId, memo, surviving_panic};
 use crate::caller::Role;
 use crate::config::StaleMode;
 use crate::content::Content;
@@ -57,6 +58,12 @@ pub fn step(writes: &Writes, locked: &mut Locked, inode: &Inode, acting: &Acting
     let result = surviving_panic(|| saves.step(event, Instant::now(), &mut real));
     if saves.is_over() {
         writes.inodes.lock().remove(inode);
+        *inode.memory.lock() = Memory::default();
+    } else if memo::is_kept() {
+        let id = real.first().ok();
+        let rewrites: Option<Vec<_>> =
+            id.and_then(|id| real.locked.if_in_memory(id)).map(|file| ledger::rewrites(file).collect());
+        inode.memory.lock().set(&mut saves, id, &rewrites.unwrap_or_default());
     }
     result.map(|cache| if real.has_rolled_back { Cache::Stale } else { cache })
 }

@@ -38,7 +38,7 @@ fn try_reach(repair: bool) -> Result<(Option<Place>, Vec<Finding>)> {
     let Some(pid) = place.daemon() else { return Ok((Some(place), vec![Finding::ok("daemon", "not mounted")])) };
     let record = Store::recorded(&place.checkout).map(|store| Record::of(&store)).unwrap_or_default();
     findings.push(match record.supervisor.is_some() && !record.is_supervised() {
-        true => Finding::warning("daemon", format!("{pid} has lost its supervisor"), REPLACE_HUNG),
+        true => Finding::warning("daemon", format!("{pid} has lost its supervisor"), daemon::REMOUNT),
         false => Finding::ok("daemon", format!("{pid} is serving")),
     });
     let strays =
@@ -106,7 +106,7 @@ fn audit(place: &Place, repair: bool) -> Result<Vec<Finding>> {
 
 /// A daemon can't change its journal while it runs.
 fn damage(place: &Place, error: &Error, repair: bool) -> Result<Vec<Finding>> {
-    let is_mounted = place.daemon().is_some();
+    let is_mounted = place.is_mounted();
     let Some(store) = Store::recorded(&place.checkout).filter(|_| repair && !is_mounted) else {
         let fix = match is_mounted {
             true => format!("ortak unmount --no-publish; cd . && {REPAIR} && ortak mount && cd ."),

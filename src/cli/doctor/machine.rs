@@ -50,7 +50,7 @@ fn fuse(place: Option<&Place>) -> Finding {
     if let Err(error) = daemon::check_fuse(false) {
         return Finding::failed("fuse", &error);
     }
-    if place.is_some_and(|place| place.daemon().is_some()) {
+    if place.is_some_and(|place| place.is_mounted()) {
         return Finding::ok("fuse", "the checkout is mounted");
     }
     let folder = place.map_or_else(std::env::temp_dir, |place| place.checkout.git_dir.clone());

@@ -122,7 +122,7 @@ struct Turn<'a> {
 
 impl Turn<'_> {
     fn conversation<T>(&self, work: impl FnOnce(&mut Conversation) -> T) -> Option<T> {
-        self.live.callers.conversations.lock().get_mut(&self.seat.own.id).map(work)
+        self.live.callers.conversations.lock().update(&self.seat.own.id, work)
     }
 
     /// Keeps up the list of calls under way, by which the mount tells one agent's writes from another's.
@@ -144,7 +144,7 @@ impl Turn<'_> {
         loop {
             let mut conversations = self.live.callers.conversations.lock();
             if !conversations.is_contested(&self.seat.own.id, &call.writes) || Instant::now() > deadline {
-                conversations.get_mut(&self.seat.own.id).into_iter().for_each(|own| own.begin(call.clone(), self.now));
+                conversations.update(&self.seat.own.id, |own| own.begin(call.clone(), self.now));
                 return;
             }
             drop(conversations);

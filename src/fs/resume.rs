@@ -1,0 +1,234 @@
+//! Takes over from the last daemon of this mount: its nodes, its handles, and the calls that it hadn't answered.
+//!
+//! A call that had taken effect is finished and answered here. Any other has done nothing that its repeat would do
+//! twice, so the kernel sends it again, or before Linux 6.9 fails it.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::ops::Range;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+use nix::errno::Errno;
+use nix::fcntl::OFlag;
+use nix::sys::stat::{self, FileStat};
+use nix::unistd::{self, UnlinkatFlags};
+
+use super::Fs;
+use super::attr::NodeId;
+use super::connection::{self, Answer, Greeting};
+use super::handles::{HandleId, Opening};
+use super::io::read_at;
+use super::open::sync_flags;
+use super::reach::stat_in;
+use super::receipt::{Append, Call, Effect, Named, digest};
+use super::setattr::set_mode;
+use crate::base::memo::{Inherited, Memo, Topic};
+use crate::base::{RepoPath, Result, Time};
+use crate::ledger;
+use crate::save::Access;
+use crate::write::{self, Left, Reopened};
+
+/// The kernel cuts a write short only at the edge of a page.
+const PAGE: u64 = 4096;
+
+/// What is left to do once this daemon's memos count.
+#[derive(Default)]
+pub struct Unanswered {
+    answers: Vec<(Answer, Memo)>,
+    /// The calls on handles that may have done a part of their work.
+    unfinished: Vec<(u64, HandleId)>,
+    released: Vec<HandleId>,
+}
+
+impl Unanswered {
+    fn answer(&mut self, call: u64, body: Vec<u8>) {
+        let noted = Call { id: call, tid: 0, effect: Effect::Answered(body.clone()), is_done: true };
+        self.answers.push((Answer { call, body }, Memo::of(Topic::Call, &noted)));
+    }
+}
+
+impl Fs {
+    /// `deleted` are the files that the supervisor has held, and `pause` is the time with no daemon.
+    pub fn resume(
+        &self,
+        left: &Inherited,
+        deleted: &BTreeMap<NodeId, Arc<File>>,
+        pause: Range<Time>,
+    ) -> Result<Unanswered> {
+        let (live, mut rest) = (&self.live, Unanswered::default());
+        let (calls, openings) = (left.all::<Call>(Topic::Call)?, left.all::<Opening>(Topic::Handle)?);
+        let mut saves = Left::recall(&live.writes, left, pause)?;
+        self.nodes.lock().inherit(left, deleted)?;
+        self.control.inherit(left)?;
+        live.callers.inherit(left)?;
+        ledger::resume_reads(&live.ledger, &live.callers, left)?;
+
+        // The disk tells how far each call got only until recovery changes it.
+        let mut claims = Vec::new();
+        for call in calls.iter().filter(|call| !openings.iter().any(|opening| opening.call == call.id)) {
+            let (body, names) = self.outcome(call, &openings);
+            body.into_iter().for_each(|body| rest.answer(call.id, body));
+            claims.extend((!call.is_done && !names.is_empty()).then_some((call.tid, names)));
+        }
+        ledger::settle_torn(&live.ledger)?;
+        for (tid, names) in claims {
+            write::claim_names(&live.writes, tid, &names)?;
+        }
+
+        let mut by_node = BTreeMap::<_, Vec<_>>::new();
+        openings.iter().for_each(|opening| by_node.entry(opening.node).or_default().push(opening));
+        for (node, openings) in by_node {
+            if let Err(error) = self.reopen(node, &openings, &mut saves, &mut rest) {
+                tracing::error!("can't open node {node} again, so its writers will get errors: {error}");
+            }
+        }
+        let mut handles = self.handles.lock();
+        for (node, readers) in left.all(Topic::Readers)? {
+            handles.count_readers(node, u32::cast_signed(readers));
+            handles.update(node, |activity| activity.is_inherited = true);
+        }
+        deleted.iter().for_each(|(node, file)| handles.deposit(*node, file));
+        drop(handles);
+        calls.iter().for_each(|call| self.sort_call_on_handle(call, &mut rest));
+        Ok(rest)
+    }
+
+    /// `lines` are the ones that earlier daemons read from.
+    pub fn answer_for_predecessors(
+        self: &Arc<Self>,
+        rest: Unanswered,
+        lines: &[OwnedFd],
+        kernel: Greeting,
+    ) -> Result<()> {
+        rest.answers.iter().for_each(|(answer, _)| answer.give(lines));
+        for (call, id) in rest.unfinished.into_iter().filter(|_| !kernel.can_resend()) {
+            if connection::fail(lines, call)
+                && let Ok(handle) = self.handle(id)
+                && let Some(writer) = &handle.writer
+            {
+                writer.cut(&self.live.writes);
+                self.changing(handle.node).invalidate(|| ());
+            }
+        }
+        for handle in rest.released.into_iter().filter_map(|id| self.handle(id).ok()) {
+            self.release(handle.node, handle.id);
+        }
+        Ok(lines.first().filter(|_| kernel.can_resend()).map_or(Ok(()), connection::resend)?)
+    }
+
+    fn find(&self, (parent, name): &Named) -> Option<FileStat> {
+        stat_in(&*self.folder(*parent).ok()?, name).ok()
+    }
+
+    /// Has the table agree with the disk about a name. The nodes that these calls move have only changed their names.
+    fn correct(&self, place @ (parent, name): &Named) -> Option<RepoPath> {
+        match self.find(place) {
+            Some(stat) => self.nodes.lock().readmit(*parent, name, self.ids.of(&stat), &stat),
+            None => drop(self.nodes.lock().unname(*parent, name)),
+        }
+        self.path_in(*parent, name).ok()
+    }
+
+    fn entry_of(&self, node: NodeId) -> Option<Vec<u8>> {
+        let generation = self.nodes.lock().get(node)?.generation;
+        Some(connection::entry(node, generation, &self.stat(node).ok()?))
+    }
+
+    /// The answer to a call that has taken effect, and the paths that it has changed.
+    fn outcome(&self, call: &Call, openings: &[Opening]) -> (Option<Vec<u8>>, Vec<RepoPath>) {
+        let node_at = |place| self.find(place).map(|stat| self.ids.of(&stat));
+        let corrected = |places: &[&Named]| places.iter().filter_map(|place| self.correct(place)).collect();
+        match &call.effect {
+            Effect::Answered(body) => (Some(body.clone()), Vec::new()),
+            Effect::Makes(place) if call.is_done => (node_at(place).and_then(|node| self.entry_of(node)), Vec::new()),
+            Effect::Edits { length, .. } if call.is_done => (length.map(connection::written), Vec::new()),
+            Effect::Removes(_) | Effect::Moves { .. } | Effect::Flushes(_) if call.is_done => {
+                (Some(Vec::new()), Vec::new())
+            }
+            Effect::Creates(place @ (parent, name)) if !call.is_done => {
+                // Nobody has been given the file.
+                if self.find(place).is_some_and(|stat| stat.st_size == 0) {
+                    let _ = self.folder(*parent).map(|it| unistd::unlinkat(&it, &name[..], UnlinkatFlags::NoRemoveDir));
+                }
+                (None, corrected(&[place]))
+            }
+            Effect::Makes((parent, name)) => {
+                let made = self.lookup(*parent, name).ok().and_then(|entry| self.entry_of(entry.attr.ino.0));
+                let path = made.as_ref().and_then(|_| self.path_in(*parent, name).ok());
+                (made, Vec::from_iter(path))
+            }
+            Effect::Removes(place) if node_at(place).is_none() => (Some(Vec::new()), corrected(&[place])),
+            Effect::Moves { from, to, node, .. } if node_at(to) == Some(*node) && node_at(from) != Some(*node) => {
+                (Some(Vec::new()), corrected(&[to, from]))
+            }
+            Effect::Edits { handle, length: Some(length), append: Some(append) } => {
+                let node = openings.iter().find(|opening| opening.id == *handle).map(|opening| opening.node);
+                (node.and_then(|node| self.appended(node, append, *length)).map(connection::written), Vec::new())
+            }
+            _ => (None, Vec::new()),
+        }
+    }
+
+    /// How much of an append has reached the file, if any.
+    fn appended(&self, node: NodeId, append: &Append, length: u64) -> Option<u64> {
+        let size = self.stat(node).ok()?.st_size.unsigned_abs();
+        let added = size.checked_sub(append.size).filter(|added| *added > 0 && append.draft.is_none())?;
+        if added < length {
+            return size.is_multiple_of(PAGE).then_some(added);
+        }
+        let tail = read_at(&self.reopen_file(node, 0).ok()?, size - length, length as usize).ok()?;
+        (digest(&tail) == append.digest).then_some(length)
+    }
+
+    fn sort_call_on_handle(&self, call: &Call, rest: &mut Unanswered) {
+        match call.effect {
+            Effect::Releases(id) => rest.released.push(id),
+            Effect::Edits { handle, length: Some(length), append: Some(Append { draft: Some(before), .. }) }
+                if self
+                    .handle(handle)
+                    .ok()
+                    .and_then(|it| it.writer?.draft_length())
+                    .is_some_and(|now| now > before) =>
+            {
+                rest.answer(call.id, connection::written(length));
+            }
+            Effect::Edits { handle, .. } | Effect::Flushes(handle) => rest.unfinished.push((call.id, handle)),
+            _ => {}
+        }
+    }
+
+    /// A handle outlasts its file's mode, as the one that git writes a read-only object through does.
+    fn reopen_file(&self, node: NodeId, flags: i32) -> Result<File> {
+        let open = || self.open_node(node, OFlag::O_RDWR | sync_flags(flags));
+        open().or_else(|error| {
+            let pinned = Some(self.reach(node)?).filter(|_| error.errno() == Errno::EACCES).ok_or(error)?;
+            let mode = stat::fstat(&pinned)?.st_mode;
+            set_mode(&pinned, mode | libc::S_IRUSR | libc::S_IWUSR)?;
+            let file = open();
+            set_mode(&pinned, mode).and(file)
+        })
+    }
+
+    fn reopen(&self, node: NodeId, openings: &[&Opening], saves: &mut Left, rest: &mut Unanswered) -> Result<()> {
+        let files = openings.iter().map(|opening| self.reopen_file(node, opening.flags).map(Arc::new));
+        let files = files.collect::<Result<Vec<_>>>()?;
+        let tracked = openings.iter().zip(&files).filter_map(|(opening, file)| {
+            Some(Reopened { identity: opening.writer?, access: Access::of(opening.flags), file: Arc::clone(file) })
+        });
+        let writers = write::resume(&self.live.writes, saves, self.path(node).as_ref(), tracked.collect())?;
+        for (opening, file) in openings.iter().zip(files) {
+            let writer =
+                writers.iter().find(|writer| opening.writer.is_some_and(|it| it.0 == writer.identity().0)).cloned();
+            if writer.is_none() && opening.writer.is_some() {
+                // It must not write with no gate.
+                continue;
+            }
+            self.handles.lock().add(opening, file, writer);
+            let entry = if opening.opener.is_none() { self.entry_of(node) } else { Some(Vec::new()) };
+            let granted = connection::opened(&self.granted(opening));
+            entry.into_iter().for_each(|entry| rest.answer(opening.call, [entry, granted.clone()].concat()));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,134 @@
+//! Takes up the handles and the calls that the last daemon of this mount left, before any request is served.
+
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Instant;
+
+use super::change::{Call, Change, by_name};
+use super::create::{Vacancy, arrival, resume_save};
+use super::desk::Writes;
+use super::handle::Writer;
+use super::memory::{self, Remembered};
+use super::open::names;
+use super::target::notify;
+use crate::base::memo::Inherited;
+use crate::base::{RepoPath, Result, SessionId, Time};
+use crate::caller::ProcessId;
+use crate::journal::FileId;
+use crate::ledger;
+use crate::roster::Actor;
+use crate::save::{Access, Arrival, Event, HandleId};
+
+/// The saves that the last daemon had under way.
+pub struct Left(Vec<Remembered>);
+
+/// A handle of the last daemon's, with its file open again.
+pub struct Reopened {
+    pub identity: (HandleId, SessionId, Option<ProcessId>),
+    pub access: Access,
+    pub file: Arc<File>,
+}
+
+impl Left {
+    /// `pause` is the time with no daemon.
+    pub fn recall(writes: &Writes, left: &Inherited, pause: Range<Time>) -> Result<Self> {
+        // A handle's id is part of its saves', and none of the last daemon's may come again.
+        writes.handles.store(pause.end.0.unsigned_abs() << 20, Ordering::Relaxed);
+        let _ = writes.pause.set(pause);
+        memory::recall(left).map(Self)
+    }
+}
+
+/// Lands what that thread's call has done to these names. With two, a file went from the second to the first.
+pub fn claim_names(writes: &Writes, tid: u32, paths: &[RepoPath]) -> Result<()> {
+    let (ledger, disk) = (&writes.ledger, &writes.ledger.sources.disk);
+    let is_folder = |path| disk.fingerprint(path).is_ok_and(|found| found.is_folder());
+    if !paths.iter().any(|path| ledger.is_tracked(path))
+        || paths.iter().any(is_folder)
+        || paths.iter().any(ledger::staging::is_staged)
+    {
+        return Ok(());
+    }
+    let claim = |call: Call| {
+        let change = &mut call.lock(call.actor(&writes.callers.writer(tid, &Vec::from_iter(paths)))?, paths)?;
+        let (to, found) = (&paths[0], disk.fingerprint(&paths[0])?);
+        let (earlier, source) = (ledger.find(to)?, paths.get(1).and_then(|from| ledger.file_at(from)));
+        let is_vacant = found.is_file() && ledger.is_tracked(to) && !exists(change, ledger.file_at(to))?;
+        if let Some(id) = earlier.filter(|&id| is_vacant && Some(id) != source)
+            && arrival(change, id, to)? == Some(Arrival::Resumes)
+        {
+            resume_save(change, Vacancy::MidSave(id))?;
+        } else if let Some(id) = source.filter(|_| is_vacant)
+            && exists(change, source)?
+        {
+            ledger::land_move(&mut change.locked, id, to, &change.actor)?;
+        }
+        paths.iter().try_for_each(|path| ledger::claim(&mut change.locked, path, &change.actor))
+    };
+    by_name(writes, tid, claim)
+}
+
+fn exists(change: &mut Change, id: Option<FileId>) -> Result<bool> {
+    id.map_or(Ok(false), |id| Ok(change.locked.file(id)?.exists()))
+}
+
+/// Makes a writer of each handle that is open on one inode, whose name is `path` unless it has lost that. A handle
+/// whose release had been carried out gets none.
+pub fn resume(
+    writes: &Writes,
+    left: &mut Left,
+    path: Option<&RepoPath>,
+    mut handles: Vec<Reopened>,
+) -> Result<Vec<Arc<Writer>>> {
+    let is_its = |known: &Remembered| handles.iter().any(|handle| known.saves.has_handle(handle.identity.0));
+    let Some(at) = left.0.iter().rposition(is_its) else { return Ok(Vec::new()) };
+    let Remembered { mut saves, rewrites, former } = left.0.remove(at);
+    handles.retain(|handle| saves.has_handle(handle.identity.0));
+    let Some(first) = handles.first() else { return Ok(Vec::new()) };
+    saves.keep_handles(|id| handles.iter().any(|handle| handle.identity.0 == id));
+    let actors = Vec::from_iter(handles.iter().map(|handle| {
+        let (_, session, process) = handle.identity;
+        let caller = process.filter(ProcessId::is_alive).map(|process| writes.callers.identify(process.pid));
+        Actor { tid: process.map_or(0, |process| process.pid), caller, ..Actor::found(session) }
+    }));
+    let actor = |session| actors.iter().find(|it| it.session == session).cloned().unwrap_or(Actor::found(session));
+
+    let (ledger, found) = (&writes.ledger, first.file.metadata()?);
+    let paths = path.map(|path| by_name(writes, 0, |call| names(call, path, &first.file))).transpose()?;
+    let paths = paths.unwrap_or_default();
+    let locked = &mut ledger.lock(&[&paths[..], &ledger.homes(&Vec::from_iter(former))?].concat())?;
+    let inode = writes.inodes.lock().add(found.ino(), Arc::clone(&first.file));
+    for path in &paths {
+        let id = ledger.file_at(path).map_or_else(|| ledger::touch(locked, path), Ok)?;
+        writes.inodes.lock().name(&inode, id);
+        ledger::resume_rewrites(locked, id, &rewrites, actor)?;
+        let is_text = !locked.file(id)?.is_one_line();
+        if let Some(session) = ledger::unlanded_writer(locked, id)? {
+            match saves.owner_of_unlanded(session, found.size(), is_text, Instant::now()) {
+                Some(save) => ledger::resume_unlanded(locked, id, &actor(session), save)?,
+                None => ledger::claim(locked, path, &actor(session))?,
+            }
+        }
+        locked.stir(id)?;
+    }
+    let was_named = saves.lost_to().is_none();
+    *inode.saves.lock() = saves;
+    inode.names.lock().former = former.filter(|_| paths.is_empty());
+    match former.filter(|_| paths.is_empty() && was_named) {
+        // It lost its name in the call that the daemon died in, which has landed since.
+        Some(former) => {
+            let weave = &locked.file(former)?.weave;
+            let by = weave.step(weave.rev()).map_or(SessionId::UNKNOWN, |step| step.actor);
+            notify(writes, locked, &inode, Event::Lose(by))?;
+        }
+        None => notify(writes, locked, &inode, Event::Resume)?,
+    }
+    let writer = |(Reopened { identity, access, file }, actor)| {
+        let late_listener = Default::default();
+        Arc::new(Writer { id: identity.0, actor, access, file, inode: Arc::clone(&inode), late_listener })
+    };
+    Ok(handles.into_iter().zip(actors).map(writer).collect())
+}
