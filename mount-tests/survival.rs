@@ -176,12 +176,6 @@ fn a_call_that_the_daemon_dies_in_is_made_once((call, script, result): (&str, &s
         tracer.finish();
         c.await_successor(dead);
         let outcome = caller.finish();
-        if call == "ftruncate" && !kernel.is_empty() {
-            // Only a repeat could answer it, so its save is taken back.
-            assert_mentions(&outcome.fails().stderr, &["connection abort"]);
-            assert_eq!(c.read("b.txt"), text(&[]));
-            continue;
-        }
         assert_eq!(outcome.exits(0).stdout, result, "{moment} {kernel}");
         assert!(c.log().iter().skip(1).all(|landing| landing.session == ALICE), "{:?}", c.landings());
         assert_mentions(
@@ -274,4 +268,17 @@ fn restart_says_what_to_do_where_it_cannot_work() {
     );
     c.kill_supervisor();
     assert_mentions(&c.run(HUMAN, "ortak restart").fails().stderr, &["no supervisor", "ortak unmount --no-publish"]);
+}
+
+#[test]
+fn a_write_that_an_older_kernel_fails_takes_its_save_back() {
+    let c = Checkout::new();
+    c.outside(r#"ORTAK_NO_RESEND=1 ortak mount "$root""#).exits(0);
+    let tracer = c.trace_daemon("-P $root/a.txt -e trace=pwrite64 -e inject=pwrite64:delay_exit=60s");
+    let caller = c.start(ALICE, "echo half > a.txt");
+    eventually("the daemon is in the call", || c.outside("grep -q '(' trace").code == 0);
+    c.signal_daemon(Signal::SIGKILL);
+    tracer.finish();
+    assert_mentions(&caller.finish().fails().stderr, &["connection abort"]);
+    assert_eq!(c.read("a.txt"), text(&[]));
 }

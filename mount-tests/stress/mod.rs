@@ -119,7 +119,7 @@ fn races_lose_no_line(race: Race) {
         let faults = verdict.judge(&c, &records);
         if !faults.is_empty() {
             let tried: Vec<_> = records.iter().map(ToString::to_string).collect();
-            let log = c.ok(HUMAN, "ortak log -p --limit 80");
+            let log = c.ok(HUMAN, format!("ortak log -p --limit 80; grep -v INFO {STORE}/daemon.log || :"));
             panic!("seed {seed}, round {round}:\n{}\n\n{}\n\n{log}", faults.join("\n"), tried.join("\n"));
         }
         agents.iter_mut().for_each(|agent| agent.forget_all_but(&verdict.present));
@@ -129,10 +129,12 @@ fn races_lose_no_line(race: Race) {
     c.ok(HUMAN, "ortak doctor");
     if race.kills != Kills::WithoutResending {
         // The person has only cleared away backups, which are under other names.
-        let authors =
-            c.log().into_iter().filter(|landing| FILES.contains(&&*landing.path)).map(|landing| landing.session);
-        assert_omits(&authors.collect::<Vec<_>>().join("\n"), &["unknown", "human"]);
+        let log = Vec::from_iter(c.log().into_iter().filter(|landing| FILES.contains(&&*landing.path)));
+        if let Some(stray) = log.iter().find(|landing| !landing.session.starts_with("agent")) {
+            panic!("{stray:?} in\n{}", c.ok(HUMAN, format!("ortak log {}", stray.path)));
+        }
     }
+    assert_omits(&c.ok(HUMAN, format!("cat {STORE}/daemon.log*")), &["ERROR"]);
     println!("seed {seed}: {} kills, {:?}", killer.map_or(0, |_| rounds * KILLS_IN_ROUND as u64), verdict.endings);
     let mut endings = vec![Ending::Done, Ending::Refused, Ending::Killed];
     endings.extend((race.kills == Kills::WithoutResending).then_some(Ending::Cut));

@@ -47,6 +47,8 @@ pub enum Topic {
     EarlyRead,
     Scans,
     Viewing,
+    Pauses,
+    Amendable,
 }
 
 /// It is gone when dropped. In a process that has no successor, it does nothing.

@@ -20,7 +20,7 @@ use super::setup::Setup;
 use super::stop::{register, stop};
 use super::{log, requests, state, watch};
 use crate::base::memo::{self, Inherited};
-use crate::base::{Context, Error, Result, Time, heap, text};
+use crate::base::{Context, Error, Result, heap, text};
 use crate::caller::ProcessId;
 use crate::fs::{Adapter, Fs};
 use crate::live::{Live, start_chores};
@@ -67,7 +67,7 @@ impl Daemon {
             }));
         }
         let resume = |(estate, left): (&Estate, _)| {
-            let unanswered = fs.resume(left, &estate.deleted, estate.ended..Time::now())?;
+            let unanswered = fs.resume(left, &estate.deleted, estate.ended)?;
             live.scan_known().map(|()| unanswered)
         };
         let unanswered = estate.as_ref().zip(left.as_ref()).map(resume).transpose()?;

@@ -91,8 +91,8 @@ impl Answer {
 }
 
 /// Says whether the call was still waiting.
-pub fn fail(lines: &[OwnedFd], call: u64) -> bool {
-    lines.iter().any(|line| send(line, call, -libc::ECONNABORTED, &[]).is_ok())
+pub fn fail(lines: &[OwnedFd], call: u64, errno: Errno) -> bool {
+    lines.iter().any(|line| send(line, call, -(errno as i32), &[]).is_ok())
 }
 
 /// Every call that has been read from any line, and not answered, comes again.
@@ -112,8 +112,13 @@ pub fn opened(granted: &Granted) -> Vec<u8> {
 
 /// `fuse_entry_out`, for the kernel to cache nothing of.
 pub fn entry(node: NodeId, generation: u32, stat: &FileStat) -> Vec<u8> {
+    [[node, generation.into(), 0].map(u64::to_ne_bytes).concat(), attributes(node, stat)].concat()
+}
+
+/// `fuse_attr_out`, likewise.
+pub fn attributes(node: NodeId, stat: &FileStat) -> Vec<u8> {
     let sizes = [stat.st_size, stat.st_blocks, stat.st_atime, stat.st_mtime, stat.st_ctime].map(i64::cast_unsigned);
-    let wide = [node, generation.into(), 0, 0, 0, node].into_iter().chain(sizes);
+    let wide = [0, 0, node].into_iter().chain(sizes);
     let times = [stat.st_atime_nsec, stat.st_mtime_nsec, stat.st_ctime_nsec].map(|time| time as u32);
     let rest = [stat.st_mode, stat.st_nlink as _, stat.st_uid, stat.st_gid, stat.st_rdev as _, stat.st_blksize as _, 0];
     wide.flat_map(u64::to_ne_bytes).chain(times.into_iter().chain(rest).flat_map(u32::to_ne_bytes)).collect()

@@ -124,6 +124,10 @@ impl Handles {
         }
     }
 
+    pub fn all(&self) -> Vec<(NodeId, HandleId)> {
+        self.handles.values().map(|handle| (handle.node, handle.id)).collect()
+    }
+
     pub fn activity(&self, node: NodeId) -> Option<&Activity> {
         self.active.get(&node)
     }
@@ -165,6 +169,8 @@ impl Handles {
     pub fn close(&mut self, node: NodeId, id: HandleId) -> Option<Handle> {
         if is_reader(id) {
             self.count_readers(node, -1);
+            // The count may never reach zero, and the file can be opened again.
+            self.update(node, |activity| activity.readable.take_if(|_| activity.is_inherited && !activity.is_deposited));
         }
         let handle = self.handles.remove(&id)?;
         self.update(node, |activity| {

@@ -128,7 +128,7 @@ impl Fs {
                 digest: digest(data),
             });
             if writer.is_some() || append.is_some() {
-                reply.receipt.note(Effect::Edits { handle: id, length: Some(data.len() as u64), append });
+                reply.receipt.note(Effect::Writes { handle: id, length: data.len() as u64, append });
             }
             let cache = match writer {
                 Some(writer) => writer.edit(&self.live.writes, tid, Edit::Write { offset, data }, source)?,

@@ -15,6 +15,7 @@ use super::handles::HandleId;
 use super::reply::Reply;
 use crate::base::Result;
 use crate::base::memo::{Memo, Topic};
+use crate::save::Source;
 
 /// A folder and a name in it.
 pub type Named = (NodeId, BString);
@@ -30,12 +31,12 @@ pub enum Effect {
         to: Named,
         node: NodeId,
     },
-    /// `length` is a write's. Any other edit has an answer that only its repeat can give.
-    Edits {
+    Writes {
         handle: HandleId,
-        length: Option<u64>,
+        length: u64,
         append: Option<Append>,
     },
+    Truncates { handle: HandleId, size: u64, source: Source },
     Flushes(HandleId),
     Releases(HandleId),
     /// An earlier successor has worked out its answer.

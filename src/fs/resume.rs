@@ -5,9 +5,9 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
+use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
@@ -17,7 +17,7 @@ use nix::unistd::{self, UnlinkatFlags};
 use super::Fs;
 use super::attr::NodeId;
 use super::connection::{self, Answer, Greeting};
-use super::handles::{HandleId, Opening};
+use super::handles::{Handle, HandleId, Opening};
 use super::io::read_at;
 use super::open::sync_flags;
 use super::reach::stat_in;
@@ -25,19 +25,21 @@ use super::receipt::{Append, Call, Effect, Named, digest};
 use super::setattr::set_mode;
 use crate::base::memo::{Inherited, Memo, Topic};
 use crate::base::{RepoPath, Result, Time};
-use crate::ledger;
-use crate::save::Access;
-use crate::write::{self, Left, Reopened};
+use crate::{caller, ledger};
+use crate::save::{Access, Cache};
+use crate::write::{self, Left, Reopened, Writer};
 
 /// The kernel cuts a write short only at the edge of a page.
 const PAGE: u64 = 4096;
+
+const FIRST_WAIT: Duration = Duration::from_millis(250);
 
 /// What is left to do once this daemon's memos count.
 #[derive(Default)]
 pub struct Unanswered {
     answers: Vec<(Answer, Memo)>,
     /// The calls on handles that may have done a part of their work.
-    unfinished: Vec<(u64, HandleId)>,
+    unfinished: Vec<Call>,
     released: Vec<HandleId>,
 }
 
@@ -49,16 +51,16 @@ impl Unanswered {
 }
 
 impl Fs {
-    /// `deleted` are the files that the supervisor has held, and `pause` is the time with no daemon.
+    /// `deleted` are the files that the supervisor has held since the last daemon `ended`.
     pub fn resume(
         &self,
         left: &Inherited,
         deleted: &BTreeMap<NodeId, Arc<File>>,
-        pause: Range<Time>,
+        ended: Time,
     ) -> Result<Unanswered> {
         let (live, mut rest) = (&self.live, Unanswered::default());
         let (calls, openings) = (left.all::<Call>(Topic::Call)?, left.all::<Opening>(Topic::Handle)?);
-        let mut saves = Left::recall(&live.writes, left, pause)?;
+        let mut saves = Left::recall(&live.writes, left, ended)?;
         self.nodes.lock().inherit(left, deleted)?;
         self.control.inherit(left)?;
         live.callers.inherit(left)?;
@@ -79,8 +81,8 @@ impl Fs {
         let mut by_node = BTreeMap::<_, Vec<_>>::new();
         openings.iter().for_each(|opening| by_node.entry(opening.node).or_default().push(opening));
         for (node, openings) in by_node {
-            if let Err(error) = self.reopen(node, &openings, &mut saves, &mut rest) {
-                tracing::error!("can't open node {node} again, so its writers will get errors: {error}");
+            if let Err(error) = self.reopen(node, &openings, &calls, &mut saves, &mut rest) {
+                tracing::warn!("can't open node {node} again, so any write to it will fail: {error}");
             }
         }
         let mut handles = self.handles.lock();
@@ -90,7 +92,7 @@ impl Fs {
         }
         deleted.iter().for_each(|(node, file)| handles.deposit(*node, file));
         drop(handles);
-        calls.iter().for_each(|call| self.sort_call_on_handle(call, &mut rest));
+        calls.into_iter().for_each(|call| self.sort_call_on_handle(call, &mut rest));
         Ok(rest)
     }
 
@@ -102,19 +104,33 @@ impl Fs {
         kernel: Greeting,
     ) -> Result<()> {
         rest.answers.iter().for_each(|(answer, _)| answer.give(lines));
-        for (call, id) in rest.unfinished.into_iter().filter(|_| !kernel.can_resend()) {
-            if connection::fail(lines, call)
-                && let Ok(handle) = self.handle(id)
-                && let Some(writer) = &handle.writer
-            {
-                writer.cut(&self.live.writes);
-                self.changing(handle.node).invalidate(|| ());
-            }
+        for call in rest.unfinished.iter().filter(|_| !kernel.can_resend()) {
+            self.finish(call, lines);
         }
         for handle in rest.released.into_iter().filter_map(|id| self.handle(id).ok()) {
             self.release(handle.node, handle.id);
         }
+        write::pause_until_now(&self.live.writes);
+        if !kernel.can_resend() {
+            self.find_lost_releases();
+        }
         Ok(lines.first().filter(|_| kernel.can_resend()).map_or(Ok(()), connection::resend)?)
+    }
+
+    /// The kernel says only once that a handle is closed, and the last daemon may have died just as it heard so.
+    /// A handle is over if no process has its file open for writing, twice in a row.
+    fn find_lost_releases(self: &Arc<Self>) {
+        let (fs, inherited) = (Arc::clone(self), self.handles.lock().all());
+        std::thread::spawn(move || {
+            let mut suspects = Vec::new();
+            for wait in (0..8).map(|round| FIRST_WAIT * (1 << round)).take_while(|_| !inherited.is_empty()) {
+                std::thread::sleep(wait);
+                let open = caller::inodes_open_for_writing();
+                let unused = Vec::from_iter(inherited.iter().filter(|(node, _)| !open.contains(node)));
+                unused.iter().filter(|it| suspects.contains(*it)).for_each(|&&(node, id)| fs.release(node, id));
+                suspects = unused;
+            }
+        });
     }
 
     fn find(&self, (parent, name): &Named) -> Option<FileStat> {
@@ -142,7 +158,7 @@ impl Fs {
         match &call.effect {
             Effect::Answered(body) => (Some(body.clone()), Vec::new()),
             Effect::Makes(place) if call.is_done => (node_at(place).and_then(|node| self.entry_of(node)), Vec::new()),
-            Effect::Edits { length, .. } if call.is_done => (length.map(connection::written), Vec::new()),
+            Effect::Writes { length, .. } if call.is_done => (Some(connection::written(*length)), Vec::new()),
             Effect::Removes(_) | Effect::Moves { .. } | Effect::Flushes(_) if call.is_done => {
                 (Some(Vec::new()), Vec::new())
             }
@@ -162,7 +178,7 @@ impl Fs {
             Effect::Moves { from, to, node, .. } if node_at(to) == Some(*node) && node_at(from) != Some(*node) => {
                 (Some(Vec::new()), corrected(&[to, from]))
             }
-            Effect::Edits { handle, length: Some(length), append: Some(append) } => {
+            Effect::Writes { handle, length, append: Some(append) } => {
                 let node = openings.iter().find(|opening| opening.id == *handle).map(|opening| opening.node);
                 (node.and_then(|node| self.appended(node, append, *length)).map(connection::written), Vec::new())
             }
@@ -181,20 +197,40 @@ impl Fs {
         (digest(&tail) == append.digest).then_some(length)
     }
 
-    fn sort_call_on_handle(&self, call: &Call, rest: &mut Unanswered) {
+    fn sort_call_on_handle(&self, call: Call, rest: &mut Unanswered) {
+        let draft_length = |handle| self.handle(handle).ok()?.writer?.draft_length();
         match call.effect {
             Effect::Releases(id) => rest.released.push(id),
-            Effect::Edits { handle, length: Some(length), append: Some(Append { draft: Some(before), .. }) }
-                if self
-                    .handle(handle)
-                    .ok()
-                    .and_then(|it| it.writer?.draft_length())
-                    .is_some_and(|now| now > before) =>
+            Effect::Writes { handle, length, append: Some(Append { draft: Some(before), .. }) }
+                if draft_length(handle).is_some_and(|now| now > before) =>
             {
                 rest.answer(call.id, connection::written(length));
             }
-            Effect::Edits { handle, .. } | Effect::Flushes(handle) => rest.unfinished.push((call.id, handle)),
-            _ => {}
+            _ => rest.unfinished.push(call),
+        }
+    }
+
+    /// Does for a call on a handle what its repeat would have done. Only a write's bytes are lost.
+    fn finish(self: &Arc<Self>, call: &Call, lines: &[OwnedFd]) {
+        let attributes = |handle: &Handle| Ok(connection::attributes(handle.node, &stat::fstat(&handle.file)?));
+        let body = match call.effect {
+            Effect::Truncates { handle, size, source } => self.handle(handle).and_then(|handle| {
+                let cut = if call.is_done { Ok(()) } else { self.truncate_through(&handle, call.tid, size, source) };
+                cut.and_then(|()| attributes(&handle))
+            }),
+            Effect::Flushes(handle) if !call.is_done => self.handle(handle).and_then(|handle| {
+                let flush = |it: Option<&Writer>, _: &_| it.map_or(Ok(Cache::Kept), |it| it.flush(&self.live.writes, call.tid));
+                self.change(&handle, flush).invalidate_later().map(|()| Vec::new())
+            }),
+            Effect::Writes { handle, .. } if connection::fail(lines, call.id, Errno::ECONNABORTED) => {
+                let cut = |it: Option<&Writer>, _: &_| it.map_or(Ok(Cache::Kept), |it| it.cut(&self.live.writes));
+                return drop(self.handle(handle).and_then(|handle| self.change(&handle, cut).invalidate_later()));
+            }
+            _ => return,
+        };
+        match body {
+            Ok(body) => Answer { call: call.id, body }.give(lines),
+            Err(error) => _ = connection::fail(lines, call.id, error.errno()),
         }
     }
 
@@ -210,11 +246,13 @@ impl Fs {
         })
     }
 
-    fn reopen(&self, node: NodeId, openings: &[&Opening], saves: &mut Left, rest: &mut Unanswered) -> Result<()> {
+    fn reopen(&self, node: NodeId, openings: &[&Opening], calls: &[Call], saves: &mut Left, rest: &mut Unanswered) -> Result<()> {
         let files = openings.iter().map(|opening| self.reopen_file(node, opening.flags).map(Arc::new));
         let files = files.collect::<Result<Vec<_>>>()?;
         let tracked = openings.iter().zip(&files).filter_map(|(opening, file)| {
-            Some(Reopened { identity: opening.writer?, access: Access::of(opening.flags), file: Arc::clone(file) })
+            let edits = |call: &Call| matches!(call.effect, Effect::Writes { handle, .. } | Effect::Truncates { handle, .. } if handle == opening.id);
+            let (access, was_editing) = (Access::of(opening.flags), calls.iter().any(|call| !call.is_done && edits(call)));
+            Some(Reopened { identity: opening.writer?, access, file: Arc::clone(file), was_editing })
         });
         let writers = write::resume(&self.live.writes, saves, self.path(node).as_ref(), tracked.collect())?;
         for (opening, file) in openings.iter().zip(files) {

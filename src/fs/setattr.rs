@@ -13,7 +13,7 @@ use nix::unistd::{self, Gid, Uid};
 
 use super::attr::NodeId;
 use super::control::CONTROL;
-use super::handles::HandleId;
+use super::handles::{Handle, HandleId};
 use super::receipt::{Effect, Receipt};
 use super::{Fs, attr};
 use crate::base::{Result, by_descriptor};
@@ -82,15 +82,9 @@ impl Fs {
             None => None,
         };
         if let Some(handle) = handle {
-            by.note(Effect::Edits { handle: handle.id, length: None, append: None });
-            let outcome = self.change(&handle, |writer, _| match writer {
-                Some(writer) => {
-                    let source = if id.is_none() { Source::Open } else { Source::Handle };
-                    writer.edit(&self.live.writes, tid, Edit::Truncate(size), source)
-                }
-                None => Ok(handle.file.set_len(size).map(|()| Cache::Kept)?),
-            });
-            return outcome.invalidate_later();
+            let source = if id.is_none() { Source::Open } else { Source::Handle };
+            by.note(Effect::Truncates { handle: handle.id, size, source });
+            return self.truncate_through(&handle, tid, size, source);
         }
         by_name(&self.live.writes, tid, |call| {
             let (file, path) = self.writable(tid, node, libc::O_WRONLY)?;
@@ -100,6 +94,14 @@ impl Fs {
                 None => Ok(file.set_len(size)?),
             })
         })
+    }
+
+    pub(super) fn truncate_through(self: &Arc<Self>, handle: &Handle, tid: u32, size: u64, source: Source) -> Result<()> {
+        let outcome = self.change(handle, |writer, _| match writer {
+            Some(writer) => writer.edit(&self.live.writes, tid, Edit::Truncate(size), source),
+            None => Ok(handle.file.set_len(size).map(|()| Cache::Kept)?),
+        });
+        outcome.invalidate_later()
     }
 
     fn chmod(&self, tid: u32, node: NodeId, file: &File, kind: FileType, mode: u32) -> Result<()> {

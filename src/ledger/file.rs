@@ -61,6 +61,7 @@ pub struct Last {
     pub save: Option<SaveId>,
     /// Who has seen it while its save was under way, and where their bookmarks were before.
     pub(super) viewers: Vec<(SessionId, Bookmark)>,
+    pub(super) _memo: Memo,
 }
 
 /// Bytes that went straight through to the disk and aren't journaled yet.
@@ -109,6 +110,13 @@ pub(super) struct Capture {
     pub rev: Revision,
     pub seen: Option<Revision>,
     pub shown: Shown,
+}
+
+impl Last {
+    pub(super) fn new(landing: Arc<Landing>, process: Option<ProcessId>, save: Option<SaveId>) -> Self {
+        let _memo = Memo::of(Topic::Amendable, &(landing.file.0, landing.rev, landing.session, process, save));
+        Self { landing, process, save, viewers: Vec::new(), _memo }
+    }
 }
 
 impl Viewing {

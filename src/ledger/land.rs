@@ -114,7 +114,7 @@ fn record(locked: &mut Locked, actor: &Actor, proposal: Proposal) -> Result<Opti
     if !is_up_to_date && actor.caller.is_some() {
         sight.follow_tidying(&file.weave, &landing.patch);
     }
-    file.last = Some(Last { landing, process: actor.process(), save, viewers: Vec::new() });
+    file.last = Some(Last::new(landing, actor.process(), save));
     save.and_then(|save| file.saving_mut(save)).into_iter().for_each(|saving| saving.revs.push(rev));
     // One's own landing needs no bookmark; moving it just keeps later checks short.
     if is_up_to_date {

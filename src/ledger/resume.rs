@@ -5,7 +5,7 @@ use std::time::Instant;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::file::{File, Viewing};
+use super::file::{File, Last, Viewing};
 use super::locked::Locked;
 use super::readers::Noted;
 use super::saving::{begin_save, note_left, note_write};
@@ -14,11 +14,11 @@ use super::touch::{absorb, first_touch};
 use crate::base::memo::{Inherited, Topic};
 use crate::base::{RepoPath, Result, Revision, SessionId, Time};
 use crate::caller::{Callers, ProcessId};
-use crate::journal::{Bookmark, FileId};
+use crate::journal::{Bookmark, FileId, Landing, Stamp};
 use crate::roster::Actor;
 use crate::save::{SaveId, Since, Way};
 
-/// Who had read what. It comes first, while the journal's revisions are the ones that those reads were of.
+/// Who had read what, and which landings may yet be amended. It comes first, while the revisions are as they were.
 pub fn resume_reads(ledger: &Ledger, callers: &Callers, left: &Inherited) -> Result<()> {
     let with_file = |id: i64, work: &dyn Fn(&mut Locked, FileId) -> Result<()>| {
         let locked = &mut ledger.lock_files(&[FileId(id)])?;
@@ -37,6 +37,20 @@ pub fn resume_reads(ledger: &Ledger, callers: &Callers, left: &Inherited) -> Res
         if process.is_alive() {
             with_file(id, &|locked, id| locked.file(id).map(|file| file.activity.viewings.push(viewing(id))))?;
         }
+    }
+    for (id, rev, session, process, save) in left.all::<(i64, Revision, SessionId, _, _)>(Topic::Amendable)? {
+        with_file(id, &|locked, id| {
+            let (landing, file) = (ledger.journal.read()?.landing(id, rev)?, locked.file(id)?);
+            let is_last = |it: &Landing| file.weave.rev() == rev && it.session == session && it.commit.is_none();
+            file.last = landing.filter(is_last).map(|landing| Last::new(landing.into(), process, save));
+            // Whoever has seen it has seen nothing of an amendment.
+            for (&viewer, bookmark) in file.bookmarks.iter().filter(|(viewer, _)| **viewer != session) {
+                let mut before = bookmark.clone();
+                before.forget_above(rev.previous());
+                file.last.iter_mut().filter(|_| before != *bookmark).for_each(|it| it.viewers.push((viewer, before.clone())));
+            }
+            Ok(())
+        })?;
     }
     for (path, session, is_whole) in left.all::<(RepoPath, _, _)>(Topic::EarlyRead)? {
         ledger.index.lock().note_early_read(&path, session, is_whole);
@@ -86,7 +100,10 @@ pub fn resume_rewrites(
         let file = locked.file(id)?;
         let (rev, known) = (file.weave.rev(), rewrite.known.min(file.weave.rev()));
         let later = Vec::from_iter(file.weave.steps_after(known).map(|(rev, step)| (rev, step.actor)));
+        // Nothing that lies before the end of its last landing is taken back, if some of that was synced.
+        file.last.take_if(|last| last.save == Some(rewrite.save) && rewrite.revs.is_empty() && rev == known);
         let Some(saving) = file.saving_mut(rewrite.save) else { continue };
+        saving.synced = None;
         [saving.began_as_text, saving.has_padded, saving.is_abandoned] = rewrite.flags;
         (saving.revs, saving.since) = (rewrite.revs.iter().copied().filter(|it| *it <= rev).collect(), rewrite.since);
         // These landed in the step that the daemon died in.
@@ -94,15 +111,20 @@ pub fn resume_rewrites(
             saving.since = if by == rewrite.session { Since::Nothing } else { Since::Another };
             saving.revs.extend((by == rewrite.session).then_some(rev));
         }
+        if let Some(last) = file.last.take_if(|last| rev > known && last.landing.session == rewrite.session) {
+            file.last = Some(Last { viewers: last.viewers, ..Last::new(last.landing, last.process, Some(rewrite.save)) });
+        }
     }
     Ok(())
 }
 
-/// Who has written straight to the file since its last landing, if nothing else has changed it.
-pub fn unlanded_writer(locked: &mut Locked, id: FileId) -> Result<Option<SessionId>> {
+/// Who has written straight to the file since its last landing, if nothing else has changed it. An edit that
+/// was under way may have come any time after its stamp.
+pub fn unlanded_writer(locked: &mut Locked, id: FileId, was_edited: bool) -> Result<Option<SessionId>> {
     let (ledger, file) = (locked.ledger, locked.file(id)?);
     let found = ledger.sources.disk.fingerprint(file.path())?;
-    let stamp = ledger.in_flight.lock().stamp_of(id).filter(|stamp| stamp.explains(file.weave.rev(), &found));
+    let explains = |stamp: &Stamp| stamp.explains(file.weave.rev(), &found) || (was_edited && stamp.rev == file.weave.rev());
+    let stamp = ledger.in_flight.lock().stamp_of(id).filter(explains);
     Ok(stamp.filter(|_| found != file.row.fingerprint).map(|stamp| stamp.session))
 }
 

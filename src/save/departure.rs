@@ -49,9 +49,11 @@ impl Departure {
         Self { how, session, time }
     }
 
-    /// As if no time had passed while there was no daemon. `None` for one that came afterwards.
-    pub fn across(self, pause: &Range<Time>) -> Option<Self> {
-        (self.time <= pause.start).then_some(Self { time: Time(self.time.0 + (pause.end.0 - pause.start.0)), ..self })
+    /// A save has its time afresh after each pause, in which the mount had no daemon. `None` if none has cut into it.
+    pub fn across(self, pauses: &[Range<Time>]) -> Option<Self> {
+        let cuts = |time: Time, pause: &Range<Time>| time <= pause.end && pause.start.since(time) < ONE_SAVE;
+        let time = pauses.iter().fold(self.time, |time, pause| if cuts(time, pause) { pause.end } else { time });
+        (time != self.time).then_some(Self { time, ..self })
     }
 
     pub fn is_backup(&self) -> bool {

@@ -27,7 +27,7 @@ pub enum Edit<'a> {
     Allocate { offset: u64, length: u64, mode: i32 },
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Source {
     Handle,
     /// `O_TRUNC`.

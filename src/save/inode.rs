@@ -44,7 +44,7 @@ pub enum Event<'a> {
     Unmount,
     /// Another daemon has taken over.
     Resume,
-    /// A call on the handle has failed, with nobody knowing how far it got.
+    /// A write through the handle has failed, with nobody knowing how far it got.
     Cut(HandleId),
 }
 

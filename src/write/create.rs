@@ -150,13 +150,11 @@ pub fn vacancy(change: &mut Change, path: &RepoPath) -> Result<Vacancy> {
 pub fn arrival(change: &mut Change, id: FileId, path: &RepoPath) -> Result<Option<Arrival>> {
     let (actor, file) = (&change.actor, change.locked.file(id)?);
     let Some(departure) = file.departure_from(path) else { return Ok(None) };
-    // Only the last daemon knew which process that was.
-    if let Some(earlier) = change.writes.pause.get().and_then(|pause| departure.across(pause)) {
-        return Ok(Some(earlier.meet(actor.session, false, || true, Time::now())));
-    }
-    let mover = file.last.as_ref().and_then(|last| last.process);
-    let (is_mover, mover_runs) = (mover.is_some() && mover == actor.process(), || mover.is_some_and(|it| it.exists()));
-    Ok(Some(departure.meet(actor.session, is_mover, mover_runs, Time::now())))
+    let (mover, resumed) = (file.last.as_ref().and_then(|last| last.process), departure.across(&change.writes.pauses.lock().0));
+    // After a pause its landing may have become final, which forgets the process.
+    let mover_runs = || mover.map_or(resumed.is_some(), |it| it.exists());
+    let is_mover = mover.is_some() && mover == actor.process();
+    Ok(Some(resumed.unwrap_or(departure).meet(actor.session, is_mover, mover_runs, Time::now())))
 }
 
 /// Refuses, once, to bring back a file that the session has read and another has deleted or moved.

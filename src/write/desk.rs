@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Instant;
 
 use parking_lot::{Condvar, Mutex};
@@ -11,6 +11,7 @@ use super::inodes::{Inode, Inodes};
 use super::links::HardLinks;
 use super::relay::Relay;
 use super::stopped_patch::Deletions;
+use crate::base::memo::Memo;
 use crate::base::{RepoPath, Result, Time};
 use crate::caller::Callers;
 use crate::guard::Guard;
@@ -34,8 +35,8 @@ pub struct Writes {
     /// Counts them, so that a path which was worked out before one is never used after it.
     pub(super) folder_moves: AtomicU64,
     pub(super) handles: AtomicU64,
-    /// When this mount last had no daemon.
-    pub(super) pause: OnceLock<Range<Time>>,
+    /// The latest times at which this mount had no daemon, oldest first. Last.
+    pub(super) pauses: Mutex<(Vec<Range<Time>>, Memo)>,
     /// Counts the handles that have closed. Last.
     releases: Mutex<u64>,
     released: Condvar,
@@ -55,7 +56,7 @@ impl Writes {
             inodes: Mutex::default(),
             folder_moves: AtomicU64::new(0),
             handles: AtomicU64::new(0),
-            pause: OnceLock::new(),
+            pauses: Mutex::default(),
             releases: Mutex::new(0),
             released: Condvar::new(),
         }

@@ -81,8 +81,8 @@ impl Writer {
     }
 
     /// See [`Event::Cut`].
-    pub fn cut(&self, writes: &Writes) {
-        self.send(writes, Event::Cut(self.id), Listener::Nobody);
+    pub fn cut(&self, writes: &Writes) -> Result<Cache> {
+        self.send(writes, Event::Cut(self.id), Listener::Nobody).unwrap_or(Ok(Cache::Kept))
     }
 
     /// How the next daemon will know it: its id, its session, and the process that opened it.

@@ -32,6 +32,6 @@ pub use open::{Opened, open, truncate};
 pub use relay::Errand;
 pub use remove::unlink;
 pub use rename::rename;
-pub use resume::{Left, Reopened, claim_names, resume};
+pub use resume::{Left, Reopened, claim_names, pause_until_now, resume};
 pub use settle::{Unfinished, await_saves, look, unmount};
 pub use together::{Changed, Landings, Rewrite, together};

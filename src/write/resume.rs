@@ -1,7 +1,6 @@
 //! Takes up the handles and the calls that the last daemon of this mount left, before any request is served.
 
 use std::fs::File;
-use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -14,13 +13,15 @@ use super::handle::Writer;
 use super::memory::{self, Remembered};
 use super::open::names;
 use super::target::notify;
-use crate::base::memo::Inherited;
+use crate::base::memo::{Inherited, Topic};
 use crate::base::{RepoPath, Result, SessionId, Time};
 use crate::caller::ProcessId;
 use crate::journal::FileId;
 use crate::ledger;
 use crate::roster::Actor;
 use crate::save::{Access, Arrival, Event, HandleId};
+
+const MAX_PAUSES: usize = 16;
 
 /// The saves that the last daemon had under way.
 pub struct Left(Vec<Remembered>);
@@ -30,16 +31,27 @@ pub struct Reopened {
     pub identity: (HandleId, SessionId, Option<ProcessId>),
     pub access: Access,
     pub file: Arc<File>,
+    /// The daemon died in an edit through it.
+    pub was_editing: bool,
 }
 
 impl Left {
-    /// `pause` is the time with no daemon.
-    pub fn recall(writes: &Writes, left: &Inherited, pause: Range<Time>) -> Result<Self> {
+    /// `ended` is when that daemon did.
+    pub fn recall(writes: &Writes, left: &Inherited, ended: Time) -> Result<Self> {
         // A handle's id is part of its saves', and none of the last daemon's may come again.
-        writes.handles.store(pause.end.0.unsigned_abs() << 20, Ordering::Relaxed);
-        let _ = writes.pause.set(pause);
+        writes.handles.store(Time::now().0.unsigned_abs() << 20, Ordering::Relaxed);
+        let mut pauses = left.all::<Vec<(i64, i64)>>(Topic::Pauses)?.pop().unwrap_or_default();
+        pauses.drain(..pauses.len().saturating_sub(MAX_PAUSES));
+        writes.pauses.lock().0 = pauses.iter().map(|it| Time(it.0)..Time(it.1)).chain([ended..ended]).collect();
+        pause_until_now(writes);
         memory::recall(left).map(Self)
     }
+}
+
+pub fn pause_until_now(writes: &Writes) {
+    let (pauses, memo) = &mut *writes.pauses.lock();
+    pauses.last_mut().into_iter().for_each(|pause| pause.end = Time::now());
+    memo.set(Topic::Pauses, &Vec::from_iter(pauses.iter().map(|pause| (pause.start.0, pause.end.0))));
 }
 
 /// Lands what that thread's call has done to these names. With two, a file went from the second to the first.
@@ -106,7 +118,7 @@ pub fn resume(
         writes.inodes.lock().name(&inode, id);
         ledger::resume_rewrites(locked, id, &rewrites, actor)?;
         let is_text = !locked.file(id)?.is_one_line();
-        if let Some(session) = ledger::unlanded_writer(locked, id)? {
+        if let Some(session) = ledger::unlanded_writer(locked, id, handles.iter().any(|it| it.was_editing))? {
             match saves.owner_of_unlanded(session, found.size(), is_text, Instant::now()) {
                 Some(save) => ledger::resume_unlanded(locked, id, &actor(session), save)?,
                 None => ledger::claim(locked, path, &actor(session))?,
@@ -126,7 +138,7 @@ pub fn resume(
         }
         None => notify(writes, locked, &inode, Event::Resume)?,
     }
-    let writer = |(Reopened { identity, access, file }, actor)| {
+    let writer = |(Reopened { identity, access, file, .. }, actor)| {
         let late_listener = Default::default();
         Arc::new(Writer { id: identity.0, actor, access, file, inode: Arc::clone(&inode), late_listener })
     };
