@@ -119,7 +119,7 @@ fn races_lose_no_line(race: Race) {
         let faults = verdict.judge(&c, &records);
         if !faults.is_empty() {
             let tried: Vec<_> = records.iter().map(ToString::to_string).collect();
-            let log = c.ok(HUMAN, format!("ortak log -p --limit 80; grep -v INFO {STORE}/daemon.log || :"));
+            let log = c.ok(HUMAN, format!("ortak log -p --limit 80; tail -400 {STORE}/daemon.log"));
             panic!("seed {seed}, round {round}:\n{}\n\n{}\n\n{log}", faults.join("\n"), tried.join("\n"));
         }
         agents.iter_mut().for_each(|agent| agent.forget_all_but(&verdict.present));

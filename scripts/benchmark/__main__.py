@@ -9,7 +9,7 @@ import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from . import branches, commands, costs, guard, history, peers, projects, screen, views
+from . import branches, commands, costs, guard, history, peers, projects, restarts, screen, views
 from .rows import Row
 
 GROUPS: dict[str, Callable[[int], Iterator[Row]]] = {
@@ -18,6 +18,8 @@ GROUPS: dict[str, Callable[[int], Iterator[Row]]] = {
     "cargo": peers.cargo,
     "npm": peers.npm,
     "saves": history.saves,
+    "many-saves": history.many_saves,
+    "restarts": restarts.pauses,
     "crowd": history.crowd,
     "history": history.growth,
     "commands": commands.beside_git,

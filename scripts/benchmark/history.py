@@ -10,7 +10,7 @@ from . import projects
 from .commands import interleaved
 from .peers import FILES
 from .rows import Ratio, Row
-from .sides import Ortak, copies, shell, timed
+from .sides import Disk, Ortak, copies, shell, timed
 
 SAVER = f"python3 {Path(__file__).with_name('saver.py')}"
 AGENTS = 16
@@ -51,18 +51,28 @@ def saves(runs: int) -> Iterator[Row]:
         yield Row("that save after 10,000 landings, against the first", [Ratio(ortak.name, later, others[0])])
 
 
-def together(ortak: Ortak, count: int, rate: str = "") -> float:
+def together(side: Disk, count: int, rate: str = "") -> float:
     """Each agent saves a file of its own. Gives landings a second."""
     start = time.perf_counter()
     agents = " & ".join(f"ORTAK_SESSION=agent{n} {SAVER} own{n}.c {count} {rate}" for n in range(AGENTS))
-    shell(f"{agents} & wait", ortak.root)
+    shell(f"{agents} & wait", side.root)
     return AGENTS * count / (time.perf_counter() - start)
 
 
-def with_own_files() -> Path:
-    origin = projects.generated(20_000)
+def with_own_files(others: int = 20_000) -> Path:
+    origin = projects.generated(others)
     shell(f"for n in $(seq 0 {AGENTS - 1}); do cp big.c own$n.c; done; git add -A; git commit -qm own", origin)
     return origin
+
+
+def many_saves(runs: int) -> Iterator[Row]:
+    with copies(with_own_files(0), with_peers=True) as (disk, ortak, peers):
+        sides = [disk, ortak, *peers]
+        for side in sides:
+            side.mount()
+        plain, *others = zip(*([1 / together(side, 250) for side in sides] for _ in range(runs)), strict=True)
+        ratios = [Ratio(side.name, times, plain) for side, times in zip(sides[1:], others, strict=True)]
+        yield Row(f"a save among {AGENTS} agents that each save a file of their own", ratios)
 
 
 def crowd(runs: int) -> Iterator[Row]:

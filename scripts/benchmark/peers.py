@@ -1,5 +1,6 @@
 """Workloads that every side can run, interleaved so that noise falls on all of them alike."""
 
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from . import projects
 from .rows import Ratio, Row
 from .sides import copies, shell, timed
 
+SETTLING = 5
 WALKS = {
     "git status": "git status --porcelain",
     "stat walk": "find src -size +1M",
@@ -20,12 +22,13 @@ FILES = {
 
 
 def compare(origin: Path, where: str, workloads: dict[str, str], runs: int, reset: str = ":") -> Iterator[Row]:
-    """Each workload gets fresh mounts, so that its first run meets the kernel's caches empty."""
+    """Each workload gets fresh mounts, and its first run comes a few seconds later."""
     with copies(origin, with_peers=True) as (disk, ortak, peers):
         sides = [disk, ortak, *peers]
         for name, script in workloads.items():
             for side in sides:
                 side.mount()
+            time.sleep(SETTLING)
             daemon = ortak.daemon()
             seconds: dict[str, list[float]] = {side.name: [] for side in sides}
             cpu = 0.0
@@ -42,7 +45,7 @@ def compare(origin: Path, where: str, workloads: dict[str, str], runs: int, rese
             warm = seconds.pop(disk.name)[1:]
             yield Row(f"{name}, {where}", [Ratio(side, times[1:], warm) for side, times in seconds.items()], figures)
             first = [Ratio(side, times[:1], warm) for side, times in seconds.items()]
-            yield Row(f"{name}, {where}, first run after mounting", first)
+            yield Row(f"{name}, {where}, first run, {SETTLING} s after mounting", first)
 
 
 def tree(runs: int) -> Iterator[Row]:

@@ -36,15 +36,23 @@ pub fn inodes_open_for_writing() -> FxHashSet<u64> {
     let entries = |folder| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
     let text = |file| String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).into_owned();
     let is_another = |folder: &PathBuf| {
-        folder.file_name().and_then(|name| name.to_str()?.parse().ok()).is_some_and(|pid: u32| pid != std::process::id())
+        folder
+            .file_name()
+            .and_then(|name| name.to_str()?.parse().ok())
+            .is_some_and(|pid: u32| pid != std::process::id())
     };
     for process in entries(PathBuf::from("/proc")).filter(is_another) {
         for info in entries(process.join("fdinfo")).map(text) {
-            let field = |name, radix| u64::from_str_radix(info.lines().find_map(|it| it.strip_prefix(name))?.trim(), radix).ok();
+            let field = |name, radix| {
+                u64::from_str_radix(info.lines().find_map(|it| it.strip_prefix(name))?.trim(), radix).ok()
+            };
             inodes.extend(field("ino:", 10).filter(|_| field("flags:", 8).is_some_and(|flags| flags & 3 != 0)));
         }
         let maps = text(process.join("maps"));
-        let shared = maps.lines().map(|line| Vec::from_iter(line.split(' ').take(5))).filter(|it| it.get(1).is_some_and(|mode| mode.ends_with('s')));
+        let shared = maps
+            .lines()
+            .map(|line| Vec::from_iter(line.split(' ').take(5)))
+            .filter(|it| it.get(1).is_some_and(|mode| mode.ends_with('s')));
         inodes.extend(shared.filter_map(|fields| fields.get(4)?.parse::<u64>().ok()));
     }
     inodes

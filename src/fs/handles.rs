@@ -170,7 +170,9 @@ impl Handles {
         if is_reader(id) {
             self.count_readers(node, -1);
             // The count may never reach zero, and the file can be opened again.
-            self.update(node, |activity| activity.readable.take_if(|_| activity.is_inherited && !activity.is_deposited));
+            self.update(node, |activity| {
+                activity.readable.take_if(|_| activity.is_inherited && !activity.is_deposited)
+            });
         }
         let handle = self.handles.remove(&id)?;
         self.update(node, |activity| {

@@ -36,7 +36,11 @@ pub enum Effect {
         length: u64,
         append: Option<Append>,
     },
-    Truncates { handle: HandleId, size: u64, source: Source },
+    Truncates {
+        handle: HandleId,
+        size: u64,
+        source: Source,
+    },
     Flushes(HandleId),
     Releases(HandleId),
     /// An earlier successor has worked out its answer.

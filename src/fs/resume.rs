@@ -25,9 +25,9 @@ use super::receipt::{Append, Call, Effect, Named, digest};
 use super::setattr::set_mode;
 use crate::base::memo::{Inherited, Memo, Topic};
 use crate::base::{RepoPath, Result, Time};
-use crate::{caller, ledger};
 use crate::save::{Access, Cache};
 use crate::write::{self, Left, Reopened, Writer};
+use crate::{caller, ledger};
 
 /// The kernel cuts a write short only at the edge of a page.
 const PAGE: u64 = 4096;
@@ -52,12 +52,7 @@ impl Unanswered {
 
 impl Fs {
     /// `deleted` are the files that the supervisor has held since the last daemon `ended`.
-    pub fn resume(
-        &self,
-        left: &Inherited,
-        deleted: &BTreeMap<NodeId, Arc<File>>,
-        ended: Time,
-    ) -> Result<Unanswered> {
+    pub fn resume(&self, left: &Inherited, deleted: &BTreeMap<NodeId, Arc<File>>, ended: Time) -> Result<Unanswered> {
         let (live, mut rest) = (&self.live, Unanswered::default());
         let (calls, openings) = (left.all::<Call>(Topic::Call)?, left.all::<Opening>(Topic::Handle)?);
         let mut saves = Left::recall(&live.writes, left, ended)?;
@@ -219,7 +214,8 @@ impl Fs {
                 cut.and_then(|()| attributes(&handle))
             }),
             Effect::Flushes(handle) if !call.is_done => self.handle(handle).and_then(|handle| {
-                let flush = |it: Option<&Writer>, _: &_| it.map_or(Ok(Cache::Kept), |it| it.flush(&self.live.writes, call.tid));
+                let flush =
+                    |it: Option<&Writer>, _: &_| it.map_or(Ok(Cache::Kept), |it| it.flush(&self.live.writes, call.tid));
                 self.change(&handle, flush).invalidate_later().map(|()| Vec::new())
             }),
             Effect::Writes { handle, .. } if connection::fail(lines, call.id, Errno::ECONNABORTED) => {
@@ -246,7 +242,14 @@ impl Fs {
         })
     }
 
-    fn reopen(&self, node: NodeId, openings: &[&Opening], calls: &[Call], saves: &mut Left, rest: &mut Unanswered) -> Result<()> {
+    fn reopen(
+        &self,
+        node: NodeId,
+        openings: &[&Opening],
+        calls: &[Call],
+        saves: &mut Left,
+        rest: &mut Unanswered,
+    ) -> Result<()> {
         let files = openings.iter().map(|opening| self.reopen_file(node, opening.flags).map(Arc::new));
         let files = files.collect::<Result<Vec<_>>>()?;
         let tracked = openings.iter().zip(&files).filter_map(|(opening, file)| {

@@ -96,7 +96,13 @@ impl Fs {
         })
     }
 
-    pub(super) fn truncate_through(self: &Arc<Self>, handle: &Handle, tid: u32, size: u64, source: Source) -> Result<()> {
+    pub(super) fn truncate_through(
+        self: &Arc<Self>,
+        handle: &Handle,
+        tid: u32,
+        size: u64,
+        source: Source,
+    ) -> Result<()> {
         let outcome = self.change(handle, |writer, _| match writer {
             Some(writer) => writer.edit(&self.live.writes, tid, Edit::Truncate(size), source),
             None => Ok(handle.file.set_len(size).map(|()| Cache::Kept)?),

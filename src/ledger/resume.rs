@@ -47,7 +47,10 @@ pub fn resume_reads(ledger: &Ledger, callers: &Callers, left: &Inherited) -> Res
             for (&viewer, bookmark) in file.bookmarks.iter().filter(|(viewer, _)| **viewer != session) {
                 let mut before = bookmark.clone();
                 before.forget_above(rev.previous());
-                file.last.iter_mut().filter(|_| before != *bookmark).for_each(|it| it.viewers.push((viewer, before.clone())));
+                file.last
+                    .iter_mut()
+                    .filter(|_| before != *bookmark)
+                    .for_each(|it| it.viewers.push((viewer, before.clone())));
             }
             Ok(())
         })?;
@@ -112,7 +115,8 @@ pub fn resume_rewrites(
             saving.revs.extend((by == rewrite.session).then_some(rev));
         }
         if let Some(last) = file.last.take_if(|last| rev > known && last.landing.session == rewrite.session) {
-            file.last = Some(Last { viewers: last.viewers, ..Last::new(last.landing, last.process, Some(rewrite.save)) });
+            file.last =
+                Some(Last { viewers: last.viewers, ..Last::new(last.landing, last.process, Some(rewrite.save)) });
         }
     }
     Ok(())
@@ -123,7 +127,8 @@ pub fn resume_rewrites(
 pub fn unlanded_writer(locked: &mut Locked, id: FileId, was_edited: bool) -> Result<Option<SessionId>> {
     let (ledger, file) = (locked.ledger, locked.file(id)?);
     let found = ledger.sources.disk.fingerprint(file.path())?;
-    let explains = |stamp: &Stamp| stamp.explains(file.weave.rev(), &found) || (was_edited && stamp.rev == file.weave.rev());
+    let explains =
+        |stamp: &Stamp| stamp.explains(file.weave.rev(), &found) || (was_edited && stamp.rev == file.weave.rev());
     let stamp = ledger.in_flight.lock().stamp_of(id).filter(explains);
     Ok(stamp.filter(|_| found != file.row.fingerprint).map(|stamp| stamp.session))
 }

@@ -4,14 +4,14 @@
 //! that the copy brings lines back. A diff against what it was copied from can't.
 
 use std::cmp::Reverse;
-use std::hash::BuildHasher;
 use std::num::Wrapping;
 
-use rustc_hash::{FxBuildHasher, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use super::diff::{self, Change};
 use super::distance::{Balance, Measure};
 use super::revive::Revival;
+use super::unsettled::weight;
 use super::{Author, Basis, Hunk, Line, LineId, Weave};
 use crate::base::{Revision, SessionId};
 
@@ -88,20 +88,19 @@ impl Weave {
     /// `HEAD` or one of the last few revisions, if `new` is exactly that.
     fn restored(&self, changes: &[Change], new: &[&[u8]], depth: usize) -> Option<Source> {
         // A sum over the lines that differ rules out nearly all, with no walk through the history.
-        let weight = |text: &[u8]| Wrapping(FxBuildHasher.hash_one(text));
         let growth = |id: LineId, arrives: bool| if arrives { weight(self.text(id)) } else { -weight(self.text(id)) };
         let leaving = changes.iter().flat_map(|it| &self.live[it.old.clone()]).map(|&id| growth(id, false));
         let arriving = changes.iter().flat_map(|it| &new[it.new.clone()]).map(|text| weight(text));
         let wanted: Wrapping<u64> = leaving.chain(arriving).sum();
-        let differing = self.unsettled_lines().filter(|&id| self.line(id).differs_from_head());
-        let head = (Source::Head, differing.map(|id| growth(id, self.line(id).in_head)).sum());
+        let head =
+            (self.weight_of_head() == new.iter().map(|text| weight(text)).sum()).then_some((Source::Head, wanted));
         let revisions =
             self.steps_after(Revision::BASELINE).rev().take(depth).scan(Wrapping(0), |grown, (rev, step)| {
                 *grown +=
                     step.touched.iter().map(|&id| growth(id, !self.line(id).was_live_at(rev))).sum::<Wrapping<_>>();
                 Some((Source::Revision(rev.previous()), *grown))
             });
-        let alike = [head].into_iter().chain(revisions).filter(|&(_, grown)| grown == wanted);
+        let alike = head.into_iter().chain(revisions).filter(|&(_, grown)| grown == wanted);
         alike.map(|(source, _)| source).find(|&source| self.texts_in(source).eq(new.iter().copied()))
     }
 

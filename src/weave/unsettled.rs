@@ -2,13 +2,19 @@
 //!
 //! Place `n` is live line `n` with the removed lines just above it. The last place has only those.
 
+use std::hash::BuildHasher;
+use std::num::Wrapping;
 use std::ops::Range;
+use std::sync::OnceLock;
+
+use rustc_hash::FxBuildHasher;
 
 use super::{LineId, Weave};
 
 /// Runs of places, in order. They cover every line that has a pending mark or differs from `HEAD`, and may cover more.
+/// With them is the weight of `HEAD`'s lines, since both are made anew when it moves.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Unsettled(Vec<Range<usize>>);
+pub(super) struct Unsettled(Vec<Range<usize>>, OnceLock<Wrapping<u64>>);
 
 /// Live lines that a landing replaces, and those that stand for them afterwards.
 pub(super) struct Splice {
@@ -50,7 +56,17 @@ impl Unsettled {
     }
 }
 
+/// Sums of these tell most contents apart.
+pub(super) fn weight(text: &[u8]) -> Wrapping<u64> {
+    Wrapping(FxBuildHasher.hash_one(text))
+}
+
 impl Weave {
+    pub(super) fn weight_of_head(&self) -> Wrapping<u64> {
+        let committed = || self.all().filter(|&id| self.line(id).in_head);
+        *self.unsettled.1.get_or_init(|| committed().map(|id| weight(self.text(id))).sum())
+    }
+
     /// In order, every index at which a live line or its [gap](Self::gap) may hold uncommitted work.
     pub fn unsettled_places(&self) -> impl Iterator<Item = usize> + '_ {
         self.unsettled.0.iter().cloned().flatten()
