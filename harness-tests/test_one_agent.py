@@ -8,6 +8,7 @@ import pytest
 from checkout import eventually, text
 
 REFUSAL = "ortak: refused"
+JSON_PID = """node -p 'JSON.parse(fs.readFileSync(0)).pid'"""
 
 
 def bob_edits(checkout, path="a.txt"):
@@ -154,3 +155,26 @@ def test_in_a_terminal_the_model_is_briefed_again_and_keeps_its_name(checkout, r
         assert "you are alice" in alice.hear()
     alice.do(harness.shell("echo x > 2.txt"))
     assert [landing["session"] for landing in checkout.ask("log")] == ["alice"] * 3
+
+
+def test_a_harness_and_a_dev_server_work_on_through_kills_and_a_restart(checkout, harness):
+    server = """
+        const log = fs.openSync("server.log", "a");
+        fs.watch(".", (_, name) => name === "a.txt" && fs.writeSync(log, fs.readFileSync("a.txt", "utf8").split("\\n")[4] + "\\n"));
+        fs.writeSync(log, "ready\\n");"""
+    alice = harness.run("alice")
+    alice.hear()
+    serving = checkout.start(f"exec node -e '{server}'", "server")
+    eventually("the server is ready", (checkout.root / "server.log").exists)
+    kill = f"kill -9 $(ortak status --json | {JSON_PID})"
+    line = "line 5"
+    for number, interruption in enumerate([kill, "ortak restart", kill]):
+        alice.do(harness.read("a.txt"))
+        background = checkout.start(f"sleep 0.0{number}; {interruption}")
+        assert REFUSAL not in alice.do(harness.edit("a.txt", line, line := f"EDIT{number}"))
+        assert background.wait() == 0
+        eventually("the server has seen the edit", lambda line=line: line in checkout.read("server.log"))
+    alice.finish()
+    assert serving.poll() is None
+    assert checkout.authors("a.txt") == ["alice"] * 3
+    assert checkout.read("a.txt") == text(l5="EDIT2")
