@@ -1,6 +1,9 @@
-//! Whether a process reads a file only to copy it, as an editor does for the backup of one that it is saving.
+//! What a process's open files tell: that it reads one only to copy it, as an editor does for a backup, or to replace it.
 
 use std::fs;
+use std::path::PathBuf;
+
+use bstr::ByteSlice;
 
 use super::process::{field, read};
 use super::{Caller, Callers, ProcessId};
@@ -10,6 +13,16 @@ impl Callers {
     pub fn has_open(&self, caller: &Caller, path: &RepoPath) -> bool {
         let file = self.root.join(path.as_path());
         caller.process.id.descriptors().any(|(_, entry)| fs::read_link(entry.path()).is_ok_and(|target| target == file))
+    }
+
+    /// The file that a new one is to be renamed over, as by `sed -i`: the one beside it that the program was told to
+    /// open and has open, or that it is named after.
+    pub fn is_replacing(&self, caller: &Caller, new: &RepoPath) -> Option<RepoPath> {
+        let is_named = |path: &RepoPath| caller.process.args.iter().skip(1).any(|arg| arg.ends_with(path.name()));
+        let in_checkout = |file: PathBuf| Some(RepoPath::new(file.strip_prefix(&self.root).ok()?.as_os_str().as_encoded_bytes()));
+        let open = caller.process.id.descriptors().filter_map(|(_, entry)| in_checkout(fs::read_link(entry.path()).ok()?));
+        let namesake = new.as_bytes().rsplit_once_str(".tmp.").map(|(file, _)| RepoPath::new(file));
+        open.filter(|path| path.parent() == new.parent() && is_named(path)).last().filter(|_| !is_named(new)).or(namesake)
     }
 }
 

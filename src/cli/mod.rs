@@ -1,5 +1,6 @@
 //! The command line: parse, call, print.
 
+mod as_of;
 mod assign;
 mod bisect;
 mod blame;

@@ -63,6 +63,8 @@ pub struct Publish {
     dry_run: bool,
     #[command(flatten)]
     format: Format,
+    #[command(flatten)]
+    as_of: super::as_of::AsOf,
 }
 
 impl Publish {
@@ -91,6 +93,7 @@ impl Publish {
             stack: self.stack,
             push: self.push,
             dry_run: self.dry_run,
+            as_of: self.as_of.time(),
         };
         let outcome = publish::publish(&place.checkout, place.client()?, &|| place.client_again(), &options)?;
         self.format.print(&outcome, |out| print(out, &outcome))?;

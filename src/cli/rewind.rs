@@ -24,17 +24,19 @@ pub struct Rewind {
     session: Option<String>,
     #[command(flatten)]
     preview: Preview,
+    #[command(flatten)]
+    as_of: super::as_of::AsOf,
 }
 
 impl Rewind {
     pub fn run(self) -> Result<()> {
-        let Self { count, forward, prompt, session, preview } = self;
+        let Self { count, forward, prompt, session, preview, as_of } = self;
         let (place, dry_run) = (Place::here()?, preview.dry_run);
         let (way, heading, if_none) = match forward {
             true => (Way::Forward, "Forward over", "There is nothing to go forward to."),
             false => (Way::Back, "Back over", "There is nothing to rewind."),
         };
-        let rewind = takeback::Rewind { session, count, way, by_prompt: prompt, dry_run };
+        let rewind = takeback::Rewind { session, count, way, by_prompt: prompt, dry_run, as_of: as_of.time() };
         let rewound = place.client()?.ask_to_change(rewind)?;
         preview.unstage(&place, &rewound.files, false);
         preview.format.print(&rewound, |out| {

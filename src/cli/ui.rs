@@ -3,12 +3,13 @@ use std::process::{Command, Stdio};
 use super::out;
 use super::place::Place;
 use crate::base::Result;
+use crate::queries::{SessionInfo, WhoAmI};
 use crate::ui::Server;
 
-/// Show who is where, what happened and what will ship, in a browser
+/// Watch and review the agents' work in a browser
 ///
-/// It serves a read-only page on 127.0.0.1 until you press Ctrl-C. It works mounted or not.
-/// Whoever has the address can read the journal, source code included.
+/// It serves a page on 127.0.0.1 until you press Ctrl-C. It works mounted or not. Whoever has the address can read
+/// the journal, source code included, and can comment, publish and take work back as you.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  ortak ui\n  ortak ui --no-open --port 7878")]
 pub struct Ui {
@@ -18,16 +19,20 @@ pub struct Ui {
     /// Only print the address
     #[arg(long)]
     no_open: bool,
+    /// Turn the page's actions off
+    #[arg(long)]
+    read_only: bool,
 }
 
 impl Ui {
     pub fn run(self) -> Result<()> {
         let place = Place::here()?;
         // As with any command, what changed while unmounted lands first.
-        drop(place.client_if_used()?);
+        let starter = place.client_if_used()?.map(|client| client.ask(WhoAmI)).transpose()?;
+        let agent = starter.filter(SessionInfo::is_agent).map(|session| session.name);
         // From inside, this process and the browser would keep a daemon alive after its unmount.
         std::env::set_current_dir("/")?;
-        let server = Server::bind(place.checkout, self.port.unwrap_or(0))?;
+        let server = Server::bind(place.checkout, self.port.unwrap_or(0), !self.read_only, agent)?;
         out::say(server.address())?;
         if !self.no_open {
             let address = server.single_use_address();

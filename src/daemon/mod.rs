@@ -25,7 +25,7 @@ pub use mount::{Mounted, check_fuse, mount, try_mount};
 pub use record::{Crash, Record};
 pub use restart::{replace_hung, restart};
 pub use setup::MountOptions;
-pub use state::{MountState, dead_mount_above, mounts_above, state};
+pub use state::{MountState, dead_mount_above, mounts_above, state, within};
 pub use supervise::supervise;
 pub use unmount::{Unmounted, unmount};
 pub use warm::warm;

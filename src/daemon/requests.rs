@@ -53,7 +53,7 @@ requests! {
         queries::Status,
         queries::WhoAmI,
         queries::Work,
-        story::ListFiles,
+        story::FindFiles,
         story::OpenEvent,
         story::ReadFeed,
         story::ReadFile,

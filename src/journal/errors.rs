@@ -51,15 +51,17 @@ pub struct RecentEdit {
 }
 
 impl Journal {
-    /// An error with the default `id` is a new one.
-    pub fn save_error(&self, error: &ReportedError) -> Result<ErrorId> {
+    /// An error with the default `id` is a new one. `by` has brought it to this state.
+    pub fn save_error(&self, error: &ReportedError, by: Option<SessionId>) -> Result<ErrorId> {
         let ReportedError { id, time, reporter, text, command, signature, owner, assigned, reason, state, closed } =
             error;
-        self.insert(
+        let saved = self.insert(
             "REPLACE INTO errors VALUES (nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![id, time, reporter, text, command, signature, owner, assigned, reason, state, closed],
-        )
-        .map(ErrorId)
+        )?;
+        let why = if *state == ErrorState::Resolved { "" } else { reason };
+        let step = params![saved, closed.unwrap_or(*assigned), by, owner, state, why, *id == ErrorId::default()];
+        self.run("INSERT INTO error_steps VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", step).map(|()| ErrorId(saved))
     }
 
     /// Oldest first.
@@ -80,6 +82,10 @@ impl Journal {
                 closed: row.get(10)?,
             })
         })
+    }
+
+    pub fn errors_open_at(&self, time: Time) -> Result<Vec<ErrorId>> {
+        self.rows("SELECT id FROM errors WHERE ?1 BETWEEN time AND coalesce(closed, ?1)", [time], |row| row.get(0))
     }
 
     pub fn add_stopped(&self, session: SessionId) -> Result<()> {

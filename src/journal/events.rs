@@ -1,6 +1,7 @@
 //! Everything that happened, from whichever table, in one shape. Each question walks one table by its ids
 //! and stops at a limit, so a long journal makes no difference to its first rows.
 
+use std::cell::RefCell;
 use std::ops::RangeInclusive;
 
 use rusqlite::ToSql;
@@ -8,12 +9,9 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
 use super::columns::unpack;
-use super::{FileId, Journal};
+use super::{ErrorId, FileId, Journal};
 use crate::base::{RepoPath, Result, Revision, SessionId, Time};
 use crate::weave::Patch;
-
-/// How many landings count as the latest.
-const RECENT: u32 = 1000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantArray)]
 #[strum(serialize_all = "lowercase")]
@@ -23,6 +21,8 @@ pub enum EventKind {
     Message,
     Note,
     Error,
+    /// An error has gone to another owner, or been closed.
+    Triage,
     Ruling,
     Publish,
 }
@@ -36,15 +36,18 @@ pub struct EventId {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Event {
     pub id: EventId,
+    /// Its place among those of its kind. A refusal keeps its id when a repeat moves it to the end.
+    pub place: i64,
     pub time: Time,
-    /// Who acted. For a message from ortak itself, who got it.
+    /// Who acted. Where ortak did, whom it concerns.
     pub session: SessionId,
-    /// The recipient of a session's message, or the owner of an error.
+    /// The recipient of a session's message, or whom an error was given to or was closed for.
     pub other: Option<SessionId>,
     pub file: Option<FileId>,
     pub path: Option<RepoPath>,
     /// The revision that a landing made, or that settled a refusal.
     pub rev: Option<Revision>,
+    pub error: Option<ErrorId>,
     /// A landing's operation, a refusal's kind, an error's state, a ruling's decision or a publish's branch.
     pub word: String,
     /// At most its first 2,000 characters. For a publish, its commit.
@@ -52,15 +55,21 @@ pub struct Event {
     pub command: Option<String>,
 }
 
-/// Every part that is given must hold.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct EventFilter {
-    pub session: Option<SessionId>,
-    /// Part of the path. An event with no path has to mention it.
-    pub path: Option<RepoPath>,
-    /// Case matters only in changed lines and in long texts.
-    pub text: Option<String>,
-    pub revisions: Option<(FileId, RangeInclusive<Revision>)>,
+/// What a search looks into, besides an [`Event`]'s own fields.
+pub struct Inside<'a> {
+    /// Uncut.
+    pub reason: &'a [u8],
+    pub command: &'a [u8],
+    /// A refusal's report, an error's output, the arbiter's prompt, or a publish's paths.
+    pub text: &'a [u8],
+    /// A landing's, packed.
+    patch: Option<&'a [u8]>,
+}
+
+impl Inside<'_> {
+    pub fn patch(&self) -> Option<Patch> {
+        postcard::from_bytes(self.patch?).ok()
+    }
 }
 
 impl EventKind {
@@ -68,112 +77,132 @@ impl EventKind {
     fn rows(self) -> String {
         let select = match self {
             Self::Landing => {
-                "l.id, time, session, NULL, file, l.path, l.rev, iif(forced, 'forced ' || op, op), note, command, diff
-                 FROM landings l CROSS JOIN files ON files.id = file WHERE NOT temporary"
+                "l.id, l.id, time, session, NULL, file, l.path, l.rev, NULL, iif(forced, 'forced ' || op, op), note,
+                 command, diff FROM landings l CROSS JOIN files ON files.id = file WHERE NOT temporary"
             }
             Self::Refusal => {
-                "id, time, session, NULL, file, path, settled_by, kind,
+                "id, coalesce(first_id, id), time, session, NULL, file, path, settled_by, NULL, kind,
                  substr(report, 1, instr(report || char(10), char(10)) - 1), command, report FROM refusals"
             }
             Self::Message => {
-                "id, time, coalesce(sender, recipient), iif(sender IS NULL, NULL, recipient), NULL, NULL, NULL, '',
-                 text, NULL, text FROM messages"
+                "id, id, time, coalesce(sender, recipient), iif(sender IS NULL, NULL, recipient), NULL, NULL, NULL,
+                 NULL, '', text, NULL, NULL FROM messages"
             }
             Self::Note => {
-                "notes.id, time, session, NULL, file, path, NULL, '', text, NULL, text
+                "notes.id, notes.id, time, session, NULL, file, path, NULL, NULL, '', text, NULL, NULL
                  FROM notes CROSS JOIN files ON files.id = file"
             }
-            Self::Error => "id, time, reporter, owner, NULL, NULL, NULL, state, reason, command, text FROM errors",
+            Self::Error => {
+                "e.id, e.id, e.time, reporter, s.owner, NULL, NULL, NULL, e.id, '', s.reason, command, text
+                 FROM errors e CROSS JOIN error_steps s ON error = e.id AND is_first"
+            }
+            Self::Triage => {
+                "id, id, time, coalesce(session, owner), iif(session IS NULL, NULL, owner), NULL, NULL, NULL, error,
+                 state, nullif(reason, ''), NULL, NULL FROM error_steps WHERE NOT is_first"
+            }
             Self::Ruling => {
-                "id, time, session, owner, file, (SELECT path FROM files WHERE files.id = file), NULL, decision,
-                 reason, NULL, prompt FROM rulings"
+                "id, id, time, session, owner, file, (SELECT path FROM files WHERE files.id = file), NULL, NULL,
+                 decision, reason, NULL, prompt FROM rulings"
             }
             Self::Publish => {
-                "id, time, session, NULL, NULL, NULL, NULL, branch, commit_id, NULL,
+                "id, id, time, session, NULL, NULL, NULL, NULL, NULL, branch, commit_id, NULL,
                  (SELECT group_concat(path, char(10)) FROM publish_marks CROSS JOIN files ON files.id = file
                   WHERE publish = publishes.id) FROM publishes"
             }
         };
-        format!(
-            "WITH events (id, time, session, other, file, path, rev, word, reason, command, body) AS (SELECT {select})"
-        )
+        let columns = "place, id, time, session, other, file, path, rev, error, word, reason, command, body";
+        format!("WITH events ({columns}) AS (SELECT {select})")
     }
 }
 
+/// What the journal picks events by, with an index or a cheap test.
+#[derive(Clone, Copy)]
+enum Among<'a> {
+    Places(&'a RangeInclusive<i64>, Option<SessionId>),
+    Revisions(FileId, &'a RangeInclusive<Revision>),
+    Id(i64),
+}
+
+type Test<'a> = &'a dyn Fn(&Event, &Inside) -> bool;
+
 impl Journal {
-    /// Up to `limit` events of one kind among those rows, from the newest down or from the oldest up.
+    /// Up to `limit` events of one kind at those places, from the newest down or from the oldest up.
     pub fn events(
         &self,
         kind: EventKind,
-        rows: RangeInclusive<i64>,
-        filter: &EventFilter,
-        newest_first: bool,
+        (places, newest_first): (RangeInclusive<i64>, bool),
+        session: Option<SessionId>,
+        test: Option<Test>,
         limit: usize,
     ) -> Result<Vec<Event>> {
-        let mut tests = Vec::new();
-        let mut values: Vec<&dyn ToSql> = Vec::new();
-        match &filter.revisions {
-            Some((file, revs)) => {
-                tests.push("file = ? AND rev BETWEEN ? AND ?");
-                values.extend([file as &dyn ToSql, revs.start(), revs.end()]);
+        self.walk(kind, Among::Places(&places, session), newest_first, test, limit)
+    }
+
+    fn walk(&self, kind: EventKind, among: Among, newest_first: bool, test: Option<Test>, limit: usize) -> Result<Vec<Event>> {
+        let (wanted, values): (_, Vec<&dyn ToSql>) = match &among {
+            Among::Places(places, session) => {
+                ("place BETWEEN ?1 AND ?2 AND (?3 IS NULL OR ?3 IN (session, other))", vec![places.start(), places.end(), session])
             }
-            None => {
-                tests.push("id BETWEEN ? AND ?");
-                values.extend([rows.start() as &dyn ToSql, rows.end()]);
-            }
-        }
-        if let Some(session) = &filter.session {
-            tests.push("? IN (session, other)");
-            values.push(session);
-        }
-        if let Some(path) = &filter.path {
-            tests.push("instr(coalesce(path, CAST(body AS BLOB)), ?)");
-            values.push(path);
-        }
-        if let Some(text) = &filter.text {
-            tests.push(
-                "(instr(lower(concat_ws(char(10), word, reason, command, path)), lower(?))
-                  OR instr(CAST(body AS BLOB), CAST(? AS BLOB)))",
-            );
-            values.extend([text as &dyn ToSql, text]);
-        }
+            Among::Revisions(file, revs) => ("file = ? AND rev BETWEEN ? AND ?", vec![file, revs.start(), revs.end()]),
+            Among::Id(id) if kind == EventKind::Refusal => ("place >= ?1 AND id = ?1", vec![id]),
+            Among::Id(id) => ("place = ?", vec![id]),
+        };
         let sql = format!(
-            "{} SELECT id, time, session, other, file, path, rev, word, substr(reason, 1, 2000), substr(command, 1, 2000)
-             FROM events WHERE {} ORDER BY id {} LIMIT {limit}",
+            "{} SELECT place, id, time, session, other, file, path, rev, error, word, substr(reason, 1, 2000),
+             substr(command, 1, 2000){} FROM events WHERE {wanted} ORDER BY place {}",
             kind.rows(),
-            tests.join(" AND "),
+            if test.is_some() { ", reason, command, body" } else { "" },
             if newest_first { "DESC" } else { "ASC" }
         );
-        self.rows(&sql, &values[..], |row| {
-            Ok(Event {
-                id: EventId { kind, row: row.get(0)? },
-                time: row.get(1)?,
-                session: row.get(2)?,
-                other: row.get(3)?,
-                file: row.get(4)?,
-                path: row.get(5)?,
-                rev: row.get(6)?,
-                word: row.get(7)?,
-                reason: row.get(8)?,
-                command: row.get(9)?,
-            })
-        })
+        let (mut statement, mut found) = (self.db.prepare_cached(&sql)?, Vec::new());
+        let mut rows = statement.query(&values[..])?;
+        while found.len() < limit
+            && let Some(row) = rows.next()?
+        {
+            let event = Event {
+                place: row.get(0)?,
+                id: EventId { kind, row: row.get(1)? },
+                time: row.get(2)?,
+                session: row.get(3)?,
+                other: row.get(4)?,
+                file: row.get(5)?,
+                path: row.get(6)?,
+                rev: row.get(7)?,
+                error: row.get(8)?,
+                word: row.get(9)?,
+                reason: row.get(10)?,
+                command: row.get(11)?,
+            };
+            let bytes = |column| row.get_ref(column).ok().and_then(|value| value.as_bytes().ok()).unwrap_or_default();
+            let inside = || {
+                let (text, patch) = if kind == EventKind::Landing { (&[][..], Some(bytes(14))) } else { (bytes(14), None) };
+                Inside { reason: bytes(12), command: bytes(13), text, patch }
+            };
+            if test.is_none_or(|test| test(&event, &inside())) {
+                found.push(event);
+            }
+        }
+        Ok(found)
     }
 
     pub fn event(&self, id: EventId) -> Result<Option<Event>> {
-        Ok(self.events(id.kind, id.row..=id.row, &EventFilter::default(), true, 1)?.pop())
+        Ok(self.walk(id.kind, Among::Id(id.row), false, None, 1)?.pop())
+    }
+
+    /// With its reason and command uncut, and its long text.
+    pub fn whole_event(&self, id: EventId) -> Result<Option<(Event, Vec<u8>)>> {
+        let whole = RefCell::default();
+        let copy = |_: &Event, it: &Inside| whole.replace(Some([it.reason, it.command, it.text].map(<[u8]>::to_vec))).is_none();
+        let event = self.walk(id.kind, Among::Id(id.row), false, Some(&copy), 1)?.pop();
+        Ok(event.zip(whole.take()).map(|(event, [reason, command, text])| {
+            let uncut = |cut: Option<String>, whole: &[u8]| cut.map(|_| String::from_utf8_lossy(whole).into_owned());
+            (Event { reason: uncut(event.reason, &reason), command: uncut(event.command, &command), ..event }, text)
+        }))
     }
 
     /// A file's landings among those revisions, newest first.
     pub fn landing_events(&self, file: FileId, revs: RangeInclusive<Revision>) -> Result<Vec<Event>> {
-        let filter = EventFilter { revisions: Some((file, revs)), ..EventFilter::default() };
-        self.events(EventKind::Landing, 0..=0, &filter, true, u32::MAX as usize)
-    }
-
-    /// A refusal's report, an error's output, the arbiter's prompt, or the whole of a message or a note.
-    pub fn event_text(&self, id: EventId) -> Result<Vec<u8>> {
-        let sql = format!("{} SELECT CAST(body AS BLOB) FROM events WHERE id = ?", id.kind.rows());
-        Ok(self.row(&sql, [id.row], |row| row.get::<_, Option<_>>(0))?.flatten().unwrap_or_default())
+        self.walk(EventKind::Landing, Among::Revisions(file, &revs), true, None, usize::MAX)
     }
 
     /// `None` for a patch that takes more than `max_bytes`.
@@ -186,30 +215,23 @@ impl Journal {
         Ok(self.row("SELECT causes FROM refusals WHERE id = ?", [refusal], |row| unpack(row, 0))?.unwrap_or_default())
     }
 
-    /// Files with a history whose path has `part` in it: those of the latest landings, then the newest others.
-    pub fn recent_files(&self, part: &RepoPath, only_pending: bool, limit: u32) -> Result<Vec<FileId>> {
-        let wanted = "rev > 0 AND NOT temporary AND (pending OR NOT ?1) AND (?2 = x'' OR instr(path, ?2))";
-        let latest = format!(
-            "SELECT file FROM (SELECT id AS landing, file FROM landings ORDER BY id DESC LIMIT {RECENT})
-             CROSS JOIN files ON files.id = file WHERE {wanted} GROUP BY file ORDER BY max(landing) DESC LIMIT ?3"
-        );
-        let others = format!("SELECT id FROM files WHERE {wanted} ORDER BY id DESC LIMIT ?3");
-        let mut files = Vec::new();
-        for sql in [latest, others] {
-            let found = self.rows(&sql, rusqlite::params![only_pending, part, limit], |row| row.get(0))?;
-            let new: Vec<FileId> = found.into_iter().filter(|id| !files.contains(id)).collect();
-            files.extend(new);
-        }
-        files.truncate(limit as usize);
-        Ok(files)
+    /// Each name that a file with a history has or had: the present one, `HEAD`'s, and those that it was the last to leave.
+    pub fn names(&self) -> Result<Vec<(FileId, RepoPath)>> {
+        let sql = "WITH changed AS (SELECT id, path, head_path FROM files WHERE rev > 0 AND NOT temporary)
+                   SELECT id, path FROM changed UNION SELECT id, head_path FROM changed WHERE head_path NOT NULL
+                   UNION SELECT file, vacated.path FROM vacated CROSS JOIN changed ON id = file";
+        self.rows(sql, [], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
-    /// Who made the latest landings in which files that are still uncommitted. Each pair is there once, newest first.
-    pub fn recent_writers(&self) -> Result<Vec<(FileId, SessionId)>> {
-        let sql =
-            "SELECT file, session FROM (SELECT id AS landing, file, session FROM landings ORDER BY id DESC LIMIT ?)
-                   CROSS JOIN files ON files.id = file WHERE pending AND NOT temporary
-                   GROUP BY file, session ORDER BY max(landing) DESC";
-        self.rows(sql, [RECENT], |row| Ok((row.get(0)?, row.get(1)?)))
+    /// The files with a history, the one that changed last first.
+    pub fn files_by_recency(&self) -> Result<Vec<(FileId, Revision)>> {
+        let sql = "SELECT files.id, files.rev FROM files CROSS JOIN landings ON file = files.id AND landings.rev = files.rev
+                   WHERE NOT temporary ORDER BY landings.id DESC";
+        self.rows(sql, [], |row| Ok((row.get(0)?, row.get(1)?)))
+    }
+
+    /// How many landings the files with uncommitted work have between them.
+    pub fn pending_landings(&self) -> Result<i64> {
+        Ok(self.row("SELECT coalesce(sum(rev), 0) FROM files WHERE pending", [], |row| row.get(0))?.unwrap_or_default())
     }
 }

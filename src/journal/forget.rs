@@ -17,11 +17,12 @@ const SHORTEST_QUOTE: usize = 8;
 
 const HISTORIES: [(&str, &str); 3] = [("baselines", "snapshot"), ("landings", "diff"), ("alignments", "alignment")];
 
-const PROSE: [(&str, &[&str]); 7] = [
+const PROSE: [(&str, &[&str]); 8] = [
     ("landings", &["command", "note", "intent"]),
     ("refusals", &["command", "report"]),
     ("rulings", &["prompt", "reason"]),
     ("errors", &["text", "command", "reason"]),
+    ("error_steps", &["reason"]),
     ("messages", &["text"]),
     ("notes", &["text"]),
     ("sessions", &["intent"]),

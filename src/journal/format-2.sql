@@ -55,3 +55,12 @@ ALTER TABLE publishes ADD COLUMN is_dropped INTEGER NOT NULL DEFAULT 0;
 -- An ignored file that an agent has deleted. Its content is the file in the store's folder `kept` that `id` names.
 CREATE TABLE kept (id TEXT PRIMARY KEY, path BLOB NOT NULL, session INTEGER NOT NULL, time INTEGER NOT NULL, size INTEGER NOT NULL, mode INTEGER NOT NULL);
 CREATE INDEX kept_by_time ON kept (time, size);
+
+-- What became of each error, from its report on. `session` is who did it: NULL for ortak, and for what format 1 didn't say.
+CREATE TABLE error_steps (id INTEGER PRIMARY KEY, error INTEGER NOT NULL, time INTEGER NOT NULL, session INTEGER, owner INTEGER NOT NULL, state TEXT NOT NULL, reason TEXT NOT NULL, is_first INTEGER NOT NULL);
+CREATE INDEX first_error_steps ON error_steps (error) WHERE is_first;
+INSERT INTO error_steps SELECT NULL, id, time, reporter, owner, 'open', reason, 1 FROM errors;
+INSERT INTO error_steps SELECT NULL, id, closed, NULL, owner, state, '', 0 FROM errors WHERE closed NOT NULL ORDER BY closed;
+
+-- The id of the first of the repeats that this row stands for. NULL for its own.
+ALTER TABLE refusals ADD COLUMN first_id INTEGER;

@@ -36,7 +36,7 @@ use crate::base::{Context, Error, Result};
 
 pub use bookmarks::Bookmark;
 pub use errors::{ErrorId, ErrorState, RecentEdit, ReportedError};
-pub use events::{Event, EventFilter, EventId, EventKind};
+pub use events::{Event, EventId, EventKind, Inside};
 pub use files::{FileId, FileRow};
 pub use in_flight::{InFlight, Stamp};
 pub use kept::Kept;

@@ -56,9 +56,10 @@ impl Journal {
             time, session, file, path, kind, program, command, report, causes, content, subject, basis, ..
         } = refusal;
         let repeated = "DELETE FROM refusals WHERE id = (SELECT max(id) FROM refusals WHERE file IS ?1 AND session = ?2 AND settled_by IS NULL)
-                        AND command = ?3 AND kind = ?4 AND causes = ?5 AND content IS ?6 AND time > ?7 - 1000";
-        self.run(repeated, params![file, session, command, kind, Packed(causes), content, time])?;
-        let sql = "INSERT INTO refusals (time, session, file, path, kind, program, command, report, causes, content, subject, basis) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+                        AND command = ?3 AND kind = ?4 AND causes = ?5 AND content IS ?6 AND time > ?7 - 1000 RETURNING coalesce(first_id, id)";
+        let like = params![file, session, command, kind, Packed(causes), content, time];
+        let first: Option<i64> = self.rows(repeated, like, |row| row.get(0))?.pop();
+        let sql = "INSERT INTO refusals (time, session, file, path, kind, program, command, report, causes, content, subject, basis, first_id) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
         self.run(
             sql,
             params![
@@ -73,7 +74,8 @@ impl Journal {
                 Packed(causes),
                 content,
                 Packed(subject),
-                basis.map(Packed)
+                basis.map(Packed),
+                first
             ],
         )
     }
@@ -83,6 +85,13 @@ impl Journal {
         self.rows("SELECT DISTINCT session FROM refusals WHERE file = ? AND settled_by IS NULL", [file], |row| {
             row.get(0)
         })
+    }
+
+    /// Each session's latest refusal since then that no landing has settled. Only a landing settles one, so git's are left out.
+    pub fn standing_refusals(&self, since: Time) -> Result<Vec<(SessionId, i64)>> {
+        let sql = "SELECT session, coalesce(first_id, id), max(id) FROM refusals INDEXED BY open_refusals
+                   WHERE settled_by IS NULL AND time > ? AND kind != 'git' GROUP BY session";
+        self.rows(sql, [since], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
     /// The latest of them, each with its row.

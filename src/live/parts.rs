@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use crate::base::{RepoPath, Result, SessionId};
+use crate::base::{Error, RepoPath, Result, SessionId, Time};
 use crate::caller::{Caller, Callers};
 use crate::config::Config;
 use crate::content::Sources;
@@ -124,6 +124,16 @@ impl Live {
         self.bring_up_to_date()?;
         // ortak reads git's objects too, and is no client for that.
         Ok(Actor { client: Client::No, ..ledger::actor(&self.ledger, caller.clone(), caller.process.id.pid)? })
+    }
+
+    /// For a command that was decided on after a preview, taken at `as_of`. Call it once the command has its plan.
+    pub fn require_no_work_since(&self, session: SessionId, as_of: Option<Time>) -> Result<()> {
+        let edits = as_of.map(|time| self.journal.read()?.edits_since(time)).transpose()?.unwrap_or_default();
+        let Some(edit) = edits.iter().find(|edit| [edit.session, self.roster.lead(edit.session)].contains(&session)) else {
+            return Ok(());
+        };
+        let cause = format!("nothing was done, because {} has changed {} since the preview", self.roster.name(edit.session), edit.path);
+        Err(Error::new(cause).hint("Look at a new preview."))
     }
 
     /// Lands what is in flight, writes everything out and lets go of the store.

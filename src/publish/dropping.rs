@@ -32,7 +32,7 @@ pub struct Deleted {
     pub commit: String,
 }
 
-pub fn drop_session(checkout: &Checkout, client: &Client, name: String, dry_run: bool) -> Result<Dropped> {
+pub fn drop_session(checkout: &Checkout, client: &Client, name: String, dry_run: bool, as_of: Option<crate::base::Time>) -> Result<Dropped> {
     let (survey, repo) = (client.ask(BareSurvey { session: Some(name.clone()) })?, Repo::open(checkout, true)?);
     let rows = unmerged(&repo, &survey)?;
     let mut branches = Vec::new();
@@ -54,7 +54,7 @@ pub fn drop_session(checkout: &Checkout, client: &Client, name: String, dry_run:
         }
     }
     let publishes = rows.iter().map(|row| row.id).collect();
-    let files = client.ask_to_change(DropWork { session: name.clone(), publishes, dry_run })?;
+    let files = client.ask_to_change(DropWork { session: name.clone(), publishes, dry_run, as_of })?;
     if !dry_run && !branches.is_empty() {
         let orders: String =
             branches.iter().map(|it| format!("delete refs/heads/{} {}\n", it.branch, it.commit)).collect();

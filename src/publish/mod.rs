@@ -35,7 +35,7 @@ mod select;
 mod target;
 mod views;
 
-use crate::base::{RepoPath, Result};
+use crate::base::{RepoPath, Result, Time};
 use crate::live::Client;
 
 pub use arrivals::{Arrivals, arrivals, require_shared};
@@ -44,7 +44,7 @@ pub use dropping::drop_session;
 pub use listing::{BranchInfo, State, list_branches};
 pub use outcome::{LeftOut, Outcome, Reason, Shipment};
 pub use past::{Moment, Since};
-pub use preview::preview;
+pub use preview::{Foreseen, preview};
 pub use record::Record;
 pub use requests::{BareSurvey, Contents, PeekSurvey, TakeSurvey};
 pub use review::TakeReview;
@@ -71,6 +71,7 @@ pub struct Options {
     pub stack: bool,
     pub push: bool,
     pub dry_run: bool,
+    pub as_of: Option<Time>,
 }
 
 /// Reaches the ledger for one request. Unmounted, a client holds the store's lock, for which a check

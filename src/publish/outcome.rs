@@ -20,7 +20,7 @@ pub struct Outcome {
     pub errors: Vec<Error>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Shipment {
     pub branch: String,
     pub sessions: Vec<String>,

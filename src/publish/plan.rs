@@ -31,6 +31,8 @@ pub struct Plan<'a> {
     pub outcome: Outcome,
     pub builder: Builder<'a>,
     record: Record,
+    /// The moves that a dry run has got past, where a real one would have made them.
+    supposed: Vec<Move>,
 }
 
 /// What the command line says of the named session's branch, and not of those beneath it.
@@ -67,6 +69,7 @@ impl<'a> Plan<'a> {
             outcome: Outcome { dry_run: options.dry_run, ..Outcome::default() },
             builder: Builder { repo, connect, head },
             record: Record::default(),
+            supposed: Vec::new(),
         })
     }
 
@@ -341,6 +344,7 @@ impl<'a> Plan<'a> {
     /// Moves the planned branches, then marks their work as published.
     pub fn settle(&mut self) -> Result<()> {
         if self.options.dry_run || self.moves.is_empty() {
+            (self.supposed, self.record) = (self.moves.clone(), Record::default());
             return Ok(());
         }
         self.repo.move_branches(&self.moves)?;
@@ -362,7 +366,7 @@ impl<'a> Plan<'a> {
             .flat_map(|file| &mut file.loans)
             .for_each(|loan| _ = loan.commit.take_if(|it| is_planned(it)));
         self.outcome.branches.retain(|shipment| !shipment.commit.as_ref().is_some_and(is_planned));
-        (self.moves, self.record) = Default::default();
+        (self.moves, self.record) = (self.supposed.clone(), Record::default());
         self.by_base.clear();
     }
 

@@ -21,6 +21,7 @@ pub struct Repo<'a> {
 }
 
 /// A branch's move, which happens only if the branch is still at `from`.
+#[derive(Clone)]
 pub struct Move {
     pub branch: String,
     pub from: Option<Oid>,

@@ -32,6 +32,7 @@ pub struct TakeSurvey {
     pub with_others: bool,
     /// Only the session's work under an intent with these words ships.
     pub intent: Option<String>,
+    pub as_of: Option<Time>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -143,6 +144,7 @@ impl Request for TakeSurvey {
             let is_concerned = self.with_others || live.roster.lead(save.session) == session;
             survey.unfinished.extend((is_concerned && !survey.unfinished.contains(&save)).then_some(save));
         }
+        live.require_no_work_since(session, self.as_of)?;
         self.intent.iter().try_for_each(|words| survey.narrow_to(live, words))?;
         Ok(survey)
     }

@@ -18,6 +18,7 @@ fn take_survey(client: Client, options: &Options) -> Result<Survey> {
         session: options.session.clone(),
         with_others: options.stack,
         intent: options.intent.clone(),
+        as_of: options.as_of,
     })
 }
 

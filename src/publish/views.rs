@@ -32,7 +32,7 @@ pub struct Composer<'a> {
 }
 
 pub fn survey_for_view(client: Client, session: Option<String>) -> Result<Survey> {
-    client.ask(TakeSurvey { session, with_others: true, intent: None })
+    client.ask(TakeSurvey { session, with_others: true, intent: None, as_of: None })
 }
 
 impl<'a> Composer<'a> {

@@ -51,8 +51,7 @@ impl Request for Blame {
             }
             self.line.map(|line| numbered_line(path, weave, line)).transpose()?;
             let blame = |(&id, line)| {
-                let credit =
-                    weave.line(id).uncommitted().map(|mark| mark.credit).filter(|credit| credit.reformat.is_none());
+                let credit = weave.line(id).author_at(weave.rev());
                 let content = weave.text(id);
                 BlameLine {
                     line,

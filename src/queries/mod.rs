@@ -17,7 +17,7 @@ mod show;
 mod status;
 
 pub use audit::Audit;
-pub use blame::{Blame, numbered_line};
+pub use blame::{Blame, BlameLine, numbered_line};
 pub use catchup::{Catchup, Seen};
 pub use deleted::{Deleted, DeletedFile};
 pub use diff::{Diff, Work};
@@ -29,4 +29,4 @@ pub use retry::Retry;
 pub use session_info::SessionInfo;
 pub use sessions::{Force, Join, Run, Sessions, SetIntent, WhoAmI};
 pub use show::{Show, ShowRefused, revision};
-pub use status::{FileWork, Overview, Status, work_in};
+pub use status::{FileWork, LATELY, Overview, Status, work_in};

@@ -15,7 +15,7 @@ use crate::ledger::{self, File, Ledger};
 use crate::live::{Live, Request};
 use crate::roster::SessionState;
 
-const LATELY: Duration = Duration::from_secs(3600);
+pub const LATELY: Duration = Duration::from_secs(3600);
 const MAX_REFUSALS: u32 = 8;
 
 #[derive(Serialize, Deserialize)]
@@ -64,7 +64,7 @@ pub struct RefusalInfo {
     pub path: RepoPath,
     pub kind: RefusalKind,
     pub program: String,
-    /// The session has changed the file since.
+    /// The session has made that change since.
     pub settled: bool,
 }
 

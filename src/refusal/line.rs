@@ -39,6 +39,10 @@ impl Errors {
         orphans.into_iter().try_for_each(|error| open.pass_on(error)).map(|()| open)
     }
 
+    pub fn is_any_open(&self) -> bool {
+        !self.open.lock().is_empty()
+    }
+
     /// For when the journal's rows have been rewritten.
     pub fn reread(&self) -> Result<()> {
         let mut open = self.open.lock();
@@ -73,7 +77,7 @@ impl OpenErrors<'_> {
             let reporter = error.reporter;
             self.assign(error, reporter, format!("it falls to its reporter, since {gone}"), None)
         } else {
-            self.close(ReportedError { reason: gone, ..error }, ErrorState::Lapsed)
+            self.close(ReportedError { reason: gone, ..error }, ErrorState::Lapsed, None)
         }
         .map(drop)
     }
@@ -95,7 +99,7 @@ impl OpenErrors<'_> {
         let error = ReportedError { owner, reason, assigned: Time::now(), ..error };
         let (reporter, heir) = (self.errors.roster.name(error.reporter), self.errors.roster.heir(owner));
         self.change(|journal| {
-            let ErrorId(id) = journal.save_error(&error)?;
+            let ErrorId(id) = journal.save_error(&error, by)?;
             if by != Some(owner) {
                 let message = format!(
                     "Error {id}, reported by {reporter}, is yours: {}.\n{}Other agents can't write until you fix it \
@@ -110,11 +114,11 @@ impl OpenErrors<'_> {
     }
 
     /// With the last open error, those who were refused hear that they can go on.
-    pub fn close(&mut self, error: ReportedError, state: ErrorState) -> Result<ReportedError> {
+    pub fn close(&mut self, error: ReportedError, state: ErrorState, by: Option<SessionId>) -> Result<ReportedError> {
         let (error, roster) = (ReportedError { state, closed: Some(Time::now()), ..error }, &self.errors.roster);
         let is_last = self.iter().all(|open| open.id == error.id);
         self.change(|journal| {
-            journal.save_error(&error)?;
+            journal.save_error(&error, by)?;
             for waiting in if is_last { journal.take_stopped()? } else { Vec::new() } {
                 let message = format!("Error {} is {state}, and no other is open. You can write again.", error.id.0);
                 journal.add_message(roster.heir(waiting), None, &message, None, None)?;

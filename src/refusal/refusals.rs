@@ -125,6 +125,11 @@ impl Refusals {
         is_repeat
     }
 
+    /// Whether [`Self::admit`] could refuse anyone.
+    pub fn may_bar(&self) -> bool {
+        self.ledger.config.gate.require_intent || self.errors.is_any_open()
+    }
+
     /// The checks that bar a session from every tracked file, whatever it would write. Every gated change passes
     /// here first. A save that has begun is not asked again.
     pub fn admit(&self, locked: &mut Locked, actor: &Actor, path: &RepoPath) -> Result<()> {
@@ -140,7 +145,8 @@ impl Refusals {
             }
             None => return Ok(()),
         };
-        self.record(locked, ledger.file_at(path), (kind, Vec::new()), report, Attempt::by_path(actor, path));
+        let file = ledger.file_at(path).or_else(|| ledger::touch(locked, path).ok());
+        self.record(locked, file, (kind, Vec::new()), report, Attempt::by_path(actor, path));
         Err(Error::with_errno(errno, format!("refused {} on {path}: {kind}", ledger.roster.name(session))))
     }
 

@@ -1,21 +1,23 @@
-//! Who has unpublished work where, in the files that changed last.
+//! Who has unpublished work where. It is what `ortak status` lists, counted in full and drawn in part.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
-use crate::base::{RepoPath, Result, SessionId};
+use crate::base::{RepoPath, Result, SessionId, Time};
 use crate::caller::Caller;
-use crate::journal::FileId;
+use crate::journal::{Event, EventId, EventKind, FileId};
 use crate::ledger::File;
 use crate::live::{Live, Request};
-use crate::queries::{FileWork, work_in};
+use crate::queries::{FileWork, LATELY, work_in};
+use crate::roster::SessionState;
 use crate::team::errors::{self, ErrorInfo};
 
-const HURRIED_LANDINGS: u64 = 2000;
-const MAX_FILES: usize = 40;
+const HURRIED_LANDINGS: i64 = 2000;
+const MAX_SHARED: usize = 40;
 const FILES_OF_A_SESSION: usize = 5;
 
 /// A map is no finer than this, so stretches that would share a cell are drawn as one.
@@ -27,14 +29,25 @@ pub struct TakeBoard {
     pub is_hurried: bool,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Board {
-    /// Each session's latest first.
-    pub files: Vec<BoardFile>,
-    pub has_more_files: bool,
+    pub work: BTreeMap<SessionId, Workload>,
+    /// The latest files with more than one session's work, and how many there are.
+    pub shared: (Vec<BoardFile>, usize),
+    /// Each session's latest among the rest, likewise.
+    pub own: (Vec<BoardFile>, usize),
     /// The files were left out, in a hurry.
     pub is_partial: bool,
     pub errors: Vec<ErrorInfo>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Workload {
+    /// The latest few.
+    pub files: Vec<FileWork>,
+    pub count: usize,
+    /// A refusal that it hasn't got past.
+    pub blocked_by: Option<Event>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -49,8 +62,6 @@ pub struct BoardFile {
 #[derive(Serialize, Deserialize)]
 pub struct Share {
     pub session: SessionId,
-    pub added: usize,
-    pub removed: usize,
     pub written: Vec<Range<usize>>,
     pub regions: Vec<Range<usize>>,
     /// The first region, in words.
@@ -63,37 +74,40 @@ impl Request for TakeBoard {
     const NAME: &str = "board";
 
     fn run(self, live: &Live, _: &Arc<Caller>) -> Result<Board> {
-        let journal = live.journal.read()?;
-        let recent = journal.recent_files(&RepoPath::root(), true, MAX_FILES as u32 + 1)?;
-        let chosen = choose(&journal.recent_writers()?, &recent);
-        let landings = chosen.iter().map(|&id| Ok(journal.file(id)?.map_or(0, |file| u64::from(file.rev.0))));
-        let is_partial = self.is_hurried && landings.sum::<Result<u64>>()? > HURRIED_LANDINGS;
-        let mut files = Vec::new();
-        for id in chosen.into_iter().filter(|_| !is_partial) {
-            files.extend(
-                live.ledger.with_file(id, |file| Ok(board_file(live, file)))?.filter(|file| !file.shares.is_empty()),
-            );
+        let (journal, mut board) = (live.journal.read()?, Board { errors: errors::list(live, true)?, ..Board::default() });
+        for (session, row) in journal.standing_refusals(Time(Time::now().0 - LATELY.as_millis() as i64))? {
+            if session.is_agent() && live.roster.state(session) != SessionState::Ended {
+                board.work.entry(session).or_default().blocked_by = journal.event(EventId { kind: EventKind::Refusal, row })?;
+            }
         }
-        let errors = errors::list(live, true)?;
-        Ok(Board { files, has_more_files: recent.len() > MAX_FILES, is_partial, errors })
+        board.is_partial = self.is_hurried && journal.pending_landings()? > HURRIED_LANDINGS;
+        let mut files = Vec::new();
+        if !board.is_partial {
+            live.ledger.each_pending(|file| {
+                let changed = file.weave.step(file.weave.rev()).map(|step| step.time);
+                files.push((Reverse((changed, file.id().0)), work_in(&live.ledger, file)));
+                Ok(())
+            })?;
+        }
+        files.sort_by_key(|(order, _)| *order);
+        for (Reverse((_, id)), work) in files.into_iter().filter(|(_, work)| !work.is_empty()) {
+            let (is_shared, mut is_on_a_card) = (work.len() > 1, false);
+            for (session, in_file) in work {
+                let load = board.work.entry(session).or_default();
+                load.count += 1;
+                if load.files.len() < FILES_OF_A_SESSION {
+                    load.files.push(in_file);
+                    is_on_a_card = true;
+                }
+            }
+            let (drawn, count) = if is_shared { &mut board.shared } else { &mut board.own };
+            *count += 1;
+            if drawn.len() < MAX_SHARED && (is_shared || is_on_a_card) {
+                drawn.extend(live.ledger.with_file(FileId(id), |file| Ok(board_file(live, file)))?);
+            }
+        }
+        Ok(board)
     }
-}
-
-/// One agent's sweep through the project must not push the shared files, or the other agents' work, off the board.
-fn choose(writers: &[(FileId, SessionId)], recent: &[FileId]) -> Vec<FileId> {
-    let (mut sessions_in, mut files_of) = (FxHashMap::<_, usize>::default(), FxHashMap::<_, usize>::default());
-    writers.iter().for_each(|(file, _)| *sessions_in.entry(file).or_default() += 1);
-    let mut ranked = Vec::new();
-    for (file, session) in writers {
-        let earlier = files_of.entry(session).or_default();
-        let rank = if sessions_in[file] > 1 { 1 } else { *earlier };
-        ranked.extend((rank < FILES_OF_A_SESSION).then_some((rank, *file)));
-        *earlier += 1;
-    }
-    ranked.sort_by_key(|&(rank, _)| rank);
-    let mut seen = FxHashSet::default();
-    let files = ranked.into_iter().map(|(_, file)| file).chain(recent.iter().copied());
-    files.filter(|&file| seen.insert(file)).take(MAX_FILES).collect()
 }
 
 fn board_file(live: &Live, file: &File) -> BoardFile {
@@ -105,8 +119,6 @@ fn board_file(live: &Live, file: &File) -> BoardFile {
     let owners: Vec<_> = weave.live().iter().map(owner).collect();
     let share = |(session, work): (SessionId, FileWork)| Share {
         session,
-        added: work.added,
-        removed: work.removed,
         written: coarse(
             lines,
             (0..lines).filter(|&index| owners[index] == Some(session)).map(|index| index..index + 1),

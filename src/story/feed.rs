@@ -7,25 +7,31 @@ use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
 use super::diff::{Body, Diff};
+use super::search::{Filter, Sieve};
 use crate::base::{RepoPath, Result, text};
 use crate::caller::Caller;
-use crate::journal::{Event, EventFilter, EventId, EventKind, Journal};
+use crate::journal::{Event, EventId, EventKind, Inside, Journal};
 use crate::live::{Live, Request};
+use crate::weave::Weave;
 
 /// The feed doesn't unpack a larger patch only to count its lines.
 const MAX_COUNTED_BYTES: u32 = 256 << 10;
 const MAX_CAUSES: usize = 5;
+/// How many times its size a page may grow to.
+const MAX_GROWTH: usize = 10;
 
 /// For each kind, the row at which a page starts. Times wouldn't do: many events can share one.
 pub type Cursor = [i64; EventKind::VARIANTS.len()];
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct ReadFeed {
-    pub filter: EventFilter,
+    pub filter: Filter,
     pub kind: Option<EventKind>,
     pub oldest_first: bool,
     pub from: Option<Cursor>,
     pub limit: usize,
+    /// The page grows to keep this event on it, as newer ones push it down.
+    pub keep: Option<EventId>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -39,7 +45,7 @@ pub struct Item {
     pub event: Event,
     pub size: Option<Size>,
     pub moved_from: Option<RepoPath>,
-    /// For a refusal: the last landings that stood in its way, and the one that settled it.
+    /// For a refusal: the last landings or the errors that stood in its way, and the landing that settled it.
     pub causes: Vec<Event>,
     pub settled_by: Option<Event>,
 }
@@ -53,7 +59,7 @@ pub enum Size {
 
 impl Item {
     pub(super) fn new(journal: &Journal, event: Event) -> Result<Self> {
-        let (EventId { kind, row }, file, rev) = (event.id, event.file, event.rev);
+        let (EventId { kind, .. }, row, file, rev) = (event.id, event.place, event.file, event.rev);
         let mut item = Self { event, size: None, moved_from: None, causes: Vec::new(), settled_by: None };
         if kind == EventKind::Landing {
             item.size = Some(Size::Large);
@@ -61,8 +67,9 @@ impl Item {
             let added = patch.hunks.iter().flat_map(|hunk| &hunk.added).map(|line| &line.text);
             let removed = patch.hunks.iter().flat_map(|hunk| &hunk.removed).map(|line| &line.text);
             let first = added.clone().chain(removed.clone()).next();
-            item.size = Some(match first.map_or(Body::Text, |line| Body::of_line(line)) {
-                Body::Text => Size::Lines { added: added.count(), removed: removed.count() },
+            let is_text = |line: &&Vec<u8>| Body::of_line(line) == Body::Text;
+            item.size = first.map(|line| match Body::of_line(line) {
+                Body::Text => Size::Lines { added: added.count(), removed: removed.filter(is_text).count() },
                 Body::Binary => Size::Binary,
                 Body::TooLarge => Size::Large,
             });
@@ -74,6 +81,9 @@ impl Item {
             causes.dedup();
             for &cause in &causes[causes.len().saturating_sub(MAX_CAUSES)..] {
                 item.causes.extend(journal.landing_events(file, cause..=cause)?);
+            }
+            for error in if item.event.word == "line" { journal.errors_open_at(item.event.time)? } else { Vec::new() } {
+                item.causes.extend(journal.event(EventId { kind: EventKind::Error, row: error.0 })?);
             }
             item.settled_by =
                 rev.map(|rev| journal.landing_events(file, rev..=rev)).transpose()?.and_then(|mut found| found.pop());
@@ -88,35 +98,54 @@ impl Request for ReadFeed {
 
     fn run(self, live: &Live, _: &Arc<Caller>) -> Result<Feed> {
         let journal = live.journal.read()?;
+        let sieve = Sieve::new(live, &self.filter)?;
+        let (mut events, mut next) = self.page(&journal, sieve.as_ref(), self.limit)?;
+        if self.keep.is_some_and(|kept| next.is_some() && events.iter().all(|event| event.id != kept)) {
+            let (longer, _) = self.page(&journal, sieve.as_ref(), self.limit * MAX_GROWTH)?;
+            if let Some(at) = longer.iter().position(|event| Some(event.id) == self.keep) {
+                (events, next) = self.page(&journal, sieve.as_ref(), (at + 1).next_multiple_of(self.limit))?;
+            }
+        }
+        Ok(Feed { items: events.into_iter().map(|event| Item::new(&journal, event)).collect::<Result<_>>()?, next })
+    }
+}
+
+impl ReadFeed {
+    fn page(&self, journal: &Journal, sieve: Option<&Sieve>, limit: usize) -> Result<(Vec<Event>, Option<Cursor>)> {
+        let test = |event: &Event, inside: &Inside| sieve.is_none_or(|sieve| sieve.lets_through(event, inside));
         let mut next = self.from.unwrap_or([if self.oldest_first { 0 } else { i64::MAX }; _]);
         let mut queues = Vec::new();
         for (&kind, &from) in EventKind::VARIANTS.iter().zip(&next) {
-            let rows = if self.oldest_first { from..=i64::MAX } else { 0..=from };
-            let limit = if self.kind.is_none_or(|wanted| wanted == kind) { self.limit + 1 } else { 0 };
-            queues.push(VecDeque::from(journal.events(kind, rows, &self.filter, !self.oldest_first, limit)?));
+            let places = (if self.oldest_first { from..=i64::MAX } else { 0..=from }, !self.oldest_first);
+            let limit = if self.kind.is_none_or(|wanted| wanted == kind) { limit + 1 } else { 0 };
+            let test = sieve.map(|_| &test as _);
+            queues.push(VecDeque::from(journal.events(kind, places, self.filter.session, test, limit)?));
         }
-        let mut items = Vec::new();
-        while items.len() < self.limit {
+        let mut events = Vec::new();
+        while events.len() < limit {
             let heads = queues.iter().enumerate().filter_map(|(index, queue)| Some((queue.front()?.time, index)));
             let Some((_, index)) = (if self.oldest_first { heads.min() } else { heads.max() }) else { break };
             let Some(event) = queues[index].pop_front() else { break };
-            next[index] = event.id.row + 1;
-            items.push(Item::new(&journal, event)?);
+            next[index] = event.place + 1;
+            events.push(event);
         }
         if !self.oldest_first {
-            next.iter_mut()
-                .zip(&queues)
-                .for_each(|(from, queue)| *from = queue.front().map_or(0, |event| event.id.row));
+            next.iter_mut().zip(&queues).for_each(|(from, queue)| *from = queue.front().map_or(0, |event| event.place));
         }
-        Ok(Feed { items, next: queues.iter().any(|queue| !queue.is_empty()).then_some(next) })
+        Ok((events, queues.iter().any(|queue| !queue.is_empty()).then_some(next)))
     }
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct OpenEvent(pub EventId);
+pub struct OpenEvent {
+    pub id: EventId,
+    /// How many rows of a landing's diff to skip.
+    pub skipped: usize,
+}
 
 #[derive(Serialize, Deserialize)]
 pub struct Detail {
+    /// With nothing cut.
     pub item: Item,
     /// Safe to print.
     pub text: String,
@@ -130,18 +159,14 @@ impl Request for OpenEvent {
 
     fn run(self, live: &Live, _: &Arc<Caller>) -> Result<Self::Reply> {
         let journal = live.journal.read()?;
-        let Some(event) = journal.event(self.0)? else { return Ok(None) };
-        let item = Item::new(&journal, event)?;
-        let (text, landings) = match self.0.kind {
-            EventKind::Landing => (String::new(), vec![&item.event]),
-            _ => (text::block(journal.event_text(self.0)?), item.causes.iter().chain(&item.settled_by).collect()),
-        };
-        let mut diffs = Vec::new();
-        for landing in landings {
+        let Some((event, text)) = journal.whole_event(self.id)? else { return Ok(None) };
+        let (item, mut diffs) = (Item::new(&journal, event)?, Vec::new());
+        let own = (self.id.kind == EventKind::Landing).then_some((&item.event, self.skipped));
+        for (landing, skipped) in item.causes.iter().chain(&item.settled_by).map(|event| (event, 0)).chain(own) {
             let Some((file, rev)) = landing.file.zip(landing.rev) else { continue };
-            let diff = live.ledger.with_file(file, |file| Ok(Diff::of_landing(&file.weave, rev)))?;
-            diffs.extend(diff.map(|diff| (landing.clone(), diff)));
+            let diff = |weave: &Weave| (rev <= weave.rev()).then(|| Diff::of_landing(weave, rev, skipped));
+            diffs.extend(live.ledger.with_file(file, |file| Ok(diff(&file.weave)))?.flatten().map(|it| (landing.clone(), it)));
         }
-        Ok(Some(Detail { item, text, diffs }))
+        Ok(Some(Detail { item, text: text::block(text), diffs }))
     }
 }

@@ -1,44 +1,25 @@
-//! One file at any revision: whose each line is and why, and the files that have a history.
+//! One file at any revision: whose each line is and why.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::diff::{Body, Change, Diff, Placed, lines_at};
+use super::diff::{Change, Diff, Placed, lines_at};
 use super::feed::Item;
 use crate::base::{Error, RepoPath, Result, Revision, SessionId, Time};
 use crate::caller::Caller;
 use crate::journal::{Event, FileId, Note};
 use crate::live::{Live, Request};
+use crate::queries::with_weave;
 use crate::weave::Weave;
 
 pub const PAGE_LINES: usize = 1000;
-const MAX_LISTED: u32 = 200;
+/// Of the lines that the revision has removed from one page.
+const MAX_REMOVED: usize = 1000;
 
 /// How many revisions are listed on each side of the one that is shown.
 const NEIGHBOURS: u32 = 12;
-
-/// The last landing of each file whose path has this in it.
-#[derive(Serialize, Deserialize)]
-pub struct ListFiles(pub RepoPath);
-
-impl Request for ListFiles {
-    /// And whether there are more.
-    type Reply = (Vec<Event>, bool);
-    const NAME: &str = "files";
-
-    fn run(self, live: &Live, _: &Arc<Caller>) -> Result<Self::Reply> {
-        let journal = live.journal.read()?;
-        let ids = journal.recent_files(&self.0, false, MAX_LISTED + 1)?;
-        let mut landings = Vec::new();
-        for &id in ids.iter().take(MAX_LISTED as usize) {
-            let Some(file) = journal.file(id)? else { continue };
-            landings.extend(journal.landing_events(id, file.rev..=file.rev)?);
-        }
-        Ok((landings, ids.len() > MAX_LISTED as usize))
-    }
-}
 
 #[derive(Serialize, Deserialize)]
 pub struct ReadFile {
@@ -53,12 +34,15 @@ pub struct ReadFile {
 
 #[derive(Serialize, Deserialize)]
 pub struct FilePage {
-    pub id: FileId,
+    /// `None` for a file with no history.
+    pub id: Option<FileId>,
     pub rev: Revision,
     pub last_rev: Revision,
     pub exists: bool,
     pub page: usize,
     pub pages: usize,
+    /// Not all of the removed lines are among the rows.
+    pub is_cut: bool,
     /// Every line of the page, changed or not.
     pub diff: Diff,
     /// For each row, who wrote it and in which revision.
@@ -89,11 +73,15 @@ impl Request for ReadFile {
             Some(id) => journal.file(id)?.map(|file| file.id),
             None => live.ledger.find(&self.path)?,
         };
-        let id = id.ok_or_else(|| {
-            Error::usage(format!("{} has no history", self.path)).hint("A file gets one with its first change.")
-        })?;
+        let Some(id) = id else {
+            let unchanged = with_weave(&live.ledger, &self.path, |weave| Ok(self.page_of(None, weave, Vec::new())));
+            return unchanged.map_err(|error| {
+                let cause = if error.is_bare_errno() { format!("there is no file {}", self.path) } else { error.to_string() };
+                Error::usage(cause).hint("Look for it under File.")
+            })?;
+        };
         let notes = journal.notes(id)?;
-        let mut page = self.page_of(id, &live.ledger.lock_files(&[id])?.file(id)?.weave, notes)?;
+        let mut page = self.page_of(Some(id), &live.ledger.lock_files(&[id])?.file(id)?.weave, notes)?;
         for rev in page.authors.iter().flatten().map(|&(_, rev)| rev).collect::<BTreeSet<_>>() {
             page.reasons.extend(journal.landing_events(id, rev..=rev)?.pop().map(|landing| (rev, landing)));
         }
@@ -106,7 +94,7 @@ impl Request for ReadFile {
 }
 
 impl ReadFile {
-    fn page_of(&self, id: FileId, weave: &Weave, notes: Vec<Note>) -> Result<FilePage> {
+    fn page_of(&self, id: Option<FileId>, weave: &Weave, notes: Vec<Note>) -> Result<FilePage> {
         let rev = self.rev.unwrap_or(weave.rev());
         if rev > weave.rev() {
             return Err(Error::usage(format!("{} has no revision {rev}", self.path))
@@ -114,15 +102,23 @@ impl ReadFile {
         }
         let lines = lines_at(weave, rev);
         let mut diff = Diff::summary(weave, rev, &lines);
-        let pages = lines.len().div_ceil(PAGE_LINES).max(1);
-        let first_change = lines.iter().position(|line| line.change != Change::Kept).unwrap_or_default();
-        let page = self.page.unwrap_or(first_change / PAGE_LINES + 1).clamp(1, pages);
-        let shown = lines.chunks(PAGE_LINES).nth(page - 1).filter(|_| diff.body == Body::Text).unwrap_or_default();
+        // A page is a range of line numbers, so that a line stays on its page whatever a revision removes.
+        let length = lines.iter().filter(|line| line.change != Change::Removed).count();
+        let pages = length.div_ceil(PAGE_LINES).max(1);
+        let page_of = |line: &Placed| line.number.div_ceil(PAGE_LINES).min(pages);
+        let first_change = lines.iter().find(|line| line.change != Change::Kept).map(page_of);
+        let page = self.page.or(first_change).unwrap_or(1).clamp(1, pages);
+        let mut removed = 0;
+        let has_room = |line: &&Placed| {
+            removed += usize::from(line.change == Change::Removed);
+            line.change != Change::Removed || removed <= MAX_REMOVED
+        };
+        let shown = Vec::from_iter(lines.iter().filter(|line| page_of(line) == page).filter(has_room).copied());
+        let is_cut = removed > MAX_REMOVED;
         diff.rows = shown.iter().map(|line| line.row(weave, false)).collect();
         let author = |line: &Placed| {
-            let until = if line.change == Change::Removed { rev.previous() } else { rev };
-            let mark = weave.line(line.id).marks().iter().rfind(|mark| mark.rev <= until)?;
-            mark.credit.reformat.is_none().then_some((mark.credit.author, mark.credit.since))
+            let credit = weave.line(line.id).author_at(if line.change == Change::Removed { rev.previous() } else { rev })?;
+            Some((credit.author, credit.since))
         };
         let place = |Note { line, session, time, text }| {
             let has_it =
@@ -140,6 +136,7 @@ impl ReadFile {
             exists: weave.shape_at(rev).exists,
             page,
             pages,
+            is_cut,
             diff,
             authors: shown.iter().map(author).collect(),
             reasons: BTreeMap::new(),

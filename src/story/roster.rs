@@ -17,6 +17,7 @@ pub struct TakeRoster;
 pub struct Roster {
     /// Oldest first, `human` and `unknown` included.
     pub sessions: Vec<(SessionId, SessionInfo)>,
+    pub parked: Vec<SessionId>,
     /// Differs after any change to the journal, for as long as one daemon runs.
     pub changes: u64,
 }
@@ -46,6 +47,6 @@ impl Request for TakeRoster {
         let agents = live.roster.agents().into_iter().map(|session| session.id);
         let ids = [SessionId::HUMAN, SessionId::UNKNOWN].into_iter().chain(agents);
         let sessions = ids.map(|id| Ok((id, SessionInfo::of(&live.roster, id)?))).collect::<Result<_>>()?;
-        Ok(Roster { sessions, changes: live.journal.commits() })
+        Ok(Roster { sessions, parked: live.journal.read()?.parked_sessions()?, changes: live.journal.commits() })
     }
 }

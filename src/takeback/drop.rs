@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::park::take_out;
 use super::reversal::{begin, label};
-use crate::base::{Error, Result, SessionId};
+use crate::base::{Error, Result, SessionId, Time};
 use crate::caller::Caller;
 use crate::journal::{Loan, PublishId, TakeBack};
 use crate::ledger::{File, Locked};
@@ -20,6 +20,7 @@ pub struct DropWork {
     /// Those of its publishes that haven't reached the base. The work of the others stays.
     pub publishes: Vec<PublishId>,
     pub dry_run: bool,
+    pub as_of: Option<Time>,
 }
 
 /// A subagent's work is part of its lead's.
@@ -61,7 +62,7 @@ impl Request for DropWork {
                 journal.end_loans(session).and(journal.end_parking(session))
             })
         };
-        let changed = together(&live.writes, &actor, self.dry_run, || take_out(ledger, session, true, leaves), settle)?;
+        let changed = together(&live.writes, &actor, self.dry_run, || take_out(live, (session, self.as_of), true, leaves), settle)?;
         ledger.each_pending(|file| file.reread_shipping(&*ledger.journal.read()?)).map(|()| changed)
     }
 }

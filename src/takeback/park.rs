@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::reversal::{begin, label, places, reversible, rewrite};
-use crate::base::{Error, Result, SessionId};
+use crate::base::{Error, Result, SessionId, Time};
 use crate::caller::Caller;
 use crate::journal::{Loan, TakeBack};
 use crate::ledger::{File, Ledger, Locked};
@@ -18,6 +18,7 @@ use crate::write::{Changed, Landings, Rewrite, together};
 pub struct Park {
     pub session: Option<String>,
     pub dry_run: bool,
+    pub as_of: Option<Time>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -31,12 +32,12 @@ pub struct Unpark {
 /// Takes out the marks that would go on the session's branch, as far as `leaves` says and nobody has borrowed them.
 /// `is_final` takes those too that only its own loans keep in the checkout.
 pub(super) fn take_out(
-    ledger: &Ledger,
-    session: SessionId,
+    live: &Live,
+    (session, as_of): (SessionId, Option<Time>),
     is_final: bool,
     leaves: impl Fn(&File, &Mark) -> bool,
 ) -> Result<Vec<Rewrite>> {
-    let mut rewrites = Vec::new();
+    let (ledger, mut rewrites) = (&live.ledger, Vec::new());
     let is_its = |file: &File, mark: &Mark| mark.credit.ships_with == session && leaves(file, mark);
     ledger.each_pending(|file| {
         if !file.loans.is_empty() || file.weave.pending_marks().any(|mark| is_its(file, mark)) {
@@ -52,7 +53,7 @@ pub(super) fn take_out(
         }
         Ok(())
     })?;
-    Ok(rewrites)
+    live.require_no_work_since(session, as_of).map(|()| rewrites)
 }
 
 impl Request for Park {
@@ -62,7 +63,7 @@ impl Request for Park {
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
         let (actor, session) = begin(live, caller, self.session.as_deref(), "park")?;
         super::drop::require_lead(live, session)?;
-        let plan = || take_out(&live.ledger, session, false, |file, mark| file.publish_of(mark).is_none());
+        let plan = || take_out(live, (session, self.as_of), false, |file, mark| file.publish_of(mark).is_none());
         together(&live.writes, &actor, self.dry_run, plan, |locked, landings| {
             label(locked, landings, session, TakeBack::Parked)
         })

@@ -30,6 +30,7 @@ pub struct Rewind {
     pub way: Way,
     pub by_prompt: bool,
     pub dry_run: bool,
+    pub as_of: Option<Time>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -60,7 +61,10 @@ impl Request for Rewind {
             return Err(Error::new(format!("{name}'s work is parked")).hint(format!("First: ortak unpark {name}")));
         }
         let reached = Mutex::default();
-        let plan = || self.plan(&live.ledger, session, &mut reached.lock());
+        let plan = || {
+            let rewrites = self.plan(&live.ledger, session, &mut reached.lock())?;
+            live.require_no_work_since(session, self.as_of).map(|()| rewrites)
+        };
         let files = together(&live.writes, &actor, self.dry_run, plan, |locked, landings| {
             label(locked, landings, session, TakeBack::Rewind(reached.lock().0))
         })?;

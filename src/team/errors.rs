@@ -139,7 +139,7 @@ impl Request for Resolve {
         }
         let mut resolved = Vec::new();
         for error in errors {
-            let error = open.close(error, ErrorState::Resolved)?;
+            let error = open.close(error, ErrorState::Resolved, Some(actor.session))?;
             resolved.push(ErrorInfo::of(live, &error));
         }
         drop(open);

@@ -66,6 +66,13 @@ impl Link {
     }
 }
 
+/// For an address that nobody can guess.
+pub fn secret() -> Result<String> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).map_err(|error| Error::new(format!("can't make a random token: {error}")))?;
+    Ok(hex::encode(bytes))
+}
+
 /// Relative, so that it keeps the token in front.
 impl fmt::Display for Link {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

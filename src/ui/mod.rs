@@ -1,5 +1,6 @@
-//! `ortak ui`: a read-only page about one checkout, rendered here and served on loopback.
+//! `ortak ui`: a page about one checkout, rendered here and served on loopback.
 
+mod actions;
 mod highlight;
 mod link;
 mod routes;

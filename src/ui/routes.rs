@@ -1,10 +1,13 @@
-//! Which address gives which view or asset.
+//! Which address gives which view, action or asset.
+
+use std::sync::Arc;
 
 use hyper::StatusCode;
 use maud::Markup;
 
+use super::actions::Actions;
 use super::link::Link;
-use super::source::Source;
+use super::source::{Health, Source, hung};
 use super::views::{self, Frame};
 use crate::base::{Error, Result};
 
@@ -16,28 +19,49 @@ pub struct Reply {
 
 type View = fn(&Source, &Link) -> Result<Option<Markup>>;
 
-/// `is_first_screen` when the browser is loading a page, and its script can come back for more.
-pub fn answer(source: &Source, link: &Link, is_first_screen: bool) -> Reply {
-    let asset = |content_type, body: &str| Reply { status: StatusCode::OK, content_type, body: body.to_owned() };
-    let view: View = match &link.page[..] {
-        "style.css" => return asset("text/css; charset=utf-8", include_str!("assets/style.css")),
-        "page.js" => return asset("text/javascript; charset=utf-8", include_str!("assets/page.js")),
-        "icon.svg" => return asset("image/svg+xml", include_str!("assets/icon.svg")),
-        "stamp" => return asset("text/plain", &source.stamp()),
-        "" if is_first_screen => |source, _| views::now(source, true),
-        "" => |source, _| views::now(source, false),
-        "timeline" => views::timeline,
-        "file" => views::file,
-        "ship" => views::ship,
-        _ => |_, _| Err(Error::usage("there is no such page").hint("Choose a view above.")),
-    };
-    // Taken first, so that a change made during the rendering brings the page back for more.
-    let stamp = source.stamp();
-    let (status, content) = match source.steadily(|| view(source, link)) {
-        Ok(content) => (StatusCode::OK, content.unwrap_or_else(views::welcome)),
-        Err(error) if error.is_usage() => (StatusCode::NOT_FOUND, views::failure(&error)),
-        Err(error) => (StatusCode::SERVICE_UNAVAILABLE, views::failure(&error)),
-    };
-    let frame = Frame { link, root: &source.checkout.root, state: source.state(), stamp };
-    Reply { status, content_type: "text/html; charset=utf-8", body: frame.around(&content).into_string() }
+pub struct Site {
+    pub source: Arc<Source>,
+    pub actions: Arc<Actions>,
+}
+
+impl Site {
+    /// `is_first_screen` when the browser is loading a page, and its script can come back for more.
+    pub fn show(&self, link: &Link, is_first_screen: bool) -> Reply {
+        let asset = |content_type, body: &str| Reply { status: StatusCode::OK, content_type, body: body.to_owned() };
+        let view: View = match &link.page[..] {
+            "style.css" => return asset("text/css; charset=utf-8", include_str!("assets/style.css")),
+            "page.js" => return asset("text/javascript; charset=utf-8", include_str!("assets/page.js")),
+            "icon.svg" => return asset("image/svg+xml", include_str!("assets/icon.svg")),
+            "stamp" => return asset("text/plain", &self.source.pulse().1),
+            "act" if self.source.can_act => {
+                let actions = Arc::clone(&self.actions);
+                return self.page(link, move |source, link| views::confirmation(source, &actions, link));
+            }
+            "" if is_first_screen => |source, _| views::now(source, true),
+            "" => |source, _| views::now(source, false),
+            "timeline" => views::timeline,
+            "file" => views::file,
+            "ship" => views::ship,
+            _ => |_, _| Err(Error::usage("there is no such page").hint("Choose a view above.")),
+        };
+        self.page(link, move |source, link| Ok(source.steadily(|| view(source, link))?.unwrap_or_else(views::welcome)))
+    }
+
+    pub fn act(&self, link: &Link) -> Reply {
+        let actions = Arc::clone(&self.actions);
+        self.page(link, move |source, link| actions.perform(source, link).map(|outcome| views::outcome(&outcome)))
+    }
+
+    fn page(&self, link: &Link, content: impl FnOnce(&Source, &Link) -> Result<Markup> + Send + 'static) -> Reply {
+        // Taken first, so that a change made during the rendering brings the page back for more.
+        let ((health, stamp), asked) = (self.source.pulse(), link.clone());
+        let content = if health == Health::Hung { Err(hung()) } else { self.source.unless_hung(move |it| content(it, &asked)) };
+        let (status, content) = match content {
+            Ok(content) => (StatusCode::OK, content),
+            Err(error) if error.is_usage() => (StatusCode::NOT_FOUND, views::failure(&error, link)),
+            Err(error) => (StatusCode::SERVICE_UNAVAILABLE, views::failure(&error, link)),
+        };
+        let frame = Frame { link, root: &self.source.checkout.root, health, stamp };
+        Reply { status, content_type: "text/html; charset=utf-8", body: frame.around(&content).into_string() }
+    }
 }

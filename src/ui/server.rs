@@ -15,10 +15,11 @@ use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 
-use super::link::Link;
-use super::routes::{self, Reply};
+use super::actions::Actions;
+use super::link::{Link, secret};
+use super::routes::{Reply, Site};
 use super::source::Source;
-use crate::base::{Context, Error, Result};
+use crate::base::{Context, Result};
 use crate::git::Checkout;
 
 const HEADERS: [(&str, &str); 5] = [
@@ -27,7 +28,7 @@ const HEADERS: [(&str, &str); 5] = [
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
          form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
     ),
-    ("referrer-policy", "no-referrer"),
+    ("referrer-policy", "same-origin"),
     ("x-content-type-options", "nosniff"),
     ("cross-origin-resource-policy", "same-origin"),
     ("cache-control", "no-store"),
@@ -40,11 +41,12 @@ pub struct Server {
     /// Leads to the token once. It goes on the browser's command line, which every user can read.
     ticket: String,
     is_ticket_used: AtomicBool,
-    source: Source,
+    site: Site,
 }
 
 impl Server {
-    pub fn bind(checkout: Checkout, port: u16) -> Result<Self> {
+    /// `agent` is the session that starts it, unless a person does.
+    pub fn bind(checkout: Checkout, port: u16, can_act: bool, agent: Option<String>) -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
             .context(format_args!("can't listen on port {port}"))
             .map_err(|error| error.hint("Choose another with --port, or leave that out."))?;
@@ -55,7 +57,7 @@ impl Server {
             token: secret()?,
             ticket: secret()?,
             is_ticket_used: AtomicBool::new(false),
-            source: Source::new(checkout),
+            site: Site { source: Source::new(checkout, can_act).into(), actions: Actions::new(agent).into() },
         })
     }
 
@@ -70,7 +72,7 @@ impl Server {
     /// Serves until the process is ended.
     pub fn run(self) -> Result<()> {
         let server = Arc::new(self);
-        tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(8).build()?.block_on(async {
+        tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(32).build()?.block_on(async {
             let listener = tokio::net::TcpListener::from_std(server.listener.try_clone()?)?;
             loop {
                 let Ok((stream, _)) = listener.accept().await else {
@@ -102,15 +104,20 @@ impl Server {
         if !request.headers.get(header::HOST).is_some_and(is_loopback) {
             return plain(StatusCode::FORBIDDEN, "ortak ui answers only as 127.0.0.1 or localhost.");
         }
-        if request.method != Method::GET && request.method != Method::HEAD {
-            return plain(StatusCode::METHOD_NOT_ALLOWED, "ortak ui is read-only.");
+        let is_action = request.method == Method::POST && request.uri.path().ends_with("/act");
+        if is_action && !self.site.source.can_act {
+            return plain(StatusCode::FORBIDDEN, "This page was started with --read-only.");
+        } else if is_action && !is_from_own_page(request) {
+            return plain(StatusCode::FORBIDDEN, "An action has to come from this page.");
+        } else if !is_action && request.method != Method::GET && request.method != Method::HEAD {
+            return plain(StatusCode::METHOD_NOT_ALLOWED, "This address can only be read.");
         }
         let path = request.uri.path().trim_start_matches('/');
         match path.split_once('/') {
             Some((token, page)) if is_same(token, &self.token) => {
                 let link = Link::parse(page, request.uri.query().unwrap_or_default());
                 let is_first_screen = request.headers.get("sec-fetch-dest").is_some_and(|wanted| wanted == "document");
-                response(routes::answer(&self.source, &link, is_first_screen))
+                response(if is_action { self.site.act(&link) } else { self.site.show(&link, is_first_screen) })
             }
             None if is_same(path, &self.token)
                 || (is_same(path, &self.ticket) && !self.is_ticket_used.swap(true, Ordering::Relaxed)) =>
@@ -124,12 +131,6 @@ impl Server {
     }
 }
 
-fn secret() -> Result<String> {
-    let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes).map_err(|error| Error::new(format!("can't make a random token: {error}")))?;
-    Ok(hex::encode(bytes))
-}
-
 /// Takes as long wherever the first difference is.
 fn is_same(given: &str, secret: &str) -> bool {
     given.len() == secret.len() && given.bytes().zip(secret.bytes()).fold(0, |differs, (a, b)| differs | (a ^ b)) == 0
@@ -139,6 +140,12 @@ fn is_same(given: &str, secret: &str) -> bool {
 fn is_loopback(host: &HeaderValue) -> bool {
     let host = hyper::http::uri::Authority::try_from(host.as_bytes());
     host.is_ok_and(|host| ["127.0.0.1", "localhost", "[::1]"].contains(&host.host()))
+}
+
+/// A browser names the origin of every POST, and no page can make it name another's.
+fn is_from_own_page(request: &Parts) -> bool {
+    let [origin, host] = [header::ORIGIN, header::HOST].map(|name| request.headers.get(name).map(HeaderValue::as_bytes));
+    origin.and_then(|origin| origin.strip_prefix(b"http://")).is_some_and(|origin| Some(origin) == host)
 }
 
 fn plain(status: StatusCode, text: &str) -> Response<String> {

@@ -3,9 +3,12 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
+use parking_lot::Mutex;
 
 use crate::base::{Error, Result};
 use crate::config::Config;
@@ -18,16 +21,66 @@ use crate::story::TakeRoster;
 /// How long to wait for a mount that is starting, or for another command.
 const PATIENCE: Duration = Duration::from_secs(10);
 
+/// A daemon that doesn't answer a small question in this time counts as hung.
+const HUNG_AFTER: Duration = Duration::from_secs(2);
+
 pub struct Source {
     pub checkout: Checkout,
+    /// Whether the page offers actions.
+    pub can_act: bool,
+    /// When each look at the mount began that hasn't come back. No more are started while one is overdue.
+    probes: Mutex<Vec<Instant>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Health {
+    Is(MountState),
+    Hung,
+}
+
+pub fn hung() -> Error {
+    Error::new("ortak's daemon isn't answering, so every agent is waiting").hint("If that lasts, replace it: ortak restart")
 }
 
 impl Source {
-    pub fn new(checkout: Checkout) -> Self {
-        Self { checkout }
+    pub fn new(checkout: Checkout, can_act: bool) -> Self {
+        Self { checkout, can_act, probes: Mutex::default() }
     }
 
-    pub fn state(&self) -> MountState {
+    /// With a stamp that differs whenever a page might. It never waits for long.
+    pub fn pulse(self: &Arc<Self>) -> (Health, String) {
+        let (source, began, mut probes) = (Arc::clone(self), Instant::now(), self.probes.lock());
+        let is_hung = probes.iter().any(|probe| probe.elapsed() >= HUNG_AFTER);
+        probes.extend((!is_hung).then_some(began));
+        drop(probes);
+        let probe = move || {
+            let state = source.state();
+            let stamp = source.stamp(state);
+            source.probes.lock().retain(|probe| *probe != began);
+            (Health::Is(state), stamp)
+        };
+        (!is_hung).then(|| daemon::within(HUNG_AFTER, probe)).flatten().unwrap_or((Health::Hung, "hung".to_owned()))
+    }
+
+    /// Runs work that may wait for the daemon, and leaves it behind if that hangs.
+    pub fn unless_hung<T: Send + 'static>(self: &Arc<Self>, work: impl FnOnce(&Self) -> Result<T> + Send + 'static) -> Result<T> {
+        let (source, (sender, result)) = (Arc::clone(self), mpsc::channel());
+        std::thread::Builder::new().spawn(move || sender.send(work(&source)).is_ok())?;
+        loop {
+            match result.recv_timeout(HUNG_AFTER / 4) {
+                Ok(result) => return result,
+                Err(RecvTimeoutError::Timeout) if self.pulse().0 != Health::Hung => {}
+                Err(RecvTimeoutError::Timeout) => return Err(hung()),
+                Err(RecvTimeoutError::Disconnected) => return Err(Error::new("ortak ui failed; its terminal says why")),
+            }
+        }
+    }
+
+    pub fn used_client(&self) -> Result<Client> {
+        self.client()?.ok_or_else(|| Error::new("ortak hasn't been used in this checkout"))
+    }
+
+    fn state(&self) -> MountState {
         daemon::state(&self.checkout.root)
     }
 
@@ -64,10 +117,10 @@ impl Source {
         }
     }
 
-    /// Differs whenever a page might. It is asked for several times a second, so it never takes the store's lock.
-    pub fn stamp(&self) -> String {
+    /// It is asked for several times a second, so it never takes the store's lock.
+    fn stamp(&self, state: MountState) -> String {
         let mut hasher = DefaultHasher::new();
-        match self.state() {
+        match state {
             MountState::Serving { founder } => {
                 let roster = Client::control(&self.checkout.root).ask(TakeRoster).unwrap_or_default();
                 (founder, roster.changes).hash(&mut hasher);

@@ -113,6 +113,18 @@ impl Line {
         self.marks().get(index)
     }
 
+    /// Whose the line was at a revision at which it was there. Nobody's once it is committed, or only reformatted.
+    pub fn author_at(&self, rev: Revision) -> Option<Credit> {
+        let mut index = self.marks().partition_point(|mark| mark.rev <= rev).checked_sub(1)?;
+        if self.in_head || index < self.committed() {
+            return None;
+        }
+        while self.gives_back(index) && index - 2 >= self.committed() {
+            index -= 2;
+        }
+        Some(self.marks().get(index)?.credit).filter(|credit| credit.reformat.is_none())
+    }
+
     /// As [`Self::uncommitted`], even if that mark only gave the line back.
     pub(super) fn last_uncommitted(&self) -> Option<&Mark> {
         self.pending().last().filter(|_| self.differs_from_head())

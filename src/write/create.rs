@@ -36,6 +36,14 @@ pub fn create(
         call.writes.keeper.note_made(call.tid, path);
         return Ok(None);
     }
+    if flags & libc::O_EXCL != 0 && call.writes.refusals.may_bar() {
+        // A refusal is about the file that its program meant, whose landing will settle it.
+        let callers = &call.writes.callers;
+        let meant = callers.is_replacing(&callers.identify(call.tid), path);
+        if let Some(meant) = meant.filter(|meant| call.writes.ledger.is_tracked(meant)) {
+            call.change(slice::from_ref(&meant), |change| change.map_or(Ok(()), |change| change.admit(&meant)))?;
+        }
+    }
     call.change(slice::from_ref(path), |change| {
         let Some(change) = change else { return act().map(|_| None) };
         let (id, file) = fill(change, path, act)?;

@@ -3,6 +3,8 @@
 
 const POLL_MS = 250;
 const TYPING_MS = 200;
+// Changes to one field that come this close together are one step back.
+const ONE_EDIT_MS = 1500;
 // Ages and git's branches change without the journal changing.
 const REFRESH_MS = 15_000;
 
@@ -16,6 +18,8 @@ let loadedAt = performance.now();
 let shown = location.pathname + location.search;
 /** The timer that submits a form once typing pauses. @type {number | undefined} */
 let typing;
+/** The form whose changes share the history's latest entry. @type {{ id: string, at: number } | undefined} */
+let editing;
 
 /**
  * Makes `old` like `fresh`, keeping the nodes that stay so that focus, selection and scroll stay too.
@@ -24,11 +28,12 @@ let typing;
  * @returns {void}
  */
 function morph(old, fresh) {
-  if (old.isEqualNode(fresh)) return;
+  if (old.isEqualNode(fresh) || old instanceof HTMLDialogElement) return;
   if (!(old instanceof Element && fresh instanceof Element)) {
     old.nodeValue = fresh.nodeValue;
     return;
   }
+  if (old instanceof HTMLDetailsElement) fresh.toggleAttribute("open", old.open);
   for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
   for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
 
@@ -52,19 +57,71 @@ function morph(old, fresh) {
 }
 
 /**
+ * @param {string} address
+ * @param {string} [method]
+ * @returns {Promise<Document>}
+ */
+async function request(address, method = "GET") {
+  const response = await fetch(address, { method });
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  if (!page.body.dataset.stamp) throw new Error(page.body.textContent ?? "");
+  return page;
+}
+
+/**
+ * Notes what the reader is looking at: the open row, or else the first one in sight.
+ * @returns {() => void} Puts that back where it was on the screen.
+ */
+function holdPlace() {
+  /** @type {(row: Element) => boolean} */
+  const isInSight = (row) => row.getBoundingClientRect().bottom > 0 && row.getBoundingClientRect().top < innerHeight;
+  const held =
+    [...document.querySelectorAll(".event.open")].find(isInSight) ??
+    [...document.querySelectorAll("main :is(li, tr, article)[id]")].find(isInSight);
+  if (!held || scrollY === 0) return () => {};
+  const { id } = held;
+  const { top } = held.getBoundingClientRect();
+  return () => scrollBy(0, (document.getElementById(id)?.getBoundingClientRect().top ?? top) - top);
+}
+
+/**
+ * A long file opens at its latest change, and stays on that page whatever changes next.
+ * @returns {void}
+ */
+function pinPage() {
+  const page = document.querySelector("[data-page]")?.getAttribute("data-page");
+  const address = new URL(location.href);
+  if (page && !address.searchParams.has("page")) {
+    // Appended by hand, since a path's bytes needn't survive URLSearchParams.
+    history.replaceState(history.state, "", `${address.search}&page=${page}${address.hash}`);
+  }
+  shown = location.pathname + location.search;
+}
+
+/**
+ * Starts an entry in the history, and leaves the scroll position with the last one.
+ * @param {string | URL} address
+ * @returns {void}
+ */
+function push(address) {
+  history.replaceState({ scrollY }, "");
+  if (new URL(address, location.href).href !== location.href) history.pushState(null, "", address);
+}
+
+/**
  * Shows what the server has for the address in the location bar.
  * @returns {Promise<boolean>} False if a later load overtook this one.
  */
 async function load() {
   const turn = ++loads;
   const address = location.pathname + location.search;
-  const response = await fetch(address);
-  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  const page = await request(address);
   if (turn !== loads) return false;
-  if (!page.body.dataset.stamp) throw new Error(page.body.textContent ?? "");
+  const restore = address === shown ? holdPlace() : undefined;
   document.title = page.title;
   morph(document.body, page.body);
-  shown = address;
+  restore?.();
+  pinPage();
   loadedAt = performance.now();
   return true;
 }
@@ -90,7 +147,13 @@ async function arrive(settle) {
 
 /** @returns {void} */
 function resetForms() {
-  for (const form of document.forms) form.reset();
+  for (const form of document.querySelectorAll("main form")) if (form instanceof HTMLFormElement) form.reset();
+}
+
+/** @returns {void} */
+function showStart() {
+  const start = document.querySelector("[data-start]");
+  start?.scrollIntoView({ block: start.matches(".asked") ? "center" : "nearest" });
 }
 
 /**
@@ -111,14 +174,17 @@ function reveal(target) {
 function follow(address, link) {
   const stays = link.hasAttribute("data-stay");
   const top = link.getBoundingClientRect().top;
-  history.pushState(null, "", address);
+  const part = link.hasAttribute("data-part") ? link.closest(".panel, li") : null;
+  editing = undefined;
+  push(address);
   void arrive(() => {
     resetForms();
     const target = document.getElementById(location.hash.slice(1));
     if (target) reveal(target);
+    else if (part?.isConnected) part.scrollIntoView({ block: "start" });
     else if (!stays) scrollTo(0, 0);
     else if (link.matches(".toggle")) scrollBy(0, link.getBoundingClientRect().top - top);
-    document.getElementById("change")?.scrollIntoView({ block: "nearest" });
+    showStart();
   });
 }
 
@@ -129,8 +195,52 @@ function follow(address, link) {
 function submit(form) {
   const address = new URL(form.action);
   for (const [name, value] of new FormData(form)) if (value) address.searchParams.set(name, String(value));
-  history.replaceState(null, "", address);
-  void arrive();
+  const revision = form.querySelector("#rev");
+  // The last revision has no number in its address, so that it follows new ones.
+  if (revision instanceof HTMLInputElement && revision.value === revision.max) address.searchParams.delete("rev");
+  const edit = { id: document.activeElement?.matches("select") ? "" : form.id, at: performance.now() };
+  if (edit.id && edit.id === editing?.id && edit.at - editing.at < ONE_EDIT_MS) history.replaceState(null, "", address);
+  else push(address);
+  editing = edit;
+  void arrive(showStart);
+}
+
+/**
+ * Counts from the revision that was last asked for, which may not have come yet.
+ * @param {number} by
+ * @returns {void}
+ */
+function stepRevision(by) {
+  const field = document.getElementById("rev");
+  if (!(field instanceof HTMLInputElement && field.form)) return;
+  const wanted = String(Math.max(0, Math.min(Number(field.max), Number(field.value) + by)));
+  if (wanted === field.value) return;
+  field.value = wanted;
+  submit(field.form);
+}
+
+/**
+ * Shows an action's preview, or with POST carries it out and shows what came of it. Neither changes by itself.
+ * @param {string} address
+ * @param {string} [method]
+ * @returns {Promise<void>}
+ */
+async function act(address, method) {
+  const dialog = document.querySelector("dialog");
+  if (!dialog || dialog.ariaBusy === "true") return;
+  dialog.ariaBusy = "true";
+  document.documentElement.classList.add("loading");
+  try {
+    dialog.replaceChildren(...((await request(address, method)).querySelector("main")?.children ?? []));
+  } catch (error) {
+    dialog.textContent = `No answer came, so ${method ? "it may or may not have been done" : "nothing was done"}. ${error}`;
+  }
+  dialog.ariaBusy = "false";
+  document.documentElement.classList.remove("loading");
+  if (!dialog.open) dialog.showModal();
+  const first = dialog.querySelector("[autofocus]");
+  if (first instanceof HTMLElement) first.focus();
+  if (method) void arrive();
 }
 
 /**
@@ -148,37 +258,61 @@ function step(by) {
 async function poll() {
   const start = performance.now();
   let isLost = false;
+  let isHung = false;
   try {
     if (!document.hidden) {
       const response = await fetch("./stamp");
       isLost = !response.ok;
-      const isStale = (await response.text()) !== document.body.dataset.stamp || start - loadedAt > REFRESH_MS;
-      if (isStale && !isLost && navigations === 0) await load();
+      const stamp = await response.text();
+      // What is on the screen is the last that is known.
+      isHung = stamp === "hung";
+      const isStale = stamp !== document.body.dataset.stamp || start - loadedAt > REFRESH_MS;
+      if (isStale && !isLost && !isHung && navigations === 0 && (await load())) {
+        const field = document.getElementById("rev");
+        if (field instanceof HTMLInputElement && field !== document.activeElement) field.form?.reset();
+      }
     }
   } catch {
     isLost = true;
   }
   document.getElementById("lost")?.toggleAttribute("hidden", !isLost);
-  document.getElementById("state")?.toggleAttribute("hidden", isLost);
+  document.getElementById("hung")?.toggleAttribute("hidden", !isHung);
+  document.getElementById("state")?.toggleAttribute("hidden", isLost || isHung);
   // A view that takes long to make rests as long, which leaves the machine to the agents.
   setTimeout(poll, isLost ? 8 * POLL_MS : Math.max(POLL_MS, performance.now() - start));
 }
 
 document.addEventListener("click", (event) => {
-  const link = event.target instanceof Element ? event.target.closest("a[href^='./']") : null;
-  const address = link?.getAttribute("href");
-  if (!link || !address || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+  if (!(event.target instanceof Element) || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+  const isPlain = !event.target.closest("a, summary, .opened") && getSelection()?.isCollapsed !== false;
+  const row = isPlain ? event.target.closest("[data-row]")?.querySelector("[data-item]") : null;
+  const link = row ?? event.target.closest("a[href^='./'], [data-step]");
+  if (!link) return;
   event.preventDefault();
-  follow(address, link);
+  const address = link.getAttribute("href") ?? "";
+  if (link.hasAttribute("data-step")) stepRevision(Number(link.getAttribute("data-step")));
+  else if (link.hasAttribute("data-action")) void act(address);
+  else if (link.matches("dialog [data-close]")) link.closest("dialog")?.close();
+  else follow(address, link);
 });
 
-addEventListener("popstate", () => {
-  if (shown !== location.pathname + location.search) void arrive(resetForms);
+addEventListener("popstate", ({ state }) => {
+  editing = undefined;
+  const settle = () => {
+    resetForms();
+    if (state) scrollTo(0, state.scrollY);
+  };
+  if (shown === location.pathname + location.search && navigations === 0) settle();
+  else void arrive(settle);
 });
 
 document.addEventListener("submit", (event) => {
   event.preventDefault();
-  if (event.target instanceof HTMLFormElement) submit(event.target);
+  const form = event.target;
+  if (!(form instanceof HTMLFormElement)) return;
+  if (form.method !== "post") return submit(form);
+  const comment = form.querySelector("textarea")?.value;
+  void act(form.action + (comment ? `&text=${encodeURIComponent(comment)}` : ""), "POST");
 });
 
 document.addEventListener("change", ({ target }) => {
@@ -194,6 +328,7 @@ document.addEventListener("input", ({ target }) => {
 document.addEventListener("keydown", (event) => {
   // Some keyboards need AltGr for the brackets.
   if ((event.ctrlKey || event.metaKey || event.altKey) && !event.getModifierState("AltGraph")) return;
+  if (document.querySelector("dialog[open]")) return;
   if (event.target instanceof HTMLElement && event.target.matches("input, select")) {
     if (event.key === "Escape") {
       event.preventDefault();
@@ -209,6 +344,14 @@ document.addEventListener("keydown", (event) => {
   event.preventDefault();
 });
 
-document.querySelector("#change, [aria-expanded=true]")?.scrollIntoView({ block: "nearest" });
+addEventListener("pagehide", () => history.replaceState({ scrollY }, ""));
+
+history.scrollRestoration = "manual";
+pinPage();
+if (history.state) scrollTo(0, history.state.scrollY);
+else {
+  document.querySelector("[aria-expanded=true]")?.scrollIntoView({ block: "nearest" });
+  showStart();
+}
 if (document.getElementById("pending")) void arrive();
 setTimeout(poll, POLL_MS);

@@ -2,14 +2,12 @@
 
 use maud::{Markup, html};
 
-use super::{code, parts, ship};
+use super::{code, parts};
 use crate::base::{Result, text};
 use crate::git::Checkout;
-use crate::journal::{Event, EventKind};
+use crate::journal::{Event, EventId, EventKind};
 use crate::story::{self, Detail, Item, Roster};
 use crate::ui::link::Link;
-
-const MAX_TEXT: usize = 20_000;
 
 /// A shape for each kind, drawn around the origin.
 pub fn glyph(kind: EventKind) -> Markup {
@@ -19,6 +17,7 @@ pub fn glyph(kind: EventKind) -> Markup {
         EventKind::Message => "M-6-5H6V3H-1L-4 6V3H-6Z",
         EventKind::Note => "M-4.5-6H4.5V6L0 2.5-4.5 6Z",
         EventKind::Error => "M0-6.5 7 5.5H-7Z",
+        EventKind::Triage => "M0 6.5 7-5.5H-7Z",
         EventKind::Ruling => "M0-6.5 6.5 0 0 6.5-6.5 0Z",
         EventKind::Publish => "M0-7 6.5 0H2.5V6H-2.5V0H-6.5Z",
     };
@@ -41,6 +40,7 @@ pub fn deed(roster: &Roster, event: &Event) -> String {
                 "rename" => "moved a file to",
                 "mode" => "changed the mode of",
                 "symlink" => "linked",
+                "forget" => "had ortak forget the past of",
                 _ => "edited",
             };
             format!("{force}{verb}")
@@ -53,6 +53,15 @@ pub fn deed(roster: &Roster, event: &Event) -> String {
         (EventKind::Error, owner) => {
             format!("reported error {}, which went to {}", event.id.row, owner.unwrap_or_default())
         }
+        (EventKind::Triage, owner) => {
+            let error = event.error.unwrap_or_default().0;
+            match (word, owner) {
+                ("open", Some(owner)) => format!("gave error {error} to {owner}"),
+                ("open", None) => format!("was given error {error} by ortak"),
+                (_, Some(_)) => format!("{word} error {error}"),
+                (_, None) => format!("had error {error}, which is {word} now"),
+            }
+        }
         (EventKind::Ruling, Some(owner)) => format!("got a ruling: the error is {owner}'s"),
         (EventKind::Ruling, None) if event.path.is_some() => "got a ruling on".to_owned(),
         (EventKind::Ruling, None) => "got a ruling".to_owned(),
@@ -64,17 +73,18 @@ fn sentence(roster: &Roster, event: &Event) -> Markup {
     html! {
         (deed(roster, event))
         @if let Some(path) = &event.path { " " (parts::path(path)) }
-        @if matches!(event.id.kind, EventKind::Refusal | EventKind::Error | EventKind::Ruling) {
+        @if matches!(event.id.kind, EventKind::Refusal | EventKind::Ruling) {
             " " span.pill.(event.word) { (event.word) }
         }
     }
 }
 
-fn reason(event: &Event) -> Option<String> {
+fn reason(event: &Event, is_whole: bool) -> Option<String> {
     let reason = event.reason.as_deref()?;
     Some(match event.id.kind {
         EventKind::Publish => format!("commit {reason:.10}"),
         EventKind::Refusal => parts::prose(reason.strip_prefix("ortak: refused: ").unwrap_or(reason)),
+        _ if is_whole => text::block(reason.trim()),
         _ => parts::prose(reason),
     })
 }
@@ -87,7 +97,7 @@ pub fn brief(roster: &Roster, item: &Item) -> Markup {
                 (icon(event.id.kind))
                 span {
                     b { (roster.name(event.session)) } " " (sentence(roster, event))
-                    small { @if let Some(reason) = reason(event) { (reason) } }
+                    small { @if let Some(reason) = reason(event, false) { (reason) } }
                 }
             }
         }
@@ -97,12 +107,13 @@ pub fn brief(roster: &Roster, item: &Item) -> Markup {
 /// `opened` is what the event opens to, when it is the open one.
 pub fn row(roster: &Roster, link: &Link, item: &Item, opened: Option<&Markup>) -> Markup {
     let (event, name) = (&item.event, parts::event_name(item.event.id));
+    let link = &link.without("skip").without("part");
     let toggle = if opened.is_some() { link.without("open") } else { link.with("open", &name) };
     let related = |landing: &Event| {
         html! { a.chip href=(parts::event_link(link, landing.id)) { (parts::badge(roster, landing.session)) (revision_of(roster, landing)) } }
     };
     html! {
-        li.event.(event.id.kind).(parts::hue(event.session)).open[opened.is_some()] id=(name) {
+        li.event.(event.id.kind).(parts::hue(event.session)).open[opened.is_some()] id=(name) data-row {
             time datetime=(event.time.timestamp()) { (parts::local(event.time, "%T")) }
             (icon(event.id.kind))
             div.what {
@@ -114,7 +125,7 @@ pub fn row(roster: &Roster, link: &Link, item: &Item, opened: Option<&Markup>) -
                     }
                     @if let Some(size) = item.size { (parts::size(size)) }
                 }
-                @if let Some(reason) = reason(event) { p.reason.muted[event.id.kind == EventKind::Message && event.other.is_none()] { (reason) } }
+                @if let Some(reason) = reason(event, opened.is_some()) { p.reason.muted[event.id.kind == EventKind::Message && event.other.is_none()] { (reason) } }
                 @if let Some(command) = event.command.as_ref().filter(|command| !command.is_empty()) {
                     code.command { (text::line(command)) }
                 }
@@ -131,14 +142,17 @@ pub fn row(roster: &Roster, link: &Link, item: &Item, opened: Option<&Markup>) -
 }
 
 fn revision_of(roster: &Roster, landing: &Event) -> String {
-    format!("{}, revision {}", roster.name(landing.session), landing.rev.unwrap_or_default())
+    match landing.error {
+        Some(error) => format!("error {}", error.0),
+        None => format!("{}, revision {}", roster.name(landing.session), landing.rev.unwrap_or_default()),
+    }
 }
 
-pub fn opened(checkout: &Checkout, roster: &Roster, detail: &Detail) -> Markup {
+pub fn opened(checkout: &Checkout, roster: &Roster, link: &Link, detail: &Detail) -> Markup {
     let event = &detail.item.event;
     if event.id.kind == EventKind::Publish {
         let commit = event.reason.as_deref().unwrap_or_default();
-        return published(checkout, commit).unwrap_or_else(|_| {
+        return published(checkout, link, commit).unwrap_or_else(|_| {
             html! { p.summary { "git no longer has this commit. It held:" } pre.panel { (detail.text) } }
         });
     }
@@ -148,29 +162,37 @@ pub fn opened(checkout: &Checkout, roster: &Roster, detail: &Detail) -> Markup {
         () => "Caused by ",
     };
     html! {
+        @if let Some(error) = event.error.filter(|_| event.id.kind == EventKind::Triage) {
+            p.muted { small { a href=(parts::event_link(link, EventId { kind: EventKind::Error, row: error.0 })) { "The error's report" } } }
+        }
         @if event.id.kind == EventKind::Ruling { p.muted { "What the arbiter was asked:" } }
-        @if !detail.text.is_empty() { pre.panel { (text::clip(detail.text.trim_end(), MAX_TEXT)) } }
+        @if !detail.text.is_empty() { pre.panel { (detail.text.trim_end()) } }
         @for (landing, diff) in &detail.diffs {
             div.panel {
                 header {
                     span { (role(landing)) (revision_of(roster, landing)) }
                     @if let Some(link) = parts::revision_link(landing) { a href=(link) { "Whole file" } }
                 }
-                (code::diff(diff))
+                (code::diff(diff, &link.with("open", parts::event_name(landing.id)), false))
             }
         }
     }
 }
 
-fn published(checkout: &Checkout, commit: &str) -> Result<Markup> {
-    /// The others are only named, which bounds the page.
+fn published(checkout: &Checkout, link: &Link, commit: &str) -> Result<Markup> {
+    /// The others open one at a time, which bounds the page.
     const MAX_DIFFS: usize = 10;
-    let (subject, files, more) = story::published(checkout, commit)?;
+    let (chosen, skipped) = (link.path("part"), link.parsed("skip")?.unwrap_or_default());
+    let (subject, files, more) = story::published(checkout, commit, chosen.as_ref().zip(Some(skipped)))?;
     Ok(html! {
-        p { b { (parts::prose(&subject)) } }
+        p { b { (parts::prose_in_full(&subject)) } }
         @for (index, file) in files.iter().enumerate() {
-            div.panel { header { (ship::file_line(file)) } @if index < MAX_DIFFS { (code::diff(&file.diff)) } }
+            @let (own, is_shown) = (link.with("part", file.path.as_bytes()), index < MAX_DIFFS || chosen.as_ref() == Some(&file.path));
+            div.panel {
+                header { (code::file_line(file)) @if !is_shown { a href=(own.without("skip")) data-stay { "Show" } } }
+                @if is_shown { (code::diff(file, &own, false)) }
+            }
         }
-        @if more > 0 { p.summary { "And " (text::count(more, "more file")) "." } }
+        @if more > 0 { p.summary { "And " (text::count(more, "more file")) ". For all of it: " code { "git show " (commit) } } }
     })
 }

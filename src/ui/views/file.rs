@@ -1,75 +1,65 @@
-//! File: who wrote each line and why, at any revision. With no path, the files that have a history.
+//! File: who wrote each line and why, at any revision.
 
 use maud::{Markup, html};
 
-use super::{code, event, parts};
-use crate::base::{Result, Revision, SessionId, text};
-use crate::journal::{Event, FileId};
-use crate::story::{Change, FilePage, ListFiles, PAGE_LINES, ReadFile, Roster, TakeRoster};
+use super::{code, event, files, parts};
+use crate::base::{RepoPath, Result, Revision, SessionId, text};
+use crate::journal::FileId;
+use crate::story::{Body, Change, FilePage, FindFiles, PAGE_LINES, ReadFile, Roster, TakeRoster, TypedPath};
 use crate::ui::link::Link;
 use crate::ui::source::Source;
 
 pub fn file(source: &Source, link: &Link) -> Result<Option<Markup>> {
     let Some(client) = source.client()? else { return Ok(None) };
     let roster = client.ask(TakeRoster)?;
-    let Some(path) = link.path("path") else {
-        let (files, has_more) = client.ask(ListFiles(link.path("find").unwrap_or_default()))?;
-        drop(client);
-        return Ok((!files.is_empty() || link.path("find").is_some()).then(|| list(&roster, link, &files, has_more)));
+    let search = link.path("path").or(link.path("find")).unwrap_or_default();
+    let typed = TypedPath::new(&search, &source.checkout.root);
+    let (id, rev, page) = (link.parsed("id")?.map(FileId), link.parsed("rev")?.map(Revision), link.parsed("page")?);
+    let read = |path: &RepoPath, line: Option<usize>| {
+        let page = page.or(line.map(|line| line.div_ceil(PAGE_LINES)));
+        client.ask(ReadFile { path: path.clone(), id, rev, page }).map(|page| (page, line))
     };
-    let (id, rev) = (link.parsed("id")?.map(FileId), link.parsed("rev")?.map(Revision));
-    let page = client.ask(ReadFile { path, id, rev, page: link.parsed("page")? })?;
-    drop(client);
-    Ok(Some(one_file(&roster, link, &page)))
-}
-
-fn list(roster: &Roster, link: &Link, files: &[Event], has_more: bool) -> Markup {
-    html! {
-        h1.unseen { "Files" }
-        form.filters #filters action="./file" role="search" {
-            input #find type="search" name="find" value=[link.text("find")] data-key="/" placeholder="Find a file that has changed" aria-label="Path";
+    let opened = link.path("path").map(|path| read(&path, link.parsed("line")?).or_else(|error| read(&typed.path, typed.line).or(Err(error))));
+    let failure = match opened {
+        Some(Ok((page, line))) => {
+            drop(client);
+            return Ok(Some(one_file(source, &roster, &link.with("path", page.diff.path.as_bytes()), &page, line)));
         }
-        ul.card.files {
-            @for landing in files {
-                @if let Some((path, link)) = landing.path.as_ref().zip(parts::revision_link(landing)) {
-                    li {
-                        span { a href=(link.without("rev")) data-item { (parts::path(path)) } @if landing.word.ends_with("delete") { " " span.pill { "deleted" } } }
-                        (parts::who(roster, landing.session))
-                        span.muted.why { (parts::prose(landing.reason.as_deref().unwrap_or_default())) }
-                        span.meta { "rev " (landing.rev.unwrap_or_default()) " · " (parts::ago(landing.time)) }
-                    }
-                }
-            }
-            @if files.is_empty() { li.summary { "No changed file has that in its path." } }
-            @if has_more { li.summary { "These changed last. Search for any other." } }
-        }
+        Some(Err(error)) if id.is_some() || rev.is_some() || !error.is_usage() => return Err(error),
+        failure => failure.and_then(Result::err),
+    };
+    let found = client.ask(FindFiles(search))?;
+    let words = link.text("path").or(link.text("find"));
+    match failure.filter(|_| found.0.is_empty()) {
+        Some(error) => Err(error),
+        None => Ok(Some(files::list(&roster, words, typed.line, &found))),
     }
 }
 
 /// Revision 0 has no landing, and the last one has no number in its address, so that it follows new landings.
 fn at(link: &Link, page: &FilePage, rev: Revision) -> Link {
-    let link = link.without("page").with("id", page.id.0.to_string());
+    let link = link.without("page").without("line").with("id", page.id.map(|id| id.0.to_string()).unwrap_or_default());
     if rev == page.last_rev { link.without("rev") } else { link.with("rev", rev.to_string()) }
 }
 
-fn one_file(roster: &Roster, link: &Link, page: &FilePage) -> Markup {
+fn one_file(source: &Source, roster: &Roster, link: &Link, page: &FilePage, line: Option<usize>) -> Markup {
     let landing = page.history.iter().find(|item| item.event.rev == Some(page.rev));
-    let step = |id: &str, key: &str, label: &str, to: Option<Revision>| {
-        html! { a.button id=(id) href=[to.map(|rev| at(link, page, rev))] data-key=(key) data-stay aria-disabled=(to.is_none()) { (label) } }
+    let step = |id: &str, key: &str, by: i8, label: &str, to: Option<Revision>| {
+        html! { a.button id=(id) href=[to.map(|rev| at(link, page, rev))] data-key=(key) data-step=(by) aria-disabled=(to.is_none()) { (label) } }
     };
     html! {
         div.title {
             h1 { (parts::path(&page.diff.path)) }
             form.stepper #stepper action="./file" {
                 input type="hidden" name="path" value=(page.diff.path);
-                input type="hidden" name="id" value=(page.id.0);
-                (step("earlier", "[", "‹ Earlier", (page.rev.0 > 0).then(|| page.rev.previous())))
+                @if let Some(id) = page.id { input type="hidden" name="id" value=(id.0); }
+                (step("earlier", "[", -1, "‹ Earlier", (page.rev.0 > 0).then(|| page.rev.previous())))
                 label { "Revision " input #rev type="number" name="rev" min="0" max=(page.last_rev) value=(page.rev); " of " (page.last_rev) }
-                (step("later", "]", "Later ›", (page.rev < page.last_rev).then(|| page.rev.next())))
+                (step("later", "]", 1, "Later ›", (page.rev < page.last_rev).then(|| page.rev.next())))
             }
         }
         div.columns.narrow-side {
-            section.card.source {
+            section.card.source data-page=[(page.pages > 1).then_some(page.page)] {
                 header {
                     @if let Some(item) = landing {
                         div.headline {
@@ -78,15 +68,25 @@ fn one_file(roster: &Roster, link: &Link, page: &FilePage) -> Markup {
                             span.meta { (parts::ago(item.event.time)) }
                             @if let Some(size) = item.size { (parts::size(size)) }
                         }
-                        @if let Some(reason) = &item.event.reason { p.reason { (parts::prose(reason)) } }
-                        @if let Some(command) = &item.event.command { code.command { (text::clip(&text::line(command), 300)) } }
+                        @if let Some(reason) = &item.event.reason { div.reason { (parts::prose_in_full(reason)) } }
+                        @if let Some(command) = &item.event.command { code.command { (parts::prose_in_full(&text::line(command))) } }
+                    } @else if page.last_rev == Revision::BASELINE {
+                        p.muted { "Nobody has changed this file." }
                     } @else {
                         p.muted { "The baseline: this file before its first journaled change." }
                     }
                     (notes(roster, page, None))
                 }
                 @if !page.exists { p.summary { "The file doesn't exist at this revision." } }
-                @if !page.diff.rows.is_empty() { (blame(roster, link, page)) } @else if page.exists { (code::summary(page.diff.body)) }
+                (code::remarks(&page.diff))
+                @if !page.diff.rows.is_empty() {
+                    (blame(source, roster, link, page, line))
+                } @else if page.exists && page.diff.body == Body::Text {
+                    p.summary { "No lines." }
+                }
+                @if let Some(item) = landing.filter(|_| page.is_cut) {
+                    p.summary { "It removed more lines here. " a href=(parts::event_link(&Link::to("timeline"), item.event.id)) { "All of the change" } }
+                }
                 @if page.pages > 1 { (pager(link, page)) }
             }
             (history(roster, link, page))
@@ -97,13 +97,17 @@ fn one_file(roster: &Roster, link: &Link, page: &FilePage) -> Markup {
 fn notes(roster: &Roster, page: &FilePage, row: Option<usize>) -> Markup {
     html! {
         @for note in page.notes.iter().filter(|note| note.row == row) {
-            p.note { (parts::who(roster, note.session)) " " span { (parts::prose(&note.text)) } " " span.meta { (parts::ago(note.time)) } }
+            div.note { (parts::who(roster, note.session)) " " (parts::prose_in_full(&note.text)) " " span.meta { (parts::ago(note.time)) } }
         }
     }
 }
 
-fn blame(roster: &Roster, link: &Link, page: &FilePage) -> Markup {
-    let first_change = page.diff.rows.iter().position(|row| row.change != Change::Kept);
+/// The page opens at `line`, or else at the revision's first change.
+fn blame(source: &Source, roster: &Roster, link: &Link, page: &FilePage, line: Option<usize>) -> Markup {
+    let rows = &page.diff.rows;
+    let asked = rows.iter().position(|row| row.change != Change::Removed && Some(row.number) == line);
+    let start = asked.or(rows.iter().position(|row| row.change != Change::Kept));
+    let takes_comment = |index: usize| source.can_act && page.authors[index].is_some_and(|(by, _)| by != SessionId::UNKNOWN);
     let label = |(session, rev): (SessionId, Revision)| {
         let reason =
             page.reasons.get(&rev).and_then(|landing| landing.reason.as_deref()).map(parts::prose).unwrap_or_default();
@@ -115,14 +119,15 @@ fn blame(roster: &Roster, link: &Link, page: &FilePage) -> Markup {
     };
     html! {
         table.code.blame {
-            @for (index, ((class, cells), &author)) in code::cells(&page.diff).into_iter().zip(&page.authors).enumerate() {
+            @for (index, ((class, cells), &author)) in code::cells(&page.diff, takes_comment).into_iter().zip(&page.authors).enumerate() {
                 @let owner = author.map(|(session, _)| format!("owned {}", parts::hue(session))).unwrap_or_default();
-                tr.(class).(owner) id=[(first_change == Some(index)).then_some("change")] {
+                @let id = (rows[index].change != Change::Removed).then(|| format!("L{}", rows[index].number));
+                tr.(class).(owner).asked[asked == Some(index)] id=[id] data-start[start == Some(index)] {
                     td.author { @if let Some(author) = author.filter(|_| index == 0 || page.authors[index - 1] != author) { (label(author)) } }
                     (cells)
                 }
                 @if page.notes.iter().any(|note| note.row == Some(index)) {
-                    tr.(owner) { td.author {} td {} td {} td { (notes(roster, page, Some(index))) } }
+                    tr.(owner) { td.author {} td.number {} td.sign {} td { (notes(roster, page, Some(index))) } }
                 }
             }
         }
@@ -130,7 +135,7 @@ fn blame(roster: &Roster, link: &Link, page: &FilePage) -> Markup {
 }
 
 fn pager(link: &Link, page: &FilePage) -> Markup {
-    let to = |number: usize| link.with("page", number.to_string());
+    let to = |number: usize| link.without("line").with("page", number.to_string());
     html! {
         nav.pager aria-label="Pages" {
             @if page.page > 1 { a.button href=(to(page.page - 1)) { "Previous" } }

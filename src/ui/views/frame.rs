@@ -7,6 +7,7 @@ use maud::{DOCTYPE, Markup, html};
 use crate::base::{Error, text};
 use crate::daemon::MountState;
 use crate::ui::link::Link;
+use crate::ui::source::Health;
 
 const TABS: [(&str, &str); 4] = [("", "Now"), ("timeline", "Timeline"), ("file", "File"), ("ship", "Ship")];
 
@@ -20,7 +21,7 @@ const START: [(&str, &str); 4] = [
 pub struct Frame<'a> {
     pub link: &'a Link,
     pub root: &'a Path,
-    pub state: MountState,
+    pub health: Health,
     pub stamp: String,
 }
 
@@ -29,10 +30,11 @@ impl Frame<'_> {
         let project = text::line(self.root.file_name().unwrap_or_default().as_encoded_bytes());
         let tab = TABS.iter().find(|(page, _)| *page == self.link.page).map_or("Not found", |(_, name)| name);
         let subject = self.link.path("path").map(|path| format!("{path} · ")).unwrap_or_default();
-        let (class, state) = match self.state {
-            MountState::Serving { .. } => ("on", "Mounted"),
-            MountState::Unmounted => ("off", "Not mounted"),
-            MountState::Dead => ("dead", "Daemon died"),
+        let (class, state) = match self.health {
+            Health::Is(MountState::Serving { .. }) => ("on", "Mounted"),
+            Health::Is(MountState::Unmounted) => ("off", "Not mounted"),
+            Health::Is(MountState::Dead) => ("dead", "Daemon died"),
+            Health::Hung => ("dead", "Not answering"),
         };
         html! {
             (DOCTYPE)
@@ -55,9 +57,13 @@ impl Frame<'_> {
                             }
                         }
                         span #state .state.(class) { (state) }
-                        span #lost .state.dead role="status" hidden { "ortak ui has stopped" }
                     }
                     main #main tabindex="-1" { (content) }
+                    p #lost .notice role="alert" hidden { "ortak ui has stopped, so this page no longer changes." }
+                    p #hung .notice role="alert" hidden[self.health != Health::Hung] {
+                        "The daemon isn't answering, so every agent is waiting. If that lasts: " code { "ortak restart" }
+                    }
+                    dialog #dialog {}
                     footer {
                         span { kbd { "1" } "–" kbd { "4" } " views" }
                         span { kbd { "j" } " " kbd { "k" } " next, previous" }
@@ -81,12 +87,14 @@ pub fn welcome() -> Markup {
     }
 }
 
-pub fn failure(error: &Error) -> Markup {
+pub fn failure(error: &Error, link: &Link) -> Markup {
+    let is_action = link.page == "act";
     html! {
-        section.card.welcome {
-            h1 { "This can't be shown" }
+        section.card.welcome[!is_action].step[is_action] {
+            h1 { @if is_action { "This can't be done" } @else { "This can't be shown" } }
             p { (text::block(error.to_string())) }
             @if let Some(next_step) = error.next_step() { p.muted { (text::block(next_step)) } }
+            @if is_action { div.buttons { a.button href="./" data-close autofocus { "Close" } } }
         }
     }
 }

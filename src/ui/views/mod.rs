@@ -2,9 +2,11 @@
 //!
 //! maud escapes every value, and nothing here uses `PreEscaped`. A view gives `None` when there is no story yet.
 
+mod action;
 mod code;
 mod event;
 mod file;
+mod files;
 mod frame;
 mod lanes;
 mod now;
@@ -12,6 +14,7 @@ mod parts;
 mod ship;
 mod timeline;
 
+pub use action::{confirmation, outcome};
 pub use file::file;
 pub use frame::{Frame, failure, welcome};
 pub use now::now;

@@ -4,19 +4,19 @@ use std::ops::Range;
 
 use maud::{Markup, html};
 
-use super::{event, parts};
+use super::{action, event, parts};
 use crate::base::{Result, SessionId, text};
 use crate::journal::{EventId, EventKind};
 use crate::queries::SessionInfo;
 use crate::roster::SessionState;
-use crate::story::{Board, BoardFile, ReadFeed, Roster, Share, TakeBoard, TakeRoster};
+use crate::story::{Board, BoardFile, ReadFeed, Roster, Share, TakeBoard, TakeRoster, Workload};
 use crate::team::errors::ErrorInfo;
+use crate::ui::actions::Kind;
 use crate::ui::link::Link;
 use crate::ui::source::Source;
 
 const MAX_CARDS: usize = 24;
 const MAX_ENDED_CARDS: usize = 6;
-const FILES_ON_A_CARD: usize = 5;
 const LATEST: usize = 6;
 
 pub fn now(source: &Source, is_first_screen: bool) -> Result<Option<Markup>> {
@@ -28,7 +28,8 @@ pub fn now(source: &Source, is_first_screen: bool) -> Result<Option<Markup>> {
     if sessions.is_empty() && latest.is_empty() {
         return Ok(None);
     }
-    let (shared, own): (Vec<_>, Vec<_>) = board.files.iter().partition(|file| file.shares.len() > 1);
+    let ((shared, shared_count), (own, own_count)) = (&board.shared, &board.own);
+    let rest = |more: usize| html! { @if more > 0 { p.summary { "And " (text::count(more, "more file")) ". " a href="./file" { "File" } " lists them." } } };
     let more =
         roster.sessions.iter().filter(|(id, _)| id.is_agent() && sessions.iter().all(|(shown, _)| shown != id)).count();
     Ok(Some(html! {
@@ -37,7 +38,7 @@ pub fn now(source: &Source, is_first_screen: bool) -> Result<Option<Markup>> {
         @if !sessions.is_empty() {
             section aria-labelledby="agents" {
                 h2 #agents { "Agents" @if more > 0 { small { "and " (more) " more, on the " a href="./timeline" { "timeline" } } } }
-                div.agents { @for (id, session) in sessions { (card(&roster, &board, *id, session)) } }
+                div.agents { @for (id, session) in sessions { (card(source, &roster, &board, *id, session)) } }
             }
         }
         div.columns {
@@ -47,7 +48,8 @@ pub fn now(source: &Source, is_first_screen: bool) -> Result<Option<Markup>> {
                     small.legend { span { i.held {} "region" } span { i {} "unpublished, free to edit" } }
                 }
                 div.card.maps {
-                    @for file in &shared { (map(&roster, file)) }
+                    @for file in shared { (map(source, &roster, file)) }
+                    (rest(shared_count.saturating_sub(shared.len())))
                     @if board.is_partial {
                         p.summary #pending { "Reading their histories…" }
                     } @else if shared.is_empty() {
@@ -56,10 +58,7 @@ pub fn now(source: &Source, is_first_screen: bool) -> Result<Option<Markup>> {
                 }
                 @if !own.is_empty() {
                     h2 { "Files with one author" }
-                    div.card.maps { @for file in &own { (map(&roster, file)) } }
-                }
-                @if board.has_more_files {
-                    p.summary { "These are the files that changed last. " a href="./ship" { "Ship" } " has the rest." }
+                    div.card.maps { @for file in own { (map(source, &roster, file)) } (rest(own_count.saturating_sub(own.len()))) }
                 }
             }
             section aria-labelledby="latest" {
@@ -75,7 +74,7 @@ pub fn now(source: &Source, is_first_screen: bool) -> Result<Option<Markup>> {
 
 /// Whoever is present or has unpublished work, and then those who left last. A card doesn't move when its agent acts.
 fn sessions_to_show<'a>(roster: &'a Roster, board: &Board) -> Vec<&'a (SessionId, SessionInfo)> {
-    let has_work = |id| board.files.iter().flat_map(|file| &file.shares).any(|share| share.session == id);
+    let has_work = |id| board.work.get(&id).is_some_and(|load| load.count > 0) || roster.parked.contains(&id);
     let (mut shown, mut ended): (Vec<_>, Vec<_>) = roster
         .sessions
         .iter()
@@ -104,29 +103,34 @@ fn open_error(roster: &Roster, error: &ErrorInfo) -> Markup {
     }
 }
 
-fn card(roster: &Roster, board: &Board, id: SessionId, session: &SessionInfo) -> Markup {
-    let own = |file: &'_ BoardFile| file.shares.iter().position(|share| share.session == id);
-    let files: Vec<_> = board.files.iter().filter_map(|file| Some((file, &file.shares[own(file)?]))).collect();
+fn card(source: &Source, roster: &Roster, board: &Board, id: SessionId, session: &SessionInfo) -> Markup {
+    let (nothing, is_parked) = (Workload::default(), roster.parked.contains(&id));
+    let Workload { files, count, blocked_by } = board.work.get(&id).unwrap_or(&nothing);
+    let offer = |kind| action::offer(source, kind, &action::about(&session.name));
     html! {
-        article.card.agent.(parts::hue(id)) {
+        article.card.agent.(parts::hue(id)) id={ "agent-" (id.0) } {
             header {
                 h3 { (parts::who(roster, id)) }
-                @if id.is_agent() { span.pill.(session.state) { (session.state) } }
+                @if blocked_by.is_some() { span.pill.open { "blocked" } } @else if id.is_agent() { span.pill.(session.state) { (session.state) } }
             }
             @match (&session.intent, id) {
-                (Some(intent), _) => p.intent { (parts::prose(intent)) },
+                (Some(intent), _) => div.intent { (parts::prose_in_full(intent)) },
                 (None, SessionId::HUMAN) => p.intent.muted { "Changes made with no session" },
                 (None, SessionId::UNKNOWN) => p.intent.muted { "Changes that went around the mount" },
                 (None, _) => p.intent.muted { "No intent given" },
             }
             ul {
-                @for (file, share) in files.iter().take(FILES_ON_A_CARD) {
-                    li { a href=(parts::file_link(&file.path)) { (parts::path(&file.path)) } (parts::counts(share.added, share.removed)) }
+                @for file in files {
+                    li { a href=(parts::file_link(&file.path)) { (parts::path(&file.path)) } (parts::counts(file.added, file.removed)) }
                 }
-                @if files.len() > FILES_ON_A_CARD {
-                    li.muted { "and " (files.len() - FILES_ON_A_CARD) @if board.has_more_files { " or" } " more" }
-                }
-                @if files.is_empty() && !board.is_partial { li.muted { @if board.has_more_files { "No recent work" } @else { "No unpublished work" } } }
+                @if *count > files.len() { li.muted { "and " (count - files.len()) " more" } }
+                @if is_parked { li.muted { "Has parked work" } } @else if *count == 0 && !board.is_partial { li.muted { "No unpublished work" } }
+            }
+            @if let Some(refusal) = blocked_by {
+                p.blocked { a href=(parts::event_link(&Link::to("timeline"), refusal.id)) { "Refused on " @if let Some(path) = &refusal.path { (parts::path(path)) } ", " (parts::ago(refusal.time)) } }
+            }
+            @if id.is_agent() && source.can_act && (is_parked || *count > 0) {
+                p.acts { @if is_parked { (offer(Kind::Unpark)) } @else { (offer(Kind::Rewind)) (offer(Kind::Park)) } (offer(Kind::Drop)) }
             }
             @if id.is_agent() {
                 p.meta {
@@ -140,7 +144,7 @@ fn card(roster: &Roster, board: &Board, id: SessionId, session: &SessionInfo) ->
 }
 
 /// A track for each session, with the file's first line on the left.
-fn map(roster: &Roster, file: &BoardFile) -> Markup {
+fn map(source: &Source, roster: &Roster, file: &BoardFile) -> Markup {
     let lines = file.lines.unwrap_or_default().max(1) as f64;
     let stretch = |class: &str, stretch: &Range<usize>| {
         let width = (stretch.len() as f64 / lines * 100.0).max(0.8);
@@ -160,7 +164,10 @@ fn map(roster: &Roster, file: &BoardFile) -> Markup {
                         @for written in &share.written { (stretch("written", written)) }
                         @for region in &share.regions { (stretch("held", region)) }
                     }
-                    span.places { (places(share)) }
+                    span.places {
+                        (places(share))
+                        @if share.region_count > 0 { " " (action::offer(source, Kind::Release, &action::about(roster.name(share.session)).with("path", file.path.as_bytes()))) }
+                    }
                 }
             }
         }

@@ -100,6 +100,12 @@ pub fn prose(words: &str) -> String {
     text::clip(&text::block(words.trim()), MAX_PROSE)
 }
 
+/// As [`prose`], and it opens to the rest.
+pub fn prose_in_full(words: &str) -> Markup {
+    let (short, whole) = (text::clip(&text::block(words.trim()), MAX_PROSE / 2), text::block(words.trim()));
+    html! { @if short == whole { span.prose { (whole) } } @else { details.prose { summary { span { (short) } } (whole) } } }
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

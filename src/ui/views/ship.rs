@@ -2,10 +2,11 @@
 
 use maud::{Markup, html};
 
-use super::{code, parts};
-use crate::base::{Error, Result, text};
-use crate::publish::{LeftOut, Reason, Shipment};
-use crate::story::{self, Body, Branch, BranchFile, Roster, Shipping, TakeRoster};
+use super::{action, code, parts};
+use crate::base::{Result, text};
+use crate::publish::{BranchInfo, LeftOut, Reason, Shipment, State};
+use crate::story::{self, Branch, Diff, Roster, Shipping, TakeRoster};
+use crate::ui::actions::Kind;
 use crate::ui::link::Link;
 use crate::ui::source::Source;
 
@@ -13,34 +14,77 @@ const MAX_LISTED: usize = 200;
 
 pub fn ship(source: &Source, link: &Link) -> Result<Option<Markup>> {
     let Some(roster) = source.client()?.map(|client| client.ask(TakeRoster)).transpose()? else { return Ok(None) };
-    let connect = || source.client()?.ok_or_else(|| Error::new("the journal has gone"));
-    let shipping = story::shipping(&source.checkout, &connect)?;
+    let (open, skipped) = (link.path("open"), link.parsed("skip")?.unwrap_or_default());
+    let shipping = story::shipping(&source.checkout, &|| source.used_client(), open.as_ref().zip(Some(skipped)))?;
     let is_unused = roster.sessions.iter().all(|(id, _)| !id.is_agent());
-    if is_unused && shipping.left_out.is_empty() {
+    if is_unused && shipping.left_out.is_empty() && shipping.branches.is_empty() {
         return Ok(None);
     }
+    let has_news = shipping.branches.iter().any(|branch| !branch.plan.shipment.files.is_empty());
+    let (check, hooks) = (shipping.settings.check.as_ref().filter(|_| has_news), shipping.settings.hooks && has_news);
     Ok(Some(html! {
         h1.unseen { "Ship" }
         @for error in &shipping.errors {
             section.alarm { p { (text::block(error.to_string())) } p { (text::block(error.next_step().unwrap_or_default())) } }
         }
+        @if check.is_some() || hooks {
+            p.needs.untried {
+                @if let Some(check) = check { "The check " code { (text::line(check)) } " hasn't run for this preview. " }
+                @if hooks { "The commit hooks haven't run for this preview. " }
+                "Work that fails then stays unpublished."
+            }
+        }
         div.columns {
             section {
-                h2 { "Branches" small { "as " code { "ortak unmount" } " would leave them" } }
-                @for (index, branch) in shipping.branches.iter().enumerate() { (branch_card(&roster, link, &shipping, index, branch)) }
-                @if shipping.branches.is_empty() { p.card.summary { "No agent has work that could ship." } }
+                h2 { "Branches" small { "with each agent's unpublished work added" } }
+                @for (index, branch) in shipping.branches.iter().enumerate() { (branch_card(source, &roster, link, &shipping, index, branch)) }
+                @if shipping.branches.is_empty() { p.card.summary { "No branch is open, and none could be published." } }
+                @for warning in &shipping.warnings { p.needs { (text::block(warning)) } }
             }
             section {
                 @if !shipping.branches.is_empty() { h2 { "Merge order" } div.card.stacks { (stacks(&roster, &shipping.branches)) } }
                 h2 { "No branch would take" }
                 ul.card.left-out {
                     @for file in shipping.left_out.iter().take(MAX_LISTED) { (left_out(&roster, file)) }
-                    @if shipping.left_out.is_empty() { li.summary { "Nothing is left behind." } }
+                    @if shipping.left_out.is_empty() {
+                        li.summary { @if check.is_some() || hooks { "Nothing, if every branch passes." } @else { "Nothing is left behind." } }
+                    }
                     @if shipping.left_out.len() > MAX_LISTED { li.summary { "And " (shipping.left_out.len() - MAX_LISTED) " more." } }
+                }
+                @if !shipping.closed.is_empty() {
+                    h2 { "Closed" }
+                    ul.card.closed { @for branch in shipping.closed.iter().take(MAX_LISTED) { li { code { (text::line(&branch.branch)) } (state(branch)) } } }
                 }
             }
         }
     }))
+}
+
+/// In the words of `ortak branches`.
+fn state(branch: &BranchInfo) -> Markup {
+    html! {
+        span.pill.{ "is-" (branch.state) } { (branch.state) }
+        @if branch.state.is_open() { span.pill { @if branch.pushed { "pushed" } @else { "not pushed" } } }
+        @if branch.has_review { span.pill.idle { "has a reviewer's commits" } }
+    }
+}
+
+/// What there is to do about a branch, and whether the page's Publish does it.
+fn next_command(branch: &Branch) -> Option<(String, bool)> {
+    let (shipment, now) = (&branch.plan.shipment, branch.plan.now.as_ref());
+    let session = text::shell_word(shipment.sessions.first()?.as_bytes());
+    let publish = format!("ortak publish {session}{}", if is_stacked(shipment) { " --stack" } else { "" });
+    match now {
+        _ if !branch.plan.is_current => None,
+        Some(now) if now.has_review => Some((format!("{publish} --push"), false)),
+        Some(now) if now.state == State::Conflicts => Some(("ortak sync".to_owned(), false)),
+        _ if !shipment.files.is_empty() || now.is_some_and(|now| now.state == State::Behind) => Some((publish, true)),
+        _ => None,
+    }
+}
+
+fn is_stacked(shipment: &Shipment) -> bool {
+    !shipment.stacked_on.is_empty() || shipment.sessions.len() > 1
 }
 
 /// A tree for each base, with each branch under the one that its pull request goes against.
@@ -56,15 +100,16 @@ fn stacks(roster: &Roster, branches: &[Branch]) -> Markup {
                             @for session in shipment.sessions.iter().filter_map(|name| roster.named(name)) { (parts::badge(roster, session)) }
                             code { (text::line(&shipment.branch)) }
                         }
+                        @if let [others @ .., _] = &shipment.stacked_on[..] { @if !others.is_empty() { small { "also needs " (text::line(others.join(", "))) } } }
                         (above(roster, left, Some(&shipment.branch)))
                     }
                 }
             }
         }
     }
-    let mut left: Vec<_> = branches.iter().map(|branch| &branch.shipment).enumerate().collect();
-    let is_planned = |base: &String| branches.iter().any(|branch| branch.shipment.branch == *base);
-    let mut bases: Vec<_> = branches.iter().map(|branch| branch.shipment.base.as_ref()).collect();
+    let mut left: Vec<_> = branches.iter().map(|branch| &branch.plan.shipment).enumerate().collect();
+    let is_planned = |base: &String| branches.iter().any(|branch| branch.plan.shipment.branch == *base);
+    let mut bases: Vec<_> = branches.iter().map(|branch| branch.plan.shipment.base.as_ref()).collect();
     // A planned branch is a root only if some are stacked on each other.
     bases.sort_by_key(|base| base.is_some_and(is_planned));
     html! {
@@ -77,48 +122,48 @@ fn stacks(roster: &Roster, branches: &[Branch]) -> Markup {
     }
 }
 
-fn branch_card(roster: &Roster, link: &Link, shipping: &Shipping, index: usize, branch: &Branch) -> Markup {
-    let shipment = &branch.shipment;
-    let needs =
-        shipping.dependencies.iter().filter(|file| file.sessions.iter().any(|name| shipment.sessions.contains(name)));
+fn branch_card(source: &Source, roster: &Roster, link: &Link, shipping: &Shipping, index: usize, branch: &Branch) -> Markup {
+    let (shipment, now) = (&branch.plan.shipment, branch.plan.now.as_ref());
+    let needs = shipping.dependencies.iter().filter(|file| file.sessions.iter().any(|name| shipment.sessions.contains(name)));
     let hue = shipment.sessions.first().and_then(|name| roster.named(name)).map(parts::hue).unwrap_or_default();
-    let is_open = |file: &BranchFile| {
-        link.text("branch").as_ref() == Some(&shipment.branch) && link.path("open").as_ref() == Some(&file.diff.path)
-    };
+    let own = |file: &Diff| Link::to("ship").with("branch", &shipment.branch).with("open", file.path.as_bytes());
+    let bases = if shipment.stacked_on.is_empty() { shipment.base.as_slice() } else { &shipment.stacked_on[..] };
+    let about = action::about(shipment.sessions.first().map_or("", String::as_str));
     html! {
         article.card.branch.(hue) id={ "branch-" (index) } {
             header {
                 h3 { code { (text::line(&shipment.branch)) } }
-                @if let Some(base) = &shipment.base { span.muted { "onto " code { (text::line(base)) } } }
-                @if shipment.files.is_empty() { span.pill.resolved { "published" } } @else { span.pill { (text::count(shipment.files.len(), "file")) " to publish" } }
+                @if !bases.is_empty() {
+                    span.muted { "onto " @for (at, base) in bases.iter().enumerate() { @if at > 0 { " and " } code { (text::line(base)) } } }
+                }
+                span.states {
+                    @if let Some(now) = now { (state(now)) }
+                    @if !shipment.files.is_empty() { span.pill.idle { (text::count(shipment.files.len(), "file")) " to publish" } }
+                }
             }
-            p.subject { @for name in &shipment.sessions { (parts::who_named(roster, name)) " " } span { (parts::prose(&shipment.subject)) } }
-            @for file in needs.take(MAX_LISTED) { p.needs { (parts::path(&file.path)) " " (text::line(file.explanation())) } }
+            div.subject { @for name in &shipment.sessions { (parts::who_named(roster, name)) " " } (parts::prose_in_full(&shipment.subject)) }
+            @for file in needs.filter(|_| branch.plan.is_current).take(MAX_LISTED) { p.needs { (parts::path(&file.path)) " " (text::line(file.explanation())) } }
+            @for path in now.iter().flat_map(|now| &now.conflicts).take(MAX_LISTED) { p.needs { (parts::path(path)) " conflicts with the base" } }
             ul {
                 @for (number, file) in branch.files.iter().enumerate() {
-                    @let toggle = if is_open(file) { Link::to("ship") } else { link.with("branch", &shipment.branch).with("open", file.diff.path.as_bytes()) };
+                    @let is_open = link.without("skip") == own(file);
                     li {
-                        a.toggle id={ "file-" (index) "-" (number) } href=(toggle) data-item data-stay aria-expanded=(is_open(file)) { (file_line(file)) }
-                        @if is_open(file) { (code::diff(&file.diff)) }
+                        a.toggle id={ "file-" (index) "-" (number) } href=(if is_open { Link::to("ship") } else { own(file) }) data-item data-stay aria-expanded=(is_open) { (code::file_line(file)) }
+                        @if is_open { (code::diff(file, &own(file), source.can_act)) }
                     }
                 }
                 @if branch.more_files > 0 { li.summary { "And " (text::count(branch.more_files, "more file")) "." } }
             }
-        }
-    }
-}
-
-pub fn file_line(file: &BranchFile) -> Markup {
-    html! {
-        span {
-            @if let Some(from) = &file.from { (parts::path(from)) " → " }
-            (parts::path(&file.diff.path))
-            @if !file.word.is_empty() { " " span.pill { (file.word) } }
-        }
-        @match file.diff.body {
-            Body::Text => (parts::counts(file.diff.added, file.diff.removed)),
-            Body::Binary => (parts::size(story::Size::Binary)),
-            Body::TooLarge => (parts::size(story::Size::Large)),
+            @let next = next_command(branch);
+            @if next.is_some() || (source.can_act && branch.plan.is_current) {
+                p.acts {
+                    @if let Some((command, _)) = &next { code.command { (command) } }
+                    @if next.is_some_and(|(_, is_publish)| is_publish) {
+                        (action::offer(source, Kind::Publish, &about.with("stack", if is_stacked(shipment) { "yes" } else { "" })))
+                    }
+                    @if shipment.sessions.first().and_then(|name| roster.named(name)).is_some_and(|id| id.is_agent()) { (action::offer(source, Kind::Drop, &about)) }
+                }
+            }
         }
     }
 }
@@ -130,7 +175,11 @@ fn left_out(roster: &Roster, file: &LeftOut) -> Markup {
             span { @for name in &file.sessions { (parts::who_named(roster, name)) " " } }
             small {
                 @if let (Reason::Unpublished, Some(session)) = (file.reason, file.sessions.first()) {
-                    "It ships only when named: " code { "ortak publish " (session) }
+                    @if roster.named(session).is_some_and(|id| id.is_agent()) {
+                        "Publishing " (session) " would fail, as the warning above says."
+                    } @else {
+                        "It ships only when named: " code { "ortak publish " (session) }
+                    }
                 } @else {
                     (text::line(file.explanation()))
                 }

@@ -5,8 +5,8 @@ use strum::VariantArray;
 
 use super::{event, lanes, parts};
 use crate::base::Result;
-use crate::journal::{EventFilter, EventKind};
-use crate::story::{Cursor, OpenEvent, ReadFeed, Roster, TakeRoster};
+use crate::journal::EventKind;
+use crate::story::{Cursor, Filter, OpenEvent, ReadFeed, Roster, TakeRoster};
 use crate::ui::link::Link;
 use crate::ui::source::Source;
 
@@ -15,12 +15,13 @@ const PAGE_EVENTS: usize = 60;
 pub fn timeline(source: &Source, link: &Link) -> Result<Option<Markup>> {
     let Some(client) = source.client()? else { return Ok(None) };
     let roster = client.ask(TakeRoster)?;
+    let open = link.read("open", parts::parse_event_name)?;
     let question = ReadFeed {
-        filter: EventFilter {
+        keep: open,
+        filter: Filter {
             session: link.read("agent", |name| roster.named(name))?,
             path: link.path("path"),
             text: link.text("text"),
-            revisions: None,
         },
         kind: link.parsed("kind")?,
         oldest_first: link.text("order").is_some(),
@@ -29,22 +30,22 @@ pub fn timeline(source: &Source, link: &Link) -> Result<Option<Markup>> {
     };
     let oldest_first = question.oldest_first;
     let feed = client.ask(question)?;
-    let open = link.read("open", parts::parse_event_name)?;
-    let detail = open.map(|id| client.ask(OpenEvent(id))).transpose()?.flatten();
+    let skipped = link.parsed("skip")?.unwrap_or_default();
+    let detail = open.map(|id| client.ask(OpenEvent { id, skipped })).transpose()?.flatten();
     drop(client);
 
     let is_narrowed = link.without("order") != Link::to("timeline");
     if feed.items.is_empty() && !is_narrowed {
         return Ok(None);
     }
-    let opened = detail.as_ref().map(|detail| event::opened(&source.checkout, &roster, detail));
+    let opened = detail.as_ref().map(|detail| event::opened(&source.checkout, &roster, link, detail));
     let elsewhere = detail.as_ref().filter(|_| feed.items.iter().all(|item| Some(item.event.id) != open));
     let mut in_time: Vec<_> = feed.items.iter().collect();
     if !oldest_first {
         in_time.reverse();
     }
     let day = |item: &crate::story::Item| parts::local(item.event.time, "%A %-d %B %Y");
-    let paged = link.without("open");
+    let paged = link.without("open").without("skip").without("part");
     Ok(Some(html! {
         h1.unseen { "Timeline" }
         (filters(&roster, link))
@@ -58,7 +59,10 @@ pub fn timeline(source: &Source, link: &Link) -> Result<Option<Markup>> {
         @for items in feed.items.chunk_by(|a, b| day(a) == day(b)) {
             h2 { (day(&items[0])) }
             ol.card.feed {
-                @for item in items { (event::row(&roster, link, item, opened.as_ref().filter(|_| Some(item.event.id) == open))) }
+                @for item in items {
+                    @let detail = detail.as_ref().filter(|detail| detail.item.event.id == item.event.id);
+                    (event::row(&roster, link, detail.map_or(item, |detail| &detail.item), detail.and(opened.as_ref())))
+                }
             }
         }
         @if feed.items.is_empty() { p.card.summary { "Nothing matches. " a href="./timeline" { "Show everything" } } }
@@ -84,7 +88,7 @@ fn filters(roster: &Roster, link: &Link) -> Markup {
     html! {
         form.filters #filters action="./timeline" role="search" {
             input #text type="search" name="text" value=[link.text("text")] data-key="/" placeholder="Search reasons, commands and changed lines" aria-label="Text";
-            input #path type="search" name="path" value=[link.text("path")] placeholder="Path" aria-label="Path";
+            input #path type="search" name="path" value=[link.text("path")] placeholder="Folder or file" aria-label="Path";
             select #agent name="agent" aria-label="Agent" {
                 (option("agent", "", "Everyone"))
                 @for (_, session) in &roster.sessions { (option("agent", &session.name, &session.name)) }

@@ -1,0 +1,43 @@
+//! The files that have changed, or any that a search finds.
+
+use maud::{Markup, html};
+
+use super::parts;
+use crate::base::text;
+use crate::story::{Found, Roster};
+use crate::ui::link::Link;
+
+/// `line` is one that was typed after the path.
+pub fn list(roster: &Roster, typed: Option<String>, line: Option<usize>, (files, more): &(Vec<Found>, usize)) -> Markup {
+    let link = |file: &Found| {
+        let own = file.last.as_ref().and_then(parts::revision_link).map(|link| link.without("rev"));
+        let link: Link = own.unwrap_or_else(|| parts::file_link(&file.path));
+        link.with("line", line.map(|line| line.to_string()).unwrap_or_default())
+    };
+    html! {
+        h1.unseen { "Files" }
+        form.filters #filters action="./file" role="search" {
+            input #find type="search" name="find" value=[typed] data-key="/" placeholder="Find any file, by a part of its path" aria-label="Path";
+        }
+        ul.card.files {
+            @for file in files {
+                li data-row {
+                    span {
+                        a href=(link(file)) data-item { (parts::path(&file.path)) }
+                        @if file.last.as_ref().is_some_and(|last| last.word.ends_with("delete")) { " " span.pill { "deleted" } }
+                        @if let Some(former) = &file.formerly { " " small { "was " (parts::path(former)) } }
+                    }
+                    @if let Some(landing) = &file.last {
+                        (parts::who(roster, landing.session))
+                        span.muted.why { (parts::prose(landing.reason.as_deref().unwrap_or_default())) }
+                        span.meta { "rev " (landing.rev.unwrap_or_default()) " · " (parts::ago(landing.time)) }
+                    } @else {
+                        span.muted { "unchanged" }
+                    }
+                }
+            }
+            @if files.is_empty() { li.summary { "No file has that in its path." } }
+            @if *more > 0 { li.summary { "And " (text::count(*more, "more file")) ". Search to find one of those." } }
+        }
+    }
+}
