@@ -23,6 +23,28 @@ fn a_fresh_handle_does_not_write_into_anothers_backup(is_created: bool) {
 }
 
 #[test]
+fn a_handle_on_a_backup_that_is_gone_is_refused_with_a_report() {
+    let c = Checkout::mounted();
+    let appender = c.paused(BOB, "exec 3>> a.txt; pause; echo BOB >&3");
+    c.ok(ALICE, python("A.rename('a.txt~'); A.write_text('A'); os.unlink('a.txt~')"));
+    assert_mentions(&appender.finish().fails().stderr, &["alice", "Stale file handle"]);
+    assert_eq!(c.landings(), ["a.txt@1 alice"]);
+}
+
+cases!(lines_that_move_over_another_file_keep_their_authors {
+    replacing: "os.rename(A, 'b.txt')",
+    after_a_delete: "os.unlink('b.txt'); os.rename(A, 'b.txt')",
+    exchanging: "import ctypes; assert ctypes.CDLL(None).renameat2(-100, b'a.txt', -100, b'b.txt', 2) == 0",
+});
+
+fn lines_that_move_over_another_file_keep_their_authors(script: &str) {
+    let c = Checkout::alice_behind(STALE_ONLY);
+    c.ok(ALICE, "cat a.txt b.txt");
+    c.ok(ALICE, python(script));
+    assert_mentions(&c.owners("b.txt").join("\n"), &["30 bob"]);
+}
+
+#[test]
 fn a_line_that_reaches_anothers_backup_does_not_go_with_it() {
     let c = Checkout::mounted_with(STALE_ONLY);
     let log = "

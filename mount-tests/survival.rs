@@ -24,6 +24,7 @@ either_way!(
     a_refused_handle_stays_refused,
     half_a_save_gives_way_as_ever,
     a_save_that_began_with_a_delete_keeps_the_owners,
+    nobody_writes_into_the_backup_of_a_save,
     a_tool_call_keeps_its_reason,
     a_torn_read_is_not_saved_back,
     a_view_carries_on
@@ -122,6 +123,18 @@ fn a_save_that_began_with_a_delete_keeps_the_owners(interrupt: fn(&Checkout)) {
     assert_eq!(c.owners("a.txt"), ["5 alice", "30 bob"]);
 }
 
+fn nobody_writes_into_the_backup_of_a_save(interrupt: fn(&Checkout)) {
+    let c = Checkout::mounted_with(STALE_ONLY);
+    let appender = c.paused(BOB, "exec 3>> a.txt; pause; echo BOB >&3");
+    let saver = c.paused(ALICE, python("A.rename('a.txt~'); A.write_text('A'); pause(); os.unlink('a.txt~')"));
+    let began = std::time::Instant::now();
+    interrupt(&c);
+    // A backup that has stood for 2 s is a file like any other.
+    let is_refused = appender.finish().code != 0;
+    assert!(is_refused || began.elapsed().as_millis() > 1500);
+    assert_eq!(saver.finish().code == 0, is_refused);
+}
+
 fn a_tool_call_keeps_its_reason(interrupt: fn(&Checkout)) {
     let c = Checkout::mounted();
     let call = serde_json::json!({ "tool_name": "Bash", "tool_use_id": "t", "tool_input": { "command": "x", "description": "The reason" } });
@@ -154,6 +167,7 @@ cases!(a_call_that_the_daemon_dies_in_is_made_once {
     append: ("pwrite64", "echo ALICE >> a.txt; tail -2 a.txt", "row 40\nALICE\n"),
     ignored_append: ("pwritev2", "echo one >> build/log; cat build/log", "one\n"),
     rename: ("/^renameat", "mv a.txt moved.txt; ls *.txt", "b.txt\nmoved.txt\n"),
+    rename_over_another: ("/^renameat", "mv a.txt b.txt; ls *.txt", "b.txt\n"),
     save_by_rename: ("/^renameat", "sed -i 1cALICE a.txt; head -1 a.txt; ls sed* 2> /dev/null || :", "ALICE\n"),
     delete: ("unlinkat", "rm b.txt; ls *.txt", "a.txt\n"),
     mkdir: ("mkdirat", "mkdir made; echo new > made/new; ls made", "new\n"),
@@ -178,10 +192,8 @@ fn a_call_that_the_daemon_dies_in_is_made_once((call, script, result): (&str, &s
         let outcome = caller.finish();
         assert_eq!(outcome.exits(0).stdout, result, "{moment} {kernel}");
         assert!(c.log().iter().skip(1).all(|landing| landing.session == ALICE), "{:?}", c.landings());
-        assert_mentions(
-            &c.owners(if script.contains("moved") { "moved.txt" } else { "a.txt" }).join("\n"),
-            &["30 bob"],
-        );
+        let path = script.strip_prefix("mv a.txt ").and_then(|rest| rest.split(';').next()).unwrap_or("a.txt");
+        assert_mentions(&c.owners(path).join("\n"), &["30 bob"]);
     }
 }
 

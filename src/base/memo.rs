@@ -49,6 +49,7 @@ pub enum Topic {
     Viewing,
     Pauses,
     Amendable,
+    Leftover,
 }
 
 /// It is gone when dropped. In a process that has no successor, it does nothing.

@@ -19,10 +19,15 @@ impl Callers {
     /// open and has open, or that it is named after.
     pub fn is_replacing(&self, caller: &Caller, new: &RepoPath) -> Option<RepoPath> {
         let is_named = |path: &RepoPath| caller.process.args.iter().skip(1).any(|arg| arg.ends_with(path.name()));
-        let in_checkout = |file: PathBuf| Some(RepoPath::new(file.strip_prefix(&self.root).ok()?.as_os_str().as_encoded_bytes()));
-        let open = caller.process.id.descriptors().filter_map(|(_, entry)| in_checkout(fs::read_link(entry.path()).ok()?));
+        let in_checkout =
+            |file: PathBuf| Some(RepoPath::new(file.strip_prefix(&self.root).ok()?.as_os_str().as_encoded_bytes()));
+        let open =
+            caller.process.id.descriptors().filter_map(|(_, entry)| in_checkout(fs::read_link(entry.path()).ok()?));
         let namesake = new.as_bytes().rsplit_once_str(".tmp.").map(|(file, _)| RepoPath::new(file));
-        open.filter(|path| path.parent() == new.parent() && is_named(path)).last().filter(|_| !is_named(new)).or(namesake)
+        open.filter(|path| path.parent() == new.parent() && is_named(path))
+            .last()
+            .filter(|_| !is_named(new))
+            .or(namesake)
     }
 }
 

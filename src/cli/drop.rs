@@ -21,7 +21,8 @@ impl Drop {
     pub fn run(self) -> Result<()> {
         let (place, dry_run) = (Place::here()?, self.preview.dry_run);
         super::sandbox::require_outside(&place.checkout.common_dir)?;
-        let dropped = publish::drop_session(&place.checkout, &place.client()?, self.session, dry_run, self.as_of.time())?;
+        let dropped =
+            publish::drop_session(&place.checkout, &place.client()?, self.session, dry_run, self.as_of.time())?;
         self.preview.unstage(&place, &dropped.files, true);
         self.preview.format.print(&dropped, |out| {
             let verb = if dry_run { "Would delete" } else { "Deleted" };

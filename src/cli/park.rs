@@ -34,7 +34,8 @@ pub struct Unpark {
 
 impl Park {
     pub fn run(self) -> Result<()> {
-        let park = takeback::Park { session: self.whose.name(), dry_run: self.preview.dry_run, as_of: self.as_of.time() };
+        let park =
+            takeback::Park { session: self.whose.name(), dry_run: self.preview.dry_run, as_of: self.as_of.time() };
         let place = Place::here()?;
         let changed = place.client()?.ask_to_change(park)?;
         self.preview.unstage(&place, &changed, true);

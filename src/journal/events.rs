@@ -138,11 +138,19 @@ impl Journal {
         self.walk(kind, Among::Places(&places, session), newest_first, test, limit)
     }
 
-    fn walk(&self, kind: EventKind, among: Among, newest_first: bool, test: Option<Test>, limit: usize) -> Result<Vec<Event>> {
+    fn walk(
+        &self,
+        kind: EventKind,
+        among: Among,
+        newest_first: bool,
+        test: Option<Test>,
+        limit: usize,
+    ) -> Result<Vec<Event>> {
         let (wanted, values): (_, Vec<&dyn ToSql>) = match &among {
-            Among::Places(places, session) => {
-                ("place BETWEEN ?1 AND ?2 AND (?3 IS NULL OR ?3 IN (session, other))", vec![places.start(), places.end(), session])
-            }
+            Among::Places(places, session) => (
+                "place BETWEEN ?1 AND ?2 AND (?3 IS NULL OR ?3 IN (session, other))",
+                vec![places.start(), places.end(), session],
+            ),
             Among::Revisions(file, revs) => ("file = ? AND rev BETWEEN ? AND ?", vec![file, revs.start(), revs.end()]),
             Among::Id(id) if kind == EventKind::Refusal => ("place >= ?1 AND id = ?1", vec![id]),
             Among::Id(id) => ("place = ?", vec![id]),
@@ -175,7 +183,8 @@ impl Journal {
             };
             let bytes = |column| row.get_ref(column).ok().and_then(|value| value.as_bytes().ok()).unwrap_or_default();
             let inside = || {
-                let (text, patch) = if kind == EventKind::Landing { (&[][..], Some(bytes(14))) } else { (bytes(14), None) };
+                let (text, patch) =
+                    if kind == EventKind::Landing { (&[][..], Some(bytes(14))) } else { (bytes(14), None) };
                 Inside { reason: bytes(12), command: bytes(13), text, patch }
             };
             if test.is_none_or(|test| test(&event, &inside())) {
@@ -192,7 +201,9 @@ impl Journal {
     /// With its reason and command uncut, and its long text.
     pub fn whole_event(&self, id: EventId) -> Result<Option<(Event, Vec<u8>)>> {
         let whole = RefCell::default();
-        let copy = |_: &Event, it: &Inside| whole.replace(Some([it.reason, it.command, it.text].map(<[u8]>::to_vec))).is_none();
+        let copy = |_: &Event, it: &Inside| {
+            whole.replace(Some([it.reason, it.command, it.text].map(<[u8]>::to_vec))).is_none()
+        };
         let event = self.walk(id.kind, Among::Id(id.row), false, Some(&copy), 1)?.pop();
         Ok(event.zip(whole.take()).map(|(event, [reason, command, text])| {
             let uncut = |cut: Option<String>, whole: &[u8]| cut.map(|_| String::from_utf8_lossy(whole).into_owned());
@@ -225,7 +236,8 @@ impl Journal {
 
     /// The files with a history, the one that changed last first.
     pub fn files_by_recency(&self) -> Result<Vec<(FileId, Revision)>> {
-        let sql = "SELECT files.id, files.rev FROM files CROSS JOIN landings ON file = files.id AND landings.rev = files.rev
+        let sql =
+            "SELECT files.id, files.rev FROM files CROSS JOIN landings ON file = files.id AND landings.rev = files.rev
                    WHERE NOT temporary ORDER BY landings.id DESC";
         self.rows(sql, [], |row| Ok((row.get(0)?, row.get(1)?)))
     }

@@ -51,8 +51,8 @@ pub struct Activity {
     pub(super) captures: Vec<Capture>,
     /// The process that created it.
     pub creator: Option<ProcessId>,
-    /// A save left it behind: as its backup, or because its rename was refused.
-    pub is_leftover: bool,
+    /// See [`File::is_leftover`].
+    leftover: Option<Memo>,
 }
 
 pub struct Last {
@@ -255,11 +255,20 @@ impl File {
             .then(|| Departure::new(path, to, step.actor, step.time))
     }
 
+    /// Whether a save left it behind: as its backup, or because its rename was refused.
+    pub fn is_leftover(&self) -> bool {
+        self.activity.leftover.is_some()
+    }
+
+    pub fn set_leftover(&mut self, is_leftover: bool) {
+        self.activity.leftover = is_leftover.then(|| Memo::of(Topic::Leftover, &self.row.id.0));
+    }
+
     /// The session whose running program has just made this file as the backup of one that it is saving.
     pub fn backed_up_by(&self) -> Option<SessionId> {
         let last = self.last.as_ref().filter(|last| last.landing.time.age() < ONE_SAVE)?;
         let departure = self.departure_from(&last.landing.patch.before.path);
-        let is_backup = self.activity.is_leftover || departure.is_some_and(|departure| departure.is_backup());
+        let is_backup = self.is_leftover() || departure.is_some_and(|departure| departure.is_backup());
         (is_backup && last.process?.exists()).then_some(last.landing.session)
     }
 

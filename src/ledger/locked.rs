@@ -242,11 +242,11 @@ impl Locked<'_> {
         self.write(move |journal| journal.add_file(id, &baseline.snapshot)).map(|()| id)
     }
 
-    /// Forgets a temporary file within the open transaction, unless the shadow repository has it already.
-    /// Says whether it did.
-    pub fn erase(&mut self, id: FileId) -> Result<bool> {
+    /// Forgets a temporary file within the open transaction, and says whether it did. One that `is_needed`, or that
+    /// the shadow repository has already, is only hidden.
+    pub fn erase(&mut self, id: FileId, is_needed: bool) -> Result<bool> {
         self.alter(id)?;
-        if self.ledger.journal.read()?.is_shadowed(id)? {
+        if is_needed || self.ledger.journal.read()?.is_shadowed(id)? {
             return self.write(move |journal| journal.hide_file(id)).map(|()| false);
         }
         if let Some(file) = self.files.remove(&id) {

@@ -55,6 +55,9 @@ pub fn resume_reads(ledger: &Ledger, callers: &Callers, left: &Inherited) -> Res
             Ok(())
         })?;
     }
+    for id in left.all(Topic::Leftover)? {
+        with_file(id, &|locked, id| locked.file(id).map(|file| file.set_leftover(true)))?;
+    }
     for (path, session, is_whole) in left.all::<(RepoPath, _, _)>(Topic::EarlyRead)? {
         ledger.index.lock().note_early_read(&path, session, is_whole);
     }

@@ -129,10 +129,15 @@ impl Live {
     /// For a command that was decided on after a preview, taken at `as_of`. Call it once the command has its plan.
     pub fn require_no_work_since(&self, session: SessionId, as_of: Option<Time>) -> Result<()> {
         let edits = as_of.map(|time| self.journal.read()?.edits_since(time)).transpose()?.unwrap_or_default();
-        let Some(edit) = edits.iter().find(|edit| [edit.session, self.roster.lead(edit.session)].contains(&session)) else {
+        let Some(edit) = edits.iter().find(|edit| [edit.session, self.roster.lead(edit.session)].contains(&session))
+        else {
             return Ok(());
         };
-        let cause = format!("nothing was done, because {} has changed {} since the preview", self.roster.name(edit.session), edit.path);
+        let cause = format!(
+            "nothing was done, because {} has changed {} since the preview",
+            self.roster.name(edit.session),
+            edit.path
+        );
         Err(Error::new(cause).hint("Look at a new preview."))
     }
 

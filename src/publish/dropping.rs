@@ -32,7 +32,13 @@ pub struct Deleted {
     pub commit: String,
 }
 
-pub fn drop_session(checkout: &Checkout, client: &Client, name: String, dry_run: bool, as_of: Option<crate::base::Time>) -> Result<Dropped> {
+pub fn drop_session(
+    checkout: &Checkout,
+    client: &Client,
+    name: String,
+    dry_run: bool,
+    as_of: Option<crate::base::Time>,
+) -> Result<Dropped> {
     let (survey, repo) = (client.ask(BareSurvey { session: Some(name.clone()) })?, Repo::open(checkout, true)?);
     let rows = unmerged(&repo, &survey)?;
     let mut branches = Vec::new();

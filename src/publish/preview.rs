@@ -103,7 +103,8 @@ fn join(repo: &Repo, earlier: Oid, later: Oid) -> Result<Oid> {
     }
     let (objects, mut options) = (&repo.objects, git2::MergeOptions::new());
     let parents = [&objects.find_commit(earlier)?, &objects.find_commit(later)?];
-    let mut merged = objects.merge_commits(parents[0], parents[1], Some(options.file_favor(git2::FileFavor::Theirs)))?;
+    let mut merged =
+        objects.merge_commits(parents[0], parents[1], Some(options.file_favor(git2::FileFavor::Theirs)))?;
     let Ok(tree) = merged.write_tree_to(objects) else { return Ok(later) };
     let by = parents[1].committer();
     Ok(objects.commit(None, &by, &by, "", &objects.find_tree(tree)?, &parents)?)

@@ -133,21 +133,30 @@ fn remarks(weave: &Weave, rev: Revision, lines: &[Placed]) -> Vec<String> {
     let is_executable = |shape: &Shape| shape.exists && shape.mode == Mode::Executable;
     let lacks_newline = |shape: &Shape| shape.exists && shape.unterminated > 0 && shape.mode != Mode::Symlink;
     let mut remarks = Vec::new();
-    let mut remark = |holds: bool, words: &str| remarks.extend((holds && rev > Revision::BASELINE).then(|| words.to_owned()));
+    let mut remark =
+        |holds: bool, words: &str| remarks.extend((holds && rev > Revision::BASELINE).then(|| words.to_owned()));
     remark(stays && before.path != after.path, &format!("Moved from {}.", before.path));
     remark(stays && was_kind != is_kind, &format!("It was {was_kind}, and is {is_kind} now."));
-    remark(after.mode == Mode::Symlink && after.exists && !before.exists, "It is a symlink, and its line is where it leads.");
+    remark(
+        after.mode == Mode::Symlink && after.exists && !before.exists,
+        "It is a symlink, and its line is where it leads.",
+    );
     remark(stays && was_kind == is_kind && is != Body::Text && first_before != first, "Its content changed.");
     remark(after.exists && is_executable(after) && !is_executable(before), "It is executable now.");
     remark(stays && is_executable(before) && after.mode == Mode::Regular, "It is no longer executable.");
     remark(lacks_newline(after) && !lacks_newline(before), "Its last line has no newline now.");
-    remark(stays && lacks_newline(before) && !lacks_newline(after) && is_kind == "text", "Its last line has a newline now.");
+    remark(
+        stays && lacks_newline(before) && !lacks_newline(after) && is_kind == "text",
+        "Its last line has a newline now.",
+    );
     if let [Some(old), Some(new)] = [Change::Removed, Change::Added].map(is_crlf) {
-        let (only, name) = (bare(Change::Removed).eq(bare(Change::Added)), |is_crlf| if is_crlf { "CRLF" } else { "LF" });
+        let (only, name) =
+            (bare(Change::Removed).eq(bare(Change::Added)), |is_crlf| if is_crlf { "CRLF" } else { "LF" });
         let what = if only { "Only the line endings changed" } else { "Line endings changed" };
         remark(old != new, &format!("{what}, from {} to {}.", name(old), name(new)));
     }
-    let marks = [Change::Removed, Change::Added].map(|change| changed(change).next().map(|it| it.starts_with(b"\xef\xbb\xbf")));
+    let marks =
+        [Change::Removed, Change::Added].map(|change| changed(change).next().map(|it| it.starts_with(b"\xef\xbb\xbf")));
     remark(marks == [Some(false), Some(true)], "It has a byte order mark now.");
     remark(marks == [Some(true), Some(false)], "It has no byte order mark now.");
     remarks

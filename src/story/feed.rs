@@ -165,7 +165,9 @@ impl Request for OpenEvent {
         for (landing, skipped) in item.causes.iter().chain(&item.settled_by).map(|event| (event, 0)).chain(own) {
             let Some((file, rev)) = landing.file.zip(landing.rev) else { continue };
             let diff = |weave: &Weave| (rev <= weave.rev()).then(|| Diff::of_landing(weave, rev, skipped));
-            diffs.extend(live.ledger.with_file(file, |file| Ok(diff(&file.weave)))?.flatten().map(|it| (landing.clone(), it)));
+            diffs.extend(
+                live.ledger.with_file(file, |file| Ok(diff(&file.weave)))?.flatten().map(|it| (landing.clone(), it)),
+            );
         }
         Ok(Some(Detail { item, text: text::block(text), diffs }))
     }

@@ -76,7 +76,8 @@ impl Request for ReadFile {
         let Some(id) = id else {
             let unchanged = with_weave(&live.ledger, &self.path, |weave| Ok(self.page_of(None, weave, Vec::new())));
             return unchanged.map_err(|error| {
-                let cause = if error.is_bare_errno() { format!("there is no file {}", self.path) } else { error.to_string() };
+                let cause =
+                    if error.is_bare_errno() { format!("there is no file {}", self.path) } else { error.to_string() };
                 Error::usage(cause).hint("Look for it under File.")
             })?;
         };
@@ -117,7 +118,8 @@ impl ReadFile {
         let is_cut = removed > MAX_REMOVED;
         diff.rows = shown.iter().map(|line| line.row(weave, false)).collect();
         let author = |line: &Placed| {
-            let credit = weave.line(line.id).author_at(if line.change == Change::Removed { rev.previous() } else { rev })?;
+            let credit =
+                weave.line(line.id).author_at(if line.change == Change::Removed { rev.previous() } else { rev })?;
             Some((credit.author, credit.since))
         };
         let place = |Note { line, session, time, text }| {

@@ -88,7 +88,8 @@ impl Sieve {
             }
         };
         let text = filter.text.as_ref().map(Wanted::new).map(|wanted| {
-            let everyone = live.roster.agents().into_iter().map(|it| it.id).chain([SessionId::HUMAN, SessionId::UNKNOWN]);
+            let everyone =
+                live.roster.agents().into_iter().map(|it| it.id).chain([SessionId::HUMAN, SessionId::UNKNOWN]);
             let named = everyone.filter(|&id| wanted.is_in(live.roster.name(id))).collect();
             (wanted, named)
         });
@@ -103,13 +104,16 @@ impl Sieve {
                 let path = event.path.as_ref().map_or(&[][..], RepoPath::as_bytes);
                 let word = if is_landing { "" } else { &event.word };
                 [event.session].iter().chain(&event.other).any(|session| named.contains(session))
-                    || [path, word.as_bytes(), inside.reason, inside.command, inside.text].iter().any(|it| wanted.is_in(it))
+                    || [path, word.as_bytes(), inside.reason, inside.command, inside.text]
+                        .iter()
+                        .any(|it| wanted.is_in(it))
                     || inside.patch().is_some_and(|patch| {
                         let added = patch.hunks.iter().flat_map(|hunk| &hunk.added).map(|line| &line.text);
                         let removed = patch.hunks.iter().flat_map(|hunk| &hunk.removed).map(|line| &line.text);
                         // A binary file's one line is a token that nobody is shown.
                         let mut lines = added.chain(removed).filter(|line| line.ends_with(b"\n"));
-                        wanted.is_in(patch.before.path.as_bytes()) || lines.any(|line| wanted.is_in(text::content_line(line)))
+                        wanted.is_in(patch.before.path.as_bytes())
+                            || lines.any(|line| wanted.is_in(text::content_line(line)))
                     })
             })
     }
@@ -126,7 +130,9 @@ impl Scope {
     /// An event with no path has to mention one.
     fn has(&self, event: &Event, inside: &Inside) -> bool {
         let Some(path) = &event.path else {
-            let words = [inside.reason, inside.text].into_iter().flat_map(|text| text.fields_with(|c| c.is_whitespace() || "\"'`():,".contains(c)));
+            let words = [inside.reason, inside.text]
+                .into_iter()
+                .flat_map(|text| text.fields_with(|c| c.is_whitespace() || "\"'`():,".contains(c)));
             let mut paths = words.map(|word| word.trim_end_with(|c| c == '.')).chain(inside.text.lines());
             return paths.any(|word| self.covers(&RepoPath::new(word.strip_prefix(b"./").unwrap_or(word))));
         };

@@ -82,7 +82,9 @@ fn content(objects: &Repository, file: &DiffFile) -> Result<Content> {
     Ok(match () {
         () if !file.exists() => Content::absent(&path),
         () if file.mode() == FileMode::Commit => Content::new(&path, mode, format!("Subproject commit {id}\n").into()),
-        () if objects.odb()?.read_header(id)?.0 > MAX_DIFFED_BYTES => Content::large(&path, mode, &id.to_string(), (0, 0)),
+        () if objects.odb()?.read_header(id)?.0 > MAX_DIFFED_BYTES => {
+            Content::large(&path, mode, &id.to_string(), (0, 0))
+        }
         () => Content::new(&path, mode, objects.find_blob(id)?.content().to_vec()),
     })
 }

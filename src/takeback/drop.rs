@@ -62,7 +62,13 @@ impl Request for DropWork {
                 journal.end_loans(session).and(journal.end_parking(session))
             })
         };
-        let changed = together(&live.writes, &actor, self.dry_run, || take_out(live, (session, self.as_of), true, leaves), settle)?;
+        let changed = together(
+            &live.writes,
+            &actor,
+            self.dry_run,
+            || take_out(live, (session, self.as_of), true, leaves),
+            settle,
+        )?;
         ledger.each_pending(|file| file.reread_shipping(&*ledger.journal.read()?)).map(|()| changed)
     }
 }

@@ -108,14 +108,16 @@ impl Action {
         let shown = |line: &BlameLine| Row::new(Change::Kept, line.line, &line.text, false).text;
         let alike = lines.iter().filter(|line| line.session.is_some() && Some(digest(&shown(line))) == wanted);
         let found = alike.min_by_key(|line| line.line.abs_diff(near)).and_then(|it| Some((it, it.session.clone()?)));
-        let (line, session) = found.ok_or_else(|| stale(&format!("that line of {path} has since been changed or committed")))?;
+        let (line, session) =
+            found.ok_or_else(|| stale(&format!("that line of {path} has since been changed or committed")))?;
         let words = ["tell", "--", &session].map(OsString::from).into();
         Ok(Self { kind: Kind::Comment, session, words, line: Some((path, line.line, shown(line))) })
     }
 
     /// As it would be typed.
     pub fn command(&self) -> String {
-        let words = self.words.iter().filter(|word| *word != "--").map(|word| text::shell_word(word.as_encoded_bytes()));
+        let words =
+            self.words.iter().filter(|word| *word != "--").map(|word| text::shell_word(word.as_encoded_bytes()));
         format!("ortak {}", words.collect::<Vec<_>>().join(" "))
     }
 }
@@ -131,7 +133,10 @@ impl Actions {
         command.current_dir(&source.checkout.root).env("NO_COLOR", "1").stdin(Stdio::null());
         command.envs(self.agent.iter().map(|name| (SESSION_VARIABLE, name)));
         let output = command.output().context("can't run ortak")?;
-        Ok(Outcome { status: output.status.code(), said: text::block([output.stdout, output.stderr].concat().trim_ascii()) })
+        Ok(Outcome {
+            status: output.status.code(),
+            said: text::block([output.stdout, output.stderr].concat().trim_ascii()),
+        })
     }
 
     pub fn preview(&self, source: &Source, action: &Action, link: &Link) -> Result<Preview> {
@@ -159,10 +164,16 @@ impl Actions {
         let as_of = matches!(action.kind, Kind::Publish | Kind::Rewind | Kind::Park | Kind::Drop);
         let comment = |(path, line, quoted): &(RepoPath, usize, String)| {
             let said = link.text("text").filter(|said| !said.trim().is_empty());
-            let said = said.ok_or_else(|| Error::usage("the comment is empty").hint("Write something, then send it."))?;
+            let said =
+                said.ok_or_else(|| Error::usage("the comment is empty").hint("Write something, then send it."))?;
             Ok::<_, Error>(format!("On {path}:{line}\n> {quoted}\n{}", said.trim()))
         };
-        let outcome = self.run(source, &action, as_of.then(|| format!("--as-of={taken}")), action.line.as_ref().map(comment).transpose()?)?;
+        let outcome = self.run(
+            source,
+            &action,
+            as_of.then(|| format!("--as-of={taken}")),
+            action.line.as_ref().map(comment).transpose()?,
+        )?;
         done.truncate(REMEMBERED);
         done.push_front((ticket, outcome.clone()));
         Ok(outcome)
@@ -178,6 +189,8 @@ fn regions(source: &Source, action: &Action, link: &Link) -> Result<Outcome> {
     let places = Vec::from_iter(regions.map(|region| &region.place[..]));
     Ok(match places[..] {
         [] => Outcome { status: Some(1), said: format!("{} holds no region in {path}.", action.session) },
-        _ => Outcome { status: Some(0), said: format!("Others may then change these in {path}: {}.", places.join(", ")) },
+        _ => {
+            Outcome { status: Some(0), said: format!("Others may then change these in {path}: {}.", places.join(", ")) }
+        }
     })
 }

@@ -55,7 +55,8 @@ impl Site {
     fn page(&self, link: &Link, content: impl FnOnce(&Source, &Link) -> Result<Markup> + Send + 'static) -> Reply {
         // Taken first, so that a change made during the rendering brings the page back for more.
         let ((health, stamp), asked) = (self.source.pulse(), link.clone());
-        let content = if health == Health::Hung { Err(hung()) } else { self.source.unless_hung(move |it| content(it, &asked)) };
+        let content =
+            if health == Health::Hung { Err(hung()) } else { self.source.unless_hung(move |it| content(it, &asked)) };
         let (status, content) = match content {
             Ok(content) => (StatusCode::OK, content),
             Err(error) if error.is_usage() => (StatusCode::NOT_FOUND, views::failure(&error, link)),

@@ -144,7 +144,8 @@ fn is_loopback(host: &HeaderValue) -> bool {
 
 /// A browser names the origin of every POST, and no page can make it name another's.
 fn is_from_own_page(request: &Parts) -> bool {
-    let [origin, host] = [header::ORIGIN, header::HOST].map(|name| request.headers.get(name).map(HeaderValue::as_bytes));
+    let [origin, host] =
+        [header::ORIGIN, header::HOST].map(|name| request.headers.get(name).map(HeaderValue::as_bytes));
     origin.and_then(|origin| origin.strip_prefix(b"http://")).is_some_and(|origin| Some(origin) == host)
 }
 

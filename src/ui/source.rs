@@ -39,7 +39,8 @@ pub enum Health {
 }
 
 pub fn hung() -> Error {
-    Error::new("ortak's daemon isn't answering, so every agent is waiting").hint("If that lasts, replace it: ortak restart")
+    Error::new("ortak's daemon isn't answering, so every agent is waiting")
+        .hint("If that lasts, replace it: ortak restart")
 }
 
 impl Source {
@@ -63,7 +64,10 @@ impl Source {
     }
 
     /// Runs work that may wait for the daemon, and leaves it behind if that hangs.
-    pub fn unless_hung<T: Send + 'static>(self: &Arc<Self>, work: impl FnOnce(&Self) -> Result<T> + Send + 'static) -> Result<T> {
+    pub fn unless_hung<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let (source, (sender, result)) = (Arc::clone(self), mpsc::channel());
         std::thread::Builder::new().spawn(move || sender.send(work(&source)).is_ok())?;
         loop {
@@ -71,7 +75,9 @@ impl Source {
                 Ok(result) => return result,
                 Err(RecvTimeoutError::Timeout) if self.pulse().0 != Health::Hung => {}
                 Err(RecvTimeoutError::Timeout) => return Err(hung()),
-                Err(RecvTimeoutError::Disconnected) => return Err(Error::new("ortak ui failed; its terminal says why")),
+                Err(RecvTimeoutError::Disconnected) => {
+                    return Err(Error::new("ortak ui failed; its terminal says why"));
+                }
             }
         }
     }

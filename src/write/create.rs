@@ -196,7 +196,7 @@ pub fn resume_save(change: &mut Change, vacancy: Vacancy) -> Result<()> {
         change.locked.save_row(id, Fingerprint::UNREAD)?;
         let Some(backup) = backup else { return Ok(()) };
         let copy = ledger::first_touch(&mut change.locked, &backup, &change.actor)?;
-        change.locked.file(copy)?.activity.is_leftover = true;
+        change.locked.file(copy)?.set_leftover(true);
         change.redirect(id, Some(copy))
     })
 }

@@ -1,9 +1,12 @@
 //! Deleting a file, and forgetting a save's temporary file.
 
+use std::sync::Arc;
+
 use nix::errno::Errno;
 
 use super::change::{Call, Change};
 use super::desk::Writes;
+use super::inodes::Inode;
 use super::stopped_patch::note_deletion;
 use crate::base::{Error, Fingerprint, RepoPath, Result};
 use crate::content::Content;
@@ -44,7 +47,7 @@ pub fn unlink(call: Call, path: &RepoPath, act: impl FnOnce() -> Result<()>) -> 
             secured => secured?,
         };
         let (file, actor) = (change.locked.file(id)?, &change.actor);
-        let is_scratch = file.activity.is_leftover || (file.activity.creator == actor.process() && file.is_young());
+        let is_scratch = file.is_leftover() || (file.activity.creator == actor.process() && file.is_young());
         let is_temporary = is_scratch && file.is_only_from(actor.session) && change.is_spare_name(path)?;
         let removal = pass_removal(change, id, path, is_temporary)?;
         act()?;
@@ -78,14 +81,17 @@ pub fn remove(change: &mut Change, removal: Removal, successor: Option<FileId>) 
         Removal::Deletion(deletion) => deletion.file,
         Removal::Temporary(id) => *id,
     };
+    // The refusal of a write through such a handle will have to name the file.
+    let is_held = |inode: Arc<Inode>| inode.saves.lock().is_open_to_another(change.actor.session);
+    let is_needed = successor.is_none() && change.writes.inode_of(id).is_some_and(is_held);
     change.redirect(id, successor)?;
     let actor = &change.actor;
     change.locked.transact(|locked| {
-        locked.alter(id)?.activity.is_leftover = false;
+        locked.alter(id)?.set_leftover(false);
         if let Removal::Deletion(deletion) = removal {
             return ledger::land(locked, actor, *deletion);
         }
-        if locked.erase(id)? {
+        if locked.erase(id, is_needed)? {
             return Ok(());
         }
         let absent = Content::absent(locked.file(id)?.path());

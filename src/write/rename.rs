@@ -84,7 +84,7 @@ fn rename_file(change: &mut Change, from: &RepoPath, to: &RepoPath, act: impl Fn
     if let Some(file) =
         source.and_then(|id| change.locked.if_in_memory(id)).filter(|it| result.is_err() && it.is_young())
     {
-        file.activity.is_leftover = true;
+        file.set_leftover(true);
     }
     result
 }
@@ -156,7 +156,7 @@ fn rename_onto(
         change.redirect(target, None)?;
         match save {
             Some(save) => ledger::land(&mut change.locked, &actor, save)?,
-            None => ledger::absorb(&mut change.locked, target, to, &actor, None)?,
+            None => absorb_from(change, source.filter(|_| !is_temporary), target, to)?,
         }
         removal.map_or(Ok(()), |removal| remove(change, removal, Some(target)))
     });
@@ -194,6 +194,15 @@ fn merge_into(change: &mut Change, target: FileId, copy: &RepoPath, content: &Co
     ledger::overwrite(&file.into(), bytes, &merged.bytes).map(|()| Some(merged))
 }
 
+/// Lands what is at `to`, with no verdict, as the content that has come there from `source`.
+pub fn absorb_from(change: &mut Change, source: Option<FileId>, target: FileId, to: &RepoPath) -> Result<()> {
+    let (content, found) = change.ledger.sources.on_disk(to)?;
+    let mut save = ledger::acknowledge(&mut change.locked, target, &change.actor, content, None)?;
+    save.fingerprint = Some(found);
+    source.into_iter().try_for_each(|source| keep_authors(change, source, &mut save))?;
+    ledger::land(&mut change.locked, &change.actor, save)
+}
+
 /// Others' lines in a file that is moved over another keep their authors.
 fn keep_authors(change: &mut Change, source: FileId, save: &mut Proposal) -> Result<()> {
     let weave = &change.locked.file(source)?.weave;
@@ -210,6 +219,10 @@ fn exchange(change: &mut Change, a: &RepoPath, b: &RepoPath, act: impl FnOnce() 
     for (path, other) in [(a, b), (b, a)].into_iter().filter(|(path, _)| sources.tracked.file(path)) {
         let (id, content) = (change.secure(path)?, sources.on_disk(other)?.0.at(path));
         saves.push(change.pass(id, path, content)?);
+    }
+    if let [first, second] = &mut saves[..] {
+        keep_authors(change, second.file, first)?;
+        keep_authors(change, first.file, second)?;
     }
     act()?;
     match saves[..] {

@@ -12,6 +12,7 @@ use super::desk::Writes;
 use super::handle::Writer;
 use super::memory::{self, Remembered};
 use super::open::names;
+use super::rename::absorb_from;
 use super::target::notify;
 use crate::base::memo::{Inherited, Topic};
 use crate::base::{RepoPath, Result, SessionId, Time};
@@ -78,6 +79,13 @@ pub fn claim_names(writes: &Writes, tid: u32, paths: &[RepoPath]) -> Result<()> 
         {
             ledger::land_move(&mut change.locked, id, to, &change.actor)?;
         }
+        if let Some(from) = paths.get(1).filter(|_| found.is_file() && ledger.is_tracked(to))
+            && let (Some(source), Some(target)) = (ledger.file_at(from), ledger.file_at(to))
+            && exists(change, Some(source))?
+            && change.locked.file(target)?.row.fingerprint != found
+        {
+            absorb_from(change, Some(source), target, to)?;
+        }
         paths.iter().try_for_each(|path| ledger::claim(&mut change.locked, path, &change.actor))
     };
     by_name(writes, tid, claim)
@@ -132,8 +140,8 @@ pub fn resume(
     match former.filter(|_| paths.is_empty() && was_named) {
         // It lost its name in the call that the daemon died in, which has landed since.
         Some(former) => {
-            let weave = &locked.file(former)?.weave;
-            let by = weave.step(weave.rev()).map_or(SessionId::UNKNOWN, |step| step.actor);
+            let by = locked.try_file(former)?.and_then(|file| Some(file.weave.step(file.weave.rev())?.actor));
+            let by = by.unwrap_or(SessionId::UNKNOWN);
             notify(writes, locked, &inode, Event::Lose(by))?;
         }
         None => notify(writes, locked, &inode, Event::Resume)?,

@@ -30,6 +30,10 @@ impl Saves {
         self.lost_to
     }
 
+    pub fn is_open_to_another(&self, session: SessionId) -> bool {
+        self.handles.iter().any(|handle| handle.session != session)
+    }
+
     pub fn has_handle(&self, id: HandleId) -> bool {
         self.handles.iter().any(|handle| handle.id == id)
     }

@@ -43,11 +43,18 @@ pub fn confirmation(source: &Source, actions: &Actions, link: &Link) -> Result<M
     let seen = link.with("seen", digest(&preview.outcome.said)).with("taken", preview.taken.0.to_string());
     let (title, meaning) = match action.kind {
         Kind::Comment => (format!("Comment for {name}"), "It arrives as a message, with this line."),
-        Kind::Publish => (format!("Publish {name}'s work"), "The branch moves here. Nothing is pushed, and no file changes."),
-        Kind::Rewind => (format!("Rewind {name}'s last step"), "Everyone else's lines stay. ortak rewind --forward brings it back."),
+        Kind::Publish => {
+            (format!("Publish {name}'s work"), "The branch moves here. Nothing is pushed, and no file changes.")
+        }
+        Kind::Rewind => {
+            (format!("Rewind {name}'s last step"), "Everyone else's lines stay. ortak rewind --forward brings it back.")
+        }
         Kind::Park => (format!("Park {name}'s work"), "Its unpublished lines leave the checkout until it is unparked."),
         Kind::Unpark => (format!("Unpark {name}'s work"), "Its lines come back into the checkout."),
-        Kind::Drop => (format!("Drop {name}'s work"), "Its lines leave the checkout, published or not, and its branch is deleted."),
+        Kind::Drop => (
+            format!("Drop {name}'s work"),
+            "Its lines leave the checkout, published or not, and its branch is deleted.",
+        ),
         Kind::Release => (format!("Release {name}'s regions"), "The lines stay its work."),
     };
     Ok(html! {

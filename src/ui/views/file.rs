@@ -19,7 +19,9 @@ pub fn file(source: &Source, link: &Link) -> Result<Option<Markup>> {
         let page = page.or(line.map(|line| line.div_ceil(PAGE_LINES)));
         client.ask(ReadFile { path: path.clone(), id, rev, page }).map(|page| (page, line))
     };
-    let opened = link.path("path").map(|path| read(&path, link.parsed("line")?).or_else(|error| read(&typed.path, typed.line).or(Err(error))));
+    let opened = link
+        .path("path")
+        .map(|path| read(&path, link.parsed("line")?).or_else(|error| read(&typed.path, typed.line).or(Err(error))));
     let failure = match opened {
         Some(Ok((page, line))) => {
             drop(client);
@@ -107,7 +109,8 @@ fn blame(source: &Source, roster: &Roster, link: &Link, page: &FilePage, line: O
     let rows = &page.diff.rows;
     let asked = rows.iter().position(|row| row.change != Change::Removed && Some(row.number) == line);
     let start = asked.or(rows.iter().position(|row| row.change != Change::Kept));
-    let takes_comment = |index: usize| source.can_act && page.authors[index].is_some_and(|(by, _)| by != SessionId::UNKNOWN);
+    let takes_comment =
+        |index: usize| source.can_act && page.authors[index].is_some_and(|(by, _)| by != SessionId::UNKNOWN);
     let label = |(session, rev): (SessionId, Revision)| {
         let reason =
             page.reasons.get(&rev).and_then(|landing| landing.reason.as_deref()).map(parts::prose).unwrap_or_default();

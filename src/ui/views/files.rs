@@ -8,7 +8,12 @@ use crate::story::{Found, Roster};
 use crate::ui::link::Link;
 
 /// `line` is one that was typed after the path.
-pub fn list(roster: &Roster, typed: Option<String>, line: Option<usize>, (files, more): &(Vec<Found>, usize)) -> Markup {
+pub fn list(
+    roster: &Roster,
+    typed: Option<String>,
+    line: Option<usize>,
+    (files, more): &(Vec<Found>, usize),
+) -> Markup {
     let link = |file: &Found| {
         let own = file.last.as_ref().and_then(parts::revision_link).map(|link| link.without("rev"));
         let link: Link = own.unwrap_or_else(|| parts::file_link(&file.path));

@@ -122,9 +122,17 @@ fn stacks(roster: &Roster, branches: &[Branch]) -> Markup {
     }
 }
 
-fn branch_card(source: &Source, roster: &Roster, link: &Link, shipping: &Shipping, index: usize, branch: &Branch) -> Markup {
+fn branch_card(
+    source: &Source,
+    roster: &Roster,
+    link: &Link,
+    shipping: &Shipping,
+    index: usize,
+    branch: &Branch,
+) -> Markup {
     let (shipment, now) = (&branch.plan.shipment, branch.plan.now.as_ref());
-    let needs = shipping.dependencies.iter().filter(|file| file.sessions.iter().any(|name| shipment.sessions.contains(name)));
+    let needs =
+        shipping.dependencies.iter().filter(|file| file.sessions.iter().any(|name| shipment.sessions.contains(name)));
     let hue = shipment.sessions.first().and_then(|name| roster.named(name)).map(parts::hue).unwrap_or_default();
     let own = |file: &Diff| Link::to("ship").with("branch", &shipment.branch).with("open", file.path.as_bytes());
     let bases = if shipment.stacked_on.is_empty() { shipment.base.as_slice() } else { &shipment.stacked_on[..] };
