@@ -1,10 +1,10 @@
-"""The real Claude Code, Codex and OpenCode on a real mount. `scripts/test` installs them and runs this folder."""
+"""The real harnesses on a real mount. `scripts/test` installs them and runs this folder."""
 
 import socket
 
 import pytest
 from checkout import Checkout
-from harnesses import Claude, Codex, OpenCode
+from harnesses import Claude, Codex, Copilot, Gemini, OpenCode, Pi
 from model import Model
 
 
@@ -43,6 +43,21 @@ def opencode(checkout, model):
     return OpenCode(checkout, model)
 
 
-@pytest.fixture(params=["claude", "codex", "opencode"])
+@pytest.fixture
+def copilot(checkout, model):
+    return Copilot(checkout, model)
+
+
+@pytest.fixture
+def gemini(checkout, model):
+    return Gemini(checkout, model)
+
+
+@pytest.fixture
+def pi(checkout, model):
+    return Pi(checkout, model)
+
+
+@pytest.fixture(params=["claude", "codex", "opencode", "copilot", "gemini", "pi"])
 def harness(request):
     return request.getfixturevalue(request.param)

@@ -160,3 +160,107 @@ class OpenCode(Harness):
 
     def delegate(self, tag):
         return Call("task", {"description": "Help", "prompt": f"Help out <<{tag}>>", "subagent_type": "general"})
+
+
+class Copilot(Harness):
+    name = "copilot"
+
+    def configure(self):
+        self.checkout.environment |= {
+            "COPILOT_PROVIDER_BASE_URL": self.model.url,
+            "COPILOT_PROVIDER_TYPE": "anthropic",
+            "COPILOT_PROVIDER_API_KEY": "scripted",
+            "COPILOT_MODEL": "claude-sonnet-4.5",
+            "COPILOT_OFFLINE": "true",
+            # It unpacks itself there, which once is enough for.
+            "COPILOT_CACHE_HOME": str(self.checkout.top.parent / "copilot"),
+        }
+
+    def one_turn(self, options, prompt):
+        return f"copilot --allow-all {options} -p {prompt}"
+
+    def shell(self, command, why="Run a command"):
+        return Call("bash", {"command": command, "description": why, "initial_wait": 120})
+
+    def read(self, name):
+        return Call("view", {"path": self.path(name)})
+
+    def read_start(self, name, lines):
+        return Call("view", {"path": self.path(name), "view_range": [1, lines]})
+
+    def edit(self, name, old, new):
+        return Call("edit", {"path": self.path(name), "old_str": f"{old}\n", "new_str": f"{new}\n"})
+
+    def write(self, name, content):
+        return Call("create", {"path": self.path(name), "file_text": content})
+
+    def delegate(self, tag):
+        task = {"name": "help", "description": "Help", "prompt": f"Help out <<{tag}>>", "agent_type": "general-purpose"}
+        return Call("task", task)
+
+
+class Gemini(Harness):
+    name = "gemini"
+
+    def configure(self):
+        self.checkout.environment |= {"GOOGLE_GEMINI_BASE_URL": self.model.url, "GEMINI_API_KEY": "scripted"}
+        settings = {
+            "security": {"auth": {"selectedType": "gemini-api-key"}},
+            "general": {"enableAutoUpdate": False},
+            "privacy": {"usageStatisticsEnabled": False},
+            "model": {"name": "gemini-2.5-pro"},
+        }
+        folder = self.checkout.home / ".gemini"
+        folder.mkdir()
+        (folder / "settings.json").write_text(json.dumps(settings))
+        (folder / "trustedFolders.json").write_text(json.dumps({str(self.checkout.root): "TRUST_FOLDER"}))
+
+    def one_turn(self, options, prompt):
+        return f"gemini --yolo {options} -p {prompt}"
+
+    def shell(self, command, why="Run a command"):
+        return Call("run_shell_command", {"command": command, "description": why})
+
+    def read(self, name):
+        return Call("read_file", {"file_path": self.path(name)})
+
+    def read_start(self, name, lines):
+        return Call("read_file", {"file_path": self.path(name), "start_line": 1, "end_line": lines})
+
+    def edit(self, name, old, new):
+        texts = {"instruction": "Change it", "old_string": f"{old}\n", "new_string": f"{new}\n"}
+        return Call("replace", {"file_path": self.path(name)} | texts)
+
+    def write(self, name, content):
+        return Call("write_file", {"file_path": self.path(name), "content": content})
+
+
+class Pi(Harness):
+    name = "pi"
+
+    def configure(self):
+        provider = {"baseUrl": self.model.url, "api": "anthropic-messages", "apiKey": "scripted"}
+        folder = self.checkout.home / ".pi/agent"
+        folder.mkdir(parents=True)
+        models = {"providers": {"scripted": provider | {"models": [{"id": "one"}]}}}
+        (folder / "models.json").write_text(json.dumps(models))
+        (folder / "settings.json").write_text(json.dumps({"defaultProvider": "scripted", "defaultModel": "one"}))
+        self.checkout.environment["PI_OFFLINE"] = "1"
+
+    def one_turn(self, options, prompt):
+        return f"pi {options} -p {prompt}"
+
+    def shell(self, command, why=None):
+        return Call("bash", {"command": command})
+
+    def read(self, name):
+        return Call("read", {"path": name})
+
+    def read_start(self, name, lines):
+        return Call("read", {"path": name, "limit": lines})
+
+    def edit(self, name, old, new):
+        return Call("edit", {"path": name, "edits": [{"oldText": f"{old}\n", "newText": f"{new}\n"}]})
+
+    def write(self, name, content):
+        return Call("write", {"path": name, "content": content})

@@ -1,4 +1,4 @@
-"""A model that says what the test tells it to, over Anthropic's Messages API and OpenAI's Responses API.
+"""A model that says what the test tells it to, over Anthropic's Messages, OpenAI's Responses and Google's Gemini API.
 
 A prompt names its conversation with a tag. Each request waits until the test answers it, so one test can
 interleave several agents in an exact order.
@@ -36,14 +36,18 @@ def strings(value):
         for item in value:
             yield from strings(item)
     elif isinstance(value, dict):
-        for key in ("text", "content", "output"):
+        for key in ("text", "content", "output", "functionResponse", "response", "error"):
             yield from strings(value.get(key))
 
 
 class Request:
     def __init__(self, body):
         self.body = body
-        self.items = body.get("messages") or body.get("input") or []
+        turns = [
+            {"role": turn["role"].replace("model", "assistant"), "content": turn["parts"]}
+            for turn in body.get("contents", [])
+        ]
+        self.items = body.get("messages") or body.get("input") or turns
         self.answer = queue.Queue()
 
     @property
@@ -154,16 +158,21 @@ def openai_events(calls):
     yield "response.completed", {"response": response | {"usage": usage}}
 
 
+def gemini_events(calls):
+    parts = [{"functionCall": {"name": call.tool, "args": call.arguments}} for call in calls] or [{"text": LAST_WORDS}]
+    yield None, {"candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}]}
+
+
 def fresh(kind):
     return f"{kind}_{uuid.uuid4().hex}"
 
 
 class Handler(BaseHTTPRequestHandler):
-    APIS = {"/v1/messages": anthropic_events, "/v1/responses": openai_events}
+    APIS = {"/v1/messages": anthropic_events, "/v1/responses": openai_events, "streamGenerateContent": gemini_events}
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
-        events = self.APIS.get(self.path.partition("?")[0])
+        events = self.APIS.get(self.path.partition("?")[0].rpartition(":")[2])
         if events is None:
             return self.send_error(404)
         request, calls = Request(json.loads(body)), ()
@@ -174,7 +183,8 @@ class Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
         for name, fields in events(calls):
-            self.wfile.write(f"event: {name}\ndata: {json.dumps({'type': name} | fields)}\n\n".encode())
+            event = f"event: {name}\ndata: {json.dumps({'type': name} | fields)}" if name else f"data: {json.dumps(fields)}"
+            self.wfile.write(f"{event}\n\n".encode())
 
     def log_message(self, *_):
         pass

@@ -23,6 +23,25 @@ fn a_fresh_handle_does_not_write_into_anothers_backup(is_created: bool) {
 }
 
 #[test]
+fn a_backup_stays_one_after_its_maker_has_gone_and_the_history_has_been_read() {
+    let c = Checkout::mounted();
+    let began = std::time::Instant::now();
+    let appender = c.paused(BOB, "exec 3>> a.txt; pause; echo BOB >&3");
+    c.ok(ALICE, "mv a.txt a.txt~; cp a.txt~ a.txt; ortak log");
+    // A handle that has been open for 2 s is a logger's, which follows its file.
+    assert!(appender.finish().code != 0 || began.elapsed().as_millis() > 1500);
+}
+
+#[test]
+fn whoever_names_a_backup_may_write_to_it_at_once() {
+    let c = Checkout::mounted_with(STALE_ONLY);
+    let saver = c.paused(ALICE, python("A.rename('a.txt.old'); pause()"));
+    c.ok(BOB, "echo BOB >> a.txt.old; echo MORE >> a.txt.old");
+    saver.finish().exits(0);
+    assert_eq!(c.owners("a.txt.old"), ["41 bob", "42 bob"]);
+}
+
+#[test]
 fn a_handle_on_a_backup_that_is_gone_is_refused_with_a_report() {
     let c = Checkout::mounted();
     let appender = c.paused(BOB, "exec 3>> a.txt; pause; echo BOB >&3");

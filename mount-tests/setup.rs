@@ -20,7 +20,26 @@ fn keeps_the_rest_and_comes_out_again((harness, file): (&str, &str)) {
     assert_eq!(c.ok(HUMAN, "stat -c %a ../real.json"), "600\n");
 }
 
-cases!(keeps_the_rest_and_comes_out_again { claude: ("claude", "settings.json"), codex: ("codex", "hooks.json") });
+cases!(keeps_the_rest_and_comes_out_again {
+    claude: ("claude", "settings.json"),
+    codex: ("codex", "hooks.json"),
+    gemini: ("gemini", "settings.json"),
+});
+
+#[test]
+fn doctor_says_whose_hooks_will_run_and_remove_leaves_nothing() {
+    let c = Checkout::new();
+    c.ok(HUMAN, "mkdir -p ~/.copilot ~/.gemini ~/.pi/agent; ln -s /bin/true ../bin/gemini; ortak run bob -- gemini");
+    let doctor = || c.run(HUMAN, "ortak doctor").said();
+    assert_mentions(&doctor(), &["ortak setup copilot", "ortak setup gemini", "ortak setup pi"]);
+    c.ok(HUMAN, "ortak setup");
+    assert_omits(&doctor(), &["ortak setup"]);
+    assert_eq!(doctor().matches("tested with").count(), 3, "{}", doctor());
+    c.put("../home/.copilot/settings.json", r#"{"disableAllHooks": true}"#);
+    assert_mentions(&doctor(), &["disableAllHooks"]);
+    let left = c.ok(HUMAN, "ortak setup --remove > /dev/null; cd; find .copilot .gemini .pi -type f");
+    assert_eq!(left, ".copilot/settings.json\n");
+}
 
 #[test]
 fn a_file_that_is_not_understood_is_left_alone_and_the_others_are_done() {
@@ -36,8 +55,9 @@ fn a_file_that_is_not_understood_is_left_alone_and_the_others_are_done() {
 #[test]
 fn a_projects_hooks_name_no_path_of_this_machine() {
     let c = Checkout::new();
-    c.ok(HUMAN, "cd src; for harness in claude codex opencode; do ortak setup $harness --project; done");
-    for path in [".claude/settings.json", ".codex/hooks.json", ".opencode/plugins/ortak.js"] {
+    c.ok(HUMAN, "cd src; for harness in claude codex opencode copilot gemini pi; do ortak setup $harness --project; done");
+    let newer = [".github/hooks/ortak.json", ".gemini/settings.json", ".pi/extensions/ortak.js"];
+    for path in [[".claude/settings.json", ".codex/hooks.json", ".opencode/plugins/ortak.js"], newer].concat() {
         assert_omits(&c.read(path), &["/ortak hook", "/ortak\""]);
     }
     assert_eq!(c.ok(HUMAN, "ortak setup --project --remove > /dev/null; git status --porcelain"), "");

@@ -85,3 +85,59 @@ fn long_work_shows_progress_on_a_terminal_only() {
     assert_mentions(&c.ok(HUMAN, on_terminal("ortak sync main")), &["Syncing", "up to date"]);
     assert_omits(&c.run(HUMAN, "ortak sync main").exits(0).said(), &["Syncing"]);
 }
+
+/// Types into a shell that was started inside before the mount.
+fn a_shell_with_the_helper_steps_on_and_off((shell, init): (&str, &str)) {
+    let c = Checkout::new();
+    let mut typed = 0;
+    let mut enter = |line: &str| {
+        typed += 1;
+        c.outside(format!("tmux -S tmux send-keys {} Enter", quote(&format!("{line}; touch ../done{typed}")))).exits(0);
+        eventually(line, || c.top().join(format!("done{typed}")).exists());
+    };
+    c.outside(format!(r#"tmux -S tmux new-session -d -c "$root" {}"#, quote(shell))).exits(0);
+    enter(init);
+    c.mount();
+    enter("echo one >> a.txt");
+    enter("ortak unmount --no-publish && ortak mount > ../said && echo two >> a.txt");
+    assert_eq!(c.authors("a.txt"), ["human", "human"]);
+    assert_omits(&c.read("../said"), &["Not on the mount"]);
+    enter("ortak nonsense || touch ../failed");
+    assert!(c.top().join("failed").exists());
+    c.unmount();
+    enter("true");
+    // It serves until the last process has left.
+    c.await_daemon_exit();
+    c.outside("tmux -S tmux kill-server").exits(0);
+}
+cases!(a_shell_with_the_helper_steps_on_and_off {
+    bash: ("bash --norc", r#"eval "$(ortak shell-init bash)""#),
+    zsh: ("zsh -f", r#"eval "$(ortak shell-init zsh)""#),
+    fish: ("fish -N", "ortak shell-init fish | source"),
+});
+
+#[test]
+fn the_helper_leaves_bash_its_trap_its_last_word_and_its_last_folder() {
+    let c = Checkout::new();
+    let script = r#"trap 'traced=yes' DEBUG; eval "$(ortak shell-init bash)"; cd src; ortak mount > /dev/null
+        traced=no; true word; echo "$_ $traced ${OLDPWD##*/}""#;
+    assert_eq!(c.ok(HUMAN, script), "word yes repo\n");
+}
+
+#[test]
+fn mount_names_a_server_that_only_has_a_file_open_beneath() {
+    let c = Checkout::new();
+    let writer = c.paused(HUMAN, "exec 3>> a.txt; cd /; pause");
+    let reader = c.paused(HUMAN, "exec 3< a.txt; cd /; pause");
+    let said = c.mount();
+    assert_mentions(&said, &[&format!("({})", writer.pid())]);
+    assert_omits(&said, &[&format!("({})", reader.pid())]);
+}
+
+#[test]
+fn the_help_begins_with_the_everyday_commands_and_has_them_all() {
+    let c = Checkout::empty();
+    let help = c.outside("ortak --help").exits(0).stdout;
+    assert_mentions(&help, &["Every day:\n  mount ", "\n  hook ", "--version", "Exit status"]);
+    assert_omits(&help, &["view-host"]);
+}

@@ -1,9 +1,10 @@
-//! `ortak ui` on a checkout, and Debian's Chromium in front of it, driven over WebDriver.
+//! `ortak ui` on a checkout, and a browser in front of it: Chromium over WebDriver, unless a test asks for Firefox.
 
 use std::path::Path;
 
 use serde_json::{Value, json};
 
+use super::firefox::Firefox;
 use crate::fixture::*;
 
 /// WebDriver's codes for keys.
@@ -44,6 +45,7 @@ impl Ui {
 
 pub struct Browser {
     session: String,
+    firefox: Option<Firefox>,
     pub ui: Ui,
     /// Dropping it ends the browser too, which is in its process group.
     _driver: Job,
@@ -68,15 +70,25 @@ impl Browser {
             wanted["goog:chromeOptions"]["binary"] = HEADLESS_SHELL.into();
         }
         let session = format!("http://127.0.0.1:{port}/session");
-        let mut browser = Self { session, ui: Ui::start(checkout), _driver: driver };
+        let mut browser = Self { session, firefox: None, ui: Ui::start(checkout), _driver: driver };
         let made = browser.post("", json!({"capabilities": {"alwaysMatch": wanted}}));
         browser.session += &format!("/{}", made["sessionId"].as_str().unwrap());
         browser.open(view);
         browser
     }
 
+    pub fn firefox(checkout: &Checkout, view: &str) -> Self {
+        let (firefox, job) = Firefox::start(checkout);
+        let browser = Self { session: String::new(), firefox: Some(firefox), ui: Ui::start(checkout), _driver: job };
+        browser.open(view);
+        browser
+    }
+
     #[track_caller]
     fn post(&self, command: &str, body: Value) -> Value {
+        if let Some(firefox) = &self.firefox {
+            return firefox.post(command, body);
+        }
         let mut response = http().post(format!("{}{command}", self.session)).send(body.to_string()).unwrap();
         let mut answer: Value = serde_json::from_reader(response.body_mut().as_reader()).unwrap();
         assert!(response.status().is_success(), "{command} {body}: {}", answer["value"]["message"]);
@@ -103,6 +115,17 @@ impl Browser {
 
     pub fn devtools(&self, command: &str, parameters: Value) {
         self.post("/goog/cdp/execute", json!({"cmd": command, "params": parameters}));
+    }
+
+    pub fn narrow(&self, width: u32) {
+        let phone = json!({"width": width, "height": 700, "deviceScaleFactor": 1, "mobile": false});
+        self.devtools("Emulation.setDeviceMetricsOverride", phone);
+    }
+
+    /// Waits until the expression is true.
+    #[track_caller]
+    pub fn holds(&self, expression: &str) {
+        assert!(settles(|| self.eval(expression) == true), "{expression} at {}", self.eval("location.search"));
     }
 
     /// What each match shows, with any run of white space as one space.

@@ -109,8 +109,8 @@ fn a_wrong_address_says_what_is_wrong() {
     let ui = Ui::start(&c);
     for (view, cause) in [
         ("nothing", "no such page"),
-        ("file?path=b.txt", "b.txt has no history"),
-        ("file?path=../draft", "no history"),
+        ("file?path=none.txt", "none.txt"),
+        ("file?path=../draft", "../draft"),
         ("file?path=a.txt&rev=3", "Its last is 2"),
         ("file?path=a.txt&rev=-1", "there is no rev"),
         ("file?path=a.txt&id=99", "no history"),

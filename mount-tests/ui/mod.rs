@@ -1,8 +1,14 @@
 //! `ortak ui`, against real mounts.
 
 mod access;
+mod actions;
+mod agreement;
 pub mod browser;
 mod content;
+mod finding;
+mod firefox;
+mod place;
+mod truth;
 mod using;
 mod views;
 

@@ -86,8 +86,7 @@ fn every_view_fits_a_phone_and_follows_the_colour_scheme() {
     let long = "long".repeat(15);
     c.ok(&long, format!("ortak intent {long}{long}; mkdir {long}; echo {long}{long} | tee {long}/{long} >> a.txt"));
     let page = Browser::on(&c, "");
-    let phone = json!({"width": 360, "height": 700, "deviceScaleFactor": 1, "mobile": false});
-    page.devtools("Emulation.setDeviceMetricsOverride", phone);
+    page.narrow(360);
     for view in VIEWS {
         page.open(view);
         let overflow = page.eval("document.documentElement.scrollWidth - document.documentElement.clientWidth");
@@ -102,4 +101,36 @@ fn every_view_fits_a_phone_and_follows_the_colour_scheme() {
         let contrast = red("document.documentElement).backgroundColor") - red("document.body).color");
         assert!(contrast.abs() > 150 && (contrast > 0) == is_page_brighter, "{scheme}: {contrast}");
     }
+}
+
+#[test]
+fn the_main_paths_work_in_firefox() {
+    let c = collision();
+    let page = Browser::firefox(&c, "");
+    page.shows(".map", &["alice line 5", "bob line 30"]);
+    page.press("2");
+    page.has(3, ".event");
+    page.click(".event.refusal .toggle");
+    page.shows(".opened", &["Caused by bob", "30 + BOB"]);
+    c.ok(CAROL, "echo more >> b.txt");
+    page.has(4, ".event");
+    page.press("3");
+    page.has(2, ".files li");
+    page.click(".files [href*='a.txt']");
+    page.shows(".blame .added", &["5 + ALICE"]);
+    page.press("[");
+    page.shows(".blame .added", &["30 + BOB"]);
+    page.back();
+    page.shows(".blame .added", &["5 + ALICE"]);
+    page.click("#L30 [data-action]");
+    page.has(1, "dialog textarea:focus");
+    page.press(&format!("Why?{TAB}{TAB}{ENTER}"));
+    page.shows("dialog", &["Done"]);
+    assert_mentions(&c.ok(BOB, "ortak inbox"), &["a.txt:30", "Why?"]);
+    page.open("ship");
+    page.click(".act.publish[href*=bob]");
+    page.shows("dialog", &["Publish bob's work"]);
+    page.click("dialog button");
+    page.shows("dialog", &["Done"]);
+    assert_eq!(c.branches(), ["main", "task/bob"]);
 }

@@ -29,7 +29,7 @@ fn a_sweep_through_many_files_hides_nobody_else() {
     c.ok(CAROL, "for n in $(seq 100); do echo $n > new$n; done");
     let page = Browser::on(&c, "");
     page.shows(".map", &["alice line 5", "bob line 30", "b.txt", "new100"]);
-    page.shows("main", &["Ship has the rest"]);
+    page.shows("main", &["and 95 more", "more files. File lists them"]);
 }
 
 #[test]

@@ -221,13 +221,17 @@ impl Callers {
         let hosting = |(at, host)| Some((at, host, self.conversations.lock().of_host(host)?));
         let Some((at, host, fallback)) = instance.processes().find_map(hosting) else { return false };
         let shell = at.checked_sub(1).map(|below| &lineage[below]);
-        let tagged = shell.and_then(|shell| Some((instance.harness.tag_of(shell.id)?, Process::read(shell))));
+        let tagged = shell.map(|shell| (instance.harness.tag_of(shell.id), Process::read(shell)));
         let conversations = self.conversations.lock();
-        let mut hosted = conversations.hosted_by(host);
+        let hosted = conversations.hosted_by(host);
         if !hosted.clone().any(|known| known.hands_down(declared)) {
             return false;
         }
-        match tagged.and_then(|(tag, shell)| Some((hosted.find(|known| known.id == tag)?, shell))) {
+        let owner = |tag: Option<String>| {
+            let leads = hosted.clone().filter(|known| known.name == fallback && !instance.harness.tags_every_shell());
+            hosted.clone().find(|known| Some(&known.id) == tag.as_ref()).or(leads.last())
+        };
+        match tagged.and_then(|(tag, shell)| Some((owner(tag)?, shell))) {
             Some((known, _)) if !known.hands_down(declared) => return false,
             Some((known, shell)) => {
                 caller.credit(conversations.of_shell(known, shell.id.started, &shell.args.concat()))

@@ -20,6 +20,19 @@ pub fn processes_beneath(root: &Path, covered_dev: u64) -> Vec<(u32, String)> {
     })
 }
 
+/// The processes that have a file on that device, under the root, open for writing. ortak's own are left out.
+pub fn writers_beneath(root: &Path, covered_dev: u64) -> Vec<(u32, String)> {
+    let is_beneath = |link: &Path| {
+        fs::read_link(link).is_ok_and(|file| file.starts_with(root))
+            && link.symlink_metadata().is_ok_and(|link| link.mode() & libc::S_IWUSR != 0)
+            && link.metadata().is_ok_and(|file| file.dev() == covered_dev && file.nlink() > 0)
+    };
+    let links = |pid| fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+    let mut found = processes_where(|pid| links(pid).any(|link| is_beneath(&link.path())));
+    found.retain(|(_, program)| program != "ortak");
+    found
+}
+
 /// The pid and program of each other process that passes the test.
 pub fn processes_where(mut test: impl FnMut(u32) -> bool) -> Vec<(u32, String)> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();

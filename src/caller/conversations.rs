@@ -64,6 +64,8 @@ pub struct ToolCall {
 #[derive(Clone, Serialize, Deserialize)]
 struct Timed {
     call: Arc<ToolCall>,
+    /// For the journal. A harness that has no ids gives a repeated call the id of the first.
+    label: String,
     began: u64,
     ended: Option<u64>,
 }
@@ -77,16 +79,12 @@ pub struct Attribution {
 
 impl Attribution {
     /// Takes what all the calls that it may belong to have in common.
-    fn new<'a>(name: SessionName, calls: impl Iterator<Item = &'a ToolCall>) -> Self {
+    fn new<'a>(name: SessionName, calls: impl Iterator<Item = &'a Timed>) -> Self {
         let calls: Vec<_> = calls.collect();
-        let shared = |of: fn(&ToolCall) -> Option<&String>| {
+        let shared = |of: fn(&Timed) -> Option<&String>| {
             of(calls.first()?).filter(|&first| calls.iter().all(|call| of(call) == Some(first))).cloned()
         };
-        Self {
-            name,
-            note: shared(|call| call.note.as_ref()),
-            call: shared(|call| Some(&call.id).filter(|id| !id.is_empty())),
-        }
+        Self { name, note: shared(|it| it.call.note.as_ref()), call: shared(|it| Some(&it.label)) }
     }
 }
 
@@ -109,7 +107,7 @@ impl Conversation {
         if self.calls.len() >= MAX_CALLS {
             self.calls.remove(oldest);
         }
-        self.calls.push(Timed { call: Arc::new(call), began: now, ended: None });
+        self.calls.push(Timed { label: format!("{}@{now}", call.id), call: Arc::new(call), began: now, ended: None });
     }
 
     pub fn finish(&mut self, which: impl Fn(&ToolCall) -> bool, now: u64) {
@@ -118,13 +116,17 @@ impl Conversation {
     }
 
     pub fn open_calls(&self) -> impl Iterator<Item = &ToolCall> {
-        self.calls.iter().filter(|timed| timed.ended.is_none()).map(|timed| &*timed.call)
+        self.under_way().map(|timed| &*timed.call)
+    }
+
+    fn under_way(&self) -> impl Iterator<Item = &Timed> {
+        self.calls.iter().filter(|timed| timed.ended.is_none())
     }
 
     /// The commands that were under way at that time.
-    fn commands_at(&self, time: u64) -> impl Iterator<Item = &ToolCall> {
+    fn commands_at(&self, time: u64) -> impl Iterator<Item = &Timed> {
         let is_then = move |timed: &&Timed| timed.began <= time && timed.ended.is_none_or(|ended| time <= ended);
-        self.calls.iter().filter(is_then).map(|timed| &*timed.call).filter(|call| call.command.is_some())
+        self.calls.iter().filter(is_then).filter(|timed| timed.call.command.is_some())
     }
 
     /// Whether a shell with this variable is the conversation's, and wasn't given a session of its own.
@@ -167,15 +169,16 @@ impl Conversations {
         self.0.iter().filter(move |known| known.place.host == Some(host))
     }
 
-    /// Whose a shell is that has this conversation's id. Claude Code's subagents' shells have their lead's,
-    /// and are told apart by the command that they were started for.
+    /// Whose a shell is that has this conversation's id. A subagent's shell may have its lead's,
+    /// and is told apart by the command that it was started for.
     pub fn of_shell(&self, tagged: &Conversation, started: u64, line: &[u8]) -> Attribution {
         let team = self.0.iter().filter(|known| known.place.host == tagged.place.host && known.lead == tagged.name);
         let calls = team.flat_map(|known| known.commands_at(started).map(move |call| (known, call)));
         let line = unquoted(line);
-        let fits = calls.filter_map(|(known, call)| {
-            let command = [b"eval", &unquoted(call.command.as_ref()?.as_bytes())[..]].concat();
-            line.contains_str(&command).then_some((command.len(), known, call))
+        let fits = calls.filter_map(|(known, timed)| {
+            let command = unquoted(timed.call.command.as_ref()?.as_bytes());
+            let follows = |word: &[u8]| line.contains_str([word, &command].concat());
+            (follows(b"eval") || follows(b"--noprofile-c")).then_some((command.len(), known, timed))
         });
         let fits: Vec<_> = fits.collect();
         let longest = fits.iter().map(|(length, ..)| *length).max();
@@ -193,14 +196,14 @@ impl Conversations {
     /// Whether such a process began during a command that its session's hooks have announced.
     pub fn has_command_for(&self, name: &SessionName, started: u64) -> bool {
         let mut own = self.0.iter().filter(|known| known.name == *name && known.place.host.is_none());
-        own.any(|known| known.open_calls().any(|call| known.commands_at(started).any(|command| command.id == call.id)))
+        own.any(|known| known.commands_at(started).any(|command| command.ended.is_none()))
     }
 
     /// Whose the host's own change or read of these paths is, if a call under way names one.
     pub fn of_paths(&self, host: ProcessId, paths: &[&RepoPath], is_read: bool) -> Option<Attribution> {
         let naming = |names: &dyn Fn(&ToolCall) -> bool| {
-            let calls = self.hosted_by(host).flat_map(|known| known.open_calls().map(move |call| (known, call)));
-            common(calls.filter(|(_, call)| names(call)).map(|(known, call)| (known, Some(call))))
+            let calls = self.hosted_by(host).flat_map(|known| known.under_way().map(move |call| (known, call)));
+            common(calls.filter(|(_, timed)| names(&timed.call)).map(|(known, call)| (known, Some(call))))
         };
         naming(&|call| call.writes.iter().any(|file| paths.iter().any(|path| is_save_of(path, file))))
             .or_else(|| naming(&|call| is_read && call.reads.as_ref().is_some_and(|file| paths.contains(&file))))
@@ -222,7 +225,7 @@ impl Conversations {
 }
 
 /// What all the candidates share: a session, else a lead, else the process.
-fn common<'a>(candidates: impl Iterator<Item = (&'a Conversation, Option<&'a ToolCall>)>) -> Option<Attribution> {
+fn common<'a>(candidates: impl Iterator<Item = (&'a Conversation, Option<&'a Timed>)>) -> Option<Attribution> {
     let candidates: Vec<_> = candidates.collect();
     let (first, _) = *candidates.first()?;
     let name = if candidates.iter().all(|(known, _)| known.name == first.name) {
@@ -285,6 +288,15 @@ mod tests {
         assert_eq!(whose(11, r#"true && eval 'echo '"'"'x'"'"' > f' && pwd"#), "a.2");
         assert_eq!(whose(9, r#"true && eval 'echo '"'"'x'"'"'' && pwd"#), "a");
         assert_eq!(whose(11, "true && eval make && pwd"), "a");
+    }
+
+    #[test]
+    fn a_call_that_is_made_again_is_another() {
+        let mut all = talking(&[("a", "a", edit("f"))]);
+        let call = |all: &Conversations| all.of_paths(HOST, &[&RepoPath::new("f")], false).unwrap().call.unwrap();
+        let first = call(&all);
+        all.update("a", |own| own.begin(edit("f"), 20));
+        assert_ne!(call(&all), first);
     }
 
     #[test]

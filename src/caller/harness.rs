@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
-use super::known::Trait;
+use super::known::{Trait, is_any};
 use super::{Process, ProcessId, program};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum, strum::EnumString)]
@@ -15,26 +15,49 @@ pub enum Harness {
     Claude,
     Codex,
     OpenCode,
+    Copilot,
+    Gemini,
+    Pi,
 }
 
-impl Harness {
-    pub const ALL: [Self; 3] = [Self::Claude, Self::Codex, Self::OpenCode];
-
+struct Profile {
     /// As its makers write it.
+    title: &'static str,
+    /// What its processes are called, its command first.
+    programs: &'static [&'static str],
+    /// What has the conversation's id in its shells.
+    tag_variable: &'static str,
+    /// Whether each of its shells has that.
+    tags_every_shell: bool,
+}
+
+/// Set by ortak's plugins.
+const OWN_TAG: &str = "ORTAK_CONVERSATION";
+
+impl Harness {
+    pub const ALL: [Self; 6] = [Self::Claude, Self::Codex, Self::OpenCode, Self::Copilot, Self::Gemini, Self::Pi];
+
+    fn profile(&self) -> Profile {
+        let (title, programs, tag_variable, tags_every_shell): (_, &[_], _, _) = match self {
+            Self::Claude => ("Claude Code", &["claude", "claude.exe"], "CLAUDE_CODE_SESSION_ID", true),
+            Self::Codex => {
+                ("Codex", &["codex", "codex.js", "codex-linux-sandbox", "codex-code-mode-host"], "CODEX_THREAD_ID", true)
+            }
+            Self::OpenCode => ("OpenCode", &["opencode", "opencode.exe", ".opencode"], OWN_TAG, true),
+            // A subagent's shell has an id that no hook names.
+            Self::Copilot => ("Copilot CLI", &["copilot"], "COPILOT_AGENT_SESSION_ID", false),
+            Self::Gemini => ("Gemini CLI", &["gemini", "gemini.js"], OWN_TAG, false),
+            Self::Pi => ("pi", &["pi"], OWN_TAG, true),
+        };
+        Profile { title, programs, tag_variable, tags_every_shell }
+    }
+
     pub fn title(&self) -> &'static str {
-        match self {
-            Self::Claude => "Claude Code",
-            Self::Codex => "Codex",
-            Self::OpenCode => "OpenCode",
-        }
+        self.profile().title
     }
 
     pub fn name(&self) -> &'static str {
-        match self {
-            Self::Claude => "claude",
-            Self::Codex => "codex",
-            Self::OpenCode => "opencode",
-        }
+        self.profile().programs[0]
     }
 
     /// The harness that a command with this name starts.
@@ -42,17 +65,17 @@ impl Harness {
         Self::named(command.file_name()?.as_bytes())
     }
 
-    /// The id of the conversation that a shell was started for. OpenCode's is set by ortak's plugin.
+    /// The id of the conversation that a shell was started for.
     pub(super) fn tag_of(&self, shell: ProcessId) -> Option<String> {
         String::from_utf8(shell.variable(self.tag_variable())?).ok()
     }
 
     pub(super) fn tag_variable(&self) -> &'static str {
-        match self {
-            Self::Claude => "CLAUDE_CODE_SESSION_ID",
-            Self::Codex => "CODEX_THREAD_ID",
-            Self::OpenCode => "ORTAK_CONVERSATION",
-        }
+        self.profile().tag_variable
+    }
+
+    pub(super) fn tags_every_shell(&self) -> bool {
+        self.profile().tags_every_shell
     }
 
     /// Whether Claude Code takes a command's output from this file.
@@ -72,16 +95,14 @@ impl Harness {
         {
             return Some(Self::Claude);
         }
-        Self::named(process.program.as_bytes()).or_else(|| Self::named(process.exe.file_name()?.as_bytes()))
+        let named = Self::named(process.program.as_bytes()).or_else(|| Self::named(process.exe.file_name()?.as_bytes()));
+        // Other programs have these names too.
+        let is_javascript = || program::binary_names(process).any(|name| is_any(name, &["node", "nodejs", "bun"]));
+        named.filter(|harness| !matches!(harness, Self::Gemini | Self::Pi) || is_javascript())
     }
 
     fn named(name: &[u8]) -> Option<Self> {
-        match name {
-            b"claude" | b"claude.exe" => Some(Self::Claude),
-            b"codex" | b"codex.js" | b"codex-linux-sandbox" | b"codex-code-mode-host" => Some(Self::Codex),
-            b"opencode" | b"opencode.exe" | b".opencode" => Some(Self::OpenCode),
-            _ if name.starts_with(b"codex-") && name.contains_str("-unknown-linux-") => Some(Self::Codex),
-            _ => None,
-        }
+        let is_release = name.starts_with(b"codex-") && name.contains_str("-unknown-linux-");
+        Self::ALL.into_iter().find(|harness| is_any(name, harness.profile().programs)).or(is_release.then_some(Self::Codex))
     }
 }

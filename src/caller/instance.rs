@@ -33,6 +33,7 @@ impl Sharing {
             Harness::Claude => matches!(words().nth(1), Some(b"bg-spare" | b"--bg-spare")).then_some(Self::Worker),
             Harness::Codex => (has("app-server") && has("--listen") && !has("stdio://")).then_some(Self::Server),
             Harness::OpenCode => matches!(command, b"serve" | b"web").then_some(Self::Server),
+            _ => None,
         }
     }
 }

@@ -74,13 +74,13 @@ impl Client {
     fn of((harness, process): (Harness, Process)) -> Option<Self> {
         let has = |words: &[&str]| process.args.iter().any(|arg| is_any(arg, words));
         let is_client = match harness {
-            Harness::Claude => false,
             Harness::Codex => {
                 process.program == "codex"
                     && !has(&["--no-daemon", "exec", "e", "review", "app-server", "sandbox"])
                     && !process.args.iter().any(|arg| arg.starts_with(b"--codex-run-as"))
             }
             Harness::OpenCode => has(&["attach"]) || process.args.iter().any(|arg| arg.starts_with(b"--attach")),
+            _ => false,
         };
         let is_own = |value: &Vec<u8>| !is_lent(&Status::lineage(process.id), SESSION_VARIABLE, value);
         let name = || process.id.session_variable().filter(is_own)?.to_str().ok()?.parse().ok();
@@ -94,8 +94,8 @@ pub fn running(root: &Path) -> impl Iterator<Item = (Harness, Process)> {
     let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse::<u32>().ok());
     // A process's `stat` waits for its `exec`, and its name doesn't.
     let may_be_harness = |pid: &u32| {
-        process::read(*pid, "comm")
-            .is_some_and(|name| Harness::ALL.iter().any(|harness| name.contains_str(harness.name())))
+        let mut names = Harness::ALL.iter().map(Harness::name).chain(["node", "MainThread"]);
+        process::read(*pid, "comm").is_some_and(|own| names.any(|name| own.contains_str(name)))
     };
     pids.filter(may_be_harness).filter_map(move |pid| {
         let status = Status::of(pid).filter(|status| !status.is_fork && !status.exited)?;

@@ -27,7 +27,7 @@ mod stderr;
 mod tests;
 
 pub use callers::Callers;
-pub use census::{inodes_open_for_writing, processes_beneath, processes_where};
+pub use census::{inodes_open_for_writing, processes_beneath, writers_beneath, processes_where};
 pub use conversations::{Conversation, Phase, ToolCall};
 pub use habits::Habits;
 pub use harness::Harness;

@@ -4,7 +4,7 @@ use super::conversations::{Conversation, Phase, Place};
 use super::instance::{Instance, Sharing};
 use super::launchers::Client;
 use super::process::Status;
-use super::{Caller, Callers, Harness, Identity, ProcessId, names};
+use super::{Caller, Callers, Harness, Identity, Process, ProcessId, names};
 use crate::base::SessionName;
 
 impl Callers {
@@ -17,6 +17,12 @@ impl Callers {
                 name_among(&self.launchers.clients(instance.harness, &self.root), instance.harness, variable)
             }
         }
+    }
+
+    /// The harness that has started this hook, itself or through a shell.
+    pub fn runner_of(&self, hook: &Caller) -> Option<Harness> {
+        hook.harness?;
+        Status::lineage(hook.process.id).iter().skip(1).take(2).find_map(|it| Harness::of(&Process::read(it)))
     }
 
     /// Names a conversation whose hook is calling. `earlier` is the name that it had, if it is being resumed.

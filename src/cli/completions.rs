@@ -21,7 +21,7 @@ pub struct Completions {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Shell {
+pub enum Shell {
     Bash,
     Zsh,
     Fish,

@@ -31,7 +31,7 @@ impl Manual {
 
 fn markdown(out: Out) -> std::io::Result<()> {
     // A fixed width, or the page would depend on the terminal that it was made in.
-    let mut ortak = Cli::command().term_width(100).disable_help_subcommand(true);
+    let mut ortak = super::parser().term_width(100).disable_help_subcommand(true);
     ortak.build();
     let help = |command: &Command| command.clone().render_long_help().to_string();
     let block = |help: String| help.lines().map(str::trim_end).collect::<Vec<_>>().join("\n");

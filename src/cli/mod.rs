@@ -42,6 +42,7 @@ mod run;
 mod sandbox;
 mod sessions;
 mod setup;
+mod shell_init;
 mod show;
 mod status;
 mod sync;
@@ -57,7 +58,7 @@ mod why;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::base::{Error, Result};
 
@@ -70,25 +71,30 @@ struct Cli {
 }
 
 const OPENING: &str = "Example:
-  ortak mount && cd .          # in the checkout; `cd .` steps onto the mount
-  ORTAK_SESSION=alice claude   # the variable is all that a session needs
-  ortak run bob -- codex       # or this
-  ortak unmount                # publishes task/alice and task/bob
+  ortak mount && cd .                  # in the checkout; `cd .` steps onto the mount
+  ortak run alice -- claude            # an agent, under the name alice
+  ortak try --session alice -- make    # her work alone
+  ortak publish alice                  # her branch, task/alice
+
+`ortak help COMMAND` tells more.
 
 Exit status: 0 done, 1 failed, 2 usage, 3 published in part.";
 
 /// Each command is a module with its arguments, its help, and a `run`.
 macro_rules! commands {
-    ($($name:ident($arguments:ty),)*) => {
+    ($($heading:literal { $($name:ident($arguments:ty),)* })*) => {
         #[derive(Subcommand)]
         enum Command {
-            $($name($arguments),)*
+            $($($name($arguments),)*)*
         }
+
+        /// Each heading of the help, with the number of commands under it.
+        const GROUPS: &[(&str, usize)] = &[$(($heading, [$(stringify!($name)),*].len())),*];
 
         impl Command {
             fn run(self) -> Result<ExitCode> {
                 match self {
-                    $(Self::$name(arguments) => arguments.run().map(std::process::Termination::report),)*
+                    $($(Self::$name(arguments) => arguments.run().map(std::process::Termination::report),)*)*
                 }
             }
         }
@@ -96,57 +102,89 @@ macro_rules! commands {
 }
 
 commands! {
-    Init(init::Init),
-    Mount(mount::Mount),
-    Unmount(unmount::Unmount),
-    Restart(restart::Restart),
-    Status(status::Status),
-    Doctor(doctor::Doctor),
-    Setup(setup::Setup),
-    Hook(hook::Hook),
-    Run(run::Run),
-    Env(env::Env),
-    Force(force::Force),
-    Whoami(whoami::Whoami),
-    Sessions(sessions::Sessions),
-    Intent(intent::Intent),
-    Log(log::Log),
-    Show(show::Show),
-    Diff(diff::Diff),
-    Blame(blame::Blame),
-    Why(why::Why),
-    Catchup(catchup::Catchup),
-    Retry(retry::Retry),
-    Undo(undo::Undo),
-    Rewind(rewind::Rewind),
-    Park(park::Park),
-    Unpark(park::Unpark),
-    Restore(restore::Restore),
-    Forget(forget::Forget),
-    Ui(ui::Ui),
-    Tell(tell::Tell),
-    Inbox(inbox::Inbox),
-    Release(release::Release),
-    Claim(claim::Claim),
-    Report(report::Report),
-    Errors(errors::Errors),
-    Assign(assign::Assign),
-    Resolved(resolved::Resolved),
-    Impact(impact::Impact),
-    Try(try_it::Try),
-    Bisect(bisect::Bisect),
-    Sync(sync::Sync),
-    Publish(publish::Publish),
-    Branches(branches::Branches),
-    Borrow(borrow::Borrow),
-    Drop(drop::Drop),
-    Completions(completions::Completions),
-    Manual(manual::Manual),
-    Daemon(mount::Daemon),
-    ViewHost(view_host::ViewHost),
-    ViewJanitor(view_host::ViewJanitor),
-    ViewProbe(view_host::ViewProbe),
-    CommitHook(view_host::CommitHook),
+    "Every day" {
+        Mount(mount::Mount),
+        Run(run::Run),
+        Status(status::Status),
+        Diff(diff::Diff),
+        Try(try_it::Try),
+        Publish(publish::Publish),
+        Ui(ui::Ui),
+        Unmount(unmount::Unmount),
+    }
+    "After a refusal" {
+        Catchup(catchup::Catchup),
+        Retry(retry::Retry),
+        Release(release::Release),
+        Force(force::Force),
+    }
+    "Branches" {
+        Branches(branches::Branches),
+        Sync(sync::Sync),
+        Borrow(borrow::Borrow),
+    }
+    "Taking work back" {
+        Undo(undo::Undo),
+        Rewind(rewind::Rewind),
+        Park(park::Park),
+        Unpark(park::Unpark),
+        Drop(drop::Drop),
+        Restore(restore::Restore),
+        Forget(forget::Forget),
+    }
+    "History" {
+        Log(log::Log),
+        Show(show::Show),
+        Blame(blame::Blame),
+        Why(why::Why),
+        Bisect(bisect::Bisect),
+        Impact(impact::Impact),
+    }
+    "Working together" {
+        Sessions(sessions::Sessions),
+        Whoami(whoami::Whoami),
+        Env(env::Env),
+        Intent(intent::Intent),
+        Tell(tell::Tell),
+        Inbox(inbox::Inbox),
+        Claim(claim::Claim),
+        Report(report::Report),
+        Errors(errors::Errors),
+        Assign(assign::Assign),
+        Resolved(resolved::Resolved),
+    }
+    "Setting up" {
+        Setup(setup::Setup),
+        Init(init::Init),
+        Doctor(doctor::Doctor),
+        Restart(restart::Restart),
+        ShellInit(shell_init::ShellInit),
+        Completions(completions::Completions),
+        Hook(hook::Hook),
+        Manual(manual::Manual),
+        Daemon(mount::Daemon),
+        ViewHost(view_host::ViewHost),
+        ViewJanitor(view_host::ViewJanitor),
+        ViewProbe(view_host::ViewProbe),
+        CommitHook(view_host::CommitHook),
+    }
+}
+
+/// The whole command line. clap alone would list every command under one heading.
+fn parser() -> clap::Command {
+    let ortak = Cli::command();
+    let (mut commands, style) = (ortak.get_subcommands(), ortak.get_styles().get_header());
+    let mut template = String::from("{about-with-newline}\n{usage-heading} {usage}\n\n");
+    for (heading, size) in GROUPS {
+        template += &format!("{style}{heading}:{style:#}\n");
+        for command in commands.by_ref().take(*size).filter(|command| !command.is_hide_set()) {
+            let (name, literal) = (command.get_name(), ortak.get_styles().get_literal());
+            template += &format!("  {literal}{name:12}{literal:#} {}\n", command.get_about().unwrap_or_default());
+        }
+        template.push('\n');
+    }
+    template += &format!("{style}Options:{style:#}\n{{options}}{{after-help}}");
+    ortak.help_template(template)
 }
 
 impl Command {
@@ -171,7 +209,8 @@ impl Command {
 /// Runs the `ortak` program with this process's arguments.
 pub fn main() -> ExitCode {
     completions::answer_the_shell();
-    let command = hook::Hook::if_called().map_or_else(|| Cli::parse().command, Command::Hook);
+    let parse = || Cli::from_arg_matches(&parser().get_matches()).unwrap_or_else(|error| error.exit()).command;
+    let command = hook::Hook::if_called().map_or_else(parse, Command::Hook);
     command.leave_view().and_then(|()| command.run()).unwrap_or_else(|error| {
         // Whoever was reading has had enough, as `head` does.
         if error.errno() != nix::errno::Errno::EPIPE {

@@ -8,6 +8,9 @@ use crate::caller;
 use crate::daemon::{self, MountOptions, Mounted, Record};
 use crate::journal::Store;
 
+/// The pid of a shell that has `ortak shell-init`, and steps onto the mount as soon as this command ends.
+const SHELL_VARIABLE: &str = "ORTAK_SHELL";
+
 /// Mount the checkout over itself, and start the daemon
 ///
 /// It is safe to repeat, and clears a dead mount.
@@ -44,7 +47,7 @@ impl Mount {
         let store = Store::recorded(&place.checkout);
         store.iter().flat_map(Store::damaged_journals).for_each(|folder| out::warn(describe_damage(&folder)));
         let left = store.map(|store| stranded(&Record::of(&store))).unwrap_or_default();
-        out::print(|out| warn_of_beneath(out, &beneath(root)).and_then(|()| warn_of_stranded(out, &left)))
+        out::print(|out| warn_of_beneath(out, &all_beneath(root)).and_then(|()| warn_of_stranded(out, &left)))
     }
 }
 
@@ -54,11 +57,24 @@ pub struct Process {
     program: String,
 }
 
+fn covered(root: &Path) -> u64 {
+    root.parent().and_then(|parent| parent.metadata().ok()).map_or(0, |parent| parent.dev())
+}
+
+/// Those too that stand elsewhere, with a file open for writing. It takes a look at every descriptor.
+fn all_beneath(root: &Path) -> Vec<Process> {
+    let mut all = beneath(root);
+    for (pid, program) in caller::writers_beneath(root, covered(root)) {
+        all.extend(all.iter().all(|known| known.pid != pid).then_some(Process { pid, program }));
+    }
+    all
+}
+
 /// The processes that were inside before the mount, or on an earlier one.
 pub fn beneath(root: &Path) -> Vec<Process> {
     let covered = root.parent().and_then(|parent| parent.metadata().ok()).map_or(0, |parent| parent.dev());
-
-    caller::processes_beneath(root, covered).into_iter().map(|(pid, program)| Process { pid, program }).collect()
+    let stays = |(pid, _): &(u32, String)| std::env::var(SHELL_VARIABLE) != Ok(pid.to_string());
+    caller::processes_beneath(root, covered(root)).into_iter().filter(stays).map(|(pid, program)| Process { pid, program }).collect()
 }
 
 pub fn warn_of_beneath(out: out::Out, processes: &[Process]) -> std::io::Result<()> {
@@ -66,7 +82,7 @@ pub fn warn_of_beneath(out: out::Out, processes: &[Process]) -> std::io::Result<
         return Ok(());
     }
     writeln!(out, "Not on the mount yet: {}.", list(processes))?;
-    writeln!(out, "Run `cd .` in a shell, and restart anything else. Until then their writes go around the gate.")
+    writeln!(out, "Run `cd .` in a shell, and restart anything else. Until then ortak can't guard their writes.")
 }
 
 /// The processes that are still on the mount of a daemon that died.

@@ -11,7 +11,7 @@ use crate::queries;
 /// Run a command as an agent's session, mounting first if need be
 ///
 /// The session ends, and its regions come free, when the command exits. Run inside a session, it starts a teammate.
-/// claude, codex and opencode get ortak's hooks for this run, with no setup.
+/// claude, codex, copilot, gemini, opencode and pi get ortak's hooks for this run, with no setup.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ortak run bob -- codex")]
 pub struct Run {

@@ -10,7 +10,7 @@ use crate::journal::Hooks;
 use crate::queries::Overview;
 use crate::roster::SessionState;
 
-/// Install ortak's hooks in Claude Code, Codex or OpenCode
+/// Install ortak's hooks in the agents that are installed
 ///
 /// Hooks bring a refusal's report, messages and a briefing to the model, and tell ortak what it has read.
 /// Every other setting and hook is kept, and it is safe to repeat.
@@ -37,7 +37,7 @@ impl Setup {
             None => harness::found(),
         };
         if harnesses.is_empty() {
-            return Err(Error::new("found none of claude, codex and opencode on the PATH")
+            return Err(Error::new(format!("found none of {} on the PATH", Harness::ALL.map(|it| it.name()).join(", ")))
                 .hint("Name the one to set up, such as: ortak setup claude"));
         }
         let mut status = ExitCode::SUCCESS;
@@ -64,11 +64,13 @@ impl Setup {
         if self.remove {
             return Ok(());
         }
-        match harness::check(harness, root).problem {
+        let checkup = harness::check(harness, root);
+        match checkup.problem {
             Some(problem) if harness == Harness::Codex => {
                 let project = if self.project { " It must trust this project too." } else { "" };
                 out::say(format_args!("  Codex skips them until you trust them: {}.{project}", problem.fix))
             }
+            Some(problem) if checkup.file.is_some() => out::say(format_args!("  But {}: {}.", problem.cause, problem.fix)),
             Some(_) => out::say("  They run `ortak`, so put it on the PATH."),
             None if change.changed => out::say(format_args!("  Restart {title} if it is running.")),
             None => Ok(()),

@@ -5,14 +5,38 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::settings::{Events, Settings};
-use super::{Launch, Payload};
-use crate::base::{Context, RepoPath, Result, SessionName};
-use crate::caller::{SESSION_VARIABLE, ToolCall};
+use super::adapter::{Adapter, Events, Home, Hooks, OneRun, Tools};
+use super::settings::Settings;
+use super::{Launch, Payload, usual};
+use crate::base::{Context, RepoPath, Result};
+use crate::caller::SESSION_VARIABLE;
 use crate::ledger::Excerpt;
 use crate::team::hooks::Read;
 
-pub const EVENTS: Events = &[
+pub const ADAPTER: Adapter = Adapter {
+    tested: "2.1.358",
+    home: Home { variable: "CLAUDE_CONFIG_DIR", within: "", usual: ".claude" },
+    files: ["settings.json", ".claude/settings.json"],
+    hooks: Hooks::Commands(EVENTS),
+    obstacle: |file, _| usual::switched_off(file, "/disableAllHooks", true),
+    launch,
+    leftover: None,
+    restate,
+    tools: Tools {
+        paths: &["file_path", "notebook_path"],
+        reads: &["Read"],
+        writes: &["Edit", "MultiEdit", "Write", "NotebookEdit"],
+        patches: &[],
+        shells: &["Bash", "Monitor"],
+    },
+    read,
+    results,
+    outcomes: |_, _| Vec::new(),
+    hears_before: true,
+    answer: usual::answer,
+};
+
+const EVENTS: Events = &[
     ("SessionStart", 10),
     ("UserPromptSubmit", 10),
     ("PreToolUse", 10),
@@ -26,20 +50,15 @@ pub const EVENTS: Events = &[
     ("SessionEnd", 3),
 ];
 
-pub fn tool_call(payload: &Payload, root: &Path) -> ToolCall {
-    let path = payload.input_path("file_path", root).or_else(|| payload.input_path("notebook_path", root));
-    match payload.tool() {
-        "Read" => ToolCall { reads: path, ..ToolCall::default() },
-        "Edit" | "MultiEdit" | "Write" | "NotebookEdit" => {
-            ToolCall { writes: path.into_iter().collect(), ..ToolCall::default() }
-        }
-        "Bash" | "Monitor" => ToolCall { command: payload.input("command").map(Into::into), ..ToolCall::default() },
-        _ => ToolCall::default(),
+/// Cursor runs Claude Code's hooks too. Its tools differ, and so may what it passes on to its model.
+fn restate(event: &mut Value) {
+    if !event["cursor_version"].is_null() {
+        event["hook_event_name"] = Value::Null;
     }
 }
 
 /// `None` where the model got none of the file, as when Claude Code says that it is unchanged.
-pub fn read(payload: &Payload, path: RepoPath) -> Option<Read> {
+fn read(payload: &Payload, _: &Path, path: RepoPath) -> Option<Read> {
     let response = payload.response();
     let file = &response["file"];
     let [first, shown, all] = ["startLine", "numLines", "totalLines"].map(|field| file[field].as_u64());
@@ -56,7 +75,7 @@ pub fn read(payload: &Payload, path: RepoPath) -> Option<Read> {
 
 /// What the model gets from tools other than `Read`. Only the hook after a whole batch has just that. The one after
 /// each call has the tool's own record, which is the same for a short output of `Bash` or `Grep`.
-pub fn results(payload: &Payload) -> Vec<&Value> {
+fn results(payload: &Payload) -> Vec<&Value> {
     let response = payload.response();
     let (own, limit) = match payload.tool() {
         "Bash" if response["persistedOutputPath"].is_null() => {
@@ -74,7 +93,7 @@ pub fn results(payload: &Payload) -> Vec<&Value> {
 }
 
 /// `--settings` counts once, so the user's own is taken in.
-pub fn launch(launch: &mut Launch, hook: Option<&str>, name: &SessionName) -> Result<()> {
+fn launch(launch: &mut Launch, run: &OneRun) -> Result<()> {
     let given = launch.take_option("--settings");
     let bytes = match &given {
         Some(given) if !given.as_bytes().trim_ascii_start().starts_with(b"{") => {
@@ -84,8 +103,8 @@ pub fn launch(launch: &mut Launch, hook: Option<&str>, name: &SessionName) -> Re
     };
     let mut settings = Settings::parse(&bytes).context("can't add ortak's hooks to --settings")?;
     // A background session doesn't get its launcher's environment.
-    settings.table("env")?.insert(SESSION_VARIABLE.into(), name.as_str().into());
-    hook.map(|hook| settings.add_hooks(EVENTS, hook)).transpose()?;
+    settings.table("env")?.insert(SESSION_VARIABLE.into(), run.name.as_str().into());
+    run.hook.map(|(_, hook)| settings.add_hooks(EVENTS, hook)).transpose()?;
     launch.add_options(["--settings", &settings.to_line()]);
     Ok(())
 }

@@ -7,14 +7,32 @@ use heck::ToSnakeCase;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
+use super::adapter::{Adapter, Events, Home, Hooks, OneRun, Problem, Tools};
 use super::patch::Action;
-use super::settings::{self, Events, Settings};
-use super::{Launch, Payload, files, patch};
+use super::settings::{self, Settings};
+use super::{Launch, Payload, patch, usual};
 use crate::base::Result;
-use crate::caller::{Harness, ToolCall};
 use crate::team::hooks::Outcome;
 
-pub const EVENTS: Events = &[
+pub const ADAPTER: Adapter = Adapter {
+    tested: "0.177.3",
+    home: Home { variable: "CODEX_HOME", within: "", usual: ".codex" },
+    files: ["hooks.json", ".codex/hooks.json"],
+    hooks: Hooks::Commands(EVENTS),
+    obstacle,
+    launch,
+    leftover: None,
+    restate: |_| (),
+    // It reads through its shell. A patch may come as a command too.
+    tools: Tools { paths: &[], reads: &[], writes: &[], patches: &["apply_patch", "Bash"], shells: &["Bash"] },
+    read: |_, _, _| None,
+    results: usual::results,
+    outcomes,
+    hears_before: true,
+    answer: usual::answer,
+};
+
+const EVENTS: Events = &[
     ("SessionStart", 10),
     ("UserPromptSubmit", 10),
     ("PreToolUse", 10),
@@ -28,25 +46,12 @@ pub const EVENTS: Events = &[
     ("SessionEnd", 3),
 ];
 
-pub const TRUST: &str = "start codex, type /hooks, and trust ortak's";
-
 /// What Codex calls the source of the settings on its command line.
 const FLAGS: &str = "/<session-flags>/config.toml";
 
-/// It reads through its shell. A patch may come as a command too.
-pub fn tool_call(payload: &Payload, root: &Path) -> ToolCall {
-    let text = payload.input("command").unwrap_or_default();
-    let writes = patch::files(text).filter_map(|path| payload.path(path, root)).collect();
-    match payload.tool() {
-        "apply_patch" => ToolCall { writes, ..ToolCall::default() },
-        "Bash" => ToolCall { writes, command: Some(text.to_owned()), ..ToolCall::default() },
-        _ => ToolCall::default(),
-    }
-}
-
 /// What a patch would do, where Codex never asks for approval and so would call no hook after a refusal.
 /// A file is left out if that isn't certain.
-pub fn outcomes(payload: &Payload, root: &Path) -> Vec<Outcome> {
+fn outcomes(payload: &Payload, root: &Path) -> Vec<Outcome> {
     if payload.tool() != "apply_patch" || payload.text("permission_mode") != Some("bypassPermissions") {
         return Vec::new();
     }
@@ -65,8 +70,8 @@ pub fn outcomes(payload: &Payload, root: &Path) -> Vec<Outcome> {
 }
 
 /// ortak's own hooks come trusted for this run, and no others.
-pub fn launch(launch: &mut Launch, hook: Option<&str>) -> Result<()> {
-    if let Some(hook) = hook {
+fn launch(launch: &mut Launch, run: &OneRun) -> Result<()> {
+    if let Some((_, hook)) = run.hook {
         let (mut hooks, mut state) = (Map::new(), Map::new());
         for &(event, timeout) in EVENTS {
             let handler = settings::handler(hook, timeout);
@@ -94,9 +99,16 @@ fn trust(source: &str, event: &str, (group, place, handler): (usize, usize, &Val
     (format!("{source}:{event}:{group}:{place}"), format!("sha256:{}", hex::encode(hash)))
 }
 
+fn obstacle(file: &Path, home: &Path) -> Option<Problem> {
+    (trusts(file, home) != Some(true)).then(|| Problem {
+        cause: "Codex hasn't been told to trust ortak's hooks".into(),
+        fix: "start codex, type /hooks, and trust ortak's".into(),
+    })
+}
+
 /// Whether the user has trusted all of ortak's hooks in this file, and turned none off.
-pub fn trusts(file: &Path) -> Option<bool> {
-    let config = fs::read_to_string(files::user_folder(Harness::Codex).ok()?.join("config.toml")).ok()?;
+fn trusts(file: &Path, home: &Path) -> Option<bool> {
+    let config = fs::read_to_string(home.join("config.toml")).ok()?;
     let (config, hooks) = (toml::from_str::<Value>(&config).ok()?, Settings::parse(&fs::read(file).ok()?).ok()?);
     Some(EVENTS.iter().all(|(event, _)| {
         hooks.ours(event).map(|ours| trust(&file.to_string_lossy(), event, ours)).is_some_and(|(key, hash)| {

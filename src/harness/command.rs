@@ -20,7 +20,7 @@ impl Launch {
     }
 
     /// They go first, where they are the harness's own and not a subcommand's.
-    pub(super) fn add_options<'a>(&mut self, options: impl IntoIterator<Item = &'a str>) {
+    pub(super) fn add_options<'a, T: AsRef<OsStr> + ?Sized + 'a>(&mut self, options: impl IntoIterator<Item = &'a T>) {
         self.words.splice(1..1, options.into_iter().map(OsString::from));
     }
 

@@ -5,19 +5,16 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use super::adapter::Home;
 use crate::base::{Error, Result};
-use crate::caller::Harness;
 
-pub(super) fn user_folder(harness: Harness) -> Result<PathBuf> {
-    let chosen = |name| env::var_os(name).map(PathBuf::from).filter(|folder| folder.is_absolute());
-    let (chosen, usual) = match harness {
-        Harness::Claude => (chosen("CLAUDE_CONFIG_DIR"), ".claude"),
-        Harness::Codex => (chosen("CODEX_HOME"), ".codex"),
-        Harness::OpenCode => (chosen("XDG_CONFIG_HOME").map(|folder| folder.join("opencode")), ".config/opencode"),
-    };
-    chosen
-        .or_else(|| Some(env::home_dir()?.join(usual)))
-        .ok_or_else(|| Error::new("there is no home folder to find settings in").hint("Set HOME, or use --project."))
+impl Home {
+    pub fn find(&self) -> Result<PathBuf> {
+        let chosen = env::var_os(self.variable).map(PathBuf::from).filter(|folder| folder.is_absolute());
+        (chosen.map(|folder| folder.join(self.within)))
+            .or_else(|| Some(env::home_dir()?.join(self.usual)))
+            .ok_or_else(|| Error::new("there is no home folder to find settings in").hint("Set HOME, or use --project."))
+    }
 }
 
 /// All at once, since a running harness watches its settings. A symlink and the file's mode stay.

@@ -7,9 +7,10 @@ use std::{env, fs};
 
 use serde::Serialize;
 
-use super::files::{replace, user_folder};
-use super::settings::{self, Events, Settings};
-use super::{claude, codex, opencode};
+use super::adapter::{Hooks, Problem};
+use super::files::replace;
+use super::settings::{self, Settings};
+use super::{adapters, plugin};
 use crate::base::{Context, Error, Result, text};
 use crate::caller::Harness;
 
@@ -33,66 +34,52 @@ pub struct Checkup {
     pub file: Option<PathBuf>,
     /// `None` where the hooks will run.
     pub problem: Option<Problem>,
-}
-
-#[derive(Serialize)]
-pub struct Problem {
-    /// "Codex hasn't been told to trust ortak's hooks"
-    pub cause: String,
-    /// A command to run.
-    pub fix: &'static str,
+    /// The version that ortak is tested with.
+    pub tested: &'static str,
 }
 
 /// The harnesses that are on the `PATH`, or have a folder of settings.
 pub fn found() -> Vec<Harness> {
-    let is_found = |&harness: &Harness| is_on_path(harness.name()) || user_folder(harness).is_ok_and(|it| it.is_dir());
-    Harness::ALL.into_iter().filter(is_found).collect()
+    let has_home = |harness| adapters::of(harness).home.find().is_ok_and(|it| it.is_dir());
+    Harness::ALL.into_iter().filter(|&harness| is_on_path(harness.name()) || has_home(harness)).collect()
 }
 
 /// Whether a harness will run ortak's hooks, from the user's settings or from those of the checkout at `root`.
 pub fn check(harness: Harness, root: Option<&Path>) -> Checkup {
+    let adapter = adapters::of(harness);
     let files = [Scope::User].into_iter().chain(root.map(Scope::Project)).filter_map(|scope| file(harness, scope).ok());
-    let complete: Vec<_> = files.filter(|file| is_complete(harness, file).unwrap_or(false)).collect();
-    let working = complete.iter().find(|file| harness != Harness::Codex || codex::trusts(file).unwrap_or(false));
-    let problem = match (working, complete.first()) {
-        (Some(_), _) => None,
-        (None, Some(_)) => {
-            Some(Problem { cause: "Codex hasn't been told to trust ortak's hooks".into(), fix: codex::TRUST })
-        }
-        (None, None) => Some(Problem {
-            cause: format!("ortak's hooks for {} are missing or out of date", harness.title()),
-            fix: match harness {
-                Harness::Claude => "ortak setup claude",
-                Harness::Codex => "ortak setup codex",
-                Harness::OpenCode => "ortak setup opencode",
-            },
-        }),
-    };
-    Checkup { harness: harness.name(), file: working.or(complete.first()).cloned(), problem }
+    let complete = files.filter(|file| is_complete(&adapter.hooks, file).unwrap_or(false));
+    let home = adapter.home.find().unwrap_or_default();
+    let best = complete.map(|file| ((adapter.obstacle)(&file, &home), Some(file))).min_by_key(|it| it.0.is_some());
+    let (problem, file) = best.unwrap_or_else(|| {
+        let cause = format!("ortak's hooks for {} are missing or out of date", harness.title());
+        (Some(Problem { cause, fix: format!("ortak setup {}", harness.name()) }), None)
+    });
+    Checkup { harness: harness.name(), file, problem, tested: adapter.tested }
 }
 
 pub fn install(harness: Harness, scope: Scope) -> Result<Change> {
     // A project's settings go to other machines, where ortak is in another place.
     let program = if matches!(scope, Scope::User) { this_program()? } else { "ortak".to_owned() };
-    edit(file(harness, scope)?, |old| match events(harness) {
-        Some(events) => {
+    edit(file(harness, scope)?, |old| match adapters::of(harness).hooks {
+        Hooks::Commands(events) => {
             let mut settings = Settings::parse(old.unwrap_or_default())?;
             let changed = settings.add_hooks(events, &hook_command(&program, harness))?;
             Ok(if changed { Edit::Write(settings.to_text()?) } else { Edit::Keep })
         }
-        None if old.is_some_and(|old| !opencode::is_ours(old)) => Err(Error::new("it isn't ortak's plugin")),
-        None => {
-            let plugin = opencode::plugin(&program);
+        Hooks::Plugin(_) if old.is_some_and(|old| !plugin::is_ours(old)) => Err(Error::new("it isn't ortak's plugin")),
+        Hooks::Plugin(source) => {
+            let plugin = plugin::running(source, &program);
             Ok(if old == Some(plugin.as_bytes()) { Edit::Keep } else { Edit::Write(plugin) })
         }
     })
 }
 
 pub fn remove(harness: Harness, scope: Scope) -> Result<Change> {
-    let file = file(harness, scope)?;
+    let (adapter, file) = (adapters::of(harness), file(harness, scope)?);
     let is_link = file.is_symlink();
-    edit(file, |old| match (old, events(harness)) {
-        (Some(old), Some(_)) => {
+    let change = edit(file, |old| match (old, &adapter.hooks) {
+        (Some(old), Hooks::Commands(_)) => {
             let mut settings = Settings::parse(old)?;
             Ok(match settings.remove_hooks() {
                 false => Edit::Keep,
@@ -100,9 +87,17 @@ pub fn remove(harness: Harness, scope: Scope) -> Result<Change> {
                 true => Edit::Write(settings.to_text()?),
             })
         }
-        (Some(old), None) if opencode::is_ours(old) => Ok(Edit::Delete),
+        (Some(old), Hooks::Plugin(_)) if plugin::is_ours(old) => Ok(Edit::Delete),
         _ => Ok(Edit::Keep),
-    })
+    })?;
+    let leftover = adapter.home.find().ok().zip(adapter.leftover).map(|(home, folder)| home.join(folder));
+    match leftover.filter(|folder| matches!(scope, Scope::User) && folder.is_dir()) {
+        Some(folder) => {
+            fs::remove_dir_all(&folder).context(format_args!("can't remove {}", folder.display()))?;
+            Ok(if change.changed { change } else { Change { file: folder, changed: true } })
+        }
+        None => Ok(change),
+    }
 }
 
 /// The whole path, since a harness that an editor starts may have another `PATH`.
@@ -117,25 +112,12 @@ pub(super) fn hook_command(program: &str, harness: Harness) -> String {
     settings::command(&text::shell_word(program.as_bytes()), harness)
 }
 
-/// `None` for the harness that takes a plugin instead.
-fn events(harness: Harness) -> Option<Events> {
-    match harness {
-        Harness::Claude => Some(claude::EVENTS),
-        Harness::Codex => Some(codex::EVENTS),
-        Harness::OpenCode => None,
-    }
-}
-
 fn file(harness: Harness, scope: Scope) -> Result<PathBuf> {
-    let folder = match scope {
-        Scope::User => user_folder(harness)?,
-        Scope::Project(root) => root.join(format!(".{}", harness.name())),
-    };
-    Ok(folder.join(match harness {
-        Harness::Claude => "settings.json",
-        Harness::Codex => "hooks.json",
-        Harness::OpenCode => "plugins/ortak.js",
-    }))
+    let adapter = adapters::of(harness);
+    Ok(match scope {
+        Scope::User => adapter.home.find()?.join(adapter.files[0]),
+        Scope::Project(root) => root.join(adapter.files[1]),
+    })
 }
 
 fn is_on_path(program: &str) -> bool {
@@ -143,10 +125,11 @@ fn is_on_path(program: &str) -> bool {
     env::split_paths(&env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join(program).is_file())
 }
 
-fn is_complete(harness: Harness, file: &Path) -> Result<bool> {
+fn is_complete(hooks: &Hooks, file: &Path) -> Result<bool> {
     let bytes = fs::read(file)?;
-    let Some(events) = events(harness) else {
-        return Ok(opencode::program_of(&bytes).is_some_and(|program| is_on_path(&program)));
+    let events = match hooks {
+        Hooks::Commands(events) => events,
+        Hooks::Plugin(source) => return Ok(plugin::program_of(source, &bytes).is_some_and(|it| is_on_path(&it))),
     };
     let settings = Settings::parse(&bytes)?;
     let program = |event| settings::program_of(settings.ours(event)?.2);

@@ -2,7 +2,8 @@
 
 use std::ffi::OsString;
 
-use super::{Launch, claude, codex, install, opencode};
+use super::adapter::OneRun;
+use super::{Launch, adapters, install};
 use crate::base::{Error, Result, SessionName};
 use crate::caller::Harness;
 use crate::git::Checkout;
@@ -17,17 +18,11 @@ impl Launch {
         };
         // A project's hooks don't count, since a harness may skip them until the project is trusted.
         let is_set_up = install::check(harness, None).problem.is_none();
-        let program = install::this_program()?;
-        let hook = (!is_set_up).then(|| install::hook_command(&program, harness));
-        match harness {
-            Harness::Claude => claude::launch(&mut launch, hook.as_deref(), name)?,
-            Harness::Codex => codex::launch(&mut launch, hook.as_deref())?,
-            Harness::OpenCode if is_set_up => {}
-            Harness::OpenCode => {
-                let store = Store::find(checkout)?.ok_or_else(|| Error::new("the checkout has no store"))?;
-                opencode::launch(&mut launch, &program, &store.folder)?;
-            }
-        }
+        let (adapter, program) = (adapters::of(harness), install::this_program()?);
+        let command = install::hook_command(&program, harness);
+        let folder = Store::find(checkout)?.ok_or_else(|| Error::new("the checkout has no store"))?.folder;
+        let hook = (!is_set_up).then_some((&program[..], &command[..]));
+        (adapter.launch)(&mut launch, &OneRun { name, hook, folder, home: adapter.home.find()? })?;
         Ok(Self { hooked: Some(harness), ..launch })
     }
 }

@@ -1,18 +1,25 @@
-//! Claude Code, Codex and OpenCode: installing their hooks, and translating what the hooks say.
+//! The agent harnesses: installing their hooks, and translating what the hooks say.
 //!
-//! Each harness has one small file. What a hook does is the same for all, and is in `team/hooks/`.
+//! Each has one small file, with its [`adapter::Adapter`]. What a hook does is the same for all, and is in `team/hooks/`.
 
+mod adapter;
+mod adapters;
 mod claude;
 mod codex;
 mod command;
+mod copilot;
 mod files;
+mod gemini;
 mod install;
 mod launch;
 mod opencode;
 mod patch;
 mod payload;
+mod pi;
+mod plugin;
 mod settings;
 mod translate;
+mod usual;
 
 pub use command::Launch;
 pub use install::{Scope, check, found, install, remove};

@@ -3,36 +3,45 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use bstr::ByteSlice;
 use serde_json::Value;
 
+use super::adapter::{Adapter, Home, Hooks, OneRun, Tools};
 use super::settings::Settings;
-use super::{Launch, Payload, files, patch};
+use super::{Launch, Payload, files, plugin};
 use crate::base::{Context, RepoPath, Result};
-use crate::caller::ToolCall;
 use crate::ledger::Excerpt;
 use crate::team::hooks::Read;
 
-const PLUGIN: &str = include_str!("plugin.js");
-const PROGRAM_IS: &str = "const PROGRAM = ";
+pub const ADAPTER: Adapter = Adapter {
+    tested: "1.19.5",
+    home: Home { variable: "XDG_CONFIG_HOME", within: "opencode", usual: ".config/opencode" },
+    files: ["plugins/ortak.js", ".opencode/plugins/ortak.js"],
+    hooks: Hooks::Plugin(PLUGIN),
+    obstacle: |_, _| None,
+    launch,
+    // A plugin can't make a turn go on.
+    leftover: None,
+    restate: |event| event["stop_hook_active"] = true.into(),
+    tools: Tools {
+        paths: &["filePath"],
+        reads: &["read"],
+        writes: &["edit", "multiedit", "write"],
+        patches: &["apply_patch", "patch"],
+        shells: &["bash"],
+    },
+    read,
+    // Its metadata has output that the model doesn't get.
+    results: |payload| vec![&payload.response()["output"]],
+    outcomes: |_, _| Vec::new(),
+    hears_before: true,
+    answer: |_, answer| answer.news,
+};
+
+const PLUGIN: &str = include_str!("opencode.js");
 
 const INLINE_SETTINGS: &str = "OPENCODE_CONFIG_CONTENT";
 
-pub fn tool_call(payload: &Payload, root: &Path) -> ToolCall {
-    let path = payload.input_path("filePath", root);
-    match payload.tool() {
-        "read" => ToolCall { reads: path, ..ToolCall::default() },
-        "edit" | "multiedit" | "write" => ToolCall { writes: path.into_iter().collect(), ..ToolCall::default() },
-        "apply_patch" | "patch" => {
-            let files = patch::files(payload.input("patchText").unwrap_or_default());
-            ToolCall { writes: files.filter_map(|path| payload.path(path, root)).collect(), ..ToolCall::default() }
-        }
-        "bash" => ToolCall { command: payload.input("command").map(Into::into), ..ToolCall::default() },
-        _ => ToolCall::default(),
-    }
-}
-
-pub fn read(payload: &Payload, path: RepoPath) -> Option<Read> {
+fn read(payload: &Payload, _: &Path, path: RepoPath) -> Option<Read> {
     let about = &payload.response()["metadata"];
     let shown = &about["display"];
     let (text, first) = (shown["text"].as_str().unwrap_or_default().to_owned(), shown["lineStart"].as_u64());
@@ -43,10 +52,10 @@ pub fn read(payload: &Payload, path: RepoPath) -> Option<Read> {
     (shown["type"] != "directory").then_some(Read { is_whole, excerpt: Excerpt { path, text, first, is_last } })
 }
 
-/// The plugin is kept in `folder`, and named in the settings that OpenCode takes from the environment.
-pub fn launch(launch: &mut Launch, program: &str, folder: &Path) -> Result<()> {
-    let file = folder.join("opencode-plugin.js");
-    files::replace(&file, &plugin(program))?;
+/// The plugin is named in the settings that OpenCode takes from the environment.
+fn launch(launch: &mut Launch, run: &OneRun) -> Result<()> {
+    let (Some((program, _)), file) = (run.hook, run.folder.join("opencode-plugin.js")) else { return Ok(()) };
+    files::replace(&file, &plugin::running(PLUGIN, program))?;
     let given = std::env::var_os(INLINE_SETTINGS).unwrap_or_default();
     let mut settings = Settings::parse(given.as_bytes()).context(format_args!("can't add to {INLINE_SETTINGS}"))?;
     let (plugins, ours) = (settings.list("plugin")?, Value::from(file.to_string_lossy()));
@@ -55,20 +64,4 @@ pub fn launch(launch: &mut Launch, program: &str, folder: &Path) -> Result<()> {
     }
     launch.variables.push((INLINE_SETTINGS, settings.to_line()));
     Ok(())
-}
-
-pub fn plugin(program: &str) -> String {
-    PLUGIN.replacen(&format!("{PROGRAM_IS}\"ortak\""), &format!("{PROGRAM_IS}{}", Value::from(program)), 1)
-}
-
-/// Of any version.
-pub fn is_ours(file: &[u8]) -> bool {
-    file.starts_with(b"// ortak's plugin for OpenCode")
-}
-
-/// The ortak that the plugin in this file runs, if the plugin is this version's.
-pub fn program_of(file: &[u8]) -> Option<String> {
-    let file = file.replace("\r\n", "\n");
-    let quoted = file.lines().find_map(|line| line.strip_prefix(PROGRAM_IS.as_bytes())?.strip_suffix(b";"))?;
-    serde_json::from_slice(quoted).ok().filter(|program: &String| plugin(program).as_bytes() == file)
 }

@@ -1,4 +1,4 @@
-//! A hook's JSON. Codex took its shape from Claude Code, and ortak's plugin for OpenCode does too.
+//! A hook's JSON, in Claude Code's terms.
 //!
 //! A field that is missing, or of another type, counts as not given.
 
@@ -18,8 +18,10 @@ pub struct Payload {
 }
 
 impl Payload {
-    pub fn parse(harness: Harness, bytes: &[u8]) -> Option<Self> {
-        let json: Value = serde_json::from_slice(bytes).ok().or_else(|| serde_json::from_str(&mended(bytes)).ok())?;
+    pub(super) fn new(harness: Harness, bytes: &[u8], restate: fn(&mut Value)) -> Option<Self> {
+        let json = serde_json::from_slice(bytes).ok().or_else(|| serde_json::from_str(&mended(bytes)).ok());
+        let mut json = json.filter(Value::is_object)?;
+        restate(&mut json);
         let folder = Path::new(json["cwd"].as_str().unwrap_or("."));
         // A shell may have removed the folder that it was in.
         let folder = folder.ancestors().find_map(|folder| folder.canonicalize().ok())?;
@@ -28,6 +30,14 @@ impl Payload {
 
     pub(super) fn text(&self, field: &str) -> Option<&str> {
         self.json[field].as_str()
+    }
+
+    pub(super) fn event(&self) -> &str {
+        self.text("hook_event_name").unwrap_or_default()
+    }
+
+    pub(super) fn patch(&self) -> &str {
+        self.input("patchText").or(self.input("command")).unwrap_or_default()
     }
 
     pub(super) fn tool(&self) -> &str {

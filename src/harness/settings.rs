@@ -1,9 +1,10 @@
-//! ortak's entries in a JSON file of hooks, in the form that Claude Code and Codex share.
+//! ortak's entries in a JSON file of hooks, in the form that Claude Code has and others have taken over.
 
 use serde::Serialize;
 use serde_json::ser::PrettyFormatter;
 use serde_json::{Map, Value, json};
 
+use super::adapter::Events;
 use crate::base::{Error, Result};
 use crate::caller::Harness;
 
@@ -11,9 +12,6 @@ const BOM: &str = "\u{feff}";
 
 /// Whatever happens to ortak, even its removal, the harness sees a hook that succeeded.
 const NEVER_FAIL: &str = "2>/dev/null || true";
-
-/// The events that a harness reports, each with the seconds that it is to wait for the hook.
-pub type Events = &'static [(&'static str, u32)];
 
 pub struct Settings {
     root: Map<String, Value>,
@@ -28,6 +26,12 @@ pub fn command(program: &str, harness: Harness) -> String {
 
 pub fn handler(command: &str, timeout: u32) -> Value {
     json!({ "type": "command", "command": command, "timeout": timeout })
+}
+
+/// The text of a file that has these hooks and nothing else.
+pub fn only_hooks(events: Events, command: &str) -> Result<String> {
+    let mut settings = Settings::parse(b"")?;
+    settings.add_hooks(events, command).and_then(|_| settings.to_text())
 }
 
 /// The ortak that a handler runs, if it is one of ours.

@@ -2,17 +2,21 @@
 
 use std::path::Path;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Payload, claude, codex, opencode, patch};
+use super::{Payload, adapters, patch};
 use crate::base::text;
 use crate::caller::{Harness, ToolCall};
+use crate::content::token;
 use crate::ledger::Excerpt;
 use crate::team::hooks::{Answer, Event, Hook, Read};
 
 const MAX_NOTE: usize = 500;
 /// No harness gives a model this much at once, so of a longer text nothing is known.
 const MAX_TEXT: usize = 1 << 20;
+
+/// What edit tools call the text that they replace.
+const OLD_TEXT: [&str; 4] = ["old_string", "oldString", "old_str", "oldText"];
 
 const MAX_QUOTES: usize = 200;
 const MAX_ID: usize = 200;
@@ -26,29 +30,30 @@ fn joined<'a>(values: impl Iterator<Item = &'a Value>) -> String {
 }
 
 impl Payload {
+    pub fn parse(harness: Harness, bytes: &[u8]) -> Option<Self> {
+        Self::new(harness, bytes, adapters::of(harness).restate)
+    }
+
     /// `None` for an event that ortak has no use for.
     pub fn hook(&self, root: &Path) -> Option<Hook> {
-        let event = match self.text("hook_event_name")? {
+        let adapter = adapters::of(self.harness);
+        let event = match self.event() {
             "SessionStart" | "SubagentStart" => Event::Start,
             "UserPromptSubmit" => Event::Prompt(self.text("prompt")?.to_owned()),
             "PreToolUse" => {
-                let outcomes = if self.harness == Harness::Codex { codex::outcomes(self, root) } else { Vec::new() };
-                Event::Before { call: self.tool_call(root), quotes: self.quotes(root), outcomes }
+                let outcomes = (adapter.outcomes)(self, root);
+                Event::Before { call: self.tool_call(root), quotes: self.quotes(root), outcomes, is_heard: adapter.hears_before }
             }
             "PermissionRequest" if self.harness == Harness::Codex => Event::Retry,
             "PostToolUse" => {
                 let call = self.tool_call(root);
-                let read = call.reads.and_then(|path| match self.harness {
-                    Harness::Claude => claude::read(self, path),
-                    Harness::Codex => None,
-                    Harness::OpenCode => opencode::read(self, path),
-                });
+                let read = call.reads.and_then(|path| (adapter.read)(self, root, path));
                 self.after(Some(call.id), read)
             }
-            "PostToolUseFailure" => self.after(self.id("tool_use_id"), None),
+            "PostToolUseFailure" => self.after(Some(self.call_id()), None),
             "PostToolBatch" => self.after(None, None),
             "Stop" | "SubagentStop" => {
-                Event::Stop { can_go_on: self.harness != Harness::OpenCode && self.json["stop_hook_active"] != true }
+                Event::Stop { can_go_on: self.json["stop_hook_active"] != true }
             }
             "StopFailure" | "Interrupt" => Event::Stop { can_go_on: false },
             "SessionEnd" => Event::End { goes_on: matches!(self.text("reason"), Some("clear" | "resume")) },
@@ -58,42 +63,25 @@ impl Payload {
         Some(Hook { harness: self.harness, conversation, subagent: self.id("agent_id"), event })
     }
 
-    /// What the hook prints, for the harness to give the news to the model.
-    pub fn answer(&self, Answer { news, is_futile }: Answer) -> String {
-        let event = self.text("hook_event_name").unwrap_or_default();
-        let answer = match event {
-            _ if self.harness == Harness::OpenCode => return news,
-            _ if is_futile => json!({
-                "hookSpecificOutput": { "hookEventName": event, "permissionDecision": "deny", "permissionDecisionReason": news }
-            }),
-            "Stop" | "SubagentStop" => json!({ "decision": "block", "reason": news }),
-            "PermissionRequest" => {
-                let decision = json!({ "behavior": "deny", "message": news });
-                json!({ "hookSpecificOutput": { "hookEventName": event, "decision": decision } })
-            }
-            _ => json!({ "hookSpecificOutput": { "hookEventName": event, "additionalContext": news } }),
-        };
-        answer.to_string()
+    pub fn answer(&self, answer: Answer) -> String {
+        (adapters::of(self.harness).answer)(self, answer)
     }
 
     fn tool_call(&self, root: &Path) -> ToolCall {
-        let call = match self.harness {
-            Harness::Claude => claude::tool_call(self, root),
-            Harness::Codex => codex::tool_call(self, root),
-            Harness::OpenCode => opencode::tool_call(self, root),
-        };
         let note = self.input("description").map(str::trim).filter(|note| !note.is_empty());
-        let (id, note) = (self.id("tool_use_id").unwrap_or_default(), note.map(|note| text::clip(note, MAX_NOTE)));
-        ToolCall { id, note, ..call }
+        let call = adapters::of(self.harness).tools.call(self, root);
+        ToolCall { id: self.call_id(), note: note.map(|note| text::clip(note, MAX_NOTE)), ..call }
+    }
+
+    /// Where a harness gives none, a call is known by what it asks.
+    fn call_id(&self) -> String {
+        let asked = || token(format!("{} {}", self.tool(), self.json["tool_input"]).as_bytes());
+        self.id("tool_use_id").unwrap_or_else(asked)
     }
 
     fn after(&self, call: Option<String>, mut read: Option<Read>) -> Event {
-        let results = match self.harness {
-            Harness::Claude => claude::results(self),
-            Harness::Codex => vec![self.response()],
-            // Its metadata has output that the model doesn't get.
-            Harness::OpenCode => Vec::from_iter((self.tool() != "read").then(|| &self.response()["output"])),
-        };
+        let adapter = adapters::of(self.harness);
+        let results = if adapter.tools.reads.contains(&self.tool()) { Vec::new() } else { (adapter.results)(self) };
         let batch = self.json["tool_calls"].as_array().into_iter().flatten();
         let inputs = batch.chain([&self.json]).filter_map(|call| call["tool_input"].as_object());
         let asked =
@@ -112,10 +100,10 @@ impl Payload {
             let path = self.path(path, root).filter(|_| text.len() <= MAX_TEXT)?;
             Some(Excerpt { path, text, first: None, is_last: false })
         };
-        let (input, file) = (&self.json["tool_input"], self.input("file_path").or(self.input("filePath")));
+        let (input, file) = (&self.json["tool_input"], adapters::of(self.harness).tools.paths.iter().find_map(|it| self.input(it)));
         let edits = input["edits"].as_array().into_iter().flatten().chain([input]);
-        let old = edits.filter_map(|edit| edit["old_string"].as_str().or(edit["oldString"].as_str()));
-        let parts = patch::parts(self.input("patchText").or(self.input("command")).unwrap_or_default());
+        let old = edits.filter_map(|edit| OLD_TEXT.iter().find_map(|field| edit[field].as_str()));
+        let parts = patch::parts(self.patch());
         let patched = parts.iter().flat_map(|part| part.old_texts().map(|text| (part.path, text)));
         let all = old.filter_map(|text| Some((file?, text.to_owned()))).chain(patched);
         all.take(MAX_QUOTES).filter_map(|(path, text)| quote(path, text)).collect()

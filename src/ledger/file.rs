@@ -51,6 +51,8 @@ pub struct Activity {
     pub(super) captures: Vec<Capture>,
     /// The process that created it.
     pub creator: Option<ProcessId>,
+    /// The threads that have reached it as a backup, and were sent to look their path up again.
+    pub turned_back: FxHashSet<u32>,
     /// See [`File::is_leftover`].
     leftover: Option<Memo>,
 }
@@ -264,12 +266,16 @@ impl File {
         self.activity.leftover = is_leftover.then(|| Memo::of(Topic::Leftover, &self.row.id.0));
     }
 
+    /// Whether it stands as a save would leave its backup.
+    pub fn is_backup(&self) -> bool {
+        let before = &self.weave.shape_at(self.weave.rev().previous()).path;
+        self.is_leftover() || self.departure_from(before).is_some_and(|departure| departure.is_backup())
+    }
+
     /// The session whose running program has just made this file as the backup of one that it is saving.
     pub fn backed_up_by(&self) -> Option<SessionId> {
         let last = self.last.as_ref().filter(|last| last.landing.time.age() < ONE_SAVE)?;
-        let departure = self.departure_from(&last.landing.patch.before.path);
-        let is_backup = self.is_leftover() || departure.is_some_and(|departure| departure.is_backup());
-        (is_backup && last.process?.exists()).then_some(last.landing.session)
+        (self.is_backup() && last.process?.exists()).then_some(last.landing.session)
     }
 
     /// Whether it is a large new file of which nothing has landed, and all of it that session's. Most such files

@@ -64,6 +64,8 @@ struct Handle {
     part: Part,
     /// Other sessions' opens wait for it.
     has_turn: bool,
+    /// The other session that has last set about the file by name since this was opened.
+    intruder: Option<SessionId>,
     #[serde(skip, default = "Instant::now")]
     opened: Instant,
     #[serde(skip, default = "Instant::now")]
@@ -80,6 +82,10 @@ pub struct Saves {
 }
 
 impl Handle {
+    fn new(id: HandleId, session: SessionId, access: Access, now: Instant) -> Self {
+        Self { id, session, access, part: Part::Idle, has_turn: false, intruder: None, opened: now, active: now }
+    }
+
     fn save(&self) -> Option<SaveId> {
         if let Part::In(save) = self.part { Some(save) } else { None }
     }
@@ -95,7 +101,10 @@ impl Saves {
             Event::Sync(id) => return self.on_close(id, now, target, Self::sync),
             Event::Release(id) => return self.release(id, now, target),
             Event::Look => self.look(target)?,
-            Event::Intrude(session) => self.go_ahead(session, true, target)?,
+            Event::Intrude(session) => {
+                self.handles.iter_mut().filter(|it| it.session != session).for_each(|it| it.intruder = Some(session));
+                self.go_ahead(session, true, target)?;
+            }
             Event::Lose(session) => self.lost_to = Some(session),
             Event::Unmount => self.unmount(target)?,
             Event::Resume => {}
@@ -197,7 +206,7 @@ impl Saves {
             save.map(|save| self.save(save)?.yield_turn(target)).transpose()?;
         }
         let has_turn = !access.appends && !target.is_binary()?;
-        self.handles.push(Handle { id, session, access, part: Part::Idle, has_turn, opened: now, active: now });
+        self.handles.push(Handle { has_turn, ..Handle::new(id, session, access, now) });
         Ok(())
     }
 
@@ -212,7 +221,7 @@ impl Saves {
         let state = if access.appends { State::Appending } else { State::Emptied };
         let save = self.begin(id, session, state, now);
         let (part, has_turn) = (Part::In(save), !access.appends);
-        self.handles.push(Handle { id, session, access, part, has_turn, opened: now, active: now });
+        self.handles.push(Handle { part, has_turn, ..Handle::new(id, session, access, now) });
         target.created(save, self.save(save)?.way())
     }
 
@@ -228,7 +237,7 @@ impl Saves {
         let handle = self.handle(id)?;
         handle.active = now;
         let (session, access, current) = (handle.session, handle.access, handle.save());
-        let is_fresh = current.is_none() && now - handle.opened < ONE_SAVE;
+        let overtaker = handle.intruder.filter(|_| current.is_none() && now - handle.opened < ONE_SAVE);
         let call = Call { edit: access.interpret(call.edit, call.source), ..call };
         let obstacle = match self.lost_to {
             Some(by) if by == session => {
@@ -240,7 +249,7 @@ impl Saves {
             // Bytes written to an inode that has left the checkout would vanish unnoticed.
             Some(by) => Some(Reason::Replaced(by)),
             // An open that raced with the start of a save meant the file, and has reached its backup.
-            None if is_fresh => target.backed_up_by()?.or_else(|| self.rival(session, now)).map(Reason::Busy),
+            None if overtaker.is_some() && target.is_backup()? => overtaker.map(Reason::Busy),
             None => self.rival(session, now).map(Reason::Busy),
         };
         if let Some(reason) = obstacle {

@@ -67,8 +67,8 @@ pub trait Target {
     fn read(&mut self) -> Result<Vec<u8>>;
     /// As its last landing left it.
     fn is_binary(&mut self) -> Result<bool>;
-    /// The other session that has just made this file as the backup of one that it is saving.
-    fn backed_up_by(&mut self) -> Result<Option<SessionId>>;
+    /// Whether it has been moved aside, as by a program that saves under its old name.
+    fn is_backup(&mut self) -> Result<bool>;
     fn since(&mut self, save: SaveId) -> Result<Since>;
     /// What the file held after the save's last landing.
     fn left_by(&mut self, save: SaveId) -> Result<Option<Vec<u8>>>;

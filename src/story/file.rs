@@ -70,7 +70,7 @@ impl Request for ReadFile {
     fn run(self, live: &Live, _: &Arc<Caller>) -> Result<FilePage> {
         let journal = live.journal.read()?;
         let id = match self.id {
-            Some(id) => journal.file(id)?.map(|file| file.id),
+            Some(id) => Some(journal.file(id)?.ok_or_else(|| no_history(&self.path))?.id),
             None => live.ledger.find(&self.path)?,
         };
         let Some(id) = id else {
@@ -92,6 +92,10 @@ impl Request for ReadFile {
         }
         Ok(page)
     }
+}
+
+fn no_history(path: &RepoPath) -> Error {
+    Error::usage(format!("{path} has no history by that number")).hint("Look for it under File.")
 }
 
 impl ReadFile {

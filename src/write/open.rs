@@ -98,7 +98,15 @@ fn touch_names(change: &mut Change, path: &RepoPath, names: &[RepoPath], file: &
         return Err(Errno::ESTALE.into());
     }
     change.ledger.check_room(found.size())?;
-    names.iter().map(|name| ledger::touch(&mut change.locked, name)).collect()
+    let files = names.iter().map(|name| ledger::touch(&mut change.locked, name)).collect::<Result<Vec<_>>>()?;
+    // The kernel doesn't say by which name it came, and a save may have moved the file aside since the lookup.
+    // Whoever comes back after a fresh one means the backup.
+    let (file, tid) = (change.locked.file(files[0])?, change.actor.tid);
+    if file.is_backup() && !file.activity.turned_back.remove(&tid) {
+        file.activity.turned_back.insert(tid);
+        return Err(Errno::ESTALE.into());
+    }
+    Ok(files)
 }
 
 /// The inode that these files are the names of.

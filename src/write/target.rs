@@ -192,9 +192,9 @@ impl Target for Real<'_, '_> {
         Ok(self.locked.file(id)?.is_one_line())
     }
 
-    fn backed_up_by(&mut self) -> Result<Option<SessionId>> {
+    fn is_backup(&mut self) -> Result<bool> {
         let id = self.first()?;
-        Ok(self.locked.file(id)?.backed_up_by().filter(|&saver| saver != self.acting.actor.session))
+        Ok(self.locked.file(id)?.is_backup())
     }
 
     fn since(&mut self, save: SaveId) -> Result<Since> {

@@ -168,8 +168,8 @@ fn hooks(place: Option<&Place>) -> Vec<Finding> {
     let check = |found| {
         let checkup = harness::check(found, place.map(|place| place.checkout.root.as_path()));
         match checkup.problem {
-            Some(problem) => Finding::warning("hooks", problem.cause, problem.fix),
-            None => Finding::ok("hooks", format!("{} has them", checkup.harness)),
+            Some(problem) => Finding::warning("hooks", format!("{} (tested with {})", problem.cause, checkup.tested), problem.fix),
+            None => Finding::ok("hooks", format!("{} has them (tested with {})", checkup.harness, checkup.tested)),
         }
     };
     let findings: Vec<_> = harness::found().into_iter().map(check).collect();

@@ -161,8 +161,8 @@ impl Target for File {
         Ok(false)
     }
 
-    fn backed_up_by(&mut self) -> Result<Option<SessionId>> {
-        Ok(None)
+    fn is_backup(&mut self) -> Result<bool> {
+        Ok(false)
     }
 
     fn since(&mut self, save: SaveId) -> Result<Since> {

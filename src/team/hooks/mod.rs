@@ -49,6 +49,8 @@ pub enum Event {
         quotes: Vec<Excerpt>,
         /// The files that a patch would leave, where no hook would follow its refusal.
         outcomes: Vec<Outcome>,
+        /// Whether the answer reaches the model.
+        is_heard: bool,
     },
     After {
         /// `None` for all that were under way.
@@ -87,6 +89,10 @@ impl Request for Hook {
     const NAME: &str = "hook";
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Answer> {
+        // One harness may read another's settings, as Copilot CLI does Claude Code's.
+        if live.callers.runner_of(caller).is_some_and(|runner| runner != self.harness) {
+            return Ok(Answer::default());
+        }
         let Some(seat) = seat::find(live, caller, &self)? else { return Ok(Answer::default()) };
         let turn = Turn { live, harness: self.harness, seat, now: caller.process.id.started };
         // What had been called before this event may be what a refusal is about.
@@ -183,13 +189,16 @@ impl Turn<'_> {
         match event {
             Event::Start => {}
             Event::Prompt(prompt) => take_prompt(live, session, &prompt),
-            Event::Before { call, .. } => {
+            Event::Before { call, is_heard, .. } => {
                 if news.calls.iter().all(|open| open.id == call.id) {
                     live.refusals.untold.of(session).calls_began = Some(Instant::now());
                 }
                 if let Some(path) = &call.reads {
                     let offer = ledger::offer(&live.ledger, path, session)?;
                     live.refusals.untold.of(session).await_read(&call.id, offer);
+                }
+                if !is_heard {
+                    return Ok(String::new());
                 }
                 // A command that is still running brings its own reports.
                 if !is_under_way(&news, Some(&call.id)) {
