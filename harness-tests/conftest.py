@@ -61,3 +61,9 @@ def pi(checkout, model):
 @pytest.fixture(params=["claude", "codex", "opencode", "copilot", "gemini", "pi"])
 def harness(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=["claude", "codex", "opencode", "copilot"])
+def delegating(request):
+    """A harness whose hooks tell its subagents apart."""
+    return request.getfixturevalue(request.param)

@@ -7,6 +7,9 @@ from model import Call
 
 
 class Harness:
+    # Whether its model can say what a command is for.
+    describes = True
+
     def __init__(self, checkout, model):
         self.checkout, self.model = checkout, model
         self.configure()
@@ -80,6 +83,7 @@ class Claude(Harness):
 
 class Codex(Harness):
     name = "codex"
+    describes = False
 
     def configure(self):
         (self.checkout.home / ".codex").mkdir()
@@ -192,6 +196,9 @@ class Copilot(Harness):
         return Call("edit", {"path": self.path(name), "old_str": f"{old}\n", "new_str": f"{new}\n"})
 
     def write(self, name, content):
+        if (self.checkout.root / name).exists():
+            # None of its tools replaces a file.
+            return self.shell(f"printf %s {shlex.quote(content)} > {name}")
         return Call("create", {"path": self.path(name), "file_text": content})
 
     def delegate(self, tag):
@@ -237,6 +244,7 @@ class Gemini(Harness):
 
 class Pi(Harness):
     name = "pi"
+    describes = False
 
     def configure(self):
         provider = {"baseUrl": self.model.url, "api": "anthropic-messages", "apiKey": "scripted"}

@@ -183,7 +183,9 @@ class Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
         for name, fields in events(calls):
-            event = f"event: {name}\ndata: {json.dumps({'type': name} | fields)}" if name else f"data: {json.dumps(fields)}"
+            event = (
+                f"event: {name}\ndata: {json.dumps({'type': name} | fields)}" if name else f"data: {json.dumps(fields)}"
+            )
             self.wfile.write(f"{event}\n\n".encode())
 
     def log_message(self, *_):

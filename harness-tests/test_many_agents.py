@@ -65,7 +65,8 @@ def collide(checkout, harness, first, second):
     return names
 
 
-def test_two_subagents_collide_and_ship_on_their_parents_branch(checkout, harness):
+def test_two_subagents_collide_and_ship_on_their_parents_branch(checkout, delegating):
+    harness = delegating
     alice = harness.run("alice")
     alice.send(harness.delegate("first"), harness.delegate("second"))
     first, second = (harness.follow(tag, alice.job) for tag in ("first", "second"))
@@ -82,7 +83,8 @@ def test_two_subagents_collide_and_ship_on_their_parents_branch(checkout, harnes
     assert checkout.run("git show task/alice:a.txt") == text(l5="FIRST", l10="first", l20="second", l30="SECOND")
 
 
-def test_what_a_subagent_was_shown_is_its_own_sight(checkout, harness):
+def test_what_a_subagent_was_shown_is_its_own_sight(checkout, delegating):
+    harness = delegating
     alice = harness.run("alice")
     alice.send(harness.delegate("first"), harness.delegate("second"))
     first, second = (harness.follow(tag, alice.job) for tag in ("first", "second"))

@@ -24,7 +24,8 @@ def test_without_hooks_a_stale_write_fails_and_status_says_why_nobody_hears(chec
     alice.do(harness.read("a.txt"))
     bob_edits(checkout)
     alice.do(harness.edit("a.txt", "line 5", "ALICE"))
-    assert REFUSAL not in alice.do(harness.write("a.txt", text(l5="STALE")))
+    # Copilot CLI replaces a file through its shell, whose stderr has the report.
+    assert (REFUSAL in alice.do(harness.write("a.txt", text(l5="STALE")))) == (harness.name == "copilot")
     assert checkout.read("a.txt") == text(l5="ALICE", l30="BOB")
     for command in ("status", "mount"):
         assert f"Fix: ortak setup {harness.name}" in checkout.run(f"ortak {command}")
@@ -60,6 +61,21 @@ def test_a_refused_model_hears_once_and_recovers(checkout, harness):
     assert "private" not in checkout.run("git log --all")
 
 
+def test_an_edit_tool_hears_of_a_region_and_each_prompt_can_be_rewound(checkout, harness):
+    alice = harness.run("alice")
+    alice.do(harness.edit("a.txt", "line 5", "ALICE"))
+    checkout.run("sed -i 30s/.*/BOB/ a.txt", "bob")
+    alice.do(harness.read("a.txt"))
+    told = alice.do(harness.edit("a.txt", "BOB", "MINE"))
+    assert told.count(REFUSAL) == 1 and "bob, edited" in told, told
+    checkout.run("ortak release --all", "bob")
+    assert REFUSAL not in alice.do(harness.edit("a.txt", "BOB", "MINE"))
+    assert checkout.read("a.txt") == text(l5="ALICE", l30="MINE")
+    alice.finish()
+    checkout.run("ortak rewind --session alice --prompt")
+    assert checkout.read("a.txt") == text(l30="BOB")
+
+
 def test_only_what_reached_the_model_is_seen(checkout, harness):
     (checkout.root / "long.txt").write_text("".join(f"row {number} {'x' * 60}\n" for number in range(20000)))
     checkout.run("git add . && git commit -qm long")
@@ -85,7 +101,7 @@ def test_setup_alone_gives_an_unnamed_harness_a_session(checkout, harness):
     [session] = checkout.ask("sessions")
     assert session["name"].startswith(harness.name) and session["hooks"] == "heard"
     assert checkout.authors("new.txt") == [session["name"]] * 2
-    if harness.name != "codex":
+    if harness.describes:
         assert checkout.ask("log")[-1]["note"] == "Count on"
     os.killpg(agent.job.pid, signal.SIGKILL)
     eventually("its session ends", lambda: checkout.state(session["name"]) == "ended")
@@ -160,7 +176,7 @@ def test_in_a_terminal_the_model_is_briefed_again_and_keeps_its_name(checkout, r
 def test_a_harness_and_a_dev_server_work_on_through_kills_and_a_restart(checkout, harness):
     server = """
         const log = fs.openSync("server.log", "a");
-        fs.watch(".", (_, name) => name === "a.txt" && fs.writeSync(log, fs.readFileSync("a.txt", "utf8").split("\\n")[4] + "\\n"));
+        fs.watch(".", (_, name) => name === "a.txt" && fs.writeSync(log, fs.readFileSync("a.txt")));
         fs.writeSync(log, "ready\\n");"""
     alice = harness.run("alice")
     alice.hear()

@@ -32,6 +32,40 @@ fn bad_input_no_mount_and_a_stopped_daemon_all_pass_quietly() {
 }
 
 #[test]
+fn fields_of_any_type_fail_no_harnesss_hook() {
+    let c = Checkout::new();
+    c.mount();
+    let events = ["UserPromptSubmit", "PreToolUse", "PostToolUse", "BeforeAgent", "BeforeTool", "AfterTool"];
+    let fields = ["tool_input", "tool_response", "tool_result", "tool_calls", "prompt", "session_id", "error"];
+    for odd in [json!(7), json!("x"), json!([[]]), json!({ "view_range": "x", "start_line": 1, "edits": [1] })] {
+        let mut payload = Value::from_iter(fields.map(|field| (field, odd.clone())));
+        for event in events {
+            payload["hook_event_name"] = event.into();
+            let each =
+                format!("for h in claude codex opencode copilot gemini pi; do ortak hook $h <<< '{payload}'; done");
+            assert_eq!(c.run(ALICE, format!("set -e; {each} > /dev/null")).exits(0).said(), "", "{payload}");
+        }
+    }
+}
+
+/// Cursor runs the hooks in Claude Code's settings, with its own names for the events.
+#[test]
+fn a_hook_that_cursor_calls_says_and_starts_nothing() {
+    let c = Checkout::new();
+    c.mount();
+    for event in ["sessionStart", "beforeSubmitPrompt", "preToolUse", "postToolUse", "stop", "sessionEnd"] {
+        let payload = json!({
+            "hook_event_name": event, "cursor_version": "3.0", "conversation_id": "1", "cwd": "", "prompt": "Work",
+            "tool_name": "Shell", "tool_input": { "command": "ls" },
+        });
+        for who in [ALICE, HUMAN] {
+            assert_eq!(c.run(who, format!("ortak hook claude <<< '\u{feff}{payload}'")).exits(0).said(), "");
+        }
+    }
+    assert_eq!(c.json(HUMAN, "sessions"), json!([]));
+}
+
+#[test]
 fn a_text_cut_inside_a_surrogate_pair_is_still_read() {
     let c = started("");
     c.ok(

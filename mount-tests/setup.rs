@@ -55,7 +55,10 @@ fn a_file_that_is_not_understood_is_left_alone_and_the_others_are_done() {
 #[test]
 fn a_projects_hooks_name_no_path_of_this_machine() {
     let c = Checkout::new();
-    c.ok(HUMAN, "cd src; for harness in claude codex opencode copilot gemini pi; do ortak setup $harness --project; done");
+    c.ok(
+        HUMAN,
+        "cd src; for harness in claude codex opencode copilot gemini pi; do ortak setup $harness --project; done",
+    );
     let newer = [".github/hooks/ortak.json", ".gemini/settings.json", ".pi/extensions/ortak.js"];
     for path in [[".claude/settings.json", ".codex/hooks.json", ".opencode/plugins/ortak.js"], newer].concat() {
         assert_omits(&c.read(path), &["/ortak hook", "/ortak\""]);

@@ -131,8 +131,8 @@ fn what_cannot_be_done_says_why() {
         ("try --at a.txt@9 -- true", "no revision 9"),
         ("try --at soon -- true", "neither a time nor a revision"),
         ("try -- no-such-program", "can't run no-such-program"),
-        ("bisect -- true", "passes with every landing"),
-        ("bisect -- false", "fails already before the first landing"),
+        ("bisect -- true", "passes with every change"),
+        ("bisect -- false", "fails already before the first change"),
     ] {
         assert_mentions(&c.run(ALICE, format!("ortak {command}")).fails().stderr, &[cause]);
     }

@@ -33,13 +33,20 @@ fn sorted(mut all: Vec<String>) -> Vec<String> {
 
 /// Each `inner` match, after the text of the `head` of its `outer` match.
 fn pairs(page: &Browser, outer: &str, head: &str, inner: &str) -> Vec<String> {
-    let own = format!("[...it.querySelectorAll('{inner}')].map((one) => `${{it.querySelector('{head}').textContent}} ${{one.textContent}}`)");
-    sorted(serde_json::from_value(page.eval(&format!("[...document.querySelectorAll('{outer}')].flatMap((it) => {own})"))).unwrap())
+    let own = format!(
+        "[...it.querySelectorAll('{inner}')].map((one) => `${{it.querySelector('{head}').textContent}} ${{one.textContent}}`)"
+    );
+    sorted(
+        serde_json::from_value(page.eval(&format!("[...document.querySelectorAll('{outer}')].flatMap((it) => {own})")))
+            .unwrap(),
+    )
 }
 
 fn owners(page: &Browser) -> Vec<String> {
     let owner = "(author = row.querySelector('.author b')?.textContent ?? author)";
-    let all = format!("((author) => [...document.querySelectorAll('.blame tr[id].owned')].map((row) => `${{row.id.slice(1)}} ${{{owner}}}`))()");
+    let all = format!(
+        "((author) => [...document.querySelectorAll('.blame tr[id].owned')].map((row) => `${{row.id.slice(1)}} ${{{owner}}}`))()"
+    );
     serde_json::from_value(page.eval(&all)).unwrap()
 }
 
@@ -50,7 +57,8 @@ fn the_page_agrees_with_blame_status_and_the_unmount() {
     for_random_steps((0..SESSIONS.len(), 0..ACTIONS.len(), 0..FILES.len(), 1..6), 8, |steps| {
         let c = Checkout::mounted();
         for (serial, &(who, action, file, line)) in steps.iter().enumerate() {
-            let script = format!("f={} n={} new=new{serial}; cat $f > ../out || :; {}", FILES[file], line * 4, ACTIONS[action]);
+            let script =
+                format!("f={} n={} new=new{serial}; cat $f > ../out || :; {}", FILES[file], line * 4, ACTIONS[action]);
             println!("{}: {script}\n{}", SESSIONS[who], c.run(SESSIONS[who], &script).said());
         }
         page.borrow_mut().ui = Ui::start(&c);
@@ -63,7 +71,9 @@ fn the_page_agrees_with_blame_status_and_the_unmount() {
         let (status, mut work) = (c.json(HUMAN, "status"), Vec::new());
         for session in status["sessions"].as_array().unwrap() {
             let files = session["files"].as_array().unwrap().iter();
-            work.extend(files.map(|file| format!("{} {}", session["session"]["name"].as_str().unwrap(), file["path"].as_str().unwrap())));
+            work.extend(files.map(|file| {
+                format!("{} {}", session["session"]["name"].as_str().unwrap(), file["path"].as_str().unwrap())
+            }));
         }
         page.open("");
         assert_eq!(pairs(&page, ".agent", ".who > :last-child", "li > a"), sorted(work));
@@ -79,9 +89,15 @@ fn the_page_agrees_with_blame_status_and_the_unmount() {
             let (name, base) = (branch["branch"].as_str().unwrap(), branch["base"].as_str().unwrap_or("main"));
             branches.push(name.to_owned());
             let counts = c.ok(HUMAN, format!("git diff --numstat {base}...{name}"));
-            files.extend(counts.lines().map(|line| line.split('\t').collect::<Vec<_>>()).map(|it| format!("{name} +{} −{}", it[0], it[1])));
+            files.extend(
+                counts
+                    .lines()
+                    .map(|line| line.split('\t').collect::<Vec<_>>())
+                    .map(|it| format!("{name} +{} −{}", it[0], it[1])),
+            );
         }
-        let counted = |file: &String| format!("{} {}", file.split(' ').next().unwrap(), &file[file.rfind('+').unwrap()..]);
+        let counted =
+            |file: &String| format!("{} {}", file.split(' ').next().unwrap(), &file[file.rfind('+').unwrap()..]);
         assert_eq!((promised.0, sorted(promised.1.iter().map(counted).collect())), (sorted(branches), sorted(files)));
     });
 }

@@ -22,7 +22,13 @@ fn any_file_is_found_however_its_path_is_typed() {
     c.mount();
     c.ok(ALICE, "echo more >> src/c.txt; mv b.txt new.txt");
     let page = Browser::on(&c, "");
-    for (typed, path) in [("readme", "README.md"), ("./src/c.txt", "src/c.txt"), ("src/c.txt ", "src/c.txt"), ("b.txt", "new.txt"), ("src/c.txt:35", "src/c.txt")] {
+    for (typed, path) in [
+        ("readme", "README.md"),
+        ("./src/c.txt", "src/c.txt"),
+        ("src/c.txt ", "src/c.txt"),
+        ("b.txt", "new.txt"),
+        ("src/c.txt:35", "src/c.txt"),
+    ] {
         page.open("file");
         page.press(&format!("/{typed}{ENTER}"));
         page.has(1, ".files li");

@@ -12,7 +12,8 @@ pub struct Firefox(TcpStream);
 impl Firefox {
     pub fn start(c: &Checkout) -> (Self, Job) {
         c.put("../firefox/user.js", "user_pref('marionette.port', 0);\nuser_pref('network.dns.disabled', true);\n");
-        let job = c.start(HUMAN, "cd ..; TMPDIR=$PWD exec firefox --headless --marionette --profile firefox &> firefox.log");
+        let job =
+            c.start(HUMAN, "cd ..; TMPDIR=$PWD exec firefox --headless --marionette --profile firefox &> firefox.log");
         let port = || std::fs::read_to_string(c.top().join("firefox/MarionetteActivePort")).ok()?.trim().parse().ok();
         // On a busy machine it takes longer than anything else that the tests wait for.
         assert!((0..4).any(|_| settles(|| port().is_some())), "Firefox didn't start");

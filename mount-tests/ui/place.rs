@@ -5,7 +5,9 @@ use super::collision;
 use crate::fixture::*;
 
 fn is_in_sight(selector: &str) -> String {
-    format!("(({{ top, bottom }}) => top >= 0 && bottom <= innerHeight + 1)(document.querySelector('{selector}').getBoundingClientRect())")
+    format!(
+        "(({{ top, bottom }}) => top >= 0 && bottom <= innerHeight + 1)(document.querySelector('{selector}').getBoundingClientRect())"
+    )
 }
 
 fn many_events(c: &Checkout, count: usize) {

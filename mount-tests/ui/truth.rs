@@ -34,7 +34,8 @@ fn ship_keeps_the_other_branches_when_one_is_foreign() {
 #[test]
 fn ship_shows_a_branch_against_its_own_base() {
     let c = Checkout::new();
-    c.outside(r#"cd "$root"; git checkout -qb release; echo R >> b.txt; git commit -qam R; git checkout -q main"#).exits(0);
+    c.outside(r#"cd "$root"; git checkout -qb release; echo R >> b.txt; git commit -qam R; git checkout -q main"#)
+        .exits(0);
     c.mount();
     c.ok(ALICE, "echo ALICE >> a.txt; ortak publish --base release");
     let page = Browser::on(&c, "ship");
@@ -135,7 +136,14 @@ fn file_and_ship_say_alike_what_no_line_shows() {
     c.mount();
     c.ok(ALICE, r"echo text > binary; printf 'one\r\n' > endings; printf one > last; chmod +x mode; mv b.txt moved; ln -sfn a.txt link");
     let page = Browser::on(&c, "");
-    for (path, word) in [("binary", "binary"), ("endings", "CRLF"), ("last", "newline"), ("mode", "executable"), ("moved", "b.txt"), ("link", "symlink")] {
+    for (path, word) in [
+        ("binary", "binary"),
+        ("endings", "CRLF"),
+        ("last", "newline"),
+        ("mode", "executable"),
+        ("moved", "b.txt"),
+        ("link", "symlink"),
+    ] {
         page.open(&format!("file?path={path}"));
         page.shows(".remarks", &[word]);
         let remarks = page.texts(".remarks");

@@ -40,9 +40,12 @@ impl Harness {
     fn profile(&self) -> Profile {
         let (title, programs, tag_variable, tags_every_shell): (_, &[_], _, _) = match self {
             Self::Claude => ("Claude Code", &["claude", "claude.exe"], "CLAUDE_CODE_SESSION_ID", true),
-            Self::Codex => {
-                ("Codex", &["codex", "codex.js", "codex-linux-sandbox", "codex-code-mode-host"], "CODEX_THREAD_ID", true)
-            }
+            Self::Codex => (
+                "Codex",
+                &["codex", "codex.js", "codex-linux-sandbox", "codex-code-mode-host"],
+                "CODEX_THREAD_ID",
+                true,
+            ),
             Self::OpenCode => ("OpenCode", &["opencode", "opencode.exe", ".opencode"], OWN_TAG, true),
             // A subagent's shell has an id that no hook names.
             Self::Copilot => ("Copilot CLI", &["copilot"], "COPILOT_AGENT_SESSION_ID", false),
@@ -95,7 +98,8 @@ impl Harness {
         {
             return Some(Self::Claude);
         }
-        let named = Self::named(process.program.as_bytes()).or_else(|| Self::named(process.exe.file_name()?.as_bytes()));
+        let named =
+            Self::named(process.program.as_bytes()).or_else(|| Self::named(process.exe.file_name()?.as_bytes()));
         // Other programs have these names too.
         let is_javascript = || program::binary_names(process).any(|name| is_any(name, &["node", "nodejs", "bun"]));
         named.filter(|harness| !matches!(harness, Self::Gemini | Self::Pi) || is_javascript())
@@ -103,6 +107,9 @@ impl Harness {
 
     fn named(name: &[u8]) -> Option<Self> {
         let is_release = name.starts_with(b"codex-") && name.contains_str("-unknown-linux-");
-        Self::ALL.into_iter().find(|harness| is_any(name, harness.profile().programs)).or(is_release.then_some(Self::Codex))
+        Self::ALL
+            .into_iter()
+            .find(|harness| is_any(name, harness.profile().programs))
+            .or(is_release.then_some(Self::Codex))
     }
 }

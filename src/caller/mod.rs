@@ -27,7 +27,7 @@ mod stderr;
 mod tests;
 
 pub use callers::Callers;
-pub use census::{inodes_open_for_writing, processes_beneath, writers_beneath, processes_where};
+pub use census::{inodes_open_for_writing, processes_beneath, processes_where, writers_beneath};
 pub use conversations::{Conversation, Phase, ToolCall};
 pub use habits::Habits;
 pub use harness::Harness;
@@ -35,15 +35,12 @@ pub use launchers::running_harnesses;
 pub use names::generate_name;
 pub use origin::Origin;
 pub use pipeline::Printout;
-pub use process::{ProcessId, has_own_proc};
+pub use process::{ProcessId, SESSION_VARIABLE, has_own_proc};
 pub use program::Process;
 pub use role::Role;
 pub use stderr::Stderr;
 
 use crate::base::{Error, SessionName};
-
-/// The environment variable that names a session.
-pub const SESSION_VARIABLE: &str = "ORTAK_SESSION";
 
 #[derive(Debug, Clone)]
 pub struct Caller {

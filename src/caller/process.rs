@@ -9,7 +9,8 @@ use procfs::FromRead;
 use procfs::process::{Stat, StatFlags};
 use serde::{Deserialize, Serialize};
 
-use super::SESSION_VARIABLE;
+/// The environment variable that names a session.
+pub const SESSION_VARIABLE: &str = "ORTAK_SESSION";
 
 /// A pid with its start time, which tells it from a later process with the same number.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -8,9 +8,9 @@ use crate::base::{Error, Result, text};
 use crate::publish::{Composer, Moment, Since, survey_for_view};
 use crate::view::{CANT_START, Fate, HOST_FAILED, Job};
 
-/// Find the landing that made a command fail, and whose it is
+/// Find the change that made a command fail, and whose it is
 ///
-/// It runs the command in views of the checkout as it was, about log2 of the landings times, and disturbs nobody.
+/// It runs the command in views of the checkout as it was, about log2 of the changes times, and disturbs nobody.
 /// The command's output goes to stderr.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ortak bisect -- pytest tests/test_cart.py")]

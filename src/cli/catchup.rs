@@ -11,7 +11,7 @@ use crate::queries;
 pub struct Catchup {
     /// A file or a folder [default: every file that you have read or been refused on]
     path: Option<OsString>,
-    /// Show what another session hasn't seen; that moves no bookmark
+    /// Show what another session hasn't seen; it doesn't count as seen
     #[arg(long, value_name = "NAME")]
     session: Option<String>,
     #[command(flatten)]

@@ -1,9 +1,9 @@
-use clap::{Arg, Command, CommandFactory, ValueHint};
+use clap::{Arg, Command, ValueHint};
 use clap_complete::env::{Bash, EnvCompleter, Fish, Zsh};
 use clap_complete::{ArgValueCandidates, CompleteEnv, CompletionCandidate};
 
+use super::out;
 use super::place::Place;
-use super::{Cli, out};
 use crate::base::{Result, SessionId, text};
 use crate::journal::{Journal, Store};
 
@@ -39,8 +39,8 @@ impl Completions {
 }
 
 /// Answers and exits, if it is that script which is calling. No other thread may be running yet.
-pub fn answer_the_shell() {
-    let command = || Cli::command().mut_subcommands(|command: Command| command.mut_args(with_candidates));
+pub fn answer_the_shell(parser: fn() -> Command) {
+    let command = || parser().mut_subcommands(|command: Command| command.mut_args(with_candidates));
     CompleteEnv::with_factory(command).var(VARIABLE).complete();
 }
 

@@ -6,7 +6,7 @@ use crate::base::{RepoPath, Result, text};
 use crate::journal::Store;
 use crate::queries;
 
-/// Remove a leaked secret from the journal and the shadow repository
+/// Remove a leaked secret from ortak's history
 ///
 /// First take the secret out of the file, or delete the file, or have git ignore it. Every line that has been
 /// in the file, and is in neither it nor HEAD now, then reads [forgotten] in its history. That can't be undone,

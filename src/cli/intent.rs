@@ -6,7 +6,7 @@ use crate::queries::SetIntent;
 
 /// Say what this session is working on
 ///
-/// It becomes the reason of the session's landings, and shows in the reports that others get.
+/// It becomes the reason of the session's changes, and shows in the reports that others get.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ortak intent 'Fix the wrong port number'")]
 pub struct Intent {

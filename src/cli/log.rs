@@ -6,13 +6,13 @@ use crate::base::{Result, Time, text};
 use crate::queries::{self, LogEntry};
 use crate::report;
 
-/// List the landings, oldest first
+/// List the changes, oldest first
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ortak log -p src/server.go")]
 pub struct Log {
     /// Only this file's, or this folder's
     path: Option<OsString>,
-    /// Show each landing's command and diff
+    /// Show each change's command and diff
     #[arg(short, long)]
     patch: bool,
     /// Only this session's

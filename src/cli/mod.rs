@@ -184,6 +184,7 @@ fn parser() -> clap::Command {
         template.push('\n');
     }
     template += &format!("{style}Options:{style:#}\n{{options}}{{after-help}}");
+    drop(commands);
     ortak.help_template(template)
 }
 
@@ -208,7 +209,7 @@ impl Command {
 
 /// Runs the `ortak` program with this process's arguments.
 pub fn main() -> ExitCode {
-    completions::answer_the_shell();
+    completions::answer_the_shell(Cli::command);
     let parse = || Cli::from_arg_matches(&parser().get_matches()).unwrap_or_else(|error| error.exit()).command;
     let command = hook::Hook::if_called().map_or_else(parse, Command::Hook);
     command.leave_view().and_then(|()| command.run()).unwrap_or_else(|error| {

@@ -72,9 +72,12 @@ fn all_beneath(root: &Path) -> Vec<Process> {
 
 /// The processes that were inside before the mount, or on an earlier one.
 pub fn beneath(root: &Path) -> Vec<Process> {
-    let covered = root.parent().and_then(|parent| parent.metadata().ok()).map_or(0, |parent| parent.dev());
     let stays = |(pid, _): &(u32, String)| std::env::var(SHELL_VARIABLE) != Ok(pid.to_string());
-    caller::processes_beneath(root, covered(root)).into_iter().filter(stays).map(|(pid, program)| Process { pid, program }).collect()
+    caller::processes_beneath(root, covered(root))
+        .into_iter()
+        .filter(stays)
+        .map(|(pid, program)| Process { pid, program })
+        .collect()
 }
 
 pub fn warn_of_beneath(out: out::Out, processes: &[Process]) -> std::io::Result<()> {

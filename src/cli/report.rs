@@ -30,7 +30,7 @@ pub struct Report {
     /// The command that failed
     #[arg(long)]
     command: Option<OsString>,
-    /// Give the error to the session whose landing made that command fail, as `ortak bisect` finds it
+    /// Give the error to the session whose change made that command fail, as `ortak bisect` finds it
     #[arg(long, requires = "command")]
     bisect: bool,
     #[command(flatten)]

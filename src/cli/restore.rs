@@ -15,7 +15,7 @@ use crate::write::Changed;
 
 /// Bring back a file as it was at a revision, or ignored files that an agent has deleted
 ///
-/// With a revision, it goes through the gate as a new landing, so `ortak undo` takes it back. With none, it brings
+/// With a revision, it is a new change like any other, so `ortak undo` takes it back. With none, it brings
 /// back the ignored files that were kept at or under the path, and replaces no file.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  ortak restore src/server.go@7\n  ortak restore .env\n  ortak restore --list")]

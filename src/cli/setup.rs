@@ -37,8 +37,11 @@ impl Setup {
             None => harness::found(),
         };
         if harnesses.is_empty() {
-            return Err(Error::new(format!("found none of {} on the PATH", Harness::ALL.map(|it| it.name()).join(", ")))
-                .hint("Name the one to set up, such as: ortak setup claude"));
+            return Err(Error::new(format!(
+                "found none of {} on the PATH",
+                Harness::ALL.map(|it| it.name()).join(", ")
+            ))
+            .hint("Name the one to set up, such as: ortak setup claude"));
         }
         let mut status = ExitCode::SUCCESS;
         for harness in harnesses {
@@ -70,7 +73,9 @@ impl Setup {
                 let project = if self.project { " It must trust this project too." } else { "" };
                 out::say(format_args!("  Codex skips them until you trust them: {}.{project}", problem.fix))
             }
-            Some(problem) if checkup.file.is_some() => out::say(format_args!("  But {}: {}.", problem.cause, problem.fix)),
+            Some(problem) if checkup.file.is_some() => {
+                out::say(format_args!("  But {}: {}.", problem.cause, problem.fix))
+            }
             Some(_) => out::say("  They run `ortak`, so put it on the PATH."),
             None if change.changed => out::say(format_args!("  Restart {title} if it is running.")),
             None => Ok(()),

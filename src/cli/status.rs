@@ -208,7 +208,7 @@ impl Report {
             )?;
         }
         for path in &self.overview.large_files {
-            writeln!(out, "\n{path} is over journal.max_file_mb: the journal keeps its landings, not its content.")?;
+            writeln!(out, "\n{path} is over journal.max_file_mb: the journal keeps who changed it, not its content.")?;
         }
         Ok(())
     }

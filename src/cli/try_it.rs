@@ -28,7 +28,7 @@ pub struct Try {
     /// The checkout as it was: at a time such as 14:05 or 30m, or just after PATH@REV
     #[arg(long, value_name = "WHEN", conflicts_with_all = ["session", "with", "without"])]
     at: Option<OsString>,
-    /// If the command succeeds, land its changes to tracked files as yours, all or none
+    /// If the command succeeds, keep its changes to tracked files as yours, all or none
     #[arg(long)]
     keep: bool,
     #[arg(last = true, required = true)]

@@ -3,9 +3,9 @@ use super::place::Place;
 use crate::base::Result;
 use crate::takeback;
 
-/// Take back your last landing, or all your unpublished work
+/// Take back your last change, or all your unpublished work
 ///
-/// Everyone else's lines stay, also in the same file. The undo is a landing itself, so a second one takes it back.
+/// Everyone else's lines stay, also in the same file. The undo is a change itself, so a second one takes it back.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  ortak undo\n  ortak undo --session alice --all")]
 pub struct Undo {

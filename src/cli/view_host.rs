@@ -57,11 +57,11 @@ impl ViewHost {
                 }
             };
         if !dropped.is_empty() {
-            let why = if fate == Fate::Drop { "--keep would land them" } else { "the command didn't succeed" };
+            let why = if fate == Fate::Drop { "--keep would keep them" } else { "the command didn't succeed" };
             anstream::eprintln!("ortak: the changes to {} were dropped with the view: {why}.", some_of(&dropped));
         }
         if !kept.is_empty() {
-            anstream::eprintln!("ortak: the changes to {} have landed in the checkout.", some_of(&kept));
+            anstream::eprintln!("ortak: the changes to {} are in the checkout now.", some_of(&kept));
         }
         Ok(match status {
             Ok(_) if fate == Fate::FixBranch && !kept.is_empty() => ExitCode::FAILURE,

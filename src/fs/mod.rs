@@ -9,6 +9,7 @@ mod commit_hook;
 pub mod connection;
 mod control;
 mod create;
+mod exchange;
 mod handles;
 mod io;
 mod listen;
@@ -31,14 +32,14 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use fuser::{Owner, Session};
+use fuser::{Filesystem, Owner, Session};
 use nix::sys::resource::{self, Resource};
 use nix::sys::stat::{self, Mode};
 use nix::unistd;
 use parking_lot::{Mutex, RwLock};
 
 pub use adapter::Adapter;
-pub use control::Answerer;
+pub use exchange::Answerer;
 pub use handles::Safe;
 
 use crate::base::{Context, Disk, Error, Result};
@@ -56,7 +57,7 @@ pub struct Fs {
     nodes: Mutex<nodes::Nodes>,
     /// Last.
     handles: Mutex<handles::Handles>,
-    control: control::Control,
+    control: exchange::Control,
     inotify: Option<Arc<nix::sys::inotify::Inotify>>,
     kernel: OnceLock<notifier::Notifier>,
     greeting: OnceLock<connection::Greeting>,
@@ -88,7 +89,7 @@ impl Fs {
             names: RwLock::default(),
             nodes: Mutex::new(nodes),
             handles: handles::Handles::new().into(),
-            control: control::Control::new(answerer),
+            control: exchange::Control::new(answerer),
             inotify,
             kernel: OnceLock::new(),
             greeting: OnceLock::new(),
@@ -102,7 +103,7 @@ impl Fs {
     }
 
     /// Gives the way to the kernel, which exists only once the mount does. Call it before the session runs.
-    pub fn connect(&self, session: &Session<Adapter>) -> Result<connection::Greeting> {
+    pub fn connect(&self, session: &Session<impl Filesystem>) -> Result<connection::Greeting> {
         let _ = self.kernel.set(notifier::Notifier::new(session)?);
         let _ = self.listener.set(listen::Listener::new(session.as_fd().try_clone_to_owned()?));
         self.greeting.get().copied().ok_or_else(|| Error::new("the kernel hasn't greeted the mount"))

@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use bstr::BString;
-use fuser::Request;
+use fuser::{ReplyEmpty, Request};
 use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
@@ -110,5 +110,23 @@ impl<R: Reply> Reply for Receipted<R> {
             memo.set(Topic::Call, call);
         }
         self.reply.send(result);
+    }
+}
+
+/// A reply that may be sent before its call has ended. The first to send it wins.
+#[derive(Clone)]
+pub struct Once(Arc<Mutex<Option<Receipted<ReplyEmpty>>>>);
+
+impl Once {
+    pub fn new(reply: Receipted<ReplyEmpty>) -> Self {
+        Self(Arc::new(Some(reply).into()))
+    }
+}
+
+impl Reply for Once {
+    type Value = ();
+
+    fn send(self, result: Result<()>) {
+        self.0.lock().take().into_iter().for_each(|reply| reply.send(result.clone()));
     }
 }

@@ -11,11 +11,9 @@ use fuser::{
 };
 use nix::errno::Errno;
 use nix::sys::statvfs::Statvfs;
-use parking_lot::Mutex;
 use tokio::runtime::{Builder, Runtime};
 
 use super::handles::HandleId;
-use super::receipt::Receipted;
 use crate::base::{Error, Result};
 
 pub struct Entry {
@@ -40,24 +38,6 @@ pub trait Reply {
     type Value;
 
     fn send(self, result: Result<Self::Value>);
-}
-
-/// A reply that may be sent before its call has ended. The first to send it wins.
-#[derive(Clone)]
-pub struct Once(Arc<Mutex<Option<Receipted<ReplyEmpty>>>>);
-
-impl Once {
-    pub fn new(reply: Receipted<ReplyEmpty>) -> Self {
-        Self(Arc::new(Some(reply).into()))
-    }
-}
-
-impl Reply for Once {
-    type Value = ();
-
-    fn send(self, result: Result<()>) {
-        self.0.lock().take().into_iter().for_each(|reply| reply.send(result.clone()));
-    }
 }
 
 /// Each piece of work aside holds a reference.

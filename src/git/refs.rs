@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::Checkout;
 use super::folder::Folder;
-use super::reftable::Table;
+use super::reftable::{Table, Target};
 use crate::base::{AsOid, Error, Fingerprint, Result};
 
 /// git's own limit on a chain of symbolic refs.
@@ -31,12 +31,6 @@ pub struct Head {
     pub commit: Option<Oid>,
     /// The short name, such as `main`; `None` when detached.
     pub branch: Option<BString>,
-}
-
-#[derive(Clone)]
-pub(super) enum Target {
-    Object(Oid),
-    Ref(BString),
 }
 
 /// A file in git's folder, and the one that is about to replace it. With none, it is about to go.

@@ -6,9 +6,15 @@
 use std::collections::BTreeMap;
 use std::io::Read;
 
+use bstr::BString;
 use git2::Oid;
 
-use super::refs::Target;
+/// What a ref points at.
+#[derive(Clone)]
+pub(super) enum Target {
+    Object(Oid),
+    Ref(BString),
+}
 
 /// In version 1, and in version 2, which also names the hash.
 const HEADER_BYTES: [usize; 2] = [24, 28];

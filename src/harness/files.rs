@@ -11,9 +11,9 @@ use crate::base::{Error, Result};
 impl Home {
     pub fn find(&self) -> Result<PathBuf> {
         let chosen = env::var_os(self.variable).map(PathBuf::from).filter(|folder| folder.is_absolute());
-        (chosen.map(|folder| folder.join(self.within)))
-            .or_else(|| Some(env::home_dir()?.join(self.usual)))
-            .ok_or_else(|| Error::new("there is no home folder to find settings in").hint("Set HOME, or use --project."))
+        (chosen.map(|folder| folder.join(self.within))).or_else(|| Some(env::home_dir()?.join(self.usual))).ok_or_else(
+            || Error::new("there is no home folder to find settings in").hint("Set HOME, or use --project."),
+        )
     }
 }
 

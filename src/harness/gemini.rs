@@ -95,7 +95,8 @@ fn launch(launch: &mut Launch, run: &OneRun) -> Result<()> {
     let (Some((program, _)), folder) = (run.hook, run.home.join(EXTENSION)) else { return Ok(()) };
     let hook = settings::command(&format!("\"$(printenv {PROGRAM_VARIABLE})\""), Harness::Gemini);
     files::replace(&folder.join("hooks/hooks.json"), &settings::only_hooks(EVENTS, &hook)?)?;
-    let about = json!({ "name": "ortak-run", "version": "1.0.0", "description": "Hooks for `ortak run`, idle otherwise" });
+    let about =
+        json!({ "name": "ortak-run", "version": "1.0.0", "description": "Hooks for `ortak run`, idle otherwise" });
     files::replace(&folder.join("gemini-extension.json"), &about.to_string())?;
     launch.variables.push((PROGRAM_VARIABLE, program.to_owned()));
     Ok(())

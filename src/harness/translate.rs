@@ -42,7 +42,12 @@ impl Payload {
             "UserPromptSubmit" => Event::Prompt(self.text("prompt")?.to_owned()),
             "PreToolUse" => {
                 let outcomes = (adapter.outcomes)(self, root);
-                Event::Before { call: self.tool_call(root), quotes: self.quotes(root), outcomes, is_heard: adapter.hears_before }
+                Event::Before {
+                    call: self.tool_call(root),
+                    quotes: self.quotes(root),
+                    outcomes,
+                    is_heard: adapter.hears_before,
+                }
             }
             "PermissionRequest" if self.harness == Harness::Codex => Event::Retry,
             "PostToolUse" => {
@@ -52,9 +57,7 @@ impl Payload {
             }
             "PostToolUseFailure" => self.after(Some(self.call_id()), None),
             "PostToolBatch" => self.after(None, None),
-            "Stop" | "SubagentStop" => {
-                Event::Stop { can_go_on: self.json["stop_hook_active"] != true }
-            }
+            "Stop" | "SubagentStop" => Event::Stop { can_go_on: self.json["stop_hook_active"] != true },
             "StopFailure" | "Interrupt" => Event::Stop { can_go_on: false },
             "SessionEnd" => Event::End { goes_on: matches!(self.text("reason"), Some("clear" | "resume")) },
             _ => return None,
@@ -100,7 +103,8 @@ impl Payload {
             let path = self.path(path, root).filter(|_| text.len() <= MAX_TEXT)?;
             Some(Excerpt { path, text, first: None, is_last: false })
         };
-        let (input, file) = (&self.json["tool_input"], adapters::of(self.harness).tools.paths.iter().find_map(|it| self.input(it)));
+        let (input, file) =
+            (&self.json["tool_input"], adapters::of(self.harness).tools.paths.iter().find_map(|it| self.input(it)));
         let edits = input["edits"].as_array().into_iter().flatten().chain([input]);
         let old = edits.filter_map(|edit| OLD_TEXT.iter().find_map(|field| edit[field].as_str()));
         let parts = patch::parts(self.patch());

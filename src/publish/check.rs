@@ -8,19 +8,12 @@ use std::process::{ExitStatus, Stdio};
 use git2::Oid;
 
 use super::explain::explain;
-use super::plan::Plan;
+use super::plan::{Check, Plan};
 use super::repo::Repo;
 use super::views::Composer;
 use crate::base::{Context, Error, Result, SessionId, text};
 use crate::git;
 use crate::view::{Fate, HOST_FAILED, Job, View};
-
-#[derive(Clone, Copy)]
-pub enum Check<'a> {
-    /// It starts in a scratch copy with no ignored files.
-    InCopy(&'a str),
-    InPlace(&'a str),
-}
 
 /// The hooks that `git commit` runs before it commits. `$1` is the message's file.
 const HOOKS: &str = r#"git hook run --ignore-missing pre-commit &&

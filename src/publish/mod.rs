@@ -16,6 +16,7 @@ mod draft;
 mod dropping;
 mod explain;
 mod listing;
+mod lockfiles;
 mod message;
 mod names;
 mod order;
@@ -32,6 +33,7 @@ mod requests;
 mod review;
 mod run;
 mod select;
+mod ship;
 mod target;
 mod views;
 

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::regenerate::advice;
+use super::lockfiles::advice;
 use crate::base::{Error, RepoPath, text};
 use crate::write::Changed;
 

@@ -7,9 +7,9 @@ use git2::Oid;
 
 use super::branches::{self, Open};
 use super::draft::{Draft, Slot};
+use super::lockfiles::advice;
 use super::message;
 use super::plan::Plan;
-use super::regenerate::advice;
 use super::requests::Pending;
 use super::select::Selection;
 use super::target::Target;

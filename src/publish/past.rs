@@ -103,13 +103,13 @@ impl Past {
     pub fn bisect(&self, mut passes: impl FnMut(usize) -> Result<bool>) -> Result<&Moment> {
         let (landings, all) = (&self.landings, self.landings.len());
         if all == 0 {
-            return Err(Error::new("there is no landing to look through")
+            return Err(Error::new("there is no change to look through")
                 .hint("Go further back with --since, as in --since 2h."));
         } else if passes(all)? {
-            return Err(Error::new("the command passes with every landing made, so none broke it")
+            return Err(Error::new("the command passes with every change made, so none broke it")
                 .hint("Give a command that fails in the checkout now."));
         } else if !passes(0)? {
-            return Err(Error::new(format!("the command fails already before the first landing, at {}", landings[0].1.time))
+            return Err(Error::new(format!("the command fails already before the first change, at {}", landings[0].1.time))
                 .hint("Go further back with --since, as in --since 2h. It may need a file that was made since, such as a new test."));
         }
         let is_between_commands = |&at: &usize| {

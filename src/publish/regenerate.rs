@@ -15,30 +15,6 @@ use crate::git::{self, Entry};
 use crate::view::{Change, Fate, Version};
 use crate::weave::Mode;
 
-/// Each brings its lockfile in line with the manifest, and upgrades nothing that it needn't.
-const LOCKFILES: [(&str, &str); 8] = [
-    ("Cargo.lock", "cargo update --workspace"),
-    ("package-lock.json", "npm install --package-lock-only"),
-    ("npm-shrinkwrap.json", "npm install --package-lock-only"),
-    ("pnpm-lock.yaml", "pnpm install --lockfile-only"),
-    ("yarn.lock", "yarn install"),
-    ("uv.lock", "uv lock"),
-    ("poetry.lock", "poetry lock"),
-    ("go.sum", "go mod tidy"),
-];
-
-/// What makes this lockfile again, run at the checkout's root.
-fn command_for(path: &RepoPath) -> Option<String> {
-    let (_, command) = LOCKFILES.iter().find(|(name, _)| name.as_bytes() == path.name())?;
-    let folder = path.parent();
-    Some(if folder.is_root() { (*command).to_owned() } else { format!("cd {} && {command}", folder.quoted()) })
-}
-
-pub fn advice(path: &RepoPath, session: &str) -> String {
-    let command = command_for(path).map_or("COMMAND".into(), |it| text::shell_word(it.as_bytes()));
-    format!("to regenerate it on the branch: ortak publish {session} --run {command}")
-}
-
 impl Plan<'_> {
     /// The files that `--run` has made on a branch, each with the commit and the time of its last run.
     pub fn regenerated_on(&self, branch: &str) -> Result<BTreeMap<RepoPath, (Oid, Time)>> {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::park::take_out;
-use super::reversal::{begin, label};
-use crate::base::{Error, Result, SessionId, Time};
+use super::reversal::{begin, label, require_lead};
+use crate::base::{Result, Time};
 use crate::caller::Caller;
 use crate::journal::{Loan, PublishId, TakeBack};
 use crate::ledger::{File, Locked};
@@ -21,16 +21,6 @@ pub struct DropWork {
     pub publishes: Vec<PublishId>,
     pub dry_run: bool,
     pub as_of: Option<Time>,
-}
-
-/// A subagent's work is part of its lead's.
-pub(super) fn require_lead(live: &Live, session: SessionId) -> Result<()> {
-    let (name, lead) = (live.roster.name(session), live.roster.lead(session));
-    if lead == session {
-        return Ok(());
-    }
-    Err(Error::new(format!("{name} is a subagent, whose work is part of {}'s", live.roster.name(lead)))
-        .hint(format!("To take back its part alone: ortak undo --session {name} --all")))
 }
 
 impl Request for DropWork {

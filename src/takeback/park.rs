@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::reversal::{begin, label, places, reversible, rewrite};
+use super::reversal::{begin, label, places, require_lead, reversible, rewrite};
 use crate::base::{Error, Result, SessionId, Time};
 use crate::caller::Caller;
 use crate::journal::{Loan, TakeBack};
@@ -62,7 +62,7 @@ impl Request for Park {
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
         let (actor, session) = begin(live, caller, self.session.as_deref(), "park")?;
-        super::drop::require_lead(live, session)?;
+        require_lead(live, session)?;
         let plan = || take_out(live, (session, self.as_of), false, |file, mark| file.publish_of(mark).is_none());
         together(&live.writes, &actor, self.dry_run, plan, |locked, landings| {
             label(locked, landings, session, TakeBack::Parked)

@@ -25,6 +25,16 @@ pub fn begin(live: &Live, caller: &Arc<Caller>, name: Option<&str>, verb: &str) 
     Ok((actor, session))
 }
 
+/// A subagent's work is part of its lead's.
+pub fn require_lead(live: &Live, session: SessionId) -> Result<()> {
+    let (name, lead) = (live.roster.name(session), live.roster.lead(session));
+    if lead == session {
+        return Ok(());
+    }
+    Err(Error::new(format!("{name} is a subagent, whose work is part of {}'s", live.roster.name(lead)))
+        .hint(format!("To take back its part alone: ortak undo --session {name} --all")))
+}
+
 /// Such as "alice at f.txt:3, bob at f.txt".
 pub fn places(ledger: &Ledger, file: &File, needs: &[Need]) -> String {
     let place = |need: &Need| {

@@ -61,7 +61,7 @@ fn undo_last(ledger: &Ledger, session: SessionId) -> Result<Option<Rewrite>> {
                 return undo(ledger, file, |_, mark| is_its(mark));
             }
             let (name, path) = (ledger.roster.name(session), &landing.patch.after.path);
-            Err(Error::new(format!("{name}'s last landing, {path}@{}, has been committed", landing.rev)).hint(
+            Err(Error::new(format!("{name}'s last change, {path}@{}, has been committed", landing.rev)).hint(
                 "Take it back with git revert or ortak restore. ortak undo --all takes back what isn't committed.",
             ))
         })?;

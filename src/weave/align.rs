@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::revive::Search;
 use super::snapshot::{self, Part};
-use super::{Author, EDGE, Epoch, Hunk, LineId, Mark, Origin, Shape, Snapshot, Unsettled, Weave};
+use super::{Author, EDGE, Epoch, Hunk, LineId, Mark, Origin, Shape, Snapshot, Weave};
 use crate::base::{Revision, SessionId};
 
 /// How `HEAD`'s version differs from the file. A stored format, like a patch.
@@ -65,7 +65,7 @@ impl Weave {
                 });
             }
         }
-        self.unsettled = Unsettled::of(self);
+        self.unsettled = self.find_unsettled();
         self.align_shape(alignment);
     }
 

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::Weave;
 use crate::base::{Revision, SessionId};
 
 /// A longer history isn't shared, since every further mark would have to copy it.
@@ -167,12 +166,5 @@ impl Line {
         } else if let Some(other) = neighbour.and_then(|line| line.history.as_ref()).filter(is_alike) {
             self.history = Some(other.clone());
         }
-    }
-}
-
-impl Weave {
-    pub(super) fn edit(&mut self, id: LineId, change: impl FnOnce(&mut History)) {
-        let (earlier, later) = self.lines.split_at_mut(id.0 as usize);
-        later[0].edit(earlier.last(), change);
     }
 }

@@ -11,6 +11,7 @@ mod credit;
 pub mod diff;
 mod distance;
 mod follow;
+mod landings;
 mod line;
 mod merge;
 mod packed;
@@ -26,6 +27,7 @@ mod steps;
 #[cfg(test)]
 pub(crate) mod tests;
 mod tidy;
+mod uncommitted;
 mod undo;
 mod unsettled;
 
@@ -118,6 +120,11 @@ impl Weave {
 
     fn line_mut(&mut self, id: LineId) -> &mut Line {
         &mut self.lines[id.0 as usize]
+    }
+
+    fn edit(&mut self, id: LineId, change: impl FnOnce(&mut History)) {
+        let (earlier, later) = self.lines.split_at_mut(id.0 as usize);
+        later[0].edit(earlier.last(), change);
     }
 
     pub fn text(&self, id: LineId) -> &[u8] {

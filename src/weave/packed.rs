@@ -68,7 +68,7 @@ impl<'de> Deserialize<'de> for Weave {
             weave.edit(id, |history| history.marks[index].ends = ends);
         }
         weave.live_bytes = weave.live.iter().map(|&id| weave.text_range(id).len()).sum();
-        weave.unsettled = Unsettled::of(&weave);
+        weave.unsettled = weave.find_unsettled();
         Ok(weave)
     }
 }

@@ -11,7 +11,7 @@ use rustc_hash::FxHashSet;
 use super::diff::{self, Change};
 use super::distance::{Balance, Measure};
 use super::revive::Revival;
-use super::unsettled::weight;
+use super::uncommitted::weight;
 use super::{Author, Basis, Hunk, Line, LineId, Weave};
 use crate::base::{Revision, SessionId};
 

@@ -7,10 +7,10 @@ use std::time::Instant;
 
 use parking_lot::{Condvar, Mutex};
 
+use super::deletions::Deletions;
 use super::inodes::{Inode, Inodes};
 use super::links::HardLinks;
 use super::relay::Relay;
-use super::stopped_patch::Deletions;
 use crate::base::memo::Memo;
 use crate::base::{RepoPath, Result, Time};
 use crate::caller::Callers;

@@ -5,6 +5,7 @@
 
 mod change;
 mod create;
+mod deletions;
 mod desk;
 mod folder;
 mod forecast;
@@ -18,6 +19,7 @@ mod remove;
 mod rename;
 mod renames;
 mod resume;
+mod rewrite;
 mod settle;
 mod stopped_patch;
 mod target;
@@ -33,5 +35,6 @@ pub use relay::Errand;
 pub use remove::unlink;
 pub use rename::rename;
 pub use resume::{Left, Reopened, claim_names, pause_until_now, resume};
+pub use rewrite::{Changed, Rewrite};
 pub use settle::{Unfinished, await_saves, look, unmount};
-pub use together::{Changed, Landings, Rewrite, together};
+pub use together::{Landings, together};

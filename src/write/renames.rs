@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use super::change::Change;
-use super::together::Rewrite;
+use super::rewrite::Rewrite;
 use crate::base::{Context, Error, RepoPath, Result};
 use crate::journal::Rename;
 use crate::ledger::{Ledger, staging};

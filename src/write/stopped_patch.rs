@@ -7,29 +7,13 @@ use std::os::fd::OwnedFd;
 use nix::errno::Errno;
 use nix::fcntl::{self, OFlag};
 use nix::sys::stat;
-use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
 
 use super::change::{Call, Change};
-use crate::base::{Error, Fingerprint, RepoPath, Result, Revision, text};
-use crate::caller::ProcessId;
+use super::deletions::Deleted;
+use crate::base::{Error, Fingerprint, RepoPath, Result, text};
 use crate::journal::FileId;
 use crate::ledger;
 use crate::refusal::Listener;
-use crate::weave::Epoch;
-
-struct Deleted {
-    file: FileId,
-    path: RepoPath,
-    found: Fingerprint,
-    rev: Revision,
-    /// `git am` commits each patch before it begins the next.
-    epoch: Epoch,
-}
-
-/// What each running git has deleted. Its lock comes last.
-#[derive(Default)]
-pub struct Deletions(Mutex<FxHashMap<ProcessId, Vec<Deleted>>>);
 
 /// `found` is the file as it was before its deletion, which has just landed.
 pub fn note_deletion(change: &mut Change, file: FileId, path: &RepoPath, found: Fingerprint) {

@@ -1,6 +1,6 @@
 //! The checkout's daemon, settings and stores.
 
-use super::Finding;
+use super::finding::Finding;
 use crate::base::{Disk, Error, RepoPath, Result, text};
 use crate::cli::place::{Place, REPLACE_HUNG};
 use crate::cli::{mount, packages};
@@ -92,7 +92,7 @@ fn audit(place: &Place, repair: bool) -> Result<Vec<Finding>> {
     let mut findings = vec![
         judge("journal", name("a wrong checkpoint", &audited.bad_checkpoints), &histories),
         judge("files", name("not as the journal has it", &audited.differing), "each is as its last revision says"),
-        judge("shadow", audited.shadow_fault, "it has a commit for each landing, and passes git fsck"),
+        judge("shadow", audited.shadow_fault, "it has a commit for each change, and passes git fsck"),
     ];
     let root = &place.checkout.root;
     if let Some(store) = Store::recorded(&place.checkout).filter(|store| !store.is_linked_from(root)) {

@@ -9,7 +9,7 @@ use nix::sys::inotify::{InitFlags, Inotify};
 use nix::sys::statvfs::statvfs;
 use nix::unistd::geteuid;
 
-use super::Finding;
+use super::finding::Finding;
 use crate::base::{Error, text};
 use crate::cli::place::Place;
 use crate::journal::Store;
@@ -168,7 +168,9 @@ fn hooks(place: Option<&Place>) -> Vec<Finding> {
     let check = |found| {
         let checkup = harness::check(found, place.map(|place| place.checkout.root.as_path()));
         match checkup.problem {
-            Some(problem) => Finding::warning("hooks", format!("{} (tested with {})", problem.cause, checkup.tested), problem.fix),
+            Some(problem) => {
+                Finding::warning("hooks", format!("{} (tested with {})", problem.cause, checkup.tested), problem.fix)
+            }
             None => Finding::ok("hooks", format!("{} has them (tested with {})", checkup.harness, checkup.tested)),
         }
     };
@@ -182,7 +184,7 @@ fn hooks(place: Option<&Place>) -> Vec<Finding> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::State;
+    use super::super::finding::State;
     use super::*;
 
     #[test]

@@ -73,7 +73,7 @@ impl Shadow {
         let listed: FxHashSet<_> = listed.split(|&byte| byte == b'\n').collect();
         match commits.iter().filter(|commit| !listed.contains(commit.as_bytes())).count() {
             0 => Ok(()),
-            missing => Err(Error::new(format!("its branch lacks the commits of {}", text::count(missing, "landing")))),
+            missing => Err(Error::new(format!("its branch lacks the commits of {}", text::count(missing, "change")))),
         }
     }
 

@@ -1,6 +1,7 @@
 //! What a harness's hook does, whichever harness it is. Hooks inform; the mount alone enforces.
 
 mod briefing;
+mod event;
 mod evidence;
 mod news;
 mod seat;
@@ -8,14 +9,12 @@ mod seat;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bstr::BString;
-use serde::{Deserialize, Serialize};
-
-use crate::base::{RepoPath, Result, SessionId, text};
+use crate::base::{Result, SessionId, text};
 use crate::caller::{Caller, Conversation, Harness, Identity, Phase, Process, Role, ToolCall};
-use crate::ledger::{self, Excerpt};
+use crate::ledger::{self};
 use crate::live::{Live, Request};
 use crate::write;
+pub use event::{Answer, Event, Hook, Outcome};
 pub use evidence::Read;
 use evidence::{count_output, count_read};
 use news::News;
@@ -28,61 +27,6 @@ const MAX_INTENT: usize = 200;
 
 /// A prompt this short, such as "go ahead", says less than the one before it.
 const MERE_ANSWER: usize = 10;
-
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct Hook {
-    pub harness: Harness,
-    /// The harness's id for the conversation that the user started.
-    pub conversation: String,
-    pub subagent: Option<String>,
-    pub event: Event,
-}
-
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub enum Event {
-    /// The context is new, cleared or compacted.
-    Start,
-    Prompt(String),
-    Before {
-        call: ToolCall,
-        /// The old text of an edit or a patch.
-        quotes: Vec<Excerpt>,
-        /// The files that a patch would leave, where no hook would follow its refusal.
-        outcomes: Vec<Outcome>,
-        /// Whether the answer reaches the model.
-        is_heard: bool,
-    },
-    After {
-        /// `None` for all that were under way.
-        call: Option<String>,
-        read: Option<Read>,
-        /// What the model gets from any other tool, after the harness has cut it. It may hold a report already.
-        output: String,
-        /// What those tools were asked.
-        request: String,
-    },
-    /// Codex asks to try a patch again outside its sandbox, as it does when a write fails.
-    Retry,
-    /// The turn is over, unless the harness can be told to go on and there is a refusal to hear of.
-    Stop {
-        can_go_on: bool,
-    },
-    /// The conversation is over. So is the session, unless the harness goes on with another.
-    End {
-        goes_on: bool,
-    },
-}
-
-/// A file's new content, or `None` if it is deleted.
-pub type Outcome = (RepoPath, Option<BString>);
-
-#[derive(Default, Serialize, Deserialize)]
-pub struct Answer {
-    /// What the model is to be told, if anything.
-    pub news: String,
-    /// The mount would refuse the call that is about to run.
-    pub is_futile: bool,
-}
 
 impl Request for Hook {
     type Reply = Answer;

@@ -2,7 +2,7 @@
 
 use parking_lot::Mutex;
 
-use super::{Event, Hook};
+use super::event::{Event, Hook};
 use crate::base::{Result, SessionId, SessionName, text};
 use crate::caller::{Caller, Conversation, Harness, Identity, Phase};
 use crate::journal::Hooks;

@@ -3,6 +3,7 @@
 //! The answer depends on the input alone. Time and memory grow in step with its length, since a
 //! stretch that is too tangled for that gets larger hunks rather than the smallest.
 
+mod change;
 mod compact;
 mod myers;
 mod patience;
@@ -12,18 +13,13 @@ mod unified;
 mod words;
 
 use std::hash::Hash;
-use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
+pub use change::Change;
+use change::trimmed;
 pub use unified::unified;
 pub use words::{is_significant, pair, word_links, words};
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Change {
-    pub old: Range<usize>,
-    pub new: Range<usize>,
-}
 
 /// In order, with at least one common item between any two.
 pub fn changes<T: Eq + Hash>(old: &[T], new: &[T]) -> Vec<Change> {
@@ -61,15 +57,6 @@ pub fn matches<T: Eq + Hash>(old: &[T], new: &[T]) -> Vec<(usize, usize)> {
     }
     pairs.extend((next.0..old.len()).zip(next.1..));
     pairs
-}
-
-/// The stretch without the items that its two sides begin and end with alike.
-fn trimmed<T: Eq>(old: &[T], new: &[T], stretch: Change) -> Change {
-    let (a, b) = (&old[stretch.old.clone()], &new[stretch.new.clone()]);
-    let start = a.iter().zip(b).take_while(|(a, b)| a == b).count();
-    let end = a[start..].iter().rev().zip(b[start..].iter().rev()).take_while(|(a, b)| a == b).count();
-    let inner = |side: Range<usize>| side.start + start..side.end - end;
-    Change { old: inner(stretch.old), new: inner(stretch.new) }
 }
 
 /// Gives equal items one number, and says how many numbers there are.

@@ -1,7 +1,8 @@
 //! Pins the items that stand once on each side, which keeps braces with their own blocks, and
 //! leaves the stretches between them to Myers's search.
 
-use super::{Change, myers, trimmed};
+use super::change::{Change, trimmed};
+use super::myers;
 
 /// How often a long stretch is searched again for items that stand once within it.
 const MAX_DEPTH: usize = 4;
