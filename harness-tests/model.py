@@ -17,6 +17,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 # It tells a hang from a slow machine, and measures nothing.
 PATIENCE = 240
 LAST_WORDS = "<analysis>None.</analysis><summary>Finished.</summary>"
+GEMINIS_CONTEXT = re.compile(r"<hook_context>.*?</hook_context>", re.DOTALL)
 TAG = re.compile(r"<<(\w+)>>")
 
 
@@ -56,7 +57,7 @@ class Request:
         prompts = [item for item in self.items if item.get("role") == "user" or item.get("type") == "agent_message"]
         parts = [part for item in prompts for part in as_parts(item["content"]) if part.get("type") != "tool_result"]
         # ortak quotes other agents' prompts.
-        typed = "\n".join(part.partition("ortak: ")[0] for part in strings(parts))
+        typed = "\n".join(GEMINIS_CONTEXT.sub("", part).partition("ortak: ")[0] for part in strings(parts))
         return next(reversed(TAG.findall(typed)), None)
 
     @property

@@ -51,7 +51,7 @@ def test_a_refused_model_hears_once_and_recovers(checkout, harness):
     assert REFUSAL not in alice.do(harness.read("a.txt"))
     assert REFUSAL not in alice.do(harness.write("a.txt", text(l5="ALICE", l30="SEEN")))
     assert checkout.read("a.txt") == text(l5="ALICE", l30="SEEN")
-    assert checkout.ask("log")[-1]["note"].strip('"').startswith("A private wish")
+    assert checkout.ask("log")[1]["note"].strip('"').startswith("A private wish")
 
     checkout.run("ortak tell alice 'The schema moved'", "carol")
     assert alice.do(harness.shell("true")).count("The schema moved") == 1

@@ -229,12 +229,13 @@ impl Callers {
         }
         let owner = |tag: Option<String>| {
             let leads = hosted.clone().filter(|known| known.name == fallback && !instance.harness.tags_every_shell());
-            hosted.clone().find(|known| Some(&known.id) == tag.as_ref()).or(leads.last())
+            let named = hosted.clone().find(|known| Some(&known.id) == tag.as_ref());
+            Some((named.or(leads.last())?, named.is_none() && tag.is_some()))
         };
         match tagged.and_then(|(tag, shell)| Some((owner(tag)?, shell))) {
-            Some((known, _)) if !known.hands_down(declared) => return false,
-            Some((known, shell)) => {
-                caller.credit(conversations.of_shell(known, shell.id.started, &shell.args.concat()))
+            Some(((known, _), _)) if !known.hands_down(declared) => return false,
+            Some(((known, is_delegated), shell)) => {
+                caller.credit(conversations.of_shell(known, is_delegated, shell.id.started, &shell.args.concat()))
             }
             None => (caller.identity, caller.host) = (Identity::Agent(fallback), Some(host)),
         }

@@ -170,20 +170,24 @@ impl Conversations {
     }
 
     /// Whose a shell is that has this conversation's id. A subagent's shell may have its lead's,
-    /// and is told apart by the command that it was started for.
-    pub fn of_shell(&self, tagged: &Conversation, started: u64, line: &[u8]) -> Attribution {
+    /// and is told apart by the command that it was started for. `is_delegated` says that it is some subagent's.
+    pub fn of_shell(&self, tagged: &Conversation, is_delegated: bool, started: u64, line: &[u8]) -> Attribution {
         let team = self.0.iter().filter(|known| known.place.host == tagged.place.host && known.lead == tagged.name);
         let calls = team.flat_map(|known| known.commands_at(started).map(move |call| (known, call)));
+        let calls: Vec<_> = calls.filter(|(known, _)| !is_delegated || known.is_subagent()).collect();
         let line = unquoted(line);
-        let fits = calls.filter_map(|(known, timed)| {
+        let fits = calls.iter().filter_map(|(known, timed)| {
             let command = unquoted(timed.call.command.as_ref()?.as_bytes());
             let follows = |word: &[u8]| line.contains_str([word, &command].concat());
-            (follows(b"eval") || follows(b"--noprofile-c")).then_some((command.len(), known, timed))
+            // Given one simple command, bash becomes that program.
+            let is_it = follows(b"eval") || follows(b"--noprofile-c") || (is_delegated && line == command);
+            is_it.then_some((command.len(), *known, *timed))
         });
         let fits: Vec<_> = fits.collect();
         let longest = fits.iter().map(|(length, ..)| *length).max();
         let best = fits.into_iter().filter(|(length, ..)| Some(*length) == longest);
         common(best.map(|(_, known, call)| (known, Some(call))))
+            .or_else(|| common(calls.iter().filter(|_| is_delegated).map(|&(known, call)| (known, Some(call)))))
             .unwrap_or_else(|| Attribution::new(tagged.name.clone(), tagged.commands_at(started)))
     }
 
@@ -283,11 +287,23 @@ mod tests {
             ("a.3", "a", shell("make")),
             ("a.4", "a", shell("make")),
         ]);
-        let whose = |time, line: &str| all.of_shell(all.get("a").unwrap(), time, line.as_bytes()).name.to_string();
+        let whose =
+            |time, line: &str| all.of_shell(all.get("a").unwrap(), false, time, line.as_bytes()).name.to_string();
         assert_eq!(whose(11, r#"true && eval 'echo '"'"'x'"'"'' && pwd"#), "a.1");
         assert_eq!(whose(11, r#"true && eval 'echo '"'"'x'"'"' > f' && pwd"#), "a.2");
         assert_eq!(whose(9, r#"true && eval 'echo '"'"'x'"'"'' && pwd"#), "a");
         assert_eq!(whose(11, "true && eval make && pwd"), "a");
+    }
+
+    #[test]
+    fn a_subagents_shell_that_has_become_its_program_is_still_its_own() {
+        let whose = |all: &Conversations, line: &str| {
+            all.of_shell(all.get("a").unwrap(), true, 11, line.as_bytes()).name.to_string()
+        };
+        let busy = [("a", "a", shell("make")), ("a.1", "a", shell("rm *.o")), ("a.2", "a", shell("rm 'x y'"))];
+        assert_eq!(whose(&talking(&busy), "rmx y"), "a.2");
+        assert_eq!(whose(&talking(&busy), "rmz.o"), "a");
+        assert_eq!(whose(&talking(&busy[..2]), "rmz.o"), "a.1");
     }
 
     #[test]
