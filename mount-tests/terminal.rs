@@ -104,7 +104,7 @@ fn a_shell_with_the_helper_steps_on_and_off((shell, init): (&str, &str)) {
     assert_omits(&c.read("../said"), &["Not on the mount"]);
     enter("ortak nonsense || touch ../failed");
     assert!(c.top().join("failed").exists());
-    c.unmount();
+    c.outside(r#"ortak unmount --no-publish "$root""#).exits(0);
     enter("true");
     // It serves until the last process has left.
     c.await_daemon_exit();
@@ -119,7 +119,7 @@ cases!(a_shell_with_the_helper_steps_on_and_off {
 #[test]
 fn the_helper_leaves_bash_its_trap_its_last_word_and_its_last_folder() {
     let c = Checkout::new();
-    let script = r#"trap 'traced=yes' DEBUG; eval "$(ortak shell-init bash)"; cd src; ortak mount > /dev/null
+    let script = r#"trace() { traced=yes; }; trap 'trace "$_"' DEBUG; eval "$(ortak shell-init bash)"; cd src; ortak mount > /dev/null
         traced=no; true word; echo "$_ $traced ${OLDPWD##*/}""#;
     assert_eq!(c.ok(HUMAN, script), "word yes repo\n");
 }

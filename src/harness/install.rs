@@ -156,8 +156,8 @@ fn edit(file: PathBuf, decide: impl FnOnce(Option<&[u8]>) -> Result<Edit>) -> Re
         }
         Ok::<_, Error>(true)
     };
-    let changed = apply()
-        .context(format_args!("{} was left as it is", file.display()))
-        .map_err(|error| error.hint("Repair that file or move it away, then run this again."))?;
+    let changed = apply().context(format_args!("{} was left as it is", file.display())).map_err(|error| {
+        error.hint("Repair that file or move it away, then run this again. `ortak run` needs no setup.")
+    })?;
     Ok(Change { file, changed })
 }

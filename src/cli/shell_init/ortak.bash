@@ -21,7 +21,7 @@ ortak() {
 _ortak_trap() {
     # The last word keeps $_ as it was.
     # shellcheck disable=SC2064
-    trap "_ortak_prompt \"\$_\"${3:+; $3}" DEBUG
+    trap "${3-}"$'\n''_ortak_prompt "$_"' DEBUG
 }
 
 if [[ ${PROMPT_COMMAND[*]-} != *_ortak_prompt* ]]; then
