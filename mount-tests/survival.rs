@@ -27,6 +27,7 @@ either_way!(
     nobody_writes_into_the_backup_of_a_save,
     a_tool_call_keeps_its_reason,
     a_torn_read_is_not_saved_back,
+    a_warning_of_a_deletion_is_not_spent_unheard,
     a_view_carries_on
 );
 
@@ -143,6 +144,34 @@ fn a_tool_call_keeps_its_reason(interrupt: fn(&Checkout)) {
     interrupt(&c);
     c.ok(ALICE, "echo ALICE >> a.txt");
     assert_mentions(&c.ok(HUMAN, "ortak log --json"), &["The reason"]);
+}
+
+/// Nothing tells whether the answer had reached a program that is still running.
+fn a_warning_of_a_deletion_is_not_spent_unheard(interrupt: fn(&Checkout)) {
+    let c = Checkout::mounted();
+    c.ok(ALICE, "cat a.txt");
+    c.ok(BOB, "cat a.txt && rm a.txt");
+    let create = "attempt(os.open, A, os.O_WRONLY | os.O_CREAT)";
+    let creator = c.paused(ALICE, python(&format!("{create}; pause(); {create}")));
+    interrupt(&c);
+    creator.finish();
+    assert_eq!(c.bytes("a.txt"), None);
+    c.ok(ALICE, "echo new > a.txt");
+}
+
+#[test]
+fn after_a_torn_read_a_save_may_cut_the_tail_that_it_has_left() {
+    let c = Checkout::mounted_with(STALE_ONLY);
+    let saving =
+        "old = A.read_bytes(); file = os.open(A, os.O_WRONLY); os.write(file, b'BOB'); pause(); os.write(file, b'!')";
+    let bob = c.paused(BOB, python(saving));
+    let alice = "
+        A.read_bytes(); pause(); new = os.read(os.open(A, os.O_RDWR), 9999).replace(b'row 20\\n', b'A\\n')
+        file = os.open(A, os.O_WRONLY); os.write(file, new); os.fsync(file); os.ftruncate(file, len(new))";
+    let alice = c.paused(ALICE, python(alice));
+    bob.finish().exits(0);
+    alice.finish().exits(0);
+    assert!(c.read("a.txt").contains("\nA\n") && c.read("a.txt").ends_with("row 39\nrow 40\n"));
 }
 
 fn a_torn_read_is_not_saved_back(interrupt: fn(&Checkout)) {

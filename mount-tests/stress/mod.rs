@@ -119,7 +119,8 @@ fn races_lose_no_line(race: Race) {
         let faults = verdict.judge(&c, &records);
         if !faults.is_empty() {
             let tried: Vec<_> = records.iter().map(ToString::to_string).collect();
-            let log = c.ok(HUMAN, format!("ortak log -p --limit 80; tail -400 {STORE}/daemon.log"));
+            let log = c.ok(HUMAN, format!("ortak log -p --limit 120; tail -400 {STORE}/daemon.log"))
+                + &c.sql(&["SELECT time, session, substr(report, 1, 200) FROM refusals ORDER BY id DESC LIMIT 120"]);
             panic!("seed {seed}, round {round}:\n{}\n\n{}\n\n{log}", faults.join("\n"), tried.join("\n"));
         }
         agents.iter_mut().for_each(|agent| agent.forget_all_but(&verdict.present));

@@ -50,6 +50,7 @@ pub enum Topic {
     Pauses,
     Amendable,
     Leftover,
+    Warning,
 }
 
 /// It is gone when dropped. In a process that has no successor, it does nothing.

@@ -57,6 +57,7 @@ pub struct Standing {
     gate: Option<Gate>,
     author: Author,
     torn_by: Option<SessionId>,
+    last_read: Revision,
     /// Something in its session has read every change that others made.
     has_read: bool,
     /// The writing program has, and its content comes from that read.
@@ -102,6 +103,7 @@ impl Standing {
             gate: (!is_excused).then_some(Gate { sight, strict: terms.is_strict, regions }),
             author,
             torn_by: reads.torn_by.filter(|_| !is_unbound && grant.is_none() && !terms.takes_file),
+            last_read: reads.by_session.unwrap_or_default(),
             has_read: is_current(reads.by_session),
             has_read_itself: !writer.is_harness && has_read_itself(),
             tidies: !is_formatter && !writer.is_git,
@@ -152,11 +154,14 @@ impl Standing {
         let rest = tidying.as_ref().and_then(|tidying| tidying.rest(&patch));
         self.gate.iter().try_for_each(|gate| gate.judge(weave, rest.as_ref().unwrap_or(&patch)))?;
         tidying.iter().for_each(|tidying| weave.credit_tidying(&mut patch, tidying, &self.author));
-        let cuts_the_end = patch
-            .hunks
-            .last()
-            .is_some_and(|hunk| !hunk.removed.is_empty() && hunk.at + hunk.removed.len() == weave.live().len());
-        match self.torn_by.filter(|_| cuts_the_end) {
+        let last = patch.hunks.last().filter(|hunk| hunk.at + hunk.removed.len() == weave.live().len());
+        let cut_end = last.map_or(&[][..], |hunk| &weave.live()[hunk.at..]);
+        // What it has written since, such as the tail that its own save is about to cut, was in no read.
+        let is_written_since = |&id: &LineId| {
+            let added = weave.line(id).marks().last();
+            added.is_some_and(|mark| mark.rev > self.last_read && mark.credit.author == self.author.session)
+        };
+        match self.torn_by.filter(|_| !cut_end.iter().all(is_written_since)) {
             Some(saver) => Err(Objection::Torn(saver)),
             None => Ok(Accepted(patch)),
         }

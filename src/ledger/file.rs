@@ -53,6 +53,8 @@ pub struct Activity {
     pub creator: Option<ProcessId>,
     /// The threads that have reached it as a backup, and were sent to look their path up again.
     pub turned_back: FxHashSet<u32>,
+    /// See [`File::note_warning`].
+    warnings: FxHashMap<SessionId, Memo>,
     /// See [`File::is_leftover`].
     leftover: Option<Memo>,
 }
@@ -264,6 +266,12 @@ impl File {
 
     pub fn set_leftover(&mut self, is_leftover: bool) {
         self.activity.leftover = is_leftover.then(|| Memo::of(Topic::Leftover, &self.row.id.0));
+    }
+
+    /// A warning of its deletion comes only once. If the daemon dies, the warned program may not have heard it.
+    pub fn note_warning(&mut self, actor: &Actor) {
+        let noted = (self.row.id.0, actor.session, actor.process());
+        self.activity.warnings.entry(actor.session).or_default().set(Topic::Warning, &noted);
     }
 
     /// Whether it stands as a save would leave its backup.

@@ -55,6 +55,11 @@ pub fn resume_reads(ledger: &Ledger, callers: &Callers, left: &Inherited) -> Res
             Ok(())
         })?;
     }
+    for (id, session, process) in left.all::<(i64, SessionId, Option<ProcessId>)>(Topic::Warning)? {
+        if process.is_some_and(|process| process.is_alive()) {
+            with_file(id, &|locked, id| locked.set_bookmark(id, session, |now| now.warned = Revision::BASELINE))?;
+        }
+    }
     for id in left.all(Topic::Leftover)? {
         with_file(id, &|locked, id| locked.file(id).map(|file| file.set_leftover(true)))?;
     }

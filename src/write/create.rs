@@ -183,6 +183,7 @@ fn warn_of_deletion(change: &mut Change, id: FileId, path: &RepoPath) -> Result<
     else {
         return Ok(());
     };
+    locked.file(id)?.note_warning(actor);
     locked.set_bookmark(id, actor.session, |bookmark| bookmark.warned = left)?;
     Err(change.refuse(id, path, &Reason::Gate(Objection::Stale(vec![left]))))
 }
