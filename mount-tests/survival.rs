@@ -166,8 +166,8 @@ fn after_a_torn_read_a_save_may_cut_the_tail_that_it_has_left() {
         "old = A.read_bytes(); file = os.open(A, os.O_WRONLY); os.write(file, b'BOB'); pause(); os.write(file, b'!')";
     let bob = c.paused(BOB, python(saving));
     let alice = "
-        A.read_bytes(); pause(); new = os.read(os.open(A, os.O_RDWR), 9999).replace(b'row 20\\n', b'A\\n')
-        file = os.open(A, os.O_WRONLY); os.write(file, new); os.fsync(file); os.ftruncate(file, len(new))";
+        new = A.read_bytes(); pause(); new = new.replace(b'BOB ', b'BOB!').replace(b'row 20\\n', b'A\\n')
+        file = os.open(A, os.O_WRONLY); os.write(file, new); os.close(file); os.truncate(A, len(new))";
     let alice = c.paused(ALICE, python(alice));
     bob.finish().exits(0);
     alice.finish().exits(0);
