@@ -66,9 +66,9 @@ impl Index {
         self.paths.get(&file)
     }
 
-    /// Says whether the read counts, which it doesn't once a rename has put another inode at the path.
+    /// Says whether the read counts, which it doesn't once a save has put another inode at the path.
     pub fn note_scan(&mut self, path: &RepoPath, ino: u64, caller: &Arc<Caller>) -> bool {
-        let slot = self.slots.get_mut(path).filter(|slot| slot.fingerprint.ino == ino || slot.readers.saver.is_some());
+        let slot = self.slots.get_mut(path).filter(|slot| slot.readers.unlanded_ino.unwrap_or(slot.fingerprint.ino) == ino);
         slot.map(|slot| slot.readers.note_scan(caller, slot.rev)).is_some()
     }
 
@@ -102,11 +102,35 @@ impl Index {
 
     pub fn put(&mut self, row: &FileRow, mut readers: Readers) {
         readers.file = row.id.0;
+        readers.unlanded_ino.take_if(|_| row.fingerprint.ino != 0);
         let stirred = Some(Instant::now());
         let slot = Slot { file: row.id, rev: row.rev, fingerprint: row.fingerprint, stirred, readers };
         if let Some(displaced) = self.slots.insert(row.path.clone(), slot) {
             self.paths.remove(&displaced.file);
         }
         self.paths.insert(row.id, row.path.clone());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::roster::Actor;
+
+    #[test]
+    fn a_read_of_the_inode_that_a_save_has_replaced_counts_for_nothing() {
+        let (path, reader) = (RepoPath::new("a"), Arc::new(Caller::unknown()));
+        let row = |ino| {
+            let fingerprint = Fingerprint { ino, ..Fingerprint::UNREAD };
+            FileRow { id: FileId(1), path: path.clone(), holds_path: true, rev: Revision(1), fingerprint }
+        };
+        let mut index = Index::new(vec![row(0)]);
+        let readers = &mut index.of(&row(0)).unwrap().readers;
+        readers.go_on_saving(&Actor::found(SessionId::HUMAN));
+        readers.unlanded_ino = Some(8);
+        assert_eq!([7, 8].map(|ino| index.note_scan(&path, ino, &reader)), [false, true]);
+        let readers = index.take(FileId(1));
+        index.put(&row(9), readers);
+        assert_eq!([8, 9].map(|ino| index.note_scan(&path, ino, &reader)), [false, true]);
     }
 }

@@ -20,6 +20,8 @@ pub struct Readers {
     pub(super) saver: Option<Actor>,
     /// Another session has opened the file since that save began.
     pub has_caught_save: bool,
+    /// The inode that is being written to, which a file that is being made anew doesn't have on record yet.
+    pub(super) unlanded_ino: Option<u64>,
     /// The id of the file, for the memo.
     pub(super) file: i64,
     memo: Memo,

@@ -94,6 +94,7 @@ pub fn note_left(locked: &mut Locked, id: FileId, left: Fingerprint) -> Result<(
     if let Some(unlanded) = &mut file.activity.unlanded {
         unlanded.left = left;
         ledger.in_flight.lock().stamp(id, unlanded.actor.session, file.weave.rev());
+        ledger.index.lock().of(&file.row).into_iter().for_each(|slot| slot.readers.unlanded_ino = Some(left.ino));
     }
     Ok(())
 }
