@@ -80,6 +80,19 @@ fn unmounting_leaves_plain_files() {
 }
 
 #[test]
+fn a_shell_left_on_an_earlier_mount_is_named_until_it_steps_on() {
+    let c = Checkout::mounted();
+    let mut shell = c.paused(ALICE, "cd src; pause; cd .; pause");
+    let named = format!("({})", shell.pid());
+    assert_mentions(&c.outside(r#"ortak unmount "$root""#).exits(0).stdout, &["Still inside", &named]);
+    assert_mentions(&c.mount(), &["Not on the mount yet", &named]);
+    assert_mentions(&c.ok(HUMAN, "ortak status"), &[&named]);
+    shell.resume();
+    shell.await_pause();
+    assert_omits(&c.ok(HUMAN, "ortak status"), &[&named]);
+}
+
+#[test]
 fn a_shell_left_inside_gets_a_plain_uncached_passthrough() {
     let c = Checkout::alice_behind("");
     let script = "

@@ -95,3 +95,16 @@ fn a_large_new_file_keeps_its_author((path, then, crashes): (&str, &str, bool)) 
     assert_eq!(c.landings(), ["b.txt@1 bob".to_owned(), format!("{path}@1 alice")]);
     assert_eq!(c.ok(HUMAN, format!("ortak show {path} | wc -c")), "1100001\n");
 }
+
+#[test]
+fn a_file_that_is_deleted_and_then_appended_to_has_only_the_new_lines() {
+    let c = Checkout::mounted();
+    c.ok(ALICE, "echo one > log.txt");
+    for line in ["two", "a longer one", "s"] {
+        c.ok(ALICE, format!("rm log.txt; echo {line} >> log.txt"));
+        assert_eq!(c.ok(HUMAN, "ortak show log.txt"), format!("{line}\n"));
+        // With no flush between its open and its write.
+        c.ok(ALICE, python(&format!("os.unlink('log.txt'); open('log.txt', 'a').write('{line}!\\n')")));
+        assert_eq!(c.ok(HUMAN, "ortak show log.txt"), format!("{line}!\n"));
+    }
+}

@@ -23,7 +23,7 @@ fn every_step_comes_back_exactly(mounted: bool) {
     if !mounted {
         c.unmount();
     }
-    assert_mentions(&c.ok(BOB, "ortak rewind --dry-run"), &["deleted lib/deep/new", "dry run"]);
+    assert_mentions(&c.ok(BOB, "ortak rewind --dry-run"), &["would delete lib/deep/new | +0 -", "dry run"]);
     for (from, to, command) in
         [(6, 5, ""), (5, 2, "3"), (2, 3, "--forward"), (3, 0, "9"), (0, 4, "--forward 4"), (4, 6, "--forward 9")]
     {
@@ -134,7 +134,7 @@ fn a_dropped_session_starts_afresh() {
     assert_mentions(&c.refused(HUMAN, "git worktree add -q ../other task/bob; ortak drop bob"), &["checked out"]);
     assert_mentions(
         &c.ok(HUMAN, "git worktree remove ../other; ortak drop bob --dry-run"),
-        &["Would delete", "deleted new"],
+        &["Would delete", "would delete new"],
     );
     assert_mentions(&c.ok(HUMAN, "ortak drop bob; ortak branches"), &["git push origin --delete task/bob", "dropped"]);
     assert_eq!((c.read("a.txt"), c.ok(HUMAN, "git status --porcelain")), (text(&[(5, "ALICE")]), " M a.txt\n".into()));

@@ -141,3 +141,22 @@ fn the_help_begins_with_the_everyday_commands_and_has_them_all() {
     assert_mentions(&help, &["Every day:\n  mount ", "\n  hook ", "--version", "Exit status"]);
     assert_omits(&help, &["view-host"]);
 }
+
+#[test]
+fn the_readmes_refusal_goes_as_shown() {
+    let c = Checkout::new();
+    c.commit("server.conf", "host = localhost\nname = shop\nport = 80\n");
+    c.mount();
+    let example = include_str!("../README.md").split("```console\n").nth(1).unwrap().split("```").next().unwrap();
+    let (mut expected, mut said) = (Vec::new(), String::new());
+    for line in example.lines() {
+        match line.split_once("$ ").filter(|(who, _)| [ALICE, BOB].contains(who)) {
+            Some((who, command)) => said += &c.run(who, command).said(),
+            None => expected.push(line),
+        }
+    }
+    // A time differs, and so does a script's name for itself.
+    let fixed = |line: &str| line.rsplit([',', ':']).next().unwrap().to_owned();
+    assert_eq!(Vec::from_iter(said.lines().map(fixed)), Vec::from_iter(expected.into_iter().map(fixed)));
+    assert_eq!(c.owners("server.conf"), ["1 alice", "3 bob"]);
+}

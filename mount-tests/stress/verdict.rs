@@ -29,9 +29,11 @@ fn has(lines: &HashSet<String>, line: &str) -> bool {
     lines.contains(line) || lines.iter().any(|other| other.ends_with(line))
 }
 
-/// The first landing that added this line.
+/// The first landing that added this line to one of the raced files. A temporary file that a killed writer leaves is
+/// that writer's copy.
 fn first_with<'a>(log: &'a [Value], line: &str) -> Option<&'a Value> {
-    log.iter().find(|row| row["diff"].as_str().unwrap().lines().any(|it| it.starts_with('+') && it.ends_with(line)))
+    let mut raced = log.iter().filter(|row| FILES.iter().any(|file| row["path"] == *file));
+    raced.find(|row| row["diff"].as_str().unwrap().lines().any(|it| it.starts_with('+') && it.ends_with(line)))
 }
 
 impl Verdict {

@@ -48,9 +48,10 @@ fn a_person_steers_from_the_page() {
     act(&page, ".act.release[href*=bob]", &["line 31"]);
     page.shows(".map", &["bob no region"]);
     act(&page, ".act.rewind[href*=carol]", &["a.txt"]);
-    act(&page, ".act.park[href*=alice]", &["a.txt"]);
+    act(&page, ".act.park[href*=alice]", &["would write a.txt | +1 -1"]);
     assert_eq!(c.read("a.txt"), text(&[(30, "BOB")]));
     act(&page, ".act.unpark", &["a.txt"]);
+    assert_mentions(&c.ok(ALICE, "ortak inbox"), &["human has parked your", "brought your parked work back"]);
     page.press("4");
     act(&page, ".act.publish[href*=bob]", &["task/bob", "a.txt"]);
     page.shows(".branch .states", &["not pushed"]);
@@ -58,6 +59,47 @@ fn a_person_steers_from_the_page() {
     act(&page, ".act.drop[href*=bob]", &["a.txt"]);
     assert_eq!((c.read("a.txt"), c.branches()), (text(&[(5, "ALICE")]), vec!["main".into()]));
     page.assert_no_complaints();
+}
+
+#[test]
+fn a_dialog_keeps_an_unsent_comment_offers_a_new_preview_and_closes_on_back() {
+    let c = collision();
+    let page = Browser::on(&c, "file?path=a.txt");
+    page.click("#L30 [data-action]");
+    page.has(1, "dialog textarea:focus");
+    c.ok(BOB, "sed -i '30c LATER' a.txt");
+    page.press(&format!("Careful words{TAB}{TAB}{ENTER}"));
+    page.shows("dialog", &["nothing was done"]);
+    assert_eq!(page.eval("document.querySelector('dialog textarea').value"), "Careful words");
+    page.click("dialog [data-close]");
+
+    page.press("4");
+    page.has(1, ".act.publish[href*=bob]");
+    page.click(".act.publish[href*=bob]");
+    page.has(1, "dialog button");
+    c.ok(BOB, "echo new > new.txt");
+    page.click("dialog button");
+    page.has(1, "dialog [data-action]");
+    page.click("dialog [data-action]");
+    page.shows("dialog form", &["new.txt"]);
+    page.back();
+    page.has(0, "dialog[open]");
+}
+
+#[test]
+fn what_is_published_is_told_from_what_is_not_and_ends_a_block() {
+    let c = Checkout::bob_holds_line_30("");
+    c.refused(ALICE, "cat a.txt; sed -i '30c ALICE' a.txt");
+    c.ok(ALICE, "echo one > one.txt; ortak publish; echo two > two.txt");
+    let page = Browser::on(&c, "");
+    page.shows(".agent", &["alice active"]);
+    page.press("4");
+    page.has(1, ".toggle .pill.idle");
+    page.shows(".toggle:has(.pill.idle)", &["two.txt"]);
+    page.press("3");
+    page.has(1, "#find");
+    page.press(&format!("/./b.txt:7{ENTER}"));
+    page.has(1, "#L7.asked");
 }
 
 #[test]

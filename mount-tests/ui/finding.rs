@@ -31,9 +31,6 @@ fn any_file_is_found_however_its_path_is_typed() {
     ] {
         page.open("file");
         page.press(&format!("/{typed}{ENTER}"));
-        page.has(1, ".files li");
-        page.holds("!document.documentElement.classList.contains('loading')");
-        page.click(".files [data-item]");
         page.shows(".title h1", &[path]);
     }
     page.shows(".asked", &["row 35"]);

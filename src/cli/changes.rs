@@ -33,13 +33,21 @@ impl Preview {
 }
 
 pub fn print_changes(out: Out, changed: &[Changed], is_dry_run: bool, if_none: &str) -> std::io::Result<()> {
-    for Changed { path, change, .. } in changed {
+    for Changed { path, change, lines, .. } in changed {
         let why = if change == Changed::LEFT {
             " as it is: others have generated it too, so run its generator again"
         } else {
             ""
         };
-        writeln!(out, "{change} {path}{why}")?;
+        let change = match &change[..] {
+            "wrote" if is_dry_run => "would write",
+            "deleted" if is_dry_run => "would delete",
+            "moved back" if is_dry_run => "would move back",
+            Changed::LEFT if is_dry_run => "would leave",
+            done => done,
+        };
+        let size = lines.filter(|_| is_dry_run).map(|[added, removed]| format!(" | +{added} -{removed}"));
+        writeln!(out, "{change} {path}{}{why}", size.unwrap_or_default())?;
     }
     match changed {
         [] => writeln!(out, "{if_none}"),

@@ -46,8 +46,9 @@ impl Mount {
         }
         let store = Store::recorded(&place.checkout);
         store.iter().flat_map(Store::damaged_journals).for_each(|folder| out::warn(describe_damage(&folder)));
-        let left = store.map(|store| stranded(&Record::of(&store))).unwrap_or_default();
-        out::print(|out| warn_of_beneath(out, &all_beneath(root)).and_then(|()| warn_of_stranded(out, &left)))
+        let record = store.as_ref().map(Record::of).unwrap_or_default();
+        let (beneath, left) = (all_beneath(root, &record), stranded(&record));
+        out::print(|out| warn_of_beneath(out, &beneath).and_then(|()| warn_of_stranded(out, &left)))
     }
 }
 
@@ -62,8 +63,8 @@ fn covered(root: &Path) -> u64 {
 }
 
 /// Those too that stand elsewhere, with a file open for writing. It takes a look at every descriptor.
-fn all_beneath(root: &Path) -> Vec<Process> {
-    let mut all = beneath(root);
+fn all_beneath(root: &Path, record: &Record) -> Vec<Process> {
+    let mut all = beneath(root, record);
     for (pid, program) in caller::writers_beneath(root, covered(root)) {
         all.extend(all.iter().all(|known| known.pid != pid).then_some(Process { pid, program }));
     }
@@ -71,13 +72,13 @@ fn all_beneath(root: &Path) -> Vec<Process> {
 }
 
 /// The processes that were inside before the mount, or on an earlier one.
-pub fn beneath(root: &Path) -> Vec<Process> {
+pub fn beneath(root: &Path, record: &Record) -> Vec<Process> {
+    unless_helped([caller::processes_beneath(root, covered(root)), daemon::left_behind(root, &record.devices)].concat())
+}
+
+pub fn unless_helped(processes: Vec<(u32, String)>) -> Vec<Process> {
     let stays = |(pid, _): &(u32, String)| std::env::var(SHELL_VARIABLE) != Ok(pid.to_string());
-    caller::processes_beneath(root, covered(root))
-        .into_iter()
-        .filter(stays)
-        .map(|(pid, program)| Process { pid, program })
-        .collect()
+    processes.into_iter().filter(stays).map(|(pid, program)| Process { pid, program }).collect()
 }
 
 pub fn warn_of_beneath(out: out::Out, processes: &[Process]) -> std::io::Result<()> {

@@ -71,7 +71,7 @@ fn bring_back(root: &Path, path: &RepoPath, kept: Vec<(DeletedFile, OsString)>) 
     }
     let restore = |(DeletedFile { path, mode, .. }, copy): (DeletedFile, OsString)| {
         write(&root.join(path.as_path()), mode, copy.as_ref()).context(format_args!("can't bring {path} back"))?;
-        Ok(Changed { path, change: "wrote".to_owned(), from: None, is_as_committed: false })
+        Ok(Changed { path, change: "wrote".to_owned(), from: None, is_as_committed: false, lines: None })
     };
     missing.into_iter().map(restore).collect()
 }

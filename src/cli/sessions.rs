@@ -47,7 +47,7 @@ pub fn summary(session: &SessionInfo) -> String {
     let harness = session.harness.as_ref().map(|harness| format!(", {harness}")).unwrap_or_default();
     let details = match &session.name[..] {
         "human" => "every process with no session".to_owned(),
-        "unknown" => "changes that went around the mount".to_owned(),
+        "unknown" => "changes that went around the mount, or came from upstream".to_owned(),
         _ => format!("{}{harness}, seen {} ago", session.state, text::duration(session.last_active.age())),
     };
     format!("{BOLD}{}{BOLD:#} {DIM}({details}){DIM:#}{}", session.name, report::reason(session.intent.as_deref()))

@@ -104,13 +104,14 @@ impl Report {
         };
         let (overview, errors, branches) = client.map(ask).transpose()?.unwrap_or_default();
         let record = store.as_ref().map(Record::of);
+        let beneath = pid.and(record.as_ref()).map(|record| mount::beneath(root, record)).unwrap_or_default();
         let report = Self::new(root, store.zip(record));
         Ok(Self {
             mounted: pid.is_some(),
             pid,
             supervised: report.supervised && pid.is_some(),
             crash: report.crash.filter(|_| pid.is_some()),
-            beneath: pid.map(|_| mount::beneath(root)).unwrap_or_default(),
+            beneath,
             missing_hooks: pid.map(|_| super::setup::missing_hooks(root, &overview)).unwrap_or_default(),
             errors,
             branches,

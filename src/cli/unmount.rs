@@ -2,9 +2,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::place::Place;
-use super::{out, publish};
+use super::{mount, out, publish};
 use crate::base::{Context, Result, text};
-use crate::daemon::{self, Unmounted};
+use crate::daemon::{self, Record, Unmounted};
 
 /// Give the plain files back, and publish every agent's work
 ///
@@ -43,7 +43,13 @@ impl Unmount {
             Unmounted::Now => {}
         }
         // Publishing doesn't depend on anybody reading this.
-        let said = out::say(format_args!("Unmounted {shown}. Run `cd .` in shells that are inside."));
+        let inside =
+            Record::find(&root).map(|(_, record)| mount::unless_helped(daemon::left_behind(&root, &record.devices)));
+        let advice = inside.filter(|inside| !inside.is_empty()).map(|inside| {
+            let inside = mount::list(&inside);
+            format!("\nStill inside: {inside}.\nRun `cd .` in a shell, and restart anything else. Until then a watcher misses others' changes.")
+        });
+        let said = out::say(format_args!("Unmounted {shown}.{}", advice.unwrap_or_default()));
         if self.no_publish {
             return said.map(|()| ExitCode::SUCCESS);
         }

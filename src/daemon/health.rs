@@ -59,15 +59,32 @@ pub(super) fn trouble(root: &Path) -> Option<Trouble> {
 
 /// The pid and program of each process whose working folder is on a dead mount with one of these devices.
 pub fn stranded(devices: &[u64]) -> Vec<(u32, String)> {
+    working_on(devices, state::is_dead)
+}
+
+/// The same for an earlier mount of this checkout, which gives them a plain passthrough.
+pub fn left_behind(root: &Path, devices: &[u64]) -> Vec<(u32, String)> {
+    let mounted = state::mounts().unwrap_or_default();
+    let earlier = Vec::from_iter(devices.iter().copied().filter(|it| mounted.iter().all(|mount| mount.device != *it)));
+    // A device's number is used again once its mount is gone.
+    working_on(&earlier, |folder| {
+        let depth = folder.read_link().map_or(0, |inside| inside.components().count().saturating_sub(1));
+        let roots = [root.to_owned(), folder.join("../".repeat(depth))];
+        let journals = move || roots.map(|root| root.join(".ortak/db.sqlite").read_link().ok());
+        within(Duration::from_secs(1), journals).is_some_and(|[ours, its]| ours.is_some() && ours == its)
+    })
+}
+
+fn working_on(devices: &[u64], is_such: impl Fn(&Path) -> bool) -> Vec<(u32, String)> {
     // Each is asked once, since a hung one takes a while to not answer.
-    let mut is_dead = FxHashMap::default();
+    let mut answers = FxHashMap::default();
     caller::processes_where(|pid| {
         let folder = PathBuf::from(format!("/proc/{pid}/cwd"));
         // This asks no filesystem, so another program's hung mount can't hold it up.
-        let found = rustix::fs::statx(CWD, &folder, AtFlags::STATX_DONT_SYNC, StatxFlags::empty());
-        found.map(|found| libc::makedev(found.stx_dev_major, found.stx_dev_minor)).is_ok_and(|device| {
-            devices.contains(&device) && *is_dead.entry(device).or_insert_with(|| state::is_dead(&folder))
-        })
+        let cwd = || rustix::fs::statx(CWD, &folder, AtFlags::STATX_DONT_SYNC, StatxFlags::empty()).ok();
+        let device =
+            (!devices.is_empty()).then(cwd).flatten().map(|it| libc::makedev(it.stx_dev_major, it.stx_dev_minor));
+        device.is_some_and(|it| devices.contains(&it) && *answers.entry(it).or_insert_with(|| is_such(&folder)))
     })
 }
 

@@ -20,7 +20,7 @@ mod warm;
 mod watch;
 
 pub use detach::{REMOUNT, clear_dead, take_turn};
-pub use health::{Trouble, stranded, trouble_above};
+pub use health::{Trouble, left_behind, stranded, trouble_above};
 pub use mount::{Mounted, check_fuse, mount, try_mount};
 pub use record::{Crash, Record};
 pub use restart::{replace_hung, restart};

@@ -68,7 +68,8 @@ impl Index {
 
     /// Says whether the read counts, which it doesn't once a save has put another inode at the path.
     pub fn note_scan(&mut self, path: &RepoPath, ino: u64, caller: &Arc<Caller>) -> bool {
-        let slot = self.slots.get_mut(path).filter(|slot| slot.readers.unlanded_ino.unwrap_or(slot.fingerprint.ino) == ino);
+        let slot =
+            self.slots.get_mut(path).filter(|slot| slot.readers.unlanded_ino.unwrap_or(slot.fingerprint.ino) == ino);
         slot.map(|slot| slot.readers.note_scan(caller, slot.rev)).is_some()
     }
 

@@ -71,7 +71,10 @@ pub fn note_write(
     // Updates in place by several sessions can't be told apart.
     let is_shared = earlier.as_ref().is_some_and(|earlier| earlier.actor.session != actor.session);
     let session = if is_shared { SessionId::UNKNOWN } else { actor.session };
-    let is_only_appended = way == Way::Append && earlier.is_none_or(|earlier| earlier.is_only_appended);
+    // A file that its save has deleted and made anew has none of its old bytes.
+    let is_made_anew = edit.is_none() && file.exists();
+    let is_only_appended =
+        way == Way::Append && !is_made_anew && earlier.is_none_or(|earlier| earlier.is_only_appended);
     let by = Actor { session, ..actor.clone() };
     file.activity.unlanded =
         Some(Unlanded { actor: by, save: Some(save), way, left, is_only_appended, is_orphan: false });

@@ -146,7 +146,10 @@ pub fn land_unlanded(locked: &mut Locked, id: FileId) -> Result<bool> {
 /// Reads only what was appended, where that is all that has changed.
 fn appended(locked: &mut Locked, id: FileId, unlanded: &Unlanded, found: &Fingerprint) -> Result<Option<Proposal>> {
     let ledger = locked.ledger;
+    let amended = locked.file(id)?.last.as_ref().filter(|last| last.save.is_some() && last.save == unlanded.save);
+    let has_removed = amended.is_some_and(|last| last.landing.patch.hunks.iter().any(|hunk| !hunk.removed.is_empty()));
     if !unlanded.is_only_appended
+        || has_removed
         || unlanded.left.modified != found.modified
         || found.size > ledger.config.max_file_bytes()
     {

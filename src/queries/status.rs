@@ -45,6 +45,8 @@ pub struct FileWork {
     pub path: RepoPath,
     pub added: usize,
     pub removed: usize,
+    /// It is binary or too large, and counts as one line.
+    pub binary: bool,
     pub regions: Vec<RegionInfo>,
 }
 
@@ -120,7 +122,7 @@ pub fn overview(ledger: &Ledger) -> Result<Overview> {
 /// Each session's unpublished work in a file.
 pub fn work_in(ledger: &Ledger, file: &File) -> BTreeMap<SessionId, FileWork> {
     let (weave, mut work) = (&file.weave, BTreeMap::new());
-    let blank = || FileWork { path: file.path().clone(), ..FileWork::default() };
+    let blank = || FileWork { path: file.path().clone(), binary: file.is_one_line(), ..FileWork::default() };
     for (id, line) in weave.all().map(|id| (id, weave.line(id))) {
         let is_withdrawn = |mark| file.publish_of(mark).is_some() && !line.is_live();
         let mark =

@@ -170,7 +170,7 @@ impl Scene<'_> {
             out,
             "\nWays forward:\n\
              - {around} Edits elsewhere go through; ortak blame {quoted} shows the owners.\n\
-             - Ask for them: ortak tell {owner} 'TEXT'. Their owner frees them with ortak release.\n\
+             - Ask for them: ortak tell {owner} 'TEXT'. Their owner frees them with: ortak release {quoted}\n\
              - Wait: ortak inbox --wait 120 returns when they come free, at the latest {} after the last edit there.\n",
             text::duration(self.presence)
         );

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::park::take_out;
-use super::reversal::{begin, label, require_lead};
+use super::reversal::{announce, begin, label, require_lead};
 use crate::base::{Result, Time};
 use crate::caller::Caller;
 use crate::journal::{Loan, PublishId, TakeBack};
@@ -44,6 +44,7 @@ impl Request for DropWork {
             Ok(())
         })?;
         let settle = |locked: &mut Locked, landings: Landings| {
+            announce(locked, &actor, session, landings, "dropped your work. Ask before you write it again.")?;
             label(locked, landings, session, TakeBack::Settled)?;
             let (publishes, given) = (self.publishes.clone(), given.clone());
             locked.write(move |journal| {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::reversal::{begin, label, places, require_lead, reversible, rewrite};
+use super::reversal::{announce, begin, label, places, require_lead, reversible, rewrite};
 use crate::base::{Error, Result, SessionId, Time};
 use crate::caller::Caller;
 use crate::journal::{Loan, TakeBack};
@@ -65,6 +65,13 @@ impl Request for Park {
         require_lead(live, session)?;
         let plan = || take_out(live, (session, self.as_of), false, |file, mark| file.publish_of(mark).is_none());
         together(&live.writes, &actor, self.dry_run, plan, |locked, landings| {
+            announce(
+                locked,
+                &actor,
+                session,
+                landings,
+                "parked your unpublished work. It is kept, so don't write it again.",
+            )?;
             label(locked, landings, session, TakeBack::Parked)
         })
     }
@@ -88,6 +95,7 @@ impl Request for Unpark {
             Ok(rewrites)
         };
         let settle = |locked: &mut Locked, landings: Landings| {
+            announce(locked, &actor, session, landings, "brought your parked work back.")?;
             label(locked, landings, session, TakeBack::Settled)?;
             locked.write(move |journal| journal.end_parking(session))
         };

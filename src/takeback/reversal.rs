@@ -70,6 +70,14 @@ pub fn reversible(ledger: &Ledger, file: &mut File, back: TakenBack) -> Result<O
     rewrite(ledger, file, back)
 }
 
+/// An agent that only heard of lost lines might write them again.
+pub fn announce(locked: &mut Locked, actor: &Actor, session: SessionId, landings: Landings, deed: &str) -> Result<()> {
+    let roster = &locked.ledger.roster;
+    let (to, text) = (roster.heir(session), format!("{} has {deed}", roster.name(actor.session)));
+    let is_news = !landings.is_empty() && to != actor.session && session != actor.session;
+    locked.write(move |journal| if is_news { journal.add_message(to, None, &text, None, None) } else { Ok(()) })
+}
+
 /// Notes that these landings are no work of anyone's.
 pub fn label(locked: &mut Locked, landings: Landings, session: SessionId, purpose: TakeBack) -> Result<()> {
     let landings = landings.to_vec();

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::reversal::{begin, label, reversible};
+use super::reversal::{announce, begin, label, reversible};
 use super::timeline::{Timeline, steps, turns};
 use crate::base::{Error, Result, Revision, SessionId, Time};
 use crate::caller::{Caller, ProcessId};
@@ -66,6 +66,11 @@ impl Request for Rewind {
             live.require_no_work_since(session, self.as_of).map(|()| rewrites)
         };
         let files = together(&live.writes, &actor, self.dry_run, plan, |locked, landings| {
+            let deed = match self.way {
+                Way::Back => "rewound your latest work. Ask before you write it again.",
+                Way::Forward => "brought your rewound work back.",
+            };
+            announce(locked, &actor, session, landings, deed)?;
             label(locked, landings, session, TakeBack::Rewind(reached.lock().0))
         })?;
         Ok(Rewound { steps: reached.into_inner().1, files })

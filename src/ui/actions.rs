@@ -75,7 +75,7 @@ impl Outcome {
 }
 
 fn stale(what: &str) -> Error {
-    Error::new(format!("nothing was done, because {what}")).hint("Close this, and look again.")
+    Error::new(format!("nothing was done, because {what}")).hint("Look at it again as it is now.")
 }
 
 impl Action {

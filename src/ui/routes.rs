@@ -37,6 +37,7 @@ impl Site {
                 let actions = Arc::clone(&self.actions);
                 return self.page(link, move |source, link| views::confirmation(source, &actions, link));
             }
+            "act" => |_, _| Err(Error::usage("this page was started with --read-only").hint("Start it without.")),
             "" if is_first_screen => |source, _| views::now(source, true),
             "" => |source, _| views::now(source, false),
             "timeline" => views::timeline,
@@ -49,7 +50,7 @@ impl Site {
 
     pub fn act(&self, link: &Link) -> Reply {
         let actions = Arc::clone(&self.actions);
-        self.page(link, move |source, link| actions.perform(source, link).map(|outcome| views::outcome(&outcome)))
+        self.page(link, move |source, link| actions.perform(source, link).map(|outcome| views::outcome(&outcome, link)))
     }
 
     fn page(&self, link: &Link, content: impl FnOnce(&Source, &Link) -> Result<Markup> + Send + 'static) -> Reply {
@@ -62,7 +63,7 @@ impl Site {
             Err(error) if error.is_usage() => (StatusCode::NOT_FOUND, views::failure(&error, link)),
             Err(error) => (StatusCode::SERVICE_UNAVAILABLE, views::failure(&error, link)),
         };
-        let frame = Frame { link, root: &self.source.checkout.root, health, stamp };
+        let frame = Frame { link, root: &self.source.checkout.root, health, stamp, can_act: self.source.can_act };
         Reply { status, content_type: "text/html; charset=utf-8", body: frame.around(&content).into_string() }
     }
 }

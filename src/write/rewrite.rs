@@ -32,6 +32,8 @@ pub struct Changed {
     pub from: Option<RepoPath>,
     /// It is as `HEAD` has it now.
     pub is_as_committed: bool,
+    /// How many lines it gains and loses, where ortak has planned them.
+    pub lines: Option<[usize; 2]>,
 }
 
 impl Changed {
@@ -82,7 +84,10 @@ impl Rewrite {
             (!self.keeps_content()).then_some(effect),
             self.is_left.then_some(Changed::LEFT),
         ];
-        changes.into_iter().flatten().map(|change| Changed {
+        let hunks = || self.patches.iter().flat_map(|patch| &patch.hunks);
+        let lines = [hunks().map(|hunk| hunk.added.len()).sum(), hunks().map(|hunk| hunk.removed.len()).sum()];
+        changes.into_iter().flatten().map(move |change| Changed {
+            lines: Some(lines).filter(|_| change == effect && lines != [0, 0]),
             path: then.path.clone(),
             change: change.to_owned(),
             from: self.moves().then(|| self.now.path.clone()),

@@ -41,8 +41,10 @@ fn try_reach(repair: bool) -> Result<(Option<Place>, Vec<Finding>)> {
         true => Finding::warning("daemon", format!("{pid} has lost its supervisor"), daemon::REMOUNT),
         false => Finding::ok("daemon", format!("{pid} is serving")),
     });
-    let strays =
-        [("beneath the mount", mount::beneath(&place.checkout.root)), ("on a dead mount", mount::stranded(&record))];
+    let strays = [
+        ("beneath the mount", mount::beneath(&place.checkout.root, &record)),
+        ("on a dead mount", mount::stranded(&record)),
+    ];
     for (whereabouts, processes) in strays.into_iter().filter(|(_, processes)| !processes.is_empty()) {
         let detail = format!("still {whereabouts}: {}", mount::list(&processes));
         findings.push(Finding::warning("daemon", detail, "Run `cd .` in a shell, and restart anything else."));

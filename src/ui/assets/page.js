@@ -188,11 +188,19 @@ function follow(address, link) {
   });
 }
 
+/** @returns {void} */
+function openOnlyFile() {
+  const [only, ...others] = document.querySelectorAll(".files [data-item]");
+  if (only && others.length === 0) follow(only.getAttribute("href") ?? "", only);
+  else showStart();
+}
+
 /**
  * @param {HTMLFormElement} form
+ * @param {() => void} [settle]
  * @returns {void}
  */
-function submit(form) {
+function submit(form, settle = showStart) {
   const address = new URL(form.action);
   for (const [name, value] of new FormData(form)) if (value) address.searchParams.set(name, String(value));
   const revision = form.querySelector("#rev");
@@ -202,7 +210,7 @@ function submit(form) {
   if (edit.id && edit.id === editing?.id && edit.at - editing.at < ONE_EDIT_MS) history.replaceState(null, "", address);
   else push(address);
   editing = edit;
-  void arrive(showStart);
+  void arrive(settle);
 }
 
 /**
@@ -228,6 +236,7 @@ function stepRevision(by) {
 async function act(address, method) {
   const dialog = document.querySelector("dialog");
   if (!dialog || dialog.ariaBusy === "true") return;
+  const typed = method && dialog.querySelector("textarea");
   dialog.ariaBusy = "true";
   document.documentElement.classList.add("loading");
   try {
@@ -235,6 +244,8 @@ async function act(address, method) {
   } catch (error) {
     dialog.textContent = `No answer came, so ${method ? "it may or may not have been done" : "nothing was done"}. ${error}`;
   }
+  // A comment that wasn't sent is there to be copied.
+  if (typed && !dialog.querySelector("pre:not(.failed)")) (dialog.querySelector("p") ?? dialog.lastChild)?.after(typed);
   dialog.ariaBusy = "false";
   document.documentElement.classList.remove("loading");
   if (!dialog.open) dialog.showModal();
@@ -297,6 +308,7 @@ document.addEventListener("click", (event) => {
 });
 
 addEventListener("popstate", ({ state }) => {
+  document.querySelector("dialog")?.close();
   editing = undefined;
   const settle = () => {
     resetForms();
@@ -310,7 +322,7 @@ document.addEventListener("submit", (event) => {
   event.preventDefault();
   const form = event.target;
   if (!(form instanceof HTMLFormElement)) return;
-  if (form.method !== "post") return submit(form);
+  if (form.method !== "post") return submit(form, openOnlyFile);
   const comment = form.querySelector("textarea")?.value;
   void act(form.action + (comment ? `&text=${encodeURIComponent(comment)}` : ""), "POST");
 });

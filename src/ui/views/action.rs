@@ -41,19 +41,18 @@ pub fn confirmation(source: &Source, actions: &Actions, link: &Link) -> Result<M
     let action = Action::named_by(source, link)?;
     let (preview, name) = (actions.preview(source, &action, link)?, &action.session);
     let seen = link.with("seen", digest(&preview.outcome.said)).with("taken", preview.taken.0.to_string());
+    let forward = format!("Everyone else's lines stay. To bring it back: ortak rewind --session {name} --forward");
     let (title, meaning) = match action.kind {
         Kind::Comment => (format!("Comment for {name}"), "It arrives as a message, with this line."),
         Kind::Publish => {
             (format!("Publish {name}'s work"), "The branch moves here. Nothing is pushed, and no file changes.")
         }
-        Kind::Rewind => {
-            (format!("Rewind {name}'s last step"), "Everyone else's lines stay. ortak rewind --forward brings it back.")
-        }
+        Kind::Rewind => (format!("Rewind {name}'s last step"), &forward[..]),
         Kind::Park => (format!("Park {name}'s work"), "Its unpublished lines leave the checkout until it is unparked."),
         Kind::Unpark => (format!("Unpark {name}'s work"), "Its lines come back into the checkout."),
         Kind::Drop => (
             format!("Drop {name}'s work"),
-            "Its lines leave the checkout, published or not, and its branch is deleted.",
+            "Its lines leave the checkout, published or not, and any open branch of its own is deleted.",
         ),
         Kind::Release => (format!("Release {name}'s regions"), "The lines stay its work."),
     };
@@ -77,12 +76,19 @@ pub fn confirmation(source: &Source, actions: &Actions, link: &Link) -> Result<M
     })
 }
 
-pub fn outcome(outcome: &Outcome) -> Markup {
+/// Leads from an action that wasn't done to a new preview of it.
+pub fn again(link: &Link) -> Markup {
+    let preview = ["ticket", "seen", "taken", "text"].into_iter().fold(link.clone(), |link, key| link.without(key));
+    let is_offered = link.text("ticket").is_some() && link.text("text").is_none();
+    html! { @if is_offered { a.button href=(preview) data-action { "Preview again" } } }
+}
+
+pub fn outcome(outcome: &Outcome, link: &Link) -> Markup {
     html! {
         section.card.step role="status" {
             h1 { @match outcome.status { Some(0) => "Done", Some(3) => "Done in part", _ => "It didn't work" } }
             pre.panel.failed[!outcome.has_worked()] { (outcome.said) }
-            div.buttons { a.button href="./" data-close autofocus { "Close" } }
+            div.buttons { a.button href="./" data-close autofocus { "Close" } @if !outcome.has_worked() { (again(link)) } }
         }
     }
 }

@@ -24,6 +24,14 @@ pub fn glyph(kind: EventKind) -> Markup {
     html! { path.glyph.(kind) d=(shape) {} }
 }
 
+pub fn title(kind: EventKind) -> String {
+    match kind {
+        EventKind::Landing => "change".to_owned(),
+        EventKind::Triage => "error's progress".to_owned(),
+        kind => kind.to_string(),
+    }
+}
+
 pub fn icon(kind: EventKind) -> Markup {
     html! { svg.icon viewBox="-8 -8 16 16" aria-hidden="true" { (glyph(kind)) } }
 }

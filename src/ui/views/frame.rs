@@ -4,6 +4,7 @@ use std::path::Path;
 
 use maud::{DOCTYPE, Markup, html};
 
+use super::action;
 use crate::base::{Error, text};
 use crate::daemon::MountState;
 use crate::ui::link::Link;
@@ -23,6 +24,7 @@ pub struct Frame<'a> {
     pub root: &'a Path,
     pub health: Health,
     pub stamp: String,
+    pub can_act: bool,
 }
 
 impl Frame<'_> {
@@ -70,6 +72,7 @@ impl Frame<'_> {
                         span { kbd { "Enter" } " open" }
                         span { kbd { "/" } " search" }
                         span { kbd { "[" } " " kbd { "]" } " revisions" }
+                        span { @if self.can_act { "Click the number of an agent's line to comment" } @else { "Read-only" } }
                     }
                 }
             }
@@ -94,7 +97,7 @@ pub fn failure(error: &Error, link: &Link) -> Markup {
             h1 { @if is_action { "This can't be done" } @else { "This can't be shown" } }
             p { (text::block(error.to_string())) }
             @if let Some(next_step) = error.next_step() { p.muted { (text::block(next_step)) } }
-            @if is_action { div.buttons { a.button href="./" data-close autofocus { "Close" } } }
+            @if is_action { div.buttons { a.button href="./" data-close autofocus { "Close" } (action::again(link)) } }
         }
     }
 }

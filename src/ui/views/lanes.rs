@@ -83,7 +83,7 @@ pub fn lanes(roster: &Roster, link: &Link, items: &[&Item], open: Option<EventId
                 }
             }
             p.legend aria-hidden="true" {
-                @for &kind in kinds { span { (event::icon(kind)) (kind) } }
+                @for &kind in kinds { span { (event::icon(kind)) (event::title(kind)) } }
                 @if items.iter().flat_map(|item| &item.causes).any(is_drawn) { span { i.cause {} "caused by" } }
                 @if items.iter().flat_map(|item| &item.settled_by).any(is_drawn) { span { i.settles {} "settled by" } }
             }

@@ -7,9 +7,9 @@ use maud::{Markup, html};
 use super::{action, event, parts};
 use crate::base::{Result, SessionId, text};
 use crate::journal::{EventId, EventKind};
-use crate::queries::SessionInfo;
+use crate::queries::{FileWork, SessionInfo};
 use crate::roster::SessionState;
-use crate::story::{Board, BoardFile, ReadFeed, Roster, Share, TakeBoard, TakeRoster, Workload};
+use crate::story::{Board, BoardFile, ReadFeed, Roster, Share, Size, TakeBoard, TakeRoster, Workload};
 use crate::team::errors::ErrorInfo;
 use crate::ui::actions::Kind;
 use crate::ui::link::Link;
@@ -116,12 +116,12 @@ fn card(source: &Source, roster: &Roster, board: &Board, id: SessionId, session:
             @match (&session.intent, id) {
                 (Some(intent), _) => div.intent { (parts::prose_in_full(intent)) },
                 (None, SessionId::HUMAN) => p.intent.muted { "Changes made with no session" },
-                (None, SessionId::UNKNOWN) => p.intent.muted { "Changes that went around the mount" },
+                (None, SessionId::UNKNOWN) => p.intent.muted { "Changes that went around the mount, or came from upstream" },
                 (None, _) => p.intent.muted { "No intent given" },
             }
             ul {
                 @for file in files {
-                    li { a href=(parts::file_link(&file.path)) { (parts::path(&file.path)) } (parts::counts(file.added, file.removed)) }
+                    li { a href=(parts::file_link(&file.path)) { (parts::path(&file.path)) } (size(file)) }
                 }
                 @if *count > files.len() { li.muted { "and " (count - files.len()) " more" } }
                 @if is_parked { li.muted { "Has parked work" } } @else if *count == 0 && !board.is_partial { li.muted { "No unpublished work" } }
@@ -140,6 +140,14 @@ fn card(source: &Source, roster: &Roster, board: &Board, id: SessionId, session:
                 }
             }
         }
+    }
+}
+
+fn size(file: &FileWork) -> Markup {
+    match (file.added, file.removed) {
+        _ if file.binary => parts::size(Size::Binary),
+        (0, 0) => html! { span.counts { "no lines" } },
+        (added, removed) => parts::counts(added, removed),
     }
 }
 

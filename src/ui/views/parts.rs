@@ -50,7 +50,7 @@ pub fn revision_link(event: &Event) -> Option<Link> {
 pub fn path(path: &RepoPath) -> Markup {
     html! {
         span.path {
-            @if !path.parent().is_root() { span.folder { (path.parent()) "/" } }
+            @if !path.parent().is_root() { span.folder { (path.parent()) "/" } wbr; }
             (text::line(path.name()))
         }
     }

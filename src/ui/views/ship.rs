@@ -156,7 +156,10 @@ fn branch_card(
                 @for (number, file) in branch.files.iter().enumerate() {
                     @let is_open = link.without("skip") == own(file);
                     li {
-                        a.toggle id={ "file-" (index) "-" (number) } href=(if is_open { Link::to("ship") } else { own(file) }) data-item data-stay aria-expanded=(is_open) { (code::file_line(file)) }
+                        a.toggle id={ "file-" (index) "-" (number) } href=(if is_open { Link::to("ship") } else { own(file) }) data-item data-stay aria-expanded=(is_open) {
+                            @if now.is_some() && shipment.files.iter().any(|new| new.path == file.path) { span.pill.idle { "to publish" } " " }
+                            (code::file_line(file))
+                        }
                         @if is_open { (code::diff(file, &own(file), source.can_act)) }
                     }
                 }

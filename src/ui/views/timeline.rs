@@ -95,7 +95,7 @@ fn filters(roster: &Roster, link: &Link) -> Markup {
             }
             select #kind name="kind" aria-label="Kind" {
                 (option("kind", "", "Every kind"))
-                @for kind in EventKind::VARIANTS { (option("kind", &kind.to_string(), &kind.to_string())) }
+                @for kind in EventKind::VARIANTS { (option("kind", &kind.to_string(), &event::title(*kind))) }
             }
             select #order name="order" aria-label="Order" { (option("order", "", "Newest first")) (option("order", "oldest", "Oldest first")) }
             button.unseen tabindex="-1" { "Filter" }
