@@ -179,6 +179,10 @@ class Copilot(Harness):
             # It unpacks itself there, which once is enough for.
             "COPILOT_CACHE_HOME": str(self.checkout.top.parent / "copilot"),
         }
+        (self.checkout.home / ".copilot").mkdir()
+        (self.checkout.home / ".copilot/config.json").write_text(
+            json.dumps({"trustedFolders": [str(self.checkout.root)]})
+        )
 
     def one_turn(self, options, prompt):
         return f"copilot --allow-all {options} -p {prompt}"

@@ -173,6 +173,24 @@ def test_in_a_terminal_the_model_is_briefed_again_and_keeps_its_name(checkout, r
     assert [landing["session"] for landing in checkout.ask("log")] == ["alice"] * 3
 
 
+@pytest.mark.parametrize(
+    ("name", "option", "clear"),
+    [("copilot", "--allow-all -i", "/clear"), ("gemini", "--yolo -i", "/clear"), ("pi", "", "/new")],
+)
+def test_in_a_terminal_a_cleared_model_is_briefed_again(checkout, request, name, option, clear):
+    harness = request.getfixturevalue(name)
+    alice = harness.in_terminal("alice", f"ortak run alice -- {name} {option} 'Work <<alice>>'")
+    alice.do(harness.write("0.txt", "x\n"))
+    alice.send()
+    eventually("alice is idle", lambda: checkout.state("alice") == "idle")
+    checkout.type_line("alice", clear)
+    time.sleep(3)
+    checkout.type_line("alice", "Go on <<alice>>")
+    assert "you are alice" in alice.hear()
+    alice.do(harness.shell("echo x > 1.txt"))
+    assert [landing["session"] for landing in checkout.ask("log")] == ["alice"] * 2
+
+
 def test_a_harness_and_a_dev_server_work_on_through_kills_and_a_restart(checkout, harness):
     server = """
         const log = fs.openSync("server.log", "a");

@@ -42,6 +42,20 @@ fn doctor_says_whose_hooks_will_run_and_remove_leaves_nothing() {
 }
 
 #[test]
+fn doctor_knows_that_gemini_runs_hooks_only_in_a_trusted_folder() {
+    let c = Checkout::new();
+    c.ok(HUMAN, "ortak setup gemini");
+    for (rules, is_trusted) in [
+        ("", false),
+        (r#"\"$PWD/src\": \"TRUST_PARENT\""#, true),
+        (r#"\"/\": \"TRUST_FOLDER\", \"$PWD\": \"DO_NOT_TRUST\""#, false),
+    ] {
+        let said = c.ok(HUMAN, format!(r#"echo "{{{rules}}}" > ~/.gemini/trustedFolders.json; ortak doctor"#));
+        assert_eq!(said.contains("gemini has them"), is_trusted, "{said}");
+    }
+}
+
+#[test]
 fn a_file_that_is_not_understood_is_left_alone_and_the_others_are_done() {
     let c = Checkout::new();
     let files = [(".claude/settings.json", "{ // mine"), (".config/opencode/plugins/ortak.js", "mine")];

@@ -17,8 +17,8 @@ pub struct Adapter {
     /// Where the hooks go: in its home, and in a project.
     pub files: [&'static str; 2],
     pub hooks: Hooks,
-    /// Why it wouldn't run the hooks in this file, given its home.
-    pub obstacle: fn(&Path, &Path) -> Option<Problem>,
+    /// Why it wouldn't run the hooks in this file, given its home and the checkout's root.
+    pub obstacle: fn(&Path, &Path, Option<&Path>) -> Option<Problem>,
     /// Gives it the hooks for one run.
     pub launch: fn(&mut Launch, &OneRun) -> Result<()>,
     /// A folder in its home that `launch` leaves there, for `setup --remove` to delete.

@@ -18,7 +18,7 @@ pub const ADAPTER: Adapter = Adapter {
     home: Home { variable: "CLAUDE_CONFIG_DIR", within: "", usual: ".claude" },
     files: ["settings.json", ".claude/settings.json"],
     hooks: Hooks::Commands(EVENTS),
-    obstacle: |file, _| usual::switched_off(file, "/disableAllHooks", true),
+    obstacle: |file, _, _| usual::switched_off(file, "/disableAllHooks", true),
     launch,
     leftover: None,
     restate,

@@ -99,7 +99,7 @@ fn trust(source: &str, event: &str, (group, place, handler): (usize, usize, &Val
     (format!("{source}:{event}:{group}:{place}"), format!("sha256:{}", hex::encode(hash)))
 }
 
-fn obstacle(file: &Path, home: &Path) -> Option<Problem> {
+fn obstacle(file: &Path, home: &Path, _: Option<&Path>) -> Option<Problem> {
     (trusts(file, home) != Some(true)).then(|| Problem {
         cause: "Codex hasn't been told to trust ortak's hooks".into(),
         fix: "start codex, type /hooks, and trust ortak's".into(),

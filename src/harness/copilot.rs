@@ -12,7 +12,7 @@ pub const ADAPTER: Adapter = Adapter {
     home: Home { variable: "COPILOT_HOME", within: "", usual: ".copilot" },
     files: ["hooks/ortak.json", ".github/hooks/ortak.json"],
     hooks: Hooks::Commands(EVENTS),
-    obstacle: |_, home| usual::switched_off(&home.join("settings.json"), "/disableAllHooks", true),
+    obstacle: |_, home, _| usual::switched_off(&home.join("settings.json"), "/disableAllHooks", true),
     launch,
     leftover: None,
     restate,

@@ -1,8 +1,10 @@
 //! Gemini CLI.
 
+use std::path::Path;
+
 use serde_json::{Value, json};
 
-use super::adapter::{Adapter, Events, Home, Hooks, OneRun, Tools};
+use super::adapter::{Adapter, Events, Home, Hooks, OneRun, Problem, Tools};
 use super::{Launch, Payload, files, settings, usual};
 use crate::base::Result;
 use crate::caller::Harness;
@@ -13,7 +15,9 @@ pub const ADAPTER: Adapter = Adapter {
     home: Home { variable: "GEMINI_CLI_HOME", within: ".gemini", usual: ".gemini" },
     files: ["settings.json", ".gemini/settings.json"],
     hooks: Hooks::Commands(EVENTS),
-    obstacle: |file, _| usual::switched_off(file, "/hooksConfig/enabled", false),
+    obstacle: |file, home, root| {
+        usual::switched_off(file, "/hooksConfig/enabled", false).or_else(|| distrust(home, root?))
+    },
     launch,
     leftover: Some(EXTENSION),
     restate,
@@ -46,9 +50,28 @@ const UNCUT: usize = 40_000;
 /// The ortak that the extension's hooks run. Without it they do nothing.
 const PROGRAM_VARIABLE: &str = "ORTAK_HOOKS";
 
+/// It runs the hooks in its settings only in a folder that it trusts. The longest rule that covers the folder decides.
+fn distrust(home: &Path, root: &Path) -> Option<Problem> {
+    let read = |name| serde_json::from_slice::<Value>(&std::fs::read(home.join(name)).unwrap_or_default());
+    let is_waived = std::env::var_os("GEMINI_CLI_TRUST_WORKSPACE").is_some_and(|value| value == "true")
+        || read("settings.json").is_ok_and(|settings| settings["security"]["folderTrust"]["enabled"] == false);
+    let rules = read("trustedFolders.json").unwrap_or_default();
+    let covers = |(folder, level): &(&String, &Value)| {
+        let folder = Path::new(folder).ancestors().nth((*level == "TRUST_PARENT").into());
+        folder.and_then(|folder| folder.canonicalize().ok()).is_some_and(|folder| root.starts_with(folder))
+    };
+    let rule = rules.as_object().into_iter().flatten().filter(covers).max_by_key(|(folder, _)| folder.len());
+    (!is_waived && rule.is_none_or(|(_, level)| level == "DO_NOT_TRUST")).then(|| Problem {
+        cause: "Gemini CLI runs no hooks here until you trust this folder".to_owned(),
+        fix: "start gemini here, and answer its question or type /permissions".to_owned(),
+    })
+}
+
 fn restate(event: &mut Value) {
     let response = event["tool_response"].take();
     let name = match event["hook_event_name"].as_str().unwrap_or_default() {
+        // Its answer would be dropped. The next prompt starts the new conversation instead.
+        "SessionStart" if event["source"] == "clear" => "",
         "BeforeAgent" => "UserPromptSubmit",
         "BeforeTool" => "PreToolUse",
         "AfterTool" if response["error"].is_null() => "PostToolUse",

@@ -50,7 +50,8 @@ pub fn check(harness: Harness, root: Option<&Path>) -> Checkup {
     let files = [Scope::User].into_iter().chain(root.map(Scope::Project)).filter_map(|scope| file(harness, scope).ok());
     let complete = files.filter(|file| is_complete(&adapter.hooks, file).unwrap_or(false));
     let home = adapter.home.find().unwrap_or_default();
-    let best = complete.map(|file| ((adapter.obstacle)(&file, &home), Some(file))).min_by_key(|it| it.0.is_some());
+    let best =
+        complete.map(|file| ((adapter.obstacle)(&file, &home, root), Some(file))).min_by_key(|it| it.0.is_some());
     let (problem, file) = best.unwrap_or_else(|| {
         let cause = format!("ortak's hooks for {} are missing or out of date", harness.title());
         (Some(Problem { cause, fix: format!("ortak setup {}", harness.name()) }), None)

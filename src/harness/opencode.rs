@@ -17,7 +17,7 @@ pub const ADAPTER: Adapter = Adapter {
     home: Home { variable: "XDG_CONFIG_HOME", within: "opencode", usual: ".config/opencode" },
     files: ["plugins/ortak.js", ".opencode/plugins/ortak.js"],
     hooks: Hooks::Plugin(PLUGIN),
-    obstacle: |_, _| None,
+    obstacle: |_, _, _| None,
     launch,
     // A plugin can't make a turn go on.
     leftover: None,

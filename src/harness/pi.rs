@@ -9,7 +9,7 @@ pub const ADAPTER: Adapter = Adapter {
     home: Home { variable: "PI_CODING_AGENT_DIR", within: "", usual: ".pi/agent" },
     files: ["extensions/ortak.js", ".pi/extensions/ortak.js"],
     hooks: Hooks::Plugin(PLUGIN),
-    obstacle: |_, _| None,
+    obstacle: |_, _, _| None,
     launch,
     leftover: None,
     restate: |_| (),
