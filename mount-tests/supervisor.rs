@@ -138,3 +138,15 @@ fn a_panic_gives_its_caller_eio_and_the_mount_lives_on() {
     assert_eq!(c.serving_daemon(), daemon);
     c.outside(r#"ortak unmount --no-publish "$root""#).exits(0);
 }
+
+/// The kernel gives out the lowest free device number, so the new mount mostly gets the old one's.
+#[test]
+fn a_daemon_that_outlasts_its_mount_leaves_another_checkouts_alone() {
+    let (old, new) = (Checkout::mounted(), Checkout::new());
+    let daemon = old.signal_daemon(Signal::SIGSTOP);
+    old.outside(r#"fusermount3 -uz "$root""#).exits(0);
+    new.mount();
+    nix::sys::signal::kill(daemon, Signal::SIGCONT).unwrap();
+    old.await_daemon_exit();
+    assert!(new.is_mounted());
+}

@@ -240,6 +240,28 @@ fn a_call_waits_while_there_is_no_daemon_and_can_be_interrupted() {
 }
 
 #[test]
+fn a_file_that_is_opened_in_the_middle_of_its_deletion_is_read_or_is_not_there() {
+    let c = Checkout::mounted();
+    c.ok(HUMAN, "mkdir build; echo kept > build/f");
+    let reader = "
+        os.stat('build/f'); pause()
+        try: file = os.open('build/f', os.O_RDONLY)
+        except FileNotFoundError: sys.exit()
+        pause(); os.posix_fadvise(file, 0, 0, os.POSIX_FADV_DONTNEED); assert os.read(file, 9) == b'kept\\n'";
+    let mut reader = c.paused(HUMAN, python(reader));
+    let tracer = c.trace_daemon("-e trace=unlinkat -e inject=unlinkat:delay_enter=1s:delay_exit=60s");
+    let remover = c.start(HUMAN, "rm build/f");
+    eventually("the daemon is about to delete it", || c.read("../trace").contains("unlinkat("));
+    reader.resume();
+    eventually("it has", || c.read("../trace").contains("= 0"));
+    let dead = c.signal_daemon(Signal::SIGKILL);
+    tracer.finish();
+    c.await_successor(dead);
+    remover.finish().exits(0);
+    reader.finish().exits(0);
+}
+
+#[test]
 fn a_change_beneath_while_there_is_no_daemon_is_seen() {
     let c = Checkout::new();
     let beneath = c.paused(HUMAN, "pause; echo BENEATH >> b.txt; echo new > src/new.txt");

@@ -29,10 +29,10 @@ pub(super) fn detach_if_dead(root: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Detaches the mount with that device, if it is still there.
-pub(super) fn detach_device(device: u64) -> Result<()> {
-    let Some(own) = state::mount_on(device)? else { return Ok(()) };
-    if state::topmost(&own.place).is_none_or(|top| top.device != device) {
+/// Detaches that mount, if it is still there.
+pub(super) fn detach_mount(id: state::MountId) -> Result<()> {
+    let Some(own) = state::find(id)? else { return Ok(()) };
+    if state::topmost(&own.place).is_none_or(|top| top.id() != id) {
         let cause = format!("another filesystem is mounted over {}", own.place.display());
         return Err(Error::with_errno(Errno::EBUSY, cause).hint("Unmount that one first."));
     }

@@ -12,6 +12,7 @@ use rustix::net::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::state::MountId;
 use crate::base::{Error, Result, Time};
 use crate::caller::ProcessId;
 use crate::fs::attr::NodeId;
@@ -24,7 +25,7 @@ const MAX_DESCRIPTORS: usize = 32;
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Terms {
     pub kernel: Greeting,
-    pub device: u64,
+    pub mount: MountId,
     pub allow_other: bool,
 }
 

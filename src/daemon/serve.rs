@@ -43,7 +43,7 @@ pub(super) struct Supervision {
 pub(super) struct Daemon {
     fs: Arc<Fs>,
     live: Arc<Live>,
-    device: u64,
+    mount: state::MountId,
     supervisor: Option<Arc<Link>>,
     signals: UnixStream,
     /// Readable once the kernel has closed the connection.
@@ -88,16 +88,16 @@ impl Daemon {
             None => {
                 let (allow_other, session) =
                     (setup.options.allow_other, connect(adapter, root, setup.options.allow_other)?);
-                let device =
-                    state::topmost(root).ok_or_else(|| Error::new("the new mount isn't in the mount table"))?.device;
-                fs.connect(&session).map(|kernel| (session, Terms { kernel, device, allow_other }))?
+                let mount =
+                    state::topmost(root).ok_or_else(|| Error::new("the new mount isn't in the mount table"))?.id();
+                fs.connect(&session).map(|kernel| (session, Terms { kernel, mount, allow_other }))?
             }
         };
-        register(&fs, &live, terms.device)?;
+        register(&fs, &live, terms.mount)?;
         Record::update(store, |record| {
             record.crash.take_if(|_| supervisor.is_none() || record.supervisor != supervisor);
             (record.supervisor, record.daemon) = (supervisor, ProcessId::of(std::process::id()));
-            record.devices.extend(estate.is_none().then_some(terms.device));
+            record.devices.extend(estate.is_none().then_some(terms.mount.device));
         });
         let watcher = watch::Watcher::new(Arc::clone(&fs), Arc::clone(&live), watched_until)?;
         if let Some((link, memos)) = link.as_ref().zip(memos) {
@@ -113,7 +113,7 @@ impl Daemon {
         watcher.start()?;
         start_chores(&live, is_new_mount);
         tracing::info!("ortak {} serves {}", env!("CARGO_PKG_VERSION"), root.display());
-        Ok(Self { fs, live, device: terms.device, supervisor: link, signals, ended, mount_table })
+        Ok(Self { fs, live, mount: terms.mount, supervisor: link, signals, ended, mount_table })
     }
 
     pub(super) fn run(mut self) -> Result<()> {
@@ -140,7 +140,7 @@ impl Daemon {
                 _ => {}
             }
             // After `umount -l` by someone else, the store must be free for the next mount.
-            let is_unmounted = || state::mount_on(self.device).is_ok_and(|mount| mount.is_none());
+            let is_unmounted = || state::find(self.mount).is_ok_and(|mount| mount.is_none());
             if (signalled || (mounts_changed && is_unmounted()))
                 && let Err(error) = stop()
             {

@@ -10,6 +10,7 @@ use std::{fs, thread};
 use bstr::ByteSlice;
 use nix::errno::Errno;
 use nix::sys::statfs;
+use serde::{Deserialize, Serialize};
 
 use crate::base::normalize;
 
@@ -34,6 +35,19 @@ pub struct Mount {
     pub device: u64,
     /// The pid of the daemon that made it. Absent for other filesystems.
     pub founder: Option<u32>,
+}
+
+/// A device's number alone isn't enough: another checkout's mount can get it before this one's daemon has exited.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct MountId {
+    pub device: u64,
+    founder: Option<u32>,
+}
+
+impl Mount {
+    pub fn id(&self) -> MountId {
+        MountId { device: self.device, founder: self.founder }
+    }
 }
 
 pub fn source(pid: u32) -> String {
@@ -69,11 +83,11 @@ pub fn mounts_above(dir: &Path) -> Vec<PathBuf> {
     places
 }
 
-/// The mount of ortak's with that device, wherever it has been moved to.
-pub fn mount_on(device: u64) -> std::io::Result<Option<Mount>> {
+/// That mount, wherever it has been moved to.
+pub fn find(id: MountId) -> std::io::Result<Option<Mount>> {
     // A line can be missed while the table changes under the reader.
     for _ in 0..3 {
-        if let Some(mount) = mounts()?.into_iter().find(|mount| mount.device == device && mount.founder.is_some()) {
+        if let Some(mount) = mounts()?.into_iter().find(|mount| mount.id() == id) {
             return Ok(Some(mount));
         }
     }
@@ -130,6 +144,14 @@ fn unescape(mut field: &[u8]) -> Vec<u8> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_mount_that_has_taken_over_a_devices_number_is_another() {
+        let id =
+            |place, pid| parse(format!("41 25 0:38 / {place} rw - fuse.ortak ortak:{pid} rw").as_bytes()).unwrap().id();
+        assert_eq!(id("/a", 77), id("/moved", 77));
+        assert_ne!(id("/a", 77), id("/a", 78));
+    }
 
     #[test]
     fn the_mount_table_names_place_and_daemon() {

@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::detach;
+use super::state::MountId;
 use crate::base::{Error, Result};
 use crate::caller::Caller;
 use crate::fs::Fs;
@@ -17,7 +18,7 @@ static SERVING: OnceLock<Serving> = OnceLock::new();
 struct Serving {
     fs: Arc<Fs>,
     live: Arc<Live>,
-    device: u64,
+    mount: MountId,
     /// How closing the store went. Taken before every other lock, and held while stopping.
     stopped: Mutex<Option<Result<()>>>,
 }
@@ -34,8 +35,8 @@ impl Request for Stop {
     }
 }
 
-pub(super) fn register(fs: &Arc<Fs>, live: &Arc<Live>, device: u64) -> Result<()> {
-    let serving = Serving { fs: Arc::clone(fs), live: Arc::clone(live), device, stopped: Mutex::new(None) };
+pub(super) fn register(fs: &Arc<Fs>, live: &Arc<Live>, mount: MountId) -> Result<()> {
+    let serving = Serving { fs: Arc::clone(fs), live: Arc::clone(live), mount, stopped: Mutex::new(None) };
     SERVING.set(serving).map_err(|_| Error::new("this process already serves a mount"))
 }
 
@@ -45,7 +46,7 @@ pub(super) fn stop() -> Result<()> {
     let mut stopped = serving.stopped.lock();
     if stopped.is_none() {
         // First, so that a failure leaves the mount as it was, gate and all.
-        detach::detach_device(serving.device)?;
+        detach::detach_mount(serving.mount)?;
     }
     let close = || {
         let closed = serving.live.close();

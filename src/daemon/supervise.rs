@@ -18,7 +18,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::wait::{self, WaitPidFlag, WaitStatus};
 use nix::unistd::{self, ForkResult, Pid};
 
-use super::detach::{REMOUNT, detach_device};
+use super::detach::{REMOUNT, detach_mount};
 use super::estate::{Estate, hold};
 use super::link::{Door, Link, Message};
 use super::record::{Crash, Record};
@@ -188,10 +188,10 @@ impl Supervisor {
         let heir = self.attend(&daemon)?;
         let Some(estate) = &mut self.estate else { return Ok(None) };
         estate.ended = Time::now();
-        let (device, cause) = (estate.terms.device, bury(daemon.pid));
-        let Some(mount) = state::mount_on(device)? else { return Ok(None) };
+        let (id, cause) = (estate.terms.mount, bury(daemon.pid));
+        let Some(mount) = state::find(id)? else { return Ok(None) };
         if self.stopping {
-            return detach_device(device).map(|()| None);
+            return detach_mount(id).map(|()| None);
         }
         self.setup.checkout = self.setup.checkout.at_root(&mount.place);
         if let Some(heir) = &heir
@@ -208,7 +208,7 @@ impl Supervisor {
         let next = self.replace(cause);
         if next.is_none() {
             // The mount stays, dead, so that nobody writes with no gate. This frees a thread that would keep it alive.
-            let _ = fs::write(format!("/sys/fs/fuse/connections/{}/abort", libc::minor(device)), "1");
+            let _ = fs::write(format!("/sys/fs/fuse/connections/{}/abort", libc::minor(id.device)), "1");
         }
         Ok(next)
     }

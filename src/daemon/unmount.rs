@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use super::detach::{detach_device, detach_if_dead, take_turn};
+use super::detach::{detach_if_dead, detach_mount, take_turn};
 use super::health::{self, Trouble};
 use super::record::Record;
 use super::state::{self, MountState, state};
@@ -39,7 +39,7 @@ pub fn unmount(root: &Path) -> Result<Unmounted> {
             let founder = mount.founder.unwrap_or_default();
             let pid = Record::find(root).map_or(founder, |(_, record)| record.serving(founder));
             // First, so that the supervisor starts no other.
-            detach_device(mount.device)?;
+            detach_mount(mount.id())?;
             let fate = if health::kill_daemon(pid) { "was killed" } else { "is out of this process's reach" };
             Unmounted::Roughly(Error::new(format!("the daemon ({pid}) didn't answer, and {fate}")))
         }

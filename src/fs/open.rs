@@ -12,7 +12,7 @@ use nix::sys::stat;
 use super::Fs;
 use super::attr::Ids;
 use super::attr::NodeId;
-use super::handles::{Handle, HandleId, Opening, READER, VIEWER};
+use super::handles::{Handle, HandleId, Handles, Opening, READER, VIEWER};
 use super::receipt::Receipt;
 use super::reply::{self, Granted, Reply};
 use crate::base::{RepoPath, Result};
@@ -49,8 +49,7 @@ impl Fs {
         // The ledger may know of a landing, or of a change from beneath, before the kernel has been told.
         let outdated =
             counts && (self.is_changing(node) || self.stat(node).is_ok_and(|stat| self.take_difference(node, &stat)));
-        self.handles.lock().count_readers(node, 1);
-        self.deposit_if_deleted(node);
+        self.count_open(node, |handles| handles.count_readers(node, 1));
         let mut flags = self.keep_cache(node) | FopenFlags::FOPEN_NOFLUSH;
         flags.set(FopenFlags::FOPEN_DIRECT_IO, direct);
         flags.remove(if is_viewed { FopenFlags::FOPEN_KEEP_CACHE } else { FopenFlags::empty() });
@@ -62,7 +61,10 @@ impl Fs {
         }
     }
 
-    pub(super) fn deposit_if_deleted(&self, node: NodeId) {
+    /// The supervisor must hold a file that is both open and deleted, so an open comes before a deletion or after it.
+    fn count_open(&self, node: NodeId, count: impl FnOnce(&mut Handles)) {
+        let _names = self.names.read_recursive();
+        count(&mut self.handles.lock());
         let pin = self.nodes.lock().pinned(node);
         pin.inspect(|pin| self.handles.lock().deposit(node, pin));
     }
@@ -129,11 +131,10 @@ impl Fs {
     /// Fills in the opening's id and writer.
     pub(super) fn grant(&self, mut opening: Opening, file: Arc<File>, writer: Option<Arc<Writer>>) -> Granted {
         opening.writer = writer.as_ref().map(|writer| writer.identity());
-        let mut handles = self.handles.lock();
-        opening.id = handles.next_id();
-        handles.add(&opening, file, writer);
-        drop(handles);
-        self.deposit_if_deleted(opening.node);
+        self.count_open(opening.node, |handles| {
+            opening.id = handles.next_id();
+            handles.add(&opening, file, writer);
+        });
         self.granted(&opening)
     }
 

@@ -116,8 +116,5 @@ impl Fs {
             nodes.pin(node, pin);
         }
         nodes.drop_if_unused(node);
-        drop(nodes);
-        // Somebody may have opened it meanwhile.
-        self.deposit_if_deleted(node);
     }
 }
