@@ -20,7 +20,7 @@ ortak() {
 # Its arguments are what `trap -p` prints of the trap so far, which goes on running.
 _ortak_trap() {
     # The last word keeps $_ as it was.
-    # shellcheck disable=SC2064
+    # shellcheck disable=SC2064,SC2317
     trap "${3-}"$'\n''_ortak_prompt "$_"' DEBUG
 }
 
