@@ -33,6 +33,15 @@ fn a_backup_stays_one_after_its_maker_has_gone_and_the_history_has_been_read() {
 }
 
 #[test]
+fn a_refused_move_makes_no_backup_of_a_file() {
+    let c = Checkout::alice_behind(STALE_ONLY);
+    let appender = c.paused(BOB, "exec 3>> a.txt; pause; echo BOB >&3");
+    c.run(ALICE, "mv a.txt a.txt~").fails();
+    appender.finish().exits(0);
+    assert_eq!(c.owners("a.txt"), ["30 bob", "41 bob"]);
+}
+
+#[test]
 fn whoever_names_a_backup_may_write_to_it_at_once() {
     let c = Checkout::mounted_with(STALE_ONLY);
     let saver = c.paused(ALICE, python("A.rename('a.txt.old'); pause()"));

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::hands::{Action, Ending, Hands, WAYS};
+use super::hands::{Action, Ending, Hands, Way};
 use super::{Dice, FILES, LINE_END};
 use crate::fixture::*;
 
@@ -34,6 +34,7 @@ pub struct Agent {
     name: String,
     hands: Hands,
     dice: Dice,
+    ways: &'static [Way],
     written: usize,
     /// Each file as it last saw or saved it.
     views: HashMap<&'static str, Vec<String>>,
@@ -42,8 +43,8 @@ pub struct Agent {
 
 impl Agent {
     /// With no bookmark, an agent has seen what is `committed`.
-    pub fn new(name: String, hands: Hands, dice: Dice, committed: HashSet<String>) -> Self {
-        Self { name, hands, dice, written: 0, views: HashMap::new(), known: committed }
+    pub fn new(name: String, hands: Hands, dice: Dice, ways: &'static [Way], committed: HashSet<String>) -> Self {
+        Self { name, hands, dice, ways, written: 0, views: HashMap::new(), known: committed }
     }
 
     /// Keeps its memory from growing with the run.
@@ -96,7 +97,7 @@ impl Agent {
             _ => {
                 view.splice(place..place + usize::from(deletes.is_some()), adds.clone());
                 let text = view.iter().map(|line| format!("{line}\n")).collect();
-                Action::Save { way: &WAYS[self.dice.below(WAYS.len())], text }
+                Action::Save { way: &self.ways[self.dice.below(self.ways.len())], text }
             }
         };
         let reply = self.hands.perform(c, &self.name, file, &action, self.dice.below(8) == 0, self.dice.below(1200));

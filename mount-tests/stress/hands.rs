@@ -68,6 +68,9 @@ pub const WAYS: [Way; 6] = [
     },
 ];
 
+/// Others' opens reach the file as it moves to its backup and back.
+pub const WITH_BACKUP: &[Way] = WAYS.split_at(5).1;
+
 pub struct Reply {
     pub ending: Ending,
     /// What a look showed, or why it failed.

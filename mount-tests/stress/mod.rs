@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use crate::fixture::*;
 use agent::{Agent, Record};
-use hands::{Ending, Hands};
+use hands::{Ending, Hands, WAYS, WITH_BACKUP, Way};
 use verdict::Verdict;
 
 const AGENTS: usize = 32;
@@ -46,6 +46,7 @@ fn setting(name: &str, default: u64) -> u64 {
 
 struct Race {
     hands: fn(&Checkout, &str) -> Hands,
+    ways: &'static [Way],
     regions: bool,
     kills: Kills,
 }
@@ -74,14 +75,18 @@ const BUILD: &str = r#"
         cd ..; echo built
     done"#;
 
+const PROGRAMS: Race = Race { hands: Hands::programs, ways: &WAYS, regions: false, kills: Kills::None };
+const CALLS: Race = Race { hands: Hands::calls, ..PROGRAMS };
+
 cases!(races_lose_no_line {
-    programs_with_regions: Race { hands: Hands::programs, regions: true, kills: Kills::None },
-    programs_with_the_stale_check_alone: Race { hands: Hands::programs, regions: false, kills: Kills::None },
-    programs_with_kills: Race { hands: Hands::programs, regions: false, kills: Kills::Unnoticed },
-    calls_with_regions: Race { hands: Hands::calls, regions: true, kills: Kills::None },
-    calls_with_the_stale_check_alone: Race { hands: Hands::calls, regions: false, kills: Kills::None },
-    calls_with_kills: Race { hands: Hands::calls, regions: false, kills: Kills::Unnoticed },
-    calls_with_kills_on_an_older_kernel: Race { hands: Hands::calls, regions: false, kills: Kills::WithoutResending },
+    programs_with_regions: Race { regions: true, ..PROGRAMS },
+    programs_with_the_stale_check_alone: PROGRAMS,
+    programs_with_kills: Race { kills: Kills::Unnoticed, ..PROGRAMS },
+    calls_with_regions: Race { regions: true, ..CALLS },
+    calls_with_the_stale_check_alone: CALLS,
+    calls_with_backups: Race { ways: WITH_BACKUP, ..CALLS },
+    calls_with_kills: Race { kills: Kills::Unnoticed, ..CALLS },
+    calls_with_kills_on_an_older_kernel: Race { kills: Kills::WithoutResending, ..CALLS },
 });
 
 fn races_lose_no_line(race: Race) {
@@ -105,7 +110,7 @@ fn races_lose_no_line(race: Race) {
     let mut verdict = Verdict::new(&c);
     let hire = |number| {
         let name = format!("agent{number:02}");
-        Agent::new(name.clone(), (race.hands)(&c, &name), dice(number), verdict.present.clone())
+        Agent::new(name.clone(), (race.hands)(&c, &name), dice(number), race.ways, verdict.present.clone())
     };
     let mut agents: Vec<_> = (0..AGENTS).map(hire).collect();
     let mut killer = (race.kills != Kills::None).then(|| dice(AGENTS));

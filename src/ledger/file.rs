@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
 
 use crate::base::memo::{Memo, Topic};
 use crate::base::{Fingerprint, RepoPath, Result, Revision, SessionId, Time};
@@ -51,12 +52,19 @@ pub struct Activity {
     pub(super) captures: Vec<Capture>,
     /// The process that created it.
     pub creator: Option<ProcessId>,
-    /// The threads that have reached it as a backup, and were sent to look their path up again.
+    /// The threads that have reached it as a backup under its present name, and were sent to look their path up again.
     pub turned_back: FxHashSet<u32>,
     /// See [`File::note_warning`].
     warnings: FxHashMap<SessionId, Memo>,
-    /// See [`File::is_leftover`].
-    leftover: Option<Memo>,
+    leftover: Option<(Leftover, Memo)>,
+}
+
+/// How a save came to leave a file behind.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Leftover {
+    Backup,
+    /// It was to be renamed over another, and that was refused.
+    Unrenamed,
 }
 
 pub struct Last {
@@ -259,13 +267,12 @@ impl File {
             .then(|| Departure::new(path, to, step.actor, step.time))
     }
 
-    /// Whether a save left it behind: as its backup, or because its rename was refused.
-    pub fn is_leftover(&self) -> bool {
-        self.activity.leftover.is_some()
+    pub fn leftover(&self) -> Option<Leftover> {
+        self.activity.leftover.as_ref().map(|(how, _)| *how)
     }
 
-    pub fn set_leftover(&mut self, is_leftover: bool) {
-        self.activity.leftover = is_leftover.then(|| Memo::of(Topic::Leftover, &self.row.id.0));
+    pub fn set_leftover(&mut self, how: Option<Leftover>) {
+        self.activity.leftover = how.map(|how| (how, Memo::of(Topic::Leftover, &(self.row.id.0, how))));
     }
 
     /// A warning of its deletion comes only once. If the daemon dies, the warned program may not have heard it.
@@ -277,7 +284,8 @@ impl File {
     /// Whether it stands as a save would leave its backup.
     pub fn is_backup(&self) -> bool {
         let before = &self.weave.shape_at(self.weave.rev().previous()).path;
-        self.is_leftover() || self.departure_from(before).is_some_and(|departure| departure.is_backup())
+        self.leftover() == Some(Leftover::Backup)
+            || self.departure_from(before).is_some_and(|departure| departure.is_backup())
     }
 
     /// The session whose running program has just made this file as the backup of one that it is saving.

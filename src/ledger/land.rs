@@ -108,6 +108,10 @@ fn record(locked: &mut Locked, actor: &Actor, proposal: Proposal) -> Result<Opti
     file.weave.apply(&landing.patch, session, time);
     file.editors.insert(session, time);
     file.pending = true;
+    if moves {
+        file.set_leftover(None);
+        file.activity.turned_back.clear();
+    }
     if !landing.patch.before.exists {
         file.activity.creator = actor.process();
     }

@@ -60,8 +60,8 @@ pub fn resume_reads(ledger: &Ledger, callers: &Callers, left: &Inherited) -> Res
             with_file(id, &|locked, id| locked.set_bookmark(id, session, |now| now.warned = Revision::BASELINE))?;
         }
     }
-    for id in left.all(Topic::Leftover)? {
-        with_file(id, &|locked, id| locked.file(id).map(|file| file.set_leftover(true)))?;
+    for (id, how) in left.all(Topic::Leftover)? {
+        with_file(id, &|locked, id| locked.file(id).map(|file| file.set_leftover(Some(how))))?;
     }
     for (path, session, is_whole) in left.all::<(RepoPath, _, _)>(Topic::EarlyRead)? {
         ledger.index.lock().note_early_read(&path, session, is_whole);

@@ -11,7 +11,7 @@ use crate::base::{Fingerprint, RepoPath, Result, Time};
 use crate::content::is_placeholder_name;
 use crate::gate::Objection;
 use crate::journal::FileId;
-use crate::ledger::{self, Purpose};
+use crate::ledger::{self, Leftover, Purpose};
 use crate::save::{Access, Arrival, Event, ONE_SAVE, Reason, Way};
 use crate::weave::{Mode, Snapshot};
 
@@ -197,7 +197,7 @@ pub fn resume_save(change: &mut Change, vacancy: Vacancy) -> Result<()> {
         change.locked.save_row(id, Fingerprint::UNREAD)?;
         let Some(backup) = backup else { return Ok(()) };
         let copy = ledger::first_touch(&mut change.locked, &backup, &change.actor)?;
-        change.locked.file(copy)?.set_leftover(true);
+        change.locked.file(copy)?.set_leftover(Some(Leftover::Backup));
         change.redirect(id, Some(copy))
     })
 }

@@ -47,7 +47,7 @@ pub fn unlink(call: Call, path: &RepoPath, act: impl FnOnce() -> Result<()>) -> 
             secured => secured?,
         };
         let (file, actor) = (change.locked.file(id)?, &change.actor);
-        let is_scratch = file.is_leftover() || (file.activity.creator == actor.process() && file.is_young());
+        let is_scratch = file.leftover().is_some() || (file.activity.creator == actor.process() && file.is_young());
         let is_temporary = is_scratch && file.is_only_from(actor.session) && change.is_spare_name(path)?;
         let removal = pass_removal(change, id, path, is_temporary)?;
         act()?;
@@ -87,7 +87,7 @@ pub fn remove(change: &mut Change, removal: Removal, successor: Option<FileId>) 
     change.redirect(id, successor)?;
     let actor = &change.actor;
     change.locked.transact(|locked| {
-        locked.alter(id)?.set_leftover(false);
+        locked.alter(id)?.set_leftover(None);
         if let Removal::Deletion(deletion) = removal {
             return ledger::land(locked, actor, *deletion);
         }

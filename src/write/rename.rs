@@ -16,7 +16,7 @@ use crate::base::{RepoPath, Result};
 use crate::config::StaleMode;
 use crate::content::Content;
 use crate::journal::FileId;
-use crate::ledger::{self, Merged, Proposal, Sent};
+use crate::ledger::{self, Leftover, Merged, Proposal, Sent};
 use crate::refusal::Listener;
 
 /// `answer` may be called to report success early.
@@ -81,10 +81,12 @@ fn rename_file(change: &mut Change, from: &RepoPath, to: &RepoPath, act: impl Fn
         }
         None => act(),
     };
-    if let Some(file) =
-        source.and_then(|id| change.locked.if_in_memory(id)).filter(|it| result.is_err() && it.is_young())
+    let session = change.actor.session;
+    if let Some(file) = source.filter(|_| result.is_err()).and_then(|id| change.locked.if_in_memory(id))
+        && file.is_young()
+        && file.is_only_from(session)
     {
-        file.set_leftover(true);
+        file.set_leftover(file.leftover().or(Some(Leftover::Unrenamed)));
     }
     result
 }
