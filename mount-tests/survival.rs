@@ -346,3 +346,19 @@ fn a_write_that_an_older_kernel_fails_takes_its_save_back() {
     assert_mentions(&caller.finish().fails().stderr, &["connection abort"]);
     assert_eq!(c.read("a.txt"), text(&[]));
 }
+
+/// A request that needs a page faulted in fails with `EIO` if the daemon is killed just then.
+#[test]
+fn the_request_buffers_are_in_memory_before_any_large_write() {
+    let c = Checkout::mounted();
+    let smaps = format!("/proc/{}/smaps", c.daemon_pid());
+    let kilobytes = |smaps: &str, field| -> Vec<u64> {
+        smaps.lines().filter_map(|line| line.strip_prefix(field)?.trim_end_matches("kB").trim().parse().ok()).collect()
+    };
+    // A buffer has 16 MB, of which the largest write fills one. Buffers side by side are one mapping.
+    eventually("all four buffers are in memory", || {
+        let smaps = std::fs::read_to_string(&smaps).unwrap();
+        let mappings = kilobytes(&smaps, "Size:").into_iter().zip(kilobytes(&smaps, "Anonymous:"));
+        mappings.map(|(size, present)| (size >> 14).min(present >> 10)).sum::<u64>() == 4
+    });
+}

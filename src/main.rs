@@ -1,3 +1,8 @@
+mod resident;
+
+#[global_allocator]
+static ALLOCATOR: resident::Allocator = resident::Allocator;
+
 fn main() -> std::process::ExitCode {
     ortak::main()
 }

@@ -1,6 +1,6 @@
 //! Keeps the memory that one large save took from staying with the daemon. glibc would keep it for each thread.
 
-/// Blocks from this size up go back to the kernel when they are freed. Requests' buffers are smaller.
+/// Blocks from this size up go back to the kernel when they are freed. What one request needs is smaller.
 pub const LARGE: usize = 2 << 20;
 
 /// Left alone, glibc raises both limits with every large block that is freed.
