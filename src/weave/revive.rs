@@ -16,6 +16,9 @@ use crate::base::Revision;
 /// How many removed lines at each end of a gap are candidates for coming back, beyond the hunk's size.
 const REACH: usize = 256;
 
+/// Up to this many added lines are quicker to compare with each removed one than to look up.
+const FEW: usize = 16;
+
 /// At how many places among the added lines a removed hunk is looked for.
 const MAX_TRIES: usize = 8;
 
@@ -66,7 +69,9 @@ impl Weave {
         let (offsets, dead): (Vec<_>, Vec<_>) = gaps
             .flat_map(|(offset, index)| self.gap_ends(index, reach).into_iter().map(move |id| (offset, id)))
             .unzip();
-        if dead.is_empty() {
+        // Most edits are a few new lines, and must not pay for sorting out what was removed there before.
+        let may_return = |&id: &LineId| added.len() > FEW || added.contains(&self.text(id));
+        if !dead.iter().any(may_return) {
             return Vec::new();
         }
         let mut arrivals: FxHashMap<_, SmallVec<_>> = dead.iter().map(|&id| (self.text(id), SmallVec::new())).collect();
