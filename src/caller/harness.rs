@@ -101,8 +101,7 @@ impl Harness {
         let named =
             Self::named(process.program.as_bytes()).or_else(|| Self::named(process.exe.file_name()?.as_bytes()));
         // Other programs have these names too.
-        let is_javascript = || program::binary_names(process).any(|name| is_any(name, &["node", "nodejs", "bun"]));
-        named.filter(|harness| !matches!(harness, Self::Gemini | Self::Pi) || is_javascript())
+        named.filter(|harness| !matches!(harness, Self::Gemini | Self::Pi) || program::is_javascript(process))
     }
 
     fn named(name: &[u8]) -> Option<Self> {

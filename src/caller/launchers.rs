@@ -14,7 +14,7 @@ use super::instance::Sharing;
 use super::known::is_any;
 use super::panes::is_lent;
 use super::process::{self, Status};
-use super::{Harness, Process, ProcessId, SESSION_VARIABLE};
+use super::{Harness, Process, ProcessId, SESSION_VARIABLE, program};
 use crate::base::{SessionName, normalize};
 
 /// A server's clients are looked up at most this often, but for a new conversation.
@@ -84,7 +84,8 @@ impl Client {
         };
         let is_own = |value: &Vec<u8>| !is_lent(&Status::lineage(process.id), SESSION_VARIABLE, value);
         let name = || process.id.session_variable().filter(is_own)?.to_str().ok()?.parse().ok();
-        is_client.then(|| Self { id: process.id, name: name(), harness })
+        // npm's launcher stays beside the client that it has started.
+        (is_client && !program::is_javascript(&process)).then(|| Self { id: process.id, name: name(), harness })
     }
 }
 

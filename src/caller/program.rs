@@ -101,6 +101,10 @@ pub fn is_shell(process: &Process) -> bool {
     has(process, Trait::Shell)
 }
 
+pub fn is_javascript(process: &Process) -> bool {
+    binary_names(process).any(|name| is_any(name, &["node", "nodejs", "bun"]))
+}
+
 /// The path of the script, or the module, that an interpreter runs.
 pub fn script(process: &Process) -> Option<&[u8]> {
     let interpreter =
