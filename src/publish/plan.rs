@@ -81,12 +81,7 @@ impl<'a> Plan<'a> {
         self.survey
             .files
             .iter()
-            .flat_map(|file| {
-                file.weave
-                    .pending_marks()
-                    .map(|mark| mark.credit.ships_with)
-                    .chain(file.loans.iter().map(|loan| loan.session))
-            })
+            .flat_map(|file| file.shippers.iter().copied().chain(file.loans.iter().map(|loan| loan.session)))
             .collect()
     }
 

@@ -72,6 +72,8 @@ pub struct Author {
 pub struct Pending {
     pub id: FileId,
     pub weave: Weave,
+    /// The sessions that its uncommitted marks ship with, so that planning for one needn't go through all the others'.
+    pub shippers: BTreeSet<SessionId>,
     pub shipped: Vec<Shipped>,
     pub loans: Vec<Loan>,
     /// Where an intent was asked for, the landings that were made under it, in order.
@@ -281,6 +283,7 @@ fn pending(live: &Live, file: &File, publishes: &[Publish]) -> Result<Pending> {
     };
     Ok(Pending {
         id: file.id(),
+        shippers: weave.pending_marks().map(|mark| mark.credit.ships_with).collect(),
         weave,
         shipped: shipped.collect(),
         loans: file.loans.clone(),

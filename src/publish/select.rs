@@ -100,7 +100,8 @@ impl<'a> Selection<'a> {
 
     pub fn changes(&self) -> Vec<Change<'a>> {
         let has_work = |(_, file): &(usize, &'a Pending)| {
-            file.weave.pending_marks().any(|mark| self.share(file, mark) == Share::Shipping)
+            let is_concerned = self.group.iter().any(|session| file.shippers.contains(session));
+            (is_concerned && file.weave.pending_marks().any(|mark| self.share(file, mark) == Share::Shipping))
                 || self.loans(file).next().is_some()
         };
         let mut changes: Vec<_> = self
