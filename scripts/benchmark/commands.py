@@ -57,7 +57,8 @@ def beside_git(runs: int) -> Iterator[Row]:
         yield interleaved("impact, against rg on the mount", impact, search, runs)
 
         daemon = ortak.daemon()
-        time.sleep(5)
+        # Its side threads end after 10 s with no work.
+        time.sleep(15)
         before = daemon.cpu_seconds()
         time.sleep(10)
         yield Row("idle for 10 s", figures={"daemon CPU, ms": (daemon.cpu_seconds() - before) * 1e3})

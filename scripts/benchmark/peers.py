@@ -57,12 +57,12 @@ def large_tree(runs: int) -> Iterator[Row]:
 
 
 def cargo(runs: int) -> Iterator[Row]:
-    origin = projects.committed(Path("cargo").absolute())
+    origin = projects.fetched("cargo")
     build = {"cargo build": "cargo build -q --offline 2>&1"}
     return compare(origin, f"{projects.CRATE} and its vendored crates", build, min(runs, 3), reset="rm -r target")
 
 
 def npm(runs: int) -> Iterator[Row]:
-    origin = projects.committed(Path("npm").absolute())
+    origin = projects.fetched("npm")
     install = {"npm ci": "npm ci --offline --loglevel error --no-audit --no-update-notifier"}
     return compare(origin, ", ".join(projects.NPM_PACKAGES), install, runs, reset="rm -r node_modules")

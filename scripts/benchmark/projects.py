@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 import subprocess
 from collections.abc import Iterable
 from pathlib import Path
@@ -30,6 +31,11 @@ def generated(count: int) -> Path:
     dice = random.Random(7)
     files = ((f"src/part{n // 5000}/dir{n // 20}/file{n}.c", source(dice.randint(10, 200))) for n in range(count))
     return committed(Path("origin").absolute(), [("big.c", source(500)), *files])
+
+
+def fetched(name: str) -> Path:
+    """A copy, since several groups may want it."""
+    return committed(shutil.copytree(name, Path("origin").absolute()))
 
 
 def fetch(work: Path, groups: list[str]) -> None:

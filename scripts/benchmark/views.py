@@ -1,7 +1,6 @@
 """A view beside the worktree that it stands in for."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from . import projects
 from .rows import Ratio, Row
@@ -26,7 +25,7 @@ def opening(runs: int) -> Iterator[Row]:
 
 def first_test(runs: int) -> Iterator[Row]:
     test, change = "cargo test -q --offline --lib 2>&1", 'echo "// $RANDOM" >> src/lib.rs'
-    with copies(projects.committed(Path("cargo").absolute()), with_peers=False) as (disk, ortak, _):
+    with copies(projects.fetched("cargo"), with_peers=False) as (disk, ortak, _):
         ortak.mount()
         shell(test, ortak.root)
         shell("echo broken >> src/colors.rs", ortak.root, session="bob")
