@@ -5,6 +5,7 @@
 use std::fs;
 use std::ops::Range;
 use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, Instant};
 
 use bstr::ByteSlice;
@@ -43,6 +44,15 @@ impl Printout {
 
 fn descriptor(process: ProcessId, number: impl std::fmt::Display) -> Option<Vec<u8>> {
     Some(fs::read_link(format!("/proc/{}/fd/{number}", process.pid)).ok()?.into_os_string().into_vec())
+}
+
+/// Whether it has the pipe open for reading. The link of such a descriptor has its owner's permission to read.
+fn keeps(process: ProcessId, pipe: &[u8]) -> bool {
+    let is_it = |entry: fs::DirEntry| {
+        descriptor(process, entry.file_name().display()).as_deref() == Some(pipe)
+            && entry.metadata().is_ok_and(|link| link.mode() & libc::S_IRUSR != 0)
+    };
+    fs::read_dir(format!("/proc/{}/fd", process.pid)).into_iter().flatten().flatten().any(is_it)
 }
 
 /// What it sleeps in, unless that is a call on a mount like this one.
@@ -119,13 +129,15 @@ fn await_reader(shell: ProcessId, pipe: &[u8]) -> Option<Destination> {
     while Instant::now() < deadline {
         let status = shell.status()?;
         let sleep = sleep_of(&status);
-        let mut is_settled = sleep.is_some();
+        let (mut is_settled, mut is_passed_on) = (sleep.is_some(), false);
         let children = read(shell.pid, &format!("task/{}/children", shell.pid))?;
         let children = children.fields().filter_map(|pid| Status::of(pid.to_str().ok()?.parse().ok()?));
         // zsh may become a pipeline's last program itself.
         for process in children.chain([status]) {
             if process.is_fork && process.id != shell {
                 is_settled &= process.exited || sleep_of(&process).is_some();
+                // zsh sleeps on a pipe of its own until each child that it forks has run.
+                is_passed_on |= keeps(process.id, pipe);
             } else if reads_it(process.id) {
                 // Its arguments show only at the end of its `exec`.
                 match Process::read(&process) {
@@ -137,9 +149,7 @@ fn await_reader(shell: ProcessId, pipe: &[u8]) -> Option<Destination> {
         }
         // A shell that waits for its children keeps the pipe of a `<(…)` for one of them.
         let may_be_reading = sleep.is_some_and(|it| !it.contains_str("do_wait") && !it.contains_str("sigsuspend"));
-        let mut open = fs::read_dir(format!("/proc/{}/fd", shell.pid)).ok()?.flatten();
-        let has_it = |entry: fs::DirEntry| descriptor(shell, entry.file_name().display()).as_deref() == Some(pipe);
-        if may_be_reading && !reads_it(shell) && open.any(has_it) {
+        if may_be_reading && !is_passed_on && !reads_it(shell) && keeps(shell, pipe) {
             return Some(Destination::Shell(shell));
         } else if is_settled {
             return None;
