@@ -90,7 +90,7 @@ impl<'a> Composer<'a> {
                 }
             }
             let files = survey.files.iter().filter(|file| !file.is_ignored).map(|file| {
-                let is_whole = file.weave.pending_marks().all(|mark| group.contains(&mark.credit.ships_with));
+                let is_whole = file.shippers.is_subset(&group);
                 let snapshot = if is_whole { Some(file.weave.current()) } else { shipping.remove(&file.id) };
                 (file.id, &file.weave, snapshot.unwrap_or_else(|| committed(&file.weave)))
             });
@@ -105,8 +105,8 @@ impl<'a> Composer<'a> {
         let (mut view, staged) = (self.of_group(group.clone())?.0, checkout.open_index(index)?);
         let staged: BTreeMap<_, _> =
             staged.iter().map(|it| (RepoPath::new(it.path), Entry { oid: it.id, mode: it.mode })).collect();
-        let is_shared = |weave: &&Weave| weave.pending_marks().any(|mark| !group.contains(&mark.credit.ships_with));
-        for weave in self.survey.files.iter().map(|file| &file.weave).filter(is_shared) {
+        let shared = self.survey.files.iter().filter(|file| !file.shippers.is_subset(&group));
+        for weave in shared.map(|file| &file.weave) {
             for path in [&weave.shape().path, &weave.head_shape().path] {
                 let entry = staged.get(path).copied();
                 if entry != self.project.entry(self.head, path)? {
