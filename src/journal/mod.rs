@@ -56,7 +56,7 @@ pub use store::{Store, StoreLock};
 pub use take_backs::{Deed, TakeBack};
 
 /// Each entry takes the schema from the version that is its index to the next one.
-const MIGRATIONS: [&str; 2] = [include_str!("schema.sql"), include_str!("format-2.sql")];
+const MIGRATIONS: [&str; 3] = [include_str!("schema.sql"), include_str!("format-2.sql"), include_str!("format-3.sql")];
 
 const BUSY_WAIT: Duration = Duration::from_secs(10);
 

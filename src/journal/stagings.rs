@@ -20,7 +20,7 @@ pub struct Rename {
 
 impl Journal {
     pub fn add_staging(&self, folder: &RepoPath, steps: &[Rename]) -> Result<()> {
-        self.run("INSERT INTO stagings VALUES (?, ?)", params![folder, Packed(steps)])
+        self.run("INSERT INTO stagings (folder, steps) VALUES (?, ?)", params![folder, Packed(steps)])
     }
 
     pub fn remove_staging(&self, folder: &RepoPath) -> Result<()> {
