@@ -19,6 +19,7 @@ mod disks;
 mod doctor;
 mod evidence;
 mod exemptions;
+mod foreign_paths;
 mod forget;
 mod formatters;
 mod git_effects;

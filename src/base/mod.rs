@@ -10,9 +10,11 @@ mod names;
 mod oid;
 mod path;
 pub mod text;
+mod work_path;
 
 pub use disk::{Disk, Fingerprint, by_descriptor};
 pub use error::{Context, Error, Result, surviving_panic};
 pub use names::{Revision, SessionId, SessionName, Time};
 pub use oid::AsOid;
 pub use path::{RepoPath, normalize};
+pub use work_path::{WorkPath, folded_name};

@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf};
 use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::text;
+use super::{Error, Result, text};
 
 /// Works `.` and `..` out of an absolute path, without looking at the disk.
 pub fn normalize(path: &Path) -> PathBuf {
@@ -22,13 +22,43 @@ pub fn normalize(path: &Path) -> PathBuf {
     whole
 }
 
-/// Relative to the checkout's root, with no `.`, `..` or empty part. The root is the empty path.
+/// Relative to the checkout's root, with no `.`, `..` or empty part, so it can't lead out of the checkout. The root is
+/// the empty path.
+///
+/// It may lie in `.git` or `.ortak`, which the mount serves too. A path at which ortak itself may be asked to write is
+/// a [`WorkPath`](super::WorkPath).
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[serde(try_from = "BString")]
 pub struct RepoPath(BString);
 
+fn is_name(part: &[u8]) -> bool {
+    !matches!(part, b"" | b"." | b"..") && !part.contains(&0)
+}
+
+fn is_inside(path: &[u8]) -> bool {
+    path.is_empty() || path.split(|&byte| byte == b'/').all(is_name)
+}
+
 impl RepoPath {
-    pub fn new(bytes: impl Into<Vec<u8>>) -> Self {
-        Self(BString::new(bytes.into()))
+    pub fn new(bytes: impl Into<Vec<u8>>) -> Result<Self> {
+        let bytes = bytes.into();
+        if !is_inside(&bytes) {
+            return Err(Error::usage(format!("{} isn't a plain path inside the checkout", text::line(&bytes))));
+        }
+        Ok(Self(bytes.into()))
+    }
+
+    /// The path that a piece of text may mean. Extra slashes and `.` are dropped, and `..` stops at the root.
+    pub fn cleaned(text: &[u8]) -> Self {
+        let mut names = Vec::new();
+        for part in text.split(|&byte| byte == b'/') {
+            if part == b".." {
+                names.pop();
+            } else if is_name(part) {
+                names.push(part);
+            }
+        }
+        Self(names.join(&b'/').into())
     }
 
     pub fn root() -> Self {
@@ -47,9 +77,14 @@ impl RepoPath {
         Path::new(OsStr::from_bytes(&self.0))
     }
 
+    /// The result is never above this folder. With nothing to add, it is the bound at which the paths below this folder
+    /// start in a sorted collection.
     #[must_use]
-    pub fn join(&self, name: &[u8]) -> Self {
-        if self.is_root() { Self::new(name) } else { Self::new([self.as_bytes(), b"/", name].concat()) }
+    pub fn join(&self, rest: &[u8]) -> Self {
+        if !is_inside(rest) {
+            return self.join(Self::cleaned(rest).as_bytes());
+        }
+        if self.is_root() { Self(rest.into()) } else { Self([self.as_bytes(), b"/", rest].concat().into()) }
     }
 
     /// The last part.
@@ -60,7 +95,7 @@ impl RepoPath {
     /// The root is its own parent.
     #[must_use]
     pub fn parent(&self) -> Self {
-        self.0.rsplit_once_str("/").map_or_else(Self::root, |(parent, _)| Self::new(parent))
+        self.0.rsplit_once_str("/").map_or_else(Self::root, |(parent, _)| Self(parent.into()))
     }
 
     pub fn parts(&self) -> impl DoubleEndedIterator<Item = &[u8]> {
@@ -84,7 +119,15 @@ impl RepoPath {
 
 impl From<&str> for RepoPath {
     fn from(path: &str) -> Self {
-        Self::new(path)
+        Self::cleaned(path.as_bytes())
+    }
+}
+
+impl TryFrom<BString> for RepoPath {
+    type Error = Error;
+
+    fn try_from(bytes: BString) -> Result<Self> {
+        Self::new(bytes)
     }
 }
 
@@ -98,5 +141,21 @@ impl fmt::Display for RepoPath {
 impl Serialize for RepoPath {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         text::serialize_bytes(&self.0, serializer)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_path_leads_out_of_the_checkout() {
+        for bad in ["..", "../a", "a/../../b", "/etc/passwd", "a//b", "a/", "./a", "a\0b"] {
+            assert!(RepoPath::new(bad).is_err(), "{bad}");
+            assert!(postcard::from_bytes::<RepoPath>(&postcard::to_stdvec(bad).unwrap()).is_err(), "{bad}");
+        }
+        assert_eq!(RepoPath::new("..a/b..").unwrap().as_bytes(), b"..a/b..");
+        assert_eq!(RepoPath::cleaned(b"/../a/./b/../c/").as_bytes(), b"a/c");
+        assert_eq!(RepoPath::from("a").join(b"../../b").as_bytes(), b"a/b");
     }
 }

@@ -275,7 +275,7 @@ mod tests {
     }
 
     fn edit(path: &str) -> ToolCall {
-        ToolCall { writes: vec![RepoPath::new(path)], ..ToolCall::default() }
+        ToolCall { writes: vec![RepoPath::from(path)], ..ToolCall::default() }
     }
 
     #[test]
@@ -309,7 +309,7 @@ mod tests {
     #[test]
     fn a_call_that_is_made_again_is_another() {
         let mut all = talking(&[("a", "a", edit("f"))]);
-        let call = |all: &Conversations| all.of_paths(HOST, &[&RepoPath::new("f")], false).unwrap().call.unwrap();
+        let call = |all: &Conversations| all.of_paths(HOST, &[&RepoPath::from("f")], false).unwrap().call.unwrap();
         let first = call(&all);
         all.update("a", |own| own.begin(edit("f"), 20));
         assert_ne!(call(&all), first);
@@ -324,7 +324,8 @@ mod tests {
             ("a.2", "a", edit("twins")),
             ("a.3", "a", edit("own")),
         ]);
-        let whose = |path: &str| all.of_paths(HOST, &[&RepoPath::new(path)], false).map(|found| found.name.to_string());
+        let whose =
+            |path: &str| all.of_paths(HOST, &[&RepoPath::from(path)], false).map(|found| found.name.to_string());
         assert_eq!(whose("own.tmp.7.ab").unwrap(), "a.3");
         assert_eq!(whose("twins").unwrap(), "a");
         assert!(whose("both").unwrap().starts_with("shared-"));

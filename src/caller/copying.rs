@@ -20,10 +20,10 @@ impl Callers {
     pub fn is_replacing(&self, caller: &Caller, new: &RepoPath) -> Option<RepoPath> {
         let is_named = |path: &RepoPath| caller.process.args.iter().skip(1).any(|arg| arg.ends_with(path.name()));
         let in_checkout =
-            |file: PathBuf| Some(RepoPath::new(file.strip_prefix(&self.root).ok()?.as_os_str().as_encoded_bytes()));
+            |file: PathBuf| RepoPath::new(file.strip_prefix(&self.root).ok()?.as_os_str().as_encoded_bytes()).ok();
         let open =
             caller.process.id.descriptors().filter_map(|(_, entry)| in_checkout(fs::read_link(entry.path()).ok()?));
-        let namesake = new.as_bytes().rsplit_once_str(".tmp.").map(|(file, _)| RepoPath::new(file));
+        let namesake = new.as_bytes().rsplit_once_str(".tmp.").and_then(|(file, _)| RepoPath::new(file).ok());
         open.filter(|path| path.parent() == new.parent() && is_named(path))
             .last()
             .filter(|_| !is_named(new))

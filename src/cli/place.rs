@@ -153,7 +153,7 @@ impl Place {
             Error::new(format!("{} is outside the checkout", text::line(typed.as_bytes())))
                 .hint(format!("Name a path under {}.", self.checkout.root.display()))
         };
-        Ok(RepoPath::new(inside.ok_or_else(outside)?.as_os_str().as_bytes()))
+        RepoPath::new(inside.ok_or_else(outside)?.as_os_str().as_bytes())
     }
 
     pub fn optional_path(&self, typed: Option<&OsStr>) -> Result<Option<RepoPath>> {

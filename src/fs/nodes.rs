@@ -153,7 +153,7 @@ impl Nodes {
             node = *parent;
         }
         parts.reverse();
-        Some(RepoPath::new(parts.join(&b'/')))
+        RepoPath::new(parts.join(&b'/')).ok()
     }
 
     /// Records that `name` is this inode. `is_open` says that a descriptor keeps the node's number from reuse.

@@ -162,7 +162,7 @@ impl Checkout {
         ]))?;
         // Only a nested repository is listed as a folder.
         let paths = status.split_str("\0").filter_map(|line| line.get(3..)).filter(|path| !path.ends_with(b"/"));
-        let mut paths: Vec<_> = paths.map(RepoPath::new).collect();
+        let mut paths = paths.map(RepoPath::new).collect::<Result<Vec<_>>>()?;
         paths.sort();
         paths.dedup();
         Ok(paths)

@@ -1,5 +1,6 @@
 //! The project's own repository: finding it, running git in it, and reading it from under the mount.
 
+mod arriving;
 mod attributes;
 mod checkout;
 mod command;
@@ -18,6 +19,7 @@ mod tracked;
 pub mod tree;
 mod unstage;
 
+pub use arriving::{ChangedPath, changed_paths};
 pub use attributes::Attributes;
 pub use checkout::{Checkout, Covered};
 pub use command::{command, run, run_with_input};

@@ -92,7 +92,7 @@ impl Project {
     /// What a submodule's own `HEAD` has at this path of the checkout's. `None` where that can't be told.
     pub fn entry_in_submodule(&self, folder: &RepoPath, path: &RepoPath) -> Option<Option<Entry>> {
         let head = self.submodules.as_ref()?.attach(folder, &self.objects)?;
-        self.entry(Some(head), &RepoPath::new(path.below(folder)?)).ok()
+        self.entry(Some(head), &RepoPath::cleaned(path.below(folder)?)).ok()
     }
 
     /// Finds objects in that folder too.

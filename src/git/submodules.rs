@@ -30,7 +30,7 @@ pub(super) fn git_dir(disk: &Disk, root: &std::path::Path, folder: &RepoPath) ->
     if disk.reader(&path).ok()?.take(MAX_POINTER).read_to_end(&mut pointer).is_ok() {
         let target = pointer.strip_prefix(b"gitdir: ")?.trim_ascii_end().to_path().ok()?;
         let whole = normalize(&root.join(folder.as_path()).join(target));
-        path = RepoPath::new(whole.strip_prefix(root).ok()?.as_os_str().as_bytes());
+        path = RepoPath::new(whole.strip_prefix(root).ok()?.as_os_str().as_bytes()).ok()?;
     }
     Folder::open_from(disk.root(), path.as_bytes()).ok()
 }

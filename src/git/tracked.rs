@@ -111,7 +111,7 @@ impl Tracked {
     }
 
     pub fn file(&self, path: &RepoPath) -> bool {
-        if path.is_root() || is_private(path) {
+        if path.is_root() || path.is_private() {
             return false;
         }
         let is_included = !self.is_scratch(path) && {
@@ -124,7 +124,7 @@ impl Tracked {
 
     /// Whether the folder may hold tracked files.
     pub fn folder(&self, path: &RepoPath) -> bool {
-        if is_private(path) {
+        if path.is_private() {
             return false;
         }
         let is_included = self.scope(&mut self.cache.lock(), path.as_bytes()).is_some();
@@ -144,7 +144,7 @@ impl Tracked {
 
     /// Call this after any change to a file. It costs nothing unless the name can affect what is tracked.
     pub fn changed_by_name(&self, path: &RepoPath) {
-        if path.name() == b"index" && is_private(path) {
+        if path.name() == b"index" && path.is_private() {
             // A nested repository may have become a submodule, or ceased to be one.
             let cache = &mut self.cache.lock();
             std::mem::take(&mut cache.nested).iter().for_each(|folder| cache.forget(folder.as_bytes()));
@@ -183,7 +183,7 @@ impl Tracked {
             at = parent(at);
         };
         for folder in unknown.into_iter().rev() {
-            let scope = self.enter(cache, rules, &RepoPath::new(folder));
+            let scope = self.enter(cache, rules, &RepoPath::cleaned(folder));
             cache.remember(folder, scope.clone());
             rules = scope?;
         }
@@ -270,10 +270,6 @@ pub fn is_dependency_folder(name: &[u8]) -> bool {
 
 fn parent(path: &[u8]) -> &[u8] {
     &path[..memchr::memrchr(b'/', path).unwrap_or(0)]
-}
-
-fn is_private(path: &RepoPath) -> bool {
-    path.parts().next() == Some(b".ortak") || path.parts().any(|part| part == b".git")
 }
 
 fn read_exclude(common_dir: &Folder) -> (Fingerprint, IgnoreRules) {

@@ -66,6 +66,6 @@ impl<'a> GitCall<'a> {
             || word.find_byteset("*?[").is_some()
             || whole
                 .strip_prefix(self.root)
-                .is_ok_and(|path| exists(RepoPath::new(path.as_os_str().as_encoded_bytes())))
+                .is_ok_and(|path| exists(RepoPath::cleaned(path.as_os_str().as_encoded_bytes())))
     }
 }

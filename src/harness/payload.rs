@@ -66,7 +66,7 @@ impl Payload {
         let whole = normalize(&self.folder.join(typed));
         let resolve = |part: &Path| Some(part.canonicalize().ok()?.join(whole.strip_prefix(part).ok()?));
         let real = normalize(&whole.ancestors().find_map(resolve)?);
-        Some(RepoPath::new(real.strip_prefix(root).ok()?.as_os_str().as_bytes())).filter(|path| !path.is_root())
+        RepoPath::new(real.strip_prefix(root).ok()?.as_os_str().as_bytes()).ok().filter(|path| !path.is_root())
     }
 }
 

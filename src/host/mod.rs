@@ -76,7 +76,7 @@ pub fn run(job: Job, connect: impl Fn() -> Result<Client>, warn: impl Fn(&str)) 
         Fate::FixCommit(_) | Fate::FixBranch if ending.status.as_ref().is_ok_and(|it| it.code().is_some()) => {
             ending.kept = view::keep(&connect()?, changes, true)?
         }
-        _ => ending.dropped = changes.into_iter().map(|Change { path, .. }| path).collect(),
+        _ => ending.dropped = changes.into_iter().map(|Change { path, .. }| path.into()).collect(),
     }
     if let Fate::FixCommit(index) = &fate {
         staged::carry_over(&still, &checkout, &written, &scratch.path, index.as_ref())?;

@@ -34,7 +34,7 @@ struct Nodes {
     still: Arc<Still>,
     found: FxHashMap<NodeId, (RepoPath, Found)>,
     ids: FxHashMap<RepoPath, NodeId>,
-    listings: FxHashMap<NodeId, Vec<(NodeId, FileType, RepoPath)>>,
+    listings: FxHashMap<NodeId, Vec<(NodeId, FileType, Vec<u8>)>>,
     open: FxHashMap<u64, File>,
     last_handle: u64,
 }
@@ -106,10 +106,12 @@ impl Nodes {
 
     fn list(&mut self, id: NodeId, offset: u64, reply: &mut ReplyDirectory) -> Result<()> {
         if offset == 0 {
-            let mut listing = Vec::from([".", ".."].map(|name| (id, FileType::Directory, RepoPath::from(name))));
+            let mut listing = Vec::from([".", ".."].map(|name| (id, FileType::Directory, Vec::from(name))));
             for path in self.still.candidates(&self.get(id)?.0)? {
                 match self.look_up(&path) {
-                    Ok(child) => listing.push((child, attr::kind(self.get(child)?.1.stat.st_mode), path)),
+                    Ok(child) => {
+                        listing.push((child, attr::kind(self.get(child)?.1.stat.st_mode), path.name().to_vec()))
+                    }
                     Err(error) if error.errno() == Errno::ENOENT && error.is_bare_errno() => {}
                     Err(error) => return Err(error),
                 }
@@ -117,8 +119,8 @@ impl Nodes {
             self.listings.insert(id, listing);
         }
         let rest = (1..).zip(self.listings.get(&id).into_iter().flatten()).skip(offset as usize);
-        for (next, (child, kind, path)) in rest {
-            if reply.add(INodeNo(*child), next, *kind, OsStr::from_bytes(path.name())) {
+        for (next, (child, kind, name)) in rest {
+            if reply.add(INodeNo(*child), next, *kind, OsStr::from_bytes(name)) {
                 break;
             }
         }

@@ -52,7 +52,7 @@ impl ToSql for RepoPath {
 
 impl FromSql for RepoPath {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        value.as_bytes().map(Self::new)
+        Self::new(value.as_bytes()?).map_err(FromSqlError::other)
     }
 }
 

@@ -108,7 +108,7 @@ impl Journal {
 
     /// Where the files are now that `HEAD` has at or under this path, or that last moved away from it.
     pub fn strays_from(&self, path: &RepoPath) -> Result<Vec<RepoPath>> {
-        let below = |separator: u8| RepoPath::new([path.as_bytes(), &[separator]].concat());
+        let below = |separator: u8| [path.as_bytes(), &[separator]].concat();
         let sql = "SELECT path FROM files WHERE head_path = ?1 AND path != head_path
                    UNION ALL SELECT path FROM files WHERE head_path > ?2 AND head_path < ?3 AND path != head_path
                    UNION ALL SELECT files.path FROM vacated JOIN files ON id = file WHERE vacated.path = ?1";

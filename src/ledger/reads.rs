@@ -175,7 +175,11 @@ pub fn check_viewer(ledger: &Ledger, callers: &Callers, tid: u32, path: &RepoPat
 
 /// As [`check_viewer`] for any other program, when it creates a file: `PATH~` while it has `PATH` open.
 pub fn check_backup(ledger: &Ledger, callers: &Callers, tid: u32, created: &RepoPath) {
-    let Some(path) = created.as_bytes().strip_suffix(b"~").map(RepoPath::new).filter(|it| minds_scans(ledger, it))
+    let Some(path) = created
+        .as_bytes()
+        .strip_suffix(b"~")
+        .and_then(|it| RepoPath::new(it).ok())
+        .filter(|it| minds_scans(ledger, it))
     else {
         return;
     };

@@ -26,7 +26,7 @@ pub fn is_staged(path: &RepoPath) -> bool {
 }
 
 pub fn make_folder(disk: &Disk, number: u64) -> Result<RepoPath> {
-    let folder = RepoPath::new(format!("{PREFIX}{}-{number}", Time::now().0));
+    let folder = RepoPath::new(format!("{PREFIX}{}-{number}", Time::now().0))?;
     disk.make_folder(&folder).context("can't make a folder in .ortak").map(|_| folder)
 }
 

@@ -7,7 +7,7 @@ use super::judge::{Proposal, Purpose, acknowledge, ask};
 use super::land::land;
 use super::locked::Locked;
 use super::shared::Ledger;
-use crate::base::{Error, Fingerprint, RepoPath, Result, Revision, SessionId};
+use crate::base::{Error, Fingerprint, RepoPath, Result, Revision, SessionId, WorkPath};
 use crate::content::Content;
 use crate::journal::FileId;
 use crate::roster::Actor;
@@ -56,6 +56,8 @@ pub fn first_touch(locked: &mut Locked, path: &RepoPath, finder: &Actor) -> Resu
 
 /// As [`first_touch`], for a file that has gone from `path` to `place` with its folder.
 pub(super) fn first_touch_at(locked: &mut Locked, path: &RepoPath, place: &RepoPath, finder: &Actor) -> Result<FileId> {
+    // Whatever ortak writes has a history, so no request gets past this with a path in `.git`.
+    let path = &WorkPath::try_from(path.clone())?;
     let (ledger, sources) = (locked.ledger, &locked.ledger.sources);
     let moved_away = ledger.journal.read()?.file_from_head(path)?;
     if let Some(id) = moved_away

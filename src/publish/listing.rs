@@ -148,5 +148,5 @@ fn conflicting(repo: &Repo, tip: Oid, base: Oid) -> Result<Vec<RepoPath>> {
     }
     let merged = repo.objects.merge_commits(&repo.objects.find_commit(base)?, &repo.objects.find_commit(tip)?, None)?;
     let sides = merged.conflicts()?.flatten().filter_map(|it| it.their.or(it.our).or(it.ancestor));
-    Ok(sides.map(|entry| RepoPath::new(entry.path)).collect())
+    sides.map(|entry| RepoPath::new(entry.path)).collect()
 }

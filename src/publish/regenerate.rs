@@ -68,7 +68,7 @@ impl Plan<'_> {
             let slot = after.map(store).transpose()?;
             if slot != draft.get(&path)? {
                 draft.set(&path, slot);
-                paths.push(path);
+                paths.push(path.into());
             }
         }
         if paths.is_empty() {

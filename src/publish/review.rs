@@ -17,7 +17,7 @@ use super::push::is_made_here;
 use super::record::{Record, reread};
 use super::repo::Move;
 use super::requests::Shipped;
-use crate::base::{AsOid, Error, RepoPath, Result, SessionId, Time, text};
+use crate::base::{AsOid, Error, RepoPath, Result, SessionId, Time, WorkPath, text};
 use crate::caller::Caller;
 use crate::content::Content;
 use crate::git::{self, Entry};
@@ -35,7 +35,7 @@ type Edit = [Option<Version>; 2];
 
 #[derive(Serialize, Deserialize)]
 pub struct TakeReview {
-    edits: BTreeMap<RepoPath, Vec<Edit>>,
+    edits: BTreeMap<WorkPath, Vec<Edit>>,
     /// The commits, and last the one that the branch moves to.
     rows: Vec<Publish>,
     dry_run: bool,
@@ -53,6 +53,7 @@ impl Plan<'_> {
             return Ok(None);
         }
         let fork = repo.objects.merge_base(open.tip, theirs).ok();
+        git::changed_paths(repo.checkout, fork.map(|fork| fork.to_string()).as_deref(), &theirs.to_string())?;
         // A branch that has none of its published commits has been rewritten, here or there.
         if own.is_empty() {
             return self.follow_rewrite(open, theirs);
@@ -75,7 +76,7 @@ impl Plan<'_> {
             let (old, new) = (run[0].parent_ids().next(), Some(run[run.len() - 1].id()));
             for path in repo.project.changed_paths(old, new)? {
                 let edit = [self.checked_out(old, &path)?, self.checked_out(new, &path)?];
-                edits.entry(path).or_default().push(edit);
+                edits.entry(WorkPath::try_from(path)?).or_default().push(edit);
             }
         }
         let tip = match fork {

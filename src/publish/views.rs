@@ -10,7 +10,7 @@ use super::outcome::Reason;
 use super::requests::{Contents, Survey, TakeSurvey, Whereabouts};
 use super::select::Selection;
 use crate::base::{Error, RepoPath, Result, SessionId, text};
-use crate::git::{Checkout, Entry, Project};
+use crate::git::{self, Checkout, Entry, Project};
 use crate::journal::FileId;
 use crate::live::Client;
 use crate::view::{Item, Version, View};
@@ -26,6 +26,7 @@ pub struct Choice {
 
 pub struct Composer<'a> {
     pub survey: &'a Survey,
+    checkout: Checkout,
     project: Project,
     head: Option<Oid>,
     connect: Connect<'a>,
@@ -38,7 +39,7 @@ pub fn survey_for_view(client: Client, session: Option<String>) -> Result<Survey
 impl<'a> Composer<'a> {
     pub fn new(checkout: &Checkout, survey: &'a Survey, connect: Connect<'a>) -> Result<Self> {
         let head = survey.head()?;
-        Ok(Self { survey, project: Project::open(checkout)?, head, connect })
+        Ok(Self { survey, checkout: checkout.clone(), project: Project::open(checkout)?, head, connect })
     }
 
     pub fn everyone(&self) -> BTreeSet<SessionId> {
@@ -104,7 +105,7 @@ impl<'a> Composer<'a> {
         let group = BTreeSet::from_iter([own].into_iter().chain((!own.is_agent()).then_some(SessionId::UNKNOWN)));
         let (mut view, staged) = (self.of_group(group.clone())?.0, checkout.open_index(index)?);
         let staged: BTreeMap<_, _> =
-            staged.iter().map(|it| (RepoPath::new(it.path), Entry { oid: it.id, mode: it.mode })).collect();
+            staged.iter().map(|it| (RepoPath::cleaned(&it.path), Entry { oid: it.id, mode: it.mode })).collect();
         let shared = self.survey.files.iter().filter(|file| !file.shippers.is_subset(&group));
         for weave in shared.map(|file| &file.weave) {
             for path in [&weave.shape().path, &weave.head_shape().path] {
@@ -126,7 +127,8 @@ impl<'a> Composer<'a> {
         let paths = weaves.flat_map(|weave| [weave.shape().path.clone(), weave.head_shape().path.clone()]);
         let mut view = self.of_files(std::iter::empty())?;
         let unfinished = std::mem::take(&mut view.files).into_keys();
-        for path in paths.chain(unfinished).chain(self.project.changed_paths(self.head, Some(commit))?) {
+        let changed = git::changed_paths(&self.checkout, self.survey.head.as_deref(), &commit.to_string())?;
+        for path in paths.chain(unfinished).chain(changed.into_iter().map(|changed| changed.path.into())) {
             view.files.insert(path.clone(), Item::of_entry(self.project.entry(Some(commit), &path)?));
         }
         Ok(View { commit: Some(commit.to_string()), head: Some(commit.to_string()), branch: None, ..view })

@@ -15,7 +15,7 @@ const MAX_LISTED: usize = 200;
 
 /// With nothing typed, the files that have changed.
 #[derive(Serialize, Deserialize)]
-pub struct FindFiles(pub RepoPath);
+pub struct FindFiles(pub Vec<u8>);
 
 #[derive(Serialize, Deserialize)]
 pub struct Found {

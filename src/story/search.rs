@@ -34,8 +34,8 @@ pub struct TypedPath {
 }
 
 impl TypedPath {
-    pub fn new(typed: &RepoPath, root: &std::path::Path) -> Self {
-        let typed = typed.as_bytes().trim_ascii();
+    pub fn new(typed: &[u8], root: &std::path::Path) -> Self {
+        let typed = typed.trim_ascii();
         let (mut rest, mut line) = (typed.strip_prefix(root.as_os_str().as_encoded_bytes()).unwrap_or(typed), None);
         // A compiler also names the column.
         while let Some((path, number)) = rest.trim_end_with(|c| c == ':').rsplit_once_str(":")
@@ -43,8 +43,7 @@ impl TypedPath {
         {
             (rest, line) = (path, Some(number));
         }
-        let parts = Vec::from_iter(rest.split_str("/").filter(|part| !matches!(*part, b"" | b".")));
-        Self { path: RepoPath::new(parts.join(&b'/')), line, is_folder: rest.ends_with(b"/") }
+        Self { path: RepoPath::cleaned(rest), line, is_folder: rest.ends_with(b"/") }
     }
 }
 
@@ -53,7 +52,7 @@ impl TypedPath {
 pub struct Filter {
     pub session: Option<SessionId>,
     /// A folder or a file. What is neither is looked for as a part of a path.
-    pub path: Option<RepoPath>,
+    pub path: Option<Vec<u8>>,
     pub text: Option<String>,
 }
 
@@ -73,15 +72,15 @@ pub struct Sieve {
 impl Sieve {
     /// `None` where it would let everything through.
     pub fn new(live: &Live, filter: &Filter) -> Result<Option<Self>> {
-        let scope = |given: &RepoPath| {
+        let scope = |given: &[u8]| {
             let (journal, typed) = (live.journal.read()?, TypedPath::new(given, &live.checkout.root));
             let names = journal.names()?;
             let is_known = |path: &&RepoPath| {
                 names.iter().any(|(_, name)| name.below(path).is_some())
                     || live.ledger.sources.disk.stat(path).is_ok_and(|found| found.is_some())
             };
-            let is_a_name = names.iter().any(|(_, name)| name == given);
-            match Some(if is_a_name { given } else { &typed.path }).filter(is_known) {
+            let exact = names.iter().map(|(_, name)| name).find(|name| name.as_bytes() == given);
+            match Some(exact.unwrap_or(&typed.path)).filter(is_known) {
                 Some(path) => journal.files_ever_at(path).map(|files| Scope::Whole(path.clone(), files)),
                 None if typed.is_folder => Ok(Scope::Whole(typed.path, Vec::new())),
                 None => Ok(Scope::Part(Wanted::new(typed.path.as_bytes()))),
@@ -93,7 +92,7 @@ impl Sieve {
             let named = everyone.filter(|&id| wanted.is_in(live.roster.name(id))).collect();
             (wanted, named)
         });
-        let scope = filter.path.as_ref().map(scope).transpose()?;
+        let scope = filter.path.as_deref().map(scope).transpose()?;
         Ok((scope.is_some() || text.is_some()).then_some(Self { scope, text }))
     }
 
@@ -134,7 +133,11 @@ impl Scope {
                 .into_iter()
                 .flat_map(|text| text.fields_with(|c| c.is_whitespace() || "\"'`():,".contains(c)));
             let mut paths = words.map(|word| word.trim_end_with(|c| c == '.')).chain(inside.text.lines());
-            return paths.any(|word| self.covers(&RepoPath::new(word.strip_prefix(b"./").unwrap_or(word))));
+            return paths.any(|word| {
+                RepoPath::new(word.strip_prefix(b"./").unwrap_or(word).trim_end_with(|c| c == '/'))
+                    .is_ok_and(|path| self.covers(&path))
+                    || matches!(self, Self::Part(wanted) if wanted.is_in(word))
+            });
         };
         self.covers(path)
             || matches!(self, Self::Whole(_, files) if event.file.is_some_and(|file| files.contains(&file)))
@@ -153,7 +156,7 @@ mod tests {
             ("src/cart.ts:35:2:", "src/cart.ts", Some(35)),
             ("/work/src//a:b", "src/a:b", None),
         ] {
-            let found = TypedPath::new(&typed.into(), "/work".as_ref());
+            let found = TypedPath::new(typed.as_bytes(), "/work".as_ref());
             assert_eq!(found, TypedPath { path: path.into(), line, is_folder: false });
         }
     }

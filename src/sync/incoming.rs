@@ -71,6 +71,10 @@ impl Request for Incoming {
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
         let (ledger, asker, mut settled) = (&live.ledger, live.command(caller)?, Vec::new());
+        // The files are taken out of that folder, so it must be one that a sync has made.
+        if !self.staged.as_bytes().starts_with(b".ortak/staging-") {
+            return Err(Error::usage(format!("{} is no folder of a sync's", self.staged)));
+        }
         // A save that is still under way would be merged half done, and then refused.
         for Unfinished { path, session } in write::await_saves(&live.writes) {
             if self.paths.contains_key(&path) {

@@ -126,15 +126,13 @@ struct Changed {
 }
 
 fn changed(checkout: &Checkout, from: Option<&str>, to: &str) -> Result<Changed> {
-    let empty_tree = git2::Oid::hash_object_ext(git2::ObjectType::Tree, b"", checkout.object_format())?.to_string();
-    let listing =
-        git::run(checkout.git().args(["diff-tree", "-r", "-z", "--no-renames", from.unwrap_or(&empty_tree), to]))?;
-    let (mut everything, mut files, mut fields) = (Vec::new(), Vec::new(), listing.split_str("\0"));
-    while let (Some(modes), Some(path)) = (fields.next(), fields.next()) {
-        everything.extend([path, b"\0"].concat());
-        let is_file = |mode: Option<&[u8]>| mode.is_some_and(|mode| mode.starts_with(b"10") || mode.starts_with(b"12"));
-        let (was, is) = (is_file(modes.get(1..7)), is_file(modes.get(8..14)));
-        files.extend((was || is).then(|| (RepoPath::new(path), is)));
+    let mut everything = Vec::new();
+    let mut files = Vec::new();
+    for git::ChangedPath { path, was_file, is_file } in git::changed_paths(checkout, from, to)? {
+        everything.extend([path.as_bytes(), b"\0"].concat());
+        if was_file || is_file {
+            files.push((path.into(), is_file));
+        }
     }
     files.sort_unstable();
     Ok(Changed { everything, files })

@@ -49,8 +49,13 @@ impl Link {
         self.values.get(key).map(|value| String::from_utf8_lossy(value).into_owned())
     }
 
+    pub fn bytes(&self, key: &str) -> Option<Vec<u8>> {
+        self.values.get(key).cloned()
+    }
+
+    /// `None` also for a value that is no path in the checkout.
     pub fn path(&self, key: &str) -> Option<RepoPath> {
-        self.values.get(key).cloned().map(RepoPath::new)
+        RepoPath::new(self.bytes(key)?).ok()
     }
 
     pub fn parsed<T: FromStr>(&self, key: &str) -> Result<Option<T>> {

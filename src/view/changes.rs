@@ -10,12 +10,12 @@ use serde::{Deserialize, Serialize};
 
 use super::spec::Version;
 use super::still::{Found, Source, Still};
-use crate::base::{Context, RepoPath, Result};
+use crate::base::{Context, RepoPath, Result, WorkPath};
 use crate::weave::Mode;
 
 #[derive(Serialize, Deserialize)]
 pub struct Change {
-    pub path: RepoPath,
+    pub path: WorkPath,
     pub before: Option<Version>,
     pub after: Option<Version>,
 }
@@ -36,7 +36,7 @@ pub fn changes(still: &Still, written: &Path, is_whole: bool) -> Result<Vec<Chan
 
 impl Search<'_> {
     fn holds_tracked(&self, folder: &RepoPath) -> Result<bool> {
-        Ok(folder.name() != b".git" && (self.still.tracked.folder(folder) || self.still.has_files_under(folder)?))
+        Ok(!folder.is_private() && (self.still.tracked.folder(folder) || self.still.has_files_under(folder)?))
     }
 
     fn folder(&mut self, folder: &RepoPath, is_whole: bool) -> Result<()> {
@@ -95,7 +95,9 @@ impl Search<'_> {
             bytes.map(|bytes| version(now.mode(), bytes))
         };
         let after = now.map(read).transpose()?;
-        self.found.extend((before != after).then(|| Change { path: path.clone(), before, after }));
+        if before != after {
+            self.found.push(Change { path: path.clone().try_into()?, before, after });
+        }
         Ok(())
     }
 }

@@ -60,7 +60,7 @@ pub fn make_git_private(view: &mut View, checkout: &Checkout) -> Result<()> {
         own.push(("config".into(), Item::Bytes(Version { mode: Mode::from_bits(0o644), bytes })));
     }
     for (name, item) in own {
-        view.files.entry(RepoPath::new(format!(".git/{name}"))).or_insert(item);
+        view.files.entry(RepoPath::new(format!(".git/{name}"))?).or_insert(item);
     }
     Ok(())
 }

@@ -91,7 +91,8 @@ impl Still {
     }
 
     fn place(&self, path: &RepoPath) -> (&Disk, RepoPath) {
-        path.below(&".git".into()).map_or_else(|| (&*self.disk, path.clone()), |rest| (&self.git, RepoPath::new(rest)))
+        path.below(&".git".into())
+            .map_or_else(|| (&*self.disk, path.clone()), |rest| (&self.git, RepoPath::cleaned(rest)))
     }
 
     fn stat(&self, path: &RepoPath) -> Result<Option<FileStat>> {

@@ -2,7 +2,7 @@
 
 use bstr::ByteSlice;
 
-use crate::base::RepoPath;
+use crate::base::{RepoPath, folded_name};
 use crate::git::tree;
 
 /// git's default `core.maxTreeDepth`.
@@ -23,11 +23,8 @@ pub fn is_allowed(path: &RepoPath, mode: u32, content: &[u8]) -> bool {
 
 /// `content` is `None` for a folder or a symlink.
 fn is_allowed_name(name: &[u8], content: Option<&[u8]>) -> bool {
-    if matches!(name, b"." | b"..") || name.contains(&0) {
-        return false;
-    }
     // Windows takes a backslash for a separator, so git checks each side of one.
-    name.split_str("\\").all(|part| match fold(part).as_str() {
+    name.split_str("\\").all(|part| match folded_name(part).as_str() {
         // fsck vets the submodules in `.gitmodules`, and one careless save would fail it for good.
         ".git" | "git~1" | ".gitmodules" => false,
         ".gitattributes" => content.is_some_and(|content| {
@@ -37,14 +34,6 @@ fn is_allowed_name(name: &[u8], content: Option<&[u8]>) -> bool {
         ".gitignore" | ".mailmap" => content.is_some(),
         other => !is_short_alias(other),
     })
-}
-
-/// The name as NTFS or HFS+ would see it.
-fn fold(name: &[u8]) -> String {
-    let is_invisible = |c: &char| matches!(c, '\u{200c}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{206a}'..='\u{206f}' | '\u{feff}');
-    // git stops reading a name at its first stray byte.
-    let visible = name.chars().filter(|c| !is_invisible(c)).take_while(|c| !matches!(c, ':' | '\u{fffd}'..='\u{ffff}'));
-    visible.collect::<String>().trim_end_matches([' ', '.']).to_ascii_lowercase()
 }
 
 /// A Windows short name that could stand for one of git's own files, such as `gitmod~1`.

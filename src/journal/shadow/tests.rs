@@ -58,7 +58,7 @@ fn no_name_or_message_upsets_fsck() {
         file(&("d/".repeat(1000) + "f"), ""),
     ]);
     changes.push(("a/.gitignore".into(), Some((tree::SYMLINK, "x".into()))));
-    changes.push((RepoPath::new(*b"odd\xff\n"), Some((0o100_600, Vec::new()))));
+    changes.push((RepoPath::cleaned(b"odd\xff\n"), Some((0o100_600, Vec::new()))));
     shadow.commit("<\n>", Time(-5), "a\0b", changes).unwrap();
     shadow.flush().unwrap();
     fsck(folder.path());
@@ -98,7 +98,7 @@ proptest! {
         let mut shadow = Shadow::open(folder.path(), None).unwrap();
         let mut model = BTreeMap::<RepoPath, Vec<u8>>::new();
         for (changes, reopen) in commits {
-            let changes: Vec<Change> = changes.into_iter().map(|(path, text)| (RepoPath::new(path), text.map(|text| (tree::FILE, text.into())))).collect();
+            let changes: Vec<Change> = changes.into_iter().map(|(path, text)| (RepoPath::new(path).unwrap(), text.map(|text| (tree::FILE, text.into())))).collect();
             for (path, file) in &changes {
                 model.remove(path);
                 if let Some((_, content)) = file {

@@ -26,7 +26,7 @@ impl<'a> TreeEdit<'a> {
         let parent = path.parent();
         self.open(&parent, true)?;
         // `0` is the byte after `/`.
-        let below = path.join(b"")..RepoPath::new([path.as_bytes(), b"0"].concat());
+        let below = path.join(b"")..RepoPath::new([path.as_bytes(), b"0"].concat())?;
         self.folders.extract_if(below, |_, _| true).for_each(drop);
         self.folders.remove(path);
         let oid = self.objects.write(path, ObjectType::Blob, content)?;

@@ -101,7 +101,7 @@ fn search(root: &Path, names: &[&[u8]]) -> Result<Vec<BTreeMap<RepoPath, Vec<usi
                 && Body::is_text(&bytes)
             {
                 let path =
-                    RepoPath::new(entry.path().strip_prefix(root).unwrap_or(entry.path()).as_os_str().as_bytes());
+                    RepoPath::cleaned(entry.path().strip_prefix(root).unwrap_or(entry.path()).as_os_str().as_bytes());
                 let (mut line, mut counted) = (1, 0);
                 for hit in matcher
                     .find_overlapping_iter(&bytes)

@@ -9,7 +9,7 @@ use bstr::ByteSlice;
 use regex::bytes::Regex;
 use sha1::{Digest, Sha1};
 
-use crate::base::{RepoPath, normalize, text};
+use crate::base::{RepoPath, text};
 
 const MAX_CHARACTERS: usize = 4000;
 
@@ -145,10 +145,7 @@ impl Origin<'_> {
     }
 
     fn leads_to(&self, printed: &[u8], path: &RepoPath) -> bool {
-        let clean = |parts: &[&[u8]]| {
-            let whole = normalize(RepoPath::new(parts.join(&b'/')).as_path());
-            RepoPath::new(whole.as_os_str().as_encoded_bytes().trim_start_with(|c| c == '/'))
-        };
+        let clean = |parts: &[&[u8]]| RepoPath::cleaned(&parts.join(&b'/'));
         if printed.starts_with(b"/") {
             return self.roots.iter().any(|root| clean(&[root, path.as_bytes()]) == clean(&[printed]));
         }

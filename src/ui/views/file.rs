@@ -12,16 +12,18 @@ use crate::ui::source::Source;
 pub fn file(source: &Source, link: &Link) -> Result<Option<Markup>> {
     let Some(client) = source.client()? else { return Ok(None) };
     let roster = client.ask(TakeRoster)?;
-    let search = link.path("path").or(link.path("find")).unwrap_or_default();
+    let search = link.bytes("path").or(link.bytes("find")).unwrap_or_default();
     let typed = TypedPath::new(&search, &source.checkout.root);
     let (id, rev, page) = (link.parsed("id")?.map(FileId), link.parsed("rev")?.map(Revision), link.parsed("page")?);
     let read = |path: &RepoPath, line: Option<usize>| {
         let page = page.or(line.map(|line| line.div_ceil(PAGE_LINES)));
         client.ask(ReadFile { path: path.clone(), id, rev, page }).map(|page| (page, line))
     };
-    let opened = link
-        .path("path")
-        .map(|path| read(&path, link.parsed("line")?).or_else(|error| read(&typed.path, typed.line).or(Err(error))));
+    let opened = link.bytes("path").map(|exact| {
+        let line = link.parsed("line")?;
+        let exact = RepoPath::new(exact).and_then(|path| read(&path, line));
+        exact.or_else(|error| read(&typed.path, typed.line).or(Err(error)))
+    });
     let failure = match opened {
         Some(Ok((page, line))) => {
             drop(client);

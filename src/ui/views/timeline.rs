@@ -20,7 +20,7 @@ pub fn timeline(source: &Source, link: &Link) -> Result<Option<Markup>> {
         keep: open,
         filter: Filter {
             session: link.read("agent", |name| roster.named(name))?,
-            path: link.path("path"),
+            path: link.bytes("path"),
             text: link.text("text"),
         },
         kind: link.parsed("kind")?,
