@@ -1,4 +1,4 @@
-//! Building, packaging and the demo, run as the manual says.
+//! Building, packaging, the demo and the replay, run as the manual says.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -70,4 +70,23 @@ fn a_build_for_another_system_stops_with_one_sentence() {
     let said = String::from_utf8(check.stderr).unwrap();
     assert_mentions(&said, &["ortak builds only on Linux"]);
     assert!(!check.status.success() && said.lines().count() < 6, "{said}");
+}
+
+/// The second run has an ortak whose `sync` also changes a file, so the replay must find fault with it.
+#[test]
+fn the_replay_passes_a_history_and_notices_a_sync_that_goes_wrong() {
+    let c = Checkout::new();
+    let edits = ["sed -i 5d a.txt", "sed -i 30d a.txt", "mv b.txt src", "sed -i 4cnew a.txt", "echo new > 'a b.txt'"];
+    for edit in edits {
+        c.ok(HUMAN, format!("{edit}; git add -A; git commit -qm edit"));
+    }
+    let replay = format!("{} . HEAD~5..HEAD", script("replay"));
+    assert_mentions(&c.ok(HUMAN, format!("{replay} ../bin/ortak")), &[" 5 commits\n", " 0 mismatches\n"]);
+
+    let ortak = quote(env!("CARGO_BIN_EXE_ortak"));
+    c.put("../faulty", format!("#!/bin/sh\ntest \"$1\" != sync || echo stray >> a.txt\nexec {ortak} \"$@\"\n"));
+    let script = format!("chmod +x ../faulty; {replay} ../faulty a.txt --save ../saved --reproductions 1");
+    assert_mentions(&c.run(HUMAN, script).exits(1).stdout, &["the checkout after a sync is wrong: a.txt"]);
+    assert_mentions(&c.read("../saved/1/mismatch.txt"), &["+stray"]);
+    assert_mentions(&c.ok(HUMAN, "TMPDIR=$HOME ../saved/1/run"), &["Moved to"]);
 }

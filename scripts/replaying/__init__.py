@@ -1,0 +1,1 @@
+"""Replays a real history through ortak. `scripts/replay` runs it."""
