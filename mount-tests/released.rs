@@ -1,4 +1,4 @@
-//! A checkout and a store that a released ortak wrote. `released/make` tells their story.
+//! Checkouts and stores that released ortaks wrote, one for each format. `released/make` tells their story.
 
 use std::fs;
 
@@ -6,12 +6,12 @@ use serde_json::Value;
 
 use crate::fixture::*;
 
-const RELEASE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/mount-tests/released/0.1.0");
+const RELEASES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/mount-tests/released");
 
 /// Unmounted. The checkout and the store name each other by path and inode, which an archive can't keep.
-fn unpacked() -> Checkout {
+fn unpacked(format: u32) -> Checkout {
     let c = Checkout::empty();
-    let archive = quote(&format!("{RELEASE}/store.tar.gz"));
+    let archive = quote(&format!("{RELEASES}/format-{format}/store.tar.gz"));
     c.outside(format!(
         r#"tar --extract --no-same-owner --file {archive}
         store=$(echo {STORE})
@@ -42,8 +42,8 @@ fn assert_keeps(new: &Value, old: &Value, place: &str) {
     }
 }
 
-fn assert_answers_as_released(c: &Checkout) {
-    let answers = fs::read_to_string(format!("{RELEASE}/answers.txt")).unwrap();
+fn assert_answers_as_released(c: &Checkout, format: u32) {
+    let answers = fs::read_to_string(format!("{RELEASES}/format-{format}/answers.txt")).unwrap();
     let answers = format!("\n{}", answers.replace("TOP", c.top().to_str().unwrap()));
     let answers: Vec<_> = answers.split("\n$ ").skip(1).map(|pair| pair.split_once('\n').unwrap()).collect();
     assert!(answers.len() > 20, "the recorded answers are cut short");
@@ -61,28 +61,28 @@ fn assert_answers_as_released(c: &Checkout) {
     }
 }
 
-#[test]
-fn it_answers_as_it_did_before_during_and_after_a_mount() {
-    let c = unpacked();
-    assert_answers_as_released(&c);
+cases!(it_answers_as_it_did_before_during_and_after_a_mount { format_1: 1, format_2: 2 });
+fn it_answers_as_it_did_before_during_and_after_a_mount(format: u32) {
+    let c = unpacked(format);
+    assert_answers_as_released(&c, format);
     assert_omits(&c.mount(), &["damaged"]);
-    assert_answers_as_released(&c);
+    assert_answers_as_released(&c, format);
     c.ok(HUMAN, "ortak doctor");
     c.unmount();
-    assert_answers_as_released(&c);
+    assert_answers_as_released(&c, format);
     assert_eq!(c.log_of("count.txt").len(), 261);
 }
 
-#[test]
-fn its_history_alone_gives_the_same_answers() {
-    let c = unpacked();
+cases!(its_history_alone_gives_the_same_answers { format_1: 1, format_2: 2 });
+fn its_history_alone_gives_the_same_answers(format: u32) {
+    let c = unpacked(format);
     assert_ne!(c.sql(&["DELETE FROM checkpoints", "SELECT changes()"]), "0\n");
-    assert_answers_as_released(&c);
+    assert_answers_as_released(&c, format);
 }
 
-#[test]
-fn bookmarks_and_unread_messages_hold() {
-    let c = unpacked();
+cases!(bookmarks_and_unread_messages_hold { format_1: 1, format_2: 2 });
+fn bookmarks_and_unread_messages_hold(format: u32) {
+    let c = unpacked(format);
     c.mount();
     assert_mentions(&c.refused(CAROL, "cat ../draft > a.txt"), &["+BOB", "Fix the port"]);
     assert_mentions(&c.ok(CAROL, "ortak inbox"), &["Still unread"]);
@@ -92,9 +92,9 @@ fn bookmarks_and_unread_messages_hold() {
     assert_eq!(c.authors("a.txt"), [ALICE, BOB, "erin"]);
 }
 
-#[test]
-fn a_region_holds_while_it_is_young() {
-    let c = unpacked();
+cases!(a_region_holds_while_it_is_young { format_1: 1, format_2: 2 });
+fn a_region_holds_while_it_is_young(format: u32) {
+    let c = unpacked(format);
     let since = "strftime('%s') * 1000 - (SELECT max(time) FROM landings)";
     c.sql(&[
         &format!("UPDATE sessions SET last_active = last_active + {since} WHERE name = 'bob'"),
@@ -105,9 +105,9 @@ fn a_region_holds_while_it_is_young() {
     assert_mentions(&c.refused("erin", "sed -i '30c ERIN' a.txt"), &["bob, edited"]);
 }
 
-#[test]
-fn work_goes_on_and_each_branch_gets_its_own() {
-    let c = unpacked();
+cases!(work_goes_on_and_each_branch_gets_its_own { format_1: 1, format_2: 2 });
+fn work_goes_on_and_each_branch_gets_its_own(format: u32) {
+    let c = unpacked(format);
     let published = c.ok(HUMAN, "git rev-parse task/alice");
     c.mount();
     c.ok(ALICE, "sed -i '5c AGAIN' a.txt");
@@ -128,12 +128,27 @@ fn work_goes_on_and_each_branch_gets_its_own() {
     c.ok(HUMAN, "ortak doctor");
 }
 
-#[test]
-fn old_work_can_be_taken_back() {
-    let c = unpacked();
+cases!(old_work_can_be_taken_back { format_1: 1, format_2: 2 });
+fn old_work_can_be_taken_back(format: u32) {
+    let c = unpacked(format);
     c.mount();
     c.ok(ALICE, "ortak undo");
     assert_eq!(c.read("b.txt"), text(&[(1, "COMMITTED")]));
     c.ok(BOB, "ortak restore gone.txt@0");
     assert_eq!(c.read("gone.txt"), text(&[]));
+}
+
+#[test]
+fn parked_borrowed_and_kept_work_comes_through() {
+    let c = unpacked(2);
+    // A copy is kept for a week from its date.
+    c.sql(&["UPDATE kept SET time = strftime('%s') * 1000"]);
+    c.outside(format!("find {STORE}/kept -type f -exec touch {{}} +")).exits(0);
+    c.mount();
+    c.ok(HUMAN, "ortak unpark frank; ortak restore .env");
+    assert_eq!((c.read("parked.txt"), c.read(".env")), ("FRANK\n".into(), "KEY=1\n".into()));
+    assert_eq!(c.owners("b.txt"), ["10 frank", "20 alice"]);
+    c.ok("grace", "echo again >> borrows.txt; ortak publish");
+    assert_eq!(c.on_branch("task/grace", "a.txt"), text(&[(5, "ALICE")]));
+    assert_eq!(c.on_branch("task/grace", "borrows.txt"), "GRACE\nagain\n");
 }
