@@ -77,6 +77,7 @@ mod tidying;
 mod together;
 mod tools;
 mod tracked;
+mod trust;
 mod turns;
 mod ui;
 mod undo;

@@ -93,3 +93,16 @@ fn a_missing_command_is_named() {
     let outcome = c.run(HUMAN, "ortak run bob -- no-such-program").fails();
     assert_mentions(&outcome.stderr, &["no-such-program"]);
 }
+
+#[test]
+fn a_job_stays_its_sessions_however_it_detaches() {
+    let c = Checkout::mounted();
+    let job = "until test -e ../go; do sleep 0.05; done; echo x >> a.txt; ortak force -- true || touch ../refused; touch ../done";
+    let start = format!("env -i PATH=$PATH setsid -f timeout 60 sh -c {} > /dev/null 2>&1", quote(job));
+    c.ok(HUMAN, format!("ortak run alice -- sh -c {}", quote(&start)));
+    c.crash();
+    c.put("../go", "");
+    eventually("the job has ended", || c.top().join("done").exists());
+    assert_eq!(c.authors("a.txt"), [ALICE]);
+    assert!(c.top().join("refused").exists());
+}

@@ -83,3 +83,17 @@ fn a_folder_swapped_for_a_symlink_never_leads_the_daemon_outside() {
     assert_eq!(c.ok(HUMAN, "ls ../outside; cat ../outside/c.txt"), "c.txt\nsecret\n");
     assert_omits(&c.ok(HUMAN, "ortak log -p"), &["+secret"]);
 }
+
+#[test]
+fn the_pages_ticket_is_of_no_use_to_another_user() {
+    among_users(
+        r#"printf '#!/bin/sh\necho "$1" > /mnt/home/new; mv /mnt/home/new /mnt/home/ticket; exit 1\n' > bin/xdg-open
+        chmod +x bin/xdg-open
+        as nobody 'exec ortak ui' > /dev/null 2>&1 &
+        until test -e home/ticket; do sleep 0.05; done
+        fetch="python3 -c 'import sys, urllib.request; urllib.request.urlopen(sys.argv[1])' $(cat home/ticket)"
+        cannot daemon "$fetch" 2> answer
+        grep -q 403 answer
+        as nobody "$fetch""#,
+    );
+}

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Its fields never change, since a command and a daemon of any two builds may exchange one.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Error {
     errno: i32,

@@ -20,7 +20,7 @@ use super::{Context, Result};
 
 /// Raise it with any change to a type that is set as a memo, or that a supervisor sends. `ortak restart` hands over only
 /// between equal numbers.
-pub const FORMAT: u32 = 2;
+pub const FORMAT: u32 = 3;
 
 /// A word for the cell's size, topic and length, one for the memo, and one that grows with every value.
 const HEADER: usize = 24;

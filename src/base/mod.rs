@@ -6,6 +6,7 @@ mod error;
 pub mod fuzz;
 pub mod heap;
 pub mod memo;
+pub mod mount_table;
 mod names;
 mod oid;
 mod path;

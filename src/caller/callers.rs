@@ -1,7 +1,7 @@
 //! Finds a caller's session by walking up through its ancestors.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
@@ -12,7 +12,7 @@ use super::instance::Instance;
 use super::launchers::Launchers;
 use super::panes::{is_lent, is_server};
 use super::process::Status;
-use super::{Caller, Harness, Identity, Process, ProcessId, Role, SESSION_VARIABLE, program};
+use super::{Brand, Caller, Harness, Identity, Process, ProcessId, Role, SESSION_VARIABLE, program};
 use crate::base::memo::{Inherited, Memo, Topic};
 use crate::base::{Context, RepoPath, Result, SessionName};
 use crate::config::Config;
@@ -29,6 +29,7 @@ impl Status {
 
 pub struct Callers {
     pub(super) root: PathBuf,
+    pub(super) mount_device: OnceLock<u64>,
     viewers: Vec<String>,
     formatters: Vec<String>,
     cache: Cache,
@@ -46,12 +47,15 @@ struct Registered {
     /// The processes that `ortak run` has become.
     runs: FxHashMap<ProcessId, SessionName>,
     forced: FxHashMap<ProcessId, Memo>,
+    /// The sessions whose mark a process may have.
+    brands: FxHashMap<Brand, SessionName>,
 }
 
 impl Callers {
     pub fn new(root: &Path, config: &Config) -> Self {
         Self {
             root: root.to_owned(),
+            mount_device: OnceLock::new(),
             viewers: config.gate.viewers.clone(),
             formatters: config.gate.formatters.clone(),
             cache: Cache::default(),
@@ -124,7 +128,13 @@ impl Callers {
 
     /// Keeps a process in its session even if it writes a title over its environment.
     pub fn register_run(&self, process: ProcessId, name: SessionName) {
+        self.register_brand(name.clone());
         self.register(|registered| _ = registered.runs.insert(process, name));
+    }
+
+    /// Lets the jobs that a run of this session has left behind be known as its own.
+    pub fn register_brand(&self, name: SessionName) {
+        self.registered.write().brands.insert(Brand::of_session(&name), name);
     }
 
     /// Lets a process and its descendants past the gate, as far as they are a person's.
@@ -156,7 +166,7 @@ impl Callers {
         let harness_at = instance.as_ref().and_then(|it| it.processes().next()).map_or(lineage.len(), |(at, _)| at);
         let mut caller = Caller {
             origin: super::Origin::of(&lineage[..harness_at]),
-            identity: self.declared(&lineage).unwrap_or(Identity::Human),
+            identity: self.declared(&lineage).or_else(|| self.branded(&lineage)).unwrap_or(Identity::Human),
             harness: instance.as_ref().map(|instance| instance.harness),
             role: thread.role,
             habits: super::Habits::of(&thread.process),
@@ -279,6 +289,16 @@ impl Callers {
                     .map_or_else(Identity::Unusable, Identity::Agent),
             )
         })
+    }
+
+    /// Whose run a process comes from that has neither a variable nor an ancestor left to say so.
+    fn branded(&self, lineage: &[Status]) -> Option<Identity> {
+        let brand = Brand::of_process(lineage.first()?.id)?;
+        // Anyone may have opened a multiplexer's pane.
+        if lineage.iter().any(is_server) {
+            return Some(Identity::Unknown);
+        }
+        Some(self.registered.read().brands.get(&brand).cloned().map_or(Identity::Unknown, Identity::Agent))
     }
 
     /// Whether `ortak run` or `ortak env` has given this name inside the pane that the lineage starts in.

@@ -3,6 +3,7 @@
 //! Everything comes from `/proc`, and nothing here resolves a path on the mount.
 
 mod alive;
+mod brand;
 mod cache;
 mod callers;
 mod census;
@@ -22,10 +23,12 @@ mod printer;
 mod process;
 mod program;
 mod role;
+mod sandbox;
 mod stderr;
 #[cfg(test)]
 mod tests;
 
+pub use brand::Brand;
 pub use callers::Callers;
 pub use census::{inodes_open_for_writing, processes_beneath, processes_where, writers_beneath};
 pub use conversations::{Conversation, Phase, ToolCall};

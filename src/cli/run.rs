@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use super::out;
 use super::place::{Place, become_command};
 use crate::base::{Result, SessionName};
-use crate::caller::{Harness, SESSION_VARIABLE, generate_name};
+use crate::caller::{Brand, Harness, SESSION_VARIABLE, generate_name};
 use crate::harness::Launch;
 use crate::queries;
 
@@ -39,6 +39,11 @@ impl Run {
         client.ask(queries::Run { name: name.clone(), hooked: launch.hooked })?;
         if self.name.is_none() {
             anstream::eprintln!("ortak: this session is {name}");
+        }
+        if let Err(errno) = Brand::of_session(&name).apply() {
+            out::warn(format_args!(
+                "can't set `ulimit -x` ({errno}), so a job that clears its environment and detaches will count as human"
+            ));
         }
         let packages = super::packages::needs(&place.checkout.root).flat_map(|need| need.variables);
         become_command(&launch.words, |command| {

@@ -9,7 +9,7 @@ use crate::daemon::{self, Record, Unmounted};
 /// Give the plain files back, and publish every agent's work
 ///
 /// Work that depends on another's is stacked on that one's branch. Shells and editors that are still inside
-/// keep working, with no gate.
+/// keep working, with no gate. While other agents are active, only a person can do this.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ortak unmount --push")]
 pub struct Unmount {

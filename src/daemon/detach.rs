@@ -11,8 +11,7 @@ use nix::mount::{self, MntFlags};
 
 use super::state::{self, MountState, state};
 use crate::base::{Context, Error, Result, text};
-
-pub const REMOUNT: &str = "ortak unmount --no-publish; ortak mount && cd .";
+pub use crate::live::REMOUNT;
 
 const LONGEST_TURN: Duration = Duration::from_secs(60);
 

@@ -27,6 +27,7 @@ pub struct Heartbeat;
 impl Request for Heartbeat {
     type Reply = bool;
     const NAME: &str = "heartbeat";
+    const IS_FOR_ANY_BUILD: bool = true;
 
     fn run(self, _: &Live, _: &Arc<Caller>) -> Result<bool> {
         Ok(true)

@@ -4,6 +4,7 @@ mod detach;
 mod estate;
 mod gaps;
 mod health;
+mod independence;
 mod link;
 mod log;
 mod mount;

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::{env, fs, thread};
+use std::{env, fs};
 
 use nix::unistd::{self, AccessFlags};
 
@@ -115,17 +115,10 @@ pub(super) fn spawn(root: &Path, flags: &[&str], store: &Store) -> Result<()> {
     if let Some(mut stdout) = daemon.stdout.take() {
         stdout.read_to_end(&mut report).context("can't hear from the daemon")?;
     }
-    match postcard::from_bytes::<Result<()>>(&report) {
-        Ok(Ok(())) => {
-            // A long-lived caller, such as `ortak run`, would otherwise keep a zombie.
-            let _ = thread::Builder::new().spawn(move || daemon.wait());
-            Ok(())
-        }
-        Ok(Err(error)) => daemon.wait().map_err(Error::from).and(Err(error)),
-        Err(_) => {
-            let status = daemon.wait()?;
-            Err(Error::new(format!("the daemon ended while starting ({status})"))
-                .hint(format!("Its log may say why: {}", store.log().display())))
-        }
-    }
+    // The supervisor is a fork of this child, which has ended by now.
+    daemon.wait()?;
+    postcard::from_bytes(&report).unwrap_or_else(|_| {
+        Err(Error::new("the daemon ended while starting")
+            .hint(format!("Its log may say why: {}", store.log().display())))
+    })
 }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::health::Heartbeat;
-use super::stop::Stop;
+use super::stop::{MayStop, Stop};
+use crate::base::Result;
 use crate::caller::Caller;
 use crate::live::{self, Live, Request};
 use crate::publish;
@@ -12,17 +13,35 @@ use crate::story;
 use crate::takeback;
 use crate::team;
 
+/// These say what the repository holds, which lifts the gate, or they end the protection of everyone. A caller that is
+/// kept from changing the repository is believed in none of them.
+const NEEDING_GIT: [&str; 6] = [
+    crate::sync::Incoming::NAME,
+    publish::TakeReview::NAME,
+    publish::Record::NAME,
+    takeback::DropWork::NAME,
+    queries::Forget::NAME,
+    Stop::NAME,
+];
+
+fn admit(name: &str, live: &Live, caller: &Caller) -> Result<()> {
+    if NEEDING_GIT.contains(&name) {
+        live.callers.require_git_access(caller, &live.checkout.common_dir)?;
+    }
+    Ok(())
+}
+
 macro_rules! requests {
     (repeatable: [$($repeatable:ty),* $(,)?], once: [$($once:ty),* $(,)?] $(,)?) => {
         /// `begin` is called before a request that must not be made again if the daemon dies during it.
         pub fn answer(frame: &[u8], live: &Live, caller: &Arc<Caller>, begin: &mut dyn FnMut()) -> Vec<u8> {
-            live::answer(frame, |name, body| {
-                $(if name == <$repeatable>::NAME {
-                    return Some(live::serve::<$repeatable>(body, live, caller));
+            live::answer(frame, |frame| {
+                $(if frame.name == <$repeatable>::NAME {
+                    return Some(frame.serve::<$repeatable>(live, caller, || admit(frame.name, live, caller)));
                 })*
-                $(if name == <$once>::NAME {
+                $(if frame.name == <$once>::NAME {
                     begin();
-                    return Some(live::serve::<$once>(body, live, caller));
+                    return Some(frame.serve::<$once>(live, caller, || admit(frame.name, live, caller)));
                 })*
                 None
             })
@@ -33,6 +52,7 @@ macro_rules! requests {
 requests! {
     repeatable: [
         Heartbeat,
+        MayStop,
         Stop,
         live::TakeErrand,
         queries::Audit,

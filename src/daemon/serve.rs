@@ -166,6 +166,9 @@ fn open(setup: &Setup) -> Result<(Arc<Live>, Arc<Fs>)> {
     let (store, config) = (setup.store.clone(), setup.config.clone());
     let lock = store.lock(Live::STORE_WAIT)?;
     let live = Live::open_covered(&setup.checkout, &setup.covered(), config, store, lock)?;
+    for name in live.roster.agents().iter().filter_map(|agent| agent.name.parse().ok()) {
+        live.callers.register_brand(name);
+    }
     crate::team::arbiter::appoint(&live);
     let asked = Arc::clone(&live);
     let answer = move |frame: &_, caller: &_, begin: &mut dyn FnMut()| requests::answer(frame, &asked, caller, begin);

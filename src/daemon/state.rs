@@ -1,7 +1,5 @@
 //! Whether a checkout is mounted. The mount table answers, since a dead mount still serves cached attributes.
 
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::time::Duration;
@@ -12,7 +10,7 @@ use nix::errno::Errno;
 use nix::sys::statfs;
 use serde::{Deserialize, Serialize};
 
-use crate::base::normalize;
+use crate::base::{mount_table, normalize};
 
 pub const MOUNT_TABLE: &str = "/proc/self/mountinfo";
 
@@ -100,7 +98,7 @@ pub fn topmost(root: &Path) -> Option<Mount> {
 }
 
 pub fn mounts() -> std::io::Result<Vec<Mount>> {
-    Ok(fs::read(MOUNT_TABLE)?.split_str("\n").filter_map(parse).collect())
+    Ok(parse(&fs::read(MOUNT_TABLE)?))
 }
 
 /// The kernel never caches `statfs`.
@@ -118,49 +116,38 @@ pub fn within<T: Send + 'static>(limit: Duration, ask: impl FnOnce() -> T + Send
     answer.recv_timeout(limit).ok()
 }
 
-/// By hand, because a mount point is bytes and the procfs crate takes only UTF-8.
-fn parse(line: &[u8]) -> Option<Mount> {
-    let mut fields = line.split_str(" ");
-    let (major, minor) = fields.nth(2)?.to_str().ok()?.split_once(':')?;
-    let device = libc::makedev(major.parse().ok()?, minor.parse().ok()?);
-    let place = PathBuf::from(OsString::from_vec(unescape(fields.nth(1)?)));
-    let mut fields = fields.skip_while(|field| *field != b"-").skip(1);
-    let (kind, source) = (fields.next()?, fields.next()?);
-    let pid = source.strip_prefix(b"ortak:").and_then(|pid| pid.to_str().ok()?.parse().ok());
-    Some(Mount { place, device, founder: pid.filter(|_| kind == b"fuse.ortak") })
-}
-
-fn unescape(mut field: &[u8]) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(field.len());
-    while let Some((&first, rest)) = field.split_first() {
-        let octal = rest.get(..3).filter(|_| first == b'\\');
-        let escaped = octal.and_then(|digits| u8::from_str_radix(digits.to_str().ok()?, 8).ok());
-        bytes.push(escaped.unwrap_or(first));
-        field = if escaped.is_some() { &rest[3..] } else { rest };
+fn parse(table: &[u8]) -> Vec<Mount> {
+    let mut mounts = Vec::new();
+    for entry in mount_table::parse(table) {
+        let pid = entry.source.strip_prefix(b"ortak:").and_then(|pid| pid.to_str().ok()?.parse().ok());
+        let founder = if entry.kind == b"fuse.ortak" { pid } else { None };
+        mounts.push(Mount { place: entry.place, device: entry.device, founder });
     }
-    bytes
+    mounts
 }
 
 #[cfg(test)]
 mod tests {
+    use std::ffi::OsString;
+    use std::os::unix::ffi::OsStringExt;
+
     use super::*;
 
     #[test]
     fn a_mount_that_has_taken_over_a_devices_number_is_another() {
-        let id =
-            |place, pid| parse(format!("41 25 0:38 / {place} rw - fuse.ortak ortak:{pid} rw").as_bytes()).unwrap().id();
+        let id = |place, pid| parse(format!("41 25 0:38 / {place} rw - fuse.ortak ortak:{pid} rw").as_bytes())[0].id();
         assert_eq!(id("/a", 77), id("/moved", 77));
         assert_ne!(id("/a", 77), id("/a", 78));
     }
 
     #[test]
     fn the_mount_table_names_place_and_daemon() {
-        let ours = parse(b"41 25 0:38 / /a\\040b/\xff\\134 rw shared:1 - fuse.ortak ortak:77 rw,user_id=0").unwrap();
+        let ours = parse(b"41 25 0:38 / /a\\040b/\xff\\134 rw shared:1 - fuse.ortak ortak:77 rw,user_id=0").remove(0);
         assert_eq!(
             ours,
             Mount { place: OsString::from_vec(b"/a b/\xff\\".into()).into(), device: 38, founder: Some(77) }
         );
-        assert_eq!(parse(b"1 1 0:1 / /x rw - tmpfs ortak:77 rw").unwrap().founder, None);
-        assert_eq!(parse(b"1 1 0:1 / /x\\4"), None);
+        assert_eq!(parse(b"1 1 0:1 / /x rw - tmpfs ortak:77 rw")[0].founder, None);
+        assert_eq!(parse(b"1 1 0:1 / /x\\4"), []);
     }
 }

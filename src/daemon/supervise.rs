@@ -24,7 +24,7 @@ use super::link::{Door, Link, Message};
 use super::record::{Crash, Record};
 use super::serve::{Daemon, STOP_SIGNALS, Supervision};
 use super::setup::{MountOptions, Setup};
-use super::{state, warm};
+use super::{independence, state, warm};
 use crate::base::{Context, Error, Result, Time, memo, text};
 use crate::caller::ProcessId;
 use crate::git::Checkout;
@@ -75,6 +75,7 @@ impl From<Error> for Failure {
 
 /// The hidden `ortak daemon` command. It tells on stdout how the first start went.
 pub fn supervise(root: &Path, allow_other: bool, takes_over: bool) -> Result<()> {
+    independence::leave_starter()?;
     let mut starter = File::from(unistd::dup(io::stdout())?);
     unistd::dup2_stdout(File::options().write(true).open("/dev/null")?)?;
     let started = Supervisor::new(root, allow_other, takes_over).and_then(|mut supervisor| {

@@ -72,9 +72,9 @@ pub fn run(job: Job, connect: impl Fn() -> Result<Client>, warn: impl Fn(&str)) 
     match &fate {
         Fate::Collect(list) => std::fs::write(list, postcard::to_stdvec(&changes)?)?,
         _ if changes.is_empty() => {}
-        Fate::Keep if has_succeeded => ending.kept = view::keep(&connect()?, changes, false)?,
+        Fate::Keep if has_succeeded => ending.kept = view::keep(&connect()?, changes)?,
         Fate::FixCommit(_) | Fate::FixBranch if ending.status.as_ref().is_ok_and(|it| it.code().is_some()) => {
-            ending.kept = view::keep(&connect()?, changes, true)?
+            ending.kept = view::keep(&connect()?, changes)?
         }
         _ => ending.dropped = changes.into_iter().map(|Change { path, .. }| path.into()).collect(),
     }

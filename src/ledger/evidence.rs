@@ -65,7 +65,10 @@ impl Sighting {
     pub fn confirm(self, ledger: &Ledger, session: SessionId) -> Result<()> {
         let Self { file: id, rev, landed } = self;
         let mut locked = ledger.lock_files(&[id])?;
-        let stands = locked.try_file(id)?.is_some_and(|file| file.weave.step(rev).map(|step| step.time) == landed);
+        // The caller sends this back, and nobody has seen a revision that is still to come.
+        let stands = locked
+            .try_file(id)?
+            .is_some_and(|file| rev <= file.weave.rev() && file.weave.step(rev).map(|step| step.time) == landed);
         if stands { see(&mut locked, id, session, rev) } else { Ok(()) }
     }
 }

@@ -4,18 +4,27 @@ use std::io::{ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use nix::errno::Errno;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::parts::Live;
-use crate::base::{Error, Result, surviving_panic};
+use crate::base::{Error, Result, surviving_panic, text};
 use crate::caller::Caller;
 use crate::config::Config;
 use crate::git::Checkout;
 use crate::journal::Store;
 
-/// Requests are in postcard's encoding, which only the same version can read.
-const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// Requests are in postcard's encoding, which only a build of the same sources can read.
+const BUILD: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("ORTAK_SOURCES"));
+
+/// Stands in for the build in the few requests that never change. The first release knows them under this name.
+const ANY_BUILD: &str = "0.1.0";
+
+/// How the first release's daemon starts its answer to any other build.
+const FIRST_RELEASE_REFUSAL: &str = "the daemon is ortak 0.1.0, and doesn't know";
+
+pub const REMOUNT: &str = "ortak unmount --no-publish; ortak mount && cd .";
 
 const ATTEMPTS: usize = 8;
 const FIRST_READ: usize = 16 * 1024;
@@ -24,6 +33,8 @@ const FIRST_READ: usize = 16 * 1024;
 pub trait Request: Serialize + DeserializeOwned {
     type Reply: Serialize + DeserializeOwned;
     const NAME: &str;
+    /// A daemon of any build answers it, so neither it nor its reply may ever change.
+    const IS_FOR_ANY_BUILD: bool = false;
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply>;
 }
@@ -56,16 +67,37 @@ impl Client {
                 live.ledger.save_unsaved().map(|()| reply)
             }
             Self::Control(path) => {
-                let frame = postcard::to_extend(&request, postcard::to_stdvec(&(VERSION, R::NAME))?)?;
+                let build = if R::IS_FOR_ANY_BUILD { ANY_BUILD } else { BUILD };
+                let frame = postcard::to_stdvec(&(build, R::NAME, &request))?;
                 let answer = exchange(path, &frame).map_err(|error| match error.kind() {
                     ErrorKind::ConnectionReset => Error::new("ortak's daemon was replaced while it worked on this")
                         .hint("It may or may not have been done. `ortak log` shows which."),
                     _ => Error::new(format!("can't reach ortak's daemon: {}", Error::from(error)))
                         .hint("`ortak status` says how it is, and `ortak mount` starts it again."),
                 })?;
-                postcard::from_bytes(&answer)?
+                decode::<Result<R::Reply>>(&answer)?.map_err(explain_first_release)
             }
         }
+    }
+}
+
+/// That daemon advises a restart, but can't hand its mount to a later release.
+fn explain_first_release(error: Error) -> Error {
+    if !error.to_string().starts_with(FIRST_RELEASE_REFUSAL) {
+        return error;
+    }
+    Error::with_errno(Errno::EPROTO, format!("the daemon is ortak 0.1.0, and this command is {BUILD}. Run: {REMOUNT}"))
+}
+
+/// Whether a daemon of another build has turned the request away.
+pub fn is_other_build(error: &Error) -> bool {
+    error.errno() == Errno::EPROTO
+}
+
+fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    match postcard::take_from_bytes(bytes)? {
+        (value, []) => Ok(value),
+        _ => Err(Error::new("a message between ortak's processes has bytes left over")),
     }
 }
 
@@ -107,16 +139,38 @@ fn encode<T: Serialize>(reply: &Result<T>) -> Vec<u8> {
     postcard::to_stdvec(reply).unwrap_or_default()
 }
 
-/// The daemon's answer to a frame. `dispatch` gets the request's name and body.
-pub fn answer(frame: &[u8], dispatch: impl FnOnce(&str, &[u8]) -> Option<Vec<u8>>) -> Vec<u8> {
-    let request = postcard::take_from_bytes::<(&str, &str)>(frame).ok().filter(|((version, _), _)| *version == VERSION);
-    request.and_then(|((_, name), body)| dispatch(name, body)).unwrap_or_else(|| {
-        let error = Error::new(format!("the daemon is ortak {VERSION}, and doesn't know this request"))
-            .hint("Run `ortak restart`.");
-        encode::<()>(&Err(error))
-    })
+/// A request as it reaches the daemon.
+pub struct Frame<'a> {
+    build: &'a str,
+    pub name: &'a str,
+    body: &'a [u8],
 }
 
-pub fn serve<R: Request>(body: &[u8], live: &Live, caller: &Arc<Caller>) -> Vec<u8> {
-    encode(&surviving_panic(|| postcard::from_bytes::<R>(body)?.run(live, caller)))
+/// The daemon's answer to these bytes. `dispatch` returns `None` for a request that it doesn't know.
+pub fn answer(bytes: &[u8], dispatch: impl FnOnce(&Frame) -> Option<Vec<u8>>) -> Vec<u8> {
+    let Ok(((build, name), body)) = postcard::take_from_bytes(bytes) else {
+        return encode::<()>(&Err(Error::new("that is no request of ortak's")));
+    };
+    dispatch(&Frame { build, name, body }).unwrap_or_else(|| encode::<()>(&Err(other_build(build))))
+}
+
+fn other_build(build: &str) -> Error {
+    let build = text::clip(&text::line(build), 40);
+    let cause =
+        format!("the daemon is ortak {BUILD}, and this command is {build}. Run, with the newer one: ortak restart");
+    Error::with_errno(Errno::EPROTO, cause)
+}
+
+impl Frame<'_> {
+    /// `admit` can still turn away a request that is well formed.
+    pub fn serve<R: Request>(&self, live: &Live, caller: &Arc<Caller>, admit: impl FnOnce() -> Result<()>) -> Vec<u8> {
+        encode(&surviving_panic(|| {
+            if self.build != BUILD && !R::IS_FOR_ANY_BUILD {
+                return Err(other_build(self.build));
+            }
+            let request: R = decode(self.body)?;
+            admit()?;
+            request.run(live, caller)
+        }))
+    }
 }

@@ -6,6 +6,6 @@ mod parts;
 mod rewrite;
 
 pub use chores::start_chores;
-pub use client::{Client, Request, answer, serve};
+pub use client::{Client, REMOUNT, Request, answer, is_other_build};
 pub use parts::Live;
 pub use rewrite::TakeErrand;

@@ -3,7 +3,7 @@
 //! The token is the first part of the path. A cookie would also go to every dev server on this host.
 
 use std::convert::Infallible;
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -14,6 +14,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
+use procfs::net::TcpState;
 
 use super::actions::Actions;
 use super::link::{Link, secret};
@@ -38,7 +39,8 @@ pub struct Server {
     listener: TcpListener,
     port: u16,
     token: String,
-    /// Leads to the token once. It goes on the browser's command line, which every user can read.
+    /// Leads to the token once. It goes on the browser's command line, which every user can read, so it works only on
+    /// a connection of this user's.
     ticket: String,
     is_ticket_used: AtomicBool,
     site: Site,
@@ -75,14 +77,14 @@ impl Server {
         tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(32).build()?.block_on(async {
             let listener = tokio::net::TcpListener::from_std(server.listener.try_clone()?)?;
             loop {
-                let Ok((stream, _)) = listener.accept().await else {
+                let Ok((stream, peer)) = listener.accept().await else {
                     // Out of descriptors, until some connection closes.
                     tokio::time::sleep(Duration::from_millis(100)).await;
                     continue;
                 };
                 let server = Arc::clone(&server);
                 let service =
-                    service_fn(move |request: Request<_>| Arc::clone(&server).respond(request.into_parts().0));
+                    service_fn(move |request: Request<_>| Arc::clone(&server).respond(request.into_parts().0, peer));
                 tokio::spawn(
                     http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service),
                 );
@@ -90,8 +92,8 @@ impl Server {
         })
     }
 
-    async fn respond(self: Arc<Self>, request: Parts) -> Result<Response<String>, Infallible> {
-        let answered = tokio::task::spawn_blocking(move || self.answer(&request)).await;
+    async fn respond(self: Arc<Self>, request: Parts, peer: SocketAddr) -> Result<Response<String>, Infallible> {
+        let answered = tokio::task::spawn_blocking(move || self.answer(&request, peer)).await;
         let mut response = answered
             .unwrap_or_else(|_| plain(StatusCode::INTERNAL_SERVER_ERROR, "ortak ui failed; its terminal says why."));
         for (name, value) in HEADERS {
@@ -100,7 +102,7 @@ impl Server {
         Ok(response)
     }
 
-    fn answer(&self, request: &Parts) -> Response<String> {
+    fn answer(&self, request: &Parts, peer: SocketAddr) -> Response<String> {
         if !request.headers.get(header::HOST).is_some_and(is_loopback) {
             return plain(StatusCode::FORBIDDEN, "ortak ui answers only as 127.0.0.1 or localhost.");
         }
@@ -119,15 +121,27 @@ impl Server {
                 let is_first_screen = request.headers.get("sec-fetch-dest").is_some_and(|wanted| wanted == "document");
                 response(if is_action { self.site.act(&link) } else { self.site.show(&link, is_first_screen) })
             }
-            None if is_same(path, &self.token)
-                || (is_same(path, &self.ticket) && !self.is_ticket_used.swap(true, Ordering::Relaxed)) =>
-            {
+            None if is_same(path, &self.token) || self.takes_ticket(path, peer) => {
                 let mut response = plain(StatusCode::SEE_OTHER, "");
                 response.headers_mut().extend(format!("/{}/", self.token).parse().map(|to| (header::LOCATION, to)));
                 response
             }
             _ => plain(StatusCode::FORBIDDEN, "Open the address that `ortak ui` printed. Each run has a new one."),
         }
+    }
+
+    fn takes_ticket(&self, given: &str, peer: SocketAddr) -> bool {
+        is_same(given, &self.ticket) && self.is_own_user(peer) && !self.is_ticket_used.swap(true, Ordering::Relaxed)
+    }
+
+    /// The kernel lists the other end of a loopback connection with its owner. It lists a closed one as root's.
+    fn is_own_user(&self, peer: SocketAddr) -> bool {
+        let own = SocketAddr::from((Ipv4Addr::LOCALHOST, self.port));
+        procfs::net::tcp().unwrap_or_default().iter().any(|socket| {
+            (socket.local_address, socket.remote_address) == (peer, own)
+                && socket.state == TcpState::Established
+                && socket.uid == nix::unistd::geteuid().as_raw()
+        })
     }
 }
 

@@ -11,6 +11,7 @@ use crate::base::{Context, Error, RepoPath, Result};
 use crate::caller::Caller;
 use crate::content::{Content, token};
 use crate::gate::Grant;
+use crate::git::Invocation;
 use crate::ledger::{self, Ledger};
 use crate::live::{Client, Live, Request};
 use crate::roster::Actor;
@@ -21,7 +22,6 @@ use crate::write::{Changed, Rewrite, together};
 #[derive(Serialize, Deserialize)]
 pub struct Keep {
     changes: Vec<Change>,
-    is_formatting: bool,
 }
 
 fn content(path: &RepoPath, version: Option<&Version>) -> Content {
@@ -33,13 +33,28 @@ impl Request for Keep {
     const NAME: &str = "keep";
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
-        let actor = Actor { grant: self.is_formatting.then_some(Grant::Format), ..live.command(caller)? };
+        let grant = hosts_commit_hooks(live, caller).then_some(Grant::Format);
+        let actor = Actor { grant, ..live.command(caller)? };
         let plan = || {
             let rewrites = self.changes.iter().filter_map(|change| rewrite(&live.ledger, change).transpose());
             rewrites.collect::<Result<_>>().map(with_moves)
         };
         together(&live.writes, &actor, false, plan, |_, _| Ok(()))
     }
+}
+
+/// A commit hook's fixes land as a formatter's. Only `git commit` and a publish start a view for hooks, and neither
+/// gets that far where the repository can't be changed.
+fn hosts_commit_hooks(live: &Live, host: &Caller) -> bool {
+    let Some(starter) = host.process.id.parent().map(|parent| live.callers.identify(parent.pid)) else { return false };
+    let starter = &starter.process;
+    let commits = if starter.is_git() {
+        Invocation::parse(&starter.args).verb == "commit"
+    } else {
+        starter.exe == host.process.exe
+            && starter.args.get(1).is_some_and(|verb| verb == "publish" || verb == "unmount")
+    };
+    commits && live.callers.require_git_access(host, &live.checkout.common_dir).is_ok()
 }
 
 fn rewrite(ledger: &Ledger, Change { path, before, after }: &Change) -> Result<Option<Rewrite>> {
@@ -78,7 +93,7 @@ fn with_moves(rewrites: Vec<Rewrite>) -> Vec<Rewrite> {
 }
 
 /// Returns the paths that it has changed.
-pub fn keep(client: &Client, changes: Vec<Change>, is_formatting: bool) -> Result<Vec<RepoPath>> {
-    let changed = client.ask_to_change(Keep { changes, is_formatting }).context("nothing was kept")?;
+pub fn keep(client: &Client, changes: Vec<Change>) -> Result<Vec<RepoPath>> {
+    let changed = client.ask_to_change(Keep { changes }).context("nothing was kept")?;
     Ok(changed.into_iter().map(|changed| changed.path).collect())
 }
