@@ -24,12 +24,13 @@ fn a_fresh_handle_does_not_write_into_anothers_backup(is_created: bool) {
 
 #[test]
 fn a_backup_stays_one_after_its_maker_has_gone_and_the_history_has_been_read() {
-    let c = Checkout::mounted();
-    let began = std::time::Instant::now();
-    let appender = c.paused(BOB, "exec 3>> a.txt; pause; echo BOB >&3");
-    c.ok(ALICE, "mv a.txt a.txt~; cp a.txt~ a.txt; ortak log");
-    // A handle that has been open for 2 s is a logger's, which follows its file.
-    assert!(appender.finish().code != 0 || began.elapsed().as_millis() > 1500);
+    let (c, appender, saver) = Checkout::bob_opened_alices_backup("");
+    drop(saver);
+    c.ok(HUMAN, "ortak log");
+    // However late his write comes, bob meant the file.
+    c.ok(HUMAN, "sleep 2");
+    assert_mentions(&appender.finish().fails().stderr, &["alice"]);
+    assert_eq!(c.read("a.txt~"), text(&[]));
 }
 
 #[test]

@@ -125,16 +125,11 @@ fn a_save_that_began_with_a_delete_keeps_the_owners(interrupt: fn(&Checkout)) {
 }
 
 fn nobody_writes_into_the_backup_of_a_save(interrupt: fn(&Checkout)) {
-    let c = Checkout::mounted_with(STALE_ONLY);
-    let began = std::time::Instant::now();
-    let appender = c.paused(BOB, "exec 3>> a.txt; pause; echo BOB >&3");
-    let saver = c.paused(ALICE, python("A.rename('a.txt~'); A.write_text('A'); pause(); os.unlink('a.txt~')"));
+    let (c, appender, saver) = Checkout::bob_opened_alices_backup(STALE_ONLY);
     interrupt(&c);
     c.ok(HUMAN, "ortak log");
-    // A handle that has been open for 2 s is a logger's, which follows its file.
-    let is_refused = appender.finish().code != 0;
-    assert!(is_refused || began.elapsed().as_millis() > 1500);
-    assert_eq!(saver.finish().code == 0, is_refused);
+    assert_mentions(&appender.finish().fails().stderr, &["alice"]);
+    saver.finish().exits(0);
 }
 
 fn a_tool_call_keeps_its_reason(interrupt: fn(&Checkout)) {

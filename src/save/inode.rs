@@ -64,7 +64,8 @@ struct Handle {
     part: Part,
     /// Other sessions' opens wait for it.
     has_turn: bool,
-    /// The other session that has last set about the file by name since this was opened.
+    /// The other session that set about the file by name just after this was opened. An older handle is a logger's,
+    /// which follows its file.
     intruder: Option<SessionId>,
     #[serde(skip, default = "Instant::now")]
     opened: Instant,
@@ -102,7 +103,11 @@ impl Saves {
             Event::Release(id) => return self.release(id, now, target),
             Event::Look => self.look(target)?,
             Event::Intrude(session) => {
-                self.handles.iter_mut().filter(|it| it.session != session).for_each(|it| it.intruder = Some(session));
+                for handle in &mut self.handles {
+                    if handle.session != session && now - handle.opened < ONE_SAVE {
+                        handle.intruder = Some(session);
+                    }
+                }
                 self.go_ahead(session, true, target)?;
             }
             Event::Lose(session) => self.lost_to = Some(session),
@@ -237,7 +242,7 @@ impl Saves {
         let handle = self.handle(id)?;
         handle.active = now;
         let (session, access, current) = (handle.session, handle.access, handle.save());
-        let overtaker = handle.intruder.filter(|_| current.is_none() && now - handle.opened < ONE_SAVE);
+        let overtaker = if current.is_none() { handle.intruder } else { None };
         let call = Call { edit: access.interpret(call.edit, call.source), ..call };
         let obstacle = match self.lost_to {
             Some(by) if by == session => {
