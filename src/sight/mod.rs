@@ -14,6 +14,9 @@ pub use passage::Passage;
 pub use shown::Shown;
 pub use transcript::Transcript;
 
+/// How many lines of a landing are searched for one line's replacement, so that a verdict's work stays linear.
+const REPLACEMENT_SEARCH: usize = 256;
+
 #[derive(Debug, Clone)]
 pub struct Sight {
     pub session: SessionId,
@@ -102,11 +105,32 @@ impl Sight {
         !self.has_missed_a_line(weave) && self.unseen(weave).next().is_none()
     }
 
-    /// Whether a line has come and gone unseen. It shows no longer, but a read that didn't count may have caught it.
+    /// The landing in which a live line came back, if another had deleted it and this session has seen neither.
+    /// A read that didn't count may have found the file without it. Had the line been replaced, such a copy would give
+    /// itself away by the replacement.
+    fn missed_return(&self, weave: &Weave, id: LineId) -> Option<Revision> {
+        let line = weave.line(id);
+        let [.., gone, back] = &line.marks()[self.committed(line)..] else { return None };
+        let is_missed = line.is_live() && !self.has_seen(weave, id, gone) && !self.has_seen(weave, id, back);
+        if !is_missed || gone.credit.author == self.session {
+            return None;
+        }
+        // A replacement follows the line that it replaces, or that line follows it when it returns.
+        let is_its_replacement =
+            |&other: &LineId| weave.lineage(other).nth(1) == Some(id) || weave.lineage(id).nth(1) == Some(other);
+        let was_replaced = weave.step(gone.rev)?.touched.iter().take(REPLACEMENT_SEARCH).any(is_its_replacement);
+        (!was_replaced).then_some(back.rev)
+    }
+
+    /// Whether a line has come and gone unseen, or gone and come back. That doesn't show, but a read that didn't count
+    /// may have caught it.
     pub fn has_missed_a_line(&self, weave: &Weave) -> bool {
         let others = weave.steps_by_others(self.session, self.bookmark.unwrap_or_default());
         let mut lines = others.rev().flat_map(|(_, step)| &step.touched);
-        lines.any(|&id| !weave.line(id).is_live() && self.has_missed(weave, id))
+        lines.any(|&id| match weave.line(id).is_live() {
+            true => self.missed_return(weave, id).is_some(),
+            false => self.has_missed(weave, id),
+        })
     }
 
     /// The changes of shape since the last one that this session has seen, newest first.
@@ -162,6 +186,7 @@ impl Sight {
                 undone.extend(
                     self.missed(weave, id).filter(|&(rev, shows)| shows && !may_alter(rev)).map(|(rev, _)| rev),
                 );
+                undone.extend(self.missed_return(weave, id).filter(|&rev| !may_alter(rev)));
             }
             undone.extend(hunk.revived().filter_map(|id| self.missed(weave, id)).map(|(rev, _)| rev));
         }
