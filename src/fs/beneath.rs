@@ -140,7 +140,7 @@ impl Fs {
         (reports, folders)
     }
 
-    fn compare_name(&self, parent: NodeId, name: &[u8], moved_here: bool) {
+    pub(super) fn compare_name(&self, parent: NodeId, name: &[u8], moved_here: bool) {
         let names = self.names.read_recursive();
         let found = self.folder(parent).ok().and_then(|folder| stat_in(&folder, name).ok());
         let id = found.map(|stat| self.ids.of(&stat));

@@ -134,7 +134,13 @@ impl Fs {
         let _names = self.names.write();
         new.by.note(effect((new.parent, new.name.into())));
         let (stat, made) = make(&folder)?;
-        self.nodes.lock().expect_echo(new.parent, new.name);
+        let mut nodes = self.nodes.lock();
+        nodes.expect_echo(new.parent, new.name);
+        if stat.st_nlink == 1 || attr::kind(stat.st_mode) == FileType::Directory {
+            // It is no hard link, so a node with its number stands for an inode that was deleted beneath the mount.
+            nodes.mark_gone(self.ids.of(&stat));
+        }
+        drop(nodes);
         Ok((self.admit(new.parent, &folder, new.name, &stat)?, made))
     }
 

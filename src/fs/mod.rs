@@ -10,6 +10,7 @@ pub mod connection;
 mod control;
 mod create;
 mod exchange;
+mod front;
 mod handles;
 mod io;
 mod listen;
@@ -60,6 +61,8 @@ pub struct Fs {
     control: exchange::Control,
     inotify: Option<Arc<nix::sys::inotify::Inotify>>,
     kernel: OnceLock<notifier::Notifier>,
+    /// What recovery has changed, until there is a way to the kernel. Its lock comes last.
+    unannounced: Mutex<Vec<front::Announcement>>,
     greeting: OnceLock<connection::Greeting>,
     listener: OnceLock<listen::Listener>,
     /// The kernel lets a direct-I/O handle be mapped.
@@ -82,7 +85,7 @@ impl Fs {
         let inotify = watches::start();
         let mut nodes = nodes::Nodes::new(watches::Watches::new(inotify.clone()));
         nodes.watch(attr::ROOT, disk.root(), b".");
-        Ok(Arc::new(Self {
+        let fs = Arc::new(Self {
             live,
             disk,
             ids: attr::Ids::new(&root),
@@ -92,6 +95,7 @@ impl Fs {
             control: exchange::Control::new(answerer),
             inotify,
             kernel: OnceLock::new(),
+            unannounced: Mutex::default(),
             greeting: OnceLock::new(),
             listener: OnceLock::new(),
             maps_direct_io: AtomicBool::new(false),
@@ -99,13 +103,16 @@ impl Fs {
             descriptor_limit: resource::getrlimit(Resource::RLIMIT_NOFILE)?.0,
             user: Owner { uid: unistd::geteuid().as_raw(), gid: unistd::getegid().as_raw() },
             umask: umask.bits(),
-        }))
+        });
+        let _ = fs.live.ledger.front.set(Arc::<Self>::downgrade(&fs));
+        Ok(fs)
     }
 
     /// Gives the way to the kernel, which exists only once the mount does. Call it before the session runs.
-    pub fn connect(&self, session: &Session<impl Filesystem>) -> Result<connection::Greeting> {
+    pub fn connect(self: &Arc<Self>, session: &Session<impl Filesystem>) -> Result<connection::Greeting> {
         let _ = self.kernel.set(notifier::Notifier::new(session)?);
         let _ = self.listener.set(listen::Listener::new(session.as_fd().try_clone_to_owned()?));
+        self.announce_recovered();
         self.greeting.get().copied().ok_or_else(|| Error::new("the kernel hasn't greeted the mount"))
     }
 

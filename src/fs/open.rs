@@ -110,6 +110,10 @@ impl Fs {
     pub(super) fn writable(&self, tid: u32, node: NodeId, flags: i32) -> Result<(Arc<File>, Option<RepoPath>)> {
         let _names = self.names.read_recursive();
         let path = self.path(node);
+        if path.as_ref().is_some_and(ledger::staging::is_staged) {
+            // A command has taken the file from the path that the caller looked up. Nothing written there would stay.
+            return Err(Errno::ESTALE.into());
+        }
         // A caller that came by name has lost a race with a rename, and finds the new file when the kernel retries.
         // One that comes back to the same node came through /proc/self/fd, and means it.
         if path.is_none() && self.handles.lock().update(node, |activity| activity.bounced.replace(tid)) != Some(tid) {

@@ -102,14 +102,14 @@ impl Fs {
     }
 
     /// For a name that is about to go.
-    fn pin(&self, folder: &File, name: &[u8]) -> Option<(NodeId, File)> {
+    pub(super) fn pin(&self, folder: &File, name: &[u8]) -> Option<(NodeId, File)> {
         let pin = open_in(folder, name, OFlag::O_PATH).ok()?;
         let node = self.ids.of(&nix::sys::stat::fstat(&pin).ok()?);
         self.handles.lock().deposit(node, &pin);
         Some((node, pin))
     }
 
-    fn lose_name(&self, (parent, name): Place<'_>, pin: Option<(NodeId, File)>) {
+    pub(super) fn lose_name(&self, (parent, name): Place<'_>, pin: Option<(NodeId, File)>) {
         let mut nodes = self.nodes.lock();
         let Some(node) = nodes.unname(parent, name) else { return };
         if let Some((_, pin)) = pin.filter(|(pinned, _)| *pinned == node) {

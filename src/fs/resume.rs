@@ -68,6 +68,16 @@ impl Fs {
             body.into_iter().for_each(|body| rest.answer(call.id, body));
             claims.extend((!call.is_done && !names.is_empty()).then_some((call.tid, names)));
         }
+        // Recovery may take the name of a file that is open. Each handle counts as a reader until it is open again.
+        let mut handles = self.handles.lock();
+        for (node, readers) in left.all(Topic::Readers)? {
+            handles.count_readers(node, u32::cast_signed(readers));
+            handles.update(node, |activity| activity.is_inherited = true);
+        }
+        for opening in &openings {
+            handles.count_readers(opening.node, 1);
+        }
+        drop(handles);
         ledger::settle_torn(&live.ledger)?;
         for (tid, names) in claims {
             write::claim_names(&live.writes, tid, &names)?;
@@ -81,9 +91,8 @@ impl Fs {
             }
         }
         let mut handles = self.handles.lock();
-        for (node, readers) in left.all(Topic::Readers)? {
-            handles.count_readers(node, u32::cast_signed(readers));
-            handles.update(node, |activity| activity.is_inherited = true);
+        for opening in &openings {
+            handles.count_readers(opening.node, -1);
         }
         deleted.iter().for_each(|(node, file)| handles.deposit(*node, file));
         drop(handles);

@@ -55,7 +55,7 @@ pub fn settle_torn(ledger: &Ledger) -> Result<()> {
         settle_torn_write(ledger, record).or_else(|error| skip_unreadable("a half-applied write", error))
     };
     ledger.applying.drain(settle)?;
-    super::staging::recover(ledger)?;
+    super::staging::steps::recover(ledger)?;
     finish_moves(ledger)
 }
 

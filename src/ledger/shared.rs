@@ -1,8 +1,8 @@
 //! What all files share. None of it is locked for longer than a lookup.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering};
 use std::sync::mpsc::SyncSender;
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use git2::Oid;
@@ -15,8 +15,9 @@ use super::clients::Clients;
 use super::index::Index;
 use super::locks::{Locks, Paths};
 use super::shelf::Shelf;
+use super::staging::steps::Front;
 use crate::base::memo::Memo;
-use crate::base::{Disk, Error, RepoPath, Result, SessionId};
+use crate::base::{Disk, Error, RepoPath, Result, Revision, SessionId};
 use crate::caller::Caller;
 use crate::config::Config;
 use crate::content::{Content, Sources};
@@ -41,6 +42,8 @@ pub struct Ledger {
     pub sources: Sources,
     pub applying: Applying,
     pub clients: Clients,
+    /// Unset in a command's own process.
+    pub front: OnceLock<Weak<dyn Front>>,
     pub in_flight: Mutex<InFlight>,
     /// Counts the landings that moved a file, and the moves of `HEAD`.
     pub moves: AtomicU64,
@@ -98,6 +101,7 @@ impl Ledger {
             applying: Applying::open(store.clone())?,
             in_flight: InFlight::open(&store.in_flight())?.into(),
             clients: Clients::default(),
+            front: OnceLock::new(),
             moves: AtomicU64::new(0),
             locks: Locks::default(),
             index: Index::new(files).into(),
@@ -182,7 +186,15 @@ impl Ledger {
 
     /// As [`Self::file_at`], or else the file that last moved away from the path.
     pub fn find(&self, path: &RepoPath) -> Result<Option<FileId>> {
-        self.file_at(path).map_or_else(|| self.journal.read()?.former_file(path), |id| Ok(Some(id)))
+        let holder = self.index.lock().get(path).map(|slot| (slot.file, slot.rev, slot.fingerprint));
+        match holder {
+            // A command's look at the empty path has started a history in which nothing has happened.
+            Some((blank, Revision::BASELINE, found)) if !found.is_file() => {
+                Ok(self.journal.read()?.former_file(path)?.or(Some(blank)))
+            }
+            Some((id, ..)) => Ok(Some(id)),
+            None => self.journal.read()?.former_file(path),
+        }
     }
 
     /// The files at or under this path, deleted ones too.

@@ -1,6 +1,9 @@
-//! The folder through which a command changes several files, and the renames that do it or take it back.
+//! The folder through which a command changes several files.
 //!
-//! Whatever leaves a path stays in the folder until all the files have landed, so going back needs no room.
+//! Each new file is written there first, and each file that is deleted or moved goes there. No file ever has a name in
+//! that folder and another in the checkout, so a write to one that is there can always be turned away.
+
+pub mod steps;
 
 use std::ffi::OsStr;
 use std::fs::Permissions;
@@ -9,11 +12,10 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 
-use nix::fcntl::{self, AtFlags, OFlag};
+use nix::fcntl::{self, OFlag};
 use nix::sys::stat;
 use nix::unistd::{self, UnlinkatFlags};
 
-use super::shared::Ledger;
 use crate::base::{Context, Disk, Fingerprint, RepoPath, Result, Time};
 use crate::journal::Rename;
 use crate::weave::Mode;
@@ -54,10 +56,6 @@ pub fn write(disk: &Disk, path: &RepoPath, mode: Mode, bytes: &[u8], old: Finger
     Ok(file.set_permissions(Permissions::from_mode(bits))?)
 }
 
-pub fn link(disk: &Disk, from: &RepoPath, to: &RepoPath) -> Result<()> {
-    Ok(unistd::linkat(parent(disk, from)?, from.name(), parent(disk, to)?, to.name(), AtFlags::empty())?)
-}
-
 /// Makes the folders above `to`, and takes the place of one that holds no file.
 pub fn rename(disk: &Disk, from: &RepoPath, to: &RepoPath) -> Result<()> {
     if disk.fingerprint(to)?.is_folder() {
@@ -79,16 +77,11 @@ fn remove(disk: &Disk, path: &RepoPath, how: UnlinkatFlags) -> Result<()> {
     Ok(unistd::unlinkat(parent(disk, path)?, path.name(), how)?)
 }
 
-/// Takes back the steps that were made. It is safe to kill, and leaves alone a file that anyone has changed since.
-pub fn go_back(disk: &Disk, steps: &[Rename]) -> Result<()> {
-    let identity = |file: &Fingerprint| (file.ino, file.size, file.modified);
-    for Rename { from, to, fingerprint, backup } in steps.iter().rev() {
-        if identity(&disk.fingerprint(to)?) == identity(fingerprint) && !disk.fingerprint(from)?.is_file() {
-            let (from, to) = backup.as_ref().map_or((to, from), |backup| (backup, to));
-            rename(disk, from, to).context(format_args!("can't move {from} back to {to}"))?;
-        }
-    }
-    Ok(())
+/// Gives the folder a name under which nothing clears it away.
+pub fn set_aside(disk: &Disk, folder: &RepoPath) -> Result<RepoPath> {
+    let aside = RepoPath::from(HOME).join(&[b"unfinished-", folder.name()].concat());
+    rename(disk, folder, &aside)?;
+    Ok(aside)
 }
 
 /// Removes the staging folder, and as git does those that the steps have left empty, but not this process's own.
@@ -110,15 +103,7 @@ pub fn tidy(disk: &Disk, folder: &RepoPath, steps: &[Rename]) {
     }
 }
 
-/// Takes back the changes that a daemon or a command died in the middle of.
-pub(super) fn recover(ledger: &Ledger) -> Result<()> {
-    let (disk, stagings) = (&ledger.sources.disk, ledger.journal.read()?.stagings()?);
-    for (folder, steps) in stagings {
-        go_back(disk, &steps)?;
-        tidy(disk, &folder, &steps);
-        ledger.journal.write(|journal| journal.remove_staging(&folder))?;
-    }
+pub fn folders(disk: &Disk) -> Vec<RepoPath> {
     let entries = disk.list(&HOME.into()).unwrap_or_default();
-    entries.iter().filter(|(path, _)| is_staged(path)).for_each(|(folder, _)| tidy(disk, folder, &[]));
-    Ok(())
+    entries.into_iter().map(|(path, _)| path).filter(is_staged).collect()
 }

@@ -76,7 +76,7 @@ impl Writes {
 
     /// Locks these paths, and all that a change to them may reach.
     pub(super) fn lock(&self, paths: &[RepoPath]) -> Result<Locked<'_>> {
-        self.ledger.lock_with(paths.iter().cloned().collect(), || {
+        self.lock_with(paths, || {
             let files = paths.iter().flat_map(|path| self.ledger.files_under(path));
             let names: Vec<_> =
                 files.filter_map(|(_, id)| self.inode_of(id)).flat_map(|it| it.names().with_former()).collect();
@@ -86,7 +86,13 @@ impl Writes {
 
     pub(super) fn lock_inode(&self, inode: &Inode) -> Result<Locked<'_>> {
         let homes = || self.ledger.homes(&inode.names().with_former());
-        self.ledger.lock_with(homes()?.into_iter().collect(), homes)
+        self.lock_with(&homes()?, homes)
+    }
+
+    /// A command that holds one of the paths must not wait for the kernel meanwhile, so the relay hears of it.
+    fn lock_with(&self, paths: &[RepoPath], more: impl Fn() -> Result<Vec<RepoPath>>) -> Result<Locked<'_>> {
+        let lock = || self.ledger.lock_with(paths.iter().cloned().collect(), more);
+        if paths.iter().any(|path| self.ledger.is_locked(path)) { self.relay.while_waiting(lock) } else { lock() }
     }
 
     pub(super) fn note_release(&self) {

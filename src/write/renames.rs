@@ -1,91 +1,136 @@
-//! Makes a command's change on the disk, and takes it back unless it lands.
+//! Carries out a command's change: it stages the new files, lands the change, and then renames them into place.
 
 use std::sync::atomic::Ordering;
 
 use super::change::Change;
 use super::rewrite::Rewrite;
-use crate::base::{Context, Error, RepoPath, Result};
+use crate::base::{Context, Error, Fingerprint, RepoPath, Result};
 use crate::journal::Rename;
-use crate::ledger::{Ledger, staging};
+use crate::ledger::staging::{self, steps};
+use crate::ledger::{self, Ledger};
 
-/// `land` runs in a transaction, once every file has changed.
+/// A change whose new contents have been written.
+#[derive(Default)]
+struct Staged {
+    /// Those that empty a path come first.
+    steps: Vec<Rename>,
+    /// For each rewrite, the file that its path will have.
+    results: Vec<Fingerprint>,
+}
+
+/// `land` runs in a transaction, before any file has changed. It gets the file that each rewrite will leave.
 pub fn carry_out(
     change: &mut Change,
     rewrites: &[Rewrite],
-    land: impl FnOnce(&mut Change) -> Result<()>,
+    land: impl FnOnce(&mut Change, &[Fingerprint]) -> Result<()>,
 ) -> Result<()> {
-    let (writes, ledger, sources) = (change.writes, change.ledger, &change.ledger.sources);
-    let (disk, folder) = (&sources.disk, staging::make_folder(&sources.disk, writes.next_handle().0)?);
-    let recorded = |steps: Vec<_>| ledger.journal.write(|journal| journal.add_staging(&folder, &steps)).map(|()| steps);
-    let steps = stage(ledger, &folder, rewrites).and_then(recorded).map_err(|error| {
+    let ledger = change.ledger;
+    let disk = &ledger.sources.disk;
+    let folder = staging::make_folder(disk, change.writes.next_handle().0)?;
+    let landed = stage(ledger, &folder, rewrites).and_then(|staged| {
+        steps::check(disk, &folder, &staged.steps)?;
+        let record = (folder.clone(), staged.steps.clone());
+        change.transact(|change| {
+            land(change, &staged.results)?;
+            change.locked.write(move |journal| journal.add_staging(&record.0, &record.1))
+        })?;
+        Ok(staged)
+    });
+    let staged = landed.map_err(|error| {
         staging::tidy(disk, &folder, &[]);
-        unchanged(error)
+        let hint = error.next_step().unwrap_or("Once that is put right, run this again.").to_owned();
+        error.hint(format!("No file was changed. {hint}"))
     })?;
-    let relayed = match ledger.is_mounted.load(Ordering::Relaxed) && !steps.is_empty() {
-        true => writes.relay.offer(change.actor.process(), (folder.clone(), steps.clone())),
-        false => 0,
-    };
-    let made = steps[relayed..].iter().try_for_each(|Rename { from, to, .. }| {
-        let named = if staging::is_staged(to) { from } else { to };
-        staging::rename(disk, from, to).context(format_args!("can't change {named}"))
-    });
-    let note_names =
-        || steps.iter().flat_map(|it| [&it.from, &it.to]).for_each(|it| sources.tracked.changed_by_name(it));
-    note_names();
-    let ended = folder.clone();
-    let landed = made.and_then(|()| {
-        change.transact(|change| land(change).and(change.locked.write(move |journal| journal.remove_staging(&ended))))
-    });
-    if landed.is_err() {
-        let stuck =
-            "Only some of the files have changed. `ortak unmount --no-publish`, then `ortak mount`, puts them back.";
-        staging::go_back(disk, &steps).map_err(|error| error.hint(stuck))?;
-        note_names();
-        // Going back a second time changes nothing.
-        let _ = ledger.journal.write(|journal| journal.remove_staging(&folder));
+
+    let made = make_steps(change, folder, &staged.steps);
+    // Where this fails, the files are only read again later.
+    if let Err(error) = change.transact(|change| note_results(change, rewrites, &staged.results)) {
+        tracing::warn!("can't note what a command has left on the disk: {error}");
     }
-    if landed.is_err() || relayed < steps.len().max(1) {
-        staging::tidy(disk, &folder, &steps);
-    }
-    landed.map_err(unchanged)
+    made
 }
 
-fn unchanged(error: Error) -> Error {
-    let hint = error.next_step().unwrap_or("Once that is put right, run this again.").to_owned();
-    error.hint(format!("No file was changed. {hint}"))
+fn make_steps(change: &mut Change, folder: RepoPath, all: &[Rename]) -> Result<()> {
+    let ledger = change.ledger;
+    let mut relayed = 0;
+    if ledger.is_mounted.load(Ordering::Relaxed) && !all.is_empty() {
+        relayed = change.writes.relay.offer(change.actor.process(), (folder.clone(), all.to_vec()));
+    }
+    // A command that has made every step also clears up.
+    let is_done = relayed > 0 && relayed == all.len();
+    let made = if is_done { Ok(()) } else { steps::finish(ledger, &folder, all, relayed) };
+    for step in all {
+        ledger.sources.tracked.changed_by_name(steps::path_of(step));
+    }
+    change.locked.afterwards(steps::ending(ledger, folder, &all[relayed..]));
+    made
 }
 
-/// Writes the new contents, and returns the steps: first those that empty a path.
-fn stage(ledger: &Ledger, folder: &RepoPath, rewrites: &[Rewrite]) -> Result<Vec<Rename>> {
-    let (disk, mut outs, mut ins) = (&ledger.sources.disk, Vec::new(), Vec::new());
-    for (number, rewrite) in rewrites.iter().enumerate() {
-        let [old, new] = ["old", "new"].map(|name| folder.join(format!("{name}-{number}").as_bytes()));
-        let (path, then) = (&rewrite.now.path, &rewrite.then.snapshot);
-        let found = rewrite.now.mode.map(|_| disk.fingerprint(path)).transpose()?.unwrap_or_default();
-        if rewrite.leaves() {
-            outs.push(Rename { from: path.clone(), to: old.clone(), fingerprint: found, backup: None });
-        }
-        let Some(mode) = then.mode.filter(|_| rewrite.moves() || !rewrite.keeps_content()) else { continue };
-        if rewrite.keeps_content() {
-            ins.push(Rename { from: old, to: then.path.clone(), fingerprint: found, backup: None });
+/// Has the handles that are open on a replaced file refused, and notes the times that the renames have changed.
+fn note_results(change: &mut Change, rewrites: &[Rewrite], expected: &[Fingerprint]) -> Result<()> {
+    for (rewrite, expected) in rewrites.iter().zip(expected) {
+        let path = &rewrite.then.snapshot.path;
+        let found = change.ledger.sources.disk.fingerprint(path)?;
+        let is_as_planned = if expected.is_file() { found.ino == expected.ino } else { !found.is_file() };
+        if !is_as_planned && change.ledger.file_at(path) == Some(rewrite.file) {
+            // Its rename has failed.
+            ledger::absorb(&mut change.locked, rewrite.file, path, &change.actor, None)?;
             continue;
         }
-        let backup = (found.is_file() && !rewrite.leaves()).then_some(old);
-        let written = match (&rewrite.staged, rewrite.then.bytes()) {
-            (Some(staged), _) => staging::rename(disk, staged, &new),
-            (None, Some(bytes)) => staging::write(disk, &new, mode, bytes, found),
-            (None, None) => match ledger.bytes_of(then.clone())? {
-                Some(bytes) => staging::write(disk, &new, mode, &bytes, found),
-                None => {
-                    return Err(Error::new(format!("{} was too large for the journal to keep", then.path))
-                        .hint("Get it from git or from a backup."));
-                }
-            },
-        };
-        let kept = written.and_then(|()| backup.as_ref().map_or(Ok(()), |backup| staging::link(disk, path, backup)));
-        kept.context(format_args!("can't change {}", then.path))?;
-        ins.push(Rename { fingerprint: disk.fingerprint(&new)?, from: new, to: then.path.clone(), backup });
+        if !rewrite.keeps_content() {
+            change.redirect(rewrite.file, None)?;
+        }
+        if expected.is_file() && steps::is_same_file(&found, expected) {
+            change.locked.save_row(rewrite.file, found)?;
+        }
     }
-    outs.append(&mut ins);
-    Ok(outs)
+    Ok(())
+}
+
+fn stage(ledger: &Ledger, folder: &RepoPath, rewrites: &[Rewrite]) -> Result<Staged> {
+    let disk = &ledger.sources.disk;
+    let mut staged = Staged::default();
+    let mut arrivals = Vec::new();
+    for (number, rewrite) in rewrites.iter().enumerate() {
+        let [old, new] = ["old", "new"].map(|name| folder.join(format!("{name}-{number}").as_bytes()));
+        let to = rewrite.then.snapshot.path.clone();
+        let found = if rewrite.now.mode.is_some() { disk.fingerprint(&rewrite.now.path)? } else { Fingerprint::ABSENT };
+        let mut displaces = found;
+        if rewrite.leaves() {
+            staged.steps.push(Rename { from: rewrite.now.path.clone(), to: old.clone(), displaces });
+            displaces = Fingerprint::ABSENT;
+        }
+        if rewrite.then.snapshot.mode.is_none() {
+            staged.results.push(Fingerprint::ABSENT);
+        } else if rewrite.keeps_content() {
+            staged.results.push(found);
+            if rewrite.moves() {
+                arrivals.push(Rename { from: old, to, displaces });
+            }
+        } else {
+            write_content(ledger, rewrite, &new, found)?;
+            staged.results.push(disk.fingerprint(&new)?);
+            arrivals.push(Rename { from: new, to, displaces });
+        }
+    }
+    staged.steps.append(&mut arrivals);
+    Ok(staged)
+}
+
+fn write_content(ledger: &Ledger, rewrite: &Rewrite, new: &RepoPath, old: Fingerprint) -> Result<()> {
+    let disk = &ledger.sources.disk;
+    let then = &rewrite.then.snapshot;
+    let Some(mode) = then.mode else { return Ok(()) };
+    let written = match (&rewrite.staged, rewrite.then.bytes()) {
+        (Some(staged), _) => staging::rename(disk, staged, new),
+        (None, Some(bytes)) => staging::write(disk, new, mode, bytes, old),
+        (None, None) => match ledger.bytes_of(then.clone())? {
+            Some(bytes) => staging::write(disk, new, mode, &bytes, old),
+            None => {
+                return Err(Error::new(format!("{} was too large for the journal to keep", then.path))
+                    .hint("Get it from git or from a backup."));
+            }
+        },
+    };
+    written.context(format_args!("can't change {}", then.path))
 }

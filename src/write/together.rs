@@ -4,7 +4,7 @@ use nix::errno::Errno;
 use rustc_hash::FxHashSet;
 
 use super::change::{Call, Change, OUTDATED, by_name};
-use super::create::vacancy;
+use super::create::{arrival, vacancy};
 use super::desk::Writes;
 use super::renames;
 use super::rewrite::{Changed, Rewrite};
@@ -13,6 +13,7 @@ use crate::journal::FileId;
 use crate::ledger::{self, Ledger, Locked, Proposal};
 use crate::refusal::patiently;
 use crate::roster::Actor;
+use crate::save::{Arrival, ONE_SAVE};
 
 /// How often to start over when someone lands on a file between its plan and its change.
 const ATTEMPTS: usize = 50;
@@ -44,7 +45,16 @@ pub fn together(
         }
         let paths: Vec<_> =
             rewrites.iter().flat_map(|it| [it.now.path.clone(), it.then.snapshot.path.clone()]).collect();
-        make(&mut call.lock(actor.clone(), &paths)?, rewrites, &also).map(|()| changed)
+        if let Some(caller) = &actor.caller {
+            writes.callers.require_access(caller, &paths)?;
+        }
+        let mut change = call.lock(actor.clone(), &paths)?;
+        if interrupts_a_save(&mut change, &rewrites)? {
+            drop(change);
+            std::thread::sleep(ONE_SAVE / (ATTEMPTS as u32 / 2));
+            return Err(OUTDATED.into());
+        }
+        make(&mut change, rewrites, &also).map(|()| changed)
     };
     match patiently(|| by_name(writes, actor.tid, &mut attempt)) {
         (result, None) => result,
@@ -53,6 +63,18 @@ pub fn together(
             by_name(writes, actor.tid, &mut attempt)
         }
     }
+}
+
+/// Whether another session has just deleted or moved one of the files, and may be about to make it anew.
+fn interrupts_a_save(change: &mut Change, rewrites: &[Rewrite]) -> Result<bool> {
+    for rewrite in rewrites {
+        let Some(file) = change.locked.if_in_memory(rewrite.file) else { continue };
+        let left = file.weave.shape_at(file.weave.rev().previous()).path.clone();
+        if matches!(arrival(change, rewrite.file, &left)?, Some(Arrival::Interrupts(_))) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 fn make(change: &mut Change, rewrites: Vec<Rewrite>, also: impl Fn(&mut Locked, Landings) -> Result<()>) -> Result<()> {
@@ -66,15 +88,13 @@ fn make(change: &mut Change, rewrites: Vec<Rewrite>, also: impl Fn(&mut Locked, 
     ledger.check_room(kept.map(|bytes| bytes.len() as u64).sum::<u64>().min(ledger.config.max_file_bytes()))?;
     let proposals = rewrites.iter().map(|rewrite| propose(change, rewrite).map_err(|error| explain(error, rewrite)));
     let proposals = proposals.collect::<Result<Vec<_>>>()?;
-    renames::carry_out(change, &rewrites, |change| {
+    renames::carry_out(change, &rewrites, |change, results| {
         let mut landings = Vec::new();
-        for (rewrite, proposals) in rewrites.iter().zip(proposals) {
-            if !rewrite.keeps_content() {
-                change.redirect(rewrite.file, None)?;
-            }
+        for ((rewrite, proposals), &result) in rewrites.iter().zip(proposals).zip(results) {
             for mut proposal in proposals {
-                // Another file may have its path by now.
-                proposal.fingerprint = (!proposal.accepted.patch().after.exists).then_some(Fingerprint::ABSENT);
+                // The path still has the old file.
+                let exists = proposal.accepted.patch().after.exists;
+                proposal.fingerprint = Some(if exists { result } else { Fingerprint::ABSENT });
                 ledger::land(&mut change.locked, &change.actor, proposal)?;
             }
             let file = change.locked.file(rewrite.file)?;
