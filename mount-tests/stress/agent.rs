@@ -2,32 +2,17 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::hands::{Action, Ending, Hands, Way};
-use super::{Dice, FILES, LINE_END};
+use super::hands::{Action, Hands, Way};
+use super::record::{Ending, Record};
+use super::{Dice, FILES, LINE_END, is_whole};
 use crate::fixture::*;
 
-/// What an agent knows of one thing that it tried.
-pub struct Record {
-    pub agent: String,
-    pub how: String,
-    pub ending: Ending,
-    pub error: String,
-    pub file: &'static str,
-    pub moves_to: Option<&'static str>,
-    /// It may have written some lines a second time.
-    pub leaves_tail: bool,
-    pub adds: Option<String>,
-    pub deletes: Option<String>,
-    /// The lines that it had seen or written, and was content to lose from the file.
-    pub gives_up: HashSet<String>,
-}
-
-impl std::fmt::Display for Record {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let Self { ending, agent, file, how, moves_to, adds, deletes, .. } = self;
-        let said = self.error.lines().next().unwrap_or_default();
-        write!(out, "{ending:?}: {agent} on {file}: {how} {moves_to:?} +{adds:?} -{deletes:.40?} {said}")
-    }
+/// A file as the agent last saw or saved it.
+#[derive(Clone, Default)]
+struct View {
+    lines: Vec<String>,
+    /// As on a plain disk, a killed writer or a read across a save can leave pieces of lines. A save leaves them out.
+    pieces: Vec<String>,
 }
 
 pub struct Agent {
@@ -36,108 +21,144 @@ pub struct Agent {
     dice: Dice,
     ways: &'static [Way],
     written: usize,
-    /// Each file as it last saw or saved it.
-    views: HashMap<&'static str, Vec<String>>,
-    known: HashSet<String>,
+    views: HashMap<&'static str, View>,
+    /// Every line that it has seen or written in each file.
+    seen: HashMap<&'static str, HashSet<String>>,
 }
 
 impl Agent {
-    /// With no bookmark, an agent has seen what is `committed`.
-    pub fn new(name: String, hands: Hands, dice: Dice, ways: &'static [Way], committed: HashSet<String>) -> Self {
-        Self { name, hands, dice, ways, written: 0, views: HashMap::new(), known: committed }
+    pub fn new(name: String, hands: Hands, dice: Dice, ways: &'static [Way]) -> Self {
+        Self { name, hands, dice, ways, written: 0, views: HashMap::new(), seen: HashMap::new() }
     }
 
     /// Keeps its memory from growing with the run.
     pub fn forget_all_but(&mut self, present: &HashSet<String>) {
-        self.known.retain(|line| present.contains(line));
-        self.known.extend(self.views.values().flatten().cloned());
+        for lines in self.seen.values_mut() {
+            lines.retain(|line| present.contains(line));
+        }
     }
 
-    /// `None` where the daemon's death kept it from looking.
-    fn look(&mut self, c: &Checkout, file: &'static str) -> Option<()> {
+    fn seen_in(&self, file: &str) -> HashSet<String> {
+        self.seen.get(file).cloned().unwrap_or_default()
+    }
+
+    /// It has no view afterwards if the file isn't there. A read that fails for any other reason is recorded.
+    fn look(&mut self, c: &Checkout, file: &'static str) -> Result<(), Box<Record>> {
         self.views.remove(file);
         let reply = self.hands.perform(c, &self.name, file, &Action::Look, false, 0);
-        let text = match reply.ending {
-            Ending::Done => reply.text,
-            Ending::Refused => {
-                assert_mentions(&reply.text, &["No such file"]);
-                String::new()
+        let ending = match reply.ending {
+            Ending::Done => {
+                self.take_in(file, &reply.text);
+                return Ok(());
             }
-            _ => return None,
+            Ending::Overtaken => return Ok(()),
+            Ending::Cut => Ending::Cut,
+            _ => Ending::Failed,
         };
-        self.known.extend(text.lines().map(String::from));
-        // As on a plain disk, a killed writer or a read across a save can leave pieces of lines, and lines twice.
-        let mut met = HashSet::new();
-        let whole = text.lines().filter(|line| super::is_whole(line) && met.insert(*line));
-        self.views.insert(file, whole.map(String::from).collect());
-        Some(())
+        let agent = self.name.clone();
+        Err(Box::new(Record { agent, how: reply.how, ending, error: reply.text, file, ..Record::default() }))
     }
 
-    pub fn act(&mut self, c: &Checkout) -> Option<Record> {
+    fn take_in(&mut self, file: &'static str, text: &str) {
+        let mut view = View::default();
+        for line in text.lines().map(String::from) {
+            self.seen.entry(file).or_default().insert(line.clone());
+            if !is_whole(&line) {
+                view.pieces.push(line);
+            } else if !view.lines.contains(&line) {
+                view.lines.push(line);
+            }
+        }
+        self.views.insert(file, view);
+    }
+
+    pub fn act(&mut self, c: &Checkout) -> Record {
+        self.try_to_act(c).unwrap_or_else(|failed_look| *failed_look)
+    }
+
+    fn try_to_act(&mut self, c: &Checkout) -> Result<Record, Box<Record>> {
         let file = FILES[self.dice.below(FILES.len())];
         if !self.views.contains_key(file) || self.dice.below(5) > 0 {
             self.look(c, file)?;
         }
         self.written += 1;
         let line = format!("{} line {}{LINE_END}", self.name, self.written);
-        let mut view = self.views[file].clone();
-        let place = self.dice.below(view.len() + 1);
-        let mut deletes = view.get(place).filter(|_| self.dice.below(3) > 0).cloned();
-        // A bare deletion leaves no new line that would give a stale save away.
-        let mut adds = (deletes.is_none() || self.dice.below(3) > 0).then(|| line.clone());
-        let action = match (self.dice.below(40), &deletes) {
-            (0, _) => Action::Remove,
-            (1, _) => {
-                let target = FILES[self.dice.below(FILES.len())];
-                self.look(c, target)?;
-                Action::Move(target)
-            }
-            (2..7, _) => Action::Append(line.clone()),
-            (7..16, Some(victim)) => Action::Edit { adds: adds.clone(), victim: victim.clone() },
-            _ => {
-                view.splice(place..place + usize::from(deletes.is_some()), adds.clone());
-                let text = view.iter().map(|line| format!("{line}\n")).collect();
-                Action::Save { way: &self.ways[self.dice.below(self.ways.len())], text }
+        let mut record = Record { agent: self.name.clone(), file, ..Record::default() };
+        let mut view = self.views.remove(file);
+        let action = match &mut view {
+            Some(view) => self.choose(c, line, view, &mut record)?,
+            None => {
+                record.adds = Some(line.clone());
+                Action::Append(line)
             }
         };
         let reply = self.hands.perform(c, &self.name, file, &action, self.dice.below(8) == 0, self.dice.below(1200));
-        let is_unsure = matches!(reply.ending, Ending::Killed | Ending::Cut);
-        let leaves_tail = is_unsure && action.cuts_last();
-        let (mut gives_up, mut moves_to) = (HashSet::new(), None);
-        match action {
-            _ if matches!(reply.ending, Ending::Refused | Ending::Away) => {
-                // It does as the report says, and looks again.
-                self.views.remove(file);
-                if let Action::Move(target) = action {
-                    self.views.remove(target);
-                }
-                adds = if matches!(action, Action::Append(_)) { Some(line.clone()) } else { adds };
-            }
-            Action::Look => unreachable!(),
-            Action::Remove | Action::Move(_) => {
-                (adds, deletes, gives_up) = (None, None, self.known.clone());
-                moves_to = if let Action::Move(target) = action { Some(target) } else { None };
-                self.views.retain(|&viewed, _| viewed != file && Some(viewed) != moves_to);
-            }
-            Action::Append(line) => (adds, deletes) = (Some(line), None),
-            Action::Edit { victim, .. } => {
-                adds = adds.filter(|_| !reply.found_nothing);
-                view.retain(|line| *line != victim);
-                self.views.insert(file, view);
-                gives_up.insert(victim);
-            }
-            Action::Save { .. } => {
-                gives_up = self.known.clone();
-                // One that was stopped may have got as far as emptying the file.
-                view.iter().filter(|_| !is_unsure).for_each(|line| _ = gives_up.remove(line));
-                self.views.insert(file, view);
+        if reply.found_nothing {
+            record.adds = None;
+        }
+        self.seen.entry(file).or_default().extend(record.adds.clone());
+        if reply.ending.is_unsure() {
+            record.leaves_tail = action.cuts_last();
+            if action.empties_first() {
+                record.clears = self.seen_in(file);
             }
         }
-        if is_unsure {
-            self.views.remove(file);
+        // After anything else it does as a report would say, and looks again.
+        if let Some(view) = view
+            && reply.ending == Ending::Done
+            && !matches!(action, Action::Remove | Action::Move(_))
+        {
+            self.views.insert(file, view);
         }
-        self.known.insert(line);
-        let (agent, how, ending, error) = (self.name.clone(), reply.how, reply.ending, reply.text);
-        Some(Record { agent, how, ending, error, file, moves_to, leaves_tail, adds, deletes, gives_up })
+        Ok(Record { how: reply.how, ending: reply.ending, error: reply.text, ..record })
+    }
+
+    /// Picks an action, says in the record what it is meant to do, and does that to the view.
+    fn choose(
+        &mut self,
+        c: &Checkout,
+        line: String,
+        view: &mut View,
+        record: &mut Record,
+    ) -> Result<Action, Box<Record>> {
+        let place = self.dice.below(view.lines.len() + 1);
+        let victim = if self.dice.below(3) > 0 { view.lines.get(place).cloned() } else { None };
+        // A bare deletion leaves no new line that would give a stale save away.
+        let adds = (victim.is_none() || self.dice.below(3) > 0).then(|| line.clone());
+        Ok(match (self.dice.below(40), victim) {
+            (0, _) => {
+                record.clears = self.seen_in(record.file);
+                Action::Remove
+            }
+            (1, _) => {
+                let others = Vec::from_iter(FILES.into_iter().filter(|other| *other != record.file));
+                let target = others[self.dice.below(others.len())];
+                self.look(c, target)?;
+                self.views.remove(target);
+                record.clears = self.seen_in(target);
+                record.moves = Some((target, self.seen_in(record.file)));
+                Action::Move(target)
+            }
+            (2..7, _) => {
+                view.lines.push(line.clone());
+                record.adds = Some(line.clone());
+                Action::Append(line)
+            }
+            (7..16, Some(victim)) => {
+                view.lines.remove(place);
+                view.lines.splice(..0, adds.clone());
+                record.adds = adds.clone();
+                record.deletes.push(victim.clone());
+                Action::Edit { adds, victim }
+            }
+            (_, victim) => {
+                view.lines.splice(place..place + usize::from(victim.is_some()), adds.clone());
+                record.adds = adds;
+                record.deletes.extend(victim);
+                record.deletes.append(&mut view.pieces);
+                let text = view.lines.iter().map(|line| format!("{line}\n")).collect();
+                Action::Save { way: &self.ways[self.dice.below(self.ways.len())], text }
+            }
+        })
     }
 }

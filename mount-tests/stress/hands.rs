@@ -1,21 +1,12 @@
 //! How an agent's actions reach the mount: by real programs, or much faster by the same system calls.
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::record::Ending;
 use crate::fixture::*;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-pub enum Ending {
-    Done,
-    Refused,
-    /// The writer was killed, and may have got anywhere.
-    Killed,
-    /// The same for the daemon.
-    Cut,
-    /// There was no live mount, so nothing was tried.
-    Away,
-}
+/// What programs print for `ESTALE`, `ETXTBSY` and `EBUSY`.
+const REFUSALS: [&str; 3] = ["Stale file handle", "Text file busy", "Device or resource busy"];
 
 pub enum Action {
     Look,
@@ -45,6 +36,19 @@ impl Action {
     /// Whether, stopped half way, it leaves the end of the old content after the new.
     pub fn cuts_last(&self) -> bool {
         matches!(self, Self::Edit { .. } | Self::Save { way: Way { call: "cutting_last", .. }, .. })
+    }
+
+    fn needs_the_file(&self) -> bool {
+        match self {
+            Self::Append(_) => false,
+            Self::Save { way, .. } => way.call == "with_backup",
+            _ => true,
+        }
+    }
+
+    /// Whether, stopped half way, it leaves the file without its lines.
+    pub fn empties_first(&self) -> bool {
+        matches!(self, Self::Save { way, .. } if !["cutting_last", "by_rename"].contains(&way.call))
     }
 }
 
@@ -148,17 +152,24 @@ fn run_program(c: &Checkout, session: &str, file: &str, action: &Action, doomed:
         }
     };
     let killer = if doomed { format!("timeout --foreground -s KILL 0.0{:02}", 1 + luck % 40) } else { String::new() };
+    // Before Linux 6.9 the look at the mount can itself be cut off.
     let script = format!(
-        "test -e .ortak/control || exit 125; export f={file} draft=../{session}; {killer} bash -ec {}",
+        "test -e .ortak/control || stat .ortak/control > /dev/null || exit 125
+        export f={file} draft=../{session}; {killer} bash -ec {}",
         quote(&how)
     );
     let outcome = c.run(session, script);
+    let says = |words: &str| outcome.stderr.contains(words);
+    let is_about_the_file = |words| outcome.stderr.lines().any(|line| line.contains(words) && !line.contains('~'));
     let ending = match outcome.code {
         0 => Ending::Done,
-        125 => Ending::Away,
         124 | 137 => Ending::Killed,
-        _ if ["not connected", "connection abort"].iter().any(|words| outcome.stderr.contains(words)) => Ending::Cut,
-        _ => Ending::Refused,
+        _ if says("connection abort") => Ending::Cut,
+        125 => Ending::Failed,
+        _ if REFUSALS.into_iter().any(says) => Ending::Refused,
+        _ if action.needs_the_file() && is_about_the_file("No such file") => Ending::Overtaken,
+        _ if how.contains("install") && is_about_the_file("File exists") => Ending::Overtaken,
+        _ => Ending::Failed,
     };
     let found_nothing = matches!(action, Action::Edit { .. }) && outcome.stdout.is_empty();
     Reply { ending, text: if ending == Ending::Done { outcome.stdout } else { outcome.stderr }, how, found_nothing }

@@ -14,6 +14,8 @@ import traceback
 ROOT = os.getcwd()
 TRUNCATE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
 CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+REFUSALS = (errno.ESTALE, errno.ETXTBSY, errno.EBUSY)
+NEED_THE_FILE = ("look", "remove", "move", "edit", "with_backup")
 
 
 class Killed(Exception):
@@ -108,20 +110,33 @@ class Hands:
         self.step(os.unlink, self.spare)
 
 
+def enter():
+    """Fails unless the mount is there. Before Linux 6.9 this can itself be cut off."""
+    while True:
+        with contextlib.suppress(ConnectionAbortedError):
+            os.chdir(ROOT)
+            return os.stat(".ortak/control")
+
+
+def ending_of(error, file, call):
+    if error.errno in REFUSALS:
+        return "Refused"
+    if error.errno == errno.ECONNABORTED:
+        return "Cut"
+    is_gone = error.errno == errno.ENOENT and call in NEED_THE_FILE
+    is_taken = error.errno == errno.EEXIST and call == "by_unlink"
+    return "Overtaken" if error.filename == file and (is_gone or is_taken) else "Failed"
+
+
 def perform(file, stops_after, call, *arguments):
     try:
-        os.chdir(ROOT)
-        os.stat(".ortak/control")
-    except OSError:
-        return "Away", ""
-    try:
+        enter()
         return "Done", getattr(Hands(file, stops_after), call)(*arguments) or ""
     except Killed:
         return "Killed", ""
     except OSError as error:
-        is_cut = error.errno in (errno.ENOTCONN, errno.ECONNABORTED)
         steps = " ".join(frame.name for frame in traceback.extract_tb(error.__traceback__))
-        return "Cut" if is_cut else "Refused", f"{error} in {steps}"
+        return ending_of(error, file, call), f"{error} in {steps}"
     finally:
         os.chdir("/")
 

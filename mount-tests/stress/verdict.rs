@@ -1,132 +1,183 @@
-//! Compares the files after a round with what the agents were told.
+//! Compares the files after a round with what the racers were told.
+//!
+//! A line may be gone only because a save that was aimed at it succeeded. The journal can't excuse a loss: it is
+//! asked only to narrow down what a racer that cleared a whole file may have taken.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
-use serde_json::Value;
+use serde::Deserialize;
 
-use super::agent::Record;
-use super::hands::Ending;
+use super::commands::UPSTREAM;
+use super::record::{Ending, Record};
 use super::{FILES, is_whole};
-use crate::fixture::*;
 
-type Files = HashMap<&'static str, Vec<String>>;
+pub type Files = HashMap<&'static str, Vec<String>>;
 
-#[derive(Default)]
-pub struct Verdict {
-    files: Files,
-    pub present: HashSet<String>,
-    /// The lines that have been in a file, and weren't after the last round.
-    gone: HashSet<String>,
-    pub endings: BTreeMap<Ending, usize>,
+/// A row of `log -p --json`.
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Change {
+    pub path: String,
+    pub session: String,
+    pub renamed_from: Option<String>,
+    pub diff: String,
 }
 
-fn took_effect(record: &&Record) -> bool {
-    !matches!(record.ending, Ending::Refused | Ending::Away)
+impl Change {
+    fn has(&self, sign: char, line: &str) -> bool {
+        self.diff.contains(line) && self.diff.lines().any(|row| row.starts_with(sign) && row.contains(line))
+    }
 }
 
-/// An append continues the piece of a line that a killed writer has left, so a line is known by its ending.
-fn has(lines: &HashSet<String>, line: &str) -> bool {
-    lines.contains(line) || lines.iter().any(|other| other.ends_with(line))
+#[derive(Clone, Default)]
+pub struct Round {
+    pub before: Files,
+    pub after: Files,
+    /// The lines that had been in a file, or been meant for one, and were in none when it began.
+    pub gone: HashSet<String>,
+    pub records: Vec<Record>,
+    /// The changes that landed during it.
+    pub changes: Vec<Change>,
+    /// Each file's owners afterwards, as `"5 alice"`.
+    pub owners: HashMap<&'static str, Vec<String>>,
 }
 
-/// The first landing that added this line to one of the raced files. A temporary file that a killed writer leaves is
-/// that writer's copy.
-fn first_with<'a>(log: &'a [Value], line: &str) -> Option<&'a Value> {
-    let mut raced = log.iter().filter(|row| FILES.iter().any(|file| row["path"] == *file));
-    raced.find(|row| row["diff"].as_str().unwrap().lines().any(|it| it.starts_with('+') && it.ends_with(line)))
+/// An append continues the piece of a line that a killed writer has left, so a line may be part of a longer one.
+fn has<'a>(lines: impl IntoIterator<Item = &'a String>, line: &str) -> bool {
+    lines.into_iter().any(|other| other.contains(line))
 }
 
-impl Verdict {
-    pub fn new(c: &Checkout) -> Self {
-        let mut verdict = Self::default();
-        verdict.read_files(c);
-        verdict
+fn author(line: &str) -> &str {
+    line.split(' ').next().unwrap_or_default()
+}
+
+impl Round {
+    pub fn faults(&self) -> Vec<String> {
+        let failed = self.records.iter().filter(|record| record.ending == Ending::Failed);
+        let failures = failed.map(|record| format!("a call failed: {record}\n{}", record.error)).collect();
+        [failures, self.losses(), self.traces(), self.returns(), self.wrong_authors()].concat()
     }
 
-    /// Returns them as they were.
-    fn read_files(&mut self, c: &Checkout) -> Files {
-        let lines = |file| c.bytes(file).unwrap_or_default().to_string().lines().map(String::from).collect();
-        let before = std::mem::replace(&mut self.files, FILES.into_iter().map(|file| (file, lines(file))).collect());
-        self.present = self.files.values().flatten().cloned().collect();
-        before
+    fn effective(&self) -> impl Iterator<Item = &Record> {
+        self.records.iter().filter(|record| record.ending.took_effect())
     }
 
-    /// The faults of one round.
-    pub fn judge(&mut self, c: &Checkout, records: &[Record]) -> Vec<String> {
-        let before = self.read_files(c);
-        for record in records {
-            *self.endings.entry(record.ending).or_default() += 1;
+    /// Each line that was there or was reported as written, with the file that it was in.
+    pub fn due(&self) -> Vec<(&'static str, &String)> {
+        let mut due = Vec::new();
+        for (file, lines) in &self.before {
+            due.extend(lines.iter().filter(|line| is_whole(line)).map(|line| (*file, line)));
         }
-        let log = c.json(HUMAN, &format!("log -p --limit {}", 4 * records.iter().filter(took_effect).count() + 50));
-        let log = log.as_array().unwrap();
-        let faults =
-            [self.losses(&before, records), self.returns(&before, records), self.wrong_authors(c, records, log)];
-        self.gone.extend(before.into_values().flatten().chain(records.iter().filter_map(|record| record.adds.clone())));
-        self.gone.retain(|line| !self.present.contains(line));
-        faults.concat()
+        for record in self.records.iter().filter(|record| record.ending == Ending::Done) {
+            due.extend(record.adds.iter().map(|line| (record.file, line)));
+        }
+        due
     }
 
-    /// Every line is there or was given up by someone who had seen it, and no refused one is.
-    fn losses(&self, before: &Files, records: &[Record]) -> Vec<String> {
-        let any_moved = records.iter().any(|record| record.moves_to.is_some());
-        let is_lost = |file: &str, line: &String| {
-            let gave_up = |record: &Record| (record.file == file || any_moved) && has(&record.gives_up, line);
-            !has(&self.present, line) && !records.iter().any(gave_up)
-        };
+    fn losses(&self) -> Vec<String> {
         let mut faults = Vec::new();
-        for (file, lines) in before {
-            faults.extend(
-                lines
-                    .iter()
-                    .filter(|line| is_whole(line) && is_lost(file, line))
-                    .map(|line| format!("{file} lost `{line}`")),
-            );
-        }
-        for record in records {
-            let Some(line) = &record.adds else { continue };
-            match record.ending {
-                Ending::Done if is_lost(record.file, line) => faults.push(format!("`{line}` is lost: {record}")),
-                Ending::Refused if has(&self.present, line) => faults.push(format!("left a trace: {record}")),
-                _ => {}
+        for (file, line) in self.due() {
+            let is_there = self.homes(file, line).iter().any(|home| has(&self.after[home], line));
+            if !is_there && !self.may_be_gone(file, line) {
+                faults.push(format!("{file} lost `{line}`"));
             }
         }
         faults
     }
 
-    /// A deleted line stays gone.
-    fn returns(&self, before: &Files, records: &[Record]) -> Vec<String> {
-        let deleted = records.iter().filter(|record| record.ending == Ending::Done).filter_map(|record| {
-            let is_there = |files: &Files, line| files[record.file].contains(line);
-            record.deletes.as_ref().filter(|line| is_there(before, line) && is_there(&self.files, line))
-        });
-        let returned = self.present.intersection(&self.gone).chain(deleted);
-        returned.filter(|line| is_whole(line)).map(|line| format!("`{line}` is back")).collect()
+    /// The files to which moves may have carried a line of this one.
+    fn homes(&self, file: &'static str, line: &str) -> Vec<&'static str> {
+        // A command follows a file that has moved, so the mover needn't have seen its line.
+        let follows = author(line) == UPSTREAM || self.is_brought_back(line);
+        let mut homes = vec![file];
+        let mut next = 0;
+        while let Some(&home) = homes.get(next) {
+            for record in self.effective().filter(|record| record.file == home) {
+                if let Some((target, seen)) = &record.moves
+                    && (follows || has(seen, line))
+                    && !homes.contains(target)
+                {
+                    homes.push(target);
+                }
+            }
+            next += 1;
+        }
+        homes
+    }
+
+    pub fn may_be_gone(&self, file: &'static str, line: &str) -> bool {
+        let homes = self.homes(file, line);
+        self.effective().any(|record| {
+            let is_aimed = homes.contains(&record.file) && has(&record.deletes, line);
+            let is_cleared = homes.contains(&record.cleared_file()) && has(&record.clears, line);
+            let is_taken_back = record.takes_back && record.agent == author(line);
+            is_aimed || ((is_cleared || is_taken_back) && self.has_taken(record, line))
+        })
+    }
+
+    /// Whether the journal shows that agent taking the line out, or leaving its file under the name of a backup.
+    fn has_taken(&self, record: &Record, line: &str) -> bool {
+        self.changes.iter().filter(|change| change.session == record.agent).any(|change| {
+            let is_backup = change.renamed_from.as_deref() == Some(record.file) && !FILES.contains(&&*change.path);
+            is_backup || change.has('-', line)
+        })
+    }
+
+    fn is_brought_back(&self, line: &str) -> bool {
+        self.effective().any(|record| record.brings_back && record.agent == author(line))
+    }
+
+    /// What was refused isn't there.
+    fn traces(&self) -> Vec<String> {
+        let mut faults = Vec::new();
+        for record in self.records.iter().filter(|record| !record.ending.took_effect()) {
+            if record.adds.as_ref().is_some_and(|line| has(self.after.values().flatten(), line)) {
+                faults.push(format!("left a trace: {record}"));
+            }
+        }
+        faults
+    }
+
+    /// A deleted line stays gone, unless its writer's take-back returns it.
+    fn returns(&self) -> Vec<String> {
+        let mut back = Vec::from_iter(self.after.values().flatten().filter(|line| self.gone.contains(*line)));
+        for record in self.records.iter().filter(|record| record.ending == Ending::Done) {
+            // An edit may have missed a line that was away in another file.
+            let is_moved_to =
+                self.effective().any(|other| other.moves.is_some() && other.cleared_file() == record.file);
+            if !is_moved_to {
+                back.extend(record.deletes.iter().filter(|line| self.after[record.file].contains(line)));
+            }
+        }
+        back.retain(|line| is_whole(line) && !self.is_brought_back(line));
+        back.into_iter().map(|line| format!("`{line}` is back")).collect()
     }
 
     /// The journal has each line that was reported as written, first from its writer, and `blame` agrees.
-    fn wrong_authors(&self, c: &Checkout, records: &[Record], log: &[Value]) -> Vec<String> {
+    fn wrong_authors(&self) -> Vec<String> {
         let mut faults = Vec::new();
-        for record in records.iter().filter(|record| record.ending == Ending::Done) {
+        for record in &self.records {
             let Some(line) = &record.adds else { continue };
-            let first = first_with(log, line);
-            if first.is_none_or(|row| row["session"] != record.agent) {
+            let session = if record.agent == UPSTREAM { "unknown" } else { &record.agent };
+            // A temporary file that a killed writer leaves is that writer's copy.
+            let first = self.changes.iter().find(|change| FILES.contains(&&*change.path) && change.has('+', line));
+            if record.ending == Ending::Done && first.is_none_or(|change| change.session != session) {
                 faults.push(format!("the journal has {first:?} for {record}"));
             }
-        }
-        for (file, lines) in self.files.iter().filter(|(_, lines)| !lines.is_empty()) {
-            let owners = c.owners(file);
-            for record in records {
-                let Some(line) = &record.adds else { continue };
-                let places = || (1..).zip(lines).filter(|(_, other)| *other == line).map(|(number, _)| number);
-                let is_owner = |session: &str| places().any(|number| owners.contains(&format!("{number} {session}")));
-                // As it would alone on a plain disk, a writer that is stopped before its cut leaves old lines twice.
-                let left_it = |other: &Record| other.leaves_tail && is_owner(&other.agent);
-                let is_right = is_owner(&record.agent) || records.iter().any(left_it);
-                if places().next().is_some() && !is_right {
-                    faults.push(format!("in {file}, `{line}` has the wrong author: {record}\n{owners:?}"));
+            for (file, lines) in &self.after {
+                if record.agent != UPSTREAM && lines.contains(line) && !self.is_owner(file, line, session) {
+                    faults.push(format!("in {file}, `{line}` has the wrong author: {record}\n{:?}", self.owners[file]));
                 }
             }
         }
         faults
+    }
+
+    fn is_owner(&self, file: &str, line: &str, session: &str) -> bool {
+        // As it would alone on a plain disk, a writer that is stopped before its cut leaves old lines twice.
+        let tail_leavers = self.records.iter().filter(|record| record.leaves_tail).map(|record| &*record.agent);
+        tail_leavers.chain([session]).any(|session| {
+            let mut places = (1..).zip(&self.after[file]).filter(|(_, other)| *other == line);
+            places.any(|(number, _)| self.owners[file].contains(&format!("{number} {session}")))
+        })
     }
 }
