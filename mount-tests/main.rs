@@ -11,6 +11,7 @@ mod binary_files;
 mod bytes;
 mod callers;
 mod checkouts;
+mod cleaning;
 mod commands;
 mod commit_hooks;
 mod crashes;

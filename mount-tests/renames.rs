@@ -80,3 +80,38 @@ fn a_write_through_an_open_handle_lands_on_the_new_name() {
     assert_eq!(c.read("moved.txt"), text(&[]) + "ALICE\n");
     assert_eq!(c.owners("moved.txt"), ["41 alice"]);
 }
+
+fn a_move_that_a_new_file_follows_is_a_move((script, moved): (&str, &str)) {
+    let c = Checkout::alice_behind(STALE_ONLY);
+    c.ok(ALICE, format!("cat a.txt; {script}"));
+    eventually("the move is journaled as one", || c.owners(moved) == ["30 bob"]);
+    assert_eq!((c.owners("a.txt"), c.authors(moved)), (vec!["1 alice".into()], vec![BOB.into(), ALICE.into()]));
+    c.unmount_and_publish();
+    assert_eq!(c.on_branch("task/alice", moved), text(&[]));
+    assert_eq!(c.on_branch("task/alice", "a.txt"), "new\n");
+    assert_eq!(c.on_branch("task/bob", "a.txt"), text(&[(30, "BOB")]));
+}
+
+cases!(a_move_that_a_new_file_follows_is_a_move {
+    rotated: ("mv a.txt a.txt.1; echo new > a.txt", "a.txt.1"),
+    by_one_script: (&python("os.rename('a.txt', 'core.txt'); open('a.txt', 'w').write('new\\n')"), "core.txt"),
+    filled_by_a_rename: ("echo new > next; mv a.txt a.txt.old; mv next a.txt", "a.txt.old"),
+});
+
+#[test]
+fn a_backup_that_stays_names_its_lines_authors_and_the_save_is_one_change() {
+    let c = Checkout::mounted_with(STALE_ONLY);
+    c.ok(BOB, "echo 'row 1' >> a.txt");
+    c.ok(ALICE, "cat a.txt; sed -i.bak '5c ALICE' a.txt");
+    assert_eq!(c.authors("a.txt"), [BOB, ALICE]);
+    assert_eq!(c.owners("a.txt"), ["5 alice", "41 bob"]);
+    let bobs: Vec<_> = c.owners("a.txt.bak").into_iter().filter(|line| line.ends_with(BOB)).collect();
+    assert_eq!(bobs, ["41 bob"]);
+}
+
+#[test]
+fn an_editor_that_replaces_every_line_makes_one_change() {
+    let c = Checkout::mounted();
+    c.ok(ALICE, vim("set backupcopy=no | %s/.*/new/"));
+    assert_eq!(c.landings(), ["a.txt@1 alice"]);
+}

@@ -41,6 +41,9 @@ impl Mount {
             let overview = place.client()?.ask(crate::queries::Status)?;
             super::setup::missing_hooks(root, &overview).into_iter().try_for_each(out::say)?;
         }
+        for name in place.client()?.ask(crate::queries::Parked)? {
+            out::say(format_args!("{name}'s work is parked. To bring it back: ortak unpark {name}"))?;
+        }
         for need in super::packages::needs(root) {
             out::say(format_args!("Outside `ortak run`, {}. To prevent that: {}", need.trouble, need.fix))?;
         }

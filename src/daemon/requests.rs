@@ -70,6 +70,7 @@ requests! {
         queries::SetIntent,
         queries::Show,
         queries::ShowRefused,
+        queries::Parked,
         queries::Status,
         queries::WhoAmI,
         queries::Work,

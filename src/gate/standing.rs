@@ -248,11 +248,16 @@ impl Accepted {
         self.0
     }
 
-    /// Names the authors of new lines that were written elsewhere. No verdict depends on that.
-    pub fn credit(&mut self, author_of: impl Fn(&[u8]) -> Option<SessionId>) {
-        let added = self.0.hunks.iter_mut().flat_map(|hunk| &mut hunk.added);
-        for added in added.filter(|added| !matches!(added.origin, Origin::Revives(_))) {
-            added.credit.author = author_of(&added.text).unwrap_or(added.credit.author);
+    /// Names the authors of new lines that were written elsewhere, each given by its index in the new file and its
+    /// text. No verdict depends on that.
+    pub fn credit(&mut self, author_of: impl Fn(usize, &[u8]) -> Option<SessionId>) {
+        let starts: Vec<_> = self.0.placed_hunks().map(|(_, start)| start).collect();
+        for (hunk, start) in self.0.hunks.iter_mut().zip(starts) {
+            for (added, index) in hunk.added.iter_mut().zip(start..) {
+                if !matches!(added.origin, Origin::Revives(_)) {
+                    added.credit.author = author_of(index, &added.text).unwrap_or(added.credit.author);
+                }
+            }
         }
     }
 }

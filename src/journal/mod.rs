@@ -1,6 +1,7 @@
 //! What ortak stores: the SQLite journal, and the shadow repository that is written from it.
 
 mod bookmarks;
+mod cleanings;
 mod columns;
 mod damage;
 mod errors;
@@ -35,6 +36,7 @@ use rusqlite::{Connection, OptionalExtension, Params, Row};
 use crate::base::{Context, Error, Result};
 
 pub use bookmarks::Bookmark;
+pub use cleanings::Cleaning;
 pub use errors::{ErrorId, ErrorState, RecentEdit, ReportedError};
 pub use events::{Event, EventId, EventKind, Inside};
 pub use files::{FileId, FileRow};

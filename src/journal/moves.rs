@@ -1,8 +1,8 @@
-//! Moves of folders whose files are still being journaled.
+//! Moves of folders whose files are still being journaled, and the paths that files have moved away from.
 
 use rusqlite::params;
 
-use super::Journal;
+use super::{FileId, Journal};
 use crate::base::{RepoPath, Result, SessionId};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -24,6 +24,12 @@ impl Journal {
 
     pub fn remove_folder_move(&self, from: &RepoPath) -> Result<()> {
         self.run("DELETE FROM folder_moves WHERE source = ?", [from])
+    }
+
+    /// Each path that a file with uncommitted work was the last to move away from.
+    pub fn vacated_paths(&self) -> Result<Vec<(RepoPath, FileId)>> {
+        let sql = "SELECT vacated.path, file FROM vacated JOIN files ON id = file WHERE pending AND NOT temporary";
+        self.rows(sql, [], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
     pub fn folder_moves(&self) -> Result<Vec<FolderMove>> {

@@ -10,7 +10,7 @@ use crate::base::memo::{Memo, Topic};
 use crate::base::{Fingerprint, RepoPath, Result, Revision, SessionId, Time};
 use crate::caller::ProcessId;
 use crate::content::{Content, is_placeholder_name};
-use crate::journal::{Bookmark, FileId, FileRow, Journal, Landing, Loan, PublishMark};
+use crate::journal::{Bookmark, Cleaning, FileId, FileRow, Journal, Landing, Loan, PublishMark};
 use crate::roster::Actor;
 use crate::save::{Departure, ONE_SAVE, SaveId, Since, Way};
 use crate::sight::Shown;
@@ -28,6 +28,8 @@ pub struct File {
     pub published: Vec<PublishMark>,
     /// In order of their lines.
     pub loans: Vec<Loan>,
+    /// Some of these may have been undone since. [`File::parked`] has the others.
+    pub(super) cleanings: Vec<Cleaning>,
     pub(super) bookmarks: FxHashMap<SessionId, Bookmark>,
     /// When each session last landed here.
     pub(super) editors: FxHashMap<SessionId, Time>,
@@ -52,6 +54,8 @@ pub struct Activity {
     pub(super) captures: Vec<Capture>,
     /// The process that created it.
     pub creator: Option<ProcessId>,
+    /// The backup that the save under way began by making, and who is saving.
+    pub backup: Option<(FileId, Actor)>,
     /// The threads that have reached it as a backup under its present name, and were sent to look their path up again.
     pub turned_back: FxHashSet<u32>,
     /// See [`File::note_warning`].
@@ -160,6 +164,7 @@ impl File {
             row,
             published: Vec::new(),
             loans: Vec::new(),
+            cleanings: Vec::new(),
             bookmarks: FxHashMap::default(),
             editors: weave.steps_after(Revision::BASELINE).map(|(_, step)| (step.actor, step.time)).collect(),
             refused: FxHashSet::default(),
@@ -212,9 +217,10 @@ impl File {
         })
     }
 
-    /// Takes from the journal what has been published and lent.
+    /// Takes from the journal what has been published, lent and cleaned away.
     pub fn reread_shipping(&mut self, journal: &Journal) -> Result<()> {
         (self.published, self.loans) = (journal.publish_marks(self.id())?, journal.loans(self.id())?);
+        self.cleanings = journal.cleanings(self.id())?;
         Ok(())
     }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use super::cleaning::{end_cleanings, note_cleaning, ship_with_move};
 use super::file::{File, Last};
 use super::judge::{Proposal, Purpose, acknowledge, ask};
 use super::locked::{Landed, Locked};
@@ -61,6 +62,7 @@ fn record(locked: &mut Locked, actor: &Actor, proposal: Proposal) -> Result<Opti
     let file = locked.alter(id)?;
     if !is_rollback && !is_planned {
         ship_with_cause(ledger, file, actor, &mut patch)?;
+        ship_with_move(file, actor, &mut patch);
     }
     let (before, rev, path) = (file.weave.rev(), file.weave.rev().next(), patch.after.path.clone());
     let mut sight = file.sight(&ledger.roster, session);
@@ -118,6 +120,9 @@ fn record(locked: &mut Locked, actor: &Actor, proposal: Proposal) -> Result<Opti
     if !is_up_to_date && actor.caller.is_some() {
         sight.follow_tidying(&file.weave, &landing.patch);
     }
+    if !session.is_agent() && landing.patch.before.exists != landing.patch.after.exists {
+        ledger.may_have_returns.store(true, Ordering::Release);
+    }
     file.last = Some(Last::new(landing, actor.process(), save));
     save.and_then(|save| file.saving_mut(save)).into_iter().for_each(|saving| saving.revs.push(rev));
     // One's own landing needs no bookmark; moving it just keeps later checks short.
@@ -126,6 +131,9 @@ fn record(locked: &mut Locked, actor: &Actor, proposal: Proposal) -> Result<Opti
         locked.set_bookmark(id, session, |bookmark| (bookmark.seen, bookmark.shown, bookmark.has_read) = moved)?;
     } else if sight.shown.up_to() == rev {
         locked.set_bookmark(id, session, |bookmark| bookmark.shown = sight.shown)?;
+    }
+    if !is_rollback && !is_planned {
+        note_cleaning(locked, id, actor)?;
     }
     Ok((!is_rollback).then(|| Landed { file: id, path, actor: actor.clone(), rev }))
 }
@@ -180,5 +188,6 @@ pub(super) fn retract(locked: &mut Locked, id: FileId) -> Result<()> {
         let bookmark = locked.file(id)?.bookmark(session);
         locked.write(move |journal| journal.save_bookmark(id, session, &bookmark))?;
     }
+    end_cleanings(locked, id, |cleaning| cleaning.last == taken)?;
     locked.write(move |journal| journal.remove_landing(id, taken))
 }

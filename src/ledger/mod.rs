@@ -7,6 +7,7 @@
 mod applying;
 mod around;
 mod bookmark;
+mod cleaning;
 mod clients;
 mod evidence;
 mod file;
@@ -34,6 +35,7 @@ mod watcher;
 
 pub use applying::{Record, overwrite};
 pub use around::{clear_backlog, look_around, look_at, scan, settle_torn, skip_unreadable};
+pub use cleaning::{end_cleanings, note_cleaning, parked_sessions};
 pub use evidence::{Excerpt, Offer, Output, Sighting, accept, offer, take_excerpt, take_output};
 pub use file::{File, Leftover};
 pub use head::{actor, enter, follow_head, keep_up_with_head, published_at};

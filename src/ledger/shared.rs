@@ -47,6 +47,8 @@ pub struct Ledger {
     pub in_flight: Mutex<InFlight>,
     /// Counts the landings that moved a file, and the moves of `HEAD`.
     pub moves: AtomicU64,
+    /// A person has made or deleted a file since anyone looked for the moves that git has undone or made again.
+    pub may_have_returns: AtomicBool,
     pub(super) locks: Locks,
     pub(super) index: Mutex<Index>,
     pub(super) shelf: Mutex<Shelf>,
@@ -103,6 +105,7 @@ impl Ledger {
             clients: Clients::default(),
             front: OnceLock::new(),
             moves: AtomicU64::new(0),
+            may_have_returns: AtomicBool::new(true),
             locks: Locks::default(),
             index: Index::new(files).into(),
             shelf: Mutex::default(),

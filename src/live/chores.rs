@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::parts::Live;
 use crate::base::{Result, SessionId, Time, surviving_panic};
-use crate::ledger;
+use crate::{ledger, write};
 
 const PAUSE: Duration = Duration::from_millis(500);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(5);
@@ -38,7 +38,7 @@ pub fn start_chores(live: &Arc<Live>, is_new_mount: bool) {
 
 fn do_chores(live: &Live) -> Result<()> {
     live.ledger.trim_memory()?;
-    let cleared = ledger::clear_backlog(&live.ledger);
+    let cleared = ledger::clear_backlog(&live.ledger).and(write::follow_returns(&live.writes));
     if live.shadow.catch_up()? {
         live.ledger.call_for_chores();
     }

@@ -98,7 +98,8 @@ impl Live {
         // A journal that takes a damaged one's place can't know whose the uncommitted work is.
         let finder = if self.store.damaged_journals().is_empty() { SessionId::HUMAN } else { SessionId::UNKNOWN };
         self.writes.keeper.sweep();
-        ledger::scan(&self.ledger, self.checkout.dirty_paths()?, finder)
+        ledger::scan(&self.ledger, self.checkout.dirty_paths()?, finder)?;
+        write::follow_returns(&self.writes)
     }
 
     /// As [`Self::scan`] while mounted, for the files that have a history.
@@ -110,9 +111,8 @@ impl Live {
     pub fn bring_up_to_date(&self) -> Result<()> {
         self.journal.check_open()?;
         let ledger = &self.ledger;
-        if let Err(error) =
-            write::look(&self.writes).and(ledger::clear_backlog(ledger)).and(ledger::follow_head(ledger))
-        {
+        let landed = write::look(&self.writes).and(ledger::clear_backlog(ledger));
+        if let Err(error) = landed.and(write::follow_returns(&self.writes)).and(ledger::follow_head(ledger)) {
             tracing::warn!("can't bring the journal up to date: {error}");
         }
         Ok(())

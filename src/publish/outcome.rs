@@ -78,6 +78,8 @@ pub enum Reason {
     Generated,
     Ignored,
     Leftover,
+    /// It changes the same lines as published work that has been cleaned out of the checkout.
+    Parked,
     Excluded,
     Submodule,
     /// Its session wasn't published: a person's, or one whose publish failed.
@@ -99,7 +101,9 @@ pub struct Dependency {
 impl Outcome {
     /// Whether work that was meant to ship didn't.
     pub fn is_partial(&self) -> bool {
-        self.left_out.iter().any(|file| matches!(file.reason, Reason::Depends | Reason::Conflict | Reason::TooLarge))
+        self.left_out
+            .iter()
+            .any(|file| matches!(file.reason, Reason::Depends | Reason::Conflict | Reason::TooLarge | Reason::Parked))
     }
 }
 
@@ -129,6 +133,7 @@ impl LeftOut {
                 let session = self.sessions.first().map_or("", String::as_str);
                 return format!("generated, and others changed it too; {}", advice(&self.path, session));
             }
+            Reason::Parked => "it changes the same place as parked work; bring that back first with `ortak unpark`",
             Reason::Ignored => "ignored now",
             Reason::Leftover => "a temporary file of a refused save; delete it, or change it to have it published",
             Reason::Submodule => "in a submodule; commit it there with git",

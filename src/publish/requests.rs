@@ -12,7 +12,7 @@ use crate::base::{AsOid, Error, Fingerprint, RepoPath, Result, Revision, Session
 use crate::caller::Caller;
 use crate::config;
 use crate::content::token;
-use crate::journal::{FileId, Loan, Publish};
+use crate::journal::{Cleaning, FileId, Loan, Publish};
 use crate::ledger::{self, File};
 use crate::live::{Live, Request};
 use crate::weave::{Body, Weave};
@@ -76,6 +76,8 @@ pub struct Pending {
     pub shippers: BTreeSet<SessionId>,
     pub shipped: Vec<Shipped>,
     pub loans: Vec<Loan>,
+    /// What these cover goes on no branch that lacks it.
+    pub parked: Vec<Cleaning>,
     /// Where an intent was asked for, the landings that were made under it, in order.
     pub intended: Option<Vec<Revision>>,
     pub is_generated: bool,
@@ -287,6 +289,7 @@ fn pending(live: &Live, file: &File, publishes: &[Publish]) -> Result<Pending> {
         weave,
         shipped: shipped.collect(),
         loans: file.loans.clone(),
+        parked: file.parked(),
         intended: None,
         is_generated: live.ledger.sources.is_generated(&file.weave),
         is_leftover,

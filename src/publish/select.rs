@@ -66,6 +66,8 @@ impl<'a> Selection<'a> {
             .is_none_or(|revs| [mark.rev, mark.credit.since].iter().any(|rev| revs.binary_search(rev).is_ok()));
         if is_in(self.present) {
             Share::Present
+        } else if file.parked.iter().any(|cleaning| cleaning.covers(mark)) {
+            Share::LeftOut
         } else if self.group.contains(&mark.credit.ships_with) && !is_in(self.surviving) && is_intended {
             Share::Shipping
         } else {
@@ -130,6 +132,7 @@ impl<'a> Selection<'a> {
         let is_among = |paths: &[RepoPath]| {
             paths.iter().any(|path| [&before, &after].iter().any(|it| it.path.below(path).is_some()))
         };
+        let is_parked = |need: &Need| file.parked.iter().any(|it| it.session == need.owner && need.rev <= it.last);
         let left_out = if !has_effect {
             None
         } else if is_among(self.exclude) || !(self.only.is_empty() || is_among(self.only)) {
@@ -140,6 +143,8 @@ impl<'a> Selection<'a> {
             Some(Reason::Ignored)
         } else if file.is_leftover {
             Some(Reason::Leftover)
+        } else if needs.iter().any(is_parked) || (file.is_generated && self.has_parked(file)) {
+            Some(Reason::Parked)
         } else if file.is_generated && !(needs.is_empty() && is_same(&after, &file.weave.current())) {
             Some(Reason::Generated)
         } else {
@@ -147,6 +152,10 @@ impl<'a> Selection<'a> {
         };
         let needs = needs.into_iter().filter(|_| left_out.is_none()).map(|need| (file, need)).collect();
         Change { index, file, before, after, needs, left_out }
+    }
+
+    fn has_parked(&self, file: &Pending) -> bool {
+        file.parked.iter().any(|cleaning| self.group.contains(&cleaning.session))
     }
 
     /// A file can't take a path until whoever cleared it has shipped that.

@@ -29,4 +29,4 @@ pub use retry::Retry;
 pub use session_info::SessionInfo;
 pub use sessions::{Force, Join, Run, Sessions, SetIntent, WhoAmI};
 pub use show::{Show, ShowRefused, revision};
-pub use status::{FileWork, LATELY, Overview, Status, work_in};
+pub use status::{FileWork, LATELY, Overview, Parked, Status, work_in};

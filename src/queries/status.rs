@@ -14,6 +14,7 @@ use crate::journal::{Loan, RefusalKind};
 use crate::ledger::{self, File, Ledger};
 use crate::live::{Live, Request};
 use crate::roster::SessionState;
+use crate::weave::Mark;
 
 pub const LATELY: Duration = Duration::from_secs(3600);
 const MAX_REFUSALS: u32 = 8;
@@ -80,6 +81,24 @@ impl Request for Status {
     }
 }
 
+/// Asks whose work is parked.
+#[derive(Serialize, Deserialize)]
+pub struct Parked;
+
+impl Request for Parked {
+    type Reply = Vec<String>;
+    const NAME: &str = "parked";
+
+    fn run(self, live: &Live, _: &Arc<Caller>) -> Result<Vec<String>> {
+        live.bring_up_to_date()?;
+        parked_names(&live.ledger)
+    }
+}
+
+fn parked_names(ledger: &Ledger) -> Result<Vec<String>> {
+    Ok(ledger::parked_sessions(ledger)?.into_iter().map(|id| ledger.roster.name(id)).collect())
+}
+
 pub fn overview(ledger: &Ledger) -> Result<Overview> {
     let active = ledger
         .roster
@@ -88,8 +107,7 @@ pub fn overview(ledger: &Ledger) -> Result<Overview> {
         .map(|session| session.id)
         .filter(|&id| ledger.roster.state(id) != SessionState::Ended);
     let mut work: BTreeMap<_, _> = active.map(|id| (id, Vec::new())).collect();
-    let parked = ledger.journal.read()?.parked_sessions()?.into_iter().map(|id| ledger.roster.name(id)).collect();
-    let mut overview = Overview { parked, ..Overview::default() };
+    let mut overview = Overview { parked: parked_names(ledger)?, ..Overview::default() };
     ledger.each_pending(|file| {
         work_in(ledger, file).into_iter().for_each(|(session, in_file)| work.entry(session).or_default().push(in_file));
         if file.weave.live().first().is_some_and(|&line| Content::is_large(file.weave.text(line))) {
@@ -119,22 +137,36 @@ pub fn overview(ledger: &Ledger) -> Result<Overview> {
     Ok(overview)
 }
 
+/// Whether all that has happened to a line since it was published cancels out.
+fn is_back_as_published(file: &File, marks: &[Mark]) -> bool {
+    let Some(published) = marks.iter().rposition(|mark| file.publish_of(mark).is_some()) else { return false };
+    let since = &marks[published + 1..];
+    since.len().is_multiple_of(2) && since.iter().all(|it| it.credit.ships_with == marks[published].credit.ships_with)
+}
+
 /// Each session's unpublished work in a file.
 pub fn work_in(ledger: &Ledger, file: &File) -> BTreeMap<SessionId, FileWork> {
     let (weave, mut work) = (&file.weave, BTreeMap::new());
     let blank = || FileWork { path: file.path().clone(), binary: file.is_one_line(), ..FileWork::default() };
+    let parked = file.parked();
+    let is_unpublished = |mark: &Mark| file.publish_of(mark).is_none() && !parked.iter().any(|it| it.covers(mark));
     for (id, line) in weave.all().map(|id| (id, weave.line(id))) {
+        if is_back_as_published(file, line.pending()) {
+            continue;
+        }
         let is_withdrawn = |mark| file.publish_of(mark).is_some() && !line.is_live();
         let mark =
             line.uncommitted().or(line.pending().last().filter(|_| line.pending().first().is_some_and(is_withdrawn)));
         let is_given = |mark| Loan::of(&file.loans, Some(id), mark).any(|loan| loan.is_given);
-        if let Some(mark) = mark.filter(|mark| file.publish_of(mark).is_none() && !is_given(mark)) {
+        if let Some(mark) = mark.filter(|mark| is_unpublished(mark) && !is_given(mark)) {
             let work = work.entry(mark.credit.ships_with).or_insert_with(blank);
             *(if line.is_live() { &mut work.added } else { &mut work.removed }) += 1;
         }
     }
     let is_reshaped = weave.shape() != weave.head_shape() && (weave.shape().exists || weave.head_shape().exists);
-    for (mark, ..) in weave.pending_reshapings().filter(|(mark, ..)| is_reshaped && file.publish_of(mark).is_none()) {
+    let last_published = weave.pending_reshapings().rfind(|(mark, ..)| file.publish_of(mark).is_some());
+    let is_reshaped = is_reshaped && last_published.is_none_or(|(.., published)| published != weave.shape());
+    for (mark, ..) in weave.pending_reshapings().filter(|(mark, ..)| is_reshaped && is_unpublished(mark)) {
         work.entry(mark.credit.ships_with).or_insert_with(blank);
     }
     for region in ledger::regions(ledger, file, None) {

@@ -47,6 +47,10 @@ impl Request for TakeRoster {
         let agents = live.roster.agents().into_iter().map(|session| session.id);
         let ids = [SessionId::HUMAN, SessionId::UNKNOWN].into_iter().chain(agents);
         let sessions = ids.map(|id| Ok((id, SessionInfo::of(&live.roster, id)?))).collect::<Result<_>>()?;
-        Ok(Roster { sessions, parked: live.journal.read()?.parked_sessions()?, changes: live.journal.commits() })
+        Ok(Roster {
+            sessions,
+            parked: Vec::from_iter(crate::ledger::parked_sessions(&live.ledger)?),
+            changes: live.journal.commits(),
+        })
     }
 }

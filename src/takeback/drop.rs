@@ -9,7 +9,7 @@ use super::reversal::{announce, begin, label, require_lead};
 use crate::base::{Result, Time};
 use crate::caller::Caller;
 use crate::journal::{Loan, PublishId, TakeBack};
-use crate::ledger::{File, Locked};
+use crate::ledger::{self, File, Locked};
 use crate::live::{Live, Request};
 use crate::weave::Mark;
 use crate::write::{Changed, Landings, together};
@@ -60,6 +60,10 @@ impl Request for DropWork {
             || take_out(live, (session, self.as_of), true, leaves),
             settle,
         )?;
+        let cleaned = ledger.journal.read()?.cleaned_files()?;
+        for id in cleaned {
+            ledger::end_cleanings(&mut ledger.lock_files(&[id])?, id, |cleaning| cleaning.session == session)?;
+        }
         ledger.each_pending(|file| file.reread_shipping(&*ledger.journal.read()?)).map(|()| changed)
     }
 }

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::reversal::{announce, begin, label, places, require_lead, reversible, rewrite};
 use crate::base::{Error, Result, SessionId, Time};
 use crate::caller::Caller;
-use crate::journal::{Loan, TakeBack};
-use crate::ledger::{File, Ledger, Locked};
+use crate::journal::{Cleaning, Loan, TakeBack};
+use crate::ledger::{self, File, Ledger, Locked};
 use crate::live::{Live, Request};
 use crate::weave::{Mark, Reach, TakenBack};
 use crate::write::{Changed, Landings, Rewrite, together};
@@ -56,6 +56,11 @@ pub(super) fn take_out(
     live.require_no_work_since(session, as_of).map(|()| rewrites)
 }
 
+/// Whether it is work in the checkout that no branch has.
+pub(super) fn is_unpublished(file: &File, mark: &Mark) -> bool {
+    file.publish_of(mark).is_none() && !file.is_parked(mark)
+}
+
 impl Request for Park {
     type Reply = Vec<Changed>;
     const NAME: &str = "park";
@@ -63,7 +68,7 @@ impl Request for Park {
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
         let (actor, session) = begin(live, caller, self.session.as_deref(), "park")?;
         require_lead(live, session)?;
-        let plan = || take_out(live, (session, self.as_of), false, |file, mark| file.publish_of(mark).is_none());
+        let plan = || take_out(live, (session, self.as_of), false, is_unpublished);
         together(&live.writes, &actor, self.dry_run, plan, |locked, landings| {
             announce(
                 locked,
@@ -88,8 +93,18 @@ impl Request for Unpark {
             for (_, id, rev) in ledger.journal.read()?.parked()?.into_iter().filter(|row| row.0 == session) {
                 parked.entry(id).or_default().push(rev);
             }
+            for id in ledger.journal.read()?.cleaned_files()? {
+                parked.entry(id).or_default();
+            }
             for (id, revs) in parked {
-                let bring_back = |file: &mut File| self.bring_back(ledger, file, |mark| revs.contains(&mark.rev));
+                let bring_back = |file: &mut File| {
+                    let cleanings = returning(file, session);
+                    if revs.is_empty() && cleanings.is_empty() {
+                        return Ok(None);
+                    }
+                    let is_parking = |mark: &Mark| revs.contains(&mark.rev) || cleanings.iter().any(|it| it.made(mark));
+                    self.bring_back(ledger, file, is_parking)
+                };
                 rewrites.extend(ledger.with_file(id, bring_back)?.flatten());
             }
             Ok(rewrites)
@@ -97,10 +112,21 @@ impl Request for Unpark {
         let settle = |locked: &mut Locked, landings: Landings| {
             announce(locked, &actor, session, landings, "brought your parked work back.")?;
             label(locked, landings, session, TakeBack::Settled)?;
+            for &(id, _) in landings {
+                ledger::end_cleanings(locked, id, |cleaning| cleaning.session == session)?;
+            }
             locked.write(move |journal| journal.end_parking(session))
         };
         together(&live.writes, &actor, self.dry_run, plan, settle)
     }
+}
+
+/// The cleanings of a file that are undone when the session's work comes back.
+fn returning(file: &File, session: SessionId) -> Vec<Cleaning> {
+    let parked = file.parked();
+    let own: Vec<_> = parked.iter().copied().filter(|cleaning| cleaning.session == session).collect();
+    let goes_along = |other: &Cleaning| own.iter().any(|it| it == other || (it.is_entangled && it.last == other.last));
+    parked.into_iter().filter(goes_along).collect()
 }
 
 impl Unpark {

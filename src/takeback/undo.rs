@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::park::is_unpublished;
 use super::reversal::{begin, rewrite};
 use crate::base::{Error, RepoPath, Result, Revision, SessionId};
 use crate::caller::Caller;
@@ -42,7 +43,7 @@ impl Request for Undo {
 fn undo_all(ledger: &Ledger, session: SessionId) -> Result<Vec<Rewrite>> {
     let mut rewrites = Vec::new();
     ledger.each_pending(|file| {
-        let is_its = |file: &File, mark: &Mark| mark.credit.author == session && file.publish_of(mark).is_none();
+        let is_its = |file: &File, mark: &Mark| mark.credit.author == session && is_unpublished(file, mark);
         if file.weave.pending_marks().any(|mark| is_its(file, mark)) {
             rewrites.extend(undo(ledger, file, is_its)?);
         }

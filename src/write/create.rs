@@ -3,6 +3,7 @@
 use std::slice;
 use std::sync::Arc;
 
+use super::backups::{self, add_backup};
 use super::change::{Call, Change};
 use super::handle::Writer;
 use super::open::add_writer;
@@ -11,7 +12,7 @@ use crate::base::{Fingerprint, RepoPath, Result, Time};
 use crate::content::is_placeholder_name;
 use crate::gate::Objection;
 use crate::journal::FileId;
-use crate::ledger::{self, Leftover, Purpose};
+use crate::ledger::{self, Purpose};
 use crate::save::{Access, Arrival, Event, ONE_SAVE, Reason, Way};
 use crate::weave::{Mode, Snapshot};
 
@@ -128,7 +129,11 @@ fn fill_and_land(change: &mut Change, path: &RepoPath, act: impl FnOnce() -> Res
         change.admit(path)?;
     }
     let ((id, ()), locked, actor) = (fill(change, path, act)?, &mut change.locked, &change.actor);
-    ledger::absorb(locked, id, path, actor, None).or_else(|error| ledger::land_later(locked, id, actor, &error))
+    if let Err(error) = ledger::absorb(locked, id, path, actor, None) {
+        return ledger::land_later(locked, id, actor, &error);
+    }
+    backups::settle(change, id);
+    Ok(())
 }
 
 /// Asks whether the session may put a file at an empty path.
@@ -196,8 +201,7 @@ pub fn resume_save(change: &mut Change, vacancy: Vacancy) -> Result<()> {
         ledger::take_back(&mut change.locked, id, &change.actor)?;
         change.locked.save_row(id, Fingerprint::UNREAD)?;
         let Some(backup) = backup else { return Ok(()) };
-        let copy = ledger::first_touch(&mut change.locked, &backup, &change.actor)?;
-        change.locked.file(copy)?.set_leftover(Some(Leftover::Backup));
+        let copy = add_backup(change, id, &backup)?;
         change.redirect(id, Some(copy))
     })
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::backups;
 use super::desk::Writes;
 use super::inodes::Inode;
 use super::target::{Acting, perform, redirect, step};
@@ -21,6 +22,8 @@ pub struct Writer {
     pub(super) access: Access,
     pub(super) file: Arc<std::fs::File>,
     pub(super) inode: Arc<Inode>,
+    /// Its file has just been moved aside and made anew.
+    pub(super) follows_backup: bool,
     /// Who hears of a refusal that comes at close, or with a page of a mapping. Last.
     pub(super) late_listener: Mutex<Option<Listener>>,
 }
@@ -69,6 +72,7 @@ impl Writer {
     }
 
     pub fn release(&self, writes: &Writes) -> Cache {
+        let saved = if self.follows_backup { self.inode.names().files.first().copied() } else { None };
         let released = self.send(writes, Event::Release(self.id), self.late_listener()).unwrap_or_else(|| {
             if self.inode.saves.lock().forget(self.id) {
                 let handed_off = std::mem::take(&mut *self.inode.handed_off.lock());
@@ -76,6 +80,11 @@ impl Writer {
             }
             Ok(Cache::Kept)
         });
+        if let Some(saved) = saved
+            && let Err(error) = backups::after_save(writes, saved)
+        {
+            tracing::warn!("after a save with a backup: {error}");
+        }
         writes.note_release();
         released.inspect_err(|error| tracing::warn!("at the close of a file: {error}")).unwrap_or(Cache::Stale)
     }

@@ -3,6 +3,7 @@
 //!
 //! A caller is profiled before any path is locked, and its report is delivered after they are free again.
 
+mod backups;
 mod change;
 mod create;
 mod deletions;
@@ -19,6 +20,7 @@ mod remove;
 mod rename;
 mod renames;
 mod resume;
+mod returns;
 mod rewrite;
 mod settle;
 mod stopped_patch;
@@ -35,6 +37,7 @@ pub use relay::Errand;
 pub use remove::unlink;
 pub use rename::rename;
 pub use resume::{Left, Reopened, claim_names, pause_until_now, resume};
+pub use returns::follow_returns;
 pub use rewrite::{Changed, Rewrite};
 pub use settle::{Unfinished, await_saves, look, unmount};
 pub use together::{Landings, together};

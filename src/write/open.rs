@@ -134,7 +134,9 @@ pub fn add_writer(
     let (id, inode, actor) = (change.writes.next_handle(), inode_for(change, files, file)?, change.actor.clone());
     let acting = Acting { actor: &actor, file, listener: Listener::Nobody, is_repeated: false };
     step(change.writes, &mut change.locked, &inode, &acting, event(id, actor.session, access))?;
-    Ok(Arc::new(Writer { id, actor, access, file: Arc::clone(file), inode, late_listener: Default::default() }))
+    let follows_backup = change.locked.file(files[0])?.activity.backup.is_some();
+    let file = Arc::clone(file);
+    Ok(Arc::new(Writer { id, actor, access, file, inode, follows_backup, late_listener: Default::default() }))
 }
 
 /// `truncate(2)`, as a save through a handle of its own.

@@ -4,8 +4,8 @@ use std::cell::Cell;
 
 use nix::fcntl::OFlag;
 use nix::sys::stat::FileStat;
-use rustc_hash::FxHashMap;
 
+use super::backups;
 use super::change::{Call, Change};
 use super::create::{Vacancy, resume_save, vacancy};
 use super::desk::Writes;
@@ -162,6 +162,9 @@ fn rename_onto(
         }
         removal.map_or(Ok(()), |removal| remove(change, removal, Some(target)))
     });
+    if landed.is_ok() {
+        backups::settle(change, target);
+    }
     basis.into_iter().for_each(|it| {
         change.writes.refusals.tell_of_merge(&mut change.locked, target, &actor, it, Listener::of(&actor))
     });
@@ -208,10 +211,10 @@ pub fn absorb_from(change: &mut Change, source: Option<FileId>, target: FileId, 
 /// Others' lines in a file that is moved over another keep their authors.
 fn keep_authors(change: &mut Change, source: FileId, save: &mut Proposal) -> Result<()> {
     let weave = &change.locked.file(source)?.weave;
-    let authored =
-        weave.live().iter().filter_map(|&id| Some((weave.text(id), weave.line(id).uncommitted()?.credit.author)));
-    let authors: FxHashMap<_, _> = authored.filter(|(_, author)| *author != change.actor.session).collect();
-    save.accepted.credit(|text| authors.get(text).copied());
+    save.accepted.credit(|index, text| {
+        let line = *weave.live().get(index).filter(|&&line| weave.text(line) == text)?;
+        Some(weave.line(line).uncommitted()?.credit.author).filter(|&author| author != change.actor.session)
+    });
     Ok(())
 }
 

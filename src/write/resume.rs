@@ -148,7 +148,8 @@ pub fn resume(
     }
     let writer = |(Reopened { identity, access, file, .. }, actor)| {
         let late_listener = Default::default();
-        Arc::new(Writer { id: identity.0, actor, access, file, inode: Arc::clone(&inode), late_listener })
+        let inode = Arc::clone(&inode);
+        Arc::new(Writer { id: identity.0, actor, access, file, inode, follows_backup: false, late_listener })
     };
     Ok(handles.into_iter().zip(actors).map(writer).collect())
 }

@@ -1,0 +1,164 @@
+//! Parks the published work that leaves the checkout when a person puts a file back as committed.
+//!
+//! Such a landing is journaled like any other, and its marks ship with the marks that they reverse. So to everyone
+//! else the two cancel, and a line that `git stash pop` brings back has its owner. A [`Cleaning`] only keeps those
+//! marks off their session's branch, for as long as any of that work is still away.
+
+use std::collections::BTreeSet;
+
+use super::file::File;
+use super::locked::Locked;
+use super::shared::Ledger;
+use crate::base::{Result, Revision, SessionId};
+use crate::journal::{Cleaning, FileId};
+use crate::roster::{Actor, Client};
+use crate::weave::{Line, Mark, Patch, Share, Weave};
+
+impl File {
+    /// The cleanings whose work hasn't all come back.
+    pub fn parked(&self) -> Vec<Cleaning> {
+        let is_parked = |cleaning: &Cleaning| {
+            let is_together = |other: &&Cleaning| cleaning.is_entangled && other.last == cleaning.last;
+            let mut together = self.cleanings.iter().filter(is_together);
+            is_in_effect(&self.weave, cleaning) || together.any(|other| is_in_effect(&self.weave, other))
+        };
+        self.cleanings.iter().copied().filter(is_parked).collect()
+    }
+
+    /// Whether this mark is part of parked work, or of its leaving.
+    pub fn is_parked(&self, mark: &Mark) -> bool {
+        self.cleanings.iter().any(|it| it.covers(mark)) && self.parked().iter().any(|it| it.covers(mark))
+    }
+}
+
+/// Whether the cleaning still has the last word on a line, or on the file's place, mode or existence.
+fn is_in_effect(weave: &Weave, cleaning: &Cleaning) -> bool {
+    let before = cleaning.first.previous();
+    if weave.shape() != weave.shape_at(before) && weave.reshapings().next_back().is_some_and(|it| cleaning.made(it.0)) {
+        return true;
+    }
+    let steps = weave.steps_after(before).take_while(|(rev, _)| *rev <= cleaning.last);
+    let mut lines = steps.flat_map(|(_, step)| &step.touched).map(|&line| weave.line(line));
+    lines.any(|line| {
+        line.is_live() != line.was_live_at(before) && line.marks().last().is_some_and(|it| cleaning.made(it))
+    })
+}
+
+/// A person's deleting a file whose move is published goes with that move, so that bringing the file back cancels it.
+pub(super) fn ship_with_move(file: &File, actor: &Actor, patch: &mut Patch) {
+    if actor.session.is_agent() || patch.after.exists || patch.before.path == file.weave.head_shape().path {
+        return;
+    }
+    if let Some((mark, ..)) = file.weave.pending_reshapings().rfind(|(mark, ..)| file.publish_of(mark).is_some()) {
+        patch.credit.ships_with = mark.credit.ships_with;
+    }
+}
+
+/// Looks at the landing that has just been made, within its transaction.
+pub fn note_cleaning(locked: &mut Locked, id: FileId, actor: &Actor) -> Result<()> {
+    let ledger = locked.ledger;
+    let file = locked.file(id)?;
+    if actor.session.is_agent() || file.published.is_empty() {
+        return Ok(());
+    }
+    let first = first_landing(&file.weave);
+    // Deleting a file that `HEAD` has puts nothing back, though it leaves none of the work.
+    let head = file.weave.head_shape();
+    if !file.exists() && head.exists && head.path == *file.path() {
+        return Ok(());
+    }
+    if !is_put_back(ledger, &file.weave, actor, first)? {
+        return Ok(());
+    }
+    let cleanings = cleanings_of(file, first);
+    file.cleanings.extend(&cleanings);
+    locked.write(move |journal| cleanings.iter().try_for_each(|cleaning| journal.add_cleaning(id, cleaning)))
+}
+
+/// git deletes a file before it writes it again, and that may have been a landing of its own.
+fn first_landing(weave: &Weave) -> Revision {
+    let before = weave.rev().previous();
+    let is_persons = weave.step(before).is_some_and(|step| !step.actor.is_agent());
+    if is_persons && !weave.shape_at(before).exists { before } else { weave.rev() }
+}
+
+/// Whether the landings from `first` on have left the file's path as a commit has it.
+fn is_put_back(ledger: &Ledger, weave: &Weave, actor: &Actor, first: Revision) -> Result<bool> {
+    let shape = weave.shape();
+    if weave.equals_head() || (!shape.exists && shape.path != weave.head_shape().path) {
+        return Ok(true);
+    }
+    // A reset to another commit changes the files before the weave hears of that commit.
+    let is_older_work = |line: &Line| line.uncommitted().is_some() && line.pending().iter().any(|it| it.rev < first);
+    if weave.all().any(|line| is_older_work(weave.line(line))) || weave.shape() != weave.head_shape() {
+        return Ok(false);
+    }
+    if actor.client == Client::CheckingOut || actor.is(|caller| caller.process.is_git()) {
+        return Ok(true);
+    }
+    let head = ledger.sources.project.head()?.commit;
+    if head == ledger.head() {
+        return Ok(false);
+    }
+    let entry = ledger.sources.project.entry(head, &shape.path)?;
+    Ok(ledger.sources.checked_out(&shape.path, entry)?.snapshot == weave.current())
+}
+
+/// Work that was never published has simply been thrown away, unless published work is tied up with it.
+fn cleanings_of(file: &File, first: Revision) -> Vec<Cleaning> {
+    let weave = &file.weave;
+    let mut publishers = BTreeSet::new();
+    let mut shippers = BTreeSet::new();
+    // Only a moved file leaves with committed lines, and so with marks of the person's own.
+    let has_moved = weave.shape_at(first.previous()).path != weave.head_shape().path;
+    let parked = file.parked();
+    for mark in weave.pending_marks().filter(|mark| mark.rev < first || has_moved) {
+        shippers.insert(mark.credit.ships_with);
+        if file.publish_of(mark).is_some() && !parked.iter().any(|it| it.covers(mark) && it.last < first) {
+            publishers.insert(mark.credit.ships_with);
+        }
+    }
+    if publishers.is_empty() {
+        return Vec::new();
+    }
+    let is_entangled = weave.pending_reshapings().next().is_some()
+        || publishers.iter().any(|session| !session.is_agent())
+        || shippers.iter().any(|&session| builds_on_another(weave, session, first));
+    let sessions = if is_entangled { shippers } else { publishers };
+    sessions.into_iter().map(|session| Cleaning { session, first, last: weave.rev(), is_entangled }).collect()
+}
+
+fn builds_on_another(weave: &Weave, session: SessionId, first: Revision) -> bool {
+    let is_its = |mark: &Mark| mark.credit.ships_with == session && mark.rev < first;
+    let split = weave.split(|mark| if is_its(mark) { Share::Shipping } else { Share::LeftOut });
+    !split.needs.is_empty()
+}
+
+/// Forgets the chosen cleanings of a file.
+pub fn end_cleanings(locked: &mut Locked, id: FileId, is_over: impl Fn(&Cleaning) -> bool) -> Result<()> {
+    let over: Vec<_> = locked.file(id)?.cleanings.iter().copied().filter(&is_over).collect();
+    if over.is_empty() {
+        return Ok(());
+    }
+    locked.transact(|locked| {
+        locked.alter(id)?.cleanings.retain(|cleaning| !is_over(cleaning));
+        locked.write(move |journal| over.iter().try_for_each(|cleaning| journal.remove_cleaning(id, cleaning)))
+    })
+}
+
+/// The sessions whose work `ortak park` or a cleaning has parked. It also forgets the cleanings that are undone for good.
+pub fn parked_sessions(ledger: &Ledger) -> Result<BTreeSet<SessionId>> {
+    let mut sessions = BTreeSet::from_iter(ledger.journal.read()?.parked_sessions()?);
+    let files = ledger.journal.read()?.cleaned_files()?;
+    for id in files {
+        let mut locked = ledger.lock_files(&[id])?;
+        let Some(file) = locked.try_file(id)? else { continue };
+        let parked = file.parked();
+        let publishers = file.published.iter().map(|mark| mark.session);
+        sessions.extend(publishers.filter(|&session| parked.iter().any(|cleaning| cleaning.session == session)));
+        if file.last.is_none() {
+            end_cleanings(&mut locked, id, |cleaning| !parked.contains(cleaning))?;
+        }
+    }
+    Ok(sessions)
+}
