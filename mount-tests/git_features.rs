@@ -75,7 +75,8 @@ fn a_submodules_files_are_gated(is_checked_out_later: bool) {
     assert_eq!(c.ok(HUMAN, "git diff --name-only main task/bob"), "b.txt\n");
     c.ok(BOB, "git -C sub commit -qam bob; git commit -qam bob");
     assert_eq!(c.owners("sub/a.txt"), [""; 0]);
-    c.ok(ALICE, "git reset -q --hard HEAD^; git submodule -q update");
+    c.ok(BOB, "git reset -q --hard HEAD^");
+    c.ok(ALICE, "git submodule -q update");
     assert_eq!((c.read("sub/a.txt"), c.owners("sub/a.txt").len()), (text(&[]), 0));
 }
 

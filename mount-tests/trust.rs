@@ -114,3 +114,15 @@ fn the_mount_is_outside_the_process_tree_of_whoever_started_it() {
     assert!(!above.lines().any(|pid| pid == starter.trim()), "{starter} is among {above}");
     alice.finish().exits(0);
 }
+
+#[test]
+fn a_command_changes_no_file_that_its_sandbox_protects() {
+    let c = Checkout::mounted();
+    c.ok(ALICE, "echo alice | tee -a a.txt src/c.txt");
+    for script in ["ortak undo --all".to_owned(), by_hand("keep(b'src/new', None, b'x')")] {
+        assert_mentions(&c.run(ALICE, sandboxed("src", &script)).said(), &["src/", "written from this sandbox"]);
+    }
+    assert_eq!(c.landings(), ["a.txt@1 alice", "src/c.txt@1 alice"]);
+    c.ok(ALICE, sandboxed(".git b.txt", "ortak undo --all"));
+    assert_eq!(c.read("src/c.txt"), text(&[]));
+}

@@ -56,6 +56,11 @@ impl Fs {
         };
         let writer = writer.inspect_err(|_| self.take_back(made.as_ref().map(|(entry, _)| entry)))?;
         let (entry, file) = made.ok_or(Errno::EIO)?;
+        if writer.is_none()
+            && let Some(path) = self.path(entry.attr.ino.0)
+        {
+            self.live.writes.guard.note_open(new.by.tid, &path, &file);
+        }
         let direct = flags & libc::O_ACCMODE == libc::O_WRONLY;
         let opening =
             Opening { id: 0, node: entry.attr.ino.0, flags, direct, call: new.by.id, opener: None, writer: None };

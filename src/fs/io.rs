@@ -127,11 +127,17 @@ impl Fs {
                 draft: writer.and_then(Writer::draft_length),
                 digest: digest(data),
             });
-            if writer.is_some() || append.is_some() {
+            let appends = append.is_some();
+            if writer.is_some() || appends {
                 reply.receipt.note(Effect::Writes { handle: id, length: data.len() as u64, append });
             }
             let cache = match writer {
                 Some(writer) => writer.edit(&self.live.writes, tid, Edit::Write { offset, data }, source)?,
+                None if self.live.writes.guard.judges(&handle.file) => {
+                    let edit = if appends { Edit::Append(data) } else { Edit::Write { offset, data } };
+                    self.live.writes.guard.edit_in_place(tid, &handle.file, edit, source)?;
+                    Cache::Stale
+                }
                 None if write.append && !from_page_cache => {
                     self::append(&handle.file, data)?;
                     if before.st_size.unsigned_abs() == offset { Cache::Kept } else { Cache::Stale }

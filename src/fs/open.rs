@@ -29,6 +29,13 @@ impl Fs {
     /// Leaves the covered file closed: most reads are served from the page cache.
     pub(super) fn open_reader(self: &Arc<Self>, tid: u32, node: NodeId, reply: ReplyOpen) {
         let path = self.path(node);
+        if path.as_ref().is_some_and(|path| self.live.writes.guard.is_start(path)) {
+            let fs = Arc::clone(self);
+            return reply::aside(move || match fs.live.writes.guard.check_start(tid) {
+                Ok(()) => fs.grant_reader(tid, node, path, reply),
+                Err(error) => reply.send(Err(error)),
+            });
+        }
         if path.as_ref().is_some_and(|path| ledger::read_may_wait(&self.live.ledger, &self.live.callers, tid, path)) {
             let fs = Arc::clone(self);
             return reply::aside(move || fs.grant_reader(tid, node, path, reply));
@@ -92,8 +99,10 @@ impl Fs {
         self.check_descriptors()?;
         let (file, opened) = by_name(&self.live.writes, tid, |call| {
             let (file, path) = self.writable(tid, node, flags)?;
-            let opened = path.map(|path| write::open(call, &path, &file, flags, wait)).transpose()?;
-            Ok((file, opened))
+            let Some(path) = path else { return Ok((file, None)) };
+            let opened = write::open(call, &path, &file, flags, wait)?;
+            self.live.writes.guard.note_open(tid, &path, &file);
+            Ok((file, Some(opened)))
         })?;
         let (writer, contested) = match opened {
             Some(Opened::Busy) => return Ok(None),

@@ -47,7 +47,10 @@ impl Fs {
         }
         let act = || self.move_name(by, from, to, RenameFlags::from_bits_truncate(flags));
         by_name(&self.live.writes, by.tid, |call| {
-            write::rename(call, (&self.path_in(from.0, from.1)?, &self.path_in(to.0, to.1)?), flags, act, answer)
+            let source = self.path_in(from.0, from.1)?;
+            let target = self.path_in(to.0, to.1)?;
+            self.live.writes.guard.check_rename(by.tid, &source, &target)?;
+            write::rename(call, (&source, &target), flags, act, answer)
         })?;
         // A merge has given the file other bytes than the kernel wrote.
         let node =

@@ -17,6 +17,8 @@ pub struct Invocation {
     pub folder: PathBuf,
     /// Each short option by itself, and long ones without their values.
     options: Vec<String>,
+    /// The value of `-B` or `-C`, which names a branch to make or to move.
+    forced_branch: Option<BString>,
     words: Vec<BString>,
     /// What follows `--`.
     paths: Option<Vec<BString>>,
@@ -65,6 +67,8 @@ fn values(verb: &str) -> (&'static str, &'static str) {
         "checkout" | "switch" => ("bBcC", "orphan conflict create force-create pathspec-from-file"),
         "restore" => ("s", "source conflict pathspec-from-file"),
         "stash" => ("m", "message pathspec-from-file"),
+        "update-ref" => ("m", ""),
+        "config" => ("f", "file type default comment value"),
         _ => ("", ""),
     }
 }
@@ -106,8 +110,12 @@ impl Invocation {
                 let ends =
                     |letter: char| short_values.contains(letter) || (parsed.verb == "commit" && "Su".contains(letter));
                 let end = letters.find(ends).map_or(letters.len(), |at| at + 1);
+                let mut value = Some(BString::from(&letters[end..]));
                 if end == letters.len() && letters.ends_with(|letter| short_values.contains(letter)) {
-                    args.next();
+                    value = args.next().cloned();
+                }
+                if matches!(&parsed.verb[..], "checkout" | "switch") && letters[..end].ends_with(['B', 'C']) {
+                    parsed.forced_branch = value;
                 }
                 parsed.options.extend(letters[..end].chars().map(|letter| format!("-{letter}")));
             } else {
@@ -196,6 +204,35 @@ impl Invocation {
         let Some(word) = self.words.get(1) else { return Some(0) };
         let number = word.rsplit_once_str("@{").map_or(Some(&word[..]), |(_, rest)| rest.strip_suffix(b"}"));
         number?.to_str().ok()?.parse().ok()
+    }
+
+    /// The word for the commit at which it would point this branch, which is checked out.
+    pub fn moves_to(&self, branch: Option<&BString>) -> Option<&BString> {
+        let is_branch = |name: &[u8]| branch.is_some_and(|branch| branch == name);
+        let has_paths = self.paths.as_ref().is_some_and(|paths| !paths.is_empty());
+        match (&self.verb[..], &self.words[..]) {
+            ("reset", [commit]) if !has_paths && !self.has("-p --patch --pathspec-from-file") => Some(commit),
+            ("checkout" | "switch", [commit]) if is_branch(self.forced_branch.as_ref()?) => Some(commit),
+            ("update-ref", [name, commit, ..]) if !self.has("-d") => {
+                (name == "HEAD" || name.strip_prefix(b"refs/heads/").is_some_and(is_branch)).then_some(commit)
+            }
+            _ => None,
+        }
+    }
+
+    /// The key that `git config` would change in the repository's own file, in lower case, with its new value.
+    pub fn sets(&self) -> Option<(String, Option<&BString>)> {
+        if self.verb != "config" || self.has("--global --system -f --file --get --get-all --get-regexp") {
+            return None;
+        }
+        let (key, value) = match &self.words[..] {
+            [verb, key, value, ..] if verb == "set" => (key, Some(value)),
+            [verb, key, ..] if verb == "unset" => (key, None),
+            [key, ..] if self.has("--unset --unset-all") => (key, None),
+            [key, value, ..] if key.contains(&b'.') => (key, Some(value)),
+            _ => return None,
+        };
+        Some((key.to_str_lossy().to_lowercase(), value))
     }
 
     /// Whether it only ever points `HEAD` at a commit that was there before.

@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use bstr::ByteSlice;
 use git2::{ObjectFormat, ObjectType, Odb, Oid};
 use nix::errno::Errno;
 use parking_lot::Mutex;
@@ -12,9 +13,9 @@ use rustc_hash::FxHashMap;
 
 use super::folder::Folder;
 use super::index::Index;
-use super::refs::Refs;
+use super::refs::{Refs, parse_oid};
 use super::submodules::Submodules;
-use super::{Checkout, Entry, Head, Swap, tree};
+use super::{Checkout, Entry, Head, tree};
 use crate::base::{Context, Disk, Fingerprint, RepoPath, Result};
 
 /// How many tree entries to keep parsed, at about 100 bytes each.
@@ -104,13 +105,38 @@ impl Project {
         self.refs.head(&[])
     }
 
-    pub fn head_after(&self, swaps: &[Swap]) -> Result<Head> {
-        self.refs.head(swaps)
+    pub fn refs(&self) -> &Refs {
+        &self.refs
     }
 
-    /// The stash's entries, newest first, as they would be after those changes.
-    pub fn stash(&self, swaps: &[Swap]) -> Result<Vec<Oid>> {
-        self.refs.stash(swaps)
+    /// Makes the commits of the submodule in this folder readable like the project's own.
+    pub fn attach_submodule(&self, folder: &RepoPath) {
+        if let Some(submodules) = &self.submodules {
+            submodules.attach(folder, &self.objects);
+        }
+    }
+
+    /// When it was committed, in seconds.
+    pub(super) fn commit_time(&self, commit: Oid) -> Result<i64> {
+        let text = tree::read_object(&self.objects, commit, ObjectType::Commit)?;
+        let committer = text.lines().find(|line| line.starts_with(b"committer ")).unwrap_or_default();
+        Ok(committer.rsplit_str(" ").nth(1).and_then(|time| time.to_str().ok()?.parse().ok()).unwrap_or_default())
+    }
+
+    /// The commit that this is, or that this tag names.
+    pub(super) fn peeled(&self, oid: Oid) -> Option<Oid> {
+        let object = self.objects.read(oid).ok()?;
+        match object.kind() {
+            ObjectType::Commit => Some(oid),
+            ObjectType::Tag => parse_oid(object.data().strip_prefix(b"object ")?),
+            _ => None,
+        }
+    }
+
+    /// The one object whose name starts with these digits.
+    pub(super) fn abbreviated(&self, digits: &[u8]) -> Option<Oid> {
+        let start = Oid::from_str_ext(digits.to_str().ok()?, self.format).ok()?;
+        self.objects.exists_prefix(start, digits.len()).ok()
     }
 
     /// The newest commit that `commit` shares with each of the others, where there is one.

@@ -7,10 +7,10 @@ use bstr::{BString, ByteSlice};
 use git2::Oid;
 use parking_lot::Mutex;
 
-use super::Checkout;
 use super::folder::Folder;
 use super::reftable::{Table, Target};
-use crate::base::{AsOid, Error, Fingerprint, Result};
+use super::{Checkout, Settings};
+use crate::base::{AsOid, Disk, Error, Fingerprint, RepoPath, Result};
 
 /// git's own limit on a chain of symbolic refs.
 const MAX_DEPTH: usize = 5;
@@ -33,13 +33,13 @@ pub struct Head {
     pub branch: Option<BString>,
 }
 
-/// A file in git's folder, and the one that is about to replace it. With none, it is about to go.
+/// A file in git's folder, and the content that it is about to get. With none, it is about to go.
 pub type Swap<'a> = (&'a [u8], Option<&'a [u8]>);
 
 /// Oldest first, each with its name.
 type Tables = Vec<(String, Vec<u8>)>;
 
-pub(super) struct Refs {
+pub struct Refs {
     git_dir: Home,
     common_dir: Home,
 }
@@ -62,8 +62,10 @@ impl Home {
     }
 
     fn read(&self, name: &[u8], swaps: &[Swap]) -> Result<Option<Vec<u8>>> {
-        let source = swaps.iter().find(|(file, _)| *file == name).map_or(Some(name), |(_, source)| *source);
-        source.map_or(Ok(None), |source| self.folder.read(source))
+        match swaps.iter().find(|(file, _)| *file == name) {
+            Some((_, content)) => Ok(content.map(Vec::from)),
+            None => self.folder.read(name),
+        }
     }
 
     fn loose(&self, name: &[u8], swaps: &[Swap]) -> Result<Option<Target>> {
@@ -121,7 +123,7 @@ impl Refs {
         Ok(Self::new(Folder::open(&checkout.git_dir)?, Folder::open(&checkout.common_dir)?))
     }
 
-    pub fn new(git_dir: Folder, common_dir: Folder) -> Self {
+    pub(super) fn new(git_dir: Folder, common_dir: Folder) -> Self {
         Self { git_dir: Home::new(git_dir), common_dir: Home::new(common_dir) }
     }
 
@@ -150,6 +152,41 @@ impl Refs {
             }
         }
         Err(damaged())
+    }
+
+    /// The refs of a repository inside the covered folder.
+    pub fn beneath(disk: &Disk, git_dir: &RepoPath) -> Result<Self> {
+        let open = || Folder::open_from(disk.root(), git_dir.as_bytes());
+        Ok(Self::new(open()?, open()?))
+    }
+
+    /// What a ref with this full name points at, as it would after those changes.
+    pub fn target(&self, name: &[u8], swaps: &[Swap]) -> Option<Oid> {
+        let (_, has_tables) = self.start(swaps).ok()?;
+        let mut name = name.to_vec();
+        for _ in 0..=MAX_DEPTH {
+            if name.contains_str("..") || name.starts_with(b"/") {
+                break;
+            }
+            let home = if name.starts_with(b"refs/") { &self.common_dir } else { &self.git_dir };
+            match home.find(&name, has_tables && name != b"FETCH_HEAD", swaps).ok()?? {
+                Target::Object(commit) => return Some(commit),
+                Target::Ref(next) => name = next.to_vec(),
+            }
+        }
+        None
+    }
+
+    /// Where a ref was that many moves ago, if its log is a file.
+    pub fn earlier(&self, name: &[u8], moves: usize) -> Option<Oid> {
+        let home = if name.starts_with(b"refs/") { &self.common_dir } else { &self.git_dir };
+        let log = home.read(&[b"logs/", name].concat(), &[]).ok()??;
+        parse_oid(log.lines().rev().nth(moves)?.split_once_str(" ")?.1)
+    }
+
+    /// The repository's own settings.
+    pub fn settings(&self) -> Result<Settings> {
+        Settings::parse(&self.common_dir.read(b"config", &[])?.unwrap_or_default())
     }
 
     /// Whether a branch or a tag has this short name.

@@ -46,6 +46,17 @@ impl<'a> GitCall<'a> {
         Some(Self { invocation, root, start, parent: parent.map(|parent| parent.process.id) })
     }
 
+    /// For git that is still looking for its repository, and so hasn't left the folder that it was run in.
+    pub fn starting(callers: &Callers, root: &'a Path, caller: &Caller) -> Option<Self> {
+        let process = &caller.process;
+        if !process.is_git() {
+            return None;
+        }
+        let start = process.id.cwd().filter(|folder| folder.starts_with(root))?;
+        let parent = process.id.parent().filter(|parent| callers.identify(parent.pid).process.is_git());
+        Some(Self { invocation: Invocation::parse(&process.args), root, start: Some(start), parent })
+    }
+
     pub fn named(&self, ledger: &Ledger, word: &[u8], branch: Option<&BString>) -> Named {
         if word == b"HEAD" || word == b"@" || branch.is_some_and(|branch| branch == word) {
             Named::CurrentBranch

@@ -9,6 +9,7 @@ use git2::Oid;
 use super::swept::not_shipping;
 use super::{Guard, invocation, title};
 use crate::base::{RepoPath, Result, SessionId};
+use crate::git::Entry;
 use crate::ledger::{self, File};
 use crate::report::git::{self as report, Harm, Risk, Stage};
 use crate::roster::Actor;
@@ -97,7 +98,12 @@ impl Guard {
         let has_path = file.row.holds_path && entry(file.path())?.is_some();
         let path = if has_path { file.path() } else { &weave.head_shape().path };
         let is_its = has_path || weave.head_shape().exists;
-        let mut content = sources.checked_out(path, entry(path)?.filter(|_| is_its))?.snapshot;
+        self.as_checked_out(file, path, if is_its { entry(path)? } else { None })
+    }
+
+    pub(super) fn as_checked_out(&self, file: &File, path: &RepoPath, entry: Option<Entry>) -> Result<Snapshot> {
+        let weave = &file.weave;
+        let mut content = self.ledger.sources.checked_out(path, entry)?.snapshot;
         // The index that would tell of a change of line endings may not be the shared one.
         if let Body::Text(text) = &mut content.body
             && weave.live().first().is_some_and(|&line| weave.text(line).ends_with(b"\r\n"))

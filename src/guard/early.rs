@@ -3,6 +3,7 @@
 use nix::errno::Errno;
 
 use super::call::GitCall;
+use super::dropping::Scope;
 use super::{Guard, swept};
 use crate::base::{RepoPath, Result};
 use crate::git::{Named, Pathspec, Sweep};
@@ -20,7 +21,7 @@ impl Guard {
             let (session, head) = (self.actor(&caller, tid, lock)?.session, self.ledger.sources.project.head()?.commit);
             self.memory.lock().untrackers.insert(session, head);
         }
-        if call.invocation.sweep(|_| Named::Other).is_none() {
+        if call.invocation.sweep(|_| Named::Other).is_none() && call.invocation.moves_to(None).is_none() {
             return Ok(());
         }
         let actor = self.actor(&caller, tid, lock)?;
@@ -31,18 +32,22 @@ impl Guard {
         Ok(())
     }
 
-    fn check_command(&self, actor: &Actor, call: &GitCall, lock: &RepoPath) -> Result<()> {
+    pub(super) fn check_command(&self, actor: &Actor, call: &GitCall, lock: &RepoPath) -> Result<()> {
         let (ledger, project) = (&self.ledger, &self.ledger.sources.project);
         ledger::finish_moves(ledger)?;
         ledger::follow_head(ledger)?;
-        let branch = project.head()?.branch;
+        let head = project.head()?;
+        if let Some(new) = call.invocation.moves_to(head.branch.as_ref()).and_then(|word| project.resolve(word)) {
+            self.check_rewind(actor, &head, new, Scope::Branch, Stage::Early)?;
+        }
+        let branch = head.branch;
         let Some(sweep) = call.invocation.sweep(|word| call.named(ledger, word, branch.as_ref())) else {
             return Ok(());
         };
         let (harm, pathspec) = match &sweep {
             Sweep::Commits { .. } | Sweep::Unstashes(_) if !actor.session.is_agent() => return Ok(()),
             Sweep::Unstashes(entry) => {
-                let stash = project.stash(&[])?;
+                let stash = project.refs().stash(&[])?;
                 let taken = entry.map_or(&stash[..], |entry| stash.get(entry..=entry).unwrap_or_default());
                 return self.check_stash(actor, &stash, taken, Stage::Early);
             }

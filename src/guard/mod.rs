@@ -1,17 +1,24 @@
 //! The git guard. What must hold is checked where every client passes: when a file changes, here, and when a ref
-//! does, in `refs`. `early` refuses git's own commands by their arguments, before they have changed anything.
+//! or a setting does, in `files`. `early` refuses git's own commands by their arguments, before they have changed anything.
 
 mod call;
 mod commit;
+mod dropping;
 mod early;
+mod files;
+mod linked;
+mod locks;
 mod refs;
 mod repository;
+mod settings;
+mod submodule;
 mod swept;
 
 use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use bstr::BString;
 use git2::Oid;
 use nix::errno::Errno;
 use parking_lot::Mutex;
@@ -36,6 +43,8 @@ pub struct Guard {
     root: PathBuf,
     /// Last.
     memory: Mutex<Memory>,
+    in_place: files::InPlace,
+    locks: Arc<locks::Locks>,
 }
 
 #[derive(Default)]
@@ -46,6 +55,9 @@ struct Memory {
     passed: Option<(ProcessId, Option<Oid>, Head)>,
     /// The sessions that have taken a file out of the index, each with where `HEAD` was.
     untrackers: FxHashMap<SessionId, Option<Oid>>,
+    /// The branches that agents have switched away from since a person last chose one, oldest first.
+    left: Vec<BString>,
+    committers: Vec<linked::Committer>,
 }
 
 /// `None` for a program that isn't git.
@@ -61,7 +73,15 @@ fn title(actor: &Actor) -> String {
 
 impl Guard {
     pub fn new(refusals: Arc<Refusals>, ledger: Arc<Ledger>, callers: Arc<Callers>, root: PathBuf) -> Self {
-        Self { ledger, refusals, callers, root, memory: Mutex::default() }
+        Self {
+            ledger,
+            refusals,
+            callers,
+            root,
+            memory: Mutex::default(),
+            in_place: Default::default(),
+            locks: Arc::default(),
+        }
     }
 
     fn is_on(&self) -> bool {
@@ -77,6 +97,7 @@ impl Guard {
         let Some(name) = path.as_bytes().strip_prefix(b".git/").filter(|_| !self.ledger.is_closed()) else {
             return Ok(());
         };
+        let client = self.ledger.clients.of(tid);
         self.ledger.clients.note(tid, path, true);
         if name.starts_with(b"ref_migration.") {
             // For a moment the repository would have no `HEAD`, and every line would seem uncommitted.
@@ -85,6 +106,13 @@ impl Guard {
         }
         if self.is_on() && name.ends_with(b".lock") && !name.starts_with(b"worktrees/") {
             self.check_lock(tid, path)?;
+        }
+        if refs::holds_refs(name) {
+            // A session can't start while `HEAD` is unreadable, as it is until this file has been filled.
+            self.actor(&self.callers.identify(tid), tid, path)?;
+        }
+        if name.ends_with(b".lock") {
+            self.note_lock(tid, path, client);
         }
         self.check_log(tid, path)
     }

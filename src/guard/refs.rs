@@ -3,62 +3,85 @@
 use bstr::{BString, ByteSlice};
 use git2::Oid;
 
+use super::dropping::Scope;
+use super::files::Replacement;
 use super::{Guard, invocation, title};
 use crate::base::{RepoPath, Result, SessionId, text};
-use crate::git::{Head, Swap};
+use crate::git::{Head, Refs, Swap};
 use crate::ledger;
 use crate::report::git::{self as report, Harm, Stage};
 use crate::roster::{Actor, SessionState};
 
+/// How many of the branches that agents have left are remembered.
+const MAX_LEFT: usize = 16;
+
 /// A path's name in `.git`.
-fn inner(path: &RepoPath) -> Option<&[u8]> {
+pub(super) fn inner(path: &RepoPath) -> Option<&[u8]> {
     path.as_bytes().strip_prefix(b".git/")
 }
 
 /// Whether that file can say where `HEAD` is, or what the stash holds.
-fn holds_refs(name: &[u8]) -> bool {
+pub(super) fn holds_refs(name: &[u8]) -> bool {
     matches!(name, b"HEAD" | b"packed-refs" | b"refs/stash" | b"logs/refs/stash" | b"reftable/tables.list")
         || (name.starts_with(b"refs/heads/") && !name.ends_with(b".lock"))
 }
 
+#[derive(PartialEq)]
 struct State {
     head: Head,
     stash: Vec<Oid>,
+    /// The tips of the branches that agents have switched away from.
+    left: Vec<Option<Oid>>,
+}
+
+fn state(refs: &Refs, left: &[BString], swaps: &[Swap]) -> Result<State> {
+    let left = left.iter().map(|branch| refs.target(&[b"refs/heads/", &branch[..]].concat(), swaps)).collect();
+    Ok(State { head: refs.head(swaps)?, stash: refs.stash(swaps)?, left })
 }
 
 impl Guard {
-    fn state(&self, swaps: &[Swap]) -> Result<State> {
-        let project = &self.ledger.sources.project;
-        Ok(State { head: project.head_after(swaps)?, stash: project.stash(swaps)? })
-    }
-
-    /// Runs a rename onto `path`, or with no `source` its removal, unless it does harm as a change to a ref.
-    pub fn watch_ref(
-        &self,
-        tid: u32,
-        path: &RepoPath,
-        source: Option<&RepoPath>,
-        act: impl FnOnce() -> Result<()>,
-    ) -> Result<()> {
-        let Some(name) = inner(path).filter(|name| holds_refs(name) && !self.ledger.is_closed()) else { return act() };
-        let swap = match source.map(inner) {
-            Some(None) => return act(),
-            source => (name, source.flatten()),
-        };
+    /// Runs a change to one of the repository's files of refs, unless it does harm.
+    pub(super) fn watch_refs(&self, edit: &Replacement, name: &[u8], act: impl FnOnce() -> Result<()>) -> Result<()> {
+        let refs = self.ledger.sources.project.refs();
+        let left = self.memory.lock().left.clone();
         // git can mend refs that ortak can't read.
-        let (Ok(before), Ok(after)) = (self.state(&[]), self.state(&[swap])) else { return act() };
-        if (&before.head, &before.stash) == (&after.head, &after.stash) {
+        let Ok(before) = state(refs, &left, edit.before(name).as_slice()) else { return act() };
+        let after = state(refs, &left, &[(name, edit.content)]);
+        if after.as_ref().is_ok_and(|after| *after == before) {
             return act();
         }
-        let actor = self.actor(&self.callers.identify(tid), tid, path)?;
-        if self.is_on() && !actor.is(|caller| caller.forced) {
+        let actor = self.actor(&self.callers.identify(edit.tid), edit.tid, edit.path)?;
+        let is_judged = self.is_on() && !actor.is(|caller| caller.forced);
+        let Ok(after) = after else {
+            if is_judged && actor.session.is_agent() && invocation(&actor).is_none() {
+                return Err(self.refuse_plainly(&actor, report::garbling(&title(&actor), edit.path)));
+            }
+            return act();
+        };
+        if is_judged {
             self.check_head(&actor, &before.head, &after.head)?;
+            self.check_left(&actor, &left, &before, &after)?;
             let taken: Vec<_> = before.stash.iter().copied().filter(|entry| !after.stash.contains(entry)).collect();
             self.check_stash(&actor, &before.stash, &taken, Stage::Late)?;
         }
         act()?;
         self.follow(&actor, &before, &after)
             .unwrap_or_else(|error| tracing::warn!("can't follow a change of git's refs: {error}"));
+        Ok(())
+    }
+
+    /// A branch stays everyone's while an agent has `HEAD` elsewhere, as it does during a rebase.
+    fn check_left(&self, actor: &Actor, left: &[BString], before: &State, after: &State) -> Result<()> {
+        for (place, branch) in left.iter().enumerate() {
+            if let Some(old) = before.left[place]
+                && before.left[place] != after.left[place]
+                && before.head.branch.as_ref() != Some(branch)
+            {
+                // The later ones may be an agent's own, made from commits that other branches have too.
+                let scope = if place == 0 { Scope::Branch } else { Scope::MadeHere };
+                self.check_dropped(actor, old, after.left[place].or(after.head.commit), scope, Stage::Late)?;
+            }
+        }
         Ok(())
     }
 
@@ -72,8 +95,11 @@ impl Guard {
         let branch = before.branch.as_ref().map(|branch| [b"refs/heads/", &branch[..]].concat());
         let is_own = |name: &[u8]| name == b"logs/HEAD" || name.strip_prefix(b"logs/") == branch.as_deref();
         let name = branch.as_deref().unwrap_or(b"HEAD");
-        let after = project.head_after(&[(name, Some(&[name, b".lock"].concat()))]).ok();
-        let Some(after) = after.filter(|after| after.commit.is_some() && inner(path).is_some_and(is_own)) else {
+        let lock = self.read(&RepoPath::from(".git").join(&[name, b".lock"].concat()));
+        let after = project.refs().head(&[(name, lock.as_deref())]).ok();
+        let Some(after) =
+            after.filter(|after| lock.is_some() && after.commit.is_some() && inner(path).is_some_and(is_own))
+        else {
             return Ok(());
         };
         let actor = self.actor(&self.callers.identify(tid), tid, path)?;
@@ -88,14 +114,20 @@ impl Guard {
             return Ok(());
         }
         ledger::finish_moves(&self.ledger)?;
-        ledger::follow_head(&self.ledger)?;
+        // A client that takes no lock may have left the branch's file empty for now.
+        if self.ledger.sources.project.head().is_ok() {
+            ledger::follow_head(&self.ledger)?;
+        }
         match after.commit {
             _ if before.branch != after.branch && self.memory.lock().has_cleared(actor) => {}
             _ if before.branch != after.branch => {
                 self.refuse_for(actor, Harm::MovesHead(Stage::Late), &self.risks_of_a_switch(actor.session)?)?
             }
             _ if !actor.session.is_agent() => {}
-            Some(new) => self.check_commit(actor, before.commit, new)?,
+            Some(new) => {
+                self.check_commit(actor, before.commit, new)?;
+                self.check_rewind(actor, before, new, Scope::Branch, Stage::Late)?;
+            }
             None => {
                 return Err(
                     self.refuse_plainly(actor, report::deletion(&title(actor), "the branch that is checked out"))
@@ -122,6 +154,21 @@ impl Guard {
         })
     }
 
+    /// The branch that a person chooses is the only shared one.
+    fn note_switch(&self, actor: &Actor, from: Option<&BString>) {
+        let left = &mut self.memory.lock().left;
+        if !actor.session.is_agent() {
+            left.clear();
+        } else if let Some(from) = from
+            && !left.contains(from)
+        {
+            if left.len() == MAX_LEFT {
+                left.remove(1);
+            }
+            left.push(from.clone());
+        }
+    }
+
     /// Records who made a new commit or entry, and tells of a switch.
     fn follow(&self, actor: &Actor, before: &State, after: &State) -> Result<()> {
         let (ledger, verb) = (&self.ledger, invocation(actor).map(|git| git.verb).unwrap_or_default());
@@ -135,6 +182,9 @@ impl Guard {
         }
         made.iter()
             .try_for_each(|&commit| ledger.journal.write(|journal| journal.add_commit(commit, actor.session)))?;
+        if before.head.branch != after.head.branch {
+            self.note_switch(actor, before.head.branch.as_ref());
+        }
         // A rebase leaves the branch and comes back to it.
         if before.head.branch == after.head.branch || verb == "rebase" {
             return Ok(());

@@ -30,6 +30,10 @@ impl Journal {
         self.run("INSERT OR IGNORE INTO commits VALUES (?, ?)", params![commit.to_string(), session])
     }
 
+    pub fn set_maker(&self, commit: Oid, session: SessionId) -> Result<()> {
+        self.run("INSERT OR REPLACE INTO commits VALUES (?, ?)", params![commit.to_string(), session])
+    }
+
     /// `None` for a commit that wasn't made on the mount.
     pub fn maker(&self, commit: Oid) -> Result<Option<SessionId>> {
         self.row("SELECT session FROM commits WHERE commit_id = ?", [commit.to_string()], |row| row.get(0))

@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 
+use git2::Oid;
+
 use super::landings::{DIFF_BUDGET, History};
 use crate::base::{RepoPath, Revision, SessionId, text};
 use crate::journal::FileId;
@@ -153,4 +155,46 @@ pub fn deletion(command: &str, what: &str) -> String {
         "{} delete {what}. It stays.\nUse git's own commands to tidy the repository, or ask the person you work for.\n",
         refused(command)
     )
+}
+
+/// `maker` made the commit on the mount, if anyone did.
+pub fn dropping(command: &str, commit: Oid, maker: Option<String>, stage: Stage) -> String {
+    let whose = maker.map_or("wasn't made by you on this mount".to_owned(), |maker| format!("is {maker}'s"));
+    let mend = match stage {
+        Stage::Early => "",
+        Stage::Late if command == "git rebase" => "\nEnd this rebase with `git rebase --abort`, and merge instead.",
+        Stage::Late => {
+            "\ngit may have changed files or the index. `git status` shows that, and `git restore -SW PATH` puts one back."
+        }
+    };
+    format!(
+        "{} take commit {commit:.7} off the shared branch, and that {whose}. {}
+To undo a change of your own, use `git revert COMMIT`. Leave another's commit to its maker or to a person.{mend}\n",
+        refused(command),
+        stage.outcome("The branch hasn't moved.")
+    )
+}
+
+pub fn setting(command: &str, key: &str) -> String {
+    format!(
+        "{} change git's {} for everyone in this checkout. It stays as it was.
+For one command of your own, use `git -c KEY=VALUE`. Otherwise ask the person you work for.\n",
+        refused(command),
+        text::clip(&text::line(key), 100)
+    )
+}
+
+pub fn garbling(command: &str, path: &RepoPath) -> String {
+    format!(
+        "{} leave {path} unreadable for git. It stays as it was.\nUse git's own commands, such as `git config` and `git update-ref`.\n",
+        refused(command)
+    )
+}
+
+pub fn moving_away(command: &str, agents: &[&str], session: SessionId) -> String {
+    let way = match session {
+        SessionId::HUMAN => "Wait until they have finished, or go past the guard with: ortak force -- COMMAND",
+        _ => "Ask the person you work for.",
+    };
+    format!("{} move .git away under {}. It stays.\n{way}\n", refused(command), text::clip(&agents.join(", "), 300))
 }
