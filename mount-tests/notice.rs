@@ -27,6 +27,7 @@ cases!(fails_with_estale {
     ftruncate: "attempt(os.ftruncate, os.open(A, os.O_RDWR), 12)",
     truncating_open_with_nothing_read: "attempt(os.open, A, os.O_WRONLY | os.O_TRUNC)",
     emptying_with_nothing_read: "attempt(os.ftruncate, os.open(A, os.O_WRONLY), 0)",
+    close_after_emptying: "fd = os.open(A, os.O_RDWR); os.read(fd, 999); os.ftruncate(fd, 0); attempt(os.close, fd)",
     write_after_a_truncating_open: r"
         A.read_bytes()
         attempt(os.write, os.open(A, os.O_WRONLY | os.O_TRUNC), b'gone\n')",

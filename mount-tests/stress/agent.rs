@@ -99,7 +99,7 @@ impl Agent {
         self.seen.entry(file).or_default().extend(record.adds.clone());
         if reply.ending.is_unsure() {
             record.leaves_tail = action.cuts_last();
-            if action.empties_first() {
+            if action.may_empty(reply.ending) {
                 record.clears = self.seen_in(file);
             }
         }

@@ -47,8 +47,13 @@ impl Action {
     }
 
     /// Whether, stopped half way, it leaves the file without its lines.
-    pub fn empties_first(&self) -> bool {
-        matches!(self, Self::Save { way, .. } if !["cutting_last", "by_rename"].contains(&way.call))
+    pub fn may_empty(&self, ending: Ending) -> bool {
+        match self {
+            // As OpenCode does, it cuts the file to nothing after a write that failed.
+            Self::Save { way: Way { call: "cutting_last", .. }, .. } => ending == Ending::Cut,
+            Self::Save { way, .. } => way.call != "by_rename",
+            _ => false,
+        }
     }
 }
 
@@ -168,7 +173,9 @@ fn run_program(c: &Checkout, session: &str, file: &str, action: &Action, doomed:
         125 => Ending::Failed,
         _ if REFUSALS.into_iter().any(says) => Ending::Refused,
         _ if action.needs_the_file() && is_about_the_file("No such file") => Ending::Overtaken,
-        _ if how.contains("install") && is_about_the_file("File exists") => Ending::Overtaken,
+        _ if (how.contains("install") || how.contains("cp $draft $f")) && is_about_the_file("File exists") => {
+            Ending::Overtaken
+        }
         _ => Ending::Failed,
     };
     let found_nothing = matches!(action, Action::Edit { .. }) && outcome.stdout.is_empty();

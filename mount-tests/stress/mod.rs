@@ -114,7 +114,12 @@ fn races_lose_no_line(race: Race) {
         if !faults.is_empty() {
             let tried: Vec<_> = round.records.iter().map(ToString::to_string).collect();
             let seed = field.seed;
-            panic!("seed {seed}, round {number}:\n{}\n\n{}\n\n{}", faults.join("\n"), tried.join("\n"), field.logs());
+            panic!(
+                "seed {seed}, round {number}:\n{}\n\n{}\n\n{}",
+                faults.join("\n"),
+                tried.join("\n"),
+                field.logs(&round)
+            );
         }
         tally.add(&round);
         field.clear_up(number, &round);
@@ -273,7 +278,7 @@ impl<'a> Field<'a> {
         self.c.ok(HUMAN, "ortak force -- rm -f ./*~* ./sed??????");
         // Otherwise every sync would soon meet a conflict.
         if self.race.commands && number.is_multiple_of(2) {
-            self.c.ok(HUMAN, "git add -A; git commit -q --allow-empty -m round");
+            self.c.ok(HUMAN, "git add -A -- ':!target'; git commit -q --allow-empty -m round");
         }
     }
 
@@ -292,8 +297,8 @@ impl<'a> Field<'a> {
         assert_omits(&c.ok(HUMAN, format!("cat {STORE}/daemon.log*")), &["ERROR"]);
     }
 
-    fn logs(&self) -> String {
-        self.c.ok(HUMAN, format!("ortak log -p --limit 120; tail -400 {STORE}/daemon.log"))
+    fn logs(&self, round: &Round) -> String {
+        self.c.ok(HUMAN, format!("ortak log -p --limit {}; tail -400 {STORE}/daemon.log", round.changes.len() + 20))
             + &self.c.sql(&["SELECT time, session, substr(report, 1, 200) FROM refusals ORDER BY id DESC LIMIT 120"])
     }
 }

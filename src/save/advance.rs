@@ -167,7 +167,9 @@ impl Save {
             {
                 return self.object(objection, None, false, target);
             }
-            self.state = State::Drafting(Draft::new(Vec::new(), Some(0), false), Awaits::Bytes);
+            // A program that cuts its open file has finished when it closes it. Only a shell flushes before it writes.
+            let awaits = if call.source == Source::Open { Awaits::Bytes } else { Awaits::More };
+            self.state = State::Drafting(Draft::new(Vec::new(), Some(0), false), awaits);
             return Ok(Cache::Kept);
         }
         let on_disk = target.size()?;
