@@ -30,6 +30,7 @@ mod handles;
 mod handover;
 mod history;
 mod hooks;
+mod identity;
 mod impact;
 mod kept;
 mod lifecycle;

@@ -79,15 +79,54 @@ cases!(a_conflict_changes_nothing {
     a_folder_in_the_way: ("mkdir new.txt && echo bob > new.txt/f", "new.txt/f"),
 });
 
+fn a_sync_that_cannot_move_head_changes_nothing((obstacle, removal): (&str, &str)) {
+    let c = Checkout::mounted();
+    c.ok(ALICE, "echo alice >> a.txt");
+    upstream(&c, "main", "echo up >> a.txt && rm b.txt && echo up > new.txt");
+    c.ok(HUMAN, obstacle);
+    let before = (c.state(), c.ok(HUMAN, "git rev-parse HEAD; git ls-files -s; find .git -name '*.lock'"));
+    assert_mentions(&c.run(HUMAN, "ortak sync up").fails().stderr, &["Nothing was changed", "again"]);
+    assert_eq!((c.state(), c.ok(HUMAN, "git rev-parse HEAD; git ls-files -s; find .git -name '*.lock'")), before);
+    c.ok(HUMAN, format!("{removal}; ortak sync up"));
+    assert_at_upstream(&c);
+    assert_eq!((c.read("a.txt"), c.owners("a.txt")), (text(&[]) + "up\nalice\n", vec!["42 alice".to_owned()]));
+}
+
+const REFUSING_HOOK: &str = "mkdir -p .git/hooks; cd .git/hooks; ln -s /bin/false reference-transaction";
+
+cases!(a_sync_that_cannot_move_head_changes_nothing {
+    index_locked: (": > ../lock; mv ../lock $(git rev-parse --git-path index.lock)", "rm .git/index.lock"),
+    branch_locked: (": > ../lock; mv ../lock .git/refs/heads/main.lock", "rm .git/refs/heads/main.lock"),
+    a_hook_refuses: (REFUSING_HOOK, "rm .git/hooks/reference-transaction"),
+});
+
+/// Puts a `git` in front of the real one that runs this script first.
+fn with_wrapped_git(script: &str) -> String {
+    format!(
+        "mkdir -p ../wrapped; printf '#!/bin/sh\\n%s\\nexec %s \"$@\"\\n' '{script}' $(command -v git) > ../wrapped/git
+         chmod +x ../wrapped/git; PATH=$(realpath ../wrapped):$PATH"
+    )
+}
+
 #[test]
 fn an_interrupted_sync_can_be_run_again() {
     let c = Checkout::mounted();
     c.ok(ALICE, "echo alice >> a.txt");
     upstream(&c, "main", "echo up >> a.txt && rm b.txt && echo up > new.txt");
-    assert_mentions(&c.run(HUMAN, "touch .git/index.lock && ortak sync up").fails().stderr, &["again"]);
-    c.ok(HUMAN, "rm .git/index.lock && ortak sync up");
+    let failing = with_wrapped_git("case \" $* \" in *\" reset \"*) exit 9;; esac");
+    assert_mentions(&c.run(HUMAN, format!("{failing}; ortak sync up")).fails().stderr, &["files are up to date"]);
+    c.ok(HUMAN, "ortak sync up");
     assert_at_upstream(&c);
     assert_eq!((c.read("a.txt"), c.owners("a.txt")), (text(&[]) + "up\nalice\n", vec!["42 alice".to_owned()]));
+}
+
+#[test]
+fn it_needs_no_reset_option_that_an_older_git_lacks() {
+    let c = Checkout::mounted();
+    upstream(&c, "main", "echo up >> a.txt");
+    let older = with_wrapped_git("case \" $* \" in *\" reset \"*-refresh*) exit 129;; esac");
+    c.ok(HUMAN, format!("{older}; ortak sync up; git diff-files --quiet"));
+    assert_at_upstream(&c);
 }
 
 #[test]
@@ -133,17 +172,18 @@ fn each_file_can_have_its_own_winner_and_its_branch_follows() {
     c.colleague("git merge -q origin/task/bob; diff -r -x .git -x .ortak . ../repo");
 }
 
-fn a_published_insertion_stays_beside((upstream, is_conflict): (&str, bool)) {
+fn a_published_insertion_stays_beside((upstream, message, is_conflict): (&str, &str, bool)) {
     let c = Checkout::new().shared("");
-    c.ok(BOB, "sed -i '5a - Fix the parsre for long lines' a.txt; ortak publish");
-    c.pushes_to("main", &format!("sed -i '5a {upstream}' a.txt"));
+    c.ok(BOB, r"sed -i '5a fn cart() {\n    check(1);\n}' a.txt; ortak publish");
+    c.colleague(format!("sed -i '5a {upstream}' a.txt; git commit -qam '{message}'; git push -q"));
     assert_eq!(c.run(HUMAN, "ortak sync").code, i32::from(is_conflict));
-    assert_eq!(c.owners("a.txt").len(), 1);
+    assert_eq!(c.owners("a.txt").len(), 3);
 }
 
 cases!(a_published_insertion_stays_beside {
-    anothers: ("- Fix the lexer for empty lines", false),
-    but_not_its_own_edited_form: ("- Fix the parser for long lines", true),
+    one_that_looks_like_it: (r"fn card() {\n    check(1);\n}", "More", false),
+    but_not_one_of_the_same_name: (r"fn cart() {\n    check(2);\n}", "More", true),
+    nor_one_that_names_its_session: (r"fn card() {\n    check(1);\n}", "More\n\nOrtak-Session: bob", true),
 });
 
 fn work_that_is_here_already_changes_no_file((first, second): (&str, &str)) {

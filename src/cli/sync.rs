@@ -5,7 +5,7 @@ use super::out;
 use super::place::Place;
 use crate::base::{Error, RepoPath, Result, text};
 use crate::git;
-use crate::sync::{Options, sync};
+use crate::sync::{Options, Reverted, sync};
 use crate::weave::Side;
 
 /// Move the checkout forward to a newer commit, keeping everyone's uncommitted lines
@@ -69,7 +69,14 @@ impl Sync {
                 synced.settled.iter().try_for_each(|path| writeln!(out, "Would settle the conflicts in {path}."))
             } else {
                 synced.settled.iter().try_for_each(|path| writeln!(out, "Settled the conflicts in {path}."))?;
-                writeln!(out, "Moved to {to:.10}: {files} changed. Uncommitted lines kept their owners.")
+                writeln!(out, "Moved to {to:.10}: {files} changed. Uncommitted lines kept their owners.")?;
+                for Reverted { path, session } in &synced.reverted {
+                    writeln!(out, "Upstream merged {session}'s work in {path}, and no longer has it. It stays here, unpublished.")?;
+                }
+                if !synced.reverted.is_empty() {
+                    writeln!(out, "To ship it again: ortak publish SESSION. To take all of a session's work out: ortak drop SESSION")?;
+                }
+                Ok(())
             }
         })
     }

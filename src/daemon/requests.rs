@@ -15,7 +15,8 @@ use crate::team;
 
 /// These say what the repository holds, which lifts the gate, or they end the protection of everyone. A caller that is
 /// kept from changing the repository is believed in none of them.
-const NEEDING_GIT: [&str; 6] = [
+const NEEDING_GIT: [&str; 7] = [
+    crate::sync::Arrived::NAME,
     crate::sync::Incoming::NAME,
     publish::TakeReview::NAME,
     publish::Record::NAME,
@@ -60,7 +61,6 @@ requests! {
         queries::Catchup,
         queries::Deleted,
         queries::Diff,
-        queries::FollowHead,
         queries::Force,
         queries::Join,
         queries::Log,
@@ -92,6 +92,7 @@ requests! {
         crate::team::errors::Errors,
     ],
     once: [
+        crate::sync::Arrived,
         crate::sync::Incoming,
         queries::Forget,
         queries::Retry,

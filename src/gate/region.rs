@@ -95,7 +95,8 @@ impl Region {
         };
         let removed = hunk.at..hunk.at + hunk.removed.len();
         let alters = (removed.start.max(guarded.start)..removed.end.min(guarded.end)).any(|index| !is_own(index));
-        let inserts_inside = removed.is_empty() && self.lines.start < hunk.at && hunk.at < self.lines.end;
+        let is_within = self.lines.start < hunk.at && hunk.at < self.lines.end;
+        let inserts_inside = removed.is_empty() && is_within && !hunk.is_block_between_siblings();
         let touches = self.lines.start <= removed.end && removed.start <= self.lines.end;
         let undoes = |id| {
             owning_mark(weave.line(id))

@@ -6,3 +6,6 @@ ALTER TABLE stagings ADD COLUMN has_landed INTEGER NOT NULL DEFAULT 0;
 -- The landings from `first` to `last` put a file with published work back as committed, which parks the session's work in it.
 -- `is_entangled`: the sessions' work in that file builds on each other's, so it can only come back together.
 CREATE TABLE cleanings (file INTEGER NOT NULL, last INTEGER NOT NULL, session INTEGER NOT NULL, first INTEGER NOT NULL, is_entangled INTEGER NOT NULL, PRIMARY KEY (file, last, session)) WITHOUT ROWID;
+
+-- A packed Alignment ends with two more lists, which are empty in an earlier one.
+UPDATE alignments SET alignment = CAST(alignment || x'0000' AS BLOB);

@@ -72,6 +72,11 @@ impl Journal {
         self.run("DELETE FROM publish_marks WHERE publish = ?", [publish])
     }
 
+    /// From now on that publish's work in the file counts as unpublished.
+    pub fn remove_publish_marks(&self, file: FileId, publish: PublishId) -> Result<()> {
+        self.run("DELETE FROM publish_marks WHERE file = ? AND publish = ?", params![file, publish])
+    }
+
     pub fn add_publish_mark(&self, file: FileId, mark: &PublishMark) -> Result<()> {
         self.run(
             "INSERT INTO publish_marks VALUES (?, ?, ?, ?, ?)",

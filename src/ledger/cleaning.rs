@@ -40,7 +40,7 @@ fn is_in_effect(weave: &Weave, cleaning: &Cleaning) -> bool {
     let steps = weave.steps_after(before).take_while(|(rev, _)| *rev <= cleaning.last);
     let mut lines = steps.flat_map(|(_, step)| &step.touched).map(|&line| weave.line(line));
     lines.any(|line| {
-        line.is_live() != line.was_live_at(before) && line.marks().last().is_some_and(|it| cleaning.made(it))
+        line.is_live() != line.was_live_at(before) && line.pending().last().is_some_and(|it| cleaning.made(it))
     })
 }
 

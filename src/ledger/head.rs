@@ -2,6 +2,7 @@
 //!
 //! The thread must have no path locked.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
@@ -9,14 +10,31 @@ use std::time::Instant;
 use git2::Oid;
 use nix::errno::Errno;
 
+use super::file::File;
 use super::locked::Locked;
 use super::shared::Ledger;
 use super::touch::{first_touch, land_unlanded, touch};
 use crate::base::{Error, RepoPath, Result, SessionId, SessionName};
 use crate::caller::{Caller, Identity};
-use crate::journal::FileId;
+use crate::journal::{FileId, PublishId};
 use crate::roster::{Actor, Client};
-use crate::weave::Epoch;
+use crate::weave::{Carried, Epoch, Mark, Published};
+
+/// The commit to which a sync is about to move `HEAD`, and what the sync has found out about it.
+pub struct ExpectedHead {
+    pub commit: Oid,
+    /// The publishes that its history has.
+    pub merged: BTreeSet<PublishId>,
+    pub carried: BTreeMap<FileId, Carried>,
+}
+
+impl File {
+    /// What the weave needs to know of a mark's publish.
+    pub fn publish_record(&self, mark: &Mark, merged: &BTreeSet<PublishId>) -> Option<Published> {
+        let publish = self.publish_of(mark)?.publish;
+        Some(Published { number: publish.0, is_merged: merged.contains(&publish) })
+    }
+}
 
 /// Counts as activity of the caller's session, which starts if it must.
 pub fn actor(ledger: &Ledger, caller: Arc<Caller>, tid: u32) -> Result<Actor> {
@@ -151,7 +169,18 @@ fn align(locked: &mut Locked, id: FileId, path: &RepoPath, commit: Option<Oid>, 
     if content.looks_like(&file.weave) {
         content.snapshot.body = file.weave.current().body;
     }
-    let alignment = file.weave.alignment(&content.snapshot, epoch);
+    let expected = ledger.head.lock().syncing_to.clone().filter(|it| commit.is_none_or(|commit| commit == it.commit));
+    let none = BTreeSet::new();
+    let merged = expected.as_ref().map_or(&none, |expected| &expected.merged);
+    let carried = expected.as_ref().and_then(|expected| expected.carried.get(&id));
+    let record = |mark: &Mark| {
+        // A cleaning goes on no branch, so it is over as soon as the work that it took out has arrived.
+        if expected.is_some() && file.cleanings.iter().any(|cleaning| cleaning.made(mark)) {
+            return Some(Published { number: i64::MAX, is_merged: true });
+        }
+        file.publish_record(mark, merged)
+    };
+    let alignment = file.weave.alignment_knowing(&content.snapshot, epoch, &record, carried);
     file.seal_regardless();
     file.activity.saving.iter_mut().for_each(|saving| saving.revs.clear());
     file.weave.align(&alignment);

@@ -38,7 +38,7 @@ pub use around::{clear_backlog, look_around, look_at, scan, settle_torn, skip_un
 pub use cleaning::{end_cleanings, note_cleaning, parked_sessions};
 pub use evidence::{Excerpt, Offer, Output, Sighting, accept, offer, take_excerpt, take_output};
 pub use file::{File, Leftover};
-pub use head::{actor, enter, follow_head, keep_up_with_head, published_at};
+pub use head::{ExpectedHead, actor, enter, follow_head, keep_up_with_head, published_at};
 pub use judge::{Proposal, Purpose, acknowledge, ask, judge};
 pub use land::{land, land_nothing, take_back};
 pub use locked::{Landed, Locked};

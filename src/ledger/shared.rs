@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 
 use super::applying::Applying;
 use super::clients::Clients;
+use super::head::ExpectedHead;
 use super::index::Index;
 use super::locks::{Locks, Paths};
 use super::shelf::Shelf;
@@ -77,7 +78,7 @@ pub(super) struct Head {
     /// The move that is being taken in, whose files are locked.
     pub heading_for: Option<Option<Oid>>,
     /// Where a sync is taking it, whose lines are nobody's to commit.
-    pub syncing_to: Option<Oid>,
+    pub syncing_to: Option<Arc<ExpectedHead>>,
     /// Blobs as git checked them out for a sync, until `HEAD` moves.
     pub incoming: FxHashMap<(RepoPath, Oid), Content>,
 }
@@ -165,12 +166,12 @@ impl Ledger {
         self.head.lock().commit
     }
 
-    pub fn expect_head(&self, commit: Oid) {
-        self.head.lock().syncing_to = Some(commit);
+    pub fn expect_head(&self, expected: ExpectedHead) {
+        self.head.lock().syncing_to = Some(Arc::new(expected));
     }
 
     pub fn is_expected(&self, commit: Oid) -> bool {
-        self.head.lock().syncing_to == Some(commit)
+        self.head.lock().syncing_to.as_ref().is_some_and(|expected| expected.commit == commit)
     }
 
     pub fn epoch(&self) -> Epoch {

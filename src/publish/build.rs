@@ -123,7 +123,7 @@ impl Builder<'_> {
         if change.arrives() && there.is_none() && self.repo.entry(parent, &change.after.path)? == after {
             return Ok(Ok((None, after)));
         }
-        Ok(self.repo.merge(before, there, after)?.map(|merged| (there, merged)).ok_or(Reason::Conflict))
+        Ok(self.repo.merge_work(before, there, after)?.map(|merged| (there, merged)).ok_or(Reason::Conflict))
     }
 
     fn stat(&self, change: &Change, old: Slot, new: Slot) -> Result<FileStat> {

@@ -9,7 +9,7 @@ use super::repo::Repo;
 use crate::base::{RepoPath, Result};
 use crate::content::Content;
 use crate::git::{Entry, tree};
-use crate::weave::{self, Mode, Snapshot};
+use crate::weave::{self, Body, Mode, Snapshot};
 
 /// What a path holds: a file, or nothing.
 pub type Slot = Option<Entry>;
@@ -126,10 +126,26 @@ impl Repo<'_> {
         Ok(Some(Some(Entry { oid: self.objects.blob(merged.content())?, mode })))
     }
 
+    /// As [`Self::merge`], for a result that goes on a branch. git's diff may pair one function's brace with another's,
+    /// so the lines are those of ortak's own merge wherever that has an answer.
+    pub fn merge_work(&self, old: Slot, ours: Slot, theirs: Slot) -> Result<Option<Slot>> {
+        let merged = self.merge(old, ours, theirs)?;
+        let Some(Some(Entry { mode, .. })) = merged else { return Ok(merged) };
+        if pick(old, ours, theirs).is_some() || merged == Some(ours) || merged == Some(theirs) {
+            return Ok(merged);
+        }
+        match weave::merge(&self.snapshot(old)?, &self.snapshot(ours)?, &self.snapshot(theirs)?, true) {
+            Ok(Snapshot { body: Body::Text(text), .. }) => {
+                Ok(Some(Some(Entry { oid: self.objects.blob(&text)?, mode })))
+            }
+            _ => Ok(merged),
+        }
+    }
+
     /// Whether `there` has the change, be it with a reviewer's lines right next to it.
     fn has_change(&self, old: Slot, new: Slot, there: Slot) -> Result<bool> {
-        if let Some(merged) = self.merge(old, there, new)? {
-            return Ok(merged == there);
+        if self.merge(old, there, new)? == Some(there) {
+            return Ok(true);
         }
         let [old, new, there] = [self.snapshot(old)?, self.snapshot(new)?, self.snapshot(there)?];
         Ok(weave::merge(&old, &new, &there, false).is_ok_and(|merged| merged == there))

@@ -47,7 +47,7 @@ pub use listing::{BranchInfo, State, list_branches};
 pub use outcome::{LeftOut, Outcome, Reason, Shipment};
 pub use past::{Moment, Since};
 pub use preview::{Foreseen, preview};
-pub use record::Record;
+pub use record::{Record, reread};
 pub use requests::{BareSurvey, Contents, PeekSurvey, TakeSurvey};
 pub use review::TakeReview;
 pub use run::{publish, publish_everyone};

@@ -93,7 +93,7 @@ impl Plan<'_> {
         for path in &sides[0] {
             if !slots.contains_key(path) {
                 let entry = |commit| repo.entry(commit, path);
-                let slot = match repo.merge(entry(fork)?, entry(Some(ours))?, entry(Some(theirs))?)? {
+                let slot = match repo.merge_work(entry(fork)?, entry(Some(ours))?, entry(Some(theirs))?)? {
                     Some(slot) => slot,
                     None if regenerated.contains_key(path) => {
                         outdated.push(path.clone());

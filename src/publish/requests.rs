@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use bstr::BString;
 use serde::{Deserialize, Serialize};
@@ -212,25 +212,34 @@ impl Request for PeekSurvey {
 
 /// It locks one file at a time, so that writers go on meanwhile.
 fn survey(live: &Live, session: SessionId, may_ship: impl Fn(&File) -> bool) -> Result<Survey> {
-    let (ledger, bare) = (&live.ledger, bare_survey(live, session)?);
-    let (mut head, mut files, mut unfinished) = (None, Vec::new(), Vec::new());
-    for _ in 0..PASSES {
-        let moves = ledger.moves.load(Ordering::Relaxed);
-        (head, files, unfinished) = (ledger.head(), Vec::new(), Vec::new());
+    let ledger = &live.ledger;
+    until_settled(&ledger.moves, || {
+        let mut survey = bare_survey(live, session)?;
         ledger.each_pending(|file| {
             if may_ship(file) {
                 file.seal();
-                let savers = file.activity.saving.iter().filter(|saving| !saving.revs.is_empty());
-                unfinished.extend(savers.map(|it| Unfinished { path: file.path().clone(), session: it.actor.session }));
+                for saving in file.activity.saving.iter().filter(|saving| !saving.revs.is_empty()) {
+                    survey.unfinished.push(Unfinished { path: file.path().clone(), session: saving.actor.session });
+                }
             }
-            pending(live, file, &bare.publishes).map(|pending| files.push(pending))
+            survey.files.push(pending(live, file, &survey.publishes)?);
+            Ok(())
         })?;
-        if moves == ledger.moves.load(Ordering::Relaxed) {
-            break;
+        Ok(Survey { authors: authors(live), taken: Time::now(), ..survey })
+    })
+}
+
+/// The result of a `pass` during which neither a file nor `HEAD` has moved. Any other may hold a mixture of two states.
+fn until_settled<T>(moves: &AtomicU64, mut pass: impl FnMut() -> Result<T>) -> Result<T> {
+    for _ in 0..PASSES {
+        let before = moves.load(Ordering::Relaxed);
+        let result = pass()?;
+        if moves.load(Ordering::Relaxed) == before {
+            return Ok(result);
         }
     }
-    let authors = authors(live);
-    Ok(Survey { authors, head: head.map(|commit| commit.to_string()), files, unfinished, taken: Time::now(), ..bare })
+    Err(Error::new("files or HEAD kept moving while ortak looked at the uncommitted work")
+        .hint("Nothing was changed. Run this again once the program that moves them has ended; `ortak log` names it."))
 }
 
 fn authors(live: &Live) -> Vec<Author> {
@@ -329,5 +338,24 @@ impl Request for Contents {
             Ok(if is_there { Whereabouts::Working(path, found) } else { Whereabouts::Gone })
         };
         self.0.into_iter().map(find).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_survey_that_never_settles_fails() {
+        for (restless_passes, settles) in [(0, true), (PASSES - 1, true), (PASSES, false)] {
+            let moves = AtomicU64::new(0);
+            let mut passes = 0;
+            let result = until_settled(&moves, || {
+                passes += 1;
+                moves.fetch_add(u64::from(passes <= restless_passes), Ordering::Relaxed);
+                Ok(passes)
+            });
+            assert_eq!(result.ok(), settles.then_some(restless_passes + 1));
+        }
     }
 }

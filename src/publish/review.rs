@@ -27,7 +27,7 @@ use crate::live::{Live, Request};
 use crate::report;
 use crate::roster::Actor;
 use crate::view::Version;
-use crate::weave::{Author, Body, Mode, Side, Snapshot, merge, merge_with};
+use crate::weave::{Author, Body, Mode, Side, Snapshot, merge, merge_for};
 use crate::write::{Changed, Landings, Rewrite, together};
 
 /// A file before and after a run of commits.
@@ -144,14 +144,10 @@ impl Plan<'_> {
             let slots =
                 [repo.entry(fork, &path)?, repo.entry(Some(open.tip), &path)?, repo.entry(Some(theirs), &path)?];
             let read = |slot| repo.snapshot(slot);
-            let slot = match repo.merge(slots[0], slots[1], slots[2])? {
+            let slot = match repo.merge_work(slots[0], slots[1], slots[2])? {
                 Some(slot) => slot,
-                None => match merge_with(
-                    [&read(slots[0])?, &read(slots[1])?, &read(slots[2])?],
-                    Some(Side::Theirs),
-                    |_, _, _| true,
-                ) {
-                    Ok(Snapshot { mode: Some(mode), body: Body::Text(text), .. }) => {
+                None => match merge_for(Side::Theirs, &read(slots[0])?, &read(slots[1])?, &read(slots[2])?) {
+                    Snapshot { mode: Some(mode), body: Body::Text(text), .. } => {
                         Some(Entry { oid: repo.objects.blob(&text)?, mode: mode.git_bits() })
                     }
                     _ => slots[2],

@@ -6,17 +6,16 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::merging::Merger;
 use crate::base::{AsOid, Disk, Error, RepoPath, Result, Revision, SessionId};
 use crate::caller::Caller;
 use crate::content::Content;
 use crate::journal::FileId;
-use crate::ledger::{self, Ledger, Locked};
+use crate::ledger::{self, ExpectedHead, Ledger, Locked};
 use crate::live::{Live, Request};
 use crate::publish::Arrivals;
 use crate::report;
 use crate::roster::Actor;
-use crate::weave::{Clash, Side};
+use crate::weave::{Carried, Clash, Mark, Merger, Normalized, Published, Side, Snapshot};
 use crate::write::{self, Rewrite, Unfinished, together};
 
 const MAX_CONFLICTS: usize = 20;
@@ -32,6 +31,13 @@ pub struct Incoming {
     /// Who wins the conflicts at or under each path. The longest path counts.
     pub winners: Vec<(RepoPath, Side)>,
     pub dry_run: bool,
+}
+
+/// What planning a sync finds out, beside the files' new contents.
+#[derive(Default)]
+struct Notes {
+    settled: Vec<Settled>,
+    carried: BTreeMap<FileId, Carried>,
 }
 
 /// One file's conflicts, in words.
@@ -70,7 +76,9 @@ impl Request for Incoming {
     const NAME: &str = "incoming";
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
-        let (ledger, asker, mut settled) = (&live.ledger, live.command(caller)?, Vec::new());
+        let ledger = &live.ledger;
+        let asker = live.command(caller)?;
+        let mut notes = Notes::default();
         // The files are taken out of that folder, so it must be one that a sync has made.
         if !self.staged.as_bytes().starts_with(b".ortak/staging-") {
             return Err(Error::usage(format!("{} is no folder of a sync's", self.staged)));
@@ -86,10 +94,10 @@ impl Request for Incoming {
         }
         let plan = || {
             let (mut rewrites, mut conflicts) = (Vec::new(), Vec::new());
-            settled.clear();
+            notes = Notes::default();
             for (id, path) in self.files(ledger)? {
                 let locked = &mut ledger.lock_files(&[id])?;
-                match self.arrive(locked, asker.session, (id, path), &mut settled)? {
+                match self.arrive(locked, asker.session, (id, path), &mut notes)? {
                     Ok(rewrite) => rewrites.extend(rewrite),
                     Err(conflict) => conflicts.push(conflict),
                 }
@@ -100,10 +108,13 @@ impl Request for Incoming {
         let actor = Actor { session: SessionId::UNKNOWN, ..asker.clone() };
         together(&live.writes, &actor, self.dry_run, plan, |_, _| Ok(()))?;
         if !self.dry_run {
-            ledger.expect_head(self.commit.oid()?);
-            settled.iter().for_each(|settled| settled.tell(ledger, asker.session));
+            let merged = self.arrivals.publishes;
+            ledger.expect_head(ExpectedHead { commit: self.commit.oid()?, merged, carried: notes.carried });
+            for settled in &notes.settled {
+                settled.tell(ledger, asker.session);
+            }
         }
-        Ok(settled.into_iter().map(|settled| settled.path).collect())
+        Ok(notes.settled.into_iter().map(|settled| settled.path).collect())
     }
 }
 
@@ -142,7 +153,7 @@ impl Incoming {
         locked: &mut Locked,
         asker: SessionId,
         (id, path): (FileId, &RepoPath),
-        settled: &mut Vec<Settled>,
+        notes: &mut Notes,
     ) -> Result<Result<Option<Rewrite>, Conflict>> {
         let (ledger, sources, staged) = (locked.ledger, &locked.ledger.sources, self.staged.join(path.as_bytes()));
         let mut theirs = if self.paths[path] { sources.on_disk(&staged)?.0 } else { Content::absent(path) };
@@ -162,27 +173,42 @@ impl Incoming {
             let text = format!("{other} ({})\n  It is in the way of {here}.\n", names(ledger, &owners));
             return Ok(Err(Conflict { path: other, owners, text, is_in_lines: false }));
         }
-        let merger = Merger::new(file, &theirs, &self.arrivals);
+        // Parked work and its leaving are one piece that changes nothing, so what upstream has of it comes in anew.
+        let parked = file.parked();
+        let record = |mark: &Mark| {
+            if parked.iter().any(|cleaning| cleaning.covers(mark)) {
+                return Some(Published { number: 0, is_merged: false });
+            }
+            file.publish_record(mark, &self.arrivals.publishes)
+        };
+        // A commit that names a session has some form of its published work.
+        let may_be_upstream =
+            |mark: &Mark| file.publish_of(mark).is_some_and(|it| self.arrivals.sessions.contains(&it.session));
+        let normalized = Normalized::new(&theirs);
+        let merger = Merger::new(&file.weave, &normalized, &record, &may_be_upstream);
         let is_about = |(folder, _): &&(RepoPath, Side)| [path, &here].iter().any(|it| it.below(folder).is_some());
         let winner = self.winners.iter().filter(is_about).max_by_key(|it| it.0.as_bytes().len()).map(|it| it.1);
-        let (merged, won) = match merger.merge(None).map_err(|clashes| (merger.merge(winner), clashes)) {
-            Ok(merged) => (merged, Vec::new()),
-            Err((Ok(merged), clashes)) => {
-                let owners = conflict(ledger, &merger, &clashes).owners.into_iter();
-                let is_anothers = |id: &SessionId| ledger.roster.lead(*id) != ledger.roster.lead(asker);
-                let losers: BTreeSet<_> = owners.filter(|id| winner == Some(Side::Theirs) && is_anothers(id)).collect();
-                if asker.is_agent() && !losers.is_empty() && !sources.is_generated(&file.weave) {
-                    let cause = format!("--theirs would discard work of {} in {here}", names(ledger, &losers));
-                    return Err(Error::new(cause)
-                        .hint("Nothing was changed. Leave that to its owner or to a person, or keep it with --ours."));
-                }
-                settled.push(Settled { path: here, rev: file.weave.rev(), losers });
-                (merged, if winner == Some(Side::Ours) { clashes } else { Vec::new() })
+        let clashes = merger.clashes();
+        if !clashes.is_empty() {
+            let conflict = conflict(ledger, &merger, [&file.weave.current(), &theirs], clashes);
+            let Some(winner) = winner else { return Ok(Err(conflict)) };
+            let mut losers = conflict.owners;
+            losers.retain(|&id| winner == Side::Theirs && ledger.roster.lead(id) != ledger.roster.lead(asker));
+            if asker.is_agent() && !losers.is_empty() && !sources.is_generated(&file.weave) {
+                let cause = format!("--theirs would discard work of {} in {here}", names(ledger, &losers));
+                return Err(Error::new(cause)
+                    .hint("Nothing was changed. Leave that to its owner or to a person, or keep it with --ours."));
             }
-            Err((Err(_), clashes)) => return Ok(Err(conflict(ledger, &merger, &clashes))),
-        };
-        let (patches, staged) = (merger.patches(&merged, &won), (merged == theirs).then_some(staged));
-        Ok(Ok(Rewrite::new(file, merged.into(), patches).map(|rewrite| rewrite.taken_from(staged))))
+            notes.settled.push(Settled { path: here, rev: file.weave.rev(), losers });
+        }
+        let plan = merger.sync(winner.unwrap_or(Side::Theirs));
+        let staged = (plan.content == theirs).then_some(staged);
+        let is_planned = !plan.patches.is_empty();
+        let rewrite = Rewrite::new(file, plan.content.into(), plan.patches);
+        if rewrite.is_some() == is_planned {
+            notes.carried.insert(id, plan.carried);
+        }
+        Ok(Ok(rewrite.map(|rewrite| rewrite.taken_from(staged))))
     }
 
     /// A file that stays where upstream has a folder, or in a folder where upstream has a file.
@@ -228,8 +254,11 @@ fn names(ledger: &Ledger, owners: &BTreeSet<SessionId>) -> String {
     if names.is_empty() { "not tracked".to_owned() } else { names.join(", ") }
 }
 
-fn conflict(ledger: &Ledger, merger: &Merger, clashes: &[Clash]) -> Conflict {
-    let (path, mut owners, mut text) = (merger.ours.path.clone(), BTreeSet::new(), String::new());
+fn conflict(ledger: &Ledger, merger: &Merger, [ours, theirs]: [&Snapshot; 2], clashes: Vec<[Clash; 2]>) -> Conflict {
+    let (clashes, their_clashes): (Vec<_>, Vec<_>) = clashes.into_iter().map(|[ours, theirs]| (ours, theirs)).unzip();
+    let path = ours.path.clone();
+    let mut owners = BTreeSet::new();
+    let mut text = String::new();
     for (number, clash) in clashes.iter().enumerate() {
         let authors = merger.marks_at(clash).into_iter().map(|mark| mark.credit.author).collect();
         let lines = clash.0.as_ref().map_or(String::new(), |lines| match lines.len() {
@@ -241,7 +270,11 @@ fn conflict(ledger: &Ledger, merger: &Merger, clashes: &[Clash]) -> Conflict {
         }
         owners.extend(authors);
     }
-    let sides = report::merge::sides(&merger.base, [("Here", &merger.ours), ("Upstream", merger.theirs)], clashes);
+    let sides = if ours.mode.is_some() == theirs.mode.is_some() {
+        report::merge::side("Here", ours, &clashes) + &report::merge::side("Upstream", theirs, &their_clashes)
+    } else {
+        report::merge::sides(&merger.base(), [("Here", ours), ("Upstream", theirs)], &clashes)
+    };
     sides.lines().for_each(|line| _ = writeln!(text, "  {line}"));
     Conflict { path, owners, text, is_in_lines: true }
 }

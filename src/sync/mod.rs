@@ -1,10 +1,11 @@
 //! Moves the checkout forward to a newer commit while agents keep working.
 //!
-//! The files change first, all or none, then the index, then `HEAD`. Each step can be repeated, so an interrupted
-//! sync can too.
+//! It locks the index and `HEAD`, changes the files, all or none, and then moves the index and `HEAD`. Each step can be
+//! repeated, so an interrupted sync can too.
 
+mod arrived;
+mod head;
 mod incoming;
-mod merging;
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -16,8 +17,9 @@ use crate::base::{AsOid, Context, Error, RepoPath, Result, text};
 use crate::git::{self, Checkout};
 use crate::live::Client;
 use crate::publish::{self, BareSurvey};
-use crate::queries::FollowHead;
 use crate::weave::Side;
+pub use arrived::{Arrived, Reverted};
+use head::HeadMove;
 pub use incoming::Incoming;
 
 pub struct Options {
@@ -34,6 +36,7 @@ pub struct Synced {
     pub files: Vec<RepoPath>,
     /// Those in which `--ours` or `--theirs` settled a conflict.
     pub settled: Vec<RepoPath>,
+    pub reverted: Vec<Reverted>,
     pub dry_run: bool,
 }
 
@@ -67,7 +70,7 @@ pub fn sync(checkout: &Checkout, client: &Client, Options { target, winners, dry
             commit("@{upstream}").map_err(no_upstream)?
         }
     };
-    let from = commit("HEAD").ok();
+    let from = head(checkout)?;
     if let Some(head) = from.clone().filter(|head| is_ancestor(&to, head)) {
         return Ok(Synced { from, to: head, dry_run, ..Synced::default() });
     }
@@ -93,29 +96,23 @@ pub fn sync(checkout: &Checkout, client: &Client, Options { target, winners, dry
     check_out(checkout, &to, written, &staging.path().join("index"), &staging.path().join("new-files/"))?;
     let name = staging.path().file_name().unwrap_or_default().as_bytes();
     let (staged, paths) = (RepoPath::from(".ortak").join(name).join(b"new-files"), files.iter().cloned().collect());
+    let merged = arrivals.publishes.clone();
+    let head_move = if dry_run { None } else { Some(HeadMove::prepare(checkout, from.as_deref(), &to)?) };
     let settled = client.ask_to_change(Incoming { commit: to.clone(), paths, staged, arrivals, winners, dry_run })?;
+    let mut reverted = Vec::new();
+    if let Some(head_move) = head_move {
+        let again = |error: Error| error.hint("The files are up to date, and HEAD isn't. Run `ortak sync` again.");
+        head_move.finish(&everything).map_err(again)?;
+        reverted = client.ask(Arrived { merged })?;
+    }
     let files = files.into_iter().map(|(path, _)| path).collect();
-    let synced = Synced { from: from.clone(), to: to.clone(), files, settled, dry_run };
-    if dry_run {
-        return Ok(synced);
-    }
+    Ok(Synced { from, to, files, settled, reverted, dry_run })
+}
 
-    let again = |error: Error| error.hint("The files are up to date, and HEAD isn't. Run `ortak sync` again.");
-    if !everything.is_empty() {
-        let reset = [
-            "--literal-pathspecs",
-            "reset",
-            "--quiet",
-            "--refresh",
-            &to,
-            "--pathspec-from-file=-",
-            "--pathspec-file-nul",
-        ];
-        git::run_with_input(checkout.git().args(reset), &everything).map_err(again)?;
-    }
-    git(&["update-ref", "-m", "ortak sync", "HEAD", &to, from.as_deref().unwrap_or_default()]).map_err(again)?;
-    client.ask(FollowHead)?;
-    Ok(synced)
+/// `None` only before the first commit. A git that fails for another reason fails the sync.
+fn head(checkout: &Checkout) -> Result<Option<String>> {
+    let listed = git::run(checkout.git().args(["rev-list", "--max-count=1", "--ignore-missing", "HEAD", "--"]))?;
+    Ok((!listed.is_empty()).then(|| listed.trim().to_str_lossy().into_owned()))
 }
 
 struct Changed {

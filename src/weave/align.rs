@@ -1,11 +1,17 @@
 //! Works out again, when `HEAD` moves, which lines are committed.
 
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
-use super::revive::Search;
-use super::snapshot::{self, Part};
+use super::arrival::{Piece, Record};
+use super::incoming::Carried;
+use super::snapshot::{Normalized, Part};
+use super::version::Wanted;
 use super::{Author, EDGE, Epoch, Hunk, LineId, Mark, Origin, Shape, Snapshot, Weave};
 use crate::base::{Revision, SessionId};
+
+/// How many commits back a reset is recognised as one.
+const REMEMBERED_MOVES: usize = 16;
 
 /// How `HEAD`'s version differs from the file. A stored format, like a patch.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -13,24 +19,125 @@ pub struct Alignment {
     epoch: Epoch,
     head: Shape,
     pub(super) hunks: Vec<Hunk>,
+    /// Lines that have come and gone, or gone and come back, each with whether `HEAD` has caught up with that.
+    /// For any other such line, its surroundings tell.
+    overtaken: Vec<(LineId, bool)>,
+    /// The parts of the shape, by number, that have changed and changed back, and that `HEAD` hasn't caught up with.
+    open_parts: Vec<u8>,
+}
+
+/// What a new `HEAD` has of the work whose changes cancel each other, and so don't show in it.
+struct Evidence<'a> {
+    weave: &'a Weave,
+    record: Record<'a>,
+    /// The pieces of which the new `HEAD` has something that the old one lacked.
+    arrived: FxHashSet<Piece>,
+    carried: Option<&'a Carried>,
+}
+
+impl Evidence<'_> {
+    fn has(&self, mark: &Mark) -> bool {
+        let piece = Piece::of(mark, self.record);
+        piece.is_merged() || self.arrived.contains(&piece)
+    }
+
+    /// Whether `HEAD` has caught up with these marks. `None` where nothing tells.
+    ///
+    /// It hasn't with alice's line that bob has deleted: her branch may yet bring that line, and his has to delete it.
+    fn has_caught_up(&self, marks: &[&Mark]) -> Option<bool> {
+        let (first, last) = (marks.first()?, marks.last()?);
+        let is_the_syncs = self.carried.is_some_and(|it| it.revs[0] < last.rev && last.rev <= it.revs[1]);
+        if is_the_syncs || (self.has(first) && self.has(last)) {
+            return Some(true);
+        }
+        let piece = Piece::of(first, self.record);
+        let is_one_piece = marks.iter().all(|mark| Piece::of(mark, self.record) == piece);
+        let may_yet_come = !self.has(first) && (piece.published.is_some() || !self.has(last));
+        (!is_one_piece && may_yet_come).then_some(false)
+    }
+
+    fn overtaken(&self, in_head: &[bool]) -> Vec<(LineId, bool)> {
+        let weave = self.weave;
+        let mut replaced = FxHashSet::default();
+        for id in weave.unsettled_lines().filter(|&id| in_head[id.0 as usize] && !weave.line(id).in_head) {
+            replaced.extend(weave.lineage(id).skip(1));
+        }
+        let mut overtaken = Vec::new();
+        for id in weave.unsettled_lines() {
+            let line = weave.line(id);
+            if !line.differs_from_head() && line.in_head == in_head[id.0 as usize] && !replaced.contains(&id) {
+                overtaken.extend(self.has_caught_up(&Vec::from_iter(line.pending())).map(|has| (id, has)));
+            }
+        }
+        overtaken
+    }
+
+    fn open_parts(&self, head: &Shape) -> Vec<u8> {
+        let weave = self.weave;
+        let mut open = Vec::new();
+        for part in Part::ALL {
+            let changes = weave.reshapings().filter(|&change| weave.part_is_pending(part, change));
+            let marks: Vec<_> = changes.map(|(mark, ..)| mark).collect();
+            if !part.differs(head, &weave.head) && self.has_caught_up(&marks) == Some(false) {
+                open.push(part as u8);
+            }
+        }
+        open
+    }
 }
 
 impl Weave {
+    /// For a file of which nothing has been published, and which no sync has prepared.
     pub fn alignment(&self, head: &Snapshot, epoch: Epoch) -> Alignment {
-        let (mut shape, text) = head.normalized();
+        self.alignment_knowing(head, epoch, &|_| None, None)
+    }
+
+    pub fn alignment_knowing(
+        &self,
+        head: &Snapshot,
+        epoch: Epoch,
+        record: Record,
+        carried: Option<&Carried>,
+    ) -> Alignment {
+        let normalized = Normalized::new(head);
+        let text = normalized.text();
+        let mut shape = text.shape.clone();
         if !shape.exists {
             shape.mode = self.shape().mode;
         }
-        let lines = snapshot::lines(&head.body, &text);
-        let mut hunks = self.hunks(0, self.changes(0, &lines), &lines, &Author::plain(SessionId(0)), Search::AnyMatch);
+        let lines = text.lines.clone();
+        let mut wanted = Vec::with_capacity(lines.len());
+        let mut in_head = vec![false; self.lines.len()];
+        for (id, text) in self.identify(text, record, carried).into_iter().zip(lines) {
+            wanted.push(id.map_or(Wanted::New(text), Wanted::Known));
+            if let Some(id) = id {
+                in_head[id.0 as usize] = true;
+            }
+        }
+        let mut hunks = self.hunks_for(&wanted, self.own_credit(&Author::plain(SessionId(0))));
         // Only the number of removed lines matters here.
-        hunks.iter_mut().flat_map(|hunk| &mut hunk.removed).for_each(|removed| removed.text.clear());
-        Alignment { epoch, head: shape, hunks }
+        for removed in hunks.iter_mut().flat_map(|hunk| &mut hunk.removed) {
+            removed.text.clear();
+        }
+        let mut arrived = FxHashSet::default();
+        for id in self.unsettled_lines().filter(|&id| self.line(id).in_head != in_head[id.0 as usize]) {
+            let line = self.line(id);
+            let overruled = usize::from(line.is_live() != in_head[id.0 as usize]);
+            arrived.extend(line.pending().iter().nth_back(overruled).map(|mark| Piece::of(mark, record)));
+        }
+        let evidence = Evidence { weave: self, record, arrived, carried };
+        Alignment {
+            epoch,
+            hunks,
+            overtaken: evidence.overtaken(&in_head),
+            open_parts: evidence.open_parts(&shape),
+            head: shape,
+        }
     }
 
     /// Whether this alignment, which may come from a damaged journal, would stay in bounds.
     pub fn fits_alignment(&self, alignment: &Alignment) -> bool {
-        self.hunks_fit(&alignment.hunks)
+        self.hunks_fit(&alignment.hunks) && alignment.overtaken.iter().all(|&(id, _)| self.find(id).is_some())
     }
 
     pub fn align(&mut self, alignment: &Alignment) {
@@ -50,6 +157,14 @@ impl Weave {
                 run.iter().for_each(|id| overtaken[id.0 as usize] = true);
             }
         }
+        for &(id, is_overtaken) in &alignment.overtaken {
+            overtaken[id.0 as usize] = is_overtaken;
+        }
+        if self.head_moves.len() == REMEMBERED_MOVES {
+            self.head_moves.pop_front();
+        }
+        let moving = order.iter().copied().filter(|&id| self.line(id).in_head != is_in_head(id)).collect();
+        self.head_moves.push_back(moving);
         for id in order {
             let line = self.line_mut(id);
             let (marks, moved) = (line.marks().len(), line.in_head != is_in_head(id));
@@ -93,6 +208,9 @@ impl Weave {
     fn align_shape(&mut self, alignment: &Alignment) {
         let before = self.shape_committed;
         for part in Part::ALL {
+            if alignment.open_parts.contains(&(part as u8)) {
+                continue;
+            }
             if !part.differs(&alignment.head, self.shape()) {
                 self.shape_committed[part as usize] = self.rev();
             } else if part.differs(&alignment.head, &self.head) {
@@ -159,6 +277,12 @@ impl Weave {
     pub fn uncommitted(&self) -> impl Iterator<Item = Option<&Mark>> {
         let lines = self.unsettled_lines().map(|id| self.line(id)).filter(|line| line.differs_from_head());
         lines.map(|line| line.uncommitted()).chain(self.uncommitted_reshapings().map(Some))
+    }
+
+    /// The last mark on each line, and on each part of the shape, in which the file differs from `HEAD`.
+    pub fn deciding_marks(&self) -> impl Iterator<Item = (Option<LineId>, &Mark)> {
+        let lines = self.unsettled_lines().filter_map(|id| Some((Some(id), self.line(id).last_uncommitted()?)));
+        lines.chain(self.uncommitted_reshapings().map(|mark| (None, mark)))
     }
 
     pub fn equals_head(&self) -> bool {

@@ -1,7 +1,7 @@
 //! Plans an append from its bytes alone, so that its cost doesn't grow with the file.
 
+use super::borders::MAX_SLIDE;
 use super::revive::Search;
-use super::slide::MAX_SLIDE;
 use super::snapshot::{self, MAX_LINES};
 use super::{Author, Body, Patch, Shape, Snapshot, Weave};
 

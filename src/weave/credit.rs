@@ -66,7 +66,7 @@ impl Weave {
                 let owner = match added.origin {
                     Origin::Replaces(index) => owners[index],
                     Origin::Revives(id) => agent(id).or(around),
-                    Origin::New | Origin::Follows(_) => around,
+                    Origin::New | Origin::Follows(_) | Origin::Placed { .. } => around,
                 };
                 added.credit.ships_with = owner.unwrap_or(added.credit.ships_with);
             }

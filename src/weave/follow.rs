@@ -1,12 +1,19 @@
-//! Puts a line that is added below a replacement after every line that the replacement removed. A
-//! branch that leaves the replacement out then has the old lines together, and the new one below.
+//! Chooses where new lines stand among the removed ones at their place. A branch that leaves the removal out has both,
+//! so their order matters there.
+//!
+//! A line that is added below a replacement follows every line that the replacement removed. A new block follows the
+//! removed end of the block above it.
 
 use smallvec::SmallVec;
 
+use super::blocks;
 use super::{Author, EDGE, LineId, Mark, Origin, Weave};
 
 /// How many unrelated removed lines end the search.
 const REACH: usize = 256;
+
+/// How many removed lines at one place are searched for those that `HEAD` has.
+const MAX_GAP: usize = 2000;
 
 /// How many of a line's earlier forms are asked what they replaced.
 const MAX_FORMS: usize = 64;
@@ -19,7 +26,7 @@ impl Weave {
             match origins[index] {
                 Origin::Replaces(removed) => above = Some(self.live[at + removed]),
                 Origin::Revives(id) => above = Some(id),
-                Origin::New | Origin::Follows(_) => {
+                Origin::New | Origin::Follows(_) | Origin::Placed { .. } => {
                     let Some(above) = above.take() else { continue };
                     // The search ends at a live line or at one that comes back, which keeps the weave in order.
                     let end = match origins[index..].iter().find(|&&origin| origin != Origin::New) {
@@ -29,6 +36,23 @@ impl Weave {
                     origins[index] = self.last_replaced(above, end, author).map_or(Origin::New, Origin::Follows);
                 }
             }
+        }
+    }
+
+    /// For a pure insertion of new lines above live line `at`, whose first line has this origin so far.
+    pub(super) fn follow_block(&self, at: usize, added: &[&[u8]], origin: Origin) -> Origin {
+        let above = self.above(at);
+        let start = if let Origin::Follows(removed) = origin { removed } else { above };
+        let below = self.live.get(at).copied();
+        let gap = self.between(start, below.unwrap_or(EDGE)).take(MAX_GAP);
+        let committed: Vec<_> = gap.filter(|&id| self.line(id).in_head).collect();
+        if committed.is_empty() {
+            return origin;
+        }
+        let above = (above != EDGE).then(|| self.text(above));
+        match blocks::count_above(added, &self.texts_of(&committed), above, below.map(|id| self.text(id))) {
+            0 => origin,
+            count => Origin::Follows(committed[count - 1]),
         }
     }
 

@@ -3,6 +3,9 @@
 
 mod align;
 mod append;
+mod arrival;
+mod blocks;
+mod borders;
 mod bytes;
 mod censor;
 mod claim;
@@ -11,8 +14,14 @@ mod credit;
 pub mod diff;
 mod distance;
 mod follow;
+mod headings;
+mod host;
+mod identify;
+mod incoming;
 mod landings;
 mod line;
+#[cfg(test)]
+mod lives;
 mod merge;
 mod packed;
 mod patch;
@@ -30,7 +39,9 @@ mod tidy;
 mod uncommitted;
 mod undo;
 mod unsettled;
+mod version;
 
+use std::collections::VecDeque;
 use std::ops::Range;
 
 use crate::base::Revision;
@@ -39,14 +50,16 @@ use steps::Steps;
 use unsettled::Unsettled;
 
 pub use align::Alignment;
+pub use arrival::Published;
 pub use censor::{Censor, FORGOTTEN};
 pub use claim::Claim;
 pub use credit::Author;
+pub use incoming::{Carried, Merger};
 pub use line::{Credit, Epoch, Line, LineId, Mark};
-pub use merge::{Clash, Side, merge, merge_with};
+pub use merge::{Clash, Side, merge, merge_for};
 pub use patch::{Added, Hunk, Origin, Patch, Removed};
 pub use rebase::Basis;
-pub use snapshot::{Body, Mode, Shape, Snapshot};
+pub use snapshot::{Body, Mode, Normalized, Shape, Snapshot};
 pub use split::{Need, Share, Split};
 pub use steps::Step;
 pub use tidy::{Tidying, reads_the_same};
@@ -68,6 +81,9 @@ pub struct Weave {
     /// The length of the live lines together.
     live_bytes: usize,
     unsettled: Unsettled,
+    /// For each of the last few moves of `HEAD`, the lines that entered or left it. A checkpoint doesn't keep them,
+    /// since they only help to recognise a commit that is taken back.
+    head_moves: VecDeque<Vec<LineId>>,
 }
 
 /// Leaves out what only makes questions quicker.
@@ -98,6 +114,7 @@ impl Weave {
             shape_committed_at: Epoch::default(),
             live_bytes: text.len(),
             unsettled: Unsettled::default(),
+            head_moves: VecDeque::new(),
         };
         let mut last = weave.insert_after(EDGE, b"");
         for text in lines {

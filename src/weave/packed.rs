@@ -59,6 +59,7 @@ impl<'de> Deserialize<'de> for Weave {
             shape_committed_at,
             live_bytes: 0,
             unsettled: Unsettled::default(),
+            head_moves: Default::default(),
         };
         let has_mark = |&(id, index, _): &HunkEnd| weave.find(id).is_some_and(|line| index < line.marks().len());
         if !weave.is_linked() || !ends.iter().all(has_mark) {

@@ -53,6 +53,12 @@ pub enum Origin {
     Revives(LineId),
     /// New, and stands after this removed line rather than right after the line above it.
     Follows(LineId),
+    /// New, and the first line of a pure insertion whose neighbours don't show what it is part of. It follows the
+    /// removed line `after`, if there is one, and the whole insertion needs the lines `inside`.
+    Placed {
+        after: Option<LineId>,
+        inside: Option<[LineId; 2]>,
+    },
 }
 
 impl Hunk {
@@ -144,6 +150,10 @@ impl Weave {
             Origin::Revives(id) | Origin::Follows(id) => {
                 id != EDGE && self.find(id).is_some_and(|line| !line.is_live())
             }
+            Origin::Placed { after, inside } => {
+                after.is_none_or(|id| self.origin_fits(Origin::Follows(id), removed))
+                    && inside.into_iter().flatten().all(|id| self.find(id).is_some())
+            }
         }
     }
 
@@ -153,7 +163,10 @@ impl Weave {
         let mut touched =
             SmallVec::with_capacity(patch.hunks.iter().map(|hunk| hunk.added.len() + hunk.removed.len()).sum());
         for hunk in &patch.hunks {
-            let inside = self.enclosure(hunk);
+            let inside = match hunk.added.first().map(|first| first.origin) {
+                Some(Origin::Placed { inside, .. }) => inside,
+                _ => self.enclosure(hunk),
+            };
             let mut cursor = self.above(hunk.at);
             for added in &hunk.added {
                 cursor = self.place(cursor, hunk.at, added.origin, &added.text);
@@ -209,6 +222,7 @@ impl Weave {
         match origin {
             Origin::New => self.insert_after(cursor, text),
             Origin::Follows(removed) => self.insert_after(removed, text),
+            Origin::Placed { after, .. } => self.insert_after(after.unwrap_or(cursor), text),
             Origin::Revives(id) => id,
             Origin::Replaces(index) => {
                 let old = self.live[at + index];

@@ -31,7 +31,8 @@ impl Weave {
         self.patch(hunks(&snapshot::lines(&next.body, &text)), after, author)
     }
 
-    pub(super) fn patch(&self, hunks: Vec<Hunk>, after: Shape, author: &Author) -> Patch {
+    pub(super) fn patch(&self, mut hunks: Vec<Hunk>, after: Shape, author: &Author) -> Patch {
+        self.note_hosts(&mut hunks);
         let mut patch = Patch { hunks, before: self.shape().clone(), after, credit: self.own_credit(author) };
         self.assign_credit(&mut patch, author);
         patch
@@ -47,12 +48,12 @@ impl Weave {
     pub(super) fn hunks(
         &self,
         start: usize,
-        mut changes: Vec<Change>,
+        changes: Vec<Change>,
         new: &[&[u8]],
         author: &Author,
         search: Search,
     ) -> Vec<Hunk> {
-        self.slide(start, &mut changes, new, author);
+        let changes = self.slide(start, changes, new, author);
         let hunk = |change: Change| {
             let added = &new[change.new];
             self.hunk(change.old.clone(), added, &self.revivals(change.old, added, author, search), author)
@@ -66,6 +67,12 @@ impl Weave {
         let removed = self.texts_of(&self.live[old.clone()]);
         let mut origins = origins(&removed, added, revivals);
         self.follow_replacements(old.start, &mut origins, author);
+        if let Some(first) = origins.first_mut()
+            && old.is_empty()
+            && revivals.is_empty()
+        {
+            *first = self.follow_block(old.start, added, *first);
+        }
         Hunk {
             at: old.start,
             removed: removed.iter().map(|text| Removed { text: text.to_vec(), credit }).collect(),
@@ -78,7 +85,7 @@ impl Weave {
     }
 }
 
-fn origins(old: &[&[u8]], new: &[&[u8]], revivals: &[Revival]) -> Vec<Origin> {
+pub(super) fn origins(old: &[&[u8]], new: &[&[u8]], revivals: &[Revival]) -> Vec<Origin> {
     let mut origins = vec![Origin::New; new.len()];
     let ends = revivals.iter().map(|revival| (revival.after_removed, revival.added));
     let mut next = (0, 0);

@@ -10,7 +10,7 @@ use std::ops::Range;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::{Author, LineId, Mark, Weave, diff};
+use super::{Author, LineId, Mark, Weave, blocks, diff};
 use crate::base::Revision;
 
 /// How many removed lines at each end of a gap are candidates for coming back, beyond the hunk's size.
@@ -29,8 +29,6 @@ pub(super) enum Search {
     Near,
     /// Everywhere, taking any line with a word in it that another removed above this revision.
     Behind(Revision),
-    /// Everywhere, taking even a lone brace: the content is known to hold old lines.
-    AnyMatch,
 }
 
 impl Search {
@@ -54,6 +52,7 @@ struct Site<'a> {
     weave: &'a Weave,
     dead: Vec<LineId>,
     added: &'a [&'a [u8]],
+    only_inserts: bool,
     /// For each text among the removed lines, where the added lines have it.
     arrivals: FxHashMap<&'a [u8], SmallVec<[u32; 4]>>,
 }
@@ -78,9 +77,8 @@ impl Weave {
         for (text, index) in added.iter().zip(0..) {
             arrivals.get_mut(text).into_iter().for_each(|places| places.push(index));
         }
-        let site = Site { weave: self, dead, added, arrivals };
+        let site = Site { weave: self, dead, added, only_inserts: old.is_empty(), arrivals };
         let returns = match search {
-            Search::AnyMatch => site.matching(|_| true),
             Search::Behind(seen) => site.missed(seen, author).unwrap_or_else(|| site.knowingly(author)),
             Search::Near => site.knowingly(author),
         };
@@ -184,12 +182,17 @@ impl Site<'_> {
         let mut hunks = self.removed_hunks();
         // Among new lines a brace is chance, and so is a body that was removed before the function around it.
         let mut around = (0, None);
+        let outer = if self.only_inserts { blocks::outermost(self.added) } else { None };
         hunks.retain(|hunk| {
             let (last, rev) = (hunk[hunk.len() - 1], self.removed_in(hunk[0]));
             let is_inner = last < around.0 && rev < around.1;
             around = around.max((last, rev));
+            // Statements that left one block haven't come back by standing in a new one.
+            let is_nested = outer.is_some_and(|outer| {
+                hunk.iter().all(|&index| blocks::depth(self.text(index)).is_none_or(|depth| depth > outer))
+            });
             hunk.len() == self.added.len()
-                || (!is_inner && hunk.iter().any(|&index| diff::is_significant(self.text(index))))
+                || (!is_inner && !is_nested && hunk.iter().any(|&index| diff::is_significant(self.text(index))))
         });
         hunks.sort_by_key(|hunk| Reverse((hunk.len(), self.removed_in(hunk[0]))));
         let mut back = BTreeMap::<usize, usize>::new();

@@ -1,76 +1,87 @@
-//! Chooses among the places at which an insertion or a deletion gives the same file.
+//! Chooses among the places at which an insertion or a deletion gives the same file. The code's blocks count first,
+//! and then whose the lines are.
 
 use std::cmp::Reverse;
-use std::ops::Range;
 
+use super::blocks;
+use super::borders::{MAX_SLIDE, Texts};
 use super::diff::Change;
 use super::revive::Search;
 use super::{Author, Weave};
-use crate::base::Revision;
-
-/// How far an ambiguous hunk may slide.
-pub(super) const MAX_SLIDE: usize = 200;
+use crate::base::{Revision, SessionId};
 
 impl Weave {
-    /// Moves each change to its best place, and none above live line `start`.
-    pub(super) fn slide(&self, start: usize, changes: &mut [Change], new: &[&[u8]], author: &Author) {
-        for index in 0..changes.len() {
-            let floor = index.checked_sub(1).map_or(start, |index| changes[index].old.end + 1);
-            let ceiling = changes.get(index + 1).map_or(self.live.len(), |change| change.old.start - 1);
-            let places = self.places(&changes[index], new, floor..ceiling);
-            if places.len() > 1
-                && let Some(best) = places.into_iter().rev().min_by_key(|place| self.awkwardness(place, new, author))
-            {
-                changes[index] = best;
-            }
+    /// Moves each change to its best place, and none above live line `start`, at which `new` begins.
+    pub(super) fn slide(&self, start: usize, changes: Vec<Change>, new: &[&[u8]], author: &Author) -> Vec<Change> {
+        if changes.iter().all(|change| change.old.len() == 1 && change.new.len() == 1) {
+            return changes;
         }
+        let old = self.texts_of(&self.live[start..]);
+        let texts = Texts { old: &old, new };
+        let in_window = |it: Change| Change { old: it.old.start - start..it.old.end - start, new: it.new };
+        let in_file = |it: Change| Change { old: it.old.start + start..it.old.end + start, new: it.new };
+        let settled = texts.settle(changes.into_iter().map(in_window).collect(), |place| {
+            let standing = self.ownership(&in_file(place.clone()), new, author);
+            let breaks_habit = texts.starts_blank(place) != self.run_starts_blank(start + place.old.start);
+            (!standing.takes_back, texts.fit(place), standing.awkwardness, breaks_habit)
+        });
+        settled.into_iter().map(in_file).collect()
     }
 
-    /// Every place, top to bottom, that a pure insertion or deletion can take within these live lines.
-    fn places(&self, change: &Change, new: &[&[u8]], room: Range<usize>) -> Vec<Change> {
-        if !change.old.is_empty() && !change.new.is_empty() {
-            return Vec::new();
-        }
-        let span = if change.old.is_empty() { &change.new } else { &change.old };
-        let line = |index| self.changed_line(change, new, index);
-        // Each place is scored in time that grows with the hunk.
-        let limit = (MAX_SLIDE * 1000 / span.len()).clamp(4, MAX_SLIDE);
-        let up = (1..=limit.min(change.old.start.saturating_sub(room.start)))
-            .take_while(|by| line(span.start - by) == line(span.end - by))
-            .count();
-        let down = (0..limit.min(room.end.saturating_sub(change.old.end)))
-            .take_while(|by| line(span.start + by) == line(span.end + by))
-            .count();
-        let moved = |range: &Range<usize>, by: usize| range.start + by - up..range.end + by - up;
-        (0..=up + down).map(|by| Change { old: moved(&change.old, by), new: moved(&change.new, by) }).collect()
+    fn owner_of(&self, index: usize) -> Option<SessionId> {
+        self.line(self.live[index]).uncommitted().map(|mark| mark.credit.author)
     }
 
-    /// A line of the new file for an insertion, and of the old one for a deletion.
-    fn changed_line<'a>(&'a self, change: &Change, new: &[&'a [u8]], index: usize) -> &'a [u8] {
-        if change.old.is_empty() { new[index] } else { self.text(self.live[index]) }
+    /// Whether this place is within uncommitted lines that begin with a blank one, as blocks that were appended do.
+    /// A further block then needs its blank line above it too, or it would lack one on its own branch.
+    fn run_starts_blank(&self, place: usize) -> bool {
+        let run = (0..place).rev().take(MAX_SLIDE).take_while(|&index| self.owner_of(index).is_some());
+        run.last().is_some_and(|top| blocks::is_blank(self.text(self.live[top])))
     }
 
-    /// Ranks the places that an ambiguous hunk could have; the least is taken.
-    fn awkwardness(&self, place: &Change, new: &[&[u8]], author: &Author) -> impl Ord + use<> {
+    fn ownership(&self, place: &Change, new: &[&[u8]], author: &Author) -> Ownership {
         let me = author.session;
-        let mark = |index: usize| self.line(self.live[index]).uncommitted();
-        let owner = |index: usize| mark(index).map(|mark| mark.credit.author);
+        let is_border =
+            |index: usize| index == 0 || index == self.live.len() || self.owner_of(index - 1) != self.owner_of(index);
         // Splitting someone's lines is worst, and a border between owners is better than none.
         let cut = |index: usize| match index {
-            _ if index == 0 || index == self.live.len() || owner(index - 1) != owner(index) => 0,
-            _ if owner(index).is_none_or(|owner| owner == me) => 1,
+            _ if is_border(index) => 0,
+            _ if self.owner_of(index).is_none_or(|owner| owner == me) => 1,
             _ => 2,
         };
-        let mixed = place.old.clone().skip(1).filter(|&index| owner(index - 1) != owner(index)).count();
-        let not_mine = place.old.clone().filter(|&index| owner(index) != Some(me)).count();
-        // Of two equal lines the newer one goes: an overwrite that drops a copy has dropped the added one.
         let born =
             |index: usize| self.line(self.live[index]).marks().last().map_or(Revision::BASELINE, |mark| mark.rev);
-        let oldest = place.old.clone().map(born).min();
         let revived = self.revivals(place.old.clone(), &new[place.new.clone()], author, Search::Near).len();
-        let span = if place.old.is_empty() { &place.new } else { &place.old };
-        let is_blank = |index| self.changed_line(place, new, index).trim_ascii().is_empty();
-        let blank_edge = is_blank(span.start) || is_blank(span.end - 1);
-        (Reverse(revived), mixed, not_mine, Reverse(oldest), cut(place.old.start) + cut(place.old.end), !blank_edge)
+        let awkwardness = Awkwardness {
+            revived: Reverse(revived),
+            owner_changes: place.old.clone().skip(1).filter(|&index| is_border(index)).count(),
+            not_mine: place.old.clone().filter(|&index| self.owner_of(index) != Some(me)).count(),
+            oldest: Reverse(place.old.clone().map(born).min()),
+            cuts: cut(place.old.start) + cut(place.old.end),
+        };
+        let takes_back = if place.old.is_empty() {
+            revived == place.new.len()
+        } else {
+            self.owner_of(place.old.start).is_some() && awkwardness.owner_changes == 0 && awkwardness.cuts == 0
+        };
+        Ownership { takes_back, awkwardness }
     }
+}
+
+/// What the lines' history says of one place for a hunk.
+struct Ownership {
+    /// There the hunk is exactly the reverse of an earlier change, wherever that had its borders.
+    takes_back: bool,
+    awkwardness: Awkwardness,
+}
+
+/// Less is better, and the first field counts most.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Awkwardness {
+    revived: Reverse<usize>,
+    owner_changes: usize,
+    not_mine: usize,
+    /// Of two equal lines the newer one goes: an overwrite that drops a copy has dropped the added one.
+    oldest: Reverse<Option<Revision>>,
+    cuts: usize,
 }

@@ -149,6 +149,45 @@ impl Snapshot {
     }
 }
 
+/// A snapshot that is ready to be compared line by line.
+pub struct Normalized<'a> {
+    body: &'a Body,
+    shape: Shape,
+    text: Cow<'a, [u8]>,
+}
+
+impl<'a> Normalized<'a> {
+    pub fn new(snapshot: &'a Snapshot) -> Self {
+        let (shape, text) = snapshot.normalized();
+        Self { body: &snapshot.body, shape, text }
+    }
+
+    pub(super) fn text(&self) -> Text<'_> {
+        Text { shape: self.shape.clone(), lines: lines(self.body, &self.text) }
+    }
+}
+
+/// One version of a file, as lines.
+pub(super) struct Text<'a> {
+    pub shape: Shape,
+    pub lines: Vec<&'a [u8]>,
+}
+
+impl Text<'_> {
+    /// Whatever their paths are.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        if !self.shape.exists || !other.shape.exists {
+            return self.shape.exists == other.shape.exists;
+        }
+        self.lines == other.lines
+            && ![Part::Mode, Part::Ending].iter().any(|part| part.differs(&self.shape, &other.shape))
+    }
+
+    pub fn is_one_token(&self) -> bool {
+        self.lines.first().is_some_and(|line| !line.ends_with(b"\n"))
+    }
+}
+
 /// Splits what [`Snapshot::normalized`] gave.
 pub(super) fn lines<'a>(body: &Body, text: &'a [u8]) -> Vec<&'a [u8]> {
     if matches!(body, Body::Whole(_)) {

@@ -8,6 +8,7 @@ use std::num::Wrapping;
 
 use rustc_hash::FxHashSet;
 
+use super::borders::Texts;
 use super::diff::{self, Change};
 use super::distance::{Balance, Measure};
 use super::revive::Revival;
@@ -180,7 +181,7 @@ impl Weave {
     }
 
     /// Adds to the pairs of indexes in `order` and in `new` the candidates that match between them.
-    fn match_between(
+    pub(super) fn match_between(
         &self,
         pairs: &[(usize, usize)],
         order: &[LineId],
@@ -192,7 +193,7 @@ impl Weave {
             if next.0 < a && next.1 < b {
                 let candidates: Vec<_> = (next.0..a).filter(|&index| is_candidate(order[index])).collect();
                 let texts: Vec<_> = candidates.iter().map(|&index| self.text(order[index])).collect();
-                let found = diff::matches(&texts, &new[next.1..b]);
+                let found = Texts { old: &texts, new: &new[next.1..b] }.matches();
                 more.extend(found.into_iter().map(|(a, b)| (candidates[a], next.1 + b)));
             }
             more.push((a, b));

@@ -41,17 +41,31 @@ impl Weave {
 
     /// `share` gets the line that a mark is on, unless it is on the shape.
     pub fn split_by_line(&self, share: impl Fn(Option<LineId>, &Mark) -> Share) -> Split {
-        let present = self.borrowed_reformats(&share, Share::Present);
-        let shipping = self.borrowed_reformats(&share, Share::Shipping);
-        let share = |line, mark: &Mark| match mark.credit.reformat {
-            Some(group) if present.contains(&(mark.credit.since, group)) => Share::Present,
-            Some(group) if shipping.contains(&(mark.credit.since, group)) => Share::Shipping,
-            _ => share(line, mark),
-        };
+        let share = self.with_reformats(share);
         Split {
             before: self.view(&share, Share::Present),
             after: self.view(&share, Share::Shipping),
             needs: self.needs(&share),
+        }
+    }
+
+    /// The shape and the lines of what [`Split::after`] would be, before any comma is put right.
+    pub(super) fn shipped_lines(&self, share: impl Fn(Option<LineId>, &Mark) -> Share) -> (Shape, Vec<LineId>) {
+        let View { shape, kept, .. } = self.select(&self.with_reformats(share), Share::Shipping);
+        (shape, kept)
+    }
+
+    /// The same shares, with each rewrite of a formatter's going wherever the work that builds on it goes.
+    fn with_reformats(
+        &self,
+        share: impl Fn(Option<LineId>, &Mark) -> Share,
+    ) -> impl Fn(Option<LineId>, &Mark) -> Share {
+        let present = self.borrowed_reformats(&share, Share::Present);
+        let shipping = self.borrowed_reformats(&share, Share::Shipping);
+        move |line, mark: &Mark| match mark.credit.reformat {
+            Some(group) if present.contains(&(mark.credit.since, group)) => Share::Present,
+            Some(group) if shipping.contains(&(mark.credit.since, group)) => Share::Shipping,
+            _ => share(line, mark),
         }
     }
 
@@ -83,6 +97,12 @@ impl Weave {
     }
 
     fn view(&self, share: &impl Fn(Option<LineId>, &Mark) -> Share, upto: Share) -> Snapshot {
+        let View { shape, kept, has_work } = self.select(share, upto);
+        let view = Snapshot::from_lines(&shape, kept.into_iter().map(|id| self.text(id)));
+        if has_work { self.parsing(view) } else { view }
+    }
+
+    fn select(&self, share: &impl Fn(Option<LineId>, &Mark) -> Share, upto: Share) -> View {
         let mut newest = None;
         let mut kept = Vec::new();
         for id in self.all() {
@@ -103,8 +123,7 @@ impl Weave {
         {
             shape.unterminated = self.shape_at(newest).unterminated;
         }
-        let view = Snapshot::from_lines(&shape, kept.into_iter().map(|id| self.text(id)));
-        if newest.is_some() { self.parsing(view) } else { view }
+        View { shape, kept, has_work: newest.is_some() }
     }
 
     /// The landing that made a file which `HEAD` lacks, and the shape it made, unless included work makes or deletes it.
@@ -143,8 +162,8 @@ impl Weave {
                         .and_then(|line| line.marks().first())
                         .filter(|mark| share(Some(id), mark) == Share::LeftOut)
                 };
-                if let Some([Some(above), Some(_)]) =
-                    line.inside().filter(|_| marks[last].adds).map(|pair| pair.map(birth))
+                if marks[last].adds
+                    && let Some([Some(above), Some(_)]) = self.hosts_of(id).map(|pair| pair.map(birth))
                 {
                     needs.push(need(above, here));
                 }
@@ -191,6 +210,13 @@ impl Weave {
         }
         marks
     }
+}
+
+struct View {
+    shape: Shape,
+    kept: Vec<LineId>,
+    /// Some of its lines aren't as `HEAD` has them.
+    has_work: bool,
 }
 
 #[derive(Clone, Copy)]

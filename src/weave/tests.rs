@@ -8,7 +8,7 @@ use crate::base::{SessionId, Time};
 
 pub const ALICE: SessionId = SessionId(3);
 pub const BOB: SessionId = SessionId(4);
-const CAROL: SessionId = SessionId(5);
+pub const CAROL: SessionId = SessionId(5);
 
 pub fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() }
@@ -27,17 +27,17 @@ pub fn save(weave: &mut Weave, session: SessionId, text: impl AsRef<[u8]>) {
     save_as(weave, Author::plain(session), text);
 }
 
-fn alone(weave: &Weave, session: SessionId) -> Split {
+pub fn alone(weave: &Weave, session: SessionId) -> Split {
     weave.split(|mark| if mark.credit.ships_with == session { Share::Shipping } else { Share::LeftOut })
 }
 
 #[track_caller]
-fn assert_branch(weave: &Weave, session: SessionId, text: &str) {
+pub fn assert_branch(weave: &Weave, session: SessionId, text: &str) {
     let split = alone(weave, session);
     assert_eq!((split.after, split.needs), (file(text), vec![]));
 }
 
-fn owners(weave: &Weave) -> Vec<Option<SessionId>> {
+pub fn owners(weave: &Weave) -> Vec<Option<SessionId>> {
     let owner =
         |&id| weave.line(id).uncommitted().filter(|mark| mark.credit.reformat.is_none()).map(|mark| mark.credit.author);
     weave.live().iter().map(owner).collect()
@@ -102,14 +102,14 @@ fn a_formatter_leaves_lines_with_their_owners_and_makes_no_dependency() {
 
 #[test]
 fn changing_or_splitting_anothers_lines_needs_them_until_they_are_committed() {
-    for text in ["a\nx\nY\n", "a\nx\nbob\ny\n"] {
+    for text in ["a\nx\n Y\n", "a\nx\n bob\n y\n"] {
         let mut weave = Weave::new(&file("a\n"));
-        save(&mut weave, ALICE, "a\nx\ny\n");
+        save(&mut weave, ALICE, "a\nx\n y\n");
         save(&mut weave, BOB, text);
         assert_eq!(alone(&weave, BOB).needs, [Need { owner: ALICE, rev: Revision(1), line: Some(3) }]);
-        weave.align(&weave.alignment(&file("a\nx\ny\n"), Epoch(1)));
+        weave.align(&weave.alignment(&file("a\nx\n y\n"), Epoch(1)));
         assert_branch(&weave, BOB, text);
-        assert_branch(&weave, ALICE, "a\nx\ny\n");
+        assert_branch(&weave, ALICE, "a\nx\n y\n");
     }
 }
 

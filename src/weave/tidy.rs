@@ -77,7 +77,7 @@ impl Weave {
                 let old = match added.origin {
                     Origin::Replaces(old) => old,
                     Origin::Revives(id) => *forms.get(&id).filter(|_| may_tidy(id, false))?,
-                    Origin::New | Origin::Follows(_) => return None,
+                    Origin::New | Origin::Follows(_) | Origin::Placed { .. } => return None,
                 };
                 let (before, after) = (&hunk.removed[old].text[..], &added.text[..]);
                 let is_tidied = (indentation(before), is_dos(before)) == (indentation(after), is_dos(after))

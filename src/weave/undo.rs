@@ -87,7 +87,8 @@ impl Weave {
             let flips = own.run().len() % 2 == 1;
             if line.is_live() != flips {
                 kept.push(id);
-                let around = line.inside().and_then(|[above, below]| Some(withdrawal(above)?.max(withdrawal(below)?)));
+                let around =
+                    self.hosts_of(id).and_then(|[above, below]| Some(withdrawal(above)?.max(withdrawal(below)?)));
                 let standing = own.standing().filter(|_| !line.in_head).map(|index| need(&marks[index], here));
                 obstacles.extend(standing.filter(|it| since.or(around).is_some_and(|since| since < it.rev)));
                 others.extend(standing);
@@ -259,9 +260,9 @@ mod tests {
 
     #[test]
     fn work_built_on_top_is_named() {
-        for text in ["a\nx\nY\n", "a\nx\nbob\ny\n"] {
+        for text in ["a\nx\n Y\n", "a\nx\n bob\n y\n"] {
             let mut weave = Weave::new(&file("a\n"));
-            save(&mut weave, ALICE, "a\nx\ny\n");
+            save(&mut weave, ALICE, "a\nx\n y\n");
             save(&mut weave, BOB, text);
             assert!(weave.without(alices).is_err_and(|needs| needs[0].owner == BOB && needs[0].line == Some(3)));
         }

@@ -50,12 +50,18 @@ pub fn changes<T: Eq + Hash>(old: &[T], new: &[T]) -> Vec<Change> {
 
 /// The index pairs of the items that `old` and `new` have in common, in order.
 pub fn matches<T: Eq + Hash>(old: &[T], new: &[T]) -> Vec<(usize, usize)> {
-    let (mut pairs, mut next) = (Vec::new(), (0, 0));
-    for change in changes(old, new) {
+    unchanged(&changes(old, new), old.len())
+}
+
+/// The index pairs of the items that lie between these changes to `old_length` items.
+pub fn unchanged(changes: &[Change], old_length: usize) -> Vec<(usize, usize)> {
+    let mut pairs = Vec::new();
+    let mut next = (0, 0);
+    for change in changes {
         pairs.extend((next.0..change.old.start).zip(next.1..));
         next = (change.old.end, change.new.end);
     }
-    pairs.extend((next.0..old.len()).zip(next.1..));
+    pairs.extend((next.0..old_length).zip(next.1..));
     pairs
 }
 
