@@ -46,6 +46,7 @@ mod passages;
 mod publish;
 mod publish_branches;
 mod publish_commits;
+mod publish_functions;
 mod publish_lives;
 mod publish_random;
 mod publish_review;

@@ -1,6 +1,7 @@
 //! Branches live whole lives at random, and git is the oracle: merging every open branch must give the checkout.
 //!
-//! Each writer has its own places in the shared files, far enough apart for git, and its name in every line.
+//! Each writer has its own places in the shared files, far enough apart for git, and its name in every line. In a
+//! [`Style`] of code, each of those lines is the name of a function whose other lines repeat.
 
 use proptest::prelude::*;
 
@@ -38,7 +39,7 @@ fn attempt(c: &Checkout, session: &str, script: &str) -> bool {
     outcome.code == 0
 }
 
-fn take(c: &Checkout, (session, action, number): (&str, Action, usize), serial: usize) {
+fn take(c: &Checkout, style: Style, (session, action, number): (&str, Action, usize), serial: usize) {
     let (file, new, branch) = (format!("f{}", number % 2), format!("{session}-{serial}"), format!("task/{session}"));
     let run = |who: &str, script: &str| println!("{who}: {script}\n{}", c.ok(who, script));
     let colleague = |script: String| println!("mate: {script}\n{}", c.colleague(&script));
@@ -46,13 +47,8 @@ fn take(c: &Checkout, (session, action, number): (&str, Action, usize), serial: 
     match action {
         Action::Edit => {
             let edit = [format!("a {new}"), format!("{{n;/^{session}/c {new}\n}}"), format!("{{n;/^{session}/d}}")];
-            run(
-                session,
-                &format!(
-                    "cat {file} > ../out; ortak catchup > ../out; sed -i '/^at {session}/{}' {file}",
-                    edit[number % 3]
-                ),
-            );
+            let sed = style.sed(&format!("/^at {session}/{}", edit[number % 3]), &file);
+            run(session, &format!("cat {file} > ../out; ortak catchup > ../out; {sed}"));
         }
         Action::OwnFile => {
             let change = [format!("echo {new} >> $f"), format!("mv $f own-{new}"), "rm $f".into()];
@@ -66,7 +62,7 @@ fn take(c: &Checkout, (session, action, number): (&str, Action, usize), serial: 
         Action::Push => run(session, "ortak publish --push"),
         Action::Review => {
             run(session, "ortak publish --push");
-            let change = format!("sed -i '/^review {session}/a {new}-reviewed' {file}; git commit -qam review");
+            let change = style.sed(&format!("/^review {session}/a {new}-reviewed"), &file) + "; git commit -qam review";
             let is_open = format!(
                 "git merge-tree --write-tree main origin/{branch} | grep -qvx $(git rev-parse main^{{tree}}) || exit 0"
             );
@@ -83,11 +79,11 @@ fn take(c: &Checkout, (session, action, number): (&str, Action, usize), serial: 
                 delete[number / 2 % 2]
             ));
             if number % 5 > 0 {
-                take(c, (session, Action::Sync, 0), serial);
+                take(c, style, (session, Action::Sync, 0), serial);
             }
         }
         Action::Upstream => {
-            colleague(format!("sed -i '/^at mate/a mate-{serial}' {file}; git commit -qam mate; git push -q"))
+            colleague(style.sed(&format!("/^at mate/a mate-{serial}"), &file) + "; git commit -qam mate; git push -q")
         }
         Action::Sync => _ = attempt(c, HUMAN, "ortak sync") || attempt(c, HUMAN, "ortak sync --ours"),
         Action::Rewind => {
@@ -101,7 +97,7 @@ fn take(c: &Checkout, (session, action, number): (&str, Action, usize), serial: 
         Action::Park => _ = attempt(c, session, "ortak park"),
         Action::Unpark => _ = attempt(c, session, "ortak unpark"),
         Action::Drop => {
-            take(c, (session, Action::Sync, 0), serial);
+            take(c, style, (session, Action::Sync, 0), serial);
             if attempt(c, session, &format!("ortak drop {session}")) {
                 run(HUMAN, &format!("git push -q origin :{branch} 2> /dev/null || :"));
                 assert_eq!(
@@ -113,28 +109,34 @@ fn take(c: &Checkout, (session, action, number): (&str, Action, usize), serial: 
     }
 }
 
-#[test]
-fn merging_every_open_branch_gives_the_checkout() {
+cases!(merging_every_open_branch_gives_the_checkout {
+    plain: Style::Plain,
+    braces: Style::Braces,
+    indented: Style::Indented,
+});
+
+fn merging_every_open_branch_gives_the_checkout(style: Style) {
     use Action::*;
     let actions = [
         Edit, Edit, Edit, Edit, Edit, Edit, OwnFile, OwnFile, Publish, Push, Push, Push, Review, Merge, Merge,
         Upstream, Sync, Rewind, Rewind, Forward, Park, Unpark, Drop,
     ];
     let step = (prop::sample::select(&SESSIONS[..]), prop::sample::select(actions.to_vec()), 0..60_usize);
-    for_random_steps(step, 5, |steps| {
+    for_random_steps(step, 3, |steps| {
         let c = Checkout::new();
-        let place = |name| format!("at {name}\n{name}-base\n{0}review {name}\n{0}", "-\n--\n---\n");
+        let place =
+            |name| style.dress(format!("at {name}\n{name}-base\n{0}review {name}\n{0}", "-\n--\n---\n").lines());
         c.put("f0", [ALICE, BOB, CAROL, "mate"].map(place).concat());
         c.commit("f1", [CAROL, "mate", ALICE, BOB].map(place).concat());
         let c = c.shared(STALE_ONLY);
         for (serial, &step) in steps.iter().enumerate() {
             let others = || SESSIONS.map(|other| if other == step.0 { String::new() } else { lines_of(&c, other) });
             let before = (!matches!(step.1, Sync | Merge | Drop)).then(others);
-            take(&c, step, serial);
+            take(&c, style, step, serial);
             assert!(before.is_none_or(|before| before == others()), "{step:?} changed another's lines");
         }
-        take(&c, (HUMAN, Sync, 0), 0);
-        SESSIONS.iter().for_each(|&session| take(&c, (session, Push, 0), 0));
+        take(&c, style, (HUMAN, Sync, 0), 0);
+        SESSIONS.iter().for_each(|&session| take(&c, style, (session, Push, 0), 0));
         let rows = c.json(HUMAN, "branches");
         let open = rows
             .as_array()

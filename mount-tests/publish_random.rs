@@ -1,5 +1,6 @@
 //! Sessions edit, rename, delete, undo and publish at random, and the branches are held against a model.
-//! Every line is unique, so that a line on a branch tells who wrote it.
+//! Every line of the model is unique, so that a line on a branch tells who wrote it. In a [`Style`] of code, each is
+//! the name of a function whose other lines repeat.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -45,6 +46,7 @@ struct File {
 }
 
 struct Model {
+    style: Style,
     files: Vec<File>,
     /// Nobody may build on another's work.
     independent: bool,
@@ -58,23 +60,27 @@ impl File {
     }
 
     /// Its path and content had only this session worked.
-    fn alone(&self, session: &'static str) -> Option<(String, String)> {
+    fn alone(&self, session: &'static str, style: Style) -> Option<(String, String)> {
         let is_visible = |author: Option<&str>| author.is_none_or(|author| author == session);
         let lines = self.lines.iter().filter(|line| is_visible(line.added_by) && line.removed_by != Some(session));
         let path =
             self.moved.as_ref().filter(|(mover, _)| *mover == session).map_or(&self.first_path, |(_, path)| path);
         (is_visible(self.created_by) && self.deleted_by != Some(session))
-            .then(|| (path.clone(), lines.map(|line| format!("{}\n", line.text)).collect()))
+            .then(|| (path.clone(), style.dress(lines.map(|line| line.text.as_str()))))
     }
 }
 
 impl Model {
-    fn new(independent: bool) -> Self {
+    fn new(independent: bool, style: Style) -> Self {
         let file = |name| {
             let line = |number| Line { text: format!("base-{name}-{number}"), added_by: None, removed_by: None };
             File { lines: (0..6).map(line).collect(), first_path: format!("f{name}"), ..File::default() }
         };
-        Self { files: (0..3).map(file).collect(), independent, undoable: BTreeMap::new() }
+        Self { style, files: (0..3).map(file).collect(), independent, undoable: BTreeMap::new() }
+    }
+
+    fn sed(&self, script: &str, path: &str) -> String {
+        format!("cat {path}; {}", self.style.sed(script, path))
     }
 
     /// Takes the step and gives its script, or `None` if it can't be taken now.
@@ -118,7 +124,7 @@ impl Model {
         let script = match action {
             Action::Create => {
                 (file.deleted_by, file.lines) = (None, vec![new.clone()]);
-                format!("echo {} > {path}", new.text)
+                format!("echo {} | {} > {path}", new.text, self.style.dressing())
             }
             Action::Insert => {
                 let after = line % (live.len() + 1);
@@ -132,8 +138,10 @@ impl Model {
                 // An insertion attaches to the live line above it, before any removed lines.
                 file.lines.insert(above.map_or(0, |at| at + 1), new.clone());
                 match after {
-                    _ if after == live.len() => format!("cat {path}; echo {} >> {path}", new.text),
-                    _ => format!("cat {path}; sed -i '{}i {}' {path}", after + 1, new.text),
+                    _ if after == live.len() => {
+                        format!("cat {path}; echo {} | {} >> {path}", new.text, self.style.dressing())
+                    }
+                    _ => self.sed(&format!("{}i {}", after + 1, new.text), &path),
                 }
             }
             Action::Replace | Action::RemoveLine => {
@@ -142,9 +150,9 @@ impl Model {
                 file.lines[live[number]].removed_by = Some(session);
                 if let Action::Replace = action {
                     file.lines.insert(live[number] + 1, new.clone());
-                    format!("cat {path}; sed -i '{}c {}' {path}", number + 1, new.text)
+                    self.sed(&format!("{}c {}", number + 1, new.text), &path)
                 } else {
-                    format!("cat {path}; sed -i {}d {path}", number + 1)
+                    self.sed(&format!("{}d", number + 1), &path)
                 }
             }
             Action::Rename if !is_barred(file.moved.as_ref().map(|(mover, _)| *mover)) => {
@@ -175,9 +183,9 @@ fn files_on(c: &Checkout, branch: &str) -> BTreeMap<String, String> {
     fields.chunks(2).map(|pair| (pair[0].clone(), pair[1].clone())).collect()
 }
 
-fn play(independent: bool, steps: &[Step]) -> (Checkout, Model) {
-    let (c, mut model) = (Checkout::new(), Model::new(independent));
-    for (path, content) in model.files.iter().filter_map(|file| file.alone(ALICE)) {
+fn play(independent: bool, style: Style, steps: &[Step]) -> (Checkout, Model) {
+    let (c, mut model) = (Checkout::new(), Model::new(independent, style));
+    for (path, content) in model.files.iter().filter_map(|file| file.alone(ALICE, style)) {
         c.put(&path, content);
     }
     c.mount_with(STALE_ONLY);
@@ -191,38 +199,50 @@ fn play(independent: bool, steps: &[Step]) -> (Checkout, Model) {
     (c, model)
 }
 
-fn at_random(test: impl Fn(&[Step])) {
+fn at_random(style: Style, test: impl Fn(&[Step])) {
     use Action::*;
     let actions = [
         Insert, Insert, Insert, Insert, Replace, Replace, Replace, Replace, RemoveLine, RemoveLine, Create, Rename,
         Delete, Undo, Undo, Publish, Publish, Stack,
     ];
     let step = (prop::sample::select(&SESSIONS[..]), prop::sample::select(actions.to_vec()), 0..60_usize, 0..60_usize);
-    for_random_steps(step, 10, test);
+    for_random_steps(step, if style == Style::Plain { 6 } else { 4 }, test);
 }
 
-#[test]
-fn independent_work_equals_each_sessions_edits_replayed_alone() {
-    at_random(|steps| {
-        let (c, model) = play(true, steps);
+cases!(independent_work_equals_each_sessions_edits_replayed_alone {
+    plain: Style::Plain,
+    braces: Style::Braces,
+    indented: Style::Indented,
+});
+
+fn independent_work_equals_each_sessions_edits_replayed_alone(style: Style) {
+    at_random(style, |steps| {
+        let (c, model) = play(true, style, steps);
         let branches = c.branches();
         for session in SESSIONS {
             let branch = Some(format!("task/{session}")).filter(|branch| branches.contains(branch));
-            let expected: BTreeMap<_, _> = model.files.iter().filter_map(|file| file.alone(session)).collect();
+            let expected: BTreeMap<_, _> = model.files.iter().filter_map(|file| file.alone(session, style)).collect();
             assert_eq!(files_on(&c, branch.as_deref().unwrap_or("main")), expected, "{session}");
         }
     });
 }
 
-#[test]
-fn a_branch_holds_its_sessions_work_and_only_what_it_is_stacked_on() {
-    at_random(|steps| {
-        let (c, model) = play(false, steps);
+cases!(a_branch_holds_its_sessions_work_and_only_what_it_is_stacked_on {
+    plain: Style::Plain,
+    braces: Style::Braces,
+    indented: Style::Indented,
+});
+
+fn a_branch_holds_its_sessions_work_and_only_what_it_is_stacked_on(style: Style) {
+    at_random(style, |steps| {
+        let (c, model) = play(false, style, steps);
         let look = |branch: String| {
             let named =
                 c.ok(HUMAN, format!("git log --format='%(trailers:key=Ortak-Session,valueonly)' main..{branch}"));
             let content: String = files_on(&c, &branch).into_values().collect();
-            (branch, named, content.lines().map(String::from).collect::<Vec<_>>())
+            let names = style.names_in(&content);
+            assert_eq!(content, style.dress(names.iter().copied()), "{branch} has a part of a function");
+            (branch, named, names.into_iter().map(String::from).collect::<Vec<_>>())
         };
         let branches: Vec<_> = c.branches().into_iter().map(look).collect();
         for (file, Line { text, added_by, removed_by }) in

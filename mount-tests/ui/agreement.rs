@@ -55,7 +55,9 @@ fn the_page_agrees_with_blame_status_and_the_unmount() {
     let home = Checkout::new();
     let page = RefCell::new(Browser::on(&home, ""));
     for_random_steps((0..SESSIONS.len(), 0..ACTIONS.len(), 0..FILES.len(), 1..6), 8, |steps| {
-        let c = Checkout::mounted();
+        let c = Checkout::new();
+        c.commit("b.txt", Style::Braces.dress(["first", "second", "third", "fourth", "fifth"]));
+        c.mount();
         for (serial, &(who, action, file, line)) in steps.iter().enumerate() {
             let script =
                 format!("f={} n={} new=new{serial}; cat $f > ../out || :; {}", FILES[file], line * 4, ACTIONS[action]);
