@@ -15,6 +15,9 @@ pub(super) const MAX_SLIDE: usize = 200;
 /// How many cuts of one change are tried.
 const MAX_CUTS: usize = 32;
 
+/// How many common lines a change may take in, so that it can be cut.
+const MAX_WIDENING: usize = 8;
+
 /// The two texts of a diff.
 #[derive(Clone, Copy)]
 pub(super) struct Texts<'a> {
@@ -40,11 +43,11 @@ impl<'a> Texts<'a> {
         let mut parts = Vec::with_capacity(changes.len());
         for (index, change) in changes.iter().enumerate() {
             match self.cut(change, self.ceiling(&changes, index)) {
-                Some(both) => parts.extend(both),
+                Some(cut) => parts.extend(cut),
                 None => parts.push(change.clone()),
             }
         }
-        if parts.len() > changes.len() {
+        if parts != changes {
             self.slide(&mut parts, &rank);
         }
         parts
@@ -112,26 +115,44 @@ impl<'a> Texts<'a> {
 
     /// Makes two changes of one that edits the end of a block and adds or removes whole blocks below it. The lines that
     /// follow such a change are the end of the first block, though the diff has paired them with the end of the last.
-    fn cut(self, change: &Change, ceiling: usize) -> Option<[Change; 2]> {
+    fn cut(self, change: &Change, ceiling: usize) -> Option<Vec<Change>> {
         let room = ceiling.saturating_sub(change.old.end).min(MAX_SLIDE);
-        if let Some([first, second]) = cut_side(self.new, change, &self.old[change.old.clone()], room) {
-            return Some([first, second]);
+        if let Some(parts) = self.cut_added(change, room) {
+            return Some(parts);
         }
         let mirrored = |change: &Change| Change { old: change.new.clone(), new: change.old.clone() };
-        let [first, second] = cut_side(self.old, &mirrored(change), &self.new[change.new.clone()], room)?;
-        Some([mirrored(&first), mirrored(&second)])
+        let parts = Self { old: self.new, new: self.old }.cut_added(&mirrored(change), room)?;
+        Some(parts.iter().map(mirrored).collect())
+    }
+
+    /// As [`Self::cut`], where the whole blocks are among the new lines. `room` common lines follow the change.
+    fn cut_added(self, change: &Change, room: usize) -> Option<Vec<Change>> {
+        let added = &self.new[change.new.clone()];
+        if added.len() < 2 || !blocks::starts_inside(added) {
+            return None;
+        }
+        // The last new block may end as the first one did before the edit. Those lines are its own too, as far as the
+        // first block has got others in their place.
+        let outer = blocks::outermost(added)?;
+        let stand_ins = added.iter().take_while(|line| blocks::depth(line).is_none_or(|depth| depth > outer)).count();
+        for wider in 0..=stand_ins.min(room).min(MAX_WIDENING) {
+            let change =
+                Change { old: change.old.start..change.old.end + wider, new: change.new.start..change.new.end + wider };
+            if let Some([edit, blocks]) = cut_side(self.new, &change, &self.old[change.old.clone()], room - wider) {
+                let mut parts = diff::changes_within(self.old, self.new, &edit);
+                parts.push(blocks);
+                return Some(parts);
+            }
+        }
+        None
     }
 }
 
-/// As [`Texts::cut`], where the whole blocks are among the new lines. `room` common lines follow the change.
+/// The edit and the whole new blocks that a change comes to, if it can be cut so within `room` of the lines after it.
 fn cut_side(new: &[&[u8]], change: &Change, removed: &[&[u8]], room: usize) -> Option<[Change; 2]> {
     let span = change.new.clone();
-    if span.len() < 2 || room == 0 {
-        return None;
-    }
-    let added = &new[span.clone()];
-    let outer = blocks::outermost(added)?;
-    if !blocks::starts_inside(added) || blocks::outermost(removed).is_some_and(|depth| depth <= outer) {
+    let outer = blocks::outermost(&new[span.clone()])?;
+    if blocks::outermost(removed).is_some_and(|depth| depth <= outer) {
         return None;
     }
     let mut tries = 0;

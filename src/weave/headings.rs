@@ -73,10 +73,7 @@ fn pinned_diff(Texts { old, new }: Texts, depth: usize) -> Vec<Change> {
     let mut old_start = 0;
     let mut new_start = 0;
     for (old_end, new_end) in pins.chain([(old.len(), new.len())]) {
-        for Change { old, new } in diff::changes(&old[old_start..old_end], &new[new_start..new_end]) {
-            let old = old_start + old.start..old_start + old.end;
-            changes.push(Change { old, new: new_start + new.start..new_start + new.end });
-        }
+        changes.extend(diff::changes_within(old, new, &Change { old: old_start..old_end, new: new_start..new_end }));
         old_start = old_end + 1;
         new_start = new_end + 1;
     }

@@ -48,6 +48,16 @@ pub fn changes<T: Eq + Hash>(old: &[T], new: &[T]) -> Vec<Change> {
     found
 }
 
+/// As [`changes`], for one stretch of the two sides.
+pub fn changes_within<T: Eq + Hash>(old: &[T], new: &[T], stretch: &Change) -> Vec<Change> {
+    let mut found = changes(&old[stretch.old.clone()], &new[stretch.new.clone()]);
+    for Change { old, new } in &mut found {
+        *old = stretch.old.start + old.start..stretch.old.start + old.end;
+        *new = stretch.new.start + new.start..stretch.new.start + new.end;
+    }
+    found
+}
+
 /// The index pairs of the items that `old` and `new` have in common, in order.
 pub fn matches<T: Eq + Hash>(old: &[T], new: &[T]) -> Vec<(usize, usize)> {
     unchanged(&changes(old, new), old.len())
