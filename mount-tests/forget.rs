@@ -1,5 +1,7 @@
 //! `ortak forget`: a secret leaves both stores, and everything else stays.
 
+use serde_json::json;
+
 use crate::fixture::*;
 
 const SECRET: &str = "hunter2hunter2";
@@ -66,7 +68,7 @@ fn owners_the_gate_and_branches_outlast_it() {
 #[test]
 fn only_a_person_may_and_only_what_has_a_history() {
     let c = Checkout::mounted();
-    c.ok(ALICE, format!("echo {SECRET} > key; ortak publish; rm key"));
+    c.ok(ALICE, format!("echo {SECRET} > key; ortak publish; rm key; ortak publish"));
     assert_mentions(&c.run(ALICE, "ortak forget key").exits(1).stderr, &["only a person"]);
     assert_mentions(&c.run(HUMAN, "ortak forget kye").exits(1).stderr, &["nothing of kye"]);
     assert!(is_stored(&c));
@@ -93,4 +95,84 @@ fn it_can_be_killed_and_run_again() {
     assert!(is_stored(&c));
     c.ok(HUMAN, "ortak doctor; ortak forget key");
     assert!(!is_stored(&c));
+}
+
+/// Runs the commands that `forget` names, after which the secret can go.
+fn let_go(c: &Checkout, path: &str, said: &str) {
+    assert!(is_stored(c));
+    for (_, command) in said.lines().filter_map(|line| line.split_once("forget again: ")) {
+        c.ok(HUMAN, command);
+    }
+    c.ok(HUMAN, format!("ortak forget {path}"));
+    assert!(!is_stored(c));
+}
+
+fn parked_lines_stay_until_they_are_dropped((who, parking): (&str, &str)) {
+    let c = Checkout::mounted();
+    c.put("../key", format!("{SECRET}\n"));
+    c.ok(BOB, "cat ../key >> a.txt");
+    c.ok(who, parking);
+    assert_mentions(&c.run(HUMAN, "ortak forget a.txt").exits(0).stderr, &["bob's parked work"]);
+    c.ok(HUMAN, "ortak unpark bob");
+    assert_eq!(c.read("a.txt"), format!("{}{SECRET}\n", text(&[])));
+    c.ok(who, parking);
+    let_go(&c, "a.txt", &c.run(HUMAN, "ortak forget a.txt").exits(0).stderr);
+}
+
+cases!(parked_lines_stay_until_they_are_dropped {
+    by_its_owner: (BOB, "ortak park"),
+    by_a_cleaning: (HUMAN, "ortak publish bob; ortak force -- git reset -q --hard"),
+});
+
+fn a_line_stays_while_a_branch_needs_it((path, who, removal): (&str, &str, &str)) {
+    let c = Checkout::mounted();
+    c.put("../key", format!("{SECRET}\n"));
+    c.ok(ALICE, format!("cat ../key >> {path}; echo own >> b.txt; ortak release --all"));
+    c.ok(who, format!("ortak catchup {path}; {removal}"));
+    let before = c.ok(HUMAN, "ortak diff alice");
+    let said = c.run(HUMAN, format!("ortak forget {path}")).exits(0).stderr;
+    assert_eq!(c.ok(HUMAN, "ortak diff alice"), before);
+    let_go(&c, path, &said);
+    c.ok(ALICE, "ortak publish");
+    assert_omits(&c.ok(HUMAN, "git diff main task/alice"), &[SECRET, "forgotten"]);
+}
+
+cases!(a_line_stays_while_a_branch_needs_it {
+    another_agent_removed_it: ("a.txt", BOB, "sed -i '$d' a.txt"),
+    it_was_published_first: ("a.txt", BOB, "ortak publish alice; sed -i '$d' a.txt"),
+    another_agent_deleted_its_file: ("key", BOB, "rm key"),
+    its_removal_is_unpublished: ("a.txt", ALICE, "ortak publish; sed -i '$d' a.txt"),
+});
+
+fn a_prompt_and_a_command_line_go_too((prompt, script, path): (&str, &str, &str)) {
+    let c = started("");
+    c.put("../key", format!("KEY={SECRET}\n"));
+    told(&c, ALICE, "UserPromptSubmit", json!({ "prompt": prompt.replace("SECRET", SECRET) }));
+    c.ok(ALICE, script.replace("SECRET", SECRET));
+    c.ok(BOB, "sed -i '1c BOB' src/c.txt");
+    assert!(settles(|| is_stored(&c)));
+    c.ok(HUMAN, format!("ortak forget {path}"));
+    c.unmount();
+    assert!(!is_stored(&c));
+    assert_eq!(c.ok(HUMAN, "ortak log --json").contains("1c BOB"), path != ".");
+}
+
+cases!(a_prompt_and_a_command_line_go_too {
+    under_which_the_file_changed: ("Use SECRET here", "echo x >> a.txt; echo x >> b.txt", "a.txt"),
+    that_names_an_ignored_file: ("Set it up", "mkdir build; echo SECRET > build/env; echo x >> a.txt", "build/env"),
+    that_has_a_word_of_the_file: (
+        "Use SECRET here",
+        "ORTAK_SESSION=carol cp ../key key; ORTAK_SESSION=carol rm key",
+        "key"
+    ),
+    that_changed_nothing: ("Use SECRET here", ":", "."),
+});
+
+#[test]
+fn an_agents_file_that_the_person_has_deleted_goes_at_once() {
+    let c = Checkout::mounted();
+    c.ok(ALICE, format!("echo {SECRET} > key"));
+    c.ok(HUMAN, "ortak catchup key; rm key; ortak forget key");
+    assert!(!is_stored(&c));
+    assert_eq!(c.ok(HUMAN, "ortak diff alice"), "");
 }

@@ -178,5 +178,3 @@ fn a_stash_of_what_is_staged_is_judged_by_what_is_staged() {
     c.ok(ALICE, "echo alice >> main.txt; git add main.txt; git stash push -q --staged; git bisect start --no-checkout");
     assert_mentions(&c.refused_on("b.txt", ALICE, "git add b.txt; git stash push --staged"), &["bob"]);
 }
-#[path = "git_history.rs"]
-mod git_history;

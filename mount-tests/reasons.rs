@@ -10,8 +10,9 @@ fn a_note_follows_its_line_and_the_story_tells_the_rest() {
     c.ok(BOB, "sed -i 's/BOB/BOB 2/; 10,19d' a.txt && mv a.txt moved.txt");
     c.unmount();
     let story = c.ok(CAROL, "ortak why moved.txt:20");
-    assert_mentions(&story, &["bob", "Fix the port", "sed -i", "port 80 needs root", "| BOB 2", "alice was refused"]);
-    assert_omits(&story, &["elsewhere"]);
+    assert_mentions(&story, &["bob", "Fix the port", "port 80 needs root", "| BOB 2", "alice was refused"]);
+    assert_omits(&story, &["elsewhere", "sed -i"]);
+    assert_mentions(&c.ok(BOB, "ortak why moved.txt:20"), &["sed -i"]);
     assert_mentions(&c.ok(CAROL, "ortak why moved.txt"), &["elsewhere", "rename"]);
     c.run(CAROL, "ortak why moved.txt:99").fails();
 }

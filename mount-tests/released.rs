@@ -152,3 +152,12 @@ fn parked_borrowed_and_kept_work_comes_through() {
     assert_eq!(c.on_branch("task/grace", "a.txt"), text(&[(5, "ALICE")]));
     assert_eq!(c.on_branch("task/grace", "borrows.txt"), "GRACE\nagain\n");
 }
+
+#[test]
+fn a_prompt_that_was_stored_as_a_note_becomes_private() {
+    let c = unpacked(2);
+    c.sql(&["UPDATE landings SET intent_is_prompt = 1 WHERE intent = 'Fix the port'"]);
+    let bobs = "ortak log --session bob a.txt";
+    assert_mentions(&c.ok(HUMAN, bobs), &["Fix the port"]);
+    assert_omits(&c.ok(ALICE, bobs), &["Fix the port"]);
+}

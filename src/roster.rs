@@ -9,8 +9,8 @@ use parking_lot::{Mutex, RwLock};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
-use crate::base::{Error, Result, SessionId, SessionName, Time, text};
-use crate::caller::{Caller, ProcessId};
+use crate::base::{Error, Insight, Result, SessionId, SessionName, Time, text};
+use crate::caller::{Caller, Identity, ProcessId};
 use crate::config::Config;
 use crate::gate::Grant;
 use crate::journal::{Batch, Hooks, Session, SharedJournal};
@@ -200,8 +200,29 @@ impl Roster {
         self.session(id).map_or_else(|| "unknown".to_owned(), |session| session.name.clone())
     }
 
+    /// What a session has said that it is working on. Anyone may hear it, so it is never a prompt.
     pub fn intent(&self, id: SessionId) -> Option<String> {
-        self.session(id)?.intent.clone()
+        [id, self.lead(id)]
+            .into_iter()
+            .filter_map(|id| self.session(id))
+            .find(|it| !it.intent_is_prompt)?
+            .intent
+            .clone()
+    }
+
+    /// As [`Self::intent`], or else the start of its prompt for a reader that may see that.
+    pub fn intent_for(&self, id: SessionId, insight: &Insight) -> Option<String> {
+        if insight.covers(id) { self.session(id)?.intent.clone() } else { self.intent(id) }
+    }
+
+    /// A person sees every prompt and command line. A lead and its subagents see each other's.
+    pub fn insight(&self, reader: &Caller) -> Insight {
+        let own = match &reader.identity {
+            Identity::Human => return Insight::Everyone,
+            Identity::Agent(name) => self.find(name.as_str()).map(|id| self.lead(id)),
+            Identity::Unusable(_) | Identity::Unknown => None,
+        };
+        Insight::Only(self.agents().iter().map(|agent| agent.id).filter(|&id| Some(self.lead(id)) == own).collect())
     }
 
     /// The session that a subagent works for. Any other leads itself.

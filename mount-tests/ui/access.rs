@@ -51,3 +51,20 @@ fn a_port_in_use_is_named() {
     let said = c.run(HUMAN, format!("ortak ui --no-open --port {port}")).exits(1).stderr;
     assert_mentions(&said, &[&format!("port {port}"), "--port"]);
 }
+
+#[test]
+fn an_agents_page_has_no_prompt_or_command_line_of_another() {
+    use crate::secrets::{COMMAND, PROMPT, with_keys};
+    let c = with_keys("");
+    let pages = |ui: &Ui| {
+        let views = ["", "timeline", "timeline?open=landing-2", "timeline?open=refusal-1", "file?path=a.txt"];
+        views
+            .map(|view| ui.get(view))
+            .map(|(status, body)| if status == 200 { body } else { panic!("{body}") })
+            .concat()
+    };
+    assert_mentions(&pages(&Ui::start(&c)), &[PROMPT, COMMAND]);
+    let bobs = Ui::start_with(&c, "ORTAK_SESSION=bob ortak ui --no-open");
+    assert_omits(&pages(&bobs), &[PROMPT, COMMAND]);
+    assert_omits(&bobs.get(&format!("timeline?text={COMMAND}")).1, &["a.txt"]);
+}

@@ -5,6 +5,7 @@ mod error;
 #[cfg(test)]
 pub mod fuzz;
 pub mod heap;
+mod insight;
 pub mod memo;
 pub mod mount_table;
 mod names;
@@ -15,6 +16,7 @@ mod work_path;
 
 pub use disk::{Disk, Fingerprint, by_descriptor};
 pub use error::{Context, Error, Result, surviving_panic};
+pub use insight::Insight;
 pub use names::{Revision, SessionId, SessionName, Time};
 pub use oid::AsOid;
 pub use path::{RepoPath, normalize};

@@ -15,6 +15,9 @@ use crate::publish;
 pub struct Borrow {
     #[arg(value_name = "PATH:LINE[-LINE]")]
     place: OsString,
+    /// Name no lines, and take others' removals of your own lines in that file
+    #[arg(long)]
+    removals: bool,
     /// Give the lines back, before they are published
     #[arg(long)]
     cancel: bool,
@@ -40,9 +43,16 @@ impl Borrow {
     pub fn run(self) -> Result<()> {
         let (place, dry_run) = (Place::here()?, self.preview.dry_run);
         let (path, lines) = place.numbered_path(&self.place, ":")?;
-        let Some(Lines(lines)) = lines.filter(|Lines(lines)| !lines.is_empty() && *lines.start() > 0) else {
-            return Err(Error::usage("there are no lines after the path")
-                .hint("Write it like src/cart.py:3 or src/cart.py:40-52."));
+        let lines = match lines {
+            None if self.removals => None,
+            Some(_) if self.removals => {
+                return Err(Error::usage("--removals takes a path with no lines").hint("Leave them out."));
+            }
+            Some(Lines(lines)) if !lines.is_empty() && *lines.start() > 0 => Some(lines),
+            _ => {
+                return Err(Error::usage("there are no lines after the path")
+                    .hint("Write it like src/cart.py:3 or src/cart.py:40-52."));
+            }
         };
         let borrowed = place.client()?.ask(publish::Borrow {
             session: self.session,
@@ -53,7 +63,8 @@ impl Borrow {
         })?;
         self.preview.format.print(&borrowed, |out| {
             let fate = if self.cancel { "stay off the branch" } else { "go on the branch with the next publish" };
-            writeln!(out, "These lines {}{fate}:", if dry_run { "would " } else { "" })?;
+            let what = if self.removals { "The removals of these" } else { "These" };
+            writeln!(out, "{what} lines {}{fate}:", if dry_run { "would " } else { "" })?;
             borrowed.iter().try_for_each(|it| {
                 writeln!(out, "  {}:{} ({}): {}", it.path, it.line, it.session, text::clip(&it.text, 200))
             })

@@ -9,7 +9,8 @@ use crate::queries;
 /// Remove a leaked secret from ortak's history
 ///
 /// First take the secret out of the file, or delete the file, or have git ignore it. Every line that has been
-/// in the file, and is in neither it nor HEAD now, then reads [forgotten] in its history. That can't be undone,
+/// in the file, and is in neither it nor HEAD now, then reads [forgotten] in its history, unless it is parked or
+/// still due on a branch. So do the prompts and command lines that changed or name the file. That can't be undone,
 /// and only a person may do it.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  rm .env && ortak forget .env")]
@@ -41,8 +42,13 @@ impl Forget {
                     text::count(forgotten.kept_files, "kept version")
                 )?;
             }
-            writeln!(out, "Forgot {lines} and {refused} of {path}, and the command lines that changed it.")
+            let private = forgotten.prompts_and_commands;
+            let path = if path.is_root() { "the checkout".to_owned() } else { path.to_string() };
+            writeln!(out, "Forgot {lines} and {refused} of {path}, and {private} of the prompts and command lines.")
         })?;
+        for spared in &forgotten.spared {
+            out::warn(spared.explain());
+        }
         if !forgotten.present.is_empty() {
             out::warn(format_args!(
                 "what {} holds now is still in the journal. If the secret is there, take it out or have git ignore \

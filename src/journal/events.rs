@@ -10,7 +10,7 @@ use strum::{Display, EnumString, VariantArray};
 
 use super::columns::unpack;
 use super::{ErrorId, FileId, Journal};
-use crate::base::{RepoPath, Result, Revision, SessionId, Time};
+use crate::base::{Insight, RepoPath, Result, Revision, SessionId, Time};
 use crate::weave::Patch;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantArray)]
@@ -74,15 +74,17 @@ impl Inside<'_> {
 
 impl EventKind {
     /// The columns of [`Event`], then the long text that goes with it.
-    fn rows(self) -> String {
+    fn rows(self, insight: &Insight) -> String {
+        let command = insight.command_column();
+        let reason = insight.reason_column();
         let select = match self {
             Self::Landing => {
-                "l.id, l.id, time, session, NULL, file, l.path, l.rev, NULL, iif(forced, 'forced ' || op, op), note,
-                 command, diff FROM landings l CROSS JOIN files ON files.id = file WHERE NOT temporary"
+                &format!("l.id, l.id, time, session, NULL, file, l.path, l.rev, NULL, iif(forced, 'forced ' || op, op), {reason},
+                 {command}, diff FROM landings l CROSS JOIN files ON files.id = file WHERE NOT temporary")
             }
             Self::Refusal => {
-                "id, coalesce(first_id, id), time, session, NULL, file, path, settled_by, NULL, kind,
-                 substr(report, 1, instr(report || char(10), char(10)) - 1), command, report FROM refusals"
+                &format!("id, coalesce(first_id, id), time, session, NULL, file, path, settled_by, NULL, kind,
+                 substr(report, 1, instr(report || char(10), char(10)) - 1), {command}, report FROM refusals")
             }
             Self::Message => {
                 "id, id, time, coalesce(sender, recipient), iif(sender IS NULL, NULL, recipient), NULL, NULL, NULL,
@@ -129,17 +131,19 @@ impl Journal {
     /// Up to `limit` events of one kind at those places, from the newest down or from the oldest up.
     pub fn events(
         &self,
+        insight: &Insight,
         kind: EventKind,
         (places, newest_first): (RangeInclusive<i64>, bool),
         session: Option<SessionId>,
         test: Option<Test>,
         limit: usize,
     ) -> Result<Vec<Event>> {
-        self.walk(kind, Among::Places(&places, session), newest_first, test, limit)
+        self.walk(insight, kind, Among::Places(&places, session), newest_first, test, limit)
     }
 
     fn walk(
         &self,
+        insight: &Insight,
         kind: EventKind,
         among: Among,
         newest_first: bool,
@@ -158,7 +162,7 @@ impl Journal {
         let sql = format!(
             "{} SELECT place, id, time, session, other, file, path, rev, error, word, substr(reason, 1, 2000),
              substr(command, 1, 2000){} FROM events WHERE {wanted} ORDER BY place {}",
-            kind.rows(),
+            kind.rows(insight),
             if test.is_some() { ", reason, command, body" } else { "" },
             if newest_first { "DESC" } else { "ASC" }
         );
@@ -194,17 +198,17 @@ impl Journal {
         Ok(found)
     }
 
-    pub fn event(&self, id: EventId) -> Result<Option<Event>> {
-        Ok(self.walk(id.kind, Among::Id(id.row), false, None, 1)?.pop())
+    pub fn event(&self, insight: &Insight, id: EventId) -> Result<Option<Event>> {
+        Ok(self.walk(insight, id.kind, Among::Id(id.row), false, None, 1)?.pop())
     }
 
     /// With its reason and command uncut, and its long text.
-    pub fn whole_event(&self, id: EventId) -> Result<Option<(Event, Vec<u8>)>> {
+    pub fn whole_event(&self, insight: &Insight, id: EventId) -> Result<Option<(Event, Vec<u8>)>> {
         let whole = RefCell::default();
         let copy = |_: &Event, it: &Inside| {
             whole.replace(Some([it.reason, it.command, it.text].map(<[u8]>::to_vec))).is_none()
         };
-        let event = self.walk(id.kind, Among::Id(id.row), false, Some(&copy), 1)?.pop();
+        let event = self.walk(insight, id.kind, Among::Id(id.row), false, Some(&copy), 1)?.pop();
         Ok(event.zip(whole.take()).map(|(event, [reason, command, text])| {
             let uncut = |cut: Option<String>, whole: &[u8]| cut.map(|_| String::from_utf8_lossy(whole).into_owned());
             (Event { reason: uncut(event.reason, &reason), command: uncut(event.command, &command), ..event }, text)
@@ -212,8 +216,13 @@ impl Journal {
     }
 
     /// A file's landings among those revisions, newest first.
-    pub fn landing_events(&self, file: FileId, revs: RangeInclusive<Revision>) -> Result<Vec<Event>> {
-        self.walk(EventKind::Landing, Among::Revisions(file, &revs), true, None, usize::MAX)
+    pub fn landing_events(
+        &self,
+        insight: &Insight,
+        file: FileId,
+        revs: RangeInclusive<Revision>,
+    ) -> Result<Vec<Event>> {
+        self.walk(insight, EventKind::Landing, Among::Revisions(file, &revs), true, None, usize::MAX)
     }
 
     /// `None` for a patch that takes more than `max_bytes`.

@@ -28,6 +28,14 @@ const PROSE: [(&str, &[&str]); 8] = [
     ("sessions", &["intent"]),
 ];
 
+/// Where prompts and command lines are: a table, a column, and which of its rows.
+const PRIVATE: [(&str, &str, &str); 4] = [
+    ("landings", "command", "TRUE"),
+    ("refusals", "command", "TRUE"),
+    ("landings", "intent", "intent_is_prompt"),
+    ("sessions", "intent", "intent_is_prompt"),
+];
+
 fn search_for<P: AsRef<[u8]>>(patterns: impl IntoIterator<Item = P>) -> Result<AhoCorasick> {
     let search = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(patterns);
     search.map_err(|error| Error::new(format!("there is too much to forget at once: {error}")))
@@ -69,17 +77,9 @@ impl Journal {
         Ok(())
     }
 
-    /// Drops what may quote the file in pieces: the command lines that changed it, and reports and prompts about it.
+    /// Drops what may quote the file in pieces: reports and the arbiter's prompts about it.
     /// Returns the tokens of the content that was refused there.
     pub fn censor_mentions(&self, file: FileId, path: &RepoPath) -> Result<Vec<String>> {
-        let commands = "SELECT command FROM landings WHERE file = ?1 AND command NOT NULL
-                        UNION SELECT command FROM refusals WHERE file = ?1";
-        let commands: Vec<String> = self.rows(commands, [file], |row| row.get(0))?;
-        let commands = serde_json::to_string(&commands).map_err(std::io::Error::from)?;
-        for table in ["landings", "refusals"] {
-            let sql = format!("UPDATE {table} SET command = ? WHERE command IN (SELECT value FROM json_each(?))");
-            self.run(&sql, params![FORGOTTEN, commands])?;
-        }
         let sql = "SELECT content FROM refusals WHERE file = ? AND content NOT NULL";
         let tokens = self.rows(sql, [file], |row| row.get(0))?;
         self.run("UPDATE refusals SET content = NULL WHERE file = ?", [file])?;
@@ -89,6 +89,44 @@ impl Journal {
             self.run(&sql, params![FORGOTTEN, file, path.to_string()])?;
         }
         Ok(tokens)
+    }
+
+    /// The prompts and command lines under which these files were changed or refused, and those that `is_suspect` picks.
+    pub fn private_texts(&self, files: &[FileId], is_suspect: impl Fn(&str) -> bool) -> Result<FxHashSet<String>> {
+        let files = FxHashSet::from_iter(files);
+        let mut texts = FxHashSet::default();
+        for (table, column, condition) in PRIVATE {
+            let file = if table == "sessions" { "NULL" } else { "file" };
+            let sql =
+                format!("SELECT DISTINCT {column}, {file} FROM {table} WHERE {condition} AND {column} NOT IN ('', ?)");
+            self.rows(&sql, [FORGOTTEN], |row| {
+                let text: String = row.get(0)?;
+                if row.get::<_, Option<FileId>>(1)?.is_some_and(|file| files.contains(&file)) || is_suspect(&text) {
+                    texts.insert(text);
+                }
+                Ok(())
+            })?;
+        }
+        Ok(texts)
+    }
+
+    /// Drops these prompts and command lines. An earlier release also quoted prompts in reports, messages and rulings.
+    pub fn censor_private(&self, texts: &FxHashSet<String>) -> Result<()> {
+        let list = serde_json::to_string(texts).map_err(std::io::Error::from)?;
+        let listed = "(SELECT value FROM json_each(?2))";
+        let sql = format!(
+            "SELECT intent FROM landings WHERE intent_is_prompt AND intent IN {listed} AND intent != ?1
+             UNION SELECT intent FROM sessions WHERE intent_is_prompt AND intent IN {listed}"
+        );
+        let prompts: Vec<String> = self.rows(&sql, params![FORGOTTEN, list], |row| row.get(0))?;
+        for (table, column, condition) in PRIVATE {
+            let sql = format!("UPDATE {table} SET {column} = ?1 WHERE {condition} AND {column} IN {listed}");
+            self.run(&sql, params![FORGOTTEN, list])?;
+        }
+        for prompt in prompts.iter().filter(|prompt| prompt.len() >= SHORTEST_QUOTE) {
+            self.run("DELETE FROM rulings WHERE instr(matter, CAST(? AS BLOB))", [prompt])?;
+        }
+        self.censor_quotes(&prompts.into_iter().map(String::into_bytes).collect())
     }
 
     /// Takes these lines out of every text that quotes one whole.

@@ -9,3 +9,7 @@ CREATE TABLE cleanings (file INTEGER NOT NULL, last INTEGER NOT NULL, session IN
 
 -- A packed Alignment ends with two more lists, which are empty in an earlier one.
 UPDATE alignments SET alignment = CAST(alignment || x'0000' AS BLOB);
+
+-- A note is for anyone to read, so a prompt that stood in for one moves to `intent`.
+UPDATE landings SET intent = iif(intent_is_prompt = 0, intent, note), intent_is_prompt = coalesce(intent_is_prompt, 1), note = NULL
+WHERE note IN (SELECT intent FROM sessions WHERE intent_is_prompt AND NOT is_subagent UNION SELECT intent FROM landings WHERE intent_is_prompt);

@@ -7,7 +7,7 @@ use strum::{Display, EnumString, IntoStaticStr};
 
 use super::columns::{Packed, numbers, unpack, unpack_or_default, words};
 use super::{FileId, Journal, Session};
-use crate::base::{RepoPath, Result, Revision, SessionId, Time};
+use crate::base::{Insight, RepoPath, Result, Revision, SessionId, Time};
 use crate::caller::Origin;
 use crate::weave::{Mode, Patch};
 
@@ -91,10 +91,16 @@ pub struct LandingFilter {
     pub text: Option<String>,
     /// Only the last so many.
     pub limit: Option<u32>,
+    pub insight: Insight,
 }
 
-const COLUMNS: &str =
-    "SELECT file, landings.rev, session, time, program, command, note, forced, commit_id, diff FROM landings";
+fn select(insight: &Insight) -> String {
+    let command = insight.command_column();
+    let reason = insight.reason_column();
+    format!(
+        "SELECT file, landings.rev, session, time, program, {command}, {reason}, forced, commit_id, diff FROM landings"
+    )
+}
 
 fn landing(row: &rusqlite::Row) -> rusqlite::Result<Landing> {
     Ok(Landing {
@@ -145,8 +151,13 @@ impl Journal {
         removed.iter().try_for_each(|id| self.run("DELETE FROM messages WHERE landing = ? AND read IS NULL", [id]))
     }
 
+    /// As anyone may see it.
     pub fn landing(&self, file: FileId, rev: Revision) -> Result<Option<Landing>> {
-        self.row(&format!("{COLUMNS} WHERE file = ? AND rev = ?"), params![file, rev], landing)
+        self.landing_for(file, rev, &Insight::NONE)
+    }
+
+    pub fn landing_for(&self, file: FileId, rev: Revision, insight: &Insight) -> Result<Option<Landing>> {
+        self.row(&format!("{} WHERE file = ? AND rev = ?", select(insight)), params![file, rev], landing)
     }
 
     /// The newest that have come since the file's landing `rev`.
@@ -172,11 +183,14 @@ impl Journal {
             .map(|files| files.iter().map(|file| file.0.to_string()).collect::<Vec<_>>().join(","));
         let of_files =
             if files.is_some() { "file IN (SELECT value FROM json_each('[' || ?1 || ']'))" } else { "?1 IS NULL" };
+        let select = select(&filter.insight);
+        let command = filter.insight.command_column();
+        let reason = filter.insight.reason_column();
         // The inner query sorts ids alone, which costs far less than sorting whole rows.
         let sql = format!(
-            "{COLUMNS} WHERE id IN (SELECT landings.id FROM landings CROSS JOIN files ON files.id = file
+            "{select} WHERE id IN (SELECT landings.id FROM landings CROSS JOIN files ON files.id = file
              WHERE NOT temporary AND {of_files} AND (?2 IS NULL OR session = ?2) AND (?4 IS NULL OR time >= ?4)
-             AND (?5 IS NULL OR instr(diff, CAST(?5 AS BLOB)) OR instr(lower(concat_ws(char(10), note, command, landings.path)), lower(?5)))
+             AND (?5 IS NULL OR instr(diff, CAST(?5 AS BLOB)) OR instr(lower(concat_ws(char(10), {reason}, {command}, landings.path)), lower(?5)))
              ORDER BY landings.id DESC LIMIT ?3) ORDER BY id"
         );
         let limit = filter.limit.map_or(-1, i64::from);
@@ -215,7 +229,7 @@ impl Journal {
 
     /// The id of a landing that was erased or amended is used again, so it takes more to tell which is meant.
     pub fn landing_as_listed(&self, listed: &Unshadowed) -> Result<Option<Landing>> {
-        let sql = format!("{COLUMNS} WHERE id = ? AND file = ? AND time = ?");
+        let sql = format!("{} WHERE id = ? AND file = ? AND time = ?", select(&Insight::NONE));
         self.row(&sql, params![listed.id, listed.file, listed.time], landing)
     }
 

@@ -163,10 +163,11 @@ impl Open {
             changes.insert(0, (before.path.clone(), None));
         }
         let note = landing.note.as_ref().map(|note| format!("{}\n\n", text::block(note))).unwrap_or_default();
-        let command =
-            landing.command.as_ref().map(|command| format!("Command: {}\n", text::line(command))).unwrap_or_default();
+        // Every agent can read the shadow repository, so it has no command line.
+        let program =
+            landing.program.as_ref().map(|program| format!("Program: {}\n", text::line(program))).unwrap_or_default();
         let message =
-            format!("{} {}\n\n{note}Revision: {}\n{command}", Op::of(&landing.patch), after.path, landing.rev);
+            format!("{} {}\n\n{note}Revision: {}\n{program}", Op::of(&landing.patch), after.path, landing.rev);
         self.shadow.commit(author, landing.time, &message, changes).map(Some)
     }
 

@@ -16,8 +16,8 @@ use crate::weave::Mark;
 pub struct Borrow {
     pub session: Option<String>,
     pub path: RepoPath,
-    /// Counted from 1.
-    pub lines: RangeInclusive<usize>,
+    /// Counted from 1. With none, it takes others' removals of the borrower's own lines.
+    pub lines: Option<RangeInclusive<usize>>,
     pub cancels: bool,
     pub dry_run: bool,
 }
@@ -41,14 +41,21 @@ impl Request for Borrow {
         if session != live.roster.lead(actor.session) {
             live.roster.require_person(&actor, "borrow for another session")?;
         }
-        if !ledger.is_tracked(path) || !ledger.sources.disk.fingerprint(path)?.is_file() {
+        let is_there = match self.lines {
+            Some(_) => ledger.is_tracked(path) && ledger.sources.disk.fingerprint(path)?.is_file(),
+            None => ledger.file_at(path).is_some(),
+        };
+        if !is_there {
             return Err(
                 Error::new(format!("{path} is no tracked file")).hint("Write PATH:LINE, such as src/cart.py:3.")
             );
         }
         let locked = &mut ledger.lock_path(path)?;
         let id = ledger::prepare(locked, path)?;
-        let (borrowed, loans) = self.choose(ledger, locked.file(id)?, session)?;
+        let (borrowed, loans) = match &self.lines {
+            Some(lines) => self.choose(ledger, locked.file(id)?, session, lines)?,
+            None => self.choose_removals(ledger, locked.file(id)?, session)?,
+        };
         if self.cancels && loans.iter().any(|loan| loan.commit.is_some() || loan.is_given) {
             return Err(Error::new("those lines have been published, or their owner's work has been dropped")
                 .hint("Delete them from the file and publish again, or drop the branch."));
@@ -64,9 +71,46 @@ impl Request for Borrow {
 }
 
 impl Borrow {
+    fn choose_removals(&self, ledger: &Ledger, file: &File, session: SessionId) -> Result<(Vec<Borrowed>, Vec<Loan>)> {
+        let weave = &file.weave;
+        let mut borrowed = Vec::new();
+        let mut loans = Vec::new();
+        let mut number = 1;
+        for line in weave.all() {
+            let known = |mark| Loan::of(&file.loans, Some(line), mark).find(|loan| loan.session == session).cloned();
+            if weave.line(line).is_live() {
+                number += 1;
+            } else if let [.., added, removed] = weave.line(line).pending()
+                && (added.credit.ships_with == session || known(added).is_some())
+                && removed.credit.ships_with != session
+            {
+                let remover = ledger.roster.name(removed.credit.author);
+                let text = text::content_line(weave.text(line));
+                borrowed.push(Borrowed { path: self.path.clone(), line: number, session: remover, text });
+                let loan = Loan { line, rev: removed.rev, session, commit: None, common: None, is_given: false };
+                loans.push(known(removed).unwrap_or(loan));
+            }
+        }
+        if borrowed.is_empty() {
+            let name = ledger.roster.name(session);
+            return Err(Error::new(format!(
+                "nobody else has removed an uncommitted line of {name}'s in {}",
+                self.path
+            ))
+            .hint(format!("`ortak log -p {}` shows its changes.", self.path.quoted())));
+        }
+        Ok((borrowed, loans))
+    }
+
     /// A line comes with the removal of what it replaced, and of what lay between it and the next.
-    fn choose(&self, ledger: &Ledger, file: &File, session: SessionId) -> Result<(Vec<Borrowed>, Vec<Loan>)> {
-        let (weave, path, (&first, &last)) = (&file.weave, &self.path, (self.lines.start(), self.lines.end()));
+    fn choose(
+        &self,
+        ledger: &Ledger,
+        file: &File,
+        session: SessionId,
+        lines: &RangeInclusive<usize>,
+    ) -> Result<(Vec<Borrowed>, Vec<Loan>)> {
+        let (weave, path, (&first, &last)) = (&file.weave, &self.path, (lines.start(), lines.end()));
         let hint = format!("`ortak blame {}` shows whose each line is.", path.quoted());
         let Some(lines) = first.checked_sub(1).and_then(|start| weave.live().get(start..last)) else {
             return Err(Error::new(format!("{path} has {}", text::count(weave.live().len(), "line"))).hint(hint));

@@ -1,12 +1,13 @@
 //! The checkout as it was between any two recent landings, and the search for the one that broke it.
 
+use std::collections::BTreeSet;
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::views::Composer;
-use crate::base::{Error, RepoPath, Result, Revision, Time};
+use crate::base::{Error, Insight, RepoPath, Result, Revision, Time};
 use crate::caller::Caller;
 use crate::journal::{FileId, LandingFilter};
 use crate::live::{Live, Request};
@@ -26,6 +27,8 @@ pub enum Since {
 pub struct Past {
     /// Oldest first.
     pub landings: Vec<(FileId, Moment)>,
+    /// The places among them at which another command begins.
+    command_starts: BTreeSet<usize>,
     weaves: BTreeMap<FileId, Weave>,
 }
 
@@ -67,20 +70,28 @@ impl Request for Since {
                 landing.time
             }
         };
-        let mut landings =
-            live.journal.read()?.landings(&LandingFilter { since: Some(since), ..LandingFilter::default() })?;
+        let filter = LandingFilter { since: Some(since), insight: Insight::Everyone, ..LandingFilter::default() };
+        let mut landings = live.journal.read()?.landings(&filter)?;
         if let Some((file, rev, is_before)) = mark {
             let at = landings.iter().position(|landing| (landing.file, landing.rev) == (file, rev));
             landings.drain(..at.map_or(0, |at| at + usize::from(is_before)));
         }
-        let mut past = Past { landings: Vec::new(), weaves: BTreeMap::new() };
+        let mut past = Past { landings: Vec::new(), command_starts: BTreeSet::new(), weaves: BTreeMap::new() };
+        let insight = live.roster.insight(caller);
+        let mut last_command = None;
         for landing in landings {
             if let Entry::Vacant(place) = past.weaves.entry(landing.file) {
                 let Some(weave) = ledger.with_file(landing.file, |file| Ok(file.weave.clone()))? else { continue };
                 place.insert(weave);
             }
             let (session, path) = (live.roster.name(landing.session), landing.patch.after.path);
-            let moment = Moment { session, path, rev: landing.rev, time: landing.time, command: landing.command };
+            let this_command = Some((landing.session, landing.command.clone()));
+            if this_command != last_command {
+                past.command_starts.insert(past.landings.len());
+                last_command = this_command;
+            }
+            let command = if insight.covers(landing.session) { landing.command } else { None };
+            let moment = Moment { session, path, rev: landing.rev, time: landing.time, command };
             past.landings.push((landing.file, moment));
         }
         Ok(past)
@@ -112,13 +123,10 @@ impl Past {
             return Err(Error::new(format!("the command fails already before the first change, at {}", landings[0].1.time))
                 .hint("Go further back with --since, as in --since 2h. It may need a file that was made since, such as a new test."));
         }
-        let is_between_commands = |&at: &usize| {
-            let (a, b) = (&landings[at - 1].1, &landings[at].1);
-            (&a.session, &a.command) != (&b.session, &b.command)
-        };
         let (mut good, mut bad) = (0, all);
         for by_commands in [true, false] {
-            let places: Vec<_> = (good + 1..bad).filter(|at| !by_commands || is_between_commands(at)).collect();
+            let places: Vec<_> =
+                (good + 1..bad).filter(|at| !by_commands || self.command_starts.contains(at)).collect();
             let mut rest = &places[..];
             while let Some(&middle) = rest.get(rest.len() / 2) {
                 if passes(middle)? {

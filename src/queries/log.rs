@@ -76,6 +76,7 @@ impl Request for Log {
             since: self.since,
             text: self.text,
             limit: self.limit,
+            insight: live.roster.insight(caller),
         };
         // The history is worth reading even when its commits can't be written.
         if let Err(error) = live.shadow.flush() {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::{Error, Result, SessionId, SessionName, Time};
+use crate::base::{Error, Insight, Result, SessionId, SessionName, Time};
 use crate::journal::Hooks;
 use crate::roster::{Roster, SessionState};
 
@@ -25,7 +25,7 @@ impl SessionInfo {
         self.name.parse::<SessionName>().is_ok()
     }
 
-    pub fn of(roster: &Roster, id: SessionId) -> Result<Self> {
+    pub fn of(roster: &Roster, id: SessionId, insight: &Insight) -> Result<Self> {
         let session = roster.session(id).ok_or_else(|| Error::new(format!("the journal has no session {}", id.0)))?;
         Ok(Self {
             name: session.name.clone(),
@@ -34,7 +34,7 @@ impl SessionInfo {
             state: roster.state(id),
             harness: session.harness.clone(),
             hooks: session.hooks,
-            intent: session.intent.clone(),
+            intent: roster.intent_for(id, insight),
             started: session.started,
             last_active: session.last_active,
         })

@@ -21,7 +21,7 @@ impl Request for WhoAmI {
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<SessionInfo> {
         let actor = &live.command(caller)?;
-        SessionInfo::of(&live.roster, actor.session)
+        SessionInfo::of(&live.roster, actor.session, &live.roster.insight(caller))
     }
 }
 
@@ -35,7 +35,8 @@ impl Request for Sessions {
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
         live.command(caller)?;
-        let work = overview(&live.ledger)?.sessions;
+        let insight = live.roster.insight(caller);
+        let work = overview(&live.ledger, &insight)?.sessions;
         let lines = |name: &str| {
             work.iter()
                 .filter(|work| work.session.name == name)
@@ -46,7 +47,7 @@ impl Request for Sessions {
         let describe = |session: Arc<Session>| {
             Ok(SessionInfo {
                 unpublished_lines: Some(lines(&session.name)),
-                ..SessionInfo::of(&live.roster, session.id)?
+                ..SessionInfo::of(&live.roster, session.id, &insight)?
             })
         };
         live.roster.agents().into_iter().map(describe).collect()
@@ -146,6 +147,6 @@ impl Request for SetIntent {
             session.intent_is_prompt = false;
         });
         live.ledger.save_unsaved()?;
-        SessionInfo::of(&live.roster, id)
+        SessionInfo::of(&live.roster, id, &live.roster.insight(caller))
     }
 }

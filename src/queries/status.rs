@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::session_info::SessionInfo;
-use crate::base::{RepoPath, Result, SessionId, Time};
+use crate::base::{Insight, RepoPath, Result, SessionId, Time};
 use crate::caller::Caller;
 use crate::content::Content;
 use crate::journal::{Loan, RefusalKind};
@@ -77,7 +77,7 @@ impl Request for Status {
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Overview> {
         live.command(caller)?;
-        overview(&live.ledger)
+        overview(&live.ledger, &live.roster.insight(caller))
     }
 }
 
@@ -99,7 +99,7 @@ fn parked_names(ledger: &Ledger) -> Result<Vec<String>> {
     Ok(ledger::parked_sessions(ledger)?.into_iter().map(|id| ledger.roster.name(id)).collect())
 }
 
-pub fn overview(ledger: &Ledger) -> Result<Overview> {
+pub fn overview(ledger: &Ledger, insight: &Insight) -> Result<Overview> {
     let active = ledger
         .roster
         .agents()
@@ -116,7 +116,7 @@ pub fn overview(ledger: &Ledger) -> Result<Overview> {
         Ok(())
     })?;
     for (id, files) in work {
-        overview.sessions.push(SessionWork { session: SessionInfo::of(&ledger.roster, id)?, files });
+        overview.sessions.push(SessionWork { session: SessionInfo::of(&ledger.roster, id, insight)?, files });
     }
     for refusal in ledger
         .journal

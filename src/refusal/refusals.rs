@@ -12,7 +12,7 @@ use super::letters::{Letters, Listener};
 use super::line::Errors;
 use super::untold::Untold;
 use super::waits::{start_waiting, stop_waiting};
-use crate::base::{Error, RepoPath, Result, Revision, Time, text};
+use crate::base::{Error, Insight, RepoPath, Result, Revision, Time, text};
 use crate::caller::{Caller, Identity, ProcessId};
 use crate::content::token;
 use crate::gate::{Objection, Subject};
@@ -140,7 +140,9 @@ impl Refusals {
         let stopped = self.errors.lock()?.stop(session, path)?;
         let (kind, errno, report) = match stopped {
             Some(report) => (RefusalKind::Line, Errno::EROFS, report),
-            None if ledger.config.gate.require_intent && ledger.roster.intent(session).is_none() => {
+            None if ledger.config.gate.require_intent
+                && ledger.roster.intent_for(session, &Insight::Everyone).is_none() =>
+            {
                 (RefusalKind::Intent, Errno::EACCES, no_intent(path))
             }
             None => return Ok(()),

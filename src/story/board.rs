@@ -73,13 +73,14 @@ impl Request for TakeBoard {
     type Reply = Board;
     const NAME: &str = "board";
 
-    fn run(self, live: &Live, _: &Arc<Caller>) -> Result<Board> {
+    fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Board> {
         let (journal, mut board) =
             (live.journal.read()?, Board { errors: errors::list(live, true)?, ..Board::default() });
+        let insight = &live.roster.insight(caller);
         for (session, row) in journal.standing_refusals(Time(Time::now().0 - LATELY.as_millis() as i64))? {
             if session.is_agent() && live.roster.state(session) != SessionState::Ended {
                 board.work.entry(session).or_default().blocked_by =
-                    journal.event(EventId { kind: EventKind::Refusal, row })?;
+                    journal.event(insight, EventId { kind: EventKind::Refusal, row })?;
             }
         }
         board.is_partial = self.is_hurried && journal.pending_landings()? > HURRIED_LANDINGS;

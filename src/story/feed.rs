@@ -8,7 +8,7 @@ use strum::VariantArray;
 
 use super::diff::{Body, Diff};
 use super::search::{Filter, Sieve};
-use crate::base::{RepoPath, Result, text};
+use crate::base::{Insight, RepoPath, Result, text};
 use crate::caller::Caller;
 use crate::journal::{Event, EventId, EventKind, Inside, Journal};
 use crate::live::{Live, Request};
@@ -58,7 +58,7 @@ pub enum Size {
 }
 
 impl Item {
-    pub(super) fn new(journal: &Journal, event: Event) -> Result<Self> {
+    pub(super) fn new(journal: &Journal, insight: &Insight, event: Event) -> Result<Self> {
         let (EventId { kind, .. }, row, file, rev) = (event.id, event.place, event.file, event.rev);
         let mut item = Self { event, size: None, moved_from: None, causes: Vec::new(), settled_by: None };
         if kind == EventKind::Landing {
@@ -80,13 +80,15 @@ impl Item {
             causes.sort_unstable();
             causes.dedup();
             for &cause in &causes[causes.len().saturating_sub(MAX_CAUSES)..] {
-                item.causes.extend(journal.landing_events(file, cause..=cause)?);
+                item.causes.extend(journal.landing_events(insight, file, cause..=cause)?);
             }
             for error in if item.event.word == "line" { journal.errors_open_at(item.event.time)? } else { Vec::new() } {
-                item.causes.extend(journal.event(EventId { kind: EventKind::Error, row: error.0 })?);
+                item.causes.extend(journal.event(insight, EventId { kind: EventKind::Error, row: error.0 })?);
             }
-            item.settled_by =
-                rev.map(|rev| journal.landing_events(file, rev..=rev)).transpose()?.and_then(|mut found| found.pop());
+            item.settled_by = rev
+                .map(|rev| journal.landing_events(insight, file, rev..=rev))
+                .transpose()?
+                .and_then(|mut found| found.pop());
         }
         Ok(item)
     }
@@ -96,22 +98,32 @@ impl Request for ReadFeed {
     type Reply = Feed;
     const NAME: &str = "feed";
 
-    fn run(self, live: &Live, _: &Arc<Caller>) -> Result<Feed> {
+    fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Feed> {
         let journal = live.journal.read()?;
+        let insight = &live.roster.insight(caller);
         let sieve = Sieve::new(live, &self.filter)?;
-        let (mut events, mut next) = self.page(&journal, sieve.as_ref(), self.limit)?;
+        let (mut events, mut next) = self.page(&journal, insight, sieve.as_ref(), self.limit)?;
         if self.keep.is_some_and(|kept| next.is_some() && events.iter().all(|event| event.id != kept)) {
-            let (longer, _) = self.page(&journal, sieve.as_ref(), self.limit * MAX_GROWTH)?;
+            let (longer, _) = self.page(&journal, insight, sieve.as_ref(), self.limit * MAX_GROWTH)?;
             if let Some(at) = longer.iter().position(|event| Some(event.id) == self.keep) {
-                (events, next) = self.page(&journal, sieve.as_ref(), (at + 1).next_multiple_of(self.limit))?;
+                (events, next) = self.page(&journal, insight, sieve.as_ref(), (at + 1).next_multiple_of(self.limit))?;
             }
         }
-        Ok(Feed { items: events.into_iter().map(|event| Item::new(&journal, event)).collect::<Result<_>>()?, next })
+        Ok(Feed {
+            items: events.into_iter().map(|event| Item::new(&journal, insight, event)).collect::<Result<_>>()?,
+            next,
+        })
     }
 }
 
 impl ReadFeed {
-    fn page(&self, journal: &Journal, sieve: Option<&Sieve>, limit: usize) -> Result<(Vec<Event>, Option<Cursor>)> {
+    fn page(
+        &self,
+        journal: &Journal,
+        insight: &Insight,
+        sieve: Option<&Sieve>,
+        limit: usize,
+    ) -> Result<(Vec<Event>, Option<Cursor>)> {
         let test = |event: &Event, inside: &Inside| sieve.is_none_or(|sieve| sieve.lets_through(event, inside));
         let mut next = self.from.unwrap_or([if self.oldest_first { 0 } else { i64::MAX }; _]);
         let mut queues = Vec::new();
@@ -119,7 +131,7 @@ impl ReadFeed {
             let places = (if self.oldest_first { from..=i64::MAX } else { 0..=from }, !self.oldest_first);
             let limit = if self.kind.is_none_or(|wanted| wanted == kind) { limit + 1 } else { 0 };
             let test = sieve.map(|_| &test as _);
-            queues.push(VecDeque::from(journal.events(kind, places, self.filter.session, test, limit)?));
+            queues.push(VecDeque::from(journal.events(insight, kind, places, self.filter.session, test, limit)?));
         }
         let mut events = Vec::new();
         while events.len() < limit {
@@ -157,10 +169,11 @@ impl Request for OpenEvent {
     type Reply = Option<Detail>;
     const NAME: &str = "event";
 
-    fn run(self, live: &Live, _: &Arc<Caller>) -> Result<Self::Reply> {
+    fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
         let journal = live.journal.read()?;
-        let Some((event, text)) = journal.whole_event(self.id)? else { return Ok(None) };
-        let (item, mut diffs) = (Item::new(&journal, event)?, Vec::new());
+        let insight = &live.roster.insight(caller);
+        let Some((event, text)) = journal.whole_event(insight, self.id)? else { return Ok(None) };
+        let (item, mut diffs) = (Item::new(&journal, insight, event)?, Vec::new());
         let own = (self.id.kind == EventKind::Landing).then_some((&item.event, self.skipped));
         for (landing, skipped) in item.causes.iter().chain(&item.settled_by).map(|event| (event, 0)).chain(own) {
             let Some((file, rev)) = landing.file.zip(landing.rev) else { continue };

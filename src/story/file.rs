@@ -67,7 +67,7 @@ impl Request for ReadFile {
     type Reply = FilePage;
     const NAME: &str = "file";
 
-    fn run(self, live: &Live, _: &Arc<Caller>) -> Result<FilePage> {
+    fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<FilePage> {
         let journal = live.journal.read()?;
         let id = match self.id {
             Some(id) => Some(journal.file(id)?.ok_or_else(|| no_history(&self.path))?.id),
@@ -81,14 +81,15 @@ impl Request for ReadFile {
                 Error::usage(cause).hint("Look for it under File.")
             })?;
         };
+        let insight = &live.roster.insight(caller);
         let notes = journal.notes(id)?;
         let mut page = self.page_of(Some(id), &live.ledger.lock_files(&[id])?.file(id)?.weave, notes)?;
         for rev in page.authors.iter().flatten().map(|&(_, rev)| rev).collect::<BTreeSet<_>>() {
-            page.reasons.extend(journal.landing_events(id, rev..=rev)?.pop().map(|landing| (rev, landing)));
+            page.reasons.extend(journal.landing_events(insight, id, rev..=rev)?.pop().map(|landing| (rev, landing)));
         }
         let around = Revision(page.rev.0.saturating_sub(NEIGHBOURS))..=Revision(page.rev.0.saturating_add(NEIGHBOURS));
-        for landing in journal.landing_events(id, around)? {
-            page.history.push(Item::new(&journal, landing)?);
+        for landing in journal.landing_events(insight, id, around)? {
+            page.history.push(Item::new(&journal, insight, landing)?);
         }
         Ok(page)
     }

@@ -31,8 +31,9 @@ impl Request for FindFiles {
     type Reply = (Vec<Found>, usize);
     const NAME: &str = "files";
 
-    fn run(self, live: &Live, _: &Arc<Caller>) -> Result<Self::Reply> {
+    fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
         let (journal, ledger) = (live.journal.read()?, &live.ledger);
+        let insight = &live.roster.insight(caller);
         let typed = TypedPath::new(&self.0, &live.checkout.root).path;
         let (wanted, mut names) = (Wanted::new(typed.as_bytes()), journal.names()?);
         let known = FxHashSet::from_iter(names.iter().map(|(_, name)| name.clone()));
@@ -46,7 +47,7 @@ impl Request for FindFiles {
         }
         let (count, mut found) = (changed.len() + unchanged.len(), Vec::new());
         for (id, rev) in changed.into_iter().take(MAX_LISTED) {
-            let last = journal.landing_events(id, rev..=rev)?.pop();
+            let last = journal.landing_events(insight, id, rev..=rev)?.pop();
             let Some(path) = last.as_ref().and_then(|last| last.path.clone()) else { continue };
             let formerly = names.get(&id).filter(|_| !wanted.is_in(path.as_bytes())).cloned();
             found.push(Found { path, last, formerly });

@@ -40,13 +40,14 @@ impl Request for TakeRoster {
     type Reply = Roster;
     const NAME: &str = "roster";
 
-    fn run(self, live: &Live, _: &Arc<Caller>) -> Result<Roster> {
+    fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Roster> {
         live.journal.check_open()?;
         // A full disk must not keep anyone from reading the history.
         let _ = ledger::keep_up_with_head(&live.ledger);
         let agents = live.roster.agents().into_iter().map(|session| session.id);
         let ids = [SessionId::HUMAN, SessionId::UNKNOWN].into_iter().chain(agents);
-        let sessions = ids.map(|id| Ok((id, SessionInfo::of(&live.roster, id)?))).collect::<Result<_>>()?;
+        let insight = live.roster.insight(caller);
+        let sessions = ids.map(|id| Ok((id, SessionInfo::of(&live.roster, id, &insight)?))).collect::<Result<_>>()?;
         Ok(Roster {
             sessions,
             parked: Vec::from_iter(crate::ledger::parked_sessions(&live.ledger)?),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::{RepoPath, Result, Revision, Time, text};
+use crate::base::{Insight, RepoPath, Result, Revision, Time, text};
 use crate::caller::Caller;
 use crate::journal::{LandingFilter, Note, Op};
 use crate::ledger::{self, File};
@@ -72,17 +72,23 @@ impl Request for Why {
             let note = Note { line, session: actor.session, time: Time::now(), text };
             locked.write(move |journal| journal.add_note(id, &note))?;
         }
-        story(live, locked.file(id)?, line)
+        story(live, locked.file(id)?, line, &live.roster.insight(caller))
     }
 }
 
-fn story(live: &Live, file: &File, line: Option<LineId>) -> Result<Vec<Event>> {
+fn story(live: &Live, file: &File, line: Option<LineId>, insight: &Insight) -> Result<Vec<Event>> {
     let (id, weave, journal) = (file.id(), &file.weave, live.journal.read()?);
     let forms: Vec<_> = line.into_iter().flat_map(|line| weave.lineage(line)).collect();
     let revs: BTreeSet<_> = forms.iter().flat_map(|&form| weave.line(form).marks()).map(|mark| mark.rev).collect();
     let landings = match line {
-        Some(_) => revs.iter().filter_map(|&rev| journal.landing(id, rev).transpose()).collect::<Result<_>>()?,
-        None => journal.landings(&LandingFilter { files: Some(vec![id]), ..LandingFilter::default() })?,
+        Some(_) => {
+            revs.iter().filter_map(|&rev| journal.landing_for(id, rev, insight).transpose()).collect::<Result<_>>()?
+        }
+        None => journal.landings(&LandingFilter {
+            files: Some(vec![id]),
+            insight: insight.clone(),
+            ..LandingFilter::default()
+        })?,
     };
     let event = |kind, time, session, note| Event {
         kind,
@@ -92,7 +98,7 @@ fn story(live: &Live, file: &File, line: Option<LineId>) -> Result<Vec<Event>> {
         op: None,
         command: None,
         note,
-        intent: live.roster.session(session).and_then(|session| session.intent.clone()),
+        intent: live.roster.intent_for(session, insight),
         text: None,
     };
     let mut events = Vec::new();
@@ -116,7 +122,7 @@ fn story(live: &Live, file: &File, line: Option<LineId>) -> Result<Vec<Event>> {
     for refusal in journal.refusals_on(id, RECENT_REFUSALS)? {
         if line.is_none() || refusal.causes.iter().any(|cause| revs.contains(cause)) {
             events.push(Event {
-                command: Some(refusal.command),
+                command: insight.covers(refusal.session).then_some(refusal.command),
                 ..event(EventKind::Refusal, refusal.time, refusal.session, Some(refusal.kind.to_string()))
             });
         }

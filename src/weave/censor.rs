@@ -21,6 +21,10 @@ impl Censor {
         Self { kept: spared.map(|id| weave.text(id).to_vec()).collect(), taken: FxHashSet::default() }
     }
 
+    pub fn spare(&mut self, text: &[u8]) {
+        self.kept.insert(text.to_vec());
+    }
+
     fn line(&mut self, text: &mut Vec<u8>) {
         let ending = ["\r\n", "\n"].into_iter().find(|ending| text.ends_with(ending.as_bytes())).unwrap_or_default();
         let blank = [FORGOTTEN, ending].concat().into_bytes();

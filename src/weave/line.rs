@@ -140,7 +140,7 @@ impl Line {
         self.live_after(self.marks().partition_point(|mark| mark.rev <= rev))
     }
 
-    pub(super) fn differs_from_head(&self) -> bool {
+    pub fn differs_from_head(&self) -> bool {
         self.is_live() != self.in_head
     }
 

@@ -1,7 +1,6 @@
 //! What a model is told at its start. It stays under 200 words, however many others there are.
 
 use crate::base::{SessionId, text};
-use crate::journal::Session;
 use crate::live::Live;
 use crate::roster::SessionState;
 
@@ -23,7 +22,8 @@ pub fn briefing(live: &Live, id: SessionId) -> String {
     let mut others = live.roster.agents();
     others.retain(|other| other.id != id && live.roster.state(other.id) != SessionState::Ended);
     others.sort_by_key(|other| (other.is_subagent, std::cmp::Reverse(other.last_active)));
-    let mut team: Vec<_> = others.iter().take(MAX_OTHERS).map(|other| introduce(other)).collect();
+    let mut team: Vec<_> =
+        others.iter().take(MAX_OTHERS).map(|other| introduce(&other.name, live.roster.intent(other.id))).collect();
     team.extend((others.len() > MAX_OTHERS).then(|| format!("and {} more", others.len() - MAX_OTHERS)));
     let team = match &team[..] {
         [] => "No other agent is at work now.".to_owned(),
@@ -39,9 +39,9 @@ pub fn briefing(live: &Live, id: SessionId) -> String {
     )
 }
 
-fn introduce(session: &Session) -> String {
-    let Some(intent) = &session.intent else { return session.name.clone() };
+fn introduce(name: &str, intent: Option<String>) -> String {
+    let Some(intent) = intent else { return name.to_owned() };
     let words: Vec<_> = intent.split_whitespace().take(MAX_INTENT_WORDS + 1).collect();
     let start = text::line(words[..words.len().min(MAX_INTENT_WORDS)].join(" "));
-    format!("{} ({}{})", session.name, text::clip(&start, 120), if words.len() > MAX_INTENT_WORDS { "…" } else { "" })
+    format!("{name} ({}{})", text::clip(&start, 120), if words.len() > MAX_INTENT_WORDS { "…" } else { "" })
 }
