@@ -44,6 +44,8 @@ fn no_answer_has_them_for_another_agent() {
         let search = format!("log --grep {key}");
         assert_eq!((c.json(BOB, &search), c.json(HUMAN, &search)[0]["rev"].clone()), (json!([]), json!(1)));
     }
+    let guess = format!("ortak publish alice --dry-run --intent {PROMPT}");
+    assert_eq!((c.run(BOB, &guess).code, c.run(HUMAN, &guess).code), (1, 0));
     let shadow = c.ok(BOB, "git -C .ortak/shadow log");
     assert_mentions(&shadow, &["Program: sed"]);
     assert_omits(&shadow, &[PROMPT, COMMAND]);

@@ -156,8 +156,9 @@ pub fn answer(bytes: &[u8], dispatch: impl FnOnce(&Frame) -> Option<Vec<u8>>) ->
 
 fn other_build(build: &str) -> Error {
     let build = text::clip(&text::line(build), 40);
-    let cause =
-        format!("the daemon is ortak {BUILD}, and this command is {build}. Run, with the newer one: ortak restart");
+    let cause = format!(
+        "the daemon is ortak {BUILD}, and this command is {build}. Use that build, or have this one take over: ortak restart"
+    );
     Error::with_errno(Errno::EPROTO, cause)
 }
 

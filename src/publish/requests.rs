@@ -149,19 +149,21 @@ impl Request for TakeSurvey {
             survey.unfinished.extend((is_concerned && !survey.unfinished.contains(&save)).then_some(save));
         }
         live.require_no_work_since(session, self.as_of)?;
-        self.intent.iter().try_for_each(|words| survey.narrow_to(live, words))?;
+        if let Some(words) = &self.intent {
+            survey.narrow_to(live, words, live.roster.insight(caller).covers(session))?;
+        }
         Ok(survey)
     }
 }
 
 impl Survey {
-    fn narrow_to(&mut self, live: &Live, words: &str) -> Result<()> {
+    fn narrow_to(&mut self, live: &Live, words: &str, sees_prompts: bool) -> Result<()> {
         let (wanted, session) = (words.to_lowercase(), self.session);
         let fits = |intent: &str| wanted.split_whitespace().all(|word| intent.to_lowercase().contains(word));
         let (mut is_known, mut subjects) = (false, BTreeSet::new());
         for file in &mut self.files {
             let mut intents = live.journal.read()?.intents(file.id)?;
-            intents.retain(|(_, intent, _)| fits(intent));
+            intents.retain(|(_, intent, is_prompt)| (sees_prompts || !is_prompt) && fits(intent));
             for mark in file.weave.pending_marks().filter(|mark| mark.credit.ships_with == session) {
                 let Ok(at) = intents.binary_search_by_key(&mark.rev, |(rev, ..)| *rev) else { continue };
                 let (_, intent, is_prompt) = &intents[at];
