@@ -12,7 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Fs;
 use super::attr::{self, NodeId, ROOT};
 use super::reach::stat_in;
-use super::watches::NAME_EVENTS;
+use super::watches::{NAME_EVENTS, Need};
 use crate::base::RepoPath;
 
 /// By folder and name.
@@ -76,8 +76,9 @@ impl Fs {
         };
         for id in ids {
             let is_folder = self.nodes.lock().is_folder(id);
-            if let Some(Ok(folder)) = is_folder.then(|| self.folder(id)) {
-                self.nodes.lock().watch(id, folder.as_fd(), b".");
+            let was_watched = self.nodes.lock().was_watched(id);
+            if was_watched && let Ok(folder) = self.folder(id) {
+                self.nodes.lock().watch(id, folder.as_fd(), b".", Need::Changes);
             }
             if let Some(stat) = self.stat(id).ok().filter(|stat| stat.st_ctime < since) {
                 // The node of an earlier daemon has no stamp yet.
@@ -201,7 +202,7 @@ impl Fs {
         let id = Some(self.ids.of(&stat)).filter(|id| *id != ROOT)?;
         let mut nodes = self.nodes.lock();
         nodes.admit(parent, name, id, &stat, false);
-        nodes.watch(id, folder.as_fd(), name);
+        nodes.watch(id, folder.as_fd(), name, Need::Changes);
         Some(id)
     }
 }

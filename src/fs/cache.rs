@@ -16,7 +16,8 @@ use super::{Fs, attr, reply};
 use crate::base::Result;
 
 const WATCHED: Duration = Duration::from_secs(24 * 60 * 60);
-const UNWATCHED: Duration = Duration::from_secs(1);
+/// No longer than the watcher takes to hear of a change.
+const UNWATCHED: Duration = Duration::from_millis(10);
 
 /// While one exists, the node's cached pages may be behind the file.
 pub struct Changing {

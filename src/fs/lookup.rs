@@ -18,6 +18,7 @@ use super::attr::{NodeId, ROOT};
 use super::control::{self, CONTROL};
 use super::reach::{open_in, stat_in};
 use super::reply::Entry;
+use super::watches::Need;
 use super::{Fs, attr};
 use crate::base::Result;
 
@@ -64,7 +65,7 @@ impl Fs {
         node.lookups += 1;
         let generation = Generation(node.generation.into());
         nodes.note(id);
-        nodes.watch(id, folder.as_fd(), name);
+        nodes.watch(id, folder.as_fd(), name, Need::Speed);
         let (attr_lifetime, name_lifetime) = (self.lifetime(&nodes, id), self.lifetime(&nodes, parent));
         Ok(Entry { attr: attr::of(id, stat), generation, attr_lifetime, name_lifetime })
     }

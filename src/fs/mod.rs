@@ -84,7 +84,7 @@ impl Fs {
         stat::umask(umask);
         let inotify = watches::start();
         let mut nodes = nodes::Nodes::new(watches::Watches::new(inotify.clone()));
-        nodes.watch(attr::ROOT, disk.root(), b".");
+        nodes.watch(attr::ROOT, disk.root(), b".", watches::Need::Changes);
         let fs = Arc::new(Self {
             live,
             disk,

@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::attr::{self, NodeId, ROOT};
-use super::watches::Watches;
+use super::watches::{Need, Watches};
 use crate::base::memo::{Inherited, Memo, Topic};
 use crate::base::{RepoPath, Result};
 
@@ -38,13 +38,15 @@ pub struct Node {
     memo: Memo,
 }
 
-/// A node's id, generation, kind, lookups and names.
-type Noted<Names> = (NodeId, u32, u32, u64, Names);
+/// A node's id, generation, kind, lookups, whether it is watched, and its names.
+type Noted<Names> = (NodeId, u32, u32, u64, bool, Names);
 
 #[derive(Default)]
 struct Folder {
     children: FxHashMap<Name, NodeId>,
     watch: Option<WatchDescriptor>,
+    /// An earlier daemon had a watch, so the kernel may keep what it was told for long.
+    was_watched: bool,
     /// How many inotify events our own changes to each name are yet to cause.
     echoes: FxHashMap<Box<[u8]>, u32>,
 }
@@ -83,8 +85,12 @@ impl Nodes {
     /// Takes over the last daemon's table. `deleted` are the open files that it had left with the supervisor.
     pub fn inherit(&mut self, left: &Inherited, deleted: &BTreeMap<NodeId, Arc<File>>) -> Result<()> {
         let noted = left.all::<Noted<Vec<(NodeId, Vec<u8>)>>>(Topic::Node)?;
-        for &(id, generation, mode, lookups, _) in &noted {
-            self.nodes.insert(id, Node { generation, lookups, doubtful: true, ..Node::new(attr::kind(mode), 0) });
+        for &(id, generation, mode, lookups, was_watched, _) in &noted {
+            let mut node = Node { generation, lookups, doubtful: true, ..Node::new(attr::kind(mode), 0) };
+            if let Some(folder) = &mut node.folder {
+                folder.was_watched = was_watched;
+            }
+            self.nodes.insert(id, node);
         }
         for (id, .., names) in noted {
             names.iter().for_each(|(parent, name)| self.name(*parent, name, id));
@@ -100,10 +106,11 @@ impl Nodes {
 
     /// Call it after each change to what the kernel relies on.
     pub fn note(&mut self, id: NodeId) {
-        if let Some(Node { names, lookups, generation, kind, memo, .. }) =
+        if let Some(Node { names, lookups, generation, kind, folder, memo, .. }) =
             self.nodes.get_mut(&id).filter(|_| id != ROOT)
         {
-            memo.set(Topic::Node, &(id, *generation, attr::mode(*kind), *lookups, &*names));
+            let is_watched = folder.as_ref().is_some_and(|folder| folder.watch.is_some() || folder.was_watched);
+            memo.set(Topic::Node, &(id, *generation, attr::mode(*kind), *lookups, is_watched, &*names));
         }
     }
 
@@ -274,12 +281,19 @@ impl Nodes {
     }
 
     /// Watches the folder `id`, which is `name` in `parent`.
-    pub fn watch(&mut self, id: NodeId, parent: BorrowedFd<'_>, name: &[u8]) {
+    pub fn watch(&mut self, id: NodeId, parent: BorrowedFd<'_>, name: &[u8], need: Need) {
         if let Some(Node { folder: Some(folder), .. }) = self.nodes.get_mut(&id)
             && folder.watch.is_none()
         {
-            folder.watch = self.watches.add(id, parent, name);
+            folder.watch = self.watches.add(id, parent, name, if folder.was_watched { Need::Changes } else { need });
+            if folder.watch.is_some() {
+                self.note(id);
+            }
         }
+    }
+
+    pub fn was_watched(&self, id: NodeId) -> bool {
+        self.folder(id).is_some_and(|folder| folder.was_watched)
     }
 
     pub fn unwatch(&mut self, id: NodeId) {

@@ -1,4 +1,6 @@
 //! The inotify watches on covered folders, and the node that each belongs to.
+//!
+//! All of a user's programs share one limit on watches, so the daemon takes only a part of it.
 
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
@@ -22,8 +24,25 @@ pub fn start() -> Option<Arc<Inotify>> {
         .map(Arc::new)
 }
 
+/// What a folder is watched for.
+#[derive(Clone, Copy)]
+pub enum Need {
+    /// A change beneath the mount must reach the journal, or the kernel has been told to cache the folder for long.
+    Changes,
+    /// The kernel could cache it for longer.
+    Speed,
+}
+
+/// The user's limit, and that of the user namespace.
+fn limit() -> usize {
+    let settings = ["/proc/sys/fs/inotify/max_user_watches", "/proc/sys/user/max_inotify_watches"];
+    let limits = settings.iter().filter_map(|path| std::fs::read_to_string(path).ok()?.trim().parse().ok());
+    limits.min().unwrap_or(usize::MAX)
+}
+
 #[derive(Default)]
 pub struct Watches {
+    limit: usize,
     inotify: Option<Arc<Inotify>>,
     folders: FxHashMap<WatchDescriptor, NodeId>,
     warned: bool,
@@ -31,10 +50,18 @@ pub struct Watches {
 
 impl Watches {
     pub fn new(inotify: Option<Arc<Inotify>>) -> Self {
-        Self { inotify, ..Self::default() }
+        Self { inotify, limit: limit(), ..Self::default() }
     }
 
-    pub fn add(&mut self, node: NodeId, parent: BorrowedFd<'_>, name: &[u8]) -> Option<WatchDescriptor> {
+    pub fn add(&mut self, node: NodeId, parent: BorrowedFd<'_>, name: &[u8], need: Need) -> Option<WatchDescriptor> {
+        let share = match need {
+            Need::Changes => self.limit / 2,
+            Need::Speed => self.limit / 4,
+        };
+        if self.folders.len() >= share {
+            self.warn();
+            return None;
+        }
         // A write through a mapping shows only as a close.
         let events = NAME_EVENTS | Events::IN_MODIFY | Events::IN_ATTRIB | Events::IN_CLOSE_WRITE;
         let how = Events::IN_ONLYDIR | Events::IN_DONT_FOLLOW | Events::from_bits_retain(libc::IN_EXCL_UNLINK);
@@ -43,11 +70,17 @@ impl Watches {
             // The name may have just come to mean a folder that another node watches.
             Ok(watch) => (*self.folders.entry(watch).or_insert(node) == node).then_some(watch),
             Err(errno) => {
-                if errno == Errno::ENOSPC && !std::mem::replace(&mut self.warned, true) {
-                    tracing::warn!("some folders aren't watched, and are slower; raise fs.inotify.max_user_watches");
+                if errno == Errno::ENOSPC {
+                    self.warn();
                 }
                 None
             }
+        }
+    }
+
+    fn warn(&mut self) {
+        if self.inotify.is_some() && !std::mem::replace(&mut self.warned, true) {
+            tracing::warn!("some folders aren't watched, and are slower; raise fs.inotify.max_user_watches");
         }
     }
 
