@@ -20,5 +20,6 @@ pub fn unstage(checkout: &Checkout, paths: &[&RepoPath]) -> Result<()> {
         return Ok(());
     }
     let reset = ["--literal-pathspecs", "reset", "--quiet", "--pathspec-from-file=-", "--pathspec-file-nul"];
-    run_with_input(checkout.git().args(reset), &list).map(drop)
+    // Otherwise a power cut can leave the index empty.
+    run_with_input(checkout.git().args(["-c", "core.fsync=index"]).args(reset), &list).map(drop)
 }

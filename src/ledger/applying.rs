@@ -1,4 +1,6 @@
-//! Puts new bytes into a real file, so that neither a full disk nor a crash leaves it torn.
+//! Puts new bytes into a real file, so that no full disk, crash or power cut leaves it torn.
+//!
+//! A record of the rewrite is on the disk before the file changes, and is wiped only once the file is there too.
 
 use std::fs::File;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
@@ -8,7 +10,10 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::base::{Context, Result, Revision, SessionId, surviving_panic};
-use crate::journal::{FileId, Store};
+use crate::journal::{FileId, Journal, Store};
+
+/// No filesystem's blocks are smaller, and a disk writes this much whole or not at all.
+const SECTOR: usize = 512;
 
 /// What one of the store's `applying` files holds during a rewrite. It starts with a zero byte at other times.
 #[derive(Serialize, Deserialize)]
@@ -29,19 +34,34 @@ pub struct Applying {
     spare: Mutex<(Vec<File>, usize)>,
 }
 
-/// Whether [`overwrite`] could have left `found` on its way between the other two, in either direction.
+/// Whether [`overwrite`] could have left `found` on its way between the other two, in either direction. After a power
+/// cut, what it was adding or cutting off may read as zeros.
 pub fn is_mixture(found: &[u8], old: &[u8], new: &[u8]) -> bool {
-    found.len() >= old.len().min(new.len())
-        && found.iter().enumerate().all(|(at, byte)| old.get(at) == Some(byte) || new.get(at) == Some(byte))
+    let shared = old.len().min(new.len());
+    let is_explained = |(at, byte): (usize, &u8)| {
+        old.get(at) == Some(byte) || new.get(at) == Some(byte) || (at >= shared && *byte == 0)
+    };
+    (shared..=old.len().max(new.len())).contains(&found.len()) && found.iter().enumerate().all(is_explained)
 }
 
-/// Turns a file that holds `old` into `new`. Growth comes first, since only that can run out of room.
+/// Turns a file that holds `old` into `new`, and waits for the disk.
 pub fn overwrite(file: &File, old: &[u8], new: &[u8]) -> Result<()> {
+    write_difference(file, old, new)?;
+    Ok(file.sync_data()?)
+}
+
+/// Growth comes first, since only that can run out of room.
+fn write_difference(file: &File, old: &[u8], new: &[u8]) -> Result<()> {
     let shared = old.len().min(new.len());
     let start = old.iter().zip(new).take_while(|(a, b)| a == b).count();
     file.write_all_at(&new[shared..], shared as u64)?;
     file.write_all_at(&new[start..shared], start as u64)?;
     Ok(file.set_len(new.len() as u64)?)
+}
+
+/// A few bytes at the end can't be torn, so a program that writes line by line seldom waits for the disk.
+fn can_be_torn(old: &[u8], new: &[u8]) -> bool {
+    !(new.starts_with(old) && new.len() <= old.len().next_multiple_of(SECTOR))
 }
 
 impl Applying {
@@ -65,13 +85,15 @@ impl Applying {
     /// Rewrites a file that holds `old` and runs `land`, or leaves the file as it was.
     pub fn apply(&self, record: &Record, file: &File, old: &[u8], land: impl FnOnce() -> Result<()>) -> Result<()> {
         let note = self.take()?;
-        let result = postcard::to_stdvec(record).map_err(Into::into).and_then(|packed| {
-            note.write_all_at(&packed, 0)?;
-            drop(packed);
-            let result = surviving_panic(|| overwrite(file, old, record.new)).and_then(|()| land());
+        let waits = can_be_torn(old, record.new);
+        let result = self.write_record(&note, record, waits).and_then(|()| {
+            let write = if waits { overwrite } else { write_difference };
+            let result = surviving_panic(|| write(file, old, record.new)).and_then(|()| land());
             if result.is_err() {
                 // The cut comes first, since it gives back the room that the write may need.
-                file.set_len(old.len() as u64).and_then(|()| file.write_all_at(old, 0))?;
+                file.set_len(old.len() as u64)?;
+                file.write_all_at(old, 0)?;
+                file.sync_data()?;
             }
             // No file has the id 0. If this fails the write has still happened, and recovery finds nothing to do.
             if let Err(error) = note.write_all_at(&[0], 0) {
@@ -81,6 +103,27 @@ impl Applying {
         });
         self.spare.lock().0.push(note);
         result
+    }
+
+    /// With `waits`, the record and the revision that it starts from are on the disk afterwards.
+    fn write_record(&self, note: &File, record: &Record, waits: bool) -> Result<()> {
+        let packed = postcard::to_stdvec(record)?;
+        // The first byte makes it a record, so a kill leaves none or a whole one.
+        note.write_all_at(&packed[1..], 1)?;
+        if waits && record.unlanded.is_some() {
+            // Recovery puts such a record's bytes into the file, so a power cut must not leave a part of them.
+            note.sync_data()?;
+        }
+        note.write_all_at(&packed[..1], 0)?;
+        if !waits {
+            return Ok(());
+        }
+        // A disk flushes once for both.
+        std::thread::scope(|scope| {
+            let journal = std::thread::Builder::new().spawn_scoped(scope, || Journal::sync(&self.store.database()))?;
+            note.sync_data()?;
+            journal.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
     }
 
     /// Shows `settle` each record that a daemon left, and then wipes them all. No rewrite may be under way.

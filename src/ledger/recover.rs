@@ -30,7 +30,10 @@ pub fn settle_torn_write(ledger: &Ledger, Record { file: id, rev, session, new, 
         Some(old) if is_mixture(&found, old, new) => old[..].into(),
         _ => return Ok(()),
     };
-    if found != **settled {
+    if found == **settled {
+        // The daemon may have died before it had waited for the disk.
+        sources.disk.reader(&path)?.sync_data()?;
+    } else {
         overwrite(&sources.disk.open_at(&path, OFlag::O_WRONLY | OFlag::O_NONBLOCK)?.into(), &found, settled)?;
     }
     absorb(&mut locked, id, &path, &Actor::found(session), None)

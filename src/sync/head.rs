@@ -93,6 +93,8 @@ impl IndexLock {
     }
 
     fn commit(mut self) -> Result<()> {
+        // By default git syncs neither the index nor a ref, and a power cut can leave either empty.
+        File::open(&self.path).and_then(|index| index.sync_data()).context("can't write git's index")?;
         fs::rename(&self.path, self.path.with_extension("")).context("can't replace git's index")?;
         self.is_held = false;
         Ok(())
@@ -113,7 +115,7 @@ struct RefUpdate(Option<Child>);
 impl RefUpdate {
     fn prepare(checkout: &Checkout, from: Option<&str>, to: &str) -> Result<Self> {
         let mut git = checkout.git();
-        git.args(["update-ref", "-m", "ortak sync", "--stdin"]);
+        git.args(["-c", "core.fsync=reference", "update-ref", "-m", "ortak sync", "--stdin"]);
         let child = git.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
         let mut update = Self(Some(child.context("can't run git")?));
         let from = from.map_or_else(|| "0".repeat(to.len()), str::to_owned);

@@ -65,7 +65,7 @@ pub fn sync(checkout: &Checkout, client: &Client, Options { target, winners, dry
                 Error::new("this branch has no upstream").hint("Name what to move to, such as: ortak sync origin/main")
             };
             git(&["rev-parse", "--symbolic-full-name", "@{upstream}"]).map_err(no_upstream)?;
-            git(&["fetch", "--quiet"])
+            git(&["-c", "core.fsync=loose-object,reference", "-c", "core.fsyncMethod=batch", "fetch", "--quiet"])
                 .map_err(|error| error.hint("To use what was fetched before: ortak sync @{upstream}"))?;
             commit("@{upstream}").map_err(no_upstream)?
         }
