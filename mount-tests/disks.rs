@@ -97,7 +97,7 @@ cases!(a_change_that_the_journal_fails_to_take_lands_later {
     a_delete: ("rm a.txt; test ! -e a.txt", "a.txt@2 alice"),
     a_symlink: ("ln -s a.txt link; test -L link", "link@1 alice"),
     an_append: ("echo more >> a.txt", "a.txt@2 alice"),
-    a_move: ("mv a.txt moved; test ! -e a.txt -a -e moved", "moved@1 unknown"),
+    a_move: ("mv a.txt moved; test ! -e a.txt -a -e moved", "moved@2 unknown"),
 });
 
 fn a_change_that_the_journal_fails_to_take_lands_later((change, landing): (&str, &str)) {
@@ -108,6 +108,9 @@ fn a_change_that_the_journal_fails_to_take_lands_later((change, landing): (&str,
     assert_eq!(c.landings(), ["a.txt@1 alice"]);
     c.sql(&["DROP TRIGGER failing"]);
     assert_eq!(c.landings().last().unwrap(), landing);
+    if c.bytes("moved").is_some() {
+        assert_eq!(c.owners("moved"), ["41 alice"]);
+    }
 }
 
 #[test]

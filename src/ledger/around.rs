@@ -145,6 +145,9 @@ pub fn clear_backlog(ledger: &Ledger) -> Result<()> {
         }
     }
     let paths = ledger.backlog.lock().clone();
+    if !paths.is_empty() {
+        follow_moves(ledger, &Vec::from_iter(paths.iter().cloned()))?;
+    }
     for path in paths {
         look_under(ledger, &path)?;
         ledger.backlog.lock().remove(&path);
