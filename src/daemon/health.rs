@@ -76,7 +76,7 @@ pub fn left_behind(root: &Path, devices: &[u64]) -> Vec<(u32, String)> {
     })
 }
 
-fn working_on(devices: &[u64], is_such: impl Fn(&Path) -> bool) -> Vec<(u32, String)> {
+pub(super) fn working_on(devices: &[u64], is_such: impl Fn(&Path) -> bool) -> Vec<(u32, String)> {
     // Each is asked once, since a hung one takes a while to not answer.
     let mut answers = FxHashMap::default();
     caller::processes_where(|pid| {

@@ -13,6 +13,7 @@ mod requests;
 mod restart;
 mod serve;
 mod setup;
+mod stale_copies;
 mod state;
 mod stop;
 mod supervise;

@@ -13,6 +13,7 @@ use nix::poll::{self, PollFd, PollFlags, PollTimeout};
 use nix::sys::inotify::{AddWatchFlags, Inotify, InotifyEvent};
 
 use super::gaps::Gaps;
+use super::stale_copies::StaleCopies;
 use crate::base::memo::{Inherited, Memo, Topic};
 use crate::base::{Context, RepoPath, Result, Time};
 use crate::fs::Fs;
@@ -24,6 +25,9 @@ const STEPS_IN_BATCH: usize = 5;
 /// The default length of the kernel's queue. A busy writer can't keep a step from ending.
 const EVENTS_IN_STEP: usize = 16_384;
 
+/// How often to look again at a stale copy whose writer hadn't finished.
+const LOOK_AGAIN_MS: u16 = 200;
+
 /// An invalidation may still be on its way for this many seconds after its change has been heard of.
 const MARGIN: i64 = 3;
 
@@ -31,6 +35,7 @@ pub struct Watcher {
     fs: Arc<Fs>,
     live: Arc<Live>,
     gaps: Gaps,
+    stale_copies: StaleCopies,
     /// The second from which the last daemon may have missed changes.
     missed_since: Option<i64>,
     /// The same for this one.
@@ -48,7 +53,9 @@ fn a_moment_ago() -> i64 {
 impl Watcher {
     pub fn new(fs: Arc<Fs>, live: Arc<Live>, missed_since: Option<i64>) -> Result<Self> {
         let memo = Memo::of(Topic::Watched, &missed_since.unwrap_or_else(a_moment_ago));
-        Ok(Self { fs, live, gaps: Gaps::new().context("can't watch the clock")?, missed_since, memo })
+        let gaps = Gaps::new().context("can't watch the clock")?;
+        let stale_copies = StaleCopies::new(missed_since.map_or_else(Time::now, |second| Time(second * 1000)));
+        Ok(Self { fs, live, gaps, stale_copies, missed_since, memo })
     }
 
     pub fn start(self) -> Result<()> {
@@ -60,10 +67,14 @@ impl Watcher {
         if let Some(since) = self.missed_since {
             self.catch_up(|fs, live| rescan(since, fs, live));
         }
+        if let Err(error) = self.stale_copies.look_for_agents(&self.live) {
+            tracing::warn!("can't tell who works beneath the mount: {error}");
+        }
         loop {
             let sources = self.gaps.descriptors().into_iter().chain(inotify.as_ref().map(|inotify| inotify.as_fd()));
             let mut waits: Vec<_> = sources.map(|source| PollFd::new(source, PollFlags::POLLIN)).collect();
-            match poll::poll(&mut waits, PollTimeout::NONE) {
+            let timeout = if self.stale_copies.is_waiting() { LOOK_AGAIN_MS.into() } else { PollTimeout::NONE };
+            match poll::poll(&mut waits, timeout) {
                 Err(Errno::EINTR) => continue,
                 Err(errno) => return tracing::error!("changes beneath the mount are no longer watched: {errno}"),
                 Ok(_) => {}
@@ -80,7 +91,14 @@ impl Watcher {
     fn catch_up(&mut self, work: impl FnOnce(&Arc<Fs>, &Live)) {
         let began = a_moment_ago();
         // A panic has been logged, and later changes still matter.
-        let _ = panic::catch_unwind(AssertUnwindSafe(|| work(&self.fs, &self.live)));
+        let _ = panic::catch_unwind(AssertUnwindSafe(|| {
+            work(&self.fs, &self.live);
+            if let Err(error) = self.stale_copies.merge(&self.live)
+                && !self.live.ledger.is_closed()
+            {
+                tracing::warn!("can't look for stale copies: {error}");
+            }
+        }));
         self.memo.set(Topic::Watched, &began);
     }
 }

@@ -3,8 +3,8 @@
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
-use super::Journal;
 use super::columns::{Packed, numbers, unpack};
+use super::{Journal, LandingId};
 use crate::base::{Error, Fingerprint, RepoPath, Result, Revision, SessionId, Time};
 use crate::weave::{Alignment, Patch, Shape, Snapshot, Weave};
 
@@ -104,6 +104,29 @@ impl Journal {
     /// The file that last moved away from this path.
     pub fn former_file(&self, path: &RepoPath) -> Result<Option<FileId>> {
         self.row("SELECT file FROM vacated JOIN files ON id = file WHERE vacated.path = ?", [path], |row| row.get(0))
+    }
+
+    pub fn last_landing(&self) -> Result<LandingId> {
+        Ok(LandingId(self.row("SELECT coalesce(max(id), 0) FROM landings", [], |row| row.get(0))?.unwrap_or_default()))
+    }
+
+    /// The landings that were found on the disk, oldest first. They are `unknown`'s, and have no program.
+    pub fn found_landings(&self, after: LandingId, since: Time) -> Result<Vec<(FileId, Revision)>> {
+        let sql =
+            "SELECT file, rev FROM landings WHERE id > ? AND time >= ? AND session = ? AND program IS NULL ORDER BY id";
+        self.rows(sql, params![after, since, SessionId::UNKNOWN], |row| Ok((row.get(0)?, row.get(1)?)))
+    }
+
+    /// Whether each of the file's landings after one revision, up to another, was found on the disk.
+    pub fn are_all_found(&self, file: FileId, after: Revision, last: Revision) -> Result<bool> {
+        let sql =
+            "SELECT 1 FROM landings WHERE file = ? AND rev > ? AND rev <= ? AND (session != ? OR program NOT NULL)";
+        Ok(self.row(sql, params![file, after, last, SessionId::UNKNOWN], |_| Ok(()))?.is_none())
+    }
+
+    /// Whether `HEAD`'s version of the file has changed since that revision landed.
+    pub fn is_aligned_since(&self, file: FileId, rev: Revision) -> Result<bool> {
+        Ok(self.row("SELECT 1 FROM alignments WHERE file = ? AND rev >= ?", params![file, rev], |_| Ok(()))?.is_some())
     }
 
     /// Where the files are now that `HEAD` has at or under this path, or that last moved away from it.

@@ -5,10 +5,12 @@ mod drop;
 mod park;
 mod reversal;
 mod rewind;
+mod stale_copy;
 mod timeline;
 mod undo;
 
 pub use drop::DropWork;
 pub use park::{Park, Unpark};
 pub use rewind::{Rewind, Way};
+pub use stale_copy::{Found, Outcome, merge_stale_copy};
 pub use undo::{Restore, Undo};
