@@ -13,3 +13,10 @@ UPDATE alignments SET alignment = CAST(alignment || x'0000' AS BLOB);
 -- A note is for anyone to read, so a prompt that stood in for one moves to `intent`.
 UPDATE landings SET intent = iif(intent_is_prompt = 0, intent, note), intent_is_prompt = coalesce(intent_is_prompt, 1), note = NULL
 WHERE note IN (SELECT intent FROM sessions WHERE intent_is_prompt AND NOT is_subagent UNION SELECT intent FROM landings WHERE intent_is_prompt);
+
+-- The text of each line of 1,024 bytes or more that a landing of this format adds or removes, compressed with zstd.
+-- Its packed Patch has the stub in that line's place, as `weave/long_lines.rs` describes.
+CREATE TABLE long_lines (file INTEGER NOT NULL, stub BLOB NOT NULL, content BLOB NOT NULL, UNIQUE (file, stub));
+
+-- A packed Weave ends with its long lines.
+DELETE FROM checkpoints;
