@@ -82,3 +82,51 @@ fn two_agents_share_a_development_database() {
     let check = sql("'select count(*) from t', 'pragma integrity_check'");
     assert_eq!(c.ok(BOB, check), "200\nok\n");
 }
+
+const STALE: &str = "new = open('../stale', 'rb').read(); f = open('data', 'r+b', buffering=0)";
+
+fn a_stale_save_in_place_is_refused((content, is_update, save): (Vec<u8>, bool, &str)) {
+    let c = Checkout::new();
+    c.commit("data", content);
+    c.mount_with(&format!("{LIMIT}{STALE_ONLY}"));
+    c.ok(ALICE, "sed '5c ALICE' data > ../stale");
+    let update = python("os.pwrite(os.open('data', os.O_RDWR), b'BOB', 100)");
+    c.ok(BOB, if is_update { &update } else { "sed -i '30c BOB WAS HERE' data" });
+    // The report of a refused mapping reaches no program's stderr.
+    let report = if save == MAPPED { " || { echo \"ortak: $(ortak log data)\" >&2; false; }" } else { "" };
+    let save = python(&format!("\n {STALE}\n {save}")) + report;
+    assert_mentions(&c.refused_on("data", ALICE, &save), &["bob"]);
+    assert_eq!(c.authors("data"), [BOB]);
+    c.ok(ALICE, format!("ortak catchup data; {save}; cmp data ../stale"));
+}
+
+const AT_ONCE: &str = "f.write(new); f.truncate()";
+const IN_PIECES: &str =
+    "[f.write(new[at:at + 64]) for at in range(0, min(len(new), 640), 64)]; f.write(new[640:]); f.truncate()";
+const CUT_FIRST: &str = "f.truncate(len(new)); f.write(new)";
+const GROWN_FIRST: &str = "f.truncate(len(new) + 99); f.write(new); f.truncate()";
+const MAPPED: &str = "import mmap; m = mmap.mmap(f.fileno(), 0); m[:len(new)] = new; m.flush(); f.truncate(len(new))";
+const LOCKED: &str = "import fcntl; fcntl.lockf(f, fcntl.LOCK_EX); f.write(new); f.truncate()";
+
+cases!(a_stale_save_in_place_is_refused {
+    binary_at_once: (binary(), false, AT_ONCE),
+    binary_in_pieces: (binary(), false, IN_PIECES),
+    binary_cut_first: (binary(), false, CUT_FIRST),
+    binary_grown_first: (binary(), true, GROWN_FIRST),
+    binary_mapped: (binary(), true, MAPPED),
+    binary_locked: (binary(), false, LOCKED),
+    binary_over_an_update: (binary(), true, IN_PIECES),
+    oversized_at_once: (oversized(), false, AT_ONCE),
+    oversized_in_pieces: (oversized(), false, IN_PIECES),
+    oversized_over_an_update: (oversized(), true, AT_ONCE),
+});
+
+#[test]
+fn a_database_may_rewrite_and_shrink_all_of_itself() {
+    let sql = |script: &str| python(&format!("import sqlite3; sqlite3.connect('dev.db').executescript('{script}')"));
+    let c = Checkout::mounted();
+    c.ok(ALICE, sql("create table t(x); insert into t values (zeroblob(900000))"));
+    c.ok(BOB, sql("insert into t values (1); vacuum"));
+    c.ok(CAROL, sql("pragma journal_mode=off; delete from t; vacuum; insert into t values (2)"));
+    c.ok(ALICE, sql("pragma journal_mode=wal; insert into t values (3); vacuum"));
+}

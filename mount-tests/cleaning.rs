@@ -120,6 +120,26 @@ fn a_reset_to_another_commit_parks_it_too(is_mounted: bool) {
 
 cases!(a_reset_to_another_commit_parks_it_too { mounted: true, unmounted: false });
 
+fn a_merge_ends_the_parking((review, update): (&str, &str)) {
+    let c = published(WORK);
+    c.ok(HUMAN, RESET);
+    c.colleague(format!("git merge -q --squash origin/task/bob; {review}; git commit -qam squashed; git push -q"));
+    c.ok(HUMAN, update);
+    assert_eq!(c.ok(HUMAN, "git status --porcelain; git rev-list HEAD..origin/main"), "");
+    assert_omits(&c.ok(HUMAN, "ortak status"), &[PARKED, ".txt"]);
+}
+
+cases!(a_merge_ends_the_parking { pulled: ("true", "git pull -q") });
+
+#[test]
+fn a_stash_that_is_popped_after_a_pull_has_its_owners() {
+    let c = published("sed -i '30c BOB' a.txt");
+    c.colleague("sed -i '5c MATE' a.txt; git commit -qam mate; git push -q");
+    c.ok(HUMAN, "git stash -q; git pull -q; ortak status; git stash pop -q");
+    assert_eq!(c.owners("a.txt"), ["30 bob"]);
+    assert_omits(&c.ok(HUMAN, "ortak status"), &[PARKED]);
+}
+
 #[test]
 fn dropping_ends_the_parking() {
     let c = published(WORK);

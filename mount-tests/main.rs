@@ -23,6 +23,7 @@ mod exemptions;
 mod foreign_paths;
 mod forget;
 mod formatters;
+mod gate_edges;
 mod git_effects;
 mod git_features;
 mod git_guard;

@@ -1,4 +1,4 @@
-//! Looks through every process for those that matter to a mount.
+//! Looks through every process for those that matter to a mount, and through a process's open files.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashSet;
 
-use super::Process;
 use super::process::Status;
+use super::{Process, ProcessId};
 
 /// The pid and program of each other process whose working folder is in the covered folder, not on the mount.
 ///
@@ -69,4 +69,33 @@ pub fn inodes_open_for_writing() -> FxHashSet<u64> {
         inodes.extend(shared.filter_map(|fields| fields.get(4)?.parse::<u64>().ok()));
     }
     inodes
+}
+
+/// The locks that a process holds on a file, by which a database can be told from a program that saves.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Locks {
+    pub has_any: bool,
+    /// One of them leaves out the file's start, as SQLite's do.
+    pub has_range: bool,
+}
+
+impl ProcessId {
+    /// This resolves no path, and waits for nothing that the process holds.
+    pub fn locks_on(&self, ino: u64) -> Locks {
+        let mut locks = Locks::default();
+        for entry in fs::read_dir(format!("/proc/{}/fdinfo", self.pid)).into_iter().flatten().flatten() {
+            let info = fs::read_to_string(entry.path()).unwrap_or_default();
+            // Such as `lock: 1: POSIX  ADVISORY  WRITE 1234 00:2d:5678 1073741824 1073742335`.
+            for line in info.lines().filter(|line| line.starts_with("lock:")) {
+                let fields: Vec<_> = line.split_whitespace().collect();
+                if let [.., file, start, _] = fields[..]
+                    && file.rsplit(':').next() == Some(&ino.to_string())
+                {
+                    locks.has_any = true;
+                    locks.has_range |= start != "0";
+                }
+            }
+        }
+        locks
+    }
 }

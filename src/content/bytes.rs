@@ -1,5 +1,7 @@
 //! One state of a file: a snapshot for the weave, and the bytes that its token may stand for.
 
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
 use bstr::ByteSlice;
 use sha1::{Digest, Sha1};
 
@@ -44,6 +46,12 @@ impl Content {
     /// Whether a weave's line stands for a file that was too large to keep.
     pub fn is_large(line: &[u8]) -> bool {
         line.starts_with(LARGE.as_bytes()) && !line.ends_with(b"\n")
+    }
+
+    /// When the large file that this token stands for was last modified.
+    pub fn large_time(token: &str) -> Option<SystemTime> {
+        let (seconds, nanoseconds) = token.rsplit_once('@')?.1.split_once('.')?;
+        UNIX_EPOCH.checked_add(Duration::new(seconds.parse().ok()?, nanoseconds.parse().ok()?))
     }
 
     /// Whether it and the weave are one large file, and differ in no more than their times.

@@ -1,6 +1,7 @@
 //! What a file holds, and where that is read from.
 
 mod bytes;
+mod ignored_reads;
 mod marks;
 mod sources;
 

@@ -8,8 +8,10 @@ use bstr::ByteSlice;
 use nix::errno::Errno;
 
 use super::bytes::{Content, token};
+use super::ignored_reads::IgnoredReads;
 use super::marks::says_it_is_generated;
 use crate::base::{Context, Disk, Fingerprint, RepoPath, Result};
+use crate::caller::Caller;
 use crate::config::Config;
 use crate::git::{Attributes, Checkout, Covered, Entry, Project, Tracked};
 use crate::weave::{Mode, Weave};
@@ -17,11 +19,15 @@ use crate::weave::{Mode, Weave};
 /// How much of each end of a large file goes into its token.
 const SAMPLE: u64 = 64 * 1024;
 
+/// An ignored file up to this size is compared with any new file, and a larger one only with those of about its size.
+const ALWAYS_COMPARED: u64 = 16 << 10;
+
 /// The covered folder and the project's repository.
 pub struct Sources {
     pub disk: Arc<Disk>,
     pub project: Project,
     pub tracked: Tracked,
+    pub ignored_reads: IgnoredReads,
     attributes: Attributes,
     config: Arc<Config>,
 }
@@ -31,7 +37,14 @@ impl Sources {
         let disk = Arc::new(Disk::open(&covered.paths.root)?);
         let tracked = Tracked::new(covered, disk.clone(), &config)?.with_submodules(checkout);
         let project = Project::open(&covered.paths)?.with_submodules(checkout, disk.clone());
-        Ok(Self { disk, project, tracked, attributes: Attributes::default(), config })
+        Ok(Self {
+            disk,
+            project,
+            tracked,
+            ignored_reads: IgnoredReads::default(),
+            attributes: Attributes::default(),
+            config,
+        })
     }
 
     /// By the settings, by `linguist-generated`, or else by its own first lines.
@@ -39,6 +52,17 @@ impl Sources {
         let path = &weave.shape().path;
         self.config.is_generated(path)
             || self.attributes.is_generated(&self.disk, path).unwrap_or_else(|| says_it_is_generated(weave))
+    }
+
+    /// Whether the content of a new file of this size comes from an ignored file that its writer's session has read.
+    pub fn is_copy_of_ignored(&self, content: &Content, size: u64, writer: &Caller) -> bool {
+        self.ignored_reads.by(writer).iter().any(|path| {
+            let is_near = |found: Fingerprint| found.size <= ALWAYS_COMPARED || found.size.abs_diff(size) <= size / 2;
+            *path != content.snapshot.path
+                && self.disk.fingerprint(path).is_ok_and(is_near)
+                && self.on_disk(path).is_ok_and(|(original, _)| content.is_copy_of(&original))
+                && self.tracked.is_ignored(path)
+        })
     }
 
     /// The fingerprint is taken first, so that a change made meanwhile is noticed later.
@@ -64,7 +88,8 @@ impl Sources {
         }
     }
 
-    fn read_open(&self, path: &RepoPath, file: &std::fs::File, found: &Fingerprint) -> Result<Content> {
+    /// The content of an open regular file, as it would be at `path`.
+    pub fn read_open(&self, path: &RepoPath, file: &std::fs::File, found: &Fingerprint) -> Result<Content> {
         let (mode, limit) = (Mode::from_bits(found.mode), self.config.max_file_bytes());
         if found.size <= limit {
             let mut bytes = Vec::with_capacity(found.size as usize + 1);

@@ -95,6 +95,7 @@ requests! {
         crate::sync::Arrived,
         crate::sync::Incoming,
         queries::Forget,
+        queries::MakeWay,
         queries::Retry,
         takeback::DropWork,
         takeback::Park,

@@ -13,7 +13,7 @@ use crate::base::memo::{Memo, Topic};
 use crate::base::{SessionId, Time};
 use crate::caller::ProcessId;
 use crate::save;
-use crate::write::Writer;
+use crate::write::{Watch, Writer};
 
 pub type HandleId = u64;
 
@@ -37,6 +37,8 @@ pub struct Handle {
     pub file: Arc<File>,
     /// Absent for an untracked file.
     pub writer: Option<Arc<Writer>>,
+    /// It matters only where there is no writer.
+    pub watch: Arc<Watch>,
     /// Its reads and writes go around the page cache.
     pub direct: bool,
     /// Holds its [`Opening`].
@@ -150,8 +152,11 @@ impl Handles {
             activity.unused.retain(|(thread, _)| Some(*thread) != opener);
             activity.unused.extend(opener.map(|thread| (thread, id)));
         });
-        self.handles
-            .insert(id, Handle { id, node, file, writer, direct, _memo: Memo::of(Topic::Handle, opening).into() });
+        let watch = Watch::new(opener).into();
+        self.handles.insert(
+            id,
+            Handle { id, node, file, writer, watch, direct, _memo: Memo::of(Topic::Handle, opening).into() },
+        );
     }
 
     /// From now on the handle doesn't count as just opened.

@@ -76,6 +76,11 @@ impl Fs {
         Outcome { stale: (!matches!(result, Ok(Cache::Kept))).then_some(changing), result: result.map(drop) }
     }
 
+    pub(super) fn before_untracked_edit(&self, handle: &Handle, tid: u32, before: &FileStat, edit: Edit) -> Result<()> {
+        let file = (&*handle.file, before.st_size.unsigned_abs());
+        handle.watch.before_edit(&self.live.writes, tid, file, edit, || self.path(handle.node))
+    }
+
     pub(super) fn read(
         self: &Arc<Self>,
         tid: u32,
@@ -131,6 +136,11 @@ impl Fs {
             if writer.is_some() || appends {
                 reply.receipt.note(Effect::Writes { handle: id, length: data.len() as u64, append });
             }
+            if writer.is_none() {
+                let edit =
+                    if write.append && !from_page_cache { Edit::Append(data) } else { Edit::Write { offset, data } };
+                self.before_untracked_edit(&handle, tid, before, edit)?;
+            }
             let cache = match writer {
                 Some(writer) => writer.edit(&self.live.writes, tid, Edit::Write { offset, data }, source)?,
                 None if self.live.writes.guard.judges(&handle.file) => {
@@ -175,11 +185,11 @@ impl Fs {
 
     pub(super) fn allocate(self: &Arc<Self>, tid: u32, id: HandleId, offset: u64, len: u64, mode: i32) -> Result<()> {
         let handle = self.handle(id)?;
-        let outcome = self.change(&handle, |writer, _| match writer {
-            Some(writer) => {
-                writer.edit(&self.live.writes, tid, Edit::Allocate { offset, length: len, mode }, Source::Handle)
-            }
+        let edit = Edit::Allocate { offset, length: len, mode };
+        let outcome = self.change(&handle, |writer, before| match writer {
+            Some(writer) => writer.edit(&self.live.writes, tid, edit, Source::Handle),
             None => {
+                self.before_untracked_edit(&handle, tid, before, edit)?;
                 let mode = FallocateFlags::from_bits_retain(mode);
                 fcntl::fallocate(&handle.file, mode, offset.cast_signed(), len.cast_signed())?;
                 Ok(Cache::Kept)

@@ -49,6 +49,9 @@ impl Fs {
             return reply.send(Err(Errno::ESTALE.into()));
         }
         let is_in_motion = path.as_ref().is_some_and(|path| self.live.ledger.is_in_motion(path));
+        if let Some(path) = &path {
+            write::note_open(&self.live.writes, tid, path);
+        }
         let note = |path| ledger::note_read(&self.live.ledger, &self.live.callers, tid, &path, self.ino(node));
         let noted = path.map_or(Noted::Nothing, note);
         let (counts, is_viewed) = (noted != Noted::Nothing, noted == Noted::Viewed);

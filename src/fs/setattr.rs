@@ -103,13 +103,16 @@ impl Fs {
         size: u64,
         source: Source,
     ) -> Result<()> {
-        let outcome = self.change(handle, |writer, _| match writer {
+        let outcome = self.change(handle, |writer, before| match writer {
             Some(writer) => writer.edit(&self.live.writes, tid, Edit::Truncate(size), source),
             None if self.live.writes.guard.judges(&handle.file) => {
                 self.live.writes.guard.edit_in_place(tid, &handle.file, Edit::Truncate(size), source)?;
                 Ok(Cache::Stale)
             }
-            None => Ok(handle.file.set_len(size).map(|()| Cache::Kept)?),
+            None => {
+                self.before_untracked_edit(handle, tid, before, Edit::Truncate(size))?;
+                Ok(handle.file.set_len(size).map(|()| Cache::Kept)?)
+            }
         });
         outcome.invalidate_later()
     }

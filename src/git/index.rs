@@ -50,6 +50,11 @@ impl Index {
         Ok(Self { git_dir, name, format, loaded: Fingerprint::ABSENT, submodules: Vec::new(), files: Vec::new() })
     }
 
+    /// It differs after any change.
+    pub fn version(&self) -> Fingerprint {
+        self.git_dir.fingerprint(self.name)
+    }
+
     pub fn contains(&mut self, path: &RepoPath) -> bool {
         self.file(path).is_some()
     }

@@ -2,10 +2,12 @@
 //!
 //! It starts no process and resolves no path through the mount.
 
+mod withheld;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::kill;
@@ -17,8 +19,11 @@ use super::ignore_rules::IgnoreRules;
 use super::index::Index;
 use super::submodules::git_dir;
 use super::{Checkout, Covered};
-use crate::base::{Disk, Fingerprint, RepoPath, Result};
+use crate::base::{Disk, Fingerprint, RepoPath, Result, SessionId};
 use crate::config::Config;
+use withheld::Withheld;
+
+pub use withheld::Record;
 
 const DEPENDENCY_FOLDERS: &[&str] = &[
     "node_modules",
@@ -44,6 +49,9 @@ const MAX_CACHE_BYTES: usize = 16 << 20;
 /// The `.gitignore` files that apply in a folder, outermost first. `None` for a folder that is left out whole.
 type Scope = Option<Arc<[Arc<IgnoreRules>]>>;
 
+/// Says whether the journal has the file that is at a path.
+type History = Box<dyn Fn(&RepoPath) -> bool + Send + Sync>;
+
 pub struct Tracked {
     disk: Arc<Disk>,
     common_dir: Folder,
@@ -56,6 +64,9 @@ pub struct Tracked {
     /// Before `index`.
     cache: Mutex<Cache>,
     index: Mutex<Index>,
+    /// The text of `configured` and `global`, each under a name for [`Withheld`].
+    fixed_rules: [(RepoPath, Vec<u8>); 2],
+    has_history: OnceLock<History>,
 }
 
 struct Cache {
@@ -68,6 +79,9 @@ struct Cache {
     bytes: usize,
     /// `info/exclude`, with the fingerprint that it was read at.
     exclude: (Fingerprint, IgnoreRules),
+    withheld: Withheld,
+    /// The index as it was at [`Tracked::take_change`]. `None` once a rule or a repository may have changed since.
+    unchanged_since: Option<Fingerprint>,
 }
 
 impl Tracked {
@@ -83,11 +97,18 @@ impl Tracked {
                 nested: BTreeSet::new(),
                 dissolving: BTreeMap::new(),
                 bytes: 0,
-                exclude: read_exclude(&common_dir),
+                exclude: read_exclude(&common_dir, &mut Withheld::default()),
+                withheld: Withheld::default(),
+                unchanged_since: None,
             }),
             index: Index::open(checkout)?.into(),
             common_dir,
             submodules: None,
+            fixed_rules: [
+                (".git/workspace.ignore".into(), config.workspace.ignore.join("\n").into_bytes()),
+                (".git/core.excludesFile".into(), covered.excludes.to_vec()),
+            ],
+            has_history: OnceLock::new(),
         })
     }
 
@@ -114,12 +135,132 @@ impl Tracked {
         if path.is_root() || path.is_private() {
             return false;
         }
-        let is_included = !self.is_scratch(path) && {
-            let cache = &mut self.cache.lock();
-            let scope = self.scope(cache, parent(path.as_bytes()));
-            scope.is_some_and(|rules| !self.ignores(cache, &rules, path.as_bytes(), false))
-        };
-        is_included || self.index.lock().contains(path)
+        (!self.is_scratch(path) && self.is_included(path)) || self.is_in_index(path)
+    }
+
+    /// Whether a rule keeps the file out, or it is withheld. That isn't so of a nested repository's files.
+    pub fn is_ignored(&self, path: &RepoPath) -> bool {
+        !path.is_root()
+            && !path.is_private()
+            && !self.is_included(path)
+            && !self.is_scratch(path)
+            && self.repository_of(path).is_none()
+            && !self.is_in_index(path)
+    }
+
+    pub fn is_in_index(&self, path: &RepoPath) -> bool {
+        self.index.lock().contains(path)
+    }
+
+    fn is_included(&self, path: &RepoPath) -> bool {
+        let mut cache = self.cache.lock();
+        if !self.passes_rules(&mut cache, path) || cache.withheld.contains(path) {
+            return false;
+        }
+        if !cache.withheld.matches_lost_rule(path) {
+            return true;
+        }
+        drop(cache);
+        let was_ignored = self.disk.fingerprint(path).is_ok_and(|found| found.is_file())
+            && self.has_history.get().is_some_and(|has_history| !has_history(path))
+            && !self.is_in_index(path);
+        if was_ignored {
+            self.withhold(path, None);
+        }
+        !was_ignored
+    }
+
+    fn passes_rules(&self, cache: &mut Cache, path: &RepoPath) -> bool {
+        let scope = self.scope(cache, parent(path.as_bytes()));
+        scope.is_some_and(|rules| !self.ignores(cache, &rules, path.as_bytes(), false))
+    }
+
+    /// The nested repository that this path is in, unless that is ignored or a submodule.
+    pub fn repository_of(&self, path: &RepoPath) -> Option<RepoPath> {
+        let cache = &mut self.cache.lock();
+        if self.scope(cache, parent(path.as_bytes())).is_some() {
+            return None;
+        }
+        let is_left_out = |folder: &&RepoPath| matches!(cache.scopes.get(folder.as_bytes()), Some(None));
+        let mut around = cache.nested.iter().filter(|folder| path.below(folder).is_some()).filter(is_left_out);
+        around.find(|folder| self.exists(&folder.join(b".git"))).cloned()
+    }
+
+    /// Takes over what was stored of the withheld files. Call it before asking about any path.
+    pub fn remember(&self, records: Vec<Record>, has_history: History) {
+        let _ = self.has_history.set(has_history);
+        let cache = &mut self.cache.lock();
+        cache.withheld = Withheld::load(records);
+        cache.exclude = read_exclude(&self.common_dir, &mut cache.withheld);
+        for (name, rules) in &self.fixed_rules {
+            cache.withheld.note_rules(name, rules);
+        }
+        cache.forget(b"");
+    }
+
+    /// Keeps a file out of the gate until it is in the index. `session` has copied or moved it there.
+    pub fn withhold(&self, path: &RepoPath, session: Option<SessionId>) {
+        self.cache.lock().withheld.add(path, session);
+    }
+
+    pub fn is_withheld(&self, path: &RepoPath) -> bool {
+        let is_listed = self.cache.lock().withheld.contains(path);
+        is_listed && !self.is_in_index(path)
+    }
+
+    pub fn release(&self, path: &RepoPath) {
+        self.cache.lock().withheld.release(path);
+    }
+
+    /// For a path whose file has gone. One that was ignored stays withheld, since it may be made again.
+    pub fn release_copy(&self, path: &RepoPath) {
+        let withheld = &mut self.cache.lock().withheld;
+        if withheld.is_copy(path) {
+            withheld.release(path);
+        }
+    }
+
+    /// Also those that are gone, ignored or in the index by now.
+    pub fn withheld(&self) -> Vec<(RepoPath, Option<SessionId>)> {
+        self.cache.lock().withheld.files()
+    }
+
+    /// Whether git would add this file.
+    pub fn is_unignored(&self, path: &RepoPath) -> bool {
+        self.passes_rules(&mut self.cache.lock(), path)
+    }
+
+    /// Withholds every file that a rule which has gone used to ignore, so that the rule can be forgotten.
+    pub fn settle_lost_rules(&self) {
+        let mut cache = self.cache.lock();
+        for ignore_file in cache.withheld.ignore_files() {
+            self.scope(&mut cache, withheld::folder_of(&ignore_file).as_bytes());
+        }
+        let lost = cache.withheld.with_lost_rules();
+        drop(cache);
+        for (ignore_file, lines) in lost {
+            for path in self.disk.walk(&withheld::folder_of(&ignore_file), |folder| self.folder(folder)) {
+                self.file(&path);
+            }
+            self.cache.lock().withheld.forget_lost_rules(&ignore_file, &lines);
+        }
+    }
+
+    /// Has `save` store what has changed about the withheld files. It is offered again if that fails.
+    pub fn save_withheld(&self, save: impl FnOnce(&[Record]) -> Result<()>) -> Result<()> {
+        let records = std::mem::take(self.cache.lock().withheld.unsaved());
+        if records.is_empty() {
+            return Ok(());
+        }
+        save(&records).inspect_err(|_| _ = self.cache.lock().withheld.unsaved().splice(..0, records.iter().cloned()))
+    }
+
+    /// Whether what is tracked may have changed since this was last asked.
+    pub fn take_change(&self) -> bool {
+        // That file may have been written in place, or lie outside the mount.
+        self.changed(&".git/info".into());
+        let index = self.index.lock().version();
+        self.cache.lock().unchanged_since.replace(index) != Some(index)
     }
 
     /// Whether the folder may hold tracked files.
@@ -135,10 +276,14 @@ impl Tracked {
     pub fn changed(&self, path: &RepoPath) {
         let mut cache = self.cache.lock();
         if self.common_dir.fingerprint("info/exclude") != cache.exclude.0 || path.as_bytes() == b".git/info/exclude" {
-            cache.exclude = read_exclude(&self.common_dir);
+            cache.exclude = read_exclude(&self.common_dir, &mut cache.withheld);
             cache.forget(b"");
+            cache.unchanged_since = None;
         }
         let is_about_parent = matches!(path.name(), b".gitignore" | b".git");
+        if is_about_parent {
+            cache.unchanged_since = None;
+        }
         cache.forget(if is_about_parent { parent(path.as_bytes()) } else { path.as_bytes() });
     }
 
@@ -208,6 +353,7 @@ impl Tracked {
             // What can't be read ignores nothing, which errs towards guarding a file.
             let _ = reader.take(MAX_IGNORE_FILE_BYTES).read_to_end(&mut file);
         }
+        cache.withheld.note_rules(&folder.join(b".gitignore"), &file);
         if file.is_empty() {
             return Some(outer);
         }
@@ -272,9 +418,10 @@ fn parent(path: &[u8]) -> &[u8] {
     &path[..memchr::memrchr(b'/', path).unwrap_or(0)]
 }
 
-fn read_exclude(common_dir: &Folder) -> (Fingerprint, IgnoreRules) {
+fn read_exclude(common_dir: &Folder, withheld: &mut Withheld) -> (Fingerprint, IgnoreRules) {
     let fingerprint = common_dir.fingerprint("info/exclude");
     let file = common_dir.read(b"info/exclude").ok().flatten().unwrap_or_default();
+    withheld.note_rules(&".git/info/exclude".into(), &file);
     (fingerprint, IgnoreRules::parse(&RepoPath::root(), &file))
 }
 

@@ -20,3 +20,14 @@ CREATE TABLE long_lines (file INTEGER NOT NULL, stub BLOB NOT NULL, content BLOB
 
 -- A packed Weave ends with its long lines.
 DELETE FROM checkpoints;
+
+-- A file that stays out of the gate until git's index has it. `session` copied or moved it from an ignored file, and
+-- is NULL for one that was itself ignored.
+CREATE TABLE withheld (path BLOB PRIMARY KEY, session INTEGER) WITHOUT ROWID;
+-- The lines that an ignore file has had since every file that it reaches was last looked at.
+CREATE TABLE ignore_files (path BLOB PRIMARY KEY, lines BLOB NOT NULL) WITHOUT ROWID;
+-- A file with uncommitted work whose owners have been told that it has left the gate.
+CREATE TABLE ungated (file INTEGER PRIMARY KEY);
+-- A nested repository that this session has written in.
+CREATE TABLE nested_work (folder BLOB NOT NULL, session INTEGER NOT NULL, PRIMARY KEY (folder, session)) WITHOUT ROWID;
+-- The table `kept` is empty from now on. Its rows become folders in the store's folder `kept` when the store is opened.

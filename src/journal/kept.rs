@@ -1,40 +1,43 @@
-//! The list of ignored files that agents have deleted.
+//! What the keeping of copies asks of the journal.
 
 use rusqlite::params;
 
-use super::Journal;
+use super::{FileId, Journal};
 use crate::base::{RepoPath, Result, SessionId, Time};
 
-#[derive(Debug, Clone)]
-pub struct Kept {
+/// A copy as format 2 listed it. Its content is the file that `id` names in the store's folder `kept`.
+pub struct ListedCopy {
     pub id: String,
     pub path: RepoPath,
     pub session: SessionId,
     pub time: Time,
-    pub size: u64,
     pub mode: u32,
 }
 
 impl Journal {
-    pub fn add_kept(&self, Kept { id, path, session, time, size, mode }: &Kept) -> Result<()> {
-        self.run(
-            "INSERT INTO kept VALUES (?, ?, ?, ?, ?, ?)",
-            params![id, path, session, time, size.cast_signed(), mode],
-        )
+    /// Oldest first.
+    pub fn listed_copies(&self) -> Result<Vec<ListedCopy>> {
+        self.rows("SELECT id, path, session, time, mode FROM kept ORDER BY time, rowid", [], |row| {
+            Ok(ListedCopy {
+                id: row.get(0)?,
+                path: row.get(1)?,
+                session: row.get(2)?,
+                time: row.get(3)?,
+                mode: row.get(4)?,
+            })
+        })
     }
 
-    pub fn remove_kept(&self, id: &str) -> Result<()> {
-        self.run("DELETE FROM kept WHERE id = ?", [id])
+    pub fn clear_listed_copies(&self) -> Result<()> {
+        self.run("DELETE FROM kept", [])
     }
 
-    /// Oldest first, as far as `goes_on` says.
-    pub fn kept(&self, mut goes_on: impl FnMut(&Kept) -> bool) -> Result<Vec<Kept>> {
-        let mut query = self.db.prepare_cached("SELECT id, path, session, time, size, mode FROM kept ORDER BY time")?;
-        let rows = query.query_map([], |row| {
-            let (id, path, session, time) = (row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?);
-            Ok(Kept { id, path, session, time, size: row.get::<_, i64>(4)?.cast_unsigned(), mode: row.get(5)? })
-        })?;
-        Ok(rows.take_while(|row| row.as_ref().map_or(true, &mut goes_on)).collect::<rusqlite::Result<_>>()?)
+    /// Who last changed a file, and whether the file is all that session's work.
+    pub fn last_writer(&self, file: FileId) -> Result<Option<(SessionId, bool)>> {
+        let sql = "SELECT session, (SELECT head_path IS NULL FROM files WHERE id = ?1)
+                   AND NOT EXISTS (SELECT 1 FROM landings WHERE file = ?1 AND session != last.session)
+                   FROM landings AS last WHERE file = ?1 ORDER BY rev DESC LIMIT 1";
+        self.row(sql, [file], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
     pub fn count_unread_on(&self, to: SessionId, topics: &str) -> Result<u32> {

@@ -1,246 +1,438 @@
-//! Keeps the ignored files that agents delete, such as `.env` or a database, which nothing else could bring back.
+//! Keeps a copy of whatever an agent destroys and no journal has: an ignored file, or one that is too large.
 //!
-//! They may hold secrets, so their content goes to one private folder of the store's and nowhere else.
+//! There is one rule. Before a command first deletes, replaces or changes such a file, the file is kept, unless it is
+//! replaceable or that command's own. A file's place and its writers decide only who is told, and what goes first when
+//! room runs out.
+//!
+//! The copies may hold secrets, so they go to one private folder of the store's and nowhere else. Nothing here locks a
+//! path, so it can be called with paths locked.
 
-mod worth;
+mod copies;
+mod database;
+mod older;
+mod place;
+mod telling;
+mod writers;
 
-use std::fs::{self, DirBuilder};
-use std::io::Write;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
-use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
 
-use crate::base::{Error, Fingerprint, RepoPath, Result, SessionId, SessionName, Time};
-use crate::caller::{Callers, Identity};
-use crate::journal::{Kept, Store};
-use crate::ledger::{self, Ledger};
-use worth::Worth;
+use crate::base::{Error, Fingerprint, RepoPath, Result, Time};
+use crate::caller::Caller;
+use crate::content::Content;
+use crate::journal::Store;
+use crate::ledger::Ledger;
+use crate::save::{Edit, ONE_SAVE};
+use crate::weave::Body;
+use copies::{Copies, Occasion, Rank};
+use database::Companion;
+use place::Places;
+use telling::News;
+use writers::{Command, Writers, Written};
 
-const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
+pub use copies::{Cause, Kept};
+pub use database::{beside, drops_something, is_sqlite};
+pub use place::Place;
 
-/// What a file takes on a disk at the least, so that the limit bounds their number too.
-const BLOCK: u64 = 4096;
+/// What a call is about to do to a file, from the least harm to the most.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Harm {
+    /// It only adds to the end.
+    Append,
+    /// It writes over a part, or cuts the end off.
+    Update,
+    /// It cuts the file to nothing.
+    Empty,
+    /// It renames another file over this one.
+    Replace,
+    Delete,
+}
 
-/// Past this many, who made which file is forgotten, and they are all kept when deleted.
-const MAX_MADE: usize = 200_000;
+impl Harm {
+    /// What an edit does to a file of this size.
+    pub fn of(edit: Edit, size: u64) -> Self {
+        let zeroing = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_ZERO_RANGE | libc::FALLOC_FL_COLLAPSE_RANGE;
+        match edit {
+            Edit::Truncate(0) => Self::Empty,
+            Edit::Write { offset, .. } | Edit::Truncate(offset) if offset < size => Self::Update,
+            Edit::Allocate { offset, mode, .. } if offset < size && mode & zeroing != 0 => Self::Update,
+            _ => Self::Append,
+        }
+    }
+}
 
-/// Past this many unread messages about kept files, one more stands for the rest.
-const MAX_MESSAGES: u32 = 10;
+/// Finds out who is calling, which most calls never need.
+pub type Identify<'a> = &'a dyn Fn() -> Arc<Caller>;
 
 pub struct Keeper {
     ledger: Arc<Ledger>,
-    callers: Arc<Callers>,
-    folder: PathBuf,
-    worth: Worth,
-    /// The agents that made files in this run of the daemon, each with the inode. Last.
-    made: Mutex<FxHashMap<RepoPath, (u64, SessionName)>>,
-    /// What the kept files take, once that has been counted. It is held while the journal's list changes.
-    total: Mutex<Option<u64>>,
+    places: Places,
+    /// Take this lock after the ledger's paths. It is held while a copy is made.
+    copies: Mutex<Copies>,
+    /// Take this lock after all the others.
+    writers: Mutex<Writers>,
+    /// What was last told, so that a folder's deletion costs one message. Take this lock after all the others.
+    told: Mutex<Option<News>>,
 }
 
-fn room_of(size: u64) -> u64 {
-    size.max(BLOCK)
+/// A file that a command is about to harm.
+struct Victim {
+    path: RepoPath,
+    found: Fingerprint,
+    harm: Harm,
+    place: Place,
+    command: Command,
+    /// As it was before this call.
+    written: Written,
+    /// It is worked out only where it matters.
+    rank: Rank,
+    copy: Copy,
+}
+
+enum Copy {
+    /// The command has had one, or needs none.
+    Needless,
+    /// These files are in the batch with this time.
+    Made(Time, Vec<(RepoPath, Fingerprint)>),
+    NoRoom,
 }
 
 impl Keeper {
-    pub fn new(ledger: Arc<Ledger>, callers: Arc<Callers>, store: &Store) -> Self {
+    pub fn new(ledger: Arc<Ledger>, store: &Store) -> Self {
+        if let Err(error) = older::take_in(&ledger, &store.kept()) {
+            tracing::warn!("can't take in the copies that an earlier ortak kept: {error}");
+        }
+        let copies = Copies::new(store.kept(), ledger.config.workspace.keep_deleted_mb.saturating_mul(1 << 20));
         Self {
             ledger,
-            callers,
-            folder: store.kept(),
-            worth: Worth::default(),
-            made: Mutex::default(),
-            total: Mutex::default(),
+            places: Places::default(),
+            copies: copies.into(),
+            writers: Mutex::default(),
+            told: Mutex::default(),
         }
     }
 
-    fn limit(&self) -> u64 {
-        self.ledger.config.workspace.keep_deleted_mb << 20
+    fn is_on(&self) -> bool {
+        self.ledger.config.workspace.keep_deleted_mb > 0
     }
 
-    /// The file at this path, if it is of a kind that is kept.
-    fn candidate(&self, path: &RepoPath) -> Option<Fingerprint> {
+    pub fn place_of(&self, path: &RepoPath) -> Place {
+        self.places.of(&self.ledger.sources.disk, path)
+    }
+
+    /// For an untracked file that has just been created. Says whether it is of any concern.
+    pub fn note_made(&self, caller: Identify, path: &RepoPath) -> bool {
         let disk = &self.ledger.sources.disk;
-        let is_wanted = self.limit() > 0 && !self.ledger.is_closed() && self.worth.keeping(disk, path);
-        is_wanted.then(|| disk.fingerprint(path).ok()).flatten().filter(Fingerprint::is_file)
-    }
-
-    fn agent(&self, tid: u32) -> Option<SessionName> {
-        self.callers.identify(tid).identity.clone().into_agent()
-    }
-
-    fn maker(&self, path: &RepoPath, found: &Fingerprint) -> Option<SessionName> {
-        self.made.lock().get(path).filter(|(ino, _)| *ino == found.ino).map(|(_, maker)| maker.clone())
-    }
-
-    fn set_maker(&self, path: &RepoPath, maker: Option<(u64, SessionName)>) {
-        let mut made = self.made.lock();
-        if made.len() >= MAX_MADE {
-            made.clear();
+        if self.ledger.is_closed() || self.places.of_new(disk, path) == Place::Replaceable {
+            return false;
         }
-        match maker {
-            Some(maker) => made.insert(path.clone(), maker),
-            None => made.remove(path),
-        };
-    }
-
-    /// For an untracked file that has just been created.
-    pub fn note_made(&self, tid: u32, path: &RepoPath) {
-        if let Some(found) = self.candidate(path) {
-            self.set_maker(path, self.agent(tid).map(|maker| (found.ino, maker)));
+        if let Ok(found) = disk.fingerprint(path) {
+            let written = Written::made_by(&Command::of(&caller()));
+            self.writers.lock().set(found.ino, written);
         }
+        true
     }
 
-    /// A file that is saved over another's stays the other's.
-    pub fn rename(&self, tid: u32, from: &RepoPath, to: &RepoPath, act: impl FnOnce() -> Result<()>) -> Result<()> {
-        let Some(moved) = self.candidate(from) else { return act() };
-        let (maker, replaced) = (self.maker(from, &moved), self.candidate(to).map(|old| self.maker(to, &old)));
-        // One that was there already is no save's temporary file, so this deletes the other.
-        if maker.is_some() { act() } else { self.delete(tid, to, act) }?;
-        self.set_maker(from, None);
-        let stays = replaced.is_none_or(|earlier| earlier == maker);
-        self.set_maker(to, maker.filter(|_| stays).map(|maker| (moved.ino, maker)));
+    /// For a tracked file whose content so far is in the journal, and that the caller is about to change.
+    pub fn note_journaled(&self, caller: &Caller, path: &RepoPath, found: &Fingerprint, is_new: bool) {
+        let command = Command::of(caller);
+        let mut written = if is_new { Written::made_by(&command) } else { self.written_in_journal(path) };
+        written.note_write(&command);
+        written.note_copy(&command, false);
+        self.writers.lock().set(found.ino, written);
+    }
+
+    /// Whether this untracked file is one that the caller's command has made, and nobody else has written to.
+    pub fn is_made_by(&self, caller: &Caller, found: &Fingerprint) -> bool {
+        self.writers.lock().get(found.ino).is_some_and(|written| written.is_made_by(&Command::of(caller)))
+    }
+
+    /// Runs the deletion of a file that no journal has, or a rename over it.
+    pub fn remove(
+        &self,
+        caller: Identify,
+        path: &RepoPath,
+        harm: Harm,
+        act: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let Some(victim) = self.prepare(caller, path, harm)? else { return act() };
+        if let Err(error) = act() {
+            if let Copy::Made(batch, files) = &victim.copy {
+                self.copies.lock().withdraw(*batch, files);
+            }
+            return Err(error);
+        }
+        let written = self.conclude(&victim);
+        if victim.path != *path {
+            // It was a database's log.
+            self.writers.lock().set(victim.found.ino, written);
+            return Ok(());
+        }
+        let successor = self.ledger.sources.disk.fingerprint(path).ok().filter(Fingerprint::is_file);
+        let mut writers = self.writers.lock();
+        writers.forget(victim.found.ino);
+        // A file that a command saves over another is that file still. An older one that it moves there is not.
+        if let Some(successor) = successor {
+            let is_just_written = Time(successor.modified.0.saturating_mul(1000)).age() < ONE_SAVE;
+            if writers.get(successor.ino).map_or(is_just_written, |it| it.is_made_by(&victim.command)) {
+                writers.set(successor.ino, written);
+            }
+        }
         Ok(())
     }
 
-    /// Runs the deletion of an untracked file, which fails if the file should be kept and can't be.
-    pub fn delete(&self, tid: u32, path: &RepoPath, act: impl FnOnce() -> Result<()>) -> Result<()> {
-        let Some(found) = self.candidate(path) else { return act() };
-        let (caller, maker) = (self.callers.identify(tid), self.maker(path, &found));
-        if !matches!(&caller.identity, Identity::Agent(name) if maker.as_ref() != Some(name)) {
-            return act().inspect(|()| self.set_maker(path, None));
+    /// Comes before a change in place to a file that no journal has.
+    pub fn before_write(&self, caller: Identify, path: &RepoPath, harm: Harm) -> Result<()> {
+        if let Some(victim) = self.prepare(caller, path, harm)? {
+            let written = self.conclude(&victim);
+            self.writers.lock().set(victim.found.ino, written);
         }
-        let session = ledger::actor(&self.ledger, caller, tid)?.session;
-        let fits = room_of(found.size) <= self.limit();
-        if fits {
-            self.keep(path, &found, session).map_err(|error| {
-                Error::with_errno(error.errno(), format!("a copy of it can't be kept: {error}"))
-                    .hint("It stays. Make room in ortak's state folder, or ask the person you work for to delete it.")
-            })?;
-        }
-        act()?;
-        self.set_maker(path, None);
-        self.tell(path, session, fits).unwrap_or_else(|error| tracing::warn!("can't tell of a deleted file: {error}"));
         Ok(())
     }
 
-    fn keep(&self, path: &RepoPath, found: &Fingerprint, session: SessionId) -> Result<()> {
+    /// Tells of an update that is no ordinary one. The command has had its copy.
+    pub fn note_drop(&self, caller: &Caller, path: &RepoPath) {
+        let command = Command::of(caller);
+        let Ok(found) = self.ledger.sources.disk.fingerprint(path) else { return };
+        let written = self.written(path, &found);
+        if written.has_copy && !command.is_persons() && !written.is_own(&command) && self.place_of(path) != Place::Build
+        {
+            let news = News::new(&self.ledger, &command, path, Cause::Changed, true);
+            self.tell(news.also_for(&self.ledger, written.previous.as_deref()), path);
+        }
+    }
+
+    /// Makes the copy that the call needs, and fails if it may not go ahead without one.
+    fn prepare(&self, caller: Identify, path: &RepoPath, harm: Harm) -> Result<Option<Victim>> {
         let disk = &self.ledger.sources.disk;
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
-        let private = fs::Permissions::from_mode(0o600);
-        let mut copy =
-            tempfile::Builder::new().prefix("").rand_bytes(16).permissions(private).tempfile_in(&self.folder)?;
-        match found.is_symlink() {
-            true => copy.write_all(&disk.read_link(path)?)?,
-            false => drop(std::io::copy(&mut self.ledger.sources.reader(path, found)?, copy.as_file_mut())?),
+        let mut place = self.place_of(path);
+        if place == Place::Replaceable || self.ledger.is_closed() {
+            return Ok(None);
         }
-        let id = copy.path().file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let row = Kept { id, path: path.clone(), session, time: Time::now(), size: found.size, mode: found.mode };
-        let mut total = self.total.lock();
-        let others = self.trim(&mut total, room_of(row.size))?;
-        self.ledger.journal.write(|journal| journal.add_kept(&row))?;
-        *total = Some(others + room_of(row.size));
-        copy.keep().map(drop).map_err(|error| error.error.into())
-    }
-
-    /// Removes what is over a week old, and then the oldest until there is that much room. Returns what the rest takes.
-    fn trim(&self, total: &mut Option<u64>, room: u64) -> Result<u64> {
-        let count =
-            || Ok::<_, Error>(self.ledger.journal.read()?.kept(|_| true)?.iter().map(|it| room_of(it.size)).sum());
-        let mut left = total.take().map_or_else(count, Ok)?;
-        let old = self.ledger.journal.read()?.kept(|kept| {
-            let goes = kept.time.age() > WEEK || left + room > self.limit();
-            left -= if goes { room_of(kept.size).min(left) } else { 0 };
-            goes
-        })?;
-        self.remove(&old)?;
-        Ok(*total.insert(left))
-    }
-
-    fn remove(&self, files: &[Kept]) -> Result<()> {
-        for file in files {
-            fs::remove_file(self.place_of(file))
-                .or_else(|it| if it.kind() == std::io::ErrorKind::NotFound { Ok(()) } else { Err(it) })?;
-            self.ledger.journal.write(|journal| journal.remove_kept(&file.id))?;
-        }
-        Ok(())
-    }
-
-    pub fn expire(&self) -> Result<()> {
-        self.trim(&mut self.total.lock(), 0).map(drop)
-    }
-
-    /// As [`Self::expire`], also for the copies that a crash or a damaged journal has left unlisted.
-    pub fn sweep(&self) {
-        let is_old = |entry: &fs::DirEntry| {
-            entry.metadata().and_then(|it| it.modified()).is_ok_and(|it| it.elapsed().is_ok_and(|age| age > WEEK))
+        let (path, harm) = match database::companion(disk, path) {
+            Some(Companion::Scratch) => return Ok(None),
+            // Even a reader makes an empty log, and removes it again.
+            Some(Companion::Log(_)) if harm > Harm::Update && disk.fingerprint(path)?.size == 0 => return Ok(None),
+            Some(Companion::Log(database)) => (database, Harm::Update),
+            None => (path.clone(), harm),
         };
-        fs::read_dir(&self.folder)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter(is_old)
-            .for_each(|it| _ = fs::remove_file(it.path()));
-        self.expire().unwrap_or_else(|error| tracing::warn!("can't remove the kept files that are too old: {error}"));
+        let Some(found) = disk.fingerprint(&path).ok().filter(Fingerprint::is_file) else { return Ok(None) };
+        if found.size > self.ledger.config.max_file_bytes() && self.ledger.is_tracked(&path) {
+            place = Place::Other;
+        }
+        let command = Command::of(&caller());
+        let written = self.written(&path, &found);
+        let mut victim = Victim { path, found, harm, place, command, written, rank: Rank::Spare, copy: Copy::Needless };
+        let needs_copy = self.is_on() && victim.needs_copy();
+        if needs_copy || (harm == Harm::Delete && !victim.command.is_persons()) {
+            victim.rank = self.rank(&victim);
+        }
+        if needs_copy {
+            victim.copy = self.copy(&victim)?;
+        }
+        Ok(Some(victim))
     }
 
-    /// One message for each ignored folder, or file outside one, until the person has read it.
-    fn tell(&self, path: &RepoPath, session: SessionId, is_kept: bool) -> Result<()> {
-        let (ledger, name) = (&self.ledger, self.ledger.roster.name(session));
-        let above = std::iter::successors(Some(path.parent()), |it| Some(it.parent()));
-        let top = above.take_while(|it| !it.is_root() && !ledger.folder_is_tracked(it)).last().unwrap_or(path.clone());
-        let what = if top == *path {
-            format!("the ignored file {path}")
+    fn written(&self, path: &RepoPath, found: &Fingerprint) -> Written {
+        let known = self.writers.lock().get(found.ino).cloned();
+        known.unwrap_or_else(|| self.written_in_journal(path))
+    }
+
+    /// The journal knows the writers of a large file, and of one that has only lately become ignored.
+    fn written_in_journal(&self, path: &RepoPath) -> Written {
+        let writer = self.ledger.file_at(path).and_then(|id| self.ledger.journal.read().ok()?.last_writer(id).ok()?);
+        writer
+            .map(|(session, is_sole)| Written::earlier_by(self.ledger.roster.name(session), is_sole))
+            .unwrap_or_default()
+    }
+
+    fn copy(&self, victim: &Victim) -> Result<Copy> {
+        let rank = victim.rank;
+        let is_leaving = victim.harm >= Harm::Replace;
+        let occasion = Occasion { command: &victim.command, cause: victim.cause(), rank, is_leaving };
+        let mut files = vec![(victim.path.clone(), victim.found)];
+        files.extend(self.log_of(&victim.path, &victim.command));
+        let kept = self.copies.lock().keep(&self.ledger.sources, &files, occasion);
+        self.ledger.call_for_chores();
+        match kept {
+            Ok(batch) => Ok(Copy::Made(batch, files)),
+            Err(error) if rank == Rank::Precious && victim.harm > Harm::Update => Err(no_copy(&error)),
+            Err(error) => {
+                tracing::info!("there is no copy of {}: {error}", victim.path);
+                Ok(Copy::NoRoom)
+            }
+        }
+    }
+
+    /// A database's write-ahead log, unless all of it is this command's.
+    fn log_of(&self, database: &RepoPath, command: &Command) -> Option<(RepoPath, Fingerprint)> {
+        let log = beside(database, "-wal");
+        let found = self.ledger.sources.disk.fingerprint(&log).ok().filter(Fingerprint::is_file)?;
+        (found.size > 0 && !self.written(&log, &found).is_made_by(command)).then_some((log, found))
+    }
+
+    fn rank(&self, victim: &Victim) -> Rank {
+        let Victim { path, found, .. } = victim;
+        let sources = &self.ledger.sources;
+        // What was there before this session first wrote over it has had its copy, and its message.
+        let is_rewritten =
+            victim.written.is_told && victim.written.is_last_by(&victim.command) && victim.harm != Harm::Delete;
+        if matches!(victim.place, Place::Build | Place::Log) || self.ledger.is_as_committed(path, found) {
+            Rank::Spare
+        } else if victim.written.is_own(&victim.command) || is_rewritten {
+            Rank::Own
+        } else if victim.harm == Harm::Update && database::is_binary(&sources.disk, path) {
+            Rank::Update
         } else {
-            format!("ignored files in {top}, such as {path}")
-        };
-        let (topic, text) = match ledger.journal.read()?.count_unread_on(SessionId::HUMAN, "kept *")? {
-            _ if !is_kept => (
-                format!("not kept {path}"),
-                format!(
-                    "{name} deleted the ignored file {path}, which was too large to keep (workspace.keep_deleted_mb)."
-                ),
-            ),
-            ..MAX_MESSAGES => (
-                format!("kept {} {top}", session.0),
-                format!(
-                    "{name} deleted {what}. For up to a week, this brings that back: ortak restore {}",
-                    top.quoted()
-                ),
-            ),
-            _ => (
-                "kept more".to_owned(),
-                format!("{name} or others deleted more ignored files. To see them: ortak restore --list"),
-            ),
-        };
-        ledger.journal.write(|journal| journal.add_message(SessionId::HUMAN, None, &text, Some(&topic), None))
+            Rank::Precious
+        }
+    }
+
+    /// Tells whoever should hear, and returns what is known of the file's writers afterwards.
+    fn conclude(&self, victim: &Victim) -> Written {
+        let Victim { path, command, .. } = victim;
+        let mut written = victim.written.clone();
+        written.note_write(command);
+        match victim.copy {
+            Copy::Made(..) => written.note_copy(command, true),
+            Copy::NoRoom => written.note_copy(command, false),
+            Copy::Needless if victim.found.size == 0 => written.note_copy(command, written.has_copy),
+            Copy::Needless => {}
+        }
+        if victim.is_news() {
+            let news = News::new(&self.ledger, command, path, victim.cause(), !matches!(victim.copy, Copy::NoRoom));
+            self.tell(news.also_for(&self.ledger, victim.written.last.as_deref()), path);
+            written.is_told = victim.rank == Rank::Precious;
+        }
+        written
+    }
+
+    fn tell(&self, news: News, path: &RepoPath) {
+        if self.told.lock().replace(news.clone()).as_ref() != Some(&news)
+            && let Err(error) = news.send(&self.ledger, path)
+        {
+            tracing::warn!("can't tell of a kept file: {error}");
+        }
+    }
+
+    /// Keeps the file in whose place the caller is about to put an earlier copy.
+    pub fn displace(&self, caller: &Caller, path: &RepoPath) -> Result<()> {
+        let command = Command::of(caller);
+        let found = self.keep_for(&command, path, Cause::Displaced, Rank::Precious)?.1;
+        let mut written = Written::default();
+        written.note_copy(&command, false);
+        self.writers.lock().set(found.ino, written);
+        Ok(())
+    }
+
+    /// Keeps the large file that a take-back is about to remove or replace, so that [`Self::open_large`] finds it.
+    pub fn keep_taken_back(&self, caller: &Caller, path: &RepoPath, token: &str) -> Result<()> {
+        let (batch, found) = self.keep_for(&Command::of(caller), path, Cause::Changed, Rank::TakenBack)?;
+        let copy = self.copies.lock().under(path).into_iter().find(|copy| copy.time == batch);
+        // The file may have been touched since the journal gave it that token.
+        if let Some((copy, modified)) = copy.zip(Content::large_time(token)) {
+            let file = copy.open()?;
+            file.set_modified(modified)?;
+            file.sync_all()?;
+        }
+        self.writers.lock().forget(found.ino);
+        Ok(())
+    }
+
+    /// A command of ortak's may yet fail and leave the file where it is, so a link wouldn't do.
+    fn keep_for(&self, command: &Command, path: &RepoPath, cause: Cause, rank: Rank) -> Result<(Time, Fingerprint)> {
+        let found = self.ledger.sources.disk.fingerprint(path)?;
+        let mut files = vec![(path.clone(), found)];
+        files.extend(self.log_of(path, command));
+        let occasion = Occasion { command, cause, rank, is_leaving: false };
+        let batch = self.copies.lock().keep(&self.ledger.sources, &files, occasion).map_err(|error| {
+            Error::with_errno(error.errno(), format!("a copy of {path} can't be kept: {error}"))
+                .hint("Move it out of the checkout first.")
+        })?;
+        Ok((batch, found))
+    }
+
+    /// Opens the copy of the large file that the journal knows by this token.
+    pub fn open_large(&self, token: &str) -> Result<Option<std::fs::File>> {
+        let sources = &self.ledger.sources;
+        let copies = self.copies.lock().under(&RepoPath::root());
+        for copy in copies.iter().rev().filter(|copy| copy.found.size > self.ledger.config.max_file_bytes()) {
+            let file = copy.open()?;
+            let content = sources.read_open(&copy.path, &file, &copy.found)?;
+            if matches!(&content.snapshot.body, Body::Whole(found) if found == token) {
+                return Ok(Some(file));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Removes what is too old, and makes the latest copies survive a power cut.
+    pub fn tidy(&self) -> Result<()> {
+        let mut copies = self.copies.lock();
+        let unsynced = copies.take_unsynced();
+        let expired = copies.expire(|| self.is_any_parked());
+        drop(copies);
+        copies::sync(&unsynced).and(expired)
+    }
+
+    /// As [`Self::tidy`], for a store that has been opened with no mount, perhaps after a power cut.
+    pub fn sweep(&self) {
+        let swept = self.copies.lock().drop_unsynced();
+        if let Err(error) = swept.and_then(|()| self.tidy()) {
+            tracing::warn!("can't tidy the kept files: {error}");
+        }
     }
 
     /// What is kept at or under a path, oldest first.
-    pub fn under(&self, folder: &RepoPath) -> Result<Vec<Kept>> {
-        self.expire()?;
-        Ok(self
-            .ledger
-            .journal
-            .read()?
-            .kept(|_| true)?
-            .into_iter()
-            .filter(|kept| kept.path.below(folder).is_some())
-            .collect())
-    }
-
-    pub fn place_of(&self, kept: &Kept) -> PathBuf {
-        self.folder.join(&kept.id)
+    pub fn under(&self, path: &RepoPath) -> Result<Vec<Kept>> {
+        self.tidy()?;
+        Ok(self.copies.lock().under(path))
     }
 
     /// Returns how many copies there were.
-    pub fn forget(&self, folder: &RepoPath) -> Result<usize> {
-        let (files, mut total) = (self.under(folder)?, self.total.lock());
-        *total = None;
-        self.remove(&files).map(|()| files.len())
+    pub fn forget(&self, path: &RepoPath) -> Result<usize> {
+        let is_any_parked = self.is_any_parked()?;
+        self.copies.lock().forget(path, is_any_parked)
     }
+
+    fn is_any_parked(&self) -> Result<bool> {
+        Ok(!self.ledger.journal.read()?.parked_sessions()?.is_empty())
+    }
+}
+
+impl Victim {
+    fn needs_copy(&self) -> bool {
+        let Self { written, command, harm, .. } = self;
+        if command.is_persons() || written.is_covered(command) {
+            return false;
+        }
+        match harm {
+            Harm::Append => false,
+            Harm::Delete => true,
+            _ if self.place.is_built() || self.found.size == 0 => false,
+            Harm::Update => !written.is_updated_by(command),
+            Harm::Empty | Harm::Replace => true,
+        }
+    }
+
+    fn is_news(&self) -> bool {
+        match (&self.copy, self.rank) {
+            (_, Rank::Spare | Rank::Own) | (Copy::Made(..), Rank::Update) => false,
+            // The command changed the file before it deleted it.
+            (Copy::Needless, _) => self.written.has_copy,
+            _ => true,
+        }
+    }
+
+    fn cause(&self) -> Cause {
+        if self.harm == Harm::Delete { Cause::Deleted } else { Cause::Changed }
+    }
+}
+
+fn no_copy(error: &Error) -> Error {
+    Error::with_errno(error.errno(), format!("a copy of it can't be kept: {error}")).hint(
+        "It stays, since nothing could bring it back. Ask the person you work for to remove it, or to make room \
+         for a copy. A higher workspace.keep_deleted_mb in ortak.toml counts after `ortak restart`.",
+    )
 }

@@ -54,6 +54,8 @@ pub struct Activity {
     pub(super) captures: Vec<Capture>,
     /// The process that created it.
     pub creator: Option<ProcessId>,
+    /// The process that made its last landing, which [`File::last`] forgets once that is final.
+    pub changer: Option<ProcessId>,
     /// The backup that the save under way began by making, and who is saving.
     pub backup: Option<(FileId, Actor)>,
     /// The threads that have reached it as a backup under its present name, and were sent to look their path up again.
@@ -262,6 +264,11 @@ impl File {
     /// The inode that was last known to be at its path.
     pub fn inode(&self) -> u64 {
         self.activity.unlanded.as_ref().map_or(self.row.fingerprint.ino, |unlanded| unlanded.left.ino)
+    }
+
+    /// The size that it was last known to have.
+    pub fn last_size(&self) -> u64 {
+        self.activity.unlanded.as_ref().map_or(self.row.fingerprint.size, |unlanded| unlanded.left.size)
     }
 
     /// If its last landing took it from this path.

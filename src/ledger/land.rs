@@ -123,6 +123,7 @@ fn record(locked: &mut Locked, actor: &Actor, proposal: Proposal) -> Result<Opti
     if !session.is_agent() && landing.patch.before.exists != landing.patch.after.exists {
         ledger.may_have_returns.store(true, Ordering::Release);
     }
+    file.activity.changer = actor.process();
     file.last = Some(Last::new(landing, actor.process(), save));
     save.and_then(|save| file.saving_mut(save)).into_iter().for_each(|saving| saving.revs.push(rev));
     // One's own landing needs no bookmark; moving it just keeps later checks short.

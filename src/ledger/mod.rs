@@ -32,12 +32,13 @@ mod shelf;
 pub mod staging;
 mod touch;
 mod watcher;
+mod withholding;
 
 pub use applying::{Record, overwrite};
 pub use around::{clear_backlog, look_around, look_at, scan, settle_torn, skip_unreadable};
 pub use cleaning::{end_cleanings, note_cleaning, parked_sessions};
 pub use evidence::{Excerpt, Offer, Output, Sighting, accept, offer, take_excerpt, take_output};
-pub use file::{File, Leftover};
+pub use file::{File, Leftover, Unlanded};
 pub use head::{ExpectedHead, actor, enter, follow_head, keep_up_with_head, published_at};
 pub use judge::{Proposal, Purpose, acknowledge, ask, judge};
 pub use land::{land, land_nothing, take_back};
@@ -52,3 +53,4 @@ pub use saving::{begin_save, end_save, hand_off, land_when_able, note_left, note
 pub use shadow::ShadowWriter;
 pub use shared::Ledger;
 pub use touch::{absorb, first_touch, land_everything, land_later, land_unlanded, prepare, touch, touch_file};
+pub use withholding::{recall_withheld, save_withheld, unless_withheld};

@@ -18,7 +18,7 @@ use super::locks::{Locks, Paths};
 use super::shelf::Shelf;
 use super::staging::steps::Front;
 use crate::base::memo::Memo;
-use crate::base::{Disk, Error, RepoPath, Result, Revision, SessionId};
+use crate::base::{Disk, Error, Fingerprint, RepoPath, Result, Revision, SessionId};
 use crate::caller::Caller;
 use crate::config::Config;
 use crate::content::{Content, Sources};
@@ -150,6 +150,13 @@ impl Ledger {
     /// can return zeros that were never in the file.
     pub fn is_in_motion(&self, path: &RepoPath) -> bool {
         self.index.lock().get(path).and_then(|slot| slot.stirred).is_some_and(|stirred| stirred.elapsed() < IN_MOTION)
+    }
+
+    /// Whether git's index vouches that the file found at this path is the one that `HEAD` has.
+    pub fn is_as_committed(&self, path: &RepoPath, found: &Fingerprint) -> bool {
+        let project = &self.sources.project;
+        let entry = self.is_tracked(path).then(|| project.entry(self.head(), path).ok().flatten()).flatten();
+        entry.is_some_and(|entry| project.index_has_as_it_is(path, entry, found))
     }
 
     /// The submodule that this path is in.

@@ -7,6 +7,7 @@ use super::judge::{Proposal, Purpose, acknowledge, ask};
 use super::land::land;
 use super::locked::Locked;
 use super::shared::Ledger;
+use super::withholding::unless_withheld;
 use crate::base::{Error, Fingerprint, RepoPath, Result, Revision, SessionId, WorkPath};
 use crate::content::Content;
 use crate::journal::FileId;
@@ -116,6 +117,7 @@ fn land_found(
     if actor.caller.is_none() && content.looks_like(weave) {
         content.snapshot.body = weave.current().body;
     }
+    let content = unless_withheld(locked, id, (actor, save), (content, fingerprint.size))?;
     let proposal = acknowledge(locked, id, actor, content, save)?;
     land(locked, actor, Proposal { fingerprint: Some(fingerprint), ..proposal })
 }
@@ -150,7 +152,9 @@ fn appended(locked: &mut Locked, id: FileId, unlanded: &Unlanded, found: &Finger
     let ledger = locked.ledger;
     let amended = locked.file(id)?.last.as_ref().filter(|last| last.save.is_some() && last.save == unlanded.save);
     let has_removed = amended.is_some_and(|last| last.landing.patch.hunks.iter().any(|hunk| !hunk.removed.is_empty()));
+    // A file's first lines may be a copy of an ignored file's.
     if !unlanded.is_only_appended
+        || locked.file(id)?.weave.live().is_empty()
         || has_removed
         || unlanded.left.modified != found.modified
         || found.size > ledger.config.max_file_bytes()

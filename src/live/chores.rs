@@ -38,9 +38,10 @@ pub fn start_chores(live: &Arc<Live>, is_new_mount: bool) {
 
 fn do_chores(live: &Live) -> Result<()> {
     live.ledger.trim_memory()?;
+    ledger::save_withheld(&live.ledger)?;
     let cleared = ledger::clear_backlog(&live.ledger).and(write::follow_returns(&live.writes));
     if live.shadow.catch_up()? {
         live.ledger.call_for_chores();
     }
-    cleared.and(live.writes.keeper.expire()).and_then(|()| live.journal.read()?.checkpoint())
+    cleared.and(live.writes.keeper.tidy()).and_then(|()| live.journal.read()?.checkpoint())
 }

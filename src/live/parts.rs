@@ -75,11 +75,12 @@ impl Live {
         let (call, chores) = mpsc::sync_channel(1);
         let roster = Arc::new(Roster::open(journal.clone(), config.clone(), call.clone())?);
         let ledger = Arc::new(Ledger::open(config.clone(), journal.clone(), roster.clone(), sources, &store, call)?);
+        ledger::recall_withheld(&ledger)?;
         let refusals = Arc::new(Refusals::open(ledger.clone(), root.clone())?);
         let guard = Guard::new(refusals.clone(), ledger.clone(), callers.clone(), root.clone());
         Ok(Arc::new(Self {
             checkout: checkout.clone(),
-            writes: Writes::new(guard, Keeper::new(ledger.clone(), callers.clone(), &store)),
+            writes: Writes::new(guard, Keeper::new(ledger.clone(), &store)),
             shadow: ShadowWriter::new(ledger.clone(), store.clone()),
             chores: chores.into(),
             store_lock: Some(lock).into(),
@@ -112,7 +113,8 @@ impl Live {
         self.journal.check_open()?;
         let ledger = &self.ledger;
         let landed = write::look(&self.writes).and(ledger::clear_backlog(ledger));
-        if let Err(error) = landed.and(write::follow_returns(&self.writes)).and(ledger::follow_head(ledger)) {
+        let followed = write::follow_returns(&self.writes).and(ledger::follow_head(ledger));
+        if let Err(error) = landed.and(followed).and(write::follow_gate(ledger)) {
             tracing::warn!("can't bring the journal up to date: {error}");
         }
         Ok(())
@@ -147,12 +149,16 @@ impl Live {
             return Ok(());
         }
         write::await_saves(&self.writes);
+        if let Err(error) = self.writes.keeper.tidy() {
+            tracing::warn!("can't tidy the kept files: {error}");
+        }
         let shadowed = if self.ledger.is_mounted.load(Ordering::Relaxed) { self.shadow.flush() } else { Ok(()) };
         let saved = self.shadow.while_closed(|| {
             let locked = &mut self.ledger.lock_with([RepoPath::root()].into(), || Ok(Vec::new()))?;
             let settled = write::unmount(&self.writes, locked);
             let landed = locked.unlanded().into_iter().try_for_each(|id| ledger::land_unlanded(locked, id).map(drop));
             let saved = settled.and(landed).and(self.ledger.save_unsaved()).and(locked.save_checkpoints());
+            let saved = saved.and(ledger::save_withheld(&self.ledger));
             self.ledger.close();
             self.journal.close();
             saved

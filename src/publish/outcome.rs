@@ -80,6 +80,10 @@ pub enum Reason {
     Leftover,
     /// It changes the same lines as published work that has been cleaned out of the checkout.
     Parked,
+    /// It was ignored, or came from an ignored file, and git's index doesn't have it.
+    Withheld,
+    /// A folder with a `.git` of its own.
+    Repository,
     Excluded,
     Submodule,
     /// Its session wasn't published: a person's, or one whose publish failed.
@@ -134,6 +138,11 @@ impl LeftOut {
                 return format!("generated, and others changed it too; {}", advice(&self.path, session));
             }
             Reason::Parked => "it changes the same place as parked work; bring that back first with `ortak unpark`",
+            Reason::Withheld => {
+                let add = format!("git add {}", self.path.quoted());
+                return format!("it was ignored, or came from an ignored file; if it holds no secret: {add}");
+            }
+            Reason::Repository => "a repository of its own; commit the work there with git",
             Reason::Ignored => "ignored now",
             Reason::Leftover => "a temporary file of a refused save; delete it, or change it to have it published",
             Reason::Submodule => "in a submodule; commit it there with git",

@@ -16,7 +16,7 @@ use crate::journal::{Cleaning, FileId, Loan, Publish};
 use crate::ledger::{self, File};
 use crate::live::{Live, Request};
 use crate::weave::{Body, Weave};
-use crate::write::{self, Unfinished};
+use crate::write::{self, Outside, Unfinished};
 
 /// How often to go through the files again when one of them, or `HEAD`, has moved meanwhile.
 const PASSES: usize = 5;
@@ -51,6 +51,8 @@ pub struct Survey {
     pub files: Vec<Pending>,
     /// What these saves have written so far is in no weave.
     pub unfinished: Vec<Unfinished>,
+    /// The work that is in no weave because it lies outside the gate.
+    pub outside: Vec<Outside>,
     /// Every change whose file has an earlier time is in it.
     pub taken: Time,
     /// A way to the covered folder, while the checkout is mounted.
@@ -144,6 +146,7 @@ impl Request for TakeSurvey {
         let may_ship =
             |file: &File| self.with_others || file.weave.pending_marks().any(|mark| mark.credit.ships_with == session);
         let mut survey = Survey { taken, ..survey(live, session, may_ship)? };
+        survey.outside = write::outside_work(&live.ledger)?;
         for save in unfinished {
             let is_concerned = self.with_others || live.roster.lead(save.session) == session;
             survey.unfinished.extend((is_concerned && !survey.unfinished.contains(&save)).then_some(save));
@@ -271,6 +274,7 @@ fn bare_survey(live: &Live, session: SessionId) -> Result<Survey> {
         parked: live.journal.read()?.parked_sessions()?,
         files: Vec::new(),
         unfinished: Vec::new(),
+        outside: Vec::new(),
         taken: Time::now(),
         beneath: ledger
             .is_mounted

@@ -126,6 +126,16 @@ fn finish(repo: &Repo, plan: Plan, remote: Option<Remote>, is_for_all: bool) -> 
         reason: Reason::Unfinished,
         depends_on: Vec::new(),
     }));
+    for work in &survey.outside {
+        if is_for_all || work.session.is_none_or(|session| session == survey.session) {
+            outcome.left_out.push(LeftOut {
+                path: work.path.clone(),
+                sessions: survey.names(&[work.session.unwrap_or(SessionId::UNKNOWN)]),
+                reason: if work.is_repository { Reason::Repository } else { Reason::Withheld },
+                depends_on: Vec::new(),
+            });
+        }
+    }
     let is_concerned = |id: &&SessionId| is_for_all || **id == survey.session;
     for name in survey.parked.iter().filter(is_concerned).map(|&id| survey.name(id)) {
         outcome.warnings.push(format!("{name}'s parked work is on no branch. `ortak unpark {name}` brings it back."));

@@ -1,43 +1,60 @@
-//! The ignored files that agents have deleted, and that are kept.
+//! The kept copies of the files that agents have deleted or changed.
 
-use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::{RepoPath, Result, Time};
+use crate::base::{RepoPath, Result, SessionId};
 use crate::caller::Caller;
+use crate::kept::Kept;
+use crate::ledger;
 use crate::live::{Live, Request};
 
-/// Asks for the last that was kept of each path at or under this one.
+/// Asks for the copies at or under this path, oldest first.
 #[derive(Serialize, Deserialize)]
 pub struct Deleted(pub RepoPath);
 
-#[derive(Serialize, Deserialize)]
-pub struct DeletedFile {
-    pub path: RepoPath,
-    pub session: String,
-    pub time: Time,
-    pub size: u64,
-    pub mode: u32,
-}
-
 impl Request for Deleted {
-    /// Each with the file that has its content.
-    type Reply = Vec<(DeletedFile, OsString)>;
+    type Reply = Vec<Kept>;
     const NAME: &str = "deleted";
 
     fn run(self, live: &Live, _: &Arc<Caller>) -> Result<Self::Reply> {
-        let keeper = &live.writes.keeper;
-        let last: BTreeMap<_, _> = keeper.under(&self.0)?.into_iter().map(|kept| (kept.path.clone(), kept)).collect();
-        let files = last.into_iter().map(|(path, kept)| {
-            let session = live.roster.name(kept.session);
-            (
-                DeletedFile { path, session, time: kept.time, size: kept.size, mode: kept.mode },
-                keeper.place_of(&kept).into(),
-            )
-        });
-        Ok(files.collect())
+        live.writes.keeper.under(&self.0)
+    }
+}
+
+/// Comes before the caller puts a kept copy at this path. Any file that is there now is kept in its turn.
+#[derive(Serialize, Deserialize)]
+pub struct MakeWay {
+    pub path: RepoPath,
+    /// The copy's.
+    pub size: u64,
+}
+
+impl Request for MakeWay {
+    type Reply = ();
+    const NAME: &str = "make-way";
+
+    fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<()> {
+        let actor = live.command(caller)?;
+        let is_there = live.ledger.sources.disk.fingerprint(&self.path)?.is_file();
+        let is_small = self.size <= live.config.max_file_bytes();
+        if is_there {
+            live.writes.keeper.displace(caller, &self.path)?;
+        }
+        let tracked = &live.ledger.sources.tracked;
+        if is_small && !is_there && live.ledger.is_tracked(&self.path) && !tracked.is_in_index(&self.path) {
+            // It was outside the gate when it was kept, so it may hold secrets.
+            tracked.withhold(&self.path, None);
+            ledger::save_withheld(&live.ledger)?;
+        }
+        // A file with no lines has nothing to show, and a person who names it means to undo what was done to it.
+        if actor.session == SessionId::HUMAN && live.ledger.is_tracked(&self.path) {
+            let mut locked = live.ledger.lock_path(&self.path)?;
+            let id = ledger::prepare(&mut locked, &self.path)?;
+            let rev = locked.file(id)?.weave.rev();
+            locked.set_bookmark(id, actor.session, |bookmark| bookmark.seen = Some(rev))?;
+        }
+        Ok(())
     }
 }

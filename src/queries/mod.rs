@@ -18,7 +18,7 @@ mod status;
 pub use audit::Audit;
 pub use blame::{Blame, BlameLine, numbered_line};
 pub use catchup::{Catchup, Seen};
-pub use deleted::{Deleted, DeletedFile};
+pub use deleted::{Deleted, MakeWay};
 pub use diff::{Diff, Work};
 pub use files::{pending_files_for, with_weave};
 pub use forget::Forget;

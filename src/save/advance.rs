@@ -66,7 +66,7 @@ impl Save {
         }
         target.make_way(self.id, self.way())?;
         let cache = match self.state {
-            State::Updating => target.write(self.id, call.edit, Way::Update).map(|()| Cache::Kept)?,
+            State::Updating => self.update(call.edit, target)?,
             State::Appending => self.append(call.edit, beside_another, target)?,
             State::Drafting(..) | State::Applied(_) => self.draft(call, access, target).map_err(Stop::spoiling)?,
             _ if target.is_clear(self.id)? => self.write_through(call.edit, target)?,
@@ -134,6 +134,14 @@ impl Save {
     pub fn write_out<T: Target>(&mut self, target: &mut T) -> Result<Cache> {
         let State::Drafting(draft, _) = std::mem::take(&mut self.state) else { return Ok(Cache::Kept) };
         draft.edits().into_iter().try_for_each(|edit| target.write_plainly(edit)).map(|()| Cache::Stale)
+    }
+
+    fn update<T: Target>(&mut self, edit: Edit, target: &mut T) -> Outcome<T> {
+        if let Err(objection) = target.judge_update(self.id, edit)? {
+            // Its earlier edits are gone, so it can't wait for the arbiter and be made again.
+            return Err(Stop::Refused(Refusal { reason: Reason::Gate(objection), content: None, is_partial: false }));
+        }
+        Ok(target.write(self.id, edit, Way::Update).map(|()| Cache::Kept)?)
     }
 
     fn append<T: Target>(&mut self, edit: Edit, beside_another: bool, target: &mut T) -> Outcome<T> {

@@ -34,7 +34,7 @@ pub enum Way {
     Rewrite,
     /// Each write is whole by itself.
     Append,
-    /// In place, to a binary file. It has no gate, and lands only when it has to.
+    /// In place, to a binary file. It lands only when it has to.
     Update,
 }
 
@@ -87,6 +87,9 @@ pub trait Target {
     fn judge_append(&mut self, save: SaveId, data: &[u8], beside_another: bool) -> Result<Result<(), Self::Objection>>;
     /// For content past the size limit, which takes the place of every line. If that passes, the save is clear.
     fn judge_large(&mut self, save: SaveId) -> Result<Result<(), Self::Objection>>;
+    /// Objects to an edit in place once it shows itself as part of a save that the gate refuses, and then takes that
+    /// save's earlier edits back.
+    fn judge_update(&mut self, save: SaveId, edit: Edit) -> Result<Result<(), Self::Objection>>;
     /// Comes before a refusal by the gate, and may fail with [`ADJOURNED`].
     fn appeal(&mut self, save: SaveId, objection: &Self::Objection) -> Result<()>;
 

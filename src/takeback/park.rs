@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::reversal::{announce, begin, label, places, require_lead, reversible, rewrite};
+use super::reversal::{announce, begin, label, places, require_lead, rewrite};
 use crate::base::{Error, Result, SessionId, Time};
 use crate::caller::Caller;
 use crate::journal::{Cleaning, Loan, TakeBack};
@@ -49,7 +49,7 @@ pub(super) fn take_out(
             };
             let mut back = file.weave.take_back(Reach::Uncommitted, undone);
             back.obstacles.append(&mut back.lodgers);
-            rewrites.extend(reversible(ledger, file, back)?);
+            rewrites.extend(rewrite(ledger, file, back)?);
         }
         Ok(())
     })?;

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use crate::base::{Error, Result, SessionId};
 use crate::caller::Caller;
-use crate::content::Content;
 use crate::journal::TakeBack;
 use crate::ledger::{File, Ledger, Locked};
 use crate::live::Live;
@@ -55,19 +54,6 @@ pub fn rewrite(ledger: &Ledger, file: &mut File, mut back: TakenBack) -> Result<
             .hint("Their work has to be taken back first, or edit the lines instead."));
     }
     Ok(Rewrite::new(file, back.then.into(), vec![back.patch]))
-}
-
-/// As [`rewrite`], for work that must be able to come back.
-pub fn reversible(ledger: &Ledger, file: &mut File, back: TakenBack) -> Result<Option<Rewrite>> {
-    let mut removed = back.patch.hunks.iter().flat_map(|hunk| &hunk.removed);
-    if removed.any(|line| Content::is_large(&line.text)) {
-        return Err(Error::new(format!(
-            "nothing was changed, because {} is too large for the journal to keep",
-            file.path()
-        ))
-        .hint("Move it out of the checkout first."));
-    }
-    rewrite(ledger, file, back)
 }
 
 /// An agent that only heard of lost lines might write them again.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::reversal::{announce, begin, label, reversible};
+use super::reversal::{announce, begin, label, rewrite};
 use super::timeline::{Timeline, steps, turns};
 use crate::base::{Error, Result, Revision, SessionId, Time};
 use crate::caller::{Caller, ProcessId};
@@ -143,7 +143,7 @@ impl Rewind {
                 () if without(Reach::Uncommitted).then != back.then => {
                     ("committed", "Take it back with git revert or ortak restore.")
                 }
-                () => return reversible(ledger, file, back),
+                () => return rewrite(ledger, file, back),
             };
             return Err(Error::new(format!(
                 "nothing was changed, because that work on {} has been {fate}",
@@ -151,6 +151,6 @@ impl Rewind {
             ))
             .hint(hint));
         }
-        reversible(ledger, file, back)
+        rewrite(ledger, file, back)
     }
 }

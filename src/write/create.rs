@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use super::backups::{self, add_backup};
 use super::change::{Call, Change};
+use super::entering;
 use super::handle::Writer;
 use super::open::add_writer;
 use super::stopped_patch::after_failure;
+use super::untracked;
 use crate::base::{Fingerprint, RepoPath, Result, Time};
 use crate::content::is_placeholder_name;
 use crate::gate::Objection;
@@ -34,7 +36,7 @@ pub fn create(
     if !call.writes.ledger.is_tracked(path) {
         call.writes.guard.check_create(call.tid, path)?;
         call.untracked(path, act)?;
-        call.writes.keeper.note_made(call.tid, path);
+        untracked::note_made(call, path);
         return Ok(None);
     }
     if flags & libc::O_EXCL != 0 && call.writes.refusals.may_bar() {
@@ -55,7 +57,7 @@ pub fn create(
 
 pub fn symlink(call: Call, path: &RepoPath, act: impl FnOnce() -> Result<()>) -> Result<()> {
     if !call.writes.ledger.is_tracked(path) {
-        return call.untracked(path, act);
+        return call.untracked(path, act).inspect(|()| untracked::note_made(call, path));
     }
     call.change(slice::from_ref(path), |change| match change {
         Some(change) => fill_and_land(change, path, act),
@@ -65,6 +67,7 @@ pub fn symlink(call: Call, path: &RepoPath, act: impl FnOnce() -> Result<()>) ->
 }
 
 pub fn link(call: Call, from: &RepoPath, to: &RepoPath, act: impl FnOnce() -> Result<()>) -> Result<()> {
+    entering::before_naming(call, from, to)?;
     let [tracks_from, tracks_to] = [from, to].map(|path| call.writes.ledger.is_tracked(path));
     if !tracks_from && !tracks_to {
         return call.untracked(to, act);
@@ -163,8 +166,10 @@ pub fn vacancy(change: &mut Change, path: &RepoPath) -> Result<Vacancy> {
 pub fn arrival(change: &mut Change, id: FileId, path: &RepoPath) -> Result<Option<Arrival>> {
     let (actor, file) = (&change.actor, change.locked.file(id)?);
     let Some(departure) = file.departure_from(path) else { return Ok(None) };
-    let (mover, resumed) =
-        (file.last.as_ref().and_then(|last| last.process), departure.across(&change.writes.pauses.lock().0));
+    let (mover, resumed) = (
+        file.last.as_ref().and_then(|last| last.process).or(file.activity.changer),
+        departure.across(&change.writes.pauses.lock().0),
+    );
     // After a pause its landing may have become final, which forgets the process.
     let mover_runs = || mover.map_or(resumed.is_some(), |it| it.exists());
     let is_mover = mover.is_some() && mover == actor.process();

@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use super::change::Change;
+use super::entering::arrives_withheld;
 use crate::base::{RepoPath, Result};
 use crate::content::{Content, Sources};
 use crate::journal::{FileId, FolderMove};
@@ -34,7 +35,7 @@ pub fn move_folder(
     ledger::land_moves(&mut change.locked, &moved, &leaving, &actor)?;
     answer();
     ledger::land_moves(&mut change.locked, &moved, &staying, &actor)?;
-    land_arrivals(change, to)?;
+    land_arrivals(change, from, to)?;
     ledger::end_move(&mut change.locked, &moved)
 }
 
@@ -53,7 +54,8 @@ pub fn exchange_folders(
     act()?;
     note_move(change, (a, b));
     land_batch(change, &moving)?;
-    [a, b].into_iter().try_for_each(|folder| land_arrivals(change, folder))
+    land_arrivals(change, a, b)?;
+    land_arrivals(change, b, a)
 }
 
 fn admitted_files(change: &mut Change, folder: &RepoPath) -> Result<Vec<RepoPath>> {
@@ -96,17 +98,20 @@ fn land_batch(change: &mut Change, batch: &[(FileId, RepoPath)]) -> Result<()> {
     })
 }
 
-fn land_arrivals(change: &mut Change, folder: &RepoPath) -> Result<()> {
-    for batch in tracked_files(&change.ledger.sources, folder).0.chunks(MOVE_BATCH) {
-        change.transact(|change| batch.iter().try_for_each(|path| land_if_new(change, path)))?;
+fn land_arrivals(change: &mut Change, from: &RepoPath, to: &RepoPath) -> Result<()> {
+    for batch in tracked_files(&change.ledger.sources, to).0.chunks(MOVE_BATCH) {
+        change.transact(|change| {
+            batch.iter().try_for_each(|path| land_if_new(change, &moved_path(path, to, from), path))
+        })?;
     }
-    Ok(())
+    ledger::save_withheld(change.ledger)
 }
 
 /// For a file that wasn't tracked at its old place.
-fn land_if_new(change: &mut Change, path: &RepoPath) -> Result<()> {
+fn land_if_new(change: &mut Change, old_path: &RepoPath, path: &RepoPath) -> Result<()> {
     match change.ledger.file_at(path) {
         Some(id) if change.locked.file(id)?.exists() => Ok(()),
+        _ if arrives_withheld(change.writes, &change.actor, old_path, path) => Ok(()),
         Some(id) => ledger::absorb(&mut change.locked, id, path, &change.actor, None),
         None => ledger::first_touch(&mut change.locked, path, &change.actor).map(drop),
     }

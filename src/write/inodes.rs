@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::memory::Memory;
+use super::overwrite::Stretch;
 use crate::base::{Revision, SessionId};
 use crate::caller::ProcessId;
 use crate::journal::FileId;
@@ -27,6 +28,8 @@ pub struct Inode {
     pub handed_off: Mutex<Vec<(FileId, SessionId, Revision)>>,
     /// Changed only while `saves` is held.
     pub memory: Mutex<Memory>,
+    /// The updates in place that may yet turn out to be a save. Changed only while `saves` is held.
+    pub stretch: Mutex<Option<Stretch>>,
 }
 
 #[derive(Clone, Default)]
@@ -67,8 +70,9 @@ impl Inodes {
 
     pub fn add(&mut self, ino: u64, file: Arc<std::fs::File>) -> Arc<Inode> {
         self.serials += 1;
-        let (saves, names, last_writer, handed_off, memory) = Default::default();
-        let inode = Arc::new(Inode { serial: self.serials, ino, file, saves, names, last_writer, handed_off, memory });
+        let (saves, names, last_writer, handed_off, memory, stretch) = Default::default();
+        let inode =
+            Arc::new(Inode { serial: self.serials, ino, file, saves, names, last_writer, handed_off, memory, stretch });
         self.all.insert(inode.serial, Arc::clone(&inode));
         inode
     }

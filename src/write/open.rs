@@ -10,9 +10,11 @@ use super::change::{Call, Change};
 use super::handle::{Writer, manner};
 use super::inodes::Inode;
 use super::target::{Acting, redirect, step};
+use super::untracked;
 use crate::base::{RepoPath, Result, SessionId};
 use crate::gate::Standing;
 use crate::journal::FileId;
+use crate::kept::Harm;
 use crate::ledger::{self, Purpose};
 use crate::refusal::Listener;
 use crate::save::{self, Access, Edit, Event, HandleId, Source, TURN_WAIT};
@@ -37,6 +39,7 @@ pub fn names(call: Call, path: &RepoPath, file: &std::fs::File) -> Result<Vec<Re
 
 /// With `wait`, it waits for its turn instead of answering [`Opened::Busy`].
 pub fn open(call: Call, path: &RepoPath, file: &Arc<std::fs::File>, flags: i32, wait: bool) -> Result<Opened> {
+    ledger::check_backup(&call.writes.ledger, &call.writes.callers, call.tid, path);
     let (writes, names) = (call.writes, names(call, path, file)?);
     if names.is_empty() {
         return writes.guard.check_log(call.tid, path).map(|()| Opened::Untracked);
@@ -143,6 +146,7 @@ pub fn add_writer(
 pub fn truncate(call: Call, path: &RepoPath, file: &Arc<std::fs::File>, size: u64) -> Result<()> {
     let names = names(call, path, file)?;
     if names.is_empty() {
+        untracked::before_write(call.writes, call.tid, path, Harm::of(Edit::Truncate(size), file.metadata()?.size()))?;
         return Ok(file.set_len(size)?);
     }
     call.change(&names, |change| {

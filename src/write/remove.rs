@@ -8,9 +8,12 @@ use super::change::{Call, Change};
 use super::desk::Writes;
 use super::inodes::Inode;
 use super::stopped_patch::note_deletion;
+use super::untracked;
 use crate::base::{Error, Fingerprint, RepoPath, Result};
+use crate::caller::Caller;
 use crate::content::Content;
 use crate::journal::FileId;
+use crate::kept::Harm;
 use crate::ledger::{self, Proposal};
 
 /// A file that may leave its path.
@@ -31,16 +34,17 @@ pub fn pass_removal(change: &mut Change, id: FileId, path: &RepoPath, is_tempora
 pub fn unlink(call: Call, path: &RepoPath, act: impl FnOnce() -> Result<()>) -> Result<()> {
     let sources = &call.writes.ledger.sources;
     if !call.writes.ledger.is_tracked(path) {
-        let (Writes { guard, keeper, .. }, tid) = (call.writes, call.tid);
+        let (Writes { guard, .. }, tid) = (call.writes, call.tid);
         guard.check_removal(tid, path)?;
         sources.tracked.will_delete(path, tid);
-        let explain = |error| call.writes.refusals.explain(&call.writes.callers.identify(tid), path, error);
-        let delete = || keeper.delete(tid, path, act).map_err(explain);
+        let delete = || untracked::remove(call, path, Harm::Delete, act).map(|()| sources.tracked.release_copy(path));
         return call.untracked(path, || guard.watch_ref(tid, path, None, delete));
     }
     call.change(std::slice::from_ref(path), |change| {
         let found = sources.disk.fingerprint(path)?;
         let Some(change) = change.filter(|_| found.is_file()) else { return act() };
+        let caller = change.actor.caller.clone();
+        let act = || keep_if_large(call.writes, caller, (path, Harm::Delete), act);
         let act = || act().inspect(|()| sources.tracked.changed_by_name(path));
         let id = match change.secure(path) {
             Err(full) if full.errno() == Errno::ENOSPC => return make_room(change, path, act, full),
@@ -55,6 +59,20 @@ pub fn unlink(call: Call, path: &RepoPath, act: impl FnOnce() -> Result<()>) -> 
             .map(|()| note_deletion(change, id, path, found))
             .or_else(|error| ledger::land_later(&mut change.locked, id, &change.actor, &error))
     })
+}
+
+/// Runs the deletion of a tracked file, or a rename over it. The journal has no content of a large one.
+pub fn keep_if_large(
+    writes: &Writes,
+    caller: Option<Arc<Caller>>,
+    (path, harm): (&RepoPath, Harm),
+    act: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let is_large = writes.ledger.sources.disk.fingerprint(path)?.size > writes.ledger.config.max_file_bytes();
+    match caller {
+        Some(caller) if is_large => writes.keeper.remove(&|| Arc::clone(&caller), path, harm, act),
+        _ => act(),
+    }
 }
 
 /// Deleting a file may be the only way to make room for the journal, so it goes ahead of its landing

@@ -8,15 +8,17 @@ use nix::sys::stat::FileStat;
 use super::backups;
 use super::change::{Call, Change};
 use super::create::{Vacancy, resume_save, vacancy};
-use super::desk::Writes;
+use super::entering;
 use super::folder::{exchange_folders, move_folder};
-use super::remove::{pass_removal, remove};
+use super::remove::{keep_if_large, pass_removal, remove};
 use super::stopped_patch::after_failure;
+use super::untracked;
 use crate::base::{RepoPath, Result};
 use crate::config::StaleMode;
 use crate::content::Content;
 use crate::journal::FileId;
-use crate::ledger::{self, Leftover, Merged, Proposal, Sent};
+use crate::kept::Harm;
+use crate::ledger::{self, Ledger, Leftover, Merged, Proposal, Sent};
 use crate::refusal::Listener;
 
 /// `answer` may be called to report success early.
@@ -39,10 +41,16 @@ pub fn rename(
         return call.writes.relay.pass(from, to, act);
     }
     call.writes.guard.check_removal(call.tid, from)?;
-    if [from, to].into_iter().all(|path| !ledger.is_tracked(path) && !ledger.folder_is_tracked(path)) {
-        let Writes { guard, keeper, .. } = call.writes;
-        let act = || keeper.rename(call.tid, from, to, act);
-        return call.untracked(to, || guard.watch_ref(call.tid, to, Some(from), act));
+    entering::before_naming(call, from, to)?;
+    if [from, to].into_iter().all(|path| !ledger.is_tracked(path) && !is_tracked_folder(ledger, from, path)) {
+        let act = || if flags == 0 { untracked::remove(call, to, Harm::Replace, act) } else { act() };
+        call.untracked(to, || call.writes.guard.watch_ref(call.tid, to, Some(from), act))?;
+        untracked::let_go(call, from);
+        if to.as_bytes() == b".git/index" && !ledger.is_closed() {
+            let adder = || Ok(call.actor(&call.writes.callers.identify(call.tid))?.session);
+            entering::admit_added(ledger, adder).unwrap_or_else(|error| tracing::warn!("after a git add: {error}"));
+        }
+        return Ok(());
     }
     call.change(&[to.clone(), from.clone()], |change| {
         let Some(change) = change else { return act() };
@@ -60,12 +68,23 @@ pub fn rename(
         } else if exchanges {
             exchange(change, from, to, act)
         } else {
-            rename_file(change, from, to, act)
+            let caller = change.actor.caller.clone();
+            let is_tracked = sources.tracked.file(to);
+            rename_file(change, from, to, || match caller {
+                Some(caller) if !is_tracked => call.writes.keeper.remove(&|| caller.clone(), to, Harm::Replace, act),
+                caller => keep_if_large(call.writes, caller, (to, Harm::Replace), act),
+            })
         };
         let look_later = |error: &_| [from, to].into_iter().for_each(|path| ledger.look_later(path, error));
         landed.or_else(|error| is_done.get().then(|| look_later(&error)).ok_or(error))
     })
     .inspect_err(|error| after_failure(call, error))
+}
+
+/// Whether `path` may hold tracked files, where what is renamed from `from` is a folder.
+fn is_tracked_folder(ledger: &Ledger, from: &RepoPath, path: &RepoPath) -> bool {
+    let is_folder = |path| ledger.sources.disk.fingerprint(path).is_ok_and(|found| found.is_folder());
+    ledger.folder_is_tracked(path) && (is_folder(from) || is_folder(path))
 }
 
 fn rename_file(change: &mut Change, from: &RepoPath, to: &RepoPath, act: impl FnOnce() -> Result<()>) -> Result<()> {
@@ -76,7 +95,11 @@ fn rename_file(change: &mut Change, from: &RepoPath, to: &RepoPath, act: impl Fn
     let result = match source {
         _ if sources.tracked.file(to) => rename_onto(change, source, (from, to), replaces, act),
         Some(source) => {
-            let removal = pass_removal(change, source, from, false)?;
+            // A temporary file that replaces an ignored one may hold that one's secrets.
+            let file = change.locked.file(source)?;
+            let is_new = file.is_only_from(change.actor.session) && (file.is_young() || !file.exists());
+            let is_temporary = is_new && change.is_spare_name(from)?;
+            let removal = pass_removal(change, source, from, is_temporary)?;
             act().and_then(|()| remove(change, removal, None))
         }
         None => act(),
@@ -202,6 +225,7 @@ fn merge_into(change: &mut Change, target: FileId, copy: &RepoPath, content: &Co
 /// Lands what is at `to`, with no verdict, as the content that has come there from `source`.
 pub fn absorb_from(change: &mut Change, source: Option<FileId>, target: FileId, to: &RepoPath) -> Result<()> {
     let (content, found) = change.ledger.sources.on_disk(to)?;
+    let content = ledger::unless_withheld(&mut change.locked, target, (&change.actor, None), (content, found.size))?;
     let mut save = ledger::acknowledge(&mut change.locked, target, &change.actor, content, None)?;
     save.fingerprint = Some(found);
     source.into_iter().try_for_each(|source| keep_authors(change, source, &mut save))?;

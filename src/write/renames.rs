@@ -1,13 +1,16 @@
 //! Carries out a command's change: it stages the new files, lands the change, and then renames them into place.
 
+use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::Ordering;
 
 use super::change::Change;
 use super::rewrite::Rewrite;
 use crate::base::{Context, Error, Fingerprint, RepoPath, Result};
+use crate::content::Content;
 use crate::journal::Rename;
+use crate::ledger;
 use crate::ledger::staging::{self, steps};
-use crate::ledger::{self, Ledger};
+use crate::weave::{Body, Mode, Snapshot};
 
 /// A change whose new contents have been written.
 #[derive(Default)]
@@ -27,7 +30,7 @@ pub fn carry_out(
     let ledger = change.ledger;
     let disk = &ledger.sources.disk;
     let folder = staging::make_folder(disk, change.writes.next_handle().0)?;
-    let landed = stage(ledger, &folder, rewrites).and_then(|staged| {
+    let landed = stage(change, &folder, rewrites).and_then(|staged| {
         steps::check(disk, &folder, &staged.steps)?;
         let record = (folder.clone(), staged.steps.clone());
         change.transact(|change| {
@@ -87,14 +90,15 @@ fn note_results(change: &mut Change, rewrites: &[Rewrite], expected: &[Fingerpri
     Ok(())
 }
 
-fn stage(ledger: &Ledger, folder: &RepoPath, rewrites: &[Rewrite]) -> Result<Staged> {
-    let disk = &ledger.sources.disk;
+fn stage(change: &Change, folder: &RepoPath, rewrites: &[Rewrite]) -> Result<Staged> {
+    let disk = &change.ledger.sources.disk;
     let mut staged = Staged::default();
     let mut arrivals = Vec::new();
     for (number, rewrite) in rewrites.iter().enumerate() {
         let [old, new] = ["old", "new"].map(|name| folder.join(format!("{name}-{number}").as_bytes()));
         let to = rewrite.then.snapshot.path.clone();
         let found = if rewrite.now.mode.is_some() { disk.fingerprint(&rewrite.now.path)? } else { Fingerprint::ABSENT };
+        keep_if_large(change, rewrite, &found)?;
         let mut displaces = found;
         if rewrite.leaves() {
             staged.steps.push(Rename { from: rewrite.now.path.clone(), to: old.clone(), displaces });
@@ -108,7 +112,7 @@ fn stage(ledger: &Ledger, folder: &RepoPath, rewrites: &[Rewrite]) -> Result<Sta
                 arrivals.push(Rename { from: old, to, displaces });
             }
         } else {
-            write_content(ledger, rewrite, &new, found)?;
+            write_content(change, rewrite, &new, found)?;
             staged.results.push(disk.fingerprint(&new)?);
             arrivals.push(Rename { from: new, to, displaces });
         }
@@ -117,7 +121,39 @@ fn stage(ledger: &Ledger, folder: &RepoPath, rewrites: &[Rewrite]) -> Result<Sta
     Ok(staged)
 }
 
-fn write_content(ledger: &Ledger, rewrite: &Rewrite, new: &RepoPath, old: Fingerprint) -> Result<()> {
+/// The journal has no content of a large file, so it needs a copy unless git has one.
+fn keep_if_large(change: &Change, rewrite: &Rewrite, found: &Fingerprint) -> Result<()> {
+    let (Body::Whole(token), Some(caller)) = (&rewrite.now.body, &change.actor.caller) else { return Ok(()) };
+    let path = &rewrite.now.path;
+    if !Content::is_large(token.as_bytes()) || rewrite.keeps_content() || change.ledger.is_as_committed(path, found) {
+        return Ok(());
+    }
+    change.writes.keeper.keep_taken_back(caller, path, token)
+}
+
+fn write_large(change: &Change, then: &Snapshot, new: &RepoPath) -> Result<()> {
+    let disk = &change.ledger.sources.disk;
+    let found = match &then.body {
+        Body::Whole(token) => change.writes.keeper.open_large(token)?,
+        Body::Text(_) => None,
+    };
+    let Some((mut copy, mode)) = found.zip(then.mode) else {
+        return Err(Error::new("that version was too large for the journal, and no copy of it is kept any more")
+            .hint("Get it from git or from a backup."));
+    };
+    staging::write(disk, new, mode, &[], Fingerprint::ABSENT)?;
+    let mut file = std::fs::File::from(disk.open_at(new, nix::fcntl::OFlag::O_WRONLY)?);
+    std::io::copy(&mut copy, &mut file)?;
+    let kept = copy.metadata()?;
+    if Mode::from_bits(kept.mode()) == mode {
+        file.set_permissions(kept.permissions())?;
+    }
+    // Its token has the time.
+    Ok(file.set_modified(kept.modified()?)?)
+}
+
+fn write_content(change: &Change, rewrite: &Rewrite, new: &RepoPath, old: Fingerprint) -> Result<()> {
+    let ledger = change.ledger;
     let disk = &ledger.sources.disk;
     let then = &rewrite.then.snapshot;
     let Some(mode) = then.mode else { return Ok(()) };
@@ -126,10 +162,7 @@ fn write_content(ledger: &Ledger, rewrite: &Rewrite, new: &RepoPath, old: Finger
         (None, Some(bytes)) => staging::write(disk, new, mode, bytes, old),
         (None, None) => match ledger.bytes_of(then.clone())? {
             Some(bytes) => staging::write(disk, new, mode, &bytes, old),
-            None => {
-                return Err(Error::new(format!("{} was too large for the journal to keep", then.path))
-                    .hint("Get it from git or from a backup."));
-            }
+            None => write_large(change, then, new),
         },
     };
     written.context(format_args!("can't change {}", then.path))

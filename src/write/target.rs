@@ -1,6 +1,7 @@
 //! Runs the save machine on a real inode: answers its questions from the ledger, and carries out its effects.
 
 use std::os::unix::fs::FileExt;
+use std::sync::Arc;
 use std::time::Instant;
 
 use nix::fcntl::FallocateFlags;
@@ -8,12 +9,14 @@ use nix::fcntl::FallocateFlags;
 use super::desk::Writes;
 use super::inodes::{Inode, Names};
 use super::memory::Memory;
+use super::overwrite::{self, Finding, Site};
 use crate::base::{Error, Fingerprint, RepoPath, Result, SessionId, memo, surviving_panic};
 use crate::caller::Role;
 use crate::config::StaleMode;
 use crate::content::Content;
 use crate::gate::{Objection, Prefix, Standing};
 use crate::journal::FileId;
+use crate::kept::Harm;
 use crate::ledger::{self, Locked, Merged, Proposal, Purpose, Record, Sent};
 use crate::refusal::{Attempt, Listener};
 use crate::roster::Actor;
@@ -147,8 +150,37 @@ impl Real<'_, '_> {
         self.each_name(|locked, id| locked.file(id).map(|file| file.activity.cleared = Some(save)))
     }
 
+    /// The journal lacks the content of a large file, and the updates in place that have no landing yet.
+    fn keep_unjournaled(&mut self, way: Way, edit: Edit) -> Result<()> {
+        let limit = self.size_limit();
+        let id = self.first()?;
+        let file = self.locked.file(id)?;
+        let Some(caller) = &self.acting.actor.caller else { return Ok(()) };
+        if way != Way::Update && file.last_size().max(edit.size_after(file.last_size())) <= limit {
+            return Ok(());
+        }
+        let is_new = !file.exists();
+        let has_updates = way == Way::Update && file.activity.unlanded.is_some();
+        let path = file.path().clone();
+        let found = self.fingerprint()?;
+        let keeper = &self.writes.keeper;
+        if found.size <= limit && !has_updates {
+            keeper.note_journaled(caller, &path, &found, is_new);
+            return Ok(());
+        }
+        let kept = keeper.before_write(&|| Arc::clone(caller), &path, Harm::of(edit, found.size));
+        if let Err(error) = kept.clone() {
+            let (refusals, caller) = (Arc::clone(&self.writes.refusals), Arc::clone(caller));
+            self.locked.afterwards(move || _ = refusals.explain(&caller, &path, error));
+        }
+        kept
+    }
+
     fn note_write(&mut self, save: SaveId, way: Way, edit: Option<Edit>) -> Result<()> {
         let actor = self.acting.actor;
+        if let Some(edit) = edit {
+            self.keep_unjournaled(way, edit)?;
+        }
         self.each_name(|locked, id| ledger::note_write(locked, id, actor, (save, way), edit))?;
         let performed = edit.map_or(Ok(()), |edit| perform(edit, self.acting.file));
         let left = self.fingerprint()?;
@@ -306,6 +338,28 @@ impl Target for Real<'_, '_> {
             Ok(_) => self.clear(save).map(Ok),
             Err(objected) => Ok(Err(objected)),
         }
+    }
+
+    fn judge_update(&mut self, save: SaveId, edit: Edit) -> Result<Result<(), Objected>> {
+        let site = Site { id: self.first()?, file: self.acting.file, actor: self.acting.actor, save };
+        let stretch = self.inode.stretch.lock().take();
+        let stretch = match overwrite::examine(self.locked, site, stretch, edit)? {
+            Finding::Update => return Ok(Ok(())),
+            Finding::Undecided(stretch) => {
+                *self.inode.stretch.lock() = Some(stretch);
+                return Ok(Ok(()));
+            }
+            Finding::Save(stretch) => stretch,
+        };
+        self.has_rolled_back = true;
+        let withdrawn = stretch.withdraw(self.locked, site)?;
+        let verdict = self.judge_large(save)?;
+        if verdict.is_ok() {
+            for edit in withdrawn.edits() {
+                self.note_write(save, Way::Update, Some(edit))?;
+            }
+        }
+        Ok(verdict)
     }
 
     fn appeal(&mut self, save: SaveId, (id, objection): &Objected) -> Result<()> {

@@ -210,6 +210,10 @@ impl Target for File {
         panic!("this file has no size limit")
     }
 
+    fn judge_update(&mut self, _: SaveId, _: Edit) -> Result<Result<(), ()>> {
+        panic!("this file is text")
+    }
+
     fn appeal(&mut self, _: SaveId, (): &()) -> Result<()> {
         Ok(())
     }
