@@ -27,6 +27,7 @@ cases!(a_reset_over_anothers_commit_changes_nothing {
     to_upstream: "git reset -q --hard @{u}",
     by_the_reflog: "git reset -q --hard HEAD@{1}",
     checkout: "git checkout -qB main HEAD~",
+    rebase: "git rebase -q --onto HEAD~ HEAD",
 });
 
 fn no_route_drops_anothers_commit(command: &str) {
@@ -41,7 +42,7 @@ cases!(no_route_drops_anothers_commit {
     plumbing: "git update-ref refs/heads/main HEAD~",
     a_push: "git -c receive.denyCurrentBranch=ignore push -f --receive-pack='git -c receive.denyCurrentBranch=ignore receive-pack' . HEAD~:refs/heads/main",
     a_rare_name: "git reset --soft ':/files'",
-    a_rebase: "git rebase --onto HEAD~ HEAD",
+    a_rebase: "GIT_SEQUENCE_EDITOR='sed -i s/^pick/drop/' git rebase -i HEAD~",
     a_rebase_that_edits_it: "GIT_COMMITTER_NAME=A git rebase -x 'echo x >> a.txt; git commit -qa --amend --no-edit' --no-ff HEAD~",
     from_another_branch: "git switch -qc mine; git branch -f main HEAD~",
     by_deleting_the_branch: "git switch -q --detach HEAD~; git branch -D main",
@@ -49,6 +50,14 @@ cases!(no_route_drops_anothers_commit {
     with_no_lock_once_packed: "git pack-refs --all; old=$(git rev-parse HEAD~); echo $old > .git/refs/heads/main",
     by_a_move: "git rev-parse HEAD~ > old; mv old .git/refs/heads/main",
 });
+
+#[test]
+fn a_branch_that_an_agent_has_left_stays_guarded_by_the_next_daemon() {
+    let c = after_bobs_commit(Checkout::mounted());
+    c.ok(ALICE, "git switch -qc mine");
+    c.crash();
+    assert_mentions(&c.refused(ALICE, "git branch -f main HEAD~"), &["is bob's"]);
+}
 
 #[test]
 fn a_commit_from_before_the_mount_stays_in_a_shallow_clone_too() {
@@ -128,7 +137,9 @@ fn a_linked_worktree_is_guarded_by_gits_arguments() {
     c.refused(ALICE, "git config core.hooksPath /dev/null");
     c.ok(ALICE, "git reset -q; git config user.name A; echo alice >> b.txt; git commit -qm own b.txt; git commit -q --amend -m better");
     c.ok(BOB, "git commit -qam bob");
-    assert_mentions(&c.refused(ALICE, "git reset --hard HEAD~"), &["is bob's"]);
+    for command in ["git reset --hard HEAD~", "git rebase --onto HEAD~ HEAD"] {
+        assert_mentions(&c.refused(ALICE, command), &["is bob's"]);
+    }
     c.ok(BOB, "git reset -q --soft HEAD~");
     assert_eq!(c.ok(HUMAN, "git log --format=%s -1"), "better\n");
 }

@@ -51,6 +51,7 @@ pub enum Topic {
     Amendable,
     Leftover,
     Warning,
+    LeftBranches,
 }
 
 /// It is gone when dropped. In a process that has no successor, it does nothing.

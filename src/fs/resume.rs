@@ -59,6 +59,7 @@ impl Fs {
         self.nodes.lock().inherit(left, deleted)?;
         self.control.inherit(left)?;
         live.callers.inherit(left)?;
+        live.writes.guard.inherit(left)?;
         ledger::resume_reads(&live.ledger, &live.callers, left)?;
 
         // The disk tells how far each call got only until recovery changes it.

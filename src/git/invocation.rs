@@ -220,6 +220,17 @@ impl Invocation {
         }
     }
 
+    /// The words for a tip and a base, where it would leave out the commits that the first has and the second lacks.
+    pub fn leaves_out(&self) -> Option<(BString, BString)> {
+        match (&self.verb[..], &self.words[..]) {
+            ("rebase", [onto, upstream]) if self.has("--onto") => Some((upstream.clone(), onto.clone())),
+            ("history", [verb, commit]) if verb == "drop" && !self.has("--dry-run") => {
+                Some((commit.clone(), [commit, &b"^"[..]].concat().into()))
+            }
+            _ => None,
+        }
+    }
+
     /// The key that `git config` would change in the repository's own file, in lower case, with its new value.
     pub fn sets(&self) -> Option<(String, Option<&BString>)> {
         if self.verb != "config" || self.has("--global --system -f --file --get --get-all --get-regexp") {

@@ -12,6 +12,11 @@ use crate::report::git::{Harm, Stage};
 use crate::roster::Actor;
 
 impl Guard {
+    /// A rebase goes on without the index's lock, and would leave its folder behind if it were stopped any later.
+    pub fn check_new_folder(&self, tid: u32, path: &RepoPath) -> Result<()> {
+        if path.as_bytes() == b".git/rebase-merge" && self.is_on() { self.check_lock(tid, path) } else { Ok(()) }
+    }
+
     pub(super) fn check_lock(&self, tid: u32, lock: &RepoPath) -> Result<()> {
         let caller = self.callers.identify(tid);
         let Some(call) = GitCall::of(&self.callers, &self.root, &caller, lock).filter(|_| !caller.forced) else {
@@ -39,6 +44,12 @@ impl Guard {
         let head = project.head()?;
         if let Some(new) = call.invocation.moves_to(head.branch.as_ref()).and_then(|word| project.resolve(word)) {
             self.check_rewind(actor, &head, new, Scope::Branch, Stage::Early)?;
+        }
+        if let Some((tip, base)) = call.invocation.leaves_out()
+            && let (Some(current), Some(tip), Some(base)) = (head.commit, project.resolve(&tip), project.resolve(&base))
+            && project.divergence(tip, Some(current))?.dropped.is_empty()
+        {
+            self.check_dropped(actor, tip, Some(base), Scope::Branch, Stage::Early)?;
         }
         let branch = head.branch;
         let Some(sweep) = call.invocation.sweep(|word| call.named(ledger, word, branch.as_ref())) else {

@@ -40,6 +40,7 @@ impl Guard {
         if !commits
             && git.sweep(|_| Named::Other).is_none()
             && git.moves_to(head.branch.as_ref()).is_none()
+            && git.leaves_out().is_none()
             && git.sets().is_none()
         {
             return Ok(());

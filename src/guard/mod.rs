@@ -24,6 +24,7 @@ use nix::errno::Errno;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use crate::base::memo::Memo;
 use crate::base::{Error, RepoPath, Result, SessionId, text};
 use crate::caller::{Caller, Callers, ProcessId};
 use crate::git::{Head, Invocation, Named, Sweep};
@@ -57,6 +58,7 @@ struct Memory {
     untrackers: FxHashMap<SessionId, Option<Oid>>,
     /// The branches that agents have switched away from since a person last chose one, oldest first.
     left: Vec<BString>,
+    left_memo: Memo,
     committers: Vec<linked::Committer>,
 }
 

@@ -5,7 +5,8 @@ use git2::Oid;
 
 use super::dropping::Scope;
 use super::files::Replacement;
-use super::{Guard, invocation, title};
+use super::{Guard, Memory, invocation, title};
+use crate::base::memo::{Inherited, Topic};
 use crate::base::{RepoPath, Result, SessionId, text};
 use crate::git::{Head, Refs, Swap};
 use crate::ledger;
@@ -156,7 +157,7 @@ impl Guard {
 
     /// The branch that a person chooses is the only shared one.
     fn note_switch(&self, actor: &Actor, from: Option<&BString>) {
-        let left = &mut self.memory.lock().left;
+        let Memory { left, left_memo, .. } = &mut *self.memory.lock();
         if !actor.session.is_agent() {
             left.clear();
         } else if let Some(from) = from
@@ -167,6 +168,15 @@ impl Guard {
             }
             left.push(from.clone());
         }
+        left_memo.set(Topic::LeftBranches, left);
+    }
+
+    /// Takes over the branches that the last daemon knew to be left.
+    pub fn inherit(&self, inherited: &Inherited) -> Result<()> {
+        let Memory { left, left_memo, .. } = &mut *self.memory.lock();
+        *left = inherited.all(Topic::LeftBranches)?.pop().unwrap_or_default();
+        left_memo.set(Topic::LeftBranches, left);
+        Ok(())
     }
 
     /// Records who made a new commit or entry, and tells of a switch.
