@@ -157,6 +157,7 @@ fn each_save_of_an_editor_beneath_is_merged_and_others_win_a_clash() {
 cases!(what_is_meant_beneath_stays {
     a_reset: ("git reset -q --hard", "row 30"),
     a_stash: ("git stash -q", "row 30"),
+    a_restore_and_an_edit: ("git restore a.txt; echo more >> a.txt", "row 30"),
     a_restore: ("git restore a.txt", "row 30"),
     a_reset_to_another_commit: (
         "sed '1c NEW' b.txt > ../new; blob=$(git hash-object -w ../new)

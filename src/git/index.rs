@@ -86,6 +86,11 @@ impl Index {
         self.file(path).filter(same).is_some_and(|file| !file.is_racy || blob_size != found.size)
     }
 
+    /// When the working file was last modified, as the index has it.
+    pub fn modified(&mut self, path: &RepoPath) -> Option<(i64, i64)> {
+        Some(self.file(path)?.times?[0])
+    }
+
     pub fn checked_out_size(&mut self, path: &RepoPath, oid: Oid) -> Option<u64> {
         self.file(path).filter(|file| file.oid == oid).map(|file| file.size.into())
     }

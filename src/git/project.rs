@@ -16,7 +16,7 @@ use super::index::Index;
 use super::refs::{Refs, parse_oid};
 use super::submodules::Submodules;
 use super::{Checkout, Entry, Head, tree};
-use crate::base::{Context, Disk, Fingerprint, RepoPath, Result};
+use crate::base::{Context, Disk, Fingerprint, RepoPath, Result, Time};
 
 /// How many tree entries to keep parsed, at about 100 bytes each.
 const MAX_CACHED_ENTRIES: usize = 100_000;
@@ -151,6 +151,12 @@ impl Project {
 
     pub fn parents(&self, commit: Oid) -> Result<Vec<Oid>> {
         tree::parents(&self.objects, commit)
+    }
+
+    /// When the working file was written with what the index has at `path`.
+    pub fn staged_at(&self, path: &RepoPath) -> Option<Time> {
+        let (seconds, nanoseconds) = self.index.lock().modified(path)?;
+        Some(Time(seconds * 1000 + nanoseconds / 1_000_000))
     }
 
     /// What the index has at `path`.

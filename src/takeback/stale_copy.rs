@@ -127,6 +127,11 @@ fn is_put_back(ledger: &Ledger, copy: &Snapshot) -> Result<bool> {
     Ok(false)
 }
 
+/// Whether git has put the file back since that revision, and an edit has followed before anyone could look.
+fn was_put_back_since(ledger: &Ledger, before: &Snapshot, landed: Option<Time>) -> Result<bool> {
+    Ok(ledger.sources.project.staged_at(&before.path) > landed && !is_put_back(ledger, before)?)
+}
+
 /// `None` unless the copy is nearer to an earlier revision than to the one that it replaced.
 fn rebase(ledger: &Ledger, weave: &Weave, found: Found) -> Result<Option<Rebased>> {
     let journal = ledger.journal.read()?;
@@ -141,6 +146,7 @@ fn rebase(ledger: &Ledger, weave: &Weave, found: Found) -> Result<Option<Rebased
         || !is_text(&before)
         || before.path != copy.path
         || ledger.sources.is_generated(weave)
+        || was_put_back_since(ledger, &before, weave.step(found.first.previous()).map(|step| step.time))?
     {
         return Ok(None);
     }
