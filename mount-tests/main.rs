@@ -45,6 +45,7 @@ mod overlaps;
 mod packages;
 mod panes;
 mod passages;
+mod power_cuts;
 mod publish;
 mod publish_branches;
 mod publish_commits;

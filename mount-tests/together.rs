@@ -175,3 +175,27 @@ fn a_copy_that_was_made_while_work_was_parked_does_not_take_it_out_again() {
     c.refused(ALICE, "cp ../copy a.txt");
     c.ok(ALICE, "sed -i '5c ALICE' a.txt; cat a.txt; sed -i 30d a.txt");
 }
+
+#[test]
+fn a_file_that_is_taken_back_keeps_its_mode_and_attributes() {
+    let c = Checkout::mounted();
+    c.ok(BOB, "chmod 640 a.txt; echo BOB >> a.txt");
+    c.ok(BOB, python("os.setxattr(A, 'user.note', b'mine')"));
+    c.ok(BOB, "ortak undo");
+    assert_eq!(c.ok(BOB, python("print(os.getxattr(A, 'user.note'), oct(A.stat().st_mode))")), "b'mine' 0o100640\n");
+}
+
+#[test]
+fn a_take_back_waits_for_a_save_that_has_moved_its_file_away() {
+    let c = Checkout::mounted_with(STALE_ONLY);
+    c.ok(BOB, "sed -i '30c BOB' a.txt");
+    let save = "
+        import subprocess
+        old = A.read_text(); A.rename('a.txt~')
+        park = subprocess.Popen(['ortak', 'park'], env=os.environ | {'ORTAK_SESSION': 'bob'}); time.sleep(0.3)
+        A.write_text(old + 'ALICE\\n'); os.unlink('a.txt~'); park.wait()";
+    c.ok(ALICE, format!("cat a.txt; {}", python(save)));
+    c.ok(BOB, "ortak park");
+    assert_eq!(c.read("a.txt"), text(&[]) + "ALICE\n");
+    assert_eq!(c.owners("a.txt"), ["41 alice"]);
+}

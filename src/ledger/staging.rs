@@ -10,11 +10,13 @@ use std::fs::Permissions;
 use std::io::Write;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 
 use nix::fcntl::{self, OFlag};
 use nix::sys::stat;
 use nix::unistd::{self, UnlinkatFlags};
+use rustix::buffer::spare_capacity;
+use rustix::fs::XattrFlags;
 
 use crate::base::{Context, Disk, Fingerprint, RepoPath, Result, Time};
 use crate::journal::Rename;
@@ -22,6 +24,12 @@ use crate::weave::Mode;
 
 const HOME: &str = ".ortak";
 const PREFIX: &str = ".ortak/rewrite-";
+
+/// Linux's limit for an extended attribute, and for a list of their names.
+const MAX_ATTRIBUTE_BYTES: usize = 64 * 1024;
+
+/// A disk flushes once for all the files that are waiting for it, so many are synced at once.
+const SYNCING_THREADS: usize = 16;
 
 pub fn is_staged(path: &RepoPath) -> bool {
     path.as_bytes().starts_with(PREFIX.as_bytes())
@@ -45,7 +53,6 @@ pub fn write(disk: &Disk, path: &RepoPath, mode: Mode, bytes: &[u8], old: Finger
     let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
     let mut file =
         std::fs::File::from(fcntl::openat(folder, path.name(), flags, stat::Mode::from_bits_truncate(0o666))?);
-    file.write_all(bytes)?;
     let bits =
         if old.is_file() && !old.is_symlink() { old.mode } else { file.metadata()?.permissions().mode() } & 0o777;
     let bits = match mode {
@@ -53,7 +60,57 @@ pub fn write(disk: &Disk, path: &RepoPath, mode: Mode, bytes: &[u8], old: Finger
         Mode::Executable => bits | 0o100 | ((bits & 0o044) >> 2),
         _ => bits & !0o111,
     };
-    Ok(file.set_permissions(Permissions::from_mode(bits))?)
+    file.set_permissions(Permissions::from_mode(bits))?;
+    Ok(file.write_all(bytes)?)
+}
+
+/// Gives a new file the owner and the extended attributes, access lists among them, of the one that it will replace.
+/// What the daemon may not set is left out, as it is by `sed -i`.
+pub fn inherit(disk: &Disk, old: &RepoPath, new: &RepoPath) -> Result<()> {
+    let (Ok(old), Ok(new)) = (disk.reader(old), disk.reader(new)) else { return Ok(()) };
+    let was = old.metadata()?;
+    let permissions = new.metadata()?.permissions();
+    if fchown(&new, Some(was.uid()), Some(was.gid())).is_err() {
+        let _ = fchown(&new, None, Some(was.gid()));
+    }
+    let mut names = Vec::with_capacity(MAX_ATTRIBUTE_BYTES);
+    if rustix::fs::flistxattr(&old, spare_capacity(&mut names)).unwrap_or_default() == 0 {
+        return Ok(());
+    }
+    for name in names.split(|&byte| byte == 0).filter(|name| !name.is_empty() && *name != b"security.capability") {
+        let mut value = Vec::with_capacity(MAX_ATTRIBUTE_BYTES);
+        if rustix::fs::fgetxattr(&old, name, spare_capacity(&mut value)).is_ok() {
+            let _ = rustix::fs::fsetxattr(&new, name, &value, XattrFlags::empty());
+        }
+    }
+    // An access list sets the mode too.
+    Ok(new.set_permissions(permissions)?)
+}
+
+/// Waits until the files in the folder are on the disk, and runs `meanwhile`. Otherwise a rename could get there
+/// before the content does, and a power cut would leave the file empty.
+pub fn sync_files(disk: &Disk, folder: &RepoPath, meanwhile: impl FnOnce() -> Result<()>) -> Result<()> {
+    let files = disk.list(folder)?;
+    let sync = |files: &[(RepoPath, bool)]| -> Result<()> {
+        for (path, _) in files {
+            let found = disk.fingerprint(path)?;
+            if !found.is_symlink() {
+                disk.reader(path).or_else(|_| disk.reader_despite_mode(path, found.mode))?.sync_data()?;
+            }
+        }
+        Ok(())
+    };
+    std::thread::scope(|scope| {
+        let mut threads = Vec::new();
+        for share in files.chunks(files.len().div_ceil(SYNCING_THREADS).max(1)) {
+            threads.push(std::thread::Builder::new().spawn_scoped(scope, || sync(share))?);
+        }
+        meanwhile()?;
+        for thread in threads {
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+        }
+        Ok(())
+    })
 }
 
 /// Makes the folders above `to`, and takes the place of one that holds no file.

@@ -34,7 +34,7 @@ pub fn carry_out(
         steps::check(disk, &folder, &staged.steps)?;
         let record = (folder.clone(), staged.steps.clone());
         change.transact(|change| {
-            land(change, &staged.results)?;
+            staging::sync_files(disk, &folder, || land(change, &staged.results))?;
             change.locked.write(move |journal| journal.add_staging(&record.0, &record.1))
         })?;
         Ok(staged)
@@ -45,6 +45,12 @@ pub fn carry_out(
         error.hint(format!("No file was changed. {hint}"))
     })?;
 
+    // The journal may have the only copy of what is about to leave the files. It has landed, so there is no way back.
+    if !staged.steps.is_empty()
+        && let Err(error) = ledger.journal.sync()
+    {
+        tracing::warn!("a command's change may not survive a power cut: {error}");
+    }
     let made = make_steps(change, folder, &staged.steps);
     // Where this fails, the files are only read again later.
     if let Err(error) = change.transact(|change| note_results(change, rewrites, &staged.results)) {
@@ -165,5 +171,7 @@ fn write_content(change: &Change, rewrite: &Rewrite, new: &RepoPath, old: Finger
             None => write_large(change, then, new),
         },
     };
-    written.context(format_args!("can't change {}", then.path))
+    written.context(format_args!("can't change {}", then.path))?;
+    // A file that comes from git as it is has what a checkout would give it.
+    if old.is_file() && rewrite.staged.is_none() { staging::inherit(disk, &rewrite.now.path, new) } else { Ok(()) }
 }
