@@ -123,6 +123,11 @@ fn a_copy_that_a_persons_program_makes_as_it_saves_is_no_seeing() {
 /// What one process is told when it is refused, reads the file again, waits, and saves `line`
 /// in place of bob's: a harness with no hooks.
 fn retry(seconds: f32, line: &str) -> String {
+    retry_as("exec", seconds, line)
+}
+
+/// With `exec` it is its session's first program, and with `command` something that the session's shell runs.
+fn retry_as(start: &str, seconds: f32, line: &str) -> String {
     let c = Checkout::alice_behind(STALE_ONLY);
     let script = python(&format!(
         "
@@ -134,7 +139,12 @@ fn retry(seconds: f32, line: &str) -> String {
         time.sleep({seconds})
         save(current.replace('BOB', '{line}'))"
     ));
-    c.ok(ALICE, script)
+    c.ok(ALICE, format!("{start} {script}"))
+}
+
+#[test]
+fn a_script_that_reads_again_has_shown_no_model_anything() {
+    assert_eq!(retry_as("command", 0.7, "ALTERED"), "ESTALE\nESTALE\n");
 }
 
 #[test]

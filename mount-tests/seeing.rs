@@ -21,8 +21,8 @@ cases!(is_seeing {
     cat_from_another_folder: "cd src; cat ../a.txt",
     nl: "nl a.txt",
     bat: r#"cp "$(type -P cat)" ../bin/bat; bat -n a.txt"#,
-    less: "less a.txt",
-    vim: "vim -N -u NONE -i NONE -es -c %p -c q a.txt",
+    less: &on_terminal("stty rows 50; less -F a.txt"),
+    vim: &on_terminal("stty rows 50; vim -N -u NONE -i NONE -c redraw -c q a.txt"),
     multi_call_by_argument: "busybox cat a.txt",
     multi_call_by_link: r#"ln -s "$(type -P busybox)" ../cat; ../cat a.txt"#,
     catchup_of_the_file: "ortak catchup a.txt",
@@ -41,6 +41,9 @@ cases!(is_not_seeing {
     ripgrep: "rg BOB .",
     multi_call_grep: "busybox grep . a.txt",
     git: "git status; git diff",
+    a_pager_with_no_terminal: "less a.txt | head -3",
+    an_editors_script: "vim -N -u NONE -i NONE -es -c q a.txt",
+    an_editors_script_on_a_terminal: &on_terminal("vim -N -u NONE -i NONE -es -c q a.txt"),
     compiler: "cc -E -x c a.txt",
     copying: "cp a.txt ../copy",
     a_python_script: &python("print(A.read_text())"),
@@ -88,22 +91,48 @@ fn python_reads() -> String {
 }
 
 fn python_overwrites() -> String {
-    python("A.write_text(Path('../draft').read_text())")
+    python(SAVE)
 }
 
-#[test]
-fn a_person_sees_through_the_program_that_writes() {
+const SAVE: &str = "A.write_text(Path('../draft').read_text())";
+
+cases!(a_person_sees_through_the_program_that_writes {
+    by_itself: &format!("A.read_text(); {SAVE}"),
+    with_a_worker: &format!(
+        "import subprocess; A.read_text(); subprocess.run([sys.executable, '-c', {:?}], check=True)",
+        format!("from prelude import *; {SAVE}")
+    ),
+    beside_an_old_empty_log: &format!("log = open('../log', 'w'); time.sleep(2.1); A.read_text(); {SAVE}"),
+    before_it_copies: &format!("import shutil; A.read_text(); shutil.copy(A, '../copy'); {SAVE}"),
+});
+
+fn a_person_sees_through_the_program_that_writes(program: &str) {
     let c = Checkout::alice_behind("");
-    c.ok(HUMAN, python_reads());
-    c.ok(HUMAN, python_overwrites());
+    c.ok(HUMAN, python(program));
     assert_eq!(c.authors("a.txt"), [BOB, HUMAN]);
 }
 
-#[test]
-fn a_person_does_not_see_through_a_dev_server() {
+cases!(a_person_does_not_see_through {
+    a_program_that_has_ended: &format!("{}; {}", python_reads(), python_overwrites()),
+    a_backup: "cp a.txt ../backup; cp ../draft a.txt",
+    a_copy_elsewhere: &python(&format!("import shutil; shutil.copy(A, '../copy'); {SAVE}")),
+    a_copy_as_jupyter_saves: &python(&format!("import shutil; shutil.copy2(A, '.~a.txt'); {SAVE}")),
+    a_backup_from_memory: &python(&format!("Path('a.txt.bak').write_bytes(A.read_bytes()); {SAVE}")),
+});
+
+fn a_person_does_not_see_through(script: &str) {
     let c = Checkout::alice_behind("");
-    c.ok(HUMAN, r#"node -e 'fs.readFileSync("a.txt")'"#);
+    for _ in 0..2 {
+        assert_mentions(&c.refused(HUMAN, script), &["+BOB"]);
+    }
+}
+
+#[test]
+fn a_person_does_not_see_through_a_server_that_runs_the_same_executable() {
+    let c = Checkout::alice_behind("");
+    let server = c.paused(HUMAN, python("A.read_text(); pause()"));
     assert_mentions(&c.refused(HUMAN, python_overwrites()), &["+BOB"]);
+    server.finish().exits(0);
 }
 
 #[test]

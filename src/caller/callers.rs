@@ -27,6 +27,12 @@ impl Status {
     }
 }
 
+/// The process, and the ancestors just above it that run the same executable, as a program and its workers do.
+fn family(process: &Process, lineage: &[Status]) -> Vec<Process> {
+    let above = lineage.iter().skip(1).map(Process::read).take_while(|above| above.exe == process.exe);
+    std::iter::once(process.clone()).chain(above).collect()
+}
+
 pub struct Callers {
     pub(super) root: PathBuf,
     pub(super) mount_device: OnceLock<u64>,
@@ -164,30 +170,31 @@ impl Callers {
         }
         let instance = Instance::nearest(&thread.process, &lineage);
         let harness_at = instance.as_ref().and_then(|it| it.processes().next()).map_or(lineage.len(), |(at, _)| at);
+        let family = family(&thread.process, &lineage);
         let mut caller = Caller {
             origin: super::Origin::of(&lineage[..harness_at]),
             identity: self.declared(&lineage).or_else(|| self.branded(&lineage)).unwrap_or(Identity::Human),
             harness: instance.as_ref().map(|instance| instance.harness),
             role: thread.role,
             habits: super::Habits::of(&thread.process),
-            formatter: self.formatter(&thread.process, &lineage),
+            formatter: family.iter().rfind(|member| program::is_listed(member, &self.formatters)).map(|it| it.id),
+            family: family.last().map_or(thread.process.id, |outermost| outermost.id),
             forked_from: lineage.windows(2).take_while(|pair| pair[0].is_fork).map(|pair| pair[1].id).collect(),
             process: thread.process.clone(),
             ..Caller::unknown()
         };
+        if let Identity::Agent(name) = &caller.identity {
+            // A shell's children are its commands, where another program's may be its workers.
+            let above = if caller.habits.is_shell { 1 } else { family.len() };
+            let outer = self.declared(&lineage[above..]).and_then(Identity::into_agent);
+            caller.is_first = outer.as_ref() != Some(name);
+        }
         if !matches!(caller.identity, Identity::Unusable(_)) {
             self.look_closer(&mut caller, &lineage, instance.as_ref());
         }
         let is_forced = |status: &Status| self.registered.read().forced.contains_key(&status.id);
         caller.forced = matches!(caller.identity, Identity::Human) && lineage.iter().any(is_forced);
         caller
-    }
-
-    /// A formatter's workers run the same executable, whatever they are called.
-    fn formatter(&self, process: &Process, lineage: &[Status]) -> Option<ProcessId> {
-        let above = lineage.iter().skip(1).map(Process::read).take_while(|above| above.exe == process.exe);
-        let family = std::iter::once(process.clone()).chain(above);
-        family.filter(|member| program::is_listed(member, &self.formatters)).last().map(|formatter| formatter.id)
     }
 
     /// The variable alone doesn't say which of a harness's agents is calling, and there may be none.

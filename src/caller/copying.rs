@@ -1,13 +1,18 @@
 //! What a process's open files tell: that it reads one only to copy it, as an editor does for a backup, or to replace it.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
 
 use bstr::ByteSlice;
+use rustix::fs::{AtFlags, CWD, FileType, StatxFlags, statx};
 
 use super::process::{field, read};
 use super::{Caller, Callers, ProcessId};
 use crate::base::RepoPath;
+
+/// A copy reads its source within this long of making its target.
+pub const COPYING_TIME: Duration = Duration::from_secs(2);
 
 impl Callers {
     pub fn has_open(&self, caller: &Caller, path: &RepoPath) -> bool {
@@ -39,17 +44,24 @@ impl ProcessId {
             .filter_map(|entry| Some((entry.file_name().to_str()?.parse().ok().filter(|&number| number > 2)?, entry)))
     }
 
-    /// Whether it has a file open for writing only, and has written nothing to it yet. This resolves no path.
+    /// Whether it has just made a file, has it open for writing only, and has written nothing to it yet.
     pub fn is_about_to_fill_a_file(&self) -> bool {
         self.descriptors().any(|(number, entry)| {
             let info = read(self.pid, &format!("fdinfo/{number}")).unwrap_or_default();
             let flags = field(&info, "flags:").and_then(|flags| i32::from_str_radix(flags, 8).ok()).unwrap_or_default();
-            let is_file = |target: std::path::PathBuf| {
-                target.is_absolute() && !target.starts_with("/dev/pts") && target.parent() != Some("/dev".as_ref())
-            };
             flags & (libc::O_ACCMODE | libc::O_APPEND) == libc::O_WRONLY
                 && field(&info, "pos:") == Some("0")
-                && fs::read_link(entry.path()).is_ok_and(is_file)
+                && is_fresh_file(&entry.path())
         })
     }
+}
+
+/// An editor may hold an empty log open for hours. This takes what the kernel has cached, so it asks no FUSE daemon.
+fn is_fresh_file(descriptor: &Path) -> bool {
+    let Ok(stat) = statx(CWD, descriptor, AtFlags::STATX_DONT_SYNC, StatxFlags::TYPE | StatxFlags::CTIME) else {
+        return false;
+    };
+    let changed =
+        UNIX_EPOCH + Duration::new(stat.stx_ctime.tv_sec.try_into().unwrap_or_default(), stat.stx_ctime.tv_nsec);
+    FileType::from_raw_mode(stat.stx_mode.into()).is_file() && changed.elapsed().unwrap_or_default() < COPYING_TIME
 }

@@ -9,7 +9,6 @@ pub enum Trait {
     /// These two take over the terminal to show all of a file.
     Pager,
     Editor,
-    LineEditor,
     /// These six print the lines that their arguments say.
     Cat,
     Nl,
@@ -45,7 +44,6 @@ impl Trait {
                 "vi", "vim", "view", "ex", "nvi", "nvim", "vimdiff", "nano", "pico", "emacs", "emacs-nox", "emacs-gtk",
                 "hx", "helix", "kak", "micro", "joe", "mg", "mcedit", "vis",
             ],
-            Self::LineEditor => &["ed"],
             Self::Cat => &["cat", "gcat"],
             Self::Nl => &["nl"],
             Self::Bat => &["bat", "batcat"],

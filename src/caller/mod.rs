@@ -32,6 +32,7 @@ pub use brand::Brand;
 pub use callers::Callers;
 pub use census::{inodes_open_for_writing, processes_beneath, processes_where, writers_beneath};
 pub use conversations::{Conversation, Phase, ToolCall};
+pub use copying::COPYING_TIME;
 pub use habits::Habits;
 pub use harness::Harness;
 pub use launchers::running_harnesses;
@@ -64,6 +65,10 @@ pub struct Caller {
     pub habits: Habits,
     /// The formatter that it is, or is a worker of.
     pub formatter: Option<ProcessId>,
+    /// The outermost of the process and the ancestors just above it that run the same executable.
+    pub family: ProcessId,
+    /// It is the program that its session was started with, which may be a harness that ortak doesn't know.
+    pub is_first: bool,
     /// Hooks will tell what the model gets of its output.
     pub is_hooked: bool,
     /// The processes that it is a fork of, with no `exec` since.
@@ -112,6 +117,8 @@ impl Caller {
             role: Role::Other,
             habits: Habits::default(),
             formatter: None,
+            family: ProcessId::default(),
+            is_first: false,
             is_hooked: false,
             forked_from: Vec::new(),
         }

@@ -46,6 +46,16 @@ fn descriptor(process: ProcessId, number: impl std::fmt::Display) -> Option<Vec<
     Some(fs::read_link(format!("/proc/{}/fd/{number}", process.pid)).ok()?.into_os_string().into_vec())
 }
 
+impl ProcessId {
+    pub(super) fn prints_to_terminal(&self) -> bool {
+        descriptor(*self, 1).is_some_and(|output| is_terminal(&output))
+    }
+}
+
+fn is_terminal(path: &[u8]) -> bool {
+    TERMINALS.iter().any(|terminal| path.starts_with(terminal.as_bytes()))
+}
+
 /// Whether it has the pipe open for reading. The link of such a descriptor has its owner's permission to read.
 fn keeps(process: ProcessId, pipe: &[u8]) -> bool {
     let is_it = |entry: fs::DirEntry| {
@@ -82,8 +92,7 @@ impl Callers {
         let output = descriptor(printer, 1)?;
         if !output.starts_with(b"pipe:") && !output.starts_with(b"socket:") {
             let is_claudes = caller.harness == Some(Harness::Claude) && Harness::is_claudes_output(&output);
-            return (is_claudes || TERMINALS.iter().any(|it| output.starts_with(it.as_bytes())))
-                .then_some(Destination::Out);
+            return (is_claudes || is_terminal(&output)).then_some(Destination::Out);
         }
         // The first ancestor that doesn't print there itself has made it.
         let lineage = Status::lineage(printer);
@@ -110,8 +119,7 @@ impl Callers {
         }
         // A program that an agent's command line runs keeps what it reads. The one that runs the agent passes it on.
         let is_commanded = lineage.get(at + 1).is_some_and(|parent| {
-            let is_typed_at = descriptor(parent.id, 0)
-                .is_some_and(|input| TERMINALS.iter().any(|it| input.starts_with(it.as_bytes())));
+            let is_typed_at = descriptor(parent.id, 0).is_some_and(|input| is_terminal(&input));
             let parent = Process::read(parent);
             let runs_commands = (program::is_shell(&parent) && !is_typed_at) || Harness::of(&parent).is_some();
             matches!(caller.identity, Identity::Agent(_)) && runs_commands

@@ -6,7 +6,7 @@ use super::{Harness, Process, program};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Role {
-    /// Shows the whole file, so its read is seeing.
+    /// Shows the whole file on a terminal, or is said to by the settings, so its read is seeing.
     Viewer,
     /// Prints the lines that its arguments say, which are seen if they get out of its pipeline.
     Printer,
@@ -17,12 +17,10 @@ pub enum Role {
 
 impl Role {
     pub(super) fn of(process: &Process, viewers: &[String]) -> Self {
-        let is_known_viewer =
-            || [Trait::Pager, Trait::Editor, Trait::LineEditor].iter().any(|it| program::has(process, *it));
         match () {
             () if program::is_listed(process, viewers) => Self::Viewer,
             () if Harness::of(process).is_some() => Self::Harness,
-            () if is_known_viewer() => Self::Viewer,
+            () if is_full_screen(process) && process.id.prints_to_terminal() => Self::Viewer,
             () if Printer::of(process).is_some() => Self::Printer,
             () => Self::Other,
         }
@@ -48,8 +46,8 @@ mod tests {
         ) {
             let process = Process::new(Default::default(), format!("/bin/{exe}").into(), args, "");
             assert!(fuzz::is_printable(&(process.command_line() + &process.program)));
-            // Two stray bytes can spell `vi` or `ed`, and a multi-call binary is whatever it is called.
-            assert!(Role::of(&process, &[]) != Role::Viewer || program::binary_names(&process).any(|name| name.len() == 2));
+            // Two stray bytes can spell `vi`, and a multi-call binary is whatever it is called.
+            assert!(!is_full_screen(&process) || program::binary_names(&process).any(|name| name.len() == 2));
         }
     }
 }

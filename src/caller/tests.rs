@@ -16,7 +16,7 @@ fn roles_follow_the_program_and_its_options() {
     for (exe, line, role) in [
         ("/bin/busybox", "busybox cat f", Role::Printer),
         ("/bin/coreutils", "head f", Role::Printer),
-        ("/bin/vim.basic", "editor f", Role::Viewer),
+        ("/bin/vim.basic", "editor f", Role::Other),
         ("/bin/sed", "sed -n -e 5p f", Role::Printer),
         ("/bin/sed", "sed -nes/i/j/p f", Role::Other),
         ("/bin/sed", "sed -ni p f", Role::Other),
@@ -30,6 +30,7 @@ fn roles_follow_the_program_and_its_options() {
     ] {
         assert_eq!(Role::of(&process(exe, line), &[]), role, "{line}");
     }
+    assert!(role::is_full_screen(&process("/bin/vim.basic", "editor f")));
 }
 
 #[test]

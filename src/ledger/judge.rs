@@ -51,6 +51,7 @@ pub struct Proposal {
 #[derive(Default)]
 struct Scans {
     reads: Reads,
+    /// By any process of the writing program that is still running.
     by_program: Option<Revision>,
     after_refusal: Option<Revision>,
 }
@@ -85,7 +86,7 @@ fn scans(ledger: &Ledger, file: &File, actor: &Actor) -> Scans {
             by_session: latest(&|_| true),
             torn_by: readers.torn_by(caller),
         },
-        by_program: latest(&|scan| scan.caller.process.exe == caller.process.exe)
+        by_program: latest(&|scan| scan.caller.family == caller.family && scan.caller.process.id.exists())
             .filter(|&rev| rev > Revision::BASELINE),
         after_refusal: considered.map(|(rev, _)| *rev),
     }
@@ -151,7 +152,11 @@ pub fn ask<T>(
         see(locked, id, session, rev)?;
     }
     let has_hooks = || ledger.roster.session(session).is_some_and(|session| session.hooks == Hooks::Heard);
-    if let Some(rev) = after_refusal.filter(|_| !has_hooks()) {
+    let may_have_model = writer.is_harness || actor.is(|caller| caller.is_first);
+    if let Some(rev) = after_refusal
+        && may_have_model
+        && !has_hooks()
+    {
         reread(locked, id, session, rev)?;
     }
     let answer = |file: &File| standing(ledger, file, (actor, &writer), purpose).map(|it| question(&it, &file.weave));

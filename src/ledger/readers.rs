@@ -40,8 +40,8 @@ pub struct Scan {
     pub caller: Arc<Caller>,
     pub rev: Revision,
     /// What it had read before that.
-    earlier: Revision,
-    at: Instant,
+    pub(super) earlier: Revision,
+    pub(super) at: Instant,
     view: View,
     /// For a process that was refused here: when it first read each revision since.
     pub since_refusal: Option<Vec<(Revision, Instant)>>,

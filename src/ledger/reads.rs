@@ -11,7 +11,7 @@ use super::locked::Locked;
 use super::shared::Ledger;
 use super::touch::land_unlanded;
 use crate::base::{RepoPath, Result, SessionId};
-use crate::caller::{Caller, Callers, Printout, ProcessId, Role};
+use crate::caller::{COPYING_TIME, Caller, Callers, Identity, Printout, ProcessId, Role};
 use crate::journal::FileId;
 use crate::sight::Passage;
 use crate::weave::Weave;
@@ -50,6 +50,11 @@ fn minds_scans(ledger: &Ledger, path: &RepoPath) -> bool {
     ledger.index.lock().get(path).is_some_and(Slot::minds_scans)
 }
 
+/// Whether the process's last read was its first of that revision.
+fn is_new_to(ledger: &Ledger, path: &RepoPath, process: ProcessId) -> bool {
+    ledger.index.lock().get(path).and_then(|slot| slot.readers.by(process)).is_some_and(|scan| scan.earlier < scan.rev)
+}
+
 /// Whether [`note_read`] may have to wait, for the file's lock or for the rest of a pipeline.
 pub fn read_may_wait(ledger: &Ledger, callers: &Callers, tid: u32, path: &RepoPath) -> bool {
     ledger.is_locked(path) || (minds_scans(ledger, path) && callers.read_role(tid) == Role::Printer)
@@ -59,7 +64,13 @@ pub fn read_may_wait(ledger: &Ledger, callers: &Callers, tid: u32, path: &RepoPa
 pub fn note_read(ledger: &Ledger, callers: &Callers, tid: u32, path: &RepoPath, ino: u64) -> Noted {
     ledger.clients.note(tid, path, false);
     if callers.read_role(tid) == Role::Other {
-        return if note_scan(ledger, callers, tid, path, ino) { Noted::Read } else { Noted::Nothing };
+        if !note_scan(ledger, callers, tid, path, ino) {
+            return Noted::Nothing;
+        }
+        // A person sees through any program that goes on to write the file, unless it only makes a copy.
+        let caller = callers.identify(tid);
+        let may_be_seeing = matches!(caller.identity, Identity::Human) && !caller.process.is_git();
+        return if may_be_seeing && is_new_to(ledger, path, caller.process.id) { Noted::Viewed } else { Noted::Read };
     }
     let Some(caller) = ledger.is_tracked(path).then(|| callers.reader(tid, path)).flatten() else {
         return Noted::Nothing;
@@ -165,7 +176,7 @@ fn capture(locked: &mut Locked, id: FileId, session: SessionId, shell: ProcessId
     note_viewer(locked, id, session, rev)
 }
 
-/// An editor that opens a file to copy it, as for the backup of a save, shows nobody anything.
+/// A program that opens a file to copy it, as for the backup of a save, shows nobody anything.
 pub fn check_viewer(ledger: &Ledger, callers: &Callers, tid: u32, path: &RepoPath) {
     let process = callers.identify(tid).process.id;
     if process.is_about_to_fill_a_file() {
@@ -173,20 +184,25 @@ pub fn check_viewer(ledger: &Ledger, callers: &Callers, tid: u32, path: &RepoPat
     }
 }
 
-/// As [`check_viewer`] for any other program, when it creates a file: `PATH~` while it has `PATH` open.
+/// As [`check_viewer`], for a program that reads a file first and creates its backup afterwards.
 pub fn check_backup(ledger: &Ledger, callers: &Callers, tid: u32, created: &RepoPath) {
-    let Some(path) = created
-        .as_bytes()
-        .strip_suffix(b"~")
-        .and_then(|it| RepoPath::new(it).ok())
-        .filter(|it| minds_scans(ledger, it))
-    else {
-        return;
-    };
+    let Some(path) = original_of(created).filter(|path| minds_scans(ledger, path)) else { return };
     let caller = callers.identify(tid);
-    if caller.role == Role::Other && callers.has_open(&caller, &path) {
-        unread(ledger, &path, caller.process.id);
+    let process = caller.process.id;
+    let last_read = ledger.index.lock().get(&path).and_then(|slot| Some(slot.readers.by(process)?.at));
+    let has_just_read = last_read.is_some_and(|at| at.elapsed() < COPYING_TIME);
+    if caller.role == Role::Other && (has_just_read || callers.has_open(&caller, &path)) {
+        unread(ledger, &path, process);
     }
+}
+
+/// The file that one with this name would be a backup of. Jupyter calls its backup `.~NAME`.
+fn original_of(backup: &RepoPath) -> Option<RepoPath> {
+    let name = backup.name();
+    let mut endings = ["~", ".bak", ".backup", ".old", ".orig"].into_iter();
+    let original = name.strip_prefix(b".~").or_else(|| endings.find_map(|end| name.strip_suffix(end.as_bytes())))?;
+    let folder = backup.as_bytes().strip_suffix(name)?;
+    RepoPath::new([folder, original].concat()).ok()
 }
 
 /// Takes back the process's last read.
