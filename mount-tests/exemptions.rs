@@ -71,4 +71,6 @@ cases!(any_reader_may_rewrite {
 fn a_generated_file_must_still_be_read() {
     let c = bob_wrote_line_30_of("Cargo.lock", "");
     c.refused_on("Cargo.lock", ALICE, "cp ../draft Cargo.lock");
+    c.refused_on("Cargo.lock", ALICE, "grep -c row Cargo.lock; cp ../draft Cargo.lock");
+    c.ok(ALICE, "cat Cargo.lock; cp ../draft Cargo.lock");
 }

@@ -1,4 +1,7 @@
-//! A formatter rewrites anyone's lines and takes none of them.
+//! A formatter rewraps, reorders and requotes anyone's lines and takes none of them. The rest is its runner's edit.
+
+use std::path::Path;
+use std::process::Command;
 
 use crate::fixture::*;
 
@@ -52,14 +55,29 @@ fn a_usual_one_by_script_name() {
 }
 
 #[test]
-fn an_owner_hears_of_a_line_that_it_drops_but_not_of_one_that_it_moves() {
+fn it_may_move_a_line_but_to_drop_one_is_its_runners_edit() {
     let c = untidy(NAMED);
     c.disguise("perl", "tidy");
     c.ok(BOB, "sed -i '20a import json' a.txt");
     c.ok(ALICE, r#"tidy -ni -e 'print "import json\n" if $. == 1; print unless /json/' a.txt"#);
     assert_omits(&c.ok(BOB, "ortak inbox"), &["of yours"]);
-    c.ok(ALICE, "tidy -ni -e 'print unless /json/' a.txt");
+    let drop = "tidy -ni -e 'print unless /json/' a.txt";
+    assert_mentions(&c.refused(ALICE, drop), &["bob"]);
+    c.ok(BOB, "ortak release --all");
+    c.refused(ALICE, drop);
+    c.ok(ALICE, format!("cat a.txt; {drop}"));
     assert_mentions(&c.ok(BOB, "ortak inbox"), &["alice changed or removed 1 line of yours"]);
+}
+
+#[test]
+fn a_word_that_it_changes_is_its_runners_while_the_rest_keeps_its_owner() {
+    let c = untidy(NAMED);
+    c.disguise("perl", "tidy");
+    for edit in ["s/new/newer/", "s/new   code/new code too/", "s/new   //"] {
+        c.refused(ALICE, format!("cat a.txt; tidy -pi -e '{edit}' a.txt"));
+    }
+    c.ok(ALICE, "tidy -pi -e 's/old/older/; s/code$/code;/' a.txt");
+    assert_eq!(c.owners("a.txt"), ["10 alice", "30 bob"]);
 }
 
 #[test]
@@ -115,4 +133,98 @@ fn it_makes_no_dependency() {
     let [alices, bobs] = ["task/alice", "task/bob"].map(|b| c.on_branch(b, "a.txt").to_string());
     assert_mentions(&alices, &["ALICE", "row 30"]);
     assert_mentions(&bobs, &["new code", "row 5"]);
+}
+
+/// One that `scripts/test` installs.
+fn tool(path: &str) -> String {
+    let path = format!("{}/target/tools/{path}", env!("CARGO_MANIFEST_DIR"));
+    assert!(Path::new(&path).exists(), "{path} is missing: run scripts/test, which installs it");
+    quote(&path)
+}
+
+fn rustfmt() -> String {
+    let sysroot = Command::new("rustc").args(["--print", "sysroot"]).output().unwrap().stdout;
+    quote(&format!("{}/bin/rustfmt", String::from_utf8(sysroot).unwrap().trim_end()))
+}
+
+const PYTHON: &str = r#"from os import sep
+import sys, json
+from os import (path,
+   getcwd)
+def ship( a,b = 0XFF,*rest ):
+  """  Ships it.  """
+  text = U'it\'s \xAB' 'a' f'{a+1}' ; ratio = .5+1E3 #rough
+  if (a): return (text, ratio, sys.argv, json.dumps(b), path.join(getcwd(), sep), rest, 'and a long end')
+"#;
+
+const RUST: &str = r#"use std::io::{self};
+use std::fmt::{Write,Debug};
+#[derive(Debug)]
+#[derive(Clone)]
+pub(in crate) struct Cart<'a>{ name:&'a str }
+extern { fn abs(x:i32)->i32; }
+fn kind(x:u8)->&'static str{ match x { | 1 | 2 => {"a  b"}, _ => return "" } }
+"#;
+
+const TYPESCRIPT: &str = r#"import {b,a} from 'cart'
+type Kind = | 'a' | 'b'
+const prices = {'tea': 1.50, 'cake': .5e+3, 'id': 0XAB}
+const say = x => `${ x+1 } of ${ a }` + 'it\'s' + b.split(/ +/), made = new Date
+"#;
+
+cases!(a_real_one_formats_anothers_fresh_code {
+    black: ("m.py", PYTHON, tool("python/bin/black")),
+    ruff: ("m.py", PYTHON, tool("python/bin/ruff") + " format --no-cache"),
+    isort: ("m.py", PYTHON, tool("python/bin/isort")),
+    rustfmt: ("m.rs", RUST, super::rustfmt()),
+    prettier: ("m.ts", TYPESCRIPT, tool("node/node_modules/.bin/prettier") + " --write"),
+    prettier_on_styles: ("m.css", "A{color:#FFF;margin:.50PX}\n", tool("node/node_modules/.bin/prettier") + " --write"),
+    biome: ("m.ts", TYPESCRIPT, tool("node/node_modules/.bin/biome") + " format --write"),
+});
+
+/// The code is there many times over, so that the formatter's write is large enough to be taken for a buffer.
+fn a_real_one_formats_anothers_fresh_code((path, code, formatter): (&str, &str, String)) {
+    let c = Checkout::mounted();
+    let code = code.repeat(if formatter.contains("biome") { 1 } else { 20 });
+    c.put(&format!("../plain/{path}"), &code);
+    c.ok(BOB, format!("cp ../plain/{path} ."));
+    c.ok(ALICE, format!("{formatter} {path}; cd ../plain; {formatter} {path}"));
+    let formatted = c.read(&format!("../plain/{path}"));
+    assert_ne!(formatted, code);
+    assert_eq!(c.read(path), formatted);
+    c.unmount_and_publish();
+    assert_eq!(c.on_branch("task/bob", path), formatted);
+    assert_eq!(c.branches(), ["main", "task/bob"]);
+}
+
+/// bob has added imports to a file that is long enough for ruff's one write to pass for a buffer.
+fn bob_imported(lines: &str) -> Checkout {
+    let c = Checkout::new();
+    let body = "print(os, sep, sys)\n".repeat(200);
+    c.commit("m.py", format!("from os import sep\nimport sys\nimport os\n\n{body}"));
+    c.mount();
+    c.ok(BOB, format!("sed -i '3a {lines}' m.py"));
+    c
+}
+
+#[test]
+fn ruff_may_not_drop_the_import_that_another_has_just_added() {
+    let c = bob_imported("import re");
+    let fix = tool("python/bin/ruff") + " check --no-cache --select F401 --fix m.py";
+    // ruff only warns of a write that failed.
+    assert_mentions(&c.run(ALICE, &fix).stderr, &["ortak: refused", "+import re", "Stale file handle"]);
+    assert_mentions(&c.read("m.py"), &["import re"]);
+    c.ok(BOB, fix);
+    assert_omits(&c.read("m.py"), &["import re"]);
+}
+
+#[test]
+fn an_import_that_is_sorted_or_merged_stays_on_its_owners_branch() {
+    let c = bob_imported(r"import abc, re\nfrom os import path");
+    c.ok(ALICE, tool("python/bin/isort") + " m.py");
+    assert!(c.read("m.py").starts_with("import abc\nimport os\nimport re\nimport sys\nfrom os import path, sep\n"));
+    c.unmount_and_publish();
+    let imports = |branch| c.ok(HUMAN, format!("git show {branch}:m.py | grep import | sort"));
+    assert_eq!(imports("task/bob"), "from os import path, sep\nimport abc\nimport os\nimport re\nimport sys\n");
+    assert_eq!(imports("task/alice"), "from os import sep\nimport os\nimport sys\n");
 }

@@ -15,7 +15,6 @@ cases!(it_lands_and_the_lines_stay_their_owners {
         "tr -s ' ' < a.txt > ../new; cat a.txt | wc -l; mv ../new a.tmp; mv a.tmp a.txt",
         " new code \n"
     ),
-    a_comma: (ALICE, "sed -i 's/code  /code,/' a.txt", "  new   code,\n"),
     a_line_break: (ALICE, r"sed -i 's/new   /new\n/' a.txt; sed -i '/new$/ { N; s/\n/ / }' a.txt", "  new code  \n"),
     vims_indentation: (HUMAN, &vim("31left 4"), "    new   code  \n"),
 });
@@ -36,9 +35,54 @@ fn it_lands_and_the_lines_stay_their_owners((session, tidy, line): (&str, &str, 
 #[test]
 fn what_is_more_than_spacing_is_refused() {
     let c = untidy("");
-    for edit in ["s/new   code/newcode/", "s/new /new,/", "s/code/code;/", r"s/  new/if x:\n    new/"] {
+    for edit in ["s/new   code/newcode/", "s/new /new,/", "s/code/code;/", "s/code/code,/", r"s/  new/if x:\n    new/"]
+    {
         c.refused(ALICE, format!("cat a.txt; sed -i '{edit}' a.txt"));
     }
+}
+
+const BOBS_PYTHON: &str = r#"sep = " "
+timeout = 30
+if admin:
+    log(
+      "start"
+    )
+    delete_all()
+text = """
+one  
+"""
+"#;
+
+fn bob_wrote_python() -> Checkout {
+    let c = Checkout::new();
+    c.commit("m.py", "import os\n");
+    c.put("../bobs", BOBS_PYTHON);
+    c.mount();
+    c.ok(BOB, "cat ../bobs >> m.py");
+    c
+}
+
+const CHANGES_OF_MEANING: [&str; 5] = [r#"s/" "/""/"#, "s/30$/&,/", "s/^ *delete/delete/", "s/ *$//", "/one/G"];
+
+#[test]
+fn spacing_or_a_comma_that_has_a_meaning_is_refused() {
+    let c = bob_wrote_python();
+    for edit in CHANGES_OF_MEANING {
+        c.refused_on("m.py", ALICE, format!("cat m.py; sed -i {} m.py", quote(edit)));
+    }
+    c.ok(ALICE, r#"sed -i 's/sep = /sep=/; s/ *"start"/        "start",/' m.py"#);
+    assert!(c.owners("m.py").iter().all(|line| line.ends_with(BOB)));
+}
+
+#[test]
+fn where_such_a_change_may_land_it_is_its_writers_and_the_owner_is_told() {
+    let c = bob_wrote_python();
+    c.ok(BOB, "ortak release --all");
+    c.ok(ALICE, format!("cat m.py; sed -i {} m.py", quote(&CHANGES_OF_MEANING[..3].join(";"))));
+    let mut owners = c.owners("m.py");
+    owners.retain(|line| line.ends_with(ALICE));
+    assert_eq!(owners, ["2 alice", "3 alice", "8 alice"]);
+    assert_mentions(&c.ok(BOB, "ortak inbox"), &["3 lines of yours"]);
 }
 
 #[test]
@@ -68,7 +112,7 @@ fn a_stale_copy_is_no_tidying() {
 
 cases!(an_owners_old_copy_does_not_undo_it {
     indentation: (HUMAN, "sed -i 's/^  new/new/' a.txt"),
-    a_comma: (ALICE, "sed -i 's/code  /code,/' a.txt"),
+    trailing_spaces: (ALICE, "sed -i 's/ *$//' a.txt"),
 });
 
 fn an_owners_old_copy_does_not_undo_it((session, tidy): (&str, &str)) {

@@ -28,6 +28,7 @@ mod save;
 mod sight;
 mod story;
 mod sync;
+mod syntax;
 mod takeback;
 mod team;
 mod ui;

@@ -13,6 +13,15 @@ pub enum Prefix {
     MayBeAll,
 }
 
+impl Prefix {
+    /// A formatter may yet write any words that are missing, so only how much it has written tells anything.
+    pub(super) fn of_formatted(weave: &Weave, draft: &[u8]) -> Self {
+        let filled = |text: &[u8]| text.iter().filter(|byte| !byte.is_ascii_whitespace()).count();
+        let whole: usize = weave.live().iter().map(|&id| filled(weave.text(id))).sum();
+        if draft.ends_with(b"\n") && 8 * filled(draft) > 7 * whole { Self::NearlyAll } else { Self::MoreToCome }
+    }
+}
+
 /// Ends the draft, so that its last lines aren't taken for the file's.
 const END: &[u8] = b"\0\n";
 

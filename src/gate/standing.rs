@@ -10,7 +10,7 @@ use crate::weave::{Author, Basis, LineId, Origin, Patch, Shape, Snapshot, Tidyin
 pub enum Grant {
     /// Lines that come back have their first owners.
     Restore,
-    /// A commit hook's fix, merged onto the file as it is. It lands as a formatter's.
+    /// A commit hook's fix, merged onto the file as it is. It is judged as a formatter's.
     Format,
 }
 
@@ -81,20 +81,21 @@ impl Standing {
                 || reads.by_process.is_some_and(|read| weave.last_by_another(session, Some(read)).is_none())
         };
         let is_fix = grant == Some(Grant::Format);
-        let is_formatter =
-            weave.shape().exists && !terms.takes_file && (is_fix || (writer.is_formatter && has_read_itself()));
+        let has_lines = weave.shape().exists && weave.byte_len().is_some();
+        let is_formatter = has_lines && !terms.takes_file && (is_fix || (writer.is_formatter && has_read_itself()));
         let regenerates = terms.is_generated
             && !terms.takes_file
             && terms.last_foreign.is_some()
-            && is_current(reads.by_process.or(reads.by_session));
+            && (is_fix || (!writer.is_harness && is_current(reads.by_process)));
         let is_unbound = writer.is_forced || (writer.is_git && terms.git_may_replace);
-        let is_excused = is_unbound || is_formatter || regenerates;
+        let is_excused = is_unbound || regenerates;
+        let may_be_behind = terms.last_foreign.is_some() && !is_excused && !is_formatter;
         let author = Author {
             session,
             ships_with: writer.lead,
             is_formatter,
             is_restoring: writer.is_git || grant == Some(Grant::Restore),
-            behind: terms.last_foreign.filter(|_| !is_excused).map(|_| sight.bookmark.unwrap_or_default()),
+            behind: may_be_behind.then(|| sight.bookmark.unwrap_or_default()),
         };
         if !session.is_agent() {
             regions.clear();
@@ -151,7 +152,11 @@ impl Standing {
 
     fn judge_patch(&self, weave: &Weave, mut patch: Patch) -> Result<Accepted, Objection> {
         let tidying = self.tidying(weave, &patch);
-        let rest = tidying.as_ref().and_then(|tidying| tidying.rest(&patch));
+        let rest = if self.author.is_formatter {
+            Some(weave.credit_edits(&mut patch, &self.author))
+        } else {
+            tidying.as_ref().and_then(|tidying| tidying.rest(&patch))
+        };
         self.gate.iter().try_for_each(|gate| gate.judge(weave, rest.as_ref().unwrap_or(&patch)))?;
         tidying.iter().for_each(|tidying| weave.credit_tidying(&mut patch, tidying, &self.author));
         let last = patch.hunks.last().filter(|hunk| hunk.at + hunk.removed.len() == weave.live().len());
@@ -193,6 +198,9 @@ impl Standing {
     /// A shell's `>` can't be trusted to hear an error later, and a session that hasn't read the file can't be
     /// about to write its changes back.
     pub fn judge_emptying(&self, weave: &Weave, by_shell: bool) -> Result<(), Objection> {
+        if self.author.is_formatter {
+            return Ok(());
+        }
         let gate = self.gate.as_ref().filter(|gate| gate.strict || !self.has_read || by_shell);
         let unseen: Vec<_> = gate.into_iter().flat_map(|gate| gate.sight.unseen(weave)).collect();
         if unseen.is_empty() { Ok(()) } else { Err(Objection::Stale(unseen)) }
@@ -201,6 +209,9 @@ impl Standing {
     /// For the start of a file whose rest may still be on its way.
     pub fn judge_start(&self, weave: &Weave, start: &[u8]) -> Result<Prefix, Objection> {
         let Some(gate) = &self.gate else { return Ok(Prefix::MoreToCome) };
+        if self.author.is_formatter {
+            return Ok(Prefix::of_formatted(weave, start));
+        }
         let prefix = gate.judge_prefix(weave, start, &self.author, |patch| self.tidying(weave, patch)?.rest(patch))?;
         // A writer that has read only a part has no more to send.
         Ok(if self.torn_by.is_some() && start.ends_with(b"\n") { Prefix::MayBeAll } else { prefix })
@@ -219,6 +230,8 @@ impl Standing {
         if self.tidies {
             let tidying = weave.tidying(&patch, |_, _| true);
             weave.credit_tidying(&mut patch, &tidying, &self.author);
+        } else if self.author.is_formatter {
+            weave.credit_edits(&mut patch, &self.author);
         }
         Accepted(patch)
     }

@@ -38,15 +38,34 @@ impl Sight {
 
     /// After a landing of its own that has tidied others' lines: it knows the new forms of those that it knew.
     pub fn follow_tidying(&mut self, weave: &Weave, patch: &Patch) {
-        let (mut touched, mut known) =
-            (weave.step(weave.rev()).map_or(&[][..], |step| &step.touched), FxHashSet::default());
+        let mut touched = weave.step(weave.rev()).map_or(&[][..], |step| &step.touched);
+        let mut known_hunks = Vec::new();
+        // The landings that wrote the lines which it didn't know. A formatter may have moved one into any hunk.
+        let mut unknown = FxHashSet::default();
         for hunk in &patch.hunks {
             let Some(lines) = touched.split_off(..hunk.added.len() + hunk.removed.len()) else { break };
-            let knew = |&id: &LineId| match weave.line(id).marks() {
-                [.., before, _] => self.has_seen(weave, id, before),
-                _ => true,
-            };
-            if lines[hunk.added.len()..].iter().all(knew) {
+            let mut knew_all = true;
+            for &id in &lines[hunk.added.len()..] {
+                if let [.., before, _] = weave.line(id).marks()
+                    && !self.has_seen(weave, id, before)
+                {
+                    unknown.insert(before.credit.since);
+                    knew_all = false;
+                }
+            }
+            if knew_all {
+                known_hunks.push((hunk, lines));
+            }
+        }
+        let mut known = FxHashSet::default();
+        for (hunk, lines) in known_hunks {
+            let replaced: FxHashSet<_> = hunk.removed.iter().map(|line| line.credit.since).collect();
+            let has_arrival = hunk
+                .added
+                .iter()
+                .map(|line| line.credit.since)
+                .any(|since| unknown.contains(&since) && !replaced.contains(&since));
+            if !has_arrival {
                 known.extend(lines.iter().copied().filter(|&id| self.has_missed(weave, id)));
             }
         }

@@ -53,7 +53,10 @@ impl Weave {
         author: &Author,
         search: Search,
     ) -> Vec<Hunk> {
-        let changes = self.slide(start, changes, new, author);
+        let mut changes = self.slide(start, changes, new, author);
+        if author.is_formatter {
+            changes = self.rejoined(&changes, new);
+        }
         let hunk = |change: Change| {
             let added = &new[change.new];
             self.hunk(change.old.clone(), added, &self.revivals(change.old, added, author, search), author)

@@ -1,5 +1,8 @@
 //! The parts of a patch that change only spacing or a trailing comma. Their lines keep their owners, whoever
-//! makes them.
+//! makes them. A quick look at the words finds the candidates, and the file's language has the last say.
+
+use std::cell::LazyCell;
+use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
@@ -45,6 +48,12 @@ fn is_dos(line: &[u8]) -> bool {
     line.ends_with(b"\r\n")
 }
 
+fn is_respaced(before: &[u8], after: &[u8]) -> bool {
+    indentation(before) == indentation(after)
+        && is_dos(before) == is_dos(after)
+        && reads_the_same([before].into_iter(), [after].into_iter())
+}
+
 pub(super) fn has_comma(line: &[u8]) -> bool {
     line.trim_ascii_end().ends_with(b",")
 }
@@ -61,35 +70,63 @@ impl Weave {
     /// `may_tidy` is asked about each line that would go or come back, and whether the whole patch is tidying.
     pub fn tidying(&self, patch: &Patch, may_tidy: impl Fn(LineId, bool) -> bool) -> Tidying {
         let has_lines = self.byte_len().is_some() && patch.before.exists && patch.after.exists;
-        let is_whole: Vec<_> = patch.hunks.iter().map(|hunk| has_lines && self.only_tidies(hunk)).collect();
-        let is_all = is_whole.iter().all(|&is_whole| is_whole);
-        let of_hunk = |(hunk, is_whole): (&Hunk, bool)| {
+        let rewrite = LazyCell::new(|| self.rewrite_by(patch));
+        let layouts = LazyCell::new(|| rewrite.layouts());
+        let means_the_same = |old: Range<usize>, new: Range<usize>| layouts.0.means_the_same(old, &layouts.1, new);
+
+        let mut wholes = Vec::new();
+        for (hunk, new_at) in patch.placed_hunks() {
+            // Blank lines at the end are in no string, and an append must not read the whole file.
+            let is_blank_end = hunk.at == self.live.len() && !sides(hunk).1.any(|line| is_filled(&line));
+            let old = hunk.at..hunk.at + hunk.removed.len();
+            let new = new_at..new_at + hunk.added.len();
+            wholes.push(has_lines && self.only_tidies(hunk) && (is_blank_end || means_the_same(old, new)));
+        }
+        let is_all = !wholes.contains(&false);
+
+        let mut tidied = Vec::new();
+        for ((hunk, new_at), is_whole) in patch.placed_hunks().zip(wholes) {
             let ids = &self.live[hunk.at..][..hunk.removed.len()];
             if is_whole && ids.iter().copied().chain(hunk.revived()).all(|id| may_tidy(id, is_all)) {
-                return Tidied::Whole;
+                tidied.push(Tidied::Whole);
+                continue;
             }
-            // A line that comes back may be the earlier form of one that goes.
-            let earlier = |(index, &id): (usize, &LineId)| Some((self.line(id).replaces()?, index));
-            let forms: FxHashMap<_, _> =
-                hunk.revived().next().iter().flat_map(|_| ids.iter().enumerate().filter_map(earlier)).collect();
-            let mut next = 0;
-            let pairs = hunk.added.iter().enumerate().filter_map(|(index, added)| {
-                let old = match added.origin {
-                    Origin::Replaces(old) => old,
-                    Origin::Revives(id) => *forms.get(&id).filter(|_| may_tidy(id, false))?,
-                    Origin::New | Origin::Follows(_) | Origin::Placed { .. } => return None,
-                };
-                let (before, after) = (&hunk.removed[old].text[..], &added.text[..]);
-                let is_tidied = (indentation(before), is_dos(before)) == (indentation(after), is_dos(after))
-                    && reads_the_same([before].into_iter(), [after].into_iter());
-                (has_lines && next <= old && is_tidied && may_tidy(ids[old], false)).then(|| {
-                    next = old + 1;
-                    (old, index)
-                })
-            });
-            Tidied::Lines(pairs.collect())
-        };
-        Tidying(patch.hunks.iter().zip(is_whole).map(of_hunk).collect())
+            let mut pairs: Vec<(usize, usize)> = Vec::new();
+            for (old, new) in self.earlier_forms(hunk, |id| may_tidy(id, false)) {
+                if has_lines
+                    && pairs.last().is_none_or(|(last, _)| *last < old)
+                    && is_respaced(&hunk.removed[old].text, &hunk.added[new].text)
+                    && may_tidy(ids[old], false)
+                    && means_the_same(hunk.at + old..hunk.at + old + 1, new_at + new..new_at + new + 1)
+                {
+                    pairs.push((old, new));
+                }
+            }
+            tidied.push(Tidied::Lines(pairs));
+        }
+        Tidying(tidied)
+    }
+
+    /// Indexes of a removed line and of the added line that takes its place. A line that comes back may be the earlier
+    /// form of one that goes.
+    fn earlier_forms(&self, hunk: &Hunk, may_return: impl Fn(LineId) -> bool) -> Vec<(usize, usize)> {
+        let mut replacers = FxHashMap::default();
+        if hunk.revived().next().is_some() {
+            for (index, &id) in self.live[hunk.at..][..hunk.removed.len()].iter().enumerate() {
+                if let Some(earlier) = self.line(id).replaces() {
+                    replacers.insert(earlier, index);
+                }
+            }
+        }
+        let mut pairs = Vec::new();
+        for (new, added) in hunk.added.iter().enumerate() {
+            match added.origin {
+                Origin::Replaces(old) => pairs.push((old, new)),
+                Origin::Revives(id) if may_return(id) => pairs.extend(replacers.get(&id).map(|&old| (old, new))),
+                _ => {}
+            }
+        }
+        pairs
     }
 
     /// Lines of two owners that are joined or split could stay only one's.
