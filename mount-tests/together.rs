@@ -185,16 +185,20 @@ fn a_file_that_is_taken_back_keeps_its_mode_and_attributes() {
     assert_eq!(c.ok(BOB, python("print(os.getxattr(A, 'user.note'), oct(A.stat().st_mode))")), "b'mine' 0o100640\n");
 }
 
-#[test]
-fn a_take_back_waits_for_a_save_that_has_moved_its_file_away() {
+cases!(a_take_back_waits_for_a_save_with_a_backup { before_the_new_file: 0, after_it: 1 });
+
+fn a_take_back_waits_for_a_save_with_a_backup(steps: u32) {
     let c = Checkout::mounted_with(STALE_ONLY);
     c.ok(BOB, "sed -i '30c BOB' a.txt");
     let save = "
         import subprocess
         old = A.read_text(); A.rename('a.txt~')
+        steps = [lambda: A.write_text(old + 'ALICE\\n'), lambda: os.unlink('a.txt~')]
+        for step in steps[:int(sys.argv[1])]: step()
         park = subprocess.Popen(['ortak', 'park'], env=os.environ | {'ORTAK_SESSION': 'bob'}); time.sleep(0.3)
-        A.write_text(old + 'ALICE\\n'); os.unlink('a.txt~'); park.wait()";
-    c.ok(ALICE, format!("cat a.txt; {}", python(save)));
+        for step in steps[int(sys.argv[1]):]: step()
+        park.wait()";
+    c.ok(ALICE, format!("cat a.txt; {} {steps}", python(save)));
     c.ok(BOB, "ortak park");
     assert_eq!(c.read("a.txt"), text(&[]) + "ALICE\n");
     assert_eq!(c.owners("a.txt"), ["41 alice"]);

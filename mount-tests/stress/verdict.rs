@@ -86,8 +86,10 @@ impl Round {
 
     /// The files to which moves may have carried a line of this one.
     fn homes(&self, file: &'static str, line: &str) -> Vec<&'static str> {
-        // A command follows a file that has moved, so the mover needn't have seen its line.
-        let follows = author(line) == UPSTREAM || self.is_brought_back(line);
+        // A command follows a file that has moved, and so does a handle. The mover needn't have seen their lines.
+        let is_new = !has(&self.before[file], line);
+        let came_after_a_move = is_new && self.first_with(line).is_some_and(|change| change.path != file);
+        let follows = came_after_a_move || self.is_brought_back(line);
         let mut homes = vec![file];
         let mut next = 0;
         while let Some(&home) = homes.get(next) {
@@ -120,6 +122,11 @@ impl Round {
             let is_backup = change.renamed_from.as_deref() == Some(record.file) && !FILES.contains(&&*change.path);
             is_backup || change.has('-', line)
         })
+    }
+
+    /// A temporary file that a killed writer leaves is that writer's copy, and doesn't count.
+    fn first_with(&self, line: &str) -> Option<&Change> {
+        self.changes.iter().find(|change| FILES.contains(&&*change.path) && change.has('+', line))
     }
 
     fn is_brought_back(&self, line: &str) -> bool {
@@ -158,8 +165,7 @@ impl Round {
         for record in &self.records {
             let Some(line) = &record.adds else { continue };
             let session = if record.agent == UPSTREAM { "unknown" } else { &record.agent };
-            // A temporary file that a killed writer leaves is that writer's copy.
-            let first = self.changes.iter().find(|change| FILES.contains(&&*change.path) && change.has('+', line));
+            let first = self.first_with(line);
             if record.ending == Ending::Done && first.is_none_or(|change| change.session != session) {
                 faults.push(format!("the journal has {first:?} for {record}"));
             }

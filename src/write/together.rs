@@ -14,6 +14,7 @@ use crate::ledger::{self, Ledger, Locked, Proposal};
 use crate::refusal::patiently;
 use crate::roster::Actor;
 use crate::save::{Arrival, ONE_SAVE};
+use crate::weave::Step;
 
 /// How often to start over when someone lands on a file between its plan and its change.
 const ATTEMPTS: usize = 50;
@@ -65,10 +66,19 @@ pub fn together(
     }
 }
 
-/// Whether another session has just deleted or moved one of the files, and may be about to make it anew.
+/// Whether another session has just deleted or moved one of the files and may be about to make it anew, or has just
+/// made it as a backup and may be about to remove it.
 fn interrupts_a_save(change: &mut Change, rewrites: &[Rewrite]) -> Result<bool> {
     for rewrite in rewrites {
         let Some(file) = change.locked.if_in_memory(rewrite.file) else { continue };
+        let is_anothers_and_fresh = |step: &Step| step.actor != change.actor.session && step.time.age() < ONE_SAVE;
+        if file.is_backup()
+            && file.weave.step(file.weave.rev()).is_some_and(is_anothers_and_fresh)
+            // After a takeover nobody knows which process made it.
+            && file.activity.changer.is_none_or(|process| process.exists())
+        {
+            return Ok(true);
+        }
         let left = file.weave.shape_at(file.weave.rev().previous()).path.clone();
         if matches!(arrival(change, rewrite.file, &left)?, Some(Arrival::Interrupts(_))) {
             return Ok(true);
