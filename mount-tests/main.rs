@@ -38,6 +38,7 @@ mod kept;
 mod lifecycle;
 mod limits;
 mod line;
+mod long_lines;
 mod marks;
 mod messages;
 mod notice;

@@ -139,3 +139,18 @@ fn a_copied_checkout_does_not_share_it() {
     assert_eq!(c.authors("b.txt"), [CAROL]);
     assert_omits(&c.landings().concat(), &[ALICE]);
 }
+
+#[test]
+fn a_run_of_appends_to_a_large_file_shares_a_commit() {
+    let c = Checkout::new();
+    c.commit("run.txt", rows(20_000, &[]));
+    c.mount();
+    c.ok(ALICE, "for n in $(seq 200); do echo alice $n >> run.txt; done");
+    c.ok(BOB, "echo bob >> run.txt; sed -i 1d run.txt; echo last >> run.txt");
+    c.ok(HUMAN, "ortak log > /dev/null; git -C .ortak/shadow show main:run.txt | cmp - run.txt");
+    let commits: usize = c.ok(HUMAN, "git -C .ortak/shadow rev-list --count main").trim().parse().unwrap();
+    assert!(commits < 100, "{commits} commits");
+    assert_eq!(c.ok(HUMAN, "git -C .ortak/shadow log -2 --format=%an main"), "bob\nbob\n");
+    assert_omits(&c.ok(HUMAN, "git -C .ortak/shadow log -p --author=alice main"), &["+bob"]);
+    assert_eq!(c.log_of("run.txt").len(), 203);
+}

@@ -9,7 +9,7 @@ import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from . import branches, commands, costs, guard, history, peers, projects, restarts, screen, views
+from . import branches, commands, costs, guard, history, past, peers, projects, restarts, screen, views
 from .rows import Row
 
 GROUPS: dict[str, Callable[[int], Iterator[Row]]] = {
@@ -26,10 +26,13 @@ GROUPS: dict[str, Callable[[int], Iterator[Row]]] = {
     "views": views.opening,
     "first-test": views.first_test,
     "branches": branches.listing,
+    "sync": branches.syncing,
     "guard": guard.everyday,
     "ui": screen.first_screen,
     "pieces": costs.pieces,
     "memory": costs.memory,
+    "notebooks": past.notebooks,
+    "long-log": past.long_log,
     "appends": costs.appends,
     "refusals": costs.refusals,
     "stalls": costs.stalls,

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::base::{Revision, SessionId, Time};
-use crate::weave::{Hunk, Line, LineId, Mark, Weave, diff};
+use crate::weave::{Among, Hunk, Line, LineId, Mark, Weave, diff};
 
 /// A deletion that matters is among the first or the last made at its place.
 const GAP_REACH: usize = 32;
@@ -106,7 +106,10 @@ impl Region {
         let retypes = || {
             let places = removed.start.max(self.lines.start)..=removed.end.min(self.lines.end);
             let gaps = places.flat_map(|place| weave.gap_ends(place, GAP_REACH + hunk.added.len()));
-            let deleted: FxHashSet<_> = gaps.filter(|&id| undoes(id)).map(|id| weave.text(id)).collect();
+            let added: Vec<_> = hunk.added.iter().map(|added| &added.text[..]).collect();
+            let among = Among::new(&added);
+            let deleted: FxHashSet<_> =
+                gaps.filter(|&id| undoes(id)).map(|id| weave.text_if_among(id, &among)).collect();
             hunk.added.iter().all(|added| deleted.contains(&added.text[..]))
                 && hunk.added.iter().any(|added| diff::is_significant(&added.text))
         };

@@ -63,12 +63,17 @@ pub struct Inside<'a> {
     /// A refusal's report, an error's output, the arbiter's prompt, or a publish's paths.
     pub text: &'a [u8],
     /// A landing's, packed.
-    patch: Option<&'a [u8]>,
+    /// A landing's file and its patch as it is stored.
+    patch: Option<(FileId, &'a [u8])>,
+    journal: &'a Journal,
 }
 
 impl Inside<'_> {
     pub fn patch(&self) -> Option<Patch> {
-        postcard::from_bytes(self.patch?).ok()
+        let (file, stored) = self.patch?;
+        let mut patch = postcard::from_bytes(stored).ok()?;
+        self.journal.fill_in(file, &mut patch).ok()?;
+        Some(patch)
     }
 }
 
@@ -187,9 +192,12 @@ impl Journal {
             };
             let bytes = |column| row.get_ref(column).ok().and_then(|value| value.as_bytes().ok()).unwrap_or_default();
             let inside = || {
-                let (text, patch) =
-                    if kind == EventKind::Landing { (&[][..], Some(bytes(14))) } else { (bytes(14), None) };
-                Inside { reason: bytes(12), command: bytes(13), text, patch }
+                let (text, patch) = if kind == EventKind::Landing {
+                    (&[][..], event.file.map(|file| (file, bytes(14))))
+                } else {
+                    (bytes(14), None)
+                };
+                Inside { reason: bytes(12), command: bytes(13), text, patch, journal: self }
             };
             if test.is_none_or(|test| test(&event, &inside())) {
                 found.push(event);
@@ -225,7 +233,7 @@ impl Journal {
         self.walk(insight, EventKind::Landing, Among::Revisions(file, &revs), true, None, usize::MAX)
     }
 
-    /// `None` for a patch that takes more than `max_bytes`.
+    /// `None` for a patch that takes more than `max_bytes`. Its long lines are stubs.
     pub fn small_patch(&self, landing: i64, max_bytes: u32) -> Result<Option<Patch>> {
         let sql = "SELECT diff FROM landings WHERE id = ? AND length(diff) <= ?";
         self.row(sql, [landing, max_bytes.into()], |row| unpack(row, 0))

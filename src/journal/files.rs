@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::columns::{Packed, numbers, unpack};
 use super::{Journal, LandingId};
 use crate::base::{Error, Fingerprint, RepoPath, Result, Revision, SessionId, Time};
-use crate::weave::{Alignment, Patch, Shape, Snapshot, Weave};
+use crate::weave::{Alignment, Line, Patch, Shape, Snapshot, Weave};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct FileId(pub i64);
@@ -71,9 +71,18 @@ impl Journal {
 
     pub fn erase_file(&self, file: FileId) -> Result<()> {
         self.run("DELETE FROM files WHERE id = ?", [file])?;
-        for table in
-            ["baselines", "landings", "bookmarks", "alignments", "checkpoints", "waits", "notes", "take_backs", "loans"]
-        {
+        for table in [
+            "baselines",
+            "landings",
+            "bookmarks",
+            "alignments",
+            "checkpoints",
+            "waits",
+            "notes",
+            "take_backs",
+            "long_lines",
+            "loans",
+        ] {
             self.run(&format!("DELETE FROM {table} WHERE file = ?"), [file])?;
         }
         Ok(())
@@ -208,6 +217,10 @@ impl Journal {
             }
         })?;
         self.claims(file)?.iter().for_each(|claim| weave.hand_over(claim));
-        if sound.contains(&None) { Err(damaged(file)) } else { Ok((weave, start)) }
+        if sound.contains(&None) {
+            return Err(damaged(file));
+        }
+        weave.load_lines(Line::is_present, |stub| self.long_line(file, stub))?;
+        Ok((weave, start))
     }
 }

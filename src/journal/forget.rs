@@ -54,9 +54,20 @@ impl Journal {
     }
 
     pub fn censor_history(&self, file: FileId, censor: &mut Censor) -> Result<()> {
-        self.rewrite_packed(HISTORIES[0], file, |snapshot| censor.snapshot(snapshot))?;
-        self.rewrite_packed(HISTORIES[1], file, |patch| censor.patch(patch))?;
-        self.rewrite_packed(HISTORIES[2], file, |alignment| censor.alignment(alignment))?;
+        self.rewrite_packed(HISTORIES[0], file, |mut snapshot| {
+            censor.snapshot(&mut snapshot);
+            Ok(snapshot)
+        })?;
+        self.rewrite_packed(HISTORIES[1], file, |mut patch| {
+            self.fill_in(file, &mut patch)?;
+            censor.patch(&mut patch);
+            Ok(self.shorten(file, &patch)?.unwrap_or(patch))
+        })?;
+        self.rewrite_packed(HISTORIES[2], file, |mut alignment| {
+            censor.alignment(&mut alignment);
+            Ok(alignment)
+        })?;
+        self.censor_long_lines(file, censor)?;
         self.drop_checkpoint(file)
     }
 
@@ -64,15 +75,14 @@ impl Journal {
         &self,
         (table, column): (&str, &str),
         file: FileId,
-        mut change: impl FnMut(&mut T),
+        mut change: impl FnMut(T) -> Result<T>,
     ) -> Result<()> {
         let ids: Vec<i64> =
             self.rows(&format!("SELECT rowid FROM {table} WHERE file = ?"), [file], |row| row.get(0))?;
         for id in ids {
             let read = format!("SELECT {column} FROM {table} WHERE rowid = ?");
-            let Some(mut value) = self.row(&read, [id], |row| unpack::<T>(row, 0))? else { continue };
-            change(&mut value);
-            self.run(&format!("UPDATE {table} SET {column} = ? WHERE rowid = ?"), params![Packed(value), id])?;
+            let Some(value) = self.row(&read, [id], |row| unpack::<T>(row, 0))? else { continue };
+            self.run(&format!("UPDATE {table} SET {column} = ? WHERE rowid = ?"), params![Packed(change(value)?), id])?;
         }
         Ok(())
     }

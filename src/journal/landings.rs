@@ -1,5 +1,6 @@
 //! Landings, and how far the shadow repository has caught up with them.
 
+use bstr::ByteSlice;
 use git2::Oid;
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
@@ -9,7 +10,7 @@ use super::columns::{Packed, numbers, unpack, unpack_or_default, words};
 use super::{FileId, Journal, Session};
 use crate::base::{Insight, RepoPath, Result, Revision, SessionId, Time};
 use crate::caller::Origin;
-use crate::weave::{Mode, Patch};
+use crate::weave::{Mode, Patch, is_stub};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct LandingId(pub i64);
@@ -67,7 +68,6 @@ pub struct Unshadowed {
     pub id: LandingId,
     pub file: FileId,
     pub rev: Revision,
-    pub session: SessionId,
     pub time: Time,
 }
 
@@ -121,6 +121,7 @@ impl Journal {
     /// The landing's own `commit` is ignored.
     pub fn add_landing(&self, landing: &Landing, origin: Option<&Origin>, lead: Option<&Session>) -> Result<LandingId> {
         let Landing { file, rev, session, time, program, command, note, forced, patch, .. } = landing;
+        let shortened = self.shorten(*file, patch)?;
         let sql = "INSERT INTO landings (file, rev, session, time, op, path, program, command, note, forced, diff, origin, intent, intent_is_prompt) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
         self.insert(
             sql,
@@ -135,7 +136,7 @@ impl Journal {
                 command,
                 note,
                 forced,
-                Packed(patch),
+                Packed(shortened.as_ref().unwrap_or(patch)),
                 origin.map(Packed),
                 lead.and_then(|it| it.intent.as_ref()),
                 lead.map(|it| it.intent_is_prompt)
@@ -157,7 +158,10 @@ impl Journal {
     }
 
     pub fn landing_for(&self, file: FileId, rev: Revision, insight: &Insight) -> Result<Option<Landing>> {
-        self.row(&format!("{} WHERE file = ? AND rev = ?", select(insight)), params![file, rev], landing)
+        let sql = format!("{} WHERE file = ? AND rev = ?", select(insight));
+        let Some(mut found) = self.row(&sql, params![file, rev], landing)? else { return Ok(None) };
+        self.fill_in(file, &mut found.patch)?;
+        Ok(Some(found))
     }
 
     /// The newest that have come since the file's landing `rev`.
@@ -175,7 +179,7 @@ impl Journal {
         self.row("SELECT session FROM landings WHERE file = ? ORDER BY rev DESC LIMIT 1", [file], |row| row.get(0))
     }
 
-    /// Oldest first.
+    /// Oldest first. Their long lines are stubs, until [`Self::fill_in`] is asked for them.
     pub fn landings(&self, filter: &LandingFilter) -> Result<Vec<Landing>> {
         let files = filter
             .files
@@ -190,11 +194,21 @@ impl Journal {
         let sql = format!(
             "{select} WHERE id IN (SELECT landings.id FROM landings CROSS JOIN files ON files.id = file
              WHERE NOT temporary AND {of_files} AND (?2 IS NULL OR session = ?2) AND (?4 IS NULL OR time >= ?4)
-             AND (?5 IS NULL OR instr(diff, CAST(?5 AS BLOB)) OR instr(lower(concat_ws(char(10), {reason}, {command}, landings.path)), lower(?5)))
+             AND (?5 IS NULL OR instr(diff, CAST(?5 AS BLOB)) OR instr(lower(concat_ws(char(10), {reason}, {command}, landings.path)), lower(?5))
+                  OR (?6 != '[]' AND EXISTS (SELECT 1 FROM long_lines WHERE rowid IN (SELECT value FROM json_each(?6))
+                                             AND long_lines.file = landings.file AND instr(diff, stub))))
              ORDER BY landings.id DESC LIMIT ?3) ORDER BY id"
         );
         let limit = filter.limit.map_or(-1, i64::from);
-        self.rows(&sql, params![files, filter.session, limit, filter.since, filter.text], landing)
+        let long_lines = match &filter.text {
+            Some(text) => self.long_lines_where(filter.files.as_deref(), |line| line.contains_str(text))?,
+            None => Vec::new(),
+        };
+        self.rows(
+            &sql,
+            params![files, filter.session, limit, filter.since, filter.text, format!("{long_lines:?}")],
+            landing,
+        )
     }
 
     /// What each of the file's landings was made for, and whether that was a prompt. Oldest first.
@@ -214,23 +228,25 @@ impl Journal {
 
     /// The first landings after `after` that the shadow repository lacks.
     pub fn unshadowed(&self, after: LandingId, limit: u32) -> Result<Vec<Unshadowed>> {
-        let sql =
-            "SELECT id, file, rev, session, time FROM landings WHERE id > ? AND commit_id IS NULL ORDER BY id LIMIT ?";
+        let sql = "SELECT id, file, rev, time FROM landings WHERE id > ? AND commit_id IS NULL ORDER BY id LIMIT ?";
         self.rows(sql, params![after, limit], |row| {
-            Ok(Unshadowed {
-                id: row.get(0)?,
-                file: row.get(1)?,
-                rev: row.get(2)?,
-                session: row.get(3)?,
-                time: row.get(4)?,
-            })
+            Ok(Unshadowed { id: row.get(0)?, file: row.get(1)?, rev: row.get(2)?, time: row.get(3)? })
         })
     }
 
     /// The id of a landing that was erased or amended is used again, so it takes more to tell which is meant.
+    /// The long lines that it removes are stubs.
     pub fn landing_as_listed(&self, listed: &Unshadowed) -> Result<Option<Landing>> {
         let sql = format!("{} WHERE id = ? AND file = ? AND time = ?", select(&Insight::NONE));
-        self.row(&sql, params![listed.id, listed.file, listed.time], landing)
+        let Some(mut found) = self.row(&sql, params![listed.id, listed.file, listed.time], landing)? else {
+            return Ok(None);
+        };
+        for added in found.patch.hunks.iter_mut().flat_map(|hunk| &mut hunk.added) {
+            if is_stub(&added.text) {
+                added.text = self.long_line(listed.file, &added.text)?;
+            }
+        }
+        Ok(Some(found))
     }
 
     pub fn linked_commits(&self) -> Result<Vec<String>> {

@@ -13,6 +13,7 @@ mod in_flight;
 mod kept;
 mod landings;
 mod loans;
+mod long_lines;
 mod messages;
 mod moves;
 mod notes;

@@ -96,15 +96,24 @@ pub fn follow_head(ledger: &Ledger) -> Result<()> {
     let taken_in = locked.transact(|locked| take_in(locked, &changed, new, epoch));
     let mut head = ledger.head.lock();
     head.heading_for = None;
-    taken_in?;
+    let aligned = taken_in?;
     (head.commit, head.epoch) = (new, epoch);
     head.incoming.clear();
     head.syncing_to = None;
     ledger.moves.fetch_add(1, Ordering::Relaxed);
+    drop(head);
+    for id in aligned {
+        // Whatever takes the path of a deleted file then has none of its long lines to read.
+        let file = locked.file(id)?;
+        if !file.exists() && file.weave.shed() > 0 {
+            locked.save_checkpoint(id).unwrap_or_else(|error| tracing::warn!("can't save a checkpoint: {error}"));
+        }
+    }
     Ok(())
 }
 
-fn take_in(locked: &mut Locked, changed: &[RepoPath], new: Option<Oid>, epoch: Epoch) -> Result<()> {
+/// Returns the files that it has aligned.
+fn take_in(locked: &mut Locked, changed: &[RepoPath], new: Option<Oid>, epoch: Epoch) -> Result<Vec<FileId>> {
     let (ledger, project) = (locked.ledger, &locked.ledger.sources.project);
     let mut homes = Vec::new();
     for path in changed {
@@ -121,11 +130,12 @@ fn take_in(locked: &mut Locked, changed: &[RepoPath], new: Option<Oid>, epoch: E
     // A file that `HEAD` has at its new path hasn't left `HEAD` with its old one.
     homes.sort_by_key(|&(id, _, is_there)| (id, !is_there));
     homes.dedup_by_key(|(id, ..)| *id);
-    for (id, path, is_there) in homes {
+    for &(id, path, is_there) in &homes {
         let stays = is_there || (ledger.file_at(path).is_none() && project.entry(new, path)?.is_some());
         align(locked, id, path, new.filter(|_| stays), epoch)?;
     }
-    locked.write(move |journal| journal.add_head(epoch, new))
+    locked.write(move |journal| journal.add_head(epoch, new))?;
+    Ok(homes.into_iter().map(|(id, ..)| id).collect())
 }
 
 /// The file that was published at a path which `new` brings into `HEAD`, and has moved on from there.

@@ -1,5 +1,6 @@
 //! The files at some locked paths, and the transactions that keep their memory and the journal in step.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use rustc_hash::FxHashMap;
@@ -13,7 +14,7 @@ use crate::base::{Error, Fingerprint, RepoPath, Result, Revision, SessionId, hea
 use crate::content::Content;
 use crate::journal::{Batch, Bookmark, FileId, FileRow, Journal, SharedJournal};
 use crate::roster::Actor;
-use crate::weave::Weave;
+use crate::weave::{Loader, Weave};
 
 /// A weave is checkpointed at the unmount once this many landings would need replaying.
 const CHECKPOINT_AT_CLOSE: u32 = 200;
@@ -100,9 +101,16 @@ impl Ledger {
         self.pending_files()?.into_iter().try_for_each(|id| self.with_file(id, &mut work).map(drop))
     }
 
+    /// How a file's weave gets back the long lines that it has shed.
+    pub fn loader(&self, id: FileId) -> Loader {
+        let journal = Arc::clone(&self.journal);
+        Arc::new(move |stub| journal.read()?.long_line(id, stub))
+    }
+
     fn read_file(&self, row: FileRow) -> Result<Box<File>> {
         let (id, journal) = (row.id, self.journal.read()?);
-        let (weave, checkpoint) = journal.weave(id)?;
+        let (mut weave, checkpoint) = journal.weave(id)?;
+        weave.set_loader(self.loader(id));
         let mut file = File::new(row, weave, checkpoint);
         file.reread_shipping(&journal)?;
         file.bookmarks = journal.bookmarks(id)?.into_iter().collect();
@@ -236,7 +244,9 @@ impl Locked<'_> {
     pub(super) fn add_file(&mut self, mut baseline: Content) -> Result<FileId> {
         let (id, path) = (self.ledger.next_file(), baseline.snapshot.path.clone());
         let row = FileRow { id, path, holds_path: true, rev: Revision::BASELINE, fingerprint: Fingerprint::ABSENT };
-        self.files.insert(id, Box::new(File::new(row, Weave::new(&baseline.snapshot), Revision::BASELINE)));
+        let mut weave = Weave::new(&baseline.snapshot);
+        weave.set_loader(self.ledger.loader(id));
+        self.files.insert(id, Box::new(File::new(row, weave, Revision::BASELINE)));
         self.alter(id)?;
         self.keep_blob(baseline.take_blob())?;
         self.write(move |journal| journal.add_file(id, &baseline.snapshot)).map(|()| id)
@@ -342,7 +352,10 @@ impl Locked<'_> {
 
 impl Drop for Locked<'_> {
     fn drop(&mut self) {
-        for (_, file) in self.files.drain() {
+        for (_, mut file) in self.files.drain() {
+            if self.transaction.is_none() {
+                self.has_freed_much |= file.weave.shed() > heap::LARGE;
+            }
             self.ledger.shelf.lock().put(file);
         }
         self.lock = None;

@@ -27,6 +27,7 @@ mod resume;
 mod rollback;
 mod saving;
 mod shadow;
+mod shadow_appends;
 mod shared;
 mod shelf;
 pub mod staging;

@@ -6,15 +6,20 @@ use git2::Oid;
 use nix::errno::Errno;
 use parking_lot::Mutex;
 
+use super::shadow_appends::Appends;
 use super::shared::Ledger;
 use crate::base::{RepoPath, Result, Revision, Time, text};
 use crate::content::Content;
-use crate::journal::{Journal, Landing, Op, Shadow, Store, Unshadowed};
+use crate::journal::{FileId, Journal, Landing, LandingId, Op, Shadow, SharedJournal, Store, Unshadowed};
+use crate::roster::Roster;
 use crate::save::ONE_SAVE;
-use crate::weave::{Body, Snapshot};
+use crate::weave::{Body, Patch, Snapshot};
 
 const BATCH: u32 = 4000;
 const MAX_PACK_BYTES: usize = 16 << 20;
+
+/// How many files may be in the middle of a run of appends. Each is held in memory.
+const MAX_RUNS: usize = 16;
 
 /// How many commits are linked in one transaction, which saves wait for.
 const LINK_BATCH: usize = 200;
@@ -29,6 +34,11 @@ pub struct ShadowWriter {
 struct Open {
     shadow: Shadow,
     journal: Journal,
+    roster: Arc<Roster>,
+    /// The runs of appends that have no commit yet, oldest first.
+    runs: Vec<Appends>,
+    /// The commits that the journal doesn't know of yet.
+    unlinked: Vec<(LandingId, FileId, Oid)>,
 }
 
 type Change = (RepoPath, Option<(u32, Vec<u8>)>);
@@ -92,40 +102,31 @@ impl ShadowWriter {
             }
             opened => opened,
         }?;
-        Ok(Open { shadow, journal: Journal::connect(&self.store.database())? })
+        let journal = Journal::connect(&self.store.database())?;
+        Ok(Open { shadow, journal, roster: Arc::clone(&self.ledger.roster), runs: Vec::new(), unlinked: Vec::new() })
     }
 
     fn write(&self, slot: &mut Option<Open>, everything: bool) -> Result<bool> {
         let (journal, mut open) = (&self.ledger.journal, slot.take().map_or_else(|| self.open(), Ok)?);
         let (_, mut after) = journal.read()?.shadow_progress()?;
-        let mut commits = Vec::new();
-        let link = |open: &mut Open, commits: &mut Vec<_>| {
-            open.shadow.flush()?;
-            std::mem::take(commits).chunks(LINK_BATCH).try_for_each(|some| journal.write(|it| it.link_commits(some)))
-        };
         let is_behind = 'all: loop {
             let found = journal.read()?.unshadowed(after, BATCH)?;
             for listed in &found {
                 match self.seal(listed, everything)? {
                     Readiness::Recent => break 'all true,
                     Readiness::UnderWay => {}
-                    Readiness::Final => {
-                        let commit = open.commit(listed, &self.ledger.roster.name(listed.session))?;
-                        commits.extend(commit.map(|commit| (listed.id, listed.file, commit)));
-                    }
+                    Readiness::Final => open.add(listed)?,
                 }
                 after = listed.id;
-                if open.shadow.unflushed_bytes() > MAX_PACK_BYTES || commits.len() >= BATCH as usize {
-                    link(&mut open, &mut commits)?;
+                if open.shadow.unflushed_bytes() > MAX_PACK_BYTES || open.unlinked.len() >= BATCH as usize {
+                    open.link(journal)?;
                 }
             }
             if found.len() < BATCH as usize {
                 break false;
             }
         };
-        if !commits.is_empty() {
-            link(&mut open, &mut commits)?;
-        }
+        open.link(journal)?;
         *slot = Some(open);
         Ok(is_behind)
     }
@@ -150,15 +151,77 @@ impl ShadowWriter {
 }
 
 impl Open {
-    /// `None` for a temporary file's landing that has been erased meanwhile.
-    fn commit(&mut self, listed: &Unshadowed, author: &str) -> Result<Option<Oid>> {
-        let Some(landing) = self.journal.landing_as_listed(listed)? else { return Ok(None) };
-        let (before, after) = (&landing.patch.before, &landing.patch.after);
+    /// Puts the commits so far on the disk, and tells the journal of them.
+    fn link(&mut self, journal: &SharedJournal) -> Result<()> {
+        self.end_runs(|_| true)?;
+        if self.unlinked.is_empty() {
+            return Ok(());
+        }
+        self.shadow.flush()?;
+        for some in std::mem::take(&mut self.unlinked).chunks(LINK_BATCH) {
+            journal.write(|journal| journal.link_commits(some))?;
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, listed: &Unshadowed) -> Result<()> {
+        // A temporary file's landing may have been erased meanwhile.
+        let Some(mut landing) = self.journal.landing_as_listed(listed)? else { return Ok(()) };
+        if self.runs.iter_mut().any(|run| run.file == landing.file && run.take(listed.id, &landing)) {
+            return Ok(());
+        }
+        // Any change but an edit may be about another file's path.
+        let ends_all = Op::of(&landing.patch) != Op::Edit || self.runs.len() >= MAX_RUNS;
+        self.end_runs(|run| ends_all || run.file == landing.file)?;
+        let before = &landing.patch.before;
         if landing.rev == Revision(1) && before.exists {
             let baseline = self.change(self.journal.baseline(landing.file)?)?;
             self.shadow.commit("ortak", landing.time, &format!("baseline {}\n", before.path), vec![baseline])?;
         }
-        let mut changes = vec![self.change(self.result_of(&landing)?)?];
+        let mut old = if before.exists { self.shadow.content(&before.path)? } else { None };
+        if let Some(text) = old.take() {
+            match Appends::start(listed.id, &landing, text) {
+                Ok(run) => {
+                    self.runs.push(run);
+                    return Ok(());
+                }
+                Err(text) => old = Some(text),
+            }
+        }
+        let content = self.result_of(&landing, old)?;
+        let op = Op::of(&landing.patch);
+        landing.patch.hunks.clear();
+        let commit = self.commit(&landing, op, content)?;
+        self.unlinked.push((listed.id, listed.file, commit));
+        Ok(())
+    }
+
+    fn end_runs(&mut self, is_ending: impl Fn(&Appends) -> bool) -> Result<()> {
+        for mut run in Vec::from_iter(self.runs.extract_if(.., |run| is_ending(run))) {
+            let file = run.file;
+            let ids = std::mem::take(&mut run.landings);
+            let commit = match self.journal.landing(file, run.last)? {
+                Some(only) if run.first == run.last => self.commit(&only, Op::Edit, run.into_content())?,
+                _ => self.commit_run(run)?,
+            };
+            self.unlinked.extend(ids.into_iter().map(|id| (id, file, commit)));
+        }
+        Ok(())
+    }
+
+    fn commit_run(&mut self, run: Appends) -> Result<Oid> {
+        let names: Vec<_> = run.sessions.iter().map(|&session| self.roster.name(session)).collect();
+        let author = if let [name] = &names[..] { name } else { "ortak" };
+        let time = run.time;
+        let details = format!("Revisions: {} to {}\nSessions: {}\n", run.first, run.last, names.join(", "));
+        let content = run.into_content();
+        let message = format!("append to {}\n\n{details}", content.path);
+        self.shadow.commit(author, time, &message, vec![self.change(content)?])
+    }
+
+    fn commit(&mut self, landing: &Landing, op: Op, content: Snapshot) -> Result<Oid> {
+        let Patch { before, after, .. } = &landing.patch;
+        let mut changes = vec![self.change(content)?];
         if before.exists && before.path != after.path {
             changes.insert(0, (before.path.clone(), None));
         }
@@ -166,23 +229,21 @@ impl Open {
         // Every agent can read the shadow repository, so it has no command line.
         let program =
             landing.program.as_ref().map(|program| format!("Program: {}\n", text::line(program))).unwrap_or_default();
-        let message =
-            format!("{} {}\n\n{note}Revision: {}\n{program}", Op::of(&landing.patch), after.path, landing.rev);
-        self.shadow.commit(author, landing.time, &message, changes).map(Some)
+        let message = format!("{op} {}\n\n{note}Revision: {}\n{program}", after.path, landing.rev);
+        self.shadow.commit(&self.roster.name(landing.session), landing.time, &message, changes)
     }
 
     /// Patches the last commit's text where that works, which spares replaying the file's history.
-    fn result_of(&self, landing: &Landing) -> Result<Snapshot> {
+    fn result_of(&self, landing: &Landing, old: Option<Vec<u8>>) -> Result<Snapshot> {
         let before = &landing.patch.before;
-        let old = match before.exists {
-            true => {
-                self.shadow.content(&before.path)?.map(|bytes| Content::new(&before.path, before.mode, bytes).snapshot)
-            }
-            false => Some(Snapshot::absent(before.path.clone())),
+        let old = if before.exists {
+            old.map(|bytes| Content::new(&before.path, before.mode, bytes).snapshot)
+        } else {
+            Some(Snapshot::absent(before.path.clone()))
         };
         match old.and_then(|old| landing.patch.applied_to(&old)) {
             Some(new) => Ok(new),
-            None => Ok(self.journal.weave(landing.file)?.0.at(landing.rev)),
+            None => Ok(self.journal.replay_until(landing.file, landing.rev)?.current()),
         }
     }
 

@@ -12,7 +12,7 @@ use crate::caller::Caller;
 use crate::journal::{FileId, LandingFilter};
 use crate::live::{Live, Request};
 use crate::view::View;
-use crate::weave::Weave;
+use crate::weave::{Line, Weave};
 
 /// Asks for the landings after a moment, and the histories of their files.
 #[derive(Serialize, Deserialize)]
@@ -81,7 +81,9 @@ impl Request for Since {
         let mut last_command = None;
         for landing in landings {
             if let Entry::Vacant(place) = past.weaves.entry(landing.file) {
-                let Some(weave) = ledger.with_file(landing.file, |file| Ok(file.weave.clone()))? else { continue };
+                let has_changed_since = |line: &Line| line.marks().last().is_some_and(|mark| mark.rev >= landing.rev);
+                let weave = ledger.with_file(landing.file, |file| file.weave.detached(has_changed_since))?;
+                let Some(weave) = weave else { continue };
                 place.insert(weave);
             }
             let (session, path) = (live.roster.name(landing.session), landing.patch.after.path);
@@ -152,7 +154,13 @@ mod tests {
             time: Time(0),
             command: Some(command.to_string()),
         };
-        Past { landings: (1..).zip(commands).map(|it| (FileId(1), moment(it))).collect(), weaves: BTreeMap::new() }
+        let commands: Vec<_> = commands.collect();
+        let command_starts = (1..commands.len()).filter(|&at| commands[at - 1] != commands[at]).collect();
+        Past {
+            landings: (1..).zip(commands).map(|it| (FileId(1), moment(it))).collect(),
+            command_starts,
+            weaves: BTreeMap::new(),
+        }
     }
 
     #[test]

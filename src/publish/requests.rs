@@ -15,7 +15,7 @@ use crate::content::token;
 use crate::journal::{Cleaning, FileId, Loan, Publish};
 use crate::ledger::{self, File};
 use crate::live::{Live, Request};
-use crate::weave::{Body, Weave};
+use crate::weave::{Body, Line, Mark, Weave};
 use crate::write::{self, Outside, Unfinished};
 
 /// How often to go through the files again when one of them, or `HEAD`, has moved meanwhile.
@@ -145,7 +145,7 @@ impl Request for TakeSurvey {
         // A revision that may ship must not be amended afterwards.
         let may_ship =
             |file: &File| self.with_others || file.weave.pending_marks().any(|mark| mark.credit.ships_with == session);
-        let mut survey = Survey { taken, ..survey(live, session, may_ship)? };
+        let mut survey = Survey { taken, ..survey(live, session, self.intent.is_some(), may_ship)? };
         survey.outside = write::outside_work(&live.ledger)?;
         for save in unfinished {
             let is_concerned = self.with_others || live.roster.lead(save.session) == session;
@@ -211,12 +211,12 @@ impl Request for PeekSurvey {
     const NAME: &str = "peek-survey";
 
     fn run(self, live: &Live, _: &Arc<Caller>) -> Result<Survey> {
-        survey(live, SessionId::HUMAN, |_| false)
+        survey(live, SessionId::HUMAN, false, |_| false)
     }
 }
 
 /// It locks one file at a time, so that writers go on meanwhile.
-fn survey(live: &Live, session: SessionId, may_ship: impl Fn(&File) -> bool) -> Result<Survey> {
+fn survey(live: &Live, session: SessionId, is_narrowed: bool, may_ship: impl Fn(&File) -> bool) -> Result<Survey> {
     let ledger = &live.ledger;
     until_settled(&ledger.moves, || {
         let mut survey = bare_survey(live, session)?;
@@ -227,7 +227,7 @@ fn survey(live: &Live, session: SessionId, may_ship: impl Fn(&File) -> bool) -> 
                     survey.unfinished.push(Unfinished { path: file.path().clone(), session: saving.actor.session });
                 }
             }
-            survey.files.push(pending(live, file, &survey.publishes)?);
+            survey.files.push(pending(live, file, &survey.publishes, is_narrowed)?);
             Ok(())
         })?;
         Ok(Survey { authors: authors(live), taken: Time::now(), ..survey })
@@ -283,14 +283,19 @@ fn bare_survey(live: &Live, session: SessionId) -> Result<Survey> {
     })
 }
 
-fn pending(live: &Live, file: &File, publishes: &[Publish]) -> Result<Pending> {
+/// If the work that ships `is_narrowed` to an intent, it may have a line that later work has taken out again.
+fn pending(live: &Live, file: &File, publishes: &[Publish], is_narrowed: bool) -> Result<Pending> {
     let shipped = file.published.iter().filter_map(|mark| {
         let publish = &publishes[publishes.binary_search_by_key(&mark.publish, |publish| publish.id).ok()?];
         Some(Shipped { session: mark.session, first: mark.first, last: mark.rev, commit: publish.commit.clone() })
     });
-    let weave = match file.whole_rev() {
-        whole if whole == file.weave.rev() => file.weave.clone(),
-        whole => live.journal.read()?.replay_until(file.id(), whole)?,
+    let may_ship = |line: &Line| !line.pending().is_empty() && (is_narrowed || !cancels_out(file, line));
+    let weave = if file.whole_rev() == file.weave.rev() {
+        file.weave.detached(may_ship)?
+    } else {
+        let mut weave = live.journal.read()?.replay_until(file.id(), file.whole_rev())?;
+        weave.set_loader(live.ledger.loader(file.id()));
+        weave.detached(may_ship)?
     };
     let is_leftover = match (weave.shape().exists && !weave.head_shape().exists).then(|| weave.current().body) {
         Some(Body::Text(text)) if !text.is_empty() => {
@@ -311,6 +316,14 @@ fn pending(live: &Live, file: &File, publishes: &[Publish]) -> Result<Pending> {
         is_in_submodule: live.ledger.submodule_of(file.path()).is_some(),
         is_ignored: file.exists() && !live.ledger.is_tracked(file.path()),
     })
+}
+
+/// Whether one session has added and removed the line with no publish, loan or parking between, so that no branch has it.
+fn cancels_out(file: &File, line: &Line) -> bool {
+    let piece =
+        |mark: &Mark| (mark.credit.ships_with, mark.credit.reformat, file.publish_of(mark), file.is_parked(mark));
+    let is_lent = |mark: &Mark| file.loans.iter().any(|loan| loan.rev == mark.rev);
+    line.pending().windows(2).all(|pair| piece(&pair[0]) == piece(&pair[1])) && !line.pending().iter().any(is_lent)
 }
 
 /// Asks what the tokens of files that count as one line stand for.

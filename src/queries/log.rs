@@ -82,10 +82,15 @@ impl Request for Log {
         if let Err(error) = live.shadow.flush() {
             tracing::warn!("the shadow repository is behind: {error}");
         }
-        let entry = |landing: Landing| {
+        let journal = live.journal.read()?;
+        let mut entries = Vec::new();
+        for mut landing in journal.landings(&filter)? {
+            if self.with_diffs {
+                journal.fill_in(landing.file, &mut landing.patch)?;
+            }
             let session = live.roster.name(landing.session);
-            LogEntry::new(landing, session, self.with_diffs)
-        };
-        Ok(live.journal.read()?.landings(&filter)?.into_iter().map(entry).collect())
+            entries.push(LogEntry::new(landing, session, self.with_diffs));
+        }
+        Ok(entries)
     }
 }

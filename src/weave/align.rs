@@ -181,6 +181,7 @@ impl Weave {
             }
         }
         self.unsettled = self.find_unsettled();
+        self.long_lines.note_litter();
         self.align_shape(alignment);
     }
 

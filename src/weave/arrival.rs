@@ -5,11 +5,13 @@
 //! a function that merely looks like it is someone else's.
 
 use std::collections::BTreeMap;
+use std::num::Wrapping;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::borders::Texts;
 use super::diff::{self, Change};
+use super::long_lines::weight;
 use super::snapshot::Text;
 use super::version::Version;
 use super::{Mark, Weave, blocks};
@@ -166,7 +168,7 @@ impl Search<'_> {
         let changed = changed_lines(&self.best, &texts, self.theirs);
         hunks.retain(|hunk| {
             let added = weave.texts_of(&weave.live[hunk.new.clone()]);
-            added.iter().chain(&texts[hunk.old.clone()]).any(|line| changed.contains(line))
+            added.iter().chain(&texts[hunk.old.clone()]).any(|line| changed.contains(&weight(line)))
         });
         // From the bottom up, so that the indexes of those above stay right.
         for hunk in hunks.iter().rev() {
@@ -194,7 +196,7 @@ impl Search<'_> {
         }
         let base = self.best.base.text(weave);
         let changed = changed_lines(&self.best, &base.lines, self.theirs);
-        differing.any(|step| step.touched.iter().any(|&id| changed.contains(weave.text(id))))
+        differing.any(|step| step.touched.iter().any(|&id| changed.contains(&weight(weave.brief(id)))))
     }
 
     fn try_version(&mut self, version: Version) -> bool {
@@ -247,13 +249,13 @@ impl Search<'_> {
     }
 }
 
-/// The lines that upstream's change removes or adds. Blank lines and braces count only where it has no others.
-fn changed_lines<'a>(arrival: &Arrival, base: &[&'a [u8]], theirs: &Text<'a>) -> FxHashSet<&'a [u8]> {
+/// The weights of the lines that upstream's change removes or adds. Blank lines and braces count only where it has no others.
+fn changed_lines(arrival: &Arrival, base: &[&[u8]], theirs: &Text) -> FxHashSet<Wrapping<u64>> {
     let mut found = FxHashSet::default();
     for change in &arrival.changes {
         let lines = base[change.old.clone()].iter().chain(&theirs.lines[change.new.clone()]);
         let has_words = lines.clone().any(|line| diff::is_significant(line));
-        found.extend(lines.filter(|line| !has_words || diff::is_significant(line)));
+        found.extend(lines.filter(|line| !has_words || diff::is_significant(line)).map(|line| weight(line)));
     }
     found
 }

@@ -25,18 +25,25 @@ impl Censor {
         self.kept.insert(text.to_vec());
     }
 
-    fn line(&mut self, text: &mut Vec<u8>) {
+    /// Says whether it has taken the text out.
+    pub fn line(&mut self, text: &mut Vec<u8>) -> bool {
         let ending = ["\r\n", "\n"].into_iter().find(|ending| text.ends_with(ending.as_bytes())).unwrap_or_default();
         let blank = [FORGOTTEN, ending].concat().into_bytes();
-        if text.len() > ending.len() && !self.kept.contains(text) && *text != blank {
+        let is_taken = text.len() > ending.len() && !self.kept.contains(text) && *text != blank;
+        if is_taken {
             self.taken.insert(std::mem::replace(text, blank));
         }
+        is_taken
     }
 
     fn hunks(&mut self, hunks: &mut [Hunk]) {
         for hunk in hunks {
-            hunk.removed.iter_mut().for_each(|removed| self.line(&mut removed.text));
-            hunk.added.iter_mut().for_each(|added| self.line(&mut added.text));
+            for removed in &mut hunk.removed {
+                self.line(&mut removed.text);
+            }
+            for added in &mut hunk.added {
+                self.line(&mut added.text);
+            }
         }
     }
 
@@ -51,7 +58,9 @@ impl Censor {
     pub fn snapshot(&mut self, whole: &mut Snapshot) {
         let (shape, text) = whole.normalized();
         let mut lines: Vec<_> = snapshot::lines(&whole.body, &text).into_iter().map(<[u8]>::to_vec).collect();
-        lines.iter_mut().for_each(|line| self.line(line));
+        for line in &mut lines {
+            self.line(line);
+        }
         *whole = Snapshot::from_lines(&shape, lines.iter().map(Vec::as_slice));
     }
 }

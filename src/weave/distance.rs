@@ -1,10 +1,7 @@
 //! How far new content is from a state of the file that it may have been made from.
 
-use std::hash::BuildHasher;
-
-use rustc_hash::FxBuildHasher;
-
 use super::diff::{self, Change};
+use super::long_lines::weight;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Measure {
@@ -47,7 +44,7 @@ impl Balance {
             Measure::Changed => surplus.unsigned_abs() as usize,
             Measure::Typed => surplus.min(0).unsigned_abs() as usize,
         };
-        let slot = FxBuildHasher.hash_one(text) as usize % self.surplus.len();
+        let slot = weight(text).0 as usize % self.surplus.len();
         self.total = self.total + cost(self.surplus[slot] + by) - cost(self.surplus[slot]);
         self.surplus[slot] += by;
     }

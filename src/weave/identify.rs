@@ -9,8 +9,8 @@ use rustc_hash::FxHashSet;
 
 use super::arrival::{Arrival, Record};
 use super::incoming::{Carried, Merger};
+use super::long_lines::weight;
 use super::snapshot::Text;
-use super::uncommitted::weight;
 use super::version::Version;
 use super::{Clash, Line, LineId, Side, Weave};
 use crate::base::Revision;
@@ -101,12 +101,12 @@ impl Weave {
         // A sum over the lines rules out nearly every state with no walk through the file.
         let wanted_sum: Wrapping<u64> = wanted.iter().map(|text| weight(text)).sum();
         let mut sum: Wrapping<u64> =
-            self.all().filter(|id| is_there[id.0 as usize]).map(|id| weight(self.text(id))).sum();
+            self.all().filter(|id| is_there[id.0 as usize]).map(|id| weight(self.brief(id))).sum();
         let mut tries = 0;
         for step in steps {
             for &id in step {
                 is_there[id.0 as usize] ^= true;
-                sum += if is_there[id.0 as usize] { weight(self.text(id)) } else { -weight(self.text(id)) };
+                sum += if is_there[id.0 as usize] { weight(self.brief(id)) } else { -weight(self.brief(id)) };
             }
             if sum == wanted_sum && tries < MAX_TRIES {
                 tries += 1;

@@ -23,6 +23,7 @@ mod landings;
 mod line;
 #[cfg(test)]
 mod lives;
+mod long_lines;
 mod merge;
 mod packed;
 mod patch;
@@ -48,6 +49,7 @@ use std::ops::Range;
 
 use crate::base::Revision;
 use line::{EDGE, History};
+use long_lines::LongLines;
 use steps::Steps;
 use unsettled::Unsettled;
 
@@ -58,6 +60,7 @@ pub use claim::Claim;
 pub use credit::Author;
 pub use incoming::{Carried, Merger};
 pub use line::{Credit, Epoch, Line, LineId, Mark};
+pub use long_lines::{Among, Loader, is_stub};
 pub use merge::{Clash, Side, merge, merge_for};
 pub use patch::{Added, Hunk, Origin, Patch, Removed};
 pub use rebase::Basis;
@@ -69,7 +72,9 @@ pub use undo::{Reach, TakenBack};
 
 #[derive(Debug, Clone)]
 pub struct Weave {
+    /// The texts of the lines, one after the other, with a stub for each long one.
     texts: Vec<u8>,
+    long_lines: LongLines,
     lines: Vec<Line>,
     live: Vec<LineId>,
     steps: Steps,
@@ -106,6 +111,7 @@ impl Weave {
         let roomy = |length: usize| length + length / 16 + 1;
         let mut weave = Self {
             texts: Vec::with_capacity(roomy(text.len())),
+            long_lines: LongLines::default(),
             lines: Vec::with_capacity(roomy(lines.len())),
             live: Vec::with_capacity(roomy(lines.len())),
             steps: Steps::default(),
@@ -147,7 +153,8 @@ impl Weave {
     }
 
     pub fn text(&self, id: LineId) -> &[u8] {
-        &self.texts[self.text_range(id)]
+        let brief = self.brief(id);
+        if is_stub(brief) { self.long_text(id, brief) } else { brief }
     }
 
     fn texts_of(&self, ids: &[LineId]) -> Vec<&[u8]> {
@@ -240,14 +247,18 @@ impl Weave {
     /// Roughly how much memory this takes.
     pub fn footprint(&self) -> usize {
         let lines = self.lines.len() * (size_of::<Line>() + 2 * size_of::<LineId>());
-        self.texts.len() + lines + self.steps.all.len() * (size_of::<Step>() + size_of::<History>())
+        self.texts.len()
+            + self.long_lines.bytes_held()
+            + lines
+            + self.steps.all.len() * (size_of::<Step>() + size_of::<History>())
     }
 
     /// Links in a line that isn't live yet. The very first call makes the edge itself.
     fn insert_after(&mut self, previous: LineId, text: &[u8]) -> LineId {
         let id = LineId(self.lines.len() as u32);
         let next = self.lines.get(previous.0 as usize).map_or(EDGE, |line| line.next);
-        self.texts.extend_from_slice(text);
+        let stub = self.long_lines.add(id, text);
+        self.texts.extend_from_slice(stub.as_deref().unwrap_or(text));
         self.lines.push(Line {
             end: self.texts.len(),
             previous,

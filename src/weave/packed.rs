@@ -1,6 +1,6 @@
 //! A weave as bytes, for a checkpoint or for another process.
 //!
-//! Format 1's checkpoints have this layout without its last field. They fail to load rather than load
+//! Earlier formats' checkpoints have this layout without its last fields. They fail to load rather than load
 //! wrongly, and the journal replays the history instead. So a new field goes at the end.
 
 use std::ops::Range;
@@ -11,6 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use smallvec::SmallVec;
 
 use super::line::{EDGE, Ends, History};
+use super::long_lines::LongLines;
 use super::{Epoch, Line, LineId, Mark, Shape, Step, Steps, Unsettled, Weave};
 use crate::base::Revision;
 
@@ -34,14 +35,15 @@ impl Serialize for Weave {
             ends.extend(marks.map(|(index, mark)| (LineId(id), index, mark.ends)));
         }
         let texts = bstr::BStr::new(&self.texts);
-        (texts, Lines(&self.lines[..]), &self.live, &self.steps.all, shapes, ends).serialize(serializer)
+        (texts, Lines(&self.lines[..]), &self.live, &self.steps.all, shapes, ends, self.long_lines.pack())
+            .serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Weave {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let (texts, Lines(lines), live, landings, shapes, ends) =
-            <(bstr::BString, Lines<Vec<Line>>, Vec<LineId>, Vec<Step>, Shapes, Vec<HunkEnd>)>::deserialize(
+        let (texts, Lines(lines), live, landings, shapes, ends, long_lines) =
+            <(bstr::BString, Lines<Vec<Line>>, Vec<LineId>, Vec<Step>, Shapes, Vec<HunkEnd>, _)>::deserialize(
                 deserializer,
             )?;
         let (baseline, shapes, head, shape_committed, shape_committed_at) = shapes;
@@ -58,6 +60,7 @@ impl<'de> Deserialize<'de> for Weave {
             shape_committed,
             shape_committed_at,
             live_bytes: 0,
+            long_lines: LongLines::unpack(long_lines),
             unsettled: Unsettled::default(),
             head_moves: Default::default(),
         };
@@ -68,7 +71,7 @@ impl<'de> Deserialize<'de> for Weave {
         for (id, index, ends) in ends {
             weave.edit(id, |history| history.marks[index].ends = ends);
         }
-        weave.live_bytes = weave.live.iter().map(|&id| weave.text_range(id).len()).sum();
+        weave.live_bytes = weave.live.iter().map(|&id| weave.length_of(id)).sum();
         weave.unsettled = weave.find_unsettled();
         Ok(weave)
     }

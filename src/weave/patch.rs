@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::line::{Ends, History};
+use super::long_lines::{is_stub, weight};
 use super::unsettled::Splice;
 use super::{Credit, EDGE, LineId, Mark, Shape, Snapshot, Step, Weave, snapshot};
 use crate::base::{SessionId, Time};
@@ -119,7 +120,11 @@ impl Patch {
         for hunk in &self.hunks {
             new.extend_from_slice(old.get(next..hunk.at)?);
             next = hunk.at + hunk.removed.len();
-            old.get(hunk.at..next)?.iter().eq(hunk.removed.iter().map(|line| &line.text)).then_some(())?;
+            for (text, removed) in old.get(hunk.at..next)?.iter().zip(&hunk.removed) {
+                if *text != removed.text && !(is_stub(&removed.text) && weight(text) == weight(&removed.text)) {
+                    return None;
+                }
+            }
             new.extend(hunk.added.iter().map(|line| &line.text[..]));
         }
         new.extend_from_slice(old.get(next..)?);
@@ -185,6 +190,9 @@ impl Weave {
                 let ends = Ends { first: offset == 0, last: offset + 1 == hunk.removed.len() };
                 self.toggle(id, |history| history.marks.push(Mark { rev, credit: removed.credit, ends }));
                 touched.push(id);
+                if is_stub(&removed.text) {
+                    self.long_lines.note_stored(id);
+                }
             }
         }
         self.splice(patch.splices(&touched).map(|(splice, added, _)| (splice, added)));
@@ -198,8 +206,8 @@ impl Weave {
     fn toggle(&mut self, id: LineId, change: impl FnOnce(&mut History)) {
         self.edit(id, change);
         match self.line(id).is_live() {
-            true => self.live_bytes += self.text_range(id).len(),
-            false => self.live_bytes -= self.text_range(id).len(),
+            true => self.live_bytes += self.length_of(id),
+            false => self.live_bytes -= self.length_of(id),
         }
     }
 
@@ -252,6 +260,7 @@ impl Weave {
         }
         for _ in 0..patch.hunks.iter().map(Hunk::fresh).sum() {
             if let Some(line) = self.lines.pop() {
+                self.long_lines.remove(LineId(self.lines.len() as u32));
                 self.line_mut(line.previous).next = line.next;
                 self.line_mut(line.next).previous = line.previous;
                 self.texts.truncate(self.lines.last().map_or(0, |earlier| earlier.end));

@@ -10,6 +10,7 @@ use std::ops::Range;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
+use super::long_lines::Among;
 use super::{Author, LineId, Mark, Weave, blocks, diff};
 use crate::base::Revision;
 
@@ -51,6 +52,8 @@ type Returns = Vec<(usize, usize)>;
 struct Site<'a> {
     weave: &'a Weave,
     dead: Vec<LineId>,
+    /// Those of the removed lines.
+    texts: Vec<&'a [u8]>,
     added: &'a [&'a [u8]],
     only_inserts: bool,
     /// For each text among the removed lines, where the added lines have it.
@@ -69,15 +72,17 @@ impl Weave {
             .flat_map(|(offset, index)| self.gap_ends(index, reach).into_iter().map(move |id| (offset, id)))
             .unzip();
         // Most edits are a few new lines, and must not pay for sorting out what was removed there before.
-        let may_return = |&id: &LineId| added.len() > FEW || added.contains(&self.text(id));
+        let among = Among::new(added);
+        let may_return = |&id: &LineId| added.len() > FEW || added.contains(&self.text_if_among(id, &among));
         if !dead.iter().any(may_return) {
             return Vec::new();
         }
-        let mut arrivals: FxHashMap<_, SmallVec<_>> = dead.iter().map(|&id| (self.text(id), SmallVec::new())).collect();
+        let texts: Vec<_> = dead.iter().map(|&id| self.text_if_among(id, &among)).collect();
+        let mut arrivals: FxHashMap<_, SmallVec<_>> = texts.iter().map(|&text| (text, SmallVec::new())).collect();
         for (text, index) in added.iter().zip(0..) {
             arrivals.get_mut(text).into_iter().for_each(|places| places.push(index));
         }
-        let site = Site { weave: self, dead, added, only_inserts: old.is_empty(), arrivals };
+        let site = Site { weave: self, dead, texts, added, only_inserts: old.is_empty(), arrivals };
         let returns = match search {
             Search::Behind(seen) => site.missed(seen, author).unwrap_or_else(|| site.knowingly(author)),
             Search::Near => site.knowingly(author),
@@ -93,7 +98,7 @@ impl Weave {
 
 impl Site<'_> {
     fn text(&self, index: usize) -> &[u8] {
-        self.weave.text(self.dead[index])
+        self.texts[index]
     }
 
     fn removal(&self, index: usize) -> Option<&Mark> {

@@ -11,8 +11,8 @@ use rustc_hash::FxHashSet;
 use super::borders::Texts;
 use super::diff::{self, Change};
 use super::distance::{Balance, Measure};
+use super::long_lines::{Among, weight};
 use super::revive::Revival;
-use super::uncommitted::weight;
 use super::{Author, Basis, Hunk, Line, LineId, Weave};
 use crate::base::{Revision, SessionId};
 
@@ -89,7 +89,7 @@ impl Weave {
     /// `HEAD` or one of the last few revisions, if `new` is exactly that.
     fn restored(&self, changes: &[Change], new: &[&[u8]], depth: usize) -> Option<Source> {
         // A sum over the lines that differ rules out nearly all, with no walk through the history.
-        let growth = |id: LineId, arrives: bool| if arrives { weight(self.text(id)) } else { -weight(self.text(id)) };
+        let growth = |id: LineId, arrives: bool| if arrives { weight(self.brief(id)) } else { -weight(self.brief(id)) };
         let leaving = changes.iter().flat_map(|it| &self.live[it.old.clone()]).map(|&id| growth(id, false));
         let arriving = changes.iter().flat_map(|it| &new[it.new.clone()]).map(|text| weight(text));
         let wanted: Wrapping<u64> = leaving.chain(arriving).sum();
@@ -120,7 +120,7 @@ impl Weave {
         }
         let mut balance = Balance::new(measure, changes);
         for change in changes {
-            self.live[change.old.clone()].iter().for_each(|&id| balance.count(self.text(id), 1));
+            self.live[change.old.clone()].iter().for_each(|&id| balance.count(self.brief(id), 1));
             new[change.new.clone()].iter().for_each(|text| balance.count(text, -1));
         }
         let (mut likely, mut own) = (Vec::new(), FxHashSet::default());
@@ -131,7 +131,7 @@ impl Weave {
                 continue;
             }
             for &id in step.touched.iter().filter(|id| !own.contains(*id)) {
-                balance.count(self.text(id), if self.line(id).was_live_at(rev) { -1 } else { 1 });
+                balance.count(self.brief(id), if self.line(id).was_live_at(rev) { -1 } else { 1 });
             }
             if balance.total < least {
                 likely.push((balance.total, Reverse(rev.previous())));
@@ -142,10 +142,13 @@ impl Weave {
         likely.sort_unstable();
         likely.truncate(MAX_COMPARED);
         likely.extend(oldest.filter(|oldest| !likely.contains(oldest)));
+        let among = Among::new(new);
         for (at_least, Reverse(rev)) in likely {
             if at_least < least {
                 let source = self.copy(rev, session);
-                let found = measure.distance(&diff::changes(&self.texts_in(source).collect::<Vec<_>>(), new), new);
+                let lines = self.all().filter(|&id| self.has(source, self.line(id)));
+                let old: Vec<_> = lines.map(|id| self.text_if_among(id, &among)).collect();
+                let found = measure.distance(&diff::changes(&old, new), new);
                 if found < least {
                     (nearest, least) = (Some(rev), found);
                 }
@@ -162,7 +165,7 @@ impl Weave {
         let pairs = self.match_between(&pairs, &order, new, |id| {
             let missed = author.behind.zip(self.line(id).marks().last());
             missed.is_some_and(|(seen, mark)| self.may_have_missed(mark, seen, author))
-                && diff::is_significant(self.text(id))
+                && diff::is_significant(self.brief(id))
         });
         let (mut hunks, mut revivals) = (Vec::new(), Vec::new());
         let (mut start, mut place, mut passed) = ((0, 0), 0, 0);
@@ -188,11 +191,12 @@ impl Weave {
         new: &[&[u8]],
         is_candidate: impl Fn(LineId) -> bool,
     ) -> Vec<(usize, usize)> {
+        let among = Among::new(new);
         let (mut more, mut next) = (Vec::with_capacity(new.len() + 1), (0, 0));
         for &(a, b) in pairs.iter().chain([&(order.len(), new.len())]) {
             if next.0 < a && next.1 < b {
                 let candidates: Vec<_> = (next.0..a).filter(|&index| is_candidate(order[index])).collect();
-                let texts: Vec<_> = candidates.iter().map(|&index| self.text(order[index])).collect();
+                let texts: Vec<_> = candidates.iter().map(|&index| self.text_if_among(order[index], &among)).collect();
                 let found = Texts { old: &texts, new: &new[next.1..b] }.matches();
                 more.extend(found.into_iter().map(|(a, b)| (candidates[a], next.1 + b)));
             }

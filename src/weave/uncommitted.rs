@@ -1,17 +1,10 @@
 //! Finds the lines in which a weave may differ from `HEAD`.
 
-use std::hash::BuildHasher;
 use std::num::Wrapping;
 
-use rustc_hash::FxBuildHasher;
-
+use super::long_lines::weight;
 use super::unsettled::Unsettled;
 use super::{LineId, Weave};
-
-/// Sums of these tell most contents apart.
-pub(super) fn weight(text: &[u8]) -> Wrapping<u64> {
-    Wrapping(FxBuildHasher.hash_one(text))
-}
 
 impl Weave {
     pub(super) fn find_unsettled(&self) -> Unsettled {
@@ -27,7 +20,7 @@ impl Weave {
 
     pub(super) fn weight_of_head(&self) -> Wrapping<u64> {
         let committed = || self.all().filter(|&id| self.line(id).in_head);
-        *self.unsettled.1.get_or_init(|| committed().map(|id| weight(self.text(id))).sum())
+        *self.unsettled.1.get_or_init(|| committed().map(|id| weight(self.brief(id))).sum())
     }
 
     /// In order, every index at which a live line or its [gap](Self::gap) may hold uncommitted work.
