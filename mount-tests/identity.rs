@@ -175,3 +175,14 @@ fn a_json_line_that_was_merged_with_another_comma_is_there_once() {
     assert_eq!(c.read("p.json"), both);
     assert_publishes(&c, ALICE, "p.json", both);
 }
+
+#[test]
+fn work_that_a_third_has_taken_back_outlasts_the_merge_of_what_it_builds_on() {
+    let c = Checkout::new().shared(STALE_ONLY);
+    c.ok(ALICE, "sed -i '5c ALICE' a.txt; ortak publish --push");
+    c.ok(CAROL, "cat a.txt; sed -i '5c CAROL' a.txt");
+    c.ok(BOB, "cat a.txt; sed -i '5c ALICE' a.txt");
+    c.squashes("task/alice");
+    c.ok(HUMAN, "ortak sync");
+    assert_publishes(&c, CAROL, "a.txt", &text(&[(5, "CAROL")]));
+}

@@ -1,9 +1,12 @@
 //! Works out again, when `HEAD` moves, which lines are committed.
 
-use rustc_hash::FxHashSet;
+mod evidence;
+
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::arrival::{Piece, Record};
+use self::evidence::Evidence;
+use super::arrival::Record;
 use super::incoming::Carried;
 use super::snapshot::{Normalized, Part};
 use super::version::Wanted;
@@ -19,71 +22,11 @@ pub struct Alignment {
     epoch: Epoch,
     head: Shape,
     pub(super) hunks: Vec<Hunk>,
-    /// Lines that have come and gone, or gone and come back, each with whether `HEAD` has caught up with that.
+    /// Lines that have come and gone, or gone and come back, each with how many of its marks `HEAD` has caught up with.
     /// For any other such line, its surroundings tell.
-    overtaken: Vec<(LineId, bool)>,
+    caught_up: Vec<(LineId, u32)>,
     /// The parts of the shape, by number, that have changed and changed back, and that `HEAD` hasn't caught up with.
     open_parts: Vec<u8>,
-}
-
-/// What a new `HEAD` has of the work whose changes cancel each other, and so don't show in it.
-struct Evidence<'a> {
-    weave: &'a Weave,
-    record: Record<'a>,
-    /// The pieces of which the new `HEAD` has something that the old one lacked.
-    arrived: FxHashSet<Piece>,
-    carried: Option<&'a Carried>,
-}
-
-impl Evidence<'_> {
-    fn has(&self, mark: &Mark) -> bool {
-        let piece = Piece::of(mark, self.record);
-        piece.is_merged() || self.arrived.contains(&piece)
-    }
-
-    /// Whether `HEAD` has caught up with these marks. `None` where nothing tells.
-    ///
-    /// It hasn't with alice's line that bob has deleted: her branch may yet bring that line, and his has to delete it.
-    fn has_caught_up(&self, marks: &[&Mark]) -> Option<bool> {
-        let (first, last) = (marks.first()?, marks.last()?);
-        let is_the_syncs = self.carried.is_some_and(|it| it.revs[0] < last.rev && last.rev <= it.revs[1]);
-        if is_the_syncs || (self.has(first) && self.has(last)) {
-            return Some(true);
-        }
-        let piece = Piece::of(first, self.record);
-        let is_one_piece = marks.iter().all(|mark| Piece::of(mark, self.record) == piece);
-        let may_yet_come = !self.has(first) && (piece.published.is_some() || !self.has(last));
-        (!is_one_piece && may_yet_come).then_some(false)
-    }
-
-    fn overtaken(&self, in_head: &[bool]) -> Vec<(LineId, bool)> {
-        let weave = self.weave;
-        let mut replaced = FxHashSet::default();
-        for id in weave.unsettled_lines().filter(|&id| in_head[id.0 as usize] && !weave.line(id).in_head) {
-            replaced.extend(weave.lineage(id).skip(1));
-        }
-        let mut overtaken = Vec::new();
-        for id in weave.unsettled_lines() {
-            let line = weave.line(id);
-            if !line.differs_from_head() && line.in_head == in_head[id.0 as usize] && !replaced.contains(&id) {
-                overtaken.extend(self.has_caught_up(&Vec::from_iter(line.pending())).map(|has| (id, has)));
-            }
-        }
-        overtaken
-    }
-
-    fn open_parts(&self, head: &Shape) -> Vec<u8> {
-        let weave = self.weave;
-        let mut open = Vec::new();
-        for part in Part::ALL {
-            let changes = weave.reshapings().filter(|&change| weave.part_is_pending(part, change));
-            let marks: Vec<_> = changes.map(|(mark, ..)| mark).collect();
-            if !part.differs(head, &weave.head) && self.has_caught_up(&marks) == Some(false) {
-                open.push(part as u8);
-            }
-        }
-        open
-    }
 }
 
 impl Weave {
@@ -119,17 +62,11 @@ impl Weave {
         for removed in hunks.iter_mut().flat_map(|hunk| &mut hunk.removed) {
             removed.text.clear();
         }
-        let mut arrived = FxHashSet::default();
-        for id in self.unsettled_lines().filter(|&id| self.line(id).in_head != in_head[id.0 as usize]) {
-            let line = self.line(id);
-            let overruled = usize::from(line.is_live() != in_head[id.0 as usize]);
-            arrived.extend(line.pending().iter().nth_back(overruled).map(|mark| Piece::of(mark, record)));
-        }
-        let evidence = Evidence { weave: self, record, arrived, carried };
+        let evidence = Evidence::new(self, record, carried, &in_head);
         Alignment {
             epoch,
             hunks,
-            overtaken: evidence.overtaken(&in_head),
+            caught_up: evidence.caught_up(&in_head),
             open_parts: evidence.open_parts(&shape),
             head: shape,
         }
@@ -137,7 +74,9 @@ impl Weave {
 
     /// Whether this alignment, which may come from a damaged journal, would stay in bounds.
     pub fn fits_alignment(&self, alignment: &Alignment) -> bool {
-        self.hunks_fit(&alignment.hunks) && alignment.overtaken.iter().all(|&(id, _)| self.find(id).is_some())
+        let has_marks =
+            |&(id, count): &(LineId, u32)| self.find(id).is_some_and(|line| count as usize <= line.marks().len());
+        self.hunks_fit(&alignment.hunks) && alignment.caught_up.iter().all(has_marks)
     }
 
     pub fn align(&mut self, alignment: &Alignment) {
@@ -157,9 +96,7 @@ impl Weave {
                 run.iter().for_each(|id| overtaken[id.0 as usize] = true);
             }
         }
-        for &(id, is_overtaken) in &alignment.overtaken {
-            overtaken[id.0 as usize] = is_overtaken;
-        }
+        let caught_up: FxHashMap<_, _> = alignment.caught_up.iter().copied().collect();
         if self.head_moves.len() == REMEMBERED_MOVES {
             self.head_moves.pop_front();
         }
@@ -174,6 +111,7 @@ impl Weave {
                 false if moved => marks.saturating_sub(1),
                 _ => line.committed(),
             };
+            let committed = caught_up.get(&id).map_or(committed, |&count| count as usize);
             if committed != line.committed() {
                 self.edit(id, |history| {
                     (history.committed, history.committed_at) = (committed as u32, alignment.epoch)
