@@ -39,6 +39,30 @@ impl Weave {
         for hunk in &mut patch.hunks {
             self.give_back(hunk, author);
         }
+        if author.session.is_agent() && !author.is_restoring && !author.is_formatter {
+            self.keep_reversal_whole(patch, author);
+        }
+    }
+
+    /// A line that comes back ships with whoever removed it, so that the two cancel on that branch. But an agent that
+    /// also takes out that one's new lines has reversed a replacement, which is work of its own. Half of it on the
+    /// other's branch would leave the old lines beside the new ones there.
+    fn keep_reversal_whole(&self, patch: &mut Patch, author: &Author) {
+        if !patch.hunks.iter().any(|hunk| hunk.revived().next().is_some()) {
+            return;
+        }
+        let mut reversed = Vec::new();
+        for hunk in &patch.hunks {
+            for (removed, &id) in hunk.removed.iter().zip(&self.live[hunk.at..]) {
+                let owner = self.uncommitted_credit(id).map(|credit| credit.ships_with);
+                if removed.credit.ships_with == author.ships_with && owner.is_some_and(|it| !reversed.contains(&it)) {
+                    reversed.extend(owner);
+                }
+            }
+        }
+        for credit in patch.credits_mut().filter(|credit| reversed.contains(&credit.ships_with)) {
+            credit.ships_with = author.ships_with;
+        }
     }
 
     pub(super) fn uncommitted_credit(&self, id: LineId) -> Option<Credit> {
