@@ -120,16 +120,54 @@ fn a_reset_to_another_commit_parks_it_too(is_mounted: bool) {
 
 cases!(a_reset_to_another_commit_parks_it_too { mounted: true, unmounted: false });
 
-fn a_merge_ends_the_parking((review, update): (&str, &str)) {
+fn a_merge_ends_the_parking((merge, update): (&str, &str)) {
     let c = published(WORK);
     c.ok(HUMAN, RESET);
-    c.colleague(format!("git merge -q --squash origin/task/bob; {review}; git commit -qam squashed; git push -q"));
+    c.colleague(format!("{merge}; git commit -qam merged; git push -q"));
     c.ok(HUMAN, update);
-    assert_eq!(c.ok(HUMAN, "git status --porcelain; git rev-list HEAD..origin/main"), "");
+    assert_eq!(c.ok(HUMAN, "ortak unpark bob > /dev/null; git status --porcelain; git rev-list HEAD..origin/main"), "");
     assert_omits(&c.ok(HUMAN, "ortak status"), &[PARKED, ".txt"]);
 }
 
-cases!(a_merge_ends_the_parking { pulled: ("true", "git pull -q") });
+const SQUASH: &str = "git merge -q --squash origin/task/bob";
+const REVIEW: &str = "git merge -q origin/task/bob; sed -i s/BOB/REVIEWED/ a.txt new.txt moved.txt";
+
+cases!(a_merge_ends_the_parking {
+    synced: (SQUASH, "ortak sync"),
+    synced_with_a_reviewers_change: (REVIEW, "ortak sync"),
+    pulled: (SQUASH, "git pull -q"),
+    pulled_with_a_reviewers_change: (REVIEW, "git pull -q"),
+});
+
+fn what_has_not_been_merged_stays_parked((merged, update, expected): (&str, &str, &[&str])) {
+    let c = published("sed -i '10a ONE' a.txt; sed -i '20c TWO' a.txt; echo ONE > one.txt");
+    c.ok(BOB, "sed -i '30a THREE' a.txt; sed -i '36c FOUR' a.txt; echo THREE > three.txt; ortak publish --push");
+    c.unmount();
+    c.ok(HUMAN, RESET);
+    c.mount();
+    c.colleague(format!("{merged}; sed -i '2c MATE' a.txt; git commit -qam mate; git push -q"));
+    c.ok(HUMAN, format!("{update}; git diff --quiet HEAD"));
+    assert_mentions(&c.ok(HUMAN, "ortak status"), &[PARKED]);
+    let before = tips(&c);
+    assert_no_branch_changes(&c, &before);
+
+    c.ok(HUMAN, "ortak unpark bob; ortak publish bob");
+    let whole = text(&[(2, "MATE"), (10, "row 10\nONE"), (19, "TWO"), (29, "row 29\nTHREE"), (34, "FOUR")]);
+    assert_eq!(c.read("a.txt"), whole);
+    assert_eq!(c.owners("a.txt"), expected);
+    assert_eq!(c.on_branch("task/bob", "a.txt"), whole);
+    assert_eq!(c.ok(HUMAN, "cat one.txt three.txt"), "ONE\nTHREE\n");
+}
+
+const ALL: &[&str] = &["11 bob", "20 bob", "31 bob", "36 bob"];
+const FIRST_HALF: &str = "git merge -q --ff-only origin/task/bob~";
+
+cases!(what_has_not_been_merged_stays_parked {
+    none_synced: ("true", "ortak sync", ALL),
+    none_pulled: ("true", "git pull -q", ALL),
+    half_synced: (FIRST_HALF, "ortak sync", &ALL[2..]),
+    half_pulled: (FIRST_HALF, "git pull -q", &ALL[2..]),
+});
 
 #[test]
 fn a_stash_that_is_popped_after_a_pull_has_its_owners() {

@@ -83,6 +83,23 @@ fn each_command_leaves_a_copy_and_the_person_hears_once() {
 }
 
 #[test]
+fn the_last_writer_is_told_after_a_remount() {
+    let c = with_data("");
+    c.ok(BOB, "echo notes > data/notes");
+    c.unmount();
+    c.mount();
+    c.ok(ALICE, "echo mine > data/notes");
+    assert_mentions(&inbox(&c, BOB), &["alice changed the ignored file data/notes"]);
+}
+
+#[test]
+fn a_copy_does_not_change_through_a_handle_that_outlives_the_name() {
+    let c = with_data("");
+    c.ok(ALICE, "exec 3<> .env; rm .env; echo spoiled >&3");
+    c.ok(HUMAN, "ortak restore .env; grep -q SECRET .env");
+}
+
+#[test]
 fn a_deleted_file_does_not_replace_a_new_one_unasked() {
     let c = with_data("");
     c.ok(ALICE, "rm .env; echo new > .env");

@@ -16,6 +16,10 @@ use crate::ledger::staging::steps::Front;
 pub type Announcement = (Vec<RepoPath>, Box<dyn FnOnce() + Send>);
 
 impl Front for Fs {
+    fn is_open(&self, path: &RepoPath) -> bool {
+        self.node_at(path).is_some_and(|node| self.handles.lock().activity(node).is_some_and(|it| it.opens > 0))
+    }
+
     fn change_names(&self, paths: &[&RepoPath], act: &mut dyn FnMut() -> Result<()>) -> Result<()> {
         let _names = self.names.write();
         let mut places = Vec::new();

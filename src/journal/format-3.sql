@@ -31,3 +31,6 @@ CREATE TABLE ungated (file INTEGER PRIMARY KEY);
 -- A nested repository that this session has written in.
 CREATE TABLE nested_work (folder BLOB NOT NULL, session INTEGER NOT NULL, PRIMARY KEY (folder, session)) WITHOUT ROWID;
 -- The table `kept` is empty from now on. Its rows become folders in the store's folder `kept` when the store is opened.
+
+-- The session that last wrote an ignored file, for as long as that inode is at its path.
+CREATE TABLE last_writers (path BLOB PRIMARY KEY, ino INTEGER NOT NULL, session TEXT NOT NULL) WITHOUT ROWID;

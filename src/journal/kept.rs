@@ -32,6 +32,17 @@ impl Journal {
         self.run("DELETE FROM kept", [])
     }
 
+    pub fn writer_of_ignored(&self, path: &RepoPath, ino: u64) -> Result<Option<String>> {
+        let sql = "SELECT session FROM last_writers WHERE path = ? AND ino = ?";
+        self.row(sql, params![path, ino.cast_signed()], |row| row.get(0))
+    }
+
+    /// With `None`, the writer is forgotten.
+    pub fn set_writer_of_ignored(&self, path: &RepoPath, writer: Option<(u64, &str)>) -> Result<()> {
+        let Some((ino, session)) = writer else { return self.run("DELETE FROM last_writers WHERE path = ?", [path]) };
+        self.run("INSERT OR REPLACE INTO last_writers VALUES (?, ?, ?)", params![path, ino.cast_signed(), session])
+    }
+
     /// Who last changed a file, and whether the file is all that session's work.
     pub fn last_writer(&self, file: FileId) -> Result<Option<(SessionId, bool)>> {
         let sql = "SELECT session, (SELECT head_path IS NULL FROM files WHERE id = ?1)

@@ -7,60 +7,38 @@
 //! The copies may hold secrets, so they go to one private folder of the store's and nowhere else. Nothing here locks a
 //! path, so it can be called with paths locked.
 
+mod commands;
 mod copies;
 mod database;
 mod older;
 mod place;
 mod telling;
+mod victim;
 mod writers;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
+use rustc_hash::FxHashSet;
 
 use crate::base::{Error, Fingerprint, RepoPath, Result, Time};
 use crate::caller::Caller;
-use crate::content::Content;
 use crate::journal::Store;
 use crate::ledger::Ledger;
-use crate::save::{Edit, ONE_SAVE};
-use crate::weave::Body;
+use crate::save::ONE_SAVE;
 use copies::{Copies, Occasion, Rank};
 use database::Companion;
 use place::Places;
 use telling::News;
+use victim::{Copy, Victim};
 use writers::{Command, Writers, Written};
 
 pub use copies::{Cause, Kept};
 pub use database::{beside, drops_something, is_sqlite};
 pub use place::Place;
+pub use victim::Harm;
 
-/// What a call is about to do to a file, from the least harm to the most.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Harm {
-    /// It only adds to the end.
-    Append,
-    /// It writes over a part, or cuts the end off.
-    Update,
-    /// It cuts the file to nothing.
-    Empty,
-    /// It renames another file over this one.
-    Replace,
-    Delete,
-}
-
-impl Harm {
-    /// What an edit does to a file of this size.
-    pub fn of(edit: Edit, size: u64) -> Self {
-        let zeroing = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_ZERO_RANGE | libc::FALLOC_FL_COLLAPSE_RANGE;
-        match edit {
-            Edit::Truncate(0) => Self::Empty,
-            Edit::Write { offset, .. } | Edit::Truncate(offset) if offset < size => Self::Update,
-            Edit::Allocate { offset, mode, .. } if offset < size && mode & zeroing != 0 => Self::Update,
-            _ => Self::Append,
-        }
-    }
-}
+const WRITERS_AT_ONCE: usize = 500;
 
 /// Finds out who is calling, which most calls never need.
 pub type Identify<'a> = &'a dyn Fn() -> Arc<Caller>;
@@ -72,30 +50,10 @@ pub struct Keeper {
     copies: Mutex<Copies>,
     /// Take this lock after all the others.
     writers: Mutex<Writers>,
+    /// The files whose last writer the journal has yet to hear of. Take this lock after all the others.
+    unsaved: Mutex<FxHashSet<RepoPath>>,
     /// What was last told, so that a folder's deletion costs one message. Take this lock after all the others.
     told: Mutex<Option<News>>,
-}
-
-/// A file that a command is about to harm.
-struct Victim {
-    path: RepoPath,
-    found: Fingerprint,
-    harm: Harm,
-    place: Place,
-    command: Command,
-    /// As it was before this call.
-    written: Written,
-    /// It is worked out only where it matters.
-    rank: Rank,
-    copy: Copy,
-}
-
-enum Copy {
-    /// The command has had one, or needs none.
-    Needless,
-    /// These files are in the batch with this time.
-    Made(Time, Vec<(RepoPath, Fingerprint)>),
-    NoRoom,
 }
 
 impl Keeper {
@@ -109,6 +67,7 @@ impl Keeper {
             places: Places::default(),
             copies: copies.into(),
             writers: Mutex::default(),
+            unsaved: Mutex::default(),
             told: Mutex::default(),
         }
     }
@@ -122,14 +81,16 @@ impl Keeper {
     }
 
     /// For an untracked file that has just been created. Says whether it is of any concern.
-    pub fn note_made(&self, caller: Identify, path: &RepoPath) -> bool {
+    pub fn note_made(&self, caller: Identify, path: &RepoPath, ino: impl FnOnce() -> Result<u64>) -> bool {
         let disk = &self.ledger.sources.disk;
-        if self.ledger.is_closed() || self.places.of_new(disk, path) == Place::Replaceable {
+        let place = self.places.of_new(disk, path);
+        if self.ledger.is_closed() || place == Place::Replaceable {
             return false;
         }
-        if let Ok(found) = disk.fingerprint(path) {
+        self.save_writer_later(path, place);
+        if let Ok(ino) = ino() {
             let written = Written::made_by(&Command::of(&caller()));
-            self.writers.lock().set(found.ino, written);
+            self.writers.lock().set(ino, written);
         }
         true
     }
@@ -169,7 +130,7 @@ impl Keeper {
             self.writers.lock().set(victim.found.ino, written);
             return Ok(());
         }
-        let successor = self.ledger.sources.disk.fingerprint(path).ok().filter(Fingerprint::is_file);
+        let successor = if harm == Harm::Replace { self.ledger.sources.disk.fingerprint(path).ok() } else { None };
         let mut writers = self.writers.lock();
         writers.forget(victim.found.ino);
         // A file that a command saves over another is that file still. An older one that it moves there is not.
@@ -222,7 +183,11 @@ impl Keeper {
             place = Place::Other;
         }
         let command = Command::of(&caller());
-        let written = self.written(&path, &found);
+        let written = match place {
+            // Nobody is told of these, so the journal isn't asked.
+            Place::Build | Place::Log => self.writers.lock().get(found.ino).cloned().unwrap_or_default(),
+            _ => self.written(&path, &found),
+        };
         let mut victim = Victim { path, found, harm, place, command, written, rank: Rank::Spare, copy: Copy::Needless };
         let needs_copy = self.is_on() && victim.needs_copy();
         if needs_copy || (harm == Harm::Delete && !victim.command.is_persons()) {
@@ -236,7 +201,36 @@ impl Keeper {
 
     fn written(&self, path: &RepoPath, found: &Fingerprint) -> Written {
         let known = self.writers.lock().get(found.ino).cloned();
-        known.unwrap_or_else(|| self.written_in_journal(path))
+        let stored = || self.ledger.journal.read().ok()?.writer_of_ignored(path, found.ino).ok()?;
+        // Anyone may have written to it while there was no daemon.
+        let stored = || stored().map(|session| Written::earlier_by(session, false));
+        known.or_else(stored).unwrap_or_else(|| self.written_in_journal(path))
+    }
+
+    fn save_writer_later(&self, path: &RepoPath, place: Place) {
+        if matches!(place, Place::Other | Place::Output) && self.unsaved.lock().insert(path.clone()) {
+            self.ledger.call_for_chores();
+        }
+    }
+
+    fn save_writers(&self) -> Result<()> {
+        let paths = std::mem::take(&mut *self.unsaved.lock());
+        let mut rows = Vec::new();
+        for path in paths {
+            let ino = self.ledger.sources.disk.fingerprint(&path).unwrap_or_default().ino;
+            let writer = self.writers.lock().get(ino).and_then(|written| written.last.clone());
+            rows.push((path, ino, writer));
+        }
+        // Saves wait for each transaction.
+        for rows in rows.chunks(WRITERS_AT_ONCE) {
+            self.ledger.journal.write(|journal| {
+                for (path, ino, writer) in rows {
+                    journal.set_writer_of_ignored(path, writer.as_deref().map(|session| (*ino, session)))?;
+                }
+                Ok(())
+            })?;
+        }
+        Ok(())
     }
 
     /// The journal knows the writers of a large file, and of one that has only lately become ignored.
@@ -249,7 +243,9 @@ impl Keeper {
 
     fn copy(&self, victim: &Victim) -> Result<Copy> {
         let rank = victim.rank;
-        let is_leaving = victim.harm >= Harm::Replace;
+        // Whoever has the file open could still change it, and must find that it has no name left.
+        let front = self.ledger.front.get().and_then(Weak::upgrade);
+        let is_leaving = victim.harm >= Harm::Replace && !front.is_some_and(|front| front.is_open(&victim.path));
         let occasion = Occasion { command: &victim.command, cause: victim.cause(), rank, is_leaving };
         let mut files = vec![(victim.path.clone(), victim.found)];
         files.extend(self.log_of(&victim.path, &victim.command));
@@ -294,6 +290,9 @@ impl Keeper {
         let Victim { path, command, .. } = victim;
         let mut written = victim.written.clone();
         written.note_write(command);
+        if !victim.written.is_last_by(command) || victim.harm >= Harm::Replace {
+            self.save_writer_later(path, victim.place);
+        }
         match victim.copy {
             Copy::Made(..) => written.note_copy(command, true),
             Copy::NoRoom => written.note_copy(command, false),
@@ -316,64 +315,13 @@ impl Keeper {
         }
     }
 
-    /// Keeps the file in whose place the caller is about to put an earlier copy.
-    pub fn displace(&self, caller: &Caller, path: &RepoPath) -> Result<()> {
-        let command = Command::of(caller);
-        let found = self.keep_for(&command, path, Cause::Displaced, Rank::Precious)?.1;
-        let mut written = Written::default();
-        written.note_copy(&command, false);
-        self.writers.lock().set(found.ino, written);
-        Ok(())
-    }
-
-    /// Keeps the large file that a take-back is about to remove or replace, so that [`Self::open_large`] finds it.
-    pub fn keep_taken_back(&self, caller: &Caller, path: &RepoPath, token: &str) -> Result<()> {
-        let (batch, found) = self.keep_for(&Command::of(caller), path, Cause::Changed, Rank::TakenBack)?;
-        let copy = self.copies.lock().under(path).into_iter().find(|copy| copy.time == batch);
-        // The file may have been touched since the journal gave it that token.
-        if let Some((copy, modified)) = copy.zip(Content::large_time(token)) {
-            let file = copy.open()?;
-            file.set_modified(modified)?;
-            file.sync_all()?;
-        }
-        self.writers.lock().forget(found.ino);
-        Ok(())
-    }
-
-    /// A command of ortak's may yet fail and leave the file where it is, so a link wouldn't do.
-    fn keep_for(&self, command: &Command, path: &RepoPath, cause: Cause, rank: Rank) -> Result<(Time, Fingerprint)> {
-        let found = self.ledger.sources.disk.fingerprint(path)?;
-        let mut files = vec![(path.clone(), found)];
-        files.extend(self.log_of(path, command));
-        let occasion = Occasion { command, cause, rank, is_leaving: false };
-        let batch = self.copies.lock().keep(&self.ledger.sources, &files, occasion).map_err(|error| {
-            Error::with_errno(error.errno(), format!("a copy of {path} can't be kept: {error}"))
-                .hint("Move it out of the checkout first.")
-        })?;
-        Ok((batch, found))
-    }
-
-    /// Opens the copy of the large file that the journal knows by this token.
-    pub fn open_large(&self, token: &str) -> Result<Option<std::fs::File>> {
-        let sources = &self.ledger.sources;
-        let copies = self.copies.lock().under(&RepoPath::root());
-        for copy in copies.iter().rev().filter(|copy| copy.found.size > self.ledger.config.max_file_bytes()) {
-            let file = copy.open()?;
-            let content = sources.read_open(&copy.path, &file, &copy.found)?;
-            if matches!(&content.snapshot.body, Body::Whole(found) if found == token) {
-                return Ok(Some(file));
-            }
-        }
-        Ok(None)
-    }
-
     /// Removes what is too old, and makes the latest copies survive a power cut.
     pub fn tidy(&self) -> Result<()> {
         let mut copies = self.copies.lock();
         let unsynced = copies.take_unsynced();
         let expired = copies.expire(|| self.is_any_parked());
         drop(copies);
-        copies::sync(&unsynced).and(expired)
+        copies::sync(&unsynced).and(expired).and(self.save_writers())
     }
 
     /// As [`Self::tidy`], for a store that has been opened with no mount, perhaps after a power cut.
@@ -398,35 +346,6 @@ impl Keeper {
 
     fn is_any_parked(&self) -> Result<bool> {
         Ok(!self.ledger.journal.read()?.parked_sessions()?.is_empty())
-    }
-}
-
-impl Victim {
-    fn needs_copy(&self) -> bool {
-        let Self { written, command, harm, .. } = self;
-        if command.is_persons() || written.is_covered(command) {
-            return false;
-        }
-        match harm {
-            Harm::Append => false,
-            Harm::Delete => true,
-            _ if self.place.is_built() || self.found.size == 0 => false,
-            Harm::Update => !written.is_updated_by(command),
-            Harm::Empty | Harm::Replace => true,
-        }
-    }
-
-    fn is_news(&self) -> bool {
-        match (&self.copy, self.rank) {
-            (_, Rank::Spare | Rank::Own) | (Copy::Made(..), Rank::Update) => false,
-            // The command changed the file before it deleted it.
-            (Copy::Needless, _) => self.written.has_copy,
-            _ => true,
-        }
-    }
-
-    fn cause(&self) -> Cause {
-        if self.harm == Harm::Delete { Cause::Deleted } else { Cause::Changed }
     }
 }
 

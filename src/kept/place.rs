@@ -1,5 +1,7 @@
 //! What a file's place and name say about it. Only the first kind spares it a copy whatever happens to it.
 
+use std::time::{Duration, Instant};
+
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 
@@ -15,6 +17,9 @@ const BUILD_ENDINGS: &str = ".o .a .so .d .lo .la .class .pyc .pyo .rlib .tsbuil
 
 /// A cache says so with the first, by convention, and a Python environment has the second.
 const SIGNS: [&[u8]; 2] = [b"CACHEDIR.TAG", b"pyvenv.cfg"];
+
+/// A run of calls in one folder looks for signs this often.
+const LOOK_AGAIN: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Place {
@@ -34,7 +39,7 @@ impl Place {
     }
 
     /// As [`Places::of`], without looking for a cache's sign on the disk.
-    pub fn by_name(path: &RepoPath) -> Self {
+    fn by_name(path: &RepoPath) -> Self {
         if let Some(hook) = path.as_bytes().strip_prefix(b".git/hooks/") {
             return if hook.ends_with(b".sample") { Self::Replaceable } else { Self::Other };
         }
@@ -57,39 +62,70 @@ impl Place {
     }
 }
 
-pub fn is_build_folder(name: &[u8]) -> bool {
+fn is_build_folder(name: &[u8]) -> bool {
     name.ends_with(b".egg-info") || BUILD_FOLDERS.split(' ').any(|known| known.as_bytes() == name)
 }
 
-/// The folders in which a sign has been seen, since that may be the first file to be deleted. Its lock comes last.
 #[derive(Default)]
-pub struct Places(Mutex<FxHashSet<RepoPath>>);
+pub struct Places {
+    /// The folders in which a sign has been seen, since that may be the first file to be deleted. Take its lock after all
+    /// the others.
+    caches: Mutex<FxHashSet<RepoPath>>,
+    /// The folder that was last found to lie in no cache, and when. Take its lock after all the others.
+    plain: LastLook,
+    /// The same for a cache that still had its sign.
+    signed: LastLook,
+}
+
+type LastLook = Mutex<Option<(RepoPath, Instant)>>;
+
+fn is_recent(look: &LastLook, folder: &RepoPath) -> bool {
+    look.lock().as_ref().is_some_and(|(looked_at, time)| looked_at == folder && time.elapsed() < LOOK_AGAIN)
+}
 
 impl Places {
     pub fn of(&self, disk: &Disk, path: &RepoPath) -> Place {
+        if SIGNS.contains(&path.name()) {
+            // A sign is coming or going.
+            *self.plain.lock() = None;
+            *self.signed.lock() = None;
+        }
         let place = Place::by_name(path);
         if place == Place::Replaceable || self.known_cache(path).is_some() {
             return Place::Replaceable;
         }
+        let folder = path.parent();
+        if is_recent(&self.plain, &folder) {
+            return place;
+        }
         match folders_above(path).find(|folder| has_sign(disk, folder)) {
             Some(cache) => {
-                self.0.lock().insert(cache);
+                self.caches.lock().insert(cache);
                 Place::Replaceable
             }
-            None => place,
+            None => {
+                *self.plain.lock() = Some((folder, Instant::now()));
+                place
+            }
         }
     }
 
     /// As [`Self::of`], for a file that has just been made. A folder that is filled with no sign in it is no cache any more.
     pub fn of_new(&self, disk: &Disk, path: &RepoPath) -> Place {
-        if let Some(cache) = self.known_cache(path).filter(|cache| !has_sign(disk, cache)) {
-            self.0.lock().remove(&cache);
+        if let Some(cache) = self.known_cache(path)
+            && !is_recent(&self.signed, &cache)
+        {
+            if has_sign(disk, &cache) {
+                *self.signed.lock() = Some((cache, Instant::now()));
+            } else {
+                self.caches.lock().remove(&cache);
+            }
         }
         self.of(disk, path)
     }
 
     fn known_cache(&self, path: &RepoPath) -> Option<RepoPath> {
-        let caches = self.0.lock();
+        let caches = self.caches.lock();
         if caches.is_empty() { None } else { folders_above(path).find(|folder| caches.contains(folder)) }
     }
 }

@@ -4,13 +4,13 @@
 //! else the two cancel, and a line that `git stash pop` brings back has its owner. A [`Cleaning`] only keeps those
 //! marks off their session's branch, for as long as any of that work is still away.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::file::File;
 use super::locked::Locked;
 use super::shared::Ledger;
-use crate::base::{Result, Revision, SessionId};
-use crate::journal::{Cleaning, FileId};
+use crate::base::{AsOid, Result, Revision, SessionId};
+use crate::journal::{Cleaning, FileId, Publish, PublishId};
 use crate::roster::{Actor, Client};
 use crate::weave::{Line, Mark, Patch, Share, Weave};
 
@@ -146,16 +146,53 @@ pub fn end_cleanings(locked: &mut Locked, id: FileId, is_over: impl Fn(&Cleaning
     })
 }
 
+/// Tells whether parked work is still worth bringing back. Only a sync is told what has been merged, and a pull isn't.
+pub struct Unmerged<'a> {
+    ledger: &'a Ledger,
+    publishes: Vec<Publish>,
+    is_in_head: BTreeMap<PublishId, bool>,
+}
+
+impl<'a> Unmerged<'a> {
+    pub fn new(ledger: &'a Ledger) -> Result<Self> {
+        Ok(Self { ledger, publishes: ledger.journal.read()?.publishes()?, is_in_head: BTreeMap::new() })
+    }
+
+    /// Whether the cleaning took out published work that `HEAD` lacks, from a file that `HEAD` hasn't removed since.
+    pub fn still_have(&mut self, file: &File, cleaning: &Cleaning) -> bool {
+        let weave = &file.weave;
+        let was_committed = [Revision::BASELINE, cleaning.last].iter().any(|&rev| weave.shape_at(rev).exists);
+        if was_committed && weave.rev() > cleaning.last && !file.exists() && !weave.head_shape().exists {
+            return false;
+        }
+        let mut marks = file.published.iter().filter(|it| it.session == cleaning.session && it.first < cleaning.first);
+        marks.any(|mark| !self.is_in_head(mark.publish))
+    }
+
+    fn is_in_head(&mut self, id: PublishId) -> bool {
+        let project = &self.ledger.sources.project;
+        *self.is_in_head.entry(id).or_insert_with(|| {
+            let commit = self.publishes.iter().find(|publish| publish.id == id).and_then(|it| it.commit.oid().ok());
+            // A commit that has been pruned is in no history.
+            let commit = commit.filter(|&commit| project.parents(commit).is_ok());
+            commit.is_some_and(|it| project.divergence(it, self.ledger.head()).is_ok_and(|it| it.dropped.is_empty()))
+        })
+    }
+}
+
 /// The sessions whose work `ortak park` or a cleaning has parked. It also forgets the cleanings that are undone for good.
 pub fn parked_sessions(ledger: &Ledger) -> Result<BTreeSet<SessionId>> {
     let mut sessions = BTreeSet::from_iter(ledger.journal.read()?.parked_sessions()?);
     let files = ledger.journal.read()?.cleaned_files()?;
+    if files.is_empty() {
+        return Ok(sessions);
+    }
+    let mut branches = Unmerged::new(ledger)?;
     for id in files {
         let mut locked = ledger.lock_files(&[id])?;
         let Some(file) = locked.try_file(id)? else { continue };
         let parked = file.parked();
-        let publishers = file.published.iter().map(|mark| mark.session);
-        sessions.extend(publishers.filter(|&session| parked.iter().any(|cleaning| cleaning.session == session)));
+        sessions.extend(parked.iter().filter(|it| branches.still_have(file, it)).map(|it| it.session));
         if file.last.is_none() {
             end_cleanings(&mut locked, id, |cleaning| !parked.contains(cleaning))?;
         }

@@ -147,8 +147,8 @@ pub fn published_at(locked: &mut Locked, path: &RepoPath, new: Option<Oid>) -> R
     }
     let file = locked.file(id)?;
     let (head, mut changes) = (file.weave.head_shape(), file.weave.pending_reshapings());
-    let was_there =
-        changes.any(|(mark, _, after)| after.exists && after.path == *path && file.publish_of(mark).is_some());
+    let is_published = |mark: &Mark| file.publish_of(mark).is_some() && !file.is_parked(mark);
+    let was_there = changes.any(|(mark, _, after)| after.exists && after.path == *path && is_published(mark));
     Ok((was_there && (!head.exists || project.entry(new, &head.path)?.is_none())).then_some(id))
 }
 

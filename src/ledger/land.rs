@@ -120,7 +120,7 @@ fn record(locked: &mut Locked, actor: &Actor, proposal: Proposal) -> Result<Opti
     if !is_up_to_date && actor.caller.is_some() {
         sight.follow_tidying(&file.weave, &landing.patch);
     }
-    if !session.is_agent() && landing.patch.before.exists != landing.patch.after.exists {
+    if !session.is_agent() && !is_planned && landing.patch.before.exists != landing.patch.after.exists {
         ledger.may_have_returns.store(true, Ordering::Release);
     }
     file.activity.changer = actor.process();

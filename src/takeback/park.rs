@@ -9,7 +9,7 @@ use super::reversal::{announce, begin, label, places, require_lead, rewrite};
 use crate::base::{Error, Result, SessionId, Time};
 use crate::caller::Caller;
 use crate::journal::{Cleaning, Loan, TakeBack};
-use crate::ledger::{self, File, Ledger, Locked};
+use crate::ledger::{self, File, Ledger, Locked, Unmerged};
 use crate::live::{Live, Request};
 use crate::weave::{Mark, Reach, TakenBack};
 use crate::write::{Changed, Landings, Rewrite, together};
@@ -96,14 +96,20 @@ impl Request for Unpark {
             for id in ledger.journal.read()?.cleaned_files()? {
                 parked.entry(id).or_default();
             }
+            let mut unmerged = Unmerged::new(ledger)?;
             for (id, revs) in parked {
                 let bring_back = |file: &mut File| {
-                    let cleanings = returning(file, session);
+                    let cleanings = returning(file, session, &mut unmerged);
                     if revs.is_empty() && cleanings.is_empty() {
                         return Ok(None);
                     }
-                    let is_parking = |mark: &Mark| revs.contains(&mark.rev) || cleanings.iter().any(|it| it.made(mark));
-                    self.bring_back(ledger, file, is_parking)
+                    let back = file.weave.take_back(Reach::All, |line, mark| {
+                        // A cleaning's marks are committed where the work has been merged since.
+                        let is_pending =
+                            line.is_none_or(|line| file.weave.line(line).pending().iter().any(|it| it.rev == mark.rev));
+                        revs.contains(&mark.rev) || (is_pending && cleanings.iter().any(|it| it.made(mark)))
+                    });
+                    self.bring_back(ledger, file, back)
                 };
                 rewrites.extend(ledger.with_file(id, bring_back)?.flatten());
             }
@@ -122,21 +128,16 @@ impl Request for Unpark {
 }
 
 /// The cleanings of a file that are undone when the session's work comes back.
-fn returning(file: &File, session: SessionId) -> Vec<Cleaning> {
+fn returning(file: &File, session: SessionId, unmerged: &mut Unmerged) -> Vec<Cleaning> {
     let parked = file.parked();
-    let own: Vec<_> = parked.iter().copied().filter(|cleaning| cleaning.session == session).collect();
+    let own: Vec<_> =
+        parked.iter().copied().filter(|it| it.session == session && unmerged.still_have(file, it)).collect();
     let goes_along = |other: &Cleaning| own.iter().any(|it| it == other || (it.is_entangled && it.last == other.last));
     parked.into_iter().filter(goes_along).collect()
 }
 
 impl Unpark {
-    fn bring_back(
-        &self,
-        ledger: &Ledger,
-        file: &mut File,
-        is_parking: impl Fn(&Mark) -> bool,
-    ) -> Result<Option<Rewrite>> {
-        let back = file.weave.take_back(Reach::All, |_, mark| is_parking(mark));
+    fn bring_back(&self, ledger: &Ledger, file: &mut File, back: TakenBack) -> Result<Option<Rewrite>> {
         if ledger.sources.is_generated(&file.weave) {
             return rewrite(ledger, file, back);
         }

@@ -1,5 +1,6 @@
 //! A path gets a file: by a create, a symlink or a hard link. Also a change of mode.
 
+use std::os::unix::fs::MetadataExt;
 use std::slice;
 use std::sync::Arc;
 
@@ -35,8 +36,8 @@ pub fn create(
     ledger::check_backup(&call.writes.ledger, &call.writes.callers, call.tid, path);
     if !call.writes.ledger.is_tracked(path) {
         call.writes.guard.check_create(call.tid, path)?;
-        call.untracked(path, act)?;
-        untracked::note_made(call, path);
+        let file = call.untracked(path, act)?;
+        untracked::note_made(call, path, || Ok(file.metadata()?.ino()));
         return Ok(None);
     }
     if flags & libc::O_EXCL != 0 && call.writes.refusals.may_bar() {
@@ -57,7 +58,9 @@ pub fn create(
 
 pub fn symlink(call: Call, path: &RepoPath, act: impl FnOnce() -> Result<()>) -> Result<()> {
     if !call.writes.ledger.is_tracked(path) {
-        return call.untracked(path, act).inspect(|()| untracked::note_made(call, path));
+        call.untracked(path, act)?;
+        untracked::note_made(call, path, || Ok(call.writes.ledger.sources.disk.fingerprint(path)?.ino));
+        return Ok(());
     }
     call.change(slice::from_ref(path), |change| match change {
         Some(change) => fill_and_land(change, path, act),

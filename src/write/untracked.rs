@@ -91,9 +91,10 @@ fn note_work(writes: &Writes, tid: u32, path: &RepoPath) {
     }
 }
 
-pub fn note_made(call: Call, path: &RepoPath) {
+/// `ino` gives the new file's inode.
+pub fn note_made(call: Call, path: &RepoPath, ino: impl FnOnce() -> Result<u64>) {
     let Call { writes, tid, .. } = call;
-    if writes.keeper.note_made(&|| caller(writes, tid, path), path) {
+    if writes.keeper.note_made(&|| caller(writes, tid, path), path, ino) {
         note_work(writes, tid, path);
     }
 }

@@ -23,6 +23,9 @@ pub trait Front: Send + Sync {
 
     /// Has the kernel forget what it knew of these paths, and then calls `then`. No path may be locked.
     fn announce(self: Arc<Self>, paths: Vec<RepoPath>, then: Box<dyn FnOnce() + Send>);
+
+    /// Whether a program has the file at this path open.
+    fn is_open(&self, path: &RepoPath) -> bool;
 }
 
 /// The step's end that isn't in the staging folder.
