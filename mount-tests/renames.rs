@@ -115,3 +115,13 @@ fn an_editor_that_replaces_every_line_makes_one_change() {
     c.ok(ALICE, vim("set backupcopy=no | %s/.*/new/"));
     assert_eq!(c.landings(), ["a.txt@1 alice"]);
 }
+
+#[test]
+fn a_stale_copy_does_not_fill_the_empty_file_that_has_taken_a_moved_ones_path() {
+    let c = Checkout::mounted();
+    c.ok(ALICE, "cat a.txt");
+    c.ok(CAROL, "echo first >> a.txt; ortak release --all");
+    c.ok(BOB, "cat a.txt; mv a.txt a.txt.1; touch a.txt");
+    c.refused(ALICE, "cp ../draft new; mv new a.txt");
+    c.ok(CAROL, "echo second >> a.txt");
+}

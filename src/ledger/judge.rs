@@ -172,6 +172,18 @@ fn purpose_of(file: &File, content: &Content, save: Option<SaveId>, skips_region
     }
 }
 
+/// Whether it is an empty file at a path from which one that the session had read has moved away. It has no line by
+/// which a stale copy of that one would give itself away, so the session must have seen it.
+fn stands_in_for_a_moved_file(ledger: &Ledger, file: &File, session: SessionId) -> Result<bool> {
+    if !file.exists() || !file.weave.live().is_empty() || file.editors.keys().all(|&editor| editor == session) {
+        return Ok(false);
+    }
+    let journal = ledger.journal.read()?;
+    let Some(moved) = journal.former_file(file.path())?.filter(|&moved| moved != file.id()) else { return Ok(false) };
+    let has_just_read = ledger.unsaved.lock().get(&(moved, session)).is_some_and(|(bookmark, _)| bookmark.has_read);
+    Ok(has_just_read || journal.bookmarks(moved)?.iter().any(|(reader, it)| *reader == session && it.has_read))
+}
+
 /// The gate's verdict on giving the file this content, which comes back with an objection.
 pub fn judge(
     locked: &mut Locked,
@@ -182,8 +194,14 @@ pub fn judge(
 ) -> Result<Result<Proposal, (Objection, Content)>> {
     let mut content = locked.file(id)?.without_placeholder(content);
     let purpose = purpose_of(locked.file(id)?, &content, save, false);
-    let (verdict, amends) =
-        ask(locked, id, actor, purpose, |standing, weave| standing.judge(weave, &content.snapshot))?;
+    let ledger = locked.ledger;
+    let may_be_a_copy = stands_in_for_a_moved_file(ledger, locked.file(id)?, actor.session)?;
+    let (verdict, amends) = ask(locked, id, actor, purpose, |standing, weave| {
+        if may_be_a_copy {
+            standing.judge_emptying(weave, true)?;
+        }
+        standing.judge(weave, &content.snapshot)
+    })?;
     Ok(match verdict {
         Ok(accepted) => Ok(Proposal { blob: content.take_blob(), ..Proposal::new(id, (accepted, amends), save) }),
         Err(objection) => Err((objection, content)),
