@@ -42,7 +42,9 @@ def notebooks(_runs: int) -> Iterator[Row]:
         yield Row("the store, against the bytes that were new in those saves", figures=figures)
 
         ortak.mount()
-        shell("git rm -qf n.ipynb; git commit -qm gone; ortak restart; echo '{}' > n.ipynb", ortak.root, None)
+        shell("git rm -qf n.ipynb; git commit -qm gone", ortak.root)
+        shell("ortak restart", ortak.root, session=None)
+        shell("echo '{}' > n.ipynb", ortak.root)
         figures = {"peak, MB": ortak.daemon().peak_megabytes(), "a new daemon's, MB": fresh}
         yield Row("the daemon after its deletion is committed, a restart, and a small file there", figures=figures)
 
