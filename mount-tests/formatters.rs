@@ -197,6 +197,25 @@ fn a_real_one_formats_anothers_fresh_code((path, code, formatter): (&str, &str, 
     assert_eq!(c.branches(), ["main", "task/bob"]);
 }
 
+/// A diff pairs the brace that rustfmt gives bob's last function with one of carol's.
+#[test]
+fn each_function_keeps_its_brace_when_nearly_every_line_is_rewritten() {
+    let c = Checkout::new();
+    c.commit("m.rs", "// top\n");
+    c.mount();
+    let bobs = "fn a(){b();}\n\nfn b(){a();}\n\n\n\n";
+    let carols = "fn c(){\nif x{\na();}\n}\n\nfn d(){\n  a();\n  b();\n}\n\n";
+    for (session, code) in [(BOB, bobs), (CAROL, carols)] {
+        c.ok(session, format!("printf %s {} >> m.rs", quote(code)));
+    }
+    c.ok(ALICE, rustfmt() + " m.rs");
+    c.unmount_and_publish();
+    let squeezed = |text: &str| text.split_whitespace().collect::<String>();
+    for (branch, code) in [("task/bob", bobs), ("task/carol", carols)] {
+        assert_eq!(squeezed(&c.on_branch(branch, "m.rs").to_string()), format!("//top{}", squeezed(code)));
+    }
+}
+
 /// bob has added imports to a file that is long enough for ruff's one write to pass for a buffer.
 fn bob_imported(lines: &str) -> Checkout {
     let c = Checkout::new();

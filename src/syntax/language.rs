@@ -101,7 +101,11 @@ impl Language {
 
 /// Whether a value may follow this word, so that a bracket after it is no call and a slash no division.
 pub(super) fn is_keyword(word: &[u8]) -> bool {
-    const KEYWORDS: &str = "and assert await case default del delete do elif else except export for from if import in \
-        instanceof is let match mut not of or raise return throw typeof void while with yield";
-    KEYWORDS.split(' ').any(|keyword| keyword.as_bytes() == word)
+    #[rustfmt::skip]
+    const KEYWORDS: &[&str] = &[
+        "and", "assert", "await", "case", "default", "del", "delete", "do", "elif", "else", "except", "export", "for",
+        "from", "if", "import", "in", "instanceof", "is", "let", "match", "mut", "not", "of", "or", "raise", "return",
+        "throw", "typeof", "void", "while", "with", "yield",
+    ];
+    KEYWORDS.iter().any(|keyword| keyword.as_bytes() == word)
 }

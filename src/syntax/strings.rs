@@ -83,7 +83,6 @@ fn prefix_length(language: Language, text: &[u8]) -> usize {
 /// Of the string that the text starts with, if it does. `is_attached` says that no space lies after `previous`.
 pub fn length(language: Language, text: &[u8], previous: Option<Token>, is_attached: bool) -> Option<usize> {
     let (prefix, rest) = text.split_at(prefix_length(language, text));
-    let follows_word = is_attached && previous.is_some_and(|it| it.kind != Kind::Sign && it.ends_value());
     match (language, *rest.first()?) {
         (Language::Rust, b'#' | b'"') if prefix.ends_with(b"r") => {
             let hashes = rest.iter().take_while(|&&byte| byte == b'#').count();
@@ -98,7 +97,7 @@ pub fn length(language: Language, text: &[u8], previous: Option<Token>, is_attac
         (Language::Rust, b'\'') if !rest.starts_with(b"'\\") && rest[1..].chars().nth(1) != Some('\'') => None,
         (Language::Python | Language::Shell | Language::Sql, b'\'') => Some(quoted(language, text, prefix)),
         // An apostrophe, or a separator between digits.
-        (_, b'\'') if follows_word => None,
+        (_, b'\'') if is_attached && previous.is_some_and(|it| it.kind != Kind::Sign && it.ends_value()) => None,
         (_, b'\'' | b'"') | (Language::JavaScript | Language::Go | Language::Markdown, b'`') => {
             Some(quoted(language, text, prefix))
         }

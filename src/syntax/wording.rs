@@ -12,6 +12,9 @@ use super::{Language, numbers, python};
 /// `|` is missing because formatters add and drop a leading one in a list of alternatives.
 const OPERATORS: &[u8] = b"+-*/%<>=!&^~?";
 
+/// A longer number in a text counts as several, so that a line with no spaces is read only once.
+const MAX_NUMBER: usize = 64;
+
 pub fn digest(value: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);
@@ -110,7 +113,7 @@ impl Wording {
         let mut follows_word = false;
         while let (letter, size @ 1..) = bstr::decode_utf8(text) {
             let is_number = spelling == Spelling::Loose && !(follows_word && text[0] == b'.');
-            let mut length = if is_number { numbers::length(text) } else { 0 };
+            let mut length = if is_number { numbers::length(&text[..text.len().min(MAX_NUMBER)]) } else { 0 };
             if length > 0 {
                 // What is outside ASCII is no unit.
                 length = text[..length].find_non_ascii_byte().unwrap_or(length);
