@@ -88,7 +88,7 @@ impl Harness {
 
     /// The harness that this process is, or is a launcher or helper of.
     pub(super) fn of(process: &Process) -> Option<Self> {
-        if Trait::EmbeddedTool.fits(process.program.as_bytes()) || program::is_shell(process) {
+        if Trait::Searcher.fits(process.program.as_bytes()) || program::is_shell(process) {
             return None;
         }
         let exe = process.exe.as_os_str().as_bytes();

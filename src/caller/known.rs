@@ -16,8 +16,8 @@ pub enum Trait {
     Head,
     Tail,
     Sed,
-    /// A harness's binary runs as this tool too, and is then no harness.
-    EmbeddedTool,
+    /// It only searches. A harness's binary runs as this tool too, and is then no harness.
+    Searcher,
     /// GNU's build of it fails when `close` does.
     ChecksClose,
     OnlyResizes,
@@ -50,7 +50,7 @@ impl Trait {
             Self::Head => &["head", "ghead"],
             Self::Tail => &["tail", "gtail"],
             Self::Sed => &["sed", "gsed"],
-            Self::EmbeddedTool => &["rg", "grep", "ugrep", "find", "bfs"],
+            Self::Searcher => &["rg", "grep", "ugrep", "find", "bfs"],
             Self::ChecksClose => &["cat", "cp", "dd", "tee"],
             Self::OnlyResizes => &["truncate", "fallocate"],
             Self::Git => &["git"],

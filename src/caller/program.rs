@@ -54,6 +54,10 @@ impl Process {
         text::clip(&line, MAX_COMMAND_LINE - '…'.len_utf8())
     }
 
+    pub fn is_searcher(&self) -> bool {
+        has(self, Trait::Searcher)
+    }
+
     pub fn is_git(&self) -> bool {
         has(self, Trait::Git)
     }

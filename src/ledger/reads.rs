@@ -69,7 +69,8 @@ pub fn note_read(ledger: &Ledger, callers: &Callers, tid: u32, path: &RepoPath, 
         }
         // A person sees through any program that goes on to write the file, unless it only makes a copy.
         let caller = callers.identify(tid);
-        let may_be_seeing = matches!(caller.identity, Identity::Human) && !caller.process.is_git();
+        let is_persons = matches!(caller.identity, Identity::Human);
+        let may_be_seeing = is_persons && !caller.process.is_git() && !caller.process.is_searcher();
         return if may_be_seeing && is_new_to(ledger, path, caller.process.id) { Noted::Viewed } else { Noted::Read };
     }
     let Some(caller) = ledger.is_tracked(path).then(|| callers.reader(tid, path)).flatten() else {

@@ -60,8 +60,10 @@ fn expression_end(text: &[u8], mut at: usize, nesting: usize) -> Result<usize, u
             b"\\" => at += 1,
             b"`" => at = Quoting::TEMPLATE.end(text, at, nesting)?,
             b"'" | b"\"" => {
-                let inner = Quoting { quote: sign, has_escapes: true, spans_lines: false, expression: b"" };
-                at = inner.end(text, at, nesting).or(Err(at))?;
+                let is_triple = text[at..].starts_with(&[sign[0]; 2]);
+                let quote = &text[at - 1..][..if is_triple { 3 } else { 1 }];
+                let inner = Quoting { quote, has_escapes: true, spans_lines: is_triple, expression: b"" };
+                at = inner.end(text, at - 1 + quote.len(), nesting).or(Err(at))?;
             }
             _ => {}
         }

@@ -86,6 +86,7 @@ fn a_formatter_may_respell_requote_and_reorder() {
         ("a.py", "x = U'a\\'\\xFF', 0XAB, 1E5, .5, 1.\n", "x = (\"a'\\xff\", 0xAB, 1e5, 0.5, 1.0)\n"),
         ("a.py", "x = ('ab' f'c {d+1}')\n", "x = f\"abc {d + 1}\"\n"),
         ("a.py", "if (a := 1): b; c\nelse:\n\td\n", "if a := 1:\n    b\n    c\nelse:\n    d\n"),
+        ("a.py", "x = f'''{f'''\na '''} '''\n", "x = f\"\"\"{f'''\na '''} \"\"\"\n"),
         ("a.py", "def f(): ' a '\n", "def f():\n    \"a\"\n"),
         ("a.py", "from a import y\nimport c, b\nfrom a import x, y\n", "import b\nimport c\nfrom a import (x, y)\n"),
         ("a.rs", "use a::c;\nuse a::{self};\n#[derive(A)]\n#[derive(B)]\n", "use a::{self, c};\n#[derive(A, B)]\n"),
