@@ -178,7 +178,8 @@ impl Open {
             let baseline = self.change(self.journal.baseline(landing.file)?)?;
             self.shadow.commit("ortak", landing.time, &format!("baseline {}\n", before.path), vec![baseline])?;
         }
-        let mut old = if before.exists { self.shadow.content(&before.path)? } else { None };
+        let is_edit = before.exists && landing.patch.after.exists;
+        let mut old = if is_edit { self.shadow.content(&before.path)? } else { None };
         if let Some(text) = old.take() {
             match Appends::start(listed.id, &landing, text) {
                 Ok(run) => {
@@ -235,7 +236,10 @@ impl Open {
 
     /// Patches the last commit's text where that works, which spares replaying the file's history.
     fn result_of(&self, landing: &Landing, old: Option<Vec<u8>>) -> Result<Snapshot> {
-        let before = &landing.patch.before;
+        let Patch { before, after, .. } = &landing.patch;
+        if !after.exists {
+            return Ok(Snapshot::absent(after.path.clone()));
+        }
         let old = if before.exists {
             old.map(|bytes| Content::new(&before.path, before.mode, bytes).snapshot)
         } else {
