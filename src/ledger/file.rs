@@ -276,7 +276,9 @@ impl File {
         let (rev, after) = (self.weave.rev(), self.weave.shape());
         let (step, before) = (self.weave.step(rev)?, self.weave.shape_at(rev.previous()));
         let to = after.exists.then_some(&after.path);
-        (before.exists && &before.path == path && to != Some(path))
+        // Once it has been committed, it is no step of a save.
+        let is_uncommitted = || self.weave.pending_reshapings().next_back().is_some_and(|(mark, ..)| mark.rev == rev);
+        (before.exists && &before.path == path && to != Some(path) && is_uncommitted())
             .then(|| Departure::new(path, to, step.actor, step.time))
     }
 
