@@ -186,3 +186,57 @@ fn work_that_a_third_has_taken_back_outlasts_the_merge_of_what_it_builds_on() {
     c.ok(HUMAN, "ortak sync");
     assert_publishes(&c, CAROL, "a.txt", &text(&[(5, "CAROL")]));
 }
+
+const SQUASH: &str = "git merge -q --squash origin/task/alice; git commit -qm squashed";
+const MERGE: &str = "git merge -q --no-ff -m merged origin/task/alice";
+
+fn work_on_top_of_reverted_work_never_ships_alone((merge, alices): (&str, &str)) {
+    let c = Checkout::new().shared("");
+    c.ok(ALICE, format!("sed -i '5a {alices}' a.txt; ortak publish --push"));
+    c.ok(BOB, "cat a.txt; sed -i s/ALICE/BOB/ a.txt; ortak publish --stack --push");
+    c.colleague(format!("{merge}; git revert --no-edit -m 1 HEAD; git push -q"));
+    assert_mentions(&c.ok(HUMAN, "ortak sync"), &["alice's work in a.txt"]);
+    assert_mentions(&c.ok(BOB, "ortak inbox"), &["builds on", "--stack"]);
+    assert_mentions(&c.run(BOB, "ortak publish").exits(3).said(), &["depends on alice"]);
+    c.ok(BOB, "ortak publish --stack");
+    assert_eq!(c.on_branch("task/bob", "a.txt"), c.read("a.txt"));
+}
+
+cases!(work_on_top_of_reverted_work_never_ships_alone {
+    squashed: (SQUASH, r"def f():\n    ALICE"),
+    merged: (MERGE, r"def f():\n    ALICE"),
+    with_none_of_it_left: (MERGE, "ALICE"),
+});
+
+#[test]
+fn a_line_that_a_reviewer_has_changed_is_not_called_reverted() {
+    let c = Checkout::new().shared("");
+    c.ok(ALICE, "sed -i '5a ALICE' a.txt; ortak publish --push");
+    c.ok(BOB, "cat a.txt; sed -i s/ALICE/BOB/ a.txt");
+    c.colleague(format!("{MERGE}; sed -i s/ALICE/MATE/ a.txt; git commit -qam more; git push -q"));
+    assert_omits(&c.ok(HUMAN, "ortak sync --ours"), &["no longer"]);
+    assert_publishes(&c, BOB, "a.txt", &c.read("a.txt"));
+}
+
+fn a_stacked_deletion_stays_on_its_branch(merge: &str) {
+    let c = Checkout::new().shared("");
+    c.ok(ALICE, "sed -i '5a ALICE' a.txt; ortak publish --push");
+    c.ok(BOB, "cat a.txt; sed -i /ALICE/d a.txt; ortak publish --stack --push");
+    c.pushes_to("main", "sed -i '20c MATE' a.txt");
+    c.ok(HUMAN, "ortak sync");
+    c.colleague(format!("{merge}; git push -q"));
+    assert_omits(&c.ok(HUMAN, "ortak sync; ortak branches | grep task/bob"), &["no longer", "merged"]);
+    c.ok(BOB, "ortak publish --push");
+    assert_mentions(&c.ok(HUMAN, "git diff main...task/bob"), &["-ALICE"]);
+}
+
+cases!(a_stacked_deletion_stays_on_its_branch { squashed: SQUASH, merged: MERGE });
+
+#[test]
+fn a_stash_that_is_popped_after_a_sync_has_its_owners() {
+    let c = Checkout::new().shared("");
+    c.ok(BOB, "sed -i '10a BOB' a.txt");
+    c.pushes_to("main", "sed -i '30c MATE' a.txt");
+    c.ok(HUMAN, "ortak force -- git stash -q; ortak sync; git stash pop -q");
+    assert_eq!(c.owners("a.txt"), ["11 bob"]);
+}

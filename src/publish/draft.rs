@@ -185,7 +185,10 @@ impl Repo<'_> {
                     continue 'commits;
                 }
             }
-            return Ok(!changes.is_empty());
+            // One from beside the fork lacks what came before the fork, and may only seem to have removed that.
+            if fork.zip(candidate).is_none_or(|(fork, candidate)| self.contains(candidate, fork)) {
+                return Ok(!changes.is_empty());
+            }
         }
         Ok(false)
     }

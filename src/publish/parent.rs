@@ -85,7 +85,7 @@ impl Plan<'_> {
         // The weave speaks only of `HEAD` and of published work.
         let has_head = head.is_none_or(|head| repo.contains(ours, head) || repo.contains(theirs, head));
         let mut slots = if target.base.commit == head && has_head {
-            self.woven(&sides, &self.changed_by_others([ours, theirs])?, selection)?
+            self.woven(&sides, &self.changed_by_others([ours, theirs])?, target, selection)?
         } else {
             BTreeMap::new()
         };
@@ -137,6 +137,7 @@ impl Plan<'_> {
         &self,
         sides: &[BTreeSet<RepoPath>; 2],
         foreign: &BTreeSet<RepoPath>,
+        target: &Target,
         selection: &Selection,
     ) -> Result<BTreeMap<RepoPath, Slot>> {
         let head = self.builder.head;
@@ -146,9 +147,14 @@ impl Plan<'_> {
         }
         for file in &self.survey.files {
             let paths = paths_of(file);
-            if sides.iter().all(|side| paths.iter().any(|path| side.contains(path)))
-                && !paths.iter().any(|path| foreign.contains(path))
-            {
+            let [is_ours, is_theirs, is_foreign] =
+                [&sides[0], &sides[1], foreign].map(|changed| paths.iter().any(|path| changed.contains(path)));
+            // A branch that takes back the work beneath it shows no change, until the base has that work.
+            let is_on_branch = |commit: &String| {
+                target.open().is_some_and(|open| open.holds.contains(commit))
+                    && !target.branches.in_base.contains(commit)
+            };
+            if is_theirs && !is_foreign && (is_ours || file.commits().any(is_on_branch)) {
                 for path in paths {
                     slots.insert(path.clone(), self.repo.entry(head, path)?);
                 }

@@ -4,6 +4,7 @@
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::os::fd::AsFd;
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Stdio};
 use std::sync::Arc;
@@ -45,7 +46,7 @@ impl<'a> HeadMove<'a> {
             let mut reset = self.checkout.git();
             // Unless it is told to be quiet, every git also refreshes the entries, which keeps `git status` fast.
             reset.args(["--literal-pathspecs", "reset", self.to, "--pathspec-from-file=-", "--pathspec-file-nul"]);
-            git::run_with_input(reset.env("GIT_INDEX_FILE", &self.index.path), paths)?;
+            git::run_with_input(reset.env("GIT_INDEX_FILE", &self.index.path).process_group(0), paths)?;
             self.index.commit()?;
         }
         self.refs.commit()
@@ -116,6 +117,8 @@ impl RefUpdate {
     fn prepare(checkout: &Checkout, from: Option<&str>, to: &str) -> Result<Self> {
         let mut git = checkout.git();
         git.args(["-c", "core.fsync=reference", "update-ref", "-m", "ortak sync", "--stdin"]);
+        // In a group of its own, it doesn't get the terminal's Ctrl-C.
+        git.process_group(0);
         let child = git.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
         let mut update = Self(Some(child.context("can't run git")?));
         let from = from.map_or_else(|| "0".repeat(to.len()), str::to_owned);
@@ -153,7 +156,7 @@ impl RefUpdate {
         if output.status.success() {
             return Ok(());
         }
-        Err(Error::new(format!("git can't move HEAD: {}", text::block(output.stderr.trim_ascii()))))
+        Err(Error::new(format!("git can't move HEAD ({}): {}", output.status, text::block(output.stderr.trim_ascii()))))
     }
 }
 

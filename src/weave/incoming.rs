@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use rustc_hash::FxHashSet;
+
 use super::arrival::{Arrival, Record};
 use super::diff::{self, Change};
 use super::merge::{Merge, Merged, Pick};
@@ -34,6 +36,8 @@ pub struct SyncPlan {
 #[derive(Debug, Clone)]
 pub struct Carried {
     pub(super) lines: Vec<LineId>,
+    /// The uncommitted lines that upstream has taken, whether or not it still has them.
+    pub(super) passed: FxHashSet<LineId>,
     /// The sync's own landings are those after the first of these revisions, up to the second.
     pub(super) revs: [Revision; 2],
 }
@@ -138,11 +142,9 @@ impl<'a> Merger<'a> {
         plan.keep_commas_apart(&mut their_ids, &self.theirs);
         let content = plan.weave.current();
         let revs = [self.weave.rev(), plan.weave.rev()];
-        SyncPlan {
-            content,
-            patches: plan.patches,
-            carried: Carried { lines: their_ids.into_iter().flatten().collect(), revs },
-        }
+        let passed = self.arrival.base.ids.iter().copied().filter(|&id| !self.weave.line(id).in_head).collect();
+        let carried = Carried { lines: their_ids.into_iter().flatten().collect(), passed, revs };
+        SyncPlan { content, patches: plan.patches, carried }
     }
 
     /// The merged file's lines, with the commit's lines that are deleted here in their places among them.

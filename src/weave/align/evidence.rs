@@ -36,7 +36,9 @@ impl<'a> Evidence<'a> {
             return Some(true);
         }
         let piece = Piece::of(first, self.record);
-        let is_one_piece = marks.iter().all(|mark| Piece::of(mark, self.record) == piece);
+        // What a person has stashed may come back, and is then its first author's.
+        let is_one_piece =
+            marks.iter().all(|mark| Piece::of(mark, self.record) == piece && mark.credit.author == first.credit.author);
         let may_yet_come = !self.has(first) && (piece.published.is_some() || !self.has(last));
         (!is_one_piece && may_yet_come).then_some(false)
     }
@@ -52,6 +54,9 @@ impl<'a> Evidence<'a> {
             let line = weave.line(id);
             let count = if line.in_head != in_head[id.0 as usize] {
                 self.merged_marks(line, in_head[id.0 as usize]).filter(|&count| count + 1 < line.marks().len())
+            } else if self.carried.is_some_and(|carried| carried.passed.contains(&id)) && !line.in_head {
+                // Only its coming back, where our side of a conflict has won, is still to be committed.
+                Some(line.marks().len().saturating_sub(line.is_live().into()))
             } else if !line.differs_from_head() && !replaced.contains(&id) {
                 let has = self.has_caught_up(&Vec::from_iter(line.pending()));
                 has.map(|has| if has { line.marks().len() } else { line.committed() })

@@ -218,10 +218,20 @@ impl Weave {
         lines.map(|line| line.uncommitted()).chain(self.uncommitted_reshapings().map(Some))
     }
 
-    /// The last mark on each line, and on each part of the shape, in which the file differs from `HEAD`.
-    pub fn deciding_marks(&self) -> impl Iterator<Item = (Option<LineId>, &Mark)> {
-        let lines = self.unsettled_lines().filter_map(|id| Some((Some(id), self.line(id).last_uncommitted()?)));
-        lines.chain(self.uncommitted_reshapings().map(|mark| (None, mark)))
+    /// The last mark on each line, and on each part of the shape, in which the file differs from `HEAD`. With them are
+    /// the marks that added the uncommitted lines which today's have replaced.
+    pub fn deciding_marks(&self) -> Vec<(Option<LineId>, &Mark)> {
+        let mut marks: Vec<_> = self.uncommitted_reshapings().map(|mark| (None, mark)).collect();
+        for id in self.unsettled_lines() {
+            let Some(mark) = self.line(id).last_uncommitted() else { continue };
+            marks.push((Some(id), mark));
+            if self.line(id).is_live() {
+                for form in self.lineage(id).skip(1).take_while(|&form| !self.line(form).in_head) {
+                    marks.extend(self.line(form).pending().iter().nth_back(1).map(|added| (Some(form), added)));
+                }
+            }
+        }
+        marks
     }
 
     pub fn equals_head(&self) -> bool {
