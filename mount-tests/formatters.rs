@@ -3,6 +3,8 @@
 use std::path::Path;
 use std::process::Command;
 
+use serde_json::json;
+
 use crate::fixture::*;
 
 const NAMED: &str = "[gate]\nformatters = [\"tidy\"]\n";
@@ -91,6 +93,7 @@ fn only_a_formatter_may_change_more_than_spacing() {
 
 cases!(it_may_work {
     through_a_read_write_handle: "file = open('a.txt', 'r+'); new = file.read().replace('code', 'code;'); file.seek(0); file.write(new); file.close()",
+    a_line_at_a_time: "import os; lines = open('a.txt', 'rb').readlines(); fd = os.open('a.txt', os.O_WRONLY | os.O_TRUNC); [os.write(fd, line.replace(b'code', b'code;')) for line in lines]; os.close(fd)",
     in_a_worker: r#"import subprocess, sys; subprocess.run([sys.executable, '-c', "t = open('a.txt').read(); open('a.txt', 'w').write(t.replace('code', 'code;'))"])"#,
     reading_in_one_process_and_writing_in_another: r#"import subprocess, sys; subprocess.run([sys.executable, '-c', "open('a.txt', 'w').write(__import__('sys').argv[1])", open('a.txt').read().replace('code', 'code;')])"#,
 });
@@ -235,6 +238,35 @@ fn ruff_may_not_drop_the_import_that_another_has_just_added() {
     assert_mentions(&c.read("m.py"), &["import re"]);
     c.ok(BOB, fix);
     assert_omits(&c.read("m.py"), &["import re"]);
+}
+
+#[test]
+fn where_two_agents_imports_are_merged_no_branch_lacks_its_own() {
+    let c = bob_imported("from os import path");
+    c.ok(CAROL, "sed -i '1i from os import getcwd' m.py");
+    c.ok(ALICE, tool("python/bin/isort") + " m.py");
+    assert_mentions(&c.read("m.py"), &["from os import getcwd, path, sep\n"]);
+    assert_mentions(&c.run(CAROL, "ortak publish").exits(3).said(), &["depends on bob"]);
+    c.unmount_and_publish();
+    let imports = |branch| c.ok(HUMAN, format!("git show {branch}:m.py | grep ^from"));
+    assert_eq!(imports("task/bob"), "from os import sep\nfrom os import path\n");
+    assert_eq!(imports("task/carol"), "from os import getcwd, path, sep\n");
+}
+
+#[test]
+fn ruff_formats_anothers_fresh_notebook() {
+    let c = Checkout::mounted();
+    let source = ["import re\n", "x=U'a'\n", "y=[1,.5]"];
+    let cell = json!({"cell_type": "code", "execution_count": null, "metadata": {}, "outputs": [], "source": source});
+    c.put("../n.ipynb", format!("{:#}", json!({"cells": [cell], "metadata": {}, "nbformat": 4, "nbformat_minor": 5})));
+    c.ok(BOB, "cp ../n.ipynb .");
+    let ruff = tool("python/bin/ruff");
+    c.ok(ALICE, format!("{ruff} format --no-cache n.ipynb"));
+    let fix = c.run(ALICE, format!("{ruff} check --no-cache --select F401 --fix n.ipynb"));
+    assert_mentions(&fix.stderr, &["ortak: refused"]);
+    assert_mentions(&c.read("n.ipynb"), &["import re", "y = [1, 0.5]"]);
+    c.unmount_and_publish();
+    assert_eq!(c.on_branch("task/bob", "n.ipynb"), c.read("n.ipynb"));
 }
 
 #[test]

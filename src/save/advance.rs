@@ -237,6 +237,15 @@ impl Save {
             });
         }
         let is_large = size >= if call.manner.writes_at_once { SPLIT_PIECE } else { LARGE_PIECE };
+        if !is_large && call.manner.formats {
+            // One write that brings whole lines is more likely the file than its first word or line.
+            let start = draft.start().unwrap_or_default();
+            let has_several_lines = memchr::memchr_iter(b'\n', start).nth(1).is_some();
+            let is_much = has_several_lines || 2 * size as u64 > target.size()?;
+            if start.len() != size || !start.ends_with(b"\n") || !is_much {
+                return Ok(When::Later(Awaits::More));
+            }
+        }
         if !is_large && !call.manner.checks_close {
             return Ok(When::Now);
         }

@@ -45,6 +45,8 @@ pub struct Manner {
     pub checks_close: bool,
     /// Nothing follows a write of its, unless the kernel has split that write.
     pub writes_at_once: bool,
+    /// It is a formatter, which writes a whole file, and may do so a few bytes at a time.
+    pub formats: bool,
     /// A change of size is all that it came for.
     pub only_resizes: bool,
 }

@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Language;
 use super::imports::{self, Import};
+use super::notebook::Notebook;
 use super::regrouping::{Regrouping, regroupings};
 use super::tokens::Tokens;
 use super::wording::{Wording, is_plain_code};
@@ -41,6 +42,9 @@ struct Side {
 
 impl Side {
     fn read(language: Language, text: &[u8], is_plain: bool) -> Self {
+        if language == Language::Notebook {
+            return Self::of_notebook(Notebook::read(text));
+        }
         if !is_plain && !matches!(language, Language::JavaScript | Language::Kotlin) {
             return Self { words: Wording::of_text(language, text).words, imports: Vec::new() };
         }
@@ -56,6 +60,20 @@ impl Side {
         }
         others.extend_from_slice(&all[next..]);
         Self { words: Wording::of_code(language, &others, is_plain).words, imports }
+    }
+
+    fn of_notebook(Notebook { python, lines, words }: Notebook) -> Self {
+        let mut side = Self::read(Language::Python, python.as_bytes(), true);
+        for (line, _) in &mut side.words {
+            *line = lines[*line];
+        }
+        for import in &mut side.imports {
+            import.line = lines[import.line];
+            import.statement = lines[*import.statement.start()]..=lines[*import.statement.end()];
+        }
+        side.words.extend(words);
+        side.words.sort_by_key(|(line, _)| *line);
+        side
     }
 
     fn words_on(&self, line: usize) -> impl Iterator<Item = u64> {

@@ -13,6 +13,8 @@ pub enum Language {
     /// With Swift and the others that have C's comments and end a statement with its line.
     Kotlin,
     Json,
+    /// JSON with Python in its strings.
+    Notebook,
     Css,
     Sql,
     Shell,
@@ -30,7 +32,7 @@ pub enum Language {
 }
 
 /// What the space between two tokens on a line means.
-#[derive(PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Gaps {
     Nothing,
     /// It matters whether there is one, as in `rm -r / tmp`.
@@ -50,7 +52,8 @@ impl Language {
             "js" | "jsx" | "mjs" | "cjs" | "ts" | "tsx" | "mts" | "cts" => Self::JavaScript,
             "c" | "h" | "cc" | "cpp" | "cxx" | "hh" | "hpp" | "java" | "cs" | "proto" | "dart" => Self::C,
             "kt" | "kts" | "swift" | "groovy" | "gradle" => Self::Kotlin,
-            "json" | "jsonc" | "json5" | "ipynb" => Self::Json,
+            "json" | "jsonc" | "json5" => Self::Json,
+            "ipynb" => Self::Notebook,
             "css" | "scss" | "less" => Self::Css,
             "sql" => Self::Sql,
             "sh" | "bash" | "zsh" => Self::Shell,
@@ -97,6 +100,11 @@ impl Language {
     pub(super) fn has_c_comments(self) -> bool {
         matches!(self, Self::Rust | Self::Go | Self::JavaScript | Self::C | Self::Kotlin | Self::Json | Self::Css)
     }
+}
+
+/// Whether it may be JSX, whose code can't be told from the text between its tags without a parser.
+pub(super) fn has_tags(language: Language, text: &[u8]) -> bool {
+    language == Language::JavaScript && (text.contains_str("</") || text.contains_str("/>"))
 }
 
 /// Whether a value may follow this word, so that a bracket after it is no call and a slash no division.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bstr::ByteSlice;
 
-use super::language::{Gaps, Language};
+use super::language::{Gaps, Language, has_tags};
 use super::tokens::{Kind, Token, Tokens, is_word_byte};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -19,6 +19,10 @@ enum Atom<'a> {
     /// Two signs stand together, as in `--`.
     Doubled,
     LineBreak,
+    /// Markdown's two spaces at the end of a line.
+    HardBreak,
+    /// The first blank line after a paragraph of Markdown.
+    ParagraphEnd,
     Comma(Comma),
     /// A list's last item has no comma, and would mean the same with one.
     OpenEnd,
@@ -48,6 +52,7 @@ pub struct Layout<'a> {
 
 struct Reader<'a, 'w> {
     language: Language,
+    has_tags: bool,
     wanted: &'w [Range<usize>],
     atoms: Vec<(usize, Atom<'a>)>,
     brackets: Vec<Bracket>,
@@ -63,8 +68,10 @@ struct Reader<'a, 'w> {
 impl<'a> Layout<'a> {
     /// `wanted` is in order.
     pub fn of(language: Language, text: &'a [u8], wanted: &[Range<usize>]) -> Self {
+        let language = if language == Language::Notebook { Language::Json } else { language };
         let mut reader = Reader {
             language,
+            has_tags: has_tags(language, text),
             wanted,
             atoms: Vec::new(),
             brackets: Vec::new(),
@@ -118,6 +125,10 @@ impl<'a> Layout<'a> {
     }
 }
 
+fn is_hard_break(gap: &[u8]) -> bool {
+    gap.find_iter("\n").count() == 1 && gap.lines().next().is_some_and(|trailing| trailing.ends_with(b"  "))
+}
+
 impl<'a> Reader<'a, '_> {
     fn is_wanted(&self, line: usize) -> bool {
         let next = self.wanted.partition_point(|lines| lines.end <= line);
@@ -133,7 +144,9 @@ impl<'a> Reader<'a, '_> {
     fn read(&mut self, token: Token<'a>) {
         if token.kind == Kind::Comment {
             for (offset, line) in token.text.lines().enumerate() {
-                let words = line.chunk_by(|&a, &b| is_word_byte(a) && is_word_byte(b));
+                // Between tags, what looks like a comment may be text with an address in it.
+                let is_joined = if self.has_tags { |byte: u8| !byte.is_ascii_whitespace() } else { is_word_byte };
+                let words = line.chunk_by(|&a, &b| is_joined(a) && is_joined(b));
                 for word in words.filter(|word| !word[0].is_ascii_whitespace()) {
                     self.push(token.line + offset, Atom::Comment(word));
                 }
@@ -195,6 +208,8 @@ impl<'a> Reader<'a, '_> {
         }
         let between = if previous.last_line == next.line {
             self.gap(previous, next)
+        } else if self.language == Language::Markdown && is_hard_break(next.gap) {
+            Some(Atom::HardBreak)
         } else if self.minds_break(previous, next) {
             Some(Atom::LineBreak)
         } else if self.language.gaps() == Gaps::Separate {
@@ -207,6 +222,9 @@ impl<'a> Reader<'a, '_> {
             for atom in [between, is_open_end.then_some(Atom::OpenEnd)].into_iter().flatten() {
                 self.atoms.insert(self.after_previous, (previous.last_line, atom));
             }
+        }
+        if self.language == Language::Markdown && next.line > previous.last_line + 1 {
+            self.push(previous.last_line + 1, Atom::ParagraphEnd);
         }
     }
 
@@ -236,7 +254,9 @@ impl<'a> Reader<'a, '_> {
             return (previous.is_sign(b"+-&|*/") && previous.text == next.text).then_some(Atom::Doubled);
         }
         let is_between_values = !previous.is_sign(b":=-,[{") && !next.is_sign(b":=]}#");
-        match self.language.gaps() {
+        // `#define F (x)` is another macro than `#define F(x)`.
+        let is_text = self.has_tags || (self.language == Language::C && self.is_in_directive);
+        match if is_text { Gaps::Separate } else { self.language.gaps() } {
             Gaps::Nothing => None,
             Gaps::Content if is_between_values => Some(Atom::Gap(next.gap)),
             Gaps::Content | Gaps::Separate => Some(Atom::Gap(b" ")),
@@ -248,6 +268,7 @@ impl<'a> Reader<'a, '_> {
         match self.language {
             Language::C => self.is_in_directive || next.is_sign(b"#"),
             Language::Python => bracket.is_none(),
+            Language::JavaScript if self.has_tags => true,
             Language::Go | Language::JavaScript | Language::Kotlin => {
                 matches!(bracket, None | Some(b'{')) && !previous.is_sign(b",;{=") && !next.is_sign(b"}.")
             }

@@ -7,6 +7,7 @@ mod formatting;
 mod imports;
 mod language;
 mod layout;
+mod notebook;
 mod numbers;
 mod python;
 mod regrouping;

@@ -35,6 +35,8 @@ fn spacing_and_commas_that_mean_nothing_are_tidying() {
         ("a.yml", "a:   b  \nc: |\n  d\ne:  f\n", "a: b\nc: |\n  d\ne: f\n"),
         ("a.sh", "if x; then\necho   a\nfi\n", "if x; then\n  echo a\nfi\n"),
         ("a.txt", "it's   bob's\n", "  it's\nbob's\n"),
+        ("a.jsx", "<p>  \nHi,  <b>x</b>\n</p>\n", "<p>\n  Hi, <b>x</b>\n</p>\n"),
+        ("a.md", "line \nnext  \n\n\nlast  \n", "line\nnext\n\nlast\n"),
         ("Makefile", "a: b  \n\tcc b\n", "a: b\n\tcc b\n"),
     ] {
         assert!(is_tidying(name, old, new), "{name}: {old:?} to {new:?}");
@@ -71,6 +73,12 @@ fn spacing_and_commas_that_have_a_meaning_are_not() {
         ("a.sh", "rm -r /tmp/x\n", "rm -r / tmp/x\n"),
         ("a.sh", "cat <<END\n  a\nEND\n", "cat <<END\na\nEND\n"),
         ("a.css", "a .b {}\n", "a.b {}\n"),
+        ("a.c", "#define F (x)\n", "#define F(x)\n"),
+        ("a.jsx", "a = <p>Hi, <b>x</b></p>\n", "a = <p>Hi,<b>x</b></p>\n"),
+        ("a.jsx", "f(<p>Hi, <b>x</b></p>)\n", "f(<p>Hi,\n<b>x</b></p>)\n"),
+        ("a.jsx", "a = <p>http://x, <b>x</b></p>\n", "a = <p>http://x,<b>x</b></p>\n"),
+        ("a.md", "line  \nnext\n", "line\nnext\n"),
+        ("a.md", "line\n\nnext\n", "line\nnext\n"),
         ("a.tsv", "a\t\n", "a\n"),
         ("a.html", "<pre>\n a\n</pre>\n", "<pre>\na\n</pre>\n"),
         ("Makefile", "a:\n\tcc b\n", "a:\n    cc b\n"),
@@ -133,13 +141,32 @@ fn a_line_that_is_only_sorted_is_no_part_of_the_edit_beside_it() {
     assert_eq!(edited, Edited { old: [1].into(), new: [].into() });
 }
 
+#[test]
+fn a_notebook_is_held_to_the_python_in_its_cells() {
+    let notebook =
+        |cell: &str| format!(r#"{{"cells": [{{"source": "it's \u00e9 ("}}, {{{cell}, "cell_type": "code"}}]}}"#);
+    let old = notebook(r#""source": "!echo (\nimport b, a\nx=U'a b'""#);
+    let new = notebook(r#""id": "7", "source": ["!echo (\n", "import a\n", "import b\n", "x = \"a b\""]"#);
+    assert_eq!(edits("a.ipynb", &old, &new.replace(r"\u00e9", "é")), Edited::default());
+    for (word, other) in [("import b", ""), ("a b", "ab"), ("it's", "it")] {
+        assert_ne!(edits("a.ipynb", &old, &new.replace(word, other)), Edited::default(), "{word}");
+    }
+}
+
 const PIECES: &str =
     r#""|'|`|"""|\|/|//|/*|*/|#|${|$(|{|}|(|)|,|;|:|.|[[|<<|<pre|>|f|r|R|1|e|a|as|import |from |use |pub "#;
 
 proptest! {
     #[test]
+    fn fuzz_any_code_in_a_notebook_is_read(source in proptest::collection::vec(fuzz::bytes(PIECES, 10), 0..4)) {
+        let source: Vec<_> = source.iter().map(|line| String::from_utf8_lossy(line)).collect();
+        let text = format!("{:#}", serde_json::json!({"cells": [{"cell_type": "code", "source": source}]}));
+        assert_eq!(edits("a.ipynb", &text, &text), Edited::default());
+    }
+
+    #[test]
     fn fuzz_any_text_is_read_whole_and_equals_itself(
-        name in "a\\.(py|rs|go|js|c|kt|json|css|sql|sh|rb|html|md|yml|txt|csv|other)",
+        name in "a\\.(py|rs|go|js|c|kt|json|ipynb|css|sql|sh|rb|html|md|yml|txt|csv|other)",
         text in fuzz::bytes(PIECES, 30),
     ) {
         let language = Language::of(name.as_bytes(), &text);

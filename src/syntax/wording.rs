@@ -6,6 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use bstr::ByteSlice;
 
+use super::language::has_tags;
 use super::tokens::{Kind, Token, Tokens, is_word_byte};
 use super::{Language, numbers, python};
 
@@ -36,11 +37,10 @@ enum Spelling {
 }
 
 /// Whether the strings and comments of this text are known well enough to hold it to its operators and strings.
-/// Those in JSX can't be told from the text between its tags.
 pub fn is_plain_code(language: Language, text: &[u8]) -> bool {
     match language {
         Language::Python | Language::Rust | Language::Go | Language::C | Language::Json => true,
-        Language::JavaScript => !text.contains_str("</") && !text.contains_str("/>"),
+        Language::JavaScript => !has_tags(language, text),
         _ => false,
     }
 }

@@ -21,6 +21,13 @@ fn letters(lines: &[&[u8]]) -> isize {
     lines.iter().copied().flatten().filter(|byte| byte.is_ascii_alphanumeric()).count().cast_signed()
 }
 
+fn joins_two_authors(regrouping: &Regrouping, owner: impl Fn(usize) -> Option<Credit>) -> bool {
+    let mut first_owners = FxHashMap::default();
+    regrouping.links.iter().any(|&(old, new)| {
+        owner(old).is_some_and(|credit| *first_owners.entry(new).or_insert(credit.ships_with) != credit.ships_with)
+    })
+}
+
 impl Weave {
     /// Where nearly every line is rewritten, a diff pairs one function's blank line or brace with another's, and words
     /// seem to leave one change and turn up in a later one. This joins such changes, so that the words can be followed.
@@ -107,6 +114,19 @@ impl Weave {
             let old_lines = regrouping.old.iter().cloned().flatten();
             let gone: Vec<_> = old_lines.clone().filter(|line| removed.contains_key(line)).collect();
             if gone.is_empty() {
+                continue;
+            }
+            // A line has one owner. So where two agents' imports come onto one, the later agent has rewritten them all
+            // and builds on the other, whose branch keeps its own lines.
+            if joins_two_authors(regrouping, owner)
+                && let Some(later) = gone.iter().filter_map(|&line| owner(line)).max_by_key(|credit| credit.since)
+            {
+                for &line in &gone {
+                    removed.entry(line).and_modify(|credit| **credit = later);
+                }
+                for line in regrouping.new.iter().cloned().flatten() {
+                    added.entry(line).and_modify(|credit| **credit = later);
+                }
                 continue;
             }
             let authors: Vec<_> = old_lines.map(|line| owner(line).map(|credit| credit.author)).collect();

@@ -31,6 +31,7 @@ pub struct Writer {
 pub(super) fn manner(caller: &Caller) -> Manner {
     Manner {
         checks_close: caller.habits.checks_close,
+        formats: caller.formatter.is_some(),
         writes_at_once: caller.role == Role::Harness || caller.habits.is_shell,
         only_resizes: caller.habits.only_resizes,
     }
