@@ -142,6 +142,19 @@ fn a_stale_copy_from_beneath_is_merged((script, is_on_an_earlier_mount): (&str, 
     assert_eq!(c.on_branch("task/bob", "a.txt"), text(&[(30, "BOB")]));
 }
 
+cases!(a_copy_that_equals_head_is_stale_unless_git_wrote_it { unpublished: "true", published: "ortak publish" });
+
+fn a_copy_that_equals_head_is_stale_unless_git_wrote_it(then: &str) {
+    let (c, shell) = left_behind("cp b.txt a.txt", false);
+    // The clock that dates files may stand still for a few milliseconds.
+    c.ok(BOB, format!("{then}; sleep 0.05"));
+    shell.finish().exits(0);
+    eventually("bob's line is back", || c.read("a.txt") == text(&[(30, "BOB")]));
+    assert_omits(&c.ok(HUMAN, "ortak status"), &["parked"]);
+    c.run(BOB, "ortak publish");
+    assert_eq!(c.on_branch("task/bob", "a.txt"), text(&[(30, "BOB")]));
+}
+
 #[test]
 fn each_save_of_an_editor_beneath_is_merged_and_others_win_a_clash() {
     let (c, mut editor) = left_behind("cp ../draft a.txt; pause; sed '2c TWO\n20c MINE' ../draft > a.txt", false);
@@ -158,6 +171,7 @@ cases!(what_is_meant_beneath_stays {
     a_reset: ("git reset -q --hard", "row 30"),
     a_stash: ("git stash -q", "row 30"),
     a_restore_and_an_edit: ("git restore a.txt; echo more >> a.txt", "row 30"),
+    a_restore_from_a_commit: ("git restore --source HEAD a.txt", "row 30"),
     a_restore: ("git restore a.txt", "row 30"),
     a_reset_to_another_commit: (
         "sed '1c NEW' b.txt > ../new; blob=$(git hash-object -w ../new)

@@ -31,6 +31,7 @@ pub struct Project {
     /// With these, a commit's submodules are folders like any other.
     submodules: Option<Submodules>,
     refs: Refs,
+    git_dir: Folder,
     /// Taken last, like `trees`.
     index: Mutex<Index>,
     next_index: Mutex<Index>,
@@ -60,6 +61,7 @@ impl Project {
             format,
             submodules: None,
             refs: Refs::open(checkout)?,
+            git_dir: Folder::open(&checkout.git_dir)?,
             index: Index::open(checkout)?.into(),
             next_index: Index::next(checkout)?.into(),
             trees: Mutex::default(),
@@ -151,6 +153,16 @@ impl Project {
 
     pub fn parents(&self, commit: Oid) -> Result<Vec<Oid>> {
         tree::parents(&self.objects, commit)
+    }
+
+    pub fn is_index_locked(&self) -> bool {
+        self.git_dir.fingerprint("index.lock").is_file()
+    }
+
+    /// Whether a lock or any other name has come or gone in git's folder since a file was written. git holds the
+    /// index's lock while it writes working files.
+    pub fn has_worked_since(&self, file: &Fingerprint) -> bool {
+        self.git_dir.fingerprint(".").modified >= file.modified
     }
 
     /// When the working file was written with what the index has at `path`.

@@ -19,6 +19,9 @@ use crate::weave::{Body, Reach, Side, Snapshot, Weave, merge, merge_for};
 /// A file that is open for writing and has been left alone this long is a log, and no save under way.
 const QUIET: Duration = Duration::from_secs(2);
 
+/// How long a lock on git's index may mean that git is still writing files.
+const LONGEST_CHECKOUT: Duration = Duration::from_secs(60);
+
 /// Whoever wrote beneath is no session, so every landing is news to them.
 const STRANGER: SessionId = SessionId(u32::MAX);
 
@@ -63,14 +66,15 @@ pub fn merge_stale_copy(live: &Live, found: Found) -> Result<Outcome> {
         // A save may begin by taking the file away.
         return Ok(if step.time.age() < QUIET { Outcome::TooEarly } else { Outcome::Left });
     }
-    if file.is_one_line() || is_put_back(ledger, &file.weave.at(found.last))? {
+    if file.is_one_line() {
         return Ok(Outcome::Left);
     }
     let path = file.path().clone();
     let is_being_saved = file.activity.unlanded.is_some() || !file.activity.saving.is_empty();
     // The watcher has yet to hear of a later write beneath.
     let has_changed = ledger.sources.disk.fingerprint(&path)? != file.row.fingerprint;
-    if is_being_saved || has_changed || is_at_work(ledger, &path)? {
+    let is_git_at_work = ledger.sources.project.is_index_locked() && step.time.age() < LONGEST_CHECKOUT;
+    if is_being_saved || has_changed || is_git_at_work || is_being_written(ledger, &path)? {
         return Ok(Outcome::TooEarly);
     }
     let Some(rebased) = rebase(ledger, &file.weave, found)? else { return Ok(Outcome::Left) };
@@ -94,15 +98,11 @@ pub fn merge_stale_copy(live: &Live, found: Found) -> Result<Outcome> {
     )))
 }
 
-/// Whether git, or whoever wrote the file, may not have finished.
-fn is_at_work(ledger: &Ledger, path: &RepoPath) -> Result<bool> {
+fn is_being_written(ledger: &Ledger, path: &RepoPath) -> Result<bool> {
     let disk = &ledger.sources.disk;
-    let is_recent = |(seconds, _): (i64, i64)| Time(seconds.saturating_mul(1000)).age() < QUIET;
-    if is_recent(disk.fingerprint(&".git/index.lock".into())?.changed) {
-        return Ok(true);
-    }
     let found = disk.fingerprint(path)?;
-    Ok((found.size == 0 || is_recent(found.changed)) && is_open_for_writing(&disk.reader(path)?))
+    let is_recent = Time(found.changed.0.saturating_mul(1000)).age() < QUIET;
+    Ok((found.size == 0 || is_recent) && is_open_for_writing(&disk.reader(path)?))
 }
 
 /// The kernel grants a read lease only on a file that nobody has open for writing. Closing the file ends the lease.
@@ -116,8 +116,8 @@ fn is_open_for_writing(file: &std::fs::File) -> bool {
     !leased && nix::errno::Errno::last() == nix::errno::Errno::EAGAIN
 }
 
-/// Whether git has put the file back as `HEAD` or the index has it, which undoes work on purpose.
-fn is_put_back(ledger: &Ledger, copy: &Snapshot) -> Result<bool> {
+/// Whether the content is what `HEAD` or the index has.
+fn is_gits(ledger: &Ledger, copy: &Snapshot) -> Result<bool> {
     let project = &ledger.sources.project;
     for entry in [project.entry(project.head()?.commit, &copy.path)?, project.staged(&copy.path)] {
         if entry.is_some() && ledger.sources.checked_out(&copy.path, entry)?.snapshot.body == copy.body {
@@ -127,9 +127,18 @@ fn is_put_back(ledger: &Ledger, copy: &Snapshot) -> Result<bool> {
     Ok(false)
 }
 
-/// Whether git has put the file back since that revision, and an edit has followed before anyone could look.
-fn was_put_back_since(ledger: &Ledger, before: &Snapshot, landed: Option<Time>) -> Result<bool> {
-    Ok(ledger.sources.project.staged_at(&before.path) > landed && !is_put_back(ledger, before)?)
+/// Whether git has put the file back, which undoes work on purpose. Where the index says so, an edit may have followed.
+fn is_put_back(ledger: &Ledger, weave: &Weave, found: Found) -> Result<bool> {
+    let project = &ledger.sources.project;
+    let before = weave.at(found.first.previous());
+    let landed = weave.step(found.first.previous()).map(|step| step.time);
+    if project.staged_at(&before.path) > landed && !is_gits(ledger, &before)? {
+        return Ok(true);
+    }
+    // A later write leaves no way to tell when this one was made.
+    let is_by_git =
+        weave.rev() > found.last || project.has_worked_since(&ledger.sources.disk.fingerprint(&before.path)?);
+    Ok(is_by_git && is_gits(ledger, &weave.at(found.last))?)
 }
 
 /// `None` unless the copy is nearer to an earlier revision than to the one that it replaced.
@@ -146,7 +155,7 @@ fn rebase(ledger: &Ledger, weave: &Weave, found: Found) -> Result<Option<Rebased
         || !is_text(&before)
         || before.path != copy.path
         || ledger.sources.is_generated(weave)
-        || was_put_back_since(ledger, &before, weave.step(found.first.previous()).map(|step| step.time))?
+        || is_put_back(ledger, weave, found)?
     {
         return Ok(None);
     }
