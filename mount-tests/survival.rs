@@ -357,3 +357,19 @@ fn the_request_buffers_are_in_memory_before_any_large_write() {
         mappings.map(|(size, present)| (size >> 14).min(present >> 10)).sum::<u64>() == 4
     });
 }
+
+/// bob's region holds alice's save. Her first write is in the file, and not on record, when the daemon dies.
+#[test]
+fn a_held_save_that_is_cut_off_in_its_first_write_is_still_rolled_back() {
+    let c = Checkout::bob_holds_line_30("");
+    let before = c.read("a.txt");
+    let dead = c.serving_daemon().unwrap();
+    let trace = c.trace_daemon("-e trace=fdatasync -e inject=fdatasync:signal=KILL -P $root/a.txt");
+    let save = "
+        fd = os.open(A, os.O_RDWR); at = A.read_bytes().index(b'BOB')
+        attempt(os.pwrite, fd, b'ALICE', 0); attempt(os.pwrite, fd, b'EVE', at)";
+    assert_eq!(c.ok(ALICE, python(save)), "ok\nETXTBSY\n");
+    trace.finish();
+    c.await_successor(dead);
+    assert_eq!(c.read("a.txt"), before);
+}

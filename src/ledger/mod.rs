@@ -48,7 +48,10 @@ pub use moving::{MOVE_BATCH, begin_move, end_move, finish_moves, land_move, land
 pub use reads::{Noted, check_backup, check_viewer, note_read, note_scan, read_may_wait};
 pub use rebase::{Merged, Sent, Study, merge, study};
 pub use regions::{at_risk, matter, owners, regions};
-pub use resume::{Rewrite, claim, resume_reads, resume_rewrites, resume_unlanded, rewrites, unlanded_writer};
+pub use resume::{
+    Rewrite, adopt_last_landing, claim, resume_reads, resume_rewrites, resume_unlanded, rewrites, unlanded_writer,
+    unrecorded_saver,
+};
 pub use rollback::{abandon, roll_back, settle_abandoned};
 pub use saving::{begin_save, end_save, hand_off, land_when_able, note_left, note_rolled_back, note_write, tear_reads};
 pub use shadow::ShadowWriter;

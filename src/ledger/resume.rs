@@ -16,7 +16,7 @@ use crate::base::{RepoPath, Result, Revision, SessionId, Time};
 use crate::caller::{Callers, ProcessId};
 use crate::journal::{Bookmark, FileId, Landing, Stamp};
 use crate::roster::Actor;
-use crate::save::{SaveId, Since, Way};
+use crate::save::{HandleId, SaveId, Since, Way};
 
 /// Who had read what, and which landings may yet be amended. It comes first, while the revisions are as they were.
 pub fn resume_reads(ledger: &Ledger, callers: &Callers, left: &Inherited) -> Result<()> {
@@ -128,6 +128,33 @@ pub fn resume_rewrites(
         }
     }
     Ok(())
+}
+
+/// The session whose first edit of a save had reached the file when the daemon died, and has landed with no save on
+/// record. `editors` are the handles that were in an edit.
+pub fn unrecorded_saver(
+    locked: &mut Locked,
+    id: FileId,
+    editors: &[(HandleId, SessionId)],
+) -> Result<Option<SessionId>> {
+    let file = locked.file(id)?;
+    let Some(last) = &file.last else { return Ok(None) };
+    let session = last.landing.session;
+    let is_its = |&(handle, editor): &(HandleId, SessionId)| match last.save {
+        Some(save) => save.began_with(handle),
+        // Recovery has landed it.
+        None => editor == session && last.landing.program.is_none(),
+    };
+    let is_on_record = file.activity.saving.iter().any(|saving| saving.actor.session == session);
+    Ok((!is_on_record && editors.iter().any(is_its)).then_some(session))
+}
+
+/// Makes the file's last landing this save's, so that the save can amend it or be rolled back.
+pub fn adopt_last_landing(locked: &mut Locked, id: FileId, actor: &Actor, save: SaveId) -> Result<()> {
+    let known = locked.file(id)?.weave.rev().previous();
+    let flags = [true, false, false];
+    let rewrite = Rewrite { save, session: actor.session, revs: Vec::new(), since: Since::Nothing, flags, known };
+    resume_rewrites(locked, id, &[rewrite], |_| actor.clone())
 }
 
 /// Who has written straight to the file since its last landing, if nothing else has changed it. An edit that

@@ -121,6 +121,8 @@ pub fn resume(
     let paths = paths.unwrap_or_default();
     let locked = &mut ledger.lock(&[&paths[..], &ledger.homes(&Vec::from_iter(former))?].concat())?;
     let inode = writes.inodes.lock().add(found.ino(), Arc::clone(&first.file));
+    let editing = handles.iter().filter(|handle| handle.was_editing && !handle.access.appends);
+    let editors = Vec::from_iter(editing.map(|handle| (handle.identity.0, handle.identity.1)));
     for path in &paths {
         let id = ledger.file_at(path).map_or_else(|| ledger::touch(locked, path), Ok)?;
         writes.inodes.lock().name(&inode, id);
@@ -131,6 +133,10 @@ pub fn resume(
                 Some(save) => ledger::resume_unlanded(locked, id, &actor(session), save)?,
                 None => ledger::claim(locked, path, &actor(session))?,
             }
+        } else if let Some(session) = ledger::unrecorded_saver(locked, id, &editors)?
+            && let Some(save) = saves.owner_of_unlanded(session, found.size(), is_text, Instant::now())
+        {
+            ledger::adopt_last_landing(locked, id, &actor(session), save)?;
         }
         locked.stir(id)?;
     }

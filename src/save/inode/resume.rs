@@ -12,6 +12,12 @@ use crate::save::edit::{HandleId, SaveId};
 use crate::save::state::State;
 use crate::save::target::{Cache, Target, Way};
 
+impl SaveId {
+    pub fn began_with(self, handle: HandleId) -> bool {
+        self.0 == handle
+    }
+}
+
 impl Saves {
     pub fn drafts(&mut self) -> impl Iterator<Item = (SaveId, &mut Draft)> {
         self.saves.iter_mut().filter_map(|save| match &mut save.state {
