@@ -210,3 +210,22 @@ fn a_save_in_two_steps_keeps_others_lines_theirs(first_step: &str) {
     c.ok(ALICE, format!("sed 5cALICE a.txt > ../new; {first_step}; cp ../new a.txt; rm -f a.txt~"));
     assert_eq!(c.owners("a.txt"), ["5 alice", "30 bob"]);
 }
+
+cases!(a_move_of_head_in_the_middle_of_a_save_changes_no_owner { emptied: 0, half_written: 100 });
+
+fn a_move_of_head_in_the_middle_of_a_save_changes_no_owner(written: usize) {
+    let c = Checkout::mounted_with(STALE_ONLY);
+    c.ok(BOB, "sed -i '30c BOB' a.txt");
+    let save = format!(
+        "
+        new = A.read_bytes().replace(b'row 35', b'ALICE'); fd = os.open(A, os.O_WRONLY | os.O_TRUNC)
+        os.write(fd, new[:{written}]); os.close(os.dup(fd)); pause(); os.write(fd, new[{written}:]); os.close(fd)"
+    );
+    let saver = c.paused(ALICE, format!("cat a.txt; {}", python(&save)));
+    let commit = "blob=$(git show HEAD:a.txt | sed 1d | git hash-object -w --stdin)
+        git update-index --cacheinfo 100644,$blob,a.txt; git update-ref HEAD $(git commit-tree -p HEAD -m up $(git write-tree))";
+    c.ok(HUMAN, format!("ortak log; {commit}; ortak log"));
+    saver.finish().exits(0);
+    let owners = c.owners("a.txt");
+    assert!(owners.contains(&"30 bob".to_owned()) && !owners.contains(&"31 alice".to_owned()), "{owners:?}");
+}

@@ -49,6 +49,8 @@ pub struct Terms {
     pub git_may_replace: bool,
     /// The last landing by another above the writer's bookmark.
     pub last_foreign: Option<Revision>,
+    /// See [`Author::began_at`].
+    pub began_at: Option<Revision>,
 }
 
 #[derive(Debug)]
@@ -91,6 +93,7 @@ impl Standing {
         let is_excused = is_unbound || regenerates;
         let may_be_behind = terms.last_foreign.is_some() && !is_excused && !is_formatter;
         let author = Author {
+            began_at: terms.began_at,
             session,
             ships_with: writer.lead,
             is_formatter,

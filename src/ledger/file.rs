@@ -102,6 +102,8 @@ pub struct Saving {
     pub actor: Actor,
     /// Its landings so far. There are several only if one had to become final.
     pub revs: Vec<Revision>,
+    /// The file's revision when it began.
+    pub began_at: Revision,
     pub since: Since,
     pub(super) active: Instant,
     pub(super) began_as_text: bool,
@@ -245,6 +247,14 @@ impl File {
 
     pub(super) fn is_last_under_way(&self) -> bool {
         self.last.as_ref().and_then(|last| last.save).is_some_and(|save| self.saving(save).is_some())
+    }
+
+    /// The revision that a save began from, if it has landed since and nobody else has. A move of `HEAD` makes such a
+    /// landing final, and the lines that it had cut off must keep their owners when the rest arrives.
+    pub(super) fn start_of_landed_part(&self, save: SaveId) -> Option<Revision> {
+        let saving = self.saving(save).filter(|saving| saving.began_at < self.weave.rev())?;
+        let is_alone = self.weave.steps_after(saving.began_at).all(|(_, step)| step.actor == saving.actor.session);
+        is_alone.then_some(saving.began_at)
     }
 
     pub fn saving(&self, save: SaveId) -> Option<&Saving> {

@@ -118,6 +118,7 @@ fn standing(ledger: &Ledger, file: &File, (actor, writer): (&Actor, &Writer), pu
         takes_file: purpose.takes_file,
         git_may_replace: writer.is_git && is_nobodys(),
         last_foreign,
+        began_at: purpose.save.and_then(|save| file.start_of_landed_part(save)),
     };
     let regions = match purpose.skips_regions || !session.is_agent() {
         true => Vec::new(),

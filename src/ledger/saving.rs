@@ -22,6 +22,7 @@ pub fn begin_save(locked: &mut Locked, id: FileId, actor: &Actor, save: SaveId) 
         id: save,
         actor: actor.clone(),
         revs: Vec::from_iter(is_resumed.then(|| file.weave.rev())),
+        began_at: file.weave.rev(),
         since: Since::Nothing,
         active: Instant::now(),
         began_as_text: !file.weave.live().is_empty() && !file.is_one_line(),

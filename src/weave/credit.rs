@@ -17,11 +17,13 @@ pub struct Author {
     pub is_restoring: bool,
     /// May have missed the deletions above this revision, so even one of their lines counts as coming back.
     pub behind: Option<Revision>,
+    /// The revision that its save began from, where the first part of that save has landed for good.
+    pub began_at: Option<Revision>,
 }
 
 impl Author {
     pub fn plain(session: SessionId) -> Self {
-        Self { session, ships_with: session, is_formatter: false, is_restoring: false, behind: None }
+        Self { session, ships_with: session, is_formatter: false, is_restoring: false, behind: None, began_at: None }
     }
 }
 

@@ -43,9 +43,11 @@ impl Weave {
             {
                 Some(Source::Revision(self.rev().previous()))
             }
-            Some(seen) => {
-                self.copied_from(changes, new, seen, author.session).map(|rev| self.copy(rev, author.session))
-            }
+            Some(seen) => match self.copied_from(changes, new, seen, author.session) {
+                Some(rev) => Some(self.copy(rev, author.session)),
+                None => author.began_at.map(Source::Revision),
+            },
+            None if author.began_at.is_some() => author.began_at.map(Source::Revision),
             None => self.restored(changes, new, if author.is_restoring { RESTORED_DEPTH } else { 1 }),
         }
     }
