@@ -38,7 +38,7 @@ impl Forget {
             if forgotten.kept_files > 0 {
                 writeln!(
                     out,
-                    "Removed {} of ignored files that had been deleted.",
+                    "Removed {} of files that agents had deleted or changed.",
                     text::count(forgotten.kept_files, "kept version")
                 )?;
             }
