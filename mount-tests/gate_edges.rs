@@ -69,7 +69,7 @@ fn a_copy_stays_out_until_it_is_added((command, path): (&str, &str)) {
     assert_no_secret_is_stored(&c);
 
     c.ok(ALICE, format!("git add {path}; ortak publish"));
-    assert_eq!(c.on_branch("task/alice", path), c.read(path));
+    assert_eq!(Some(c.on_branch("task/alice", path)), c.bytes(path));
 }
 
 cases!(a_copy_stays_out_until_it_is_added {
@@ -81,6 +81,12 @@ cases!(a_copy_stays_out_until_it_is_added {
     filtered: ("grep KEY .env > env.old", "env.old"),
     through_a_temporary_file: ("cp .env x.tmp; mv x.tmp env.old", "env.old"),
     copied_twice: ("cp .env one; sed -i s/dev/test/ one; cp one two; rm one", "two"),
+    reworded: ("sed 's/^/export /' .env | tr = : > env.sh", "env.sh"),
+    archived: ("tar cf backup.tar .env", "backup.tar"),
+    compressed: ("gzip -k .env", ".env.gz"),
+    swept_into_the_index: ("cp .env env.old; git add -A; git add .", "env.old"),
+    swept_with_its_folder: ("cp .env src/env.old; git add src", "src/env.old"),
+    swept_and_unstaged: ("sed -i /env/d .gitignore; git add -A; git reset -q", ".env"),
     moved: ("mv .env env.old", "env.old"),
     linked: ("ln .env env.old", "env.old"),
     with_its_ignored_folder: ("mv private public", "public/key"),
@@ -126,5 +132,35 @@ cases!(an_ordinary_new_file {
     moved_from_a_build: "mv build/made new.txt",
     copied_from_a_build: "cp build/made new.txt",
     copied_from_a_dependency: "cp node_modules/got new.txt",
+    written_after_a_search: "grep -c KEY .env; sed 1d b.txt > new.txt",
     where_a_copy_was: "cp .env new.txt; rm new.txt; echo other > new.txt",
 });
+
+#[test]
+fn unstaging_withholds_a_file_again_and_an_add_with_no_mount_counts() {
+    let c = with_secrets();
+    c.ok(ALICE, "cp .env one; cp -r private two; git add one; git reset -q");
+    assert_mentions(&c.ok(ALICE, "ortak publish"), &["Nothing was published", "git add one"]);
+    c.ok(ALICE, "git add two");
+    c.unmount();
+    c.ok(HUMAN, "git add one; ortak publish alice");
+    assert_eq!(c.changed_on("task/alice"), ["one", "two/key"]);
+}
+
+#[test]
+fn a_rule_that_is_written_in_place_counts_at_once() {
+    let c = Checkout::mounted();
+    c.ok(ALICE, "mkdir w; echo w >> .git/info/exclude; echo x > w/new");
+    assert_eq!(c.landings(), [""; 0]);
+}
+
+fn whoever_removes_work_outside_the_gate_is_named(command: &str) {
+    let c = Checkout::mounted();
+    c.ok(BOB, "mkdir w; echo BOB > w/n");
+    c.ok(ALICE, format!("cat w/n; echo '*' > w/.gitignore; {command}"));
+    assert_eq!(c.authors("w/n"), [BOB, ALICE]);
+    assert_mentions(&c.ok(BOB, "ortak inbox"), &["alice", "w/n"]);
+    assert_omits(&c.ok(HUMAN, "ortak log"), &["unknown"]);
+}
+
+cases!(whoever_removes_work_outside_the_gate_is_named { deleted: "rm -r w", moved: "mv w .pytest_cache" });

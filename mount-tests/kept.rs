@@ -63,6 +63,7 @@ cases!(what_is_written_over_comes_back {
     moved_over: "echo x > new; mv new .env",
     moved_over_from_an_ignored_name: "echo x > .env.new; mv .env.new .env",
     sed: "sed -i /SECRET/d .env",
+    through_a_backup: "mv .env .env~; echo x > .env; rm .env~",
     truncated_by_name: &python("os.truncate('.env', 3)"),
     in_place: "printf PUBLIC | dd of=.env conv=notrunc",
     mapped: &python("import mmap; mmap.mmap(os.open('.env', os.O_RDWR), 0)[:6] = b'PUBLIC'"),
@@ -100,12 +101,30 @@ fn a_copy_does_not_change_through_a_handle_that_outlives_the_name() {
 }
 
 #[test]
-fn a_deleted_file_does_not_replace_a_new_one_unasked() {
+fn a_file_that_was_deleted_and_made_anew_comes_back() {
     let c = with_data("");
-    c.ok(ALICE, "rm .env; echo new > .env");
-    assert_mentions(&c.refused_on(".env", HUMAN, "ortak restore .env"), &["Move it away", "--copy 1"]);
-    c.ok(HUMAN, "ortak restore .env --copy 1; grep -q SECRET=1 .env");
+    c.ok(ALICE, "install b.txt .env");
+    c.ok(HUMAN, "ortak restore .env; grep -q SECRET=1 .env; ortak restore .env --copy 1; cmp b.txt .env");
 }
+
+fn data_does_not_become_replaceable((commands, path): (&[&str], &str)) {
+    let c = with_data("");
+    c.ok(HUMAN, "echo out/ >> .git/info/exclude; mkdir out; echo only-copy | tee out/results.csv > data/results.csv");
+    for command in commands {
+        c.ok(ALICE, command);
+        c.unmount();
+        c.mount();
+    }
+    assert_mentions(&inbox(&c, HUMAN), &["alice"]);
+    c.ok(HUMAN, format!("ortak restore {path}; grep -q only-copy {path}"));
+}
+
+cases!(data_does_not_become_replaceable {
+    by_a_tag: (&["touch data/CACHEDIR.TAG", "rm -r data"], "data/results.csv"),
+    by_a_python_environment: (&["touch data/pyvenv.cfg", "rm -r data"], "data/results.csv"),
+    by_a_move: (&["mv data node_modules/data", "rm -r node_modules"], "data/results.csv"),
+    by_lying_in_out: (&["echo one > out/results.csv", "echo two > out/results.csv"], "out/results.csv"),
+});
 
 #[test]
 fn only_what_is_replaceable_has_no_copy() {

@@ -102,6 +102,13 @@ impl RepoPath {
         self.0.split(|&byte| byte == b'/').filter(|part| !part.is_empty())
     }
 
+    /// Whether a program's argument could mean this path, from whichever folder it was started in.
+    pub fn may_be_named_by(&self, argument: &[u8]) -> bool {
+        let named = Self::cleaned(argument);
+        let (long, short) = if argument.starts_with(b"/") { (&named, self) } else { (self, &named) };
+        !short.is_root() && long.as_path().ends_with(short.as_path())
+    }
+
     /// What follows `folder`, when this is that folder or lies under it.
     pub fn below(&self, folder: &Self) -> Option<&[u8]> {
         match self.0.strip_prefix(folder.as_bytes())? {

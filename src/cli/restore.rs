@@ -20,7 +20,7 @@ use crate::write::Changed;
 /// Bring back a file as it was at a revision, or an ignored or large file that an agent has destroyed
 ///
 /// With a revision, it is a new change like any other, so `ortak undo` takes it back. With none, it brings back
-/// the latest kept copy. A file that was changed is replaced, and kept in its turn. For a folder, only the files
+/// the latest kept copy. A file that is there is replaced, and kept in its turn. For a folder, only the files
 /// that are missing come back.
 #[derive(clap::Args)]
 #[command(
@@ -103,19 +103,13 @@ impl Restore {
         let all = client.ask(Deleted(path.clone()))?;
         let copies = by_path(&all);
         if copies.is_empty() {
-            return Err(Error::usage("there is no revision after the path, and no copy of it is kept")
-                .hint(format!("Write PATH@REV; `ortak log {}` lists the revisions.", path.quoted())));
+            return Err(Error::usage("there is no revision after the path, and no copy of it is kept").hint(format!(
+                "Write PATH@REV; `ortak log {}` lists the revisions. To see what is kept: ortak restore --list",
+                path.quoted()
+            )));
         }
         let chosen = match (copies.get(path), self.copy) {
-            (Some(copies), None) => {
-                let copy = latest(copies);
-                if copy.cause == Cause::Deleted && is_there(root, path) {
-                    return Err(
-                        is_there_again(path).hint("Move it away, then run this again. With --copy 1, it is replaced.")
-                    );
-                }
-                vec![copy]
-            }
+            (Some(copies), None) => vec![latest(copies)],
             (None, None) => missing(root, &copies)?,
             (copies, Some(number)) => {
                 let copy = copies.zip(number.checked_sub(1)).and_then(|(copies, index)| copies.get(index));
@@ -151,18 +145,14 @@ fn is_there(root: &Path, path: &RepoPath) -> bool {
     root.join(path.as_path()).symlink_metadata().is_ok()
 }
 
-fn is_there_again(path: &RepoPath) -> Error {
-    Error::new(format!("there is a file at {path} again"))
-}
-
 /// The latest copies of those of a folder's files that are gone. A database's log comes with its database.
 fn missing<'a>(root: &Path, copies: &BTreeMap<&RepoPath, Vec<&'a Kept>>) -> Result<Vec<&'a Kept>> {
     let logs: BTreeSet<_> = copies.keys().map(|path| kept::beside(path, "-wal")).collect();
     let files = copies.iter().filter(|(path, _)| !logs.contains(**path)).map(|(_, copies)| latest(copies));
     let (taken, missing): (Vec<_>, Vec<_>) = files.partition(|copy| is_there(root, &copy.path));
     if let (Some(first), []) = (taken.first(), &missing[..]) {
-        let hint = format!("To replace it with its copy: ortak restore {} --copy 1", first.path.quoted());
-        return Err(is_there_again(&first.path).hint(hint));
+        let hint = format!("To replace it with its copy: ortak restore {}", first.path.quoted());
+        return Err(Error::new(format!("there is a file at {} again", first.path)).hint(hint));
     }
     for copy in taken {
         out::warn(format_args!("{} is there again, and was left as it is.", copy.path));

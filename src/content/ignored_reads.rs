@@ -1,7 +1,8 @@
 //! The ignored files that have lately been read, by which a new file is known for a copy of one.
 //!
 //! Programs copy in too many ways to follow, so the content decides: `cp`, `sed -i.bak`, `cat > FILE` and an edit tool's
-//! temporary file all read the original first, and write most of its lines.
+//! temporary file all read the original first, and write most of its lines. What `tar`, `gzip` or a filter makes of a
+//! file looks nothing like it, and is known by the program's having been told to read that file.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -28,6 +29,8 @@ struct Read {
     path: RepoPath,
     reader: Arc<Caller>,
     at: Instant,
+    /// The thread that opened it, until that opens another file to read.
+    thread: Option<u32>,
 }
 
 /// Oldest first. Take its lock after all the others.
@@ -35,13 +38,35 @@ struct Read {
 pub struct IgnoredReads(Mutex<VecDeque<Read>>);
 
 impl IgnoredReads {
-    pub fn note(&self, path: &RepoPath, reader: Arc<Caller>) {
+    pub fn note(&self, path: &RepoPath, reader: Arc<Caller>, tid: u32) {
         let mut reads = self.0.lock();
         reads.retain(|read| read.path != *path || !read.reader.shares_session_with(&reader));
         if reads.len() >= MAX_READS {
             reads.pop_front();
         }
-        reads.push_back(Read { path: path.clone(), reader, at: Instant::now() });
+        reads.push_back(Read { path: path.clone(), reader, at: Instant::now(), thread: Some(tid) });
+    }
+
+    /// Comes first at every open, of whatever file.
+    pub fn note_any(&self, tid: u32) {
+        for read in self.0.lock().iter_mut().filter(|read| read.thread == Some(tid)) {
+            read.thread = None;
+        }
+    }
+
+    /// The files that go into what this writer writes through a handle that it opened at that time, in whatever form.
+    /// A program was given them by name, and read them last before it made the new file, or while that was open.
+    pub fn fed_to(&self, writer: &Caller, opened: Instant) -> Vec<RepoPath> {
+        let is_fed = |read: &&Read| {
+            let reader = &read.reader;
+            let is_own = reader.process.id == writer.process.id;
+            let is_beside = reader.origin.chain.first().is_some_and(|first| writer.origin.chain.first() == Some(first));
+            let was_read_for_it = if read.at >= opened { is_own || is_beside } else { is_own && read.thread.is_some() };
+            let folders = std::iter::successors(Some(read.path.clone()), |path| Some(path.parent()));
+            let mut names = folders.take_while(|path| !path.is_root());
+            was_read_for_it && names.any(|path| reader.process.args.iter().skip(1).any(|it| path.may_be_named_by(it)))
+        };
+        self.0.lock().iter().filter(is_fed).map(|read| read.path.clone()).collect()
     }
 
     /// Those of the writer's session, the latest first.

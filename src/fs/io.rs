@@ -73,6 +73,9 @@ impl Fs {
     ) -> Outcome {
         let changing = self.changing(handle.node);
         let result = self.own_change(handle.node, &handle.file, |before| change(handle.writer.as_deref(), before));
+        if handle.writer.is_none() {
+            handle.watch.after_edit(&self.live.writes, || self.path(handle.node));
+        }
         Outcome { stale: (!matches!(result, Ok(Cache::Kept))).then_some(changing), result: result.map(drop) }
     }
 

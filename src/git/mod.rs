@@ -30,6 +30,6 @@ pub use pathspec::Pathspec;
 pub use project::Project;
 pub use refs::{Head, Refs, Swap, tables_of};
 pub use settings::Settings;
-pub use tracked::{Record as WithheldRecord, Tracked, is_dependency_folder};
+pub use tracked::{Hold, Record as WithheldRecord, Staging, Tracked, is_dependency_folder};
 pub use tree::Entry;
 pub use unstage::unstage;

@@ -23,7 +23,7 @@ use crate::base::{Disk, Fingerprint, RepoPath, Result, SessionId};
 use crate::config::Config;
 use withheld::Withheld;
 
-pub use withheld::Record;
+pub use withheld::{Hold, Record, Staging};
 
 const DEPENDENCY_FOLDERS: &[&str] = &[
     "node_modules",
@@ -80,8 +80,8 @@ struct Cache {
     /// `info/exclude`, with the fingerprint that it was read at.
     exclude: (Fingerprint, IgnoreRules),
     withheld: Withheld,
-    /// The index as it was at [`Tracked::take_change`]. `None` once a rule or a repository may have changed since.
-    unchanged_since: Option<Fingerprint>,
+    /// The index and `HEAD` as they were at [`Tracked::take_change`]. `None` once a rule or a repository may have changed since.
+    unchanged_since: Option<(Fingerprint, Option<git2::Oid>)>,
 }
 
 impl Tracked {
@@ -135,7 +135,12 @@ impl Tracked {
         if path.is_root() || path.is_private() {
             return false;
         }
-        (!self.is_scratch(path) && self.is_included(path)) || self.is_in_index(path)
+        (!self.is_scratch(path) && self.is_included(path)) || self.is_let_in(path)
+    }
+
+    /// Whether the index has the file, and not by accident.
+    fn is_let_in(&self, path: &RepoPath) -> bool {
+        self.is_in_index(path) && self.cache.lock().withheld.get(path).is_none_or(|it| it.staging == Staging::Named)
     }
 
     /// Whether a rule keeps the file out, or it is withheld. That isn't so of a nested repository's files.
@@ -145,7 +150,7 @@ impl Tracked {
             && !self.is_included(path)
             && !self.is_scratch(path)
             && self.repository_of(path).is_none()
-            && !self.is_in_index(path)
+            && !self.is_let_in(path)
     }
 
     pub fn is_in_index(&self, path: &RepoPath) -> bool {
@@ -154,7 +159,7 @@ impl Tracked {
 
     fn is_included(&self, path: &RepoPath) -> bool {
         let mut cache = self.cache.lock();
-        if !self.passes_rules(&mut cache, path) || cache.withheld.contains(path) {
+        if !self.passes_rules(&mut cache, path) || cache.withheld.get(path).is_some() {
             return false;
         }
         if !cache.withheld.matches_lost_rule(path) {
@@ -198,14 +203,22 @@ impl Tracked {
         cache.forget(b"");
     }
 
-    /// Keeps a file out of the gate until it is in the index. `session` has copied or moved it there.
+    /// Keeps a file out of the gate until `git add` names it. `session` has copied or moved it there.
     pub fn withhold(&self, path: &RepoPath, session: Option<SessionId>) {
-        self.cache.lock().withheld.add(path, session);
+        self.set_hold(path, Hold { session, staging: Staging::Unstaged });
+    }
+
+    pub fn set_hold(&self, path: &RepoPath, hold: Hold) {
+        self.cache.lock().withheld.add(path, hold);
     }
 
     pub fn is_withheld(&self, path: &RepoPath) -> bool {
-        let is_listed = self.cache.lock().withheld.contains(path);
-        is_listed && !self.is_in_index(path)
+        self.is_listed_as_withheld(path) && !self.is_let_in(path)
+    }
+
+    /// Also for a file that `git add` has named since.
+    pub fn is_listed_as_withheld(&self, path: &RepoPath) -> bool {
+        self.cache.lock().withheld.get(path).is_some()
     }
 
     pub fn release(&self, path: &RepoPath) {
@@ -221,7 +234,7 @@ impl Tracked {
     }
 
     /// Also those that are gone, ignored or in the index by now.
-    pub fn withheld(&self) -> Vec<(RepoPath, Option<SessionId>)> {
+    pub fn withheld(&self) -> Vec<(RepoPath, Hold)> {
         self.cache.lock().withheld.files()
     }
 
@@ -256,11 +269,11 @@ impl Tracked {
     }
 
     /// Whether what is tracked may have changed since this was last asked.
-    pub fn take_change(&self) -> bool {
+    pub fn take_change(&self, head: Option<git2::Oid>) -> bool {
         // That file may have been written in place, or lie outside the mount.
         self.changed(&".git/info".into());
         let index = self.index.lock().version();
-        self.cache.lock().unchanged_since.replace(index) != Some(index)
+        self.cache.lock().unchanged_since.replace((index, head)) != Some((index, head))
     }
 
     /// Whether the folder may hold tracked files.

@@ -21,9 +21,8 @@ CREATE TABLE long_lines (file INTEGER NOT NULL, stub BLOB NOT NULL, content BLOB
 -- A packed Weave ends with its long lines.
 DELETE FROM checkpoints;
 
--- A file that stays out of the gate until git's index has it. `session` copied or moved it from an ignored file, and
--- is NULL for one that was itself ignored.
-CREATE TABLE withheld (path BLOB PRIMARY KEY, session INTEGER) WITHOUT ROWID;
+-- A file that stays out of the gate until `git add` names it. `hold` is a packed Hold.
+CREATE TABLE withheld (path BLOB PRIMARY KEY, hold BLOB NOT NULL) WITHOUT ROWID;
 -- The lines that an ignore file has had since every file that it reaches was last looked at.
 CREATE TABLE ignore_files (path BLOB PRIMARY KEY, lines BLOB NOT NULL) WITHOUT ROWID;
 -- A file with uncommitted work whose owners have been told that it has left the gate.
@@ -34,3 +33,5 @@ CREATE TABLE nested_work (folder BLOB NOT NULL, session INTEGER NOT NULL, PRIMAR
 
 -- The session that last wrote an ignored file, for as long as that inode is at its path.
 CREATE TABLE last_writers (path BLOB PRIMARY KEY, ino INTEGER NOT NULL, session TEXT NOT NULL) WITHOUT ROWID;
+-- A folder that held others' files when an agent marked it as a cache, and so is none.
+CREATE TABLE false_caches (folder BLOB PRIMARY KEY) WITHOUT ROWID;

@@ -43,6 +43,19 @@ impl Journal {
         self.run("INSERT OR REPLACE INTO last_writers VALUES (?, ?, ?)", params![path, ino.cast_signed(), session])
     }
 
+    pub fn false_caches(&self) -> Result<Vec<RepoPath>> {
+        self.rows("SELECT folder FROM false_caches", [], |row| row.get(0))
+    }
+
+    pub fn set_false_cache(&self, folder: &RepoPath, is_false: bool) -> Result<()> {
+        let sql = if is_false {
+            "INSERT OR IGNORE INTO false_caches VALUES (?)"
+        } else {
+            "DELETE FROM false_caches WHERE folder = ?"
+        };
+        self.run(sql, [folder])
+    }
+
     /// Who last changed a file, and whether the file is all that session's work.
     pub fn last_writer(&self, file: FileId) -> Result<Option<(SessionId, bool)>> {
         let sql = "SELECT session, (SELECT head_path IS NULL FROM files WHERE id = ?1)

@@ -2,23 +2,24 @@
 
 use rusqlite::params;
 
+use super::columns::{Packed, unpack};
 use super::{FileId, Journal};
 use crate::base::{RepoPath, Result, SessionId};
 use crate::git::WithheldRecord;
 
 impl Journal {
     pub fn withheld(&self) -> Result<Vec<WithheldRecord>> {
-        let file = |row: &rusqlite::Row| Ok(WithheldRecord::File(row.get(0)?, row.get(1)?));
+        let file = |row: &rusqlite::Row| Ok(WithheldRecord::File(row.get(0)?, unpack(row, 1)?));
         let rules = |row: &rusqlite::Row| Ok(WithheldRecord::Rules(row.get(0)?, row.get(1)?));
-        let mut records = self.rows("SELECT path, session FROM withheld", [], file)?;
+        let mut records = self.rows("SELECT path, hold FROM withheld", [], file)?;
         records.extend(self.rows("SELECT path, lines FROM ignore_files", [], rules)?);
         Ok(records)
     }
 
     pub fn save_withheld(&self, record: &WithheldRecord) -> Result<()> {
         match record {
-            WithheldRecord::File(path, session) => {
-                self.run("INSERT OR REPLACE INTO withheld VALUES (?, ?)", params![path, session])
+            WithheldRecord::File(path, hold) => {
+                self.run("INSERT OR REPLACE INTO withheld VALUES (?, ?)", params![path, Packed(hold)])
             }
             WithheldRecord::Released(path) => self.run("DELETE FROM withheld WHERE path = ?", [path]),
             WithheldRecord::Rules(path, lines) => {

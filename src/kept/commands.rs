@@ -38,7 +38,7 @@ impl Keeper {
         let found = self.ledger.sources.disk.fingerprint(path)?;
         let mut files = vec![(path.clone(), found)];
         files.extend(self.log_of(path, command));
-        let occasion = Occasion { command, cause, rank, is_leaving: false };
+        let occasion = Occasion { command, cause, rank, source: path, is_leaving: false, waits: true };
         let batch = self.copies.lock().keep(&self.ledger.sources, &files, occasion).map_err(|error| {
             Error::with_errno(error.errno(), format!("a copy of {path} can't be kept: {error}"))
                 .hint("Move it out of the checkout first.")

@@ -74,8 +74,12 @@ pub struct Occasion<'a> {
     pub command: &'a Command,
     pub cause: Cause,
     pub rank: Rank,
-    /// The first file's inode is about to lose its name, and not to change.
+    /// Where the first file is, which may not be the path that it is kept under.
+    pub source: &'a RepoPath,
+    /// Its inode is about to lose its name, and not to change.
     pub is_leaving: bool,
+    /// A copy must be on the disk before the call goes on.
+    pub waits: bool,
 }
 
 /// One kept copy.
@@ -211,7 +215,7 @@ impl Copies {
         let batch = self.batch_for(files, occasion)?;
         let time = self.batches()[batch].time;
         for (index, (path, found)) in files.iter().enumerate() {
-            let occasion = Occasion { is_leaving: occasion.is_leaving && index == 0, ..occasion };
+            let occasion = if index == 0 { occasion } else { Occasion { source: path, is_leaving: false, ..occasion } };
             if let Err(error) = self.add(sources, batch, (path, found), occasion) {
                 self.withdraw(time, files);
                 return Err(error);
@@ -332,19 +336,18 @@ impl Copies {
             Some((last, known, folder)) if last == time && known == parent => folder,
             _ => Disk::open(&batch_folder.join("files"))?.make_folder(&parent)?,
         };
-        if !(occasion.is_leaving && link(&sources.disk, path, &folder).is_ok()) {
+        if !(occasion.is_leaving && link(&sources.disk, occasion.source, &folder, path.name()).is_ok()) {
             if found.size > self.free().saturating_sub(RESERVE) {
                 return Err(disk_is_full());
             }
-            // Nobody waits for the disk over a build's files or their own.
-            let waits = occasion.rank > Rank::Own;
+            let waits = occasion.waits;
             let batch = &mut self.batches()[index];
             if !waits && !batch.is_unsynced {
                 File::create(batch_folder.join(UNSYNCED))?;
                 batch.is_unsynced = true;
             }
             let unfinished = batch_folder.join(UNFINISHED);
-            let written = write_copy(sources, path, found, &unfinished, waits);
+            let written = write_copy(sources, occasion.source, found, &unfinished, waits);
             written.inspect_err(|_| _ = fs::remove_file(&unfinished))?;
             fcntl::renameat(fcntl::AT_FDCWD, &unfinished, &folder, path.name())?;
             if waits {
@@ -424,12 +427,12 @@ fn disk_is_full() -> Error {
 }
 
 /// Fails for a file with another name, through which its content could still change.
-fn link(disk: &Disk, path: &RepoPath, folder: &OwnedFd) -> Result<()> {
+fn link(disk: &Disk, path: &RepoPath, folder: &OwnedFd, name: &[u8]) -> Result<()> {
     let parent = disk.open_at(&path.parent(), OFlag::O_PATH | OFlag::O_DIRECTORY)?;
     if nix::sys::stat::fstatat(&parent, path.name(), AtFlags::AT_SYMLINK_NOFOLLOW)?.st_nlink != 1 {
         return Err(Errno::EMLINK.into());
     }
-    Ok(unistd::linkat(&parent, path.name(), folder, path.name(), AtFlags::empty())?)
+    Ok(unistd::linkat(&parent, path.name(), folder, name, AtFlags::empty())?)
 }
 
 /// The kernel clones the content where the filesystem can.

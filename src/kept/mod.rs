@@ -62,9 +62,10 @@ impl Keeper {
             tracing::warn!("can't take in the copies that an earlier ortak kept: {error}");
         }
         let copies = Copies::new(store.kept(), ledger.config.workspace.keep_deleted_mb.saturating_mul(1 << 20));
+        let false_caches = ledger.journal.read().and_then(|journal| journal.false_caches());
         Self {
             ledger,
-            places: Places::default(),
+            places: Places::new(false_caches.unwrap_or_default()),
             copies: copies.into(),
             writers: Mutex::default(),
             unsaved: Mutex::default(),
@@ -125,6 +126,10 @@ impl Keeper {
             return Err(error);
         }
         let written = self.conclude(&victim);
+        if let Some(saved) = &victim.saved {
+            let found = self.ledger.sources.disk.fingerprint(saved).unwrap_or_default();
+            self.writers.lock().set(found.ino, written.clone());
+        }
         if victim.path != *path {
             // It was a database's log.
             self.writers.lock().set(victim.found.ino, written);
@@ -139,6 +144,51 @@ impl Keeper {
             if writers.get(successor.ino).map_or(is_just_written, |it| it.is_made_by(&victim.command)) {
                 writers.set(successor.ino, written);
             }
+        }
+        Ok(())
+    }
+
+    /// Comes before any rename.
+    pub fn before_move(&self, caller: Identify, from: &RepoPath, to: &RepoPath) -> Result<()> {
+        let disk = &self.ledger.sources.disk;
+        let is_backup = to.parent() == from.parent() && to.name().starts_with(from.name());
+        if is_backup {
+            let found = disk.fingerprint(from)?;
+            if found.is_file() && (found.size > self.ledger.config.max_file_bytes() || !self.ledger.is_tracked(from)) {
+                let mut written = self.written(from, &found);
+                written.backup_of = Some(from.clone());
+                self.writers.lock().set(found.ino, written);
+            }
+        }
+        // What is in a folder counts for the folder.
+        let is_dependency = |path: &RepoPath| Place::by_name(&path.join(b"file")) == Place::Replaceable;
+        if !is_dependency(to) || is_dependency(from) || to.is_private() {
+            return Ok(());
+        }
+        for path in disk.walk(from, |_| true).iter().chain([from]) {
+            if self.place_of(path) != Place::Build && !self.ledger.is_tracked(path) {
+                let victim = self.prepare(caller, path, Harm::Abandon)?;
+                victim.inspect(|victim| _ = self.conclude(victim));
+            }
+        }
+        Ok(())
+    }
+
+    /// Comes before a file is created. An agent can't make a cache of a folder that holds others' files.
+    pub fn before_create(&self, caller: Identify, path: &RepoPath) -> Result<()> {
+        if !place::is_sign(path) || Place::by_name(path) == Place::Replaceable || self.ledger.is_closed() {
+            return Ok(());
+        }
+        let disk = &self.ledger.sources.disk;
+        let command = Command::of(&caller());
+        let is_anothers = |file: &RepoPath| {
+            let found = disk.fingerprint(file).unwrap_or_default();
+            self.place_of(file) != Place::Replaceable && !self.written(file, &found).is_own(&command)
+        };
+        let folder = path.parent();
+        let is_false = !command.is_persons() && disk.walk(&folder, |_| true).iter().any(is_anothers);
+        if self.places.set_false(&folder, is_false) {
+            self.ledger.journal.write(|journal| journal.set_false_cache(&folder, is_false))?;
         }
         Ok(())
     }
@@ -188,9 +238,13 @@ impl Keeper {
             Place::Build | Place::Log => self.writers.lock().get(found.ino).cloned().unwrap_or_default(),
             _ => self.written(&path, &found),
         };
-        let mut victim = Victim { path, found, harm, place, command, written, rank: Rank::Spare, copy: Copy::Needless };
+        // The backup that an editor deletes at the end of its save is the saved file's earlier content.
+        let is_saved = |saved: &RepoPath| harm == Harm::Delete && disk.fingerprint(saved).is_ok_and(|it| it.is_file());
+        let saved = written.backup_of.clone().filter(|saved| *saved != path && is_saved(saved));
+        let mut victim =
+            Victim { path, saved, found, harm, place, command, written, rank: Rank::Spare, copy: Copy::Needless };
         let needs_copy = self.is_on() && victim.needs_copy();
-        if needs_copy || (harm == Harm::Delete && !victim.command.is_persons()) {
+        if needs_copy || (harm >= Harm::Abandon && !victim.command.is_persons()) {
             victim.rank = self.rank(&victim);
         }
         if needs_copy {
@@ -245,9 +299,18 @@ impl Keeper {
         let rank = victim.rank;
         // Whoever has the file open could still change it, and must find that it has no name left.
         let front = self.ledger.front.get().and_then(Weak::upgrade);
-        let is_leaving = victim.harm >= Harm::Replace && !front.is_some_and(|front| front.is_open(&victim.path));
-        let occasion = Occasion { command: &victim.command, cause: victim.cause(), rank, is_leaving };
-        let mut files = vec![(victim.path.clone(), victim.found)];
+        let is_leaving = matches!(victim.harm, Harm::Replace | Harm::Delete)
+            && !front.is_some_and(|front| front.is_open(&victim.path));
+        let occasion = Occasion {
+            command: &victim.command,
+            cause: victim.cause(),
+            rank,
+            source: &victim.path,
+            is_leaving,
+            // Nobody waits for the disk over a build's files or their own.
+            waits: rank > Rank::Own && !victim.place.is_built(),
+        };
+        let mut files = vec![(victim.name().clone(), victim.found)];
         files.extend(self.log_of(&victim.path, &victim.command));
         let kept = self.copies.lock().keep(&self.ledger.sources, &files, occasion);
         self.ledger.call_for_chores();
@@ -273,7 +336,7 @@ impl Keeper {
         let sources = &self.ledger.sources;
         // What was there before this session first wrote over it has had its copy, and its message.
         let is_rewritten =
-            victim.written.is_told && victim.written.is_last_by(&victim.command) && victim.harm != Harm::Delete;
+            victim.written.is_told && victim.written.is_last_by(&victim.command) && victim.cause() != Cause::Deleted;
         if matches!(victim.place, Place::Build | Place::Log) || self.ledger.is_as_committed(path, found) {
             Rank::Spare
         } else if victim.written.is_own(&victim.command) || is_rewritten {
@@ -287,8 +350,10 @@ impl Keeper {
 
     /// Tells whoever should hear, and returns what is known of the file's writers afterwards.
     fn conclude(&self, victim: &Victim) -> Written {
-        let Victim { path, command, .. } = victim;
+        let command = &victim.command;
+        let path = victim.name();
         let mut written = victim.written.clone();
+        written.backup_of = None;
         written.note_write(command);
         if !victim.written.is_last_by(command) || victim.harm >= Harm::Replace {
             self.save_writer_later(path, victim.place);

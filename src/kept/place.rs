@@ -15,6 +15,9 @@ const BUILD_FOLDERS: &str = ".git .jj target build _build dist dist-newstyle obj
 
 const BUILD_ENDINGS: &str = ".o .a .so .d .lo .la .class .pyc .pyo .rlib .tsbuildinfo .swp .swo .swx";
 
+/// What a program leaves of each of its runs.
+const RUN_ENDINGS: &str = ".log .pid .coverage";
+
 /// A cache says so with the first, by convention, and a Python environment has the second.
 const SIGNS: [&[u8]; 2] = [b"CACHEDIR.TAG", b"pyvenv.cfg"];
 
@@ -39,7 +42,7 @@ impl Place {
     }
 
     /// As [`Places::of`], without looking for a cache's sign on the disk.
-    fn by_name(path: &RepoPath) -> Self {
+    pub fn by_name(path: &RepoPath) -> Self {
         if let Some(hook) = path.as_bytes().strip_prefix(b".git/hooks/") {
             return if hook.ends_with(b".sample") { Self::Replaceable } else { Self::Other };
         }
@@ -54,7 +57,9 @@ impl Place {
             Self::Build
         } else if folders().any(|folder| folder == b"out") {
             Self::Output
-        } else if name.ends_with(b".log") || folders().any(|folder| matches!(folder, b"log" | b"logs")) {
+        } else if RUN_ENDINGS.split(' ').any(|it| name.ends_with(it.as_bytes()))
+            || folders().any(|folder| matches!(folder, b"log" | b"logs"))
+        {
             Self::Log
         } else {
             Self::Other
@@ -68,6 +73,8 @@ fn is_build_folder(name: &[u8]) -> bool {
 
 #[derive(Default)]
 pub struct Places {
+    /// The folders whose sign counts for nothing. Take its lock after all the others.
+    false_caches: Mutex<FxHashSet<RepoPath>>,
     /// The folders in which a sign has been seen, since that may be the first file to be deleted. Take its lock after all
     /// the others.
     caches: Mutex<FxHashSet<RepoPath>>,
@@ -84,8 +91,18 @@ fn is_recent(look: &LastLook, folder: &RepoPath) -> bool {
 }
 
 impl Places {
+    pub fn new(false_caches: Vec<RepoPath>) -> Self {
+        Self { false_caches: FxHashSet::from_iter(false_caches).into(), ..Self::default() }
+    }
+
+    /// Says whether that is a change.
+    pub fn set_false(&self, folder: &RepoPath, is_false: bool) -> bool {
+        let mut folders = self.false_caches.lock();
+        if is_false { folders.insert(folder.clone()) } else { folders.remove(folder) }
+    }
+
     pub fn of(&self, disk: &Disk, path: &RepoPath) -> Place {
-        if SIGNS.contains(&path.name()) {
+        if is_sign(path) {
             // A sign is coming or going.
             *self.plain.lock() = None;
             *self.signed.lock() = None;
@@ -98,7 +115,7 @@ impl Places {
         if is_recent(&self.plain, &folder) {
             return place;
         }
-        match folders_above(path).find(|folder| has_sign(disk, folder)) {
+        match folders_above(path).find(|folder| has_sign(disk, folder) && !self.false_caches.lock().contains(folder)) {
             Some(cache) => {
                 self.caches.lock().insert(cache);
                 Place::Replaceable
@@ -133,6 +150,10 @@ impl Places {
 /// The nearest comes first, and the root is left out.
 pub fn folders_above(path: &RepoPath) -> impl Iterator<Item = RepoPath> {
     std::iter::successors(Some(path.parent()), |folder| Some(folder.parent())).take_while(|folder| !folder.is_root())
+}
+
+pub fn is_sign(path: &RepoPath) -> bool {
+    SIGNS.contains(&path.name())
 }
 
 fn has_sign(disk: &Disk, folder: &RepoPath) -> bool {

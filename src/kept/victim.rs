@@ -17,6 +17,8 @@ pub enum Harm {
     Empty,
     /// It renames another file over this one.
     Replace,
+    /// It moves the file to where nothing is kept.
+    Abandon,
     Delete,
 }
 
@@ -36,6 +38,8 @@ impl Harm {
 /// A file that a command is about to harm.
 pub struct Victim {
     pub path: RepoPath,
+    /// The file that has just been saved, if this is its backup.
+    pub saved: Option<RepoPath>,
     pub found: Fingerprint,
     pub harm: Harm,
     pub place: Place,
@@ -63,11 +67,22 @@ impl Victim {
         }
         match harm {
             Harm::Append => false,
-            Harm::Delete => true,
-            _ if self.place.is_built() || self.found.size == 0 => false,
+            Harm::Abandon | Harm::Delete => true,
+            _ if self.is_rebuilt() || self.found.size == 0 => false,
             Harm::Update => !written.is_updated_by(command),
             Harm::Empty | Harm::Replace => true,
         }
+    }
+
+    /// A person's file in `out` may be a result, so it gets a copy. Once an agent has written it, it counts as a build's.
+    fn is_rebuilt(&self) -> bool {
+        let is_an_agents = self.written.last.as_deref().is_some_and(|session| session != "human");
+        self.place == Place::Build || (self.place == Place::Output && is_an_agents)
+    }
+
+    /// The path under which it is kept.
+    pub fn name(&self) -> &RepoPath {
+        self.saved.as_ref().unwrap_or(&self.path)
     }
 
     pub fn is_news(&self) -> bool {
@@ -80,6 +95,6 @@ impl Victim {
     }
 
     pub fn cause(&self) -> Cause {
-        if self.harm == Harm::Delete { Cause::Deleted } else { Cause::Changed }
+        if self.harm >= Harm::Abandon && self.saved.is_none() { Cause::Deleted } else { Cause::Changed }
     }
 }

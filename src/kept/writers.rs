@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 
+use crate::base::RepoPath;
 use crate::caller::{Caller, Identity, ProcessId};
 use crate::save::ONE_SAVE;
 
@@ -83,6 +84,8 @@ pub struct Written {
     pub previous: Option<String>,
     /// The last one made it, and no other has written to it.
     pub is_sole: bool,
+    /// The file that it was, before it was renamed as a backup would be.
+    pub backup_of: Option<RepoPath>,
     /// The others know that this session has written over it.
     pub is_told: bool,
     /// The file as it was before this command is kept or didn't exist, and nobody else has written since.

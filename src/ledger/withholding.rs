@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::locked::Locked;
 use super::shared::Ledger;
 use crate::base::{RepoPath, Result, Revision};
+use crate::caller::Caller;
 use crate::content::Content;
 use crate::journal::FileId;
 use crate::roster::Actor;
@@ -51,7 +52,12 @@ pub fn unless_withheld(
         return Ok(content);
     }
     let path = file.path();
-    let is_copy = actor.is(|caller| ledger.sources.is_copy_of_ignored(&content, size, caller));
+    let is_made_of_one = |caller: &Caller| {
+        let fed = ledger.sources.ignored_reads.fed_to(caller, actor.arrived);
+        size > 0 && save.is_some() && fed.iter().any(|source| source != path)
+    };
+    let is_copy =
+        actor.is(|caller| is_made_of_one(caller) || ledger.sources.is_copy_of_ignored(&content, size, caller));
     if is_copy && !tracked.is_in_index(path) {
         tracked.withhold(path, Some(actor.session));
         save_withheld(ledger)?;

@@ -100,7 +100,8 @@ impl Live {
         let finder = if self.store.damaged_journals().is_empty() { SessionId::HUMAN } else { SessionId::UNKNOWN };
         self.writes.keeper.sweep();
         ledger::scan(&self.ledger, self.checkout.dirty_paths()?, finder)?;
-        write::follow_returns(&self.writes)
+        write::follow_returns(&self.writes)?;
+        write::follow_gate(&self.ledger)
     }
 
     /// As [`Self::scan`] while mounted, for the files that have a history.

@@ -128,6 +128,7 @@ fn finish(repo: &Repo, plan: Plan, remote: Option<Remote>, is_for_all: bool) -> 
     }));
     for work in &survey.outside {
         if is_for_all || work.session.is_none_or(|session| session == survey.session) {
+            outcome.left_out.retain(|file| file.path != work.path);
             outcome.left_out.push(LeftOut {
                 path: work.path.clone(),
                 sessions: survey.names(&[work.session.unwrap_or(SessionId::UNKNOWN)]),

@@ -34,6 +34,7 @@ pub fn create(
     act: impl FnOnce() -> Result<Arc<std::fs::File>>,
 ) -> Result<Option<Arc<Writer>>> {
     ledger::check_backup(&call.writes.ledger, &call.writes.callers, call.tid, path);
+    call.writes.keeper.before_create(&|| call.writes.callers.writer(call.tid, &[path]), path)?;
     if !call.writes.ledger.is_tracked(path) {
         call.writes.guard.check_create(call.tid, path)?;
         let file = call.untracked(path, act)?;

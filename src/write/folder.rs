@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering;
 
 use super::change::Change;
 use super::entering::arrives_withheld;
+use super::untracked::land_departures;
 use crate::base::{RepoPath, Result};
 use crate::content::{Content, Sources};
 use crate::journal::{FileId, FolderMove};
@@ -36,6 +37,7 @@ pub fn move_folder(
     answer();
     ledger::land_moves(&mut change.locked, &moved, &staying, &actor)?;
     land_arrivals(change, from, to)?;
+    land_departures(change, from)?;
     ledger::end_move(&mut change.locked, &moved)
 }
 

@@ -5,18 +5,19 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::entering::admit_added;
+use super::entering::catch_up_with_index;
 use crate::base::{RepoPath, Result, SessionId, text};
 use crate::caller::{Caller, Identity};
+use crate::git::Hold;
 use crate::journal::FileId;
 use crate::ledger::{self, Ledger};
 
 /// Takes in what a change of the ignore rules, of the nested repositories or of the index has done to the gate.
 /// No path may be locked.
 pub fn follow_gate(ledger: &Ledger) -> Result<()> {
-    if ledger.sources.tracked.take_change() {
+    if ledger.sources.tracked.take_change(ledger.head()) {
         ledger.sources.tracked.settle_lost_rules();
-        admit_added(ledger, || Ok(SessionId::UNKNOWN))?;
+        catch_up_with_index(ledger)?;
         tell_of_ungated(ledger)?;
     }
     ledger::save_withheld(ledger)
@@ -101,10 +102,11 @@ pub struct Outside {
 pub fn outside_work(ledger: &Ledger) -> Result<Vec<Outside>> {
     let tracked = &ledger.sources.tracked;
     let mut work = Vec::new();
-    for (path, session) in tracked.withheld() {
-        if !ledger.sources.disk.fingerprint(&path)?.is_file() || !tracked.is_unignored(&path) {
+    for (path, Hold { session, .. }) in tracked.withheld() {
+        let is_moot = !ledger.sources.disk.fingerprint(&path)?.is_file() || !tracked.is_unignored(&path);
+        if is_moot && !tracked.is_in_index(&path) {
             tracked.release(&path);
-        } else if tracked.is_withheld(&path) {
+        } else if !is_moot && tracked.is_withheld(&path) {
             work.push(Outside { path, session: session.map(|id| ledger.roster.lead(id)), is_repository: false });
         }
     }

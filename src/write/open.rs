@@ -7,6 +7,7 @@ use std::time::Instant;
 use nix::errno::Errno;
 
 use super::change::{Call, Change};
+use super::entering;
 use super::handle::{Writer, manner};
 use super::inodes::Inode;
 use super::target::{Acting, redirect, step};
@@ -42,6 +43,9 @@ pub fn open(call: Call, path: &RepoPath, file: &Arc<std::fs::File>, flags: i32, 
     ledger::check_backup(&call.writes.ledger, &call.writes.callers, call.tid, path);
     let (writes, names) = (call.writes, names(call, path, file)?);
     if names.is_empty() {
+        if Access::of(flags).reads {
+            entering::note_open(writes, call.tid, path);
+        }
         return writes.guard.check_log(call.tid, path).map(|()| Opened::Untracked);
     }
     let (caller, access) = (writes.callers.writer(call.tid, &[path]), Access::of(flags));

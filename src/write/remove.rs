@@ -6,6 +6,7 @@ use nix::errno::Errno;
 
 use super::change::{Call, Change};
 use super::desk::Writes;
+use super::entering;
 use super::inodes::Inode;
 use super::stopped_patch::note_deletion;
 use super::untracked;
@@ -38,7 +39,11 @@ pub fn unlink(call: Call, path: &RepoPath, act: impl FnOnce() -> Result<()>) -> 
         guard.check_removal(tid, path)?;
         sources.tracked.will_delete(path, tid);
         let delete = || untracked::remove(call, path, Harm::Delete, act).map(|()| sources.tracked.release_copy(path));
-        return call.untracked(path, || guard.watch_ref(tid, path, None, delete));
+        call.untracked(path, || guard.watch_ref(tid, path, None, delete))?;
+        if path.as_bytes() == b".git/index.lock" {
+            entering::after_index(call);
+        }
+        return Ok(());
     }
     call.change(std::slice::from_ref(path), |change| {
         let found = sources.disk.fingerprint(path)?;

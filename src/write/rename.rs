@@ -42,13 +42,13 @@ pub fn rename(
     }
     call.writes.guard.check_removal(call.tid, from)?;
     entering::before_naming(call, from, to)?;
+    untracked::before_move(call, from, to)?;
     if [from, to].into_iter().all(|path| !ledger.is_tracked(path) && !is_tracked_folder(ledger, from, path)) {
         let act = || if flags == 0 { untracked::remove(call, to, Harm::Replace, act) } else { act() };
         call.untracked(to, || call.writes.guard.watch_ref(call.tid, to, Some(from), act))?;
         untracked::let_go(call, from);
-        if to.as_bytes() == b".git/index" && !ledger.is_closed() {
-            let adder = || Ok(call.actor(&call.writes.callers.identify(call.tid))?.session);
-            entering::admit_added(ledger, adder).unwrap_or_else(|error| tracing::warn!("after a git add: {error}"));
+        if to.as_bytes() == b".git/index" {
+            entering::after_index(call);
         }
         return Ok(());
     }

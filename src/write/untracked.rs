@@ -1,15 +1,16 @@
 //! The writes that no journal sees, on their way past the keeper of copies.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::change::Call;
+use super::change::{Call, Change};
 use super::desk::Writes;
 use super::leaving::note_nested_work;
 use crate::base::{RepoPath, Result};
 use crate::caller::Caller;
 use crate::kept::{self, Harm};
+use crate::ledger;
 use crate::save::Edit;
 
 /// What the keeper has heard of one handle on an untracked file, so that most writes needn't ask it.
@@ -17,12 +18,26 @@ pub struct Watch {
     /// The thread that opened the file. The writeback of a mapping names none.
     opener: u32,
     worst: Mutex<Option<Harm>>,
+    /// Its path at its first edit, if that may be an ignore file's.
+    rules: OnceLock<Option<RepoPath>>,
 }
 
 impl Watch {
     /// A handle that has created its file has no opener, and can destroy nothing by writing.
     pub fn new(opener: Option<u32>) -> Self {
-        Self { opener: opener.unwrap_or_default(), worst: Mutex::new(opener.is_none().then_some(Harm::Update)) }
+        Self {
+            opener: opener.unwrap_or_default(),
+            worst: Mutex::new(opener.is_none().then_some(Harm::Update)),
+            rules: OnceLock::new(),
+        }
+    }
+
+    /// Comes after each edit, since an ignore file that is itself untracked counts at once too.
+    pub fn after_edit(&self, writes: &Writes, path: impl FnOnce() -> Option<RepoPath>) {
+        let is_for_rules = |path: &RepoPath| matches!(path.name(), b".gitignore" | b"exclude");
+        if let Some(path) = self.rules.get_or_init(|| path().filter(is_for_rules)) {
+            writes.ledger.sources.tracked.changed(path);
+        }
     }
 
     /// Comes before each edit. `path` gives `None` for a file that has been deleted.
@@ -69,18 +84,43 @@ pub fn remove(call: Call, path: &RepoPath, harm: Harm, act: impl FnOnce() -> Res
     let Call { writes, tid, .. } = call;
     let removed = writes.keeper.remove(&|| caller(writes, tid, path), path, harm, act);
     removed.map_err(|error| writes.refusals.explain(&caller(writes, tid, path), path, error))?;
-    let_go(call, path);
+    if harm == Harm::Delete {
+        let_go(call, path);
+    }
     Ok(())
 }
 
-/// For an untracked path that has lost its file. That may still be open through a handle from when it was tracked.
+/// For an untracked file or folder that has gone. What was there may have a history from when it was tracked, and be
+/// open through a handle from then.
 pub fn let_go(call: Call, path: &RepoPath) {
-    let Some(id) = call.writes.ledger.file_at(path).filter(|&id| call.writes.inode_of(id).is_some()) else {
+    if call.writes.ledger.files_under(path).is_empty() {
         return;
-    };
-    let let_go = call.change(std::slice::from_ref(path), |change| change.map_or(Ok(()), |it| it.redirect(id, None)));
-    // The name has gone, whatever became of the handle.
-    let_go.unwrap_or_else(|error| tracing::warn!("can't let go of {path}: {error}"));
+    }
+    let let_go =
+        call.change(std::slice::from_ref(path), |change| change.map_or(Ok(()), |it| land_departures(it, path)));
+    // The name has gone, whatever becomes of its history.
+    let_go.unwrap_or_else(|error| tracing::warn!("can't journal that {path} has gone: {error}"));
+}
+
+/// Journals the actor's deletion of each file at or under this path that has a history and is there no more.
+pub fn land_departures(change: &mut Change, folder: &RepoPath) -> Result<()> {
+    for (path, id) in change.ledger.files_under(folder) {
+        if change.ledger.sources.disk.fingerprint(&path)?.is_file() {
+            continue;
+        }
+        change.redirect(id, None)?;
+        if change.locked.file(id)?.exists() {
+            ledger::absorb(&mut change.locked, id, &path, &change.actor, None)?;
+        }
+    }
+    Ok(())
+}
+
+/// Comes before the rename of an untracked file or folder. Moving it into a cache is as good as deleting it.
+pub fn before_move(call: Call, from: &RepoPath, to: &RepoPath) -> Result<()> {
+    let Call { writes, tid, .. } = call;
+    let moving = writes.keeper.before_move(&|| caller(writes, tid, from), from, to);
+    moving.map_err(|error| writes.refusals.explain(&caller(writes, tid, from), from, error))
 }
 
 fn note_work(writes: &Writes, tid: u32, path: &RepoPath) {

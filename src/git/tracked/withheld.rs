@@ -6,15 +6,34 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bstr::ByteSlice;
+use serde::{Deserialize, Serialize};
 
 use crate::base::{RepoPath, SessionId};
 use crate::git::ignore_rules::IgnoreRules;
 
+/// How a withheld file stands with git's index.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Staging {
+    #[default]
+    Unstaged,
+    /// A command such as `git add -A` has put it there without naming it, which lets nothing in.
+    Swept,
+    /// It is in the gate for as long as the index has it.
+    Named,
+}
+
+/// A stored format.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Hold {
+    /// The session that copied or moved the file there. `None` for one that was itself ignored.
+    pub session: Option<SessionId>,
+    pub staging: Staging,
+}
+
 /// What has to be stored.
 #[derive(Debug, Clone)]
 pub enum Record {
-    /// A withheld file, with the session that copied or moved it there.
-    File(RepoPath, Option<SessionId>),
+    File(RepoPath, Hold),
     Released(RepoPath),
     /// The lines that this ignore file has had since every file was last looked at.
     Rules(RepoPath, Vec<u8>),
@@ -22,7 +41,7 @@ pub enum Record {
 
 #[derive(Default)]
 pub struct Withheld {
-    files: BTreeMap<RepoPath, Option<SessionId>>,
+    files: BTreeMap<RepoPath, Hold>,
     /// By ignore file. Those outside the working tree have a name in `.git`.
     seen: BTreeMap<RepoPath, Seen>,
     /// The rules that have gone, by ignore file.
@@ -55,7 +74,7 @@ impl Withheld {
         let mut withheld = Self::default();
         for record in records {
             match record {
-                Record::File(path, session) => _ = withheld.files.insert(path, session),
+                Record::File(path, hold) => _ = withheld.files.insert(path, hold),
                 Record::Released(path) => _ = withheld.files.remove(&path),
                 Record::Rules(file, lines) => withheld.seen.entry(file).or_default().ever = lines_of(&lines),
             }
@@ -63,17 +82,17 @@ impl Withheld {
         withheld
     }
 
-    pub fn contains(&self, path: &RepoPath) -> bool {
-        self.files.contains_key(path)
+    pub fn get(&self, path: &RepoPath) -> Option<Hold> {
+        self.files.get(path).copied()
     }
 
-    pub fn files(&self) -> Vec<(RepoPath, Option<SessionId>)> {
-        self.files.iter().map(|(path, &session)| (path.clone(), session)).collect()
+    pub fn files(&self) -> Vec<(RepoPath, Hold)> {
+        self.files.iter().map(|(path, &hold)| (path.clone(), hold)).collect()
     }
 
-    pub fn add(&mut self, path: &RepoPath, session: Option<SessionId>) {
-        if self.files.insert(path.clone(), session) != Some(session) {
-            self.unsaved.push(Record::File(path.clone(), session));
+    pub fn add(&mut self, path: &RepoPath, hold: Hold) {
+        if self.files.insert(path.clone(), hold) != Some(hold) {
+            self.unsaved.push(Record::File(path.clone(), hold));
         }
     }
 
@@ -84,7 +103,7 @@ impl Withheld {
     }
 
     pub fn is_copy(&self, path: &RepoPath) -> bool {
-        self.files.get(path).is_some_and(Option::is_some)
+        self.files.get(path).is_some_and(|hold| hold.session.is_some())
     }
 
     /// Call this whenever an ignore file has been read. One that is missing has no content.
