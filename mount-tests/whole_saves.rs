@@ -229,3 +229,30 @@ fn a_move_of_head_in_the_middle_of_a_save_changes_no_owner(written: usize) {
     let owners = c.owners("a.txt");
     assert!(owners.contains(&"30 bob".to_owned()) && !owners.contains(&"31 alice".to_owned()), "{owners:?}");
 }
+
+/// carol's viewer has opened the file before alice cuts it, and has ended before her save is refused.
+#[test]
+fn a_read_that_caught_a_cut_does_not_make_it_again_after_its_rollback() {
+    assert!((0..20).any(|_| catch_a_cut()), "an open and a cut never came within a second of each other");
+}
+
+/// Says whether the machine was quick enough for the read to count as under way.
+fn catch_a_cut() -> bool {
+    let c = Checkout::alice_behind("[gate]\nregions = false\nviewers = ['shower']\n");
+    c.disguise("bash", "shower");
+    let save = "
+        fd = os.open(A, os.O_RDWR); old = os.read(fd, 999); pause()
+        os.ftruncate(fd, old.index(b'row 39')); pause(); attempt(os.pwrite, fd, b'EVE', old.index(b'BOB'))";
+    let mut saver = c.paused(ALICE, python(save));
+    let began = std::time::Instant::now();
+    let viewer = c.paused(CAROL, "shower -c 'exec 3< a.txt; echo paused; read _; dd status=none <&3 > ../copy; :'");
+    saver.resume();
+    saver.await_pause();
+    if began.elapsed().as_secs() >= 1 {
+        return false;
+    }
+    viewer.finish().exits(0);
+    assert_eq!(saver.finish().stdout, "ESTALE\n");
+    c.refused(CAROL, "cp ../copy new; mv new a.txt");
+    true
+}

@@ -14,7 +14,7 @@ use crate::content::Content;
 use crate::journal::FileId;
 use crate::roster::Actor;
 use crate::save::{SaveId, Since};
-use crate::weave::{Body, Hunk, Snapshot, Weave};
+use crate::weave::{Body, Snapshot, Weave};
 
 /// A content that the file goes through on its way back, and whose step that is.
 type Step = (Option<SessionId>, Vec<u8>);
@@ -37,10 +37,10 @@ pub fn roll_back(locked: &mut Locked, id: FileId, save: SaveId, open: Option<&st
     }
     let file = locked.file(id)?;
     // A reader may have caught it, and only its history can keep that reader from saving what it read. One that has
-    // only missed the file's end is known by its torn read.
-    let end = file.weave.live().len();
-    let is_more_than_a_cut = |hunk: &Hunk| !hunk.added.is_empty() || hunk.at != end;
-    file.last.take_if(|last| was_caught && last.landing.patch.hunks.iter().any(is_more_than_a_cut));
+    // found the file empty is known by its torn read.
+    if was_caught && !file.weave.live().is_empty() {
+        file.last = None;
+    }
     let (path, mode, rev) = (file.path().clone(), file.weave.shape().mode, file.weave.rev());
     let has_unlanded = is_its(file);
     let Some(saving) = file.saving(save).filter(|saving| !saving.revs.is_empty() || has_unlanded) else {

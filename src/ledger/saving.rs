@@ -52,8 +52,13 @@ pub fn end_save(locked: &mut Locked, id: FileId, save: SaveId) -> Result<()> {
 /// A save is about to change the real file, so whoever has read it since the save began has read only a part.
 pub fn tear_reads(locked: &mut Locked, id: FileId, actor: &Actor) -> Result<()> {
     let ledger = locked.ledger;
-    let row = &locked.file(id)?.row;
-    ledger.index.lock().of(row).into_iter().for_each(|slot| slot.readers.go_on_saving(actor));
+    let file = locked.file(id)?;
+    // A viewer that opened the file just before may be shown this change, and be gone by the time it is rolled back.
+    let is_watched = file.activity.viewings.iter().any(|viewing| viewing.is_under_way(actor.session));
+    if let Some(slot) = ledger.index.lock().of(&file.row) {
+        slot.readers.go_on_saving(actor);
+        slot.readers.has_caught_save |= is_watched;
+    }
     Ok(())
 }
 
