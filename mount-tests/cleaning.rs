@@ -53,6 +53,34 @@ cases!(the_work_is_parked_and_comes_back {
     stashed_while_unmounted: (false, "git stash -qu", "git stash pop -q"),
 });
 
+fn the_old_path_of_a_moved_file_is_nobodys_work((is_mounted, clean, end): (bool, &str, &str)) {
+    let c = published("mv b.txt moved.txt");
+    let (worked, before) = (c.state(), tips(&c));
+    if !is_mounted {
+        c.unmount();
+    }
+    c.ok(HUMAN, clean);
+    assert_mentions(&c.mount(), &[PARKED]);
+    assert_omits(&c.ok(HUMAN, "ortak status"), &[".txt"]);
+    assert_no_branch_changes(&c, &before);
+
+    c.colleague(format!("{SQUASH}; git commit -qam merged; git push -q"));
+    c.ok(HUMAN, end);
+    assert_omits(&c.ok(HUMAN, "ortak status"), &[PARKED, ".txt"]);
+    if end == "ortak sync" {
+        assert_eq!(c.ok(HUMAN, "git status --porcelain"), "");
+    } else {
+        assert_eq!(c.state(), worked);
+    }
+}
+
+cases!(the_old_path_of_a_moved_file_is_nobodys_work {
+    synced: (false, "git reset -q --hard", "ortak sync"),
+    unparked: (true, "git reset -q --hard", "ortak unpark bob"),
+    popped: (true, "git stash -q", "git stash pop -q"),
+    cleaned_later: (true, "git reset -q --hard", "git clean -qfd; ortak unpark bob"),
+});
+
 #[test]
 fn more_can_be_published_meanwhile_except_on_the_parked_lines() {
     let c = published("sed -i '30c BOB' a.txt b.txt");

@@ -157,10 +157,10 @@ fn a_rule_that_is_written_in_place_counts_at_once() {
 fn whoever_removes_work_outside_the_gate_is_named(command: &str) {
     let c = Checkout::mounted();
     c.ok(BOB, "mkdir w; echo BOB > w/n");
-    c.ok(ALICE, format!("cat w/n; echo '*' > w/.gitignore; {command}"));
+    c.ok(ALICE, format!("echo '*' > w/.gitignore; {command}"));
     assert_eq!(c.authors("w/n"), [BOB, ALICE]);
     assert_mentions(&c.ok(BOB, "ortak inbox"), &["alice", "w/n"]);
     assert_omits(&c.ok(HUMAN, "ortak log"), &["unknown"]);
 }
 
-cases!(whoever_removes_work_outside_the_gate_is_named { deleted: "rm -r w", moved: "mv w .pytest_cache" });
+cases!(whoever_removes_work_outside_the_gate_is_named { deleted: "rm w/n", moved: "mv w .pytest_cache" });

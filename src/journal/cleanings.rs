@@ -18,6 +18,11 @@ pub struct Cleaning {
 }
 
 impl Cleaning {
+    /// Whether the file was made by this cleaning, at the path that the session's published move had left.
+    pub fn refills(&self) -> bool {
+        self.first.previous() == Revision::BASELINE
+    }
+
     /// Whether this mark is part of the work that left, or of its leaving.
     pub fn covers(&self, mark: &Mark) -> bool {
         mark.credit.ships_with == self.session && mark.rev <= self.last

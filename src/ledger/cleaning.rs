@@ -25,6 +25,11 @@ impl File {
         self.cleanings.iter().copied().filter(is_parked).collect()
     }
 
+    /// Whether the file is only there because a person has put back the path that a published move had left.
+    pub fn is_refill(&self) -> bool {
+        self.exists() && self.parked().iter().any(|it| it.refills() && it.last == self.weave.rev())
+    }
+
     /// Whether this mark is part of parked work, or of its leaving.
     pub fn is_parked(&self, mark: &Mark) -> bool {
         self.cleanings.iter().any(|it| it.covers(mark)) && self.parked().iter().any(|it| it.covers(mark))
@@ -73,6 +78,30 @@ pub fn note_cleaning(locked: &mut Locked, id: FileId, actor: &Actor) -> Result<(
     let cleanings = cleanings_of(file, first);
     file.cleanings.extend(&cleanings);
     locked.write(move |journal| cleanings.iter().try_for_each(|cleaning| journal.add_cleaning(id, cleaning)))
+}
+
+/// git leaves a moved file where it is if the index lacks it, and writes the old path again. That parks the half of
+/// the move that emptied the path.
+pub fn note_refill(locked: &mut Locked, id: FileId, mover: FileId) -> Result<()> {
+    let found = locked.file(id)?.weave.current();
+    let moved = locked.file(mover)?;
+    let published = moved.weave.pending_reshapings().rfind(|(mark, ..)| moved.publish_of(mark).is_some());
+    let publisher = published.map(|(mark, ..)| mark.credit.ships_with).filter(|it| it.is_agent());
+    let Some(publisher) = publisher else { return Ok(()) };
+    if moved.weave.split(|_| Share::LeftOut).before != found || locked.file(id)?.is_refill() {
+        return Ok(());
+    }
+    locked.transact(|locked| {
+        let file = locked.alter(id)?;
+        file.seal_regardless();
+        let (first, last) = (Revision::BASELINE.next(), file.weave.rev());
+        let mut sessions: BTreeSet<_> = file.weave.pending_marks().map(|mark| mark.credit.ships_with).collect();
+        sessions.insert(publisher);
+        let cleanings: Vec<_> =
+            sessions.into_iter().map(|session| Cleaning { session, first, last, is_entangled: true }).collect();
+        file.cleanings.extend(&cleanings);
+        locked.write(move |journal| cleanings.iter().try_for_each(|cleaning| journal.add_cleaning(id, cleaning)))
+    })
 }
 
 /// git deletes a file before it writes it again, and that may have been a landing of its own.
@@ -160,6 +189,9 @@ impl<'a> Unmerged<'a> {
 
     /// Whether the cleaning took out published work that `HEAD` lacks, from a file that `HEAD` hasn't removed since.
     pub fn still_have(&mut self, file: &File, cleaning: &Cleaning) -> bool {
+        if cleaning.refills() {
+            return cleaning.session.is_agent() && is_committed_path(self.ledger, file);
+        }
         let weave = &file.weave;
         let was_committed = [Revision::BASELINE, cleaning.last].iter().any(|&rev| weave.shape_at(rev).exists);
         if was_committed && weave.rev() > cleaning.last && !file.exists() && !weave.head_shape().exists {
@@ -180,6 +212,10 @@ impl<'a> Unmerged<'a> {
     }
 }
 
+fn is_committed_path(ledger: &Ledger, file: &File) -> bool {
+    !matches!(ledger.sources.project.entry(ledger.head(), file.path()), Ok(None))
+}
+
 /// The sessions whose work `ortak park` or a cleaning has parked. It also forgets the cleanings that are undone for good.
 pub fn parked_sessions(ledger: &Ledger) -> Result<BTreeSet<SessionId>> {
     let mut sessions = BTreeSet::from_iter(ledger.journal.read()?.parked_sessions()?);
@@ -194,7 +230,8 @@ pub fn parked_sessions(ledger: &Ledger) -> Result<BTreeSet<SessionId>> {
         let parked = file.parked();
         sessions.extend(parked.iter().filter(|it| branches.still_have(file, it)).map(|it| it.session));
         if file.last.is_none() {
-            end_cleanings(&mut locked, id, |cleaning| !parked.contains(cleaning))?;
+            let has_outlived_the_move = !is_committed_path(ledger, file);
+            end_cleanings(&mut locked, id, |it| !parked.contains(it) || (it.refills() && has_outlived_the_move))?;
         }
     }
     Ok(sessions)

@@ -37,7 +37,7 @@ mod withholding;
 
 pub use applying::{Record, overwrite};
 pub use around::{clear_backlog, look_around, look_at, scan, settle_torn, skip_unreadable};
-pub use cleaning::{Unmerged, end_cleanings, note_cleaning, parked_sessions};
+pub use cleaning::{Unmerged, end_cleanings, note_cleaning, note_refill, parked_sessions};
 pub use evidence::{Excerpt, Offer, Output, Sighting, accept, offer, take_excerpt, take_output};
 pub use file::{File, Leftover, Unlanded};
 pub use head::{ExpectedHead, actor, enter, follow_head, keep_up_with_head, published_at};

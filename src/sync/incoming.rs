@@ -10,12 +10,12 @@ use crate::base::{AsOid, Disk, Error, RepoPath, Result, Revision, SessionId};
 use crate::caller::Caller;
 use crate::content::Content;
 use crate::journal::FileId;
-use crate::ledger::{self, ExpectedHead, Ledger, Locked};
+use crate::ledger::{self, ExpectedHead, File, Ledger, Locked};
 use crate::live::{Live, Request};
 use crate::publish::Arrivals;
 use crate::report;
 use crate::roster::Actor;
-use crate::weave::{Carried, Clash, Mark, Merger, Normalized, Published, Side, Snapshot};
+use crate::weave::{Carried, Clash, Mark, Merger, Normalized, Published, Reach, Side, Snapshot};
 use crate::write::{self, Rewrite, Unfinished, together};
 
 const MAX_CONFLICTS: usize = 20;
@@ -102,6 +102,7 @@ impl Request for Incoming {
                     Err(conflict) => conflicts.push(conflict),
                 }
             }
+            rewrites.extend(self.refills(ledger)?);
             if conflicts.is_empty() { Ok(rewrites) } else { Err(self.report(ledger, asker.session, &conflicts)) }
         };
         // Incoming changes are no session's work, and even the one that asked for them hasn't seen them.
@@ -146,6 +147,22 @@ impl Incoming {
             }
         }
         Ok(files)
+    }
+
+    /// Removes the files that a person's git put back at paths which the new commit has emptied too.
+    fn refills(&self, ledger: &Ledger) -> Result<Vec<Rewrite>> {
+        let (cleaned, mut rewrites) = (ledger.journal.read()?.cleaned_files()?, Vec::new());
+        for id in cleaned {
+            let remove = |file: &mut File| {
+                if self.paths.get(file.path()) != Some(&false) || !file.is_refill() {
+                    return Ok(None);
+                }
+                let back = file.weave.take_back(Reach::All, |_, _| true);
+                Ok(Rewrite::new(file, back.then.into(), vec![back.patch]))
+            };
+            rewrites.extend(ledger.with_file(id, remove)?.flatten());
+        }
+        Ok(rewrites)
     }
 
     fn arrive(

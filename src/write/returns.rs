@@ -47,13 +47,14 @@ fn follow_return(writes: &Writes, path: &RepoPath, mover: FileId) -> Result<()> 
     }
     let found = locked.file(newcomer)?.weave.current();
     let Some(file) = locked.try_file(mover)? else { return Ok(()) };
-    let Some(deletion) = file.weave.step(file.weave.rev()) else { return Ok(()) };
-    if file.exists() || deletion.actor.is_agent() {
-        return Ok(());
+    if file.exists() {
+        return ledger::note_refill(&mut locked, newcomer, mover);
     }
+    let Some(deletion) = file.weave.step(file.weave.rev()).filter(|it| !it.actor.is_agent()) else { return Ok(()) };
     let actor = Actor::found(deletion.actor);
     let Some(patch) = way_back(&file.weave, &found) else { return Ok(()) };
     Change { writes, ledger, locked, actor }.transact(|change| {
+        ledger::end_cleanings(&mut change.locked, newcomer, |_| true)?;
         remove(change, Removal::Temporary(newcomer), Some(mover))?;
         ledger::land(&mut change.locked, &change.actor, Proposal::planned(mover, patch, None))?;
         change.locked.file(mover)?.seal_regardless();
