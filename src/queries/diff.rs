@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::{RepoPath, Result, text};
 use crate::caller::Caller;
+use crate::journal::Loan;
 use crate::live::{Live, Request};
 use crate::weave::{Body, Share, Snapshot, Split, diff};
 
@@ -46,12 +47,19 @@ impl Request for Work {
             let weave = &file.weave;
             let mut beneath = Vec::new();
             let split = loop {
-                let split = weave.split(|mark| match mark.credit.ships_with {
-                    owner if owner == session => Share::Shipping,
-                    owner if beneath.contains(&owner) => Share::Present,
-                    _ => Share::LeftOut,
+                let split = weave.split_by_line(|line, mark| {
+                    // What is left of a dropped session's work belongs to those who were given it.
+                    let heirs = || Loan::of(&file.loans, line, mark).filter(|loan| loan.is_given);
+                    let owner = mark.credit.ships_with;
+                    if heirs().any(|loan| loan.session == session) || (owner == session && heirs().next().is_none()) {
+                        Share::Shipping
+                    } else if beneath.contains(&owner) {
+                        Share::Present
+                    } else {
+                        Share::LeftOut
+                    }
                 });
-                match split.needs.first() {
+                match split.needs.iter().find(|need| !beneath.contains(&need.owner)) {
                     Some(need) => beneath.push(need.owner),
                     None => break split,
                 }

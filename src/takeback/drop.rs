@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::park::take_out;
+use super::park::{is_cancelled, take_out};
 use super::reversal::{announce, begin, label, require_lead};
-use crate::base::{Result, Time};
+use crate::base::{Result, SessionId, Time};
 use crate::caller::Caller;
 use crate::journal::{Loan, PublishId, TakeBack};
 use crate::ledger::{self, File, Locked};
@@ -41,6 +41,14 @@ impl Request for DropWork {
             given.extend(
                 file.loans.iter().filter(is_its).map(|loan| (file.id(), Loan { is_given: true, ..loan.clone() })),
             );
+            for loan in overruled(file, session, |mark| leaves(file, mark)) {
+                given.push((file.id(), loan));
+            }
+            for loan in file.loans.iter().filter(|loan| is_cancelled(file, loan.line, session)) {
+                if loan.session == session {
+                    given.push((file.id(), Loan { commit: None, common: None, ..loan.clone() }));
+                }
+            }
             Ok(())
         })?;
         let settle = |locked: &mut Locked, landings: Landings| {
@@ -49,8 +57,9 @@ impl Request for DropWork {
             let (publishes, given) = (self.publishes.clone(), given.clone());
             locked.write(move |journal| {
                 publishes.iter().try_for_each(|&publish| journal.drop_publish(publish))?;
+                journal.end_loans(session)?;
                 given.iter().try_for_each(|(id, loan)| journal.save_loan(*id, loan))?;
-                journal.end_loans(session).and(journal.end_parking(session))
+                journal.end_parking(session)
             })
         };
         let changed = together(
@@ -66,4 +75,33 @@ impl Request for DropWork {
         }
         ledger.each_pending(|file| file.reread_shipping(&*ledger.journal.read()?)).map(|()| changed)
     }
+}
+
+/// The session's changes to lines that another has changed back since. The file has nothing of them to take out, so each
+/// goes to that other session, in whose work the two cancel.
+fn overruled(file: &File, session: SessionId, leaves: impl Fn(&Mark) -> bool) -> Vec<Loan> {
+    let mut loans = Vec::new();
+    for line in file.weave.all() {
+        let mut standing = Vec::<&Mark>::new();
+        for mark in file.weave.line(line).pending() {
+            let owner = mark.credit.ships_with;
+            if owner != session && standing.last().is_some_and(|last| last.credit.ships_with == owner) {
+                standing.pop();
+            } else {
+                standing.push(mark);
+            }
+        }
+        let mut heir = None;
+        for mark in standing.into_iter().rev() {
+            if mark.credit.ships_with != session {
+                heir = Some(mark.credit.ships_with);
+            } else if let Some(heir) = heir
+                && leaves(mark)
+                && !file.is_lent(Some(line), mark)
+            {
+                loans.push(Loan { line, rev: mark.rev, session: heir, commit: None, common: None, is_given: true });
+            }
+        }
+    }
+    loans
 }

@@ -11,7 +11,7 @@ use crate::caller::Caller;
 use crate::journal::{Cleaning, Loan, TakeBack};
 use crate::ledger::{self, File, Ledger, Locked, Unmerged};
 use crate::live::{Live, Request};
-use crate::weave::{Mark, Reach, TakenBack};
+use crate::weave::{LineId, Mark, Reach, TakenBack};
 use crate::write::{Changed, Landings, Rewrite, together};
 
 #[derive(Serialize, Deserialize)]
@@ -41,7 +41,8 @@ pub(super) fn take_out(
     let is_its = |file: &File, mark: &Mark| mark.credit.ships_with == session && leaves(file, mark);
     ledger.each_pending(|file| {
         if !file.loans.is_empty() || file.weave.pending_marks().any(|mark| is_its(file, mark)) {
-            let undone = |line, mark: &Mark| match file.is_lent(line, mark) {
+            let undone = |line: Option<LineId>, mark: &Mark| match file.is_lent(line, mark) {
+                _ if line.is_some_and(|line| is_cancelled(file, line, session)) => false,
                 true => {
                     is_final && Loan::of(&file.loans, line, mark).all(|loan| loan.is_given && loan.session == session)
                 }
@@ -54,6 +55,14 @@ pub(super) fn take_out(
         Ok(())
     })?;
     live.require_no_work_since(session, as_of).map(|()| rewrites)
+}
+
+/// Whether all that has happened to a line is that the session has reversed a dropped session's change, which it was
+/// given. Taking that back would bring the dropped work back.
+pub(super) fn is_cancelled(file: &File, line: LineId, session: SessionId) -> bool {
+    let [dropped, own] = file.weave.line(line).pending() else { return false };
+    own.credit.ships_with == session
+        && Loan::of(&file.loans, Some(line), dropped).any(|loan| loan.is_given && loan.session == session)
 }
 
 /// Whether it is work in the checkout that no branch has.
