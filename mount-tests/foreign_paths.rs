@@ -73,3 +73,14 @@ fn no_command_starts_a_history_in_a_private_folder() {
     c.ok(HUMAN, "test ! -e .git/hooks/marker; test ! -e .Git; test -s .git/config");
     assert_eq!(c.landings(), Vec::<String>::new());
 }
+
+#[test]
+fn a_private_name_that_a_views_command_makes_is_named() {
+    let c = Checkout::mounted();
+    let make = "mkdir .GIT src/.git; touch .GIT/x src/.git/x; git status; echo x >> b.txt";
+    for command in [format!("ortak try --keep -- sh -c '{make}'"), format!("ortak publish --run '{make}'")] {
+        let said = c.run(ALICE, command).exits(0).said();
+        assert_mentions(&said, &["made .GIT,", "made src/.git,"]);
+        assert_omits(&said, &["made .git,"]);
+    }
+}

@@ -31,7 +31,8 @@ pub struct Ending {
     pub kept: Vec<RepoPath>,
 }
 
-/// The process must have one thread. `warn` hears of a view that isn't at the checkout's path.
+/// The process must have one thread. `warn` hears of a view that isn't at the checkout's path, and of
+/// files that can't be kept.
 pub fn run(job: Job, connect: impl Fn() -> Result<Client>, warn: impl Fn(&str)) -> Result<Ending> {
     let Job { view, root, words, folder, fate } = job;
     let (checkout, folder) = (Checkout::discover(root.as_ref())?, Path::new(&folder));
@@ -66,7 +67,11 @@ pub fn run(job: Job, connect: impl Fn() -> Result<Client>, warn: impl Fn(&str)) 
         }
     };
     scratch.end_processes();
-    let changes = if fate == Fate::Ignore { Vec::new() } else { view::changes(&still, &written, is_copy)? };
+    let (changes, private) =
+        if fate == Fate::Ignore { Default::default() } else { view::changes(&still, &written, is_copy)? };
+    for path in private {
+        warn(&format!("the command made {path}, which isn't kept, since git or ortak reserves that name."));
+    }
     let mut ending = Ending { status, dropped: Vec::new(), kept: Vec::new() };
     let has_succeeded = ending.status.as_ref().is_ok_and(ExitStatus::success);
     match &fate {

@@ -24,14 +24,17 @@ struct Search<'a> {
     still: &'a Still,
     written: &'a Path,
     found: Vec<Change>,
+    private: Vec<RepoPath>,
 }
 
-/// `written` is an overlay's upper folder, or with `is_whole` a copy of all the view.
-pub fn changes(still: &Still, written: &Path, is_whole: bool) -> Result<Vec<Change>> {
-    let mut search = Search { still, written, found: Vec::new() };
+/// `written` is an overlay's upper folder, or with `is_whole` a copy of all the view. Also returns what the command
+/// has made under a name that git or ortak keeps for itself, which can't be anyone's work.
+pub fn changes(still: &Still, written: &Path, is_whole: bool) -> Result<(Vec<Change>, Vec<RepoPath>)> {
+    let mut search = Search { still, written, found: Vec::new(), private: Vec::new() };
     search.folder(&RepoPath::root(), is_whole).context("can't read what the command changed")?;
     search.found.sort_by(|a, b| a.path.cmp(&b.path));
-    Ok(search.found)
+    search.private.sort();
+    Ok((search.found, search.private))
 }
 
 impl Search<'_> {
@@ -46,6 +49,10 @@ impl Search<'_> {
             let (path, now) = (folder.join(entry.file_name().as_bytes()), entry.metadata()?);
             met.insert(path.clone());
             let was = self.still.find(&path)?;
+            let is_the_views_own = matches!(path.as_bytes(), b".git" | b".ortak");
+            if path.is_private() && was.is_none() && !is_the_views_own {
+                self.private.push(path.clone());
+            }
             let (was_folder, was_file): (Vec<_>, Vec<_>) =
                 was.iter().partition(|it| matches!(it.source, Source::Folder));
             if now.is_dir() {
