@@ -77,9 +77,9 @@ cases!(harmless_git_passes {
     squashing: "echo 1 >> a.txt; git commit -qm 1 a.txt; echo 2 >> a.txt; git commit -qm 2 a.txt; git reset -q --soft HEAD~2; git commit -qm both".into(),
     untracking: "echo x > .env; git add .env; git commit -qm oops; git rm -q --cached .env; git commit -qm mend".into(),
     moving: "git mv a.txt moved; git update-index --chmod=+x main.txt; git commit -qm moved; git branch -m trunk".into(),
-    housekeeping: "git gc -q --prune=now; git pack-refs --all; git branch -qD side; touch .git/index.lock; rm .git/index.lock".into(),
+    housekeeping: "git gc -q --prune=now; git tag kept side; git pack-refs --all; git branch -qD side; touch .git/index.lock; rm .git/index.lock".into(),
     worktrees: "git worktree add -q ../one -b one; /usr/bin/git worktree add -q ../two side; git worktree remove ../one".into(),
-    libgit2: "echo own >> a.txt; ".to_owned()
+    libgit2: "git tag kept side; echo own >> a.txt; ".to_owned()
         + &client("r.index.add('a.txt'); r.index.write(); r.create_commit('HEAD', me, me, 'x', r.index.write_tree(), [r.head.target]); r.branches.delete('side')"),
     an_editor_that_reads_the_index: client("r.status(); text = open('b.txt').read(); open('a.txt', 'w').write('x')"),
 });

@@ -51,6 +51,119 @@ cases!(no_route_drops_anothers_commit {
     by_a_move: "git rev-parse HEAD~ > old; mv old .git/refs/heads/main",
 });
 
+fn the_shared_name_comes_back_only_with_its_commits(command: &str) {
+    let c = after_bobs_commit(Checkout::mounted());
+    let before = c.ok(HUMAN, TIP);
+    c.ok(ALICE, "git branch -m main old");
+    c.crash();
+    assert_mentions(&c.run(ALICE, command).fails().stderr, &["is bob's"]);
+    assert_eq!(c.ok(HUMAN, "git status --porcelain; git branch --list main"), "");
+    c.ok(ALICE, "git branch -m old main");
+    assert_eq!(c.ok(HUMAN, TIP), before);
+}
+
+cases!(the_shared_name_comes_back_only_with_its_commits {
+    checkout: "git checkout -b main HEAD~",
+    branch: "git branch main HEAD~",
+    a_rename: "git branch new HEAD~; git branch -m new main",
+    plumbing: "echo create refs/heads/main HEAD~ | git update-ref --stdin",
+});
+
+/// The person has a commit that only the branch `mine` has, and one that only the tag `v1` has.
+const UNMERGED: &str = "git branch mine $(git commit-tree -p HEAD -m wip HEAD^{tree})
+    git tag -a -m v1 v1 $(git commit-tree -p HEAD -m tagged HEAD^{tree})";
+
+fn an_agent_loses_no_commit_of_anothers((setup, command): (&str, &str)) {
+    let c = Checkout::new();
+    c.ok(HUMAN, format!("{UNMERGED}; {setup}"));
+    c.mount();
+    assert_mentions(&c.run(ALICE, command).fails().stderr, &["would lose commit"]);
+    c.ok(ALICE, "git reflog expire --expire=now --all; git gc -q --prune=now");
+    assert_mentions(&c.ok(HUMAN, "git log --all --format=%s"), &["wip", "tagged"]);
+    c.ok(HUMAN, "git tag -d v1");
+}
+
+const BY_PLUMBING: &str = "echo delete refs/heads/mine | git update-ref --stdin";
+
+cases!(an_agent_loses_no_commit_of_anothers {
+    deleted: (":", "git branch -D mine"),
+    moved: (":", "git branch -f mine main"),
+    renamed_over: (":", "git branch other; git branch -M other mine"),
+    renamed_first: (":", "git branch -m mine other; git branch -D other"),
+    a_tag: (":", "git tag -d v1"),
+    plumbing: (":", BY_PLUMBING),
+    packed: ("git pack-refs --all", BY_PLUMBING),
+    reftable: ("rm -rf .git; git init -q --ref-format=reftable -b main; git add -A; git commit -qm files
+        git branch mine $(git commit-tree -p HEAD -m wip HEAD^{tree}); git tag v1 $(git commit-tree -m tagged HEAD^{tree})", BY_PLUMBING),
+});
+
+#[test]
+fn an_agent_tidies_its_own_and_merged_branches() {
+    let c = Checkout::new().shared("");
+    c.pushes_to("main", "sed -i '28c MATE' a.txt");
+    c.ok(HUMAN, format!("{UNMERGED}; git branch merged"));
+    c.ok(ALICE, "git branch -d merged; git branch -m mine renamed; git pack-refs --all; git gc -q --prune=now");
+    c.ok(ALICE, "git fetch -q --refmap= origin main:review; git branch -D review");
+    c.ok(
+        ALICE,
+        "git worktree add -q ../own -b own; cd ../own; echo x >> a.txt; git commit -qam x; echo y >> a.txt
+        git commit -qa --amend -m y; git rebase -q renamed; git reset -q --hard main; echo z >> a.txt; git commit -qam z",
+    );
+    c.ok(ALICE, "git worktree remove ../own");
+    assert_mentions(&c.refused(BOB, "git branch -D own"), &["is alice's"]);
+    c.ok(ALICE, "git branch -D own; echo x >> b.txt; ortak publish");
+    c.ok(HUMAN, "echo y >> a.txt");
+    c.crash();
+    c.ok(ALICE, "ortak drop alice; ! git rev-parse -q --verify task/alice");
+}
+
+fn in_a_linked_worktree() -> Checkout {
+    let mut c = Checkout::new();
+    c.ok(HUMAN, format!("{UNMERGED}; git worktree add -q ../linked"));
+    c.enter("linked");
+    c.mount();
+    c
+}
+
+/// The command with which the session's last message ends.
+fn suggestion(c: &Checkout, session: &str, start: &str) -> String {
+    let inbox = c.ok(session, "ortak inbox");
+    let at = inbox.rfind(start).unwrap_or_else(|| panic!("{inbox}"));
+    inbox[at..].lines().next().unwrap().to_owned()
+}
+
+fn a_commit_that_is_dropped_in_a_linked_worktree_is_kept(command: &str) {
+    let c = after_bobs_commit(in_a_linked_worktree());
+    c.ok(ALICE, command);
+    c.ok(ALICE, "git reflog expire --expire=now --all; git gc -q --prune=now");
+    let way_back = suggestion(&c, BOB, "git merge");
+    assert_eq!(suggestion(&c, HUMAN, "git merge"), way_back);
+    c.ok(BOB, way_back);
+    assert_eq!(c.read("a.txt"), text(&[(30, "BOB")]));
+}
+
+cases!(a_commit_that_is_dropped_in_a_linked_worktree_is_kept {
+    a_rebase: "GIT_SEQUENCE_EDITOR='sed -i s/^pick/drop/' git rebase -qi HEAD~",
+    a_rename: "git branch -m linked old; git checkout -qb linked HEAD~",
+});
+
+#[test]
+fn a_librarys_commit_in_a_linked_worktree_is_told_of() {
+    let c = in_a_linked_worktree();
+    assert_mentions(&c.refused(ALICE, "git branch -D mine"), &["would lose commit"]);
+    c.ok(BOB, "echo bob >> b.txt; git commit -qam bob; git commit -q --amend -m better; sed -i '30c BOB' a.txt");
+    c.ok(HUMAN, "git commit -qam all; git reset -q HEAD~");
+    assert_omits(&(c.ok(BOB, "ortak inbox") + &c.ok(HUMAN, "ortak inbox")), &["Commit"]);
+    c.ok(BOB, "sed -i '20c BOB' a.txt");
+    let commit =
+        "import pygit2; r = pygit2.Repository('.'); me = r.default_signature; r.index.add_all(); r.index.write()
+r.create_commit('HEAD', me, me, 'x', r.index.write_tree(), [r.head.target])";
+    c.ok(ALICE, format!("/usr/bin/python3 -c {}", quote(commit)));
+    assert_mentions(&c.ok(BOB, "ortak inbox"), &["lines of bob's in a.txt"]);
+    c.ok(HUMAN, suggestion(&c, HUMAN, "git reset"));
+    assert_mentions(&c.ok(HUMAN, "ortak diff bob"), &["+BOB"]);
+}
+
 #[test]
 fn a_branch_that_an_agent_has_left_stays_guarded_by_the_next_daemon() {
     let c = after_bobs_commit(Checkout::mounted());

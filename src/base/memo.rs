@@ -52,6 +52,7 @@ pub enum Topic {
     Leftover,
     Warning,
     LeftBranches,
+    DeletedBranch,
 }
 
 /// It is gone when dropped. In a process that has no successor, it does nothing.

@@ -5,6 +5,7 @@ use std::io::Read;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
+use nix::dir::Dir;
 use nix::errno::Errno;
 use nix::fcntl::{self, AtFlags, OFlag, OpenHow, ResolveFlag};
 use nix::sys::stat::{Mode, fstatat};
@@ -54,6 +55,26 @@ impl Folder {
             Err(error) if error.kind() == std::io::ErrorKind::IsADirectory => Ok(None),
             Err(error) => Err(error.into()),
         }
+    }
+
+    /// The paths of all that lies below one of its folders, apart from folders.
+    pub fn files_under(&self, top: &[u8]) -> Result<Vec<Vec<u8>>> {
+        let mut files = Vec::new();
+        let mut due = vec![top.to_vec()];
+        while let Some(path) = due.pop() {
+            let Ok(folder) = self.inner(&path) else {
+                files.push(path);
+                continue;
+            };
+            for entry in Dir::from_fd(folder.0)?.iter() {
+                let entry = entry?;
+                let name = entry.file_name().to_bytes();
+                if name != b"." && name != b".." {
+                    due.push([&path[..], b"/", name].concat());
+                }
+            }
+        }
+        Ok(files)
     }
 
     pub fn fingerprint(&self, name: &str) -> Fingerprint {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BinaryHeap};
 
 use bstr::ByteSlice;
 use git2::Oid;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use sha1::{Digest, Sha1};
 
 use super::Project;
@@ -54,6 +54,50 @@ impl Project {
         }
         let only = |side| reached.iter().filter(|(_, sides)| **sides == side).map(|(commit, _)| *commit).collect();
         Ok(Divergence { dropped: only(FROM_OLD), added: only(FROM_NEW) })
+    }
+
+    /// The commit that a ref's object is or names, with those of its history that none of the `others` has.
+    pub fn only_from(&self, tip: Oid, others: &[Oid]) -> Result<Option<(Oid, Vec<Oid>)>> {
+        if others.contains(&tip) {
+            return Ok(None);
+        }
+        let Some(tip) = self.peeled(tip) else { return Ok(None) };
+        let mut shared: FxHashSet<_> = others.iter().filter_map(|&other| self.peeled(other)).collect();
+        let mut due: BinaryHeap<_> = shared.iter().filter_map(|&it| Some((self.commit_time(it).ok()?, it))).collect();
+        // The commits that only the tip is known to have, and those of them whose parents haven't been looked at.
+        let mut only = FxHashSet::default();
+        let mut waiting = FxHashSet::default();
+        if !shared.contains(&tip) {
+            only.insert(tip);
+            waiting.insert(tip);
+            due.push((self.commit_time(tip)?, tip));
+        }
+        let mut oldest = i64::MAX;
+        while let Some((time, commit)) = due.pop() {
+            if only.is_empty() || (waiting.is_empty() && time < oldest.saturating_sub(SKEW_SECONDS)) {
+                break;
+            }
+            if waiting.remove(&commit) {
+                oldest = oldest.min(time);
+            }
+            let is_shared = shared.contains(&commit);
+            for parent in self.parents(commit)? {
+                if shared.contains(&parent) {
+                    continue;
+                }
+                let Ok(time) = self.commit_time(parent) else { continue };
+                if is_shared {
+                    shared.insert(parent);
+                    only.remove(&parent);
+                    waiting.remove(&parent);
+                    due.push((time, parent));
+                } else if only.insert(parent) {
+                    waiting.insert(parent);
+                    due.push((time, parent));
+                }
+            }
+        }
+        Ok((!only.is_empty()).then(|| (tip, only.into_iter().collect())))
     }
 
     /// The same for two commits that add and remove the same lines in the same files, as a commit and its rebased copy do.

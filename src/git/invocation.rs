@@ -17,8 +17,8 @@ pub struct Invocation {
     pub folder: PathBuf,
     /// Each short option by itself, and long ones without their values.
     options: Vec<String>,
-    /// The value of `-B` or `-C`, which names a branch to make or to move.
-    forced_branch: Option<BString>,
+    /// The value of `-b`, `-B`, `-c` or `-C`, which names a branch to make or to move.
+    new_branch: Option<BString>,
     words: Vec<BString>,
     /// What follows `--`.
     paths: Option<Vec<BString>>,
@@ -68,6 +68,7 @@ fn values(verb: &str) -> (&'static str, &'static str) {
         "restore" => ("s", "source conflict pathspec-from-file"),
         "stash" => ("m", "message pathspec-from-file"),
         "update-ref" => ("m", ""),
+        "tag" => ("mFu", "message file local-user cleanup trailer"),
         "config" => ("f", "file type default comment value"),
         _ => ("", ""),
     }
@@ -114,8 +115,8 @@ impl Invocation {
                 if end == letters.len() && letters.ends_with(|letter| short_values.contains(letter)) {
                     value = args.next().cloned();
                 }
-                if matches!(&parsed.verb[..], "checkout" | "switch") && letters[..end].ends_with(['B', 'C']) {
-                    parsed.forced_branch = value;
+                if matches!(&parsed.verb[..], "checkout" | "switch") && letters[..end].ends_with(['b', 'B', 'c', 'C']) {
+                    parsed.new_branch = value;
                 }
                 parsed.options.extend(letters[..end].chars().map(|letter| format!("-{letter}")));
             } else {
@@ -212,12 +213,67 @@ impl Invocation {
         let has_paths = self.paths.as_ref().is_some_and(|paths| !paths.is_empty());
         match (&self.verb[..], &self.words[..]) {
             ("reset", [commit]) if !has_paths && !self.has("-p --patch --pathspec-from-file") => Some(commit),
-            ("checkout" | "switch", [commit]) if is_branch(self.forced_branch.as_ref()?) => Some(commit),
+            ("checkout" | "switch", [commit]) if self.has("-B -C") && is_branch(self.new_branch.as_ref()?) => {
+                Some(commit)
+            }
             ("update-ref", [name, commit, ..]) if !self.has("-d") => {
                 (name == "HEAD" || name.strip_prefix(b"refs/heads/").is_some_and(is_branch)).then_some(commit)
             }
             _ => None,
         }
+    }
+
+    /// The branches and tags that it would set, by their full names, each with the word for its new commit. One that it
+    /// would delete has none. `exists` takes a full name, and `current` is the branch that is checked out.
+    pub fn sets_refs(
+        &self,
+        current: Option<&BString>,
+        exists: impl Fn(&[u8]) -> bool,
+    ) -> Vec<(BString, Option<BString>)> {
+        let folder = match &self.verb[..] {
+            "branch" | "checkout" | "switch" => "refs/heads/",
+            "tag" => "refs/tags/",
+            "update-ref" => "",
+            _ => return Vec::new(),
+        };
+        let full = |name: &BString| BString::from([folder.as_bytes(), name].concat());
+        let head = BString::from("HEAD");
+        let copies = self.verb == "branch" && self.has("-m -M -c -C --move --copy");
+        let mut changes = Vec::new();
+        match (&self.verb[..], &self.words[..]) {
+            _ if self.has("-h --help -r --remotes --stdin") => {}
+            ("checkout" | "switch", words) => {
+                if let Some(name) = &self.new_branch {
+                    changes.push((full(name), Some(words.first().cloned().unwrap_or(head))));
+                }
+            }
+            ("update-ref", [name, ..]) if self.has("-d") => changes.push((full(name), None)),
+            (_, names) if self.has("-d -D --delete") => changes.extend(names.iter().map(|name| (full(name), None))),
+            (_, [to]) if copies => changes.push((full(to), Some(head))),
+            (_, [from, to]) if copies => changes.push((full(to), Some(full(from)))),
+            // The other options of these two list refs, or change their settings.
+            ("branch", _) if !self.has_only("-f -q -t --force --quiet --track --no-track") => {}
+            ("tag", _) if !self.has("-f --force") => {}
+            (_, [name]) => changes.push((full(name), Some(head))),
+            (_, [name, start, ..]) => changes.push((full(name), Some(start.clone()))),
+            _ => {}
+        }
+        let overwrites =
+            self.verb == "update-ref" || self.has("-B -C -M") || (self.new_branch.is_none() && self.has("-f --force"));
+        let current = current.map(|branch| [b"refs/heads/", &branch[..]].concat());
+        changes.retain(|(name, new)| {
+            Some(&name[..]) != current.as_deref() && (new.is_none() || overwrites || !exists(name))
+        });
+        changes
+    }
+
+    fn has_only(&self, options: &str) -> bool {
+        self.options.iter().all(|given| options.split(' ').any(|option| option == given))
+    }
+
+    /// The name that `git branch -m` would give a branch.
+    pub fn renames_to(&self) -> Option<&BString> {
+        self.words.last().filter(|_| self.verb == "branch" && self.has("-m -M --move"))
     }
 
     /// The words for a tip and a base, where it would leave out the commits that the first has and the second lacks.

@@ -1,6 +1,7 @@
 //! Resolves refs from git's files, since libgit2 would open them through the mount.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use bstr::{BString, ByteSlice};
@@ -42,6 +43,8 @@ type Tables = Vec<(String, Vec<u8>)>;
 pub struct Refs {
     git_dir: Home,
     common_dir: Home,
+    /// Where the repository is, if that is outside the checkout.
+    pub outside: Option<PathBuf>,
 }
 
 struct Home {
@@ -120,11 +123,12 @@ impl Home {
 
 impl Refs {
     pub fn open(checkout: &Checkout) -> Result<Self> {
-        Ok(Self::new(Folder::open(&checkout.git_dir)?, Folder::open(&checkout.common_dir)?))
+        let outside = (!checkout.common_dir.starts_with(&checkout.root)).then(|| checkout.common_dir.clone());
+        Ok(Self { outside, ..Self::new(Folder::open(&checkout.git_dir)?, Folder::open(&checkout.common_dir)?) })
     }
 
     pub(super) fn new(git_dir: Folder, common_dir: Folder) -> Self {
-        Self { git_dir: Home::new(git_dir), common_dir: Home::new(common_dir) }
+        Self { git_dir: Home::new(git_dir), common_dir: Home::new(common_dir), outside: None }
     }
 
     /// What `HEAD` itself holds, and whether the refs are in tables.
@@ -175,6 +179,49 @@ impl Refs {
             }
         }
         None
+    }
+
+    /// The branches, tags and remotes' branches by their full names, as they would be after those changes. Symbolic ones
+    /// are left out.
+    pub fn all(&self, swaps: &[Swap]) -> Result<BTreeMap<BString, Oid>> {
+        let home = &self.common_dir;
+        let (_, has_tables) = self.start(swaps)?;
+        let mut targets = BTreeMap::<BString, Option<Target>>::new();
+        if has_tables {
+            for (_, bytes) in home.tables(swaps)?.iter() {
+                let table = Table::new(bytes).ok_or_else(damaged)?;
+                let read = table.each_ref(|name, target| {
+                    targets.insert(name.into(), target);
+                    true
+                });
+                read.ok_or_else(damaged)?;
+            }
+        } else {
+            // git packs a ref before it removes its file, so in this order none is missed.
+            let mut names = home.folder.files_under(b"refs")?;
+            names.extend(swaps.iter().map(|(name, _)| name.to_vec()));
+            for name in names {
+                if !name.ends_with(b".lock")
+                    && let Ok(Some(target)) = home.loose(&name, swaps)
+                {
+                    targets.insert(name.into(), Some(target));
+                }
+            }
+            for line in home.read(PACKED.as_bytes(), swaps)?.unwrap_or_default().lines() {
+                if let (Some(object), Some((_, name))) = (parse_oid(line), line.split_once_str(" ")) {
+                    targets.entry(name.into()).or_insert(Some(Target::Object(object)));
+                }
+            }
+        }
+        let mut all = BTreeMap::new();
+        for (name, target) in targets {
+            if let Some(Target::Object(object)) = target
+                && ["refs/heads/", "refs/tags/", "refs/remotes/"].iter().any(|kind| name.starts_with_str(kind))
+            {
+                all.insert(name, object);
+            }
+        }
+        Ok(all)
     }
 
     /// Where a ref was that many moves ago, if its log is a file.

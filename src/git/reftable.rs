@@ -80,21 +80,31 @@ impl<'a> Table<'a> {
 
     /// `Some(None)` for a ref that this table deletes.
     pub fn find(&self, name: &[u8]) -> Option<Option<Target>> {
-        let (mut start, mut found, mut is_past) = (0, None, false);
-        while let Some((body, length)) = self.block(start, b'r').filter(|_| !is_past) {
+        let mut found = None;
+        self.each_ref(|key, target| {
+            if key == name {
+                found = Some(target);
+            }
+            key < name
+        })?;
+        found
+    }
+
+    /// Visits the refs in order, and starts no further block once `visit` has said no. A deleted ref has no target.
+    pub fn each_ref(&self, mut visit: impl FnMut(&[u8], Option<Target>) -> bool) -> Option<()> {
+        let mut start = 0;
+        let mut goes_on = true;
+        while goes_on && let Some((body, length)) = self.block(start, b'r') {
             records(self.bytes.get(body..body + length)?, |key, kind, rest| {
                 varint(rest)?;
                 let value = if kind == 3 { string(rest)? } else { rest.split_off(..kind * self.width)? };
-                is_past = key >= name;
-                if key == name {
-                    let commit = || Oid::from_bytes(value.get(..self.width)?).ok().map(Target::Object);
-                    found = Some(if kind == 3 { Some(Target::Ref(value.into())) } else { commit() });
-                }
+                let commit = || Oid::from_bytes(value.get(..self.width)?).ok().map(Target::Object);
+                goes_on = visit(key, if kind == 3 { Some(Target::Ref(value.into())) } else { commit() });
                 Some(())
             })?;
             start = body + length + self.bytes[body + length..].iter().take_while(|&&padding| padding == 0).count();
         }
-        found
+        Some(())
     }
 
     /// Adds a ref's log, by keys that sort the newest entry first. A deleted entry is `None`.

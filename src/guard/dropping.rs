@@ -9,6 +9,9 @@ use crate::git::Head;
 use crate::report::git::{self as report, Stage};
 use crate::roster::Actor;
 
+/// A commit, with who made it on the mount.
+pub(super) type Made = (Oid, Option<SessionId>);
+
 /// Which commits count as another's.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Scope {
@@ -52,41 +55,58 @@ impl Guard {
             return Ok(());
         }
         let divergence = project.divergence(old, new)?;
-        let others = self.others_among(actor, old, &divergence.dropped, scope)?;
-        if others.is_empty() {
-            return Ok(());
+        let others = self.others_among(actor.session, old, &divergence.dropped, scope)?;
+        match self.without_copies(others, &divergence.added)?.first() {
+            Some(&(commit, maker)) => {
+                Err(self.refuse_plainly(actor, report::dropping(&title(actor), commit, self.maker_name(maker), stage)))
+            }
+            None => Ok(()),
         }
+    }
+
+    pub(super) fn maker_name(&self, maker: Option<SessionId>) -> Option<String> {
+        maker.filter(|&it| it != SessionId::UNKNOWN).map(|it| self.ledger.roster.name(it))
+    }
+
+    /// Those of the commits that have no copy among the `added` ones.
+    pub(super) fn without_copies(&self, commits: Vec<Made>, added: &[Oid]) -> Result<Vec<Made>> {
+        if commits.is_empty() || added.is_empty() {
+            return Ok(commits);
+        }
+        let project = &self.ledger.sources.project;
         let mut copies = FxHashMap::default();
-        for &commit in &divergence.added {
+        for &commit in added {
             // A partial clone may lack what a commit from upstream changes.
             copies.extend(project.change_id(commit).ok().map(|change| (change, commit)));
         }
         let mut copied = Vec::new();
-        for (commit, maker) in others {
+        let mut missing = Vec::new();
+        for (commit, maker) in commits {
             // A rebase leaves merges out.
             if !copies.is_empty() && project.parents(commit)?.len() > 1 {
                 continue;
             }
             match project.change_id(commit).ok().and_then(|change| copies.get(&change)) {
                 Some(&copy) => copied.push((copy, maker.unwrap_or(SessionId::UNKNOWN))),
-                None => {
-                    let maker = maker.filter(|&it| it != SessionId::UNKNOWN).map(|it| self.ledger.roster.name(it));
-                    return Err(self.refuse_plainly(actor, report::dropping(&title(actor), commit, maker, stage)));
-                }
+                None => missing.push((commit, maker)),
             }
         }
-        // The copy is no more the agent's to drop than the original was.
-        self.ledger.journal.write(|journal| copied.iter().try_for_each(|&(copy, maker)| journal.set_maker(copy, maker)))
+        if missing.is_empty() {
+            // The copy is no more the agent's to drop than the original was.
+            let journal = &self.ledger.journal;
+            journal.write(|journal| copied.iter().try_for_each(|&(copy, maker)| journal.set_maker(copy, maker)))?;
+        }
+        Ok(missing)
     }
 
-    /// Those of the dropped commits that aren't the actor's, each with who made it on the mount. The branch's own line comes first.
-    fn others_among(
+    /// Those of the dropped commits that aren't the session's, each with who made it on the mount. The branch's own line comes first.
+    pub(super) fn others_among(
         &self,
-        actor: &Actor,
+        session: SessionId,
         tip: Oid,
         dropped: &[Oid],
         scope: Scope,
-    ) -> Result<Vec<(Oid, Option<SessionId>)>> {
+    ) -> Result<Vec<Made>> {
         let roster = &self.ledger.roster;
         let mut merged_in = FxHashSet::from_iter(dropped.iter().copied());
         let mut line = Vec::new();
@@ -100,7 +120,7 @@ impl Guard {
         for &commit in line.iter().chain(&merged_in) {
             let maker = journal.maker(commit)?;
             let is_anothers = match maker {
-                Some(maker) => roster.lead(maker) != roster.lead(actor.session),
+                Some(maker) => maker == SessionId::UNKNOWN || roster.lead(maker) != roster.lead(session),
                 None => scope == Scope::Branch && !merged_in.contains(&commit),
             };
             if is_anothers {

@@ -26,7 +26,10 @@ impl Guard {
             let (session, head) = (self.actor(&caller, tid, lock)?.session, self.ledger.sources.project.head()?.commit);
             self.memory.lock().untrackers.insert(session, head);
         }
-        if call.invocation.sweep(|_| Named::Other).is_none() && call.invocation.moves_to(None).is_none() {
+        if call.invocation.sweep(|_| Named::Other).is_none()
+            && call.invocation.moves_to(None).is_none()
+            && call.invocation.sets_refs(None, |_| false).is_empty()
+        {
             return Ok(());
         }
         let actor = self.actor(&caller, tid, lock)?;
@@ -51,6 +54,7 @@ impl Guard {
         {
             self.check_dropped(actor, tip, Some(base), Scope::Branch, Stage::Early)?;
         }
+        self.check_planned_refs(actor, &call.invocation, &head)?;
         let branch = head.branch;
         let Some(sweep) = call.invocation.sweep(|word| call.named(ledger, word, branch.as_ref())) else {
             return Ok(());

@@ -12,6 +12,7 @@ use nix::errno::Errno;
 use parking_lot::Mutex;
 
 use super::Guard;
+use super::branches::is_tag;
 use super::refs::{holds_refs, inner};
 use crate::base::{RepoPath, Result};
 use crate::caller::Identity;
@@ -48,7 +49,7 @@ enum Kind<'a> {
 fn kind_of(path: &RepoPath) -> Option<Kind<'_>> {
     match inner(path) {
         Some(b"config" | b"config.worktree") => return Some(Kind::Settings),
-        Some(name) if holds_refs(name) => return Some(Kind::Refs(name)),
+        Some(name) if holds_refs(name) || is_tag(name) => return Some(Kind::Refs(name)),
         Some(name) if !name.starts_with(b"modules/") => return None,
         None if !path.as_bytes().contains_str("/.git/") => return None,
         _ => {}
@@ -102,7 +103,7 @@ impl Guard {
         match kind_of(edit.path) {
             _ if self.ledger.is_closed() => act(),
             Some(Kind::Settings) => self.check_settings(edit).and_then(|()| act()),
-            Some(Kind::Refs(name)) => self.watch_refs(edit, name, act),
+            Some(Kind::Refs(name)) => self.watch_branches(edit, name, || self.watch_refs(edit, name, act)),
             Some(Kind::OtherRefs(git_dir, name)) => self.watch_submodule(edit, &git_dir, name, act),
             None => act(),
         }

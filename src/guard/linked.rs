@@ -30,11 +30,11 @@ impl Guard {
 
     pub fn check_start(&self, tid: u32) -> Result<()> {
         let caller = self.callers.identify(tid);
+        self.note_visitor(&caller);
         let project = &self.ledger.sources.project;
         let (Some(call), Ok(head)) = (GitCall::starting(&self.callers, &self.root, &caller), project.head()) else {
             return Ok(());
         };
-        self.credit_commit(head.commit)?;
         let git = &call.invocation;
         let commits = matches!(&git.verb[..], "commit" | "merge" | "cherry-pick" | "revert" | "am");
         if !commits
@@ -42,6 +42,7 @@ impl Guard {
             && git.moves_to(head.branch.as_ref()).is_none()
             && git.leaves_out().is_none()
             && git.sets().is_none()
+            && git.sets_refs(None, |_| false).is_empty()
         {
             return Ok(());
         }
@@ -96,7 +97,7 @@ impl Guard {
     }
 
     /// If `HEAD` has gained a commit since only one session's commands began, it is that session's.
-    fn credit_commit(&self, head: Option<Oid>) -> Result<()> {
+    pub(super) fn credit_commit(&self, head: Option<Oid>) -> Result<()> {
         let mut committers = std::mem::take(&mut self.memory.lock().committers);
         let earlier: Vec<_> = committers.extract_if(.., |committer| committer.head != head).collect();
         committers.retain(|committer| committer.process.is_alive());

@@ -1,6 +1,8 @@
 //! The git guard. What must hold is checked where every client passes: when a file changes, here, and when a ref
 //! or a setting does, in `files`. `early` refuses git's own commands by their arguments, before they have changed anything.
 
+mod afterwards;
+mod branches;
 mod call;
 mod commit;
 mod dropping;
@@ -46,6 +48,8 @@ pub struct Guard {
     memory: Mutex<Memory>,
     in_place: files::InPlace,
     locks: Arc<locks::Locks>,
+    /// Set where the repository lies outside the mount. Its lock comes first.
+    outside: Option<Mutex<afterwards::Outside>>,
 }
 
 #[derive(Default)]
@@ -59,6 +63,11 @@ struct Memory {
     /// The branches that agents have switched away from since a person last chose one, oldest first.
     left: Vec<BString>,
     left_memo: Memo,
+    /// The shared branch and its last commit, while an agent has deleted or renamed it.
+    deleted: Option<(BString, Oid)>,
+    deleted_memo: Memo,
+    /// The commits that no ref had until an agent set one, each with that agent's lead.
+    brought: FxHashMap<Oid, SessionId>,
     committers: Vec<linked::Committer>,
 }
 
@@ -76,6 +85,7 @@ fn title(actor: &Actor) -> String {
 impl Guard {
     pub fn new(refusals: Arc<Refusals>, ledger: Arc<Ledger>, callers: Arc<Callers>, root: PathBuf) -> Self {
         Self {
+            outside: afterwards::Outside::of(&ledger).map(Mutex::new),
             ledger,
             refusals,
             callers,

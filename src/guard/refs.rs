@@ -7,7 +7,7 @@ use super::dropping::Scope;
 use super::files::Replacement;
 use super::{Guard, Memory, invocation, title};
 use crate::base::memo::{Inherited, Topic};
-use crate::base::{RepoPath, Result, SessionId, text};
+use crate::base::{AsOid, RepoPath, Result, SessionId, text};
 use crate::git::{Head, Refs, Swap};
 use crate::ledger;
 use crate::report::git::{self as report, Harm, Stage};
@@ -45,6 +45,7 @@ impl Guard {
     pub(super) fn watch_refs(&self, edit: &Replacement, name: &[u8], act: impl FnOnce() -> Result<()>) -> Result<()> {
         let refs = self.ledger.sources.project.refs();
         let left = self.memory.lock().left.clone();
+        self.check_return(edit, name)?;
         // git can mend refs that ortak can't read.
         let Ok(before) = state(refs, &left, edit.before(name).as_slice()) else { return act() };
         let after = state(refs, &left, &[(name, edit.content)]);
@@ -66,8 +67,23 @@ impl Guard {
             self.check_stash(&actor, &before.stash, &taken, Stage::Late)?;
         }
         act()?;
+        self.note_deletion(&actor, &before, &after);
         self.follow(&actor, &before, &after)
             .unwrap_or_else(|error| tracing::warn!("can't follow a change of git's refs: {error}"));
+        Ok(())
+    }
+
+    /// A branch that takes the shared one's name must have what that had.
+    fn check_return(&self, edit: &Replacement, name: &[u8]) -> Result<()> {
+        let Some((branch, old)) = self.memory.lock().deleted.clone() else { return Ok(()) };
+        let refs = self.ledger.sources.project.refs();
+        let Some(new) = refs.target(&[b"refs/heads/", &branch[..]].concat(), &[(name, edit.content)]) else {
+            return Ok(());
+        };
+        let actor = self.actor(&self.callers.identify(edit.tid), edit.tid, edit.path)?;
+        if self.is_on() && !actor.is(|caller| caller.forced) {
+            self.check_dropped(&actor, old, Some(new), Scope::Branch, Stage::Late)?;
+        }
         Ok(())
     }
 
@@ -171,8 +187,57 @@ impl Guard {
         left_memo.set(Topic::LeftBranches, left);
     }
 
+    fn set_deleted(&self, deleted: Option<(BString, Oid)>) {
+        let mut memory = self.memory.lock();
+        memory.deleted_memo.set(Topic::DeletedBranch, &deleted.as_ref().map(|(branch, tip)| (branch, tip.to_string())));
+        memory.deleted = deleted;
+    }
+
+    /// Remembers what the shared branch had when an agent took its name away, until the name is back or a person switches.
+    fn note_deletion(&self, actor: &Actor, before: &State, after: &State) {
+        let (shared, deleted) = {
+            let memory = self.memory.lock();
+            (memory.left.first().cloned(), memory.deleted.clone())
+        };
+        let (branch, tip) = match shared {
+            Some(branch) => (Some(branch), before.left.first().copied().flatten()),
+            None => (before.head.branch.clone(), before.head.commit),
+        };
+        let refs = self.ledger.sources.project.refs();
+        let exists = |branch: &BString| refs.target(&[b"refs/heads/", &branch[..]].concat(), &[]).is_some();
+        if let Some((branch, _)) = deleted {
+            if exists(&branch) || (!actor.session.is_agent() && before.head.branch != after.head.branch) {
+                self.set_deleted(None);
+            }
+        } else if let (Some(branch), Some(tip)) = (branch, tip)
+            && actor.session.is_agent()
+            && !exists(&branch)
+        {
+            self.set_deleted(Some((branch, tip)));
+        }
+    }
+
+    /// For a command that is about to set a branch which isn't checked out.
+    pub(super) fn check_shared_name(&self, actor: &Actor, name: &[u8], new: Oid) -> Result<()> {
+        let (shared, deleted) = {
+            let memory = self.memory.lock();
+            (memory.left.first().cloned(), memory.deleted.clone())
+        };
+        let branch = name.strip_prefix(b"refs/heads/").map(BString::from);
+        let old = match deleted {
+            Some((deleted, tip)) if Some(&deleted) == branch.as_ref() => Some(tip),
+            _ if shared.is_some() && shared == branch => self.ledger.sources.project.refs().target(name, &[]),
+            _ => None,
+        };
+        old.map_or(Ok(()), |old| self.check_dropped(actor, old, Some(new), Scope::Branch, Stage::Early))
+    }
+
     /// Takes over the branches that the last daemon knew to be left.
     pub fn inherit(&self, inherited: &Inherited) -> Result<()> {
+        let deleted: Option<(BString, String)> = inherited.all(Topic::DeletedBranch)?.pop().flatten();
+        if let Some((branch, tip)) = deleted {
+            self.set_deleted(Some((branch, tip.oid()?)));
+        }
         let Memory { left, left_memo, .. } = &mut *self.memory.lock();
         *left = inherited.all(Topic::LeftBranches)?.pop().unwrap_or_default();
         left_memo.set(Topic::LeftBranches, left);

@@ -18,7 +18,7 @@ use crate::base::{Error, RepoPath, Result, SessionId, SessionName};
 use crate::caller::{Caller, Identity};
 use crate::journal::{FileId, PublishId};
 use crate::roster::{Actor, Client};
-use crate::weave::{Carried, Epoch, Mark, Published};
+use crate::weave::{Carried, Epoch, Mark, Published, Snapshot};
 
 /// The commit to which a sync is about to move `HEAD`, and what the sync has found out about it.
 pub struct ExpectedHead {
@@ -180,6 +180,9 @@ fn align(locked: &mut Locked, id: FileId, path: &RepoPath, commit: Option<Oid>, 
         content.snapshot.body = file.weave.current().body;
     }
     let expected = ledger.head.lock().syncing_to.clone().filter(|it| commit.is_none_or(|commit| commit == it.commit));
+    if let Some(commit) = commit.filter(|_| expected.is_none()) {
+        note_committed(ledger, file, commit, &content.snapshot);
+    }
     let none = BTreeSet::new();
     let merged = expected.as_ref().map_or(&none, |expected| &expected.merged);
     let carried = expected.as_ref().and_then(|expected| expected.carried.get(&id));
@@ -198,4 +201,27 @@ fn align(locked: &mut Locked, id: FileId, path: &RepoPath, commit: Option<Oid>, 
     let (rev, head, fingerprint) = (file.weave.rev(), file.weave.head_shape().clone(), file.row.fingerprint);
     locked.write(move |journal| journal.add_alignment(id, rev, &head, &alignment))?;
     locked.save_row(id, fingerprint)
+}
+
+/// Notes whose unpublished work the commit has of this file, before it stops being theirs.
+fn note_committed(ledger: &Ledger, file: &File, commit: Oid, content: &Snapshot) {
+    if ledger.head.lock().committed.is_none() || !ledger.is_mounted.load(Ordering::Relaxed) {
+        return;
+    }
+    // The way back that the guard suggests is right only for a commit that was made on top of the last one.
+    if !ledger.sources.project.parents(commit).is_ok_and(|parents| parents.first().copied() == ledger.head()) {
+        return;
+    }
+    let mut owners = BTreeSet::new();
+    for mark in file.weave.marks_in(content).0 {
+        if file.publish_of(&mark).is_none()
+            && mark.credit.reformat.is_none()
+            && mark.credit.author != SessionId::UNKNOWN
+        {
+            owners.insert(mark.credit.ships_with);
+        }
+    }
+    if let Some(committed) = &mut ledger.head.lock().committed {
+        committed.extend(owners.into_iter().map(|owner| (commit, owner, file.path().clone())));
+    }
 }

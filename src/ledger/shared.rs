@@ -81,6 +81,8 @@ pub(super) struct Head {
     pub syncing_to: Option<Arc<ExpectedHead>>,
     /// Blobs as git checked them out for a sync, until `HEAD` moves.
     pub incoming: FxHashMap<(RepoPath, Oid), Content>,
+    /// Whose unpublished work new commits have taken in, and in which file. Only noted where the guard sees no ref move.
+    pub committed: Option<Vec<(Oid, SessionId, RepoPath)>>,
 }
 
 impl Ledger {
@@ -175,6 +177,15 @@ impl Ledger {
 
     pub fn expect_head(&self, expected: ExpectedHead) {
         self.head.lock().syncing_to = Some(Arc::new(expected));
+    }
+
+    pub fn start_noting_commits(&self) {
+        self.head.lock().committed = Some(Vec::new());
+    }
+
+    /// Each commit since the last call that has taken in unpublished work, with its owner and its file.
+    pub fn take_committed(&self) -> Vec<(Oid, SessionId, RepoPath)> {
+        self.head.lock().committed.as_mut().map(std::mem::take).unwrap_or_default()
     }
 
     pub fn is_expected(&self, commit: Oid) -> bool {

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use git2::Oid;
 
 use super::landings::{DIFF_BUDGET, History};
-use crate::base::{RepoPath, Revision, SessionId, text};
+use crate::base::{RepoPath, Result, Revision, SessionId, text};
 use crate::journal::FileId;
 
 const MAX_FILES: usize = 3;
@@ -126,14 +126,11 @@ pub fn amend(command: &str, maker: Option<String>, stage: Stage) -> String {
 }
 
 pub fn reversal(command: &str, paths: &[RepoPath]) -> String {
-    let names: Vec<_> = paths.iter().take(MAX_FILES).map(|path| text::clip(&path.to_string(), 200)).collect();
-    let more = paths.len() - names.len();
-    let more = if more > 0 { format!(" and {}", text::count(more, "more file")) } else { String::new() };
     format!(
-        "{} undo committed changes to {}{more}, since the index or the file is older than HEAD. HEAD hasn't moved.
+        "{} undo committed changes to {}, since the index or the file is older than HEAD. HEAD hasn't moved.
 Bring the index up to date with `git reset -q`, and a file that is out of date with `git restore PATH`. Then commit your own files by name.\n",
         refused(command),
-        names.join(", ")
+        some_paths(paths)
     )
 }
 
@@ -173,6 +170,47 @@ To undo a change of your own, use `git revert COMMIT`. Leave another's commit to
         refused(command),
         stage.outcome("The branch hasn't moved.")
     )
+}
+
+/// For a change to the last ref that has a commit.
+pub fn losing(command: &str, name: &[u8], commit: Oid, maker: Option<String>, stage: Stage) -> String {
+    let whose = maker.map_or("wasn't made by you on this mount".to_owned(), |maker| format!("is {maker}'s"));
+    format!(
+        "{} lose commit {commit:.7}, which {whose}: no other branch or tag has it once {} is changed. {}
+Leave it to its maker or to a person, or keep the commit under another name first: git branch NAME {commit:.12}\n",
+        refused(command),
+        text::clip(&text::line(name), 200),
+        stage.outcome("That ref stays.")
+    )
+}
+
+/// A message about a commit that has left a branch. `kept` is the ref that has it now.
+pub fn dropped(branch: &[u8], commit: Oid, maker: Option<String>, kept: Result<String>) -> String {
+    let whose = maker.map_or(String::new(), |maker| format!(", which {maker} made,"));
+    let kept = match kept {
+        Ok(name) => format!("It is kept as {name}."),
+        Err(error) => format!("`git gc` may destroy it, since ortak couldn't keep it: {error}."),
+    };
+    format!(
+        "Commit {commit:.7}{whose} has been taken off the branch {}. {kept} To bring it back with the commits before it, run this on that branch: git merge {commit:.12}",
+        text::line(branch)
+    )
+}
+
+/// A message about a commit that has taken in someone's uncommitted lines.
+pub fn committed(commit: Oid, owner: &str, paths: &[RepoPath]) -> String {
+    format!(
+        "Commit {commit:.7} has taken in uncommitted lines of {owner}'s in {}, and ortak didn't see {owner} make it. \
+         If that wasn't meant, a person can take it back while it is the newest commit, and the files stay as they are: git reset {commit:.12}~",
+        some_paths(paths)
+    )
+}
+
+fn some_paths(paths: &[RepoPath]) -> String {
+    let names: Vec<_> = paths.iter().take(MAX_FILES).map(|path| text::clip(&path.to_string(), 200)).collect();
+    let more = paths.len() - names.len();
+    let more = if more > 0 { format!(" and {}", text::count(more, "more file")) } else { String::new() };
+    names.join(", ") + &more
 }
 
 pub fn setting(command: &str, key: &str) -> String {

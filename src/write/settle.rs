@@ -11,12 +11,14 @@ use crate::ledger::Locked;
 use crate::save::{Event, TURN_WAIT};
 
 /// Lands what programs have finished writing. A release is asynchronous, so a command may overtake it.
+/// The guard then looks at what they have done to a repository outside the mount.
 pub fn look(writes: &Writes) -> Result<()> {
     let inodes = writes.inodes.lock().all();
     // An inode that is in use has its own call to see to that.
     for inode in inodes.iter().filter(|inode| inode.saves.try_lock().is_some_and(|saves| saves.awaits_look())) {
         notify(writes, &mut writes.lock_inode(inode)?, inode, Event::Look)?;
     }
+    writes.guard.look_back();
     Ok(())
 }
 
