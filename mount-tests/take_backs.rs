@@ -148,12 +148,12 @@ fn a_drop_leaves_nothing_that_another_had_reversed((change, reversal): (&str, &s
     c.ok(ALICE, format!("{change}; echo alice >> b.txt"));
     c.ok(BOB, format!("cat a.txt; {reversal}; sed -i '20c BOB' a.txt"));
     c.ok(HUMAN, "ortak drop alice");
-    assert_omits(&c.ok(HUMAN, "ortak diff alice"), &["a.txt"]);
-    c.ok(BOB, "ortak park; git diff --quiet; ortak unpark; ortak publish");
+    assert_omits(&c.ok(HUMAN, "ortak diff alice"), &["diff --git"]);
+    c.ok(BOB, "ortak park; git diff --quiet; test ! -e new; ortak unpark; ortak publish");
     assert_eq!(c.on_branch("task/bob", "a.txt"), text(&[(20, "BOB")]));
     assert_eq!(c.changed_on("task/bob"), ["a.txt"]);
     c.ok(HUMAN, "ortak drop bob; git diff --quiet");
-    assert_omits(&c.ok(HUMAN, "ortak diff alice; ortak diff bob"), &["a.txt"]);
+    assert_omits(&c.ok(HUMAN, "ortak diff alice; ortak diff bob"), &["diff --git"]);
     c.unmount_and_publish();
     assert_eq!(c.branches(), ["main"]);
 }
@@ -161,6 +161,7 @@ fn a_drop_leaves_nothing_that_another_had_reversed((change, reversal): (&str, &s
 cases!(a_drop_leaves_nothing_that_another_had_reversed {
     a_line: ("sed -i '5a ALICE' a.txt", "sed -i /ALICE/d a.txt"),
     a_published_line: ("sed -i '5a ALICE' a.txt; ortak publish", "sed -i /ALICE/d a.txt"),
+    a_file: ("echo ALICE > new", "cat new; rm new"),
     a_removal: ("sed -i 5d a.txt", "git show HEAD:a.txt > ../was; cat ../was > a.txt"),
 });
 

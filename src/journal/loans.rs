@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::columns::{Packed, unpack};
 use super::{FileId, Journal};
 use crate::base::{Result, Revision, SessionId};
-use crate::weave::{LineId, Mark};
+use crate::weave::{LineId, Mark, Weave};
 
 /// `format-2.sql` explains the fields.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -24,6 +24,15 @@ impl Loan {
     pub fn of<'a>(loans: &'a [Self], line: Option<LineId>, mark: &Mark) -> impl Iterator<Item = &'a Self> + use<'a> {
         let (rest, rev) = (&loans[loans.partition_point(|loan| Some(loan.line) < line)..], mark.rev);
         rest.iter().take_while(move |loan| Some(loan.line) == line).filter(move |loan| loan.rev == rev)
+    }
+
+    /// The line whose loans decide for a mark. Where a dropped session made a file that another has deleted, the making
+    /// goes with the lines that it brought.
+    pub fn deciding_line(loans: &[Self], weave: &Weave, line: Option<LineId>, mark: &Mark) -> Option<LineId> {
+        if line.is_some() || weave.shape().exists || weave.head_shape().exists {
+            return line;
+        }
+        loans.iter().find(|loan| loan.is_given && loan.rev == mark.rev).map(|loan| loan.line)
     }
 }
 

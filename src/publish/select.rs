@@ -86,6 +86,7 @@ impl<'a> Selection<'a> {
 
     /// As [`Self::share`], for a line that may be borrowed.
     pub fn share_on(&self, file: &Pending, line: Option<LineId>, mark: &Mark) -> Share {
+        let line = Loan::deciding_line(&file.loans, &file.weave, line, mark);
         let loans = || Loan::of(&file.loans, line, mark);
         let own = if loans().any(|loan| loan.is_given) { Share::LeftOut } else { self.share(file, mark) };
         loans().map(|loan| self.loan_share(loan)).fold(own, Share::min)

@@ -48,6 +48,7 @@ impl Request for Work {
             let mut beneath = Vec::new();
             let split = loop {
                 let split = weave.split_by_line(|line, mark| {
+                    let line = Loan::deciding_line(&file.loans, weave, line, mark);
                     // What is left of a dropped session's work belongs to those who were given it.
                     let heirs = || Loan::of(&file.loans, line, mark).filter(|loan| loan.is_given);
                     let owner = mark.credit.ships_with;

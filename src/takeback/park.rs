@@ -40,6 +40,10 @@ pub(super) fn take_out(
     let (ledger, mut rewrites) = (&live.ledger, Vec::new());
     let is_its = |file: &File, mark: &Mark| mark.credit.ships_with == session && leaves(file, mark);
     ledger.each_pending(|file| {
+        let is_gone = !file.weave.shape().exists && !file.weave.head_shape().exists;
+        if is_gone && file.loans.iter().any(|loan| is_cancelled(file, loan.line, session)) {
+            return Ok(());
+        }
         if !file.loans.is_empty() || file.weave.pending_marks().any(|mark| is_its(file, mark)) {
             let undone = |line: Option<LineId>, mark: &Mark| match file.is_lent(line, mark) {
                 _ if line.is_some_and(|line| is_cancelled(file, line, session)) => false,
