@@ -224,6 +224,26 @@ impl Refs {
         Ok(all)
     }
 
+    /// Whether the tables that those changes add or remove hold nothing but logs, as most of `git gc`'s do.
+    pub fn changes_only_logs(&self, swaps: &[Swap]) -> bool {
+        let (Ok(before), Ok(after)) = (self.common_dir.tables(&[]), self.common_dir.tables(swaps)) else {
+            return false;
+        };
+        let is_in = |tables: &Tables, name: &String| tables.iter().any(|(known, _)| known == name);
+        let mut has_refs = false;
+        for (name, bytes) in before.iter().chain(after.iter()) {
+            if is_in(&before, name) && is_in(&after, name) {
+                continue;
+            }
+            let Some(table) = Table::new(bytes) else { return false };
+            table.each_ref(|_, _| {
+                has_refs = true;
+                false
+            });
+        }
+        !has_refs
+    }
+
     /// Where a ref was that many moves ago, if its log is a file.
     pub fn earlier(&self, name: &[u8], moves: usize) -> Option<Oid> {
         let home = if name.starts_with(b"refs/") { &self.common_dir } else { &self.git_dir };

@@ -58,7 +58,7 @@ impl Guard {
             current.as_ref().is_none_or(|it| it != name)
                 && refs.target(name, was.as_slice()) != refs.target(name, &will_be)
         } else {
-            matches!(name, b"packed-refs" | b"reftable/tables.list")
+            name == b"packed-refs" || (name == b"reftable/tables.list" && !refs.changes_only_logs(&will_be))
         };
         if !may_matter {
             return act();
