@@ -27,7 +27,8 @@ fn assert_no_branch_changes(c: &Checkout, before: &str) {
 
 fn the_work_is_parked_and_comes_back((is_mounted, clean, bring_back): (bool, &str, &str)) {
     let c = published(WORK);
-    let (worked, before) = (c.state(), tips(&c));
+    let worked = c.state();
+    let before = tips(&c);
     if !is_mounted {
         c.unmount();
     }
@@ -55,7 +56,8 @@ cases!(the_work_is_parked_and_comes_back {
 
 fn the_old_path_of_a_moved_file_is_nobodys_work((is_mounted, clean, end): (bool, &str, &str)) {
     let c = published("mv b.txt moved.txt");
-    let (worked, before) = (c.state(), tips(&c));
+    let worked = c.state();
+    let before = tips(&c);
     if !is_mounted {
         c.unmount();
     }

@@ -136,7 +136,9 @@ fn merging_every_open_branch_gives_the_checkout(style: Style) {
             assert!(before.is_none_or(|before| before == others()), "{step:?} changed another's lines");
         }
         take(&c, style, (HUMAN, Sync, 0), 0);
-        SESSIONS.iter().for_each(|&session| take(&c, style, (session, Push, 0), 0));
+        for session in SESSIONS {
+            take(&c, style, (session, Push, 0), 0);
+        }
         let rows = c.json(HUMAN, "branches");
         let open = rows
             .as_array()

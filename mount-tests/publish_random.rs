@@ -184,7 +184,8 @@ fn files_on(c: &Checkout, branch: &str) -> BTreeMap<String, String> {
 }
 
 fn play(independent: bool, style: Style, steps: &[Step]) -> (Checkout, Model) {
-    let (c, mut model) = (Checkout::new(), Model::new(independent, style));
+    let c = Checkout::new();
+    let mut model = Model::new(independent, style);
     for (path, content) in model.files.iter().filter_map(|file| file.alone(ALICE, style)) {
         c.put(&path, content);
     }

@@ -59,7 +59,7 @@ fn parse_line(line: &[u8]) -> Option<Entry> {
 fn unescape(mut field: &[u8]) -> PathBuf {
     let mut bytes = Vec::with_capacity(field.len());
     while let Some((&first, rest)) = field.split_first() {
-        let octal = rest.get(..3).filter(|_| first == b'\\');
+        let octal = if first == b'\\' { rest.get(..3) } else { None };
         let escaped = octal.and_then(|digits| u8::from_str_radix(digits.to_str().ok()?, 8).ok());
         bytes.push(escaped.unwrap_or(first));
         field = if escaped.is_some() { &rest[3..] } else { rest };

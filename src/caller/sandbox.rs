@@ -41,7 +41,10 @@ impl Callers {
     fn mounts_of(&self, caller: &Caller) -> Result<Option<(u64, Vec<Entry>)>> {
         let process = caller.process.id;
         // A caller has no pid if it is outside the daemon's pid namespace, and a sandbox is never that.
-        let Some(&device) = self.mount_device.get().filter(|_| process.pid != 0) else { return Ok(None) };
+        if process.pid == 0 {
+            return Ok(None);
+        }
+        let Some(&device) = self.mount_device.get() else { return Ok(None) };
         match process::read(process.pid, "mountinfo") {
             Some(table) if process.is_alive() => Ok(Some((device, mount_table::parse(&table)))),
             _ => Err(Error::new("the command that asked for this has ended")),

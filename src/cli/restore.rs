@@ -74,10 +74,9 @@ impl Restore {
         let mut rows = Vec::new();
         for (path, copies) in by_path(&copies) {
             for (Kept { session, time, found, cause, .. }, copy) in copies.into_iter().zip(1..) {
-                let (path, session) = (path.clone(), session.clone());
                 rows.push(Listed {
-                    path,
-                    session,
+                    path: path.clone(),
+                    session: session.clone(),
                     time: *time,
                     size: found.size,
                     mode: found.mode,

@@ -273,7 +273,7 @@ impl Invocation {
 
     /// The name that `git branch -m` would give a branch.
     pub fn renames_to(&self) -> Option<&BString> {
-        self.words.last().filter(|_| self.verb == "branch" && self.has("-m -M --move"))
+        if self.verb == "branch" && self.has("-m -M --move") { self.words.last() } else { None }
     }
 
     /// The words for a tip and a base, where it would leave out the commits that the first has and the second lacks.

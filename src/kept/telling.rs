@@ -25,8 +25,8 @@ impl News {
     pub fn new(ledger: &Ledger, command: &Command, path: &RepoPath, cause: Cause, has_copy: bool) -> Self {
         let ignored = folders_above(path).take_while(|folder| !ledger.folder_is_tracked(folder));
         // Only deleted files come back with their folder.
-        let top =
-            ignored.last().filter(|_| has_copy && cause == Cause::Deleted && !path.as_bytes().starts_with(b".git/"));
+        let comes_with_folder = has_copy && cause == Cause::Deleted && !path.as_bytes().starts_with(b".git/");
+        let top = if comes_with_folder { ignored.last() } else { None };
         Self { command: command.clone(), cause, top: top.unwrap_or(path.clone()), writer: None, has_copy }
     }
 

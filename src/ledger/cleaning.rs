@@ -94,7 +94,8 @@ pub fn note_refill(locked: &mut Locked, id: FileId, mover: FileId) -> Result<()>
     locked.transact(|locked| {
         let file = locked.alter(id)?;
         file.seal_regardless();
-        let (first, last) = (Revision::BASELINE.next(), file.weave.rev());
+        let first = Revision::BASELINE.next();
+        let last = file.weave.rev();
         let mut sessions: BTreeSet<_> = file.weave.pending_marks().map(|mark| mark.credit.ships_with).collect();
         sessions.insert(publisher);
         let cleanings: Vec<_> =

@@ -180,7 +180,9 @@ fn align(locked: &mut Locked, id: FileId, path: &RepoPath, commit: Option<Oid>, 
         content.snapshot.body = file.weave.current().body;
     }
     let expected = ledger.head.lock().syncing_to.clone().filter(|it| commit.is_none_or(|commit| commit == it.commit));
-    if let Some(commit) = commit.filter(|_| expected.is_none()) {
+    if let Some(commit) = commit
+        && expected.is_none()
+    {
         note_committed(ledger, file, commit, &content.snapshot);
     }
     let none = BTreeSet::new();

@@ -120,7 +120,8 @@ mod tests {
 
     #[test]
     fn a_read_of_the_inode_that_a_save_has_replaced_counts_for_nothing() {
-        let (path, reader) = (RepoPath::from("a"), Arc::new(Caller::unknown()));
+        let path = RepoPath::from("a");
+        let reader = Arc::new(Caller::unknown());
         let row = |ino| {
             let fingerprint = Fingerprint { ino, ..Fingerprint::UNREAD };
             FileRow { id: FileId(1), path: path.clone(), holds_path: true, rev: Revision(1), fingerprint }

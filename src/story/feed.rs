@@ -173,7 +173,8 @@ impl Request for OpenEvent {
         let journal = live.journal.read()?;
         let insight = &live.roster.insight(caller);
         let Some((event, text)) = journal.whole_event(insight, self.id)? else { return Ok(None) };
-        let (item, mut diffs) = (Item::new(&journal, insight, event)?, Vec::new());
+        let item = Item::new(&journal, insight, event)?;
+        let mut diffs = Vec::new();
         let own = (self.id.kind == EventKind::Landing).then_some((&item.event, self.skipped));
         for (landing, skipped) in item.causes.iter().chain(&item.settled_by).map(|event| (event, 0)).chain(own) {
             let Some((file, rev)) = landing.file.zip(landing.rev) else { continue };

@@ -77,7 +77,8 @@ fn between(objects: &Repository, (old, new): (Option<Oid>, Oid), reading: Readin
 }
 
 fn content(objects: &Repository, file: &DiffFile) -> Result<Content> {
-    let (path, id) = (RepoPath::new(file.path_bytes().unwrap_or_default())?, file.id());
+    let path = RepoPath::new(file.path_bytes().unwrap_or_default())?;
+    let id = file.id();
     let mode = Mode::from_bits(file.mode().into());
     Ok(match () {
         () if !file.exists() => Content::absent(&path),

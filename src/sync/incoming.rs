@@ -151,7 +151,8 @@ impl Incoming {
 
     /// Removes the files that a person's git put back at paths which the new commit has emptied too.
     fn refills(&self, ledger: &Ledger) -> Result<Vec<Rewrite>> {
-        let (cleaned, mut rewrites) = (ledger.journal.read()?.cleaned_files()?, Vec::new());
+        let cleaned = ledger.journal.read()?.cleaned_files()?;
+        let mut rewrites = Vec::new();
         for id in cleaned {
             let remove = |file: &mut File| {
                 if self.paths.get(file.path()) != Some(&false) || !file.is_refill() {

@@ -255,16 +255,13 @@ impl Weave {
         Ok(copy)
     }
 
-    pub fn has_long_lines(&self) -> bool {
-        !self.long_lines.lines.is_empty()
-    }
-
     /// Lets go of the long lines that neither the file nor `HEAD` has, and says how many bytes that frees. Every
     /// landing must be in the journal.
     pub fn shed(&mut self) -> usize {
-        let Some(&(_, stored_after)) = self.long_lines.loader.as_ref().filter(|_| self.has_long_lines()) else {
+        let Some((_, stored_after)) = self.long_lines.loader else { return 0 };
+        if self.long_lines.lines.is_empty() {
             return 0;
-        };
+        }
         let ids: Vec<_> = if std::mem::take(self.long_lines.is_littered.get_mut()) {
             self.long_lines.lines.keys().copied().collect()
         } else {

@@ -122,8 +122,12 @@ impl Weave {
         }
         let mut balance = Balance::new(measure, changes);
         for change in changes {
-            self.live[change.old.clone()].iter().for_each(|&id| balance.count(self.brief(id), 1));
-            new[change.new.clone()].iter().for_each(|text| balance.count(text, -1));
+            for &id in &self.live[change.old.clone()] {
+                balance.count(self.brief(id), 1);
+            }
+            for text in &new[change.new.clone()] {
+                balance.count(text, -1);
+            }
         }
         let (mut likely, mut own) = (Vec::new(), FxHashSet::default());
         let first = self.steps_by_others(session, seen).next()?.0;

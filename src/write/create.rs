@@ -170,10 +170,8 @@ pub fn vacancy(change: &mut Change, path: &RepoPath) -> Result<Vacancy> {
 pub fn arrival(change: &mut Change, id: FileId, path: &RepoPath) -> Result<Option<Arrival>> {
     let (actor, file) = (&change.actor, change.locked.file(id)?);
     let Some(departure) = file.departure_from(path) else { return Ok(None) };
-    let (mover, resumed) = (
-        file.last.as_ref().and_then(|last| last.process).or(file.activity.changer),
-        departure.across(&change.writes.pauses.lock().0),
-    );
+    let mover = file.last.as_ref().and_then(|last| last.process).or(file.activity.changer);
+    let resumed = departure.across(&change.writes.pauses.lock().0);
     // After a pause its landing may have become final, which forgets the process.
     let mover_runs = || mover.map_or(resumed.is_some(), |it| it.exists());
     let is_mover = mover.is_some() && mover == actor.process();

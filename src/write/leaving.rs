@@ -54,8 +54,10 @@ fn tell_of_ungated(ledger: &Ledger) -> Result<()> {
 
 fn owners(ledger: &Ledger, id: FileId) -> Result<BTreeSet<SessionId>> {
     let authors = ledger.with_file(id, |file| {
-        let marks = file.weave.uncommitted().flatten().filter(|_| file.exists());
-        Ok(marks.map(|mark| mark.credit.author).collect::<BTreeSet<_>>())
+        if !file.exists() {
+            return Ok(BTreeSet::new());
+        }
+        Ok(file.weave.uncommitted().flatten().map(|mark| mark.credit.author).collect::<BTreeSet<_>>())
     })?;
     let person = |author| if author == SessionId::UNKNOWN { SessionId::HUMAN } else { author };
     Ok(authors.into_iter().flatten().map(|author| ledger.roster.heir(person(author))).collect())
@@ -78,7 +80,10 @@ fn notice(ledger: &Ledger, paths: &[RepoPath]) -> String {
 
 /// Notes that the caller has written to an untracked file, if that is in a nested repository.
 pub fn note_nested_work(ledger: &Ledger, path: &RepoPath, caller: impl FnOnce() -> Arc<Caller>) -> Result<()> {
-    let Some(folder) = ledger.sources.tracked.repository_of(path).filter(|_| !path.is_private()) else { return Ok(()) };
+    if path.is_private() {
+        return Ok(());
+    }
+    let Some(folder) = ledger.sources.tracked.repository_of(path) else { return Ok(()) };
     let caller = caller();
     let Identity::Agent(name) = &caller.identity else { return Ok(()) };
     let session = ledger.roster.lead(ledger::enter(ledger, name, None)?);

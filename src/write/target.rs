@@ -170,7 +170,8 @@ impl Real<'_, '_> {
         }
         let kept = keeper.before_write(&|| Arc::clone(caller), &path, Harm::of(edit, found.size));
         if let Err(error) = kept.clone() {
-            let (refusals, caller) = (Arc::clone(&self.writes.refusals), Arc::clone(caller));
+            let refusals = Arc::clone(&self.writes.refusals);
+            let caller = Arc::clone(caller);
             self.locked.afterwards(move || _ = refusals.explain(&caller, &path, error));
         }
         kept

@@ -31,7 +31,8 @@ impl<'a> Evidence<'a> {
     ///
     /// It hasn't with alice's line that bob has deleted: her branch may yet bring that line, and his has to delete it.
     fn has_caught_up(&self, marks: &[&Mark]) -> Option<bool> {
-        let (first, last) = (marks.first()?, marks.last()?);
+        let first = marks.first()?;
+        let last = marks.last()?;
         if self.is_the_syncs(last) || (self.has(first) && self.has(last)) {
             return Some(true);
         }
