@@ -4,7 +4,8 @@ use crate::fixture::*;
 
 const APPEND: &str = "echo AROUND >> src/c.txt";
 const SAME_SIZE: &str = "printf ROW | dd of=src/c.txt conv=notrunc";
-const REPLACE: &str = "sed -i '30c AROUND' src/c.txt";
+/// The new file is made outside, since a temporary file that is there for long enough lands as well.
+const REPLACE: &str = "sed '30c AROUND' src/c.txt > ../new; mv ../new src/c.txt";
 const CREATE: &str = "mkdir -p new/deep; echo AROUND > new/deep/file.txt";
 const DELETE: &str = "rm src/c.txt";
 
