@@ -236,7 +236,14 @@ impl<'a> Field<'a> {
         let count = c.sql(&[&format!("SELECT count(*) + 1 FROM landings WHERE id > {last_change}")]);
         let changes = c.json(HUMAN, &format!("log -p --limit {}", count.trim()));
         let changes: Vec<Change> = serde_json::from_value(changes).unwrap();
-        Round { before: self.files.clone(), after, gone: self.gone.clone(), records, changes, owners }
+        let mut backups = std::collections::HashMap::new();
+        for change in &changes {
+            let is_from_a_raced_file = change.renamed_from.as_deref().is_some_and(|from| FILES.contains(&from));
+            if is_from_a_raced_file && !FILES.contains(&&*change.path) && c.bytes(&change.path).is_some() {
+                backups.insert(change.path.clone(), read_lines(c, &change.path));
+            }
+        }
+        Round { before: self.files.clone(), after, backups, gone: self.gone.clone(), records, changes, owners }
     }
 
     fn race_once(&mut self, upstream: Option<Upstream>) -> Vec<Record> {
@@ -303,9 +310,12 @@ impl<'a> Field<'a> {
     }
 }
 
+fn read_lines(c: &Checkout, path: &str) -> Vec<String> {
+    c.bytes(path).unwrap_or_default().to_string().lines().map(String::from).collect()
+}
+
 fn read_files(c: &Checkout) -> Files {
-    let lines = |file| c.bytes(file).unwrap_or_default().to_string().lines().map(String::from).collect();
-    FILES.into_iter().map(|file| (file, lines(file))).collect()
+    FILES.into_iter().map(|file| (file, read_lines(c, file))).collect()
 }
 
 /// Each kill comes after some number of actions, while the others are under way and the shadow repository is being

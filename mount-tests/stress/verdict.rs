@@ -32,6 +32,8 @@ impl Change {
 pub struct Round {
     pub before: Files,
     pub after: Files,
+    /// The lines of each backup that a killed save has left, by its name.
+    pub backups: HashMap<String, Vec<String>>,
     /// The lines that had been in a file, or been meant for one, and were in none when it began.
     pub gone: HashSet<String>,
     pub records: Vec<Record>,
@@ -77,11 +79,18 @@ impl Round {
         let mut faults = Vec::new();
         for (file, line) in self.due() {
             let is_there = self.homes(file, line).iter().any(|home| has(&self.after[home], line));
-            if !is_there && !self.may_be_gone(file, line) {
+            if !is_there && !self.has_followed_to_a_backup(file, line) && !self.may_be_gone(file, line) {
                 faults.push(format!("{file} lost `{line}`"));
             }
         }
         faults
+    }
+
+    /// A save that is killed once it has moved its file to a backup has only moved it, and a command follows a move.
+    fn has_followed_to_a_backup(&self, file: &str, line: &str) -> bool {
+        let Some(first) = self.first_with(line) else { return false };
+        let has_moved = |change: &Change| change.path == first.path && change.renamed_from.as_deref() == Some(file);
+        self.changes.iter().any(has_moved) && self.backups.get(&first.path).is_some_and(|lines| has(lines, line))
     }
 
     /// The files to which moves may have carried a line of this one.
@@ -126,7 +135,8 @@ impl Round {
 
     /// A temporary file that a killed writer leaves is that writer's copy, and doesn't count.
     fn first_with(&self, line: &str) -> Option<&Change> {
-        self.changes.iter().find(|change| FILES.contains(&&*change.path) && change.has('+', line))
+        let is_raced = |change: &&Change| FILES.contains(&&*change.path) || self.backups.contains_key(&change.path);
+        self.changes.iter().filter(is_raced).find(|change| change.has('+', line))
     }
 
     fn is_brought_back(&self, line: &str) -> bool {

@@ -60,6 +60,16 @@ fn a_take_back() -> Round {
     round
 }
 
+/// A save was killed when it had moved the first file to a backup, and agent02's command has followed the file there.
+fn a_line_in_a_backup() -> Round {
+    let mut round = Round { before: files(&[], &[]), after: files(&[], &[]), ..Round::default() };
+    round.records.push(Record { agent: "agent02".into(), file: FILES[0], adds: Some(NEW.into()), ..Record::default() });
+    let moved = Change { path: "backup~".into(), renamed_from: Some(FILES[0].into()), ..change("agent03", "".into()) };
+    round.changes = vec![moved, Change { path: "backup~".into(), ..change("agent02", format!("+{NEW}\n")) }];
+    round.backups.insert("backup~".into(), vec![NEW.into()]);
+    round
+}
+
 type Spoiling = (fn() -> Round, fn(&mut Round), &'static str);
 
 cases!(the_verdict_fails {
@@ -78,6 +88,8 @@ cases!(the_verdict_fails {
     a_line_strays_beside_a_move: (a_move, |round| round.records[0].file = FILES[2], "lost"),
     a_move_carries_an_unseen_line: (a_move, |round| round.records[0].moves = Some((FILES[1], [].into())), "lost"),
     a_take_back_takes_anothers_line: (a_take_back, |round| round.records[0].agent = "agent02".into(), "lost"),
+    a_backup_lacks_the_line: (a_line_in_a_backup, |round| _ = round.backups.insert("backup~".into(), vec![]), "lost"),
+    a_backup_is_another_files: (a_line_in_a_backup, |round| round.records[0].file = FILES[1], "lost"),
     a_line_stays_parked: (a_take_back, |round| round.records[0].takes_back = false, "lost"),
 });
 
