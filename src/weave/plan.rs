@@ -12,10 +12,24 @@ impl Weave {
         self.plan_lines(next, author, |new| {
             let changes = self.changes(0, new);
             match self.source(&changes, new, author) {
-                Some(source) => self.hunks_from(source, new, author),
+                Some(source) => {
+                    self.withdrawal(changes, new, author).unwrap_or_else(|| self.hunks_from(source, new, author))
+                }
                 None => self.hunks(0, changes, new, author, Search::of(author)),
             }
         })
+    }
+
+    /// The hunks of a writer that is behind, if they need only take out lines of its own. Where another has written the
+    /// same line, that looks just like a copy from before the other did, and does no harm.
+    fn withdrawal(&self, changes: Vec<Change>, new: &[&[u8]], author: &Author) -> Option<Vec<Hunk>> {
+        if author.behind.is_none() || changes.iter().any(|change| !change.new.is_empty()) {
+            return None;
+        }
+        let hunks = self.hunks(0, changes, new, author, Search::Near);
+        let mut removed = hunks.iter().flat_map(|hunk| &self.live[hunk.at..][..hunk.removed.len()]);
+        let are_own = removed.all(|&id| self.uncommitted_credit(id).is_some_and(|it| it.author == author.session));
+        are_own.then_some(hunks)
     }
 
     /// As [`Self::plan`], for content whose rest may follow. That it is short doesn't make it a copy of a shorter revision.

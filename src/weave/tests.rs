@@ -78,6 +78,15 @@ fn a_stash_and_pop_by_anyone_keeps_the_owners() {
 }
 
 #[test]
+fn cutting_off_ones_own_copy_of_an_unseen_line_leaves_the_original() {
+    let mut weave = Weave::new(&file("a\nb\nc\n"));
+    save(&mut weave, BOB, "a\nb\nc\nbob\n");
+    save(&mut weave, ALICE, "b\nc\nbob\nbob\n");
+    save_as(&mut weave, Author { behind: Some(Revision::BASELINE), ..Author::plain(ALICE) }, "b\nc\nbob\n");
+    assert_eq!(owners(&weave), [None, None, Some(BOB)]);
+}
+
+#[test]
 fn retyping_a_withdrawn_line_makes_it_yours() {
     let mut weave = Weave::new(&file("a\n"));
     save(&mut weave, ALICE, "a\nuse x;\n");
