@@ -256,3 +256,34 @@ fn catch_a_cut() -> bool {
     c.refused(CAROL, "cp ../copy new; mv new a.txt");
     true
 }
+
+/// bob only removes a line, so that what alice saves undoes nothing of his.
+fn a_read_that_began_before_a_save_cannot_cut_the_end((before, save): (&str, &str)) {
+    let c = Checkout::new();
+    c.mount_with(STALE_ONLY);
+    c.ok(BOB, before);
+    c.ok(ALICE, "cat a.txt");
+    let read = "fd = os.open(A, os.O_RDONLY); pause(); new = b'ALICE\\n' + os.read(fd, 1 << 20); pause()";
+    let mut reader = c.paused(ALICE, python(&format!("{read}; {save}")));
+    let remove = "
+        lines = A.read_bytes().splitlines(True); del lines[20]
+        fd = os.open(A, os.O_WRONLY | os.O_TRUNC); pause(); os.write(fd, b''.join(lines))";
+    let saver = c.paused(BOB, python(remove));
+    reader.resume();
+    reader.await_pause();
+    saver.finish().exits(0);
+    let bobs = c.read("a.txt");
+    let outcome = reader.finish();
+    assert_eq!(c.read("a.txt"), bobs);
+    assert_mentions(&outcome.fails().stderr, &["while bob was half way through saving it"]);
+    c.ok(ALICE, "cat a.txt; sed -i '$d' a.txt");
+}
+
+const CUT_LAST: &str = "fd = os.open(A, os.O_WRONLY); os.ftruncate(fd, os.write(fd, new))";
+const BY_RENAME: &str = "open('a.tmp', 'wb').write(new); os.rename('a.tmp', A)";
+
+cases!(a_read_that_began_before_a_save_cannot_cut_the_end {
+    in_place: ("true", CUT_LAST),
+    by_rename: ("true", BY_RENAME),
+    of_a_file_with_history: ("sed -i 1d a.txt", BY_RENAME),
+});

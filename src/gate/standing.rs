@@ -3,7 +3,7 @@
 use super::{Gate, Objection, Prefix, Region};
 use crate::base::{RepoPath, Revision, SessionId};
 use crate::sight::Sight;
-use crate::weave::{Author, Basis, LineId, Origin, Patch, Shape, Snapshot, Tidying, Weave, diff, reads_the_same};
+use crate::weave::{Author, Basis, Hunk, LineId, Origin, Patch, Shape, Snapshot, Tidying, Weave, diff, reads_the_same};
 
 /// What kind of change a command is making for its caller.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -59,6 +59,8 @@ pub struct Standing {
     gate: Option<Gate>,
     author: Author,
     torn_by: Option<SessionId>,
+    /// Who has saved the file since anything in its session last opened it to read.
+    overtaken_by: Option<SessionId>,
     last_read: Revision,
     /// Something in its session has read every change that others made.
     has_read: bool,
@@ -103,10 +105,13 @@ impl Standing {
         if !session.is_agent() {
             regions.clear();
         }
+        let may_be_torn = !is_unbound && grant.is_none() && !terms.takes_file;
+        let is_overtaken = may_be_torn && may_be_behind && !writer.is_git && !is_current(reads.by_session);
         Self {
             gate: (!is_excused).then_some(Gate { sight, strict: terms.is_strict, regions }),
             author,
-            torn_by: reads.torn_by.filter(|_| !is_unbound && grant.is_none() && !terms.takes_file),
+            torn_by: reads.torn_by.filter(|_| may_be_torn),
+            overtaken_by: terms.last_foreign.filter(|_| is_overtaken).and_then(|rev| Some(weave.step(rev)?.actor)),
             last_read: reads.by_session.unwrap_or_default(),
             has_read: is_current(reads.by_session),
             has_read_itself: !writer.is_harness && has_read_itself(),
@@ -128,7 +133,15 @@ impl Standing {
 
     /// The verdict on turning the file into `next`.
     pub fn judge(&self, weave: &Weave, next: &Snapshot) -> Result<Accepted, Objection> {
-        self.judge_patch(weave, self.plan(weave, next))
+        let accepted = self.judge_patch(weave, self.plan(weave, next))?;
+        // Only opens are on record, so a read that began before a save may have gone on in the middle of it. Content
+        // that agrees with that save and lacks the file's end is what such a read leaves.
+        let is_shortened = hunk_at_end(weave, &accepted.0).is_some_and(|hunk| hunk.removed.len() > hunk.added.len())
+            && !self.cuts_only_its_own(weave, &accepted.0);
+        match self.overtaken_by.filter(|_| is_shortened) {
+            Some(saver) => Err(Objection::Torn(saver)),
+            None => Ok(accepted),
+        }
     }
 
     /// As [`Self::judge`], in time that doesn't grow with the file. `None` where it takes the whole content.
@@ -162,17 +175,19 @@ impl Standing {
         };
         self.gate.iter().try_for_each(|gate| gate.judge(weave, rest.as_ref().unwrap_or(&patch)))?;
         tidying.iter().for_each(|tidying| weave.credit_tidying(&mut patch, tidying, &self.author));
-        let last = patch.hunks.last().filter(|hunk| hunk.at + hunk.removed.len() == weave.live().len());
-        let cut_end = last.map_or(&[][..], |hunk| &weave.live()[hunk.at..]);
-        // What it has written since, such as the tail that its own save is about to cut, was in no read.
-        let is_written_since = |&id: &LineId| {
-            let added = weave.line(id).marks().last();
-            added.is_some_and(|mark| mark.rev > self.last_read && mark.credit.author == self.author.session)
-        };
-        match self.torn_by.filter(|_| !cut_end.iter().all(is_written_since)) {
+        match self.torn_by.filter(|_| !self.cuts_only_its_own(weave, &patch)) {
             Some(saver) => Err(Objection::Torn(saver)),
             None => Ok(Accepted(patch)),
         }
+    }
+
+    /// What it has written since its last read, such as the tail that its own save is about to cut, was in no read.
+    fn cuts_only_its_own(&self, weave: &Weave, patch: &Patch) -> bool {
+        let cut_end = hunk_at_end(weave, patch).map_or(&[][..], |hunk| &weave.live()[hunk.at..]);
+        cut_end.iter().all(|&id| {
+            let added = weave.line(id).marks().last();
+            added.is_some_and(|mark| mark.rev > self.last_read && mark.credit.author == self.author.session)
+        })
     }
 
     /// What a refused content was made from. `None` where it may be only the start of a file.
@@ -186,7 +201,8 @@ impl Standing {
     /// The verdict on what a copy changed, made on the file as it is. `None` too where that changes nothing.
     pub fn judge_rebased(&self, weave: &Weave, copy: &Snapshot, basis: Basis) -> Option<(Accepted, Snapshot)> {
         let merged = weave.rebase(copy, basis, self.author.session).ok()?;
-        Some((self.judge(weave, &merged).ok().filter(|accepted| !accepted.0.is_empty())?, merged))
+        let accepted = self.judge_patch(weave, self.plan(weave, &merged)).ok()?;
+        (!accepted.0.is_empty()).then_some((accepted, merged))
     }
 
     /// Whether its content may be a stale copy. A program that has just read the file means what it writes.
@@ -248,6 +264,10 @@ impl Standing {
         let author = Author { is_restoring: true, is_formatter: false, behind: None, ..self.author };
         Accepted(weave.plan(before, &author))
     }
+}
+
+fn hunk_at_end<'a>(weave: &Weave, patch: &'a Patch) -> Option<&'a Hunk> {
+    patch.hunks.last().filter(|hunk| hunk.at + hunk.removed.len() == weave.live().len())
 }
 
 impl Accepted {

@@ -73,7 +73,7 @@ impl Scene<'_> {
             Reason::Gate(Objection::Stale(revs)) => self.stale(revs, &shown, &quoted)?,
             Reason::Gate(Objection::Regions(regions)) => self.regions(regions, &shown, &quoted),
             Reason::Gate(Objection::Torn(saver)) => format!(
-                "ortak: refused: you read {shown} while {} was half way through saving it, and this would cut off its end. Nothing was written.\nRead it again (cat {quoted}), then redo your change.\n",
+                "ortak: refused: you may have read {shown} while {} was half way through saving it, and this would cut off its end. Nothing was written.\nRead it again (cat {quoted}), then redo your change.\n",
                 self.name(*saver)
             ),
             Reason::Busy(saver) => format!(
