@@ -203,3 +203,21 @@ fn a_take_back_waits_for_a_save_with_a_backup(steps: u32) {
     assert_eq!(c.read("a.txt"), text(&[]) + "ALICE\n");
     assert_eq!(c.owners("a.txt"), ["41 alice"]);
 }
+
+#[test]
+fn a_sync_does_not_fill_a_path_that_a_save_has_left_for_a_moment() {
+    let c = Checkout::new();
+    c.ok(HUMAN, "git checkout -qb next; echo theirs > new.txt; git add new.txt; git commit -qm new; git checkout -q -");
+    c.mount();
+    c.ok(HUMAN, "echo one > new.txt");
+    c.ok(ALICE, "cat new.txt; echo more >> new.txt");
+    let save = "
+        import subprocess
+        os.rename('new.txt', 'new.txt~')
+        sync = subprocess.Popen(['ortak', 'sync', 'next'], env=os.environ | {'ORTAK_SESSION': 'bob'}); time.sleep(0.5)
+        with open('new.txt', 'w') as file: file.write('one\\ntwo\\n')
+        os.unlink('new.txt~'); print(sync.wait())";
+    let outcome = c.run(ALICE, python(save)).exits(0);
+    assert_eq!((c.read("new.txt").as_str(), outcome.stdout.as_str()), ("one\ntwo\n", "1\n"));
+    assert_mentions(&outcome.stderr, &["conflict with uncommitted work"]);
+}

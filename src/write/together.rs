@@ -70,6 +70,13 @@ pub fn together(
 /// made it as a backup and may be about to remove it.
 fn interrupts_a_save(change: &mut Change, rewrites: &[Rewrite]) -> Result<bool> {
     for rewrite in rewrites {
+        // The path that it fills may have been left by a file that the command doesn't change.
+        let path = &rewrite.then.snapshot.path;
+        if let Some(former) = change.ledger.find(path)?.filter(|&id| id != rewrite.file)
+            && matches!(arrival(change, former, path)?, Some(Arrival::Interrupts(_)))
+        {
+            return Ok(true);
+        }
         let Some(file) = change.locked.if_in_memory(rewrite.file) else { continue };
         let is_anothers_and_fresh = |step: &Step| step.actor != change.actor.session && step.time.age() < ONE_SAVE;
         if file.is_backup()
