@@ -103,3 +103,11 @@ fn the_person_hears_of_lost_lines() {
     c.ok(ALICE, "cat a.txt; cp ../draft a.txt");
     assert_mentions(&c.ok(HUMAN, "ortak inbox"), &["alice", "1 line of yours in a.txt"]);
 }
+
+#[test]
+fn a_retry_may_shorten_the_end_of_a_file_that_it_has_not_read() {
+    let c = Checkout::alice_behind("");
+    c.refused(ALICE, "head -n 37 ../draft > a.tmp; mv a.tmp a.txt");
+    c.ok(ALICE, "ortak retry a.txt");
+    assert_eq!(c.read("a.txt"), rows(37, &[(5, "ALICE"), (30, "BOB")]));
+}

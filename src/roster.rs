@@ -26,6 +26,8 @@ pub struct Actor {
     /// When its call, or the open of its handle, arrived.
     pub arrived: Instant,
     pub grant: Option<Grant>,
+    /// ortak has merged its content onto the file as it is.
+    pub is_merged: bool,
     pub client: Client,
 }
 
@@ -69,7 +71,15 @@ struct Sessions {
 
 impl Actor {
     pub fn found(session: SessionId) -> Self {
-        Self { session, caller: None, tid: 0, arrived: Instant::now(), grant: None, client: Client::No }
+        Self {
+            session,
+            caller: None,
+            tid: 0,
+            arrived: Instant::now(),
+            grant: None,
+            is_merged: false,
+            client: Client::No,
+        }
     }
 
     pub fn process(&self) -> Option<ProcessId> {

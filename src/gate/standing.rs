@@ -47,6 +47,8 @@ pub struct Terms {
     pub takes_file: bool,
     /// Nothing of anyone else's would be lost by git's replacing the file.
     pub git_may_replace: bool,
+    /// ortak has merged the content onto the file as it is, so it lacks nothing by accident.
+    pub is_merged: bool,
     /// The last landing by another above the writer's bookmark.
     pub last_foreign: Option<Revision>,
     /// See [`Author::began_at`].
@@ -106,7 +108,8 @@ impl Standing {
             regions.clear();
         }
         let may_be_torn = !is_unbound && grant.is_none() && !terms.takes_file;
-        let is_overtaken = may_be_torn && may_be_behind && !writer.is_git && !is_current(reads.by_session);
+        let is_overtaken =
+            may_be_torn && may_be_behind && !writer.is_git && !terms.is_merged && !is_current(reads.by_session);
         Self {
             gate: (!is_excused).then_some(Gate { sight, strict: terms.is_strict, regions }),
             author,

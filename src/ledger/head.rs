@@ -52,7 +52,7 @@ pub fn actor(ledger: &Ledger, caller: Arc<Caller>, tid: u32) -> Result<Actor> {
         ledger.roster.tie(session, lifeline);
     }
     let client = if caller.process.is_git() { Client::No } else { ledger.clients.of(tid) };
-    Ok(Actor { session, caller: Some(caller), tid, arrived, grant: None, client })
+    Ok(Actor { session, caller: Some(caller), tid, arrived, grant: None, is_merged: false, client })
 }
 
 /// Notes activity of an agent, making or restarting its session.

@@ -113,6 +113,7 @@ fn standing(ledger: &Ledger, file: &File, (actor, writer): (&Actor, &Writer), pu
     let is_nobodys =
         || if config.gate.git { at_risk(ledger, file, session).is_empty() } else { file.weave.equals_head() };
     let terms = Terms {
+        is_merged: actor.is_merged,
         is_strict: config.gate.stale == StaleMode::File,
         is_generated: last_foreign.is_some() && ledger.sources.is_generated(&file.weave),
         takes_file: purpose.takes_file,

@@ -11,6 +11,7 @@ use crate::journal::Refusal;
 use crate::ledger::{File, Ledger};
 use crate::live::{Live, Request};
 use crate::report;
+use crate::roster::Actor;
 use crate::weave::{Basis, merge};
 use crate::write::{Rewrite, together};
 
@@ -38,7 +39,7 @@ impl Request for Retry {
     const NAME: &str = "retry";
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
-        let (actor, ledger) = (live.command(caller)?, &live.ledger);
+        let (actor, ledger) = (Actor { is_merged: true, ..live.command(caller)? }, &live.ledger);
         let session = actor.session;
         let refusals = live.journal.read()?.refusals(Some(session), self.path.as_ref(), RECENT_REFUSALS)?;
         let last = refusals.iter().take_while(|it| it.settled_by.is_none()).find(|it| it.content.is_some());

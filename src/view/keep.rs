@@ -34,7 +34,7 @@ impl Request for Keep {
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
         let grant = hosts_commit_hooks(live, caller).then_some(Grant::Format);
-        let actor = Actor { grant, ..live.command(caller)? };
+        let actor = Actor { grant, is_merged: true, ..live.command(caller)? };
         let plan = || {
             let rewrites = self.changes.iter().filter_map(|change| rewrite(&live.ledger, change).transpose());
             rewrites.collect::<Result<_>>().map(with_moves)
