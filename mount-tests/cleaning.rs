@@ -25,15 +25,20 @@ fn assert_no_branch_changes(c: &Checkout, before: &str) {
     c.mount();
 }
 
-fn the_work_is_parked_and_comes_back((is_mounted, clean, bring_back): (bool, &str, &str)) {
-    let c = published(WORK);
-    let worked = c.state();
-    let before = tips(&c);
+#[track_caller]
+fn assert_cleaning_parks(c: &Checkout, is_mounted: bool, clean: &str) {
     if !is_mounted {
         c.unmount();
     }
     c.ok(HUMAN, clean);
     assert_mentions(&c.mount(), &[PARKED]);
+}
+
+fn the_work_is_parked_and_comes_back((is_mounted, clean, bring_back): (bool, &str, &str)) {
+    let c = published(WORK);
+    let worked = c.state();
+    let before = tips(&c);
+    assert_cleaning_parks(&c, is_mounted, clean);
     let status = c.ok(HUMAN, "ortak status");
     assert_mentions(&status, &[PARKED]);
     assert_omits(&status, &[".txt"]);
@@ -58,11 +63,7 @@ fn the_old_path_of_a_moved_file_is_nobodys_work((is_mounted, clean, end): (bool,
     let c = published("mv b.txt moved.txt");
     let worked = c.state();
     let before = tips(&c);
-    if !is_mounted {
-        c.unmount();
-    }
-    c.ok(HUMAN, clean);
-    assert_mentions(&c.mount(), &[PARKED]);
+    assert_cleaning_parks(&c, is_mounted, clean);
     assert_omits(&c.ok(HUMAN, "ortak status"), &[".txt"]);
     assert_no_branch_changes(&c, &before);
 

@@ -107,16 +107,22 @@ impl Standing {
         if !session.is_agent() {
             regions.clear();
         }
-        let may_be_torn = !is_unbound && grant.is_none() && !terms.takes_file;
-        let is_overtaken =
-            may_be_torn && may_be_behind && !writer.is_git && !terms.is_merged && !is_current(reads.by_session);
+        let has_read = is_current(reads.by_session);
+        let mut torn_by = None;
+        let mut overtaken_by = None;
+        if !is_unbound && grant.is_none() && !terms.takes_file {
+            torn_by = reads.torn_by;
+            if may_be_behind && !has_read && !writer.is_git && !terms.is_merged {
+                overtaken_by = terms.last_foreign.and_then(|rev| weave.step(rev)).map(|step| step.actor);
+            }
+        }
         Self {
             gate: (!is_excused).then_some(Gate { sight, strict: terms.is_strict, regions }),
             author,
-            torn_by: reads.torn_by.filter(|_| may_be_torn),
-            overtaken_by: terms.last_foreign.filter(|_| is_overtaken).and_then(|rev| Some(weave.step(rev)?.actor)),
+            torn_by,
+            overtaken_by,
             last_read: reads.by_session.unwrap_or_default(),
-            has_read: is_current(reads.by_session),
+            has_read,
             has_read_itself: !writer.is_harness && has_read_itself(),
             tidies: !is_formatter && !writer.is_git,
         }
@@ -139,12 +145,13 @@ impl Standing {
         let accepted = self.judge_patch(weave, self.plan(weave, next))?;
         // Only opens are on record, so a read that began before a save may have gone on in the middle of it. Content
         // that agrees with that save and lacks the file's end is what such a read leaves.
-        let is_shortened = hunk_at_end(weave, &accepted.0).is_some_and(|hunk| hunk.removed.len() > hunk.added.len())
-            && !self.cuts_only_its_own(weave, &accepted.0);
-        match self.overtaken_by.filter(|_| is_shortened) {
-            Some(saver) => Err(Objection::Torn(saver)),
-            None => Ok(accepted),
+        if let Some(saver) = self.overtaken_by
+            && hunk_at_end(weave, &accepted.0).is_some_and(|hunk| hunk.removed.len() > hunk.added.len())
+            && !self.cuts_only_its_own(weave, &accepted.0)
+        {
+            return Err(Objection::Torn(saver));
         }
+        Ok(accepted)
     }
 
     /// As [`Self::judge`], in time that doesn't grow with the file. `None` where it takes the whole content.
@@ -178,10 +185,12 @@ impl Standing {
         };
         self.gate.iter().try_for_each(|gate| gate.judge(weave, rest.as_ref().unwrap_or(&patch)))?;
         tidying.iter().for_each(|tidying| weave.credit_tidying(&mut patch, tidying, &self.author));
-        match self.torn_by.filter(|_| !self.cuts_only_its_own(weave, &patch)) {
-            Some(saver) => Err(Objection::Torn(saver)),
-            None => Ok(Accepted(patch)),
+        if let Some(saver) = self.torn_by
+            && !self.cuts_only_its_own(weave, &patch)
+        {
+            return Err(Objection::Torn(saver));
         }
+        Ok(Accepted(patch))
     }
 
     /// What it has written since its last read, such as the tail that its own save is about to cut, was in no read.

@@ -39,7 +39,8 @@ impl Request for Retry {
     const NAME: &str = "retry";
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
-        let (actor, ledger) = (Actor { is_merged: true, ..live.command(caller)? }, &live.ledger);
+        let actor = Actor { is_merged: true, ..live.command(caller)? };
+        let ledger = &live.ledger;
         let session = actor.session;
         let refusals = live.journal.read()?.refusals(Some(session), self.path.as_ref(), RECENT_REFUSALS)?;
         let last = refusals.iter().take_while(|it| it.settled_by.is_none()).find(|it| it.content.is_some());
