@@ -1,3 +1,4 @@
+#[path = "mount/resident.rs"]
 mod resident;
 
 #[global_allocator]

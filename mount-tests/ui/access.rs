@@ -54,7 +54,7 @@ fn a_port_in_use_is_named() {
 
 #[test]
 fn an_agents_page_has_no_prompt_or_command_line_of_another() {
-    use crate::secrets::{COMMAND, PROMPT, with_keys};
+    use crate::work::secrets::{COMMAND, PROMPT, with_keys};
     let c = with_keys("");
     let pages = |ui: &Ui| {
         let views = ["", "timeline", "timeline?open=landing-2", "timeline?open=refusal-1", "file?path=a.txt"];

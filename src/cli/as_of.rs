@@ -1,4 +1,4 @@
-use crate::base::Time;
+use crate::rules::Time;
 
 /// The page's flag, for a command that it has shown a preview of.
 #[derive(clap::Args)]

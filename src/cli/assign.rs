@@ -1,8 +1,8 @@
 use super::errors;
 use super::out::Format;
 use super::place::Place;
-use crate::base::Result;
-use crate::team;
+use crate::rules::Result;
+use crate::work::team;
 
 /// Hand an open error to another session, or take it over
 #[derive(clap::Args)]

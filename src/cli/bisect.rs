@@ -4,9 +4,9 @@ use std::process::Stdio;
 use super::out::Format;
 use super::place::Place;
 use super::try_it::moment;
-use crate::base::{Error, Result, text};
-use crate::publish::{Composer, Moment, Since, survey_for_view};
-use crate::view::{CANT_START, Fate, HOST_FAILED, Job};
+use crate::rules::{Error, Result, text};
+use crate::work::publish::{Composer, Moment, Since, survey_for_view};
+use crate::work::view::{CANT_START, Fate, HOST_FAILED, Job};
 
 /// Find the change that made a command fail, and whose it is
 ///

@@ -2,8 +2,8 @@ use std::ffi::OsString;
 
 use super::out::{BOLD, DIM, Format};
 use super::place::Place;
-use crate::base::{Result, text};
-use crate::queries;
+use crate::rules::{Result, text};
+use crate::work::queries;
 
 /// Show whose each uncommitted line of a file is
 #[derive(clap::Args)]

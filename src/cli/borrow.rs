@@ -3,8 +3,8 @@ use std::ops::RangeInclusive;
 
 use super::changes::Preview;
 use super::place::Place;
-use crate::base::{Error, Result, text};
-use crate::publish;
+use crate::rules::{Error, Result, text};
+use crate::work::publish;
 
 /// Ship another session's lines on your branch too, such as an import
 ///

@@ -1,7 +1,7 @@
 use super::out::{BOLD, DIM, Format, GREEN, Out, RED, YELLOW};
 use super::place::Place;
-use crate::base::{Result, text};
-use crate::publish::{self, BareSurvey, BranchInfo, State};
+use crate::rules::{Result, text};
+use crate::work::publish::{self, BareSurvey, BranchInfo, State};
 
 const MAX_NAMED_FILES: usize = 3;
 

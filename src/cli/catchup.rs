@@ -2,8 +2,8 @@ use std::ffi::OsString;
 
 use super::out::{self, Format};
 use super::place::Place;
-use crate::base::Result;
-use crate::queries;
+use crate::rules::Result;
+use crate::work::queries;
 
 /// Print the changes that you haven't seen, which counts as seeing them
 #[derive(clap::Args)]

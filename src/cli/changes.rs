@@ -2,9 +2,9 @@
 
 use super::out::{self, Format, Out};
 use super::place::Place;
-use crate::base::{RepoPath, Result};
-use crate::git;
-use crate::write::Changed;
+use crate::engine::write::Changed;
+use crate::rules::{RepoPath, Result};
+use crate::system::git;
 
 #[derive(clap::Args)]
 pub struct Preview {

@@ -2,8 +2,8 @@ use std::ffi::OsString;
 
 use super::out::Format;
 use super::place::Place;
-use crate::base::Result;
-use crate::team::handover;
+use crate::rules::Result;
+use crate::work::team::handover;
 
 /// Adopt the unpublished lines of human or unknown, so that they ship on your branch
 ///

@@ -4,8 +4,8 @@ use clap_complete::{ArgValueCandidates, CompleteEnv, CompletionCandidate};
 
 use super::out;
 use super::place::Place;
-use crate::base::{Result, SessionId, text};
-use crate::journal::{Journal, Store};
+use crate::rules::{Result, SessionId, text};
+use crate::store::journal::{Journal, Store};
 
 /// The printed script calls ortak with this set, at each Tab.
 const VARIABLE: &str = "ORTAK_COMPLETE";

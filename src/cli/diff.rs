@@ -1,8 +1,8 @@
 use super::out::{self, Format};
 use super::place::Place;
 use super::whose::Whose;
-use crate::base::Result;
-use crate::queries;
+use crate::rules::Result;
+use crate::work::queries;
 
 /// Print one session's uncommitted work as a patch against HEAD
 #[derive(clap::Args)]

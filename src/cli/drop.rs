@@ -1,7 +1,7 @@
 use super::changes::{Preview, print_changes};
 use super::place::Place;
-use crate::base::{Result, text};
-use crate::publish;
+use crate::rules::{Result, text};
+use crate::work::publish;
 
 /// Take all of a session's work out, and delete its branch
 ///

@@ -2,9 +2,9 @@ use std::os::unix::ffi::OsStrExt;
 
 use super::out;
 use super::place::Place;
-use crate::base::{Result, SessionName, text};
-use crate::caller::SESSION_VARIABLE;
-use crate::queries::Join;
+use crate::rules::{Result, SessionName, text};
+use crate::system::caller::SESSION_VARIABLE;
+use crate::work::queries::Join;
 
 /// Print the commands that put a running shell into a session
 ///

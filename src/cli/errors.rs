@@ -1,7 +1,7 @@
 use super::out::{BOLD, DIM, Format, Out, RED};
 use super::place::Place;
-use crate::base::{Result, text};
-use crate::team::errors::{self, ErrorInfo};
+use crate::rules::{Result, text};
+use crate::work::team::errors::{self, ErrorInfo};
 
 const MAX_CLOSED: usize = 10;
 

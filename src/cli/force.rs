@@ -2,8 +2,8 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use super::place::{Place, become_command};
-use crate::base::Result;
-use crate::queries;
+use crate::rules::Result;
+use crate::work::queries;
 
 /// Run a command past the gate; for a person, and no agent
 ///

@@ -2,9 +2,9 @@ use std::ffi::OsString;
 
 use super::out::{self, Format};
 use super::place::Place;
-use crate::base::{RepoPath, Result, text};
-use crate::journal::Store;
-use crate::queries;
+use crate::rules::{RepoPath, Result, text};
+use crate::store::journal::Store;
+use crate::work::queries;
 
 /// Remove a leaked secret from ortak's history
 ///

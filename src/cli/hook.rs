@@ -2,11 +2,11 @@ use std::io::{IsTerminal, Read};
 use std::time::Duration;
 
 use super::out;
-use crate::base::{Error, Result};
-use crate::caller::Harness;
-use crate::daemon;
-use crate::harness::Payload;
-use crate::live::Client;
+use crate::cli::harness::Payload;
+use crate::engine::live::Client;
+use crate::mount::daemon;
+use crate::rules::{Error, Result};
+use crate::system::caller::Harness;
 
 /// After this the harness goes on without an answer.
 const PATIENCE: Duration = Duration::from_secs(4);

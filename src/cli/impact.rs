@@ -3,8 +3,8 @@ use std::collections::BTreeSet;
 use super::out::{self, BOLD, Format, Out, YELLOW};
 use super::place::Place;
 use super::whose::Whose;
-use crate::base::{Result, text};
-use crate::team::impact;
+use crate::rules::{Result, text};
+use crate::work::team::impact;
 
 const MAX_USES: usize = 10;
 const MAX_SUMMARY: usize = 5;

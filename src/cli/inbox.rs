@@ -2,8 +2,8 @@ use std::time::{Duration, Instant};
 
 use super::out::Format;
 use super::place::Place;
-use crate::base::Result;
-use crate::team::messages;
+use crate::rules::Result;
+use crate::work::team::messages;
 
 const POLL: Duration = Duration::from_millis(200);
 

@@ -2,9 +2,9 @@ use std::io::Write;
 
 use super::out;
 use super::place::Place;
-use crate::base::{Context, Result};
-use crate::config::{FILE_NAME, TEMPLATE};
-use crate::journal::Store;
+use crate::rules::{Context, Result};
+use crate::store::journal::Store;
+use crate::system::config::{FILE_NAME, TEMPLATE};
 
 /// Make the stores and the baseline, and write a commented ortak.toml
 ///

@@ -1,8 +1,8 @@
 use super::out::Format;
 use super::place::Place;
 use super::sessions;
-use crate::base::Result;
-use crate::queries::SetIntent;
+use crate::rules::Result;
+use crate::work::queries::SetIntent;
 
 /// Say what this session is working on
 ///

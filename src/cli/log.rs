@@ -2,9 +2,9 @@ use std::ffi::OsString;
 
 use super::out::{self, BOLD, DIM, Format, GREEN, Out, RED, YELLOW};
 use super::place::Place;
-use crate::base::{Result, Time, text};
-use crate::queries::{self, LogEntry};
-use crate::report;
+use crate::engine::report;
+use crate::rules::{Result, Time, text};
+use crate::work::queries::{self, LogEntry};
 
 /// List the changes, oldest first
 #[derive(clap::Args)]

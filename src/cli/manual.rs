@@ -4,7 +4,7 @@ use clap::{Command, CommandFactory};
 
 use super::Cli;
 use super::out::{self, Out};
-use crate::base::{Context, Result};
+use crate::rules::{Context, Result};
 
 const OPENING: &str = "# Commands
 

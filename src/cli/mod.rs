@@ -17,6 +17,7 @@ mod env;
 mod errors;
 mod force;
 mod forget;
+mod harness;
 mod hook;
 mod impact;
 mod inbox;
@@ -60,7 +61,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::base::{Error, Result};
+use crate::rules::{Error, Result};
 
 /// One git checkout for several coding agents and a person: nobody writes over a change they haven't seen.
 #[derive(Parser)]
@@ -200,7 +201,7 @@ impl Command {
             self,
             Mount(_) | Unmount(_) | Restart(_) | Doctor(_) | Run(_) | Env(_) | Force(_) | Try(_) | Bisect(_)
         );
-        if !is_a_views_own && crate::host::step_out()? && (changes_files || mounts) {
+        if !is_a_views_own && crate::mount::host::step_out()? && (changes_files || mounts) {
             return Err(Error::new("this can't be done inside a view").hint("Run it outside `ortak try`."));
         }
         Ok(())

@@ -3,10 +3,10 @@ use std::path::{Path, PathBuf};
 
 use super::out;
 use super::place::Place;
-use crate::base::{Result, text};
-use crate::caller;
-use crate::daemon::{self, MountOptions, Mounted, Record};
-use crate::journal::Store;
+use crate::mount::daemon::{self, MountOptions, Mounted, Record};
+use crate::rules::{Result, text};
+use crate::store::journal::Store;
+use crate::system::caller;
 
 /// The pid of a shell that has `ortak shell-init`, and steps onto the mount as soon as this command ends.
 const SHELL_VARIABLE: &str = "ORTAK_SHELL";
@@ -38,10 +38,10 @@ impl Mount {
             Mounted::Already => out::say(format_args!("{shown} is mounted already."))?,
         }
         if !caller::running_harnesses(root).is_empty() {
-            let overview = place.client()?.ask(crate::queries::Status)?;
+            let overview = place.client()?.ask(crate::work::queries::Status)?;
             super::setup::missing_hooks(root, &overview).into_iter().try_for_each(out::say)?;
         }
-        for name in place.client()?.ask(crate::queries::Parked)? {
+        for name in place.client()?.ask(crate::work::queries::Parked)? {
             out::say(format_args!("{name}'s work is parked. To bring it back: ortak unpark {name}"))?;
         }
         for need in super::packages::needs(root) {

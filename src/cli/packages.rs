@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
-use crate::base::text;
+use crate::rules::text;
 
 /// pnpm has read the first since version 11, and the second before that.
 const PNPM_STORE: [&str; 2] = ["pnpm_config_store_dir", "npm_config_store_dir"];

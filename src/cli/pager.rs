@@ -8,7 +8,7 @@ use std::sync::Arc;
 use signal_hook::consts::{SIGINT, SIGQUIT};
 use terminal_size::{Height, Width, terminal_size};
 
-use crate::base::{Context, Result};
+use crate::rules::{Context, Result};
 
 /// The shell's status for a command that it can't find.
 const NOT_FOUND: i32 = 127;

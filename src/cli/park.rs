@@ -1,8 +1,8 @@
 use super::changes::Preview;
 use super::place::Place;
 use super::whose::Whose;
-use crate::base::Result;
-use crate::takeback;
+use crate::rules::Result;
+use crate::work::takeback;
 
 /// Set a session's unpublished work aside
 ///

@@ -9,12 +9,13 @@ use std::process::{Command, ExitCode};
 use bstr::ByteSlice;
 
 use super::{out, sandbox};
-use crate::base::{Context, Disk, Error, RepoPath, Result, normalize, text};
-use crate::config::Config;
-use crate::daemon::{self, MountOptions, MountState, Mounted, Record, Trouble};
-use crate::git::Checkout;
-use crate::journal::Store;
-use crate::live::{Client, Live};
+use crate::engine::live::{Client, Live};
+use crate::mount::daemon::{self, MountOptions, MountState, Mounted, Record, Trouble};
+use crate::rules::{Context, Error, RepoPath, Result, normalize, text};
+use crate::store::journal::Store;
+use crate::system::Disk;
+use crate::system::config::Config;
+use crate::system::git::Checkout;
 
 pub const REPLACE_HUNG: &str = "ortak restart";
 

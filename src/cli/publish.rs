@@ -5,9 +5,9 @@ use super::out::{self, BOLD, Format, GREEN, Out, RED, YELLOW};
 use super::place::Place;
 use super::sandbox;
 use super::whose::Whose;
-use crate::base::{Result, text};
-use crate::publish::{self, Options, Outcome, Reason, Shipment};
-use crate::queries::WhoAmI;
+use crate::rules::{Result, text};
+use crate::work::publish::{self, Options, Outcome, Reason, Shipment};
+use crate::work::queries::WhoAmI;
 
 /// Put one session's work on its own branch
 ///

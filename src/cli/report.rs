@@ -7,9 +7,9 @@ use super::bisect::culprit;
 use super::errors;
 use super::out::Format;
 use super::place::Place;
-use crate::base::{Context, Result, text};
-use crate::publish::Since;
-use crate::team::report::{self, Outcome};
+use crate::rules::{Context, Result, text};
+use crate::work::publish::Since;
+use crate::work::team::report::{self, Outcome};
 
 /// Input is read this far, so that the command which prints it isn't cut off by a broken pipe.
 const MAX_SKIPPED: u64 = 64 << 20;

@@ -1,8 +1,8 @@
 use super::errors;
 use super::out::Format;
 use super::place::Place;
-use crate::base::Result;
-use crate::team::errors::Resolve;
+use crate::rules::Result;
+use crate::work::team::errors::Resolve;
 
 /// Say that this session's errors are fixed, so that the others can write again
 #[derive(clap::Args)]

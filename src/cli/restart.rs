@@ -2,8 +2,8 @@ use std::path::PathBuf;
 
 use super::out;
 use super::place::Place;
-use crate::base::{Error, Result, text};
-use crate::daemon;
+use crate::mount::daemon;
+use crate::rules::{Error, Result, text};
 
 /// Take up a newly installed ortak and changed settings, while everyone keeps working
 ///

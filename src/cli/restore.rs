@@ -10,12 +10,13 @@ use serde::Serialize;
 use super::changes::print_changes;
 use super::out::{self, Format};
 use super::place::Place;
-use crate::base::{Context, Disk, Error, RepoPath, Result, Revision, Time, text};
-use crate::kept::{self, Cause, Kept};
-use crate::live::Client;
-use crate::queries::{Deleted, MakeWay};
-use crate::takeback;
-use crate::write::Changed;
+use crate::engine::live::Client;
+use crate::engine::write::Changed;
+use crate::rules::{Context, Error, RepoPath, Result, Revision, Time, text};
+use crate::store::kept::{self, Cause, Kept};
+use crate::system::Disk;
+use crate::work::queries::{Deleted, MakeWay};
+use crate::work::takeback;
 
 /// Bring back a file as it was at a revision, or an ignored or large file that an agent has destroyed
 ///

@@ -2,8 +2,8 @@ use std::ffi::OsString;
 
 use super::out::{self, Format};
 use super::place::Place;
-use crate::base::{Error, Result};
-use crate::queries;
+use crate::rules::{Error, Result};
+use crate::work::queries;
 
 /// Merge your last refused save onto the file as it is now
 ///

@@ -1,7 +1,7 @@
 use super::changes::{Preview, print_changes};
 use super::place::Place;
-use crate::base::{Result, text};
-use crate::takeback::{self, Way};
+use crate::rules::{Result, text};
+use crate::work::takeback::{self, Way};
 
 /// Take back your last commands, or go forward again
 ///

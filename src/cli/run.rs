@@ -3,10 +3,10 @@ use std::process::ExitCode;
 
 use super::out;
 use super::place::{Place, become_command};
-use crate::base::{Result, SessionName};
-use crate::caller::{Brand, Harness, SESSION_VARIABLE, generate_name};
-use crate::harness::Launch;
-use crate::queries;
+use crate::cli::harness::Launch;
+use crate::rules::{Result, SessionName};
+use crate::system::caller::{Brand, Harness, SESSION_VARIABLE, generate_name};
+use crate::work::queries;
 
 /// Run a command as an agent's session, mounting first if need be
 ///

@@ -8,7 +8,7 @@ use std::path::Path;
 use nix::errno::Errno;
 use nix::unistd::{AccessFlags, access};
 
-use crate::base::{Error, Result, text};
+use crate::rules::{Error, Result, text};
 
 /// Fails before anything is changed. `git_dir` is the repository's folder.
 pub fn require_outside(git_dir: &Path) -> Result<()> {

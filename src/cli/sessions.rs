@@ -1,8 +1,8 @@
 use super::out::{BOLD, DIM, Format};
 use super::place::Place;
-use crate::base::{Result, text};
-use crate::queries::{self, SessionInfo};
-use crate::report;
+use crate::engine::report;
+use crate::rules::{Result, text};
+use crate::work::queries::{self, SessionInfo};
 
 /// Show the tree of agents, each with its state, harness, intent and unpublished lines
 #[derive(clap::Args)]

@@ -3,12 +3,12 @@ use std::process::ExitCode;
 
 use super::out;
 use super::place::Place;
-use crate::base::{Error, Result, text};
-use crate::caller::{self, Harness};
-use crate::harness::{self, Scope};
-use crate::journal::Hooks;
-use crate::queries::Overview;
-use crate::roster::SessionState;
+use crate::cli::harness::{self, Scope};
+use crate::engine::roster::SessionState;
+use crate::rules::{Error, Result, text};
+use crate::store::journal::Hooks;
+use crate::system::caller::{self, Harness};
+use crate::work::queries::Overview;
 
 /// Install ortak's hooks in the agents that are installed
 ///

@@ -1,6 +1,6 @@
 use super::completions::Shell;
 use super::out;
-use crate::base::Result;
+use crate::rules::Result;
 
 /// Print the script that makes a shell step on and off the mount by itself
 ///

@@ -2,8 +2,8 @@ use std::ffi::OsString;
 
 use super::out::{self, Format};
 use super::place::Place;
-use crate::base::{Result, Revision};
-use crate::queries::{self, ShowRefused};
+use crate::rules::{Result, Revision};
+use crate::work::queries::{self, ShowRefused};
 
 /// Print a file as it was at a revision, or the content of a refused write
 #[derive(clap::Args)]

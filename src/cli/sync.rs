@@ -3,10 +3,10 @@ use std::ffi::OsString;
 use super::changes::Preview;
 use super::out;
 use super::place::Place;
-use crate::base::{Error, RepoPath, Result, text};
-use crate::git;
-use crate::sync::{Options, Reverted, sync};
-use crate::weave::Side;
+use crate::rules::weave::Side;
+use crate::rules::{Error, RepoPath, Result, text};
+use crate::system::git;
+use crate::work::sync::{Options, Reverted, sync};
 
 /// Move the checkout forward to a newer commit, keeping everyone's uncommitted lines
 ///

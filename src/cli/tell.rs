@@ -1,7 +1,7 @@
 use super::out::Format;
 use super::place::Place;
-use crate::base::Result;
-use crate::team::messages;
+use crate::rules::Result;
+use crate::work::team::messages;
 
 /// Send a message to a session, or to everyone who is at work
 #[derive(clap::Args)]

@@ -3,9 +3,9 @@ use std::os::unix::process::CommandExt;
 use std::process::ExitCode;
 
 use super::place::Place;
-use crate::base::{Error, Result, Revision, Time};
-use crate::publish::{Choice, Composer, Since, survey_for_view};
-use crate::view::{Fate, HOST_FAILED, Job};
+use crate::rules::{Error, Result, Revision, Time};
+use crate::work::publish::{Choice, Composer, Since, survey_for_view};
+use crate::work::view::{Fate, HOST_FAILED, Job};
 
 /// Run a command on your work alone, at the checkout's own path
 ///

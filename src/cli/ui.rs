@@ -2,9 +2,9 @@ use std::process::{Command, Stdio};
 
 use super::out;
 use super::place::Place;
-use crate::base::Result;
-use crate::queries::{SessionInfo, WhoAmI};
+use crate::rules::Result;
 use crate::ui::Server;
+use crate::work::queries::{SessionInfo, WhoAmI};
 
 /// Watch and review the agents' work in a browser
 ///

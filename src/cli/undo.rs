@@ -1,7 +1,7 @@
 use super::changes::Preview;
 use super::place::Place;
-use crate::base::Result;
-use crate::takeback;
+use crate::rules::Result;
+use crate::work::takeback;
 
 /// Take back your last change, or all your unpublished work
 ///

@@ -3,8 +3,8 @@ use std::process::ExitCode;
 
 use super::place::Place;
 use super::{mount, out, publish};
-use crate::base::{Context, Result, text};
-use crate::daemon::{self, Record, Unmounted};
+use crate::mount::daemon::{self, Record, Unmounted};
+use crate::rules::{Context, Result, text};
 
 /// Give the plain files back, and publish every agent's work
 ///
@@ -57,7 +57,7 @@ impl Unmount {
         let outcome = place
             .client()
             .and_then(|client| {
-                crate::publish::publish_everyone(&place.checkout, client, &|| place.client_again(), self.push)
+                crate::work::publish::publish_everyone(&place.checkout, client, &|| place.client_again(), self.push)
             })
             .context("the checkout is unmounted, but publishing failed")?;
         let status = publish::conclude(&outcome);

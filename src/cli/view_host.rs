@@ -7,10 +7,10 @@ use std::process::ExitCode;
 
 use super::out;
 use super::place::{Place, become_command};
-use crate::base::{RepoPath, Result, text};
-use crate::host::{self, Ending};
-use crate::publish::{Composer, survey_for_view};
-use crate::view::{CANT_START, Fate, HOST_FAILED, Job};
+use crate::mount::host::{self, Ending};
+use crate::rules::{RepoPath, Result, text};
+use crate::work::publish::{Composer, survey_for_view};
+use crate::work::view::{CANT_START, Fate, HOST_FAILED, Job};
 
 const MAX_NAMED: usize = 3;
 

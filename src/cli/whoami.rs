@@ -1,7 +1,7 @@
 use super::out::Format;
 use super::place::Place;
-use crate::base::Result;
-use crate::queries::{SessionInfo, WhoAmI};
+use crate::rules::Result;
+use crate::work::queries::{SessionInfo, WhoAmI};
 
 /// Print the session that ortak takes this shell for
 #[derive(clap::Args)]

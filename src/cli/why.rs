@@ -2,8 +2,8 @@ use std::ffi::OsString;
 
 use super::out::{BOLD, DIM, Format, Out};
 use super::place::Place;
-use crate::base::{Result, text};
-use crate::team::why::{self, Event, EventKind};
+use crate::rules::{Result, text};
+use crate::work::team::why::{self, Event, EventKind};
 
 /// Tell the story of a line or a file, or attach a note to it
 ///

@@ -11,11 +11,11 @@ use strum::{Display, EnumString};
 
 use super::link::Link;
 use super::source::Source;
-use crate::base::{Context, Error, RepoPath, Result, Time, text};
-use crate::caller::SESSION_VARIABLE;
-use crate::content::token;
-use crate::queries::{Blame, BlameLine};
-use crate::story::{Change, Row};
+use crate::rules::{Context, Error, RepoPath, Result, Time, text};
+use crate::system::caller::SESSION_VARIABLE;
+use crate::system::content::token;
+use crate::ui::story::{Change, Row};
+use crate::work::queries::{Blame, BlameLine};
 
 /// How many outcomes are kept, for the second click.
 const REMEMBERED: usize = 256;
@@ -183,7 +183,7 @@ impl Actions {
 /// `ortak release` has no dry run, so this lists what it would free.
 fn regions(source: &Source, action: &Action, link: &Link) -> Result<Outcome> {
     let (client, path) = (source.used_client()?, link.path("path").unwrap_or_default());
-    let overview = client.ask(crate::queries::Status)?;
+    let overview = client.ask(crate::work::queries::Status)?;
     let own = overview.sessions.iter().filter(|work| work.session.name == action.session);
     let regions = own.flat_map(|work| &work.files).filter(|file| file.path == path).flat_map(|file| &file.regions);
     let places = Vec::from_iter(regions.map(|region| &region.place[..]));

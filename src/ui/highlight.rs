@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use syntect::easy::ScopeRegionIterator;
 use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxReference, SyntaxSet};
 
-use crate::base::RepoPath;
+use crate::rules::RepoPath;
 
 /// The lines that remain after this stay plain.
 const BUDGET: Duration = Duration::from_secs(2);

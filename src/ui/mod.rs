@@ -6,6 +6,7 @@ mod link;
 mod routes;
 mod server;
 mod source;
+pub mod story;
 mod views;
 
 pub use server::Server;

@@ -9,7 +9,7 @@ use super::actions::Actions;
 use super::link::Link;
 use super::source::{Health, Source, hung};
 use super::views::{self, Frame};
-use crate::base::{Error, Result};
+use crate::rules::{Error, Result};
 
 pub struct Reply {
     pub status: StatusCode,

@@ -20,8 +20,8 @@ use super::actions::Actions;
 use super::link::{Link, secret};
 use super::routes::{Reply, Site};
 use super::source::Source;
-use crate::base::{Context, Result};
-use crate::git::Checkout;
+use crate::rules::{Context, Result};
+use crate::system::git::Checkout;
 
 const HEADERS: [(&str, &str); 5] = [
     (

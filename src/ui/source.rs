@@ -10,13 +10,13 @@ use std::time::{Duration, Instant};
 use nix::errno::Errno;
 use parking_lot::Mutex;
 
-use crate::base::{Error, Result};
-use crate::config::Config;
-use crate::daemon::{self, MountState};
-use crate::git::Checkout;
-use crate::journal::Store;
-use crate::live::{Client, Live};
-use crate::story::TakeRoster;
+use crate::engine::live::{Client, Live};
+use crate::mount::daemon::{self, MountState};
+use crate::rules::{Error, Result};
+use crate::store::journal::Store;
+use crate::system::config::Config;
+use crate::system::git::Checkout;
+use crate::ui::story::TakeRoster;
 
 /// How long to wait for a mount that is starting, or for another command.
 const PATIENCE: Duration = Duration::from_secs(10);

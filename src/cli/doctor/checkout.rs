@@ -1,14 +1,15 @@
 //! The checkout's daemon, settings and stores.
 
 use super::finding::Finding;
-use crate::base::{Disk, Error, RepoPath, Result, text};
 use crate::cli::place::{Place, REPLACE_HUNG};
 use crate::cli::{mount, packages};
-use crate::config::Config;
-use crate::daemon::{self, MountOptions, Record, Trouble};
-use crate::journal::Store;
-use crate::live::Live;
-use crate::queries::Audit;
+use crate::engine::live::Live;
+use crate::mount::daemon::{self, MountOptions, Record, Trouble};
+use crate::rules::{Error, RepoPath, Result, text};
+use crate::store::journal::Store;
+use crate::system::Disk;
+use crate::system::config::Config;
+use crate::work::queries::Audit;
 
 const REPAIR: &str = "ortak doctor --repair";
 

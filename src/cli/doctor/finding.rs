@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use crate::base::{Error, text};
 use crate::cli::out::{GREEN, Out, RED, YELLOW};
+use crate::rules::{Error, text};
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]

@@ -10,10 +10,13 @@ use nix::sys::statvfs::statvfs;
 use nix::unistd::geteuid;
 
 use super::finding::Finding;
-use crate::base::{Error, text};
+use crate::cli::harness;
 use crate::cli::place::Place;
-use crate::journal::Store;
-use crate::{daemon, git, harness, host};
+use crate::mount::daemon;
+use crate::mount::host;
+use crate::rules::{Error, text};
+use crate::store::journal::Store;
+use crate::system::git;
 
 const OLDEST_KERNEL: (u32, u32) = (5, 15);
 /// The first with `git repack --geometric` and `GIT_CONFIG_GLOBAL`.

@@ -5,7 +5,7 @@ mod machine;
 use std::process::ExitCode;
 
 use super::out::{self, Format};
-use crate::base::Result;
+use crate::rules::Result;
 use finding::State;
 
 /// Check the machine, the hooks, and that the files and their history agree

@@ -3,11 +3,11 @@
 use maud::{Markup, html};
 
 use super::parts;
-use crate::base::{RepoPath, Result};
-use crate::story::Row;
+use crate::rules::{RepoPath, Result};
 use crate::ui::actions::{Action, Actions, Kind, Outcome, digest};
 use crate::ui::link::{Link, secret};
 use crate::ui::source::Source;
+use crate::ui::story::Row;
 
 const MAX_COMMENT: usize = 4000;
 

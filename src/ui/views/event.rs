@@ -3,11 +3,11 @@
 use maud::{Markup, html};
 
 use super::{code, parts};
-use crate::base::{Result, text};
-use crate::git::Checkout;
-use crate::journal::{Event, EventId, EventKind};
-use crate::story::{self, Detail, Item, Roster};
+use crate::rules::{Result, text};
+use crate::store::journal::{Event, EventId, EventKind};
+use crate::system::git::Checkout;
 use crate::ui::link::Link;
+use crate::ui::story::{self, Detail, Item, Roster};
 
 /// A shape for each kind, drawn around the origin.
 pub fn glyph(kind: EventKind) -> Markup {

@@ -3,9 +3,9 @@
 use maud::{Markup, html};
 
 use super::parts;
-use crate::base::text;
-use crate::story::{Found, Roster};
+use crate::rules::text;
 use crate::ui::link::Link;
+use crate::ui::story::{Found, Roster};
 
 /// `line` is one that was typed after the path.
 pub fn list(

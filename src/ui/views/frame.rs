@@ -5,8 +5,8 @@ use std::path::Path;
 use maud::{DOCTYPE, Markup, html};
 
 use super::action;
-use crate::base::{Error, text};
-use crate::daemon::MountState;
+use crate::mount::daemon::MountState;
+use crate::rules::{Error, text};
 use crate::ui::link::Link;
 use crate::ui::source::Health;
 

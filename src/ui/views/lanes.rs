@@ -3,10 +3,10 @@
 use maud::{Markup, html};
 
 use super::{event, parts};
-use crate::base::Time;
-use crate::journal::{Event, EventId, EventKind};
-use crate::story::{Item, Roster};
+use crate::rules::Time;
+use crate::store::journal::{Event, EventId, EventKind};
 use crate::ui::link::Link;
+use crate::ui::story::{Item, Roster};
 
 /// The style sheet gives each lane's label this height too.
 const LANE: usize = 34;

@@ -5,15 +5,15 @@ use std::ops::Range;
 use maud::{Markup, html};
 
 use super::{action, event, parts};
-use crate::base::{Result, SessionId, text};
-use crate::journal::{EventId, EventKind};
-use crate::queries::{FileWork, SessionInfo};
-use crate::roster::SessionState;
-use crate::story::{Board, BoardFile, ReadFeed, Roster, Share, Size, TakeBoard, TakeRoster, Workload};
-use crate::team::errors::ErrorInfo;
+use crate::engine::roster::SessionState;
+use crate::rules::{Result, SessionId, text};
+use crate::store::journal::{EventId, EventKind};
 use crate::ui::actions::Kind;
 use crate::ui::link::Link;
 use crate::ui::source::Source;
+use crate::ui::story::{Board, BoardFile, ReadFeed, Roster, Share, Size, TakeBoard, TakeRoster, Workload};
+use crate::work::queries::{FileWork, SessionInfo};
+use crate::work::team::errors::ErrorInfo;
 
 const MAX_CARDS: usize = 24;
 const MAX_ENDED_CARDS: usize = 6;

@@ -2,10 +2,10 @@
 
 use maud::{Markup, html};
 
-use crate::base::{RepoPath, SessionId, Time, text};
-use crate::journal::{Event, EventId};
-use crate::story::{Roster, Size};
+use crate::rules::{RepoPath, SessionId, Time, text};
+use crate::store::journal::{Event, EventId};
 use crate::ui::link::Link;
+use crate::ui::story::{Roster, Size};
 
 const HUES: u32 = 8;
 const MAX_PROSE: usize = 400;

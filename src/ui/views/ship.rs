@@ -3,12 +3,12 @@
 use maud::{Markup, html};
 
 use super::{action, code, parts};
-use crate::base::{Result, text};
-use crate::publish::{BranchInfo, LeftOut, Reason, Shipment, State};
-use crate::story::{self, Branch, Diff, Roster, Shipping, TakeRoster};
+use crate::rules::{Result, text};
 use crate::ui::actions::Kind;
 use crate::ui::link::Link;
 use crate::ui::source::Source;
+use crate::ui::story::{self, Branch, Diff, Roster, Shipping, TakeRoster};
+use crate::work::publish::{BranchInfo, LeftOut, Reason, Shipment, State};
 
 const MAX_LISTED: usize = 200;
 

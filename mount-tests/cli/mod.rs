@@ -1,0 +1,9 @@
+//! The command line, and the scripts that the manual names.
+
+mod bad_input;
+mod commands;
+mod doctor;
+mod run;
+mod scripts;
+mod setup;
+mod terminal;

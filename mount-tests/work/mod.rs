@@ -1,0 +1,20 @@
+//! What commands do.
+
+mod arbiter;
+mod cleaning;
+mod forget;
+mod handover;
+mod history;
+mod hooks;
+mod identity;
+mod impact;
+mod line;
+mod messages;
+pub mod publish;
+mod reasons;
+mod retry;
+pub mod secrets;
+mod sync;
+mod take_backs;
+mod undo;
+mod views;

@@ -1,0 +1,70 @@
+//! GitHub's Copilot CLI. With events named as Claude Code's, it sends them in nearly that form.
+
+use serde_json::{Value, json};
+
+use super::adapter::{Adapter, Events, Home, Hooks, OneRun, Tools};
+use super::{Launch, Payload, files, settings, usual};
+use crate::rules::Result;
+use crate::work::team::hooks::Answer;
+
+pub const ADAPTER: Adapter = Adapter {
+    tested: "1.0.102",
+    home: Home { variable: "COPILOT_HOME", within: "", usual: ".copilot" },
+    files: ["hooks/ortak.json", ".github/hooks/ortak.json"],
+    hooks: Hooks::Commands(EVENTS),
+    obstacle: |_, home, _| usual::switched_off(&home.join("settings.json"), "/disableAllHooks", true),
+    launch,
+    leftover: None,
+    restate,
+    tools: Tools {
+        paths: &["path"],
+        reads: &["Read"],
+        writes: &["Edit", "Write"],
+        patches: &["Edit", "apply_patch", "Bash"],
+        shells: &["Bash"],
+    },
+    read: usual::read,
+    results: usual::results,
+    outcomes: |_, _| Vec::new(),
+    hears_before: true,
+    answer,
+};
+
+/// A subagent's first event is its prompt, and its last a `Stop`.
+const EVENTS: Events = &[
+    ("SessionStart", 10),
+    ("UserPromptSubmit", 10),
+    ("PreToolUse", 10),
+    ("PostToolUse", 10),
+    ("PostToolUseFailure", 10),
+    ("Stop", 10),
+    ("SessionEnd", 3),
+];
+
+fn restate(event: &mut Value) {
+    if event["parent_agent_id"].is_string() {
+        event["session_id"] = event["parent_agent_id"].take();
+    }
+    let input = &mut event["tool_input"];
+    if input.is_string() {
+        *input = json!({ "patchText": input.take() });
+    } else if let Some(first) = input["view_range"][0].as_u64() {
+        input["offset"] = first.into();
+    }
+    event["tool_response"] = event["tool_result"]["text_result_for_llm"].clone();
+}
+
+fn answer(payload: &Payload, answer: Answer) -> String {
+    match payload.event() {
+        "PreToolUse" | "Stop" => usual::answer(payload, answer),
+        _ => json!({ "additionalContext": answer.news }).to_string(),
+    }
+}
+
+fn launch(launch: &mut Launch, run: &OneRun) -> Result<()> {
+    let (Some((_, hook)), folder) = (run.hook, run.folder.join("copilot-plugin")) else { return Ok(()) };
+    files::replace(&folder.join("plugin.json"), &json!({ "name": "ortak", "hooks": "hooks.json" }).to_string())?;
+    files::replace(&folder.join("hooks.json"), &settings::only_hooks(EVENTS, hook)?)?;
+    launch.add_options(["--plugin-dir".as_ref(), folder.as_os_str()]);
+    Ok(())
+}

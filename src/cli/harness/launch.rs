@@ -1,0 +1,28 @@
+//! Giving a harness ortak's hooks for one run, with no change to its settings.
+
+use std::ffi::OsString;
+
+use super::adapter::OneRun;
+use super::{Launch, adapters, install};
+use crate::rules::{Error, Result, SessionName};
+use crate::store::journal::Store;
+use crate::system::caller::Harness;
+use crate::system::git::Checkout;
+
+impl Launch {
+    /// Any command but a harness stays as it is.
+    pub fn of(words: &[OsString], name: &SessionName, checkout: &Checkout) -> Result<Self> {
+        let mut launch = Self::plain(words);
+        let Some(harness) = words.first().and_then(|program| Harness::started_by(program.as_ref())) else {
+            return Ok(launch);
+        };
+        // A project's hooks don't count, since a harness may skip them until the project is trusted.
+        let is_set_up = install::check(harness, None).problem.is_none();
+        let (adapter, program) = (adapters::of(harness), install::this_program()?);
+        let command = install::hook_command(&program, harness);
+        let folder = Store::find(checkout)?.ok_or_else(|| Error::new("the checkout has no store"))?.folder;
+        let hook = (!is_set_up).then_some((&program[..], &command[..]));
+        (adapter.launch)(&mut launch, &OneRun { name, hook, folder, home: adapter.home.find()? })?;
+        Ok(Self { hooked: Some(harness), ..launch })
+    }
+}

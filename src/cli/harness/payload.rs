@@ -1,0 +1,80 @@
+//! A hook's JSON, in Claude Code's terms.
+//!
+//! A field that is missing, or of another type, counts as not given.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use crate::rules::{RepoPath, normalize};
+use crate::system::caller::Harness;
+
+pub struct Payload {
+    pub(super) harness: Harness,
+    pub(super) json: Value,
+    /// The harness's working folder, with no symlink in it.
+    pub folder: PathBuf,
+}
+
+impl Payload {
+    pub(super) fn new(harness: Harness, bytes: &[u8], restate: fn(&mut Value)) -> Option<Self> {
+        let json = serde_json::from_slice(bytes).ok().or_else(|| serde_json::from_str(&mended(bytes)).ok());
+        let mut json = json.filter(Value::is_object)?;
+        restate(&mut json);
+        let folder = Path::new(json["cwd"].as_str().unwrap_or("."));
+        // A shell may have removed the folder that it was in.
+        let folder = folder.ancestors().find_map(|folder| folder.canonicalize().ok())?;
+        Some(Self { harness, json, folder })
+    }
+
+    pub(super) fn text(&self, field: &str) -> Option<&str> {
+        self.json[field].as_str()
+    }
+
+    pub(super) fn event(&self) -> &str {
+        self.text("hook_event_name").unwrap_or_default()
+    }
+
+    pub(super) fn patch(&self) -> &str {
+        self.input("patchText").or(self.input("command")).unwrap_or_default()
+    }
+
+    pub(super) fn tool(&self) -> &str {
+        self.text("tool_name").unwrap_or_default()
+    }
+
+    pub(super) fn input(&self, field: &str) -> Option<&str> {
+        self.json["tool_input"][field].as_str()
+    }
+
+    pub(super) fn response(&self) -> &Value {
+        &self.json["tool_response"]
+    }
+
+    pub(super) fn asks_for_a_range(&self) -> bool {
+        let input = &self.json["tool_input"];
+        !input["limit"].is_null() || input["offset"].as_u64().is_some_and(|first| first > 1)
+    }
+
+    pub(super) fn input_path(&self, field: &str, root: &Path) -> Option<RepoPath> {
+        self.path(self.input(field)?, root)
+    }
+
+    /// The file in the checkout that a tool will reach by this path. It need not exist yet.
+    pub(super) fn path(&self, typed: &str, root: &Path) -> Option<RepoPath> {
+        let whole = normalize(&self.folder.join(typed));
+        let resolve = |part: &Path| Some(part.canonicalize().ok()?.join(whole.strip_prefix(part).ok()?));
+        let real = normalize(&whole.ancestors().find_map(resolve)?);
+        RepoPath::new(real.strip_prefix(root).ok()?.as_os_str().as_bytes()).ok().filter(|path| !path.is_root())
+    }
+}
+
+/// JavaScript writes half of a surrogate pair where it has cut a text short, and JSON's parsers refuse that.
+fn mended(bytes: &[u8]) -> String {
+    let escapes = regex::Regex::new(r"(?i)(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..");
+    let text = String::from_utf8_lossy(bytes);
+    escapes
+        .map(|escapes| escapes.replace_all(text.trim_start_matches('\u{feff}'), "$1").into_owned())
+        .unwrap_or_default()
+}

@@ -1,0 +1,36 @@
+//! pi, which has an extension in place of hooks.
+
+use super::adapter::{Adapter, Home, Hooks, OneRun, Tools};
+use super::{Launch, files, plugin, usual};
+use crate::rules::Result;
+
+pub const ADAPTER: Adapter = Adapter {
+    tested: "0.73.1",
+    home: Home { variable: "PI_CODING_AGENT_DIR", within: "", usual: ".pi/agent" },
+    files: ["extensions/ortak.js", ".pi/extensions/ortak.js"],
+    hooks: Hooks::Plugin(PLUGIN),
+    obstacle: |_, _, _| None,
+    launch,
+    leftover: None,
+    restate: |_| (),
+    tools: Tools { paths: &["path"], reads: &["read"], writes: &["edit", "write"], patches: &[], shells: &["bash"] },
+    read: usual::read,
+    results: usual::results,
+    outcomes: |_, _| Vec::new(),
+    hears_before: true,
+    answer: |_, answer| answer.news,
+};
+
+const PLUGIN: &str = include_str!("pi.js");
+
+/// After an option, these would be taken for a prompt.
+const COMMANDS: [&str; 6] = ["install", "remove", "uninstall", "update", "list", "config"];
+
+fn launch(launch: &mut Launch, run: &OneRun) -> Result<()> {
+    let is_command = launch.words.get(1).is_some_and(|word| COMMANDS.iter().any(|command| word == command));
+    let Some((program, _)) = run.hook.filter(|_| !is_command) else { return Ok(()) };
+    let file = run.folder.join("pi-extension.js");
+    files::replace(&file, &plugin::running(PLUGIN, program))?;
+    launch.add_options(["--extension".as_ref(), file.as_os_str()]);
+    Ok(())
+}

@@ -1,0 +1,9 @@
+//! One call, from its arrival to its record.
+
+pub mod guard;
+pub mod ledger;
+pub mod live;
+pub mod refusal;
+pub mod report;
+pub mod roster;
+pub mod write;

@@ -1,0 +1,117 @@
+//! Every request that the daemon answers on its control file.
+
+use std::sync::Arc;
+
+use super::health::Heartbeat;
+use super::stop::{MayStop, Stop};
+use crate::engine::live::{self, Live, Request};
+use crate::rules::Result;
+use crate::system::caller::Caller;
+use crate::ui::story;
+use crate::work::publish;
+use crate::work::queries;
+use crate::work::takeback;
+use crate::work::team;
+
+/// These say what the repository holds, which lifts the gate, or they end the protection of everyone. A caller that is
+/// kept from changing the repository is believed in none of them.
+const NEEDING_GIT: [&str; 7] = [
+    crate::work::sync::Arrived::NAME,
+    crate::work::sync::Incoming::NAME,
+    publish::TakeReview::NAME,
+    publish::Record::NAME,
+    takeback::DropWork::NAME,
+    queries::Forget::NAME,
+    Stop::NAME,
+];
+
+fn admit(name: &str, live: &Live, caller: &Caller) -> Result<()> {
+    if NEEDING_GIT.contains(&name) {
+        live.callers.require_git_access(caller, &live.checkout.common_dir)?;
+    }
+    Ok(())
+}
+
+macro_rules! requests {
+    (repeatable: [$($repeatable:ty),* $(,)?], once: [$($once:ty),* $(,)?] $(,)?) => {
+        /// `begin` is called before a request that must not be made again if the daemon dies during it.
+        pub fn answer(frame: &[u8], live: &Live, caller: &Arc<Caller>, begin: &mut dyn FnMut()) -> Vec<u8> {
+            live::answer(frame, |frame| {
+                $(if frame.name == <$repeatable>::NAME {
+                    return Some(frame.serve::<$repeatable>(live, caller, || admit(frame.name, live, caller)));
+                })*
+                $(if frame.name == <$once>::NAME {
+                    begin();
+                    return Some(frame.serve::<$once>(live, caller, || admit(frame.name, live, caller)));
+                })*
+                None
+            })
+        }
+    };
+}
+
+requests! {
+    repeatable: [
+        Heartbeat,
+        MayStop,
+        Stop,
+        live::TakeErrand,
+        queries::Audit,
+        queries::Blame,
+        queries::Catchup,
+        queries::Deleted,
+        queries::Diff,
+        queries::Force,
+        queries::Join,
+        queries::Log,
+        queries::Run,
+        queries::Seen,
+        queries::Sessions,
+        queries::SetIntent,
+        queries::Show,
+        queries::ShowRefused,
+        queries::Parked,
+        queries::Status,
+        queries::WhoAmI,
+        queries::Work,
+        story::FindFiles,
+        story::OpenEvent,
+        story::ReadFeed,
+        story::ReadFile,
+        story::TakeBoard,
+        story::TakeRoster,
+        team::hooks::Hook,
+        team::messages::Inbox,
+        team::messages::MarkRead,
+        publish::BareSurvey,
+        publish::Contents,
+        publish::TakeReview,
+        publish::PeekSurvey,
+        publish::Since,
+        publish::TakeSurvey,
+        crate::work::team::errors::Errors,
+    ],
+    once: [
+        crate::work::sync::Arrived,
+        crate::work::sync::Incoming,
+        queries::Forget,
+        queries::MakeWay,
+        queries::Retry,
+        takeback::DropWork,
+        takeback::Park,
+        takeback::Restore,
+        takeback::Rewind,
+        takeback::Undo,
+        takeback::Unpark,
+        team::handover::Claim,
+        team::handover::Release,
+        team::messages::Tell,
+        team::why::Why,
+        publish::Borrow,
+        publish::Record,
+        crate::work::view::Keep,
+        crate::work::team::errors::Assign,
+        crate::work::team::errors::Resolve,
+        crate::work::team::report::Report,
+    ],
+}

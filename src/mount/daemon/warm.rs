@@ -1,0 +1,46 @@
+//! Lists the tracked folders through a new mount, so that the kernel has their entries before the first `git status`.
+//! It is a process of its own, at the lowest priority: a daemon that called on its own mount could never be replaced.
+
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::state;
+use crate::rules::{RepoPath, Result};
+use crate::system::Disk;
+use crate::system::config::Config;
+use crate::system::git::{Checkout, Tracked};
+
+/// The kernel keeps about 1 KB for each.
+const MAX_ENTRIES: usize = 200_000;
+
+/// A mount that is only there for a moment needs none of it.
+const DELAY: Duration = Duration::from_millis(500);
+
+pub(super) fn start(root: &Path) {
+    let mut command = Command::new("/proc/self/exe");
+    let _ = command.arg0("ortak").args(["daemon", "--warm"]).arg(root).stdin(Stdio::null()).spawn();
+}
+
+pub fn warm(root: &Path) -> Result<()> {
+    nix::sys::prctl::set_pdeathsig(nix::sys::signal::Signal::SIGKILL)?;
+    let _ = rustix::process::nice(19);
+    std::thread::sleep(DELAY);
+    if state::topmost(root).is_none() {
+        return Ok(());
+    }
+    let disk = Arc::new(Disk::open(root)?);
+    let tracked = Tracked::new(&Checkout::discover(root)?.covered(), Arc::clone(&disk), &Config::load(root)?.0)?;
+    let (mut folders, mut entries) = (vec![RepoPath::root()], 0);
+    while let Some(folder) = folders.pop().filter(|_| entries < MAX_ENTRIES) {
+        let listed = disk.list(&folder).unwrap_or_default();
+        // A listing makes the kernel doubt the folder's own times.
+        let _ = disk.stat(&folder);
+        entries += listed.len();
+        folders
+            .extend(listed.into_iter().filter(|(path, is_folder)| *is_folder && tracked.folder(path)).map(|it| it.0));
+    }
+    Ok(())
+}

@@ -1,0 +1,210 @@
+//! The files that are open on the mount. A read-only open is only counted, and has no handle of its own.
+
+use std::fs::File;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use super::attr::NodeId;
+use crate::engine::write::{Watch, Writer};
+use crate::rules::save;
+use crate::rules::{SessionId, Time};
+use crate::system::caller::ProcessId;
+use crate::system::memo::{Memo, Topic};
+
+pub type HandleId = u64;
+
+/// What a read-only open gets.
+pub const READER: HandleId = 0;
+
+/// But for a viewer's, whose first read tells whether it shows the file or copies it.
+pub const VIEWER: HandleId = HandleId::MAX;
+
+/// And for a program that `git commit` starts, which reads as another.
+pub const COMMIT_HOOK: HandleId = HandleId::MAX - 1;
+
+pub fn is_reader(id: HandleId) -> bool {
+    matches!(id, READER | VIEWER | COMMIT_HOOK)
+}
+
+#[derive(Clone)]
+pub struct Handle {
+    pub id: HandleId,
+    pub node: NodeId,
+    pub file: Arc<File>,
+    /// Absent for an untracked file.
+    pub writer: Option<Arc<Writer>>,
+    /// It matters only where there is no writer.
+    pub watch: Arc<Watch>,
+    /// Its reads and writes go around the page cache.
+    pub direct: bool,
+    /// Holds its [`Opening`].
+    pub _memo: Arc<Memo>,
+}
+
+/// How a handle came to be, which is all that another daemon needs to open it again.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Opening {
+    pub id: HandleId,
+    pub node: NodeId,
+    pub flags: i32,
+    pub direct: bool,
+    pub call: u64,
+    /// The thread whose truncation may follow as part of the same `open` call. A create has none.
+    pub opener: Option<u32>,
+    pub writer: Option<(save::HandleId, SessionId, Option<ProcessId>)>,
+}
+
+/// Gives the supervisor a file to hold, or with `None` takes it back.
+pub type Safe = Box<dyn Fn(NodeId, Option<BorrowedFd>) + Send + Sync>;
+
+/// Exists while a node is open or being changed.
+#[derive(Default)]
+pub struct Activity {
+    pub opens: u32,
+    /// Tracked writes and invalidations in flight.
+    pub changes: u32,
+    /// Shared by the readers, and opened when the first of them misses the page cache.
+    pub readable: Option<Arc<File>>,
+    /// The thread whose open for writing was last sent back to look the name up again.
+    pub bounced: Option<u32>,
+    /// The last daemon counted some of the readers.
+    pub is_inherited: bool,
+    /// The supervisor holds the file, which has lost its name or is about to.
+    is_deposited: bool,
+    /// How many readers there are.
+    memo: Memo,
+    writers: SmallVec<[HandleId; 1]>,
+    /// Handles that nothing has been done with yet, each with the thread that opened it.
+    unused: SmallVec<[(u32, HandleId); 1]>,
+}
+
+#[derive(Default)]
+pub struct Handles {
+    handles: FxHashMap<HandleId, Handle>,
+    active: FxHashMap<NodeId, Activity>,
+    last: HandleId,
+    pub safe: Option<Safe>,
+}
+
+impl Handles {
+    /// A daemon's handles have other numbers than any earlier one's.
+    pub fn new() -> Self {
+        Self { last: Time::now().0.unsigned_abs() << 20, ..Self::default() }
+    }
+
+    pub fn next_id(&mut self) -> HandleId {
+        self.last += 1;
+        self.last
+    }
+
+    pub fn count_readers(&mut self, node: NodeId, change: i32) {
+        self.update(node, |activity| {
+            let writers = activity.writers.len() as u32;
+            let readers = (activity.opens - writers).saturating_add_signed(change);
+            activity.opens = readers + writers;
+            activity.memo.set(Topic::Readers, &(node, readers));
+        });
+    }
+
+    /// Keeps the file for the next daemon too, for as long as it is open.
+    pub fn deposit(&mut self, node: NodeId, file: &File) {
+        let unheld = self.active.get_mut(&node).filter(|activity| activity.opens > 0 && !activity.is_deposited);
+        if let Some((activity, safe)) = unheld.zip(self.safe.as_ref()) {
+            activity.is_deposited = true;
+            safe(node, Some(file.as_fd()));
+        }
+    }
+
+    /// The kernel has forgotten the node, so nobody has it open. An open that two daemons counted says otherwise.
+    pub fn forget(&mut self, node: NodeId) {
+        if self.activity(node).is_some_and(|activity| activity.is_inherited) {
+            self.count_readers(node, i32::MIN);
+        }
+    }
+
+    pub fn all(&self) -> Vec<(NodeId, HandleId)> {
+        self.handles.values().map(|handle| (handle.node, handle.id)).collect()
+    }
+
+    pub fn activity(&self, node: NodeId) -> Option<&Activity> {
+        self.active.get(&node)
+    }
+
+    pub fn update<T>(&mut self, node: NodeId, change: impl FnOnce(&mut Activity) -> T) -> T {
+        let activity = self.active.entry(node).or_default();
+        let result = change(activity);
+        if activity.opens == 0 && activity.changes == 0 {
+            let was_deposited = self.active.remove(&node).is_some_and(|activity| activity.is_deposited);
+            self.safe.iter().filter(|_| was_deposited).for_each(|safe| safe(node, None));
+        }
+        result
+    }
+
+    pub fn add(&mut self, opening: &Opening, file: Arc<File>, writer: Option<Arc<Writer>>) {
+        let &Opening { id, node, direct, opener, .. } = opening;
+        self.update(node, |activity| {
+            activity.opens += 1;
+            activity.writers.push(id);
+            activity.unused.retain(|(thread, _)| Some(*thread) != opener);
+            activity.unused.extend(opener.map(|thread| (thread, id)));
+        });
+        let watch = Watch::new(opener).into();
+        self.handles.insert(
+            id,
+            Handle { id, node, file, writer, watch, direct, _memo: Memo::of(Topic::Handle, opening).into() },
+        );
+    }
+
+    /// From now on the handle doesn't count as just opened.
+    pub fn use_handle(&mut self, id: HandleId) -> Option<Handle> {
+        let handle = self.handles.get(&id)?.clone();
+        self.update(handle.node, |activity| activity.unused.retain(|(_, unused)| *unused != id));
+        Some(handle)
+    }
+
+    pub fn just_opened(&mut self, node: NodeId, tid: u32) -> Option<Handle> {
+        let &(_, id) = self.activity(node)?.unused.iter().find(|(thread, _)| *thread == tid)?;
+        self.use_handle(id)
+    }
+
+    pub fn close(&mut self, node: NodeId, id: HandleId) -> Option<Handle> {
+        if is_reader(id) {
+            self.count_readers(node, -1);
+            // The count may never reach zero, and the file can be opened again.
+            self.update(node, |activity| {
+                activity.readable.take_if(|_| activity.is_inherited && !activity.is_deposited)
+            });
+        }
+        let handle = self.handles.remove(&id)?;
+        self.update(node, |activity| {
+            activity.opens -= 1;
+            activity.writers.retain(|writer| *writer != id);
+            activity.unused.retain(|(_, unused)| *unused != id);
+        });
+        Some(handle)
+    }
+
+    /// Any descriptor that is open on the node.
+    pub fn descriptor(&self, node: NodeId) -> Option<Arc<File>> {
+        let activity = self.activity(node)?;
+        let written = || Some(&self.handles.get(activity.writers.first()?)?.file);
+        activity.readable.as_ref().or_else(written).cloned()
+    }
+
+    /// Whether anyone has the node open through the page cache.
+    pub fn has_cached_opens(&self, node: NodeId) -> bool {
+        self.activity(node).is_some_and(|activity| {
+            let direct = activity.writers.iter().filter(|id| self.handles.get(id).is_some_and(|handle| handle.direct));
+            activity.opens as usize > direct.count()
+        })
+    }
+
+    /// Open nodes whose covered file hasn't been opened for reading yet.
+    pub fn unread(&self) -> Vec<NodeId> {
+        self.active.iter().filter(|(_, activity)| activity.readable.is_none()).map(|(node, _)| *node).collect()
+    }
+}

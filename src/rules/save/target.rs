@@ -1,0 +1,118 @@
+//! The file that saves go to: what the machine asks of it, and what it has it do.
+
+use nix::errno::Errno;
+
+use serde::{Deserialize, Serialize};
+
+use super::edit::{Edit, SaveId};
+use crate::rules::gate::Prefix;
+use crate::rules::{Error, Result, SessionId};
+
+/// The error of a call that changed nothing, and that will be made again once the arbiter has ruled.
+pub const ADJOURNED: Errno = Errno::EINPROGRESS;
+
+/// Whether the kernel's cached pages and size still match the file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cache {
+    Kept,
+    Stale,
+}
+
+/// What else has changed the file since a save began.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Since {
+    Nothing,
+    /// Its own session has moved on, so the save is over.
+    Own,
+    Another,
+}
+
+/// The kinds of change that go straight to the inode.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Way {
+    /// Part of a save that is whole only when it ends.
+    Rewrite,
+    /// Each write is whole by itself.
+    Append,
+    /// In place, to a binary file. It lands only when it has to.
+    Update,
+}
+
+#[derive(Debug)]
+pub enum Reason<O> {
+    Gate(O),
+    /// That session is half way through saving the file.
+    Busy(SessionId),
+    /// That session replaced or deleted the file under an open handle.
+    Replaced(SessionId),
+}
+
+#[derive(Debug)]
+pub struct Refusal<O> {
+    pub reason: Reason<O>,
+    /// What the writer had sent.
+    pub content: Option<Vec<u8>>,
+    /// It was judged on the bytes so far, and more might have come.
+    pub is_partial: bool,
+}
+
+pub trait Target {
+    /// The gate's leave to land one content.
+    type Pass;
+    type Objection;
+
+    fn size(&mut self) -> Result<u64>;
+    /// Past this size a file has no lines, and is never kept in memory.
+    fn size_limit(&self) -> u64;
+    fn read(&mut self) -> Result<Vec<u8>>;
+    /// As its last landing left it.
+    fn is_binary(&mut self) -> Result<bool>;
+    /// Whether it has been moved aside, as by a program that saves under its old name.
+    fn is_backup(&mut self) -> Result<bool>;
+    fn since(&mut self, save: SaveId) -> Result<Since>;
+    /// What the file held after the save's last landing.
+    fn left_by(&mut self, save: SaveId) -> Result<Option<Vec<u8>>>;
+    /// What the file held before the save, and where the last line that the writer has seen ends in that.
+    fn known(&mut self, save: SaveId) -> Result<(Vec<u8>, usize)>;
+
+    /// Fails if the writer may change no file at all.
+    fn admit(&mut self) -> Result<()>;
+    /// Whether the gate could refuse nothing that the save may do.
+    fn is_clear(&mut self, save: SaveId) -> Result<bool>;
+    fn judge_emptying(&mut self, save: SaveId) -> Result<Result<(), Self::Objection>>;
+    /// Objects only to what no later write could put right.
+    fn judge_start(&mut self, save: SaveId, start: &[u8]) -> Result<Result<Prefix, Self::Objection>>;
+    fn judge_whole(&mut self, save: SaveId, bytes: &[u8]) -> Result<Result<Self::Pass, Self::Objection>>;
+    /// Once one append has passed, the save is clear: the lines at the end are its own.
+    fn judge_append(&mut self, save: SaveId, data: &[u8], beside_another: bool) -> Result<Result<(), Self::Objection>>;
+    /// For content past the size limit, which takes the place of every line. If that passes, the save is clear.
+    fn judge_large(&mut self, save: SaveId) -> Result<Result<(), Self::Objection>>;
+    /// Objects to an edit in place once it shows itself as part of a save that the gate refuses, and then takes that
+    /// save's earlier edits back.
+    fn judge_update(&mut self, save: SaveId, edit: Edit) -> Result<Result<(), Self::Objection>>;
+    /// Comes before a refusal by the gate, and may fail with [`ADJOURNED`].
+    fn appeal(&mut self, save: SaveId, objection: &Self::Objection) -> Result<()>;
+
+    /// Comes before each edit. It lands what other saves have written, and marks a rewrite as under way.
+    fn make_way(&mut self, save: SaveId, way: Way) -> Result<()>;
+    /// The save has made the file, after a verdict on that. It may still be refused what it goes on to write.
+    fn created(&mut self, save: SaveId, way: Way) -> Result<()>;
+    fn write(&mut self, save: SaveId, edit: Edit, way: Way) -> Result<()>;
+    /// For an inode that has left the checkout.
+    fn write_plainly(&mut self, edit: Edit) -> Result<()>;
+    /// Puts these bytes in the file and lands them, or leaves the file as it was.
+    fn replace(&mut self, save: SaveId, pass: Self::Pass, bytes: &[u8]) -> Result<()>;
+    /// Lands what the save has written, in place of its last landing where it can. It declines while a rewrite
+    /// under way has left a text file padded with zeros.
+    fn land(&mut self, save: SaveId) -> Result<bool>;
+    /// Takes all that the save did out of the file. What others have landed stays.
+    fn roll_back(&mut self, save: SaveId) -> Result<()>;
+    /// As [`Self::roll_back`], for good. Where a later save is under way on top of it, that one ends first.
+    fn abandon(&mut self, save: SaveId) -> Result<()>;
+    /// What the save has done is whole.
+    fn end(&mut self, save: SaveId) -> Result<()>;
+    /// The save goes on after the unmount, and must not pass for a revision meanwhile.
+    fn hand_off(&mut self, save: SaveId) -> Result<()>;
+    /// Journals and reports a refusal, and returns the error for the call.
+    fn refuse(&mut self, refusal: Refusal<Self::Objection>) -> Error;
+}

@@ -1,0 +1,87 @@
+//! Chooses among the places at which an insertion or a deletion gives the same file. The code's blocks count first,
+//! and then whose the lines are.
+
+use std::cmp::Reverse;
+
+use super::blocks;
+use super::borders::{MAX_SLIDE, Texts};
+use super::diff::Change;
+use super::revive::Search;
+use super::{Author, Weave};
+use crate::rules::{Revision, SessionId};
+
+impl Weave {
+    /// Moves each change to its best place, and none above live line `start`, at which `new` begins.
+    pub(super) fn slide(&self, start: usize, changes: Vec<Change>, new: &[&[u8]], author: &Author) -> Vec<Change> {
+        if changes.iter().all(|change| change.old.len() == 1 && change.new.len() == 1) {
+            return changes;
+        }
+        let old = self.texts_of(&self.live[start..]);
+        let texts = Texts { old: &old, new };
+        let in_window = |it: Change| Change { old: it.old.start - start..it.old.end - start, new: it.new };
+        let in_file = |it: Change| Change { old: it.old.start + start..it.old.end + start, new: it.new };
+        let settled = texts.settle(changes.into_iter().map(in_window).collect(), |place| {
+            let standing = self.ownership(&in_file(place.clone()), new, author);
+            let breaks_habit = texts.starts_blank(place) != self.run_starts_blank(start + place.old.start);
+            (!standing.takes_back, texts.fit(place), standing.awkwardness, breaks_habit)
+        });
+        settled.into_iter().map(in_file).collect()
+    }
+
+    fn owner_of(&self, index: usize) -> Option<SessionId> {
+        self.line(self.live[index]).uncommitted().map(|mark| mark.credit.author)
+    }
+
+    /// Whether this place is within uncommitted lines that begin with a blank one, as blocks that were appended do.
+    /// A further block then needs its blank line above it too, or it would lack one on its own branch.
+    fn run_starts_blank(&self, place: usize) -> bool {
+        let run = (0..place).rev().take(MAX_SLIDE).take_while(|&index| self.owner_of(index).is_some());
+        run.last().is_some_and(|top| blocks::is_blank(self.text(self.live[top])))
+    }
+
+    fn ownership(&self, place: &Change, new: &[&[u8]], author: &Author) -> Ownership {
+        let me = author.session;
+        let is_border =
+            |index: usize| index == 0 || index == self.live.len() || self.owner_of(index - 1) != self.owner_of(index);
+        // Splitting someone's lines is worst, and a border between owners is better than none.
+        let cut = |index: usize| match index {
+            _ if is_border(index) => 0,
+            _ if self.owner_of(index).is_none_or(|owner| owner == me) => 1,
+            _ => 2,
+        };
+        let born =
+            |index: usize| self.line(self.live[index]).marks().last().map_or(Revision::BASELINE, |mark| mark.rev);
+        let revived = self.revivals(place.old.clone(), &new[place.new.clone()], author, Search::Near).len();
+        let awkwardness = Awkwardness {
+            revived: Reverse(revived),
+            owner_changes: place.old.clone().skip(1).filter(|&index| is_border(index)).count(),
+            not_mine: place.old.clone().filter(|&index| self.owner_of(index) != Some(me)).count(),
+            oldest: Reverse(place.old.clone().map(born).min()),
+            cuts: cut(place.old.start) + cut(place.old.end),
+        };
+        let takes_back = if place.old.is_empty() {
+            revived == place.new.len()
+        } else {
+            self.owner_of(place.old.start).is_some() && awkwardness.owner_changes == 0 && awkwardness.cuts == 0
+        };
+        Ownership { takes_back, awkwardness }
+    }
+}
+
+/// What the lines' history says of one place for a hunk.
+struct Ownership {
+    /// There the hunk is exactly the reverse of an earlier change, wherever that had its borders.
+    takes_back: bool,
+    awkwardness: Awkwardness,
+}
+
+/// Less is better, and the first field counts most.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Awkwardness {
+    revived: Reverse<usize>,
+    owner_changes: usize,
+    not_mine: usize,
+    /// Of two equal lines the newer one goes: an overwrite that drops a copy has dropped the added one.
+    oldest: Reverse<Option<Revision>>,
+    cuts: usize,
+}

@@ -1,0 +1,227 @@
+//! Takes sessions' work apart again: `HEAD` with some landings' lines and none of the others'.
+
+use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use super::snapshot::Part;
+use super::{LineId, Mark, Shape, Snapshot, Weave};
+use crate::rules::{Revision, SessionId};
+
+/// Where an uncommitted mark stands towards the commit being built.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Share {
+    /// In the commit's parent already.
+    Present,
+    Shipping,
+    LeftOut,
+}
+
+/// Work that is left out, though the work that ships builds on it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Need {
+    pub owner: SessionId,
+    pub rev: Revision,
+    /// Counted from 1 in the file as it is now; `None` for the file itself.
+    pub line: Option<usize>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Split {
+    pub before: Snapshot,
+    /// Sound only where there are no needs.
+    pub after: Snapshot,
+    pub needs: Vec<Need>,
+}
+
+impl Weave {
+    pub fn split(&self, share: impl Fn(&Mark) -> Share) -> Split {
+        self.split_by_line(|_, mark| share(mark))
+    }
+
+    /// `share` gets the line that a mark is on, unless it is on the shape.
+    pub fn split_by_line(&self, share: impl Fn(Option<LineId>, &Mark) -> Share) -> Split {
+        let share = self.with_reformats(share);
+        Split {
+            before: self.view(&share, Share::Present),
+            after: self.view(&share, Share::Shipping),
+            needs: self.needs(&share),
+        }
+    }
+
+    /// The shape and the lines of what [`Split::after`] would be, before any comma is put right.
+    pub(super) fn shipped_lines(&self, share: impl Fn(Option<LineId>, &Mark) -> Share) -> (Shape, Vec<LineId>) {
+        let View { shape, kept, .. } = self.select(&self.with_reformats(share), Share::Shipping);
+        (shape, kept)
+    }
+
+    /// The same shares, with each rewrite of a formatter's going wherever the work that builds on it goes.
+    fn with_reformats(
+        &self,
+        share: impl Fn(Option<LineId>, &Mark) -> Share,
+    ) -> impl Fn(Option<LineId>, &Mark) -> Share {
+        let present = self.borrowed_reformats(&share, Share::Present);
+        let shipping = self.borrowed_reformats(&share, Share::Shipping);
+        move |line, mark: &Mark| match mark.credit.reformat {
+            Some(group) if present.contains(&(mark.credit.since, group)) => Share::Present,
+            Some(group) if shipping.contains(&(mark.credit.since, group)) => Share::Shipping,
+            _ => share(line, mark),
+        }
+    }
+
+    /// A formatter's rewrite makes no dependency: whoever builds on it takes that much of it along.
+    fn borrowed_reformats(
+        &self,
+        share: &impl Fn(Option<LineId>, &Mark) -> Share,
+        upto: Share,
+    ) -> FxHashSet<(Revision, u32)> {
+        let key = |mark: &Mark| mark.credit.reformat.map(|group| (mark.credit.since, group));
+        let commas = self.commas_before(|id, mark| share(Some(id), mark) <= upto);
+        let mut borrowed: FxHashSet<_> =
+            commas.into_iter().filter(|mark| share(None, mark) > upto).filter_map(key).collect();
+        loop {
+            let known = borrowed.len();
+            for (id, line) in self.unsettled_lines().map(|id| (Some(id), self.line(id))) {
+                let taken =
+                    |mark: &Mark| share(id, mark) <= upto || key(mark).is_some_and(|key| borrowed.contains(&key));
+                let Some(last) = line.pending().iter().rposition(taken) else { continue };
+                let around = line.inside().into_iter().flatten().filter_map(|id| self.line(id).pending().first());
+                borrowed.extend(
+                    line.pending()[..last].iter().chain(around).filter(|mark| share(None, mark) > upto).filter_map(key),
+                );
+            }
+            if borrowed.len() == known {
+                return borrowed;
+            }
+        }
+    }
+
+    fn view(&self, share: &impl Fn(Option<LineId>, &Mark) -> Share, upto: Share) -> Snapshot {
+        let View { shape, kept, has_work } = self.select(share, upto);
+        let view = Snapshot::from_lines(&shape, kept.into_iter().map(|id| self.text(id)));
+        if has_work { self.parsing(view) } else { view }
+    }
+
+    fn select(&self, share: &impl Fn(Option<LineId>, &Mark) -> Share, upto: Share) -> View {
+        let mut newest = None;
+        let mut kept = Vec::new();
+        for id in self.all() {
+            let line = self.line(id);
+            let last = self.standing(id, share).into_iter().rfind(|it| it.share <= upto);
+            newest = newest.max(last.map(|it| it.mark.rev));
+            if last.map_or(line.in_head, |it| it.adds) {
+                kept.push(id);
+            }
+        }
+        let mut shape = self.shape_with(|mark| share(None, mark) <= upto);
+        // Lines added at the edge of another's new file stand alone, where that file was made.
+        if let Some((_, made)) = self.creation_left_out(|mark| share(None, mark) <= upto).filter(|_| !kept.is_empty()) {
+            shape = made.clone();
+        }
+        if let (Some(&last), Some(newest)) = (kept.last(), newest)
+            && !self.line(last).in_head
+        {
+            shape.unterminated = self.shape_at(newest).unterminated;
+        }
+        View { shape, kept, has_work: newest.is_some() }
+    }
+
+    /// The landing that made a file which `HEAD` lacks, and the shape it made, unless included work makes or deletes it.
+    fn creation_left_out(&self, included: impl Fn(&Mark) -> bool) -> Option<(&Mark, &Shape)> {
+        let changes = || self.pending_reshapings().filter(|(_, before, after)| before.exists != after.exists);
+        let (mark, _, made) = changes().find(|(_, _, after)| after.exists)?;
+        (!self.head.exists && !changes().any(|(mark, ..)| included(mark))).then_some((mark, made))
+    }
+
+    fn shape_with(&self, included: impl Fn(&Mark) -> bool) -> Shape {
+        let mut shape = self.head.clone();
+        for change @ (_, before, after) in self.reshapings().filter(|(mark, ..)| included(mark)) {
+            for part in Part::ALL.into_iter().filter(|&part| self.part_is_pending(part, change)) {
+                if part == Part::Exists && !before.exists && !self.head.exists {
+                    shape = after.clone();
+                }
+                part.copy(after, &mut shape);
+            }
+        }
+        shape
+    }
+
+    fn needs(&self, share: &impl Fn(Option<LineId>, &Mark) -> Share) -> Vec<Need> {
+        let need = |mark: &Mark, line| Need { owner: mark.credit.ships_with, rev: mark.rev, line };
+        let (mut needs, mut number) = (Vec::new(), 1);
+        for id in self.all() {
+            let line = self.line(id);
+            let marks = self.standing(id, share);
+            if let Some(last) = marks.iter().rposition(|it| it.share == Share::Shipping) {
+                let here = Some(number.min(self.live.len()).max(1));
+                needs
+                    .extend(marks[..last].iter().filter(|it| it.share == Share::LeftOut).map(|it| need(it.mark, here)));
+                let birth = |id| {
+                    Some(self.line(id))
+                        .filter(|line| line.committed() == 0)
+                        .and_then(|line| line.marks().first())
+                        .filter(|mark| share(Some(id), mark) == Share::LeftOut)
+                };
+                if marks[last].adds
+                    && let Some([Some(above), Some(_)]) = self.hosts_of(id).map(|pair| pair.map(birth))
+                {
+                    needs.push(need(above, here));
+                }
+            }
+            number += usize::from(line.is_live());
+        }
+        // Lines can't stand alone in a new file that had moved by then: their writer never knew its first name.
+        if let Some((creation, made)) = self.creation_left_out(|mark| share(None, mark) != Share::LeftOut)
+            && let taken = self.all().flat_map(|id| self.standing(id, share)).filter(|it| it.share != Share::LeftOut)
+            && let Some(first) = taken.min_by_key(|it| it.mark.rev)
+            && first.share == Share::Shipping
+            && self.shape_at(first.mark.rev).path != made.path
+        {
+            needs.push(need(creation, None));
+        }
+        // Moving, deleting or recreating a file builds on whoever made or deleted it.
+        let mut missing: Option<&Mark> = None;
+        for change @ (mark, ..) in self.reshapings() {
+            let pending = |part| self.part_is_pending(part, change);
+            match share(None, mark) {
+                Share::LeftOut if pending(Part::Exists) => missing = missing.xor(Some(mark)),
+                Share::Shipping if [Part::Exists, Part::Path, Part::Mode].into_iter().any(pending) => {
+                    needs.extend(missing.map(|mark| need(mark, None)))
+                }
+                _ => {}
+            }
+        }
+        needs
+    }
+
+    /// A line's pending marks, less those that their own session took back.
+    fn standing(&self, id: LineId, share: &impl Fn(Option<LineId>, &Mark) -> Share) -> SmallVec<[Standing<'_>; 4]> {
+        let (line, mut marks) = (self.line(id), SmallVec::<[Standing; 4]>::new());
+        for (index, mark) in line.pending().iter().enumerate() {
+            let share = share(Some(id), mark);
+            if marks
+                .last()
+                .is_some_and(|last| last.mark.credit.ships_with == mark.credit.ships_with && last.share == share)
+            {
+                marks.pop();
+            } else {
+                marks.push(Standing { mark, share, adds: line.live_after(line.committed() + index + 1) });
+            }
+        }
+        marks
+    }
+}
+
+struct View {
+    shape: Shape,
+    kept: Vec<LineId>,
+    /// Some of its lines aren't as `HEAD` has them.
+    has_work: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Standing<'a> {
+    mark: &'a Mark,
+    share: Share,
+    adds: bool,
+}

@@ -1,0 +1,42 @@
+//! Where `HEAD` has been, and who made the commits.
+
+use git2::Oid;
+use rusqlite::params;
+
+use super::Journal;
+use crate::rules::weave::Epoch;
+use crate::rules::{Result, SessionId, Time};
+use crate::system::AsOid;
+
+impl Journal {
+    /// `None` until the baseline has been taken.
+    pub fn head(&self) -> Result<Option<(Epoch, Option<Oid>)>> {
+        let last = self.row("SELECT epoch, commit_id FROM heads ORDER BY epoch DESC LIMIT 1", [], |row| {
+            Ok((row.get(0)?, row.get::<_, Option<String>>(1)?))
+        })?;
+        last.map(|(epoch, commit)| Ok((epoch, commit.map(|id| id.oid()).transpose()?))).transpose()
+    }
+
+    pub fn add_head(&self, epoch: Epoch, commit: Option<Oid>) -> Result<()> {
+        self.run("INSERT INTO heads VALUES (?, ?, ?)", params![epoch, commit.map(|id| id.to_string()), Time::now()])
+    }
+
+    /// The last few commits that `HEAD` has been at.
+    pub fn recent_heads(&self, limit: u32) -> Result<Vec<Oid>> {
+        let sql = "SELECT commit_id FROM heads WHERE commit_id NOT NULL ORDER BY epoch DESC LIMIT ?";
+        self.rows(sql, [limit], |row| row.get::<_, String>(0))?.iter().map(|id| id.oid()).collect()
+    }
+
+    pub fn add_commit(&self, commit: Oid, session: SessionId) -> Result<()> {
+        self.run("INSERT OR IGNORE INTO commits VALUES (?, ?)", params![commit.to_string(), session])
+    }
+
+    pub fn set_maker(&self, commit: Oid, session: SessionId) -> Result<()> {
+        self.run("INSERT OR REPLACE INTO commits VALUES (?, ?)", params![commit.to_string(), session])
+    }
+
+    /// `None` for a commit that wasn't made on the mount.
+    pub fn maker(&self, commit: Oid) -> Result<Option<SessionId>> {
+        self.row("SELECT session FROM commits WHERE commit_id = ?", [commit.to_string()], |row| row.get(0))
+    }
+}

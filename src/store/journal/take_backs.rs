@@ -1,0 +1,84 @@
+//! What `rewind`, `park` and `drop` keep: which landings are theirs, and where a session's steps and turns begin.
+
+use rusqlite::params;
+use serde::{Deserialize, Serialize};
+
+use super::columns::{Packed, unpack_or_default};
+use super::{FileId, Journal, LandingId};
+use crate::rules::{Result, Revision, SessionId, Time};
+use crate::system::caller::Origin;
+
+/// A stored format.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum TakeBack {
+    /// It took the session's work to just before this landing.
+    Rewind(LandingId),
+    Parked,
+    /// A drop, an unpark, or a park that one of those has ended.
+    Settled,
+}
+
+/// One landing in a session's past.
+pub struct Deed {
+    pub id: LandingId,
+    pub file: FileId,
+    pub rev: Revision,
+    pub time: Time,
+    pub command: Option<String>,
+    pub origin: Origin,
+    /// With the session whose work it was about.
+    pub take_back: Option<(SessionId, TakeBack)>,
+}
+
+impl Journal {
+    pub fn add_take_back(&self, file: FileId, rev: Revision, session: SessionId, purpose: TakeBack) -> Result<()> {
+        self.run("INSERT INTO take_backs VALUES (?, ?, ?, ?)", params![file, rev, session, Packed(purpose)])
+    }
+
+    /// The landings that took out the work which is parked now.
+    pub fn parked(&self) -> Result<Vec<(SessionId, FileId, Revision)>> {
+        let sql = "SELECT session, file, rev FROM take_backs WHERE purpose = ? ORDER BY session, file";
+        self.rows(sql, [Packed(TakeBack::Parked)], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))
+    }
+
+    pub fn parked_sessions(&self) -> Result<Vec<SessionId>> {
+        let sql = "SELECT DISTINCT session FROM take_backs WHERE purpose = ? ORDER BY session";
+        self.rows(sql, [Packed(TakeBack::Parked)], |row| row.get(0))
+    }
+
+    pub fn end_parking(&self, session: SessionId) -> Result<()> {
+        let sql = "UPDATE take_backs SET purpose = ? WHERE purpose = ? AND session = ?";
+        self.run(sql, params![Packed(TakeBack::Settled), Packed(TakeBack::Parked), session])
+    }
+
+    /// The landings that these sessions made, or that took back their work. Oldest first.
+    pub fn deeds(&self, sessions: &[SessionId]) -> Result<Vec<Deed>> {
+        let sessions = serde_json::to_string(sessions).map_err(std::io::Error::from)?;
+        let sql = "SELECT landings.id, file, landings.rev, time, command, origin, take_backs.session, purpose
+                   FROM landings LEFT JOIN take_backs USING (file, rev) CROSS JOIN files ON files.id = file
+                   WHERE NOT temporary AND op != 'forget'
+                   AND coalesce(take_backs.session, landings.session) IN (SELECT value FROM json_each(?))
+                   ORDER BY landings.id";
+        self.rows(sql, [sessions], |row| {
+            let purpose = row.get::<_, Option<Packed<TakeBack>>>(7)?.map(|Packed(purpose)| purpose);
+            Ok(Deed {
+                id: row.get(0)?,
+                file: row.get(1)?,
+                rev: row.get(2)?,
+                time: row.get(3)?,
+                command: row.get(4)?,
+                origin: unpack_or_default(row, 5)?,
+                take_back: row.get::<_, Option<SessionId>>(6)?.zip(purpose),
+            })
+        })
+    }
+
+    pub fn add_prompt(&self, session: SessionId) -> Result<()> {
+        self.run("INSERT INTO prompts VALUES (?, ?)", params![session, Time::now()])
+    }
+
+    /// Oldest first.
+    pub fn prompts(&self, session: SessionId) -> Result<Vec<Time>> {
+        self.rows("SELECT time FROM prompts WHERE session = ? ORDER BY time", [session], |row| row.get(0))
+    }
+}

@@ -1,0 +1,173 @@
+//! Who has written the files that have no journal, as far as this daemon has seen.
+
+use std::time::{Duration, Instant};
+
+use rustc_hash::FxHashMap;
+
+use crate::rules::RepoPath;
+use crate::rules::save::ONE_SAVE;
+use crate::system::caller::{Caller, Identity, ProcessId};
+
+/// A command that goes on for longer, as a server or an agent's own program does, counts as a new one after this.
+const ONE_COMMAND: Duration = Duration::from_secs(600);
+
+/// A process that has run for this many clock ticks, five seconds' worth, starts other commands and is no part of them.
+const STARTS_COMMANDS: u64 = 500;
+
+/// Past this many files, all are forgotten. That costs only a copy and a message.
+const MAX_FILES: usize = 200_000;
+
+/// How many commands that update one file are told apart.
+const MAX_UPDATERS: usize = 16;
+
+/// One command of one session's.
+#[derive(Clone, PartialEq)]
+pub struct Command {
+    pub session: String,
+    run: Run,
+}
+
+#[derive(Clone, PartialEq)]
+enum Run {
+    ToolCall(String),
+    Processes(ProcessId),
+    /// A harness with no hooks, each of whose saves is a command.
+    Harness(ProcessId),
+}
+
+impl Command {
+    pub fn of(caller: &Caller) -> Self {
+        let session = match &caller.identity {
+            Identity::Agent(name) => name.as_str(),
+            Identity::Human => "human",
+            Identity::Unknown | Identity::Unusable(_) => "unknown",
+        };
+        let chain = &caller.origin.chain;
+        let started_late = chain.windows(2).rfind(|pair| pair[1].started > pair[0].started + STARTS_COMMANDS);
+        let run = match (&caller.origin.call, started_late.map(|pair| &pair[1]).or(chain.first())) {
+            (Some(call), _) => Run::ToolCall(call.clone()),
+            (None, Some(&first)) => Run::Processes(first),
+            (None, None) => Run::Harness(caller.process.id),
+        };
+        Self { session: session.to_owned(), run }
+    }
+
+    pub fn is_persons(&self) -> bool {
+        self.session == "human"
+    }
+}
+
+/// A command that needs no further copy of a file, for a while.
+#[derive(Clone)]
+struct Lease {
+    command: Command,
+    since: Instant,
+}
+
+impl Lease {
+    fn new(command: &Command) -> Self {
+        Self { command: command.clone(), since: Instant::now() }
+    }
+
+    fn is_held_by(&self, command: &Command) -> bool {
+        let term = if matches!(command.run, Run::Harness(_)) { ONE_SAVE } else { ONE_COMMAND };
+        self.command == *command && self.since.elapsed() < term
+    }
+}
+
+/// What is known of the writers of one file.
+#[derive(Clone, Default)]
+pub struct Written {
+    /// The session that wrote it last.
+    pub last: Option<String>,
+    /// The session that wrote it before that one.
+    pub previous: Option<String>,
+    /// The last one made it, and no other has written to it.
+    pub is_sole: bool,
+    /// The file that it was, before it was renamed as a backup would be.
+    pub backup_of: Option<RepoPath>,
+    /// The others know that this session has written over it.
+    pub is_told: bool,
+    /// The file as it was before this command is kept or didn't exist, and nobody else has written since.
+    covered: Option<Lease>,
+    /// There is a copy from before the last command that needed one.
+    pub has_copy: bool,
+    /// The covered command made it.
+    is_new: bool,
+    /// The commands that have had their copy before an update in place.
+    updaters: Vec<Lease>,
+}
+
+impl Written {
+    pub fn made_by(command: &Command) -> Self {
+        let last = Some(command.session.clone());
+        Self { last, is_sole: true, covered: Some(Lease::new(command)), is_new: true, ..Self::default() }
+    }
+
+    /// For a file that was last written while it had a journal.
+    pub fn earlier_by(session: String, is_sole: bool) -> Self {
+        Self { last: Some(session), is_sole, ..Self::default() }
+    }
+
+    pub fn is_last_by(&self, command: &Command) -> bool {
+        self.last.as_ref() == Some(&command.session)
+    }
+
+    pub fn is_own(&self, command: &Command) -> bool {
+        self.is_sole && self.is_last_by(command)
+    }
+
+    pub fn is_made_by(&self, command: &Command) -> bool {
+        self.is_new && self.is_covered(command)
+    }
+
+    /// Whether the command can destroy nothing in it but its own work.
+    pub fn is_covered(&self, command: &Command) -> bool {
+        self.covered.as_ref().is_some_and(|lease| lease.is_held_by(command))
+    }
+
+    pub fn is_updated_by(&self, command: &Command) -> bool {
+        self.updaters.iter().any(|lease| lease.is_held_by(command))
+    }
+
+    pub fn note_write(&mut self, command: &Command) {
+        if !self.is_last_by(command) {
+            self.previous = self.last.replace(command.session.clone());
+            self.is_sole = false;
+            self.is_told = false;
+        }
+        if !self.is_covered(command) {
+            self.covered = None;
+            self.is_new = false;
+        }
+    }
+
+    /// The command has had its copy, or gone without.
+    pub fn note_copy(&mut self, command: &Command, has_copy: bool) {
+        self.has_copy = has_copy;
+        self.covered = Some(Lease::new(command));
+        self.updaters.drain(..self.updaters.len().saturating_sub(MAX_UPDATERS - 1));
+        self.updaters.push(Lease::new(command));
+    }
+}
+
+/// By inode, so that what is known follows a file and its folders wherever they move.
+#[derive(Default)]
+pub struct Writers(FxHashMap<u64, Written>);
+
+impl Writers {
+    pub fn get(&self, ino: u64) -> Option<&Written> {
+        self.0.get(&ino)
+    }
+
+    pub fn set(&mut self, ino: u64, written: Written) {
+        if self.0.len() >= MAX_FILES {
+            self.0.clear();
+        }
+        self.0.insert(ino, written);
+    }
+
+    pub fn forget(&mut self, ino: u64) {
+        self.0.remove(&ino);
+    }
+}

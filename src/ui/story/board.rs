@@ -1,0 +1,146 @@
+//! Who has unpublished work where. It is what `ortak status` lists, counted in full and drawn in part.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::engine::ledger::File;
+use crate::engine::live::{Live, Request};
+use crate::engine::roster::SessionState;
+use crate::rules::{RepoPath, Result, SessionId, Time};
+use crate::store::journal::{Event, EventId, EventKind, FileId};
+use crate::system::caller::Caller;
+use crate::work::queries::{FileWork, LATELY, work_in};
+use crate::work::team::errors::{self, ErrorInfo};
+
+const HURRIED_LANDINGS: i64 = 2000;
+const MAX_SHARED: usize = 40;
+const FILES_OF_A_SESSION: usize = 5;
+
+/// A map is no finer than this, so stretches that would share a cell are drawn as one.
+const CELLS: usize = 150;
+
+#[derive(Serialize, Deserialize)]
+pub struct TakeBoard {
+    /// Leave the files out if their histories are long, since loading those would hold up a first screen.
+    pub is_hurried: bool,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Board {
+    pub work: BTreeMap<SessionId, Workload>,
+    /// The latest files with more than one session's work, and how many there are.
+    pub shared: (Vec<BoardFile>, usize),
+    /// Each session's latest among the rest, likewise.
+    pub own: (Vec<BoardFile>, usize),
+    /// The files were left out, in a hurry.
+    pub is_partial: bool,
+    pub errors: Vec<ErrorInfo>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Workload {
+    /// The latest few.
+    pub files: Vec<FileWork>,
+    pub count: usize,
+    /// A refusal that it hasn't got past.
+    pub blocked_by: Option<Event>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct BoardFile {
+    pub path: RepoPath,
+    /// `None` for a deleted file.
+    pub lines: Option<usize>,
+    pub shares: Vec<Share>,
+}
+
+/// One session's unpublished work in one file. Stretches are indexes of lines, and empty at a deletion.
+#[derive(Serialize, Deserialize)]
+pub struct Share {
+    pub session: SessionId,
+    pub written: Vec<Range<usize>>,
+    pub regions: Vec<Range<usize>>,
+    /// The first region, in words.
+    pub place: Option<String>,
+    pub region_count: usize,
+}
+
+impl Request for TakeBoard {
+    type Reply = Board;
+    const NAME: &str = "board";
+
+    fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Board> {
+        let (journal, mut board) =
+            (live.journal.read()?, Board { errors: errors::list(live, true)?, ..Board::default() });
+        let insight = &live.roster.insight(caller);
+        for (session, row) in journal.standing_refusals(Time(Time::now().0 - LATELY.as_millis() as i64))? {
+            if session.is_agent() && live.roster.state(session) != SessionState::Ended {
+                board.work.entry(session).or_default().blocked_by =
+                    journal.event(insight, EventId { kind: EventKind::Refusal, row })?;
+            }
+        }
+        board.is_partial = self.is_hurried && journal.pending_landings()? > HURRIED_LANDINGS;
+        let mut files = Vec::new();
+        if !board.is_partial {
+            live.ledger.each_pending(|file| {
+                let changed = file.weave.step(file.weave.rev()).map(|step| step.time);
+                files.push((Reverse((changed, file.id().0)), work_in(&live.ledger, file)));
+                Ok(())
+            })?;
+        }
+        files.sort_by_key(|(order, _)| *order);
+        for (Reverse((_, id)), work) in files.into_iter().filter(|(_, work)| !work.is_empty()) {
+            let (is_shared, mut is_on_a_card) = (work.len() > 1, false);
+            for (session, in_file) in work {
+                let load = board.work.entry(session).or_default();
+                load.count += 1;
+                if load.files.len() < FILES_OF_A_SESSION {
+                    load.files.push(in_file);
+                    is_on_a_card = true;
+                }
+            }
+            let (drawn, count) = if is_shared { &mut board.shared } else { &mut board.own };
+            *count += 1;
+            if drawn.len() < MAX_SHARED && (is_shared || is_on_a_card) {
+                drawn.extend(live.ledger.with_file(FileId(id), |file| Ok(board_file(live, file)))?);
+            }
+        }
+        Ok(board)
+    }
+}
+
+fn board_file(live: &Live, file: &File) -> BoardFile {
+    let (weave, lines) = (&file.weave, file.weave.live().len());
+    let owner = |&line| {
+        let mark = weave.line(line).uncommitted().filter(|mark| file.publish_of(mark).is_none());
+        mark.map(|mark| mark.credit.ships_with)
+    };
+    let owners: Vec<_> = weave.live().iter().map(owner).collect();
+    let share = |(session, work): (SessionId, FileWork)| Share {
+        session,
+        written: coarse(
+            lines,
+            (0..lines).filter(|&index| owners[index] == Some(session)).map(|index| index..index + 1),
+        ),
+        regions: coarse(lines, work.regions.iter().map(|region| region.first - 1..region.last)),
+        region_count: work.regions.len(),
+        place: work.regions.into_iter().next().map(|region| region.place),
+    };
+    let shares = work_in(&live.ledger, file).into_iter().map(share).collect();
+    BoardFile { path: file.path().clone(), lines: file.exists().then_some(lines), shares }
+}
+
+fn coarse(lines: usize, stretches: impl Iterator<Item = Range<usize>>) -> Vec<Range<usize>> {
+    let mut joined: Vec<Range<usize>> = Vec::new();
+    for stretch in stretches {
+        match joined.last_mut().filter(|last| stretch.start <= last.end + lines / CELLS) {
+            Some(last) => last.end = stretch.end,
+            None => joined.push(stretch),
+        }
+    }
+    joined
+}

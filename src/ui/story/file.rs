@@ -1,0 +1,154 @@
+//! One file at any revision: whose each line is and why.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::diff::{Change, Diff, Placed, lines_at};
+use super::feed::Item;
+use crate::engine::live::{Live, Request};
+use crate::rules::weave::Weave;
+use crate::rules::{Error, RepoPath, Result, Revision, SessionId, Time};
+use crate::store::journal::{Event, FileId, Note};
+use crate::system::caller::Caller;
+use crate::work::queries::with_weave;
+
+pub const PAGE_LINES: usize = 1000;
+/// Of the lines that the revision has removed from one page.
+const MAX_REMOVED: usize = 1000;
+
+/// How many revisions are listed on each side of the one that is shown.
+const NEIGHBOURS: u32 = 12;
+
+#[derive(Serialize, Deserialize)]
+pub struct ReadFile {
+    pub path: RepoPath,
+    /// Tells apart the files that have had this path.
+    pub id: Option<FileId>,
+    /// By default the last.
+    pub rev: Option<Revision>,
+    /// Counted from 1. By default the one with the revision's first change.
+    pub page: Option<usize>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct FilePage {
+    /// `None` for a file with no history.
+    pub id: Option<FileId>,
+    pub rev: Revision,
+    pub last_rev: Revision,
+    pub exists: bool,
+    pub page: usize,
+    pub pages: usize,
+    /// Not all of the removed lines are among the rows.
+    pub is_cut: bool,
+    /// Every line of the page, changed or not.
+    pub diff: Diff,
+    /// For each row, who wrote it and in which revision.
+    pub authors: Vec<Option<(SessionId, Revision)>>,
+    /// The landings that those revisions stand for.
+    pub reasons: BTreeMap<Revision, Event>,
+    pub notes: Vec<PlacedNote>,
+    /// The revisions around this one, newest first.
+    pub history: Vec<Item>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct PlacedNote {
+    /// `None` for a note on the whole file.
+    pub row: Option<usize>,
+    pub session: SessionId,
+    pub time: Time,
+    pub text: String,
+}
+
+impl Request for ReadFile {
+    type Reply = FilePage;
+    const NAME: &str = "file";
+
+    fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<FilePage> {
+        let journal = live.journal.read()?;
+        let id = match self.id {
+            Some(id) => Some(journal.file(id)?.ok_or_else(|| no_history(&self.path))?.id),
+            None => live.ledger.find(&self.path)?,
+        };
+        let Some(id) = id else {
+            let unchanged = with_weave(&live.ledger, &self.path, |weave| Ok(self.page_of(None, weave, Vec::new())));
+            return unchanged.map_err(|error| {
+                let cause =
+                    if error.is_bare_errno() { format!("there is no file {}", self.path) } else { error.to_string() };
+                Error::usage(cause).hint("Look for it under File.")
+            })?;
+        };
+        let insight = &live.roster.insight(caller);
+        let notes = journal.notes(id)?;
+        let mut page = self.page_of(Some(id), &live.ledger.lock_files(&[id])?.file(id)?.weave, notes)?;
+        for rev in page.authors.iter().flatten().map(|&(_, rev)| rev).collect::<BTreeSet<_>>() {
+            page.reasons.extend(journal.landing_events(insight, id, rev..=rev)?.pop().map(|landing| (rev, landing)));
+        }
+        let around = Revision(page.rev.0.saturating_sub(NEIGHBOURS))..=Revision(page.rev.0.saturating_add(NEIGHBOURS));
+        for landing in journal.landing_events(insight, id, around)? {
+            page.history.push(Item::new(&journal, insight, landing)?);
+        }
+        Ok(page)
+    }
+}
+
+fn no_history(path: &RepoPath) -> Error {
+    Error::usage(format!("{path} has no history by that number")).hint("Look for it under File.")
+}
+
+impl ReadFile {
+    fn page_of(&self, id: Option<FileId>, weave: &Weave, notes: Vec<Note>) -> Result<FilePage> {
+        let rev = self.rev.unwrap_or(weave.rev());
+        if rev > weave.rev() {
+            return Err(Error::usage(format!("{} has no revision {rev}", self.path))
+                .hint(format!("Its last is {}.", weave.rev())));
+        }
+        let lines = lines_at(weave, rev);
+        let mut diff = Diff::summary(weave, rev, &lines);
+        // A page is a range of line numbers, so that a line stays on its page whatever a revision removes.
+        let length = lines.iter().filter(|line| line.change != Change::Removed).count();
+        let pages = length.div_ceil(PAGE_LINES).max(1);
+        let page_of = |line: &Placed| line.number.div_ceil(PAGE_LINES).min(pages);
+        let first_change = lines.iter().find(|line| line.change != Change::Kept).map(page_of);
+        let page = self.page.or(first_change).unwrap_or(1).clamp(1, pages);
+        let mut removed = 0;
+        let has_room = |line: &&Placed| {
+            removed += usize::from(line.change == Change::Removed);
+            line.change != Change::Removed || removed <= MAX_REMOVED
+        };
+        let shown = Vec::from_iter(lines.iter().filter(|line| page_of(line) == page).filter(has_room).copied());
+        let is_cut = removed > MAX_REMOVED;
+        diff.rows = shown.iter().map(|line| line.row(weave, false)).collect();
+        let author = |line: &Placed| {
+            let credit =
+                weave.line(line.id).author_at(if line.change == Change::Removed { rev.previous() } else { rev })?;
+            Some((credit.author, credit.since))
+        };
+        let place = |Note { line, session, time, text }| {
+            let has_it =
+                |noted, line: &Placed| line.change != Change::Removed && weave.lineage(line.id).any(|id| id == noted);
+            let row = match line {
+                Some(noted) => Some(shown.iter().position(|line| has_it(noted, line))?),
+                None => None,
+            };
+            Some(PlacedNote { row, session, time, text })
+        };
+        Ok(FilePage {
+            id,
+            rev,
+            last_rev: weave.rev(),
+            exists: weave.shape_at(rev).exists,
+            page,
+            pages,
+            is_cut,
+            diff,
+            authors: shown.iter().map(author).collect(),
+            reasons: BTreeMap::new(),
+            notes: notes.into_iter().filter_map(place).collect(),
+            history: Vec::new(),
+        })
+    }
+}

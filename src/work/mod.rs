@@ -1,0 +1,8 @@
+//! What commands do.
+
+pub mod publish;
+pub mod queries;
+pub mod sync;
+pub mod takeback;
+pub mod team;
+pub mod view;

@@ -1,0 +1,178 @@
+//! Works out what a view holds: some sessions' work as it would ship, a commit, or the files as they were.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use git2::Oid;
+
+use super::Connect;
+use super::branches::Commits;
+use super::outcome::Reason;
+use super::requests::{Contents, Survey, TakeSurvey, Whereabouts};
+use super::select::Selection;
+use crate::engine::live::Client;
+use crate::rules::weave::{Body, Mode, Share, Snapshot, Weave};
+use crate::rules::{Error, RepoPath, Result, SessionId, text};
+use crate::store::journal::FileId;
+use crate::system::git::{self, Checkout, Entry, Project};
+use crate::work::view::{Item, Version, View};
+
+/// Whose work a view is asked to hold.
+#[derive(Default)]
+pub struct Choice {
+    pub session: Option<String>,
+    pub with: Vec<String>,
+    pub without: Vec<String>,
+}
+
+pub struct Composer<'a> {
+    pub survey: &'a Survey,
+    checkout: Checkout,
+    project: Project,
+    head: Option<Oid>,
+    connect: Connect<'a>,
+}
+
+pub fn survey_for_view(client: Client, session: Option<String>) -> Result<Survey> {
+    client.ask(TakeSurvey { session, with_others: true, intent: None, as_of: None })
+}
+
+impl<'a> Composer<'a> {
+    pub fn new(checkout: &Checkout, survey: &'a Survey, connect: Connect<'a>) -> Result<Self> {
+        let head = survey.head()?;
+        Ok(Self { survey, checkout: checkout.clone(), project: Project::open(checkout)?, head, connect })
+    }
+
+    pub fn everyone(&self) -> BTreeSet<SessionId> {
+        self.survey.authors.iter().map(|author| author.lead).collect()
+    }
+
+    fn named(&self, name: &str) -> Result<SessionId> {
+        self.survey.authors.iter().find(|author| author.name == name).map(|author| author.lead).ok_or_else(|| {
+            Error::new(format!("there is no session named {}", text::line(name))).hint("`ortak sessions` lists them.")
+        })
+    }
+
+    /// Also returns a line for each way in which the view differs from what was asked for.
+    pub fn of_choice(&self, Choice { session, with, without }: &Choice) -> Result<(View, Vec<String>)> {
+        let is_open = session.is_none() && with.is_empty() && (!self.survey.session.is_agent() || !without.is_empty());
+        let mut group = BTreeSet::from([self.survey.session]);
+        for name in with {
+            group.extend(if name == "all" { self.everyone() } else { [self.named(name)?].into() });
+        }
+        group.extend(self.everyone().into_iter().filter(|_| is_open));
+        without.iter().try_for_each(|name| self.named(name).map(|id| _ = group.remove(&id)))?;
+        self.of_group(group)
+    }
+
+    /// Takes in whoever the work builds on, as `publish --stack` does.
+    pub fn of_group(&self, mut group: BTreeSet<SessionId>) -> Result<(View, Vec<String>)> {
+        let (survey, none, mut notes) = (self.survey, Commits::default(), Vec::new());
+        loop {
+            let members = Vec::from_iter(group.iter().copied());
+            let changes =
+                Selection { survey, group: &members, present: &none, surviving: &none, exclude: &[], only: &[] }
+                    .changes();
+            let mut needs = changes.iter().flat_map(|change| &change.needs);
+            if let Some((file, need)) = needs.find(|(_, need)| !group.contains(&need.owner)) {
+                let (name, path) = (survey.name(need.owner), file.path());
+                notes.push(format!("this view has {name}'s work too, since its own builds on that in {path}"));
+                group.insert(need.owner);
+                continue;
+            }
+            let mut shipping = BTreeMap::new();
+            for change in changes {
+                if change.left_out == Some(Reason::Generated) {
+                    let path = change.path();
+                    notes.push(format!(
+                        "{path} is generated and has other writers too, so this view has it as committed"
+                    ));
+                } else {
+                    shipping.insert(change.file.id, change.after);
+                }
+            }
+            let files = survey.files.iter().filter(|file| !file.is_ignored).map(|file| {
+                let is_whole = file.shippers.is_subset(&group);
+                let snapshot = if is_whole { Some(file.weave.current()) } else { shipping.remove(&file.id) };
+                (file.id, &file.weave, snapshot.unwrap_or_else(|| committed(&file.weave)))
+            });
+            return Ok((self.of_files(files)?, notes));
+        }
+    }
+
+    /// For a commit hook: the committer's work, and what is staged of the files that others have worked on.
+    pub fn of_staged(&self, checkout: &Checkout, index: &std::path::Path) -> Result<View> {
+        let own = self.survey.session;
+        let group = BTreeSet::from_iter([own].into_iter().chain((!own.is_agent()).then_some(SessionId::UNKNOWN)));
+        let (mut view, staged) = (self.of_group(group.clone())?.0, checkout.open_index(index)?);
+        let staged: BTreeMap<_, _> =
+            staged.iter().map(|it| (RepoPath::cleaned(&it.path), Entry { oid: it.id, mode: it.mode })).collect();
+        let shared = self.survey.files.iter().filter(|file| !file.shippers.is_subset(&group));
+        for weave in shared.map(|file| &file.weave) {
+            for path in [&weave.shape().path, &weave.head_shape().path] {
+                let entry = staged.get(path).copied();
+                if entry != self.project.entry(self.head, path)? {
+                    view.files.insert(path.clone(), Item::of_entry(entry));
+                }
+            }
+        }
+        let bytes = std::fs::read(index).ok();
+        let index =
+            bytes.map_or(Item::Absent, |it| Item::Bytes(Version { mode: Mode::from_bits(0o644), bytes: it.into() }));
+        view.files.insert(".git/index".into(), index);
+        Ok(view)
+    }
+
+    pub fn of_commit(&self, commit: Oid) -> Result<View> {
+        let weaves = self.survey.files.iter().filter(|file| !file.is_ignored).map(|file| &file.weave);
+        let paths = weaves.flat_map(|weave| [weave.shape().path.clone(), weave.head_shape().path.clone()]);
+        let mut view = self.of_files(std::iter::empty())?;
+        let unfinished = std::mem::take(&mut view.files).into_keys();
+        let changed = git::changed_paths(&self.checkout, self.survey.head.as_deref(), &commit.to_string())?;
+        for path in paths.chain(unfinished).chain(changed.into_iter().map(|changed| changed.path.into())) {
+            view.files.insert(path.clone(), Item::of_entry(self.project.entry(Some(commit), &path)?));
+        }
+        Ok(View { commit: Some(commit.to_string()), head: Some(commit.to_string()), branch: None, ..view })
+    }
+
+    /// `HEAD`, with these files in these states.
+    pub fn of_files<'w>(&self, states: impl Iterator<Item = (FileId, &'w Weave, Snapshot)>) -> Result<View> {
+        let (survey, mut files, mut present, mut tokens) = (self.survey, BTreeMap::new(), Vec::new(), Vec::new());
+        for save in &survey.unfinished {
+            files.insert(save.path.clone(), Item::of_entry(self.project.entry(self.head, &save.path)?));
+        }
+        for (id, weave, Snapshot { path, mode, body }) in states {
+            files.extend([weave.shape(), weave.head_shape()].map(|shape| (shape.path.clone(), Item::Absent)));
+            let Some(mode) = mode else { continue };
+            let in_head = || self.project.entry(self.head, &weave.head_shape().path);
+            match body {
+                Body::Text(text) => present.push((path, Item::Bytes(Version { mode, bytes: text.into() }))),
+                Body::Whole(token) => {
+                    match in_head()?.filter(|_| committed(weave).body == Body::Whole(token.clone())) {
+                        Some(entry) => present.push((path, Item::Blob(entry.oid.to_string(), mode))),
+                        None => tokens.push(((path, mode), (id, token))),
+                    }
+                }
+            }
+        }
+        let (places, tokens): (Vec<_>, Vec<_>) = tokens.into_iter().unzip();
+        let contents = if tokens.is_empty() { Vec::new() } else { (self.connect)()?.ask(Contents(tokens))? };
+        for ((path, mode), content) in places.into_iter().zip(contents) {
+            let item = match content {
+                Whereabouts::Kept(bytes) => Item::Bytes(Version { mode, bytes }),
+                Whereabouts::Working(place, _) => Item::Working(place),
+                Whereabouts::Gone => {
+                    return Err(Error::new(format!("this view needs a version of {path} that was too large to keep"))
+                        .hint("Use a view with everyone's work as it is now: ortak try --with all"));
+                }
+            };
+            present.push((path, item));
+        }
+        files.extend(present);
+        let (head, branch, beneath) = (survey.head.clone(), survey.head_branch.clone(), survey.beneath.clone());
+        Ok(View { opened: survey.taken, commit: head.clone(), files, head, branch, beneath })
+    }
+}
+
+fn committed(weave: &Weave) -> Snapshot {
+    weave.split(|_| Share::LeftOut).before
+}

@@ -1,0 +1,64 @@
+//! What a hook tells ortak, and what it gets back.
+
+use bstr::BString;
+use serde::{Deserialize, Serialize};
+
+use super::evidence::Read;
+use crate::engine::ledger::Excerpt;
+use crate::rules::RepoPath;
+use crate::system::caller::{Harness, ToolCall};
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hook {
+    pub harness: Harness,
+    /// The harness's id for the conversation that the user started.
+    pub conversation: String,
+    pub subagent: Option<String>,
+    pub event: Event,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub enum Event {
+    /// The context is new, cleared or compacted.
+    Start,
+    Prompt(String),
+    Before {
+        call: ToolCall,
+        /// The old text of an edit or a patch.
+        quotes: Vec<Excerpt>,
+        /// The files that a patch would leave, where no hook would follow its refusal.
+        outcomes: Vec<Outcome>,
+        /// Whether the answer reaches the model.
+        is_heard: bool,
+    },
+    After {
+        /// `None` for all that were under way.
+        call: Option<String>,
+        read: Option<Read>,
+        /// What the model gets from any other tool, after the harness has cut it. It may hold a report already.
+        output: String,
+        /// What those tools were asked.
+        request: String,
+    },
+    /// Codex asks to try a patch again outside its sandbox, as it does when a write fails.
+    Retry,
+    /// The turn is over, unless the harness can be told to go on and there is a refusal to hear of.
+    Stop {
+        can_go_on: bool,
+    },
+    /// The conversation is over. So is the session, unless the harness goes on with another.
+    End {
+        goes_on: bool,
+    },
+}
+
+/// A file's new content, or `None` if it is deleted.
+pub type Outcome = (RepoPath, Option<BString>);
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Answer {
+    /// What the model is to be told, if anything.
+    pub news: String,
+    /// The mount would refuse the call that is about to run.
+    pub is_futile: bool,
+}

@@ -1,0 +1,247 @@
+//! What a harness's hook does, whichever harness it is. Hooks inform; the mount alone enforces.
+
+mod briefing;
+mod event;
+mod evidence;
+mod news;
+mod seat;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crate::engine::ledger::{self};
+use crate::engine::live::{Live, Request};
+use crate::engine::write;
+use crate::rules::{Result, SessionId, text};
+use crate::system::caller::{Caller, Conversation, Harness, Identity, Phase, Process, Role, ToolCall};
+pub use event::{Answer, Event, Hook, Outcome};
+pub use evidence::Read;
+use evidence::{count_output, count_read};
+use news::News;
+
+/// How long an edit waits for another agent's edit of the same file, so that the two can be told apart.
+const TURN_WAIT: Duration = Duration::from_secs(2);
+const TURN_POLL: Duration = Duration::from_millis(5);
+
+const MAX_INTENT: usize = 200;
+
+/// A prompt this short, such as "go ahead", says less than the one before it.
+const MERE_ANSWER: usize = 10;
+
+impl Request for Hook {
+    type Reply = Answer;
+    const NAME: &str = "hook";
+
+    fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Answer> {
+        // One harness may read another's settings, as Copilot CLI does Claude Code's.
+        if live.callers.runner_of(caller).is_some_and(|runner| runner != self.harness) {
+            return Ok(Answer::default());
+        }
+        let Some(seat) = seat::find(live, caller, &self)? else { return Ok(Answer::default()) };
+        let turn = Turn { live, harness: self.harness, seat, now: caller.process.id.started };
+        // What had been called before this event may be what a refusal is about.
+        let calls = turn.conversation(|own| own.open_calls().cloned().collect()).unwrap_or_default();
+        turn.follow(&self.event);
+        live.bring_up_to_date()?;
+        let session = turn.seat.enter(live, turn.harness)?;
+        // Hooks of one conversation can run side by side, and each piece of news is told once.
+        let telling = Arc::clone(&live.refusals.untold.of(session).telling);
+        let _telling = telling.lock();
+        if let Event::Before { quotes, .. } = &self.event {
+            quotes.iter().try_for_each(|quote| ledger::take_excerpt(&live.ledger, session, quote))?;
+        }
+        if let Event::Before { call, outcomes, .. } = &self.event
+            && turn.is_futile(caller, outcomes)?
+        {
+            turn.finish(|open| open.id == call.id);
+            let mut news = News::new(session, Vec::new());
+            news.add_refusals(live, "");
+            news.add("No part of the patch was applied.".to_owned());
+            return Ok(Answer { news: news.into_text(), is_futile: true });
+        }
+        turn.answer(session, self.event, calls).map(|news| Answer { news, is_futile: false })
+    }
+}
+
+struct Turn<'a> {
+    live: &'a Live,
+    harness: Harness,
+    seat: seat::Seat,
+    now: u64,
+}
+
+impl Turn<'_> {
+    fn conversation<T>(&self, work: impl FnOnce(&mut Conversation) -> T) -> Option<T> {
+        self.live.callers.conversations.lock().update(&self.seat.own.id, work)
+    }
+
+    /// Keeps up the list of calls under way, by which the mount tells one agent's writes from another's.
+    fn follow(&self, event: &Event) {
+        match event {
+            Event::Before { call, .. } => self.begin(call),
+            Event::After { call: Some(id), .. } => self.finish(|call| call.id == *id),
+            Event::After { call: None, .. } | Event::Stop { .. } | Event::End { .. } => self.finish(|_| true),
+            Event::Start | Event::Prompt(_) | Event::Retry => {}
+        }
+    }
+
+    fn begin(&self, call: &ToolCall) {
+        if self.harness == Harness::Codex {
+            // No hook follows a patch that failed, and no call runs beside a patch.
+            self.finish(|earlier| !earlier.writes.is_empty() && earlier.id != call.id);
+        }
+        let deadline = Instant::now() + TURN_WAIT;
+        loop {
+            let mut conversations = self.live.callers.conversations.lock();
+            if !conversations.is_contested(&self.seat.own.id, &call.writes) || Instant::now() > deadline {
+                conversations.update(&self.seat.own.id, |own| own.begin(call.clone(), self.now));
+                return;
+            }
+            drop(conversations);
+            std::thread::sleep(TURN_POLL);
+        }
+    }
+
+    fn is_futile(&self, hook: &Caller, outcomes: &[Outcome]) -> Result<bool> {
+        if outcomes.is_empty() {
+            return Ok(false);
+        }
+        let identity = Identity::Agent(self.seat.own.name.clone());
+        let process = Process { program: self.harness.name().to_owned(), ..hook.process.clone() };
+        let editor = Caller { identity, process, role: Role::Harness, lifeline: None, ..hook.clone() };
+        let actor = ledger::actor(&self.live.ledger, Arc::new(editor), hook.process.id.pid)?;
+        let refused = outcomes
+            .iter()
+            .map(|(path, content)| write::would_refuse(&self.live.writes, &actor, path, content.as_ref()));
+        // Every file is tried, so that the model hears of all that stands in the way.
+        Ok(refused.collect::<Result<Vec<_>>>()?.contains(&true))
+    }
+
+    fn finish(&self, which: impl Fn(&ToolCall) -> bool) {
+        self.conversation(|own| own.finish(which, self.now));
+    }
+
+    fn answer(&self, session: SessionId, event: Event, calls: Vec<ToolCall>) -> Result<String> {
+        let (live, mut news) = (self.live, News::new(session, calls));
+        let is_under_way = |news: &News, but: Option<&str>| {
+            news.calls.iter().any(|call| call.command.is_some() && but.is_some_and(|but| but != call.id))
+        };
+        if event == Event::Start || (self.seat.is_new && !matches!(event, Event::Retry | Event::Stop { .. })) {
+            live.refusals.untold.of(session).known_errors.clear();
+            news.add(briefing::briefing(live, session));
+        }
+        match event {
+            Event::Start => {}
+            Event::Prompt(prompt) => take_prompt(live, session, &prompt),
+            Event::Before { call, is_heard, .. } => {
+                if news.calls.iter().all(|open| open.id == call.id) {
+                    live.refusals.untold.of(session).calls_began = Some(Instant::now());
+                }
+                if let Some(path) = &call.reads {
+                    let offer = ledger::offer(&live.ledger, path, session)?;
+                    live.refusals.untold.of(session).await_read(&call.id, offer);
+                }
+                if !is_heard {
+                    return Ok(String::new());
+                }
+                // A command that is still running brings its own reports.
+                if !is_under_way(&news, Some(&call.id)) {
+                    news.add_refusals(live, "");
+                }
+            }
+            Event::After { call, read, output, request } => {
+                if let Some(read) = read {
+                    count_read(live, session, call.as_deref().unwrap_or_default(), &read)?;
+                }
+                count_output(live, session, &output, &request)?;
+                let is_alone = !is_under_way(&news, call.as_deref());
+                if is_alone || self.harness != Harness::Claude {
+                    news.add_refusals(live, &output);
+                } else {
+                    // Claude Code has one more hook once all the calls have ended.
+                    live.refusals.untold.of(session).drop_refusals(|refused| news::is_in(refused, &output));
+                }
+            }
+            Event::Retry => {
+                let is_patched = |path| news.calls.iter().any(|call| call.writes.contains(path));
+                if !live.refusals.untold.of(session).refusals().iter().any(|refused| is_patched(&refused.path)) {
+                    return Ok(String::new());
+                }
+                self.finish(|call| !call.writes.is_empty());
+                news.add_refusals(live, "");
+            }
+            Event::Stop { can_go_on } => {
+                if can_go_on {
+                    news.add_refusals(live, "");
+                }
+                if news.is_empty() {
+                    self.rest(session);
+                }
+                return Ok(news.into_text());
+            }
+            Event::End { goes_on } => {
+                self.close(session, goes_on);
+                return live.ledger.save_unsaved().map(|()| String::new());
+            }
+        }
+        self.conversation(|own| own.phase = Phase::InTurn);
+        live.roster.update(session, |session| session.is_idle = false);
+        news.add_errors(live)?;
+        news.add_messages(live)?;
+        Ok(news.into_text())
+    }
+
+    fn rest(&self, session: SessionId) {
+        let live = self.live;
+        if self.seat.own.is_subagent() {
+            return self.close(session, false);
+        }
+        self.conversation(|own| own.phase = Phase::Idle);
+        let is_idle = !self.shares_name(|phase| phase == Phase::InTurn);
+        live.roster.update(session, |session| session.is_idle = is_idle);
+    }
+
+    fn close(&self, session: SessionId, goes_on: bool) {
+        let live = self.live;
+        self.conversation(|own| own.phase = Phase::Over);
+        self.live.callers.forget_threads();
+        if goes_on || self.shares_name(|phase| phase != Phase::Over) {
+            return;
+        }
+        if self.seat.own.place.lifeline.is_some_and(|lifeline| live.roster.outlasts(session, lifeline))
+            && !self.seat.own.is_subagent()
+        {
+            return;
+        }
+        let team = live.roster.agents().into_iter().map(|agent| agent.id);
+        for id in team.filter(|&id| id == session || live.roster.lead(id) == session).collect::<Vec<_>>() {
+            live.roster.end(id);
+            live.refusals.untold.forget(id);
+        }
+    }
+
+    /// Whether a harness that is still running has a conversation under the same name, and in such a phase.
+    fn shares_name(&self, is_such: impl Fn(Phase) -> bool) -> bool {
+        let conversations = self.live.callers.conversations.lock();
+        let others = conversations.all().filter(|other| other.name == self.seat.own.name && is_such(other.phase));
+        let processes: Vec<_> = others.filter_map(|other| other.place.lifeline.or(other.place.host)).collect();
+        drop(conversations);
+        processes.iter().any(|process| process.is_alive())
+    }
+}
+
+fn take_prompt(live: &Live, id: SessionId, prompt: &str) {
+    let words: Vec<_> = prompt.split_whitespace().take(MAX_INTENT).collect();
+    let intent = text::clip(&words.join(" "), MAX_INTENT);
+    // A harness also sends its own notices as prompts, each in a tag.
+    let is_notice = intent.starts_with('<') && prompt.trim_end().ends_with('>');
+    if !is_notice && let Err(error) = live.journal.write(|journal| journal.add_prompt(id)) {
+        tracing::warn!("can't journal the start of a turn: {error}");
+    }
+    live.roster.update(id, |session| {
+        let is_better = session.intent.is_none() || (session.intent_is_prompt && intent.len() > MERE_ANSWER);
+        if is_better && !is_notice && !intent.is_empty() {
+            (session.intent, session.intent_is_prompt) = (Some(intent), true);
+        }
+    });
+}

@@ -1,0 +1,130 @@
+//! One hook's answer: refusals first, then errors, then as many messages as there is room for.
+
+use crate::engine::live::Live;
+use crate::engine::refusal::Refused;
+use crate::rules::{RepoPath, Result, SessionId, text};
+use crate::system::caller::ToolCall;
+use crate::work::team::errors::ErrorInfo;
+use crate::work::team::messages::{Mail, unread};
+
+/// Claude Code and Codex deliver 9,000 characters whole.
+const ROOM: usize = 8900;
+
+/// For each list of paths.
+const MAX_LIST: usize = 250;
+
+pub struct News {
+    session: SessionId,
+    /// The ones that were under way until this hook.
+    pub calls: Vec<ToolCall>,
+    text: String,
+}
+
+/// Whether the model has the whole report already, from the refused program's stderr.
+pub fn is_in(refused: &Refused, output: &str) -> bool {
+    refused.report.lines().all(|line| output.contains(line.trim()))
+}
+
+fn list<'a>(paths: impl IntoIterator<Item = &'a RepoPath>) -> String {
+    let names: Vec<_> = paths.into_iter().map(RepoPath::to_string).collect();
+    if names.is_empty() { "none".to_owned() } else { text::clip(&names.join(", "), MAX_LIST) }
+}
+
+impl News {
+    pub fn new(session: SessionId, calls: Vec<ToolCall>) -> Self {
+        Self { session, calls, text: String::new() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.text.is_empty()
+    }
+
+    pub fn into_text(self) -> String {
+        self.text.trim_end().to_owned()
+    }
+
+    pub fn add(&mut self, part: String) {
+        self.text.push_str(part.trim_end());
+        self.text.push_str("\n\n");
+    }
+
+    fn room(&self) -> usize {
+        ROOM.saturating_sub(self.text.len())
+    }
+
+    pub fn add_refusals(&mut self, live: &Live, output: &str) {
+        let mut left_out = Vec::new();
+        let refusals = live.refusals.untold.of(self.session).take_refusals();
+        for refused in refusals {
+            if is_in(&refused, output) {
+                continue;
+            }
+            if refused.report.len() + 3 * MAX_LIST < self.room() {
+                let outcome = self.outcome_of_patch(&refused.path).unwrap_or_default();
+                self.add(refused.report + &outcome);
+            } else if !left_out.contains(&refused.path) {
+                left_out.push(refused.path);
+            }
+        }
+        if !left_out.is_empty() {
+            self.add(format!("ortak: also refused: {}. For the reports: ortak catchup", list(&left_out)));
+        }
+    }
+
+    /// A patch is applied a file at a time, and stops at the first that fails.
+    fn outcome_of_patch(&self, refused: &RepoPath) -> Option<String> {
+        let mut patches = self.calls.iter().map(|call| &call.writes).filter(|files| files.len() > 1);
+        let (written, rest) =
+            patches.find_map(|files| Some(files.split_at(files.iter().position(|file| file == refused)?)))?;
+        Some(format!(
+            "The patch stopped at this file. Written before it: {}. Not written: {}.",
+            list(written),
+            list(rest)
+        ))
+    }
+
+    /// Each open error, once. Its owner has a message instead.
+    pub fn add_errors(&mut self, live: &Live) -> Result<()> {
+        let open = live.refusals.errors.lock()?.to_vec();
+        let mut known = std::mem::take(&mut live.refusals.untold.of(self.session).known_errors);
+        known.retain(|id| open.iter().any(|error| error.id == *id));
+        let has_mail = !open.is_empty() && !live.journal.read()?.messages(self.session, false)?.is_empty();
+        for error in open.iter().filter(|error| !known.contains(&error.id)).collect::<Vec<_>>() {
+            let ErrorInfo { id, owner, reporter, headline, .. } = ErrorInfo::of(live, error);
+            let next_step = if live.roster.lead(error.owner) == live.roster.lead(self.session) {
+                "Other agents can't write until it is fixed and its owner runs: ortak resolved"
+            } else {
+                "You can read and build, but not write, until it is resolved. To wait: ortak inbox --wait 300"
+            };
+            let headline = text::clip(&text::line(headline), 300);
+            let part =
+                format!("ortak: error {}, reported by {reporter}, belongs to {owner}: {headline}\n{next_step}", id.0);
+            if error.owner == self.session && has_mail {
+                known.push(id);
+            } else if part.len() < self.room() {
+                known.push(id);
+                self.add(part);
+            }
+        }
+        live.refusals.untold.of(self.session).known_errors = known;
+        Ok(())
+    }
+
+    /// The rest stay unread, for the next hook.
+    pub fn add_messages(&mut self, live: &Live) -> Result<()> {
+        let mut last = None;
+        for message in unread(live, self.session)? {
+            let id = message.id;
+            let mut part = format!("ortak: message at {}", Mail::new(live, message));
+            if part.len() > ROOM / 2 {
+                part = text::clip(&part, ROOM / 2) + "\nThis is cut short. For all of it: ortak inbox --all";
+            }
+            if part.len() >= self.room() {
+                break;
+            }
+            self.add(part);
+            last = Some(id);
+        }
+        last.map_or(Ok(()), |last| live.journal.write(|journal| journal.mark_read(self.session, last)))
+    }
+}

@@ -1,0 +1,124 @@
+//! Whose recent edits an error points at.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use super::matcher::{Mention, Origin, Output};
+use crate::engine::ledger::File;
+use crate::engine::live::Live;
+use crate::engine::refusal::{MAX_PARTIES, Party};
+use crate::rules::weave::{Mark, Weave};
+use crate::rules::{Result, SessionId, Time};
+use crate::store::journal::{FileId, RecentEdit};
+
+/// A tool often points a line or two past the cause.
+const NEAR: usize = 3;
+
+/// How many of a suspect's files the arbiter hears of.
+const MAX_FILES: usize = 5;
+
+pub struct Suspicion {
+    pub suspects: BTreeSet<SessionId>,
+    /// The recently edited places that the error names.
+    pub places: Vec<String>,
+    named: Vec<FileId>,
+    edits: Vec<RecentEdit>,
+    since: Time,
+}
+
+/// Lines that a session wrote, as indexes of live lines. Empty at the place of a deletion.
+struct Span {
+    author: SessionId,
+    lines: Range<usize>,
+}
+
+impl Suspicion {
+    pub fn of(live: &Live, output: &Output, origin: &Origin) -> Result<Self> {
+        let since = Time(Time::now().0 - live.config.blame_lookback().as_millis() as i64);
+        let edits = live.journal.read()?.edits_since(since)?;
+        let (mut at_lines, mut in_files, mut places, mut named) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let paths: BTreeSet<_> = edits.iter().map(|edit| &edit.path).collect();
+        for Mention { path, lines } in output.mentions(paths, origin) {
+            let Some(id) = live.ledger.find(&path)? else { continue };
+            let mut locked = live.ledger.lock_files(&[id])?;
+            let Some(File { weave, .. }) = locked.try_file(id)? else { continue };
+            let spans = spans(weave, since);
+            // Whoever only ran a formatter, or has been written over, has no lines left to be wrong.
+            let reshapers = weave.reshapings().filter_map(|(mark, ..)| author_since(weave, mark, since));
+            let mut editors: BTreeSet<_> = spans.iter().map(|span| span.author).chain(reshapers).collect();
+            editors.retain(|&editor| {
+                editor != SessionId::HUMAN || edits.iter().any(|edit| (edit.file, edit.session) == (id, editor))
+            });
+            let pointed: BTreeSet<_> = lines.iter().flat_map(|&line| nearest(&spans, &editors, line)).collect();
+            at_lines.extend(pointed);
+            in_files.extend(editors);
+            places.extend(
+                lines.iter().map(|line| format!("{path}:{line}")).chain(lines.is_empty().then(|| path.to_string())),
+            );
+            named.push(id);
+        }
+        // The owner of a named line comes before whoever has only touched a named file.
+        let suspects = if at_lines.is_empty() { in_files } else { at_lines };
+        let suspects = suspects.into_iter().map(|suspect| live.roster.heir(suspect)).collect();
+        Ok(Self { suspects, places, named, edits, since })
+    }
+
+    pub fn last_write(&self, session: SessionId) -> Option<Time> {
+        self.edits.iter().find(|edit| edit.session == session).map(|edit| edit.time)
+    }
+
+    /// Whom the arbiter may choose: the suspects, or with none the latest editors of anything.
+    pub fn candidates(&self, live: &Live) -> Vec<SessionId> {
+        let mut seen = BTreeSet::new();
+        let editors =
+            self.edits.iter().map(|edit| live.roster.heir(edit.session)).filter(|&session| seen.insert(session));
+        let suspected = editors.filter(|session| self.suspects.is_empty() || self.suspects.contains(session));
+        let mut candidates: Vec<_> =
+            suspected.filter(|&session| live.roster.is_present(session)).take(MAX_PARTIES).collect();
+        candidates.sort_unstable();
+        candidates
+    }
+
+    /// A session with its edits, those to the files that the error names first.
+    pub fn party(&self, live: &Live, session: SessionId) -> Result<Party> {
+        let mut own: Vec<_> = self.edits.iter().filter(|edit| edit.session == session).collect();
+        own.sort_by_key(|edit| !self.named.contains(&edit.file));
+        let mut edits = Vec::new();
+        for edit in own.into_iter().take(MAX_FILES) {
+            let spans = live.ledger.with_file(edit.file, |file| Ok(spans(&file.weave, self.since)))?;
+            let spans = spans.into_iter().flatten().filter(|span| span.author == session);
+            let ranges =
+                spans.map(|Span { lines, .. }| format!(" {}-{}", lines.start + 1, lines.end.max(lines.start + 1)));
+            edits.push((format!("{}, lines{}", edit.path, ranges.take(10).collect::<String>()), edit.time));
+        }
+        Ok(Party::of(&live.roster, session, edits))
+    }
+}
+
+fn author_since(weave: &Weave, mark: &Mark, since: Time) -> Option<SessionId> {
+    let credit = mark.credit;
+    (credit.reformat.is_none() && weave.step(credit.since)?.time > since).then_some(credit.author)
+}
+
+fn spans(weave: &Weave, since: Time) -> Vec<Span> {
+    let (mut spans, mut index) = (Vec::<Span>::new(), 0);
+    for line in weave.all().map(|id| weave.line(id)) {
+        let lines = index..index + usize::from(line.is_live());
+        index = lines.end;
+        let Some(author) = line.marks().last().and_then(|mark| author_since(weave, mark, since)) else { continue };
+        match spans.last_mut().filter(|span| span.author == author && span.lines.end == lines.start) {
+            Some(span) => span.lines.end = lines.end,
+            None => spans.push(Span { author, lines }),
+        }
+    }
+    spans
+}
+
+/// The editor who wrote that line, or else those who wrote near it.
+fn nearest(spans: &[Span], editors: &BTreeSet<SessionId>, line: usize) -> Vec<SessionId> {
+    let within = |reach: usize| -> Vec<_> {
+        let reaches = |span: &&Span| span.lines.start < line + reach && line <= span.lines.end + reach;
+        spans.iter().filter(reaches).map(|span| span.author).filter(|author| editors.contains(author)).collect()
+    };
+    Some(within(0)).filter(|authors| !authors.is_empty()).unwrap_or_else(|| within(NEAR))
+}
