@@ -150,8 +150,11 @@ impl Browser {
         assert_eq!(self.texts(selector).len(), count, "{selector} in {:#?}", self.texts("main"));
     }
 
+    /// Waits until there is a match, as a user would: a page that the daemon was too busy to fill loads again by itself.
     #[track_caller]
     pub fn click(&self, selector: &str) {
+        let is_there = settles(|| self.eval(&format!("document.querySelector({}) !== null", json!(selector))) == true);
+        assert!(is_there, "no {selector} in {:#?}", self.texts("main"));
         let found = self.post("/element", json!({"using": "css selector", "value": selector}));
         self.post(&format!("/element/{}/click", found[ELEMENT].as_str().unwrap()), json!({}));
     }
