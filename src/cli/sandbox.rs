@@ -21,7 +21,7 @@ pub fn require_outside(git_dir: &Path) -> Result<()> {
 
 /// Says how to get it done, if a read-only folder is the cause.
 pub fn explain(error: Error) -> Error {
-    if error.errno() != Errno::EROFS {
+    if !error.is(Errno::EROFS) {
         return error;
     }
     let words: Vec<_> = std::env::args_os().skip(1).map(|word| text::shell_word(word.as_bytes())).collect();

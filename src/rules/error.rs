@@ -1,4 +1,7 @@
-//! The one error type: an errno for the kernel, and a cause and next step for a person.
+//! The one error type: what kind of outcome it is, and a cause and next step for a person.
+//!
+//! ortak's own outcomes, such as a refusal, are no errnos until [`Error::errno`] makes one for the reply to the kernel.
+//! So a disk that answers `EROFS` is never taken for a stopped line, nor a stopped line for a read-only disk.
 
 use std::{fmt, io};
 
@@ -7,10 +10,93 @@ use serde::{Deserialize, Serialize};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Its fields never change, since a command and a daemon of any two builds may exchange one.
+/// Why ortak refused a call.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Refused {
+    /// The call would undo a change that its session hasn't seen.
+    Stale,
+    /// The call would change another session's region.
+    Region,
+    /// Another session is in the middle of saving the file.
+    Busy,
+    /// An open error has stopped the line.
+    Line,
+    /// The session hasn't said what it is working on.
+    Intent,
+    /// The git guard has stopped a git command.
+    Git,
+    /// A delete by a program that will try another way to replace the file.
+    Preliminary,
+}
+
+/// What kind of outcome an error is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "i32", into = "i32")]
+enum Kind {
+    /// The system has answered with this errno, or ortak answers as a disk would.
+    System(Errno),
+    Refused(Refused),
+    Outdated,
+    Adjourned,
+    Damage,
+}
+
+/// Every kind that isn't an errno, with the negative number that stands for it between ortak's processes.
+const CODES: [(Kind, i32); 10] = [
+    (Kind::Refused(Refused::Stale), -1),
+    (Kind::Refused(Refused::Region), -2),
+    (Kind::Refused(Refused::Busy), -3),
+    (Kind::Refused(Refused::Line), -4),
+    (Kind::Refused(Refused::Intent), -5),
+    (Kind::Refused(Refused::Git), -6),
+    (Kind::Refused(Refused::Preliminary), -7),
+    (Kind::Outdated, -8),
+    (Kind::Adjourned, -9),
+    (Kind::Damage, -10),
+];
+
+impl Kind {
+    fn errno(self) -> Errno {
+        match self {
+            Self::System(errno) => errno,
+            Self::Refused(Refused::Stale) => Errno::ESTALE,
+            Self::Refused(Refused::Region) => Errno::ETXTBSY,
+            Self::Refused(Refused::Busy) => Errno::EBUSY,
+            Self::Refused(Refused::Line) => Errno::EROFS,
+            Self::Refused(Refused::Intent) => Errno::EACCES,
+            Self::Refused(Refused::Git) => Errno::EPERM,
+            // git warns of any other error from a delete, and goes on all the same.
+            Self::Refused(Refused::Preliminary) => Errno::ENOENT,
+            Self::Outdated => Errno::ERESTART,
+            Self::Adjourned => Errno::EINPROGRESS,
+            // Linux's own filesystems answer this when they find themselves damaged.
+            Self::Damage => Errno::EUCLEAN,
+        }
+    }
+}
+
+impl From<Kind> for i32 {
+    fn from(kind: Kind) -> Self {
+        match CODES.iter().find(|(known, _)| *known == kind) {
+            Some((_, code)) => *code,
+            None => kind.errno() as i32,
+        }
+    }
+}
+
+impl From<i32> for Kind {
+    fn from(code: i32) -> Self {
+        match CODES.iter().find(|(_, known)| *known == code) {
+            Some((kind, _)) => *kind,
+            None => Self::System(Errno::from_raw(code)),
+        }
+    }
+}
+
+/// Its encoding never changes, since a command and a daemon of any two builds may exchange one.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Error {
-    errno: i32,
+    kind: Kind,
     /// Absent for a bare errno, which is an everyday answer such as `ENOENT` and isn't logged.
     cause: Option<String>,
     hint: Option<String>,
@@ -31,14 +117,54 @@ impl Error {
         Self { usage: true, ..Self::with_errno(Errno::EINVAL, cause) }
     }
 
-    /// The journal can't be trusted. `EUCLEAN` is what Linux's own filesystems answer then.
+    /// ortak has refused a call, and has sent the report on its way.
+    pub fn refused(why: Refused, cause: impl Into<String>) -> Self {
+        Self { cause: Some(cause.into()), ..Self::bare(Kind::Refused(why)) }
+    }
+
+    /// The call's paths may have gone out of date. It has changed nothing, and is made again at once.
+    pub fn outdated() -> Self {
+        Self::bare(Kind::Outdated)
+    }
+
+    /// The call has changed nothing, and will be made again once the arbiter has ruled.
+    pub fn adjourned() -> Self {
+        Self::bare(Kind::Adjourned)
+    }
+
+    /// The journal can't be trusted.
     pub fn damaged(fault: impl fmt::Display) -> Self {
-        Self::with_errno(Errno::EUCLEAN, format!("the journal is damaged: {fault}"))
+        Self { cause: Some(format!("the journal is damaged: {fault}")), ..Self::bare(Kind::Damage) }
             .hint("Your files aren't affected. `ortak doctor --repair` sets the journal aside and starts a new one.")
     }
 
+    fn bare(kind: Kind) -> Self {
+        Self { kind, cause: None, hint: None, usage: false }
+    }
+
+    /// Whether the system has answered with this errno. No refusal is one, whatever its program will be told.
+    pub fn is(&self, errno: Errno) -> bool {
+        self.kind == Kind::System(errno)
+    }
+
+    /// Why ortak refused the call, if it did.
+    pub fn refusal(&self) -> Option<Refused> {
+        match self.kind {
+            Kind::Refused(why) => Some(why),
+            _ => None,
+        }
+    }
+
+    pub fn is_outdated(&self) -> bool {
+        self.kind == Kind::Outdated
+    }
+
+    pub fn is_adjourned(&self) -> bool {
+        self.kind == Kind::Adjourned
+    }
+
     pub fn is_damage(&self) -> bool {
-        self.errno() == Errno::EUCLEAN && !self.is_bare_errno()
+        self.kind == Kind::Damage
     }
 
     /// Adds the next step.
@@ -48,8 +174,9 @@ impl Error {
         self
     }
 
+    /// The errno for the reply to the kernel. To ask what happened, use [`Self::is`] or [`Self::refusal`].
     pub fn errno(&self) -> Errno {
-        Errno::from_raw(self.errno)
+        self.kind.errno()
     }
 
     pub fn next_step(&self) -> Option<&str> {
@@ -75,7 +202,7 @@ impl std::error::Error for Error {}
 
 impl From<Errno> for Error {
     fn from(errno: Errno) -> Self {
-        Self { errno: errno as i32, cause: None, hint: None, usage: false }
+        Self::bare(Kind::System(errno))
     }
 }
 
@@ -118,7 +245,7 @@ impl From<postcard::Error> for Error {
 }
 
 pub trait Context<T> {
-    /// Puts what was being done in front of the cause, keeping the errno and the hint.
+    /// Puts what was being done in front of the cause, keeping the kind and the hint.
     fn context(self, doing: impl fmt::Display) -> Result<T>;
 }
 
@@ -137,4 +264,47 @@ pub fn surviving_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
         Err(Error::new("ortak ran into a bug of its own, which its log describes")
             .hint("`ortak doctor` checks whether the journal is sound."))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The error as another of ortak's processes receives it.
+    fn sent(error: Error) -> Error {
+        let error = Err::<(), _>(error).context("saving a.c").unwrap_err();
+        postcard::from_bytes(&postcard::to_stdvec(&error).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn no_real_errno_reads_as_an_outcome_of_ortaks_own() {
+        for code in 1..=Errno::EHWPOISON as i32 {
+            let error = sent(io::Error::from_raw_os_error(code).into());
+            assert!(error.is(Errno::from_raw(code)), "{error:?}");
+            assert_eq!(error.refusal(), None);
+            assert!(!error.is_outdated() && !error.is_adjourned() && !error.is_damage(), "{error:?}");
+        }
+    }
+
+    #[test]
+    fn a_refusal_is_an_errno_only_in_the_reply() {
+        let replies = [
+            (Refused::Stale, Errno::ESTALE),
+            (Refused::Region, Errno::ETXTBSY),
+            (Refused::Busy, Errno::EBUSY),
+            (Refused::Line, Errno::EROFS),
+            (Refused::Intent, Errno::EACCES),
+            (Refused::Git, Errno::EPERM),
+            (Refused::Preliminary, Errno::ENOENT),
+        ];
+        for (why, errno) in replies {
+            let error = sent(Error::refused(why, "refused"));
+            assert_eq!(error.refusal(), Some(why));
+            assert_eq!(error.errno(), errno);
+            assert!(!error.is(errno));
+        }
+        assert!(sent(Error::outdated()).is_outdated());
+        assert!(sent(Error::adjourned()).is_adjourned());
+        assert!(sent(Error::damaged("a page is torn")).is_damage());
+    }
 }

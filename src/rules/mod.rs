@@ -14,7 +14,7 @@ pub mod text;
 pub mod weave;
 mod work_path;
 
-pub use error::{Context, Error, Result, surviving_panic};
+pub use error::{Context, Error, Refused, Result, surviving_panic};
 pub use insight::Insight;
 pub use names::{Revision, SessionId, SessionName, Time};
 pub use path::{RepoPath, normalize};

@@ -22,7 +22,6 @@ use std::sync::Arc;
 
 use bstr::BString;
 use git2::Oid;
-use nix::errno::Errno;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
@@ -30,7 +29,7 @@ use crate::engine::ledger::{self, Ledger, Locked};
 use crate::engine::refusal::{Attempt, Refusals};
 use crate::engine::report::git::{self as report, Harm, Risk};
 use crate::engine::roster::Actor;
-use crate::rules::{Error, RepoPath, Result, SessionId, text};
+use crate::rules::{Error, Refused, RepoPath, Result, SessionId, text};
 use crate::store::journal::{FileId, RefusalKind};
 use crate::system::caller::{Caller, Callers, ProcessId};
 use crate::system::git::{Head, Invocation, Named, Sweep};
@@ -211,8 +210,8 @@ impl Guard {
     }
 
     fn error(&self, actor: &Actor) -> Error {
-        Error::with_errno(
-            Errno::EPERM,
+        Error::refused(
+            Refused::Git,
             format!("refused {} by {}", text::line(title(actor)), self.ledger.roster.name(actor.session)),
         )
     }

@@ -9,8 +9,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
-use crate::rules::Result;
-use crate::rules::save::ADJOURNED;
+use crate::rules::{Error, Result};
 
 pub struct Hearing {
     opened: Instant,
@@ -60,7 +59,7 @@ impl Hearing {
             return Ok(());
         }
         PATIENCE.set(Patience::Adjourned(Arc::clone(self)));
-        Err(ADJOURNED.into())
+        Err(Error::adjourned())
     }
 
     /// The limit counts from the start of the hearing, so that a program's retries don't each wait anew.

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use nix::errno::Errno;
 use parking_lot::Mutex;
 
 use super::appeal::Appeals;
@@ -20,7 +19,7 @@ use crate::engine::roster::{Actor, Client};
 use crate::rules::gate::{Objection, Subject};
 use crate::rules::save::Reason;
 use crate::rules::weave::Basis;
-use crate::rules::{Error, Insight, RepoPath, Result, Revision, Time, text};
+use crate::rules::{Error, Insight, Refused, RepoPath, Result, Revision, Time, text};
 use crate::store::journal::{FileId, Hooks, Refusal, RefusalKind};
 use crate::system::caller::{Caller, Identity, ProcessId};
 use crate::system::content::token;
@@ -138,18 +137,18 @@ impl Refusals {
             return Ok(());
         }
         let stopped = self.errors.lock()?.stop(session, path)?;
-        let (kind, errno, report) = match stopped {
-            Some(report) => (RefusalKind::Line, Errno::EROFS, report),
+        let (kind, why, report) = match stopped {
+            Some(report) => (RefusalKind::Line, Refused::Line, report),
             None if ledger.config.gate.require_intent
                 && ledger.roster.intent_for(session, &Insight::Everyone).is_none() =>
             {
-                (RefusalKind::Intent, Errno::EACCES, no_intent(path))
+                (RefusalKind::Intent, Refused::Intent, no_intent(path))
             }
             None => return Ok(()),
         };
         let file = ledger.file_at(path).or_else(|| ledger::touch(locked, path).ok());
         self.record(locked, file, (kind, Vec::new()), report, Attempt::by_path(actor, path));
-        Err(Error::with_errno(errno, format!("refused {} on {path}: {kind}", ledger.roster.name(session))))
+        Err(Error::refused(why, format!("refused {} on {path}: {kind}", ledger.roster.name(session))))
     }
 
     /// Returns the error for the refused call.
@@ -162,18 +161,18 @@ impl Refusals {
             }
             reason => reason,
         };
-        let (kind, errno, causes) = match reason {
-            Reason::Gate(Objection::Stale(revs)) => (RefusalKind::Stale, Errno::ESTALE, revs.clone()),
+        let (kind, why, causes) = match reason {
+            Reason::Gate(Objection::Stale(revs)) => (RefusalKind::Stale, Refused::Stale, revs.clone()),
             Reason::Gate(Objection::Regions(regions)) => {
-                (RefusalKind::Region, Errno::ETXTBSY, regions.iter().map(|region| region.rev).collect())
+                (RefusalKind::Region, Refused::Region, regions.iter().map(|region| region.rev).collect())
             }
-            Reason::Busy(_) => (RefusalKind::Busy, Errno::EBUSY, Vec::new()),
-            Reason::Gate(Objection::Torn(_)) | Reason::Replaced(_) => (RefusalKind::Stale, Errno::ESTALE, Vec::new()),
+            Reason::Busy(_) => (RefusalKind::Busy, Refused::Busy, Vec::new()),
+            Reason::Gate(Objection::Torn(_)) | Reason::Replaced(_) => (RefusalKind::Stale, Refused::Stale, Vec::new()),
         };
         let Attempt { actor, path, .. } = attempt;
         let error =
-            Error::with_errno(errno, format!("refused {} on {path}: {kind}", self.ledger.roster.name(actor.session)));
-        if errno == Errno::ESTALE && attempt.is_repeated && self.take_repeat(locked, &attempt) {
+            Error::refused(why, format!("refused {} on {path}: {kind}", self.ledger.roster.name(actor.session)));
+        if why == Refused::Stale && attempt.is_repeated && self.take_repeat(locked, &attempt) {
             return error;
         }
         let study = study(locked, id, reason, &attempt);

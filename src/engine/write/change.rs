@@ -4,8 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use nix::errno::Errno;
-
 use super::desk::Writes;
 use super::target::{notify, redirect};
 use crate::engine::ledger::{self, Ledger, Locked, Proposal};
@@ -13,16 +11,13 @@ use crate::engine::refusal::Attempt;
 use crate::engine::roster::Actor;
 use crate::rules::gate::Objection;
 use crate::rules::save::{Event, Reason};
-use crate::rules::{Error, RepoPath, Result};
+use crate::rules::{Error, Refused, RepoPath, Result};
 use crate::store::journal::FileId;
 use crate::system::caller::Caller;
 use crate::system::content::{Content, is_placeholder_name};
 
 /// How long a call that holds kernel locks waits for a handle whose release is on its way.
 const BRIEF_WAIT: Duration = Duration::from_millis(50);
-
-/// The error of a call whose paths may have gone out of date. It has changed nothing, and is made again.
-pub(super) const OUTDATED: Errno = Errno::ERESTART;
 
 #[derive(Clone, Copy)]
 pub struct Call<'a> {
@@ -43,7 +38,7 @@ pub struct Change<'a> {
 pub fn by_name<T>(writes: &Writes, tid: u32, mut work: impl FnMut(Call) -> Result<T>) -> Result<T> {
     loop {
         match work(Call { writes, tid, folder_moves: writes.folder_moves.load(Ordering::Acquire) }) {
-            Err(error) if error.errno() == OUTDATED => {}
+            Err(error) if error.is_outdated() => {}
             result => return result,
         }
     }
@@ -58,7 +53,7 @@ impl<'a> Call<'a> {
     pub(super) fn lock(self, actor: Actor, paths: &[RepoPath]) -> Result<Change<'a>> {
         let locked = self.writes.lock(paths)?;
         if self.writes.folder_moves.load(Ordering::Acquire) != self.folder_moves {
-            return Err(OUTDATED.into());
+            return Err(Error::outdated());
         }
         Ok(Change { writes: self.writes, ledger: &self.writes.ledger, locked, actor })
     }
@@ -150,8 +145,7 @@ impl Change<'_> {
             ..Attempt::by_path(&self.actor, path)
         };
         let error = refusals.refuse(&mut self.locked, id, &Reason::Gate(objection), attempt);
-        // git warns of any other error, and goes on all the same.
-        Err(if is_preliminary { Error::with_errno(Errno::ENOENT, error.to_string()) } else { error })
+        Err(if is_preliminary { Error::refused(Refused::Preliminary, error.to_string()) } else { error })
     }
 
     /// A file at a path that another has moved away from is somebody's work, however short its life.

@@ -32,9 +32,11 @@ pub fn note_deletion(change: &mut Change, file: FileId, path: &RepoPath, found: 
 
 /// For a create or a rename that has failed. No path may be locked.
 pub fn after_failure(call: Call, error: &Error) {
-    let is_refusal =
-        matches!(error.errno(), Errno::ESTALE | Errno::ETXTBSY | Errno::EBUSY | Errno::EROFS | Errno::EACCES);
-    let Some(caller) = is_refusal.then(|| call.writes.callers.identify(call.tid)) else { return };
+    // git also stops at a file that the disk won't let it make.
+    if error.refusal().is_none() && !error.is(Errno::EACCES) {
+        return;
+    }
+    let caller = call.writes.callers.identify(call.tid);
     let (writes, process) = (call.writes, caller.process.id);
     if !caller.habits.replaces_anyway {
         return;

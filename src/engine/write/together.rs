@@ -1,9 +1,8 @@
 //! A command's change to several files: all of them change and land, or none does.
 
-use nix::errno::Errno;
 use rustc_hash::FxHashSet;
 
-use super::change::{Call, Change, OUTDATED, by_name};
+use super::change::{Call, Change, by_name};
 use super::create::{arrival, vacancy};
 use super::desk::Writes;
 use super::renames;
@@ -13,7 +12,7 @@ use crate::engine::refusal::patiently;
 use crate::engine::roster::Actor;
 use crate::rules::save::{Arrival, ONE_SAVE};
 use crate::rules::weave::Step;
-use crate::rules::{Error, Result, Revision};
+use crate::rules::{Error, Refused, Result, Revision};
 use crate::store::journal::FileId;
 use crate::system::Fingerprint;
 
@@ -54,7 +53,7 @@ pub fn together(
         if interrupts_a_save(&mut change, &rewrites)? {
             drop(change);
             std::thread::sleep(ONE_SAVE / (ATTEMPTS as u32 / 2));
-            return Err(OUTDATED.into());
+            return Err(Error::outdated());
         }
         make(&mut change, rewrites, &also).map(|()| changed)
     };
@@ -134,7 +133,7 @@ fn secure(change: &mut Change, Rewrite { file: id, rev, now, then, .. }: &Rewrit
     }
     let is_there = change.ledger.home(*id)?.as_ref() == Some(&now.path);
     let file = if is_there { change.locked.try_file(*id)? } else { None };
-    file.filter(|file| file.weave.rev() == *rev && file.weave.current() == *now).map(drop).ok_or(OUTDATED.into())
+    file.filter(|file| file.weave.rev() == *rev && file.weave.current() == *now).map(drop).ok_or(Error::outdated())
 }
 
 fn propose(change: &mut Change, rewrite: &Rewrite) -> Result<Vec<Proposal>> {
@@ -151,9 +150,9 @@ fn propose(change: &mut Change, rewrite: &Rewrite) -> Result<Vec<Proposal>> {
 }
 
 fn explain(error: Error, rewrite: &Rewrite) -> Error {
-    match error.errno() {
-        Errno::ESTALE | Errno::ETXTBSY | Errno::EBUSY | Errno::EROFS => {
-            Error::with_errno(error.errno(), format!("the gate refused the change to {}", rewrite.now.path))
+    match error.refusal() {
+        Some(why @ (Refused::Stale | Refused::Region | Refused::Busy | Refused::Line)) => {
+            Error::refused(why, format!("the gate refused the change to {}", rewrite.now.path))
                 .hint("Nothing was changed. Follow its report, then run this again.")
         }
         _ => error,

@@ -7,7 +7,7 @@ use super::draft::Draft;
 use super::edit::{Access, Call, Edit, MAX_WRITE, Source};
 use super::pace::Pace;
 use super::state::{Awaits, Save, State};
-use super::target::{ADJOURNED, Cache, Reason, Refusal, Target, Way};
+use super::target::{Cache, Reason, Refusal, Target, Way};
 use crate::rules::gate::Prefix;
 use crate::rules::{Error, Result};
 
@@ -52,7 +52,7 @@ impl<O> Stop<O> {
     /// An error that leaves a draft unlike what its program was told must end the save.
     fn spoiling(self) -> Self {
         match self {
-            Self::Error(error) if error.errno() != ADJOURNED => Self::Failed(error),
+            Self::Error(error) if !error.is_adjourned() => Self::Failed(error),
             stop => stop,
         }
     }

@@ -19,4 +19,4 @@ mod tests;
 pub use departure::{Arrival, Departure, ONE_SAVE};
 pub use edit::{Access, Call, Edit, HandleId, MAX_WRITE, Manner, SaveId, Source};
 pub use inode::{Event, Saves, TURN_WAIT};
-pub use target::{ADJOURNED, Cache, Reason, Refusal, Since, Target, Way};
+pub use target::{Cache, Reason, Refusal, Since, Target, Way};

@@ -1,15 +1,10 @@
 //! The file that saves go to: what the machine asks of it, and what it has it do.
 
-use nix::errno::Errno;
-
 use serde::{Deserialize, Serialize};
 
 use super::edit::{Edit, SaveId};
 use crate::rules::gate::Prefix;
 use crate::rules::{Error, Result, SessionId};
-
-/// The error of a call that changed nothing, and that will be made again once the arbiter has ruled.
-pub const ADJOURNED: Errno = Errno::EINPROGRESS;
 
 /// Whether the kernel's cached pages and size still match the file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -90,7 +85,7 @@ pub trait Target {
     /// Objects to an edit in place once it shows itself as part of a save that the gate refuses, and then takes that
     /// save's earlier edits back.
     fn judge_update(&mut self, save: SaveId, edit: Edit) -> Result<Result<(), Self::Objection>>;
-    /// Comes before a refusal by the gate, and may fail with [`ADJOURNED`].
+    /// Comes before a refusal by the gate, and may fail with [`Error::adjourned`].
     fn appeal(&mut self, save: SaveId, objection: &Self::Objection) -> Result<()>;
 
     /// Comes before each edit. It lands what other saves have written, and marks a rewrite as under way.
