@@ -3,3 +3,4 @@
 pub mod daemon;
 pub mod fs;
 pub mod host;
+mod resident;

@@ -1,7 +1,9 @@
 //! Has the buffers that FUSE requests are read into in memory before the first request comes.
 //!
 //! The kernel faults in no page for a thread that has been killed. It fails the request that it was copying with `EIO`,
-//! and the next daemon never hears of it. fuser allocates those buffers itself, so this is the only place to reach them.
+//! and the next daemon never hears of it. fuser allocates those buffers itself, and lends them to nobody before
+//! a request is in them, so the allocator is the only place to reach them. `mlockall` would do without one, but it
+//! takes all 16 MB of each buffer, which is more than an ordinary user may lock.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 
@@ -13,7 +15,11 @@ const USED: usize = (1 << 20) + 2 * PAGE;
 
 const PAGE: usize = 4096;
 
-pub struct Allocator;
+#[global_allocator]
+static ALLOCATOR: Allocator = Allocator;
+
+/// The system's allocator, except that it touches the first pages of each block that could be such a buffer.
+struct Allocator;
 
 // SAFETY: every block comes from the system's allocator and goes back to it, with its caller's layout.
 unsafe impl GlobalAlloc for Allocator {
@@ -26,8 +32,10 @@ unsafe impl GlobalAlloc for Allocator {
         // SAFETY: as above.
         let block = unsafe { System.alloc_zeroed(layout) };
         if layout.size() >= BUFFER && !block.is_null() {
-            // SAFETY: each offset is inside the block, which stays zeroed.
-            (0..USED).step_by(PAGE).for_each(|offset| unsafe { block.add(offset).write_volatile(0) });
+            for offset in (0..USED).step_by(PAGE) {
+                // SAFETY: the offset is inside the block, which stays zeroed.
+                unsafe { block.add(offset).write_volatile(0) };
+            }
         }
         block
     }

@@ -9,6 +9,7 @@ pub mod heap;
 pub mod memo;
 pub mod mount_table;
 mod oid;
+pub mod syscalls;
 
 pub use disk::{Disk, Fingerprint, by_descriptor};
 pub use oid::AsOid;

@@ -15,13 +15,12 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use nix::fcntl::{self, OFlag};
 use nix::sys::stat;
 use nix::unistd::{self, UnlinkatFlags};
-use rustix::buffer::spare_capacity;
-use rustix::fs::XattrFlags;
 
 use crate::rules::weave::Mode;
 use crate::rules::{Context, RepoPath, Result, Time};
 use crate::store::journal::Rename;
-use crate::system::{Disk, Fingerprint};
+use crate::system::syscalls::xattr;
+use crate::system::{Disk, Fingerprint, by_descriptor};
 
 const HOME: &str = ".ortak";
 const PREFIX: &str = ".ortak/rewrite-";
@@ -74,14 +73,19 @@ pub fn inherit(disk: &Disk, old: &RepoPath, new: &RepoPath) -> Result<()> {
     if fchown(&new, Some(was.uid()), Some(was.gid())).is_err() {
         let _ = fchown(&new, None, Some(was.gid()));
     }
-    let mut names = Vec::with_capacity(MAX_ATTRIBUTE_BYTES);
-    if rustix::fs::flistxattr(&old, spare_capacity(&mut names)).unwrap_or_default() == 0 {
+    if xattr::list(by_descriptor(&old), &mut []).unwrap_or_default() == 0 {
         return Ok(());
     }
-    for name in names.split(|&byte| byte == 0).filter(|name| !name.is_empty() && *name != b"security.capability") {
-        let mut value = Vec::with_capacity(MAX_ATTRIBUTE_BYTES);
-        if rustix::fs::fgetxattr(&old, name, spare_capacity(&mut value)).is_ok() {
-            let _ = rustix::fs::fsetxattr(&new, name, &value, XattrFlags::empty());
+    let mut names = vec![0; MAX_ATTRIBUTE_BYTES];
+    let length = xattr::list(by_descriptor(&old), &mut names).unwrap_or_default();
+    let mut value = vec![0; MAX_ATTRIBUTE_BYTES];
+    for name in names[..length].split(|&byte| byte == 0) {
+        if name.is_empty() || name == b"security.capability" {
+            continue;
+        }
+        let name = OsStr::from_bytes(name);
+        if let Ok(length) = xattr::get(by_descriptor(&old), name, &mut value) {
+            let _ = xattr::set(by_descriptor(&new), name, &value[..length], 0);
         }
     }
     // An access list sets the mode too.

@@ -18,11 +18,8 @@ use crate::system::git::Checkout;
 /// Requests are in postcard's encoding, which only a build of the same sources can read.
 const BUILD: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("ORTAK_SOURCES"));
 
-/// Stands in for the build in the few requests that never change. The first release knows them under this name.
+/// Stands in for the build in the few requests that never change. Daemons ignore its value there.
 const ANY_BUILD: &str = "0.1.0";
-
-/// How the first release's daemon starts its answer to any other build.
-const FIRST_RELEASE_REFUSAL: &str = "the daemon is ortak 0.1.0, and doesn't know";
 
 pub const REMOUNT: &str = "ortak unmount --no-publish; ortak mount && cd .";
 
@@ -75,18 +72,10 @@ impl Client {
                     _ => Error::new(format!("can't reach ortak's daemon: {}", Error::from(error)))
                         .hint("`ortak status` says how it is, and `ortak mount` starts it again."),
                 })?;
-                decode::<Result<R::Reply>>(&answer)?.map_err(explain_first_release)
+                decode::<Result<R::Reply>>(&answer)?
             }
         }
     }
-}
-
-/// That daemon advises a restart, but can't hand its mount to a later release.
-fn explain_first_release(error: Error) -> Error {
-    if !error.to_string().starts_with(FIRST_RELEASE_REFUSAL) {
-        return error;
-    }
-    Error::with_errno(Errno::EPROTO, format!("the daemon is ortak 0.1.0, and this command is {BUILD}. Run: {REMOUNT}"))
 }
 
 /// Whether a daemon of another build has turned the request away.

@@ -1,6 +1,5 @@
 //! Tells a serving daemon from a hung one and a dead one, and never hangs with it.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,7 +7,6 @@ use std::time::Duration;
 use nix::sys::signal::{self, Signal};
 use nix::unistd::Pid;
 use rustc_hash::FxHashMap;
-use rustix::fs::{AtFlags, CWD, StatxFlags};
 use serde::{Deserialize, Serialize};
 
 use super::record::Record;
@@ -16,6 +14,7 @@ use super::state::{self, MountState, within};
 use crate::engine::live::{Client, Live, Request};
 use crate::rules::Result;
 use crate::system::caller::{self, Caller};
+use crate::system::syscalls;
 
 /// A daemon that doesn't answer for this long counts as hung.
 const HEARTBEAT_LIMIT: Duration = Duration::from_secs(3);
@@ -80,12 +79,13 @@ pub(super) fn working_on(devices: &[u64], is_such: impl Fn(&Path) -> bool) -> Ve
     // Each is asked once, since a hung one takes a while to not answer.
     let mut answers = FxHashMap::default();
     caller::processes_where(|pid| {
+        if devices.is_empty() {
+            return false;
+        }
         let folder = PathBuf::from(format!("/proc/{pid}/cwd"));
         // This asks no filesystem, so another program's hung mount can't hold it up.
-        let cwd = || rustix::fs::statx(CWD, &folder, AtFlags::STATX_DONT_SYNC, StatxFlags::empty()).ok();
-        let device =
-            (!devices.is_empty()).then(cwd).flatten().map(|it| libc::makedev(it.stx_dev_major, it.stx_dev_minor));
-        device.is_some_and(|it| devices.contains(&it) && *answers.entry(it).or_insert_with(|| is_such(&folder)))
+        let Ok(stat) = syscalls::cached_stat(&folder) else { return false };
+        devices.contains(&stat.device) && *answers.entry(stat.device).or_insert_with(|| is_such(&folder))
     })
 }
 
@@ -96,6 +96,5 @@ pub(super) fn kill_daemon(pid: u32) -> bool {
 
 /// A daemon's number means another process to a caller in another pid namespace.
 fn serves_fuse(pid: u32) -> bool {
-    let mut descriptors = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
-    descriptors.any(|entry| fs::read_link(entry.path()).is_ok_and(|target| target == Path::new("/dev/fuse")))
+    caller::descriptors(pid).any(|descriptor| descriptor.target().is_some_and(|file| file == Path::new("/dev/fuse")))
 }

@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use super::state;
 use crate::rules::{RepoPath, Result};
-use crate::system::Disk;
 use crate::system::config::Config;
 use crate::system::git::{Checkout, Tracked};
+use crate::system::{Disk, syscalls};
 
 /// The kernel keeps about 1 KB for each.
 const MAX_ENTRIES: usize = 200_000;
@@ -26,7 +26,7 @@ pub(super) fn start(root: &Path) {
 
 pub fn warm(root: &Path) -> Result<()> {
     nix::sys::prctl::set_pdeathsig(nix::sys::signal::Signal::SIGKILL)?;
-    let _ = rustix::process::nice(19);
+    let _ = syscalls::take_lowest_priority();
     std::thread::sleep(DELAY);
     if state::topmost(root).is_none() {
         return Ok(());

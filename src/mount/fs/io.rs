@@ -1,7 +1,7 @@
 //! Reading and writing open files. The write path does the writing for tracked handles.
 
 use std::fs::File;
-use std::io::{self, IoSlice};
+use std::io;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
@@ -9,7 +9,6 @@ use fuser::{ReplyData, ReplyEmpty, ReplyWrite};
 use nix::errno::Errno;
 use nix::fcntl::{self, FallocateFlags, OFlag};
 use nix::sys::stat::FileStat;
-use rustix::io::ReadWriteFlags;
 
 use super::Fs;
 use super::attr::NodeId;
@@ -25,6 +24,7 @@ use crate::engine::refusal::patiently;
 use crate::engine::write::Writer;
 use crate::rules::save::{Cache, Edit, Source};
 use crate::rules::{Error, Result};
+use crate::system::syscalls;
 
 pub struct Write<'a> {
     pub tid: u32,
@@ -267,10 +267,10 @@ pub fn read_at(file: &File, offset: u64, length: usize) -> Result<Vec<u8>> {
     let mut data = Vec::with_capacity(length);
     while data.len() < length {
         let position = offset.saturating_add(data.len() as u64);
-        match rustix::io::pread(file, rustix::buffer::spare_capacity(&mut data), position) {
+        match syscalls::read_more(file, &mut data, position) {
             Ok(0) => break,
-            Ok(_) | Err(rustix::io::Errno::INTR) => {}
-            Err(errno) => return Err(io::Error::from(errno).into()),
+            Ok(_) | Err(Errno::EINTR) => {}
+            Err(errno) => return Err(errno.into()),
         }
     }
     data.truncate(length);
@@ -280,10 +280,10 @@ pub fn read_at(file: &File, offset: u64, length: usize) -> Result<Vec<u8>> {
 /// At the real end, which a writer beneath the mount may have moved.
 fn append(file: &File, mut data: &[u8]) -> io::Result<()> {
     while !data.is_empty() {
-        match rustix::io::pwritev2(file, &[IoSlice::new(data)], 0, ReadWriteFlags::APPEND) {
+        match syscalls::write_at_end(file, data) {
             Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
             Ok(written) => data = &data[written..],
-            Err(rustix::io::Errno::INTR) => {}
+            Err(Errno::EINTR) => {}
             Err(errno) => return Err(errno.into()),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, Seek, SeekFrom};
+use std::io::{Seek, SeekFrom};
 use std::mem::MaybeUninit;
 use std::os::fd::AsFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -12,7 +12,6 @@ use fuser::{FileAttr, FileType, Generation, ReplyDirectoryPlus};
 use nix::errno::Errno;
 use nix::fcntl::{self, OFlag};
 use nix::sys::stat::FileStat;
-use rustix::fs::RawDir;
 
 use super::attr::{NodeId, ROOT};
 use super::control::{self, CONTROL};
@@ -21,6 +20,7 @@ use super::reply::Entry;
 use super::watches::Need;
 use super::{Fs, attr};
 use crate::rules::Result;
+use crate::system::syscalls::FolderReader;
 
 /// The size of `fuse_direntplus` before its name.
 const LISTED_ENTRY_BYTES: usize = 152;
@@ -116,22 +116,22 @@ impl Fs {
         // The covered entries are about a quarter of the size of ours; reading more would be wasted.
         let room = reply.remaining_capacity();
         let mut buffer = vec![MaybeUninit::uninit(); (room / 4).clamp(1024, 32 * 1024)];
-        let mut entries = RawDir::new(&folder, &mut buffer);
-        while let Some(found) = entries.next() {
+        let mut entries = FolderReader::new(&folder, &mut buffer);
+        while let Some(found) = entries.next_entry() {
             let found = match found {
                 Ok(found) => found,
                 // The entries so far have been counted as lookups. The next request meets the error.
                 Err(_) if reply.remaining_capacity() < room => break,
-                Err(errno) => return Err(io::Error::from(errno).into()),
+                Err(errno) => return Err(errno.into()),
             };
-            let name = found.file_name().to_bytes();
+            let name = found.name();
             if (LISTED_ENTRY_BYTES + name.len()).next_multiple_of(8) > reply.remaining_capacity() {
                 break;
             }
-            let kind = attr::kind(found.file_type().as_raw_mode());
+            let kind = attr::kind(found.type_bits());
             let Some(entry) = self.listed(node, &folder, name, kind) else { continue };
             let Entry { attr, generation, attr_lifetime, name_lifetime } = entry;
-            let (next, name) = (found.next_entry_cookie(), OsStr::from_bytes(name));
+            let (next, name) = (found.next_offset(), OsStr::from_bytes(name));
             if reply.add_with_ttls(attr.ino, next, name, &attr_lifetime, &name_lifetime, &attr, generation) {
                 break;
             }

@@ -8,9 +8,9 @@ use std::os::fd::{AsFd, OwnedFd};
 
 use nix::poll::{self, PollFd, PollFlags, PollTimeout};
 use parking_lot::Mutex;
-use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use super::ProcessId;
+use crate::system::syscalls;
 
 const MAX_WATCHED: usize = 128;
 
@@ -36,7 +36,7 @@ impl ProcessId {
         if let Some(pidfd) = WATCHED.lock().get(&key) {
             return !has_exited(pidfd);
         }
-        let pidfd = Pid::from_raw(self.pid.cast_signed()).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+        let pidfd = syscalls::open_pidfd(self.pid).ok();
         let is_alive = self.status().is_some_and(|status| !status.exited);
         let mut watched = WATCHED.lock();
         watched.retain(|_, pidfd| !has_exited(pidfd));

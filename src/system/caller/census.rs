@@ -2,11 +2,12 @@
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rustc_hash::FxHashSet;
 
-use super::process::Status;
+use super::descriptors::{Descriptor, descriptors};
+use super::process::{self, Status};
 use super::{Process, ProcessId};
 
 /// The pid and program of each other process whose working folder is in the covered folder, not on the mount.
@@ -22,53 +23,58 @@ pub fn processes_beneath(root: &Path, covered_dev: u64) -> Vec<(u32, String)> {
 
 /// The processes that have a file on that device, under the root, open for writing. ortak's own are left out.
 pub fn writers_beneath(root: &Path, covered_dev: u64) -> Vec<(u32, String)> {
-    let is_beneath = |link: &Path| {
-        fs::read_link(link).is_ok_and(|file| file.starts_with(root))
-            && link.symlink_metadata().is_ok_and(|link| link.mode() & libc::S_IWUSR != 0)
-            && link.metadata().is_ok_and(|file| file.dev() == covered_dev && file.nlink() > 0)
-    };
-    let links = |pid| fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
-    let mut found = processes_where(|pid| links(pid).any(|link| is_beneath(&link.path())));
+    let mut found = processes_where(|pid| descriptors(pid).any(|it| writes_beneath(it, root, covered_dev)));
     found.retain(|(_, program)| program != "ortak");
     found
 }
 
+fn writes_beneath(descriptor: Descriptor, root: &Path, covered_dev: u64) -> bool {
+    descriptor.target().is_some_and(|file| file.starts_with(root))
+        && descriptor.is_writable()
+        && descriptor.link().metadata().is_ok_and(|file| file.dev() == covered_dev && file.nlink() > 0)
+}
+
 /// The pid and program of each other process that passes the test.
 pub fn processes_where(mut test: impl FnMut(u32) -> bool) -> Vec<(u32, String)> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse::<u32>().ok());
-    pids.filter(|&pid| pid != std::process::id() && test(pid))
-        .filter_map(|pid| Some((pid, Process::read(&Status::of(pid)?).program)))
-        .collect()
+    let mut found = Vec::new();
+    for pid in other_processes() {
+        if test(pid)
+            && let Some(status) = Status::of(pid)
+        {
+            found.push((pid, Process::read(&status).program));
+        }
+    }
+    found
+}
+
+fn other_processes() -> impl Iterator<Item = u32> {
+    process::numbered_entries("/proc").filter(|&pid| pid != std::process::id())
 }
 
 /// The numbers of the inodes, on any filesystem, that a process in sight has open for writing or mapped shared.
 /// This asks no filesystem but `/proc`.
 pub fn inodes_open_for_writing() -> FxHashSet<u64> {
     let mut inodes = FxHashSet::default();
-    let entries = |folder| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    let text = |file| String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).into_owned();
-    let is_another = |folder: &PathBuf| {
-        folder
-            .file_name()
-            .and_then(|name| name.to_str()?.parse().ok())
-            .is_some_and(|pid: u32| pid != std::process::id())
-    };
-    for process in entries(PathBuf::from("/proc")).filter(is_another) {
-        for info in entries(process.join("fdinfo")).map(text) {
-            let field = |name, radix| {
-                u64::from_str_radix(info.lines().find_map(|it| it.strip_prefix(name))?.trim(), radix).ok()
-            };
-            inodes.extend(field("ino:", 10).filter(|_| field("flags:", 8).is_some_and(|flags| flags & 3 != 0)));
+    for pid in other_processes() {
+        for info in descriptors(pid).filter_map(Descriptor::info) {
+            if info.flags().is_some_and(|flags| flags & libc::O_ACCMODE != libc::O_RDONLY) {
+                inodes.extend(info.inode());
+            }
         }
-        let maps = text(process.join("maps"));
-        let shared = maps
-            .lines()
-            .map(|line| Vec::from_iter(line.split(' ').take(5)))
-            .filter(|it| it.get(1).is_some_and(|mode| mode.ends_with('s')));
-        inodes.extend(shared.filter_map(|fields| fields.get(4)?.parse::<u64>().ok()));
+        let maps = process::read(pid, "maps").unwrap_or_default();
+        inodes.extend(String::from_utf8_lossy(&maps).lines().filter_map(inode_if_shared));
     }
     inodes
+}
+
+/// A line of `/proc/PID/maps` starts with the addresses, the permissions, the offset, the device and the inode.
+fn inode_if_shared(mapping: &str) -> Option<u64> {
+    let mut fields = mapping.split(' ');
+    let permissions = fields.nth(1)?;
+    if !permissions.ends_with('s') {
+        return None;
+    }
+    fields.nth(2)?.parse().ok()
 }
 
 /// The locks that a process holds on a file, by which a database can be told from a program that saves.
@@ -83,10 +89,9 @@ impl ProcessId {
     /// This resolves no path, and waits for nothing that the process holds.
     pub fn locks_on(&self, ino: u64) -> Locks {
         let mut locks = Locks::default();
-        for entry in fs::read_dir(format!("/proc/{}/fdinfo", self.pid)).into_iter().flatten().flatten() {
-            let info = fs::read_to_string(entry.path()).unwrap_or_default();
-            // Such as `lock: 1: POSIX  ADVISORY  WRITE 1234 00:2d:5678 1073741824 1073742335`.
-            for line in info.lines().filter(|line| line.starts_with("lock:")) {
+        for info in descriptors(self.pid).filter_map(Descriptor::info) {
+            for line in info.locks() {
+                // The line ends with the file, as `major:minor:inode`, and the first and last bytes that are locked.
                 let fields: Vec<_> = line.split_whitespace().collect();
                 if let [.., file, start, _] = fields[..]
                     && file.rsplit(':').next() == Some(&ino.to_string())

@@ -2,14 +2,13 @@
 //!
 //! This may wait for a shell to start the rest of the pipeline, so no request thread and no lock may be kept for it.
 
-use std::fs;
 use std::ops::Range;
 use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, Instant};
 
 use bstr::ByteSlice;
 
+use super::descriptors::{Descriptor, descriptors};
 use super::printer::{Printer, printed};
 use super::process::{Status, read};
 use super::{Caller, Callers, Harness, Identity, Process, ProcessId, program};
@@ -42,8 +41,8 @@ impl Printout {
     }
 }
 
-fn descriptor(process: ProcessId, number: impl std::fmt::Display) -> Option<Vec<u8>> {
-    Some(fs::read_link(format!("/proc/{}/fd/{number}", process.pid)).ok()?.into_os_string().into_vec())
+fn descriptor(process: ProcessId, number: u32) -> Option<Vec<u8>> {
+    Some(Descriptor { pid: process.pid, number }.target()?.into_os_string().into_vec())
 }
 
 impl ProcessId {
@@ -56,13 +55,9 @@ fn is_terminal(path: &[u8]) -> bool {
     TERMINALS.iter().any(|terminal| path.starts_with(terminal.as_bytes()))
 }
 
-/// Whether it has the pipe open for reading. The link of such a descriptor has its owner's permission to read.
+/// Whether it has the pipe open for reading.
 fn keeps(process: ProcessId, pipe: &[u8]) -> bool {
-    let is_it = |entry: fs::DirEntry| {
-        descriptor(process, entry.file_name().display()).as_deref() == Some(pipe)
-            && entry.metadata().is_ok_and(|link| link.mode() & libc::S_IRUSR != 0)
-    };
-    fs::read_dir(format!("/proc/{}/fd", process.pid)).into_iter().flatten().flatten().any(is_it)
+    descriptors(process.pid).any(|it| descriptor(process, it.number).as_deref() == Some(pipe) && it.is_readable())
 }
 
 /// What it sleeps in, unless that is a call on a mount like this one.
@@ -97,7 +92,7 @@ impl Callers {
         // The first ancestor that doesn't print there itself has made it.
         let lineage = Status::lineage(printer);
         let prints_there =
-            |status: &Status| [1, 2].iter().any(|it| descriptor(status.id, it).as_ref() == Some(&output));
+            |status: &Status| [1, 2].iter().any(|&it| descriptor(status.id, it).as_ref() == Some(&output));
         let Some(at) = (1..lineage.len()).find(|&at| !prints_there(&lineage[at])) else {
             return Some(Destination::Out);
         };

@@ -101,6 +101,12 @@ pub fn has_own_proc() -> bool {
     field(&status, "NSpid:").or(field(&status, "Pid:")) == Some(&std::process::id().to_string())
 }
 
+/// The numbers that name entries in a folder of `/proc`. A folder that can't be read has none.
+pub(super) fn numbered_entries(folder: &str) -> impl Iterator<Item = u32> + use<> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
 pub(super) fn open(pid: u32, name: &str) -> Option<File> {
     File::open(format!("/proc/{pid}/{name}")).ok()
 }

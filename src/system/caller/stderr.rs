@@ -2,17 +2,19 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{IsTerminal, Write};
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 use bstr::ByteSlice;
+use nix::sys::socket::{MsgFlags, send};
 use nix::sys::termios::{LocalFlags, tcgetattr};
 use nix::unistd::geteuid;
 
+use super::descriptors::{Descriptor, DescriptorInfo};
 use super::{Caller, Role, process, role};
-use crate::system::by_descriptor;
+use crate::system::{by_descriptor, syscalls};
 
 /// Room for the program's own error message, in a file whose offset can't be shared.
 const GAP: usize = 400;
@@ -39,10 +41,11 @@ impl Stderr {
         if caller.role == Role::Harness || !caller.process.id.is_alive() {
             return None;
         }
-        let link = format!("/proc/{pid}/fd/2");
-        let target = fs::read_link(&link).ok()?;
-        let info = process::read(pid, "fdinfo/2")?;
-        let flags = i32::from_str_radix(process::field(&info, "flags:")?, 8).ok()?;
+        let descriptor = Descriptor { pid, number: 2 };
+        let link = descriptor.link();
+        let target = descriptor.target()?;
+        let info = descriptor.info()?;
+        let flags = info.flags()?;
         if target.starts_with(root) || flags & libc::O_ACCMODE == libc::O_RDONLY {
             return None;
         }
@@ -82,22 +85,16 @@ impl Stderr {
         match self.kind {
             Kind::Plain => _ = (&self.file).write_all(text.as_bytes()),
             Kind::Overwritten => _ = (&self.file).write_all(format!("{:GAP$}\n{text}", "").as_bytes()),
-            // SAFETY: the pointer and length describe `text`, and the descriptor is open.
-            Kind::Socket => unsafe {
-                libc::send(
-                    self.file.as_raw_fd(),
-                    text.as_ptr().cast(),
-                    text.len(),
-                    libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL,
-                );
-            },
+            Kind::Socket => {
+                let _ = send(self.file.as_raw_fd(), text.as_bytes(), MsgFlags::MSG_DONTWAIT | MsgFlags::MSG_NOSIGNAL);
+            }
         }
     }
 }
 
 /// In a container the mount has another path, so the link alone doesn't give it away.
-fn is_on_an_ortak_mount(pid: u32, fdinfo: &[u8]) -> bool {
-    let (Some(id), Some(mounts)) = (process::field(fdinfo, "mnt_id:"), process::read(pid, "mountinfo")) else {
+fn is_on_an_ortak_mount(pid: u32, info: &DescriptorInfo) -> bool {
+    let (Some(id), Some(mounts)) = (info.mount_id(), process::read(pid, "mountinfo")) else {
         return false;
     };
     let mount = mounts.lines().find(|line| line.split_str(" ").next() == Some(id.as_bytes()));
@@ -106,12 +103,5 @@ fn is_on_an_ortak_mount(pid: u32, fdinfo: &[u8]) -> bool {
 
 /// The process's own open file, offset and all. The kernel allows this only where it would allow ptrace.
 fn share(pid: u32) -> Option<File> {
-    let owned = |result: libc::c_long| {
-        // SAFETY: both calls below return a new descriptor that nothing else owns, or -1.
-        i32::try_from(result).ok().filter(|fd| *fd >= 0).map(|fd| unsafe { OwnedFd::from_raw_fd(fd) })
-    };
-    // SAFETY: the call takes only integers.
-    let pidfd = owned(unsafe { libc::syscall(libc::SYS_pidfd_open, pid, 0) })?;
-    // SAFETY: the call takes only integers.
-    owned(unsafe { libc::syscall(libc::SYS_pidfd_getfd, pidfd.as_raw_fd(), libc::STDERR_FILENO, 0) }).map(File::from)
+    syscalls::copy_descriptor_of(pid, libc::STDERR_FILENO).ok().map(File::from)
 }

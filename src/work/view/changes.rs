@@ -12,6 +12,7 @@ use super::spec::Version;
 use super::still::{Found, Source, Still};
 use crate::rules::weave::Mode;
 use crate::rules::{Context, RepoPath, Result, WorkPath};
+use crate::system::syscalls::xattr;
 
 #[derive(Serialize, Deserialize)]
 pub struct Change {
@@ -57,7 +58,7 @@ impl Search<'_> {
                 was.iter().partition(|it| matches!(it.source, Source::Folder));
             if now.is_dir() {
                 self.compare(&path, was_file.first().copied(), None)?;
-                let is_opaque = xattr::get(entry.path(), "user.overlay.opaque").is_ok_and(|it| it == Some(b"y".into()));
+                let is_opaque = is_opaque(&entry.path());
                 if self.holds_tracked(&path)? {
                     self.folder(&path, is_whole || is_opaque)?;
                 }
@@ -107,4 +108,10 @@ impl Search<'_> {
         }
         Ok(())
     }
+}
+
+/// Whether the overlay has marked this upper folder as hiding the lower one, as it does for one that was made anew.
+fn is_opaque(folder: &Path) -> bool {
+    let mut value = [0];
+    xattr::get(folder, "user.overlay.opaque".as_ref(), &mut value).is_ok() && value == *b"y"
 }

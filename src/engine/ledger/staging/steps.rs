@@ -7,14 +7,15 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Weak};
 
 use nix::errno::Errno;
-use nix::fcntl::OFlag;
+use nix::fcntl::{AtFlags, OFlag};
+use nix::unistd::{AccessFlags, faccessat};
 use rustc_hash::FxHashSet;
-use rustix::fs::{Access, AtFlags, Statx, StatxAttributes, StatxFlags};
 
 use crate::engine::ledger::shared::Ledger;
 use crate::engine::ledger::staging::{self, is_staged};
 use crate::rules::{Context, Error, RepoPath, Result};
 use crate::store::journal::Rename;
+use crate::system::syscalls::{self, Placement};
 use crate::system::{Disk, Fingerprint};
 
 /// The mount in front of the disk. It has to hear of the names that change without the kernel's asking.
@@ -57,9 +58,9 @@ pub fn check(disk: &Disk, folder: &RepoPath, steps: &[Rename]) -> Result<()> {
     Ok(())
 }
 
-fn describe(disk: &Disk, path: &RepoPath) -> Result<Statx> {
+fn describe(disk: &Disk, path: &RepoPath) -> Result<Placement> {
     let entry = disk.open_at(path, OFlag::O_PATH)?;
-    Ok(rustix::fs::statx(entry, "", AtFlags::EMPTY_PATH, StatxFlags::MNT_ID).map_err(std::io::Error::from)?)
+    Ok(syscalls::placement(entry)?)
 }
 
 /// The lowest folder above the path that is there already.
@@ -71,18 +72,17 @@ fn nearest_folder(disk: &Disk, path: &RepoPath) -> Result<RepoPath> {
     Ok(folder)
 }
 
-fn check_folder(disk: &Disk, folder: &RepoPath, home: &Statx) -> Result<()> {
+fn check_folder(disk: &Disk, folder: &RepoPath, home: &Placement) -> Result<()> {
     check_entry(&describe(disk, folder)?, home)?;
     let opened = disk.open_at(folder, OFlag::O_PATH | OFlag::O_DIRECTORY)?;
-    let access = rustix::fs::accessat(opened, ".", Access::WRITE_OK | Access::EXEC_OK, AtFlags::EACCESS);
-    Ok(access.map_err(std::io::Error::from)?)
+    Ok(faccessat(opened, ".", AccessFlags::W_OK | AccessFlags::X_OK, AtFlags::AT_EACCESS)?)
 }
 
-fn check_entry(entry: &Statx, home: &Statx) -> Result<()> {
-    if entry.stx_attributes.intersects(StatxAttributes::IMMUTABLE | StatxAttributes::APPEND) {
+fn check_entry(entry: &Placement, home: &Placement) -> Result<()> {
+    if entry.is_fixed {
         return Err(Errno::EPERM.into());
     }
-    if entry.stx_mnt_id != home.stx_mnt_id {
+    if entry.mount_id != home.mount_id {
         return Err(Errno::EXDEV.into());
     }
     Ok(())
