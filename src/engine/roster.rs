@@ -14,6 +14,7 @@ use crate::rules::weave::Epoch;
 use crate::rules::{Error, Insight, Result, SessionId, SessionName, Time, text};
 use crate::store::journal::{Batch, Hooks, Session, SharedJournal};
 use crate::system::caller::{Caller, Identity, ProcessId};
+use crate::system::clock;
 use crate::system::config::Config;
 
 /// Whoever is making a change or asking a question.
@@ -71,15 +72,7 @@ struct Sessions {
 
 impl Actor {
     pub fn found(session: SessionId) -> Self {
-        Self {
-            session,
-            caller: None,
-            tid: 0,
-            arrived: Instant::now(),
-            grant: None,
-            is_merged: false,
-            client: Client::No,
-        }
+        Self { session, caller: None, tid: 0, arrived: clock::now(), grant: None, is_merged: false, client: Client::No }
     }
 
     pub fn process(&self) -> Option<ProcessId> {

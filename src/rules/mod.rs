@@ -5,6 +5,7 @@ mod error;
 pub mod fuzz;
 pub mod gate;
 mod insight;
+mod limits;
 mod names;
 mod path;
 pub mod save;
@@ -16,6 +17,7 @@ mod work_path;
 
 pub use error::{Context, Error, Refused, Result, surviving_panic};
 pub use insight::Insight;
+pub use limits::LIMITS;
 pub use names::{Revision, SessionId, SessionName, Time};
 pub use path::{RepoPath, normalize};
 pub use work_path::{WorkPath, folded_name};

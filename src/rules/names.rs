@@ -90,53 +90,19 @@ impl fmt::Display for SessionName {
     }
 }
 
-/// Milliseconds since the Unix epoch. JSON shows it in RFC 3339.
+/// Milliseconds since the Unix epoch. JSON shows it in RFC 3339. Whatever needs the clock or the time zone is in
+/// `system::clock`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 pub struct Time(pub i64);
 
 impl Time {
-    pub fn now() -> Self {
-        Self(jiff::Timestamp::now().as_millisecond())
-    }
-
     /// Zero when `earlier` is in fact later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0).max(0).unsigned_abs())
     }
 
-    pub fn age(self) -> Duration {
-        Self::now().since(self)
-    }
-
     pub fn timestamp(self) -> jiff::Timestamp {
         jiff::Timestamp::from_millisecond(self.0).unwrap_or_default()
-    }
-}
-
-/// An age, an instant, or a local date, time of day or both.
-impl FromStr for Time {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let now = jiff::ZonedDateTime::now();
-        let local = |time: jiff::civil::DateTime| now.time_zone().to_timestamp(time);
-        let age = text.parse::<jiff::Span>().and_then(|age| now.checked_sub(age.abs())).map(|then| then.timestamp());
-        let moment = age
-            .or_else(|_| text.parse())
-            .or_else(|_| text.parse().and_then(local))
-            .or_else(|_| text.parse().and_then(|time| local(now.date().to_datetime(time))));
-        moment
-            .map(|moment| Self(moment.as_millisecond()))
-            .map_err(|_| "expected an age such as 30m, or a time such as 09:30 or \"2026-01-31 09:30\"")
-    }
-}
-
-/// The local time of day, with the date in front when it isn't today.
-impl fmt::Display for Time {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let local = self.timestamp().to_zoned_datetime(jiff::tz::TimeZone::system());
-        let today = local.date() == jiff::ZonedDateTime::now().date();
-        local.strftime(if today { "%T" } else { "%F %T" }).fmt(f)
     }
 }
 

@@ -1,6 +1,7 @@
 //! What is outside ortak: the disk, git, processes and settings.
 
 pub mod caller;
+pub mod clock;
 pub mod config;
 pub mod content;
 mod disk;

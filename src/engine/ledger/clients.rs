@@ -2,15 +2,14 @@
 //!
 //! It goes by thread and not for long, since an editor that shows git's status also saves files.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use crate::engine::roster::Client;
-use crate::rules::RepoPath;
-
-const LASTS: Duration = Duration::from_secs(2);
+use crate::rules::{LIMITS, RepoPath};
+use crate::system::clock;
 
 /// Past this many threads, those that have gone quiet are dropped.
 const SWEPT_AT: usize = 256;
@@ -36,12 +35,12 @@ impl Clients {
         if !is_index_or_lock && !is_object {
             return;
         }
-        let (mut threads, last) = (self.0.lock(), Instant::now());
+        let (mut threads, last) = (self.0.lock(), clock::now());
         if threads.len() > SWEPT_AT {
-            threads.retain(|_, signs| last - signs.last < LASTS);
+            threads.retain(|_, signs| last - signs.last < LIMITS.next_step);
         }
         let blank = Signs { last, has_index_or_lock: false, has_lock: false, has_objects: false };
-        let known = threads.get(&tid).copied().filter(|signs| last - signs.last < LASTS);
+        let known = threads.get(&tid).copied().filter(|signs| last - signs.last < LIMITS.next_step);
         let signs = threads.entry(tid).insert_entry(Signs { last, ..known.unwrap_or(blank) }).into_mut();
         signs.has_index_or_lock |= is_index_or_lock;
         signs.has_lock |= is_made && is_index_or_lock;
@@ -50,14 +49,14 @@ impl Clients {
 
     /// Whether it has just taken a lock. `mv` across filesystems opens the index too.
     pub fn has_lock(&self, tid: u32) -> bool {
-        self.0.lock().get(&tid).is_some_and(|signs| signs.has_lock && signs.last.elapsed() < LASTS)
+        self.0.lock().get(&tid).is_some_and(|signs| signs.has_lock && clock::since(signs.last) < LIMITS.next_step)
     }
 
     /// A checkout goes on being one for as long as it changes files.
     pub fn of(&self, tid: u32) -> Client {
-        match self.0.lock().get_mut(&tid).filter(|signs| signs.last.elapsed() < LASTS) {
+        match self.0.lock().get_mut(&tid).filter(|signs| clock::since(signs.last) < LIMITS.next_step) {
             Some(signs) if signs.has_objects && signs.has_index_or_lock => {
-                signs.last = Instant::now();
+                signs.last = clock::now();
                 Client::CheckingOut
             }
             Some(_) => Client::Likely,

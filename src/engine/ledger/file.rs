@@ -1,26 +1,21 @@
 //! A touched file in memory.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use crate::engine::roster::Actor;
-use crate::rules::save::{Departure, ONE_SAVE, SaveId, Since, Way};
+use crate::rules::save::{Departure, SaveId, Since, Way};
 use crate::rules::sight::Shown;
 use crate::rules::weave::{LineId, Mark, Weave};
-use crate::rules::{RepoPath, Result, Revision, SessionId, Time};
+use crate::rules::{LIMITS, RepoPath, Result, Revision, SessionId, Time};
 use crate::store::journal::{Bookmark, Cleaning, FileId, FileRow, Journal, Landing, Loan, PublishMark};
-use crate::system::Fingerprint;
 use crate::system::caller::ProcessId;
 use crate::system::content::{Content, is_placeholder_name};
 use crate::system::memo::{Memo, Topic};
-
-/// A viewer has read a file within this of opening it.
-const READING_TIME: Duration = Duration::from_secs(1);
-
-const LATE_SIZE: u64 = 1 << 20;
+use crate::system::{Fingerprint, clock};
 
 pub struct File {
     pub row: FileRow,
@@ -143,11 +138,11 @@ impl Last {
 impl Viewing {
     pub fn new(file: FileId, session: SessionId, process: ProcessId, before: Bookmark) -> Self {
         let _memo = Memo::of(Topic::Viewing, &(file.0, session, process, &before));
-        Self { session, process, began: Instant::now(), before, _memo }
+        Self { session, process, began: clock::now(), before, _memo }
     }
 
     pub fn is_recent(&self) -> bool {
-        self.began.elapsed() < READING_TIME
+        clock::since(self.began) < LIMITS.viewer_read
     }
 
     /// Whether another session's viewer may yet be shown what the file holds now.
@@ -316,21 +311,21 @@ impl File {
 
     /// The session whose running program has just made this file as the backup of one that it is saving.
     pub fn backed_up_by(&self) -> Option<SessionId> {
-        let last = self.last.as_ref().filter(|last| last.landing.time.age() < ONE_SAVE)?;
+        let last = self.last.as_ref().filter(|last| last.landing.time.age() < LIMITS.next_step)?;
         (self.is_backup() && last.process?.exists()).then_some(last.landing.session)
     }
 
     /// Whether it is a large new file of which nothing has landed, and all of it that session's. Most such files
     /// are about to be renamed over another, and a landing of their own would cost more than that save.
     pub fn may_land_late(&self, session: SessionId) -> bool {
-        let is_large = |it: &Unlanded| it.actor.session == session && it.left.size >= LATE_SIZE;
+        let is_large = |it: &Unlanded| it.actor.session == session && it.left.size >= LIMITS.late_landing;
         self.weave.rev() == Revision::BASELINE
             && !self.exists()
             && self.activity.unlanded.as_ref().is_some_and(is_large)
     }
 
     pub fn is_young(&self) -> bool {
-        self.weave.step(Revision(1)).is_some_and(|step| step.time.age() < ONE_SAVE)
+        self.weave.step(Revision(1)).is_some_and(|step| step.time.age() < LIMITS.next_step)
     }
 
     /// Whether forgetting the file would forget no more than one save by this session.

@@ -5,7 +5,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Instant;
 
 use git2::Oid;
 use nix::errno::Errno;
@@ -19,6 +18,7 @@ use crate::rules::weave::{Carried, Epoch, Mark, Published, Snapshot};
 use crate::rules::{Error, RepoPath, Result, SessionId, SessionName};
 use crate::store::journal::{FileId, PublishId};
 use crate::system::caller::{Caller, Identity};
+use crate::system::clock;
 
 /// The commit to which a sync is about to move `HEAD`, and what the sync has found out about it.
 pub struct ExpectedHead {
@@ -38,7 +38,7 @@ impl File {
 
 /// Counts as activity of the caller's session, which starts if it must.
 pub fn actor(ledger: &Ledger, caller: Arc<Caller>, tid: u32) -> Result<Actor> {
-    let arrived = Instant::now();
+    let arrived = clock::now();
     let session = match &caller.identity {
         Identity::Human => SessionId::HUMAN,
         Identity::Unknown => SessionId::UNKNOWN,

@@ -11,9 +11,9 @@ use rustc_hash::FxHashMap;
 use super::readers::Readers;
 use crate::rules::{RepoPath, Revision, SessionId};
 use crate::store::journal::{FileId, FileRow};
-use crate::system::Fingerprint;
 use crate::system::caller::Caller;
 use crate::system::memo::{Memo, Topic};
+use crate::system::{Fingerprint, clock};
 
 #[derive(Default)]
 pub struct Index {
@@ -105,7 +105,7 @@ impl Index {
     pub fn put(&mut self, row: &FileRow, mut readers: Readers) {
         readers.file = row.id.0;
         readers.unlanded_ino.take_if(|_| row.fingerprint.ino != 0);
-        let stirred = Some(Instant::now());
+        let stirred = Some(clock::now());
         let slot = Slot { file: row.id, rev: row.rev, fingerprint: row.fingerprint, stirred, readers };
         if let Some(displaced) = self.slots.insert(row.path.clone(), slot) {
             self.paths.remove(&displaced.file);

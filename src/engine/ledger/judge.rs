@@ -1,7 +1,5 @@
 //! Gathers the facts that the gate needs about one writer and one file, and asks it.
 
-use std::time::Duration;
-
 use super::bookmark::{reread, see};
 use super::file::File;
 use super::locked::Locked;
@@ -12,15 +10,12 @@ use crate::engine::roster::{Actor, Client};
 use crate::rules::gate::{Accepted, Objection, Reads, Standing, Terms, Writer};
 use crate::rules::save::SaveId;
 use crate::rules::weave::{Patch, Weave};
-use crate::rules::{Result, Revision, SessionId};
+use crate::rules::{LIMITS, Result, Revision, SessionId};
 use crate::store::journal::{FileId, Hooks};
-use crate::system::Fingerprint;
 use crate::system::caller::Role;
 use crate::system::config::StaleMode;
 use crate::system::content::Content;
-
-/// An edit tool reads the file again just before it saves; a model takes longer than this to answer a read.
-const THINKING_TIME: Duration = Duration::from_millis(500);
+use crate::system::{Fingerprint, clock};
 
 /// What the gate is asked for.
 #[derive(Debug, Clone, Copy, Default)]
@@ -80,7 +75,7 @@ fn scans(ledger: &Ledger, file: &File, actor: &Actor) -> Scans {
         of_session.filter(|scan| test(scan)).map(|scan| scan.rev).max()
     };
     let considered =
-        own.and_then(|it| it.since_refusal.as_ref()?.iter().rfind(|(_, at)| at.elapsed() >= THINKING_TIME));
+        own.and_then(|it| it.since_refusal.as_ref()?.iter().rfind(|(_, at)| clock::since(*at) >= LIMITS.model_answer));
     Scans {
         reads: Reads {
             by_process: own.or_else(of_formatter).map(|scan| scan.rev).filter(|&rev| rev > Revision::BASELINE),

@@ -1,7 +1,6 @@
 //! The files at some locked paths, and the transactions that keep their memory and the journal in step.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use rustc_hash::FxHashMap;
 
@@ -15,7 +14,7 @@ use crate::rules::{Error, RepoPath, Result, Revision, SessionId, surviving_panic
 use crate::store::journal::{Batch, Bookmark, FileId, FileRow, Journal, SharedJournal};
 use crate::system::content::Content;
 use crate::system::memo::{Memo, Topic};
-use crate::system::{Fingerprint, heap};
+use crate::system::{Fingerprint, clock, heap};
 
 /// A weave is checkpointed at the unmount once this many landings would need replaying.
 const CHECKPOINT_AT_CLOSE: u32 = 200;
@@ -172,7 +171,7 @@ impl Locked<'_> {
     pub fn stir(&mut self, id: FileId) -> Result<()> {
         let ledger = self.ledger;
         let row = &self.file(id)?.row;
-        ledger.index.lock().of(row).into_iter().for_each(|slot| slot.stirred = Some(Instant::now()));
+        ledger.index.lock().of(row).into_iter().for_each(|slot| slot.stirred = Some(clock::now()));
         Ok(())
     }
 

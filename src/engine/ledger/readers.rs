@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::engine::roster::Actor;
 use crate::rules::{Revision, SessionId};
 use crate::system::caller::{Caller, Callers, Identity, ProcessId};
+use crate::system::clock;
 use crate::system::memo::{Memo, Topic};
 
 const MAX_SCANS: usize = 16;
@@ -62,7 +63,7 @@ impl Readers {
     pub fn inherit(&mut self, noted: Noted, callers: &Callers) {
         for (process, identity, [rev, earlier], view) in noted.scans {
             let caller = callers.recall(process, identity);
-            self.scans.push(Scan { caller, rev, earlier, at: Instant::now(), view, since_refusal: None });
+            self.scans.push(Scan { caller, rev, earlier, at: clock::now(), view, since_refusal: None });
         }
         self.has_caught_save = noted.has_caught_save;
         self.note();
@@ -92,7 +93,7 @@ impl Readers {
         match self.scans.iter().position(|scan| scan.caller.process.id == caller.process.id) {
             Some(known) => Scan { caller, ..self.scans.remove(known) },
             None => {
-                let (rev, at) = (Revision::BASELINE, Instant::now());
+                let (rev, at) = (Revision::BASELINE, clock::now());
                 Scan { caller, rev, earlier: rev, at, view: View::Unread, since_refusal: None }
             }
         }
@@ -127,10 +128,10 @@ impl Readers {
         let is_midway = self.saver.as_ref().is_some_and(|saver| !saver.is(|it| it.shares_session_with(caller)));
         self.has_caught_save |= is_midway;
         let (last, view) = (self.renew(caller), if is_midway { View::Midway } else { View::Whole });
-        let mut scan = Scan { rev, earlier: last.rev, at: Instant::now(), view, ..last };
+        let mut scan = Scan { rev, earlier: last.rev, at: clock::now(), view, ..last };
         if let Some(reads) = scan.since_refusal.as_mut().filter(|it| it.last().is_none_or(|(last, _)| *last != rev)) {
             reads.drain(..reads.len().saturating_sub(MAX_SCANS));
-            reads.push((rev, Instant::now()));
+            reads.push((rev, clock::now()));
         }
         self.keep(scan);
     }

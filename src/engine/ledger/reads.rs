@@ -1,7 +1,6 @@
 //! What an open for reading counts as: seeing the file, seeing some of its lines, or only a scan.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::bookmark::{note_viewer, see, show};
 use super::file::{Capture, File, Viewing};
@@ -12,12 +11,10 @@ use super::shared::Ledger;
 use super::touch::land_unlanded;
 use crate::rules::sight::Passage;
 use crate::rules::weave::Weave;
-use crate::rules::{RepoPath, Result, SessionId};
+use crate::rules::{LIMITS, RepoPath, Result, SessionId};
 use crate::store::journal::FileId;
-use crate::system::caller::{COPYING_TIME, Caller, Callers, Identity, Printout, ProcessId, Role};
-
-/// What a rewrite that has been silent this long has written is shown as it stands.
-const STILL: Duration = Duration::from_secs(10);
+use crate::system::caller::{Caller, Callers, Identity, Printout, ProcessId, Role};
+use crate::system::clock;
 
 /// For how many shells a file remembers what they have captured.
 const MAX_CAPTURES: usize = 16;
@@ -43,7 +40,8 @@ struct Opening<'a> {
 /// Whether the disk holds only the start of another session's rewrite, and so lacks lines that have landed.
 pub(super) fn is_half_written(file: &File, reader: SessionId) -> bool {
     let saving = file.activity.unlanded.as_ref().and_then(|unlanded| file.saving(unlanded.save?));
-    !file.weave.live().is_empty() && saving.is_some_and(|it| it.actor.session != reader && it.active.elapsed() < STILL)
+    !file.weave.live().is_empty()
+        && saving.is_some_and(|it| it.actor.session != reader && clock::since(it.active) < LIMITS.save_lease)
 }
 
 fn minds_scans(ledger: &Ledger, path: &RepoPath) -> bool {
@@ -191,7 +189,7 @@ pub fn check_backup(ledger: &Ledger, callers: &Callers, tid: u32, created: &Repo
     let caller = callers.identify(tid);
     let process = caller.process.id;
     let last_read = ledger.index.lock().get(&path).and_then(|slot| Some(slot.readers.by(process)?.at));
-    let has_just_read = last_read.is_some_and(|at| at.elapsed() < COPYING_TIME);
+    let has_just_read = last_read.is_some_and(|at| clock::since(at) < LIMITS.next_step);
     if caller.role == Role::Other && (has_just_read || callers.has_open(&caller, &path)) {
         unread(ledger, &path, process);
     }

@@ -1,7 +1,5 @@
 //! Takes up what the last daemon of this mount had under way, before a scan takes it for finished or for `unknown`'s.
 
-use std::time::Instant;
-
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -9,13 +7,14 @@ use super::file::{File, Last, Viewing};
 use super::locked::Locked;
 use super::readers::Noted;
 use super::saving::{begin_save, note_left, note_write};
-use super::shared::{IN_MOTION, Ledger};
+use super::shared::Ledger;
 use super::touch::{absorb, first_touch};
 use crate::engine::roster::Actor;
 use crate::rules::save::{HandleId, SaveId, Since, Way};
-use crate::rules::{RepoPath, Result, Revision, SessionId, Time};
+use crate::rules::{LIMITS, RepoPath, Result, Revision, SessionId, Time};
 use crate::store::journal::{Bookmark, FileId, Landing, Stamp};
 use crate::system::caller::{Callers, ProcessId};
+use crate::system::clock;
 use crate::system::memo::{Inherited, Topic};
 
 /// Who had read what, and which landings may yet be amended. It comes first, while the revisions are as they were.
@@ -67,11 +66,11 @@ pub fn resume_reads(ledger: &Ledger, callers: &Callers, left: &Inherited) -> Res
         ledger.index.lock().note_early_read(&path, session, is_whole);
     }
     let mut scans = FxHashMap::from_iter(left.all::<Noted>(Topic::Scans)?.into_iter().map(|noted| (noted.file, noted)));
-    let lately = Time::now().0 / 1000 - IN_MOTION.as_secs().cast_signed();
+    let lately = Time::now().0 / 1000 - LIMITS.in_motion.as_secs().cast_signed();
     for slot in ledger.index.lock().slots() {
         scans.remove(&slot.file.0).into_iter().for_each(|noted| slot.readers.inherit(noted, callers));
         slot.readers.unread_above(slot.rev);
-        slot.stirred = (slot.fingerprint.changed.0 >= lately).then(Instant::now);
+        slot.stirred = (slot.fingerprint.changed.0 >= lately).then(clock::now);
     }
     Ok(())
 }

@@ -1,7 +1,5 @@
 //! What a file's record keeps of the saves that are writing to it.
 
-use std::time::Instant;
-
 use super::file::{Saving, Unlanded};
 use super::land::retract;
 use super::locked::Locked;
@@ -9,7 +7,7 @@ use crate::engine::roster::Actor;
 use crate::rules::save::{Edit, SaveId, Since, Way};
 use crate::rules::{Result, SessionId};
 use crate::store::journal::FileId;
-use crate::system::Fingerprint;
+use crate::system::{Fingerprint, clock};
 
 /// Marks a rewrite as under way, unless it is already.
 pub fn begin_save(locked: &mut Locked, id: FileId, actor: &Actor, save: SaveId) -> Result<()> {
@@ -25,7 +23,7 @@ pub fn begin_save(locked: &mut Locked, id: FileId, actor: &Actor, save: SaveId) 
         revs: Vec::from_iter(is_resumed.then(|| file.weave.rev())),
         began_at: file.weave.rev(),
         since: Since::Nothing,
-        active: Instant::now(),
+        active: clock::now(),
         began_as_text: !file.weave.live().is_empty() && !file.is_one_line(),
         has_padded: false,
         synced: is_resumed.then(|| ledger.bytes_of(file.weave.current())).transpose()?.flatten(),
@@ -87,7 +85,7 @@ pub fn note_write(
         Some(Unlanded { actor: by, save: Some(save), way, left, is_only_appended, is_orphan: false });
     file.unsettle(actor.session, Some(save));
     if let Some(saving) = file.saving_mut(save) {
-        saving.active = Instant::now();
+        saving.active = clock::now();
         saving.has_padded |= edit.is_some_and(|edit| edit.pads(left.size));
     }
     ledger.in_flight.lock().stamp(id, session, file.weave.rev());

@@ -9,9 +9,8 @@ use parking_lot::Mutex;
 use super::shadow_appends::Appends;
 use super::shared::Ledger;
 use crate::engine::roster::Roster;
-use crate::rules::save::ONE_SAVE;
 use crate::rules::weave::{Body, Patch, Snapshot};
-use crate::rules::{RepoPath, Result, Revision, Time, text};
+use crate::rules::{LIMITS, RepoPath, Result, Revision, Time, text};
 use crate::store::journal::{FileId, Journal, Landing, LandingId, Op, Shadow, SharedJournal, Store, Unshadowed};
 use crate::system::content::Content;
 
@@ -133,7 +132,7 @@ impl ShadowWriter {
 
     /// Makes the landing final if no save can still amend it.
     fn seal(&self, listed: &Unshadowed, everything: bool) -> Result<Readiness> {
-        if !everything && listed.time.age() <= ONE_SAVE && listed.time <= Time::now() {
+        if !everything && listed.time.age() <= LIMITS.next_step && listed.time <= Time::now() {
             return Ok(Readiness::Recent);
         }
         let mut locked = self.ledger.lock_files(&[listed.file])?;

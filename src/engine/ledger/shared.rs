@@ -3,7 +3,6 @@
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering};
 use std::sync::mpsc::SyncSender;
 use std::sync::{Arc, OnceLock, Weak};
-use std::time::{Duration, Instant};
 
 use git2::Oid;
 use nix::errno::Errno;
@@ -20,19 +19,13 @@ use super::staging::steps::Front;
 use crate::engine::report::History;
 use crate::engine::roster::Roster;
 use crate::rules::weave::{Body, Epoch, Snapshot};
-use crate::rules::{Error, RepoPath, Result, Revision, SessionId};
+use crate::rules::{Error, LIMITS, RepoPath, Result, Revision, SessionId};
 use crate::store::journal::{Batch, Bookmark, FileId, InFlight, Journal, SharedJournal, Store};
 use crate::system::caller::Caller;
 use crate::system::config::Config;
 use crate::system::content::{Content, Sources};
 use crate::system::memo::Memo;
-use crate::system::{Disk, Fingerprint};
-
-/// How long after a change a file is expected to change again.
-pub(super) const IN_MOTION: Duration = Duration::from_secs(60);
-
-/// What the state folder must have free beyond a change itself, for SQLite's log.
-const ROOM: u64 = 1 << 20;
+use crate::system::{Disk, Fingerprint, clock};
 
 type Unsaved = (Bookmark, Arc<Memo>);
 
@@ -152,7 +145,11 @@ impl Ledger {
     /// Whether the file may well be rewritten under a reader. A cached read that races a change of size
     /// can return zeros that were never in the file.
     pub fn is_in_motion(&self, path: &RepoPath) -> bool {
-        self.index.lock().get(path).and_then(|slot| slot.stirred).is_some_and(|stirred| stirred.elapsed() < IN_MOTION)
+        self.index
+            .lock()
+            .get(path)
+            .and_then(|slot| slot.stirred)
+            .is_some_and(|stirred| clock::since(stirred) < LIMITS.in_motion)
     }
 
     /// Whether git's index vouches that the file found at this path is the one that `HEAD` has.
@@ -261,7 +258,7 @@ impl Ledger {
     /// Asked before a file changes, since a change that can't be journaled must not be made.
     pub fn check_room(&self, bytes: u64) -> Result<()> {
         // The content of a large file isn't kept, and deleting one may be how room is made.
-        let needed = ROOM + if bytes > self.config.max_file_bytes() { 0 } else { 2 * bytes };
+        let needed = LIMITS.journal_room + if bytes > self.config.max_file_bytes() { 0 } else { 2 * bytes };
         let is_full = || -> Result<bool> {
             let room = nix::sys::statvfs::fstatvfs(self.store.root())?;
             Ok(room.blocks() > 0 && room.blocks_available().saturating_mul(room.fragment_size()) < needed)
@@ -313,7 +310,7 @@ impl Ledger {
 
     /// Saves what is unsaved, and lets go of the weaves that are over the budget.
     pub fn trim_memory(&self) -> Result<()> {
-        let saved = Instant::now();
+        let saved = clock::now();
         self.save_unsaved()?;
         let trimmed = self.shelf.lock().trim(saved);
         drop(trimmed);

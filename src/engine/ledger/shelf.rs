@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::file::File;
 use crate::store::journal::FileId;
+use crate::system::clock;
 
 /// Weaves beyond this leave memory, the least recently used first.
 const MEMORY_BUDGET: usize = 48 << 20;
@@ -36,7 +37,7 @@ impl Shelf {
         self.forget(id);
         self.unlanded.extend(unlanded.map(|_| id));
         self.orphans.extend(unlanded.filter(|unlanded| unlanded.is_orphan).map(|_| id));
-        self.files.insert(id, (file, Instant::now()));
+        self.files.insert(id, (file, clock::now()));
     }
 
     /// For a file that was taken off and won't come back.

@@ -1,22 +1,15 @@
 //! A watcher's output goes on the branch of the session whose change set it off, whoever started the watcher.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use super::file::File;
 use super::shared::Ledger;
 use crate::engine::roster::Actor;
 use crate::rules::weave::{Patch, Weave};
-use crate::rules::{Result, SessionId};
+use crate::rules::{LIMITS, Result, SessionId};
 use crate::store::journal::{Cause, Op};
 use crate::system::caller::Origin;
 use crate::system::config::is_lockfile;
-
-/// A command that is younger was run for this output, and waits for nobody's change.
-const WATCHING: Duration = Duration::from_secs(2);
-
-/// How soon after a change a watcher has answered it.
-const ANSWERING: Duration = Duration::from_secs(10);
 
 const RECENT_LANDINGS: u32 = 200;
 
@@ -25,7 +18,7 @@ pub fn ship_with_cause(ledger: &Ledger, file: &File, actor: &Actor, patch: &mut 
     let Some(origin) = actor.caller.as_ref().filter(|it| it.formatter.is_none()).map(|it| &it.origin) else {
         return Ok(());
     };
-    let Some(age) = origin.age().filter(|&age| age >= WATCHING && actor.session != SessionId::UNKNOWN) else {
+    let Some(age) = origin.age().filter(|&age| age >= LIMITS.next_step && actor.session != SessionId::UNKNOWN) else {
         return Ok(());
     };
     let is_generated = || match file.exists() {
@@ -41,7 +34,7 @@ pub fn ship_with_cause(ledger: &Ledger, file: &File, actor: &Actor, patch: &mut 
         (ledger.roster.lead(actor.session), |other: &Origin| other.chain.first() == origin.chain.first());
     let mut causes = ledger.journal.read()?.landings_since(file.id(), file.weave.rev(), RECENT_LANDINGS)?;
     let lead = |cause: &Cause| ledger.roster.lead(cause.session);
-    causes.retain(|it| !is_its(&it.origin) && (lead(it) == own || it.time.age() < age.min(ANSWERING)));
+    causes.retain(|it| !is_its(&it.origin) && (lead(it) == own || it.time.age() < age.min(LIMITS.watcher_answer)));
     let mut sessions: BTreeSet<_> = causes.iter().map(lead).collect();
     if sessions.len() > 1 {
         // A watcher learns of a change by reading the file, or from the names in a folder.

@@ -1,7 +1,6 @@
 //! Region conflicts that go to the arbiter. What an allowance does to the gate is the ledger's business.
 
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
@@ -10,16 +9,13 @@ use super::hearing::Hearing;
 use crate::engine::ledger::{self, File, Ledger};
 use crate::engine::roster::Roster;
 use crate::rules::gate::{Objection, Region};
-use crate::rules::{RepoPath, Result, SessionId, Time, text};
+use crate::rules::{LIMITS, RepoPath, Result, SessionId, Time, text};
 use crate::store::journal::{Decision, FileId, Matter, Ruling};
 
 /// How many owners or suspects the arbiter is told of.
 pub const MAX_PARTIES: usize = 5;
 
 const MAX_HEARINGS: usize = 8;
-
-/// A failure stands this long, so that a program's own retries don't each ask again.
-const FAILURE_STANDS: Duration = Duration::from_secs(5);
 
 /// A session as the arbiter sees it.
 pub struct Party {
@@ -129,7 +125,7 @@ impl Appeals {
     fn adverse_ruling(&self, id: FileId, session: SessionId, matter: &Matter) -> Result<Option<Ruling>> {
         let stands = |ruling: &Ruling| match ruling.decision {
             Decision::Deny => true,
-            Decision::Failed => ruling.time.age() < FAILURE_STANDS,
+            Decision::Failed => ruling.time.age() < LIMITS.arbiter_failure,
             Decision::Allow | Decision::Assign => false,
         };
         let mut rulings = self.ledger.journal.read()?.rulings(session, Some(id))?.into_iter();

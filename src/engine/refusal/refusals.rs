@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 
@@ -19,16 +19,11 @@ use crate::engine::roster::{Actor, Client};
 use crate::rules::gate::{Objection, Subject};
 use crate::rules::save::Reason;
 use crate::rules::weave::Basis;
-use crate::rules::{Error, Insight, Refused, RepoPath, Result, Revision, Time, text};
+use crate::rules::{Error, Insight, LIMITS, Refused, RepoPath, Result, Revision, Time, text};
 use crate::store::journal::{FileId, Hooks, Refusal, RefusalKind};
 use crate::system::caller::{Caller, Identity, ProcessId};
+use crate::system::clock;
 use crate::system::content::token;
-
-/// The kernel repeats a call at once; a program that saves another way does so within this too.
-const MOMENT: Duration = Duration::from_secs(2);
-
-/// How long a repeat may have to wait for its file.
-const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
 /// The call that is being refused.
 pub struct Attempt<'a> {
@@ -100,14 +95,20 @@ impl Refusals {
 
     /// Whether the process has just had a report.
     pub fn has_told(&self, process: Option<ProcessId>) -> bool {
-        self.recent.lock().told.iter().any(|(told, _, at)| Some(*told) == process && at.elapsed() < MOMENT)
+        self.recent
+            .lock()
+            .told
+            .iter()
+            .any(|(told, _, at)| Some(*told) == process && clock::since(*at) < LIMITS.next_step)
     }
 
     /// Whether this is the kernel's repeat of a refused call. Time is counted between the two, since judging a huge
     /// file can itself take longer than a moment.
     pub fn is_repeat(&self, actor: &Actor, path: &RepoPath, takes_file: bool) -> bool {
         let is_its = |(tid, refused, ended): &(u32, (RepoPath, bool), Instant)| {
-            *tid == actor.tid && (&refused.0, refused.1) == (path, takes_file) && actor.arrived < *ended + MOMENT
+            *tid == actor.tid
+                && (&refused.0, refused.1) == (path, takes_file)
+                && actor.arrived < *ended + LIMITS.next_step
         };
         self.recent.lock().awaiting_repeat.iter().any(is_its)
     }
@@ -118,8 +119,8 @@ impl Refusals {
         let (tid, path) = (actor.tid, path.clone());
         locked.afterwards(move || {
             let awaiting = &mut recent.lock().awaiting_repeat;
-            awaiting.retain(|(other, _, ended)| *other != tid && ended.elapsed() < LONGEST_WAIT);
-            awaiting.extend((!is_repeat).then(|| (tid, (path, takes_file), Instant::now())));
+            awaiting.retain(|(other, _, ended)| *other != tid && clock::since(*ended) < LIMITS.one_command);
+            awaiting.extend((!is_repeat).then(|| (tid, (path, takes_file), clock::now())));
         });
         is_repeat
     }
@@ -286,8 +287,8 @@ impl Refusals {
         if let Some(caller) = &actor.caller {
             self.ledger.note_refusal(path, caller);
             let told = &mut self.recent.lock().told;
-            told.retain(|(.., at)| at.elapsed() < MOMENT);
-            told.extend((!is_preliminary).then(|| (caller.process.id, file, Instant::now())));
+            told.retain(|(.., at)| clock::since(*at) < LIMITS.next_step);
+            told.extend((!is_preliminary).then(|| (caller.process.id, file, clock::now())));
         }
     }
 
@@ -322,7 +323,7 @@ impl Refusals {
         for Landed { file, path, actor, rev } in locked.take_landed() {
             let Some((caller, process)) = actor.caller.as_ref().zip(actor.process()) else { continue };
             let is_answered = |(told, about, at): &mut (ProcessId, Option<FileId>, Instant)| {
-                (*told, *about) == (process, Some(file)) && at.elapsed() < MOMENT
+                (*told, *about) == (process, Some(file)) && clock::since(*at) < LIMITS.next_step
             };
             let was_told = self.recent.lock().told.extract_if(.., is_answered).count() > 0;
             if !self.letters.withdraw(process, file) && !was_told {

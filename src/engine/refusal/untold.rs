@@ -2,24 +2,22 @@
 //! `ortak catchup` has the same.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 
 use crate::engine::ledger::Offer;
 use crate::engine::roster::Actor;
-use crate::rules::{RepoPath, SessionId};
+use crate::rules::{LIMITS, RepoPath, SessionId};
 use crate::store::journal::{ErrorId, FileId};
 use crate::system::caller::ProcessId;
+use crate::system::clock;
 
 /// An agent with no hooks never collects anything.
 const MAX_KEPT: usize = 64;
 
 const MAX_REPORTS: usize = 8;
-
-/// Longer than a tool call; an older report describes another state of the file.
-const NEWS_LASTS: Duration = Duration::from_secs(15 * 60);
 
 pub struct Refused {
     pub path: RepoPath,
@@ -65,7 +63,7 @@ impl Untold {
             reports.push(report.to_owned());
             refusals.retain(|known| known.report != report);
             let (path, report) = (path.clone(), report.to_owned());
-            keep(refusals, Refused { path, report, file, process: actor.process(), time: Instant::now() });
+            keep(refusals, Refused { path, report, file, process: actor.process(), time: clock::now() });
         }
     }
 
@@ -83,7 +81,7 @@ impl Pending {
     }
 
     pub fn take_refusals(&mut self) -> Vec<Refused> {
-        self.refusals.drain(..).filter(|refused| refused.time.elapsed() < NEWS_LASTS).collect()
+        self.refusals.drain(..).filter(|refused| clock::since(refused.time) < LIMITS.refusal_news).collect()
     }
 
     pub fn drop_refusals(&mut self, is_told: impl Fn(&Refused) -> bool) {

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
 
 use super::desk::Writes;
 use super::target::{notify, redirect};
@@ -11,13 +10,11 @@ use crate::engine::refusal::Attempt;
 use crate::engine::roster::Actor;
 use crate::rules::gate::Objection;
 use crate::rules::save::{Event, Reason};
-use crate::rules::{Error, Refused, RepoPath, Result};
+use crate::rules::{Error, LIMITS, Refused, RepoPath, Result};
 use crate::store::journal::FileId;
 use crate::system::caller::Caller;
+use crate::system::clock;
 use crate::system::content::{Content, is_placeholder_name};
-
-/// How long a call that holds kernel locks waits for a handle whose release is on its way.
-const BRIEF_WAIT: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy)]
 pub struct Call<'a> {
@@ -68,8 +65,8 @@ impl<'a> Call<'a> {
         let caller = writes.callers.writer(self.tid, &Vec::from_iter(paths));
         let entered = self.actor(&caller).and_then(|actor| {
             let inodes = || paths.iter().filter_map(|path| writes.inode_at(path));
-            let is_closing = || inodes().any(|inode| inode.saves.lock().may_be_closing(actor.session, Instant::now()));
-            writes.wait_while(is_closing, Instant::now() + BRIEF_WAIT);
+            let is_closing = || inodes().any(|inode| inode.saves.lock().may_be_closing(actor.session, clock::now()));
+            writes.wait_while(is_closing, clock::now() + LIMITS.release_wait);
             self.lock(actor, paths)
         });
         let result = match entered {
@@ -102,7 +99,7 @@ impl Change<'_> {
         let Some((id, inode)) = self.ledger.file_at(path).and_then(|id| Some((id, self.writes.inode_of(id)?))) else {
             return Ok(());
         };
-        let rival = inode.saves.lock().rival(self.actor.session, Instant::now());
+        let rival = inode.saves.lock().rival(self.actor.session, clock::now());
         match rival.filter(|_| !self.actor.is(|caller| caller.forced)) {
             Some(rival) => Err(self.refuse(id, path, &Reason::Busy(rival))),
             None => notify(self.writes, &mut self.locked, &inode, Event::Intrude(self.actor.session)),

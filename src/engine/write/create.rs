@@ -13,9 +13,9 @@ use super::stopped_patch::after_failure;
 use super::untracked;
 use crate::engine::ledger::{self, Purpose};
 use crate::rules::gate::Objection;
-use crate::rules::save::{Access, Arrival, Event, ONE_SAVE, Reason, Way};
+use crate::rules::save::{Access, Arrival, Event, Reason, Way};
 use crate::rules::weave::{Mode, Snapshot};
-use crate::rules::{RepoPath, Result, Time};
+use crate::rules::{LIMITS, RepoPath, Result, Time};
 use crate::store::journal::FileId;
 use crate::system::Fingerprint;
 use crate::system::content::is_placeholder_name;
@@ -105,7 +105,7 @@ pub fn chmod(call: Call, path: &RepoPath, mode: u32, act: impl FnOnce() -> Resul
         let file = change.locked.file(id)?;
         // A program such as `install` sets the mode as the last step of its save.
         let last = file.last.as_ref().filter(|last| last.process == actor.process());
-        let save = last.filter(|last| last.landing.time.age() < ONE_SAVE).and_then(|last| last.save);
+        let save = last.filter(|last| last.landing.time.age() < LIMITS.next_step).and_then(|last| last.save);
         let snapshot = Snapshot { mode: Some(mode), ..file.weave.current() };
         let (proposal, locked) = (change.pass(id, path, snapshot.into())?, &mut change.locked);
         act()?;

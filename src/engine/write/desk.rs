@@ -19,6 +19,7 @@ use crate::rules::{RepoPath, Result, Time};
 use crate::store::journal::FileId;
 use crate::store::kept::Keeper;
 use crate::system::caller::Callers;
+use crate::system::clock;
 use crate::system::memo::Memo;
 
 pub struct Writes {
@@ -108,10 +109,10 @@ impl Writes {
             if !is_waiting() {
                 return true;
             }
-            if Instant::now() >= deadline {
+            if clock::now() >= deadline {
                 return false;
             }
-            self.released.wait_while_until(&mut self.releases.lock(), |releases| *releases == known, deadline);
+            clock::wait_while(&self.released, &mut self.releases.lock(), deadline, |releases| *releases == known);
         }
     }
 }

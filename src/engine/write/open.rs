@@ -2,7 +2,6 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
-use std::time::Instant;
 
 use nix::errno::Errno;
 
@@ -15,10 +14,11 @@ use super::untracked;
 use crate::engine::ledger::{self, Purpose};
 use crate::engine::refusal::Listener;
 use crate::rules::gate::Standing;
-use crate::rules::save::{self, Access, Edit, Event, HandleId, Source, TURN_WAIT};
-use crate::rules::{RepoPath, Result, SessionId};
+use crate::rules::save::{self, Access, Edit, Event, HandleId, Source};
+use crate::rules::{LIMITS, RepoPath, Result, SessionId};
 use crate::store::journal::FileId;
 use crate::store::kept::Harm;
+use crate::system::clock;
 
 pub enum Opened {
     Untracked,
@@ -52,7 +52,7 @@ pub fn open(call: Call, path: &RepoPath, file: &Arc<std::fs::File>, flags: i32, 
     let opened = call.actor(&caller).and_then(|actor| {
         let inodes = || names.iter().filter_map(|name| writes.inode_at(name));
         let is_taken = || inodes().any(|inode| inode.saves.lock().is_taken(actor.session));
-        let deadline = Instant::now() + TURN_WAIT;
+        let deadline = clock::now() + LIMITS.turn_wait;
         loop {
             let is_overdue = wait && !writes.wait_while(is_taken, deadline);
             let mut change = call.lock(actor.clone(), &names)?;

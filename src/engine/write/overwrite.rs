@@ -8,14 +8,11 @@ use std::os::unix::fs::FileExt;
 
 use crate::engine::ledger::{self, Locked, Purpose, Unlanded};
 use crate::engine::roster::Actor;
-use crate::rules::Result;
 use crate::rules::gate::Standing;
 use crate::rules::save::{Edit, SaveId};
+use crate::rules::{LIMITS, Result};
 use crate::store::journal::FileId;
 use crate::system::Fingerprint;
-
-/// No database writes this much in one stretch from its first byte, but for one that locks the file.
-const LONG_WAY: usize = 512 << 10;
 
 /// Writes in one stretch from the start of a file in which their session could undo another's change.
 pub struct Stretch {
@@ -66,7 +63,7 @@ pub fn examine(locked: &mut Locked, site: Site, stretch: Option<Stretch>, edit: 
     match edit {
         Edit::Write { data, .. } => {
             let end = stretch.old.len() + data.len();
-            if end < LONG_WAY && (end as u64) < stretch.old_size {
+            if end < LIMITS.database_stretch && (end as u64) < stretch.old_size {
                 return stretch.cover(site.file, end).map(Finding::Undecided);
             }
             Ok(if locks().has_range { Finding::Update } else { Finding::Save(stretch) })

@@ -4,7 +4,6 @@ use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Instant;
 
 use super::change::{Call, Change, by_name};
 use super::create::{Vacancy, arrival, resume_save};
@@ -20,6 +19,7 @@ use crate::rules::save::{Access, Arrival, Event, HandleId};
 use crate::rules::{RepoPath, Result, SessionId, Time};
 use crate::store::journal::FileId;
 use crate::system::caller::ProcessId;
+use crate::system::clock;
 use crate::system::memo::{Inherited, Topic};
 
 const MAX_PAUSES: usize = 16;
@@ -129,12 +129,12 @@ pub fn resume(
         ledger::resume_rewrites(locked, id, &rewrites, actor)?;
         let is_text = !locked.file(id)?.is_one_line();
         if let Some(session) = ledger::unlanded_writer(locked, id, handles.iter().any(|it| it.was_editing))? {
-            match saves.owner_of_unlanded(session, found.size(), is_text, Instant::now()) {
+            match saves.owner_of_unlanded(session, found.size(), is_text, clock::now()) {
                 Some(save) => ledger::resume_unlanded(locked, id, &actor(session), save)?,
                 None => ledger::claim(locked, path, &actor(session))?,
             }
         } else if let Some(session) = ledger::unrecorded_saver(locked, id, &editors)?
-            && let Some(save) = saves.owner_of_unlanded(session, found.size(), is_text, Instant::now())
+            && let Some(save) = saves.owner_of_unlanded(session, found.size(), is_text, clock::now())
         {
             ledger::adopt_last_landing(locked, id, &actor(session), save)?;
         }

@@ -1,14 +1,13 @@
 //! What a command, or the unmount, does about the saves that are under way.
 
-use std::time::Instant;
-
 use serde::{Deserialize, Serialize};
 
 use super::desk::Writes;
 use super::target::notify;
 use crate::engine::ledger::Locked;
-use crate::rules::save::{Event, TURN_WAIT};
-use crate::rules::{RepoPath, Result, SessionId};
+use crate::rules::save::Event;
+use crate::rules::{LIMITS, RepoPath, Result, SessionId};
+use crate::system::clock;
 
 /// Lands what programs have finished writing. A release is asynchronous, so a command may overtake it.
 /// The guard then looks at what they have done to a repository outside the mount.
@@ -31,7 +30,7 @@ pub struct Unfinished {
 
 /// Waits briefly for the saves that are under way now, and returns those that haven't ended by then.
 pub fn await_saves(writes: &Writes) -> Vec<Unfinished> {
-    let (ledger, deadline, inodes) = (&writes.ledger, Instant::now() + TURN_WAIT, writes.inodes.lock().all());
+    let (ledger, deadline, inodes) = (&writes.ledger, clock::now() + LIMITS.turn_wait, writes.inodes.lock().all());
     let mut unfinished = Vec::new();
     for inode in inodes {
         let under_way = || inode.saves.lock().under_way();

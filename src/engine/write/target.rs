@@ -2,7 +2,6 @@
 
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
-use std::time::Instant;
 
 use nix::fcntl::FallocateFlags;
 
@@ -22,7 +21,7 @@ use crate::store::kept::Harm;
 use crate::system::caller::Role;
 use crate::system::config::StaleMode;
 use crate::system::content::Content;
-use crate::system::{Fingerprint, memo};
+use crate::system::{Fingerprint, clock, memo};
 
 /// On whose behalf an event is.
 pub struct Acting<'a> {
@@ -59,7 +58,7 @@ pub fn step(writes: &Writes, locked: &mut Locked, inode: &Inode, acting: &Acting
     let mut saves = inode.saves.lock();
     let is_closing = matches!(event, Event::Flush(..) | Event::Release(_));
     let mut real = Real { writes, locked, inode, names: inode.names(), acting, has_rolled_back: false, is_closing };
-    let result = surviving_panic(|| saves.step(event, Instant::now(), &mut real));
+    let result = surviving_panic(|| saves.step(event, clock::now(), &mut real));
     if saves.is_over() {
         writes.inodes.lock().remove(inode);
         *inode.memory.lock() = Memory::default();

@@ -10,11 +10,11 @@ use super::rewrite::{Changed, Rewrite};
 use crate::engine::ledger::{self, Ledger, Locked, Proposal};
 use crate::engine::refusal::patiently;
 use crate::engine::roster::Actor;
-use crate::rules::save::{Arrival, ONE_SAVE};
+use crate::rules::save::Arrival;
 use crate::rules::weave::Step;
-use crate::rules::{Error, Refused, Result, Revision};
+use crate::rules::{Error, LIMITS, Refused, Result, Revision};
 use crate::store::journal::FileId;
-use crate::system::Fingerprint;
+use crate::system::{Fingerprint, clock};
 
 /// How often to start over when someone lands on a file between its plan and its change.
 const ATTEMPTS: usize = 50;
@@ -52,7 +52,7 @@ pub fn together(
         let mut change = call.lock(actor.clone(), &paths)?;
         if interrupts_a_save(&mut change, &rewrites)? {
             drop(change);
-            std::thread::sleep(ONE_SAVE / (ATTEMPTS as u32 / 2));
+            clock::sleep(LIMITS.next_step / (ATTEMPTS as u32 / 2));
             return Err(Error::outdated());
         }
         make(&mut change, rewrites, &also).map(|()| changed)
@@ -78,7 +78,8 @@ fn interrupts_a_save(change: &mut Change, rewrites: &[Rewrite]) -> Result<bool> 
             return Ok(true);
         }
         let Some(file) = change.locked.if_in_memory(rewrite.file) else { continue };
-        let is_anothers_and_fresh = |step: &Step| step.actor != change.actor.session && step.time.age() < ONE_SAVE;
+        let is_anothers_and_fresh =
+            |step: &Step| step.actor != change.actor.session && step.time.age() < LIMITS.next_step;
         if file.is_backup()
             && file.weave.step(file.weave.rev()).is_some_and(is_anothers_and_fresh)
             // After a takeover nobody knows which process made it.

@@ -7,10 +7,7 @@ use std::time::Duration;
 use super::Fs;
 use super::reply::{self, Reply};
 use crate::engine::refusal::{Hearing, patiently};
-use crate::rules::Result;
-
-/// Long enough for a script to answer, and short enough that nobody misses the folder.
-const BRIEFLY: Duration = Duration::from_millis(800);
+use crate::rules::{LIMITS, Result};
 
 /// The arbiter is stopped at its timeout, and its failure journaled within this.
 const GRACE: Duration = Duration::from_secs(5);
@@ -45,7 +42,7 @@ impl Fs {
         reply::aside(move || {
             hearing.wait(match locked {
                 Locked::File => fs.live.config.arbiter_timeout() + GRACE,
-                Locked::Folder => BRIEFLY,
+                Locked::Folder => LIMITS.ruling_wait,
             });
             again(&fs);
         });

@@ -9,10 +9,7 @@ use super::pace::Pace;
 use super::state::{Awaits, Save, State};
 use super::target::{Cache, Reason, Refusal, Target, Way};
 use crate::rules::gate::Prefix;
-use crate::rules::{Error, Result};
-
-/// A write of this size or more may be a buffer that filled up.
-const LARGE_PIECE: usize = 2048;
+use crate::rules::{Error, LIMITS, Result};
 
 /// The kernel splits a larger write at a page's edge.
 const SPLIT_PIECE: usize = MAX_WRITE - 4096;
@@ -236,7 +233,7 @@ impl Save {
                 () => When::Now,
             });
         }
-        let is_large = size >= if call.manner.writes_at_once { SPLIT_PIECE } else { LARGE_PIECE };
+        let is_large = size >= if call.manner.writes_at_once { SPLIT_PIECE } else { LIMITS.full_buffer };
         if !is_large && call.manner.formats {
             // One write that brings whole lines is more likely the file than its first word or line.
             let start = draft.start().unwrap_or_default();
@@ -301,7 +298,9 @@ impl Save {
             return Ok(Some(Awaits::More));
         }
         let on_disk = target.size()?;
-        let is_partial = draft.start().is_some_and(|start| start.len() >= 4096 || 2 * (start.len() as u64) < on_disk);
+        let is_partial = draft
+            .start()
+            .is_some_and(|start| start.len() >= LIMITS.cut_off_start || 2 * (start.len() as u64) < on_disk);
         self.object(objection, Some(content.unwrap_or(&draft.bytes)), is_partial, target)
     }
 

@@ -1,12 +1,8 @@
 //! Saves that begin by taking the file from its path, with a delete or a move to a backup, and then make it anew.
 
 use std::ops::Range;
-use std::time::Duration;
 
-use crate::rules::{RepoPath, SessionId, Time};
-
-/// The steps of one save, such as a delete and a create, come within this of each other.
-pub const ONE_SAVE: Duration = Duration::from_secs(2);
+use crate::rules::{LIMITS, RepoPath, SessionId, Time};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum How {
@@ -51,7 +47,7 @@ impl Departure {
 
     /// A save has its time afresh after each pause, in which the mount had no daemon. `None` if none has cut into it.
     pub fn across(self, pauses: &[Range<Time>]) -> Option<Self> {
-        let cuts = |time: Time, pause: &Range<Time>| time <= pause.end && pause.start.since(time) < ONE_SAVE;
+        let cuts = |time: Time, pause: &Range<Time>| time <= pause.end && pause.start.since(time) < LIMITS.next_step;
         let time = pauses.iter().fold(self.time, |time, pause| if cuts(time, pause) { pause.end } else { time });
         (time != self.time).then_some(Self { time, ..self })
     }
@@ -64,7 +60,7 @@ impl Departure {
     /// whether it is still there.
     pub fn meet(&self, session: SessionId, is_mover: bool, mover_runs: impl FnOnce() -> bool, now: Time) -> Arrival {
         match self.how {
-            _ if now.since(self.time) >= ONE_SAVE => Arrival::Begins,
+            _ if now.since(self.time) >= LIMITS.next_step => Arrival::Begins,
             _ if session != self.session && mover_runs() => Arrival::Interrupts(self.session),
             _ if session != self.session => Arrival::Begins,
             How::Deleted | How::BackedUp => Arrival::Resumes,

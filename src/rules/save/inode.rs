@@ -9,25 +9,18 @@ use serde::{Deserialize, Serialize};
 mod resume;
 
 use super::advance::{Outcome, Stop};
-use super::departure::ONE_SAVE;
 use super::draft::Draft;
 use super::edit::{Access, Call, Edit, HandleId, SaveId, Source};
 use super::state::{Awaits, Save, State};
 use super::target::{Cache, Reason, Refusal, Since, Target, Way};
-use crate::rules::{Error, Result, SessionId};
-
-/// How long an open, or a command, waits for another's save.
-pub const TURN_WAIT: Duration = Duration::from_secs(2);
-
-/// A save that has been silent this long keeps nobody out.
-const IDLE: Duration = Duration::from_secs(10);
+use crate::rules::{Error, LIMITS, Result, SessionId};
 
 /// A handle that was used this lately may have been closed already: a release comes after `close` has returned.
 const CLOSING: Duration = Duration::from_millis(500);
 
 #[derive(Debug, Clone, Copy)]
 pub enum Event<'a> {
-    /// Other sessions' handles that have had the turn for [`TURN_WAIT`] lose it.
+    /// Other sessions' handles that have had the turn for `LIMITS.turn_wait` lose it.
     Open(HandleId, SessionId, Access),
     Create(HandleId, SessionId, Access),
     Edit(HandleId, Call<'a>),
@@ -104,7 +97,7 @@ impl Saves {
             Event::Look => self.look(target)?,
             Event::Intrude(session) => {
                 for handle in &mut self.handles {
-                    if handle.session != session && now - handle.opened < ONE_SAVE {
+                    if handle.session != session && now - handle.opened < LIMITS.next_step {
                         handle.intruder = Some(session);
                     }
                 }
@@ -130,7 +123,8 @@ impl Saves {
 
     /// The other session that is half way through a save.
     pub fn rival(&self, session: SessionId, now: Instant) -> Option<SessionId> {
-        let is_saving = |handle: &&Handle| handle.has_turn && handle.save().is_some() && now - handle.active < IDLE;
+        let is_saving =
+            |handle: &&Handle| handle.has_turn && handle.save().is_some() && now - handle.active < LIMITS.save_lease;
         self.others(session).find(is_saving).map(|handle| handle.session)
     }
 
@@ -142,7 +136,7 @@ impl Saves {
     /// The saves under way, each with the time from which it is too silent to be worth waiting for.
     pub fn under_way(&self) -> Vec<(SaveId, SessionId, Instant)> {
         let under_way = self.saves.iter().filter(|save| save.is_under_way() && self.is_open(save.id));
-        under_way.map(|save| (save.id, save.session, save.active + TURN_WAIT)).collect()
+        under_way.map(|save| (save.id, save.session, save.active + LIMITS.turn_wait)).collect()
     }
 
     /// Whether [`Event::Look`] would do anything.
@@ -205,7 +199,7 @@ impl Saves {
         target: &mut T,
     ) -> Result<()> {
         // One that only got its turn while this open waited keeps it.
-        let is_overdue = |handle: &&Handle| handle.has_turn && now - handle.opened >= TURN_WAIT;
+        let is_overdue = |handle: &&Handle| handle.has_turn && now - handle.opened >= LIMITS.turn_wait;
         for (other, save) in Vec::from_iter(self.others(session).filter(is_overdue).map(|it| (it.id, it.save()))) {
             self.handle(other)?.has_turn = false;
             save.map(|save| self.save(save)?.yield_turn(target)).transpose()?;

@@ -16,7 +16,7 @@ mod target;
 #[cfg(test)]
 mod tests;
 
-pub use departure::{Arrival, Departure, ONE_SAVE};
+pub use departure::{Arrival, Departure};
 pub use edit::{Access, Call, Edit, HandleId, MAX_WRITE, Manner, SaveId, Source};
-pub use inode::{Event, Saves, TURN_WAIT};
+pub use inode::{Event, Saves};
 pub use target::{Cache, Reason, Refusal, Since, Target, Way};

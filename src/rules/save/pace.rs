@@ -2,8 +2,7 @@
 
 use memchr::memmem;
 
-/// Beyond this, a draft that keeps changing lines is judged only each time it has grown by a quarter.
-const SMALL: usize = 256 << 10;
+use crate::rules::LIMITS;
 
 /// How much of a piece's end is looked for in the old file, and how far from where it is expected.
 const ENDING: usize = 256;
@@ -36,7 +35,7 @@ impl Pace {
         (self.place, self.followed) = (found.unwrap_or(expected), draft.len());
         let may_be_last =
             found.is_some_and(|place| place == self.old.len() || (place >= self.known_end && draft.ends_with(b"\n")));
-        let is_due = draft.len() <= SMALL || draft.len() >= self.judged + self.judged / 4;
+        let is_due = draft.len() <= LIMITS.small_draft || draft.len() >= self.judged + self.judged / 4;
         let calls = may_be_last || (!is_copy && is_due);
         if calls {
             self.judged = draft.len();

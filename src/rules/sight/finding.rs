@@ -9,10 +9,8 @@ use rustc_hash::FxHashMap;
 
 use super::Passage;
 use super::transcript::{Reading, Transcript};
+use crate::rules::LIMITS;
 use crate::rules::weave::{Weave, diff};
-
-/// With fewer bytes than this, spaces aside, a passage could be any file's or any program's own words.
-const DISTINCT: usize = 12;
 
 /// How many removed lines at an end of the file are compared with what the text has there.
 const EDGE_REACH: usize = 64;
@@ -58,7 +56,10 @@ impl Transcript<'_> {
             };
             let (passage, next) = search.grow(row, index);
             let bytes = search.lines[passage.lines.clone()].iter().flat_map(|line| line.bytes());
-            if is_source || is_placed || bytes.filter(|byte| !byte.is_ascii_whitespace()).nth(DISTINCT - 1).is_some() {
+            if is_source
+                || is_placed
+                || bytes.filter(|byte| !byte.is_ascii_whitespace()).nth(LIMITS.distinct_passage - 1).is_some()
+            {
                 passages.push(passage);
             }
             row = next;

@@ -22,8 +22,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 
 use crate::engine::ledger::Ledger;
-use crate::rules::save::ONE_SAVE;
-use crate::rules::{Error, RepoPath, Result, Time};
+use crate::rules::{Error, LIMITS, RepoPath, Result, Time};
 use crate::store::journal::Store;
 use crate::system::Fingerprint;
 use crate::system::caller::Caller;
@@ -141,7 +140,7 @@ impl Keeper {
         writers.forget(victim.found.ino);
         // A file that a command saves over another is that file still. An older one that it moves there is not.
         if let Some(successor) = successor {
-            let is_just_written = Time(successor.modified.0.saturating_mul(1000)).age() < ONE_SAVE;
+            let is_just_written = Time(successor.modified.0.saturating_mul(1000)).age() < LIMITS.next_step;
             if writers.get(successor.ino).map_or(is_just_written, |it| it.is_made_by(&victim.command)) {
                 writers.set(successor.ino, written);
             }

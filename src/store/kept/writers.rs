@@ -1,18 +1,12 @@
 //! Who has written the files that have no journal, as far as this daemon has seen.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use rustc_hash::FxHashMap;
 
-use crate::rules::RepoPath;
-use crate::rules::save::ONE_SAVE;
+use crate::rules::{LIMITS, RepoPath};
 use crate::system::caller::{Caller, Identity, ProcessId};
-
-/// A command that goes on for longer, as a server or an agent's own program does, counts as a new one after this.
-const ONE_COMMAND: Duration = Duration::from_secs(600);
-
-/// A process that has run for this many clock ticks, five seconds' worth, starts other commands and is no part of them.
-const STARTS_COMMANDS: u64 = 500;
+use crate::system::clock;
 
 /// Past this many files, all are forgotten. That costs only a copy and a message.
 const MAX_FILES: usize = 200_000;
@@ -43,7 +37,9 @@ impl Command {
             Identity::Unknown | Identity::Unusable(_) => "unknown",
         };
         let chain = &caller.origin.chain;
-        let started_late = chain.windows(2).rfind(|pair| pair[1].started > pair[0].started + STARTS_COMMANDS);
+        let started_late = chain.windows(2).rfind(|pair| {
+            pair[1].started > pair[0].started + LIMITS.starts_commands.as_secs() * procfs::ticks_per_second()
+        });
         let run = match (&caller.origin.call, started_late.map(|pair| &pair[1]).or(chain.first())) {
             (Some(call), _) => Run::ToolCall(call.clone()),
             (None, Some(&first)) => Run::Processes(first),
@@ -66,12 +62,12 @@ struct Lease {
 
 impl Lease {
     fn new(command: &Command) -> Self {
-        Self { command: command.clone(), since: Instant::now() }
+        Self { command: command.clone(), since: clock::now() }
     }
 
     fn is_held_by(&self, command: &Command) -> bool {
-        let term = if matches!(command.run, Run::Harness(_)) { ONE_SAVE } else { ONE_COMMAND };
-        self.command == *command && self.since.elapsed() < term
+        let term = if matches!(command.run, Run::Harness(_)) { LIMITS.next_step } else { LIMITS.one_command };
+        self.command == *command && clock::since(self.since) < term
     }
 }
 

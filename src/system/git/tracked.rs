@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use nix::sys::signal::kill;
 use nix::unistd::Pid;
@@ -19,9 +19,9 @@ use super::ignore_rules::IgnoreRules;
 use super::index::Index;
 use super::submodules::git_dir;
 use super::{Checkout, Covered};
-use crate::rules::{RepoPath, Result, SessionId};
+use crate::rules::{LIMITS, RepoPath, Result, SessionId};
 use crate::system::config::Config;
-use crate::system::{Disk, Fingerprint};
+use crate::system::{Disk, Fingerprint, clock};
 use withheld::Withheld;
 
 pub use withheld::{Hold, Record, Staging};
@@ -41,8 +41,6 @@ const DEPENDENCY_FOLDERS: &[&str] = &[
     ".terraform",
     ".direnv",
 ];
-/// A program that deletes nothing for this long has finished with a folder.
-const PAUSE: Duration = Duration::from_secs(2);
 const MAX_IGNORE_FILE_BYTES: u64 = 4 << 20;
 /// The folder cache starts over at about this size.
 const MAX_CACHE_BYTES: usize = 16 << 20;
@@ -315,7 +313,7 @@ impl Tracked {
     /// Call this before an untracked file or a folder is deleted by that thread. A nested repository loses its
     /// `.git` at any point of its removal, and the files that are left must not pass for new work meanwhile.
     pub fn will_delete(&self, path: &RepoPath, tid: u32) {
-        let (folder, deleter) = (path.parent(), (Pid::from_raw(tid.cast_signed()), Instant::now()));
+        let (folder, deleter) = (path.parent(), (Pid::from_raw(tid.cast_signed()), clock::now()));
         let dissolves = path.name() == b".git" && !folder.is_root() && !self.folder(&folder);
         let dissolving = &mut self.cache.lock().dissolving;
         if dissolves {
@@ -326,7 +324,9 @@ impl Tracked {
 
     /// Goes up to the nearest known folder, then works down from there.
     fn scope(&self, cache: &mut Cache, folder: &[u8]) -> Scope {
-        let has_stopped = |_: &_, (tid, last): &mut (Pid, Instant)| last.elapsed() > PAUSE || kill(*tid, None).is_err();
+        let has_stopped = |_: &_, (tid, last): &mut (Pid, Instant)| {
+            clock::since(*last) > LIMITS.next_step || kill(*tid, None).is_err()
+        };
         for (folder, _) in Vec::from_iter(cache.dissolving.extract_if(.., has_stopped)) {
             cache.forget(folder.as_bytes());
         }

@@ -4,7 +4,6 @@
 //! the lines their owners again, and what the copy itself changed lands on top.
 
 use std::os::fd::AsRawFd;
-use std::time::Duration;
 
 use nix::fcntl::OFlag;
 
@@ -12,15 +11,9 @@ use crate::engine::ledger::{self, Ledger, Locked, Proposal, Record};
 use crate::engine::live::Live;
 use crate::engine::roster::Actor;
 use crate::rules::weave::{Body, Reach, Side, Snapshot, Weave, merge, merge_for};
-use crate::rules::{RepoPath, Result, Revision, SessionId, Time};
+use crate::rules::{LIMITS, RepoPath, Result, Revision, SessionId, Time};
 use crate::store::journal::FileId;
 use crate::system::content::Content;
-
-/// A file that is open for writing and has been left alone this long is a log, and no save under way.
-const QUIET: Duration = Duration::from_secs(2);
-
-/// How long a lock on git's index may mean that git is still writing files.
-const LONGEST_CHECKOUT: Duration = Duration::from_secs(60);
 
 /// Whoever wrote beneath is no session, so every landing is news to them.
 const STRANGER: SessionId = SessionId(u32::MAX);
@@ -64,7 +57,7 @@ pub fn merge_stale_copy(live: &Live, found: Found) -> Result<Outcome> {
     let Some(step) = file.weave.step(found.last) else { return Ok(Outcome::Left) };
     if !file.exists() {
         // A save may begin by taking the file away.
-        return Ok(if step.time.age() < QUIET { Outcome::TooEarly } else { Outcome::Left });
+        return Ok(if step.time.age() < LIMITS.next_step { Outcome::TooEarly } else { Outcome::Left });
     }
     if file.is_one_line() {
         return Ok(Outcome::Left);
@@ -73,7 +66,7 @@ pub fn merge_stale_copy(live: &Live, found: Found) -> Result<Outcome> {
     let is_being_saved = file.activity.unlanded.is_some() || !file.activity.saving.is_empty();
     // The watcher has yet to hear of a later write beneath.
     let has_changed = ledger.sources.disk.fingerprint(&path)? != file.row.fingerprint;
-    let is_git_at_work = ledger.sources.project.is_index_locked() && step.time.age() < LONGEST_CHECKOUT;
+    let is_git_at_work = ledger.sources.project.is_index_locked() && step.time.age() < LIMITS.slow_step;
     if is_being_saved || has_changed || is_git_at_work || is_being_written(ledger, &path)? {
         return Ok(Outcome::TooEarly);
     }
@@ -101,7 +94,7 @@ pub fn merge_stale_copy(live: &Live, found: Found) -> Result<Outcome> {
 fn is_being_written(ledger: &Ledger, path: &RepoPath) -> Result<bool> {
     let disk = &ledger.sources.disk;
     let found = disk.fingerprint(path)?;
-    let is_recent = Time(found.changed.0.saturating_mul(1000)).age() < QUIET;
+    let is_recent = Time(found.changed.0.saturating_mul(1000)).age() < LIMITS.next_step;
     Ok((found.size == 0 || is_recent) && is_open_for_writing(&disk.reader(path)?))
 }
 

@@ -2,12 +2,9 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::rules::{SessionId, Time};
+use crate::rules::{LIMITS, SessionId, Time};
 use crate::store::journal::{Deed, TakeBack};
 use crate::system::caller::ProcessId;
-
-/// In milliseconds: a program that is still running has moved on to another step after such a pause.
-const PAUSE: i64 = 100;
 
 pub struct Timeline<'a> {
     /// Its work, without what was rewound before later work was done.
@@ -50,7 +47,7 @@ pub fn steps<'d, 'a>(deeds: &'d [&'a Deed], is_alive: impl Fn(&ProcessId) -> boo
     let mut command =
         |deed: &Deed| deed.origin.chain.iter().copied().find(|it| !*known.entry(*it).or_insert_with(|| is_alive(it)));
     let is_one_step = |a: &&Deed, b: &&Deed| match ((&a.origin.call, command(a)), (&b.origin.call, command(b))) {
-        ((None, None), (None, None)) => a.origin == b.origin && b.time.0 - a.time.0 < PAUSE,
+        ((None, None), (None, None)) => a.origin == b.origin && b.time.since(a.time) < LIMITS.rewind_step,
         ((None, first), (None, second)) => first == second,
         ((first, _), (second, _)) => first == second,
     };

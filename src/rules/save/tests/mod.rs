@@ -10,8 +10,8 @@ use proptest::prelude::*;
 
 use self::file::{File, Lines};
 use super::*;
-use crate::rules::SessionId;
 use crate::rules::weave::tests::seeded;
+use crate::rules::{LIMITS, SessionId};
 
 #[derive(Debug, Clone, Copy)]
 enum Style {
@@ -148,7 +148,7 @@ impl World {
             Step::Release(id) => Event::Release(id),
         };
         if matches!(event, Event::Open(..)) && self.saves.is_taken(session(who)) {
-            self.now += TURN_WAIT;
+            self.now += LIMITS.turn_wait;
         }
         self.file.session = session(who);
         // A program stops writing at its first error, and nobody hears of one from a release.

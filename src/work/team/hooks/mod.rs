@@ -7,26 +7,22 @@ mod news;
 mod seat;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::engine::ledger::{self};
 use crate::engine::live::{Live, Request};
 use crate::engine::write;
-use crate::rules::{Result, SessionId, text};
+use crate::rules::{LIMITS, Result, SessionId, text};
 use crate::system::caller::{Caller, Conversation, Harness, Identity, Phase, Process, Role, ToolCall};
+use crate::system::clock;
 pub use event::{Answer, Event, Hook, Outcome};
 pub use evidence::Read;
 use evidence::{count_output, count_read};
 use news::News;
 
-/// How long an edit waits for another agent's edit of the same file, so that the two can be told apart.
-const TURN_WAIT: Duration = Duration::from_secs(2);
 const TURN_POLL: Duration = Duration::from_millis(5);
 
 const MAX_INTENT: usize = 200;
-
-/// A prompt this short, such as "go ahead", says less than the one before it.
-const MERE_ANSWER: usize = 10;
 
 impl Request for Hook {
     type Reply = Answer;
@@ -90,15 +86,15 @@ impl Turn<'_> {
             // No hook follows a patch that failed, and no call runs beside a patch.
             self.finish(|earlier| !earlier.writes.is_empty() && earlier.id != call.id);
         }
-        let deadline = Instant::now() + TURN_WAIT;
+        let deadline = clock::now() + LIMITS.turn_wait;
         loop {
             let mut conversations = self.live.callers.conversations.lock();
-            if !conversations.is_contested(&self.seat.own.id, &call.writes) || Instant::now() > deadline {
+            if !conversations.is_contested(&self.seat.own.id, &call.writes) || clock::now() > deadline {
                 conversations.update(&self.seat.own.id, |own| own.begin(call.clone(), self.now));
                 return;
             }
             drop(conversations);
-            std::thread::sleep(TURN_POLL);
+            clock::sleep(TURN_POLL);
         }
     }
 
@@ -135,7 +131,7 @@ impl Turn<'_> {
             Event::Prompt(prompt) => take_prompt(live, session, &prompt),
             Event::Before { call, is_heard, .. } => {
                 if news.calls.iter().all(|open| open.id == call.id) {
-                    live.refusals.untold.of(session).calls_began = Some(Instant::now());
+                    live.refusals.untold.of(session).calls_began = Some(clock::now());
                 }
                 if let Some(path) = &call.reads {
                     let offer = ledger::offer(&live.ledger, path, session)?;
@@ -239,7 +235,7 @@ fn take_prompt(live: &Live, id: SessionId, prompt: &str) {
         tracing::warn!("can't journal the start of a turn: {error}");
     }
     live.roster.update(id, |session| {
-        let is_better = session.intent.is_none() || (session.intent_is_prompt && intent.len() > MERE_ANSWER);
+        let is_better = session.intent.is_none() || (session.intent_is_prompt && intent.len() > LIMITS.mere_answer);
         if is_better && !is_notice && !intent.is_empty() {
             (session.intent, session.intent_is_prompt) = (Some(intent), true);
         }
