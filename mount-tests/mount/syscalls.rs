@@ -63,6 +63,13 @@ cases!(matches_the_disk {
             attempt(os.removexattr, path, 'user.colour')
             attempt(os.getxattr, path, 'user.colour')"
     ),
+    the_sizes_of_extended_attributes: &python(
+        "
+        import ctypes
+        os.setxattr(A, 'user.colour', b'red')
+        c = ctypes.CDLL(None)
+        print(c.getxattr(b'a.txt', b'user.colour', None, 0), c.listxattr(b'a.txt', None, 0))"
+    ),
     rename_without_replacing: &python(
         "
         attempt(renameat2, 'a.txt', 'b.txt', NOREPLACE)

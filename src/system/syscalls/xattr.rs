@@ -9,11 +9,17 @@ use super::to_nix;
 
 /// Returns the value's length. With an empty buffer it does nothing else.
 pub fn get(path: impl AsRef<Path>, name: &OsStr, buffer: &mut [u8]) -> nix::Result<usize> {
+    if buffer.is_empty() {
+        return fs::getxattr_query(path.as_ref(), name).map_err(to_nix);
+    }
     fs::getxattr(path.as_ref(), name, buffer).map_err(to_nix)
 }
 
 /// Fills the buffer with the names, each followed by a NUL, and returns their length as [`get`] does.
 pub fn list(path: impl AsRef<Path>, buffer: &mut [u8]) -> nix::Result<usize> {
+    if buffer.is_empty() {
+        return fs::listxattr_query(path.as_ref()).map_err(to_nix);
+    }
     fs::listxattr(path.as_ref(), buffer).map_err(to_nix)
 }
 
