@@ -14,7 +14,7 @@ use super::source::Source;
 use crate::rules::{Context, Error, RepoPath, Result, Time, text};
 use crate::system::caller::SESSION_VARIABLE;
 use crate::system::content::token;
-use crate::ui::story::{Change, Row};
+use crate::work::page::{Change, Row};
 use crate::work::queries::{Blame, BlameLine};
 
 /// How many outcomes are kept, for the second click.

@@ -6,7 +6,6 @@ mod link;
 mod routes;
 mod server;
 mod source;
-pub mod story;
 mod views;
 
 pub use server::Server;

@@ -16,7 +16,7 @@ use crate::rules::{Error, Result};
 use crate::store::journal::Store;
 use crate::system::config::Config;
 use crate::system::git::Checkout;
-use crate::ui::story::TakeRoster;
+use crate::work::page::TakeRoster;
 
 /// How long to wait for a mount that is starting, or for another command.
 const PATIENCE: Duration = Duration::from_secs(10);

@@ -1,5 +1,6 @@
 //! What commands do.
 
+pub mod page;
 pub mod publish;
 pub mod queries;
 pub mod sync;

@@ -7,7 +7,7 @@ use super::stop::{MayStop, Stop};
 use crate::engine::live::{self, Live, Request};
 use crate::rules::Result;
 use crate::system::caller::Caller;
-use crate::ui::story;
+use crate::work::page;
 use crate::work::publish;
 use crate::work::queries;
 use crate::work::takeback;
@@ -74,12 +74,12 @@ requests! {
         queries::Status,
         queries::WhoAmI,
         queries::Work,
-        story::FindFiles,
-        story::OpenEvent,
-        story::ReadFeed,
-        story::ReadFile,
-        story::TakeBoard,
-        story::TakeRoster,
+        page::FindFiles,
+        page::OpenEvent,
+        page::ReadFeed,
+        page::ReadFile,
+        page::TakeBoard,
+        page::TakeRoster,
         team::hooks::Hook,
         team::messages::Inbox,
         team::messages::MarkRead,

@@ -7,7 +7,7 @@ use crate::rules::{RepoPath, Result};
 use crate::ui::actions::{Action, Actions, Kind, Outcome, digest};
 use crate::ui::link::{Link, secret};
 use crate::ui::source::Source;
-use crate::ui::story::Row;
+use crate::work::page::Row;
 
 const MAX_COMMENT: usize = 4000;
 

@@ -6,7 +6,7 @@ use super::{action, parts};
 use crate::rules::text;
 use crate::ui::highlight::Highlighter;
 use crate::ui::link::Link;
-use crate::ui::story::{Body, Change, Diff, Size};
+use crate::work::page::{Body, Change, Diff, Size};
 
 /// For each row its class, and its cells: number, sign and text. The number of a row that `takes_comment` is the way to one.
 pub fn cells(diff: &Diff, takes_comment: impl Fn(usize) -> bool) -> Vec<(&'static str, Markup)> {

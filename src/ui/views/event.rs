@@ -7,7 +7,7 @@ use crate::rules::{Result, text};
 use crate::store::journal::{Event, EventId, EventKind};
 use crate::system::git::Checkout;
 use crate::ui::link::Link;
-use crate::ui::story::{self, Detail, Item, Roster};
+use crate::work::page::{self, Detail, Item, Roster};
 
 /// A shape for each kind, drawn around the origin.
 pub fn glyph(kind: EventKind) -> Markup {
@@ -191,7 +191,7 @@ fn published(checkout: &Checkout, link: &Link, commit: &str) -> Result<Markup> {
     /// The others open one at a time, which bounds the page.
     const MAX_DIFFS: usize = 10;
     let (chosen, skipped) = (link.path("part"), link.parsed("skip")?.unwrap_or_default());
-    let (subject, files, more) = story::published(checkout, commit, chosen.as_ref().zip(Some(skipped)))?;
+    let (subject, files, more) = page::published(checkout, commit, chosen.as_ref().zip(Some(skipped)))?;
     Ok(html! {
         p { b { (parts::prose_in_full(&subject)) } }
         @for (index, file) in files.iter().enumerate() {

@@ -7,7 +7,7 @@ use crate::rules::{RepoPath, Result, Revision, SessionId, text};
 use crate::store::journal::FileId;
 use crate::ui::link::Link;
 use crate::ui::source::Source;
-use crate::ui::story::{Body, Change, FilePage, FindFiles, PAGE_LINES, ReadFile, Roster, TakeRoster, TypedPath};
+use crate::work::page::{Body, Change, FilePage, FindFiles, PAGE_LINES, ReadFile, Roster, TakeRoster, TypedPath};
 
 pub fn file(source: &Source, link: &Link) -> Result<Option<Markup>> {
     let Some(client) = source.client()? else { return Ok(None) };

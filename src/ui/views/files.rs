@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use super::parts;
 use crate::rules::text;
 use crate::ui::link::Link;
-use crate::ui::story::{Found, Roster};
+use crate::work::page::{Found, Roster};
 
 /// `line` is one that was typed after the path.
 pub fn list(

@@ -6,7 +6,7 @@ use super::{event, parts};
 use crate::rules::Time;
 use crate::store::journal::{Event, EventId, EventKind};
 use crate::ui::link::Link;
-use crate::ui::story::{Item, Roster};
+use crate::work::page::{Item, Roster};
 
 /// The style sheet gives each lane's label this height too.
 const LANE: usize = 34;

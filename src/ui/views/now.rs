@@ -11,7 +11,7 @@ use crate::store::journal::{EventId, EventKind};
 use crate::ui::actions::Kind;
 use crate::ui::link::Link;
 use crate::ui::source::Source;
-use crate::ui::story::{Board, BoardFile, ReadFeed, Roster, Share, Size, TakeBoard, TakeRoster, Workload};
+use crate::work::page::{Board, BoardFile, ReadFeed, Roster, Share, Size, TakeBoard, TakeRoster, Workload};
 use crate::work::queries::{FileWork, SessionInfo};
 use crate::work::team::errors::ErrorInfo;
 

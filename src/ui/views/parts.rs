@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use crate::rules::{RepoPath, SessionId, Time, text};
 use crate::store::journal::{Event, EventId};
 use crate::ui::link::Link;
-use crate::ui::story::{Roster, Size};
+use crate::work::page::{Roster, Size};
 
 const HUES: u32 = 8;
 const MAX_PROSE: usize = 400;

@@ -7,7 +7,7 @@ use crate::rules::{Result, text};
 use crate::ui::actions::Kind;
 use crate::ui::link::Link;
 use crate::ui::source::Source;
-use crate::ui::story::{self, Branch, Diff, Roster, Shipping, TakeRoster};
+use crate::work::page::{self, Branch, Diff, Roster, Shipping, TakeRoster};
 use crate::work::publish::{BranchInfo, LeftOut, Reason, Shipment, State};
 
 const MAX_LISTED: usize = 200;
@@ -15,7 +15,7 @@ const MAX_LISTED: usize = 200;
 pub fn ship(source: &Source, link: &Link) -> Result<Option<Markup>> {
     let Some(roster) = source.client()?.map(|client| client.ask(TakeRoster)).transpose()? else { return Ok(None) };
     let (open, skipped) = (link.path("open"), link.parsed("skip")?.unwrap_or_default());
-    let shipping = story::shipping(&source.checkout, &|| source.used_client(), open.as_ref().zip(Some(skipped)))?;
+    let shipping = page::shipping(&source.checkout, &|| source.used_client(), open.as_ref().zip(Some(skipped)))?;
     let is_unused = roster.sessions.iter().all(|(id, _)| !id.is_agent());
     if is_unused && shipping.left_out.is_empty() && shipping.branches.is_empty() {
         return Ok(None);

@@ -8,7 +8,7 @@ use crate::rules::Result;
 use crate::store::journal::EventKind;
 use crate::ui::link::Link;
 use crate::ui::source::Source;
-use crate::ui::story::{Cursor, Filter, OpenEvent, ReadFeed, Roster, TakeRoster};
+use crate::work::page::{Cursor, Filter, OpenEvent, ReadFeed, Roster, TakeRoster};
 
 const PAGE_EVENTS: usize = 60;
 
@@ -44,7 +44,7 @@ pub fn timeline(source: &Source, link: &Link) -> Result<Option<Markup>> {
     if !oldest_first {
         in_time.reverse();
     }
-    let day = |item: &crate::ui::story::Item| parts::local(item.event.time, "%A %-d %B %Y");
+    let day = |item: &crate::work::page::Item| parts::local(item.event.time, "%A %-d %B %Y");
     let paged = link.without("open").without("skip").without("part");
     Ok(Some(html! {
         h1.unseen { "Timeline" }
