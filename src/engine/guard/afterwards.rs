@@ -9,18 +9,19 @@ use std::sync::Arc;
 use bstr::BString;
 use git2::Oid;
 
-use super::Guard;
-use super::dropping::Scope;
+use super::dropping::{Made, Scope};
+use super::{Guard, branch_ref};
 use crate::engine::ledger::{self, Ledger};
 use crate::engine::report::git as report;
 use crate::rules::{RepoPath, Result, SessionId};
 use crate::system::caller::{Caller, Identity};
 use crate::system::git::{self, Invocation};
 
-/// git's commands that can move a branch.
+/// These are git's commands that can move a branch.
 const MOVING: &str = "am branch checkout cherry-pick commit fast-import fetch filter-branch history merge pull push \
     rebase receive-pack reset revert switch update-ref";
 
+/// What is known of a repository that lies outside the mount.
 pub(super) struct Outside {
     repository: PathBuf,
     /// Where each branch was last seen that has been checked out since this daemon started.
@@ -34,13 +35,18 @@ impl Outside {
         let repository = ledger.sources.project.refs().outside.clone()?;
         ledger.start_noting_commits();
         let head = ledger.sources.project.head().unwrap_or_default();
-        let tips = head.branch.zip(head.commit).into_iter().collect();
+        let mut tips = BTreeMap::new();
+        if let Some(branch) = head.branch
+            && let Some(commit) = head.commit
+        {
+            tips.insert(branch, commit);
+        }
         Some(Self { repository, tips, visitors: Vec::new() })
     }
 }
 
 impl Guard {
-    /// Called when a program reads the file `.git`.
+    /// Call this when a program reads the file `.git`.
     pub(super) fn note_visitor(&self, caller: &Arc<Caller>) {
         self.look_back();
         let process = &caller.process;
@@ -79,13 +85,15 @@ impl Guard {
         let mover = self.mover(&outside.visitors);
         for (branch, old) in outside.tips.clone() {
             // A branch that has gone is compared with the next one of its name.
-            let Some(new) = project.refs().target(&[b"refs/heads/", &branch[..]].concat(), &[]) else { continue };
+            let Some(new) = project.refs().target(&branch_ref(&branch), &[]) else { continue };
             if new != old && mover != SessionId::HUMAN {
-                self.tell_of_dropped(outside, &branch, (old, new), mover)?;
+                self.tell_of_dropped(outside, &branch, old, new, mover)?;
             }
             outside.tips.insert(branch, new);
         }
-        if let (Some(branch), Some(commit)) = (head.branch, head.commit) {
+        if let Some(branch) = head.branch
+            && let Some(commit) = head.commit
+        {
             outside.tips.entry(branch).or_insert(commit);
         }
         self.tell_of_committed(mover)?;
@@ -93,33 +101,28 @@ impl Guard {
         Ok(())
     }
 
-    /// The one agent among the visitors, or the person if there is none. `unknown` stands for any doubt.
+    /// Who has moved the branches: the one agent among the visitors, or the person if there is none. In any doubt it is
+    /// `unknown`.
     fn mover(&self, visitors: &[Arc<Caller>]) -> SessionId {
         let roster = &self.ledger.roster;
         let mut sessions = BTreeSet::new();
         for visitor in visitors {
             sessions.insert(match &visitor.identity {
                 Identity::Human => SessionId::HUMAN,
-                Identity::Agent(name) => roster.find(name.as_str()).map_or(SessionId::UNKNOWN, |it| roster.lead(it)),
+                Identity::Agent(name) => roster.find(name.as_str()).map_or(SessionId::UNKNOWN, |id| roster.lead(id)),
                 _ => SessionId::UNKNOWN,
             });
         }
         if sessions.len() > 1 {
             sessions.remove(&SessionId::HUMAN);
         }
-        match Vec::from_iter(sessions)[..] {
-            [only] => only,
+        match sessions.first() {
+            Some(&only) if sessions.len() == 1 => only,
             _ => SessionId::UNKNOWN,
         }
     }
 
-    fn tell_of_dropped(
-        &self,
-        outside: &Outside,
-        branch: &BString,
-        (old, new): (Oid, Oid),
-        mover: SessionId,
-    ) -> Result<()> {
+    fn tell_of_dropped(&self, outside: &Outside, branch: &BString, old: Oid, new: Oid, mover: SessionId) -> Result<()> {
         let project = &self.ledger.sources.project;
         if project.parents(new)?.contains(&old) {
             return Ok(());
@@ -128,7 +131,7 @@ impl Guard {
         let others = self.others_among(mover, old, &divergence.dropped, Scope::Branch)?;
         let mut told = BTreeSet::new();
         // A maker's newest commit comes first, and brings the older ones back with it.
-        for (commit, maker) in self.without_copies(others, &divergence.added)? {
+        for Made { commit, maker } in self.without_copies(others, &divergence.added)? {
             if !told.insert(maker) {
                 continue;
             }
@@ -157,7 +160,7 @@ impl Guard {
         Ok(())
     }
 
-    /// The person hears of it too.
+    /// Sends the news to the person, and also to the session if that is an agent.
     fn tell(&self, session: Option<SessionId>, news: &str) -> Result<()> {
         if let Some(agent) = session.filter(|session| session.is_agent()) {
             self.ledger.roster.send(agent, None, news)?;

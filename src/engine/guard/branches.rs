@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use bstr::{BString, ByteSlice};
 use git2::Oid;
 
-use super::dropping::Scope;
+use super::dropping::{Made, Scope};
 use super::files::Replacement;
-use super::{Guard, invocation, title};
+use super::{Guard, branch_ref, invocation, runs_git, title};
 use crate::engine::report::git::{self as report, Stage};
 use crate::engine::roster::Actor;
 use crate::rules::Result;
@@ -17,7 +17,7 @@ use crate::system::git::{Head, Invocation};
 /// How many commits are remembered as brought in by agents.
 const MAX_BROUGHT: usize = 100_000;
 
-/// Refs by their full names.
+/// Where each ref points, by its full name.
 type Tips = BTreeMap<BString, Oid>;
 
 /// Whether the file of this name in `.git` is a tag's.
@@ -44,8 +44,7 @@ impl Guard {
         act: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
         let caller = self.callers.identify(edit.tid);
-        let project = &self.ledger.sources.project;
-        let refs = project.refs();
+        let refs = self.ledger.sources.project.refs();
         if !self.is_on() || !matches!(caller.identity, Identity::Agent(_)) || caller.forced {
             return act();
         }
@@ -53,19 +52,20 @@ impl Guard {
         let will_be = [(name, edit.content)];
         let Ok(head) = refs.head(was.as_slice()) else { return act() };
         // The branch that is checked out has stricter rules of its own.
-        let current = head.branch.map(|branch| BString::from([b"refs/heads/", &branch[..]].concat()));
+        let current = head.branch.map(|branch| BString::from(branch_ref(&branch)));
         let may_matter = if is_local(name) {
-            current.as_ref().is_none_or(|it| it != name)
-                && refs.target(name, was.as_slice()) != refs.target(name, &will_be)
+            let is_current = current.as_ref().is_some_and(|current| current == name);
+            !is_current && refs.target(name, was.as_slice()) != refs.target(name, &will_be)
         } else {
             name == b"packed-refs" || (name == b"reftable/tables.list" && !refs.changes_only_logs(&will_be))
         };
         if !may_matter {
             return act();
         }
-        let (Ok(mut before), Ok(after)) = (refs.all(was.as_slice()), refs.all(&will_be)) else { return act() };
-        if let Some((current, &tip)) = current.as_ref().and_then(|current| after.get_key_value(current))
-            && before.get(current) != Some(&tip)
+        let Ok(mut before) = refs.all(was.as_slice()) else { return act() };
+        let Ok(after) = refs.all(&will_be) else { return act() };
+        if let Some(current) = &current
+            && let Some(&tip) = after.get(current)
         {
             before.insert(current.clone(), tip);
         }
@@ -84,9 +84,10 @@ impl Guard {
             }
         }
         act()?;
-        if renames_to.is_none() {
-            self.note_brought(&actor, &before, &after)
-                .unwrap_or_else(|error| tracing::warn!("can't tell which commits a branch has gained: {error}"));
+        if renames_to.is_none()
+            && let Err(error) = self.note_brought(&actor, &before, &after)
+        {
+            tracing::warn!("can't tell which commits a branch has gained: {error}");
         }
         Ok(())
     }
@@ -94,9 +95,8 @@ impl Guard {
     /// `publish` and `drop` set tasks' branches with this command, having checked what is on them.
     fn is_ortaks(&self, caller: &Caller) -> bool {
         let process = &caller.process;
-        let has = |word: &str| process.args.iter().any(|arg| arg == word);
         process.is_git()
-            && ["update-ref", "--no-deref", "--stdin"].into_iter().all(has)
+            && ["update-ref", "--no-deref", "--stdin"].iter().all(|word| process.args.iter().any(|arg| arg == word))
             && process.id.parent().is_some_and(|parent| self.callers.identify(parent.pid).process.program == "ortak")
     }
 
@@ -125,6 +125,7 @@ impl Guard {
         Ok(())
     }
 
+    /// Fails if another's commit is on no ref once the ref `name` has left `old`, and the refs are as in `after`.
     fn check_loss(&self, actor: &Actor, name: &BString, old: Oid, after: &Tips, stage: Stage) -> Result<()> {
         let project = &self.ledger.sources.project;
         let tips: Vec<_> = after.values().copied().collect();
@@ -132,14 +133,17 @@ impl Guard {
         let mut others = self.others_among(actor.session, tip, &lost, Scope::Branch)?;
         let lead = self.ledger.roster.lead(actor.session);
         let memory = self.memory.lock();
-        others.retain(|(commit, maker)| maker.is_some() || memory.brought.get(commit) != Some(&lead));
+        others.retain(|made| made.maker.is_some() || memory.brought.get(&made.commit) != Some(&lead));
         drop(memory);
-        let added = match after.get(name) {
-            Some(&new) if !others.is_empty() => project.only_from(new, &[old])?.map(|(_, added)| added),
-            _ => None,
-        };
-        let missing = self.without_copies(others, &added.unwrap_or_default())?;
-        let Some(&(commit, maker)) = missing.first() else { return Ok(()) };
+        let mut added = Vec::new();
+        if !others.is_empty()
+            && let Some(&new) = after.get(name)
+            && let Some((_, gained)) = project.only_from(new, &[old])?
+        {
+            added = gained;
+        }
+        let missing = self.without_copies(others, &added)?;
+        let Some(&Made { commit, maker }) = missing.first() else { return Ok(()) };
         let report = report::losing(&title(actor), name.as_bstr(), commit, self.maker_name(maker), stage);
         Err(self.refuse_plainly(actor, report))
     }
@@ -149,7 +153,7 @@ impl Guard {
         let ledger = &self.ledger;
         let tips: Vec<_> = before.values().copied().collect();
         let lead = ledger.roster.lead(actor.session);
-        let commits = invocation(actor).is_some_and(|git| git.verb == "commit");
+        let commits = runs_git(actor, "commit");
         for (_, &new) in differing(after, before) {
             let Some((tip, brought)) = ledger.sources.project.only_from(new, &tips)? else { continue };
             if commits {

@@ -19,34 +19,40 @@ pub struct GitCall<'a> {
 }
 
 impl<'a> GitCall<'a> {
-    /// `None` also for git in another worktree, which shares this `.git` and has its own index and `HEAD`.
+    /// The call of a process that is taking the lock file `locked`. Returns `None` if that isn't git, or is git in
+    /// another worktree, which shares this `.git` and has its own index and `HEAD`.
     pub fn of(callers: &Callers, root: &'a Path, caller: &Caller, locked: &RepoPath) -> Option<Self> {
         let process = &caller.process;
-        let is_ours = || {
-            matches!(locked.as_bytes(), b".git/index.lock" | b".git/HEAD.lock")
-                || process.id.cwd().as_deref() == Some(root)
-        };
-        let is_elsewhere =
-            || process.id.variable("GIT_DIR").is_some_and(|folder| folder.contains_str(".git/worktrees/"));
-        if !process.is_git() || !is_ours() || is_elsewhere() {
+        if !process.is_git() {
+            return None;
+        }
+        let is_our_lock = matches!(locked.as_bytes(), b".git/index.lock" | b".git/HEAD.lock");
+        if !is_our_lock && process.id.cwd().as_deref() != Some(root) {
+            return None;
+        }
+        if process.id.variable("GIT_DIR").is_some_and(|folder| folder.contains_str(".git/worktrees/")) {
             return None;
         }
         let invocation = Invocation::parse(&process.args);
-        let parent =
-            process.id.parent().map(|parent| callers.identify(parent.pid)).filter(|parent| parent.process.is_git());
-        // git has moved to the root by now. An alias's `-C` is among its parent's arguments.
-        let folder = parent
-            .as_ref()
-            .map(|parent| Invocation::parse(&parent.process.args).folder)
-            .unwrap_or_default()
-            .join(&invocation.folder);
-        let shell_folder =
-            process.id.variable("PWD").map(|folder| folder.to_path_lossy().into_owned()).unwrap_or_default();
-        let start = Some(normalize(&shell_folder.join(folder))).filter(|start| start.starts_with(root));
+        let parent = process.id.parent().map(|parent| callers.identify(parent.pid));
+        let parent = parent.filter(|parent| parent.process.is_git());
+
+        // git has moved to the root by now, so its first folder is worked out from its shell's and from each `-C`.
+        let mut start = PathBuf::new();
+        if let Some(shell_folder) = process.id.variable("PWD") {
+            start.push(shell_folder.to_path_lossy());
+        }
+        if let Some(parent) = &parent {
+            // An alias's `-C` is among its parent's arguments.
+            start.push(Invocation::parse(&parent.process.args).folder);
+        }
+        start.push(&invocation.folder);
+        let start = normalize(&start);
+        let start = if start.starts_with(root) { Some(start) } else { None };
         Some(Self { invocation, root, start, parent: parent.map(|parent| parent.process.id) })
     }
 
-    /// For git that is still looking for its repository, and so hasn't left the folder that it was run in.
+    /// The call of a git that is still looking for its repository, and so hasn't left the folder that it was run in.
     pub fn starting(callers: &Callers, root: &'a Path, caller: &Caller) -> Option<Self> {
         let process = &caller.process;
         if !process.is_git() {
@@ -57,6 +63,7 @@ impl<'a> GitCall<'a> {
         Some(Self { invocation: Invocation::parse(&process.args), root, start: Some(start), parent })
     }
 
+    /// What a word among the arguments stands for. `branch` is the one that is checked out.
     pub fn named(&self, ledger: &Ledger, word: &[u8], branch: Option<&BString>) -> Named {
         if word == b"HEAD" || word == b"@" || branch.is_some_and(|branch| branch == word) {
             Named::CurrentBranch
@@ -69,14 +76,14 @@ impl<'a> GitCall<'a> {
 
     /// Whether a word is a pattern, or names something from where git was started.
     pub fn is_path(&self, ledger: &Ledger, word: &[u8]) -> bool {
-        let whole = normalize(&self.start.as_deref().unwrap_or(self.root).join(word.to_path_lossy()));
-        let exists = |path: RepoPath| {
-            ledger.sources.disk.stat(&path).is_ok_and(|found| found.is_some()) || !ledger.files_under(&path).is_empty()
-        };
-        word.starts_with(b":")
-            || word.find_byteset("*?[").is_some()
-            || whole
-                .strip_prefix(self.root)
-                .is_ok_and(|path| exists(RepoPath::cleaned(path.as_os_str().as_encoded_bytes())))
+        if word.starts_with(b":") || word.find_byteset("*?[").is_some() {
+            return true;
+        }
+        let start = self.start.as_deref().unwrap_or(self.root);
+        let whole = normalize(&start.join(word.to_path_lossy()));
+        let Ok(inside) = whole.strip_prefix(self.root) else { return false };
+        let path = RepoPath::cleaned(inside.as_os_str().as_encoded_bytes());
+        let is_on_disk = matches!(ledger.sources.disk.stat(&path), Ok(Some(_)));
+        is_on_disk || !ledger.files_under(&path).is_empty()
     }
 }

@@ -7,101 +7,157 @@ use bstr::ByteSlice;
 use git2::Oid;
 
 use super::swept::not_shipping;
-use super::{Guard, invocation, title};
+use super::{Guard, invocation, runs_git, title};
 use crate::engine::ledger::{self, File};
 use crate::engine::report::git::{self as report, Harm, Risk, Stage};
 use crate::engine::roster::Actor;
 use crate::rules::weave::{Body, Mark, Snapshot};
 use crate::rules::{RepoPath, Result, SessionId};
+use crate::store::journal::FileId;
 use crate::system::git::Entry;
 
-/// From how many moves of `HEAD` ago an index is still known for a stale one.
+/// An index is still recognised as stale if it dates from one of this many latest moves of `HEAD`.
 const RECENT_HEADS: u32 = 100;
+
+/// How a commit's version of one file compares with the working file.
+struct Comparison {
+    /// The commit has some of the file's uncommitted changes.
+    has_marks: bool,
+    /// The commit differs from `HEAD` in a way that no uncommitted change explains.
+    has_unmarked: bool,
+    /// The other sessions' work that the commit takes in.
+    risk: Option<Risk>,
+}
 
 impl Guard {
     /// Whether the actor has just made the commit, on top of `old` or in its place.
     pub(super) fn makes(&self, actor: &Actor, old: Option<Oid>, new: Oid) -> Result<bool> {
-        let (project, git) = (&self.ledger.sources.project, invocation(actor));
+        let project = &self.ledger.sources.project;
         let parents = project.parents(new)?;
+        if self.ledger.is_expected(new) {
+            return Ok(false);
+        }
         let follows = parents.first() == old.as_ref();
-        Ok(match git {
-            _ if self.ledger.is_expected(new) => false,
+        Ok(match invocation(actor) {
             Some(git) if git.only_moves() => false,
             Some(git) if git.verb == "merge" => follows && parents.len() > 1,
-            _ => follows || old.is_some_and(|old| project.parents(old).is_ok_and(|olds| olds == parents)),
+            _ => follows || self.has_parents(old, &parents),
         })
     }
 
+    /// Whether there is a commit, and it has just these parents. Its amended version has the same.
+    pub(super) fn has_parents(&self, commit: Option<Oid>, parents: &[Oid]) -> bool {
+        let Some(commit) = commit else { return false };
+        self.ledger.sources.project.parents(commit).is_ok_and(|found| found == parents)
+    }
+
+    /// An agent may amend only a commit that it has made itself.
     pub(super) fn check_amend(&self, actor: &Actor, amended: Oid, stage: Stage) -> Result<()> {
         let maker = self.ledger.journal.read()?.maker(amended)?;
         if maker == Some(actor.session) {
             return Ok(());
         }
-        Err(self
-            .refuse_plainly(actor, report::amend(&title(actor), maker.map(|it| self.ledger.roster.name(it)), stage)))
+        let name = maker.map(|maker| self.ledger.roster.name(maker));
+        Err(self.refuse_plainly(actor, report::amend(&title(actor), name, stage)))
     }
 
-    /// For a move of the current branch, or of a detached `HEAD`.
+    /// Judges what a move of the current branch, or of a detached `HEAD`, would commit.
     pub(super) fn check_commit(&self, actor: &Actor, old: Option<Oid>, new: Oid) -> Result<()> {
-        let (ledger, project, session) = (&self.ledger, &self.ledger.sources.project, actor.session);
+        let ledger = &self.ledger;
+        let project = &ledger.sources.project;
         if ledger.is_expected(new) {
             return Ok(());
         }
         let is_made = self.makes(actor, old, new)?;
-        let is_rebase = invocation(actor).is_some_and(|git| git.verb == "rebase");
-        if let Some(old) = old.filter(|_| is_made && !is_rebase)
+        if is_made
+            && !runs_git(actor, "rebase")
+            && let Some(old) = old
             && !project.parents(new)?.contains(&old)
         {
             self.check_amend(actor, old, Stage::Late)?;
         }
         ledger::land_everything(ledger)?;
-        // The states that `HEAD` has moved on from, any of which an index may still have.
-        let past = LazyCell::new(|| {
-            let heads =
-                ledger.journal.read().and_then(|journal| journal.recent_heads(RECENT_HEADS)).unwrap_or_default();
-            BTreeSet::from_iter(old.and_then(|old| project.forks(old, &heads).ok()).unwrap_or_default())
-        });
-        let (mut risks, mut reverted, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
+        let past = LazyCell::new(|| self.past_states(old));
+        let mut risks = Vec::new();
+        let mut reverted = Vec::new();
+        // A file that has moved is at two of the changed paths, and is compared only once.
+        let mut compared = BTreeSet::new();
         for path in project.changed_paths(old, Some(new))? {
             let mut files = Vec::from_iter(ledger.file_at(&path));
             files.extend(ledger.journal.read()?.file_from_head(&path)?);
-            let (mut is_marked, mut is_outdated) = (files.iter().any(|id| seen.contains(id)), false);
-            for id in files.into_iter().filter(|&id| seen.insert(id)) {
+            let mut is_marked = files.iter().any(|id| compared.contains(id));
+            let mut is_outdated = false;
+            for id in files {
+                if !compared.insert(id) {
+                    continue;
+                }
                 ledger.with_file(id, |file| {
-                    let (marks, has_unmarked) = file.weave.marks_in(&self.committed(file, new)?);
-                    (is_marked, is_outdated) = (is_marked || !marks.is_empty(), is_outdated || has_unmarked);
-                    // A commit that was there before may be the merge of published work.
-                    let counts = |mark: &&Mark| {
-                        is_made || (file.publish_of(mark).is_none() && mark.credit.author != SessionId::UNKNOWN)
-                    };
-                    let foreign = not_shipping(ledger, session, marks.iter().filter(counts));
-                    risks.extend(Risk::new(id, file.path(), foreign));
+                    let comparison = self.compare_with_commit(id, file, actor.session, new, is_made)?;
+                    is_marked |= comparison.has_marks;
+                    is_outdated |= comparison.has_unmarked;
+                    risks.extend(comparison.risk);
                     Ok(())
                 })?;
             }
-            if is_made && (is_outdated || !is_marked) && self.reverts(actor, &path, (old, new), &past, is_outdated)? {
+            if is_made && (is_outdated || !is_marked) && self.reverts(actor, &path, old, new, &past, is_outdated)? {
                 reverted.push(path);
             }
         }
         self.refuse_for(actor, Harm::Commits(Stage::Late), &risks)?;
-        if reverted.is_empty() {
-            Ok(())
-        } else {
-            Err(self.refuse_plainly(actor, report::reversal(&title(actor), &reverted)))
+        if !reverted.is_empty() {
+            return Err(self.refuse_plainly(actor, report::reversal(&title(actor), &reverted)));
         }
+        Ok(())
+    }
+
+    /// The commits that `HEAD` has moved on from on its way to `old`. An index may still be at any of them.
+    fn past_states(&self, old: Option<Oid>) -> BTreeSet<Oid> {
+        let Some(old) = old else { return BTreeSet::new() };
+        let heads = self.ledger.journal.read().and_then(|journal| journal.recent_heads(RECENT_HEADS));
+        let forks = self.ledger.sources.project.forks(old, &heads.unwrap_or_default());
+        BTreeSet::from_iter(forks.unwrap_or_default())
+    }
+
+    /// `is_made` says that `session` has just made the commit.
+    fn compare_with_commit(
+        &self,
+        id: FileId,
+        file: &File,
+        session: SessionId,
+        commit: Oid,
+        is_made: bool,
+    ) -> Result<Comparison> {
+        let (mut marks, has_unmarked) = file.weave.marks_in(&self.committed(file, commit)?);
+        let has_marks = !marks.is_empty();
+        if !is_made {
+            // A commit that was there before may be the merge of published work.
+            marks.retain(|mark| file.publish_of(mark).is_none() && mark.credit.author != SessionId::UNKNOWN);
+        }
+        let risk = Risk::new(id, file.path(), not_shipping(&self.ledger, session, marks.iter()));
+        Ok(Comparison { has_marks, has_unmarked, risk })
     }
 
     /// What the commit has of the file, as it would be checked out.
     fn committed(&self, file: &File, commit: Oid) -> Result<Snapshot> {
-        let (sources, weave) = (&self.ledger.sources, &file.weave);
-        let entry = |path| sources.project.entry(Some(commit), path);
-        let has_path = file.row.holds_path && entry(file.path())?.is_some();
-        let path = if has_path { file.path() } else { &weave.head_shape().path };
-        let is_its = has_path || weave.head_shape().exists;
-        self.as_checked_out(file, path, if is_its { entry(path)? } else { None })
+        let project = &self.ledger.sources.project;
+        if file.row.holds_path
+            && let Some(entry) = project.entry(Some(commit), file.path())?
+        {
+            return self.as_checked_out(file, file.path(), Some(entry));
+        }
+        // The commit may have the file where `HEAD` has it.
+        let in_head = file.weave.head_shape();
+        let entry = if in_head.exists { project.entry(Some(commit), &in_head.path)? } else { None };
+        self.as_checked_out(file, &in_head.path, entry)
     }
 
-    pub(super) fn as_checked_out(&self, file: &File, path: &RepoPath, entry: Option<Entry>) -> Result<Snapshot> {
+    /// Those of the file's uncommitted changes that an entry of a commit or of the index has.
+    pub(super) fn marks_in_entry(&self, file: &File, path: &RepoPath, entry: Option<Entry>) -> Result<Vec<Mark>> {
+        let (marks, _) = file.weave.marks_in(&self.as_checked_out(file, path, entry)?);
+        Ok(marks)
+    }
+
+    fn as_checked_out(&self, file: &File, path: &RepoPath, entry: Option<Entry>) -> Result<Snapshot> {
         let weave = &file.weave;
         let mut content = self.ledger.sources.checked_out(path, entry)?.snapshot;
         // The index that would tell of a change of line endings may not be the shared one.
@@ -120,17 +176,17 @@ impl Guard {
         &self,
         actor: &Actor,
         path: &RepoPath,
-        (old, new): (Option<Oid>, Oid),
+        old: Option<Oid>,
+        new: Oid,
         past: &BTreeSet<Oid>,
         is_outdated: bool,
     ) -> Result<bool> {
-        let (ledger, project) = (&self.ledger, &self.ledger.sources.project);
-        let (before, after) = (project.entry(old, path)?, project.entry(Some(new), path)?);
-        let untracks = || self.memory.lock().untrackers.get(&actor.session) == Some(&old);
-        if (after.is_none() && !is_outdated && untracks())
-            || project.is_sparse(path)
-            || ledger.submodule_of(path).is_some()
-        {
+        let project = &self.ledger.sources.project;
+        let before = project.entry(old, path)?;
+        let after = project.entry(Some(new), path)?;
+        let is_untracked_on_purpose =
+            after.is_none() && !is_outdated && self.memory.lock().untrackers.get(&actor.session) == Some(&old);
+        if is_untracked_on_purpose || project.is_sparse(path) || self.ledger.submodule_of(path).is_some() {
             return Ok(false);
         }
         let mut earlier = past.iter().filter_map(|&commit| project.entry(Some(commit), path).ok());

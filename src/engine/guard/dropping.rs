@@ -10,7 +10,11 @@ use crate::rules::{Result, SessionId};
 use crate::system::git::Head;
 
 /// A commit, with who made it on the mount.
-pub(super) type Made = (Oid, Option<SessionId>);
+#[derive(Clone, Copy)]
+pub(super) struct Made {
+    pub commit: Oid,
+    pub maker: Option<SessionId>,
+}
 
 /// Which commits count as another's.
 #[derive(Clone, Copy, PartialEq)]
@@ -18,11 +22,12 @@ pub(super) enum Scope {
     /// Those that another made on the mount, and those in the branch's own line that nobody did. What a merge has brought
     /// in from elsewhere may go with that merge.
     Branch,
+    /// Only those that another made on the mount.
     MadeHere,
 }
 
 impl Guard {
-    /// For a move of the current branch, or of a detached `HEAD`.
+    /// Judges what a move of the current branch, or of a detached `HEAD`, would leave behind.
     pub(super) fn check_rewind(
         &self,
         actor: &Actor,
@@ -42,6 +47,7 @@ impl Guard {
         self.check_dropped(actor, old, Some(new), Scope::MadeHere, stage)
     }
 
+    /// Fails if an agent's move of a branch from `old` to `new` drops another's commit.
     pub(super) fn check_dropped(
         &self,
         actor: &Actor,
@@ -50,22 +56,27 @@ impl Guard {
         scope: Scope,
         stage: Stage,
     ) -> Result<()> {
+        if !actor.session.is_agent() {
+            return Ok(());
+        }
         let project = &self.ledger.sources.project;
-        if !actor.session.is_agent() || new.is_some_and(|new| project.parents(new).is_ok_and(|it| it.contains(&old))) {
+        if let Some(new) = new
+            && project.parents(new).is_ok_and(|parents| parents.contains(&old))
+        {
             return Ok(());
         }
         let divergence = project.divergence(old, new)?;
         let others = self.others_among(actor.session, old, &divergence.dropped, scope)?;
-        match self.without_copies(others, &divergence.added)?.first() {
-            Some(&(commit, maker)) => {
-                Err(self.refuse_plainly(actor, report::dropping(&title(actor), commit, self.maker_name(maker), stage)))
-            }
-            None => Ok(()),
-        }
+        let missing = self.without_copies(others, &divergence.added)?;
+        let Some(&Made { commit, maker }) = missing.first() else { return Ok(()) };
+        Err(self.refuse_plainly(actor, report::dropping(&title(actor), commit, self.maker_name(maker), stage)))
     }
 
     pub(super) fn maker_name(&self, maker: Option<SessionId>) -> Option<String> {
-        maker.filter(|&it| it != SessionId::UNKNOWN).map(|it| self.ledger.roster.name(it))
+        match maker {
+            None | Some(SessionId::UNKNOWN) => None,
+            Some(maker) => Some(self.ledger.roster.name(maker)),
+        }
     }
 
     /// Those of the commits that have no copy among the `added` ones.
@@ -77,29 +88,36 @@ impl Guard {
         let mut copies = FxHashMap::default();
         for &commit in added {
             // A partial clone may lack what a commit from upstream changes.
-            copies.extend(project.change_id(commit).ok().map(|change| (change, commit)));
+            if let Ok(change) = project.change_id(commit) {
+                copies.insert(change, commit);
+            }
         }
         let mut copied = Vec::new();
         let mut missing = Vec::new();
-        for (commit, maker) in commits {
+        for Made { commit, maker } in commits {
             // A rebase leaves merges out.
             if !copies.is_empty() && project.parents(commit)?.len() > 1 {
                 continue;
             }
             match project.change_id(commit).ok().and_then(|change| copies.get(&change)) {
                 Some(&copy) => copied.push((copy, maker.unwrap_or(SessionId::UNKNOWN))),
-                None => missing.push((commit, maker)),
+                None => missing.push(Made { commit, maker }),
             }
         }
         if missing.is_empty() {
             // The copy is no more the agent's to drop than the original was.
-            let journal = &self.ledger.journal;
-            journal.write(|journal| copied.iter().try_for_each(|&(copy, maker)| journal.set_maker(copy, maker)))?;
+            self.ledger.journal.write(|journal| {
+                for &(copy, maker) in &copied {
+                    journal.set_maker(copy, maker)?;
+                }
+                Ok(())
+            })?;
         }
         Ok(missing)
     }
 
-    /// Those of the dropped commits that aren't the session's, each with who made it on the mount. The branch's own line comes first.
+    /// Those of the dropped commits that aren't the session's, each with who made it on the mount.
+    /// The branch's own line, which is the first parents from `tip`, comes first.
     pub(super) fn others_among(
         &self,
         session: SessionId,
@@ -111,7 +129,9 @@ impl Guard {
         let mut merged_in = FxHashSet::from_iter(dropped.iter().copied());
         let mut line = Vec::new();
         let mut next = Some(tip);
-        while let Some(commit) = next.filter(|commit| merged_in.remove(commit)) {
+        while let Some(commit) = next
+            && merged_in.remove(&commit)
+        {
             line.push(commit);
             next = self.ledger.sources.project.parents(commit)?.first().copied();
         }
@@ -124,7 +144,7 @@ impl Guard {
                 None => scope == Scope::Branch && !merged_in.contains(&commit),
             };
             if is_anothers {
-                others.push((commit, maker));
+                others.push(Made { commit, maker });
             }
         }
         Ok(others)

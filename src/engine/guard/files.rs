@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use super::Guard;
 use super::branches::is_tag;
-use super::refs::{holds_refs, inner};
+use super::refs::{holds_refs, name_in_git};
 use crate::rules::save::{Edit, Source};
 use crate::rules::{RepoPath, Result};
 use crate::system::caller::Identity;
@@ -32,34 +32,39 @@ pub(super) struct Replacement<'a> {
 }
 
 impl Replacement<'_> {
-    /// What gives the refs as they were before this client began.
+    /// The swap that gives the refs as they were before this client began: without the file, if it has just made it.
     pub fn before<'a>(&self, name: &'a [u8]) -> Option<Swap<'a>> {
-        self.is_new.then_some((name, None))
+        if self.is_new { Some((name, None)) } else { None }
     }
 }
 
+/// The kinds of file that are judged. A `name` is the file's path in its repository's folder.
 enum Kind<'a> {
     Settings,
-    /// With its name in the repository.
-    Refs(&'a [u8]),
-    /// With the folder that may be a submodule's repository.
-    OtherRefs(RepoPath, &'a [u8]),
+    Refs {
+        name: &'a [u8],
+    },
+    /// A file of refs in a folder that may be a submodule's repository.
+    OtherRefs {
+        git_dir: RepoPath,
+        name: &'a [u8],
+    },
 }
 
 fn kind_of(path: &RepoPath) -> Option<Kind<'_>> {
-    match inner(path) {
+    match name_in_git(path) {
         Some(b"config" | b"config.worktree") => return Some(Kind::Settings),
-        Some(name) if holds_refs(name) || is_tag(name) => return Some(Kind::Refs(name)),
+        Some(name) if holds_refs(name) || is_tag(name) => return Some(Kind::Refs { name }),
         Some(name) if !name.starts_with(b"modules/") => return None,
         None if !path.as_bytes().contains_str("/.git/") => return None,
         _ => {}
     }
     let whole = path.as_bytes();
     let slash = whole.find_iter("/").find(|&slash| holds_refs(&whole[slash + 1..]))?;
-    Some(Kind::OtherRefs(RepoPath::new(&whole[..slash]).ok()?, &whole[slash + 1..]))
+    Some(Kind::OtherRefs { git_dir: RepoPath::new(&whole[..slash]).ok()?, name: &whole[slash + 1..] })
 }
 
-/// The judged files that agents' programs have open for writing. Its lock comes last.
+/// The judged files that agents' programs have open for writing. No other lock is taken while this is held.
 #[derive(Default)]
 pub(super) struct InPlace(Mutex<Vec<Opened>>);
 
@@ -73,7 +78,9 @@ struct Opened {
 
 impl InPlace {
     fn with<T>(&self, file: &Arc<File>, work: impl FnOnce(&mut Opened) -> T) -> Option<T> {
-        self.0.lock().iter_mut().find(|opened| opened.file.as_ptr() == Arc::as_ptr(file)).map(work)
+        let mut all = self.0.lock();
+        let opened = all.iter_mut().find(|opened| opened.file.as_ptr() == Arc::as_ptr(file))?;
+        Some(work(opened))
     }
 }
 
@@ -100,16 +107,21 @@ impl Guard {
     }
 
     fn watch(&self, edit: &Replacement, act: impl FnOnce() -> Result<()>) -> Result<()> {
+        if self.ledger.is_closed() {
+            return act();
+        }
         match kind_of(edit.path) {
-            _ if self.ledger.is_closed() => act(),
-            Some(Kind::Settings) => self.check_settings(edit).and_then(|()| act()),
-            Some(Kind::Refs(name)) => self.watch_branches(edit, name, || self.watch_refs(edit, name, act)),
-            Some(Kind::OtherRefs(git_dir, name)) => self.watch_submodule(edit, &git_dir, name, act),
+            Some(Kind::Settings) => {
+                self.check_settings(edit)?;
+                act()
+            }
+            Some(Kind::Refs { name }) => self.watch_branches(edit, name, || self.watch_refs(edit, name, act)),
+            Some(Kind::OtherRefs { git_dir, name }) => self.watch_submodule(edit, &git_dir, name, act),
             None => act(),
         }
     }
 
-    /// Called once a file has been made, or opened for writing.
+    /// Call this once a file has been made, or opened for writing.
     pub fn note_open(&self, tid: u32, path: &RepoPath, file: &Arc<File>) {
         // A log grows in place, and its entries are judged with their ref.
         if kind_of(path).is_none() || path.as_bytes().contains_str("/logs/") {
@@ -128,8 +140,9 @@ impl Guard {
         self.in_place.with(file, |_| ()).is_some()
     }
 
+    /// Judges the content that the edit would leave in the file, and writes it if it passes.
     pub fn edit_in_place(&self, tid: u32, file: &Arc<File>, edit: Edit, source: Source) -> Result<()> {
-        let Opened { path, is_emptied, .. } = self.in_place.with(file, |it| it.clone()).ok_or(Errno::EBADF)?;
+        let Opened { path, is_emptied, .. } = self.in_place.with(file, |opened| opened.clone()).ok_or(Errno::EBADF)?;
         if source == Source::Open {
             self.in_place.with(file, |opened| opened.is_emptied = true);
             return Ok(());
@@ -147,12 +160,11 @@ impl Guard {
             Edit::Append(data) => content[end..].copy_from_slice(data),
             Edit::Truncate(_) | Edit::Allocate { .. } => {}
         }
-        let write = || {
+        let replacement = Replacement { tid, path: &path, content: Some(&content), is_new: old.is_empty() };
+        let written = self.watch(&replacement, || {
             file.write_all_at(&content, 0)?;
             Ok(file.set_len(size)?)
-        };
-        let written =
-            self.watch(&Replacement { tid, path: &path, content: Some(&content), is_new: old.is_empty() }, write);
+        });
         if written.is_ok() {
             self.in_place.with(file, |opened| opened.is_emptied = false);
         } else if old.is_empty() {

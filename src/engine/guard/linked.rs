@@ -28,22 +28,22 @@ impl Guard {
         path.as_bytes() == b".git" && self.is_on()
     }
 
+    /// Judges the program that is about to read the file `.git`, if it is git.
     pub fn check_start(&self, tid: u32) -> Result<()> {
         let caller = self.callers.identify(tid);
         self.note_visitor(&caller);
         let project = &self.ledger.sources.project;
-        let (Some(call), Ok(head)) = (GitCall::starting(&self.callers, &self.root, &caller), project.head()) else {
-            return Ok(());
-        };
+        let Some(call) = GitCall::starting(&self.callers, &self.root, &caller) else { return Ok(()) };
+        let Ok(head) = project.head() else { return Ok(()) };
         let git = &call.invocation;
         let commits = matches!(&git.verb[..], "commit" | "merge" | "cherry-pick" | "revert" | "am");
-        if !commits
-            && git.sweep(|_| Named::Other).is_none()
-            && git.moves_to(head.branch.as_ref()).is_none()
-            && git.leaves_out().is_none()
-            && git.sets().is_none()
-            && git.sets_refs(None, |_| false).is_empty()
-        {
+        let may_harm = commits
+            || git.sweep(|_| Named::Other).is_some()
+            || git.moves_to(head.branch.as_ref()).is_some()
+            || git.leaves_out().is_some()
+            || git.sets().is_some()
+            || !git.sets_refs(None, |_| false).is_empty();
+        if !may_harm {
             return Ok(());
         }
         let actor = self.actor(&caller, tid, &".git".into())?;
@@ -57,14 +57,14 @@ impl Guard {
             self.check_unseen_effects(&actor, &call)?;
         }
         let mut memory = self.memory.lock();
-        memory.clear(actor.process());
+        memory.note_cleared(actor.process());
         if commits {
             memory.committers.push(Committer { session: actor.session, process: caller.process.id, head: head.commit });
         }
         Ok(())
     }
 
-    /// What would be judged when a ref or a setting changes, if the repository were on the mount.
+    /// Judges beforehand what would be judged when a ref or a setting changes, if the repository were on the mount.
     fn check_unseen_effects(&self, actor: &Actor, call: &GitCall) -> Result<()> {
         let ledger = &self.ledger;
         let project = &ledger.sources.project;
@@ -86,11 +86,12 @@ impl Guard {
         let risks = self.risks(|file| {
             let staged = project.staged(file.path());
             let is_staged = project.entry(head.commit, file.path()).is_ok_and(|committed| committed != staged);
-            match self.as_checked_out(file, file.path(), staged) {
-                Ok(content) if is_staged && ledger.submodule_of(file.path()).is_none() => {
-                    not_shipping(ledger, actor.session, file.weave.marks_in(&content).0.iter())
-                }
-                _ => Vec::new(),
+            if !is_staged || ledger.submodule_of(file.path()).is_some() {
+                return Vec::new();
+            }
+            match self.marks_in_entry(file, file.path(), staged) {
+                Ok(marks) => not_shipping(ledger, actor.session, marks.iter()),
+                Err(_) => Vec::new(),
             }
         })?;
         self.refuse_for(actor, Harm::Commits(Stage::Early), &risks)
@@ -102,13 +103,11 @@ impl Guard {
         let earlier: Vec<_> = committers.extract_if(.., |committer| committer.head != head).collect();
         committers.retain(|committer| committer.process.is_alive());
         self.memory.lock().committers.append(&mut committers);
-        let (Some(first), Some(new)) = (earlier.first(), head) else { return Ok(()) };
-        let project = &self.ledger.sources.project;
-        let parents = project.parents(new)?;
-        let is_amended = first.head.is_some_and(|old| project.parents(old).is_ok_and(|olds| olds == parents));
-        if (parents.first() == first.head.as_ref() || is_amended)
-            && earlier.iter().all(|it| it.session == first.session)
-        {
+        let Some(first) = earlier.first() else { return Ok(()) };
+        let Some(new) = head else { return Ok(()) };
+        let parents = self.ledger.sources.project.parents(new)?;
+        let follows_or_amends = parents.first() == first.head.as_ref() || self.has_parents(first.head, &parents);
+        if follows_or_amends && earlier.iter().all(|committer| committer.session == first.session) {
             self.ledger.journal.write(|journal| journal.add_commit(new, first.session))?;
         }
         Ok(())

@@ -19,28 +19,30 @@ use crate::system::caller::ProcessId;
 /// How often the holders are looked at, while there are any.
 const POLL: Duration = Duration::from_millis(10);
 
-/// Its lock comes last.
+/// The lock files that are held, and by whom. No other mutex is taken while this one is held.
 #[derive(Default)]
 pub(super) struct Locks(Mutex<Held>);
 
 #[derive(Default)]
 struct Held {
     by: BTreeMap<RepoPath, ProcessId>,
+    /// A thread is watching the holders.
     is_watched: bool,
 }
 
 impl Guard {
-    /// Called before a lock file is made.
+    /// Call this before a lock file is made.
     pub(super) fn note_lock(&self, tid: u32, path: &RepoPath, client: Client) {
         // Housekeeping hands its locks to a child in the background, and exits.
-        let is_handed_on = [&b"gc."[..], b"maintenance."].iter().any(|start| path.name().starts_with(start));
+        let is_handed_on = path.name().starts_with(b"gc.") || path.name().starts_with(b"maintenance.");
         let caller = self.callers.identify(tid);
         // Another program's lock may be meant to stay, as with `touch .git/index.lock`.
         let is_holder = caller.process.is_git() || client != Client::No;
-        // Then it was taken beneath the mount, and this call is about to fail.
+        // If the file is there, the lock was taken beneath the mount, and this call is about to fail.
         let is_taken = self.ledger.sources.disk.fingerprint(path).is_ok_and(|found| found.is_file());
         if is_handed_on || is_taken || !is_holder || caller.process.id.pid == 0 || !caller.process.id.is_alive() {
-            return self.forget_lock(path);
+            self.forget_lock(path);
+            return;
         }
         let mut held = self.locks.0.lock();
         held.by.insert(path.clone(), caller.process.id);
@@ -51,7 +53,7 @@ impl Guard {
         }
     }
 
-    /// Called before a file is removed or renamed.
+    /// Call this before a file is removed or renamed.
     pub(super) fn forget_lock(&self, path: &RepoPath) {
         if path.name().ends_with(b".lock") {
             self.locks.0.lock().by.remove(path);
@@ -83,7 +85,7 @@ impl Locks {
     }
 }
 
-/// The kernel hears of it as of any change beneath the mount.
+/// Removes a file from the covered folder. The kernel hears of that as it does of any change beneath the mount.
 fn remove(disk: &Disk, path: &RepoPath) {
     let folder = disk.open_at(&path.parent(), OFlag::O_PATH | OFlag::O_DIRECTORY);
     if let Err(errno) = folder.and_then(|folder| unlinkat(folder, path.name(), UnlinkatFlags::NoRemoveDir)) {

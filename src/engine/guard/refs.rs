@@ -5,20 +5,21 @@ use git2::Oid;
 
 use super::dropping::Scope;
 use super::files::Replacement;
-use super::{Guard, Memory, invocation, title};
+use super::{Guard, Memory, branch_ref, invocation, is_forced, runs_git, title};
 use crate::engine::ledger;
 use crate::engine::report::git::{self as report, Harm, Stage};
 use crate::engine::roster::{Actor, SessionState};
-use crate::rules::{RepoPath, Result, SessionId, text};
+use crate::rules::{RepoPath, Result, text};
 use crate::system::AsOid;
+use crate::system::caller::ProcessId;
 use crate::system::git::{Head, Refs, Swap};
 use crate::system::memo::{Inherited, Topic};
 
 /// How many of the branches that agents have left are remembered.
 const MAX_LEFT: usize = 16;
 
-/// A path's name in `.git`.
-pub(super) fn inner(path: &RepoPath) -> Option<&[u8]> {
+/// A path's name in `.git`, if it lies there.
+pub(super) fn name_in_git(path: &RepoPath) -> Option<&[u8]> {
     path.as_bytes().strip_prefix(b".git/")
 }
 
@@ -28,6 +29,25 @@ pub(super) fn holds_refs(name: &[u8]) -> bool {
         || (name.starts_with(b"refs/heads/") && !name.ends_with(b".lock"))
 }
 
+/// One process's move of `HEAD`.
+#[derive(PartialEq)]
+pub(super) struct HeadMove {
+    process: ProcessId,
+    from: Option<Oid>,
+    to: Head,
+}
+
+/// A branch that has lost its name, with the commit that it was at.
+#[derive(Clone)]
+pub(super) struct DeletedBranch {
+    name: BString,
+    tip: Oid,
+}
+
+/// The next daemon is left a deleted branch's name, and its tip in hex.
+pub type DeletedBranchMemo = Option<(BString, String)>;
+
+/// The refs that the guard watches, at one moment.
 #[derive(PartialEq)]
 struct State {
     head: Head,
@@ -36,9 +56,18 @@ struct State {
     left: Vec<Option<Oid>>,
 }
 
+/// Reads the state as it would be with the files in `swaps` replaced.
 fn state(refs: &Refs, left: &[BString], swaps: &[Swap]) -> Result<State> {
-    let left = left.iter().map(|branch| refs.target(&[b"refs/heads/", &branch[..]].concat(), swaps)).collect();
+    let left = left.iter().map(|branch| refs.target(&branch_ref(branch), swaps)).collect();
     Ok(State { head: refs.head(swaps)?, stash: refs.stash(swaps)?, left })
+}
+
+/// What to call the branch that `HEAD` is on in a message.
+fn branch_title(head: &Head) -> String {
+    match &head.branch {
+        Some(branch) => text::line(branch.as_bytes()),
+        None => "a detached HEAD".to_owned(),
+    }
 }
 
 impl Guard {
@@ -53,8 +82,8 @@ impl Guard {
         if after.as_ref().is_ok_and(|after| *after == before) {
             return act();
         }
-        let actor = self.actor(&self.callers.identify(edit.tid), edit.tid, edit.path)?;
-        let is_judged = self.is_on() && !actor.is(|caller| caller.forced);
+        let actor = self.actor_of_thread(edit.tid, edit.path)?;
+        let is_judged = self.is_on() && !is_forced(&actor);
         let Ok(after) = after else {
             if is_judged && actor.session.is_agent() && invocation(&actor).is_none() {
                 return Err(self.refuse_plainly(&actor, report::garbling(&title(&actor), edit.path)));
@@ -69,21 +98,22 @@ impl Guard {
         }
         act()?;
         self.note_deletion(&actor, &before, &after);
-        self.follow(&actor, &before, &after)
-            .unwrap_or_else(|error| tracing::warn!("can't follow a change of git's refs: {error}"));
+        if let Err(error) = self.follow(&actor, &before, &after) {
+            tracing::warn!("can't follow a change of git's refs: {error}");
+        }
         Ok(())
     }
 
     /// A branch that takes the shared one's name must have what that had.
     fn check_return(&self, edit: &Replacement, name: &[u8]) -> Result<()> {
-        let Some((branch, old)) = self.memory.lock().deleted.clone() else { return Ok(()) };
+        let Some(deleted) = self.memory.lock().deleted.clone() else { return Ok(()) };
         let refs = self.ledger.sources.project.refs();
-        let Some(new) = refs.target(&[b"refs/heads/", &branch[..]].concat(), &[(name, edit.content)]) else {
+        let Some(new) = refs.target(&branch_ref(&deleted.name), &[(name, edit.content)]) else {
             return Ok(());
         };
-        let actor = self.actor(&self.callers.identify(edit.tid), edit.tid, edit.path)?;
-        if self.is_on() && !actor.is(|caller| caller.forced) {
-            self.check_dropped(&actor, old, Some(new), Scope::Branch, Stage::Late)?;
+        let actor = self.actor_of_thread(edit.tid, edit.path)?;
+        if self.is_on() && !is_forced(&actor) {
+            self.check_dropped(&actor, deleted.tip, Some(new), Scope::Branch, Stage::Late)?;
         }
         Ok(())
     }
@@ -105,30 +135,41 @@ impl Guard {
 
     /// git writes a ref's log after its lock file and before the rename, so a refusal here leaves no false entry.
     pub fn check_log(&self, tid: u32, path: &RepoPath) -> Result<()> {
-        let is_log = |name: &[u8]| name == b"logs/HEAD" || name.starts_with(b"logs/refs/heads/");
+        let Some(logged) = name_in_git(path).and_then(|name| name.strip_prefix(b"logs/")) else { return Ok(()) };
+        if !(logged == b"HEAD" || logged.starts_with(b"refs/heads/")) || !self.is_on() {
+            return Ok(());
+        }
         let project = &self.ledger.sources.project;
-        let Some(Ok(before)) = inner(path).filter(|name| is_log(name) && self.is_on()).map(|_| project.head()) else {
-            return Ok(());
+        let Ok(before) = project.head() else { return Ok(()) };
+        let current = match &before.branch {
+            Some(branch) => branch_ref(branch),
+            None => b"HEAD".to_vec(),
         };
-        let branch = before.branch.as_ref().map(|branch| [b"refs/heads/", &branch[..]].concat());
-        let is_own = |name: &[u8]| name == b"logs/HEAD" || name.strip_prefix(b"logs/") == branch.as_deref();
-        let name = branch.as_deref().unwrap_or(b"HEAD");
-        let lock = self.read(&RepoPath::from(".git").join(&[name, b".lock"].concat()));
-        let after = project.refs().head(&[(name, lock.as_deref())]).ok();
-        let Some(after) =
-            after.filter(|after| lock.is_some() && after.commit.is_some() && inner(path).is_some_and(is_own))
-        else {
+        if logged != b"HEAD" && logged != current {
             return Ok(());
-        };
-        let actor = self.actor(&self.callers.identify(tid), tid, path)?;
-        if actor.is(|caller| caller.forced) { Ok(()) } else { self.check_head(&actor, &before, &after) }
+        }
+        // The lock file holds what the ref is about to become.
+        let lock_path = RepoPath::from(".git").join(&[&current[..], b".lock"].concat());
+        let Some(lock) = self.read(&lock_path) else { return Ok(()) };
+        let Ok(after) = project.refs().head(&[(&current[..], Some(&lock[..]))]) else { return Ok(()) };
+        if after.commit.is_none() {
+            return Ok(());
+        }
+        let actor = self.actor_of_thread(tid, path)?;
+        if is_forced(&actor) {
+            return Ok(());
+        }
+        self.check_head(&actor, &before, &after)
     }
 
+    /// Judges a switch to another branch, or a move of the current one.
     fn check_head(&self, actor: &Actor, before: &Head, after: &Head) -> Result<()> {
-        let passed = actor.process().map(|process| (process, before.commit, after.clone()));
         // Renaming a branch deletes it, and then points `HEAD` at the new one.
-        let renames = invocation(actor).is_some_and(|git| git.verb == "branch");
-        if before == after || renames || (passed.is_some() && self.memory.lock().passed == passed) {
+        if before == after || runs_git(actor, "branch") {
+            return Ok(());
+        }
+        let this_move = actor.process().map(|process| HeadMove { process, from: before.commit, to: after.clone() });
+        if this_move.is_some() && self.memory.lock().passed == this_move {
             return Ok(());
         }
         ledger::finish_moves(&self.ledger)?;
@@ -136,40 +177,42 @@ impl Guard {
         if self.ledger.sources.project.head().is_ok() {
             ledger::follow_head(&self.ledger)?;
         }
-        match after.commit {
-            _ if before.branch != after.branch && self.memory.lock().has_cleared(actor) => {}
-            _ if before.branch != after.branch => {
-                self.refuse_for(actor, Harm::MovesHead(Stage::Late), &self.risks_of_a_switch(actor.session)?)?
+        if before.branch != after.branch {
+            if !self.memory.lock().has_cleared(actor) {
+                let risks = self.risks_of_a_switch(actor.session)?;
+                self.refuse_for(actor, Harm::MovesHead(Stage::Late), &risks)?;
             }
-            _ if !actor.session.is_agent() => {}
-            Some(new) => {
-                self.check_commit(actor, before.commit, new)?;
-                self.check_rewind(actor, before, new, Scope::Branch, Stage::Late)?;
-            }
-            None => {
-                return Err(
-                    self.refuse_plainly(actor, report::deletion(&title(actor), "the branch that is checked out"))
-                );
-            }
+        } else if actor.session.is_agent() {
+            let Some(new) = after.commit else {
+                let report = report::deletion(&title(actor), "the branch that is checked out");
+                return Err(self.refuse_plainly(actor, report));
+            };
+            self.check_commit(actor, before.commit, new)?;
+            self.check_rewind(actor, before, new, Scope::Branch, Stage::Late)?;
         }
-        self.memory.lock().passed = passed;
+        self.memory.lock().passed = this_move;
         Ok(())
     }
 
     /// An agent may take only its own entries out of the stash.
     pub(super) fn check_stash(&self, actor: &Actor, stash: &[Oid], taken: &[Oid], stage: Stage) -> Result<()> {
-        let (roster, mut own, mut anothers) = (&self.ledger.roster, None, None);
-        for (place, entry) in stash.iter().enumerate().filter(|_| actor.session.is_agent() && !taken.is_empty()) {
+        if !actor.session.is_agent() || taken.is_empty() {
+            return Ok(());
+        }
+        let roster = &self.ledger.roster;
+        let mut newest_own = None;
+        let mut first_foreign = None;
+        for (place, entry) in stash.iter().enumerate() {
             let maker = self.ledger.journal.read()?.maker(*entry)?;
             if maker.is_some_and(|maker| roster.lead(maker) == roster.lead(actor.session)) {
-                own.get_or_insert(place);
+                newest_own.get_or_insert(place);
             } else if taken.contains(entry) {
-                anothers.get_or_insert((place, maker.map(|maker| roster.name(maker))));
+                first_foreign.get_or_insert((place, maker));
             }
         }
-        anothers.map_or(Ok(()), |anothers| {
-            Err(self.refuse_plainly(actor, report::stash(&title(actor), anothers, own, stage)))
-        })
+        let Some((place, maker)) = first_foreign else { return Ok(()) };
+        let maker = maker.map(|maker| roster.name(maker));
+        Err(self.refuse_plainly(actor, report::stash(&title(actor), place, maker, newest_own, stage)))
     }
 
     /// The branch that a person chooses is the only shared one.
@@ -181,6 +224,7 @@ impl Guard {
             && !left.contains(from)
         {
             if left.len() == MAX_LEFT {
+                // The first is the shared branch, so the second oldest goes.
                 left.remove(1);
             }
             left.push(from.clone());
@@ -188,56 +232,67 @@ impl Guard {
         left_memo.set(Topic::LeftBranches, left);
     }
 
-    fn set_deleted(&self, deleted: Option<(BString, Oid)>) {
+    fn set_deleted(&self, deleted: Option<DeletedBranch>) {
+        let noted: DeletedBranchMemo = deleted.as_ref().map(|branch| (branch.name.clone(), branch.tip.to_string()));
         let mut memory = self.memory.lock();
-        memory.deleted_memo.set(Topic::DeletedBranch, &deleted.as_ref().map(|(branch, tip)| (branch, tip.to_string())));
+        memory.deleted_memo.set(Topic::DeletedBranch, &noted);
         memory.deleted = deleted;
+    }
+
+    fn branch_exists(&self, branch: &[u8]) -> bool {
+        self.ledger.sources.project.refs().target(&branch_ref(branch), &[]).is_some()
     }
 
     /// Remembers what the shared branch had when an agent took its name away, until the name is back or a person switches.
     fn note_deletion(&self, actor: &Actor, before: &State, after: &State) {
-        let (shared, deleted) = {
-            let memory = self.memory.lock();
-            (memory.left.first().cloned(), memory.deleted.clone())
-        };
-        let (branch, tip) = match shared {
+        let memory = self.memory.lock();
+        let first_left = memory.left.first().cloned();
+        let deleted = memory.deleted.clone();
+        drop(memory);
+        let is_agent = actor.session.is_agent();
+        if let Some(deleted) = deleted {
+            let has_person_switched = !is_agent && before.head.branch != after.head.branch;
+            if self.branch_exists(&deleted.name) || has_person_switched {
+                self.set_deleted(None);
+            }
+            return;
+        }
+        // The shared branch is the first that an agent has left, or else the current one.
+        let (shared, tip) = match first_left {
             Some(branch) => (Some(branch), before.left.first().copied().flatten()),
             None => (before.head.branch.clone(), before.head.commit),
         };
-        let refs = self.ledger.sources.project.refs();
-        let exists = |branch: &BString| refs.target(&[b"refs/heads/", &branch[..]].concat(), &[]).is_some();
-        if let Some((branch, _)) = deleted {
-            if exists(&branch) || (!actor.session.is_agent() && before.head.branch != after.head.branch) {
-                self.set_deleted(None);
-            }
-        } else if let (Some(branch), Some(tip)) = (branch, tip)
-            && actor.session.is_agent()
-            && !exists(&branch)
+        if is_agent
+            && let Some(name) = shared
+            && let Some(tip) = tip
+            && !self.branch_exists(&name)
         {
-            self.set_deleted(Some((branch, tip)));
+            self.set_deleted(Some(DeletedBranch { name, tip }));
         }
     }
 
-    /// For a command that is about to set a branch which isn't checked out.
+    /// Judges a command that is about to set the ref `name`, in case that is the shared branch while it is deleted or
+    /// isn't checked out.
     pub(super) fn check_shared_name(&self, actor: &Actor, name: &[u8], new: Oid) -> Result<()> {
-        let (shared, deleted) = {
-            let memory = self.memory.lock();
-            (memory.left.first().cloned(), memory.deleted.clone())
-        };
-        let branch = name.strip_prefix(b"refs/heads/").map(BString::from);
+        let Some(branch) = name.strip_prefix(b"refs/heads/") else { return Ok(()) };
+        let memory = self.memory.lock();
+        let is_first_left = memory.left.first().is_some_and(|shared| shared == branch);
+        let deleted = memory.deleted.clone();
+        drop(memory);
         let old = match deleted {
-            Some((deleted, tip)) if Some(&deleted) == branch.as_ref() => Some(tip),
-            _ if shared.is_some() && shared == branch => self.ledger.sources.project.refs().target(name, &[]),
+            Some(deleted) if deleted.name == branch => Some(deleted.tip),
+            _ if is_first_left => self.ledger.sources.project.refs().target(name, &[]),
             _ => None,
         };
-        old.map_or(Ok(()), |old| self.check_dropped(actor, old, Some(new), Scope::Branch, Stage::Early))
+        let Some(old) = old else { return Ok(()) };
+        self.check_dropped(actor, old, Some(new), Scope::Branch, Stage::Early)
     }
 
     /// Takes over the branches that the last daemon knew to be left.
     pub fn inherit(&self, inherited: &Inherited) -> Result<()> {
-        let deleted: Option<(BString, String)> = inherited.all(Topic::DeletedBranch)?.pop().flatten();
-        if let Some((branch, tip)) = deleted {
-            self.set_deleted(Some((branch, tip.oid()?)));
+        let deleted: DeletedBranchMemo = inherited.all(Topic::DeletedBranch)?.pop().flatten();
+        if let Some((name, tip)) = deleted {
+            self.set_deleted(Some(DeletedBranch { name, tip: tip.oid()? }));
         }
         let Memory { left, left_memo, .. } = &mut *self.memory.lock();
         *left = inherited.all(Topic::LeftBranches)?.pop().unwrap_or_default();
@@ -247,34 +302,45 @@ impl Guard {
 
     /// Records who made a new commit or entry, and tells of a switch.
     fn follow(&self, actor: &Actor, before: &State, after: &State) -> Result<()> {
-        let (ledger, verb) = (&self.ledger, invocation(actor).map(|git| git.verb).unwrap_or_default());
-        ledger::follow_head(ledger)?;
-        let mut made: Vec<_> =
-            after.stash.first().filter(|_| after.stash.len() > before.stash.len()).copied().into_iter().collect();
-        if let Some(new) =
-            after.head.commit.filter(|&new| Some(new) != before.head.commit && before.head.branch == after.head.branch)
+        ledger::follow_head(&self.ledger)?;
+        let has_switched = before.head.branch != after.head.branch;
+        let mut made = Vec::new();
+        if after.stash.len() > before.stash.len() {
+            made.extend(after.stash.first().copied());
+        }
+        if !has_switched
+            && let Some(new) = after.head.commit
+            && Some(new) != before.head.commit
+            && self.makes(actor, before.head.commit, new)?
         {
-            made.extend(self.makes(actor, before.head.commit, new)?.then_some(new));
+            made.push(new);
         }
-        made.iter()
-            .try_for_each(|&commit| ledger.journal.write(|journal| journal.add_commit(commit, actor.session)))?;
-        if before.head.branch != after.head.branch {
+        for commit in made {
+            self.ledger.journal.write(|journal| journal.add_commit(commit, actor.session))?;
+        }
+        if has_switched {
             self.note_switch(actor, before.head.branch.as_ref());
+            // A rebase leaves the branch and comes back to it.
+            if !runs_git(actor, "rebase") {
+                self.tell_of_switch(actor, &before.head, &after.head)?;
+            }
         }
-        // A rebase leaves the branch and comes back to it.
-        if before.head.branch == after.head.branch || verb == "rebase" {
-            return Ok(());
-        }
-        let name = |branch: &Option<BString>| {
-            branch.as_ref().map_or("a detached HEAD".to_owned(), |it| text::line(it.as_bytes()))
-        };
-        let (who, from, to) = (ledger.roster.name(actor.session), name(&before.head.branch), name(&after.head.branch));
+        Ok(())
+    }
+
+    fn tell_of_switch(&self, actor: &Actor, before: &Head, after: &Head) -> Result<()> {
+        let roster = &self.ledger.roster;
         let news = format!(
-            "{who} switched the shared checkout from {from} to {to}. Your commits go there now, and files may have changed."
+            "{} switched the shared checkout from {} to {}. Your commits go there now, and files may have changed.",
+            roster.name(actor.session),
+            branch_title(before),
+            branch_title(after)
         );
-        let agents = ledger.roster.agents().into_iter().map(|agent| agent.id);
-        let mut others =
-            agents.filter(|&id: &SessionId| id != actor.session && ledger.roster.state(id) != SessionState::Ended);
-        others.try_for_each(|id| ledger.roster.send(id, None, &news))
+        for agent in roster.agents() {
+            if agent.id != actor.session && roster.state(agent.id) != SessionState::Ended {
+                roster.send(agent.id, None, &news)?;
+            }
+        }
+        Ok(())
     }
 }

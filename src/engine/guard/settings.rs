@@ -7,16 +7,24 @@ use crate::rules::Result;
 use crate::system::caller::Identity;
 use crate::system::git::Settings;
 
-/// An included file could hold any of the others.
+/// Whether the setting is one of those. An included file could hold any of the others, so its path is one too.
 pub(super) fn is_shared(key: &str) -> bool {
     matches!(key, "core.hookspath" | "core.bare" | "core.worktree" | "include.path")
         || key.starts_with("hook.")
         || key.starts_with("includeif.")
 }
 
+/// Such settings with their values, but for the `core.bare = false` that says nothing.
 fn shared(settings: &Settings) -> Vec<&(String, Vec<u8>)> {
-    let says_nothing = |key: &str, value: &[u8]| key == "core.bare" && value == b"false";
-    settings.0.iter().filter(|(key, value)| is_shared(key) && !says_nothing(key, value)).collect()
+    let mut found = Vec::new();
+    for entry in &settings.0 {
+        let (key, value) = entry;
+        let says_nothing = key == "core.bare" && value == b"false";
+        if is_shared(key) && !says_nothing {
+            found.push(entry);
+        }
+    }
+    found
 }
 
 impl Guard {

@@ -6,11 +6,10 @@ use git2::Oid;
 use super::dropping::Scope;
 use super::files::Replacement;
 use super::swept::not_shipping;
-use super::{Guard, invocation};
-use crate::engine::ledger::{self, File};
+use super::{Guard, runs_git};
+use crate::engine::ledger;
 use crate::engine::report::git::{Harm, Risk, Stage};
 use crate::engine::roster::Actor;
-use crate::rules::weave::Mark;
 use crate::rules::{RepoPath, Result};
 use crate::system::git::Refs;
 
@@ -24,16 +23,15 @@ impl Guard {
         act: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
         let Ok(refs) = Refs::beneath(&self.ledger.sources.disk, git_dir) else { return act() };
-        let (Ok(before), Ok(after)) = (refs.head(edit.before(name).as_slice()), refs.head(&[(name, edit.content)]))
-        else {
-            return act();
-        };
-        let (Some(old), Some(new)) = (before.commit, after.commit) else { return act() };
+        let Ok(before) = refs.head(edit.before(name).as_slice()) else { return act() };
+        let Ok(after) = refs.head(&[(name, edit.content)]) else { return act() };
+        let Some(old) = before.commit else { return act() };
+        let Some(new) = after.commit else { return act() };
         if old == new || before.branch != after.branch {
             return act();
         }
         let Some(folder) = self.folder_of_submodule(git_dir, &refs) else { return act() };
-        let actor = self.actor(&self.callers.identify(edit.tid), edit.tid, edit.path)?;
+        let actor = self.actor_of_thread(edit.tid, edit.path)?;
         self.ledger.sources.project.attach_submodule(&folder);
         let is_made = self.makes(&actor, Some(old), new)?;
         if self.is_on() && actor.session.is_agent() {
@@ -44,9 +42,8 @@ impl Guard {
             }
         }
         act()?;
-        let is_rebase = invocation(&actor).is_some_and(|git| git.verb == "rebase");
         if is_made
-            && !is_rebase
+            && !runs_git(&actor, "rebase")
             && let Err(error) = self.ledger.journal.write(|journal| journal.add_commit(new, actor.session))
         {
             tracing::warn!("can't record who made a submodule's commit: {error}");
@@ -54,7 +51,7 @@ impl Guard {
         Ok(())
     }
 
-    /// `None` unless the repository is that of one of the checkout's own submodules.
+    /// The work tree of the repository in `git_dir`, if that is one of the checkout's own submodules.
     fn folder_of_submodule(&self, git_dir: &RepoPath, refs: &Refs) -> Option<RepoPath> {
         let folder = match refs.settings().ok()?.get("core.worktree") {
             Some(work_tree) => {
@@ -75,14 +72,10 @@ impl Guard {
         for inner in project.changed_paths(Some(old), Some(new))? {
             let path = folder.join(inner.as_bytes());
             let Some(id) = ledger.file_at(&path).or(ledger.journal.read()?.file_from_head(&path)?) else { continue };
-            let marks_in = |file: &File, commit: Oid| -> Result<Vec<Mark>> {
-                let content = self.as_checked_out(file, &path, project.entry(Some(commit), &inner)?)?;
-                Ok(file.weave.marks_in(&content).0)
-            };
             ledger.with_file(id, |file| {
                 // Work counts as uncommitted until the project's `HEAD` has it, though the submodule's may already.
-                let committed = marks_in(file, old)?;
-                let mut marks = marks_in(file, new)?;
+                let committed = self.marks_in_entry(file, &path, project.entry(Some(old), &inner)?)?;
+                let mut marks = self.marks_in_entry(file, &path, project.entry(Some(new), &inner)?)?;
                 marks.retain(|mark| committed.iter().all(|known| known.rev != mark.rev));
                 risks.extend(Risk::new(id, file.path(), not_shipping(ledger, actor.session, marks.iter())));
                 Ok(())

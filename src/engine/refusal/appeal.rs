@@ -3,7 +3,6 @@
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use rustc_hash::FxHashSet;
 
 use super::hearing::Hearing;
 use crate::engine::ledger::{self, File, Ledger};
@@ -31,11 +30,12 @@ pub struct Appeal {
     pub takes_file: bool,
     pub requester: Party,
     pub owners: Vec<Party>,
-    pending: Pending,
+    question: Question,
 }
 
+/// What one session has asked to do to one file, and the hearing that will decide it.
 #[derive(Clone)]
-struct Pending {
+struct Question {
     session: SessionId,
     file: FileId,
     matter: Matter,
@@ -46,22 +46,22 @@ type Arbiter = Box<dyn Fn(Appeal) + Send + Sync>;
 
 pub struct Appeals {
     ledger: Arc<Ledger>,
-    /// Called with a file locked, so it only sets the work going.
+    /// It is called with a file locked, so it only sets the work going.
     arbiter: OnceLock<Arbiter>,
-    /// After any path's lock, and before the journal's.
-    docket: Mutex<Docket>,
+    /// Take this after any path's lock, and before the journal's.
+    open: Mutex<OpenAppeals>,
 }
 
 #[derive(Default)]
-struct Docket {
-    pending: Vec<Pending>,
+struct OpenAppeals {
+    pending: Vec<Question>,
     /// Hearings that a refused program was told to expect a message from.
     promised: Vec<Arc<Hearing>>,
 }
 
 impl Drop for Appeal {
     fn drop(&mut self) {
-        self.pending.hearing.end();
+        self.question.hearing.end();
     }
 }
 
@@ -71,65 +71,81 @@ impl Party {
     }
 }
 
-impl Docket {
+impl OpenAppeals {
+    /// The hearing under way whose ruling will decide this matter too.
     fn hearing(&self, id: FileId, session: SessionId, matter: &Matter) -> Option<Arc<Hearing>> {
-        let mut open = self.pending.iter().filter(|pending| !pending.hearing.is_over());
-        let same =
-            open.find(|pending| (pending.file, pending.session) == (id, session) && pending.matter.covers(matter));
-        same.map(|pending| Arc::clone(&pending.hearing))
+        let same = self.pending.iter().find(|question| {
+            !question.hearing.is_over()
+                && question.file == id
+                && question.session == session
+                && question.matter.covers(matter)
+        })?;
+        Some(Arc::clone(&same.hearing))
     }
 }
 
 impl Appeals {
     pub(super) fn new(ledger: Arc<Ledger>) -> Self {
-        Self { ledger, arbiter: OnceLock::new(), docket: Mutex::default() }
+        Self { ledger, arbiter: OnceLock::new(), open: Mutex::default() }
     }
 
     pub fn appoint(&self, arbiter: impl Fn(Appeal) + Send + Sync + 'static) {
         self.arbiter.get_or_init(|| Box::new(arbiter));
     }
 
-    /// Comes before every refusal by the gate. Starts a hearing if one is due, and fails if the call is to wait for it.
+    /// Call this before every refusal by the gate. It starts a hearing if one is due, and fails if the call is to wait
+    /// for that. When it returns `Ok`, the refusal goes ahead.
     pub fn appeal(&self, file: &File, session: SessionId, objection: &Objection, takes_file: bool) -> Result<()> {
-        let (Objection::Regions(regions), Some(arbiter)) = (objection, self.arbiter.get()) else { return Ok(()) };
-        let (roster, id, (owners, regions)) = (&self.ledger.roster, file.id(), first_owners(regions));
+        let Objection::Regions(regions) = objection else { return Ok(()) };
+        let Some(arbiter) = self.arbiter.get() else { return Ok(()) };
+        let roster = &self.ledger.roster;
+        let id = file.id();
+        let owners = first_owners(regions);
+        let regions = regions_of(&owners, regions);
         let matter = ledger::matter(roster, file, session, &regions, takes_file);
-        let mut docket = self.docket.lock();
+        let mut open = self.open.lock();
         if self.adverse_ruling(id, session, &matter)?.is_some() {
             return Ok(());
         }
-        if let Some(hearing) = docket.hearing(id, session, &matter) {
+        if let Some(hearing) = open.hearing(id, session, &matter) {
             return hearing.adjourn();
         }
-        docket.pending.retain(|pending| !pending.hearing.is_over());
-        docket.promised.retain(|hearing| !hearing.is_over());
-        if docket.pending.len() >= MAX_HEARINGS {
+        open.pending.retain(|question| !question.hearing.is_over());
+        open.promised.retain(|hearing| !hearing.is_over());
+        if open.pending.len() >= MAX_HEARINGS {
             return Ok(());
         }
-        let party = |owner| {
+        let question = Question { session, file: id, matter, hearing: Hearing::open() };
+        open.pending.push(question.clone());
+        let mut parties = Vec::new();
+        for owner in owners {
             let theirs = regions.iter().filter(|region| region.owner == owner);
-            Party::of(roster, owner, theirs.map(|region| (region.place(), region.edited)).collect())
-        };
-        let pending = Pending { session, file: id, matter, hearing: Hearing::open() };
-        docket.pending.push(pending.clone());
+            parties.push(Party::of(roster, owner, theirs.map(|region| (region.place(), region.edited)).collect()));
+        }
         arbiter(Appeal {
             path: file.path().clone(),
             takes_file,
             requester: Party::of(roster, session, Vec::new()),
-            owners: owners.into_iter().map(party).collect(),
-            pending: pending.clone(),
+            owners: parties,
+            question: question.clone(),
         });
-        pending.hearing.adjourn()
+        question.hearing.adjourn()
     }
 
+    /// An earlier ruling that keeps the session from asking about this matter again.
     fn adverse_ruling(&self, id: FileId, session: SessionId, matter: &Matter) -> Result<Option<Ruling>> {
-        let stands = |ruling: &Ruling| match ruling.decision {
-            Decision::Deny => true,
-            Decision::Failed => ruling.time.age() < LIMITS.arbiter_failure,
-            Decision::Allow | Decision::Assign => false,
-        };
-        let mut rulings = self.ledger.journal.read()?.rulings(session, Some(id))?.into_iter();
-        Ok(rulings.find(|ruling| stands(ruling) && ruling.matter.covers(matter)))
+        let rulings = self.ledger.journal.read()?.rulings(session, Some(id))?;
+        for ruling in rulings {
+            let stands = match ruling.decision {
+                Decision::Deny => true,
+                Decision::Failed => ruling.time.age() < LIMITS.arbiter_failure,
+                Decision::Allow | Decision::Assign => false,
+            };
+            if stands && ruling.matter.covers(matter) {
+                return Ok(Some(ruling));
+            }
+        }
+        Ok(None)
     }
 
     /// What a region report says of the arbiter.
@@ -137,11 +153,13 @@ impl Appeals {
         if self.arbiter.get().is_none() {
             return Ok(String::new());
         }
-        let (id, regions) = (file.id(), first_owners(regions).1);
+        let id = file.id();
+        let regions = regions_of(&first_owners(regions), regions);
+        // The appeal may have been about the lines, or about taking the whole file.
         let matters = [false, true].map(|takes| ledger::matter(&self.ledger.roster, file, session, &regions, takes));
-        let mut docket = self.docket.lock();
-        if let Some(hearing) = matters.iter().find_map(|matter| docket.hearing(id, session, matter)) {
-            docket.promised.push(hearing);
+        let mut open = self.open.lock();
+        if let Some(hearing) = matters.iter().find_map(|matter| open.hearing(id, session, matter)) {
+            open.promised.push(hearing);
             let seconds = self.ledger.config.arbiter_timeout().as_secs() + 5;
             return Ok(format!(
                 "\nThe arbiter's ruling is on its way. Wait for it with ortak inbox --wait {seconds}, then try again.\n"
@@ -157,35 +175,52 @@ impl Appeals {
 
     /// Journals the arbiter's answer, and tells those whom it concerns.
     pub fn rule(&self, appeal: &Appeal, prompt: &str, decision: Decision, reason: &str) -> Result<()> {
-        let (Pending { session, file, matter, hearing }, roster) = (appeal.pending.clone(), &self.ledger.roster);
-        let (time, file) = (Time::now(), Some(file));
-        let ruling = Ruling { time, session, file, matter, decision, owner: None, reason: reason.into() };
+        let Question { session, file, matter, hearing } = appeal.question.clone();
+        let roster = &self.ledger.roster;
+        let ruling = Ruling {
+            time: Time::now(),
+            session,
+            file: Some(file),
+            matter,
+            decision,
+            owner: None,
+            reason: reason.into(),
+        };
         // The file's lock keeps a ruling from coming between a verdict and its report.
-        let (_locked, docket) = (self.ledger.lock_files(&[appeal.pending.file])?, self.docket.lock());
+        let _locked = self.ledger.lock_files(&[file])?;
+        let open = self.open.lock();
         self.ledger.journal.write(|journal| journal.add_ruling(&ruling, prompt))?;
         hearing.end();
-        if docket.promised.iter().any(|promised| Arc::ptr_eq(promised, &hearing)) {
+        if open.promised.iter().any(|promised| Arc::ptr_eq(promised, &hearing)) {
             let next_step = if decision == Decision::Allow { "\nMake the change again." } else { "" };
             let verdict = verdict(decision, &format!("your change to {}", appeal.path), reason);
             roster.send(session, None, &(verdict + next_step))?;
         }
-        for owner in appeal.owners.iter().filter(|_| decision == Decision::Allow) {
-            let places: Vec<_> = owner.edits.iter().map(|(place, _)| &place[..]).collect();
-            let places = text::clip(&places.join(", "), 300);
-            let change = format!("{}'s change to your work in {} ({places})", appeal.requester.name, appeal.path);
-            roster.send(roster.named(&owner.name)?, None, &verdict(decision, &change, reason))?;
+        if decision == Decision::Allow {
+            for owner in &appeal.owners {
+                let places: Vec<_> = owner.edits.iter().map(|(place, _)| &place[..]).collect();
+                let places = text::clip(&places.join(", "), 300);
+                let change = format!("{}'s change to your work in {} ({places})", appeal.requester.name, appeal.path);
+                roster.send(roster.named(&owner.name)?, None, &verdict(decision, &change, reason))?;
+            }
         }
         Ok(())
     }
 }
 
-/// As many owners as one hearing takes, and their regions. The rest get the next one.
-fn first_owners(regions: &[Region]) -> (Vec<SessionId>, Vec<Region>) {
-    let mut seen = FxHashSet::default();
-    let owners: Vec<_> =
-        regions.iter().map(|region| region.owner).filter(|&owner| seen.insert(owner)).take(MAX_PARTIES).collect();
-    let theirs = regions.iter().filter(|region| owners.contains(&region.owner)).cloned().collect();
-    (owners, theirs)
+/// As many of the regions' owners as one hearing takes. The rest get the next one.
+fn first_owners(regions: &[Region]) -> Vec<SessionId> {
+    let mut owners = Vec::new();
+    for region in regions {
+        if owners.len() < MAX_PARTIES && !owners.contains(&region.owner) {
+            owners.push(region.owner);
+        }
+    }
+    owners
+}
+
+fn regions_of(owners: &[SessionId], regions: &[Region]) -> Vec<Region> {
+    regions.iter().filter(|region| owners.contains(&region.owner)).cloned().collect()
 }
 
 fn verdict(decision: Decision, change: &str, reason: &str) -> String {

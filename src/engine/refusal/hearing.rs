@@ -17,19 +17,22 @@ pub struct Hearing {
     ended: Condvar,
 }
 
+/// Whether a call can wait for a ruling.
 #[derive(Default)]
 enum Patience {
     #[default]
     None,
     Willing,
+    /// The call was willing, and is now to wait for this hearing.
     Adjourned(Arc<Hearing>),
 }
 
 thread_local! {
-    /// Of the request that this thread is answering.
+    /// This is the patience of the request that this thread is answering.
     static PATIENCE: Cell<Patience> = const { Cell::new(Patience::None) };
 }
 
+/// Makes a call that can wait for a ruling.
 /// When this returns a hearing, the call's own result means nothing, and the call must be made again.
 pub fn patiently<T>(call: impl FnOnce() -> T) -> (T, Option<Arc<Hearing>>) {
     /// A panic must not leave the thread's next request willing.
@@ -62,6 +65,7 @@ impl Hearing {
         Err(Error::adjourned())
     }
 
+    /// Waits until the hearing is over.
     /// The limit counts from the start of the hearing, so that a program's retries don't each wait anew.
     pub fn wait(&self, limit: Duration) {
         self.ended.wait_while_until(&mut self.is_over.lock(), |is_over| !*is_over, self.opened + limit);

@@ -16,7 +16,7 @@ const EXIT_POLL: Duration = Duration::from_millis(5);
 #[derive(Clone, Default)]
 pub enum Listener {
     Process(Arc<Caller>),
-    /// Opened beforehand, for a refusal at close.
+    /// This stderr was opened beforehand, for a refusal at close.
     Opened(Arc<Stderr>),
     #[default]
     Nobody,
@@ -24,7 +24,8 @@ pub enum Listener {
 
 pub struct Letters {
     root: PathBuf,
-    /// For each program that may yet get through another way, the reports that it gets if it doesn't. Last.
+    /// For each program that may yet get through another way, these are the reports that it gets if it doesn't.
+    /// No other lock is taken while this one is held.
     postponed: Mutex<Vec<Postponed>>,
 }
 
@@ -44,14 +45,21 @@ impl Letters {
         Self { root, postponed: Mutex::default() }
     }
 
-    /// At close it is too late to look at the program.
+    /// Opens the program's stderr now, since at close it is too late to look at the program.
     pub fn listener_for_later(&self, caller: &Caller) -> Listener {
-        Stderr::of(caller, &self.root).map_or(Listener::Nobody, |stderr| Listener::Opened(Arc::new(stderr)))
+        match Stderr::of(caller, &self.root) {
+            Some(stderr) => Listener::Opened(Arc::new(stderr)),
+            None => Listener::Nobody,
+        }
     }
 
     pub fn deliver(&self, listener: &Listener, text: &str) {
         match listener {
-            Listener::Process(caller) => Stderr::of(caller, &self.root).iter().for_each(|stderr| stderr.tell(text)),
+            Listener::Process(caller) => {
+                if let Some(stderr) = Stderr::of(caller, &self.root) {
+                    stderr.tell(text);
+                }
+            }
             Listener::Opened(stderr) => stderr.tell(text),
             Listener::Nobody => {}
         }
@@ -62,30 +70,44 @@ impl Letters {
     pub fn postpone(self: &Arc<Self>, caller: &Caller, file: FileId, report: String) {
         let process = caller.process.id;
         if let Some(known) = self.postponed.lock().iter_mut().find(|known| known.process == process) {
-            return known.reports.push((file, report));
+            known.reports.push((file, report));
+            return;
         }
-        let (letters, listener) = (Arc::clone(self), self.listener_for_later(caller));
+        let letters = Arc::clone(self);
+        let listener = self.listener_for_later(caller);
         self.postponed.lock().push(Postponed { process, reports: vec![(file, report)] });
-        let deliver = move || {
-            while process.is_alive() {
-                std::thread::sleep(EXIT_POLL);
-            }
-            let due: Vec<_> = letters.postponed.lock().extract_if(.., |known| known.process == process).collect();
-            due.iter().flat_map(|due| &due.reports).for_each(|(_, report)| letters.deliver(&listener, report));
-        };
-        if let Err(error) = std::thread::Builder::new().name("letters".into()).spawn(deliver) {
+        let thread = std::thread::Builder::new().name("letters".into());
+        if let Err(error) = thread.spawn(move || letters.deliver_at_exit(process, &listener)) {
             tracing::error!("can't start a thread for a report: {error}");
         }
     }
 
-    pub fn withdraw_all(&self, process: ProcessId) {
-        self.postponed.lock().iter_mut().filter(|known| known.process == process).for_each(|it| it.reports.clear());
+    fn deliver_at_exit(&self, process: ProcessId, listener: &Listener) {
+        while process.is_alive() {
+            std::thread::sleep(EXIT_POLL);
+        }
+        let due: Vec<_> = self.postponed.lock().extract_if(.., |known| known.process == process).collect();
+        for postponed in due {
+            for (_, report) in &postponed.reports {
+                self.deliver(listener, report);
+            }
+        }
     }
 
-    /// Says whether a postponed report on that file was waiting for the process.
+    pub fn withdraw_all(&self, process: ProcessId) {
+        for known in self.postponed.lock().iter_mut() {
+            if known.process == process {
+                known.reports.clear();
+            }
+        }
+    }
+
+    /// Drops the postponed reports on that file for the process. Says whether there were any.
     pub fn withdraw(&self, process: ProcessId, file: FileId) -> bool {
         let mut postponed = self.postponed.lock();
-        let known = postponed.iter_mut().find(|known| known.process == process);
-        known.is_some_and(|known| known.reports.extract_if(.., |(about, _)| *about == file).count() > 0)
+        let Some(known) = postponed.iter_mut().find(|known| known.process == process) else { return false };
+        let count = known.reports.len();
+        known.reports.retain(|(about, _)| *about != file);
+        known.reports.len() < count
     }
 }

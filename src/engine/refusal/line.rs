@@ -17,11 +17,13 @@ pub struct Errors {
     journal: Arc<SharedJournal>,
     roster: Arc<Roster>,
     config: Arc<Config>,
-    /// As the journal has them. After any path's lock, and before the roster's and the journal's.
+    /// This is a copy of the journal's open errors.
+    /// Take it after any path's lock, and before the roster's and the journal's.
     open: Mutex<Vec<ReportedError>>,
 }
 
-/// Oldest first, each with an owner who is still there. No path may be locked while this lives, unless it was first.
+/// The open errors, oldest first, each with an owner who is still there. It holds their lock, so don't lock a path
+/// while it lives.
 pub struct OpenErrors<'a> {
     errors: &'a Errors,
     open: MutexGuard<'a, Vec<ReportedError>>,
@@ -33,29 +35,34 @@ impl Errors {
         Ok(Self { journal, roster, config, open })
     }
 
+    /// Locks the open errors, and first passes on those whose owners have left.
     pub fn lock(&self) -> Result<OpenErrors<'_>> {
         let mut open = OpenErrors { errors: self, open: self.open.lock() };
         let orphans: Vec<_> = open.iter().filter(|error| self.has_left(error)).cloned().collect();
-        orphans.into_iter().try_for_each(|error| open.pass_on(error)).map(|()| open)
+        for error in orphans {
+            open.pass_on(error)?;
+        }
+        Ok(open)
     }
 
     pub fn is_any_open(&self) -> bool {
         !self.open.lock().is_empty()
     }
 
-    /// For when the journal's rows have been rewritten.
+    /// Call this when the journal's rows have been rewritten.
     pub fn reread(&self) -> Result<()> {
         let mut open = self.open.lock();
-        self.journal.read()?.errors(true).map(|errors| *open = errors)
+        *open = self.journal.read()?.errors(true)?;
+        Ok(())
     }
 
-    /// A person's activity isn't followed, so theirs counts from the time they got the error.
+    /// Whether the error's owner has ended, started anew or gone silent. A person's activity isn't followed, so their
+    /// silence counts from the time they got the error.
     fn has_left(&self, error: &ReportedError) -> bool {
-        self.roster.session(error.owner).is_none_or(|owner| {
-            self.roster.state(owner.id) == SessionState::Ended
-                || owner.started > error.assigned
-                || owner.last_active.max(error.assigned).age() >= self.config.presence()
-        })
+        let Some(owner) = self.roster.session(error.owner) else { return true };
+        self.roster.state(owner.id) == SessionState::Ended
+            || owner.started > error.assigned
+            || owner.last_active.max(error.assigned).age() >= self.config.presence()
     }
 }
 
@@ -68,20 +75,23 @@ impl Deref for OpenErrors<'_> {
 }
 
 impl OpenErrors<'_> {
+    /// Gives an error whose owner has left to that one's lead, or else to its reporter. If they are gone too, it lapses.
     fn pass_on(&mut self, error: ReportedError) -> Result<()> {
         let roster = &self.errors.roster;
-        let (gone, lead) = (format!("{} ended or went silent", roster.name(error.owner)), roster.lead(error.owner));
+        let gone = format!("{} ended or went silent", roster.name(error.owner));
+        let lead = roster.lead(error.owner);
+        let reporter = error.reporter;
         if lead != error.owner && roster.is_present(lead) {
-            self.assign(error, lead, format!("its subagent {gone}"), None)
-        } else if error.owner != error.reporter && roster.is_present(error.reporter) {
-            let reporter = error.reporter;
-            self.assign(error, reporter, format!("it falls to its reporter, since {gone}"), None)
+            self.assign(error, lead, format!("its subagent {gone}"), None)?;
+        } else if reporter != error.owner && roster.is_present(reporter) {
+            self.assign(error, reporter, format!("it falls to its reporter, since {gone}"), None)?;
         } else {
-            self.close(ReportedError { reason: gone, ..error }, ErrorState::Lapsed, None)
+            self.close(ReportedError { reason: gone, ..error }, ErrorState::Lapsed, None)?;
         }
-        .map(drop)
+        Ok(())
     }
 
+    /// Writes to the journal, and brings the copy of its open errors up to date.
     fn change<T>(&mut self, change: impl FnOnce(&Journal) -> Result<T>) -> Result<T> {
         let (value, open) = self.errors.journal.write(|journal| Ok((change(journal)?, journal.errors(true)?)))?;
         *self.open = open;
@@ -97,7 +107,8 @@ impl OpenErrors<'_> {
         by: Option<SessionId>,
     ) -> Result<ReportedError> {
         let error = ReportedError { owner, reason, assigned: Time::now(), ..error };
-        let (reporter, heir) = (self.errors.roster.name(error.reporter), self.errors.roster.heir(owner));
+        let reporter = self.errors.roster.name(error.reporter);
+        let heir = self.errors.roster.heir(owner);
         self.change(|journal| {
             let ErrorId(id) = journal.save_error(&error, by)?;
             if by != Some(owner) {
@@ -113,21 +124,24 @@ impl OpenErrors<'_> {
         })
     }
 
-    /// With the last open error, those who were refused hear that they can go on.
+    /// Closes an error. If it was the last one open, those who were refused hear that they can go on.
     pub fn close(&mut self, error: ReportedError, state: ErrorState, by: Option<SessionId>) -> Result<ReportedError> {
-        let (error, roster) = (ReportedError { state, closed: Some(Time::now()), ..error }, &self.errors.roster);
+        let error = ReportedError { state, closed: Some(Time::now()), ..error };
+        let roster = &self.errors.roster;
         let is_last = self.iter().all(|open| open.id == error.id);
         self.change(|journal| {
             journal.save_error(&error, by)?;
-            for waiting in if is_last { journal.take_stopped()? } else { Vec::new() } {
+            if is_last {
                 let message = format!("Error {} is {state}, and no other is open. You can write again.", error.id.0);
-                journal.add_message(roster.heir(waiting), None, &message, None, None)?;
+                for waiting in journal.take_stopped()? {
+                    journal.add_message(roster.heir(waiting), None, &message, None, None)?;
+                }
             }
             Ok(error)
         })
     }
 
-    /// The line check: the report for an agent that must stop.
+    /// Returns a report if the agent must stop, which it must while errors are open and it owns none of them.
     pub(super) fn stop(&self, session: SessionId, path: &RepoPath) -> Result<Option<String>> {
         let roster = &self.errors.roster;
         if self.is_empty() || self.iter().any(|error| roster.lead(error.owner) == roster.lead(session)) {

@@ -14,12 +14,12 @@ use crate::store::journal::{ErrorId, FileId};
 use crate::system::caller::ProcessId;
 use crate::system::clock;
 
-/// An agent with no hooks never collects anything.
+/// An agent with no hooks never collects anything, so its lists are cut to this length.
 const MAX_KEPT: usize = 64;
 
 const MAX_REPORTS: usize = 8;
 
-pub struct Refused {
+pub struct UntoldRefusal {
     pub path: RepoPath,
     pub report: String,
     file: Option<FileId>,
@@ -27,11 +27,12 @@ pub struct Refused {
     time: Instant,
 }
 
+/// What is kept for one session.
 #[derive(Default)]
 pub struct Pending {
-    /// Oldest first.
-    refusals: Vec<Refused>,
-    /// By the id of the read tool's call.
+    /// The oldest comes first.
+    refusals: Vec<UntoldRefusal>,
+    /// What each read tool's call was about to show, by the id of that call.
     offers: Vec<(String, Option<Offer>)>,
     /// When the tool calls that are under way began.
     pub calls_began: Option<Instant>,
@@ -39,11 +40,11 @@ pub struct Pending {
     pub reports: Vec<String>,
     /// The open errors that the model knows of.
     pub known_errors: Vec<ErrorId>,
-    /// Held while a hook works out its answer. It comes before every path's lock.
+    /// This is held while a hook works out its answer. Take it before every path's lock.
     pub telling: Arc<Mutex<()>>,
 }
 
-/// Its lock comes last.
+/// No other lock is taken while this one is held.
 #[derive(Default)]
 pub struct Untold(Mutex<FxHashMap<SessionId, Pending>>);
 
@@ -57,49 +58,56 @@ impl Untold {
     }
 
     pub(super) fn add(&self, actor: &Actor, path: &RepoPath, file: Option<FileId>, report: &str) {
-        if actor.session.is_agent() {
-            let Pending { refusals, reports, .. } = &mut *self.of(actor.session);
-            reports.drain(..reports.len().saturating_sub(MAX_REPORTS - 1));
-            reports.push(report.to_owned());
-            refusals.retain(|known| known.report != report);
-            let (path, report) = (path.clone(), report.to_owned());
-            keep(refusals, Refused { path, report, file, process: actor.process(), time: clock::now() });
+        if !actor.session.is_agent() {
+            return;
         }
+        let mut pending = self.of(actor.session);
+        push_bounded(&mut pending.reports, report.to_owned(), MAX_REPORTS);
+        pending.refusals.retain(|known| known.report != report);
+        let refusal = UntoldRefusal {
+            path: path.clone(),
+            report: report.to_owned(),
+            file,
+            process: actor.process(),
+            time: clock::now(),
+        };
+        push_bounded(&mut pending.refusals, refusal, MAX_KEPT);
     }
 
-    /// The refused process has saved the file another way.
+    /// Drops the refusals of a process that has saved the file another way.
     pub(super) fn withdraw(&self, actor: &Actor, file: FileId) {
         if let Some(pending) = self.0.lock().get_mut(&actor.session) {
-            pending.refusals.retain(|known| (known.file, known.process) != (Some(file), actor.process()));
+            pending.refusals.retain(|known| known.file != Some(file) || known.process != actor.process());
         }
     }
 }
 
 impl Pending {
-    pub fn refusals(&self) -> &[Refused] {
+    pub fn refusals(&self) -> &[UntoldRefusal] {
         &self.refusals
     }
 
-    pub fn take_refusals(&mut self) -> Vec<Refused> {
+    pub fn take_refusals(&mut self) -> Vec<UntoldRefusal> {
         self.refusals.drain(..).filter(|refused| clock::since(refused.time) < LIMITS.refusal_news).collect()
     }
 
-    pub fn drop_refusals(&mut self, is_told: impl Fn(&Refused) -> bool) {
+    pub fn drop_refusals(&mut self, is_told: impl Fn(&UntoldRefusal) -> bool) {
         self.refusals.retain(|refused| !is_told(refused));
     }
 
     pub fn await_read(&mut self, call: &str, offer: Option<Offer>) {
         self.offers.retain(|(id, _)| id != call);
-        keep(&mut self.offers, (call.to_owned(), offer));
+        push_bounded(&mut self.offers, (call.to_owned(), offer), MAX_KEPT);
     }
 
-    /// `None` for a call that wasn't announced. An offer is given out once.
+    /// Returns `None` for a call that wasn't announced. An offer is given out once, and after that it is `Some(None)`.
     pub fn take_offer(&mut self, call: &str) -> Option<Option<Offer>> {
         self.offers.iter_mut().find(|(id, _)| id == call).map(|(_, offer)| offer.take())
     }
 }
 
-fn keep<T>(list: &mut Vec<T>, item: T) {
-    list.drain(..list.len().saturating_sub(MAX_KEPT - 1));
+/// Adds an item, and drops the oldest so that at most `limit` remain.
+fn push_bounded<T>(list: &mut Vec<T>, item: T, limit: usize) {
+    list.drain(..list.len().saturating_sub(limit - 1));
     list.push(item);
 }

@@ -1,5 +1,6 @@
 //! The git guard's reports. Each leads with the way forward, and fits a screen.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use git2::Oid;
@@ -10,7 +11,7 @@ use crate::store::journal::FileId;
 
 const MAX_FILES: usize = 3;
 
-/// For all the files together. git adds a few lines of its own.
+/// A report shows this many lines of diff for all its files together. git adds a few lines of its own.
 const DIFF_LINES: usize = 12;
 
 pub const MIGRATION: &str = "ortak: refused: git can't change how it stores its refs while the checkout is mounted.
@@ -18,7 +19,9 @@ Run `ortak unmount --no-publish && cd .`, migrate, then mount again. The refs ar
 
 const COMMIT_YOUR_OWN: &str = "Commit only your own files (git commit -m MESSAGE -- PATH...), or use ortak publish, which also takes your lines out of shared files. git reset -q unstages everything.";
 
-/// Each owner, with the landing where there is one.
+const UNDO_YOUR_OWN: &str = "Take back your own lines with ortak undo, or ortak undo --all; everyone else's stay.";
+
+/// The owners of some work, each with the revision in which it landed, where there is one.
 pub type Work = Vec<(SessionId, Option<Revision>)>;
 
 /// Others' work in one file.
@@ -28,6 +31,7 @@ pub struct Risk {
     pub work: Work,
 }
 
+/// How far a command has got when it is refused.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
     /// The command has done nothing yet.
@@ -36,19 +40,29 @@ pub enum Stage {
     Late,
 }
 
+/// What a command would do to others' uncommitted work.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Harm {
+    /// It would take the work out of the files, as a stash does.
     Takes,
     Discards,
-    /// One file, in the middle of a command.
+    /// It is under way, and would now replace or remove one file.
     Replaces,
     MovesHead(Stage),
     Commits(Stage),
 }
 
 impl Risk {
+    /// Returns `None` if there is no such work.
     pub fn new(file: FileId, path: &RepoPath, work: Work) -> Option<Self> {
-        (!work.is_empty()).then(|| Self { file, path: path.clone(), work })
+        if work.is_empty() {
+            return None;
+        }
+        Some(Self { file, path: path.clone(), work })
+    }
+
+    pub fn revisions(&self) -> Vec<Revision> {
+        self.work.iter().filter_map(|(_, rev)| *rev).collect()
     }
 }
 
@@ -62,64 +76,96 @@ fn refused(command: &str) -> String {
     format!("ortak: refused: {} would", text::clip(&text::line(command), 50))
 }
 
+/// Finishes the sentence "a commit that ...". `maker` made it on the mount, if anyone did.
+fn whose(maker: Option<String>) -> String {
+    match maker {
+        Some(maker) => format!("is {maker}'s"),
+        None => "wasn't made by you on this mount".to_owned(),
+    }
+}
+
+/// The parts of a report that depend on the harm.
+struct Wording {
+    /// This finishes "git stash would ... uncommitted work of bob".
+    effect: &'static str,
+    outcome: &'static str,
+    way_forward: &'static str,
+}
+
+fn wording(command: &str, harm: Harm) -> Wording {
+    match harm {
+        Harm::Takes if command == "git rebase" => Wording {
+            effect: "sweep up",
+            outcome: "Nothing was changed.",
+            way_forward: "Merge instead (git pull --no-rebase), or rebase in a worktree of your own. With no commits of your own: ortak sync.",
+        },
+        Harm::MovesHead(Stage::Early) if command == "git bisect" => Wording {
+            effect: "move the shared HEAD under",
+            outcome: "Nothing was changed.",
+            way_forward: "Bisect in a worktree of your own (git worktree add --detach ../bisect), or with --no-checkout.",
+        },
+        Harm::Takes => Wording {
+            effect: "sweep up",
+            outcome: "Nothing was changed.",
+            way_forward: "Set your own work aside with ortak park or git stash push -- PATH, or take it back with ortak undo --all. To move to a newer commit: ortak sync.",
+        },
+        Harm::Discards => Wording { effect: "discard", outcome: "Nothing was changed.", way_forward: UNDO_YOUR_OWN },
+        Harm::Replaces => Wording {
+            effect: "remove",
+            outcome: "This file stays, and git may have changed others.",
+            way_forward: UNDO_YOUR_OWN,
+        },
+        Harm::MovesHead(stage) => Wording {
+            effect: "move the shared HEAD under",
+            outcome: stage.outcome("HEAD hasn't moved."),
+            way_forward: "Stay on this branch: ortak publish puts your work on a branch of its own, and ortak sync moves everyone forward.",
+        },
+        Harm::Commits(stage) => {
+            Wording { effect: "commit", outcome: stage.outcome("HEAD hasn't moved."), way_forward: COMMIT_YOUR_OWN }
+        }
+    }
+}
+
+/// The report for a command of `session`'s that would harm others' uncommitted work.
 pub fn sweep(history: History, session: SessionId, command: &str, harm: Harm, risks: &[Risk]) -> String {
-    let owners = risks.iter().flat_map(|risk| &risk.work).map(|(owner, _)| history.roster.name(*owner));
-    let owners = Vec::from_iter(owners.collect::<std::collections::BTreeSet<_>>());
-    let own = "Take back your own lines with ortak undo, or ortak undo --all; everyone else's stay.";
-    let (effect, outcome, way) = match harm {
-        Harm::Takes if command == "git rebase" => (
-            "sweep up",
-            "Nothing was changed.",
-            "Merge instead (git pull --no-rebase), or rebase in a worktree of your own. With no commits of your own: ortak sync.",
-        ),
-        Harm::MovesHead(Stage::Early) if command == "git bisect" => (
-            "move the shared HEAD under",
-            "Nothing was changed.",
-            "Bisect in a worktree of your own (git worktree add --detach ../bisect), or with --no-checkout.",
-        ),
-        Harm::Takes => (
-            "sweep up",
-            "Nothing was changed.",
-            "Set your own work aside with ortak park or git stash push -- PATH, or take it back with ortak undo --all. To move to a newer commit: ortak sync.",
-        ),
-        Harm::Discards => ("discard", "Nothing was changed.", own),
-        Harm::Replaces => ("remove", "This file stays, and git may have changed others.", own),
-        Harm::MovesHead(stage) => (
-            "move the shared HEAD under",
-            stage.outcome("HEAD hasn't moved."),
-            "Stay on this branch: ortak publish puts your work on a branch of its own, and ortak sync moves everyone forward.",
-        ),
-        Harm::Commits(stage) => ("commit", stage.outcome("HEAD hasn't moved."), COMMIT_YOUR_OWN),
-    };
-    let owners = text::clip(&owners.join(", "), 300);
-    let mut report = format!("{} {effect} uncommitted work of {owners}. {outcome}\n{way}\n", refused(command));
+    let mut owners = BTreeSet::new();
+    for risk in risks {
+        for (owner, _) in &risk.work {
+            owners.insert(history.roster.name(*owner));
+        }
+    }
+    let owners = text::clip(&Vec::from_iter(owners).join(", "), 300);
+    let Wording { effect, outcome, way_forward } = wording(command, harm);
+    let mut report = format!("{} {effect} uncommitted work of {owners}. {outcome}\n{way_forward}\n", refused(command));
     if session == SessionId::HUMAN {
         report.push_str("A person can go past the guard with: ortak force -- COMMAND\n");
     }
     let shown = &risks[..risks.len().min(MAX_FILES)];
     for risk in shown {
-        let revs: Vec<_> = risk.work.iter().filter_map(|(_, rev)| *rev).collect();
-        let (landings, _) =
-            history.landings(risk.file, &revs, &[], Some(DIFF_BUDGET * 2 / 3 / shown.len())).unwrap_or_default();
-        let (room, path) = (DIFF_LINES / shown.len(), text::clip(&risk.path.to_string(), 200));
+        let budget = DIFF_BUDGET * 2 / 3 / shown.len();
+        let landings = history.show(risk.file, &risk.revisions(), &[], Some(budget)).unwrap_or_default().text;
+        let room = DIFF_LINES / shown.len();
         let note = match landings.lines().count() {
             0 => ", which differs from HEAD since HEAD moved",
             lines if lines > room => ", in part",
             _ => "",
         };
-        let _ = writeln!(report, "In {path}{note}:");
-        landings.lines().take(room).for_each(|line| _ = writeln!(report, "{line}"));
+        let _ = writeln!(report, "In {}{note}:", text::clip(&risk.path.to_string(), 200));
+        for line in landings.lines().take(room) {
+            let _ = writeln!(report, "{line}");
+        }
     }
-    let more = risks.len() - shown.len();
-    let more = if more > 0 { format!("And {}. ", text::count(more, "more file")) } else { String::new() };
-    report + &more + "For all of someone's work: ortak diff SESSION\n"
+    if risks.len() > shown.len() {
+        let _ = write!(report, "And {}. ", text::count(risks.len() - shown.len(), "more file"));
+    }
+    report + "For all of someone's work: ortak diff SESSION\n"
 }
 
 /// `maker` made the commit on the mount, if anyone did.
 pub fn amend(command: &str, maker: Option<String>, stage: Stage) -> String {
-    let made = maker.map_or("wasn't made by you on this mount".to_owned(), |maker| format!("is {maker}'s"));
+    let whose = whose(maker);
     format!(
-        "{} rewrite a commit that {made}. {}\nMake a new one. {COMMIT_YOUR_OWN}\n",
+        "{} rewrite a commit that {whose}. {}\nMake a new one. {COMMIT_YOUR_OWN}\n",
         refused(command),
         stage.outcome("HEAD hasn't moved.")
     )
@@ -134,15 +180,16 @@ Bring the index up to date with `git reset -q`, and a file that is out of date w
     )
 }
 
-/// The other's entry comes with its maker, if it was made on the mount. `own` is the place of the caller's newest.
-pub fn stash(command: &str, (place, maker): (usize, Option<String>), own: Option<usize>, stage: Stage) -> String {
-    let whose = maker.map_or("wasn't made by you on this mount".to_owned(), |maker| format!("is {maker}'s"));
-    let way = own.map_or("You have no entry. `git stash apply` copies one and leaves it there.".to_owned(), |own| {
-        format!("Name your own, which is stash@{{{own}}}: git stash pop 'stash@{{{own}}}'")
-    });
+/// The report for taking another's entry, which is at `place`. `own` is the place of the caller's newest.
+pub fn stash(command: &str, place: usize, maker: Option<String>, own: Option<usize>, stage: Stage) -> String {
+    let way = match own {
+        Some(own) => format!("Name your own, which is stash@{{{own}}}: git stash pop 'stash@{{{own}}}'"),
+        None => "You have no entry. `git stash apply` copies one and leaves it there.".to_owned(),
+    };
     format!(
-        "{} take stash@{{{place}}}, which {whose}. {}\n{way}\n",
+        "{} take stash@{{{place}}}, which {}. {}\n{way}\n",
         refused(command),
+        whose(maker),
         stage.outcome("The entry stays.")
     )
 }
@@ -156,7 +203,7 @@ pub fn deletion(command: &str, what: &str) -> String {
 
 /// `maker` made the commit on the mount, if anyone did.
 pub fn dropping(command: &str, commit: Oid, maker: Option<String>, stage: Stage) -> String {
-    let whose = maker.map_or("wasn't made by you on this mount".to_owned(), |maker| format!("is {maker}'s"));
+    let whose = whose(maker);
     let mend = match stage {
         Stage::Early => "",
         Stage::Late if command == "git rebase" => "\nEnd this rebase with `git rebase --abort`, and merge instead.",
@@ -172,9 +219,9 @@ To undo a change of your own, use `git revert COMMIT`. Leave another's commit to
     )
 }
 
-/// For a change to the last ref that has a commit.
+/// The report for a change to the last ref that has a commit.
 pub fn losing(command: &str, name: &[u8], commit: Oid, maker: Option<String>, stage: Stage) -> String {
-    let whose = maker.map_or("wasn't made by you on this mount".to_owned(), |maker| format!("is {maker}'s"));
+    let whose = whose(maker);
     format!(
         "{} lose commit {commit:.7}, which {whose}: no other branch or tag has it once {} is changed. {}
 Leave it to its maker or to a person, or keep the commit under another name first: git branch NAME {commit:.12}\n",

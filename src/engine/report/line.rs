@@ -13,9 +13,12 @@ const MAX_EXCERPT: usize = 1200;
 impl ReportedError {
     /// The command and the start of its output, indented and safe to print.
     pub fn excerpt(&self) -> String {
-        let command = self.command.iter().map(|command| format!("$ {}\n", text::clip(&text::line(command), 200)));
-        let whole = text::clip(&command.chain([text::block(&self.text)]).collect::<String>(), MAX_EXCERPT);
-        whole.lines().map(|line| format!("  {line}\n")).collect()
+        let mut whole = String::new();
+        if let Some(command) = &self.command {
+            let _ = writeln!(whole, "$ {}", text::clip(&text::line(command), 200));
+        }
+        whole.push_str(&text::block(&self.text));
+        text::clip(&whole, MAX_EXCERPT).lines().map(|line| format!("  {line}\n")).collect()
     }
 }
 

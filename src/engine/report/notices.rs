@@ -11,38 +11,53 @@ use crate::rules::gate::Region;
 use crate::rules::weave::{Patch, Weave, diff};
 use crate::rules::{RepoPath, SessionId, text};
 
-/// For each session that loses lines to a patch which is about to be applied: who is to hear, and what.
+/// The notices for the sessions that lose lines to a patch which is about to be applied, each with who is to get it.
 pub fn losses(roster: &Roster, weave: &Weave, patch: &Patch, writer: SessionId) -> Vec<(SessionId, String)> {
-    let mut lost = BTreeMap::<_, usize>::new();
-    let added = LazyCell::new(|| {
-        patch.hunks.iter().flat_map(|hunk| &hunk.added).map(|line| line.text.trim_ascii()).collect::<FxHashSet<_>>()
-    });
-    for hunk in &patch.hunks {
-        for (removed, &line) in hunk.removed.iter().zip(&weave.live()[hunk.at..]) {
-            // Tidying is still credited to the owner, and so is a formatter's dropping a line.
-            let text = removed.text.trim_ascii();
-            let is_dropped = || hunk.added.is_empty() && diff::is_significant(text) && !added.contains(text);
-            let credit = weave.line(line).uncommitted().map(|mark| mark.credit).filter(|it| it.reformat.is_none());
-            let is_loser = |&owner: &SessionId| {
-                owner != SessionId::UNKNOWN && owner != writer && (owner != removed.credit.author || is_dropped())
-            };
-            if let Some(owner) = credit.map(|credit| credit.author).filter(is_loser) {
-                *lost.entry(owner).or_default() += 1;
-            }
+    let mut notices = Vec::new();
+    for (owner, lines) in count_lost_lines(weave, patch, writer) {
+        let heir = roster.heir(owner);
+        if heir == writer {
+            continue;
         }
-    }
-    let notice = |lines| {
-        format!(
+        let notice = format!(
             "{} changed or removed {} of yours in {}{}\nSee how: ortak catchup {}",
             roster.name(writer),
             text::count(lines, "line"),
             patch.after.path,
             reason(roster.intent(writer).as_deref()),
             patch.after.path.quoted()
-        )
-    };
-    let heirs = lost.into_iter().map(|(owner, lines)| (roster.heir(owner), lines));
-    heirs.filter(|&(heir, _)| heir != writer).map(|(heir, lines)| (heir, notice(lines))).collect()
+        );
+        notices.push((heir, notice));
+    }
+    notices
+}
+
+/// How many of each other session's uncommitted lines the patch changes or removes.
+fn count_lost_lines(weave: &Weave, patch: &Patch, writer: SessionId) -> BTreeMap<SessionId, usize> {
+    let mut lost = BTreeMap::new();
+    let added = LazyCell::new(|| {
+        patch.hunks.iter().flat_map(|hunk| &hunk.added).map(|line| line.text.trim_ascii()).collect::<FxHashSet<_>>()
+    });
+    for hunk in &patch.hunks {
+        for (removed, &line) in hunk.removed.iter().zip(&weave.live()[hunk.at..]) {
+            let Some(mark) = weave.line(line).uncommitted() else { continue };
+            let owner = mark.credit.author;
+            if mark.credit.reformat.is_some() || owner == SessionId::UNKNOWN || owner == writer {
+                continue;
+            }
+            // A removal that is credited to the line's own author is tidying or formatting. That is a loss only if it
+            // drops a line that says something.
+            if owner == removed.credit.author {
+                let text = removed.text.trim_ascii();
+                let is_dropped = hunk.added.is_empty() && diff::is_significant(text) && !added.contains(text);
+                if !is_dropped {
+                    continue;
+                }
+            }
+            *lost.entry(owner).or_default() += 1;
+        }
+    }
+    lost
 }
 
 pub fn wanted(roster: &Roster, waiter: SessionId, region: &Region, path: &RepoPath) -> String {

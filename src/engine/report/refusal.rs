@@ -20,7 +20,7 @@ const UNCUT: usize = 8000;
 const MAX_PATH: usize = 250;
 
 /// One writer and the file that it was refused on.
-pub struct Scene<'a> {
+pub struct Situation<'a> {
     pub history: History<'a>,
     pub file: FileId,
     pub weave: &'a Weave,
@@ -38,7 +38,7 @@ pub struct Scene<'a> {
     pub has_hooks: bool,
 }
 
-/// For an agent that has to say what it is working on.
+/// The report for an agent that has to say what it is working on.
 pub fn no_intent(path: &RepoPath) -> String {
     format!(
         "ortak: refused: this checkout wants a reason for every change, and you have given none. Nothing was written to {}.\n\
@@ -47,7 +47,7 @@ pub fn no_intent(path: &RepoPath) -> String {
     )
 }
 
-/// What closes any such report. `is_partial` says that the write was judged on the bytes so far.
+/// The advice that ends any such report. `is_partial` says that the write was judged on the bytes so far.
 pub fn advice(actor: &Actor, is_partial: bool) -> String {
     let mut out = String::new();
     if is_partial {
@@ -64,10 +64,11 @@ pub fn advice(actor: &Actor, is_partial: bool) -> String {
     out
 }
 
-impl Scene<'_> {
+impl Situation<'_> {
     /// `path` is the name that the writer used.
     pub fn report(&self, reason: &Reason<Objection>, path: &RepoPath) -> Result<String> {
-        let (shown, quoted) = (text::clip(&path.to_string(), MAX_PATH), text::clip(&path.quoted(), MAX_PATH));
+        let shown = text::clip(&path.to_string(), MAX_PATH);
+        let quoted = text::clip(&path.quoted(), MAX_PATH);
         let read = self.way_to_read(&quoted);
         Ok(match reason {
             Reason::Gate(Objection::Stale(revs)) => self.stale(revs, &shown, &quoted)?,
@@ -89,9 +90,12 @@ impl Scene<'_> {
 
     /// Commands that count as seeing all of the file.
     fn way_to_read(&self, quoted: &str) -> String {
-        match !self.has_hooks || self.weave.byte_len().is_some_and(|length| (1..=UNCUT).contains(&length)) {
-            true => format!("ortak catchup {quoted}, or cat {quoted} with no pipe or redirection"),
-            false => format!("ortak catchup {quoted}"),
+        // With hooks, only what reaches the model counts, and a harness may cut a long file.
+        let cat_counts = !self.has_hooks || self.weave.byte_len().is_some_and(|length| (1..=UNCUT).contains(&length));
+        if cat_counts {
+            format!("ortak catchup {quoted}, or cat {quoted} with no pipe or redirection")
+        } else {
+            format!("ortak catchup {quoted}")
         }
     }
 
@@ -99,47 +103,49 @@ impl Scene<'_> {
         self.history.roster.name(session)
     }
 
+    /// `shown` is the file's path for reading, and `quoted` the same for a shell.
     fn stale(&self, undone: &[Revision], shown: &str, quoted: &str) -> Result<String> {
         let mut revs: Vec<_> = self.sight.unseen(self.weave).chain(undone.iter().copied()).collect();
         revs.sort_unstable();
         revs.dedup();
-        let (landings, is_whole) = self.history.landings(self.file, &revs, undone, Some(DIFF_BUDGET - shown.len()))?;
-        let (shape, read) = (self.weave.shape(), self.way_to_read(quoted));
-        let (what, next_step) = match () {
-            () if self.is_judged_anew => (
-                "was deleted",
-                format!(
-                    "Your content has lines that were removed before that. To make it all the same, first run: ortak catchup {quoted}"
-                ),
-            ),
-            () if !shape.exists => (
-                "was deleted",
-                "If it should exist all the same, create it again: you are refused only once.".to_owned(),
-            ),
-            () if shape.path.to_string() != shown && shown.len() < MAX_PATH => (
-                "was moved",
-                format!(
-                    "It is now {}. Make your change there, or create this file again: you are refused only once.",
-                    text::clip(&shape.path.to_string(), MAX_PATH)
-                ),
-            ),
-            () if self.can_retry => (
-                "changed",
-                format!(
-                    "To merge your save on top: ortak retry {quoted}\nOr read it again ({read}), then redo your change."
-                ),
-            ),
-            () => ("changed", format!("Read it again ({read}), then redo your change on top.")),
-        };
+        let landings = self.history.show(self.file, &revs, undone, Some(DIFF_BUDGET - shown.len()))?;
+        let shape = self.weave.shape();
+        let read = self.way_to_read(quoted);
+        let what;
+        let next_step;
+        if self.is_judged_anew {
+            what = "was deleted";
+            next_step = format!(
+                "Your content has lines that were removed before that. To make it all the same, first run: ortak catchup {quoted}"
+            );
+        } else if !shape.exists {
+            what = "was deleted";
+            next_step = "If it should exist all the same, create it again: you are refused only once.".to_owned();
+        } else if shape.path.to_string() != shown && shown.len() < MAX_PATH {
+            what = "was moved";
+            next_step = format!(
+                "It is now {}. Make your change there, or create this file again: you are refused only once.",
+                text::clip(&shape.path.to_string(), MAX_PATH)
+            );
+        } else if self.can_retry {
+            what = "changed";
+            next_step = format!(
+                "To merge your save on top: ortak retry {quoted}\nOr read it again ({read}), then redo your change."
+            );
+        } else {
+            what = "changed";
+            next_step = format!("Read it again ({read}), then redo your change on top.");
+        }
         let since = if self.bookmark.has_read { " since you read it" } else { ", and you haven't seen how" };
-        let rest = if is_whole {
+        let rest = if landings.is_whole {
             String::new()
         } else {
             format!("This is cut short. For all of it: ortak catchup {quoted}\n")
         };
         Ok(format!(
-            "ortak: refused: {shown} {what}{since}. Nothing was written.\n{}\n\n{landings}\n{rest}{next_step}\n",
-            position(self.bookmark.seen, self.weave.rev())
+            "ortak: refused: {shown} {what}{since}. Nothing was written.\n{}\n\n{}\n{rest}{next_step}\n",
+            position(self.bookmark.seen, self.weave.rev()),
+            landings.text
         ))
     }
 
@@ -161,10 +167,10 @@ impl Scene<'_> {
         }
         let owner = regions.first().map_or("OWNER".to_owned(), |region| self.name(region.owner));
         let margin = text::count(regions.iter().map(|region| region.margin).max().unwrap_or_default(), "line");
-        let around = match self.takes_file {
-            true => "Leave the file where it is. An mv from outside the checkout deletes it first: use cp for that."
-                .to_owned(),
-            false => format!("Leave those lines, and {margin} on each side, as they are."),
+        let around = if self.takes_file {
+            "Leave the file where it is. An mv from outside the checkout deletes it first: use cp for that.".to_owned()
+        } else {
+            format!("Leave those lines, and {margin} on each side, as they are.")
         };
         let _ = write!(
             out,

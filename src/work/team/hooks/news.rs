@@ -1,7 +1,7 @@
 //! One hook's answer: refusals first, then errors, then as many messages as there is room for.
 
 use crate::engine::live::Live;
-use crate::engine::refusal::Refused;
+use crate::engine::refusal::UntoldRefusal;
 use crate::rules::{RepoPath, Result, SessionId, text};
 use crate::system::caller::ToolCall;
 use crate::work::team::errors::ErrorInfo;
@@ -21,7 +21,7 @@ pub struct News {
 }
 
 /// Whether the model has the whole report already, from the refused program's stderr.
-pub fn is_in(refused: &Refused, output: &str) -> bool {
+pub fn is_in(refused: &UntoldRefusal, output: &str) -> bool {
     refused.report.lines().all(|line| output.contains(line.trim()))
 }
 
