@@ -27,6 +27,7 @@ impl Diff {
                 file.depends_on.join(" and ")
             ));
         }
-        out::content(&files.iter().flat_map(|file| file.diff.iter().copied()).collect::<Vec<_>>(), out::diff)
+        let patch = bstr::concat(files.iter().map(|file| &file.diff));
+        out::content(&patch, out::diff)
     }
 }

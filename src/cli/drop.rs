@@ -19,27 +19,25 @@ pub struct Drop {
 
 impl Drop {
     pub fn run(self) -> Result<()> {
-        let (place, dry_run) = (Place::here()?, self.preview.dry_run);
+        let place = Place::here()?;
+        let dry_run = self.preview.dry_run;
         super::sandbox::require_outside(&place.checkout.common_dir)?;
         let dropped =
             publish::drop_session(&place.checkout, &place.client()?, self.session, dry_run, self.as_of.time())?;
         self.preview.unstage(&place, &dropped.files, true);
         self.preview.format.print(&dropped, |out| {
             let verb = if dry_run { "Would delete" } else { "Deleted" };
-            dropped
-                .branches
-                .iter()
-                .try_for_each(|it| writeln!(out, "{verb} the branch {} (at {:.7}).", it.branch, it.commit))?;
-            print_changes(
-                out,
-                &dropped.files,
-                dry_run,
-                &format!("No file has work of {}'s to take out.", dropped.session),
-            )?;
-            dropped.pushed.iter().try_for_each(|branch| {
-                let [remote, word] = [&dropped.remote, branch].map(|it| text::shell_word(it.as_bytes()));
-                writeln!(out, "To delete the remote's copy too: git push {remote} --delete {word}")
-            })
+            for deleted in &dropped.branches {
+                writeln!(out, "{verb} the branch {} (at {:.7}).", deleted.branch, deleted.commit)?;
+            }
+            let if_none = format!("No file has work of {}'s to take out.", dropped.session);
+            print_changes(out, &dropped.files, dry_run, &if_none)?;
+            for branch in &dropped.pushed {
+                let remote = text::shell_word(dropped.remote.as_bytes());
+                let branch = text::shell_word(branch.as_bytes());
+                writeln!(out, "To delete the remote's copy too: git push {remote} --delete {branch}")?;
+            }
+            Ok(())
         })
     }
 }

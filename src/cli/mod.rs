@@ -1,4 +1,21 @@
-//! The command line: parse, call, print.
+//! The command line. Each command parses its arguments, sends requests or calls `work/`, and prints the result.
+//!
+//! A command is a file with one struct, whose doc comments are its help, and that struct's `run`. The list in
+//! `commands!` below gives it its place in `ortak --help`. `docs/commands.md` is generated from the help.
+//!
+//! # Terms
+//!
+//! - A **place** (`place.rs`) is the checkout and the folder that a command was run in.
+//! - A **client** takes requests to the daemon. If the checkout isn't mounted, it runs them in this process instead, and
+//!   holds the store's lock until it is dropped.
+//! - A **harness** (`harness/`) is a program that runs an agent, such as Claude Code or Codex.
+//! - A **view** is the private set of files that `ortak try` runs a command on.
+//!
+//! # Assumptions
+//!
+//! - Results go to stdout and everything else to stderr, both through `out.rs`.
+//! - Text that comes from a file or an agent may hold terminal escapes, so it is printed through `rules::text`.
+//! - Scripts rely on the exit status and on `--json`.
 
 mod as_of;
 mod assign;
@@ -171,15 +188,17 @@ commands! {
     }
 }
 
-/// The whole command line. clap alone would list every command under one heading.
+/// Builds the parser, with a help page of our own, because clap would list every command under one heading.
 fn parser() -> clap::Command {
     let ortak = Cli::command();
-    let (mut commands, style) = (ortak.get_subcommands(), ortak.get_styles().get_header());
+    let mut commands = ortak.get_subcommands();
+    let style = ortak.get_styles().get_header();
+    let literal = ortak.get_styles().get_literal();
     let mut template = String::from("{about-with-newline}\n{usage-heading} {usage}\n\n");
     for (heading, size) in GROUPS {
         template += &format!("{style}{heading}:{style:#}\n");
         for command in commands.by_ref().take(*size).filter(|command| !command.is_hide_set()) {
-            let (name, literal) = (command.get_name(), ortak.get_styles().get_literal());
+            let name = command.get_name();
             template += &format!("  {literal}{name:12}{literal:#} {}\n", command.get_about().unwrap_or_default());
         }
         template.push('\n');
@@ -193,7 +212,9 @@ impl Command {
     /// In a view, a command is about the real checkout, and may change neither its files nor its branches.
     fn leave_view(&self) -> Result<()> {
         use Command::*;
-        let is_a_views_own = matches!(self, ViewHost(_) | ViewJanitor(_) | ViewProbe(_));
+        if matches!(self, ViewHost(_) | ViewJanitor(_) | ViewProbe(_)) {
+            return Ok(());
+        }
         let changes_files =
             matches!(self, Init(_) | Setup(_) | Retry(_) | Undo(_) | Restore(_) | Forget(_) | Sync(_) | Publish(_))
                 || matches!(self, Rewind(_) | Park(_) | Unpark(_) | Borrow(_) | Drop(_));
@@ -201,7 +222,8 @@ impl Command {
             self,
             Mount(_) | Unmount(_) | Restart(_) | Doctor(_) | Run(_) | Env(_) | Force(_) | Try(_) | Bisect(_)
         );
-        if !is_a_views_own && crate::mount::host::step_out()? && (changes_files || mounts) {
+        let was_in_view = crate::mount::host::step_out()?;
+        if was_in_view && (changes_files || mounts) {
             return Err(Error::new("this can't be done inside a view").hint("Run it outside `ortak try`."));
         }
         Ok(())
@@ -211,15 +233,20 @@ impl Command {
 /// Runs the `ortak` program with this process's arguments.
 pub fn main() -> ExitCode {
     completions::answer_the_shell(Cli::command);
-    let parse = || Cli::from_arg_matches(&parser().get_matches()).unwrap_or_else(|error| error.exit()).command;
-    let command = hook::Hook::if_called().map_or_else(parse, Command::Hook);
-    command.leave_view().and_then(|()| command.run()).unwrap_or_else(|error| {
-        // Whoever was reading has had enough, as `head` does.
-        if error.errno() != nix::errno::Errno::EPIPE {
-            out::error(&error);
+    let command = match hook::Hook::if_called() {
+        Some(hook) => Command::Hook(hook),
+        None => Cli::from_arg_matches(&parser().get_matches()).unwrap_or_else(|error| error.exit()).command,
+    };
+    match command.leave_view().and_then(|()| command.run()) {
+        Ok(status) => status,
+        Err(error) => {
+            // A closed pipe only means that whoever was reading has had enough, as `head` does.
+            if error.errno() != nix::errno::Errno::EPIPE {
+                out::error(&error);
+            }
+            ExitCode::from(if error.is_usage() { 2 } else { 1 })
         }
-        ExitCode::from(if error.is_usage() { 2 } else { 1 })
-    })
+    }
 }
 
 #[cfg(test)]

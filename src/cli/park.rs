@@ -47,6 +47,7 @@ impl Unpark {
     pub fn run(self) -> Result<()> {
         let unpark =
             takeback::Unpark { session: self.whose.name(), keep_both: self.keep_both, dry_run: self.preview.dry_run };
-        self.preview.print(&Place::here()?.client()?.ask_to_change(unpark)?, "There is no parked work to bring back.")
+        let changed = Place::here()?.client()?.ask_to_change(unpark)?;
+        self.preview.print(&changed, "There is no parked work to bring back.")
     }
 }

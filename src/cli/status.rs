@@ -6,12 +6,11 @@ use super::mount::{self, Process};
 use super::out::{self, BOLD, DIM, Format, GREEN, Out, RED, YELLOW};
 use super::place::{Place, REPLACE_HUNG};
 use super::{branches, errors, sessions};
-use crate::engine::live::Client;
 use crate::mount::daemon::{self, Crash, Record, Trouble};
 use crate::rules::{Result, text};
 use crate::store::journal::Store;
 use crate::work::publish::{BareSurvey, BranchInfo, list_branches};
-use crate::work::queries::{self, Overview};
+use crate::work::queries::{self, Overview, SessionWork};
 use crate::work::team::errors::{ErrorInfo, Errors};
 
 const MAX_FILES: usize = 12;
@@ -36,19 +35,20 @@ struct Report {
     supervised: bool,
     /// The daemon is there and doesn't answer.
     hung: bool,
-    /// The last one since `ortak mount`.
+    /// The daemon's last crash since `ortak mount`.
     crash: Option<Crash>,
     log: Option<String>,
-    /// The folders in which they were set aside.
+    /// The folders in which damaged journals were set aside.
     damaged_journals: Vec<String>,
+    /// The processes that are in the covered folder, where the gate doesn't see their writes.
     beneath: Vec<Process>,
     /// The processes that are left on a dead mount.
     stranded: Vec<Process>,
-    /// A line for each harness at work that has none.
+    /// A line for each harness that is at work without hooks.
     missing_hooks: Vec<String>,
-    /// The open ones.
+    /// The errors that are still open.
     errors: Vec<ErrorInfo>,
-    /// The published ones that are neither merged nor dropped.
+    /// The published branches that are neither merged nor dropped.
     branches: Vec<BranchInfo>,
     #[serde(flatten)]
     overview: Overview,
@@ -57,11 +57,10 @@ struct Report {
 impl Status {
     pub fn run(self) -> Result<()> {
         let folder = Place::absolute(None)?;
-        let troubled = || daemon::trouble_above(&folder).map(|(root, trouble)| Report::troubled(&root, trouble));
-        let report = match troubled() {
+        let report = match Report::of_trouble(&folder) {
             Some(report) => report,
             // The daemon may die while it is being asked.
-            None => Report::gather().or_else(|error| troubled().ok_or(error))?,
+            None => Report::gather().or_else(|error| Report::of_trouble(&folder).ok_or(error))?,
         };
         self.format.print(&report, |out| report.print(out))
     }
@@ -69,7 +68,6 @@ impl Status {
 
 impl Report {
     fn new(root: &Path, record: Option<(Store, Record)>) -> Self {
-        let shown = |path: &Path| path.to_string_lossy().into_owned();
         let Some((store, record)) = record else { return Self { root: shown(root), ..Self::default() } };
         Self {
             root: shown(root),
@@ -82,42 +80,50 @@ impl Report {
         }
     }
 
-    fn troubled(root: &Path, trouble: Trouble) -> Self {
-        let report = Self::new(root, Record::find(root));
-        match trouble {
+    /// Describes a dead or hung daemon whose mount the folder is on, without asking it anything.
+    fn of_trouble(folder: &Path) -> Option<Self> {
+        let (root, trouble) = daemon::trouble_above(folder)?;
+        let report = Self::new(&root, Record::find(&root));
+        Some(match trouble {
             Trouble::Dead => Self { dead: true, ..report },
             Trouble::Hung { pid } => Self { mounted: true, pid: Some(pid), hung: true, ..report },
-        }
+        })
     }
 
     fn gather() -> Result<Self> {
         let place = Place::here()?;
-        let (root, client) = (&place.checkout.root, place.client_if_used()?);
+        let root = &place.checkout.root;
+        let client = place.client_if_used()?;
         let pid = place.daemon();
-        let store = Store::recorded(&place.checkout).filter(|_| client.is_some());
-        let ask = |client: Client| -> Result<_> {
-            let (overview, errors) = (client.ask(queries::Status)?, client.ask(Errors { only_open: true })?);
-            let branches = list_branches(&place.checkout, &client.ask(BareSurvey { session: None })?);
-            // The rest is worth having where git can't be asked, as in a sandbox with nowhere to write.
-            let branches = branches.inspect_err(|error| out::warn(format_args!("can't list the branches: {error}")));
-            Ok((overview, errors, branches.into_iter().flatten().filter(|it| it.state.is_open()).collect()))
-        };
-        let (overview, errors, branches) = client.map(ask).transpose()?.unwrap_or_default();
+        let mut store = None;
+        let mut overview = Overview::default();
+        let mut errors = Vec::new();
+        let mut branches = Vec::new();
+        if let Some(client) = client {
+            store = Store::recorded(&place.checkout);
+            overview = client.ask(queries::Status)?;
+            errors = client.ask(Errors { only_open: true })?;
+            match list_branches(&place.checkout, &client.ask(BareSurvey { session: None })?) {
+                Ok(all) => branches = all.into_iter().filter(|branch| branch.state.is_open()).collect(),
+                // The rest is worth having where git can't be asked, as in a sandbox with nowhere to write.
+                Err(error) => out::warn(format_args!("can't list the branches: {error}")),
+            }
+        }
         let record = store.as_ref().map(Record::of);
-        let beneath = pid.and(record.as_ref()).map(|record| mount::beneath(root, record)).unwrap_or_default();
-        let report = Self::new(root, store.zip(record));
-        Ok(Self {
-            mounted: pid.is_some(),
-            pid,
-            supervised: report.supervised && pid.is_some(),
-            crash: report.crash.filter(|_| pid.is_some()),
-            beneath,
-            missing_hooks: pid.map(|_| super::setup::missing_hooks(root, &overview)).unwrap_or_default(),
-            errors,
-            branches,
-            overview,
-            ..report
-        })
+        let beneath = match &record {
+            Some(record) if pid.is_some() => mount::beneath(root, record),
+            _ => Vec::new(),
+        };
+        let mut report = Self { pid, beneath, errors, branches, overview, ..Self::new(root, store.zip(record)) };
+        if pid.is_some() {
+            report.mounted = true;
+            report.missing_hooks = super::setup::missing_hooks(root, &report.overview);
+        } else {
+            // The record is of a mount that has ended.
+            report.supervised = false;
+            report.crash = None;
+        }
+        Ok(report)
     }
 
     fn print_daemon(&self, out: Out) -> std::io::Result<()> {
@@ -143,7 +149,9 @@ impl Report {
                 writeln!(out, "The supervisor {RED}gave up{RED:#}, because {}.", text::line(reason))?;
             }
         }
-        if let Some(log) = self.log.as_ref().filter(|_| self.dead || self.hung || self.crash.is_some()) {
+        if let Some(log) = &self.log
+            && (self.dead || self.hung || self.crash.is_some())
+        {
             writeln!(out, "Its log is {}", text::line(log))?;
         }
         for folder in &self.damaged_journals {
@@ -155,33 +163,20 @@ impl Report {
     fn print(&self, out: Out) -> std::io::Result<()> {
         self.print_daemon(out)?;
         mount::warn_of_beneath(out, &self.beneath)?;
-        self.missing_hooks.iter().try_for_each(|line| writeln!(out, "{line}"))?;
+        for line in &self.missing_hooks {
+            writeln!(out, "{line}")?;
+        }
         if self.mounted && !self.hung && self.overview.sessions.is_empty() {
             writeln!(out, "No agent is active. Start one with: ortak run NAME -- COMMAND")?;
         }
         if !self.errors.is_empty() {
             writeln!(out, "\n{RED}The line is stopped.{RED:#} Only people and the owners of these errors can write:")?;
         }
-        self.errors.iter().try_for_each(|error| errors::describe(out, error))?;
+        for error in &self.errors {
+            errors::describe(out, error)?;
+        }
         for work in &self.overview.sessions {
-            writeln!(out, "\n{}", sessions::summary(&work.session))?;
-            for file in work.files.iter().take(MAX_FILES) {
-                let mut places: Vec<_> =
-                    file.regions.iter().take(MAX_REGIONS).map(|region| region.place.clone()).collect();
-                places.extend(
-                    (file.regions.len() > MAX_REGIONS).then(|| format!("{} more", file.regions.len() - MAX_REGIONS)),
-                );
-                let holds = if places.is_empty() { String::new() } else { format!("  holds {}", places.join(", ")) };
-                writeln!(out, "  {}  {GREEN}+{}{GREEN:#} {RED}-{}{RED:#}{holds}", file.path, file.added, file.removed)?;
-            }
-            if work.files.len() > MAX_FILES {
-                writeln!(
-                    out,
-                    "  {DIM}and {}: ortak diff {}{DIM:#}",
-                    text::count(work.files.len() - MAX_FILES, "more file"),
-                    work.session.name
-                )?;
-            }
+            print_work(out, work)?;
         }
         for name in &self.overview.parked {
             writeln!(out, "\n{name}'s work is {YELLOW}parked{YELLOW:#}. To bring it back: ortak unpark {name}")?;
@@ -213,4 +208,25 @@ impl Report {
         }
         Ok(())
     }
+}
+
+fn shown(path: &Path) -> String {
+    path.to_string_lossy().into_owned()
+}
+
+fn print_work(out: Out, work: &SessionWork) -> std::io::Result<()> {
+    writeln!(out, "\n{}", sessions::summary(&work.session))?;
+    for file in work.files.iter().take(MAX_FILES) {
+        let mut places: Vec<_> = file.regions.iter().take(MAX_REGIONS).map(|region| region.place.clone()).collect();
+        if file.regions.len() > MAX_REGIONS {
+            places.push(format!("{} more", file.regions.len() - MAX_REGIONS));
+        }
+        let holds = if places.is_empty() { String::new() } else { format!("  holds {}", places.join(", ")) };
+        writeln!(out, "  {}  {GREEN}+{}{GREEN:#} {RED}-{}{RED:#}{holds}", file.path, file.added, file.removed)?;
+    }
+    if work.files.len() > MAX_FILES {
+        let more = text::count(work.files.len() - MAX_FILES, "more file");
+        writeln!(out, "  {DIM}and {more}: ortak diff {}{DIM:#}", work.session.name)?;
+    }
+    Ok(())
 }

@@ -35,6 +35,7 @@ pub struct Try {
     command: Vec<OsString>,
 }
 
+/// Reads a moment in the past, which is a time, a span such as 30m, or `PATH@REV`.
 pub fn moment(place: &Place, typed: &OsStr) -> Result<Since> {
     if let Some(time) = typed.to_str().and_then(|text| text.parse().ok()) {
         if time > Time::now() {
@@ -61,7 +62,8 @@ impl Try {
 
     fn start(self) -> Result<ExitCode> {
         let place = Place::here()?;
-        let (survey, connect) = (survey_for_view(place.client()?, self.session.clone())?, || place.client_again());
+        let survey = survey_for_view(place.client()?, self.session.clone())?;
+        let connect = || place.client_again();
         let composer = Composer::new(&place.checkout, &survey, &connect)?;
         let (view, notes) = match &self.at {
             Some(typed) => {
@@ -70,7 +72,9 @@ impl Try {
             }
             None => composer.of_choice(&Choice { session: self.session, with: self.with, without: self.without })?,
         };
-        notes.iter().for_each(|note| anstream::eprintln!("ortak: {note}"));
+        for note in &notes {
+            anstream::eprintln!("ortak: {note}");
+        }
         let fate = if self.keep { Fate::Keep } else { Fate::Drop };
         Job::new(view, &place.checkout.root, &place.folder, self.command, fate).launch(|host| Err(host.exec()))
     }

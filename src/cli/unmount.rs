@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use super::place::Place;
@@ -38,20 +38,18 @@ impl Unmount {
         // This process must not be what keeps the old daemon alive.
         std::env::set_current_dir("/")?;
         match daemon::unmount(&root)? {
-            Unmounted::Already => return out::say(format_args!("{shown} isn't mounted.")).map(|()| ExitCode::SUCCESS),
+            Unmounted::Already => {
+                out::say(format_args!("{shown} isn't mounted."))?;
+                return Ok(ExitCode::SUCCESS);
+            }
             Unmounted::Roughly(error) => out::warn(format_args!("{error}. Every finished save is in its file.")),
             Unmounted::Now => {}
         }
-        // Publishing doesn't depend on anybody reading this.
-        let inside =
-            Record::find(&root).map(|(_, record)| mount::unless_helped(daemon::left_behind(&root, &record.devices)));
-        let advice = inside.filter(|inside| !inside.is_empty()).map(|inside| {
-            let inside = mount::list(&inside);
-            format!("\nStill inside: {inside}.\nRun `cd .` in a shell, and restart anything else. Until then a watcher misses others' changes.")
-        });
-        let said = out::say(format_args!("Unmounted {shown}.{}", advice.unwrap_or_default()));
+        // If nobody is reading this, the work is published all the same.
+        let said = out::say(format_args!("Unmounted {shown}.{}", advice_for_those_inside(&root)));
         if self.no_publish {
-            return said.map(|()| ExitCode::SUCCESS);
+            said?;
+            return Ok(ExitCode::SUCCESS);
         }
         let place = Place::at(Some(&root))?;
         let outcome = place
@@ -66,6 +64,20 @@ impl Unmount {
                 "the checkout is unmounted, with all the work in its files. `ortak publish SESSION` still works.",
             );
         }
-        out::print(|out| publish::print(out, &outcome)).map(|()| status)
+        out::print(|out| publish::print(out, &outcome))?;
+        Ok(status)
     }
+}
+
+/// Names the processes that are still on the old mount. The text is empty if there are none.
+fn advice_for_those_inside(root: &Path) -> String {
+    let Some((_, record)) = Record::find(root) else { return String::new() };
+    let inside = mount::unless_helped(daemon::left_behind(root, &record.devices));
+    if inside.is_empty() {
+        return String::new();
+    }
+    format!(
+        "\nStill inside: {}.\nRun `cd .` in a shell, and restart anything else. Until then a watcher misses others' changes.",
+        mount::list(&inside)
+    )
 }

@@ -1,4 +1,4 @@
-//! Whether the files, the journal and the shadow repository agree, and mending what can be made again.
+//! Checks that the files, the journal and the shadow repository agree, and repairs what can be made again.
 
 use std::sync::Arc;
 
@@ -11,19 +11,19 @@ use crate::rules::{RepoPath, Result, SessionId, surviving_panic};
 use crate::store::journal::{FileId, Journal};
 use crate::system::caller::Caller;
 
-/// Fails as damage where the journal itself is unsound.
+/// This request fails with an error that is marked as damage if the journal itself is unsound.
 #[derive(Serialize, Deserialize)]
 pub struct Audit {
     pub repair: bool,
 }
 
-/// With `repair`, every fault here has been mended.
+/// The faults that an audit found. If `repair` was asked for, they have all been mended.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Audited {
     pub files: usize,
-    /// Their checkpoints don't match their histories.
+    /// The files whose checkpoints don't match their histories.
     pub bad_checkpoints: Vec<RepoPath>,
-    /// They aren't what their last revision says.
+    /// The files whose content isn't what their last revision says.
     pub differing: Vec<RepoPath>,
     pub shadow_fault: Option<String>,
 }
@@ -35,7 +35,7 @@ impl Request for Audit {
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Audited> {
         live.command(caller)?;
         let mut audited = Audited::default();
-        // On a connection of its own, and as of one moment, so that writers go on meanwhile.
+        // The audit reads one moment of the journal on a connection of its own, so that writers go on meanwhile.
         let journal = Journal::connect(&live.store.database())?;
         journal.begin_reading()?;
         journal.check()?;
@@ -43,7 +43,8 @@ impl Request for Audit {
         for row in journal.files()? {
             audited.files += 1;
             let replayed = journal.replay(row.id)?.current();
-            if !surviving_panic(|| Ok(journal.weave(row.id)?.0.current() == replayed)).unwrap_or(false) {
+            let agrees = surviving_panic(|| Ok(journal.weave(row.id)?.0.current() == replayed)).unwrap_or(false);
+            if !agrees {
                 audited.bad_checkpoints.push(row.path);
                 if !self.repair {
                     continue;
@@ -54,8 +55,11 @@ impl Request for Audit {
         }
         drop(journal);
         for id in sound {
-            let compared = compare_with_disk(&live.ledger, id, self.repair);
-            compared.map(|path| audited.differing.extend(path)).or_else(|error| skip_unreadable("a file", error))?;
+            match compare_with_disk(&live.ledger, id, self.repair) {
+                Ok(Some(path)) => audited.differing.push(path),
+                Ok(None) => {}
+                Err(error) => skip_unreadable("a file", error)?,
+            }
         }
         audited.shadow_fault = live.shadow.check().err().map(|error| error.to_string());
         if self.repair && audited.shadow_fault.is_some() {
@@ -68,25 +72,33 @@ impl Request for Audit {
 
 fn drop_checkpoint(ledger: &Ledger, id: FileId) -> Result<()> {
     let mut locked = ledger.lock_files(&[id])?;
-    locked.write(move |journal| journal.drop_checkpoint(id)).map(|()| locked.reload(vec![id]))
+    locked.write(move |journal| journal.drop_checkpoint(id))?;
+    locked.reload(vec![id]);
+    Ok(())
 }
 
 /// Reads the file whole, whatever its size and times say. Returns its path if it differs.
 fn compare_with_disk(ledger: &Ledger, id: FileId, repair: bool) -> Result<Option<RepoPath>> {
     let locked = &mut ledger.lock_files(&[id])?;
-    let is_there = |path: &RepoPath| ledger.file_at(path) == Some(id) && ledger.is_tracked(path);
-    let Some(path) = ledger.home(id)?.filter(is_there) else { return Ok(None) };
+    let Some(path) = ledger.home(id)? else { return Ok(None) };
+    if ledger.file_at(&path) != Some(id) || !ledger.is_tracked(&path) {
+        return Ok(None);
+    }
     if ledger.in_flight.lock().is_served_elsewhere(id) {
         return Ok(None);
     }
-    // A change that shows in its size or times is only one that hasn't been heard of yet.
+    // A change that shows in the file's size or times is no fault. The ledger just hasn't heard of it yet.
     ledger::touch(locked, &path)?;
-    let (content, file) = (ledger.sources.on_disk(&path)?.0, locked.file(id)?);
+    let (content, _) = ledger.sources.on_disk(&path)?;
+    let file = locked.file(id)?;
     let content = file.without_placeholder(content);
     let agrees =
         file.activity.unlanded.is_some() || content.snapshot == file.weave.current() || content.looks_like(&file.weave);
-    if !agrees && repair {
+    if agrees {
+        return Ok(None);
+    }
+    if repair {
         ledger::absorb(locked, id, &path, &Actor::found(SessionId::UNKNOWN), None)?;
     }
-    Ok((!agrees).then_some(path))
+    Ok(Some(path))
 }

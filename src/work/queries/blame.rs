@@ -1,4 +1,4 @@
-//! Whose each line of a file is.
+//! Says who wrote each line of a file.
 
 use std::sync::Arc;
 
@@ -20,7 +20,7 @@ pub struct Blame {
 #[derive(Serialize, Deserialize)]
 pub struct BlameLine {
     pub line: usize,
-    /// `None` for a line that is nobody's: in the baseline, or committed since.
+    /// This is `None` for a line that is nobody's, because it was in the baseline or has been committed since.
     pub session: Option<String>,
     pub rev: Revision,
     pub time: Option<Time>,
@@ -28,13 +28,14 @@ pub struct BlameLine {
     pub text: BString,
 }
 
-/// Counted from 1.
+/// Returns the line with this number, where the first line is 1.
 pub fn numbered_line(path: &RepoPath, weave: &Weave, line: usize) -> Result<LineId> {
-    let found = line.checked_sub(1).and_then(|index| weave.live().get(index)).copied();
-    found.ok_or_else(|| {
-        Error::new(format!("{path} has no line {line}"))
-            .hint(format!("It has {}.", text::count(weave.live().len(), "line")))
-    })
+    let lines = weave.live();
+    if line == 0 || line > lines.len() {
+        return Err(Error::new(format!("{path} has no line {line}"))
+            .hint(format!("It has {}.", text::count(lines.len(), "line"))));
+    }
+    Ok(lines[line - 1])
 }
 
 impl Request for Blame {
@@ -43,36 +44,38 @@ impl Request for Blame {
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
         live.command(caller)?;
-        with_weave(&live.ledger, &self.path, |weave| {
-            let path = &self.path;
+        let path = &self.path;
+        with_weave(&live.ledger, path, |weave| {
             if !weave.shape().exists {
                 return Err(Error::new(format!("{path} has been deleted"))
                     .hint(format!("See its history with: ortak log {}", path.quoted())));
             }
-            self.line.map(|line| numbered_line(path, weave, line)).transpose()?;
-            let blame = |(&id, line)| {
-                let credit = weave.line(id).author_at(weave.rev());
-                let content = weave.text(id);
-                BlameLine {
-                    line,
-                    session: credit.map(|credit| live.roster.name(credit.author)),
-                    rev: credit.map_or(Revision::BASELINE, |credit| credit.since),
-                    time: credit.and_then(|credit| weave.step(credit.since)).map(|step| step.time),
-                    text: content
-                        .lines()
-                        .next()
-                        .filter(|_| content.ends_with(b"\n"))
-                        .unwrap_or(b"(binary content)")
-                        .into(),
-                }
-            };
-            Ok(weave
-                .live()
-                .iter()
-                .zip(1..)
-                .filter(|(_, line)| self.line.is_none_or(|wanted| wanted == *line))
-                .map(blame)
-                .collect())
+            if let Some(number) = self.line {
+                let id = numbered_line(path, weave, number)?;
+                return Ok(vec![blame_line(live, weave, id, number)]);
+            }
+            let mut lines = Vec::new();
+            for (index, &id) in weave.live().iter().enumerate() {
+                lines.push(blame_line(live, weave, id, index + 1));
+            }
+            Ok(lines)
         })
+    }
+}
+
+fn blame_line(live: &Live, weave: &Weave, id: LineId, number: usize) -> BlameLine {
+    let credit = weave.line(id).author_at(weave.rev());
+    let content = weave.text(id);
+    // The weave has one line for the whole of a binary file, and only that line has no newline.
+    let text: &[u8] = match content.lines().next() {
+        Some(text) if content.ends_with(b"\n") => text,
+        _ => b"(binary content)",
+    };
+    BlameLine {
+        line: number,
+        session: credit.map(|credit| live.roster.name(credit.author)),
+        rev: credit.map_or(Revision::BASELINE, |credit| credit.since),
+        time: credit.and_then(|credit| weave.step(credit.since)).map(|step| step.time),
+        text: text.into(),
     }
 }

@@ -1,4 +1,5 @@
-//! What a session has missed. It counts as seen only once the command has printed it all.
+//! Lists the changes that a session hasn't seen. They count as seen only once the command has printed them all, so it
+//! sends [`Catchup`] first and [`Seen`] afterwards.
 
 use std::sync::Arc;
 
@@ -39,19 +40,23 @@ impl Request for Catchup {
     const NAME: &str = "catchup";
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
-        let (actor, ledger) = (live.command(caller)?, &live.ledger);
+        let actor = live.command(caller)?;
+        let ledger = &live.ledger;
         let session = live.roster.named_or_own(self.session.as_deref(), &actor)?;
         ledger.save_unsaved()?;
         let files = match &self.path {
             Some(path) => files_for(ledger, path)?,
             None => live.journal.read()?.files_behind(session)?,
         };
-        let (mut all_missed, mut seen) = (Vec::new(), Vec::new());
+        let mut all_missed = Vec::new();
+        let mut seen = Vec::new();
         for id in files {
             ledger.with_file(id, |file| {
                 all_missed.extend(missed(ledger, file, session)?);
                 // Looking at what another session missed moves nobody's bookmark.
-                seen.extend((session == actor.session).then(|| Sighting::of(file)));
+                if session == actor.session {
+                    seen.push(Sighting::of(file));
+                }
                 Ok(())
             })?;
         }
@@ -66,7 +71,10 @@ impl Request for Seen {
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<()> {
         let actor = live.command(caller)?;
-        self.0.into_iter().try_for_each(|sighting| sighting.confirm(&live.ledger, actor.session))
+        for sighting in self.0 {
+            sighting.confirm(&live.ledger, actor.session)?;
+        }
+        Ok(())
     }
 }
 
@@ -75,26 +83,34 @@ fn missed(ledger: &Ledger, file: &File, session: SessionId) -> Result<Option<Mis
     if unseen.is_empty() {
         return Ok(None);
     }
-    let ((landings, _), rev) = (ledger.history().landings(file.id(), &unseen, &[], None)?, file.weave.rev());
+    let (landings, _) = ledger.history().landings(file.id(), &unseen, &[], None)?;
+    let rev = file.weave.rev();
     let report =
         format!("{} changed. {}\n\n{landings}", file.path(), report::position(file.bookmark(session).seen, rev));
     Ok(Some(Missed { path: file.path().clone(), rev, unseen, report }))
 }
 
-/// The last region report on each file where those lines are still another's.
+/// For each file in which another's region refused the session, returns the last report, if others still hold regions
+/// there.
 fn standing_refusals(ledger: &Ledger, session: SessionId, under: Option<&RepoPath>) -> Result<Vec<Missed>> {
-    let (mut standing, refusals) =
-        (Vec::<Missed>::new(), ledger.journal.read()?.refusals(Some(session), None, RECENT_REFUSALS)?);
-    for refusal in refusals.into_iter().filter(|it| it.kind == RefusalKind::Region && it.settled_by.is_none()) {
-        let is_wanted = under.is_none_or(|folder| refusal.path.below(folder).is_some())
-            && standing.iter().all(|known| known.path != refusal.path);
-        let Some(id) = ledger.file_at(&refusal.path).filter(|_| is_wanted) else { continue };
-        let stands =
-            |file: &mut File| Ok((!ledger::regions(ledger, file, Some(session)).is_empty()).then(|| file.weave.rev()));
-        if let Some(rev) = ledger.with_file(id, stands)?.flatten() {
-            let report = format!("At {}:\n{}", refusal.time, refusal.report);
-            standing.push(Missed { path: refusal.path, rev, unseen: Vec::new(), report });
+    let refusals = ledger.journal.read()?.refusals(Some(session), None, RECENT_REFUSALS)?;
+    let mut standing: Vec<Missed> = Vec::new();
+    for refusal in refusals {
+        if refusal.kind != RefusalKind::Region || refusal.settled_by.is_some() {
+            continue;
         }
+        let is_elsewhere = under.is_some_and(|folder| refusal.path.below(folder).is_none());
+        if is_elsewhere || standing.iter().any(|known| known.path == refusal.path) {
+            continue;
+        }
+        let Some(id) = ledger.file_at(&refusal.path) else { continue };
+        ledger.with_file(id, |file| {
+            if !ledger::regions(ledger, file, Some(session)).is_empty() {
+                let report = format!("At {}:\n{}", refusal.time, refusal.report);
+                standing.push(Missed { path: refusal.path, rev: file.weave.rev(), unseen: Vec::new(), report });
+            }
+            Ok(())
+        })?;
     }
     Ok(standing)
 }

@@ -23,11 +23,11 @@ impl Request for Deleted {
     }
 }
 
-/// Comes before the caller puts a kept copy at this path. Any file that is there now is kept in its turn.
+/// The caller sends this before it puts a kept copy at this path. Any file that is there now is kept in its turn.
 #[derive(Serialize, Deserialize)]
 pub struct MakeWay {
     pub path: RepoPath,
-    /// The copy's.
+    /// The size of the copy, in bytes.
     pub size: u64,
 }
 
@@ -44,11 +44,12 @@ impl Request for MakeWay {
         }
         let tracked = &live.ledger.sources.tracked;
         if is_small && !is_there && live.ledger.is_tracked(&self.path) && !tracked.is_in_index(&self.path) {
-            // It was outside the gate when it was kept, so it may hold secrets.
+            // The file was outside the gate when it was kept, so it may hold secrets. Keep it out of the journal.
             tracked.withhold(&self.path, None);
             ledger::save_withheld(&live.ledger)?;
         }
-        // A file with no lines has nothing to show, and a person who names it means to undo what was done to it.
+        // A person who names the file means to undo what was done to it, and a file with no lines has nothing to show.
+        // So it counts as seen.
         if actor.session == SessionId::HUMAN && live.ledger.is_tracked(&self.path) {
             let mut locked = live.ledger.lock_path(&self.path)?;
             let id = ledger::prepare(&mut locked, &self.path)?;

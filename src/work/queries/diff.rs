@@ -3,12 +3,13 @@
 use std::io::Write;
 use std::sync::Arc;
 
-use bstr::BString;
+use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize};
 
+use crate::engine::ledger::File;
 use crate::engine::live::{Live, Request};
 use crate::rules::weave::{Body, Share, Snapshot, Split, diff};
-use crate::rules::{RepoPath, Result, text};
+use crate::rules::{RepoPath, Result, SessionId, text};
 use crate::store::journal::Loan;
 use crate::system::caller::Caller;
 
@@ -28,49 +29,55 @@ pub struct FileDiff {
     pub diff: BString,
 }
 
-/// A session's uncommitted work in each file, before and after.
+/// Asks for each file as it is without and with a session's uncommitted work.
 #[derive(Serialize, Deserialize)]
 pub struct Work {
     pub session: Option<String>,
 }
 
 impl Request for Work {
-    /// The session's name; and for each file, the sessions whose work had to go beneath.
+    /// The reply has the session's name and, for each file, the sessions whose work had to go beneath its own.
     type Reply = (String, Vec<(Split, Vec<String>)>);
     const NAME: &str = "work";
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
-        let actor = &live.command(caller)?;
-        let session = live.roster.shipper(self.session.as_deref(), actor)?;
+        let actor = live.command(caller)?;
+        let session = live.roster.shipper(self.session.as_deref(), &actor)?;
         let mut splits = Vec::new();
         live.ledger.each_pending(|file| {
-            let weave = &file.weave;
             let mut beneath = Vec::new();
-            let split = loop {
-                let split = weave.split_by_line(|line, mark| {
-                    let line = Loan::deciding_line(&file.loans, weave, line, mark);
-                    // What is left of a dropped session's work belongs to those who were given it.
-                    let heirs = || Loan::of(&file.loans, line, mark).filter(|loan| loan.is_given);
-                    let owner = mark.credit.ships_with;
-                    if heirs().any(|loan| loan.session == session) || (owner == session && heirs().next().is_none()) {
-                        Share::Shipping
-                    } else if beneath.contains(&owner) {
-                        Share::Present
-                    } else {
-                        Share::LeftOut
-                    }
-                });
-                match split.needs.iter().find(|need| !beneath.contains(&need.owner)) {
-                    Some(need) => beneath.push(need.owner),
-                    None => break split,
-                }
-            };
-            splits.push((split, beneath.into_iter().map(|owner| live.roster.name(owner)).collect()));
+            let mut split = split_for(file, session, &beneath);
+            while let Some(need) = split.needs.iter().find(|need| !beneath.contains(&need.owner)) {
+                beneath.push(need.owner);
+                split = split_for(file, session, &beneath);
+            }
+            let ever_exists = split.before.mode.is_some() || split.after.mode.is_some();
+            if ever_exists && split.before != split.after {
+                let names = beneath.into_iter().map(|owner| live.roster.name(owner)).collect();
+                splits.push((split, names));
+            }
             Ok(())
         })?;
-        splits.retain(|(split, _)| split.before != split.after && split.before.mode.or(split.after.mode).is_some());
         Ok((live.roster.name(session), splits))
     }
+}
+
+/// Separates the session's work in a file from the rest. The work of the sessions in `beneath` is on both sides.
+fn split_for(file: &File, session: SessionId, beneath: &[SessionId]) -> Split {
+    file.weave.split_by_line(|line, mark| {
+        let line = Loan::deciding_line(&file.loans, &file.weave, line, mark);
+        let owner = mark.credit.ships_with;
+        // What is left of a dropped session's work belongs to those who were given it.
+        let mut heirs = Loan::of(&file.loans, line, mark).filter(|loan| loan.is_given).peekable();
+        let is_own = if heirs.peek().is_some() { heirs.any(|loan| loan.session == session) } else { owner == session };
+        if is_own {
+            Share::Shipping
+        } else if beneath.contains(&owner) {
+            Share::Present
+        } else {
+            Share::LeftOut
+        }
+    })
 }
 
 impl Request for Diff {
@@ -79,32 +86,21 @@ impl Request for Diff {
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
         let (_, splits) = Work { session: self.session }.run(live, caller)?;
-        splits
-            .into_iter()
-            .map(|(split, depends_on)| Ok(FileDiff { depends_on, ..FileDiff::between(&split.before, &split.after)? }))
-            .collect()
+        let mut diffs = Vec::new();
+        for (split, depends_on) in splits {
+            diffs.push(FileDiff { depends_on, ..FileDiff::between(&split.before, &split.after)? });
+        }
+        Ok(diffs)
     }
 }
 
 impl FileDiff {
-    /// In the form that `git apply` takes.
+    /// Makes a patch in the form that `git apply` takes.
     pub fn between(before: &Snapshot, after: &Snapshot) -> Result<Self> {
-        let name = |prefix: &str, path: &RepoPath| {
-            let name = [prefix.as_bytes(), path.as_bytes()].concat();
-            let is_plain = name.iter().all(|byte| byte.is_ascii_graphic() && !b"\"\\".contains(byte));
-            let escaped = name.iter().map(|&byte| {
-                if byte.is_ascii_graphic() && !b"\"\\".contains(&byte) {
-                    char::from(byte).to_string()
-                } else {
-                    format!("\\{byte:03o}")
-                }
-            });
-            if is_plain { escaped.collect() } else { format!("\"{}\"", escaped.collect::<String>()) }
-        };
         let from = if before.mode.is_some() { &before.path } else { &after.path };
         let to = if after.mode.is_some() { &after.path } else { from };
-        let (mut out, mut added, mut removed) = (Vec::new(), 0, 0);
-        writeln!(out, "diff --git {} {}", name("a/", from), name("b/", to))?;
+        let mut out = Vec::new();
+        writeln!(out, "diff --git {} {}", patch_name("a/", from), patch_name("b/", to))?;
         match (before.mode.map(|mode| mode.git_bits()), after.mode.map(|mode| mode.git_bits())) {
             (None, Some(mode)) => writeln!(out, "new file mode {mode:o}")?,
             (Some(mode), None) => writeln!(out, "deleted file mode {mode:o}")?,
@@ -112,22 +108,40 @@ impl FileDiff {
             _ => {}
         }
         if from != to {
-            writeln!(out, "rename from {}\nrename to {}", name("", from), name("", to))?;
+            writeln!(out, "rename from {}\nrename to {}", patch_name("", from), patch_name("", to))?;
         }
-        let [old, new] = [("a/", from, before), ("b/", to, after)]
-            .map(|(prefix, path, side)| side.mode.map_or("/dev/null".to_owned(), |_| name(prefix, path)));
+        let old_name = if before.mode.is_some() { patch_name("a/", from) } else { "/dev/null".to_owned() };
+        let new_name = if after.mode.is_some() { patch_name("b/", to) } else { "/dev/null".to_owned() };
+        let mut added = 0;
+        let mut removed = 0;
         match (&before.body, &after.body) {
-            (a, b) if a == b => {}
-            (Body::Text(a), Body::Text(b)) => {
-                let [a, b] = [a, b].map(|text| text.split_inclusive(|&byte| byte == b'\n').collect::<Vec<_>>());
-                let changes = diff::changes(&a, &b);
+            (old, new) if old == new => {}
+            (Body::Text(old), Body::Text(new)) => {
+                let old_lines: Vec<_> = old.lines_with_terminator().collect();
+                let new_lines: Vec<_> = new.lines_with_terminator().collect();
+                let changes = diff::changes(&old_lines, &new_lines);
                 added = changes.iter().map(|change| change.new.len()).sum();
                 removed = changes.iter().map(|change| change.old.len()).sum();
-                writeln!(out, "--- {old}\n+++ {new}")?;
-                out.extend(diff::unified(&a, &b, &changes));
+                writeln!(out, "--- {old_name}\n+++ {new_name}")?;
+                out.extend(diff::unified(&old_lines, &new_lines, &changes));
             }
-            _ => writeln!(out, "Binary files {old} and {new} differ")?,
+            _ => writeln!(out, "Binary files {old_name} and {new_name} differ")?,
         }
         Ok(Self { path: to.clone(), added, removed, depends_on: Vec::new(), diff: out.into() })
     }
+}
+
+/// Writes a path for a patch's header. One with any unusual byte goes in quotes, with those bytes in octal.
+fn patch_name(prefix: &str, path: &RepoPath) -> String {
+    let mut name = prefix.to_owned();
+    let mut needs_quotes = false;
+    for &byte in path.as_bytes() {
+        if byte.is_ascii_graphic() && byte != b'"' && byte != b'\\' {
+            name.push(char::from(byte));
+        } else {
+            name.push_str(&format!("\\{byte:03o}"));
+            needs_quotes = true;
+        }
+    }
+    if needs_quotes { format!("\"{name}\"") } else { name }
 }

@@ -1,4 +1,4 @@
-//! What a path on a command line stands for.
+//! Finds the files that a path on a command line stands for.
 
 use std::collections::HashSet;
 
@@ -17,7 +17,7 @@ pub fn with_weave<T>(ledger: &Ledger, path: &RepoPath, look: impl FnOnce(&Weave)
     }
 }
 
-/// A tracked file that has no history.
+/// Reads a tracked file that has no history. For anything else at the path, the error says what it is.
 fn untouched(ledger: &Ledger, path: &RepoPath) -> Result<Content> {
     let (content, found) = ledger.sources.on_disk(path)?;
     if found.is_folder() {
@@ -33,17 +33,22 @@ fn untouched(ledger: &Ledger, path: &RepoPath) -> Result<Content> {
     }
 }
 
-/// A folder's files, or one file.
+/// Returns the files with a history in a folder, or the one file that the path names.
 pub fn files_for(ledger: &Ledger, path: &RepoPath) -> Result<Vec<FileId>> {
     let mut files: Vec<_> = ledger.files_under(path).into_iter().map(|(_, id)| id).collect();
-    files.extend(ledger.find(path)?.filter(|id| !files.contains(id)));
+    if let Some(id) = ledger.find(path)?
+        && !files.contains(&id)
+    {
+        files.push(id);
+    }
     if files.is_empty() && !ledger.sources.disk.fingerprint(path)?.is_folder() {
+        // This fails, with the reason, unless the path is a tracked file that nobody has changed.
         untouched(ledger, path)?;
     }
     Ok(files)
 }
 
-/// As [`files_for`], only those that may hold uncommitted work.
+/// Returns those of [`files_for`] that may hold uncommitted work.
 pub fn pending_files_for(ledger: &Ledger, path: &RepoPath) -> Result<Vec<FileId>> {
     let named: HashSet<_> = files_for(ledger, path)?.into_iter().collect();
     Ok(ledger.pending_files()?.into_iter().filter(|id| named.contains(id)).collect())

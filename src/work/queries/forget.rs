@@ -1,4 +1,5 @@
-//! `ortak forget`: takes a file's past content out of both stores. After a failure or a kill it can be run again.
+//! `ortak forget` takes a file's past content out of the journal and the shadow repository. After a failure or a kill
+//! it can be run again.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
@@ -18,7 +19,7 @@ use crate::system::Fingerprint;
 use crate::system::caller::Caller;
 use crate::system::content::Content;
 
-/// A shorter word is no key.
+/// A word that is shorter than this isn't taken for a secret key.
 const SHORTEST_KEY: usize = 12;
 
 #[derive(Serialize, Deserialize)]
@@ -26,10 +27,10 @@ pub struct Forget(pub RepoPath);
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Forgotten {
-    /// Different lines; a binary file's content counts as one.
+    /// How many different lines were erased. A binary file's content counts as one.
     pub lines: usize,
     pub refused_writes: usize,
-    /// Copies of ignored files that agents had deleted.
+    /// How many copies were erased of ignored files that agents had deleted.
     pub kept_files: usize,
     /// The files that are still there, whose present content stays in the stores.
     pub present: Vec<RepoPath>,
@@ -37,7 +38,7 @@ pub struct Forgotten {
     pub committed: Vec<RepoPath>,
     /// The branches that shipped any of it.
     pub branches: BTreeSet<String>,
-    /// Different prompts and command lines.
+    /// How many different prompts and command lines were erased.
     pub prompts_and_commands: usize,
     pub spared: Vec<Spared>,
 }
@@ -52,7 +53,7 @@ pub struct Spared {
 }
 
 impl Spared {
-    /// What they are needed for, and the command that would let them go.
+    /// Says what the lines are needed for, and gives the command that would let them go.
     pub fn explain(&self) -> String {
         let Self { path, session, .. } = self;
         let name = text::shell_word(session.as_bytes());
@@ -72,6 +73,7 @@ impl Spared {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Need {
+    /// The lines are part of the session's parked work.
     Parked,
     /// Another has removed them, so the session's branch still takes them.
     Due,
@@ -84,7 +86,8 @@ impl Request for Forget {
     const NAME: &str = "forget";
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Forgotten> {
-        let (actor, ledger) = (live.command(caller)?, &live.ledger);
+        let actor = live.command(caller)?;
+        let ledger = &live.ledger;
         live.roster.require_person(&actor, "make ortak forget")?;
         let kept_files = live.writes.keeper.forget(&self.0)?;
         ledger.save_unsaved()?;
@@ -97,31 +100,40 @@ impl Request for Forget {
                 .hint("Check the path; `ortak log` lists the files that have a history."));
         }
         ledger::land_everything(ledger)?;
-        // A quote may be anywhere in the journal, and compacting it keeps every save waiting in any case.
+        // This locks the whole checkout. A quote may be anywhere in the journal, and compacting the journal keeps every
+        // save waiting in any case.
         let forgotten = live.shadow.discard(|| {
             let locked = &mut ledger.lock_with([RepoPath::root()].into(), || Ok(Vec::new()))?;
             ledger.save_unsaved()?;
             let forgotten = forget(live, locked, &actor, &self.0)?;
-            ledger.applying.drain(|_| Ok(())).map(|()| forgotten)
+            ledger.applying.drain(|_| Ok(()))?;
+            Ok(forgotten)
         })?;
         live.journal.maintain(Journal::compact)?;
-        live.shadow.flush().map(|()| Forgotten { kept_files, ..forgotten })
+        live.shadow.flush()?;
+        Ok(Forgotten { kept_files, ..forgotten })
     }
 }
 
 fn files_to_forget(ledger: &Ledger, path: &RepoPath) -> Result<BTreeSet<FileId>> {
     let mut files = BTreeSet::from_iter(ledger.journal.read()?.files_ever_at(path)?);
-    files.extend(ledger.files_under(path).into_iter().map(|(_, id)| id).chain(ledger.find(path)?));
+    files.extend(ledger.files_under(path).into_iter().map(|(_, id)| id));
+    files.extend(ledger.find(path)?);
     Ok(files)
 }
 
-/// Whether a prompt or a command line names the file or folder. All of them are about the whole checkout.
+/// Whether a prompt or a command line names the file or folder. Every text counts as naming the checkout's root.
 fn mentions(text: &str, path: &RepoPath) -> bool {
+    if path.is_root() {
+        return true;
+    }
     let text = text.as_bytes();
     let name = path.name();
-    let is_in_name = |byte: Option<&u8>| byte.is_some_and(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(byte));
-    path.is_root()
-        || text.find_iter(name).any(|at| !is_in_name(text[..at].last()) && !is_in_name(text.get(at + name.len())))
+    text.find_iter(name).any(|at| !continues_a_name(text[..at].last()) && !continues_a_name(text.get(at + name.len())))
+}
+
+fn continues_a_name(byte: Option<&u8>) -> bool {
+    byte.is_some_and(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(byte))
 }
 
 /// The words of these lines that could be a key, which a prompt may hold without the rest of its line.
@@ -133,7 +145,25 @@ fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.split(|byte| !byte.is_ascii_alphanumeric() && !b"_-+".contains(byte))
 }
 
-/// Who needs a line that is neither in the file nor in `HEAD`. `parkings` are the file's landings that parked work.
+/// Where one line stands with one session's branch.
+#[derive(Default)]
+struct OnBranch {
+    /// The branch would have the line if the session published now.
+    is_due: bool,
+    /// The branch has the line, as of the session's last publish.
+    is_there: bool,
+}
+
+impl OnBranch {
+    fn take_mark(&mut self, adds: bool, is_published: bool) {
+        self.is_due = adds;
+        if is_published {
+            self.is_there = adds;
+        }
+    }
+}
+
+/// Says who needs a line that is neither in the file nor in `HEAD`. `parkings` are the file's landings that parked work.
 fn needs_of(file: &File, id: LineId, parkings: &[(SessionId, RangeInclusive<Revision>)]) -> Vec<(SessionId, Need)> {
     let line = file.weave.line(id);
     let mut needs = Vec::new();
@@ -146,21 +176,16 @@ fn needs_of(file: &File, id: LineId, parkings: &[(SessionId, RangeInclusive<Revi
         return needs;
     }
     // The marks add and remove the line by turns. A branch takes its session's own and those that it has borrowed.
-    let mut on_branch = BTreeMap::<SessionId, (bool, bool)>::new();
+    let mut branches = BTreeMap::<SessionId, OnBranch>::new();
     let committed = line.marks().len() - line.pending().len();
     for (place, mark) in line.pending().iter().enumerate() {
         let adds = line.live_after(committed + place + 1);
-        let own = (mark.credit.ships_with, file.publish_of(mark).is_some());
-        let loans = Loan::of(&file.loans, Some(id), mark).map(|loan| (loan.session, loan.commit.is_some()));
-        for (session, is_published) in loans.chain([own]) {
-            let (is_due, is_there) = on_branch.entry(session).or_default();
-            *is_due = adds;
-            if is_published {
-                *is_there = adds;
-            }
+        for loan in Loan::of(&file.loans, Some(id), mark) {
+            branches.entry(loan.session).or_default().take_mark(adds, loan.commit.is_some());
         }
+        branches.entry(mark.credit.ships_with).or_default().take_mark(adds, file.publish_of(mark).is_some());
     }
-    for (session, (is_due, is_there)) in on_branch {
+    for (session, OnBranch { is_due, is_there }) in branches {
         if is_due && session.is_agent() {
             needs.push((session, Need::Due));
         }
@@ -171,7 +196,7 @@ fn needs_of(file: &File, id: LineId, parkings: &[(SessionId, RangeInclusive<Revi
     needs
 }
 
-/// A censor for the file that leaves what anyone's work still needs.
+/// Makes a censor for the file that spares the lines which anyone's work still needs, and lists those in `spared`.
 fn censor_for(live: &Live, file: &File, spared: &mut Vec<Spared>) -> Result<Censor> {
     let journal = live.journal.read()?;
     let mut parkings = Vec::new();
@@ -180,7 +205,9 @@ fn censor_for(live: &Live, file: &File, spared: &mut Vec<Spared>) -> Result<Cens
             parkings.push((session, rev..=rev));
         }
     }
-    parkings.extend(journal.cleanings(file.id())?.iter().map(|it| (it.session, it.first..=it.last)));
+    for cleaning in journal.cleanings(file.id())? {
+        parkings.push((cleaning.session, cleaning.first..=cleaning.last));
+    }
     let mut censor = Censor::sparing(&file.weave);
     let mut counts = BTreeMap::<_, usize>::new();
     for id in file.weave.all() {
@@ -200,15 +227,25 @@ fn censor_for(live: &Live, file: &File, spared: &mut Vec<Spared>) -> Result<Cens
 }
 
 fn forget(live: &Live, locked: &mut Locked, actor: &Actor, path: &RepoPath) -> Result<Forgotten> {
-    let (files, publishes) = (files_to_forget(&live.ledger, path)?, live.journal.read()?.publishes()?);
-    let (mut forgotten, mut censors) = (Forgotten::default(), Vec::new());
+    let files = files_to_forget(&live.ledger, path)?;
+    let publishes = live.journal.read()?.publishes()?;
+    let mut forgotten = Forgotten::default();
+    let mut censors = Vec::new();
     for &id in &files {
         settle_before_forgetting(locked, id, actor)?;
         let file = locked.file(id)?;
-        forgotten.present.extend(file.exists().then(|| file.path().clone()));
-        forgotten.committed.extend(file.weave.head_shape().exists.then(|| file.weave.head_shape().path.clone()));
-        let shipped = publishes.iter().filter(|publish| file.published.iter().any(|mark| mark.publish == publish.id));
-        forgotten.branches.extend(shipped.map(|publish| publish.branch.clone()));
+        if file.exists() {
+            forgotten.present.push(file.path().clone());
+        }
+        let in_head = file.weave.head_shape();
+        if in_head.exists {
+            forgotten.committed.push(in_head.path.clone());
+        }
+        for publish in &publishes {
+            if file.published.iter().any(|mark| mark.publish == publish.id) {
+                forgotten.branches.insert(publish.branch.clone());
+            }
+        }
         censors.push((id, file.path().clone(), censor_for(live, file, &mut forgotten.spared)?));
     }
     let temporary = live.journal.write(|journal| censor(journal, path, censors, &mut forgotten))?;
@@ -226,7 +263,8 @@ fn forget(live: &Live, locked: &mut Locked, actor: &Actor, path: &RepoPath) -> R
     Ok(forgotten)
 }
 
-/// Returns the temporary files, which lose their content too: any may have been a copy, and nothing shows them.
+/// Erases from the journal, and returns the temporary files. Those lose their content too, because any of them may have
+/// been a copy and no command shows them.
 fn censor(
     journal: &Journal,
     named: &RepoPath,
@@ -234,25 +272,38 @@ fn censor(
     forgotten: &mut Forgotten,
 ) -> Result<Vec<FileId>> {
     journal.unlink_commits()?;
-    let (mut taken, mut tokens) = (FxHashSet::default(), Vec::new());
+    let mut taken = FxHashSet::default();
+    let mut tokens = Vec::new();
     let files: Vec<_> = censors.iter().map(|(id, ..)| *id).collect();
     for (id, path, mut censor) in censors {
         journal.censor_history(id, &mut censor)?;
         tokens.extend(journal.censor_mentions(id, &path)?);
         taken.extend(censor.taken);
     }
-    (forgotten.lines, forgotten.refused_writes) = (taken.len(), tokens.len());
+    forgotten.lines = taken.len();
+    forgotten.refused_writes = tokens.len();
     let keys = keys_in(&taken);
-    let is_suspect = |text: &str| mentions(text, named) || words(text.as_bytes()).any(|word| keys.contains(word));
-    let texts = journal.private_texts(&files, is_suspect)?;
+    let texts = journal.private_texts(&files, |text| {
+        mentions(text, named) || words(text.as_bytes()).any(|word| keys.contains(word))
+    })?;
     forgotten.prompts_and_commands = texts.len();
     journal.censor_private(&texts)?;
     journal.censor_quotes(&taken)?;
-    let (temporary, mut censor) = (journal.temporary_files()?, Censor::default());
-    temporary.iter().try_for_each(|&id| journal.censor_history(id, &mut censor))?;
-    let whole = taken.into_iter().chain(censor.taken).filter(|line| !line.ends_with(b"\n"));
-    tokens.extend(whole.filter_map(|token| String::from_utf8(token).ok()));
-    journal.drop_blobs(&tokens).map(|()| temporary)
+    let temporary = journal.temporary_files()?;
+    let mut censor = Censor::default();
+    for &id in &temporary {
+        journal.censor_history(id, &mut censor)?;
+    }
+    for line in taken.into_iter().chain(censor.taken) {
+        // A line with no newline is the token under which a binary file's whole content is stored.
+        if !line.ends_with(b"\n")
+            && let Ok(token) = String::from_utf8(line)
+        {
+            tokens.push(token);
+        }
+    }
+    journal.drop_blobs(&tokens)?;
+    Ok(temporary)
 }
 
 /// Brings the file up to date. One that is no longer tracked leaves the journal as if it were deleted.
@@ -262,7 +313,8 @@ fn settle_before_forgetting(locked: &mut Locked, id: FileId, actor: &Actor) -> R
         return Ok(());
     }
     if locked.ledger.is_tracked(&path) {
-        return ledger::prepare(locked, &path).map(drop);
+        ledger::prepare(locked, &path)?;
+        return Ok(());
     }
     let mut deletion = ledger::acknowledge(locked, id, actor, Content::absent(&path), None)?;
     deletion.fingerprint = Some(Fingerprint::ABSENT);

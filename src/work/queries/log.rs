@@ -1,4 +1,4 @@
-//! The landings, oldest first.
+//! Lists the landings, oldest first.
 
 use std::sync::Arc;
 
@@ -31,7 +31,7 @@ pub struct LogEntry {
     pub program: Option<String>,
     pub command: Option<String>,
     pub note: Option<String>,
-    /// In the shadow repository.
+    /// The landing's commit in the shadow repository.
     pub commit: Option<String>,
     pub renamed_from: Option<RepoPath>,
     pub forced: bool,
@@ -44,6 +44,8 @@ impl LogEntry {
     pub fn new(landing: Landing, session: String, with_diff: bool) -> Self {
         let Landing { rev, time, program, command, note, forced, commit, patch, .. } = landing;
         let op = Op::of(&patch);
+        let renamed_from = if op == Op::Rename { Some(patch.before.path.clone()) } else { None };
+        let diff = if with_diff { Some(report::diff_lines(&patch).map(|line| line + "\n").collect()) } else { None };
         Self {
             path: patch.after.path.clone(),
             rev,
@@ -54,11 +56,11 @@ impl LogEntry {
             command,
             note,
             commit,
-            renamed_from: (op == Op::Rename).then(|| patch.before.path.clone()),
+            renamed_from,
             forced,
             added: patch.hunks.iter().map(|hunk| hunk.added.len()).sum(),
             removed: patch.hunks.iter().map(|hunk| hunk.removed.len()).sum(),
-            diff: with_diff.then(|| report::diff_lines(&patch).map(|line| line + "\n").collect()),
+            diff,
         }
     }
 }
@@ -69,9 +71,12 @@ impl Request for Log {
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
         live.command(caller)?;
-        let path = self.path.as_ref().filter(|path| !path.is_root());
+        let files = match &self.path {
+            Some(path) if !path.is_root() => Some(files_for(&live.ledger, path)?),
+            _ => None,
+        };
         let filter = LandingFilter {
-            files: path.map(|path| files_for(&live.ledger, path)).transpose()?,
+            files,
             session: self.session.as_ref().map(|name| live.roster.named(name)).transpose()?,
             since: self.since,
             text: self.text,

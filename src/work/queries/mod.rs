@@ -1,5 +1,12 @@
-//! The requests behind the session and history commands. Their replies are the `--json` formats:
-//! a field may be added, and none renamed or removed.
+//! The requests behind the commands that describe sessions and history.
+//!
+//! Most of them only read. Those that change something say so: `audit` can repair the stores, `forget` erases from
+//! them, `retry` lands a refused save, and `catchup` moves the caller's bookmarks. A **bookmark** records how much of a
+//! file's history a session has seen.
+//!
+//! A request that begins with `live.command(caller)` has the ledger brought up to date, and learns who is asking.
+//!
+//! The replies are the commands' `--json` formats, so a field may be added, and none may be renamed or removed.
 
 mod audit;
 mod blame;
@@ -27,4 +34,4 @@ pub use retry::Retry;
 pub use session_info::SessionInfo;
 pub use sessions::{Force, Join, Run, Sessions, SetIntent, WhoAmI};
 pub use show::{Show, ShowRefused, revision};
-pub use status::{FileWork, LATELY, Overview, Parked, Status, work_in};
+pub use status::{FileWork, LATELY, Overview, Parked, SessionWork, Status, work_in};

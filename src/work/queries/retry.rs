@@ -28,9 +28,9 @@ pub struct Retried {
     pub path: RepoPath,
     /// The revision that the save was made from.
     pub from: Revision,
-    /// If so, nothing is written.
+    /// The save conflicts with the file as it is, so nothing was written.
     pub conflicts: bool,
-    /// What the save now sits on, or both sides of the conflict.
+    /// Shows the changes that the save now sits on, or both sides of the conflict.
     pub report: String,
 }
 
@@ -50,52 +50,55 @@ impl Request for Retry {
                 "A write that is refused as it opens the file has sent no content. Run `ortak catchup`, then redo your change.",
             ));
         };
-        let Some((basis, bytes)) = basis.zip(live.journal.read()?.blob(token)?) else {
-            return Err(redo(path, "is binary, or may be only the start of the file"));
+        let bytes = live.journal.read()?.blob(token)?;
+        let (Some(basis), Some(bytes)) = (*basis, bytes) else {
+            return Err(cannot_merge(path, "is binary, or may be only the start of the file"));
         };
         let mut retried = None;
         let plan = || {
-            let planned = ledger.with_file(*id, |file| retry(ledger, file, session, basis, bytes.clone()))?;
-            Ok(Vec::from_iter(planned.and_then(|(reply, rewrite)| {
-                retried = Some(reply);
-                rewrite
-            })))
+            let planned = ledger.with_file(*id, |file| plan_retry(ledger, file, session, basis, bytes.clone()))?;
+            let Some((reply, rewrite)) = planned else { return Ok(Vec::new()) };
+            retried = Some(reply);
+            Ok(Vec::from_iter(rewrite))
         };
         together(&live.writes, &actor, false, plan, |_, _| Ok(()))?;
-        retried.ok_or_else(|| redo(path, "has lost its file"))
+        retried.ok_or_else(|| cannot_merge(path, "has lost its file"))
     }
 }
 
-fn redo(path: &RepoPath, fault: &str) -> Error {
+fn cannot_merge(path: &RepoPath, fault: &str) -> Error {
     let quoted = path.quoted();
     Error::new(format!("the refused save of {path} {fault}, so it can't be merged")).hint(format!(
         "Run `ortak catchup {quoted}`, then redo your change. `ortak show --refused {quoted}` prints what you sent."
     ))
 }
 
-fn retry(
+/// Merges the refused `bytes` onto the file. There is no rewrite if they conflict with it.
+fn plan_retry(
     ledger: &Ledger,
     file: &mut File,
     session: SessionId,
     basis: Basis,
     bytes: Vec<u8>,
 ) -> Result<(Retried, Option<Rewrite>)> {
-    let (weave, path) = (&file.weave, file.path());
+    let weave = &file.weave;
+    let path = file.path();
     if !file.exists() || basis.rev > weave.rev() {
-        return Err(redo(path, "has lost its file"));
+        return Err(cannot_merge(path, "has lost its file"));
     }
-    let (copy, now) = (Content::new(path, weave.shape().mode, bytes).snapshot, weave.current());
-    let retried = |conflicts, report| Retried { path: path.clone(), from: basis.rev, conflicts, report };
+    let copy = Content::new(path, weave.shape().mode, bytes).snapshot;
+    let now = weave.current();
     match weave.rebase(&copy, basis, session) {
-        Ok(merged) if merged == now => Err(redo(path, "adds nothing to the file as it is")),
+        Ok(merged) if merged == now => Err(cannot_merge(path, "adds nothing to the file as it is")),
         Ok(merged) => {
             let report = report::merge::beneath(ledger.history(), file.id(), weave, basis, session)?;
-            Ok((retried(false, report), Rewrite::new(file, merged.into(), Vec::new())))
+            let retried = Retried { path: path.clone(), from: basis.rev, conflicts: false, report };
+            Ok((retried, Rewrite::new(file, merged.into(), Vec::new())))
         }
         Err(own) => {
             let theirs = merge(&weave.at_basis(basis, session), &now, &copy, true).err().unwrap_or_default();
             let sides = [report::merge::side("Your save", &copy, &own), report::merge::side("The file", &now, &theirs)];
-            Ok((retried(true, sides.concat()), None))
+            Ok((Retried { path: path.clone(), from: basis.rev, conflicts: true, report: sides.concat() }, None))
         }
     }
 }

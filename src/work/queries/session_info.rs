@@ -16,7 +16,7 @@ pub struct SessionInfo {
     pub intent: Option<String>,
     pub started: Time,
     pub last_active: Time,
-    /// Added and removed. Only `sessions` counts them.
+    /// How many lines it has added and removed. Only `ortak sessions` counts them.
     pub unpublished_lines: Option<usize>,
 }
 

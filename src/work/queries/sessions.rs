@@ -8,8 +8,8 @@ use super::session_info::SessionInfo;
 use super::status::overview;
 use crate::engine::ledger;
 use crate::engine::live::{Live, Request};
-use crate::rules::{Error, Result, SessionName, text};
-use crate::store::journal::{Hooks, Joined, Session};
+use crate::rules::{Error, Result, SessionId, SessionName, text};
+use crate::store::journal::{Hooks, Joined};
 use crate::system::caller::{Caller, Harness};
 
 #[derive(Serialize, Deserialize)]
@@ -25,7 +25,7 @@ impl Request for WhoAmI {
     }
 }
 
-/// Every agent, oldest first.
+/// Asks for every agent, oldest first.
 #[derive(Serialize, Deserialize)]
 pub struct Sessions;
 
@@ -36,21 +36,17 @@ impl Request for Sessions {
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
         live.command(caller)?;
         let insight = live.roster.insight(caller);
-        let work = overview(&live.ledger, &insight)?.sessions;
-        let lines = |name: &str| {
-            work.iter()
-                .filter(|work| work.session.name == name)
-                .flat_map(|work| &work.files)
-                .map(|file| file.added + file.removed)
-                .sum()
-        };
-        let describe = |session: Arc<Session>| {
-            Ok(SessionInfo {
-                unpublished_lines: Some(lines(&session.name)),
-                ..SessionInfo::of(&live.roster, session.id, &insight)?
-            })
-        };
-        live.roster.agents().into_iter().map(describe).collect()
+        let everyones_work = overview(&live.ledger, &insight)?.sessions;
+        let mut sessions = Vec::new();
+        for session in live.roster.agents() {
+            let mut lines = 0;
+            for work in everyones_work.iter().filter(|work| work.session.name == session.name) {
+                lines += work.files.iter().map(|file| file.added + file.removed).sum::<usize>();
+            }
+            let info = SessionInfo::of(&live.roster, session.id, &insight)?;
+            sessions.push(SessionInfo { unpublished_lines: Some(lines), ..info });
+        }
+        Ok(sessions)
     }
 }
 
@@ -71,10 +67,8 @@ impl Request for Run {
         let starter =
             ledger::actor(&live.ledger, caller.clone(), caller.process.id.pid).ok().map(|actor| actor.session);
         let id = ledger::enter(&live.ledger, &self.name, self.hooked.map(|harness| harness.name()))?;
-        let is_above = |starter| {
-            std::iter::successors(Some(starter), |&id| live.roster.session(id)?.parent).all(|above| above != id)
-        };
-        let parent = starter.filter(|&starter| starter.is_agent() && is_above(starter));
+        // The agent that starts a session becomes its parent, unless that would make a session its own ancestor.
+        let parent = starter.filter(|&starter| starter.is_agent() && !is_at_or_below(live, starter, id));
         live.roster.update(id, |session| {
             if !session.is_subagent {
                 session.parent = parent.or(session.parent);
@@ -88,6 +82,10 @@ impl Request for Run {
         live.callers.register_run(caller.process.id, self.name);
         live.ledger.save_unsaved()
     }
+}
+
+fn is_at_or_below(live: &Live, session: SessionId, ancestor: SessionId) -> bool {
+    std::iter::successors(Some(session), |&id| live.roster.session(id)?.parent).any(|id| id == ancestor)
 }
 
 /// Puts the shell that started the calling process into a session.
@@ -127,7 +125,7 @@ impl Request for Force {
 #[derive(Serialize, Deserialize)]
 pub struct SetIntent {
     pub session: Option<String>,
-    /// Empty clears it.
+    /// An empty text clears the intent.
     pub text: String,
 }
 
@@ -143,7 +141,8 @@ impl Request for SetIntent {
             live.roster.require_person(actor, "set another session's intent")?;
         }
         live.roster.update(id, |session| {
-            session.intent = Some(self.text.trim().to_owned()).filter(|text| !text.is_empty());
+            let text = self.text.trim();
+            session.intent = if text.is_empty() { None } else { Some(text.to_owned()) };
             session.intent_is_prompt = false;
         });
         live.ledger.save_unsaved()?;

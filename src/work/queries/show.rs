@@ -18,7 +18,7 @@ const RECENT_REFUSALS: u32 = 1000;
 #[derive(Serialize, Deserialize)]
 pub struct Show {
     pub path: RepoPath,
-    /// By default the current one.
+    /// By default the current revision is shown.
     pub rev: Option<Revision>,
 }
 
@@ -31,23 +31,26 @@ pub struct ShowRefused {
 #[derive(Serialize, Deserialize)]
 pub struct Shown {
     pub path: RepoPath,
-    /// `None` for refused content.
+    /// This is `None` for refused content, which never got a revision.
     pub rev: Option<Revision>,
     pub mode: Option<Mode>,
     #[serde(serialize_with = "text::serialize_bytes")]
     pub content: BString,
 }
 
-/// A file that existed at that revision, or at its last.
+/// Returns a file as it was at `rev`, or else at its last revision. It fails if the file didn't exist then.
 pub fn revision(ledger: &Ledger, path: &RepoPath, rev: Option<Revision>) -> Result<(Snapshot, Revision)> {
     with_weave(ledger, path, |weave| {
         let rev = rev.unwrap_or(weave.rev());
-        let fault = match weave.at(rev) {
-            _ if rev > weave.rev() => format!("{path} has no revision {rev}; its last is {}", weave.rev()),
-            Snapshot { mode: None, .. } => format!("{path} didn't exist at revision {rev}"),
-            snapshot => return Ok((snapshot, rev)),
-        };
-        Err(Error::new(fault).hint(format!("See its revisions with: ortak log {}", path.quoted())))
+        let hint = format!("See its revisions with: ortak log {}", path.quoted());
+        if rev > weave.rev() {
+            return Err(Error::new(format!("{path} has no revision {rev}; its last is {}", weave.rev())).hint(hint));
+        }
+        let snapshot = weave.at(rev);
+        if snapshot.mode.is_none() {
+            return Err(Error::new(format!("{path} didn't exist at revision {rev}")).hint(hint));
+        }
+        Ok((snapshot, rev))
     })
 }
 
@@ -59,11 +62,11 @@ fn show(ledger: &Ledger, path: &RepoPath, rev: Option<Revision>) -> Result<Shown
     } else {
         ledger.sources.on_disk(path)?.0.into_bytes()
     };
-    let too_large = || {
-        Error::new(format!("{path} was too large to keep at revision {rev}"))
-            .hint("Raise journal.max_file_mb to keep such files from now on.")
+    let Some(bytes) = bytes else {
+        return Err(Error::new(format!("{path} was too large to keep at revision {rev}"))
+            .hint("Raise journal.max_file_mb to keep such files from now on."));
     };
-    Ok(Shown { path: path.clone(), rev: Some(rev), mode, content: bytes.ok_or_else(too_large)?.into() })
+    Ok(Shown { path: path.clone(), rev: Some(rev), mode, content: bytes.into() })
 }
 
 impl Request for Show {
@@ -85,7 +88,9 @@ impl Request for ShowRefused {
         let session = live.roster.named_or_own(self.session.as_deref(), actor)?;
         let journal = live.journal.read()?;
         for refusal in journal.refusals(Some(session), self.path.as_ref(), RECENT_REFUSALS)? {
-            if let Some(content) = refusal.content.map(|token| journal.blob(&token)).transpose()?.flatten() {
+            if let Some(token) = &refusal.content
+                && let Some(content) = journal.blob(token)?
+            {
                 return Ok(Shown { path: refusal.path, rev: None, mode: None, content: content.into() });
             }
         }

@@ -10,9 +10,9 @@ use super::session_info::SessionInfo;
 use crate::engine::ledger::{self, File, Ledger};
 use crate::engine::live::{Live, Request};
 use crate::engine::roster::SessionState;
-use crate::rules::weave::Mark;
+use crate::rules::weave::{LineId, Mark};
 use crate::rules::{Insight, RepoPath, Result, SessionId, Time};
-use crate::store::journal::{Loan, RefusalKind};
+use crate::store::journal::{Cleaning, Loan, RefusalKind};
 use crate::system::caller::Caller;
 use crate::system::content::Content;
 
@@ -26,7 +26,7 @@ pub struct Status;
 pub struct Overview {
     /// The active agents, and whoever has unpublished work.
     pub sessions: Vec<SessionWork>,
-    /// Newest first.
+    /// The latest refusals, newest first.
     pub refusals: Vec<RefusalInfo>,
     /// Changed files whose content is too large for the journal to keep.
     pub large_files: Vec<RepoPath>,
@@ -46,14 +46,14 @@ pub struct FileWork {
     pub path: RepoPath,
     pub added: usize,
     pub removed: usize,
-    /// It is binary or too large, and counts as one line.
+    /// The file is binary or too large, and counts as one line.
     pub binary: bool,
     pub regions: Vec<RegionInfo>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct RegionInfo {
-    /// Counted from 1. At the place of a deletion, `last` is the line above it and `first` the one below.
+    /// Lines are counted from 1. At the place of a deletion, `last` is the line above it and `first` the one below.
     pub first: usize,
     pub last: usize,
     pub place: String,
@@ -100,16 +100,17 @@ fn parked_names(ledger: &Ledger) -> Result<Vec<String>> {
 }
 
 pub fn overview(ledger: &Ledger, insight: &Insight) -> Result<Overview> {
-    let active = ledger
-        .roster
-        .agents()
-        .into_iter()
-        .map(|session| session.id)
-        .filter(|&id| ledger.roster.state(id) != SessionState::Ended);
-    let mut work: BTreeMap<_, _> = active.map(|id| (id, Vec::new())).collect();
+    let mut work = BTreeMap::<SessionId, Vec<FileWork>>::new();
+    for session in ledger.roster.agents() {
+        if ledger.roster.state(session.id) != SessionState::Ended {
+            work.insert(session.id, Vec::new());
+        }
+    }
     let mut overview = Overview { parked: parked_names(ledger)?, ..Overview::default() };
     ledger.each_pending(|file| {
-        work_in(ledger, file).into_iter().for_each(|(session, in_file)| work.entry(session).or_default().push(in_file));
+        for (session, in_file) in work_in(ledger, file) {
+            work.entry(session).or_default().push(in_file);
+        }
         if file.weave.live().first().is_some_and(|&line| Content::is_large(file.weave.text(line))) {
             overview.large_files.push(file.path().clone());
         }
@@ -118,13 +119,8 @@ pub fn overview(ledger: &Ledger, insight: &Insight) -> Result<Overview> {
     for (id, files) in work {
         overview.sessions.push(SessionWork { session: SessionInfo::of(&ledger.roster, id, insight)?, files });
     }
-    for refusal in ledger
-        .journal
-        .read()?
-        .refusals(None, None, MAX_REFUSALS)?
-        .into_iter()
-        .filter(|refusal| refusal.time.age() < LATELY)
-    {
+    let refusals = ledger.journal.read()?.refusals(None, None, MAX_REFUSALS)?;
+    for refusal in refusals.into_iter().filter(|refusal| refusal.time.age() < LATELY) {
         overview.refusals.push(RefusalInfo {
             time: refusal.time,
             session: ledger.roster.name(refusal.session),
@@ -144,30 +140,66 @@ fn is_back_as_published(file: &File, marks: &[Mark]) -> bool {
     since.len().is_multiple_of(2) && since.iter().all(|it| it.credit.ships_with == marks[published].credit.ships_with)
 }
 
-/// Each session's unpublished work in a file.
+/// Whether a mark is neither on a branch nor set aside by one of the `parked` cleanings.
+fn is_unpublished(file: &File, parked: &[Cleaning], mark: &Mark) -> bool {
+    file.publish_of(mark).is_none() && !parked.iter().any(|cleaning| cleaning.covers(mark))
+}
+
+/// Returns the mark by which a line counts as someone's unpublished work, if it does.
+fn unpublished_mark<'a>(file: &'a File, parked: &[Cleaning], id: LineId) -> Option<&'a Mark> {
+    let line = file.weave.line(id);
+    let pending = line.pending();
+    if is_back_as_published(file, pending) {
+        return None;
+    }
+    let mark = match line.uncommitted() {
+        Some(mark) => mark,
+        // A line that was published and then removed is as `HEAD` has it, but its branch has yet to lose it.
+        None if file.publish_of(pending.first()?).is_some() && !line.is_live() => pending.last()?,
+        None => return None,
+    };
+    if !is_unpublished(file, parked, mark) || Loan::of(&file.loans, Some(id), mark).any(|loan| loan.is_given) {
+        return None;
+    }
+    Some(mark)
+}
+
+/// Whether the file's path, mode or existence is neither as committed nor as last published.
+fn is_reshaped(file: &File) -> bool {
+    let shape = file.weave.shape();
+    let in_head = file.weave.head_shape();
+    if shape == in_head || (!shape.exists && !in_head.exists) {
+        return false;
+    }
+    let last_published = file.weave.pending_reshapings().rfind(|(mark, ..)| file.publish_of(mark).is_some());
+    last_published.is_none_or(|(.., published)| published != shape)
+}
+
+impl FileWork {
+    fn empty(file: &File) -> Self {
+        Self { path: file.path().clone(), binary: file.is_one_line(), ..Self::default() }
+    }
+}
+
+/// Returns each session's unpublished work in a file.
 pub fn work_in(ledger: &Ledger, file: &File) -> BTreeMap<SessionId, FileWork> {
-    let (weave, mut work) = (&file.weave, BTreeMap::new());
-    let blank = || FileWork { path: file.path().clone(), binary: file.is_one_line(), ..FileWork::default() };
     let parked = file.parked();
-    let is_unpublished = |mark: &Mark| file.publish_of(mark).is_none() && !parked.iter().any(|it| it.covers(mark));
-    for (id, line) in weave.all().map(|id| (id, weave.line(id))) {
-        if is_back_as_published(file, line.pending()) {
-            continue;
-        }
-        let is_withdrawn = |mark| file.publish_of(mark).is_some() && !line.is_live();
-        let mark =
-            line.uncommitted().or(line.pending().last().filter(|_| line.pending().first().is_some_and(is_withdrawn)));
-        let is_given = |mark| Loan::of(&file.loans, Some(id), mark).any(|loan| loan.is_given);
-        if let Some(mark) = mark.filter(|mark| is_unpublished(mark) && !is_given(mark)) {
-            let work = work.entry(mark.credit.ships_with).or_insert_with(blank);
-            *(if line.is_live() { &mut work.added } else { &mut work.removed }) += 1;
+    let mut work = BTreeMap::new();
+    for id in file.weave.all() {
+        let Some(mark) = unpublished_mark(file, &parked, id) else { continue };
+        let own = work.entry(mark.credit.ships_with).or_insert_with(|| FileWork::empty(file));
+        if file.weave.line(id).is_live() {
+            own.added += 1;
+        } else {
+            own.removed += 1;
         }
     }
-    let is_reshaped = weave.shape() != weave.head_shape() && (weave.shape().exists || weave.head_shape().exists);
-    let last_published = weave.pending_reshapings().rfind(|(mark, ..)| file.publish_of(mark).is_some());
-    let is_reshaped = is_reshaped && last_published.is_none_or(|(.., published)| published != weave.shape());
-    for (mark, ..) in weave.pending_reshapings().filter(|(mark, ..)| is_reshaped && is_unpublished(mark)) {
-        work.entry(mark.credit.ships_with).or_insert_with(blank);
+    if is_reshaped(file) {
+        for (mark, ..) in file.weave.pending_reshapings() {
+            if is_unpublished(file, &parked, mark) {
+                work.entry(mark.credit.ships_with).or_insert_with(|| FileWork::empty(file));
+            }
+        }
     }
     for region in ledger::regions(ledger, file, None) {
         let info = RegionInfo {
@@ -176,7 +208,7 @@ pub fn work_in(ledger: &Ledger, file: &File) -> BTreeMap<SessionId, FileWork> {
             place: region.place(),
             edited: region.edited,
         };
-        work.entry(region.owner).or_insert_with(blank).regions.push(info);
+        work.entry(region.owner).or_insert_with(|| FileWork::empty(file)).regions.push(info);
     }
     work
 }

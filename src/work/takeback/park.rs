@@ -6,12 +6,12 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::reversal::{announce, begin, label, places, require_lead, rewrite};
-use crate::engine::ledger::{self, File, Ledger, Locked, Unmerged};
+use crate::engine::ledger::{self, File, Ledger, Unmerged};
 use crate::engine::live::{Live, Request};
-use crate::engine::write::{Changed, Landings, Rewrite, together};
+use crate::engine::write::{Changed, Rewrite, together};
 use crate::rules::weave::{LineId, Mark, Reach, TakenBack};
-use crate::rules::{Error, Result, SessionId, Time};
-use crate::store::journal::{Cleaning, Loan, TakeBack};
+use crate::rules::{Error, Result, Revision, SessionId, Time};
+use crate::store::journal::{Cleaning, FileId, Loan, TakeBack};
 use crate::system::caller::Caller;
 
 #[derive(Serialize, Deserialize)]
@@ -24,41 +24,56 @@ pub struct Park {
 #[derive(Serialize, Deserialize)]
 pub struct Unpark {
     pub session: Option<String>,
-    /// Where another has changed a line that the parked work changes too.
+    /// Keep both versions where another session has changed a line that the parked work changes too.
     pub keep_both: bool,
     pub dry_run: bool,
 }
 
-/// Takes out the marks that would go on the session's branch, as far as `leaves` says and nobody has borrowed them.
-/// `is_final` takes those too that only its own loans keep in the checkout.
+/// Why a session's work is taken out of the checkout.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Park,
+    /// A drop also takes out the lines that the session was given when another's work was dropped.
+    Drop,
+}
+
+/// Plans to take out those of the session's marks that `is_chosen` picks and that nobody has borrowed. It fails if the
+/// session has done any work since `as_of`.
 pub(super) fn take_out(
     live: &Live,
-    (session, as_of): (SessionId, Option<Time>),
-    is_final: bool,
-    leaves: impl Fn(&File, &Mark) -> bool,
+    session: SessionId,
+    as_of: Option<Time>,
+    purpose: Purpose,
+    is_chosen: impl Fn(&File, &Mark) -> bool,
 ) -> Result<Vec<Rewrite>> {
-    let (ledger, mut rewrites) = (&live.ledger, Vec::new());
-    let is_its = |file: &File, mark: &Mark| mark.credit.ships_with == session && leaves(file, mark);
+    let ledger = &live.ledger;
+    let mut rewrites = Vec::new();
     ledger.each_pending(|file| {
         let is_gone = !file.weave.shape().exists && !file.weave.head_shape().exists;
         if is_gone && file.loans.iter().any(|loan| is_cancelled(file, loan.line, session)) {
             return Ok(());
         }
-        if !file.loans.is_empty() || file.weave.pending_marks().any(|mark| is_its(file, mark)) {
-            let undone = |line: Option<LineId>, mark: &Mark| match file.is_lent(line, mark) {
-                _ if line.is_some_and(|line| is_cancelled(file, line, session)) => false,
-                true => {
-                    is_final && Loan::of(&file.loans, line, mark).all(|loan| loan.is_given && loan.session == session)
-                }
-                false => is_its(file, mark),
-            };
-            let mut back = file.weave.take_back(Reach::Uncommitted, undone);
-            back.obstacles.append(&mut back.lodgers);
-            rewrites.extend(rewrite(ledger, file, back)?);
+        if file.loans.is_empty()
+            && !file.weave.pending_marks().any(|mark| mark.credit.ships_with == session && is_chosen(file, mark))
+        {
+            return Ok(());
         }
+        let mut back = file.weave.take_back(Reach::Uncommitted, |line, mark| {
+            if line.is_some_and(|line| is_cancelled(file, line, session)) {
+                false
+            } else if file.is_lent(line, mark) {
+                purpose == Purpose::Drop
+                    && Loan::of(&file.loans, line, mark).all(|loan| loan.is_given && loan.session == session)
+            } else {
+                mark.credit.ships_with == session && is_chosen(file, mark)
+            }
+        });
+        back.obstacles.append(&mut back.lodgers);
+        rewrites.extend(rewrite(ledger, file, back)?);
         Ok(())
     })?;
-    live.require_no_work_since(session, as_of).map(|()| rewrites)
+    live.require_no_work_since(session, as_of)?;
+    Ok(rewrites)
 }
 
 /// Whether all that has happened to a line is that the session has reversed a dropped session's change, which it was
@@ -69,7 +84,7 @@ pub(super) fn is_cancelled(file: &File, line: LineId, session: SessionId) -> boo
         && Loan::of(&file.loans, Some(line), dropped).any(|loan| loan.is_given && loan.session == session)
 }
 
-/// Whether it is work in the checkout that no branch has.
+/// Whether a mark is work in the checkout that no branch has.
 pub(super) fn is_unpublished(file: &File, mark: &Mark) -> bool {
     file.publish_of(mark).is_none() && !file.is_parked(mark)
 }
@@ -81,7 +96,7 @@ impl Request for Park {
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
         let (actor, session) = begin(live, caller, self.session.as_deref(), "park")?;
         require_lead(live, session)?;
-        let plan = || take_out(live, (session, self.as_of), false, is_unpublished);
+        let plan = || take_out(live, session, self.as_of, Purpose::Park, is_unpublished);
         together(&live.writes, &actor, self.dry_run, plan, |locked, landings| {
             announce(
                 locked,
@@ -100,72 +115,78 @@ impl Request for Unpark {
     const NAME: &str = "unpark";
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
-        let ((actor, session), ledger) = (begin(live, caller, self.session.as_deref(), "unpark")?, &live.ledger);
-        let plan = || {
-            let (mut parked, mut rewrites) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
-            for (_, id, rev) in ledger.journal.read()?.parked()?.into_iter().filter(|row| row.0 == session) {
-                parked.entry(id).or_default().push(rev);
-            }
-            for id in ledger.journal.read()?.cleaned_files()? {
-                parked.entry(id).or_default();
-            }
-            let mut unmerged = Unmerged::new(ledger)?;
-            for (id, revs) in parked {
-                let bring_back = |file: &mut File| {
-                    let cleanings = returning(file, session, &mut unmerged);
-                    if revs.is_empty() && cleanings.is_empty() {
-                        return Ok(None);
-                    }
-                    let back = file.weave.take_back(Reach::All, |line, mark| {
-                        // A cleaning's marks are committed where the work has been merged since.
-                        let is_pending =
-                            line.is_none_or(|line| file.weave.line(line).pending().iter().any(|it| it.rev == mark.rev));
-                        revs.contains(&mark.rev) || (is_pending && cleanings.iter().any(|it| it.made(mark)))
-                    });
-                    self.bring_back(ledger, file, back)
-                };
-                rewrites.extend(ledger.with_file(id, bring_back)?.flatten());
-            }
-            Ok(rewrites)
-        };
-        let settle = |locked: &mut Locked, landings: Landings| {
+        let (actor, session) = begin(live, caller, self.session.as_deref(), "unpark")?;
+        let plan = || self.plan(&live.ledger, session);
+        together(&live.writes, &actor, self.dry_run, plan, |locked, landings| {
             announce(locked, &actor, session, landings, "brought your parked work back.")?;
             label(locked, landings, session, TakeBack::Settled)?;
             for &(id, _) in landings {
                 ledger::end_cleanings(locked, id, |cleaning| cleaning.session == session)?;
             }
             locked.write(move |journal| journal.end_parking(session))
-        };
-        together(&live.writes, &actor, self.dry_run, plan, settle)
+        })
     }
 }
 
-/// The cleanings of a file that are undone when the session's work comes back.
-fn returning(file: &File, session: SessionId, unmerged: &mut Unmerged) -> Vec<Cleaning> {
-    let parked = file.parked();
-    let own: Vec<_> =
-        parked.iter().copied().filter(|it| it.session == session && unmerged.still_have(file, it)).collect();
-    let goes_along = |other: &Cleaning| own.iter().any(|it| it == other || (it.is_entangled && it.last == other.last));
-    parked.into_iter().filter(goes_along).collect()
+/// Returns the cleanings of a file that are undone when the session's work comes back. Those are its own, and those of
+/// other sessions whose work is entangled with its own.
+fn cleanings_to_undo(file: &File, session: SessionId, unmerged: &mut Unmerged) -> Vec<Cleaning> {
+    let mut parked = file.parked();
+    let mut own = parked.clone();
+    own.retain(|cleaning| cleaning.session == session && unmerged.still_have(file, cleaning));
+    parked.retain(|other| own.iter().any(|own| own == other || (own.is_entangled && own.last == other.last)));
+    parked
 }
 
 impl Unpark {
+    fn plan(&self, ledger: &Ledger, session: SessionId) -> Result<Vec<Rewrite>> {
+        let mut parkings = BTreeMap::<FileId, Vec<Revision>>::new();
+        for (owner, id, rev) in ledger.journal.read()?.parked()? {
+            if owner == session {
+                parkings.entry(id).or_default().push(rev);
+            }
+        }
+        for id in ledger.journal.read()?.cleaned_files()? {
+            parkings.entry(id).or_default();
+        }
+        let mut unmerged = Unmerged::new(ledger)?;
+        let mut rewrites = Vec::new();
+        for (id, revs) in parkings {
+            ledger.with_file(id, |file| {
+                let cleanings = cleanings_to_undo(file, session, &mut unmerged);
+                if revs.is_empty() && cleanings.is_empty() {
+                    return Ok(());
+                }
+                let back = file.weave.take_back(Reach::All, |line, mark| {
+                    // A cleaning's marks are committed where the work has been merged since.
+                    let is_pending =
+                        line.is_none_or(|line| file.weave.line(line).pending().iter().any(|it| it.rev == mark.rev));
+                    revs.contains(&mark.rev) || (is_pending && cleanings.iter().any(|cleaning| cleaning.made(mark)))
+                });
+                rewrites.extend(self.bring_back(ledger, file, back)?);
+                Ok(())
+            })?;
+        }
+        Ok(rewrites)
+    }
+
     fn bring_back(&self, ledger: &Ledger, file: &mut File, back: TakenBack) -> Result<Option<Rewrite>> {
         if ledger.sources.is_generated(&file.weave) {
             return rewrite(ledger, file, back);
         }
-        let (needs, hint) = match (&back.obstacles[..], &back.rivals[..]) {
-            ([_, ..], _) => {
-                let path = file.path().quoted();
-                (&back.obstacles, format!("`ortak log -p {path}` shows both. Take the other change back, then unpark."))
-            }
-            (_, [_, ..]) if !self.keep_both => {
-                (&back.rivals, "With --keep-both, the file gets both versions.".to_owned())
-            }
-            _ => return rewrite(ledger, file, TakenBack { rivals: Vec::new(), ..back }),
-        };
-        let places = places(ledger, file, needs);
-        Err(Error::new(format!("the work stays parked, because others have changed the same places since: {places}"))
-            .hint(hint))
+        if !back.obstacles.is_empty() {
+            let path = file.path().quoted();
+            return Err(stays_parked(&places(ledger, file, &back.obstacles))
+                .hint(format!("`ortak log -p {path}` shows both. Take the other change back, then unpark.")));
+        }
+        if !back.rivals.is_empty() && !self.keep_both {
+            return Err(stays_parked(&places(ledger, file, &back.rivals))
+                .hint("With --keep-both, the file gets both versions."));
+        }
+        rewrite(ledger, file, TakenBack { rivals: Vec::new(), ..back })
     }
+}
+
+fn stays_parked(places: &str) -> Error {
+    Error::new(format!("the work stays parked, because others have changed the same places since: {places}"))
 }

@@ -1,4 +1,4 @@
-//! What the take-backs share: who may ask for one, and how one file's becomes a change.
+//! What all take-backs share: who may ask for one, how it becomes a file's rewrite, and what is recorded with it.
 
 use std::sync::Arc;
 
@@ -13,7 +13,8 @@ use crate::system::caller::Caller;
 
 const MAX_NAMED: usize = 5;
 
-/// The caller, and the session whose work it is about. `verb` is what only a person may do to another's.
+/// Returns the caller, and the session whose work the command is about, once the saves under way have ended. Only a
+/// person may name another session, and `verb` is the command's word in the error that says so.
 pub fn begin(live: &Live, caller: &Arc<Caller>, name: Option<&str>, verb: &str) -> Result<(Actor, SessionId)> {
     let actor = live.command(caller)?;
     let session = live.roster.named_or_own(name, &actor)?;
@@ -24,9 +25,10 @@ pub fn begin(live: &Live, caller: &Arc<Caller>, name: Option<&str>, verb: &str) 
     Ok((actor, session))
 }
 
-/// A subagent's work is part of its lead's.
+/// Fails for a subagent, whose work is part of its lead's.
 pub fn require_lead(live: &Live, session: SessionId) -> Result<()> {
-    let (name, lead) = (live.roster.name(session), live.roster.lead(session));
+    let name = live.roster.name(session);
+    let lead = live.roster.lead(session);
     if lead == session {
         return Ok(());
     }
@@ -34,40 +36,47 @@ pub fn require_lead(live: &Live, session: SessionId) -> Result<()> {
         .hint(format!("To take back its part alone: ortak undo --session {name} --all")))
 }
 
-/// Such as "alice at f.txt:3, bob at f.txt".
+/// Names the first few needs, as in "alice at f.txt:3, bob at f.txt".
 pub fn places(ledger: &Ledger, file: &File, needs: &[Need]) -> String {
-    let place = |need: &Need| {
+    let mut places = Vec::new();
+    for need in needs.iter().take(MAX_NAMED) {
         let line = need.line.map(|line| format!(":{line}")).unwrap_or_default();
-        format!("{} at {}{line}", ledger.roster.name(need.owner), file.path())
-    };
-    needs.iter().take(MAX_NAMED).map(place).collect::<Vec<_>>().join(", ")
+        places.push(format!("{} at {}{line}", ledger.roster.name(need.owner), file.path()));
+    }
+    places.join(", ")
 }
 
-/// `None` where the file stays as it is.
+/// Turns a take-back into the file's rewrite, or `None` if it changes nothing. It fails where others have built on the
+/// work, except in a generated file, which is left as it is for its generator to make again.
 pub fn rewrite(ledger: &Ledger, file: &mut File, mut back: TakenBack) -> Result<Option<Rewrite>> {
     back.obstacles.append(&mut back.rivals);
-    if !back.obstacles.is_empty() && ledger.sources.is_generated(&file.weave) {
-        return Ok(Some(Rewrite::left(file)));
-    } else if !back.obstacles.is_empty() {
-        let places = places(ledger, file, &back.obstacles);
-        return Err(Error::new(format!("nothing was changed, because others have built on that work: {places}"))
-            .hint("Their work has to be taken back first, or edit the lines instead."));
+    if back.obstacles.is_empty() {
+        return Ok(Rewrite::new(file, back.then.into(), vec![back.patch]));
     }
-    Ok(Rewrite::new(file, back.then.into(), vec![back.patch]))
+    if ledger.sources.is_generated(&file.weave) {
+        return Ok(Some(Rewrite::left(file)));
+    }
+    let places = places(ledger, file, &back.obstacles);
+    Err(Error::new(format!("nothing was changed, because others have built on that work: {places}"))
+        .hint("Their work has to be taken back first, or edit the lines instead."))
 }
 
-/// An agent that only heard of lost lines might write them again.
-pub fn announce(locked: &mut Locked, actor: &Actor, session: SessionId, landings: Landings, deed: &str) -> Result<()> {
+/// Tells the session what another has done to its work. An agent that only heard of lost lines might write them again.
+pub fn announce(locked: &mut Locked, actor: &Actor, session: SessionId, landings: Landings, done: &str) -> Result<()> {
     let roster = &locked.ledger.roster;
-    let (to, text) = (roster.heir(session), format!("{} has {deed}", roster.name(actor.session)));
+    let to = roster.heir(session);
+    let text = format!("{} has {done}", roster.name(actor.session));
     let is_news = !landings.is_empty() && to != actor.session && session != actor.session;
     locked.write(move |journal| if is_news { journal.add_message(to, None, &text, None, None) } else { Ok(()) })
 }
 
-/// Notes that these landings are no work of anyone's.
+/// Records that these landings are take-backs of the session's work, so that they count as nobody's new work.
 pub fn label(locked: &mut Locked, landings: Landings, session: SessionId, purpose: TakeBack) -> Result<()> {
     let landings = landings.to_vec();
     locked.write(move |journal| {
-        landings.iter().try_for_each(|&(id, rev)| journal.add_take_back(id, rev, session, purpose))
+        for &(id, rev) in &landings {
+            journal.add_take_back(id, rev, session, purpose)?;
+        }
+        Ok(())
     })
 }

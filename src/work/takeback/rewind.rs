@@ -1,7 +1,7 @@
 //! Takes a session's work to just before one of its landings, by taking back that one and all that came later,
 //! earlier rewinds included. Going forward is the same, with a later landing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -12,7 +12,7 @@ use super::timeline::{Timeline, steps, turns};
 use crate::engine::ledger::{File, Ledger};
 use crate::engine::live::{Live, Request};
 use crate::engine::write::{Changed, Rewrite, together};
-use crate::rules::weave::{Mark, Reach};
+use crate::rules::weave::{Mark, Reach, TakenBack};
 use crate::rules::{Error, Result, Revision, SessionId, Time};
 use crate::store::journal::{Deed, FileId, LandingId, TakeBack};
 use crate::system::caller::{Caller, ProcessId};
@@ -35,7 +35,7 @@ pub struct Rewind {
 
 #[derive(Serialize, Deserialize)]
 pub struct Rewound {
-    /// In the order in which they were taken back or made again.
+    /// The steps, in the order in which they were taken back or made again.
     pub steps: Vec<StepInfo>,
     pub files: Vec<Changed>,
 }
@@ -50,6 +50,15 @@ pub struct StepInfo {
 /// Each file's landings that can be taken back, in order.
 type ByFile = BTreeMap<FileId, Vec<(LandingId, Revision)>>;
 
+/// How far a planned rewind gets.
+#[derive(Default)]
+struct Reached {
+    /// The session's landings before this one are in the checkout afterwards, and the rest are not.
+    point: LandingId,
+    /// The steps on the way that change a file.
+    steps: Vec<StepInfo>,
+}
+
 impl Request for Rewind {
     type Reply = Rewound;
     const NAME: &str = "rewind";
@@ -60,97 +69,112 @@ impl Request for Rewind {
             let name = live.roster.name(session);
             return Err(Error::new(format!("{name}'s work is parked")).hint(format!("First: ortak unpark {name}")));
         }
-        let reached = Mutex::default();
+        let reached = Mutex::new(Reached::default());
         let plan = || {
             let rewrites = self.plan(&live.ledger, session, &mut reached.lock())?;
-            live.require_no_work_since(session, self.as_of).map(|()| rewrites)
+            live.require_no_work_since(session, self.as_of)?;
+            Ok(rewrites)
         };
         let files = together(&live.writes, &actor, self.dry_run, plan, |locked, landings| {
-            let deed = match self.way {
+            let done = match self.way {
                 Way::Back => "rewound your latest work. Ask before you write it again.",
                 Way::Forward => "brought your rewound work back.",
             };
-            announce(locked, &actor, session, landings, deed)?;
-            label(locked, landings, session, TakeBack::Rewind(reached.lock().0))
+            announce(locked, &actor, session, landings, done)?;
+            label(locked, landings, session, TakeBack::Rewind(reached.lock().point))
         })?;
-        Ok(Rewound { steps: reached.into_inner().1, files })
+        Ok(Rewound { steps: reached.into_inner().steps, files })
     }
 }
 
 impl Rewind {
-    fn plan(
-        &self,
-        ledger: &Ledger,
-        session: SessionId,
-        reached: &mut (LandingId, Vec<StepInfo>),
-    ) -> Result<Vec<Rewrite>> {
-        let subagents =
-            ledger.roster.agents().into_iter().map(|it| it.id).filter(|&id| ledger.roster.lead(id) == session);
-        let deeds = ledger.journal.read()?.deeds(&Vec::from_iter(subagents.chain([session])))?;
-        let (timeline, mut by_file) = (Timeline::new(&deeds, session), ByFile::new());
-        for deed in deeds.iter().filter(|it| matches!(it.take_back, None | Some((_, TakeBack::Rewind(_))))) {
-            by_file.entry(deed.file).or_default().push((deed.id, deed.rev));
+    fn plan(&self, ledger: &Ledger, session: SessionId, reached: &mut Reached) -> Result<Vec<Rewrite>> {
+        let mut authors: Vec<_> = ledger.roster.agents().into_iter().map(|agent| agent.id).collect();
+        authors.retain(|&id| ledger.roster.lead(id) == session);
+        authors.push(session);
+        let landings = ledger.journal.read()?.deeds(&authors)?;
+        let mut by_file = ByFile::new();
+        for landing in &landings {
+            if matches!(landing.take_back, None | Some((_, TakeBack::Rewind(_)))) {
+                by_file.entry(landing.file).or_default().push((landing.id, landing.rev));
+            }
         }
-        let mut steps =
-            self.steps(ledger, session, if self.way == Way::Back { timeline.done() } else { timeline.rewound() })?;
-        if self.way == Way::Back {
-            steps.reverse();
-        }
+        let timeline = Timeline::new(&landings, session);
+        let steps = match self.way {
+            Way::Back => self.steps(ledger, session, timeline.done())?.into_iter().rev().collect(),
+            Way::Forward => self.steps(ledger, session, timeline.rewound())?,
+        };
         let mut rewrites = BTreeMap::<FileId, Option<Rewrite>>::new();
-        reached.1.clear();
+        reached.steps.clear();
         for step in steps {
-            if reached.1.len() == self.count as usize {
+            if reached.steps.len() == self.count as usize {
                 break;
             }
-            let point = if self.way == Way::Back { step[0].id } else { LandingId(step[step.len() - 1].id.0 + 1) };
+            let point = match self.way {
+                Way::Back => step[0].id,
+                Way::Forward => LandingId(step[step.len() - 1].id.0 + 1),
+            };
+            let files: BTreeSet<FileId> = step.iter().map(|landing| landing.file).collect();
             let mut has_effect = false;
-            for id in step.iter().map(|deed| deed.file).collect::<std::collections::BTreeSet<_>>() {
-                let revs = by_file[&id].iter().filter(|(id, _)| *id >= point).map(|(_, rev)| *rev).collect::<Vec<_>>();
+            for id in files {
+                let revs: Vec<_> = by_file[&id].iter().filter(|(id, _)| *id >= point).map(|(_, rev)| *rev).collect();
                 let rewrite = ledger.with_file(id, |file| self.rewrite(ledger, file, &revs))?.flatten();
-                let result = |rewrite: &Option<Rewrite>| rewrite.as_ref().map(|it| it.then.snapshot.clone());
-                has_effect |= result(&rewrite) != rewrites.get(&id).and_then(result);
+                let with_step = rewrite.as_ref().map(|rewrite| &rewrite.then.snapshot);
+                let without_step = rewrites.get(&id).and_then(Option::as_ref).map(|rewrite| &rewrite.then.snapshot);
+                if with_step != without_step {
+                    has_effect = true;
+                }
                 rewrites.insert(id, rewrite);
             }
-            reached.0 = point;
-            reached.1.extend(has_effect.then(|| StepInfo { time: step[0].time, command: step[0].command.clone() }));
+            reached.point = point;
+            if has_effect {
+                reached.steps.push(StepInfo { time: step[0].time, command: step[0].command.clone() });
+            }
         }
         Ok(rewrites.into_values().flatten().collect())
     }
 
-    fn steps<'d, 'a>(&self, ledger: &Ledger, session: SessionId, deeds: &'d [&'a Deed]) -> Result<Vec<&'d [&'a Deed]>> {
+    fn steps<'d, 'a>(
+        &self,
+        ledger: &Ledger,
+        session: SessionId,
+        landings: &'d [&'a Deed],
+    ) -> Result<Vec<&'d [&'a Deed]>> {
         if !self.by_prompt {
-            return Ok(steps(deeds, ProcessId::is_alive));
+            return Ok(steps(landings, ProcessId::is_alive));
         }
         let prompts = ledger.journal.read()?.prompts(session)?;
         if prompts.is_empty() {
             return Err(Error::new(format!("no hook has told of a prompt to {}", ledger.roster.name(session)))
                 .hint("Go back by commands, without --prompt. `ortak setup` installs the hooks."));
         }
-        Ok(turns(deeds, &prompts))
+        Ok(turns(landings, &prompts))
     }
 
-    /// `revs` are in order.
+    /// Plans one file without the landings in `revs`, which are in order.
     fn rewrite(&self, ledger: &Ledger, file: &mut File, revs: &[Revision]) -> Result<Option<Rewrite>> {
-        let is_later = |mark: &Mark| [mark.rev, mark.credit.since].iter().any(|rev| revs.binary_search(rev).is_ok());
-        let without = |reach| file.weave.take_back(reach, |line, mark| is_later(mark) && !file.is_lent(line, mark));
-        let back = without(Reach::All);
+        let back = without(file, revs, Reach::All);
         if self.way == Way::Back {
-            let is_published = file.weave.pending_marks().any(|mark| is_later(mark) && file.publish_of(mark).is_some());
-            let (fate, hint) = match () {
-                () if is_published => {
-                    ("published", "Edit the lines and publish again, or take it all out with `ortak drop SESSION`.")
-                }
-                () if without(Reach::Uncommitted).then != back.then => {
-                    ("committed", "Take it back with git revert or ortak restore.")
-                }
-                () => return rewrite(ledger, file, back),
-            };
-            return Err(Error::new(format!(
-                "nothing was changed, because that work on {} has been {fate}",
-                file.path()
-            ))
-            .hint(hint));
+            let path = file.path();
+            if file.weave.pending_marks().any(|mark| is_among(mark, revs) && file.publish_of(mark).is_some()) {
+                return Err(Error::new(format!("nothing was changed, because that work on {path} has been published"))
+                    .hint("Edit the lines and publish again, or take it all out with `ortak drop SESSION`."));
+            }
+            if without(file, revs, Reach::Uncommitted).then != back.then {
+                return Err(Error::new(format!("nothing was changed, because that work on {path} has been committed"))
+                    .hint("Take it back with git revert or ortak restore."));
+            }
         }
         rewrite(ledger, file, back)
     }
+}
+
+/// Takes back the landings in `revs`, except for the lines that another session has borrowed.
+fn without(file: &File, revs: &[Revision], reach: Reach) -> TakenBack {
+    file.weave.take_back(reach, |line, mark| is_among(mark, revs) && !file.is_lent(line, mark))
+}
+
+/// Whether one of `revs` made the mark, or is the landing that it is credited to.
+fn is_among(mark: &Mark, revs: &[Revision]) -> bool {
+    revs.binary_search(&mark.rev).is_ok() || revs.binary_search(&mark.credit.since).is_ok()
 }

@@ -27,11 +27,11 @@ pub struct Found {
 }
 
 pub enum Outcome {
-    /// It was no stale copy.
+    /// The landings were no stale copy, or it can't be merged any more. The file stays as it is.
     Left,
     /// A program is still at work on the file.
     TooEarly,
-    /// With what its writer has to know.
+    /// The copy has been merged. The text says what its writer has to know.
     Merged(String),
 }
 
@@ -40,7 +40,7 @@ struct Rebased {
     before: Snapshot,
     merged: Snapshot,
     made_from: Revision,
-    /// It changes lines that others have changed too. Theirs stay.
+    /// The copy changes lines that others have changed too. Theirs stay.
     clashes: bool,
     owners: Vec<SessionId>,
 }
@@ -109,8 +109,8 @@ fn is_open_for_writing(file: &std::fs::File) -> bool {
     !leased && nix::errno::Errno::last() == nix::errno::Errno::EAGAIN
 }
 
-/// Whether the content is what `HEAD` or the index has.
-fn is_gits(ledger: &Ledger, copy: &Snapshot) -> Result<bool> {
+/// Whether the copy's content is what `HEAD` or the index has.
+fn is_in_git(ledger: &Ledger, copy: &Snapshot) -> Result<bool> {
     let project = &ledger.sources.project;
     for entry in [project.entry(project.head()?.commit, &copy.path)?, project.staged(&copy.path)] {
         if entry.is_some() && ledger.sources.checked_out(&copy.path, entry)?.snapshot.body == copy.body {
@@ -125,21 +125,21 @@ fn is_put_back(ledger: &Ledger, weave: &Weave, found: Found) -> Result<bool> {
     let project = &ledger.sources.project;
     let before = weave.at(found.first.previous());
     let landed = weave.step(found.first.previous()).map(|step| step.time);
-    if project.staged_at(&before.path) > landed && !is_gits(ledger, &before)? {
+    if project.staged_at(&before.path) > landed && !is_in_git(ledger, &before)? {
         return Ok(true);
     }
     // A later write leaves no way to tell when this one was made.
     let is_by_git =
         weave.rev() > found.last || project.has_worked_since(&ledger.sources.disk.fingerprint(&before.path)?);
-    Ok(is_by_git && is_gits(ledger, &weave.at(found.last))?)
+    Ok(is_by_git && is_in_git(ledger, &weave.at(found.last))?)
 }
 
-/// `None` unless the copy is nearer to an earlier revision than to the one that it replaced.
+/// Plans the merge. It returns `None` unless the copy is nearer to an earlier revision than to the one that it
+/// replaced.
 fn rebase(ledger: &Ledger, weave: &Weave, found: Found) -> Result<Option<Rebased>> {
     let journal = ledger.journal.read()?;
     let copy = weave.at(found.last);
     let before = weave.at(found.first.previous());
-    let is_text = |snapshot: &Snapshot| snapshot.mode.is_some() && matches!(snapshot.body, Body::Text(_));
     // A later landing of `unknown`'s is an earlier daemon's merge of this very copy, or a sync that has built on it.
     let is_settled = weave.steps_after(found.last).any(|(_, step)| step.actor == SessionId::UNKNOWN)
         || journal.is_aligned_since(found.file, found.first)?;
@@ -167,14 +167,21 @@ fn rebase(ledger: &Ledger, weave: &Weave, found: Found) -> Result<Option<Rebased
         Ok(merged) => (merged, false),
         Err(_) => (merge_for(Side::Theirs, &base, &copy, &before), true),
     };
+    if merged == copy {
+        return Ok(None);
+    }
     let mut owners = Vec::from_iter(past.steps_after(basis.rev).map(|(_, step)| step.actor));
     owners.retain(|&owner| owner != SessionId::UNKNOWN);
     owners.sort_unstable();
     owners.dedup();
-    Ok((merged != copy).then_some(Rebased { before, merged, made_from: basis.rev, clashes, owners }))
+    Ok(Some(Rebased { before, merged, made_from: basis.rev, clashes, owners }))
 }
 
-/// Says whether it could, which it can't once others have built on the copy's own lines.
+fn is_text(snapshot: &Snapshot) -> bool {
+    snapshot.mode.is_some() && matches!(snapshot.body, Body::Text(_))
+}
+
+/// Writes and lands the merge. It returns `false`, and does nothing, once others have built on the copy's own lines.
 fn apply(locked: &mut Locked, actor: &Actor, found: Found, rebased: &Rebased) -> Result<bool> {
     let ledger = locked.ledger;
     let id = found.file;

@@ -7,24 +7,25 @@ use crate::store::journal::{Deed, TakeBack};
 use crate::system::caller::ProcessId;
 
 pub struct Timeline<'a> {
-    /// Its work, without what was rewound before later work was done.
+    /// The session's landings, except for those that it had rewound when it did later work.
     work: Vec<&'a Deed>,
-    /// How much of that is in the checkout.
+    /// How many of those landings are in the checkout. The rest have been rewound.
     done: usize,
 }
 
 impl<'a> Timeline<'a> {
-    pub fn new(deeds: &'a [Deed], session: SessionId) -> Self {
-        let (mut work, mut done) = (Vec::<&Deed>::new(), 0);
-        for deed in deeds {
-            match deed.take_back {
+    pub fn new(landings: &'a [Deed], session: SessionId) -> Self {
+        let mut work = Vec::<&Deed>::new();
+        let mut done = 0;
+        for landing in landings {
+            match landing.take_back {
                 Some((whose, TakeBack::Rewind(point))) if whose == session => {
                     done = work.partition_point(|it| it.id < point)
                 }
                 Some((_, TakeBack::Parked | TakeBack::Settled)) => {}
                 _ => {
                     work.truncate(done);
-                    work.push(deed);
+                    work.push(landing);
                     done += 1;
                 }
             }
@@ -41,21 +42,39 @@ impl<'a> Timeline<'a> {
     }
 }
 
-/// A step is a tool call, or else the outermost process of a command that has ended.
-pub fn steps<'d, 'a>(deeds: &'d [&'a Deed], is_alive: impl Fn(&ProcessId) -> bool) -> Vec<&'d [&'a Deed]> {
-    let mut known = FxHashMap::default();
-    let mut command =
-        |deed: &Deed| deed.origin.chain.iter().copied().find(|it| !*known.entry(*it).or_insert_with(|| is_alive(it)));
-    let is_one_step = |a: &&Deed, b: &&Deed| match ((&a.origin.call, command(a)), (&b.origin.call, command(b))) {
-        ((None, None), (None, None)) => a.origin == b.origin && b.time.since(a.time) < LIMITS.rewind_step,
-        ((None, first), (None, second)) => first == second,
-        ((first, _), (second, _)) => first == second,
-    };
-    deeds.chunk_by(is_one_step).collect()
+/// Groups landings into steps. A step is a tool call, or else the outermost process of a command that has ended.
+pub fn steps<'d, 'a>(landings: &'d [&'a Deed], is_alive: impl Fn(&ProcessId) -> bool) -> Vec<&'d [&'a Deed]> {
+    let mut alive = FxHashMap::default();
+    let steps = landings.chunk_by(|earlier, later| {
+        let earlier_command = ended_command(earlier, &mut alive, &is_alive);
+        let later_command = ended_command(later, &mut alive, &is_alive);
+        if earlier.origin.call.is_some() || later.origin.call.is_some() {
+            earlier.origin.call == later.origin.call
+        } else if earlier_command.is_some() || later_command.is_some() {
+            earlier_command == later_command
+        } else {
+            earlier.origin == later.origin && later.time.since(earlier.time) < LIMITS.rewind_step
+        }
+    });
+    steps.collect()
 }
 
-/// The work between one prompt and the next. What came before the first is in no turn.
-pub fn turns<'d, 'a>(deeds: &'d [&'a Deed], prompts: &[Time]) -> Vec<&'d [&'a Deed]> {
-    let turn = |deed: &Deed| prompts.partition_point(|&prompt| prompt <= deed.time);
-    deeds.chunk_by(|a, b| turn(a) == turn(b)).filter(|deeds| turn(deeds[0]) > 0).collect()
+/// Returns the outermost process behind a landing that has ended. `alive` remembers the answers of `is_alive`.
+fn ended_command(
+    landing: &Deed,
+    alive: &mut FxHashMap<ProcessId, bool>,
+    is_alive: impl Fn(&ProcessId) -> bool,
+) -> Option<ProcessId> {
+    landing.origin.chain.iter().copied().find(|process| !*alive.entry(*process).or_insert_with(|| is_alive(process)))
+}
+
+/// Groups landings into turns. A turn is the work between one prompt and the next, so what came before the first prompt
+/// is in none.
+pub fn turns<'d, 'a>(landings: &'d [&'a Deed], prompts: &[Time]) -> Vec<&'d [&'a Deed]> {
+    let groups = landings.chunk_by(|a, b| prompts_before(a, prompts) == prompts_before(b, prompts));
+    groups.filter(|group| prompts_before(group[0], prompts) > 0).collect()
+}
+
+fn prompts_before(landing: &Deed, prompts: &[Time]) -> usize {
+    prompts.partition_point(|&prompt| prompt <= landing.time)
 }

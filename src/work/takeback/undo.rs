@@ -24,7 +24,7 @@ const RECENT_LANDINGS: u32 = 200;
 #[derive(Serialize, Deserialize)]
 pub struct Undo {
     pub session: Option<String>,
-    /// All unpublished work, rather than the last landing.
+    /// Take back all unpublished work, rather than the last landing.
     pub all: bool,
     pub dry_run: bool,
 }
@@ -34,7 +34,8 @@ impl Request for Undo {
     const NAME: &str = "undo";
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
-        let ((actor, session), ledger) = (begin(live, caller, self.session.as_deref(), "undo")?, &live.ledger);
+        let (actor, session) = begin(live, caller, self.session.as_deref(), "undo")?;
+        let ledger = &live.ledger;
         let plan = || if self.all { undo_all(ledger, session) } else { undo_last(ledger, session).map(Vec::from_iter) };
         together(&live.writes, &actor, self.dry_run, plan, |_, _| Ok(()))
     }
@@ -43,25 +44,34 @@ impl Request for Undo {
 fn undo_all(ledger: &Ledger, session: SessionId) -> Result<Vec<Rewrite>> {
     let mut rewrites = Vec::new();
     ledger.each_pending(|file| {
-        let is_its = |file: &File, mark: &Mark| mark.credit.author == session && is_unpublished(file, mark);
-        if file.weave.pending_marks().any(|mark| is_its(file, mark)) {
-            rewrites.extend(undo(ledger, file, is_its)?);
+        if file.weave.pending_marks().any(|mark| is_unpublished_by(file, mark, session)) {
+            rewrites.extend(undo(ledger, file, |file, mark| is_unpublished_by(file, mark, session))?);
         }
         Ok(())
     })?;
     Ok(rewrites)
 }
 
+fn is_unpublished_by(file: &File, mark: &Mark, author: SessionId) -> bool {
+    mark.credit.author == author && is_unpublished(file, mark)
+}
+
+/// Whether the landing made the mark, or is the one that it is credited to.
+fn is_from(mark: &Mark, rev: Revision) -> bool {
+    mark.rev == rev || mark.credit.since == rev
+}
+
+/// Plans to take back the session's latest landing that still shows in its file.
 fn undo_last(ledger: &Ledger, session: SessionId) -> Result<Option<Rewrite>> {
     let filter = LandingFilter { session: Some(session), limit: Some(RECENT_LANDINGS), ..LandingFilter::default() };
     let landings = ledger.journal.read()?.landings(&filter)?;
     for landing in landings.into_iter().rev().filter(|landing| !landing.patch.is_empty()) {
-        let is_its = |mark: &Mark| mark.rev == landing.rev || mark.credit.since == landing.rev;
         let rewrite = ledger.with_file(landing.file, |file| {
-            if file.weave.pending_marks().any(is_its) {
-                return undo(ledger, file, |_, mark| is_its(mark));
+            if file.weave.pending_marks().any(|mark| is_from(mark, landing.rev)) {
+                return undo(ledger, file, |_, mark| is_from(mark, landing.rev));
             }
-            let (name, path) = (ledger.roster.name(session), &landing.patch.after.path);
+            let name = ledger.roster.name(session);
+            let path = &landing.patch.after.path;
             Err(Error::new(format!("{name}'s last change, {path}@{}, has been committed", landing.rev)).hint(
                 "Take it back with git revert or ortak restore. ortak undo --all takes back what isn't committed.",
             ))
@@ -89,9 +99,11 @@ impl Request for Restore {
     const NAME: &str = "restore";
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
-        let (actor, ledger) = (Actor { grant: Some(Grant::Restore), ..live.command(caller)? }, &live.ledger);
+        let actor = Actor { grant: Some(Grant::Restore), ..live.command(caller)? };
+        let ledger = &live.ledger;
         let plan = || {
-            let then = Content::from(revision(ledger, &self.path, Some(self.rev))?.0).at(&self.path);
+            let (snapshot, _) = revision(ledger, &self.path, Some(self.rev))?;
+            let then = Content::from(snapshot).at(&self.path);
             let locked = &mut ledger.lock_path(&self.path)?;
             let id = ledger::prepare(locked, &self.path)?;
             Ok(Vec::from_iter(Rewrite::new(locked.file(id)?, then, Vec::new())))
