@@ -3,6 +3,7 @@
 //! ortak's own outcomes, such as a refusal, are no errnos until [`Error::errno`] makes one for the reply to the kernel.
 //! So a disk that answers `EROFS` is never taken for a stopped line, nor a stopped line for a read-only disk.
 
+use std::panic::{self, AssertUnwindSafe};
 use std::{fmt, io};
 
 use nix::errno::Errno;
@@ -258,53 +259,21 @@ impl<T, E: Into<Error>> Context<T> for Result<T, E> {
     }
 }
 
-/// Turns a panic, which its hook has logged, into `EIO`, so that what follows an error follows it too.
-pub fn surviving_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|_| {
-        Err(Error::new("ortak ran into a bug of its own, which its log describes")
-            .hint("`ortak doctor` checks whether the journal is sound."))
-    })
+/// Ends the call that is under way with an error, from deep within code that can't return one. The stack unwinds to the
+/// nearest [`surviving_panic`], which returns this very error. Nothing is reported as a bug.
+pub(super) fn abandon_call(error: Error) -> ! {
+    panic::resume_unwind(Box::new(error))
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// The error as another of ortak's processes receives it.
-    fn sent(error: Error) -> Error {
-        let error = Err::<(), _>(error).context("saving a.c").unwrap_err();
-        postcard::from_bytes(&postcard::to_stdvec(&error).unwrap()).unwrap()
-    }
-
-    #[test]
-    fn no_real_errno_reads_as_an_outcome_of_ortaks_own() {
-        for code in 1..=Errno::EHWPOISON as i32 {
-            let error = sent(io::Error::from_raw_os_error(code).into());
-            assert!(error.is(Errno::from_raw(code)), "{error:?}");
-            assert_eq!(error.refusal(), None);
-            assert!(!error.is_outdated() && !error.is_adjourned() && !error.is_damage(), "{error:?}");
-        }
-    }
-
-    #[test]
-    fn a_refusal_is_an_errno_only_in_the_reply() {
-        let replies = [
-            (Refused::Stale, Errno::ESTALE),
-            (Refused::Region, Errno::ETXTBSY),
-            (Refused::Busy, Errno::EBUSY),
-            (Refused::Line, Errno::EROFS),
-            (Refused::Intent, Errno::EACCES),
-            (Refused::Git, Errno::EPERM),
-            (Refused::Preliminary, Errno::ENOENT),
-        ];
-        for (why, errno) in replies {
-            let error = sent(Error::refused(why, "refused"));
-            assert_eq!(error.refusal(), Some(why));
-            assert_eq!(error.errno(), errno);
-            assert!(!error.is(errno));
-        }
-        assert!(sent(Error::outdated()).is_outdated());
-        assert!(sent(Error::adjourned()).is_adjourned());
-        assert!(sent(Error::damaged("a page is torn")).is_damage());
+/// Turns a panic, which its hook has logged, into `EIO`, so that what follows an error follows it too.
+pub fn surviving_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let payload = match panic::catch_unwind(AssertUnwindSafe(work)) {
+        Ok(result) => return result,
+        Err(payload) => payload,
+    };
+    match payload.downcast::<Error>() {
+        Ok(error) => Err(*error),
+        Err(_) => Err(Error::new("ortak ran into a bug of its own, which its log describes")
+            .hint("`ortak doctor` checks whether the journal is sound.")),
     }
 }

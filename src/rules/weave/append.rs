@@ -1,14 +1,14 @@
 //! Plans an append from its bytes alone, so that its cost doesn't grow with the file.
 
 use super::borders::MAX_SLIDE;
-use super::revive::Search;
+use super::revive::RevivalScope;
 use super::snapshot::{self, MAX_LINES};
 use super::{Author, Body, Patch, Shape, Snapshot, Weave};
 
 impl Weave {
     /// The patch that would add `bytes` at the end of the file. It is [`Self::plan`]'s, except that an append
     /// is never taken for a copy of an earlier revision.
-    /// `None` unless the file is text before and after; [`Self::plan`] then needs the whole content.
+    /// It returns `None` unless the file is text before and after. [`Self::plan`] then needs the whole content.
     pub fn plan_append(&self, bytes: &[u8], author: &Author) -> Option<Patch> {
         let before = self.shape();
         let lines = self.live.len() + memchr::memchr_iter(b'\n', bytes).count();
@@ -22,8 +22,8 @@ impl Weave {
             Some(above) if above.ends_with(b"\r\n") => b"\r\n".to_vec(),
             _ => b"\n".to_vec(),
         };
-        let last = self.live.get(start).map(|&id| self.text(id));
-        if let Some(last) = last {
+        if let Some(&last) = self.live.get(start) {
+            let last = self.text(last);
             tail.extend_from_slice(&last[..last.len().saturating_sub(before.unterminated.into())]);
         }
         tail.extend_from_slice(bytes);
@@ -32,7 +32,7 @@ impl Weave {
         let top = start.saturating_sub(MAX_SLIDE);
         let mut new = self.texts_of(&self.live[top..start]);
         new.extend(snapshot::lines(&tail.body, &text).into_iter().skip(1));
-        let hunks = self.hunks(top, self.changes(top, &new), &new, author, Search::of(author));
+        let hunks = self.hunks(top, self.changes(top, &new), &new, author, RevivalScope::of(author));
         Some(self.patch(hunks, Shape { unterminated, ..before.clone() }, author))
     }
 }

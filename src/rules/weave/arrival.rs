@@ -17,7 +17,7 @@ use super::version::Version;
 use super::{Mark, Weave, blocks};
 use crate::rules::{Revision, SessionId};
 
-/// How many lines are compared in all the trials for one file, though a few trials are made on a file of any size.
+/// All the trials for one file compare at most this many lines, though a few trials are made on a file of any size.
 /// Work that gets no trial is still recognised where a merge finds the same change on both sides.
 const MAX_COMPARED: usize = 4_000_000;
 const MIN_TRIALS: usize = 4;
@@ -34,9 +34,10 @@ pub struct Published {
     pub is_merged: bool,
 }
 
+/// Looks a mark up in the record of publishes.
 pub type Record<'a> = &'a dyn Fn(&Mark) -> Option<Published>;
 
-/// What one publish took of a session's work, or what that session hasn't published.
+/// A piece is what one publish took of a session's work, or all that the session hasn't published.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Piece {
     pub session: SessionId,
@@ -64,7 +65,7 @@ fn work(mark: &Mark) -> Work {
 pub(super) struct Arrival {
     pub base: Version,
     pub changes: Vec<Change>,
-    /// How many of those put lines into another block. A diff from the wrong version often does.
+    /// This many of the changes put lines into another block. A diff from the wrong version often does that.
     torn: usize,
 }
 
@@ -77,16 +78,18 @@ impl Arrival {
         Self { base, changes, torn }
     }
 
-    /// How many of the commit's lines the version lacks, and how many it has to spare. Less is nearer.
+    /// Counts the commit's lines that the version lacks, and then those that it has to spare. Less is nearer.
     fn distance(&self) -> (usize, usize) {
         let lacking = self.changes.iter().map(|change| change.new.len()).sum();
         (lacking, self.changes.iter().map(|change| change.old.len()).sum())
     }
 }
 
-struct Search<'a> {
+/// A search for the version of the file that is nearest to the commit's. Each trial compares one version with it.
+struct ArrivalSearch<'a> {
     weave: &'a Weave,
     theirs: &'a Text<'a>,
+    /// This work has arrived, as far as the trials have shown.
     taken: FxHashSet<Work>,
     best: Arrival,
     trials_left: usize,
@@ -98,7 +101,7 @@ impl Weave {
         for mark in self.pending_marks() {
             pieces.entry(work(mark)).or_insert_with(|| Piece::of(mark, record));
         }
-        // Each session's pieces, oldest first.
+        // This has each session's pieces, oldest first.
         let mut sessions = BTreeMap::<SessionId, BTreeMap<i64, Vec<Work>>>::new();
         for (&work, piece) in &pieces {
             let number = piece.published.map_or(i64::MAX, |published| published.number);
@@ -107,7 +110,7 @@ impl Weave {
         let taken: FxHashSet<_> = pieces.iter().filter(|(_, piece)| piece.is_merged()).map(|(&work, _)| work).collect();
         let best = Arrival::from_base(self, self.version(|mark| taken.contains(&work(mark))), theirs);
         let trials_left = (MAX_COMPARED / (self.lines.len() + theirs.lines.len())).max(MIN_TRIALS);
-        let mut search = Search { weave: self, theirs, taken, best, trials_left };
+        let mut search = ArrivalSearch { weave: self, theirs, taken, best, trials_left };
         let sessions: Vec<Vec<Vec<Work>>> = sessions.into_values().map(|it| it.into_values().collect()).collect();
         search.leave_out_reverted(&sessions);
         search.take_in_pieces(&sessions);
@@ -116,7 +119,7 @@ impl Weave {
     }
 }
 
-impl Search<'_> {
+impl ArrivalSearch<'_> {
     /// Work that was merged and is wholly gone again hasn't arrived, and so stays in the checkout.
     fn leave_out_reverted(&mut self, sessions: &[Vec<Vec<Work>>]) {
         for pieces in sessions {
@@ -170,7 +173,7 @@ impl Search<'_> {
             let added = weave.texts_of(&weave.live[hunk.new.clone()]);
             added.iter().chain(&texts[hunk.old.clone()]).any(|line| changed.contains(&weight(line)))
         });
-        // From the bottom up, so that the indexes of those above stay right.
+        // They are tried from the bottom up, so that the indexes of those above stay right.
         for hunk in hunks.iter().rev() {
             if self.trials_left > 0 && !self.best.changes.is_empty() {
                 self.try_version(self.best.base.with(hunk, weave));
@@ -196,9 +199,10 @@ impl Search<'_> {
         }
         let base = self.best.base.text(weave);
         let changed = changed_lines(&self.best, &base.lines, self.theirs);
-        differing.any(|step| step.touched.iter().any(|&id| changed.contains(&weight(weave.brief(id)))))
+        differing.any(|step| step.touched.iter().any(|&id| changed.contains(&weight(weave.text_or_stub(id)))))
     }
 
+    /// Makes the version the best so far if it is better, and says whether it was.
     fn try_version(&mut self, version: Version) -> bool {
         self.trials_left -= 1;
         let trial = Arrival::from_base(self.weave, version, self.theirs);
@@ -249,7 +253,8 @@ impl Search<'_> {
     }
 }
 
-/// The weights of the lines that upstream's change removes or adds. Blank lines and braces count only where it has no others.
+/// Gives the weights of the lines that upstream's change removes or adds. Blank lines and braces count only in a change
+/// that has no other lines.
 fn changed_lines(arrival: &Arrival, base: &[&[u8]], theirs: &Text) -> FxHashSet<Wrapping<u64>> {
     let mut found = FxHashSet::default();
     for change in &arrival.changes {

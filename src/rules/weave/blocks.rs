@@ -10,7 +10,7 @@ use rustc_hash::FxHashSet;
 
 use super::diff;
 
-/// How many blank lines are passed over in search of a neighbour.
+/// At most this many blank lines are passed over in search of a neighbour.
 const MAX_BLANKS: usize = 16;
 
 /// The words that end or continue a block in languages which use no bracket for that.
@@ -20,7 +20,7 @@ pub fn is_blank(line: &[u8]) -> bool {
     line.trim_ascii_start().is_empty()
 }
 
-/// `None` for a blank line. A tab counts as eight spaces.
+/// Measures the indentation, in which a tab counts as eight spaces. A blank line has no depth.
 pub fn depth(line: &[u8]) -> Option<usize> {
     let mut depth = 0;
     for &byte in line {
@@ -34,7 +34,7 @@ pub fn depth(line: &[u8]) -> Option<usize> {
     None
 }
 
-/// The least depth among these lines. `None` if they are all blank.
+/// Gives the least depth among these lines, or `None` if they are all blank.
 pub fn outermost(lines: &[&[u8]]) -> Option<usize> {
     lines.iter().filter_map(|line| depth(line)).min()
 }
@@ -74,7 +74,7 @@ pub fn starts_inside(lines: &[&[u8]]) -> bool {
 /// How a run of lines lies among the blocks of its text. Less is better.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Fit {
-    /// How many of its two ends cut through a block.
+    /// This many of its two ends cut through a block.
     torn_ends: u8,
     /// It ends with a line that belongs to the one below.
     parts_a_lead_in: bool,
@@ -108,7 +108,7 @@ pub fn has_body(lines: &[&[u8]]) -> bool {
 fn headings<'a>(lines: &[&'a [u8]]) -> Vec<&'a [u8]> {
     let outer = outermost(lines);
     let mut found = Vec::new();
-    // The outermost lines since the last blank line or body.
+    // These are the outermost lines since the last blank line or body.
     let mut recent = Vec::new();
     for &line in lines {
         if is_blank(line) {
@@ -167,13 +167,23 @@ pub fn leave_something_open(lines: &[&[u8]], outer: usize) -> bool {
     for line in lines {
         let text = line.trim_ascii();
         if depth(line) == Some(outer) {
-            brackets += i64::from(matches!(text, [.., b'(' | b'[' | b'{']) || text.starts_with(b"#if"));
-            brackets -= i64::from(matches!(text, [b')' | b']' | b'}', ..]) || text.starts_with(b"#endif"));
+            if matches!(text, [.., b'(' | b'[' | b'{']) || text.starts_with(b"#if") {
+                brackets += 1;
+            }
+            if matches!(text, [b')' | b']' | b'}', ..]) || text.starts_with(b"#endif") {
+                brackets -= 1;
+            }
         }
-        comments += i64::from(text.starts_with(b"/*") || text.starts_with(b"<!--"));
-        comments -= i64::from(text.ends_with(b"*/") || text.ends_with(b"-->"));
+        if text.starts_with(b"/*") || text.starts_with(b"<!--") {
+            comments += 1;
+        }
+        if text.ends_with(b"*/") || text.ends_with(b"-->") {
+            comments -= 1;
+        }
         for (is_open, quote) in open_quotes.iter_mut().zip(["\"\"\"", "'''", "`"]) {
-            *is_open ^= text.find_iter(quote).count() % 2 == 1;
+            if text.find_iter(quote).count() % 2 == 1 {
+                *is_open = !*is_open;
+            }
         }
     }
     let last = lines.last().map_or(&[][..], |line| line.trim_ascii());

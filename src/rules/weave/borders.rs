@@ -9,13 +9,13 @@ use super::blocks::{self, Fit};
 use super::diff::{self, Change};
 use super::headings::keep_headings;
 
-/// How far an ambiguous hunk may slide.
+/// An ambiguous hunk may slide by at most this many lines.
 pub(super) const MAX_SLIDE: usize = 200;
 
-/// How many cuts of one change are tried.
+/// At most this many cuts of one change are tried.
 const MAX_CUTS: usize = 32;
 
-/// How many common lines a change may take in, so that it can be cut.
+/// A change may take in this many common lines, so that it can be cut.
 const MAX_WIDENING: usize = 8;
 
 /// The two texts of a diff.
@@ -109,8 +109,14 @@ impl<'a> Texts<'a> {
         let down = (0..limit.min(room.end.saturating_sub(change.old.end)))
             .take_while(|by| text[span.start + by] == text[span.end + by])
             .count();
-        let moved = |range: &Range<usize>, by: usize| range.start + by - up..range.end + by - up;
-        (0..=up + down).map(|by| Change { old: moved(&change.old, by), new: moved(&change.new, by) }).collect()
+        let mut places = Vec::with_capacity(up + down + 1);
+        for by in 0..=up + down {
+            places.push(Change {
+                old: change.old.start + by - up..change.old.end + by - up,
+                new: change.new.start + by - up..change.new.end + by - up,
+            });
+        }
+        places
     }
 
     /// Makes two changes of one that edits the end of a block and adds or removes whole blocks below it. The lines that
@@ -120,12 +126,12 @@ impl<'a> Texts<'a> {
         if let Some(parts) = self.cut_added(change, room) {
             return Some(parts);
         }
-        let mirrored = |change: &Change| Change { old: change.new.clone(), new: change.old.clone() };
-        let parts = Self { old: self.new, new: self.old }.cut_added(&mirrored(change), room)?;
-        Some(parts.iter().map(mirrored).collect())
+        let parts = Self { old: self.new, new: self.old }.cut_added(&change.reversed(), room)?;
+        Some(parts.iter().map(Change::reversed).collect())
     }
 
-    /// As [`Self::cut`], where the whole blocks are among the new lines. `room` common lines follow the change.
+    /// Cuts as [`Self::cut`] does, where the whole blocks are among the new lines. `room` common lines follow the
+    /// change.
     fn cut_added(self, change: &Change, room: usize) -> Option<Vec<Change>> {
         let added = &self.new[change.new.clone()];
         if added.len() < 2 || !blocks::starts_inside(added) {

@@ -6,7 +6,7 @@ use super::{Alignment, Hunk, Patch, Snapshot, Weave, snapshot};
 
 pub const FORGOTTEN: &str = "[forgotten]";
 
-/// It goes by text alone, so that a line reads the same wherever the journal has it.
+/// A censor goes by text alone, so that a line reads the same wherever the journal has it.
 #[derive(Default)]
 pub struct Censor {
     kept: FxHashSet<Vec<u8>>,
@@ -25,7 +25,7 @@ impl Censor {
         self.kept.insert(text.to_vec());
     }
 
-    /// Says whether it has taken the text out.
+    /// Takes the text out unless it is spared, and says whether it did.
     pub fn line(&mut self, text: &mut Vec<u8>) -> bool {
         let ending = ["\r\n", "\n"].into_iter().find(|ending| text.ends_with(ending.as_bytes())).unwrap_or_default();
         let blank = [FORGOTTEN, ending].concat().into_bytes();

@@ -1,4 +1,4 @@
-//! Handing work over: it ships with another session, and keeps its author.
+//! Hands work over, so that it ships with another session and keeps its author.
 
 use super::{LineId, Mark, Weave};
 use crate::rules::{Revision, SessionId};
@@ -16,21 +16,28 @@ impl Claim {
     pub fn covers(&self, mark: &Mark) -> bool {
         mark.credit.ships_with == self.from && self.after < mark.rev && mark.rev <= self.up_to
     }
+
+    fn apply_to(&self, mark: &mut Mark) {
+        if self.covers(mark) {
+            mark.credit.ships_with = self.by;
+        }
+    }
 }
 
 impl Weave {
-    /// Safe to repeat, at any later revision.
+    /// Makes the claimed work ship with the claimant. It is safe to repeat this at any later revision.
     pub fn hand_over(&mut self, claim: &Claim) {
-        let give = |mark: &mut Mark| {
-            if claim.covers(mark) {
-                mark.credit.ships_with = claim.by;
-            }
-        };
         for id in (0..self.lines.len() as u32).map(LineId) {
             if self.line(id).marks().iter().any(|mark| claim.covers(mark)) {
-                self.edit(id, |history| history.marks.iter_mut().for_each(give));
+                self.edit(id, |history| {
+                    for mark in &mut history.marks {
+                        claim.apply_to(mark);
+                    }
+                });
             }
         }
-        self.shapes.iter_mut().for_each(|(mark, _)| give(mark));
+        for (mark, _) in &mut self.shapes {
+            claim.apply_to(mark);
+        }
     }
 }

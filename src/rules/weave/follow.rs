@@ -7,19 +7,20 @@
 use smallvec::SmallVec;
 
 use super::blocks;
-use super::{Author, EDGE, LineId, Mark, Origin, Weave};
+use super::{Author, EDGE, LineId, Origin, Weave};
+use crate::rules::SessionId;
 
-/// How many unrelated removed lines end the search.
+/// The search ends after this many unrelated removed lines.
 const REACH: usize = 256;
 
-/// How many removed lines at one place are searched for those that `HEAD` has.
+/// At most this many removed lines at one place are searched for those that `HEAD` has.
 const MAX_GAP: usize = 2000;
 
-/// How many of a line's earlier forms are asked what they replaced.
+/// At most this many of a line's earlier forms are asked what they replaced.
 const MAX_FORMS: usize = 64;
 
 impl Weave {
-    /// `origins` are those of a hunk at live line `at`.
+    /// Puts the new lines of a hunk at live line `at` after the removed lines that the line above them has replaced.
     pub(super) fn follow_replacements(&self, at: usize, origins: &mut [Origin], author: &Author) {
         let mut above = Some(self.above(at));
         for index in 0..origins.len() {
@@ -39,7 +40,7 @@ impl Weave {
         }
     }
 
-    /// For a pure insertion of new lines above live line `at`, whose first line has this origin so far.
+    /// Gives the origin for the first line of a pure insertion above live line `at`, which has this `origin` so far.
     pub(super) fn follow_block(&self, at: usize, added: &[&[u8]], origin: Origin) -> Origin {
         let above = self.above(at);
         let start = if let Origin::Follows(removed) = origin { removed } else { above };
@@ -49,7 +50,7 @@ impl Weave {
         if committed.is_empty() {
             return origin;
         }
-        let above = (above != EDGE).then(|| self.text(above));
+        let above = if above == EDGE { None } else { Some(self.text(above)) };
         match blocks::count_above(added, &self.texts_of(&committed), above, below.map(|id| self.text(id))) {
             0 => origin,
             count => Origin::Follows(committed[count - 1]),
@@ -64,15 +65,14 @@ impl Weave {
         let landings: SmallVec<[_; 4]> =
             forms.flat_map(|id| self.line(id).marks().iter().rev().take(2)).map(|mark| mark.rev).collect();
         // To anyone else, a deletion and an insertion at one place are a replacement, in however many landings.
-        let owner = |mark: &Mark| mark.credit.ships_with;
-        let other = self.line(line).uncommitted().map(owner).filter(|&other| other != author.ships_with);
-        let (mut last, mut unrelated) = (None, 0);
+        let other_owner = self.ships_with(line).filter(|&owner| owner != author.ships_with);
+        let mut last = None;
+        let mut unrelated = 0;
         for id in gap {
-            let removed = self.line(id);
-            if removed.marks().last().is_some_and(|mark| landings.contains(&mark.rev))
-                || (other.is_some() && removed.uncommitted().map(owner) == other)
-            {
-                (last, unrelated) = (Some(id), 0);
+            let went_with_it = self.line(id).marks().last().is_some_and(|mark| landings.contains(&mark.rev));
+            if went_with_it || (other_owner.is_some() && self.ships_with(id) == other_owner) {
+                last = Some(id);
+                unrelated = 0;
             } else if unrelated == REACH {
                 break;
             } else {
@@ -80,5 +80,9 @@ impl Weave {
             }
         }
         last
+    }
+
+    fn ships_with(&self, id: LineId) -> Option<SessionId> {
+        self.uncommitted_credit(id).map(|credit| credit.ships_with)
     }
 }

@@ -1,5 +1,5 @@
-//! What of a formatter's patch takes the file's language to judge: which parts are more than formatting, and so the edits
-//! of whoever ran it, and whose the imports are that it has regrouped.
+//! Answers the questions about a formatter's patch that take the file's language. It tells which parts are more than
+//! formatting, and so are the edits of whoever ran it, and whose the imports are that it has regrouped.
 
 use std::collections::BTreeMap;
 
@@ -21,11 +21,14 @@ fn letters(lines: &[&[u8]]) -> isize {
     lines.iter().copied().flatten().filter(|byte| byte.is_ascii_alphanumeric()).count().cast_signed()
 }
 
-fn joins_two_authors(regrouping: &Regrouping, owner: impl Fn(usize) -> Option<Credit>) -> bool {
-    let mut first_owners = FxHashMap::default();
-    regrouping.links.iter().any(|&(old, new)| {
-        owner(old).is_some_and(|credit| *first_owners.entry(new).or_insert(credit.ships_with) != credit.ships_with)
-    })
+/// The credits of one side of a patch, by the index of each line in its file.
+type CreditsByLine<'a> = BTreeMap<usize, &'a mut Credit>;
+
+/// Sets a line's credit, if the patch has that line.
+fn set_credit(credits: &mut CreditsByLine, line: usize, credit: Credit) {
+    if let Some(known) = credits.get_mut(&line) {
+        **known = credit;
+    }
 }
 
 impl Weave {
@@ -37,7 +40,7 @@ impl Weave {
         for &line in &old {
             *copies.entry(line).or_default() += 1;
         }
-        // For each change, the first from there on with which as many letters have come as have gone.
+        // For each change, this has the first from there on with which as many letters have come as have gone.
         let mut ends: Vec<_> = (0..changes.len()).collect();
         let mut lost = 0;
         let mut ends_by_loss = FxHashMap::default();
@@ -108,8 +111,7 @@ impl Weave {
             removed.extend((hunk.at..).zip(hunk.removed.iter_mut().map(|line| &mut line.credit)));
             added.extend((start..).zip(hunk.added.iter_mut().map(|line| &mut line.credit)));
         }
-        let owner = |line: usize| self.uncommitted_credit(self.live[line]).filter(|credit| credit.reformat.is_none());
-        // These groups are numbered from the other end.
+        // These groups are numbered down from the top, so that they can't meet those that `keep_owners` counts up.
         for (regrouping, group) in regroupings.iter().zip((0..u32::MAX).rev()) {
             let old_lines = regrouping.old.iter().cloned().flatten();
             let gone: Vec<_> = old_lines.clone().filter(|line| removed.contains_key(line)).collect();
@@ -118,38 +120,56 @@ impl Weave {
             }
             // A line has one owner. So where two agents' imports come onto one, the later agent has rewritten them all
             // and builds on the other, whose branch keeps its own lines.
-            if joins_two_authors(regrouping, owner)
-                && let Some(later) = gone.iter().filter_map(|&line| owner(line)).max_by_key(|credit| credit.since)
+            if self.joins_two_authors(regrouping)
+                && let Some(later) =
+                    gone.iter().filter_map(|&line| self.writers_credit(line)).max_by_key(|credit| credit.since)
             {
                 for &line in &gone {
-                    removed.entry(line).and_modify(|credit| **credit = later);
+                    set_credit(&mut removed, line, later);
                 }
                 for line in regrouping.new.iter().cloned().flatten() {
-                    added.entry(line).and_modify(|credit| **credit = later);
+                    set_credit(&mut added, line, later);
                 }
                 continue;
             }
-            let authors: Vec<_> = old_lines.map(|line| owner(line).map(|credit| credit.author)).collect();
+            let authors: Vec<_> = old_lines.map(|line| self.writers_credit(line).map(|credit| credit.author)).collect();
             let is_shared = authors.iter().any(|author| *author != authors[0]);
             // The lines of one statement that stays one have been followed by their words.
             if !(is_shared && regrouping.old.len() == 1 && regrouping.new.len() == 1) {
                 let nobodys = Credit { reformat: Some(group), ..patch.credit };
-                let common = gone.iter().find_map(|&line| owner(line)).unwrap_or(nobodys);
+                let common = gone.iter().find_map(|&line| self.writers_credit(line)).unwrap_or(nobodys);
                 for &line in &gone {
-                    removed.entry(line).and_modify(|credit| **credit = owner(line).unwrap_or(common));
+                    set_credit(&mut removed, line, self.writers_credit(line).unwrap_or(common));
                 }
                 for line in regrouping.new.iter().cloned().flatten() {
-                    added.entry(line).and_modify(|credit| **credit = common);
+                    set_credit(&mut added, line, common);
                 }
             }
             for &(old, new) in regrouping.links.iter().rev() {
-                if let Some(credit) = owner(old)
+                if let Some(credit) = self.writers_credit(old)
                     && removed.contains_key(&old)
                 {
-                    added.entry(new).and_modify(|known| **known = credit);
+                    set_credit(&mut added, new, credit);
                 }
             }
         }
+    }
+
+    /// Gives the credit of live line `index`, if it is uncommitted and more than reformatted.
+    fn writers_credit(&self, index: usize) -> Option<Credit> {
+        self.uncommitted_credit(self.live[index]).filter(|credit| credit.reformat.is_none())
+    }
+
+    /// Whether imports that ship with two sessions come onto one line.
+    fn joins_two_authors(&self, regrouping: &Regrouping) -> bool {
+        let mut first_owners = FxHashMap::default();
+        for &(old, new) in &regrouping.links {
+            let Some(credit) = self.writers_credit(old) else { continue };
+            if *first_owners.entry(new).or_insert(credit.ships_with) != credit.ships_with {
+                return true;
+            }
+        }
+        false
     }
 }
 
@@ -163,7 +183,7 @@ impl Edit {
     }
 }
 
-/// One edit for each run of edited lines that go.
+/// Makes one edit of each run of edited lines that the hunk removes.
 fn edits_in(hunk: &Hunk, new_at: usize, edited: &Edited, credit: Credit) -> Vec<Edit> {
     let gone: Vec<_> = edited.old.range(hunk.at..hunk.at + hunk.removed.len()).map(|line| line - hunk.at).collect();
     let mut edits = Vec::new();

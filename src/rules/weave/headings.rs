@@ -16,15 +16,14 @@ const MAX_GROWTH: usize = 3;
 pub(super) fn keep_headings(texts: Texts, changes: Vec<Change>) -> Vec<Change> {
     let lost = lost_headings(texts, &changes);
     let Some(&depth) = lost.iter().min() else { return changes };
-    // The blocks within those don't count, since they go where their outer blocks go.
-    let count = |depths: Vec<usize>| depths.into_iter().filter(|&other| other <= depth).count();
     let pinned = pinned_diff(texts, depth);
-    let keeps_more = count(lost_headings(texts, &pinned)) < count(lost);
-    if keeps_more && size(&pinned) <= MAX_GROWTH * size(&changes) { pinned } else { changes }
+    let keeps_more = count_down_to(depth, &lost_headings(texts, &pinned)) < count_down_to(depth, &lost);
+    if keeps_more && diff::size(&pinned) <= MAX_GROWTH * diff::size(&changes) { pinned } else { changes }
 }
 
-fn size(changes: &[Change]) -> usize {
-    changes.iter().map(|change| change.old.len() + change.new.len()).sum()
+/// Counts the headings that are no deeper than `limit`. The blocks within them go where their outer blocks go.
+fn count_down_to(limit: usize, depths: &[usize]) -> usize {
+    depths.iter().filter(|&&depth| depth <= limit).count()
 }
 
 /// The indexes of those among these lines that open a block.

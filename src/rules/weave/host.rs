@@ -5,7 +5,7 @@
 use super::blocks;
 use super::{EDGE, Hunk, LineId, Origin, Weave};
 
-/// How many lines are looked at around one insertion, and around all those of one patch.
+/// At most this many lines are looked at around one insertion, and the total around all those of one patch.
 const REACH: usize = 2000;
 const TOTAL_REACH: usize = 400_000;
 
@@ -22,7 +22,7 @@ impl Weave {
                 Some(_) => None,
                 None => continue,
             };
-            let lines: Vec<&[u8]> = hunk.added.iter().map(|added| &added.text[..]).collect();
+            let lines: Vec<_> = hunk.added_texts().collect();
             let insertion = Insertion { weave: self, at: hunk.at, after, lines: &lines, reach };
             let by_neighbours = self.enclosure(hunk);
             let inside = match by_neighbours {
@@ -39,7 +39,7 @@ impl Weave {
     /// The lines without which this one has no place. Once `HEAD` has some form of it, it has a place there.
     pub(super) fn hosts_of(&self, id: LineId) -> Option<[LineId; 2]> {
         let hosts = self.line(id).inside()?;
-        self.is_new(id).then_some(hosts)
+        if self.is_new(id) { Some(hosts) } else { None }
     }
 
     fn touches_uncommitted(&self, at: usize) -> bool {
@@ -56,7 +56,7 @@ impl Hunk {
     /// Whether it puts whole blocks between two of someone's blocks, and is part of neither.
     pub fn is_block_between_siblings(&self) -> bool {
         let is_sibling = self.added.first().is_some_and(|it| matches!(it.origin, Origin::Placed { inside: None, .. }));
-        is_sibling && blocks::has_body(&self.added.iter().map(|added| &added.text[..]).collect::<Vec<_>>())
+        is_sibling && blocks::has_body(&self.added_texts().collect::<Vec<_>>())
     }
 }
 
@@ -110,17 +110,26 @@ impl Insertion<'_> {
     /// The line that opens the block which it is in, if all of that block is new.
     fn new_parent(&self) -> Option<LineId> {
         let own_depth = blocks::depth(blocks::first_text(self.lines)?).filter(|&depth| depth > 0)?;
-        let (parent, outer) = self.run_above().find_map(|id| {
-            let depth = blocks::depth(self.weave.text(id))?;
-            (depth < own_depth).then_some((id, depth))
-        })?;
+        let (parent, outer) = self.first_above_with_less_depth(own_depth)?;
         let has_committed_lines = self.next_committed().is_some_and(|next| blocks::continues(next, outer));
-        (self.weave.is_new(parent) && !has_committed_lines).then_some(parent)
+        if self.weave.is_new(parent) && !has_committed_lines { Some(parent) } else { None }
+    }
+
+    /// Finds the nearest uncommitted line above it that is less deep than `limit`, and gives that line's depth too.
+    fn first_above_with_less_depth(&self, limit: usize) -> Option<(LineId, usize)> {
+        for id in self.run_above() {
+            if let Some(depth) = blocks::depth(self.weave.text(id))
+                && depth < limit
+            {
+                return Some((id, depth));
+            }
+        }
+        None
     }
 
     /// The new line below it, if it is an attribute or a decorator of that.
     fn new_subject(&self) -> Option<LineId> {
         let below = *self.weave.live.get(self.at)?;
-        (blocks::leads_in(self.lines.last()?) && self.weave.is_new(below)).then_some(below)
+        if blocks::leads_in(self.lines.last()?) && self.weave.is_new(below) { Some(below) } else { None }
     }
 }

@@ -15,14 +15,15 @@ use super::version::Version;
 use super::{Clash, Line, LineId, Side, Weave};
 use crate::rules::Revision;
 
-/// How many landings back a committed state is looked for.
+/// A committed state is looked for at most this many landings back.
 const DEPTH: usize = 1000;
 
-/// How many revisions that have the right lines are compared for their order.
+/// At most this many revisions that have the right lines are compared for their order.
 const MAX_TRIES: usize = 8;
 
 impl Weave {
-    /// `None` for a line that the file has never had. The others are in the weave's order.
+    /// Gives the weave's line for each line of `head`, or `None` where the file has never had it. They are in the
+    /// weave's order.
     pub(super) fn identify(&self, head: Text, record: Record, carried: Option<&Carried>) -> Vec<Option<LineId>> {
         if self.live.iter().map(|&id| self.text(id)).eq(head.lines.iter().copied()) {
             return self.live.iter().copied().map(Some).collect();
@@ -45,8 +46,11 @@ impl Weave {
         let positions = self.positions();
         let mut pairs = Vec::<(usize, usize)>::new();
         for (line, id) in merger.their_ids(&merged).into_iter().enumerate() {
-            let Some(id) = id.filter(|&id| self.text(id) == lines[line]) else { continue };
-            let position = positions[id.0 as usize];
+            let Some(id) = id else { continue };
+            if self.text(id) != lines[line] {
+                continue;
+            }
+            let position = positions[id.index()];
             if pairs.last().is_none_or(|last| last.0 < position) {
                 pairs.push((position, line));
             }
@@ -58,13 +62,8 @@ impl Weave {
         }
         let pairs = self.match_between(&pairs, &order, &lines, |id| clashing.contains(&id));
         let revived = self.match_between(&pairs, &order, &lines, |id| !self.line(id).is_live());
-        let [mut ids, revived] = [pairs, revived].map(|pairs| {
-            let mut ids = vec![None; lines.len()];
-            for (position, line) in pairs {
-                ids[line] = Some(order[position]);
-            }
-            ids
-        });
+        let mut ids = ids_by_line(&pairs, &order, lines.len());
+        let revived = ids_by_line(&revived, &order, lines.len());
         // Lines that `HEAD` gets back, as in a reset, are the removed ones only if all of a stretch is among those.
         let mut start = 0;
         for stretch in ids.chunk_by_mut(|a, b| a.is_none() == b.is_none()) {
@@ -101,16 +100,20 @@ impl Weave {
         // A sum over the lines rules out nearly every state with no walk through the file.
         let wanted_sum: Wrapping<u64> = wanted.iter().map(|text| weight(text)).sum();
         let mut sum: Wrapping<u64> =
-            self.all().filter(|id| is_there[id.0 as usize]).map(|id| weight(self.brief(id))).sum();
+            self.all().filter(|id| is_there[id.index()]).map(|id| weight(self.text_or_stub(id))).sum();
         let mut tries = 0;
         for step in steps {
             for &id in step {
-                is_there[id.0 as usize] ^= true;
-                sum += if is_there[id.0 as usize] { weight(self.brief(id)) } else { -weight(self.brief(id)) };
+                is_there[id.index()] = !is_there[id.index()];
+                if is_there[id.index()] {
+                    sum += weight(self.text_or_stub(id));
+                } else {
+                    sum -= weight(self.text_or_stub(id));
+                }
             }
             if sum == wanted_sum && tries < MAX_TRIES {
                 tries += 1;
-                let ids: Vec<_> = self.all().filter(|id| is_there[id.0 as usize]).collect();
+                let ids: Vec<_> = self.all().filter(|id| is_there[id.index()]).collect();
                 if self.texts_of(&ids) == wanted {
                     return Some(ids);
                 }
@@ -118,4 +121,13 @@ impl Weave {
         }
         None
     }
+}
+
+/// Turns pairs of an index in `order` and an index among `length` lines into the weave's line for each of those.
+fn ids_by_line(pairs: &[(usize, usize)], order: &[LineId], length: usize) -> Vec<Option<LineId>> {
+    let mut ids = vec![None; length];
+    for &(position, line) in pairs {
+        ids[line] = Some(order[position]);
+    }
+    ids
 }

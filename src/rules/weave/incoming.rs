@@ -1,5 +1,6 @@
 //! Brings upstream's own change into the weave line by line, so that every other line stays the line that it was.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 
 use rustc_hash::FxHashSet;
@@ -38,8 +39,9 @@ pub struct Carried {
     pub(super) lines: Vec<LineId>,
     /// The uncommitted lines that upstream has taken, whether or not it still has them.
     pub(super) passed: FxHashSet<LineId>,
-    /// The sync's own landings are those after the first of these revisions, up to the second.
-    pub(super) revs: [Revision; 2],
+    /// The sync's own landings are those after `rev_before`, up to `rev_after`.
+    pub(super) rev_before: Revision,
+    pub(super) rev_after: Revision,
 }
 
 impl<'a> Merger<'a> {
@@ -69,7 +71,7 @@ impl<'a> Merger<'a> {
         self.arrival.base.snapshot(self.weave)
     }
 
-    /// Each as lines of the file, and as lines of the commit's version.
+    /// Gives each clash as lines of the file, and as lines of the commit's version.
     pub fn clashes(&self) -> Vec<[Clash; 2]> {
         self.merge(Side::Ours).clashes
     }
@@ -87,19 +89,20 @@ impl<'a> Merger<'a> {
     }
 
     pub(super) fn merge(&self, winner: Side) -> Merged {
-        let may_keep_both = |lines: Range<usize>| {
-            let mut marks = self.weave.live[lines].iter().filter_map(|&id| self.weave.line(id).uncommitted());
-            !marks.any(self.may_be_upstream)
-        };
         let merge = Merge {
             base: &self.arrival.base.text(self.weave),
             ours: &self.ours,
             theirs: &self.theirs,
             our_changes: &self.our_changes,
             their_changes: &self.arrival.changes,
-            may_keep_both: &may_keep_both,
+            may_keep_both: &|lines| !self.may_be_upstream_in(lines),
         };
         merge.run(winner)
+    }
+
+    fn may_be_upstream_in(&self, lines: Range<usize>) -> bool {
+        let mut marks = self.weave.live[lines].iter().filter_map(|&id| self.weave.line(id).uncommitted());
+        marks.any(self.may_be_upstream)
     }
 
     /// Which line of the weave each of the commit's lines is, if any.
@@ -117,37 +120,43 @@ impl<'a> Merger<'a> {
         ids
     }
 
-    /// Where our side wins, upstream's lines land and are then replaced by the owners of ours, whose branches then
-    /// replace them too.
+    /// Plans the sync. Where our side wins, upstream's lines land and are then replaced by the owners of ours, whose
+    /// branches then replace them too.
     pub fn sync(&self, winner: Side) -> SyncPlan {
         let upstream = Author { is_restoring: true, ..Author::plain(SessionId::UNKNOWN) };
         let taken = self.merge(Side::Theirs);
         let mut their_ids = self.their_ids(&taken);
-        let mut plan = Plan { weave: self.weave.clone(), patches: Vec::new() };
+        let mut trial = Trial { weave: self.weave.clone(), patches: Vec::new() };
         let wanted = self.wanted(&taken, &their_ids);
-        let first_new = self.weave.lines.len() as u32;
-        let is_exact = plan.land(plan.weave.patch_for(&wanted, taken.shape, &upstream));
-        if is_exact {
-            let new =
-                taken.picks.iter().filter_map(|pick| if let Pick::Theirs(line) = pick { Some(*line) } else { None });
-            let new: Vec<_> = new.filter(|&line| their_ids[line].is_none()).collect();
-            for (line, number) in new.into_iter().zip(first_new..) {
-                their_ids[line] = Some(LineId(number));
+        let Planned { patch, keeps_identity } = trial.weave.patch_for(&wanted, taken.shape, &upstream);
+        trial.land(patch);
+        if keeps_identity {
+            // The weave has numbered upstream's new lines in their order.
+            let mut next_id = self.weave.lines.len() as u32;
+            for pick in &taken.picks {
+                if let Pick::Theirs(line) = *pick
+                    && their_ids[line].is_none()
+                {
+                    their_ids[line] = Some(LineId(next_id));
+                    next_id += 1;
+                }
             }
         }
         if winner == Side::Ours && !taken.clashes.is_empty() {
-            let back = self.patch_back(&plan.weave, &their_ids, is_exact);
-            plan.land(back);
+            let back = self.patch_back(&trial.weave, &their_ids, keeps_identity);
+            trial.land(back);
         }
-        plan.keep_commas_apart(&mut their_ids, &self.theirs);
-        let content = plan.weave.current();
-        let revs = [self.weave.rev(), plan.weave.rev()];
-        let passed = self.arrival.base.ids.iter().copied().filter(|&id| !self.weave.line(id).in_head).collect();
-        let carried = Carried { lines: their_ids.into_iter().flatten().collect(), passed, revs };
-        SyncPlan { content, patches: plan.patches, carried }
+        trial.keep_commas_apart(&mut their_ids, &self.theirs);
+        let carried = Carried {
+            lines: their_ids.into_iter().flatten().collect(),
+            passed: self.arrival.base.ids.iter().copied().filter(|&id| !self.weave.line(id).in_head).collect(),
+            rev_before: self.weave.rev(),
+            rev_after: trial.weave.rev(),
+        };
+        SyncPlan { content: trial.weave.current(), patches: trial.patches, carried }
     }
 
-    /// The merged file's lines, with the commit's lines that are deleted here in their places among them.
+    /// Lists the merged file's lines, with the commit's lines that are deleted here in their places among them.
     fn wanted(&self, merged: &Merged, their_ids: &[Option<LineId>]) -> Vec<Wanted<'a>> {
         let weave = self.weave;
         let positions = weave.positions();
@@ -157,70 +166,90 @@ impl<'a> Merger<'a> {
                 is_picked[line] = true;
             }
         }
-        let absent = their_ids.iter().enumerate().filter_map(|(line, id)| Some((line, (*id)?)));
-        let mut absent = absent.filter(|&(line, id)| !is_picked[line] && !weave.line(id).is_live()).peekable();
+        let mut absent = VecDeque::new();
+        for (line, &id) in their_ids.iter().enumerate() {
+            if let Some(id) = id
+                && !is_picked[line]
+                && !weave.line(id).is_live()
+            {
+                absent.push_back((line, id));
+            }
+        }
         let mut wanted = Vec::with_capacity(merged.picks.len());
         for pick in &merged.picks {
             let (id, their_line) = match *pick {
                 Pick::Ours(ours) | Pick::Both { ours, .. } => (Some(weave.live[ours]), 0),
                 Pick::Theirs(line) => (their_ids[line], line),
             };
-            let is_above = |&(line, other): &(usize, LineId)| match id {
-                Some(id) => positions[other.0 as usize] < positions[id.0 as usize],
-                None => line < their_line,
-            };
-            while let Some((_, other)) = absent.next_if(is_above) {
-                wanted.push(Wanted::Absent(other));
+            while let Some(&(absent_line, absent_id)) = absent.front() {
+                let is_above = match id {
+                    Some(id) => positions[absent_id.index()] < positions[id.index()],
+                    None => absent_line < their_line,
+                };
+                if !is_above {
+                    break;
+                }
+                wanted.push(Wanted::Absent(absent_id));
+                absent.pop_front();
             }
-            wanted.push(id.map_or_else(|| Wanted::New(self.theirs.lines[their_line]), Wanted::Known));
+            wanted.push(match id {
+                Some(id) => Wanted::Known(id),
+                None => Wanted::New(self.theirs.lines[their_line]),
+            });
         }
         wanted
     }
 
-    /// The landing that puts our side of each clash back into a `weave` that has taken upstream's.
-    fn patch_back(&self, weave: &Weave, their_ids: &[Option<LineId>], is_exact: bool) -> (Patch, bool) {
+    /// Plans the landing that puts our side of each clash back into a `weave` that has taken upstream's.
+    fn patch_back(&self, weave: &Weave, their_ids: &[Option<LineId>], kept_identity: bool) -> Patch {
         let kept = self.merge(Side::Ours);
         let owners: Vec<_> =
             kept.clashes.iter().filter_map(|[ours, _]| Some(self.marks_at(ours).first()?.credit)).collect();
         let first = owners.first().copied().unwrap_or(weave.own_credit(&Author::plain(SessionId::UNKNOWN)));
         let author = Author { ships_with: first.ships_with, is_restoring: true, ..Author::plain(first.author) };
-        let line = |pick: &Pick| match *pick {
-            Pick::Ours(ours) | Pick::Both { ours, .. } if is_exact => Wanted::Known(self.weave.live[ours]),
-            Pick::Ours(ours) | Pick::Both { ours, .. } => Wanted::New(self.ours.lines[ours]),
-            Pick::Theirs(line) => match their_ids[line] {
-                Some(id) if is_exact => Wanted::Known(id),
-                _ => Wanted::New(self.theirs.lines[line]),
-            },
-        };
-        let (mut back, is_exact) =
-            weave.patch_for(&kept.picks.iter().map(line).collect::<Vec<_>>(), kept.shape, &author);
+        let mut wanted = Vec::with_capacity(kept.picks.len());
+        for pick in &kept.picks {
+            wanted.push(match *pick {
+                Pick::Ours(ours) | Pick::Both { ours, .. } if kept_identity => Wanted::Known(self.weave.live[ours]),
+                Pick::Ours(ours) | Pick::Both { ours, .. } => Wanted::New(self.ours.lines[ours]),
+                Pick::Theirs(line) => match their_ids[line] {
+                    Some(id) if kept_identity => Wanted::Known(id),
+                    _ => Wanted::New(self.theirs.lines[line]),
+                },
+            });
+        }
+        let mut back = weave.patch_for(&wanted, kept.shape, &author).patch;
         let is_one_each = back.hunks.len() == owners.len();
         for (number, hunk) in back.hunks.iter_mut().enumerate() {
-            let revived = hunk.added.iter().find(|it| matches!(it.origin, Origin::Revives(_))).map(|it| it.credit);
-            let owner = if is_one_each { owners[number] } else { revived.unwrap_or(first) };
-            let fresh = hunk.added.iter_mut().filter(|it| !matches!(it.origin, Origin::Revives(_)));
-            for credit in hunk.removed.iter_mut().map(|it| &mut it.credit).chain(fresh.map(|it| &mut it.credit)) {
-                credit.author = owner.author;
-                credit.ships_with = owner.ships_with;
+            let revived = hunk.added.iter().find(|added| matches!(added.origin, Origin::Revives(_)));
+            let owner = if is_one_each { owners[number] } else { revived.map_or(first, |added| added.credit) };
+            for removed in &mut hunk.removed {
+                removed.credit.author = owner.author;
+                removed.credit.ships_with = owner.ships_with;
+            }
+            for added in &mut hunk.added {
+                if !matches!(added.origin, Origin::Revives(_)) {
+                    added.credit.author = owner.author;
+                    added.credit.ships_with = owner.ships_with;
+                }
             }
         }
-        (back, is_exact)
+        back
     }
 }
 
 /// A copy of the weave, and the patches that have been applied to it.
-struct Plan {
+struct Trial {
     weave: Weave,
     patches: Vec<Patch>,
 }
 
-impl Plan {
-    fn land(&mut self, (patch, is_exact): (Patch, bool)) -> bool {
+impl Trial {
+    fn land(&mut self, patch: Patch) {
         if !patch.is_empty() {
             self.weave.apply(&patch, SessionId::UNKNOWN, Time(0));
             self.patches.push(patch);
         }
-        is_exact
     }
 
     /// A branch of a JSON file may have a line with another comma than the checkout's. Once that is merged, the line
@@ -232,9 +261,10 @@ impl Plan {
         let mut there = Vec::new();
         let mut back = Vec::new();
         for (id, their_text) in their_ids.iter_mut().zip(&theirs.lines) {
-            let Some(line) = id.filter(|&id| weave.text(id) != *their_text && weave.line(id).is_live()) else {
+            let Some(line) = *id else { continue };
+            if weave.text(line) == *their_text || !weave.line(line).is_live() {
                 continue;
-            };
+            }
             let at = weave.place_of(line);
             let tidied = Credit { since: credit.since.next(), reformat: Some(there.len() as u32 + 1), ..credit };
             *id = Some(LineId(first_new + there.len() as u32));
@@ -243,7 +273,7 @@ impl Plan {
         }
         for hunks in [there, back] {
             let shape = self.weave.shape().clone();
-            self.land((Patch { hunks, before: shape.clone(), after: shape, credit }, true));
+            self.land(Patch { hunks, before: shape.clone(), after: shape, credit });
         }
     }
 }
@@ -253,11 +283,16 @@ fn replacement(at: usize, old: &[u8], new: &[u8], credit: Credit) -> Hunk {
     Hunk { at, removed: vec![Removed { text: old.to_vec(), credit }], added }
 }
 
+struct Planned {
+    patch: Patch,
+    /// Each known line is the very line that was asked for. That fails where a last line with no ending needs another
+    /// in the weave, or where the lines' order isn't the weave's. The patch then comes from a diff.
+    keeps_identity: bool,
+}
+
 impl Weave {
-    /// The patch that leaves these lines in a file of that shape, and whether it keeps to their identity. It doesn't
-    /// where a last line with no ending needs another in the weave, or where the lines' order isn't the weave's.
-    /// Those take a diff.
-    fn patch_for(&self, wanted: &[Wanted], shape: Shape, author: &Author) -> (Patch, bool) {
+    /// Plans the patch that leaves these lines in a file of that shape.
+    fn patch_for(&self, wanted: &[Wanted], shape: Shape, author: &Author) -> Planned {
         let mut lines = Vec::new();
         for line in wanted {
             match *line {
@@ -269,7 +304,7 @@ impl Weave {
         let content = Snapshot::from_lines(&shape, lines.iter().copied());
         let (mut after, text) = content.normalized();
         if *text != *lines.concat() || !self.is_in_order(wanted) {
-            return (self.plan(&content, author), false);
+            return Planned { patch: self.plan(&content, author), keeps_identity: false };
         }
         if !after.exists {
             after.mode = self.shape().mode;
@@ -281,6 +316,6 @@ impl Weave {
             credit: self.own_credit(author),
         };
         self.assign_credit(&mut patch, author);
-        (patch, true)
+        Planned { patch, keeps_identity: true }
     }
 }

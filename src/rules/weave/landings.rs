@@ -9,7 +9,7 @@ impl Weave {
         Revision(self.steps.all.len() as u32)
     }
 
-    /// `None` for the baseline and for a revision that doesn't exist yet.
+    /// Gives the landing that made this revision. The baseline has none, and nor has a revision that doesn't exist yet.
     pub fn step(&self, rev: Revision) -> Option<&Step> {
         self.steps.all.get((rev.0 as usize).checked_sub(1)?)
     }
@@ -25,7 +25,8 @@ impl Weave {
         session: SessionId,
         rev: Revision,
     ) -> impl DoubleEndedIterator<Item = (Revision, &Step)> {
-        let (Steps { all, turns }, from) = (&self.steps, rev.0 as usize);
+        let Steps { all, turns } = &self.steps;
+        let from = rev.0 as usize;
         let first = turns.partition_point(|&start| start <= from).saturating_sub(1);
         (first..turns.len())
             .filter(move |&turn| all[turns[turn]].actor != session)

@@ -16,13 +16,13 @@ pub struct Epoch(pub u32);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Credit {
-    /// Who `blame` names, and whose region it is.
+    /// `blame` names this session, and the line is in its region.
     pub author: SessionId,
-    /// Whose branch takes it.
+    /// This session's branch takes the line.
     pub ships_with: SessionId,
-    /// The landing in which the author wrote it.
+    /// The author wrote the line in this landing.
     pub since: Revision,
-    /// For a formatter's rewrite of nobody's lines: a number shared by the lines that were rewritten together.
+    /// Where a formatter has rewritten nobody's lines, those that were rewritten together share this number.
     pub reformat: Option<u32>,
 }
 
@@ -34,9 +34,14 @@ impl LineId {
     pub fn number(self) -> u32 {
         self.0
     }
+
+    /// Gives its index in a list that has an entry for each line of the weave.
+    pub(super) fn index(self) -> usize {
+        self.0 as usize
+    }
 }
 
-/// Stands before the first line and after the last, closing the ring.
+/// The lines form a ring, in which the edge stands before the first line and after the last.
 pub(super) const EDGE: LineId = LineId(0);
 
 /// One landing's effect on one line. A line's marks alternate between adding and removing it.
@@ -57,25 +62,25 @@ pub(super) struct Ends {
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Line {
-    /// Where its text ends. It starts where that of the line made before it ends.
+    /// Its text ends at this offset in the weave's texts, and starts where that of the line made before it ends.
     pub(super) end: usize,
     pub(super) previous: LineId,
     pub(super) next: LineId,
-    /// The edge, if it replaces nothing.
+    /// The line was written in place of this one. A line that replaces nothing has the edge here.
     pub(super) replaces: LineId,
     pub(super) in_baseline: bool,
     pub(super) in_head: bool,
-    /// Most lines have none, and those of one hunk share theirs.
+    /// Most lines have no history, and those of one hunk share theirs.
     pub(super) history: Option<Arc<History>>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(super) struct History {
     pub marks: SmallVec<[Mark; 2]>,
-    /// How many of the marks `HEAD` has caught up with, and when it last did.
+    /// `HEAD` has caught up with this many of the marks, and last did so at `committed_at`.
     pub committed: u32,
     pub committed_at: Epoch,
-    /// The two lines of one other owner between which this was inserted.
+    /// The line was inserted between these two lines, which have one owner.
     pub inside: Option<[LineId; 2]>,
 }
 
@@ -105,28 +110,32 @@ impl Line {
 
     /// The mark by which this line differs from `HEAD`, as an addition or as a deletion.
     pub fn uncommitted(&self) -> Option<&Mark> {
-        let mut index = self.marks().len().checked_sub(1).filter(|_| self.last_uncommitted().is_some())?;
-        while self.gives_back(index) && index - 2 >= self.committed() {
-            index -= 2;
-        }
-        self.marks().get(index)
+        self.last_uncommitted()?;
+        self.marks().get(self.original_of(self.marks().len() - 1))
     }
 
-    /// Whose the line was at a revision at which it was there. Nobody's once it is committed, or only reformatted.
+    /// Says whose the line was at a revision at which it was there. It is nobody's once it is committed, or if it was
+    /// only reformatted.
     pub fn author_at(&self, rev: Revision) -> Option<Credit> {
-        let mut index = self.marks().partition_point(|mark| mark.rev <= rev).checked_sub(1)?;
+        let index = self.marks().partition_point(|mark| mark.rev <= rev).checked_sub(1)?;
         if self.in_head || index < self.committed() {
             return None;
         }
+        let credit = self.marks().get(self.original_of(index))?.credit;
+        if credit.reformat.is_some() { None } else { Some(credit) }
+    }
+
+    /// Goes back from a mark that only gave the line back to the pending mark whose work that is.
+    fn original_of(&self, mut index: usize) -> usize {
         while self.gives_back(index) && index - 2 >= self.committed() {
             index -= 2;
         }
-        Some(self.marks().get(index)?.credit).filter(|credit| credit.reformat.is_none())
+        index
     }
 
-    /// As [`Self::uncommitted`], even if that mark only gave the line back.
+    /// Gives the last mark by which this line differs from `HEAD`, even if that mark only gave the line back.
     pub(super) fn last_uncommitted(&self) -> Option<&Mark> {
-        self.pending().last().filter(|_| self.differs_from_head())
+        if self.differs_from_head() { self.pending().last() } else { None }
     }
 
     /// Whether this mark reverses its session's previous one, and so brings back another session's work.
@@ -149,7 +158,7 @@ impl Line {
     }
 
     pub(super) fn replaces(&self) -> Option<LineId> {
-        Some(self.replaces).filter(|&id| id != EDGE)
+        if self.replaces == EDGE { None } else { Some(self.replaces) }
     }
 
     pub(super) fn inside(&self) -> Option<[LineId; 2]> {
@@ -160,10 +169,12 @@ impl Line {
     pub(super) fn edit(&mut self, neighbour: Option<&Line>, change: impl FnOnce(&mut History)) {
         let history = Arc::make_mut(self.history.get_or_insert_default());
         change(history);
-        let is_alike = |other: &&Arc<History>| history.marks.len() <= MAX_SHARED_MARKS && ***other == *history;
         if *history == History::default() {
             self.history = None;
-        } else if let Some(other) = neighbour.and_then(|line| line.history.as_ref()).filter(is_alike) {
+        } else if let Some(other) = neighbour.and_then(|line| line.history.as_ref())
+            && history.marks.len() <= MAX_SHARED_MARKS
+            && **other == *history
+        {
             self.history = Some(other.clone());
         }
     }

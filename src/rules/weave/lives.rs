@@ -94,9 +94,9 @@ impl Life {
 
     #[track_caller]
     fn branch(&self, agent: SessionId) -> Functions {
-        let is_its = |name: &usize| self.owners.get(name) == Some(&agent);
-        let others = self.head.iter().filter(|(name, _)| !is_its(name));
-        let wanted = others.chain(self.live.iter().filter(|(name, _)| is_its(name))).copied().collect();
+        let others = self.head.iter().filter(|(name, _)| self.owners.get(name) != Some(&agent));
+        let own = self.live.iter().filter(|(name, _)| self.owners.get(name) == Some(&agent));
+        let wanted = others.chain(own).copied().collect();
         let split = alone(&self.weave, agent);
         assert_eq!(split.needs, []);
         self.holding(&split.after, wanted)
@@ -105,8 +105,12 @@ impl Life {
     /// Edits a function that is nobody's, or the `editor`'s. Returns its name.
     fn edit(&mut self, functions: &mut Functions, editor: Option<SessionId>, edit: Edit, dice: usize) -> usize {
         self.serial += 1;
-        let is_free = |name: &usize| self.owners.get(name).is_none_or(|&owner| Some(owner) == editor);
-        let free: Vec<_> = (0..functions.len()).filter(|&index| is_free(&functions[index].0)).collect();
+        let mut free = Vec::new();
+        for (index, (name, _)) in functions.iter().enumerate() {
+            if self.owners.get(name).is_none_or(|&owner| Some(owner) == editor) {
+                free.push(index);
+            }
+        }
         match (edit, free.get(dice % free.len().max(1))) {
             (Edit::Remove, Some(&index)) => functions.remove(index).0,
             (Edit::Change, Some(&index)) => {
@@ -141,7 +145,7 @@ impl Life {
         let has_record = merged.is_some_and(|(_, has_record)| has_record);
         let record = |mark: &Mark| {
             let is_published = Some(mark.credit.ships_with) == agent && mark.rev <= last;
-            is_published.then_some(Published { number: 1, is_merged: has_record })
+            if is_published { Some(Published { number: 1, is_merged: has_record }) } else { None }
         };
         let theirs = file(self.text(&head));
         let normalized = Normalized::new(&theirs);

@@ -11,10 +11,11 @@ use super::diff::{self, Change};
 use super::snapshot::{Normalized, Part, Text};
 use super::{Shape, Snapshot, blocks};
 
-/// At how many places one insertion is looked for within another.
+/// One insertion is looked for at no more than this many places within another.
 const MAX_TRIES: usize = 8;
 
-/// Lines of one side, by index, that the other side changed differently. `None` for the whole file.
+/// A clash is some lines of one side, by index, that the other side changed differently. `None` stands for the whole
+/// file.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Clash(pub Option<Range<usize>>);
 
@@ -24,13 +25,14 @@ pub enum Side {
     Theirs,
 }
 
-/// With `keep_both`, unrelated insertions at one place both stay, theirs first. The clashes are lines of our side.
+/// Merges two versions, or fails with the lines of our side that clash. With `keep_both`, unrelated insertions at one
+/// place both stay, theirs first.
 pub fn merge(base: &Snapshot, ours: &Snapshot, theirs: &Snapshot, keep_both: bool) -> Result<Snapshot, Vec<Clash>> {
     let (merged, clashes) = merge_texts([base, ours, theirs], Side::Ours, keep_both);
     if clashes.is_empty() { Ok(merged) } else { Err(clashes) }
 }
 
-/// As [`merge`], settling each clash for the `winner`.
+/// Merges as [`merge`] does, and settles each clash for the `winner`.
 pub fn merge_for(winner: Side, base: &Snapshot, ours: &Snapshot, theirs: &Snapshot) -> Snapshot {
     merge_texts([base, ours, theirs], winner, true).0
 }
@@ -61,7 +63,7 @@ pub(super) enum Pick {
 pub(super) struct Merged {
     pub shape: Shape,
     pub picks: Vec<Pick>,
-    /// Each as lines of our side, and as lines of theirs.
+    /// Each clash is given as lines of our side, and as lines of theirs.
     pub clashes: Vec<[Clash; 2]>,
 }
 
@@ -69,7 +71,7 @@ pub(super) struct Merge<'a> {
     pub base: &'a Text<'a>,
     pub ours: &'a Text<'a>,
     pub theirs: &'a Text<'a>,
-    /// What each side did to the base, in order. Two changes of one side may touch.
+    /// These are what each side did to the base, in order. Two changes of one side may touch.
     pub our_changes: &'a [Change],
     pub their_changes: &'a [Change],
     /// Whether these inserted lines of ours may stay beside unrelated ones of theirs.
@@ -77,7 +79,7 @@ pub(super) struct Merge<'a> {
 }
 
 /// Changes that have to be settled together, and the lines that each version has in their place.
-struct Knot<'a> {
+struct ChangeGroup<'a> {
     changes: &'a [(&'a Change, Side)],
     base: Range<usize>,
     ours: Range<usize>,
@@ -86,14 +88,14 @@ struct Knot<'a> {
 
 impl Merge<'_> {
     pub fn snapshot(&self, merged: &Merged) -> Snapshot {
-        let text = |pick: &Pick| match *pick {
+        let lines = merged.picks.iter().map(|pick| match *pick {
             Pick::Ours(ours) | Pick::Both { ours, .. } => self.ours.lines[ours],
             Pick::Theirs(theirs) => self.theirs.lines[theirs],
-        };
-        Snapshot::from_lines(&merged.shape, merged.picks.iter().map(text))
+        });
+        Snapshot::from_lines(&merged.shape, lines)
     }
 
-    /// The `winner`'s lines stand in the place of each clash.
+    /// Merges the two sides. The `winner`'s lines stand in the place of each clash.
     pub fn run(&self, winner: Side) -> Merged {
         let Self { base, ours, theirs, .. } = self;
         let have_both_changed = !base.is_same_as(ours) && !base.is_same_as(theirs);
@@ -135,52 +137,47 @@ impl Merge<'_> {
         let mut changes: Vec<_> = self.their_changes.iter().map(|change| (change, Side::Theirs)).collect();
         changes.extend(self.our_changes.iter().map(|change| (change, Side::Ours)));
         changes.sort_by_key(|(change, _)| (change.old.start, change.old.end));
-        let mut last = Knot { changes: &[], base: 0..0, ours: 0..0, theirs: 0..0 };
+        let mut last = ChangeGroup { changes: &[], base: 0..0, ours: 0..0, theirs: 0..0 };
         let mut rest = &changes[..];
         while !rest.is_empty() {
-            let knot = self.next_knot(rest, &last);
-            merged.picks.extend(both(last.ours.end..knot.ours.start, last.theirs.end));
-            if let Some(picks) = self.settle(&knot) {
+            let group = self.next_group(rest, &last);
+            merged.picks.extend(both(last.ours.end..group.ours.start, last.theirs.end));
+            if let Some(picks) = self.settle(&group) {
                 merged.picks.extend(picks);
             } else {
-                merged.clashes.push([Clash(Some(knot.ours.clone())), Clash(Some(knot.theirs.clone()))]);
+                merged.clashes.push([Clash(Some(group.ours.clone())), Clash(Some(group.theirs.clone()))]);
                 match winner {
-                    Side::Ours => merged.picks.extend(knot.ours.clone().map(Pick::Ours)),
-                    Side::Theirs => merged.picks.extend(knot.theirs.clone().map(Pick::Theirs)),
+                    Side::Ours => merged.picks.extend(group.ours.clone().map(Pick::Ours)),
+                    Side::Theirs => merged.picks.extend(group.theirs.clone().map(Pick::Theirs)),
                 }
             }
-            rest = &rest[knot.changes.len()..];
-            last = knot;
+            rest = &rest[group.changes.len()..];
+            last = group;
         }
         merged.picks.extend(both(last.ours.end..self.ours.lines.len(), last.theirs.end));
     }
 
-    /// The knot that starts with the first of these changes.
-    fn next_knot<'a>(&self, changes: &'a [(&'a Change, Side)], last: &Knot) -> Knot<'a> {
+    /// Gathers the group that starts with the first of these changes.
+    fn next_group<'a>(&self, changes: &'a [(&'a Change, Side)], last: &ChangeGroup) -> ChangeGroup<'a> {
         let mut base = changes[0].0.old.clone();
         let mut length = 1;
         while let Some(&(next, side)) = changes.get(length) {
-            let touches = |&(above, other): &(&Change, Side)| {
-                other != side && above.old.end == next.old.start && self.are_entangled((above, other), (next, side))
-            };
-            if next.old.start >= base.end && next.old != base && !changes[..length].iter().rev().take(2).any(touches) {
+            let overlaps = next.old.start < base.end || next.old == base;
+            let belongs = overlaps
+                || changes[..length].iter().rev().take(2).any(|&(above, other)| {
+                    other != side && above.old.end == next.old.start && self.are_entangled((above, other), (next, side))
+                });
+            if !belongs {
                 break;
             }
             base.end = base.end.max(next.old.end);
             length += 1;
         }
         let changes = &changes[..length];
-        let place_in = |side: Side, last_end: usize| {
-            let start = last_end + base.start - last.base.end;
-            let mut end = start + base.len();
-            for (change, _) in changes.iter().filter(|(_, other)| *other == side) {
-                end = end + change.new.len() - change.old.len();
-            }
-            start..end
-        };
-        let ours = place_in(Side::Ours, last.ours.end);
-        let theirs = place_in(Side::Theirs, last.theirs.end);
-        Knot { changes, base, ours, theirs }
+        let common_above = base.start - last.base.end;
+        let ours = lines_on_side(Side::Ours, changes, last.ours.end + common_above, base.len());
+        let theirs = lines_on_side(Side::Theirs, changes, last.theirs.end + common_above, base.len());
+        ChangeGroup { changes, base, ours, theirs }
     }
 
     fn added(&self, (change, side): (&Change, Side)) -> &[&[u8]] {
@@ -198,7 +195,8 @@ impl Merge<'_> {
         if lower.0.old.is_empty() {
             let left_behind = match blocks::outermost(upper_lines) {
                 None => blocks::outermost(&self.base.lines[upper.0.old.clone()]),
-                Some(outer) => blocks::starts_inside(upper_lines).then_some(outer),
+                Some(outer) if blocks::starts_inside(upper_lines) => Some(outer),
+                Some(_) => None,
             };
             let first = blocks::first_text(lower_lines);
             let is_orphan = first.zip(left_behind).is_some_and(|(first, outer)| blocks::depth(first) > Some(outer));
@@ -208,24 +206,24 @@ impl Merge<'_> {
         upper.0.old.is_empty() && (loses_its_subject || blocks::share_a_heading(upper_lines, lower_lines))
     }
 
-    /// `None` for a clash.
-    fn settle(&self, knot: &Knot) -> Option<Vec<Pick>> {
-        if knot.changes.iter().all(|(_, side)| *side == Side::Ours) {
-            Some(knot.ours.clone().map(Pick::Ours).collect())
-        } else if knot.changes.iter().all(|(_, side)| *side == Side::Theirs) {
-            Some(knot.theirs.clone().map(Pick::Theirs).collect())
-        } else if self.ours.lines[knot.ours.clone()] == self.theirs.lines[knot.theirs.clone()] {
-            Some(both(knot.ours.clone(), knot.theirs.start).collect())
-        } else if knot.base.is_empty() {
-            self.one_within_the_other(knot).or_else(|| self.side_by_side(knot))
+    /// Picks the lines that stand for a group of changes, or returns `None` if they clash.
+    fn settle(&self, group: &ChangeGroup) -> Option<Vec<Pick>> {
+        if group.changes.iter().all(|(_, side)| *side == Side::Ours) {
+            Some(group.ours.clone().map(Pick::Ours).collect())
+        } else if group.changes.iter().all(|(_, side)| *side == Side::Theirs) {
+            Some(group.theirs.clone().map(Pick::Theirs).collect())
+        } else if self.ours.lines[group.ours.clone()] == self.theirs.lines[group.theirs.clone()] {
+            Some(both(group.ours.clone(), group.theirs.start).collect())
+        } else if group.base.is_empty() {
+            self.one_within_the_other(group).or_else(|| self.side_by_side(group))
         } else {
-            self.between_deleted_blocks(knot)
+            self.between_deleted_blocks(group)
         }
     }
 
-    /// For two insertions at one place, of which one has all of the other.
-    fn one_within_the_other(&self, knot: &Knot) -> Option<Vec<Pick>> {
-        let Knot { ours, theirs, .. } = knot;
+    /// Settles two insertions at one place, if one of them has all of the other.
+    fn one_within_the_other(&self, group: &ChangeGroup) -> Option<Vec<Pick>> {
+        let ChangeGroup { ours, theirs, .. } = group;
         let our_lines = &self.ours.lines[ours.clone()];
         let their_lines = &self.theirs.lines[theirs.clone()];
         let mut picks = Vec::new();
@@ -243,36 +241,36 @@ impl Merge<'_> {
         Some(picks)
     }
 
-    /// For two unrelated insertions at one place.
-    fn side_by_side(&self, knot: &Knot) -> Option<Vec<Pick>> {
-        let ours = &self.ours.lines[knot.ours.clone()];
-        let theirs = &self.theirs.lines[knot.theirs.clone()];
-        if !self.base.shape.exists || blocks::share_a_heading(ours, theirs) || !(self.may_keep_both)(knot.ours.clone())
+    /// Settles two insertions at one place, if they are unrelated.
+    fn side_by_side(&self, group: &ChangeGroup) -> Option<Vec<Pick>> {
+        let ours = &self.ours.lines[group.ours.clone()];
+        let theirs = &self.theirs.lines[group.theirs.clone()];
+        if !self.base.shape.exists || blocks::share_a_heading(ours, theirs) || !(self.may_keep_both)(group.ours.clone())
         {
             return None;
         }
         let theirs_ends_our_block = blocks::starts_inside(theirs)
             && blocks::first_text(ours).and_then(blocks::depth) > blocks::outermost(theirs);
         let count = if !theirs_ends_our_block {
-            let above = self.base.lines[..knot.base.start].last().copied();
-            blocks::count_above(theirs, ours, above, self.base.lines.get(knot.base.end).copied())
+            let above = self.base.lines[..group.base.start].last().copied();
+            blocks::count_above(theirs, ours, above, self.base.lines.get(group.base.end).copied())
         } else if blocks::starts_inside(ours) {
             return None;
         } else {
             ours.len()
         };
-        let middle = knot.ours.start + count;
-        let mut picks: Vec<_> = (knot.ours.start..middle).map(Pick::Ours).collect();
-        picks.extend(knot.theirs.clone().map(Pick::Theirs));
-        picks.extend((middle..knot.ours.end).map(Pick::Ours));
+        let middle = group.ours.start + count;
+        let mut picks: Vec<_> = (group.ours.start..middle).map(Pick::Ours).collect();
+        picks.extend(group.theirs.clone().map(Pick::Theirs));
+        picks.extend((middle..group.ours.end).map(Pick::Ours));
         Some(picks)
     }
 
-    /// For blocks that one side has put between blocks which the other has deleted. They are all that stays.
-    fn between_deleted_blocks(&self, knot: &Knot) -> Option<Vec<Pick>> {
-        let ((deletion, deleter), insertions) = knot.changes.split_first()?;
-        let outer = blocks::outermost(&self.base.lines[knot.base.clone()]);
-        if !deletion.new.is_empty() || deletion.old != knot.base {
+    /// Keeps the blocks that one side has put between blocks which the other has deleted. They are all that stays.
+    fn between_deleted_blocks(&self, group: &ChangeGroup) -> Option<Vec<Pick>> {
+        let ((deletion, deleter), insertions) = group.changes.split_first()?;
+        let outer = blocks::outermost(&self.base.lines[group.base.clone()]);
+        if !deletion.new.is_empty() || deletion.old != group.base {
             return None;
         }
         let mut picks = Vec::new();
@@ -282,7 +280,7 @@ impl Merge<'_> {
                 && blocks::has_body(lines)
                 && blocks::outermost(lines) == outer
                 && !blocks::starts_inside(lines)
-                && blocks::Fit::of(&self.base.lines, knot.base.start..insertion.old.start).is_whole();
+                && blocks::Fit::of(&self.base.lines, group.base.start..insertion.old.start).is_whole();
             if !is_sibling || side == *deleter {
                 return None;
             }
@@ -292,7 +290,19 @@ impl Merge<'_> {
     }
 }
 
-/// These lines of ours, which theirs has from `theirs` on.
+/// Gives the lines that one side has in the place of `base_length` lines of the base, which begin at `start` on that
+/// side.
+fn lines_on_side(side: Side, changes: &[(&Change, Side)], start: usize, base_length: usize) -> Range<usize> {
+    let mut end = start + base_length;
+    for &(change, changer) in changes {
+        if changer == side {
+            end = end + change.new.len() - change.old.len();
+        }
+    }
+    start..end
+}
+
+/// Picks these lines of ours, which their side has too from line `theirs` on.
 fn both(ours: Range<usize>, theirs: usize) -> impl Iterator<Item = Pick> {
     ours.zip(theirs..).map(|(ours, theirs)| Pick::Both { ours, theirs })
 }
@@ -324,7 +334,7 @@ mod tests {
     use crate::rules::weave::Body;
     use crate::rules::weave::tests::file;
 
-    /// One line for each character.
+    /// Merges files that have one line for each character.
     fn merged(base: &str, ours: &str, theirs: &str) -> Option<String> {
         let [base, ours, theirs] = [base, ours, theirs]
             .map(|letters| file(letters.chars().flat_map(|letter| [letter, '\n']).collect::<String>()));

@@ -1,5 +1,33 @@
-//! One file's line history: every line that has been in it, in order, with the landings that
-//! added and removed it. Pure data, rebuilt by applying the journal's patches and alignments in order.
+//! A *weave* is one file's history: every line that has been in it, in order, with who added and removed it.
+//!
+//! # Terms
+//!
+//! - A *landing* is one change to the file, and makes its next *revision*. Revision 0 is the *baseline*.
+//! - A line is *live* if the file has it now. The removed lines between two live ones are a *gap*.
+//! - A [`Mark`] is one landing's effect on one line. A line's marks add and remove it by turns.
+//! - A mark's [`Credit`] names its author, and the session whose branch it *ships* with.
+//! - A mark is *pending* until `HEAD` has caught up with it.
+//! - A line that comes back is *revived*. It is the same line again, and not a new one with the same text.
+//! - A file's [`Shape`] is all that it is apart from its lines: whether it exists, its path, its mode and its ending.
+//! - A [`Patch`] is a landing as the journal stores it, and an [`Alignment`] is a move of `HEAD`.
+//! - A *stub* stands for a long line whose text the journal has, and a line's *weight* is a quick hash of it.
+//!
+//! # Where things are
+//!
+//! - `plan` turns new content into a patch, with `source`, `slide`, `revive`, `follow`, `host` and `credit`. `tidy` and
+//!   `formatting` find the parts that leave lines with their owners. `patch` applies it.
+//! - `align` follows `HEAD`, with `identify` and `arrival`. `incoming` plans a sync.
+//! - `split` gives `HEAD` with some of the pending marks, which is how a line gets onto a branch. `undo` takes marks
+//!   back.
+//! - `diff`, `borders`, `blocks` and `merge` work on plain texts, and know nothing of owners.
+//!
+//! # Assumptions
+//!
+//! - Applying the journal's patches and alignments in order rebuilds the weave exactly. That runs no diff, so planning
+//!   may change between releases, but what a stored patch or alignment does may not.
+//! - Every search is bounded by work and never by time, so an answer depends on the input alone.
+//! - A binary or very large file is one line, which is a token for its content and has no newline.
+//! - Nothing here does I/O. The text of a long line comes through a [`Loader`] that the weave's owner gives it.
 
 mod align;
 mod append;
@@ -70,9 +98,12 @@ pub use steps::Step;
 pub use tidy::{Tidying, reads_the_same};
 pub use undo::{Reach, TakenBack};
 
+/// A change of shape: its mark, the shape before it, and the shape after.
+pub type Reshaping<'a> = (&'a Mark, &'a Shape, &'a Shape);
+
 #[derive(Debug, Clone)]
 pub struct Weave {
-    /// The texts of the lines, one after the other, with a stub for each long one.
+    /// The texts of the lines stand here one after the other, with a stub for each long one.
     texts: Vec<u8>,
     long_lines: LongLines,
     lines: Vec<Line>,
@@ -93,13 +124,24 @@ pub struct Weave {
     head_moves: VecDeque<Vec<LineId>>,
 }
 
-/// Leaves out what only makes questions quicker.
+/// The comparison leaves out what only makes questions quicker.
 impl PartialEq for Weave {
     fn eq(&self, other: &Self) -> bool {
-        (&self.texts, &self.lines, &self.live, &self.steps) == (&other.texts, &other.lines, &other.live, &other.steps)
-            && (&self.baseline, &self.shapes, &self.head) == (&other.baseline, &other.shapes, &other.head)
-            && (self.shape_committed, self.shape_committed_at) == (other.shape_committed, other.shape_committed_at)
+        self.texts == other.texts
+            && self.lines == other.lines
+            && self.live == other.live
+            && self.steps == other.steps
+            && self.baseline == other.baseline
+            && self.shapes == other.shapes
+            && self.head == other.head
+            && self.shape_committed == other.shape_committed
+            && self.shape_committed_at == other.shape_committed_at
     }
+}
+
+/// Gives a capacity with room to spare. With none, the first edit would copy everything.
+fn roomy(length: usize) -> usize {
+    length + length / 16 + 1
 }
 
 impl Weave {
@@ -107,8 +149,6 @@ impl Weave {
     pub fn new(baseline: &Snapshot) -> Self {
         let (shape, text) = baseline.normalized();
         let lines = snapshot::lines(&baseline.body, &text);
-        // With no room to spare, the first edit would copy everything.
-        let roomy = |length: usize| length + length / 16 + 1;
         let mut weave = Self {
             texts: Vec::with_capacity(roomy(text.len())),
             long_lines: LongLines::default(),
@@ -128,33 +168,34 @@ impl Weave {
         for text in lines {
             last = weave.insert_after(last, text);
             let line = weave.line_mut(last);
-            (line.in_baseline, line.in_head) = (true, true);
+            line.in_baseline = true;
+            line.in_head = true;
             weave.live.push(last);
         }
         weave
     }
 
     pub fn line(&self, id: LineId) -> &Line {
-        &self.lines[id.0 as usize]
+        &self.lines[id.index()]
     }
 
-    /// For an id that may come from a damaged journal.
+    /// Looks up an id that may come from a damaged journal.
     fn find(&self, id: LineId) -> Option<&Line> {
-        self.lines.get(id.0 as usize)
+        self.lines.get(id.index())
     }
 
     fn line_mut(&mut self, id: LineId) -> &mut Line {
-        &mut self.lines[id.0 as usize]
+        &mut self.lines[id.index()]
     }
 
     fn edit(&mut self, id: LineId, change: impl FnOnce(&mut History)) {
-        let (earlier, later) = self.lines.split_at_mut(id.0 as usize);
+        let (earlier, later) = self.lines.split_at_mut(id.index());
         later[0].edit(earlier.last(), change);
     }
 
     pub fn text(&self, id: LineId) -> &[u8] {
-        let brief = self.brief(id);
-        if is_stub(brief) { self.long_text(id, brief) } else { brief }
+        let stored = self.text_or_stub(id);
+        if is_stub(stored) { self.long_text(id, stored) } else { stored }
     }
 
     fn texts_of(&self, ids: &[LineId]) -> Vec<&[u8]> {
@@ -162,7 +203,8 @@ impl Weave {
     }
 
     fn text_range(&self, id: LineId) -> Range<usize> {
-        id.0.checked_sub(1).map_or(0, |earlier| self.line(LineId(earlier)).end)..self.line(id).end
+        let start = if id == EDGE { 0 } else { self.lines[id.index() - 1].end };
+        start..self.line(id).end
     }
 
     /// The lines that are in the file now.
@@ -170,10 +212,19 @@ impl Weave {
         &self.live
     }
 
-    /// The file's size, 0 if there is no file. `None` for one that counts as one line, whose content isn't here.
+    /// Gives the live lines that a hunk removes.
+    fn removed_by(&self, hunk: &Hunk) -> &[LineId] {
+        &self.live[hunk.at..][..hunk.removed.len()]
+    }
+
+    /// Gives the file's size, which is 0 if there is no file. A file that counts as one line has none, since its
+    /// content isn't here.
     pub fn byte_len(&self) -> Option<usize> {
         let is_text = self.live.last().is_none_or(|&id| self.text(id).ends_with(b"\n"));
-        is_text.then(|| self.live_bytes.saturating_sub(self.shape().unterminated.into()))
+        if !is_text {
+            return None;
+        }
+        Some(self.live_bytes.saturating_sub(self.shape().unterminated.into()))
     }
 
     /// Every line that has been in the file or in `HEAD`, in order.
@@ -196,7 +247,7 @@ impl Weave {
         self.between(self.above(index), self.live.get(index).copied().unwrap_or(EDGE))
     }
 
-    /// As [`Self::gap`], without the middle of a gap longer than twice `reach`.
+    /// Gives a [gap](Self::gap), without its middle if it is longer than twice `reach`.
     pub fn gap_ends(&self, index: usize, reach: usize) -> Vec<LineId> {
         let mut gap = self.gap(index);
         let mut ends: Vec<_> = gap.by_ref().take(reach).collect();
@@ -206,6 +257,7 @@ impl Weave {
         ends
     }
 
+    /// Gives the live line above live line `index`, or the edge at the top of the file.
     fn above(&self, index: usize) -> LineId {
         index.checked_sub(1).map_or(EDGE, |index| self.live[index])
     }
@@ -229,9 +281,10 @@ impl Weave {
     }
 
     /// Each change of shape, with the shape before it and the shape after.
-    pub fn reshapings(&self) -> impl DoubleEndedIterator<Item = (&Mark, &Shape, &Shape)> {
+    pub fn reshapings(&self) -> impl DoubleEndedIterator<Item = Reshaping<'_>> {
         self.shapes.iter().enumerate().map(|(index, (mark, after))| {
-            (mark, index.checked_sub(1).map_or(&self.baseline, |index| &self.shapes[index].1), after)
+            let before = if index == 0 { &self.baseline } else { &self.shapes[index - 1].1 };
+            (mark, before, after)
         })
     }
 
@@ -256,7 +309,7 @@ impl Weave {
     /// Links in a line that isn't live yet. The very first call makes the edge itself.
     fn insert_after(&mut self, previous: LineId, text: &[u8]) -> LineId {
         let id = LineId(self.lines.len() as u32);
-        let next = self.lines.get(previous.0 as usize).map_or(EDGE, |line| line.next);
+        let next = self.lines.get(previous.index()).map_or(EDGE, |line| line.next);
         let stub = self.long_lines.add(id, text);
         self.texts.extend_from_slice(stub.as_deref().unwrap_or(text));
         self.lines.push(Line {
@@ -274,6 +327,7 @@ impl Weave {
     }
 }
 
+/// Walks the lines between two others, and gives neither of those.
 struct Between<'a> {
     weave: &'a Weave,
     after: LineId,
@@ -284,14 +338,22 @@ impl Iterator for Between<'_> {
     type Item = LineId;
 
     fn next(&mut self) -> Option<LineId> {
-        self.after = Some(self.weave.line(self.after).next).filter(|&id| id != self.before)?;
-        Some(self.after)
+        let next = self.weave.line(self.after).next;
+        if next == self.before {
+            return None;
+        }
+        self.after = next;
+        Some(next)
     }
 }
 
 impl DoubleEndedIterator for Between<'_> {
     fn next_back(&mut self) -> Option<LineId> {
-        self.before = Some(self.weave.line(self.before).previous).filter(|&id| id != self.after)?;
-        Some(self.before)
+        let previous = self.weave.line(self.before).previous;
+        if previous == self.after {
+            return None;
+        }
+        self.before = previous;
+        Some(previous)
     }
 }

@@ -6,9 +6,9 @@
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+use super::diff::Change;
 use super::line::{Ends, History};
 use super::long_lines::{is_stub, weight};
-use super::unsettled::Splice;
 use super::{Credit, EDGE, LineId, Mark, Shape, Snapshot, Step, Weave, snapshot};
 use crate::rules::{SessionId, Time};
 
@@ -18,13 +18,13 @@ pub struct Patch {
     pub hunks: Vec<Hunk>,
     pub before: Shape,
     pub after: Shape,
-    /// Whose work the change of shape is.
+    /// The change of shape is this session's work.
     pub credit: Credit,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Hunk {
-    /// Index of the first removed line in the old file, or of the line that the insertion goes above.
+    /// This is the index in the old file of the first removed line, or of the line that an insertion goes above.
     pub at: usize,
     pub removed: Vec<Removed>,
     pub added: Vec<Added>,
@@ -45,24 +45,31 @@ pub struct Added {
     pub origin: Origin,
 }
 
+/// An added line's origin says where it goes in the weave.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Origin {
+    /// The line is new, and stands right after the line above it.
     New,
-    /// Takes the place of this one of the hunk's removed lines.
+    /// The line takes the place of this one of the hunk's removed lines.
     Replaces(usize),
     /// A removed line comes back.
     Revives(LineId),
-    /// New, and stands after this removed line rather than right after the line above it.
+    /// The line is new, and stands after this removed line rather than right after the line above it.
     Follows(LineId),
-    /// New, and the first line of a pure insertion whose neighbours don't show what it is part of. It follows the
+    /// The line is new, and begins a pure insertion whose neighbours don't show what it is part of. It follows the
     /// removed line `after`, if there is one, and the whole insertion needs the lines `inside`.
-    Placed {
-        after: Option<LineId>,
-        inside: Option<[LineId; 2]>,
-    },
+    Placed { after: Option<LineId>, inside: Option<[LineId; 2]> },
 }
 
 impl Hunk {
+    pub fn removed_texts(&self) -> impl Iterator<Item = &[u8]> {
+        self.removed.iter().map(|line| &line.text[..])
+    }
+
+    pub fn added_texts(&self) -> impl Iterator<Item = &[u8]> {
+        self.added.iter().map(|line| &line.text[..])
+    }
+
     pub fn revived(&self) -> impl Iterator<Item = LineId> + '_ {
         self.added.iter().filter_map(|added| match added.origin {
             Origin::Revives(id) => Some(id),
@@ -70,7 +77,7 @@ impl Hunk {
         })
     }
 
-    /// How many added lines have never been in the file.
+    /// Counts the added lines that have never been in the file.
     pub fn fresh(&self) -> usize {
         self.added.len() - self.revived().count()
     }
@@ -95,28 +102,32 @@ impl Patch {
 
     /// Each hunk with the index at which its added lines start in the new file.
     pub fn placed_hunks(&self) -> impl Iterator<Item = (&Hunk, usize)> {
-        let (mut removed, mut added) = (0, 0);
+        let mut removed = 0;
+        let mut added = 0;
         self.hunks.iter().map(move |hunk| {
             let new_at = hunk.at - removed + added;
-            (removed, added) = (removed + hunk.removed.len(), added + hunk.added.len());
+            removed += hunk.removed.len();
+            added += hunk.added.len();
             (hunk, new_at)
         })
     }
 
-    /// Each hunk's place, with the lines that it added and those that it removed, out of all that the patch touched.
-    fn splices<'a>(&self, mut touched: &'a [LineId]) -> impl Iterator<Item = (Splice, &'a [LineId], &'a [LineId])> {
+    /// Shares out the lines that the patch has touched among its hunks.
+    fn landed_hunks<'a>(&self, mut touched: &'a [LineId]) -> impl Iterator<Item = LandedHunk<'a>> {
         self.placed_hunks().map_while(move |(hunk, new_at)| {
-            let (added, removed) = (touched.split_off(..hunk.added.len())?, touched.split_off(..hunk.removed.len())?);
-            let splice = Splice { old: hunk.at..hunk.at + removed.len(), new: new_at..new_at + added.len() };
-            Some((splice, added, removed))
+            let added = touched.split_off(..hunk.added.len())?;
+            let removed = touched.split_off(..hunk.removed.len())?;
+            let change = Change { old: hunk.at..hunk.at + removed.len(), new: new_at..new_at + added.len() };
+            Some(LandedHunk { change, added, removed })
         })
     }
 
-    /// Applies the patch without a weave. `None` when `old` isn't what it was made from.
+    /// Applies the patch without a weave. It returns `None` when `old` isn't what the patch was made from.
     pub fn applied_to(&self, old: &Snapshot) -> Option<Snapshot> {
         let (_, text) = old.normalized();
         let old = snapshot::lines(&old.body, &text);
-        let (mut new, mut next) = (Vec::with_capacity(old.len()), 0);
+        let mut new = Vec::with_capacity(old.len());
+        let mut next = 0;
         for hunk in &self.hunks {
             new.extend_from_slice(old.get(next..hunk.at)?);
             next = hunk.at + hunk.removed.len();
@@ -125,11 +136,18 @@ impl Patch {
                     return None;
                 }
             }
-            new.extend(hunk.added.iter().map(|line| &line.text[..]));
+            new.extend(hunk.added_texts());
         }
         new.extend_from_slice(old.get(next..)?);
         Some(Snapshot::from_lines(&self.after, new.into_iter()))
     }
+}
+
+/// A hunk's place among the live lines, with the lines of the weave that it has added and removed.
+struct LandedHunk<'a> {
+    change: Change,
+    added: &'a [LineId],
+    removed: &'a [LineId],
 }
 
 impl Weave {
@@ -140,12 +158,18 @@ impl Weave {
 
     pub(super) fn hunks_fit(&self, hunks: &[Hunk]) -> bool {
         let mut next = 0;
-        hunks.iter().all(|hunk| {
-            let in_order = std::mem::replace(&mut next, hunk.at.saturating_add(hunk.removed.len())) <= hunk.at;
-            in_order
-                && next <= self.live.len()
-                && hunk.added.iter().all(|added| self.origin_fits(added.origin, hunk.removed.len()))
-        })
+        for hunk in hunks {
+            if hunk.at < next {
+                return false;
+            }
+            next = hunk.at.saturating_add(hunk.removed.len());
+            if next > self.live.len()
+                || !hunk.added.iter().all(|added| self.origin_fits(added.origin, hunk.removed.len()))
+            {
+                return false;
+            }
+        }
+        true
     }
 
     fn origin_fits(&self, origin: Origin, removed: usize) -> bool {
@@ -195,7 +219,7 @@ impl Weave {
                 }
             }
         }
-        self.splice(patch.splices(&touched).map(|(splice, added, _)| (splice, added)));
+        self.splice(patch.landed_hunks(&touched).map(|hunk| (hunk.change, hunk.added)));
         if patch.after != patch.before {
             self.shapes.push((Mark { rev, credit: patch.credit, ends: Ends::default() }, patch.after.clone()));
         }
@@ -205,17 +229,20 @@ impl Weave {
     /// Adds or removes a line, by a change that gives it one mark more or one fewer.
     fn toggle(&mut self, id: LineId, change: impl FnOnce(&mut History)) {
         self.edit(id, change);
-        match self.line(id).is_live() {
-            true => self.live_bytes += self.length_of(id),
-            false => self.live_bytes -= self.length_of(id),
+        if self.line(id).is_live() {
+            self.live_bytes += self.length_of(id);
+        } else {
+            self.live_bytes -= self.length_of(id);
         }
     }
 
     /// Puts lines in the place of live ones, and moves only what stands below the first of them.
-    fn splice<'a>(&mut self, changes: impl Iterator<Item = (Splice, &'a [LineId])>) {
+    fn splice<'a>(&mut self, changes: impl Iterator<Item = (Change, &'a [LineId])>) {
         let (splices, lines): (Vec<_>, Vec<_>) = changes.unzip();
-        let (Some(first), Some(last)) = (splices.first(), splices.last()) else { return };
-        let (mut middle, mut next) = (Vec::with_capacity(last.new.end - first.new.start), first.old.start);
+        let Some(last) = splices.last() else { return };
+        let first = &splices[0];
+        let mut middle = Vec::with_capacity(last.new.end - first.new.start);
+        let mut next = first.old.start;
         for (splice, lines) in splices.iter().zip(lines) {
             middle.extend_from_slice(&self.live[next..splice.old.start]);
             middle.extend_from_slice(lines);
@@ -243,20 +270,29 @@ impl Weave {
 
     /// The neighbours of a pure insertion, where both are uncommitted lines of one owner.
     pub(super) fn enclosure(&self, hunk: &Hunk) -> Option<[LineId; 2]> {
-        let pair = [*self.live.get(hunk.at.checked_sub(1)?)?, *self.live.get(hunk.at)?];
-        let [above, below] =
-            pair.map(|id| self.line(id).last_uncommitted().map(|mark| (mark.credit.ships_with, mark.credit.reformat)));
-        (hunk.removed.is_empty() && above? == below?).then_some(pair)
+        if !hunk.removed.is_empty() {
+            return None;
+        }
+        let above = *self.live.get(hunk.at.checked_sub(1)?)?;
+        let below = *self.live.get(hunk.at)?;
+        let upper = self.line(above).last_uncommitted()?.credit;
+        let lower = self.line(below).last_uncommitted()?.credit;
+        if upper.ships_with == lower.ships_with && upper.reformat == lower.reformat {
+            Some([above, below])
+        } else {
+            None
+        }
     }
 
     /// Takes back the last landing, which was `patch`, as if it had never been made.
     /// There must have been no alignment since.
     pub fn retract(&mut self, patch: &Patch) {
         let Some(step) = self.steps.pop() else { return };
-        let reversed = |(Splice { old, new }, _, removed)| (Splice { old: new, new: old }, removed);
-        self.splice(patch.splices(&step.touched).map(reversed));
+        self.splice(patch.landed_hunks(&step.touched).map(|hunk| (hunk.change.reversed(), hunk.removed)));
         for &id in &step.touched {
-            self.toggle(id, |history| _ = history.marks.pop());
+            self.toggle(id, |history| {
+                history.marks.pop();
+            });
         }
         for _ in 0..patch.hunks.iter().map(Hunk::fresh).sum() {
             if let Some(line) = self.lines.pop() {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::diff::{self, Change};
-use super::revive::{Revival, Search};
+use super::revive::{Revival, RevivalScope};
 use super::{Added, Author, Hunk, Origin, Patch, Removed, Shape, Snapshot, Weave, snapshot};
 
 impl Weave {
@@ -15,7 +15,7 @@ impl Weave {
                 Some(source) => {
                     self.withdrawal(changes, new, author).unwrap_or_else(|| self.hunks_from(source, new, author))
                 }
-                None => self.hunks(0, changes, new, author, Search::of(author)),
+                None => self.hunks(0, changes, new, author, RevivalScope::of(author)),
             }
         })
     }
@@ -26,15 +26,15 @@ impl Weave {
         if author.behind.is_none() || changes.iter().any(|change| !change.new.is_empty()) {
             return None;
         }
-        let hunks = self.hunks(0, changes, new, author, Search::Near);
-        let mut removed = hunks.iter().flat_map(|hunk| &self.live[hunk.at..][..hunk.removed.len()]);
+        let hunks = self.hunks(0, changes, new, author, RevivalScope::Near);
+        let mut removed = hunks.iter().flat_map(|hunk| self.removed_by(hunk));
         let are_own = removed.all(|&id| self.uncommitted_credit(id).is_some_and(|it| it.author == author.session));
-        are_own.then_some(hunks)
+        if are_own { Some(hunks) } else { None }
     }
 
-    /// As [`Self::plan`], for content whose rest may follow. That it is short doesn't make it a copy of a shorter revision.
+    /// Plans content whose rest may follow. That it is short doesn't make it a copy of a shorter revision.
     pub fn plan_prefix(&self, start: &Snapshot, author: &Author) -> Patch {
-        self.plan_lines(start, author, |new| self.hunks(0, self.changes(0, new), new, author, Search::of(author)))
+        self.plan_lines(start, author, |new| self.hunks(0, self.changes(0, new), new, author, RevivalScope::of(author)))
     }
 
     fn plan_lines(&self, next: &Snapshot, author: &Author, hunks: impl FnOnce(&[&[u8]]) -> Vec<Hunk>) -> Patch {
@@ -54,8 +54,10 @@ impl Weave {
 
     /// How `new` differs from the live lines from index `start` on. Old lines are counted from the top of the file.
     pub(super) fn changes(&self, start: usize, new: &[&[u8]]) -> Vec<Change> {
-        let in_file = |Change { old, new }| Change { old: start + old.start..start + old.end, new };
-        diff::changes(&self.texts_of(&self.live[start..]), new).into_iter().map(in_file).collect()
+        diff::changes(&self.texts_of(&self.live[start..]), new)
+            .into_iter()
+            .map(|change| change.shifted(start, 0))
+            .collect()
     }
 
     /// Makes hunks of what [`Self::changes`] gave for that `start`.
@@ -65,17 +67,19 @@ impl Weave {
         changes: Vec<Change>,
         new: &[&[u8]],
         author: &Author,
-        search: Search,
+        scope: RevivalScope,
     ) -> Vec<Hunk> {
         let mut changes = self.slide(start, changes, new, author);
         if author.is_formatter {
             changes = self.rejoined(&changes, new);
         }
-        let hunk = |change: Change| {
+        let mut hunks = Vec::with_capacity(changes.len());
+        for change in changes {
             let added = &new[change.new];
-            self.hunk(change.old.clone(), added, &self.revivals(change.old, added, author, search), author)
-        };
-        changes.into_iter().map(hunk).collect()
+            let revivals = self.revivals(change.old.clone(), added, author, scope);
+            hunks.push(self.hunk(change.old, added, &revivals, author));
+        }
+        hunks
     }
 
     /// The hunk that puts `added` in the place of these live lines.
@@ -102,17 +106,19 @@ impl Weave {
     }
 }
 
+/// Says of each of a hunk's `new` lines whether it comes back, replaces one of the `old` lines, or is simply new.
 pub(super) fn origins(old: &[&[u8]], new: &[&[u8]], revivals: &[Revival]) -> Vec<Origin> {
     let mut origins = vec![Origin::New; new.len()];
     let ends = revivals.iter().map(|revival| (revival.after_removed, revival.added));
-    let mut next = (0, 0);
+    let mut next_old = 0;
+    let mut next_new = 0;
     // Replacements are paired between the lines that come back, which keeps the weave in order.
-    for (removed, added) in ends.chain([(old.len(), new.len())]) {
-        let pairs = diff::pair(&old[next.0..removed], &new[next.1..added]);
-        for (a, b) in pairs {
-            origins[next.1 + b] = Origin::Replaces(next.0 + a);
+    for (old_end, new_end) in ends.chain([(old.len(), new.len())]) {
+        for (removed, added) in diff::pair(&old[next_old..old_end], &new[next_new..new_end]) {
+            origins[next_new + added] = Origin::Replaces(next_old + removed);
         }
-        next = (removed, added + 1);
+        next_old = old_end;
+        next_new = new_end + 1;
     }
     for revival in revivals {
         origins[revival.added] = Origin::Revives(revival.line);

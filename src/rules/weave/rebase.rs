@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::{Clash, Snapshot, Weave, diff, merge, snapshot};
 use crate::rules::{Revision, SessionId};
 
-/// What a copy was made from: a revision, with its own session's later landings up to another. A stored format.
+/// A basis is what a copy was made from: a revision, with its own session's later landings up to another. It is a
+/// stored format.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Basis {
     pub rev: Revision,
@@ -30,19 +31,18 @@ impl Weave {
             let old: Vec<_> = self.lines_of(basis, session).collect();
             (basis, diff::changes(&old, &new), old.len())
         });
-        let size = |changes: &[diff::Change]| changes.iter().map(|it| it.old.len() + it.new.len()).sum::<usize>();
-        let (basis, changes, length) = compared.into_iter().min_by_key(|(_, changes, _)| size(changes))?;
+        let (basis, changes, length) = compared.into_iter().min_by_key(|(_, changes, _)| diff::size(changes))?;
         // In a file that is cut short, its last few lines may match by chance.
         let stops_early =
             changes.last().is_some_and(|last| last.old.len() > last.new.len() + 2 * (length - last.old.end));
-        (is_whole || !stops_early).then_some(basis)
+        if is_whole || !stops_early { Some(basis) } else { None }
     }
 
     pub fn at_basis(&self, basis: Basis, session: SessionId) -> Snapshot {
         Snapshot::from_lines(self.shape_at(basis.rev), self.lines_of(basis, session))
     }
 
-    /// The clashes are lines of the copy.
+    /// Merges what the copy changed into the file as it is, or fails with the lines of the copy that clash.
     pub fn rebase(&self, copy: &Snapshot, basis: Basis, session: SessionId) -> Result<Snapshot, Vec<Clash>> {
         let now = self.current();
         let base = Snapshot { mode: now.mode, ..self.at_basis(basis, session) };

@@ -12,7 +12,7 @@ pub(super) struct Rewrite {
 }
 
 impl Rewrite {
-    /// Of the lines that go, and of those that come.
+    /// Gives the layout of the lines that go, and that of the lines that come.
     pub fn layouts(&self) -> (Layout<'_>, Layout<'_>) {
         let old: Vec<_> = self.replacements.iter().map(|replacement| replacement.old.clone()).collect();
         let new: Vec<_> = self.replacements.iter().map(|replacement| replacement.new.clone()).collect();

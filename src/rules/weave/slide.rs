@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use super::blocks;
 use super::borders::{MAX_SLIDE, Texts};
 use super::diff::Change;
-use super::revive::Search;
+use super::revive::RevivalScope;
 use super::{Author, Weave};
 use crate::rules::{Revision, SessionId};
 
@@ -18,14 +18,14 @@ impl Weave {
         }
         let old = self.texts_of(&self.live[start..]);
         let texts = Texts { old: &old, new };
-        let in_window = |it: Change| Change { old: it.old.start - start..it.old.end - start, new: it.new };
-        let in_file = |it: Change| Change { old: it.old.start + start..it.old.end + start, new: it.new };
-        let settled = texts.settle(changes.into_iter().map(in_window).collect(), |place| {
-            let standing = self.ownership(&in_file(place.clone()), new, author);
+        let in_window =
+            changes.into_iter().map(|it| Change { old: it.old.start - start..it.old.end - start, new: it.new });
+        let settled = texts.settle(in_window.collect(), |place| {
+            let ownership = self.ownership(&place.shifted(start, 0), new, author);
             let breaks_habit = texts.starts_blank(place) != self.run_starts_blank(start + place.old.start);
-            (!standing.takes_back, texts.fit(place), standing.awkwardness, breaks_habit)
+            (!ownership.takes_back, texts.fit(place), ownership.awkwardness, breaks_habit)
         });
-        settled.into_iter().map(in_file).collect()
+        settled.into_iter().map(|change| change.shifted(start, 0)).collect()
     }
 
     fn owner_of(&self, index: usize) -> Option<SessionId> {
@@ -39,25 +39,36 @@ impl Weave {
         run.last().is_some_and(|top| blocks::is_blank(self.text(self.live[top])))
     }
 
+    /// Whether live line `index` has another owner than the line above it. The file's two ends are borders too.
+    fn is_border(&self, index: usize) -> bool {
+        index == 0 || index == self.live.len() || self.owner_of(index - 1) != self.owner_of(index)
+    }
+
+    /// Rates a hunk's end above live line `index`. Splitting another's lines is worst, and a border between owners is
+    /// best.
+    fn cost_of_cut(&self, index: usize, writer: SessionId) -> usize {
+        if self.is_border(index) {
+            0
+        } else if self.owner_of(index).is_none_or(|owner| owner == writer) {
+            1
+        } else {
+            2
+        }
+    }
+
+    fn added_in(&self, index: usize) -> Revision {
+        self.line(self.live[index]).marks().last().map_or(Revision::BASELINE, |mark| mark.rev)
+    }
+
     fn ownership(&self, place: &Change, new: &[&[u8]], author: &Author) -> Ownership {
         let me = author.session;
-        let is_border =
-            |index: usize| index == 0 || index == self.live.len() || self.owner_of(index - 1) != self.owner_of(index);
-        // Splitting someone's lines is worst, and a border between owners is better than none.
-        let cut = |index: usize| match index {
-            _ if is_border(index) => 0,
-            _ if self.owner_of(index).is_none_or(|owner| owner == me) => 1,
-            _ => 2,
-        };
-        let born =
-            |index: usize| self.line(self.live[index]).marks().last().map_or(Revision::BASELINE, |mark| mark.rev);
-        let revived = self.revivals(place.old.clone(), &new[place.new.clone()], author, Search::Near).len();
+        let revived = self.revivals(place.old.clone(), &new[place.new.clone()], author, RevivalScope::Near).len();
         let awkwardness = Awkwardness {
             revived: Reverse(revived),
-            owner_changes: place.old.clone().skip(1).filter(|&index| is_border(index)).count(),
+            owner_changes: place.old.clone().skip(1).filter(|&index| self.is_border(index)).count(),
             not_mine: place.old.clone().filter(|&index| self.owner_of(index) != Some(me)).count(),
-            oldest: Reverse(place.old.clone().map(born).min()),
-            cuts: cut(place.old.start) + cut(place.old.end),
+            oldest: Reverse(place.old.clone().map(|index| self.added_in(index)).min()),
+            cuts: self.cost_of_cut(place.old.start, me) + self.cost_of_cut(place.old.end, me),
         };
         let takes_back = if place.old.is_empty() {
             revived == place.new.len()

@@ -21,7 +21,7 @@ pub enum Mode {
 }
 
 impl Mode {
-    /// From `st_mode` or from a git tree entry's mode.
+    /// Reads the mode from `st_mode` or from a git tree entry's mode.
     pub fn from_bits(bits: u32) -> Self {
         match bits & libc::S_IFMT {
             libc::S_IFLNK => Self::Symlink,
@@ -42,7 +42,7 @@ impl Mode {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Body {
     Text(#[serde(with = "super::bytes")] Vec<u8>),
-    /// Binary or too large. The token stands for the content, and holds no newline.
+    /// The file is binary or too large. The token stands for its content, and holds no newline.
     Whole(String),
 }
 
@@ -65,7 +65,7 @@ pub struct Shape {
     pub exists: bool,
     pub path: RepoPath,
     pub mode: Mode,
-    /// How many bytes of line ending the last line has in the weave and lacks in the file.
+    /// The last line has this many bytes of line ending in the weave that it lacks in the file.
     pub unterminated: u8,
 }
 
@@ -103,7 +103,7 @@ impl Part {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Snapshot {
     pub path: RepoPath,
-    /// `None` where there is no file; the body is then empty.
+    /// Where there is no file, this is `None` and the body is empty.
     pub mode: Option<Mode>,
     pub body: Body,
 }
@@ -137,7 +137,9 @@ impl Snapshot {
             return Self::absent(shape.path.clone());
         }
         let mut text = Vec::new();
-        lines.for_each(|line| text.extend_from_slice(line));
+        for line in lines {
+            text.extend_from_slice(line);
+        }
         let body = if text.is_empty() || text.ends_with(b"\n") {
             let ending = if text.ends_with(b"\r\n") { 2 } else { 1 };
             text.truncate(text.len().saturating_sub(usize::from(shape.unterminated).min(ending)));
@@ -174,7 +176,7 @@ pub(super) struct Text<'a> {
 }
 
 impl Text<'_> {
-    /// Whatever their paths are.
+    /// Compares all but the paths.
     pub fn is_same_as(&self, other: &Self) -> bool {
         if !self.shape.exists || !other.shape.exists {
             return self.shape.exists == other.shape.exists;
@@ -193,6 +195,11 @@ pub(super) fn lines<'a>(body: &Body, text: &'a [u8]) -> Vec<&'a [u8]> {
     if matches!(body, Body::Whole(_)) {
         return vec![text];
     }
+    let mut lines = Vec::new();
     let mut start = 0;
-    memchr::memchr_iter(b'\n', text).map(|end| &text[std::mem::replace(&mut start, end + 1)..=end]).collect()
+    for end in memchr::memchr_iter(b'\n', text) {
+        lines.push(&text[start..=end]);
+        start = end + 1;
+    }
+    lines
 }

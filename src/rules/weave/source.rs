@@ -16,42 +16,47 @@ use super::revive::Revival;
 use super::{Author, Basis, Hunk, Line, LineId, Weave};
 use crate::rules::{Revision, SessionId};
 
-/// How many of the likeliest revisions are compared line by line.
+/// This many of the likeliest revisions are compared line by line.
 const MAX_COMPARED: usize = 4;
 
-/// How many landings back git's and `ortak restore`'s content is looked for.
+/// What git or `ortak restore` writes is looked for this many landings back.
 const RESTORED_DEPTH: usize = 16;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Source {
     Head,
     Revision(Revision),
-    /// That session's own later landings are in its copy, or it may drop them.
+    /// The content comes from that session's copy. Its own later landings are in the copy, or it may drop them.
     Copy(Basis, SessionId),
 }
 
 impl Weave {
     /// What `new` was made from, if not the file as it is, from which it differs by `changes`.
     pub(super) fn source(&self, changes: &[Change], new: &[&[u8]], author: &Author) -> Option<Source> {
-        match author.behind {
-            _ if changes.is_empty() || new.is_empty() => None,
-            // Making a file anew that one has deleted oneself comes to the same as writing over it.
-            _ if !self.shape().exists
-                && self.step(self.rev()).is_some_and(|step| step.actor == author.session)
-                && author.session.is_agent()
-                && !author.is_restoring =>
-            {
-                Some(Source::Revision(self.rev().previous()))
-            }
-            Some(seen) => match self.copied_from(changes, new, seen, author.session) {
-                Some(rev) => Some(self.copy(rev, author.session)),
-                None => author.began_at.map(Source::Revision),
-            },
-            None if author.began_at.is_some() => author.began_at.map(Source::Revision),
-            None => self.restored(changes, new, if author.is_restoring { RESTORED_DEPTH } else { 1 }),
+        if changes.is_empty() || new.is_empty() {
+            return None;
         }
+        // Making a file anew that one has deleted oneself comes to the same as writing over it.
+        let has_deleted_it =
+            !self.shape().exists && self.step(self.rev()).is_some_and(|step| step.actor == author.session);
+        if has_deleted_it && author.session.is_agent() && !author.is_restoring {
+            return Some(Source::Revision(self.rev().previous()));
+        }
+        if let Some(seen) = author.behind
+            && let Some(rev) = self.copied_from(changes, new, seen, author.session)
+        {
+            return Some(self.copy(rev, author.session));
+        }
+        if let Some(began_at) = author.began_at {
+            return Some(Source::Revision(began_at));
+        }
+        if author.behind.is_some() {
+            return None;
+        }
+        self.restored(changes, new, if author.is_restoring { RESTORED_DEPTH } else { 1 })
     }
 
+    /// Finds the revision from `seen` on that `new` is a copy of, by either measure.
     pub(super) fn copied_from(
         &self,
         changes: &[Change],
@@ -59,9 +64,8 @@ impl Weave {
         seen: Revision,
         session: SessionId,
     ) -> Option<Revision> {
-        [Measure::Changed, Measure::Typed]
-            .into_iter()
-            .find_map(|measure| self.nearest_copy(measure, changes, new, seen, session))
+        self.nearest_copy(Measure::Changed, changes, new, seen, session)
+            .or_else(|| self.nearest_copy(Measure::Typed, changes, new, seen, session))
     }
 
     fn copy(&self, rev: Revision, session: SessionId) -> Source {
@@ -69,7 +73,7 @@ impl Weave {
     }
 
     pub(super) fn lines_of(&self, basis: Basis, session: SessionId) -> impl Iterator<Item = &[u8]> {
-        self.texts_in(Source::Copy(basis, session))
+        self.lines_in(Source::Copy(basis, session)).map(|id| self.text(id))
     }
 
     fn has(&self, source: Source, line: &Line) -> bool {
@@ -77,34 +81,55 @@ impl Weave {
             Source::Head => line.in_head,
             Source::Revision(rev) => line.was_live_at(rev),
             Source::Copy(Basis { rev, own_up_to }, session) => {
-                let is_own = |rev| rev <= own_up_to && self.step(rev).is_some_and(|step| step.actor == session);
-                let last = line.marks().iter().rposition(|mark| mark.rev <= rev || is_own(mark.rev));
+                let last = line.marks().iter().rposition(|mark| {
+                    mark.rev <= rev
+                        || (mark.rev <= own_up_to && self.step(mark.rev).is_some_and(|step| step.actor == session))
+                });
                 line.live_after(last.map_or(0, |index| index + 1))
             }
         }
     }
 
-    fn texts_in(&self, source: Source) -> impl Iterator<Item = &[u8]> {
-        self.all().filter(move |&id| self.has(source, self.line(id))).map(|id| self.text(id))
+    fn lines_in(&self, source: Source) -> impl Iterator<Item = LineId> {
+        self.all().filter(move |&id| self.has(source, self.line(id)))
     }
 
-    /// `HEAD` or one of the last few revisions, if `new` is exactly that.
+    fn is_exactly(&self, source: Source, new: &[&[u8]]) -> bool {
+        let among = Among::new(new);
+        self.lines_in(source).map(|id| self.text_if_among(id, &among)).eq(new.iter().copied())
+    }
+
+    /// Gives `HEAD` or one of the last `depth` revisions, if `new` is exactly that.
     fn restored(&self, changes: &[Change], new: &[&[u8]], depth: usize) -> Option<Source> {
-        // A sum over the lines that differ rules out nearly all, with no walk through the history.
-        let growth = |id: LineId, arrives: bool| if arrives { weight(self.brief(id)) } else { -weight(self.brief(id)) };
-        let leaving = changes.iter().flat_map(|it| &self.live[it.old.clone()]).map(|&id| growth(id, false));
-        let arriving = changes.iter().flat_map(|it| &new[it.new.clone()]).map(|text| weight(text));
-        let wanted: Wrapping<u64> = leaving.chain(arriving).sum();
-        let head =
-            (self.weight_of_head() == new.iter().map(|text| weight(text)).sum()).then_some((Source::Head, wanted));
-        let revisions =
-            self.steps_after(Revision::BASELINE).rev().take(depth).scan(Wrapping(0), |grown, (rev, step)| {
-                *grown +=
-                    step.touched.iter().map(|&id| growth(id, !self.line(id).was_live_at(rev))).sum::<Wrapping<_>>();
-                Some((Source::Revision(rev.previous()), *grown))
-            });
-        let alike = head.into_iter().chain(revisions).filter(|&(_, grown)| grown == wanted);
-        alike.map(|(source, _)| source).find(|&source| self.texts_in(source).eq(new.iter().copied()))
+        // Sums of weights rule out nearly all of them, with no walk through the history.
+        if self.weight_of_head() == new.iter().map(|text| weight(text)).sum() && self.is_exactly(Source::Head, new) {
+            return Some(Source::Head);
+        }
+        let mut wanted_growth = Wrapping(0);
+        for change in changes {
+            for &id in &self.live[change.old.clone()] {
+                wanted_growth -= weight(self.text_or_stub(id));
+            }
+            for text in &new[change.new.clone()] {
+                wanted_growth += weight(text);
+            }
+        }
+        // This is how much more the revision before each landing weighs than the file does now.
+        let mut growth = Wrapping(0);
+        for (rev, step) in self.steps_after(Revision::BASELINE).rev().take(depth) {
+            for &id in &step.touched {
+                if self.line(id).was_live_at(rev) {
+                    growth -= weight(self.text_or_stub(id));
+                } else {
+                    growth += weight(self.text_or_stub(id));
+                }
+            }
+            let source = Source::Revision(rev.previous());
+            if growth == wanted_growth && self.is_exactly(source, new) {
+                return Some(source);
+            }
+        }
+        None
     }
 
     /// The revision from `seen` on that `new` is nearest to, if it is nearer to that than to the file as it is.
@@ -116,28 +141,29 @@ impl Weave {
         seen: Revision,
         session: SessionId,
     ) -> Option<Revision> {
-        let (mut nearest, mut least) = (None, measure.distance(changes, new));
+        let mut least = measure.distance(changes, new);
         if least == 0 {
             return None;
         }
         let mut balance = Balance::new(measure, changes);
         for change in changes {
             for &id in &self.live[change.old.clone()] {
-                balance.count(self.brief(id), 1);
+                balance.count(self.text_or_stub(id), 1);
             }
             for text in &new[change.new.clone()] {
                 balance.count(text, -1);
             }
         }
-        let (mut likely, mut own) = (Vec::new(), FxHashSet::default());
-        let first = self.steps_by_others(session, seen).next()?.0;
+        let mut likely = Vec::new();
+        let mut own = FxHashSet::default();
+        let (first, _) = self.steps_by_others(session, seen).next()?;
         for (rev, step) in self.steps_after(first.previous()).rev() {
             if step.actor == session {
                 own.extend(step.touched.iter().copied());
                 continue;
             }
             for &id in step.touched.iter().filter(|id| !own.contains(*id)) {
-                balance.count(self.brief(id), if self.line(id).was_live_at(rev) { -1 } else { 1 });
+                balance.count(self.text_or_stub(id), if self.line(id).was_live_at(rev) { -1 } else { 1 });
             }
             if balance.total < least {
                 likely.push((balance.total, Reverse(rev.previous())));
@@ -147,16 +173,21 @@ impl Weave {
         let oldest = likely.last().copied();
         likely.sort_unstable();
         likely.truncate(MAX_COMPARED);
-        likely.extend(oldest.filter(|oldest| !likely.contains(oldest)));
+        if let Some(oldest) = oldest
+            && !likely.contains(&oldest)
+        {
+            likely.push(oldest);
+        }
         let among = Among::new(new);
+        let mut nearest = None;
         for (at_least, Reverse(rev)) in likely {
             if at_least < least {
-                let source = self.copy(rev, session);
-                let lines = self.all().filter(|&id| self.has(source, self.line(id)));
+                let lines = self.lines_in(self.copy(rev, session));
                 let old: Vec<_> = lines.map(|id| self.text_if_among(id, &among)).collect();
                 let found = measure.distance(&diff::changes(&old, new), new);
                 if found < least {
-                    (nearest, least) = (Some(rev), found);
+                    nearest = Some(rev);
+                    least = found;
                 }
             }
         }
@@ -171,20 +202,30 @@ impl Weave {
         let pairs = self.match_between(&pairs, &order, new, |id| {
             let missed = author.behind.zip(self.line(id).marks().last());
             missed.is_some_and(|(seen, mark)| self.may_have_missed(mark, seen, author))
-                && diff::is_significant(self.brief(id))
+                && diff::is_significant(self.text_or_stub(id))
         });
-        let (mut hunks, mut revivals) = (Vec::new(), Vec::new());
-        let (mut start, mut place, mut passed) = ((0, 0), 0, 0);
-        for (a, b) in pairs.into_iter().chain([(order.len(), new.len())]) {
-            place += order[std::mem::replace(&mut passed, a)..a].iter().filter(|&&id| self.line(id).is_live()).count();
-            if let Some(&line) = order.get(a).filter(|&&id| !self.line(id).is_live()) {
-                revivals.push(Revival { line, after_removed: place - start.0, added: b - start.1 });
+        let mut hunks = Vec::new();
+        let mut revivals = Vec::new();
+        // The hunk that is being gathered starts at these indexes among the live lines and in `new`.
+        let mut old_start = 0;
+        let mut new_start = 0;
+        let mut live_above = 0;
+        let mut counted = 0;
+        for (position, new_at) in pairs.into_iter().chain([(order.len(), new.len())]) {
+            live_above += order[counted..position].iter().filter(|&&id| self.line(id).is_live()).count();
+            counted = position;
+            if let Some(&line) = order.get(position)
+                && !self.line(line).is_live()
+            {
+                revivals.push(Revival { line, after_removed: live_above - old_start, added: new_at - new_start });
                 continue;
             }
-            if start != (place, b) {
-                hunks.push(self.hunk(start.0..place, &new[start.1..b], &std::mem::take(&mut revivals), author));
+            if old_start != live_above || new_start != new_at {
+                hunks.push(self.hunk(old_start..live_above, &new[new_start..new_at], &revivals, author));
+                revivals.clear();
             }
-            start = (place + 1, b + 1);
+            old_start = live_above + 1;
+            new_start = new_at + 1;
         }
         hunks
     }
@@ -198,17 +239,22 @@ impl Weave {
         is_candidate: impl Fn(LineId) -> bool,
     ) -> Vec<(usize, usize)> {
         let among = Among::new(new);
-        let (mut more, mut next) = (Vec::with_capacity(new.len() + 1), (0, 0));
-        for &(a, b) in pairs.iter().chain([&(order.len(), new.len())]) {
-            if next.0 < a && next.1 < b {
-                let candidates: Vec<_> = (next.0..a).filter(|&index| is_candidate(order[index])).collect();
+        let mut more = Vec::with_capacity(new.len() + 1);
+        let mut next_old = 0;
+        let mut next_new = 0;
+        for &(old_end, new_end) in pairs.iter().chain([&(order.len(), new.len())]) {
+            if next_old < old_end && next_new < new_end {
+                let candidates: Vec<_> = (next_old..old_end).filter(|&index| is_candidate(order[index])).collect();
                 let texts: Vec<_> = candidates.iter().map(|&index| self.text_if_among(order[index], &among)).collect();
-                let found = Texts { old: &texts, new: &new[next.1..b] }.matches();
-                more.extend(found.into_iter().map(|(a, b)| (candidates[a], next.1 + b)));
+                for (candidate, line) in (Texts { old: &texts, new: &new[next_new..new_end] }).matches() {
+                    more.push((candidates[candidate], next_new + line));
+                }
             }
-            more.push((a, b));
-            next = (a + 1, b + 1);
+            more.push((old_end, new_end));
+            next_old = old_end + 1;
+            next_new = new_end + 1;
         }
+        // The last pair only stood for the end of the two lists.
         more.pop();
         more
     }

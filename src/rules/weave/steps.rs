@@ -12,14 +12,14 @@ pub struct Step {
     /// The session that made the landing, whoever its lines are credited to.
     pub actor: SessionId,
     pub time: Time,
-    /// For each hunk, its added lines and then its removed ones.
+    /// This has each hunk's added lines and then its removed ones.
     pub touched: SmallVec<[LineId; 2]>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(super) struct Steps {
     pub all: Vec<Step>,
-    /// Where each run of one session's landings starts, so that a session can skip its own.
+    /// A run of one session's landings starts at each of these indexes, so that a session can skip its own.
     pub turns: Vec<usize>,
 }
 

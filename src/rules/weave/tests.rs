@@ -38,9 +38,8 @@ pub fn assert_branch(weave: &Weave, session: SessionId, text: &str) {
 }
 
 pub fn owners(weave: &Weave) -> Vec<Option<SessionId>> {
-    let owner =
-        |&id| weave.line(id).uncommitted().filter(|mark| mark.credit.reformat.is_none()).map(|mark| mark.credit.author);
-    weave.live().iter().map(owner).collect()
+    let credits = weave.live().iter().map(|&id| weave.uncommitted_credit(id));
+    credits.map(|credit| credit.filter(|credit| credit.reformat.is_none()).map(|credit| credit.author)).collect()
 }
 
 #[test]
@@ -141,7 +140,9 @@ fn a_new_function_with_a_familiar_body_is_its_writers() {
         let whole = |middle: &str| format!("fn top() {{\n}}\n\n{middle}fn end() {{\n}}\n");
         let mut weave = Weave::new(&file(whole(if is_committed { &old } else { "" })));
         save(&mut weave, ALICE, whole(&old));
-        steps.iter().for_each(|step| save(&mut weave, CAROL, whole(step)));
+        for step in &steps {
+            save(&mut weave, CAROL, whole(step));
+        }
         save(&mut weave, BOB, whole(&new));
         assert_eq!(owners(&weave).iter().flatten().collect::<Vec<_>>(), [&BOB; 7]);
         assert_eq!(alone(&weave, BOB).needs, []);
@@ -150,7 +151,8 @@ fn a_new_function_with_a_familiar_body_is_its_writers() {
 
 #[test]
 fn only_a_whole_hunk_comes_back_with_its_first_owner() {
-    let (alice, bob) = (Some(ALICE), Some(BOB));
+    let alice = Some(ALICE);
+    let bob = Some(BOB);
     for (text, expected) in [
         ("a\nx\ny\n}\n", vec![None, alice, alice, alice]),
         ("a\nf\n}\nx\ny\n}\ng\n}\n", vec![None, bob, bob, alice, alice, alice, bob, bob]),
@@ -187,7 +189,9 @@ fn a_line_added_below_a_replacement_follows_all_that_it_removed() {
         (vec!["def\nend\n", joined], "run(1, 2)\n"),
     ] {
         let mut weave = Weave::new(&file("def\nrun(1,\n2)\nend\n"));
-        steps.iter().for_each(|step| save(&mut weave, ALICE, step));
+        for step in &steps {
+            save(&mut weave, ALICE, step);
+        }
         save(&mut weave, BOB, format!("def\n{last}log\nend\n"));
         assert_branch(&weave, BOB, "def\nrun(1,\n2)\nlog\nend\n");
         assert_branch(&weave, ALICE, &format!("def\n{last}end\n"));
@@ -226,11 +230,11 @@ fn a_checkpoint_without_the_ends_of_hunks_is_not_loaded() {
 
 /// What the weave keeps in order to answer quickly agrees with a walk over all of it.
 fn assert_shortcuts_hold(weave: &Weave) {
-    let lines = || weave.all().map(|id| weave.line(id));
-    let pending = lines().flat_map(Line::pending).chain(weave.pending_reshapings().map(|(mark, ..)| mark));
+    let lines: Vec<_> = weave.all().map(|id| weave.line(id)).collect();
+    let pending = lines.iter().flat_map(|line| line.pending()).chain(weave.pending_reshapings().map(|(mark, ..)| mark));
     assert!(weave.pending_marks().eq(pending));
     let differing = weave.unsettled_lines().filter(|&id| weave.line(id).differs_from_head());
-    assert_eq!(differing.count(), lines().filter(|line| line.differs_from_head()).count());
+    assert_eq!(differing.count(), lines.iter().filter(|line| line.differs_from_head()).count());
     for rev in (0..weave.rev().0 + 2).map(Revision) {
         let others = weave.steps_after(rev).filter(|(_, step)| step.actor != ALICE);
         assert!(weave.steps_by_others(ALICE, rev).eq(others));
@@ -239,7 +243,7 @@ fn assert_shortcuts_hold(weave: &Weave) {
     assert_eq!((&reloaded, reloaded.byte_len()), (weave, weave.byte_len()));
 }
 
-/// Few distinct lines, so that diffs are ambiguous and lines often come back.
+/// The texts have few distinct lines, so that diffs are ambiguous and lines often come back.
 fn any_text() -> impl Strategy<Value = Vec<u8>> {
     let piece =
         prop::sample::select(vec![&b"a\n"[..], b"b\n", b"c d\n", b"}\n", b"\n", b"e\r\n", b"\xff\n", b"f", b"\r"]);
@@ -252,7 +256,8 @@ proptest! {
     #[test]
     fn every_revision_can_be_rebuilt(baseline in any_text(), history in prop::collection::vec((any_text(), 1..5u32, 0..8u8), 1..12)) {
         let mut weave = Weave::new(&file(&baseline));
-        let (mut model, mut head) = (vec![file(&baseline)], file(&baseline));
+        let mut model = vec![file(&baseline)];
+        let mut head = file(&baseline);
         for (index, (text, session, kind)) in history.into_iter().enumerate() {
             let next = if kind == 0 { Snapshot::absent("f".into()) } else { file(text) };
             if kind == 1 {
@@ -261,9 +266,10 @@ proptest! {
                 head = next;
                 continue;
             }
-            let behind = (kind > 5).then_some(Revision(index as u32 / 3));
+            let behind = if kind > 5 { Some(Revision(index as u32 / 3)) } else { None };
             let author = Author { is_formatter: kind == 2, is_restoring: kind == 3, behind, ..Author::plain(SessionId(session)) };
-            let (patch, untouched) = (weave.plan(&next, &author), weave.clone());
+            let patch = weave.plan(&next, &author);
+            let untouched = weave.clone();
             prop_assert!(weave.fits(&patch));
             prop_assert_eq!(patch.applied_to(&weave.current()), Some(next.clone()));
             weave.apply(&patch, author.session, Time(0));
@@ -283,7 +289,8 @@ proptest! {
 
     #[test]
     fn an_append_is_planned_from_its_bytes_alone(baseline in any_text(), appends in prop::collection::vec(any_text(), 1..6)) {
-        let (mut weave, mut text) = (Weave::new(&file(&baseline)), baseline);
+        let mut weave = Weave::new(&file(&baseline));
+        let mut text = baseline;
         for bytes in appends {
             text.extend(&bytes);
             let patch = weave.plan_append(&bytes, &Author::plain(ALICE)).unwrap();
@@ -298,7 +305,8 @@ proptest! {
     #[test]
     fn disjoint_work_comes_apart(edits in prop::collection::vec((0..3usize, 0..8usize, 0..3usize, 0..3usize), 1..25)) {
         let base: Vec<Vec<String>> = (0..3).map(|agent| (0..4).map(|line| format!("base {agent} {line}\n")).collect()).collect();
-        let (mut parts, mut weave) = (base.clone(), Weave::new(&file(base.concat().concat())));
+        let mut parts = base.clone();
+        let mut weave = Weave::new(&file(base.concat().concat()));
         for (step, (agent, at, remove, add)) in edits.into_iter().enumerate() {
             // The first line of a stretch stays, since an insertion attaches to the line above it.
             let part = &mut parts[agent];

@@ -8,24 +8,27 @@ use super::{LineId, Weave};
 
 impl Weave {
     pub(super) fn find_unsettled(&self) -> Unsettled {
-        let (mut runs, mut place) = (Unsettled::default(), 0);
-        for line in self.all().map(|id| self.line(id)) {
+        let mut unsettled = Unsettled::default();
+        let mut place = 0;
+        for id in self.all() {
+            let line = self.line(id);
             if line.differs_from_head() || !line.pending().is_empty() {
-                runs.push(place..place + 1);
+                unsettled.push(place..place + 1);
             }
-            place += usize::from(line.is_live());
+            if line.is_live() {
+                place += 1;
+            }
         }
-        runs
+        unsettled
     }
 
     pub(super) fn weight_of_head(&self) -> Wrapping<u64> {
-        let committed = || self.all().filter(|&id| self.line(id).in_head);
-        *self.unsettled.1.get_or_init(|| committed().map(|id| weight(self.brief(id))).sum())
+        *self.unsettled.head_weight.get_or_init(|| self.committed_lines().map(|id| weight(self.text_or_stub(id))).sum())
     }
 
-    /// In order, every index at which a live line or its [gap](Self::gap) may hold uncommitted work.
+    /// Gives, in order, every index at which a live line or its [gap](Self::gap) may hold uncommitted work.
     pub fn unsettled_places(&self) -> impl Iterator<Item = usize> + '_ {
-        self.unsettled.0.iter().cloned().flatten()
+        self.unsettled.runs.iter().cloned().flatten()
     }
 
     /// The lines at those places, live or not.

@@ -1,59 +1,78 @@
-//! Takes some marks back, line for line, everyone else's lines staying.
+//! Takes some marks back, line for line, and leaves everyone else's lines as they are.
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::snapshot::Part;
-use super::{Added, Author, Credit, Hunk, LineId, Mark, Need, Origin, Patch, Removed, Shape, Snapshot, Weave};
-use crate::rules::SessionId;
+use super::{
+    Added, Author, Credit, Hunk, LineId, Mark, Need, Origin, Patch, Removed, Reshaping, Shape, Snapshot, Weave,
+};
+use crate::rules::{Revision, SessionId};
 
+/// Which marks a take-back may undo.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Reach {
     Uncommitted,
-    /// Also the marks that `HEAD` has caught up with, such as those that set work aside.
+    /// It may also undo the marks that `HEAD` has caught up with, such as those that set work aside.
     All,
 }
 
 pub struct TakenBack {
     pub patch: Patch,
+    /// The file is like this once the patch has landed.
     pub then: Snapshot,
-    /// Others' work that builds on what is taken back. With any, the result is unsound.
+    /// This is others' work that builds on what is taken back. If there is any, the result is unsound.
     pub obstacles: Vec<Need>,
-    /// Others' changes to lines whose replacements come back. The result has both.
+    /// These are others' changes to lines whose replacements come back. The result has both.
     pub rivals: Vec<Need>,
-    /// Others' lines, for whose sake a file stays that was to be uncreated.
+    /// These are others' lines in a file whose creation is taken back. The file stays for their sake.
     pub lodgers: Vec<Need>,
 }
 
-/// The marks on a line, or on a part of the shape, less those that stay and cancel each other.
-/// Each is its index among all the marks, and whether it is undone.
-#[derive(Default)]
-struct Pile(SmallVec<[(usize, bool); 4]>);
+#[derive(Clone, Copy)]
+struct StackedMark {
+    /// The mark has this index among all the marks of its line, or of its part of the shape.
+    index: usize,
+    is_undone: bool,
+}
 
-impl Pile {
-    fn push(&mut self, index: usize, is_undone: bool, cancels: impl FnOnce(usize) -> bool) {
-        match self.0.last() {
-            Some(&(top, false)) if !is_undone && cancels(top) => _ = self.0.pop(),
-            _ => self.0.push((index, is_undone)),
+/// The marks on a line, or on a part of the shape, less those that stay and cancel each other. The latest is on top.
+#[derive(Default)]
+struct MarkStack(SmallVec<[StackedMark; 4]>);
+
+impl MarkStack {
+    /// `cancels` is asked whether the new mark cancels the one with that index.
+    fn push(&mut self, mark: StackedMark, cancels: impl FnOnce(usize) -> bool) {
+        if let Some(top) = self.0.last()
+            && !top.is_undone
+            && !mark.is_undone
+            && cancels(top.index)
+        {
+            self.0.pop();
+        } else {
+            self.0.push(mark);
         }
     }
 
-    /// The undone marks on top. Another's later word stands, and what lies beneath it is beside the point.
-    fn run(&self) -> &[(usize, bool)] {
-        &self.0[self.0.iter().rposition(|(_, is_undone)| !is_undone).map_or(0, |at| at + 1)..]
+    /// Gives the undone marks on top. Another's later mark stands, so it doesn't matter what lies beneath that.
+    fn undone_on_top(&self) -> &[StackedMark] {
+        let start = self.0.iter().rposition(|mark| !mark.is_undone).map_or(0, |at| at + 1);
+        &self.0[start..]
     }
 
     fn first_undone(&self) -> Option<usize> {
-        self.0.iter().find(|(_, is_undone)| *is_undone).map(|(index, _)| *index)
+        self.0.iter().find(|mark| mark.is_undone).map(|mark| mark.index)
     }
 
+    /// Gives the last mark that stays.
     fn standing(&self) -> Option<usize> {
-        self.0.iter().rfind(|(_, is_undone)| !is_undone).map(|(index, _)| *index)
+        self.0.iter().rfind(|mark| !mark.is_undone).map(|mark| mark.index)
     }
 
-    /// The mark that stays on top of an undone one.
+    /// Gives the mark that stays on top of an undone one.
     fn overruling(&self) -> Option<usize> {
-        self.standing().filter(|&standing| self.first_undone().is_some_and(|undone| undone < standing))
+        let standing = self.standing()?;
+        if self.first_undone()? < standing { Some(standing) } else { None }
     }
 }
 
@@ -61,91 +80,233 @@ fn need(mark: &Mark, line: Option<usize>) -> Need {
     Need { owner: mark.credit.author, rev: mark.rev, line }
 }
 
+/// What a take-back does to the lines.
+#[derive(Default)]
+struct LinesWithout {
+    hunks: Vec<Hunk>,
+    /// The file has these lines afterwards.
+    kept: Vec<LineId>,
+    obstacles: Vec<Need>,
+    rivals: Vec<Need>,
+    /// These are the uncommitted lines that stay.
+    others: Vec<Need>,
+}
+
+impl LinesWithout {
+    /// Gives the hunk for a change at live line `at`, which is the last one if that reaches so far.
+    fn hunk_at(&mut self, at: usize) -> &mut Hunk {
+        if self.hunks.last().is_none_or(|hunk| hunk.at + hunk.removed.len() < at) {
+            self.hunks.push(Hunk { at, removed: Vec::new(), added: Vec::new() });
+        }
+        let last = self.hunks.len() - 1;
+        &mut self.hunks[last]
+    }
+
+    /// Gives the credit of the first hunk's first line. A hunk that only removes lines gives none.
+    fn first_credit(&self) -> Option<Credit> {
+        let hunk = self.hunks.first()?;
+        let added = hunk.added.first()?;
+        Some(hunk.removed.first().map_or(added.credit, |removed| removed.credit))
+    }
+}
+
+/// What a take-back does to the shape.
+struct ShapeWithout<'a> {
+    shape: Shape,
+    /// The change of shape gets this credit, if there is a change.
+    credit: Option<Credit>,
+    /// The take-back comes up against this deletion or creation of the file, which stays.
+    overruled_by: Option<&'a Mark>,
+}
+
+/// A weave, and the choice of the marks that are to be undone in it.
+struct Undoing<'a, F> {
+    weave: &'a Weave,
+    reach: Reach,
+    is_undone: F,
+}
+
+impl<'a, F: Fn(Option<LineId>, &Mark) -> bool> Undoing<'a, F> {
+    fn stack(&self, id: LineId) -> MarkStack {
+        let line = self.weave.line(id);
+        let marks = line.marks();
+        let first = if self.reach == Reach::All { 0 } else { line.committed() };
+        let mut stack = MarkStack::default();
+        for index in first..marks.len() {
+            // Giving a line back to another is the work of whoever took it.
+            let credit = if line.gives_back(index) { marks[index - 1].credit } else { marks[index].credit };
+            let is_undone = (self.is_undone)(Some(id), &Mark { credit, ..marks[index] });
+            stack.push(StackedMark { index, is_undone }, |top| marks[top].credit.ships_with == credit.ships_with);
+        }
+        stack
+    }
+
+    /// Gives the landing that brought a line in, if that is taken back.
+    fn withdrawal(&self, id: LineId) -> Option<Revision> {
+        let line = self.weave.line(id);
+        let first = self.stack(id).first_undone()?;
+        if line.in_head || line.live_after(first) {
+            return None;
+        }
+        Some(line.marks()[first].rev)
+    }
+
+    /// Gives the later of the landings that brought in the two lines around this one, if both are taken back.
+    fn withdrawal_of_hosts(&self, id: LineId) -> Option<Revision> {
+        let [above, below] = self.weave.hosts_of(id)?;
+        Some(self.withdrawal(above)?.max(self.withdrawal(below)?))
+    }
+
+    /// Finds another's removal of a line that this one, which comes back, was written in place of.
+    fn rival_of(&self, id: LineId) -> Option<&'a Mark> {
+        for old in self.weave.lineage(id).skip(1) {
+            let line = self.weave.line(old);
+            if !line.is_live()
+                && let Some(index) = self.stack(old).overruling()
+            {
+                return Some(&line.marks()[index]);
+            }
+        }
+        None
+    }
+
+    fn lines(&self) -> LinesWithout {
+        let weave = self.weave;
+        let mut found = LinesWithout::default();
+        // This has each line that is withdrawn or replaces a withdrawn one, with the first landing that is taken back.
+        let mut withdrawn = FxHashMap::default();
+        let mut at = 0;
+        for id in weave.all() {
+            let line = weave.line(id);
+            let marks = line.marks();
+            let stack = self.stack(id);
+            let number = Some(at + 1);
+            // A replacement always follows the line that it replaces, so that one has been looked at.
+            let inherited = line.replaces().and_then(|old| withdrawn.get(&old).copied());
+            let withdrawn_since = self.withdrawal(id).into_iter().chain(inherited).min();
+            if let Some(since) = withdrawn_since {
+                withdrawn.insert(id, since);
+            }
+            let undone = stack.undone_on_top();
+            let flips = undone.len() % 2 == 1;
+            if line.is_live() != flips {
+                found.kept.push(id);
+                if !line.in_head
+                    && let Some(index) = stack.standing()
+                {
+                    let other = need(&marks[index], number);
+                    if withdrawn_since.or_else(|| self.withdrawal_of_hosts(id)).is_some_and(|since| since < other.rev) {
+                        found.obstacles.push(other);
+                    }
+                    found.others.push(other);
+                }
+            }
+            if flips {
+                let prior = if line.differs_from_head() { None } else { marks[..undone[0].index].last() };
+                let credit = weave.reversing(&marks[undone[undone.len() - 1].index], prior);
+                let text = weave.text(id).to_vec();
+                if line.is_live() {
+                    found.hunk_at(at).removed.push(Removed { text, credit });
+                } else {
+                    found.hunk_at(at).added.push(Added { text, credit, origin: Origin::Revives(id) });
+                    if let Some(rival) = self.rival_of(id) {
+                        found.rivals.push(need(rival, number));
+                    }
+                }
+            }
+            if line.is_live() {
+                at += 1;
+            }
+        }
+        found
+    }
+
+    /// Lists the changes of one part of the shape that are within reach.
+    fn changes_of(&self, part: Part) -> Vec<Reshaping<'a>> {
+        let within_reach = self.weave.reshapings().filter(|&change @ (_, before, after)| match self.reach {
+            Reach::Uncommitted => self.weave.part_is_pending(part, change),
+            Reach::All => part.differs(before, after),
+        });
+        within_reach.collect()
+    }
+
+    fn shape(&self) -> ShapeWithout<'a> {
+        let weave = self.weave;
+        let mut found = ShapeWithout { shape: weave.shape().clone(), credit: None, overruled_by: None };
+        for part in Part::ALL {
+            let changes = self.changes_of(part);
+            let mut stack = MarkStack::default();
+            for (index, (mark, _, after)) in changes.iter().enumerate() {
+                stack.push(StackedMark { index, is_undone: (self.is_undone)(None, mark) }, |top| {
+                    let (top_mark, before_top, _) = changes[top];
+                    top_mark.credit.ships_with == mark.credit.ships_with && !part.differs(before_top, after)
+                });
+            }
+            let undone = stack.undone_on_top();
+            if let Some(top) = undone.last() {
+                let first = undone[0].index;
+                let (_, restored, _) = changes[first];
+                if part.differs(restored, &found.shape) {
+                    part.copy(restored, &mut found.shape);
+                    let prior = if part.differs(&found.shape, &weave.head) { changes[..first].last() } else { None };
+                    let (top_mark, ..) = changes[top.index];
+                    found.credit.get_or_insert(weave.reversing(top_mark, prior.map(|&(mark, ..)| mark)));
+                }
+            }
+            if part == Part::Exists {
+                let mut rival = stack.overruling().map(|index| changes[index]);
+                if rival.is_none() && !weave.shape().exists && !found.shape.exists {
+                    rival = weave.reshapings().rfind(|(_, before, after)| before.exists && !after.exists);
+                }
+                found.overruled_by = rival.map(|(mark, ..)| mark);
+            }
+        }
+        found
+    }
+}
+
 impl Weave {
-    /// Fails with the work that others have built on those marks.
+    /// Gives the file without these uncommitted marks, or fails with the work that others have built on them.
     pub fn without(&self, undone: impl Fn(&Mark) -> bool) -> Result<Snapshot, Vec<Need>> {
         let back = self.take_back(Reach::Uncommitted, |_, mark| undone(mark));
         if back.obstacles.is_empty() { Ok(back.then) } else { Err(back.obstacles) }
     }
 
-    /// `undone` gets the line that a mark is on, unless it is on the shape.
+    /// Plans the landing that undoes the chosen marks. `undone` gets the line that a mark is on, unless it is on the
+    /// shape.
     pub fn take_back(&self, reach: Reach, undone: impl Fn(Option<LineId>, &Mark) -> bool) -> TakenBack {
-        let pile = |id| self.pile(id, reach, &undone);
-        // The landing that brought a line in, where that is taken back.
-        let withdrawal = |id| {
-            let (line, first) = (self.line(id), pile(id).first_undone()?);
-            (!line.in_head && !line.live_after(first)).then(|| line.marks()[first].rev)
-        };
-        let (mut withdrawn, mut hunks) = (FxHashMap::default(), Vec::<Hunk>::new());
-        let (mut kept, mut obstacles, mut rivals, mut others, mut at) = (vec![], vec![], vec![], vec![], 0);
-        for (id, line) in self.all().map(|id| (id, self.line(id))) {
-            let (own, marks, here) = (pile(id), line.marks(), Some(at + 1));
-            // A replacement always follows the line that it replaces.
-            let since =
-                withdrawal(id).into_iter().chain(line.replaces().and_then(|old| withdrawn.get(&old).copied())).min();
-            withdrawn.extend(since.map(|since| (id, since)));
-            let flips = own.run().len() % 2 == 1;
-            if line.is_live() != flips {
-                kept.push(id);
-                let around =
-                    self.hosts_of(id).and_then(|[above, below]| Some(withdrawal(above)?.max(withdrawal(below)?)));
-                let standing = own.standing().filter(|_| !line.in_head).map(|index| need(&marks[index], here));
-                obstacles.extend(standing.filter(|it| since.or(around).is_some_and(|since| since < it.rev)));
-                others.extend(standing);
-            }
-            if flips {
-                if hunks.last().is_none_or(|hunk| hunk.at + hunk.removed.len() < at) {
-                    hunks.push(Hunk { at, removed: Vec::new(), added: Vec::new() });
-                }
-                let (run, last) = (own.run(), hunks.len() - 1);
-                let prior = marks[..run[0].0].last().filter(|_| line.is_live() == line.in_head);
-                let (text, credit) = (self.text(id).to_vec(), self.reversing(&marks[run[run.len() - 1].0], prior));
-                if line.is_live() {
-                    hunks[last].removed.push(Removed { text, credit });
-                } else {
-                    hunks[last].added.push(Added { text, credit, origin: Origin::Revives(id) });
-                    let replaced = self.lineage(id).skip(1).filter(|&old| !self.line(old).is_live());
-                    let mut removals =
-                        replaced.filter_map(|old| Some(&self.line(old).marks()[pile(old).overruling()?]));
-                    rivals.extend(removals.next().map(|mark| need(mark, here)));
-                }
-            }
-            at += usize::from(line.is_live());
-        }
+        let undoing = Undoing { weave: self, reach, is_undone: undone };
+        let lines = undoing.lines();
+        let ShapeWithout { mut shape, credit, overruled_by } = undoing.shape();
+        let credit = credit.or(lines.first_credit()).unwrap_or(self.own_credit(&Author::plain(SessionId::UNKNOWN)));
+        let LinesWithout { hunks, kept, mut obstacles, rivals, others } = lines;
 
-        let (mut shape, reshaper, overruled) = self.shape_without(reach, &undone);
-        let returns = hunks.iter().any(|hunk| !hunk.added.is_empty());
-        obstacles.extend(overruled.filter(|_| returns).map(|mark| need(mark, None)));
+        let brings_lines_back = hunks.iter().any(|hunk| !hunk.added.is_empty());
+        if brings_lines_back && let Some(mark) = overruled_by {
+            obstacles.push(need(mark, None));
+        }
+        // The token of a file that counts as one line can't stand beside other lines.
         if kept.len() > 1 && kept.iter().any(|&id| !self.text(id).ends_with(b"\n")) {
-            let last = self.step(self.rev()).map(|step| Need { owner: step.actor, rev: self.rev(), line: None });
-            obstacles.extend(others.first().copied().or(last));
+            if let Some(&other) = others.first() {
+                obstacles.push(other);
+            } else if let Some(last) = self.step(self.rev()) {
+                obstacles.push(Need { owner: last.actor, rev: self.rev(), line: None });
+            }
         }
         let lodgers = if shape.exists { Vec::new() } else { others };
-        shape.exists |= !kept.is_empty();
+        if !kept.is_empty() {
+            shape.exists = true;
+        }
         if !shape.exists {
             shape = Shape { exists: false, unterminated: 0, ..self.shape().clone() };
         }
-        let first =
-            hunks.first().and_then(|it| it.removed.first().map(|it| it.credit).or(Some(it.added.first()?.credit)));
-        let credit = reshaper.or(first).unwrap_or(self.own_credit(&Author::plain(SessionId::UNKNOWN)));
-        let (patch, then) = self.sound(Patch { hunks, before: self.shape().clone(), after: shape, credit }, &kept);
+        let mut patch = Patch { hunks, before: self.shape().clone(), after: shape, credit };
+        let then = self.finish_take_back(&mut patch, &kept);
         TakenBack { patch, then, obstacles, rivals, lodgers }
     }
 
-    fn pile(&self, id: LineId, reach: Reach, undone: &impl Fn(Option<LineId>, &Mark) -> bool) -> Pile {
-        let (line, mut pile) = (self.line(id), Pile::default());
-        let marks = line.marks();
-        for index in if reach == Reach::All { 0 } else { line.committed() }..marks.len() {
-            // Giving a line back to another is the work of whoever took it.
-            let credit = marks[index - usize::from(line.gives_back(index))].credit;
-            let cancels = |top: usize| marks[top].credit.ships_with == credit.ships_with;
-            pile.push(index, undone(Some(id), &Mark { credit, ..marks[index] }), cancels);
-        }
-        pile
-    }
-
-    /// The credit of a mark that reverses `top`, and so brings back the work of `prior` or what `HEAD` has.
-    /// It ships with `top`, so that the two cancel.
+    /// Gives the credit of a mark that reverses `top`, and so brings back the work of `prior` or what `HEAD` has. It
+    /// ships with `top`, so that the two cancel.
     fn reversing(&self, top: &Mark, prior: Option<&Mark>) -> Credit {
         match prior {
             Some(prior) => Credit { ships_with: top.credit.ships_with, ..prior.credit },
@@ -154,58 +315,21 @@ impl Weave {
         }
     }
 
-    /// Also the credit for that change, and the other's deletion or creation of the file that it comes up against.
-    fn shape_without(
-        &self,
-        reach: Reach,
-        undone: &impl Fn(Option<LineId>, &Mark) -> bool,
-    ) -> (Shape, Option<Credit>, Option<&Mark>) {
-        let (mut shape, mut credit, mut overruled) = (self.shape().clone(), None, None);
-        for part in Part::ALL {
-            let is_within = |change: (&Mark, &Shape, &Shape)| match reach {
-                Reach::Uncommitted => self.part_is_pending(part, change),
-                Reach::All => part.differs(change.1, change.2),
-            };
-            let (changes, mut pile) = (Vec::from_iter(self.reshapings().filter(|&it| is_within(it))), Pile::default());
-            for (index, (mark, _, after)) in changes.iter().enumerate() {
-                let cancels = |top: usize| {
-                    changes[top].0.credit.ships_with == mark.credit.ships_with && !part.differs(changes[top].1, after)
-                };
-                pile.push(index, undone(None, mark), cancels);
-            }
-            if let [(first, _), ..] = *pile.run()
-                && let [.., (top, _)] = *pile.run()
-                && part.differs(changes[first].1, &shape)
-            {
-                part.copy(changes[first].1, &mut shape);
-                let prior = changes[..first].last().filter(|_| part.differs(&shape, &self.head));
-                credit = credit.or(Some(self.reversing(changes[top].0, prior.map(|change| change.0))));
-            }
-            if part == Part::Exists {
-                let is_deleted = !self.shape().exists && !shape.exists;
-                let deletion = self.reshapings().rfind(|(_, before, after)| before.exists && !after.exists);
-                let rival = pile.overruling().map(|index| changes[index]).or(deletion.filter(|_| is_deleted));
-                overruled = rival.map(|(mark, ..)| mark);
-            }
-        }
-        (shape, credit, overruled)
-    }
-
-    /// The file that these lines make, and the patch for it. That is planned anew where commas or the last line's
-    /// ending have to change too.
-    fn sound(&self, mut patch: Patch, kept: &[LineId]) -> (Patch, Snapshot) {
+    /// Gives the file that the `kept` lines make. Where commas or the last line's ending have to change too, it plans
+    /// the patch anew.
+    fn finish_take_back(&self, patch: &mut Patch, kept: &[LineId]) -> Snapshot {
         let exact = Snapshot::from_lines(&patch.after, kept.iter().map(|&id| self.text(id)));
-        let is_as_committed = kept.iter().copied().eq(self.all().filter(|&id| self.line(id).in_head));
+        let is_as_committed = kept.iter().copied().eq(self.committed_lines());
         let then = if is_as_committed || patch.hunks.is_empty() { exact } else { self.parsing(exact) };
         let (shape, text) = then.normalized();
         if *text == *self.texts_of(kept).concat() {
             patch.after.unterminated = shape.unterminated;
         } else {
             let Credit { author, ships_with, .. } = patch.credit;
-            patch = self.plan(&then, &Author { ships_with, is_restoring: true, ..Author::plain(author) });
+            *patch = self.plan(&then, &Author { ships_with, is_restoring: true, ..Author::plain(author) });
         }
         drop(text);
-        (patch, then)
+        then
     }
 }
 
@@ -231,7 +355,7 @@ mod tests {
 
     fn take_back(weave: &mut Weave, reach: Reach, undone: impl Fn(&Mark) -> bool) -> TakenBack {
         let back = weave.take_back(reach, |_, mark| undone(mark));
-        weave.apply(&back.patch, BOB, Time::now());
+        weave.apply(&back.patch, BOB, Time(0));
         assert_eq!(weave.current(), back.then);
         back
     }

@@ -12,7 +12,7 @@ use super::{
 #[derive(Clone)]
 pub(super) struct Version {
     pub shape: Shape,
-    /// In the weave's order.
+    /// The lines are in the weave's order.
     pub ids: Vec<LineId>,
     /// The lines that have gained or lost a comma, as they do on a branch of a JSON file.
     mended: FxHashMap<LineId, Vec<u8>>,
@@ -24,21 +24,23 @@ impl Version {
     }
 
     pub fn text<'a>(&'a self, weave: &'a Weave) -> Text<'a> {
-        let text_of = |id: &LineId| self.mended.get(id).map_or(weave.text(*id), Vec::as_slice);
-        Text { shape: self.shape.clone(), lines: self.ids.iter().map(text_of).collect() }
+        let lines = self.ids.iter().map(|id| self.mended.get(id).map_or(weave.text(*id), Vec::as_slice));
+        Text { shape: self.shape.clone(), lines: lines.collect() }
     }
 
     pub fn snapshot(&self, weave: &Weave) -> Snapshot {
         Snapshot::from_lines(&self.shape, self.text(weave).lines.into_iter())
     }
 
-    /// With one of [`Weave::changes_since`] made.
+    /// Gives this version with one of its [`Weave::changes_since`] made.
     pub fn with(&self, change: &Change, weave: &Weave) -> Self {
         let mut version = self.clone();
         for id in version.ids.splice(change.old.clone(), weave.live[change.new.clone()].iter().copied()) {
             version.mended.remove(&id);
         }
-        version.shape.exists |= !version.ids.is_empty();
+        if !version.ids.is_empty() {
+            version.shape.exists = true;
+        }
         version
     }
 }
@@ -78,7 +80,7 @@ impl Weave {
     pub(super) fn positions(&self) -> Vec<usize> {
         let mut positions = vec![0; self.lines.len()];
         for (position, id) in self.all().enumerate() {
-            positions[id.0 as usize] = position;
+            positions[id.index()] = position;
         }
         positions
     }
@@ -86,32 +88,43 @@ impl Weave {
     /// How `new` differs from `old`, by the lines' identity.
     pub(super) fn changes_between(&self, old: &Version, new: &Version) -> Vec<Change> {
         let positions = self.positions();
-        let position = |version: &Version, index: usize| version.ids.get(index).map(|id| positions[id.0 as usize]);
         let mut changes = Vec::new();
         let mut open = Change { old: 0..0, new: 0..0 };
         loop {
-            match (position(old, open.old.end), position(new, open.new.end)) {
-                (a, b) if a == b => {
-                    let id = old.ids.get(open.old.end);
-                    if id.is_some_and(|id| old.mended.get(id) != new.mended.get(id)) {
-                        open.old.end += 1;
-                        open.new.end += 1;
-                        continue;
-                    }
+            match (old.ids.get(open.old.end), new.ids.get(open.new.end)) {
+                (None, None) => break,
+                (Some(a), Some(b)) if a == b && old.mended.get(a) == new.mended.get(b) => {
                     let next =
                         Change { old: open.old.end + 1..open.old.end + 1, new: open.new.end + 1..open.new.end + 1 };
-                    if !open.old.is_empty() || !open.new.is_empty() {
+                    if !open.is_empty() {
                         changes.push(open);
-                    }
-                    if id.is_none() {
-                        return changes;
                     }
                     open = next;
                 }
-                (Some(a), b) if b.is_none_or(|b| a < b) => open.old.end += 1,
-                _ => open.new.end += 1,
+                // The line is the same, but has another comma.
+                (Some(a), Some(b)) if a == b => {
+                    open.old.end += 1;
+                    open.new.end += 1;
+                }
+                (Some(a), Some(b)) if positions[a.index()] < positions[b.index()] => open.old.end += 1,
+                (Some(_), None) => open.old.end += 1,
+                (_, Some(_)) => open.new.end += 1,
             }
         }
+        if !open.is_empty() {
+            changes.push(open);
+        }
+        changes
+    }
+
+    /// Whether two neighbouring lines belong to separate changes. Where whole blocks change, each landing is one.
+    fn are_separate_work(&self, above: LineId, below: LineId, is_about_blocks: bool) -> bool {
+        let Some(upper) = self.line(above).marks().last() else { return false };
+        let Some(lower) = self.line(below).marks().last() else { return false };
+        let is_other_work =
+            upper.credit.ships_with != lower.credit.ships_with || (is_about_blocks && upper.rev != lower.rev);
+        let is_replacement = self.line(below).is_live() && self.line(below).replaces().is_some();
+        is_other_work && !is_replacement
     }
 
     /// What has been done to a version since, as changes that give the live lines. Work that only touches other work is
@@ -127,23 +140,19 @@ impl Weave {
                 continue;
             }
             let is_about_blocks = blocks::has_body(removed) && !blocks::share_a_heading(removed, &added);
-            let is_apart = |above: LineId, below: LineId| {
-                let [Some(upper), Some(lower)] = [above, below].map(|id| self.line(id).marks().last()) else {
-                    return false;
-                };
-                let is_other_work =
-                    upper.credit.ships_with != lower.credit.ships_with || (is_about_blocks && upper.rev != lower.rev);
-                is_other_work && !(self.line(below).is_live() && self.line(below).replaces().is_some())
-            };
             let mut lines = [&base.ids[run.old.clone()], &self.live[run.new.clone()]].concat();
-            lines.sort_by_key(|id| positions[id.0 as usize]);
+            lines.sort_by_key(|id| positions[id.index()]);
             lines.dedup();
             let mut last = Change { old: run.old.start..run.old.start, new: run.new.start..run.new.start };
-            for part in lines.chunk_by(|&above, &below| !is_apart(above, below)) {
+            for part in lines.chunk_by(|&above, &below| !self.are_separate_work(above, below, is_about_blocks)) {
                 last = Change { old: last.old.end..last.old.end, new: last.new.end..last.new.end };
                 for id in part {
-                    last.old.end += usize::from(base.ids.get(last.old.end) == Some(id));
-                    last.new.end += usize::from(self.live.get(last.new.end) == Some(id));
+                    if base.ids.get(last.old.end) == Some(id) {
+                        last.old.end += 1;
+                    }
+                    if self.live.get(last.new.end) == Some(id) {
+                        last.new.end += 1;
+                    }
                 }
                 changes.push(last.clone());
             }
@@ -154,17 +163,20 @@ impl Weave {
     pub(super) fn is_in_order(&self, wanted: &[Wanted]) -> bool {
         let positions = self.positions();
         let known = wanted.iter().filter_map(|line| match *line {
-            Wanted::Known(id) | Wanted::Absent(id) => Some(positions[id.0 as usize]),
+            Wanted::Known(id) | Wanted::Absent(id) => Some(positions[id.index()]),
             Wanted::New(_) => None,
         });
         known.is_sorted_by(|a, b| a < b)
     }
 
+    /// Counts the live lines above a line, given the [`Self::positions`] of all.
+    fn live_above(&self, id: LineId, positions: &[usize]) -> usize {
+        self.live.partition_point(|live| positions[live.index()] < positions[id.index()])
+    }
+
     /// The hunks that leave just these lines, of which the known ones must be in the weave's order.
     pub(super) fn hunks_for(&self, wanted: &[Wanted], credit: Credit) -> Vec<Hunk> {
         let positions = self.positions();
-        let live_above =
-            |id: LineId| self.live.partition_point(|live| positions[live.0 as usize] < positions[id.0 as usize]);
         let mut hunks = Vec::new();
         let mut next_live = 0;
         let mut next_wanted = 0;
@@ -172,13 +184,13 @@ impl Weave {
             let kept = match wanted.get(index) {
                 None => self.live.len(),
                 Some(&Wanted::Known(id)) if self.live.get(next_live) == Some(&id) => next_live,
-                Some(&Wanted::Known(id)) if self.line(id).is_live() => live_above(id),
+                Some(&Wanted::Known(id)) if self.line(id).is_live() => self.live_above(id, &positions),
                 Some(_) => continue,
             };
             let between = &wanted[next_wanted..index];
             if next_live < kept || between.iter().any(|line| !matches!(line, Wanted::Absent(_))) {
                 let removed = self.texts_of(&self.live[next_live..kept]);
-                let added = self.additions(&removed, between, |id| live_above(id) - next_live, credit);
+                let added = self.additions(&removed, between, |id| self.live_above(id, &positions) - next_live, credit);
                 let removed = removed.iter().map(|text| Removed { text: text.to_vec(), credit }).collect();
                 hunks.push(Hunk { at: next_live, removed, added });
             }
@@ -188,7 +200,9 @@ impl Weave {
         hunks
     }
 
-    /// One hunk's added lines. `removed_above` says how many of its removed lines stand above a line of the weave.
+    /// Makes one hunk's added lines. `removed_above` says how many of its removed lines stand above a line of the
+    /// weave.
+
     fn additions(
         &self,
         removed: &[&[u8]],

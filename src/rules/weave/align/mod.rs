@@ -10,31 +10,33 @@ use super::arrival::Record;
 use super::incoming::Carried;
 use super::snapshot::{Normalized, Part};
 use super::version::Wanted;
-use super::{Author, EDGE, Epoch, Hunk, LineId, Mark, Origin, Shape, Snapshot, Weave};
+use super::{Author, EDGE, Epoch, Hunk, LineId, Mark, Origin, Reshaping, Shape, Snapshot, Weave};
 use crate::rules::{Revision, SessionId};
 
-/// How many commits back a reset is recognised as one.
+/// A reset is recognised as one if it goes back no more than this many commits.
 const REMEMBERED_MOVES: usize = 16;
 
-/// How `HEAD`'s version differs from the file. A stored format, like a patch.
+/// An alignment says how `HEAD`'s version differs from the file. Like a patch, it is a stored format.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Alignment {
     epoch: Epoch,
     head: Shape,
     pub(super) hunks: Vec<Hunk>,
-    /// Lines that have come and gone, or gone and come back, each with how many of its marks `HEAD` has caught up with.
+    /// These lines have come and gone, or gone and come back. Each has the count of its marks that `HEAD` has caught up
+    /// with.
     /// For any other such line, its surroundings tell.
     caught_up: Vec<(LineId, u32)>,
-    /// The parts of the shape, by number, that have changed and changed back, and that `HEAD` hasn't caught up with.
+    /// These parts of the shape have changed and changed back, and `HEAD` hasn't caught up with that.
     open_parts: Vec<u8>,
 }
 
 impl Weave {
-    /// For a file of which nothing has been published, and which no sync has prepared.
+    /// Works out the alignment for a file of which nothing has been published, and which no sync has prepared.
     pub fn alignment(&self, head: &Snapshot, epoch: Epoch) -> Alignment {
         self.alignment_knowing(head, epoch, &|_| None, None)
     }
 
+    /// Works out the alignment, with the `record` of what was published and with what a sync has `carried` over.
     pub fn alignment_knowing(
         &self,
         head: &Snapshot,
@@ -52,9 +54,12 @@ impl Weave {
         let mut wanted = Vec::with_capacity(lines.len());
         let mut in_head = vec![false; self.lines.len()];
         for (id, text) in self.identify(text, record, carried).into_iter().zip(lines) {
-            wanted.push(id.map_or(Wanted::New(text), Wanted::Known));
-            if let Some(id) = id {
-                in_head[id.0 as usize] = true;
+            match id {
+                Some(id) => {
+                    wanted.push(Wanted::Known(id));
+                    in_head[id.index()] = true;
+                }
+                None => wanted.push(Wanted::New(text)),
             }
         }
         let mut hunks = self.hunks_for(&wanted, self.own_credit(&Author::plain(SessionId(0))));
@@ -74,58 +79,76 @@ impl Weave {
 
     /// Whether this alignment, which may come from a damaged journal, would stay in bounds.
     pub fn fits_alignment(&self, alignment: &Alignment) -> bool {
-        let has_marks =
-            |&(id, count): &(LineId, u32)| self.find(id).is_some_and(|line| count as usize <= line.marks().len());
-        self.hunks_fit(&alignment.hunks) && alignment.caught_up.iter().all(has_marks)
+        if !self.hunks_fit(&alignment.hunks) {
+            return false;
+        }
+        alignment
+            .caught_up
+            .iter()
+            .all(|&(id, count)| self.find(id).is_some_and(|line| count as usize <= line.marks().len()))
     }
 
+    /// Moves `HEAD`. What a stored alignment does to a weave must never change.
     pub fn align(&mut self, alignment: &Alignment) {
         let in_head = self.lines_in_head(alignment);
-        let is_in_head = |id: LineId| in_head[id.0 as usize];
         let order: Vec<_> = self.all().collect();
-        // A line that came and went without reaching `HEAD` is history once `HEAD` has what replaced it,
-        // or agrees with the file all around it.
-        let mut overtaken = in_head.clone();
-        for &id in order.iter().rev() {
-            if let Some(old) = self.line(id).replaces().filter(|_| overtaken[id.0 as usize]) {
-                overtaken[old.0 as usize] = true;
-            }
-        }
-        for run in order.split(|&id| self.line(id).is_live() && is_in_head(id)) {
-            if run.iter().all(|&id| !self.line(id).is_live() && !is_in_head(id)) {
-                run.iter().for_each(|id| overtaken[id.0 as usize] = true);
-            }
-        }
+        let overtaken = self.overtaken_lines(&order, &in_head);
         let caught_up: FxHashMap<_, _> = alignment.caught_up.iter().copied().collect();
         if self.head_moves.len() == REMEMBERED_MOVES {
             self.head_moves.pop_front();
         }
-        let moving = order.iter().copied().filter(|&id| self.line(id).in_head != is_in_head(id)).collect();
+        let moving = order.iter().copied().filter(|&id| self.line(id).in_head != in_head[id.index()]).collect();
         self.head_moves.push_back(moving);
         for id in order {
             let line = self.line_mut(id);
-            let (marks, moved) = (line.marks().len(), line.in_head != is_in_head(id));
-            line.in_head = is_in_head(id);
-            let committed = match line.in_head == line.is_live() {
-                true if moved || overtaken[id.0 as usize] => marks,
-                false if moved => marks.saturating_sub(1),
-                _ => line.committed(),
+            let has_moved = line.in_head != in_head[id.index()];
+            line.in_head = in_head[id.index()];
+            let committed = if let Some(&count) = caught_up.get(&id) {
+                count as usize
+            } else if !line.differs_from_head() && (has_moved || overtaken[id.index()]) {
+                line.marks().len()
+            } else if has_moved {
+                line.marks().len().saturating_sub(1)
+            } else {
+                line.committed()
             };
-            let committed = caught_up.get(&id).map_or(committed, |&count| count as usize);
             if committed != line.committed() {
                 self.edit(id, |history| {
-                    (history.committed, history.committed_at) = (committed as u32, alignment.epoch)
+                    history.committed = committed as u32;
+                    history.committed_at = alignment.epoch;
                 });
             }
         }
         self.unsettled = self.find_unsettled();
-        self.long_lines.note_litter();
+        self.long_lines.ask_for_full_sweep();
         self.align_shape(alignment);
     }
 
-    /// Indexed by line. Adds to the weave the lines that only `HEAD` has.
+    /// Says, by each line's number, whether its past is settled. A line that came and went without reaching `HEAD` is
+    /// history once `HEAD` has what replaced it, or agrees with the file all around it.
+    fn overtaken_lines(&self, order: &[LineId], in_head: &[bool]) -> Vec<bool> {
+        let mut overtaken = in_head.to_vec();
+        for &id in order.iter().rev() {
+            if overtaken[id.index()]
+                && let Some(old) = self.line(id).replaces()
+            {
+                overtaken[old.index()] = true;
+            }
+        }
+        for run in order.split(|&id| self.line(id).is_live() && in_head[id.index()]) {
+            if run.iter().all(|&id| !self.line(id).is_live() && !in_head[id.index()]) {
+                for id in run {
+                    overtaken[id.index()] = true;
+                }
+            }
+        }
+        overtaken
+    }
+
+    /// Adds to the weave the lines that only the new `HEAD` has, and says by each line's number whether `HEAD` has it.
     fn lines_in_head(&mut self, alignment: &Alignment) -> Vec<bool> {
-        let (mut kept, mut next) = (Vec::with_capacity(self.live.len()), 0);
+        let mut kept = Vec::with_capacity(self.live.len());
+        let mut next = 0;
         for hunk in &alignment.hunks {
             kept.extend_from_slice(&self.live[next..hunk.at]);
             next = hunk.at + hunk.removed.len();
@@ -140,7 +163,9 @@ impl Weave {
         }
         kept.extend_from_slice(&self.live[next..]);
         let mut in_head = vec![false; self.lines.len()];
-        kept.iter().for_each(|id| in_head[id.0 as usize] = true);
+        for id in kept {
+            in_head[id.index()] = true;
+        }
         in_head
     }
 
@@ -157,30 +182,30 @@ impl Weave {
                 self.shape_committed[part as usize] = last.map_or(Revision::BASELINE, |(mark, ..)| mark.rev.previous());
             }
         }
-        let committed_more = |(mark, old, new): (&Mark, &Shape, &Shape)| {
+        let has_committed_more = self.reshapings().any(|(mark, old, new)| {
             Part::ALL.iter().any(|&part| {
                 part.differs(old, new)
                     && before[part as usize] < mark.rev
                     && mark.rev <= self.shape_committed[part as usize]
             })
-        };
-        if self.reshapings().any(committed_more) {
+        });
+        if has_committed_more {
             self.shape_committed_at = alignment.epoch;
         }
         self.head = alignment.head.clone();
     }
 
-    pub(super) fn part_is_pending(&self, part: Part, (mark, before, after): (&Mark, &Shape, &Shape)) -> bool {
+    pub(super) fn part_is_pending(&self, part: Part, (mark, before, after): Reshaping) -> bool {
         part.differs(before, after) && mark.rev > self.shape_committed[part as usize]
     }
 
     /// The changes of shape that `HEAD` hasn't caught up with.
-    pub fn pending_reshapings(&self) -> impl DoubleEndedIterator<Item = (&Mark, &Shape, &Shape)> {
+    pub fn pending_reshapings(&self) -> impl DoubleEndedIterator<Item = Reshaping<'_>> {
         self.reshapings().filter(|&change| Part::ALL.iter().any(|&part| self.part_is_pending(part, change)))
     }
 
     /// Whether that change of shape was committed by `epoch`.
-    pub fn reshaping_committed_by(&self, change: (&Mark, &Shape, &Shape), epoch: Epoch) -> bool {
+    pub fn reshaping_committed_by(&self, change: Reshaping, epoch: Epoch) -> bool {
         self.shape_committed_at <= epoch && !Part::ALL.iter().any(|&part| self.part_is_pending(part, change))
     }
 
@@ -196,20 +221,36 @@ impl Weave {
     pub fn marks_in(&self, content: &Snapshot) -> (Vec<Mark>, bool) {
         let mut committed = self.clone();
         committed.align(&self.alignment(content, Epoch(0)));
-        let changed = self.lines.iter().zip(&committed.lines).filter(|(now, then)| now.in_head != then.in_head);
-        let has_unmarked = changed.clone().any(|(now, _)| now.differs_from_head() && now.pending().is_empty());
-        let on_lines = changed.filter_map(|(now, _)| now.uncommitted().or(now.pending().first()));
+        let mut marks = Vec::new();
+        let mut has_unmarked = false;
+        for (now, then) in self.lines.iter().zip(&committed.lines) {
+            if now.in_head == then.in_head {
+                continue;
+            }
+            if now.differs_from_head() && now.pending().is_empty() {
+                has_unmarked = true;
+            }
+            if let Some(mark) = now.uncommitted().or(now.pending().first()) {
+                marks.push(*mark);
+            }
+        }
         let still_pending: Vec<_> = committed.pending_reshapings().map(|(mark, ..)| mark.rev).collect();
-        let on_shape = self.uncommitted_reshapings().filter(|mark| !still_pending.contains(&mark.rev));
-        (on_lines.chain(on_shape).copied().collect(), has_unmarked)
+        marks.extend(self.uncommitted_reshapings().filter(|mark| !still_pending.contains(&mark.rev)));
+        (marks, has_unmarked)
     }
 
     /// The changes of shape that still make the file differ from `HEAD`.
     fn uncommitted_reshapings(&self) -> impl Iterator<Item = &Mark> {
-        let differs = |part: &Part| part.differs(&self.head, self.shape()) && (self.head.exists || self.shape().exists);
-        let last =
-            |part: Part| self.reshapings().rfind(|&change| self.part_is_pending(part, change)).map(|(mark, ..)| mark);
-        [Part::Exists, Part::Path, Part::Mode].into_iter().filter(differs).filter_map(last)
+        [Part::Exists, Part::Path, Part::Mode].into_iter().filter_map(|part| self.uncommitted_change_of(part))
+    }
+
+    fn uncommitted_change_of(&self, part: Part) -> Option<&Mark> {
+        let exists_anywhere = self.head.exists || self.shape().exists;
+        if !exists_anywhere || !part.differs(&self.head, self.shape()) {
+            return None;
+        }
+        let (mark, ..) = self.reshapings().rfind(|&change| self.part_is_pending(part, change))?;
+        Some(mark)
     }
 
     /// What makes the file differ from `HEAD`. `None` stands for a line that differs only because `HEAD` moved.
@@ -227,7 +268,9 @@ impl Weave {
             marks.push((Some(id), mark));
             if self.line(id).is_live() {
                 for form in self.lineage(id).skip(1).take_while(|&form| !self.line(form).in_head) {
-                    marks.extend(self.line(form).pending().iter().nth_back(1).map(|added| (Some(form), added)));
+                    if let Some(added) = self.line(form).pending().iter().nth_back(1) {
+                        marks.push((Some(form), added));
+                    }
                 }
             }
         }

@@ -20,10 +20,12 @@ pub(super) fn gather(items: &[u32], kept: &mut [bool], other: &[bool]) {
     }
 }
 
+/// A run of changed items on one side of a diff.
 struct Run<'a> {
     items: &'a [u32],
     kept: &'a mut [bool],
     span: Range<usize>,
+    /// This many common items stand above the run.
     kept_above: usize,
 }
 
@@ -34,7 +36,9 @@ impl Run<'_> {
             while self.slide_up() {}
             let mut facing = None;
             loop {
-                facing = faces_change[self.kept_above].then_some(self.kept_above).or(facing);
+                if faces_change[self.kept_above] {
+                    facing = Some(self.kept_above);
+                }
                 if !self.slide_down() {
                     break;
                 }
@@ -46,26 +50,30 @@ impl Run<'_> {
         }
     }
 
+    /// Moves the run up by one item if the diff stays right, and says whether it did.
     fn slide_up(&mut self) -> bool {
         let Range { start, end } = self.span;
-        let can = start > 0 && self.items[start - 1] == self.items[end - 1];
-        if can {
-            self.kept.swap(start - 1, end - 1);
-            (self.span, self.kept_above) = (start - 1..end - 1, self.kept_above - 1);
-            self.grow();
+        if start == 0 || self.items[start - 1] != self.items[end - 1] {
+            return false;
         }
-        can
+        self.kept.swap(start - 1, end - 1);
+        self.span = start - 1..end - 1;
+        self.kept_above -= 1;
+        self.grow();
+        true
     }
 
+    /// Moves the run down by one item if the diff stays right, and says whether it did.
     fn slide_down(&mut self) -> bool {
         let Range { start, end } = self.span;
-        let can = self.items.get(end) == Some(&self.items[start]);
-        if can {
-            self.kept.swap(start, end);
-            (self.span, self.kept_above) = (start + 1..end + 1, self.kept_above + 1);
-            self.grow();
+        if self.items.get(end) != Some(&self.items[start]) {
+            return false;
         }
-        can
+        self.kept.swap(start, end);
+        self.span = start + 1..end + 1;
+        self.kept_above += 1;
+        self.grow();
+        true
     }
 
     /// Takes in the changed items on either side.

@@ -13,83 +13,104 @@ mod unified;
 mod words;
 
 use std::hash::Hash;
+use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-pub use change::Change;
 use change::trimmed;
+pub use change::{Change, size};
 pub use unified::unified;
 pub use words::{is_significant, pair, word_links, words};
 
-/// In order, with at least one common item between any two.
+/// Lists the changes that turn `old` into `new`. They are in order, with at least one common item between any two.
 pub fn changes<T: Eq + Hash>(old: &[T], new: &[T]) -> Vec<Change> {
     let whole = trimmed(old, new, Change { old: 0..old.len(), new: 0..new.len() });
-    if whole.old.is_empty() && whole.new.is_empty() {
+    if whole.is_empty() {
         return Vec::new();
     }
     if whole.old.is_empty() || whole.new.is_empty() || whole.old.len() + whole.new.len() == 2 {
         return vec![whole];
     }
-    let start = whole.old.start;
-    let (items, symbols) = numbered([&old[whole.old], &new[whole.new]]);
-    let [mut old, mut new] = patience::common(&items, symbols);
-    compact::gather(&items[0], &mut old, &new);
-    compact::gather(&items[1], &mut new, &old);
+    let prefix = whole.old.start;
+    let items = Numbered::new(&old[whole.old], &new[whole.new]);
+    let mut kept = patience::common(&items.old, &items.new, items.symbols);
+    compact::gather(&items.old, &mut kept.old, &kept.new);
+    compact::gather(&items.new, &mut kept.new, &kept.old);
 
-    let changed = |kept: &[bool], at: usize| at..at + kept[at..].iter().take_while(|&&kept| !kept).count();
-    let (mut found, mut next) = (Vec::new(), (0, 0));
-    while next.0 <= old.len() && next.1 <= new.len() {
-        let (old, new) = (changed(&old, next.0), changed(&new, next.1));
-        next = (old.end + 1, new.end + 1);
-        if !(old.is_empty() && new.is_empty()) {
-            found.push(Change { old: start + old.start..start + old.end, new: start + new.start..start + new.end });
+    let mut found = Vec::new();
+    let mut next_old = 0;
+    let mut next_new = 0;
+    while next_old <= kept.old.len() && next_new <= kept.new.len() {
+        let change = Change { old: changed_run(&kept.old, next_old), new: changed_run(&kept.new, next_new) };
+        next_old = change.old.end + 1;
+        next_new = change.new.end + 1;
+        if !change.is_empty() {
+            found.push(change.shifted(prefix, prefix));
         }
     }
     found
 }
 
-/// As [`changes`], for one stretch of the two sides.
+/// Gives the run of changed items that starts at `start`, which may be empty.
+fn changed_run(kept: &[bool], start: usize) -> Range<usize> {
+    start..start + kept[start..].iter().take_while(|&&kept| !kept).count()
+}
+
+/// Lists the [`changes`] within one stretch of the two sides.
 pub fn changes_within<T: Eq + Hash>(old: &[T], new: &[T], stretch: &Change) -> Vec<Change> {
     let mut found = changes(&old[stretch.old.clone()], &new[stretch.new.clone()]);
-    for Change { old, new } in &mut found {
-        *old = stretch.old.start + old.start..stretch.old.start + old.end;
-        *new = stretch.new.start + new.start..stretch.new.start + new.end;
+    for change in &mut found {
+        *change = change.shifted(stretch.old.start, stretch.new.start);
     }
     found
 }
 
-/// The index pairs of the items that `old` and `new` have in common, in order.
+/// Lists the index pairs of the items that `old` and `new` have in common, in order.
 pub fn matches<T: Eq + Hash>(old: &[T], new: &[T]) -> Vec<(usize, usize)> {
     unchanged(&changes(old, new), old.len())
 }
 
-/// The index pairs of the items that lie between these changes to `old_length` items.
+/// Lists the index pairs of the items that lie between these changes to `old_length` items.
 pub fn unchanged(changes: &[Change], old_length: usize) -> Vec<(usize, usize)> {
     let mut pairs = Vec::new();
-    let mut next = (0, 0);
+    let mut next_old = 0;
+    let mut next_new = 0;
     for change in changes {
-        pairs.extend((next.0..change.old.start).zip(next.1..));
-        next = (change.old.end, change.new.end);
+        pairs.extend((next_old..change.old.start).zip(next_new..));
+        next_old = change.old.end;
+        next_new = change.new.end;
     }
-    pairs.extend((next.0..old_length).zip(next.1..));
+    pairs.extend((next_old..old_length).zip(next_new..));
     pairs
 }
 
-/// Gives equal items one number, and says how many numbers there are.
-fn numbered<T: Eq + Hash>(sides: [&[T]; 2]) -> ([Vec<u32>; 2], usize) {
-    let mut numbers = FxHashMap::default();
-    let mut number = |item| {
-        let next = numbers.len() as u32;
-        *numbers.entry(item).or_insert(next)
-    };
-    let old = sides[0].iter().map(&mut number).collect();
-    // What only the new side has can match nothing, so it needs no room in the table.
-    let mut symbols = numbers.len();
-    let number = |item| {
-        numbers.get(item).copied().unwrap_or_else(|| {
-            symbols += 1;
-            symbols as u32 - 1
-        })
-    };
-    ([old, sides[1].iter().map(number).collect()], symbols)
+/// The two sides as numbers, which are quicker to compare. An old item and a new one are equal if their numbers are.
+struct Numbered {
+    old: Vec<u32>,
+    new: Vec<u32>,
+    /// Every number is below this.
+    symbols: usize,
+}
+
+impl Numbered {
+    fn new<T: Eq + Hash>(old_items: &[T], new_items: &[T]) -> Self {
+        let mut numbers = FxHashMap::default();
+        let mut old = Vec::with_capacity(old_items.len());
+        for item in old_items {
+            let next = numbers.len() as u32;
+            old.push(*numbers.entry(item).or_insert(next));
+        }
+        let mut symbols = numbers.len();
+        let mut new = Vec::with_capacity(new_items.len());
+        for item in new_items {
+            if let Some(&number) = numbers.get(item) {
+                new.push(number);
+            } else {
+                // What only the new side has can match nothing, so it needs no room in the table.
+                new.push(symbols as u32);
+                symbols += 1;
+            }
+        }
+        Self { old, new, symbols }
+    }
 }

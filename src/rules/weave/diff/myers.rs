@@ -4,18 +4,24 @@
 /// `foresight` edits suffice. Otherwise it settles for the path that got furthest and starts again
 /// there, so it takes `foresight` steps for each item at worst.
 pub(super) fn common(old: &[u32], new: &[u32], foresight: usize, mut keep: impl FnMut(usize, usize)) {
-    let (mut start, mut paths) = ((0, 0), Vec::new());
-    while start.0 < old.len() && start.1 < new.len() {
+    let mut old_start = 0;
+    let mut new_start = 0;
+    let mut paths = Vec::new();
+    while old_start < old.len() && new_start < new.len() {
         paths.clear();
-        let mut round = Round { old: &old[start.0..], new: &new[start.1..], paths: &mut paths };
-        let mut path = round.search(foresight.max(1));
-        let end = path.end();
-        while let Some((from, before)) = round.extension(path.edits, path.insertions) {
-            (from.x..path.x).zip(from.end().1..).for_each(|(a, b)| keep(start.0 + a, start.1 + b));
-            let Some(before) = before else { break };
-            path = before;
+        let mut round = Round { old: &old[old_start..], new: &new[new_start..], paths: &mut paths };
+        let best = round.search(foresight.max(1));
+        // The path is walked backwards, from each run of common items to the one before it.
+        let mut path = best;
+        while let Some(Extension { after_edit, before_edit }) = round.extension(path.edits, path.insertions) {
+            for (x, y) in (after_edit.x..path.x).zip(after_edit.y()..) {
+                keep(old_start + x, new_start + y);
+            }
+            let Some(before_edit) = before_edit else { break };
+            path = before_edit;
         }
-        start = (start.0 + end.0, start.1 + end.1);
+        old_start += best.x;
+        new_start += best.y();
     }
 }
 
@@ -23,37 +29,51 @@ pub(super) fn common(old: &[u32], new: &[u32], foresight: usize, mut keep: impl 
 struct Path {
     edits: usize,
     insertions: usize,
-    /// How many old items it has passed.
+    /// The path has passed this many old items.
     x: usize,
 }
 
 impl Path {
-    fn end(self) -> (usize, usize) {
-        (self.x, self.x + 2 * self.insertions - self.edits)
+    /// Counts the new items that the path has passed.
+    fn y(self) -> usize {
+        self.x + 2 * self.insertions - self.edits
     }
+
+    fn progress(self) -> usize {
+        self.x + self.y()
+    }
+}
+
+/// A path on both sides of its last edit. A path with no edits has nothing before that.
+struct Extension {
+    after_edit: Path,
+    before_edit: Option<Path>,
 }
 
 struct Round<'a> {
     old: &'a [u32],
     new: &'a [u32],
-    /// How far the best path gets, for each number of edits and then each number of insertions among them.
+    /// This has the `x` of the best path, for each number of edits and then each number of insertions among them.
     paths: &'a mut Vec<Option<u32>>,
 }
 
 impl Round<'_> {
-    /// The path that gets to the end, or else furthest.
+    /// Finds the path that gets to the end, or else the one that gets furthest.
     fn search(&mut self, foresight: usize) -> Path {
-        let progress = |path: Path| path.end().0 + path.end().1;
         let mut best = Path::default();
         for edits in 0..=foresight {
             for insertions in 0..=edits {
-                let path = self.extension(edits, insertions).map(|(path, _)| {
-                    let (x, y) = path.end();
-                    Path { x: x + self.old[x..].iter().zip(&self.new[y..]).take_while(|(a, b)| a == b).count(), ..path }
-                });
-                self.paths.push(path.map(|path| path.x as u32));
-                best = path.filter(|&path| progress(path) > progress(best)).unwrap_or(best);
-                if best.end() == (self.old.len(), self.new.len()) {
+                let Some(Extension { after_edit: mut path, .. }) = self.extension(edits, insertions) else {
+                    self.paths.push(None);
+                    continue;
+                };
+                let common = self.old[path.x..].iter().zip(&self.new[path.y()..]).take_while(|(a, b)| a == b).count();
+                path.x += common;
+                self.paths.push(Some(path.x as u32));
+                if path.progress() > best.progress() {
+                    best = path;
+                }
+                if best.x == self.old.len() && best.y() == self.new.len() {
                     return best;
                 }
             }
@@ -61,20 +81,31 @@ impl Round<'_> {
         best
     }
 
-    /// The best path just after its last edit, and the one that it extends.
-    fn extension(&self, edits: usize, insertions: usize) -> Option<(Path, Option<Path>)> {
-        let Some(fewer) = edits.checked_sub(1) else { return Some((Path::default(), None)) };
-        let known = |insertions: usize| {
-            let x = self.paths[fewer * edits / 2 + insertions]?;
-            Some(Path { edits: fewer, insertions, x: x as usize })
-        };
-        let deleting = if insertions < edits { known(insertions).filter(|path| path.x < self.old.len()) } else { None };
-        let inserting = insertions.checked_sub(1).and_then(known).filter(|path| path.end().1 < self.new.len());
+    /// Looks up a path that the search has already found.
+    fn known(&self, edits: usize, insertions: usize) -> Option<Path> {
+        let x = self.paths[edits * (edits + 1) / 2 + insertions]?;
+        Some(Path { edits, insertions, x: x as usize })
+    }
+
+    /// Finds the best path with these counts, from the paths that have one edit fewer.
+    fn extension(&self, edits: usize, insertions: usize) -> Option<Extension> {
+        if edits == 0 {
+            return Some(Extension { after_edit: Path::default(), before_edit: None });
+        }
+        let mut deleting = None;
+        if insertions < edits {
+            deleting = self.known(edits - 1, insertions).filter(|path| path.x < self.old.len());
+        }
+        let mut inserting = None;
+        if insertions > 0 {
+            inserting = self.known(edits - 1, insertions - 1).filter(|path| path.y() < self.new.len());
+        }
         let (x, before) = match (deleting, inserting) {
             (Some(deleting), Some(inserting)) if deleting.x < inserting.x => (inserting.x, inserting),
             (Some(deleting), _) => (deleting.x + 1, deleting),
-            (None, inserting) => (inserting?.x, inserting?),
+            (None, Some(inserting)) => (inserting.x, inserting),
+            (None, None) => return None,
         };
-        Some((Path { edits, insertions, x }, Some(before)))
+        Some(Extension { after_edit: Path { edits, insertions, x }, before_edit: Some(before) })
     }
 }

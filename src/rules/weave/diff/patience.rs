@@ -1,30 +1,38 @@
 //! Pins the items that stand once on each side, which keeps braces with their own blocks, and
 //! leaves the stretches between them to Myers's search.
 
+use std::ops::{Range, RangeInclusive};
+
 use super::change::{Change, trimmed};
 use super::myers;
 
-/// How often a long stretch is searched again for items that stand once within it.
+/// A long stretch is searched again for items that stand once within it, at most this many times.
 const MAX_DEPTH: usize = 4;
 
 /// The search of one stretch looks this many edits ahead, and fewer as the input grows.
-const FORESIGHT: std::ops::RangeInclusive<usize> = 64..=1024;
+const FORESIGHT: RangeInclusive<usize> = 64..=1024;
 const STEPS: usize = 1 << 25;
 
-/// For each side, which items the other has too. Items are numbers below `symbols`.
-pub(super) fn common(items: &[Vec<u32>; 2], symbols: usize) -> [Vec<bool>; 2] {
-    let [old, new] = items;
-    let mut search = Search {
+/// This says of each item on each side whether the other side has it too.
+pub(super) struct Kept {
+    pub old: Vec<bool>,
+    pub new: Vec<bool>,
+}
+
+/// Finds the items that both sides have. Items are numbers below `symbols`.
+pub(super) fn common(old: &[u32], new: &[u32], symbols: usize) -> Kept {
+    let mut patience = Patience {
         old,
         new,
-        kept: [vec![true; old.len()], vec![true; new.len()]],
+        kept: Kept { old: vec![true; old.len()], new: vec![true; new.len()] },
         tallies: vec![Tally::default(); symbols],
         foresight: (STEPS / (old.len() + new.len()).max(1)).clamp(*FORESIGHT.start(), *FORESIGHT.end()),
     };
-    search.stretch(Change { old: 0..old.len(), new: 0..new.len() }, 0);
-    search.kept
+    patience.compare(Change { old: 0..old.len(), new: 0..new.len() }, 0);
+    patience.kept
 }
 
+/// How often an item stands on each side of a stretch, and where it last does on the new side.
 #[derive(Clone, Copy, Default)]
 struct Tally {
     in_old: u8,
@@ -32,17 +40,24 @@ struct Tally {
     new_at: u32,
 }
 
-struct Search<'a> {
+/// The two indexes of an item that stands once on each side.
+#[derive(Clone, Copy)]
+struct Pin {
+    old: u32,
+    new: u32,
+}
+
+struct Patience<'a> {
     old: &'a [u32],
     new: &'a [u32],
-    kept: [Vec<bool>; 2],
-    /// By item, and blank between stretches.
+    kept: Kept,
+    /// Each item has a tally, which is blank between stretches.
     tallies: Vec<Tally>,
     foresight: usize,
 }
 
-impl Search<'_> {
-    fn stretch(&mut self, stretch: Change, depth: usize) {
+impl Patience<'_> {
+    fn compare(&mut self, stretch: Change, depth: usize) {
         let Change { old, new } = trimmed(self.old, self.new, stretch);
         for &item in &self.old[old.clone()] {
             let tally = &mut self.tallies[item as usize];
@@ -50,14 +65,11 @@ impl Search<'_> {
         }
         for at in new.clone() {
             let tally = &mut self.tallies[self.new[at] as usize];
-            (tally.in_new, tally.new_at) = (tally.in_new.saturating_add(1), at as u32);
+            tally.in_new = tally.in_new.saturating_add(1);
+            tally.new_at = at as u32;
         }
-        let is_pinned = depth == 0 || (depth < MAX_DEPTH && old.len() + new.len() > self.foresight);
-        let once = |at: usize| {
-            let tally = self.tallies[self.old[at] as usize];
-            (is_pinned && tally.in_old == 1 && tally.in_new == 1).then_some((at as u32, tally.new_at))
-        };
-        let pins = longest_rising(&old.clone().filter_map(once).collect::<Vec<_>>());
+        let may_pin = depth == 0 || (depth < MAX_DEPTH && old.len() + new.len() > self.foresight);
+        let pins = if may_pin { self.pins(old.clone()) } else { Vec::new() };
         if pins.is_empty() {
             self.search(Change { old: old.clone(), new: new.clone() });
         }
@@ -67,46 +79,78 @@ impl Search<'_> {
         if pins.is_empty() {
             return;
         }
-        let mut next = (old.start, new.start);
-        for (a, b) in pins.into_iter().map(|(a, b)| (a as usize, b as usize)).chain([(old.end, new.end)]) {
-            if next != (a, b) {
-                self.stretch(Change { old: next.0..a, new: next.1..b }, depth + 1);
+        let mut next_old = old.start;
+        let mut next_new = new.start;
+        for (old_end, new_end) in
+            pins.into_iter().map(|pin| (pin.old as usize, pin.new as usize)).chain([(old.end, new.end)])
+        {
+            let between = Change { old: next_old..old_end, new: next_new..new_end };
+            if !between.is_empty() {
+                self.compare(between, depth + 1);
             }
-            next = (a + 1, b + 1);
+            next_old = old_end + 1;
+            next_new = new_end + 1;
         }
     }
 
-    /// Leaves out what only one side has, so that a rewrite costs no search.
+    fn pins(&self, old: Range<usize>) -> Vec<Pin> {
+        let mut singles = Vec::new();
+        for at in old {
+            let tally = self.tallies[self.old[at] as usize];
+            if tally.in_old == 1 && tally.in_new == 1 {
+                singles.push(Pin { old: at as u32, new: tally.new_at });
+            }
+        }
+        longest_rising(&singles)
+    }
+
+    /// Runs Myers's search on a stretch. It leaves out what only one side has, so that a rewrite costs no search.
     fn search(&mut self, Change { old, new }: Change) {
-        self.kept[0][old.clone()].fill(false);
-        self.kept[1][new.clone()].fill(false);
-        let [(old_at, old), (new_at, new)] = [(self.old, old), (self.new, new)].map(|(items, range)| {
-            let is_shared = |&(_, item): &(u32, u32)| {
-                let tally = self.tallies[item as usize];
-                tally.in_old > 0 && tally.in_new > 0
-            };
-            range.map(|at| (at as u32, items[at])).filter(is_shared).unzip::<_, _, Vec<_>, Vec<_>>()
+        self.kept.old[old.clone()].fill(false);
+        self.kept.new[new.clone()].fill(false);
+        let (old_indexes, old_items) = self.shared_items(self.old, old);
+        let (new_indexes, new_items) = self.shared_items(self.new, new);
+        myers::common(&old_items, &new_items, self.foresight, |old, new| {
+            self.kept.old[old_indexes[old] as usize] = true;
+            self.kept.new[new_indexes[new] as usize] = true;
         });
-        myers::common(&old, &new, self.foresight, |a, b| {
-            self.kept[0][old_at[a] as usize] = true;
-            self.kept[1][new_at[b] as usize] = true;
-        });
+    }
+
+    /// Gives the indexes and the items of one side's `range` that the other side of the stretch has too.
+    fn shared_items(&self, side: &[u32], range: Range<usize>) -> (Vec<u32>, Vec<u32>) {
+        let mut indexes = Vec::new();
+        let mut items = Vec::new();
+        for at in range {
+            let tally = self.tallies[side[at] as usize];
+            if tally.in_old > 0 && tally.in_new > 0 {
+                indexes.push(at as u32);
+                items.push(side[at]);
+            }
+        }
+        (indexes, items)
     }
 }
 
-/// The most pairs, in their order, whose second numbers rise too.
-fn longest_rising(pairs: &[(u32, u32)]) -> Vec<(u32, u32)> {
-    let (mut ends, mut before) = (Vec::<u32>::new(), Vec::with_capacity(pairs.len()));
-    for (index, pair) in pairs.iter().enumerate() {
-        let length = ends.partition_point(|&end| pairs[end as usize].1 < pair.1);
-        before.push(length.checked_sub(1).map(|shorter| ends[shorter]));
+/// Picks as many of the pins as can be, so that they are in order on the new side too.
+fn longest_rising(pins: &[Pin]) -> Vec<Pin> {
+    // For each length, this has the pin that ends the best chain of that length so far.
+    let mut ends = Vec::<u32>::new();
+    // For each pin, this has the pin before it in its chain.
+    let mut before = Vec::with_capacity(pins.len());
+    for (index, pin) in pins.iter().enumerate() {
+        let length = ends.partition_point(|&end| pins[end as usize].new < pin.new);
+        before.push(ends[..length].last().copied());
         match ends.get_mut(length) {
             Some(end) => *end = index as u32,
             None => ends.push(index as u32),
         }
     }
-    let chain = std::iter::successors(ends.last().copied(), |&index| before[index as usize]);
-    let mut rising: Vec<_> = chain.map(|index| pairs[index as usize]).collect();
+    let mut rising = Vec::with_capacity(ends.len());
+    let mut next = ends.last().copied();
+    while let Some(index) = next {
+        rising.push(pins[index as usize]);
+        next = before[index as usize];
+    }
     rising.reverse();
     rising
 }

@@ -26,8 +26,13 @@ fn most_in_common(old: &[u32], new: &[u32]) -> usize {
 }
 
 fn noise(seed: u64, length: usize, kinds: u64) -> Vec<u32> {
-    let step = |state: &u64| Some(state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1));
-    std::iter::successors(Some(seed), step).take(length).map(|state| ((state >> 33) % kinds) as u32).collect()
+    let mut state = seed;
+    let mut items = Vec::new();
+    for _ in 0..length {
+        items.push(((state >> 33) % kinds) as u32);
+        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+    }
+    items
 }
 
 #[test]

@@ -10,8 +10,10 @@ const CONTEXT: usize = 3;
 pub fn unified(old: &[&[u8]], new: &[&[u8]], changes: &[Change]) -> Vec<u8> {
     let mut out = Vec::new();
     for hunk in changes.chunk_by(|above, below| below.old.start - above.old.end <= 2 * CONTEXT) {
-        let (Some(first), Some(last)) = (hunk.first(), hunk.last()) else { continue };
-        let (before, after) = (CONTEXT.min(first.old.start), CONTEXT.min(old.len() - last.old.end));
+        let first = &hunk[0];
+        let last = &hunk[hunk.len() - 1];
+        let before = CONTEXT.min(first.old.start);
+        let after = CONTEXT.min(old.len() - last.old.end);
         let old_span = span(first.old.start - before..last.old.end + after);
         let new_span = span(first.new.start - before..last.new.end + after);
         out.extend(format!("@@ -{old_span} +{new_span} @@\n").bytes());

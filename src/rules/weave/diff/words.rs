@@ -19,39 +19,61 @@ pub fn words(line: &[u8]) -> impl Iterator<Item = &[u8]> {
     line.chunk_by(|a, b| is_word_byte(a) && is_word_byte(b)).filter(|word| !word[0].is_ascii_whitespace())
 }
 
-/// For each word or sign that survives from `old` to `new`, the indexes of its line in both, in order.
-pub fn word_links(old: &[&[u8]], new: &[&[u8]]) -> Vec<(usize, usize)> {
-    fn placed<'a>(lines: &[&'a [u8]]) -> (Vec<usize>, Vec<&'a [u8]>) {
-        let of_line = |(index, line): (usize, &&'a [u8])| words(line).map(move |word| (index, word));
-        lines.iter().enumerate().flat_map(of_line).unzip()
+/// Gives each word of these lines, and the index of the line that it is in.
+fn words_with_lines<'a>(lines: &[&'a [u8]]) -> (Vec<&'a [u8]>, Vec<usize>) {
+    let mut found = Vec::new();
+    let mut indexes = Vec::new();
+    for (index, line) in lines.iter().enumerate() {
+        for word in words(line) {
+            found.push(word);
+            indexes.push(index);
+        }
     }
+    (found, indexes)
+}
+
+/// Lists, in order, the old and the new line of each word or sign that survives from `old` to `new`.
+pub fn word_links(old: &[&[u8]], new: &[&[u8]]) -> Vec<(usize, usize)> {
     if old.iter().chain(new).map(|line| line.len()).sum::<usize>() > MAX_WORDED_BYTES {
         return (0..old.len()).zip(0..new.len()).collect();
     }
-    let ((old_lines, old_words), (new_lines, new_words)) = (placed(old), placed(new));
+    let (old_words, old_lines) = words_with_lines(old);
+    let (new_words, new_lines) = words_with_lines(new);
     matches(&old_words, &new_words).into_iter().map(|(a, b)| (old_lines[a], new_lines[b])).collect()
 }
 
-/// Says which new line stands in for which old one: those that share most words, then the rest in order.
+/// An old line and a new line that have some words in common.
+struct Likeness {
+    old: usize,
+    new: usize,
+    words: usize,
+}
+
+/// Says which new line stands in for which old one. It pairs those that share most words, and then the rest in order.
 pub fn pair(old: &[&[u8]], new: &[&[u8]]) -> Vec<(usize, usize)> {
-    let mut anchors: Vec<(usize, usize, usize)> = Vec::new();
+    let mut anchors: Vec<Likeness> = Vec::new();
     if old.len() != new.len() && !old.is_empty() && !new.is_empty() {
         for run in word_links(old, new).chunk_by(|a, b| a == b) {
-            let link = (run[0].0, run[0].1, run.len());
+            let likeness = Likeness { old: run[0].0, new: run[0].1, words: run.len() };
             match anchors.last_mut() {
-                Some(last) if last.0 == link.0 || last.1 == link.1 => {
-                    *last = if link.2 > last.2 { link } else { *last }
+                Some(last) if last.old == likeness.old || last.new == likeness.new => {
+                    if likeness.words > last.words {
+                        *last = likeness;
+                    }
                 }
-                _ => anchors.push(link),
+                _ => anchors.push(likeness),
             }
         }
     }
-    let (mut pairs, mut next) = (Vec::new(), (0, 0));
-    for (a, b, _) in anchors {
-        pairs.extend((next.0..a).zip(next.1..b));
-        pairs.push((a, b));
-        next = (a + 1, b + 1);
+    let mut pairs = Vec::new();
+    let mut next_old = 0;
+    let mut next_new = 0;
+    for anchor in anchors {
+        pairs.extend((next_old..anchor.old).zip(next_new..anchor.new));
+        pairs.push((anchor.old, anchor.new));
+        next_old = anchor.old + 1;
+        next_new = anchor.new + 1;
     }
-    pairs.extend((next.0..old.len()).zip(next.1..new.len()));
+    pairs.extend((next_old..old.len()).zip(next_new..new.len()));
     pairs
 }
