@@ -3,8 +3,8 @@
 //! ortak's own outcomes, such as a refusal, are no errnos until [`Error::errno`] makes one for the reply to the kernel.
 //! So a disk that answers `EROFS` is never taken for a stopped line, nor a stopped line for a read-only disk.
 
+use std::fmt;
 use std::panic::{self, AssertUnwindSafe};
-use std::{fmt, io};
 
 use nix::errno::Errno;
 use serde::{Deserialize, Serialize};
@@ -207,35 +207,15 @@ impl From<Errno> for Error {
     }
 }
 
-impl From<io::Error> for Error {
-    fn from(error: io::Error) -> Self {
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
         match error.raw_os_error() {
             Some(code) => Errno::from_raw(code).into(),
-            None if error.kind() == io::ErrorKind::StorageFull => Self::with_errno(Errno::ENOSPC, error.to_string()),
+            None if error.kind() == std::io::ErrorKind::StorageFull => {
+                Self::with_errno(Errno::ENOSPC, error.to_string())
+            }
             None => Self::new(error.to_string()),
         }
-    }
-}
-
-impl From<rusqlite::Error> for Error {
-    fn from(error: rusqlite::Error) -> Self {
-        use rusqlite::ErrorCode::{DatabaseCorrupt, DiskFull, NotADatabase};
-        let (code, cause) = (error.sqlite_error_code(), format!("the journal failed: {error}"));
-        if code == Some(DiskFull) || error.sqlite_extended_error_code() == Some(rusqlite::ffi::SQLITE_IOERR_SHMSIZE) {
-            Self::with_errno(Errno::ENOSPC, cause).hint("Make room on the disk that holds ortak's state folder.")
-        } else if matches!(code, Some(DatabaseCorrupt | NotADatabase))
-            || matches!(error, rusqlite::Error::FromSqlConversionFailure(..))
-        {
-            Self::damaged(error)
-        } else {
-            Self::new(cause)
-        }
-    }
-}
-
-impl From<git2::Error> for Error {
-    fn from(error: git2::Error) -> Self {
-        Self::new(format!("git: {}", error.message()))
     }
 }
 

@@ -8,13 +8,13 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use crate::engine::guard::Guard;
+use crate::engine::keeper::Keeper;
 use crate::engine::ledger::{self, Ledger, ShadowWriter};
 use crate::engine::refusal::Refusals;
 use crate::engine::roster::{Actor, Client, Roster};
 use crate::engine::write::{self, Writes};
 use crate::rules::{Error, RepoPath, Result, SessionId, Time};
 use crate::store::journal::{Joined, Shadow, SharedJournal, Store, StoreLock};
-use crate::store::kept::Keeper;
 use crate::system::caller::{Caller, Callers};
 use crate::system::config::Config;
 use crate::system::content::Sources;

@@ -8,12 +8,12 @@ use super::{FileId, Journal};
 use crate::rules::sight::Shown;
 use crate::rules::{RepoPath, Result, Revision, SessionId};
 
-/// The schema explains the fields.
+/// A bookmark is what one session has seen of one file. `schema.sql` and `format-2.sql` explain the fields.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bookmark {
     pub seen: Option<Revision>,
     pub shown: Shown,
-    /// The column `glance`.
+    /// The table calls this column `glance`.
     pub reread: Revision,
     pub has_read: bool,
     pub refused: bool,
@@ -22,16 +22,18 @@ pub struct Bookmark {
 }
 
 impl Bookmark {
-    /// The landings above `rev` are being rewritten.
+    /// Takes the bookmark back to `rev`, because the landings above that are being rewritten.
     pub fn forget_above(&mut self, rev: Revision) {
-        (self.seen, self.reread) = (self.seen.min(Some(rev)), self.reread.min(rev));
+        self.seen = self.seen.min(Some(rev));
+        self.reread = self.reread.min(rev);
         self.warned = self.warned.min(rev);
         self.shown.forget_above(rev);
     }
 
-    /// What it has seen since `earlier` counts for nothing.
+    /// Makes what the session has seen since `earlier` count for nothing.
     pub fn go_back_to(&mut self, earlier: Self) {
-        (self.seen, self.reread) = (self.seen.min(earlier.seen), self.reread.min(earlier.reread));
+        self.seen = self.seen.min(earlier.seen);
+        self.reread = self.reread.min(earlier.reread);
         self.shown = earlier.shown;
     }
 }
@@ -58,7 +60,7 @@ impl Journal {
 
     pub fn save_bookmark(&self, file: FileId, session: SessionId, bookmark: &Bookmark) -> Result<()> {
         let Bookmark { seen, shown, reread, has_read, refused, warned, freed } = bookmark;
-        let shown = (*shown != Shown::default()).then_some(Packed(shown));
+        let shown = if *shown == Shown::default() { None } else { Some(Packed(shown)) };
         self.run(
             "INSERT OR REPLACE INTO bookmarks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![file, session, seen, reread, has_read, refused, warned, freed, shown],

@@ -1,4 +1,4 @@
-//! How ortak's types go into SQLite's columns and come back.
+//! Says how ortak's types go into SQLite's columns and come back.
 
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
 use serde::Serialize;
@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use crate::rules::weave::Epoch;
 use crate::rules::{RepoPath, Revision, SessionId, Time};
 
+/// Stores each of these newtypes as the number that it wraps.
 macro_rules! numbers {
     ($($name:ident),*) => {$(
         impl rusqlite::types::ToSql for $name {
@@ -25,7 +26,7 @@ macro_rules! numbers {
 
 numbers!(Revision, SessionId, Time, Epoch);
 
-/// Enums, stored as the word that JSON shows.
+/// Stores each of these enums as the word that JSON shows.
 macro_rules! words {
     ($($name:ident),*) => {$(
         impl rusqlite::types::ToSql for $name {
@@ -77,7 +78,12 @@ pub fn unpack<T: DeserializeOwned>(row: &rusqlite::Row, index: usize) -> rusqlit
     row.get(index).map(|Packed(value)| value)
 }
 
-/// For a column that may be NULL.
+/// Unpacks a column that may be NULL.
 pub fn unpack_or_default<T: DeserializeOwned + Default>(row: &rusqlite::Row, index: usize) -> rusqlite::Result<T> {
-    Ok(row.get::<_, Option<Packed<T>>>(index)?.map(|Packed(value)| value).unwrap_or_default())
+    Ok(unpack_optional(row, index)?.unwrap_or_default())
+}
+
+/// Unpacks a column in which NULL stands for `None`.
+pub fn unpack_optional<T: DeserializeOwned>(row: &rusqlite::Row, index: usize) -> rusqlite::Result<Option<T>> {
+    Ok(row.get::<_, Option<Packed<T>>>(index)?.map(|Packed(value)| value))
 }

@@ -1,9 +1,13 @@
-//! Finding that the journal is damaged, and setting it aside. Nothing here deletes or mends one.
+//! Finds out that the journal is damaged, and sets it aside. Nothing here deletes or mends one.
 
 use std::fs::{self, DirBuilder};
 use std::io::ErrorKind;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
+
+use nix::errno::Errno;
+use rusqlite::ErrorCode;
+use rusqlite::ffi::SQLITE_IOERR_SHMSIZE;
 
 use super::{Journal, Store, StoreLock};
 use crate::rules::{Context, Error, Result, Time};
@@ -12,6 +16,24 @@ const PREFIX: &str = "damaged-";
 
 /// A larger journal takes longer to check than a mount should, and is left to `ortak doctor`.
 const CHECKED_AT_MOUNT: u64 = 8 << 20;
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        let code = error.sqlite_error_code();
+        let cause = format!("the journal failed: {error}");
+        let is_full =
+            code == Some(ErrorCode::DiskFull) || error.sqlite_extended_error_code() == Some(SQLITE_IOERR_SHMSIZE);
+        let is_damaged = matches!(code, Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
+            || matches!(error, rusqlite::Error::FromSqlConversionFailure(..));
+        if is_full {
+            Self::with_errno(Errno::ENOSPC, cause).hint("Make room on the disk that holds ortak's state folder.")
+        } else if is_damaged {
+            Self::damaged(error)
+        } else {
+            Self::new(cause)
+        }
+    }
+}
 
 impl Store {
     /// Opens the journal, or creates it in a store that has never had one. The caller holds the lock.
@@ -24,15 +46,17 @@ impl Store {
     /// last, so that after a kill half way the store still counts as damaged.
     pub fn set_aside(&self, _: &StoreLock) -> Result<PathBuf> {
         let folder = self.folder.join(format!("{PREFIX}{}", Time::now().timestamp().strftime("%Y%m%d-%H%M%S%.3f")));
-        let doing = || format!("can't set the damaged journal aside in {}", folder.display());
-        DirBuilder::new().mode(0o700).create(&folder).context(doing())?;
+        let doing = format!("can't set the damaged journal aside in {}", folder.display());
+        DirBuilder::new().mode(0o700).create(&folder).context(&doing)?;
         let database = self.database();
-        let logs = ["sqlite-wal", "sqlite-shm"].map(|extension| database.with_extension(extension));
-        let applying: Vec<_> = self.every_applying().collect();
-        for file in [database].into_iter().chain(logs).chain(applying).chain([self.in_flight(), self.shadow()]) {
+        let mut files =
+            vec![database.clone(), database.with_extension("sqlite-wal"), database.with_extension("sqlite-shm")];
+        files.extend(self.every_applying());
+        files.extend([self.in_flight(), self.shadow()]);
+        for file in files {
             match fs::rename(&file, folder.join(file.file_name().unwrap_or_default())) {
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
-                moved => moved.context(doing())?,
+                moved => moved.context(&doing)?,
             }
         }
         Ok(folder)
@@ -59,9 +83,9 @@ impl Journal {
     }
 
     fn run_check(&self, pragma: &str) -> Result<()> {
-        match self.row(pragma, [], |row| row.get::<_, String>(0))?.filter(|verdict| verdict != "ok") {
-            Some(fault) => Err(Error::damaged(fault.lines().last().unwrap_or_default())),
-            None => Ok(()),
+        match self.row(pragma, [], |row| row.get::<_, String>(0))? {
+            Some(fault) if fault != "ok" => Err(Error::damaged(fault.lines().last().unwrap_or_default())),
+            _ => Ok(()),
         }
     }
 }

@@ -44,14 +44,14 @@ pub struct ReportedError {
 /// A session's last landing on a file.
 pub struct RecentEdit {
     pub file: FileId,
-    /// One of the paths that the file had lately.
+    /// This is one of the paths that the file had lately.
     pub path: RepoPath,
     pub session: SessionId,
     pub time: Time,
 }
 
 impl Journal {
-    /// An error with the default `id` is a new one. `by` has brought it to this state.
+    /// Saves an error that `by` has brought to this state. One with the default `id` is a new one.
     pub fn save_error(&self, error: &ReportedError, by: Option<SessionId>) -> Result<ErrorId> {
         let ReportedError { id, time, reporter, text, command, signature, owner, assigned, reason, state, closed } =
             error;
@@ -61,10 +61,11 @@ impl Journal {
         )?;
         let why = if *state == ErrorState::Resolved { "" } else { reason };
         let step = params![saved, closed.unwrap_or(*assigned), by, owner, state, why, *id == ErrorId::default()];
-        self.run("INSERT INTO error_steps VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", step).map(|()| ErrorId(saved))
+        self.run("INSERT INTO error_steps VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", step)?;
+        Ok(ErrorId(saved))
     }
 
-    /// Oldest first.
+    /// Lists the errors, oldest first.
     pub fn errors(&self, only_open: bool) -> Result<Vec<ReportedError>> {
         let filter = if only_open { "WHERE state = 'open'" } else { "" };
         self.rows(&format!("SELECT * FROM errors {filter} ORDER BY id"), [], |row| {
@@ -96,7 +97,8 @@ impl Journal {
         self.rows("DELETE FROM stopped RETURNING session", [], |row| row.get(0))
     }
 
-    /// Newest first. The uncommitted work that the first mount found is of unknown age, and is left out.
+    /// Lists the edits, newest first. The uncommitted work that the first mount found is of unknown age, and is left
+    /// out.
     pub fn edits_since(&self, time: Time) -> Result<Vec<RecentEdit>> {
         let sql = "SELECT file, landings.path, session, max(time) FROM landings CROSS JOIN files ON files.id = file
                    WHERE landings.id > coalesce((SELECT id FROM landings WHERE time <= ? ORDER BY id DESC LIMIT 1), 0)

@@ -1,10 +1,10 @@
-//! Everything that happened, from whichever table, in one shape. Each question walks one table by its ids
-//! and stops at a limit, so a long journal makes no difference to its first rows.
+//! Gives everything that happened, from whichever table, in one shape. Each question walks one table by its ids and
+//! stops at a limit, so a long journal makes no difference to its first rows.
 
 use std::cell::RefCell;
 use std::ops::RangeInclusive;
 
-use rusqlite::ToSql;
+use rusqlite::{Row, ToSql};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
@@ -36,10 +36,10 @@ pub struct EventId {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Event {
     pub id: EventId,
-    /// Its place among those of its kind. A refusal keeps its id when a repeat moves it to the end.
+    /// This is its place among those of its kind. A refusal keeps its id when a repeat moves it to the end.
     pub place: i64,
     pub time: Time,
-    /// Who acted. Where ortak did, whom it concerns.
+    /// This session acted. Where ortak did, the event concerns this session.
     pub session: SessionId,
     /// The recipient of a session's message, or whom an error was given to or was closed for.
     pub other: Option<SessionId>,
@@ -50,20 +50,19 @@ pub struct Event {
     pub error: Option<ErrorId>,
     /// A landing's operation, a refusal's kind, an error's state, a ruling's decision or a publish's branch.
     pub word: String,
-    /// At most its first 2,000 characters. For a publish, its commit.
+    /// The reason is cut to 2,000 characters. A publish has its commit here.
     pub reason: Option<String>,
     pub command: Option<String>,
 }
 
 /// What a search looks into, besides an [`Event`]'s own fields.
 pub struct Inside<'a> {
-    /// Uncut.
+    /// The reason and the command are uncut here.
     pub reason: &'a [u8],
     pub command: &'a [u8],
     /// A refusal's report, an error's output, the arbiter's prompt, or a publish's paths.
     pub text: &'a [u8],
-    /// A landing's, packed.
-    /// A landing's file and its patch as it is stored.
+    /// A landing has its file here, and its patch as it is stored.
     patch: Option<(FileId, &'a [u8])>,
     journal: &'a Journal,
 }
@@ -78,7 +77,7 @@ impl Inside<'_> {
 }
 
 impl EventKind {
-    /// The columns of [`Event`], then the long text that goes with it.
+    /// Makes the SQL for a table `events` that has the columns of [`Event`], and then the long text that goes with it.
     fn rows(self, insight: &Insight) -> String {
         let command = insight.command_column();
         let reason = insight.reason_column();
@@ -124,13 +123,18 @@ impl EventKind {
 
 /// What the journal picks events by, with an index or a cheap test.
 #[derive(Clone, Copy)]
-enum Among<'a> {
+enum Selection<'a> {
     Places(&'a RangeInclusive<i64>, Option<SessionId>),
     Revisions(FileId, &'a RangeInclusive<Revision>),
     Id(i64),
 }
 
 type Test<'a> = &'a dyn Fn(&Event, &Inside) -> bool;
+
+/// Gives a column's text or blob. Any other value is empty.
+fn bytes_at<'a>(row: &'a Row, column: usize) -> &'a [u8] {
+    row.get_ref(column).ok().and_then(|value| value.as_bytes().ok()).unwrap_or_default()
+}
 
 impl Journal {
     /// Up to `limit` events of one kind at those places, from the newest down or from the oldest up.
@@ -143,26 +147,28 @@ impl Journal {
         test: Option<Test>,
         limit: usize,
     ) -> Result<Vec<Event>> {
-        self.walk(insight, kind, Among::Places(&places, session), newest_first, test, limit)
+        self.walk(insight, kind, Selection::Places(&places, session), newest_first, test, limit)
     }
 
     fn walk(
         &self,
         insight: &Insight,
         kind: EventKind,
-        among: Among,
+        selection: Selection,
         newest_first: bool,
         test: Option<Test>,
         limit: usize,
     ) -> Result<Vec<Event>> {
-        let (wanted, values): (_, Vec<&dyn ToSql>) = match &among {
-            Among::Places(places, session) => (
+        let (wanted, values): (_, Vec<&dyn ToSql>) = match &selection {
+            Selection::Places(places, session) => (
                 "place BETWEEN ?1 AND ?2 AND (?3 IS NULL OR ?3 IN (session, other))",
                 vec![places.start(), places.end(), session],
             ),
-            Among::Revisions(file, revs) => ("file = ? AND rev BETWEEN ? AND ?", vec![file, revs.start(), revs.end()]),
-            Among::Id(id) if kind == EventKind::Refusal => ("place >= ?1 AND id = ?1", vec![id]),
-            Among::Id(id) => ("place = ?", vec![id]),
+            Selection::Revisions(file, revs) => {
+                ("file = ? AND rev BETWEEN ? AND ?", vec![file, revs.start(), revs.end()])
+            }
+            Selection::Id(id) if kind == EventKind::Refusal => ("place >= ?1 AND id = ?1", vec![id]),
+            Selection::Id(id) => ("place = ?", vec![id]),
         };
         let sql = format!(
             "{} SELECT place, id, time, session, other, file, path, rev, error, word, substr(reason, 1, 2000),
@@ -171,7 +177,8 @@ impl Journal {
             if test.is_some() { ", reason, command, body" } else { "" },
             if newest_first { "DESC" } else { "ASC" }
         );
-        let (mut statement, mut found) = (self.db.prepare_cached(&sql)?, Vec::new());
+        let mut statement = self.db.prepare_cached(&sql)?;
+        let mut found = Vec::new();
         let mut rows = statement.query(&values[..])?;
         while found.len() < limit
             && let Some(row) = rows.next()?
@@ -190,37 +197,48 @@ impl Journal {
                 reason: row.get(10)?,
                 command: row.get(11)?,
             };
-            let bytes = |column| row.get_ref(column).ok().and_then(|value| value.as_bytes().ok()).unwrap_or_default();
-            let inside = || {
-                let (text, patch) = if kind == EventKind::Landing {
-                    (&[][..], event.file.map(|file| (file, bytes(14))))
-                } else {
-                    (bytes(14), None)
-                };
-                Inside { reason: bytes(12), command: bytes(13), text, patch, journal: self }
-            };
-            if test.is_none_or(|test| test(&event, &inside())) {
+            if test.is_none_or(|test| test(&event, &self.inside(&event, row))) {
                 found.push(event);
             }
         }
         Ok(found)
     }
 
-    pub fn event(&self, insight: &Insight, id: EventId) -> Result<Option<Event>> {
-        Ok(self.walk(insight, id.kind, Among::Id(id.row), false, None, 1)?.pop())
+    /// Reads the three columns that [`Self::walk`] selects only for a test.
+    fn inside<'a>(&'a self, event: &Event, row: &'a Row) -> Inside<'a> {
+        let mut inside =
+            Inside { reason: bytes_at(row, 12), command: bytes_at(row, 13), text: &[], patch: None, journal: self };
+        let body = bytes_at(row, 14);
+        if event.id.kind == EventKind::Landing {
+            inside.patch = event.file.map(|file| (file, body));
+        } else {
+            inside.text = body;
+        }
+        inside
     }
 
-    /// With its reason and command uncut, and its long text.
+    pub fn event(&self, insight: &Insight, id: EventId) -> Result<Option<Event>> {
+        Ok(self.walk(insight, id.kind, Selection::Id(id.row), false, None, 1)?.pop())
+    }
+
+    /// Gives an event with its reason and command uncut, and its long text.
     pub fn whole_event(&self, insight: &Insight, id: EventId) -> Result<Option<(Event, Vec<u8>)>> {
-        let whole = RefCell::default();
-        let copy = |_: &Event, it: &Inside| {
-            whole.replace(Some([it.reason, it.command, it.text].map(<[u8]>::to_vec))).is_none()
+        // A test is the one place where a walk shows the uncut texts.
+        let uncut = RefCell::default();
+        let copy_texts: Test = &|_, inside| {
+            uncut.replace([inside.reason, inside.command, inside.text].map(<[u8]>::to_vec));
+            true
         };
-        let event = self.walk(insight, id.kind, Among::Id(id.row), false, Some(&copy), 1)?.pop();
-        Ok(event.zip(whole.take()).map(|(event, [reason, command, text])| {
-            let uncut = |cut: Option<String>, whole: &[u8]| cut.map(|_| String::from_utf8_lossy(whole).into_owned());
-            (Event { reason: uncut(event.reason, &reason), command: uncut(event.command, &command), ..event }, text)
-        }))
+        let mut found = self.walk(insight, id.kind, Selection::Id(id.row), false, Some(copy_texts), 1)?;
+        let Some(mut event) = found.pop() else { return Ok(None) };
+        let [reason, command, text] = uncut.take();
+        if event.reason.is_some() {
+            event.reason = Some(String::from_utf8_lossy(&reason).into_owned());
+        }
+        if event.command.is_some() {
+            event.command = Some(String::from_utf8_lossy(&command).into_owned());
+        }
+        Ok(Some((event, text)))
     }
 
     /// A file's landings among those revisions, newest first.
@@ -230,10 +248,10 @@ impl Journal {
         file: FileId,
         revs: RangeInclusive<Revision>,
     ) -> Result<Vec<Event>> {
-        self.walk(insight, EventKind::Landing, Among::Revisions(file, &revs), true, None, usize::MAX)
+        self.walk(insight, EventKind::Landing, Selection::Revisions(file, &revs), true, None, usize::MAX)
     }
 
-    /// `None` for a patch that takes more than `max_bytes`. Its long lines are stubs.
+    /// Gives a landing's patch, unless it takes more than `max_bytes`. Its long lines are stubs.
     pub fn small_patch(&self, landing: i64, max_bytes: u32) -> Result<Option<Patch>> {
         let sql = "SELECT diff FROM landings WHERE id = ? AND length(diff) <= ?";
         self.row(sql, [landing, max_bytes.into()], |row| unpack(row, 0))
@@ -243,7 +261,8 @@ impl Journal {
         Ok(self.row("SELECT causes FROM refusals WHERE id = ?", [refusal], |row| unpack(row, 0))?.unwrap_or_default())
     }
 
-    /// Each name that a file with a history has or had: the present one, `HEAD`'s, and those that it was the last to leave.
+    /// Each name that a file with a history has or had: the present one, `HEAD`'s, and those that it was the last to
+    /// leave.
     pub fn names(&self) -> Result<Vec<(FileId, RepoPath)>> {
         let sql = "WITH changed AS (SELECT id, path, head_path FROM files WHERE rev > 0 AND NOT temporary)
                    SELECT id, path FROM changed UNION SELECT id, head_path FROM changed WHERE head_path NOT NULL

@@ -49,7 +49,7 @@ impl Journal {
     }
 
     pub fn add_file(&self, id: FileId, baseline: &Snapshot) -> Result<()> {
-        let head_path = baseline.mode.map(|_| &baseline.path);
+        let head_path = if baseline.mode.is_some() { Some(&baseline.path) } else { None };
         let sql = "INSERT INTO files (id, path, fingerprint, head_path) VALUES (?, ?, ?, ?)";
         self.run(sql, params![id, baseline.path, Packed(Fingerprint::ABSENT), head_path])?;
         self.run("INSERT INTO baselines VALUES (?, ?)", params![id, Packed(baseline)])
@@ -62,7 +62,7 @@ impl Journal {
 
     /// Whether the shadow repository has any of the file's landings.
     pub fn is_shadowed(&self, file: FileId) -> Result<bool> {
-        Ok(self.row("SELECT 1 FROM landings WHERE file = ? AND commit_id IS NOT NULL", [file], |_| Ok(()))?.is_some())
+        self.has_row("SELECT 1 FROM landings WHERE file = ? AND commit_id IS NOT NULL", [file])
     }
 
     /// Hides a temporary file that can't be erased, since the shadow repository has it already.
@@ -131,28 +131,30 @@ impl Journal {
     pub fn are_all_found(&self, file: FileId, after: Revision, last: Revision) -> Result<bool> {
         let sql =
             "SELECT 1 FROM landings WHERE file = ? AND rev > ? AND rev <= ? AND (session != ? OR program NOT NULL)";
-        Ok(self.row(sql, params![file, after, last, SessionId::UNKNOWN], |_| Ok(()))?.is_none())
+        Ok(!self.has_row(sql, params![file, after, last, SessionId::UNKNOWN])?)
     }
 
     /// Whether `HEAD`'s version of the file has changed since that revision landed.
     pub fn is_aligned_since(&self, file: FileId, rev: Revision) -> Result<bool> {
-        Ok(self.row("SELECT 1 FROM alignments WHERE file = ? AND rev >= ?", params![file, rev], |_| Ok(()))?.is_some())
+        self.has_row("SELECT 1 FROM alignments WHERE file = ? AND rev >= ?", params![file, rev])
     }
 
     /// Where the files are now that `HEAD` has at or under this path, or that last moved away from it.
     pub fn strays_from(&self, path: &RepoPath) -> Result<Vec<RepoPath>> {
-        let below = |separator: u8| [path.as_bytes(), &[separator]].concat();
+        // The paths below a folder sort between these two, since `0` is the byte after `/`.
+        let first = [path.as_bytes(), b"/"].concat();
+        let end = [path.as_bytes(), b"0"].concat();
         let sql = "SELECT path FROM files WHERE head_path = ?1 AND path != head_path
                    UNION ALL SELECT path FROM files WHERE head_path > ?2 AND head_path < ?3 AND path != head_path
                    UNION ALL SELECT files.path FROM vacated JOIN files ON id = file WHERE vacated.path = ?1";
-        self.rows(sql, params![path, below(b'/'), below(b'/' + 1)], |row| row.get(0))
+        self.rows(sql, params![path, first, end], |row| row.get(0))
     }
 
     pub fn add_blob(&self, token: &str, content: &[u8]) -> Result<()> {
         self.run("INSERT OR IGNORE INTO blobs VALUES (?, ?)", params![token, content])
     }
 
-    /// `None` for a file that was too large to keep.
+    /// Gives the content that a token stands for, unless the file was too large to keep.
     pub fn blob(&self, token: &str) -> Result<Option<Vec<u8>>> {
         self.row("SELECT content FROM blobs WHERE token = ?", [token], |row| row.get(0))
     }
@@ -164,7 +166,8 @@ impl Journal {
 
     /// Records an alignment that the file took at `rev`, and the shape that `HEAD` has for it since.
     pub fn add_alignment(&self, file: FileId, rev: Revision, head: &Shape, alignment: &Alignment) -> Result<()> {
-        self.run("UPDATE files SET head_path = ? WHERE id = ?", params![head.exists.then_some(&head.path), file])?;
+        let head_path = if head.exists { Some(&head.path) } else { None };
+        self.run("UPDATE files SET head_path = ? WHERE id = ?", params![head_path, file])?;
         self.run(
             "INSERT INTO alignments (file, rev, alignment) VALUES (?, ?, ?)",
             params![file, rev, Packed(alignment)],
@@ -189,6 +192,7 @@ impl Journal {
         });
         match checkpoint {
             Ok(Some((weave, aligned))) => self.replay_onto(weave, aligned, file, LAST),
+            // A checkpoint only saves time, so one that can't be read is no damage.
             _ => Ok((self.replay(file)?, Revision::BASELINE)),
         }
     }
@@ -207,21 +211,34 @@ impl Journal {
         let sql = "SELECT rev, 0 AS id, diff, session, time FROM landings WHERE file = ?1 AND rev > ?2 AND rev <= ?4
                    UNION ALL SELECT rev, id, alignment, 0, 0 FROM alignments WHERE file = ?1 AND id > ?3 AND rev <= ?4
                    ORDER BY rev, id";
-        let sound = self.rows(sql, params![file, start, aligned, last], |row| {
-            let (rev, is_landing) = (row.get::<_, Revision>(0)?, row.get::<_, i64>(1)? == 0);
-            if is_landing {
-                let (patch, session, time): (Patch, SessionId, Time) = (unpack(row, 2)?, row.get(3)?, row.get(4)?);
-                Ok((rev == weave.rev().next() && weave.fits(&patch)).then(|| weave.apply(&patch, session, time)))
-            } else {
-                let alignment = unpack(row, 2)?;
-                Ok((rev == weave.rev() && weave.fits_alignment(&alignment)).then(|| weave.align(&alignment)))
-            }
-        })?;
-        self.claims(file)?.iter().for_each(|claim| weave.hand_over(claim));
-        if sound.contains(&None) {
+        let fitting = self.rows(sql, params![file, start, aligned, last], |row| replay_row(&mut weave, row))?;
+        if fitting.contains(&false) {
             return Err(damaged(file));
+        }
+        for claim in self.claims(file)? {
+            weave.hand_over(&claim);
         }
         weave.load_lines(Line::is_present, |stub| self.long_line(file, stub))?;
         Ok((weave, start))
     }
+}
+
+/// Applies a landing or an alignment if it fits the weave, and says whether it did.
+fn replay_row(weave: &mut Weave, row: &rusqlite::Row) -> rusqlite::Result<bool> {
+    let rev: Revision = row.get(0)?;
+    let is_landing = row.get::<_, i64>(1)? == 0;
+    if is_landing {
+        let patch: Patch = unpack(row, 2)?;
+        if rev != weave.rev().next() || !weave.fits(&patch) {
+            return Ok(false);
+        }
+        weave.apply(&patch, row.get(3)?, row.get(4)?);
+    } else {
+        let alignment = unpack(row, 2)?;
+        if rev != weave.rev() || !weave.fits_alignment(&alignment) {
+            return Ok(false);
+        }
+        weave.align(&alignment);
+    }
+    Ok(true)
 }

@@ -15,8 +15,10 @@ use crate::rules::{Error, RepoPath, Result};
 /// A shorter line is no secret, and would be found all over.
 const SHORTEST_QUOTE: usize = 8;
 
+/// These tables and columns hold the lines of files.
 const HISTORIES: [(&str, &str); 3] = [("baselines", "snapshot"), ("landings", "diff"), ("alignments", "alignment")];
 
+/// These tables and columns hold texts that may quote a line.
 const PROSE: [(&str, &[&str]); 8] = [
     ("landings", &["command", "note", "intent"]),
     ("refusals", &["command", "report"]),
@@ -28,7 +30,7 @@ const PROSE: [(&str, &[&str]); 8] = [
     ("sessions", &["intent"]),
 ];
 
-/// Where prompts and command lines are: a table, a column, and which of its rows.
+/// Prompts and command lines are in these places. Each is a table, a column, and a condition on its rows.
 const PRIVATE: [(&str, &str, &str); 4] = [
     ("landings", "command", "TRUE"),
     ("refusals", "command", "TRUE"),
@@ -101,7 +103,8 @@ impl Journal {
         Ok(tokens)
     }
 
-    /// The prompts and command lines under which these files were changed or refused, and those that `is_suspect` picks.
+    /// The prompts and command lines under which these files were changed or refused, and those that `is_suspect`
+    /// picks.
     pub fn private_texts(&self, files: &[FileId], is_suspect: impl Fn(&str) -> bool) -> Result<FxHashSet<String>> {
         let files = FxHashSet::from_iter(files);
         let mut texts = FxHashSet::default();
@@ -144,14 +147,19 @@ impl Journal {
         let quotes = lines.iter().filter_map(|line| line.trim_ascii().to_str().ok());
         let search = search_for(quotes.filter(|quote| quote.len() >= SHORTEST_QUOTE))?;
         let blanks = vec![FORGOTTEN; search.patterns_len()];
-        for (table, column) in PROSE.iter().flat_map(|(table, columns)| columns.iter().map(move |it| (table, it))) {
-            let found =
+        for (table, columns) in PROSE {
+            for column in columns {
+                let mut censored = Vec::<(i64, String)>::new();
                 self.rows(&format!("SELECT rowid, {column} FROM {table} WHERE {column} NOT NULL"), [], |row| {
-                    let (id, text): (i64, String) = (row.get(0)?, row.get(1)?);
-                    Ok(search.is_match(&text).then(|| (id, search.replace_all(&text, &blanks))))
+                    let text: String = row.get(1)?;
+                    if search.is_match(&text) {
+                        censored.push((row.get(0)?, search.replace_all(&text, &blanks)));
+                    }
+                    Ok(())
                 })?;
-            for (id, text) in found.into_iter().flatten() {
-                self.run(&format!("UPDATE {table} SET {column} = ? WHERE rowid = ?"), params![text, id])?;
+                for (id, text) in censored {
+                    self.run(&format!("UPDATE {table} SET {column} = ? WHERE rowid = ?"), params![text, id])?;
+                }
             }
         }
         Ok(())
@@ -159,24 +167,32 @@ impl Journal {
 
     /// Drops those of these blobs that no history refers to.
     pub fn drop_blobs(&self, tokens: &[String]) -> Result<()> {
-        let (search, mut used) = (search_for(tokens)?, FxHashSet::default());
-        for (table, column) in HISTORIES.iter().filter(|_| !tokens.is_empty()) {
+        if tokens.is_empty() {
+            return Ok(());
+        }
+        let search = search_for(tokens)?;
+        let mut used = FxHashSet::default();
+        for (table, column) in HISTORIES {
             self.rows(&format!("SELECT {column} FROM {table}"), [], |row| {
                 used.extend(search.find_iter(row.get_ref(0)?.as_blob()?).map(|found| &tokens[found.pattern()]));
                 Ok(())
             })?;
         }
-        let mut unused = tokens.iter().filter(|token| !used.contains(token));
-        unused.try_for_each(|token| self.run("DELETE FROM blobs WHERE token = ?", [token]))
+        for token in tokens {
+            if !used.contains(token) {
+                self.run("DELETE FROM blobs WHERE token = ?", [token])?;
+            }
+        }
+        Ok(())
     }
 
     /// Leaves no deleted byte in the database's free pages, or in its log.
     pub fn compact(&self) -> Result<()> {
         self.db.execute_batch("VACUUM")?;
-        match self.empty_log(true)? {
-            true => Ok(()),
-            false => Err(Error::new("another program is reading the journal, so its log couldn't be emptied")
-                .hint("Close that program, then run this again.")),
+        if !self.empty_log(true)? {
+            return Err(Error::new("another program is reading the journal, so its log couldn't be emptied")
+                .hint("Close that program, then run this again."));
         }
+        Ok(())
     }
 }

@@ -9,12 +9,13 @@ use crate::rules::{Result, SessionId, Time};
 use crate::system::AsOid;
 
 impl Journal {
-    /// `None` until the baseline has been taken.
+    /// Gives the last epoch and its commit. There is none until the baseline has been taken.
     pub fn head(&self) -> Result<Option<(Epoch, Option<Oid>)>> {
         let last = self.row("SELECT epoch, commit_id FROM heads ORDER BY epoch DESC LIMIT 1", [], |row| {
             Ok((row.get(0)?, row.get::<_, Option<String>>(1)?))
         })?;
-        last.map(|(epoch, commit)| Ok((epoch, commit.map(|id| id.oid()).transpose()?))).transpose()
+        let Some((epoch, commit)) = last else { return Ok(None) };
+        Ok(Some((epoch, commit.map(|id| id.oid()).transpose()?)))
     }
 
     pub fn add_head(&self, epoch: Epoch, commit: Option<Oid>) -> Result<()> {
@@ -35,7 +36,7 @@ impl Journal {
         self.run("INSERT OR REPLACE INTO commits VALUES (?, ?)", params![commit.to_string(), session])
     }
 
-    /// `None` for a commit that wasn't made on the mount.
+    /// Says which session made a commit, if it was made on the mount.
     pub fn maker(&self, commit: Oid) -> Result<Option<SessionId>> {
         self.row("SELECT session FROM commits WHERE commit_id = ?", [commit.to_string()], |row| row.get(0))
     }

@@ -1,4 +1,5 @@
-//! Who last wrote to each file whose bytes aren't journaled yet, so that they keep their author if the daemon dies.
+//! Records who last wrote to each file whose bytes aren't journaled yet, so that they keep their author if the daemon
+//! dies.
 //!
 //! It is a mapped file: a stamp costs no system call, and outlives the process. A stamp that is lost, or
 //! that another file's takes the place of, only leaves the change to `unknown`.
@@ -21,7 +22,7 @@ use crate::system::Fingerprint;
 
 const SLOTS: usize = 512;
 const WORD: usize = size_of::<i64>();
-/// The file, which is 0 in an empty slot, then the rest of a [`Stamp`].
+/// A slot's first word is the file, which is 0 in an empty slot. The session, the revision and the time follow.
 const WORDS: usize = 4;
 const SIZE: usize = SLOTS * WORDS * WORD;
 const NANOSECONDS: i64 = 1_000_000_000;
@@ -30,7 +31,7 @@ const NANOSECONDS: i64 = 1_000_000_000;
 /// who came through the mount can have made a change that early.
 const COVERS: Duration = Duration::from_millis(20);
 
-/// Set beside the session in the stamp of a save that has ended.
+/// This bit is set beside the session in the stamp of a save that has ended.
 const WHOLE: i64 = 1 << 32;
 
 pub struct InFlight {
@@ -42,15 +43,25 @@ pub struct InFlight {
 pub struct Stamp {
     pub file: FileId,
     pub session: SessionId,
-    /// What the journal had when the session wrote.
+    /// The journal had this revision when the session wrote.
     pub rev: Revision,
-    /// When the write was over at the latest, in seconds and nanoseconds as a file's times are.
+    /// The write was over by this time, which is in seconds and nanoseconds as a file's times are.
     pub time: (i64, i64),
     /// Its save ended, after the unmount.
     pub is_whole: bool,
 }
 
 impl Stamp {
+    fn from_slot([file, session, rev, time]: [i64; WORDS]) -> Self {
+        Self {
+            file: FileId(file),
+            session: SessionId(session as u32),
+            rev: Revision(rev as u32),
+            time: (time / NANOSECONDS, time % NANOSECONDS),
+            is_whole: session & WHOLE != 0,
+        }
+    }
+
     /// Whether it accounts for all that has happened to a file since the journal had it at `rev`.
     pub fn explains(&self, rev: Revision, found: &Fingerprint) -> bool {
         self.rev == rev && found.is_file() && found.changed <= self.time
@@ -64,21 +75,25 @@ fn byte_of(file: FileId, kind: i32) -> libc::flock {
 impl InFlight {
     /// The caller holds the store's lock.
     pub fn open(path: &Path) -> Result<Self> {
-        let open = || {
-            let file = File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)?;
-            if file.metadata()?.len() != SIZE as u64 {
-                // Real blocks, since filling a hole on a full disk would be a SIGBUS.
-                file.write_all_at(&[0; SIZE], 0)?;
-                file.set_len(SIZE as u64)?;
-            }
-            // SAFETY: the file never shrinks, and any bytes make a valid slot.
-            unsafe { MmapMut::map_mut(&file) }.map(|slots| Self { slots, file })
-        };
-        open().context(format_args!("can't write {}", path.display()))
+        Self::map(path).context(format_args!("can't write {}", path.display()))
+    }
+
+    fn map(path: &Path) -> std::io::Result<Self> {
+        let file = File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)?;
+        if file.metadata()?.len() != SIZE as u64 {
+            // The file needs real blocks, since filling a hole on a full disk would be a SIGBUS.
+            file.write_all_at(&[0; SIZE], 0)?;
+            file.set_len(SIZE as u64)?;
+        }
+        // SAFETY: the file never shrinks, and any bytes make a valid slot.
+        let slots = unsafe { MmapMut::map_mut(&file) }?;
+        Ok(Self { slots, file })
     }
 
     fn slot(&mut self, file: FileId) -> &mut [[u8; WORD]] {
-        &mut self.slots.as_chunks_mut().0[file.0.unsigned_abs() as usize % SLOTS * WORDS..][..WORDS]
+        let index = file.0.unsigned_abs() as usize % SLOTS;
+        let (words, _) = self.slots.as_chunks_mut();
+        &mut words[index * WORDS..][..WORDS]
     }
 
     pub fn stamp(&mut self, file: FileId, session: SessionId, rev: Revision) {
@@ -93,10 +108,11 @@ impl InFlight {
 
     /// Tells whoever opens the store next that this process still serves a save of the file.
     pub fn keep_serving(&self, file: FileId) -> Result<()> {
-        Ok(fcntl(&self.file, FcntlArg::F_OFD_SETLK(&byte_of(file, libc::F_WRLCK))).map(drop)?)
+        fcntl(&self.file, FcntlArg::F_OFD_SETLK(&byte_of(file, libc::F_WRLCK)))?;
+        Ok(())
     }
 
-    /// That save has ended. Its stamp stays, for its author's sake.
+    /// Notes that the save has ended. Its stamp stays, for its author's sake.
     pub fn stop_serving(&mut self, file: FileId) {
         let slot = self.slot(file);
         if slot[0] == file.0.to_le_bytes() {
@@ -122,14 +138,14 @@ impl InFlight {
     }
 
     pub fn stamps(&self) -> Vec<Stamp> {
-        let slots = self.slots.as_chunks().0.as_chunks::<WORDS>().0.iter().map(|slot| slot.map(i64::from_le_bytes));
-        let stamp = |[file, session, rev, time]: [i64; WORDS]| Stamp {
-            file: FileId(file),
-            session: SessionId(session as u32),
-            rev: Revision(rev as u32),
-            time: (time / NANOSECONDS, time % NANOSECONDS),
-            is_whole: session & WHOLE != 0,
-        };
-        slots.filter(|slot| slot[0] != 0).map(stamp).collect()
+        let (words, _) = self.slots.as_chunks::<WORD>();
+        let (slots, _) = words.as_chunks::<WORDS>();
+        let mut stamps = Vec::new();
+        for slot in slots {
+            if slot[0] != [0; WORD] {
+                stamps.push(Stamp::from_slot(slot.map(i64::from_le_bytes)));
+            }
+        }
+        stamps
     }
 }

@@ -14,8 +14,14 @@ pub struct ListedCopy {
     pub mode: u32,
 }
 
+pub struct LastWriter {
+    pub session: SessionId,
+    /// The file is all that session's work.
+    pub is_sole: bool,
+}
+
 impl Journal {
-    /// Oldest first.
+    /// Lists the copies, oldest first.
     pub fn listed_copies(&self) -> Result<Vec<ListedCopy>> {
         self.rows("SELECT id, path, session, time, mode FROM kept ORDER BY time, rowid", [], |row| {
             Ok(ListedCopy {
@@ -37,7 +43,7 @@ impl Journal {
         self.row(sql, params![path, ino.cast_signed()], |row| row.get(0))
     }
 
-    /// With `None`, the writer is forgotten.
+    /// Records the file's inode and the name of its last writer. With `None`, the writer is forgotten.
     pub fn set_writer_of_ignored(&self, path: &RepoPath, writer: Option<(u64, &str)>) -> Result<()> {
         let Some((ino, session)) = writer else { return self.run("DELETE FROM last_writers WHERE path = ?", [path]) };
         self.run("INSERT OR REPLACE INTO last_writers VALUES (?, ?, ?)", params![path, ino.cast_signed(), session])
@@ -56,12 +62,11 @@ impl Journal {
         self.run(sql, [folder])
     }
 
-    /// Who last changed a file, and whether the file is all that session's work.
-    pub fn last_writer(&self, file: FileId) -> Result<Option<(SessionId, bool)>> {
+    pub fn last_writer(&self, file: FileId) -> Result<Option<LastWriter>> {
         let sql = "SELECT session, (SELECT head_path IS NULL FROM files WHERE id = ?1)
                    AND NOT EXISTS (SELECT 1 FROM landings WHERE file = ?1 AND session != last.session)
                    FROM landings AS last WHERE file = ?1 ORDER BY rev DESC LIMIT 1";
-        self.row(sql, [file], |row| Ok((row.get(0)?, row.get(1)?)))
+        self.row(sql, [file], |row| Ok(LastWriter { session: row.get(0)?, is_sole: row.get(1)? }))
     }
 
     pub fn count_unread_on(&self, to: SessionId, topics: &str) -> Result<u32> {

@@ -27,7 +27,7 @@ pub enum Op {
     Rename,
     Mode,
     Symlink,
-    /// `ortak forget`, which changes nothing in the file.
+    /// `ortak forget` makes this landing, which changes nothing in the file.
     Forget,
 }
 
@@ -35,15 +35,21 @@ words!(Op);
 
 impl Op {
     pub fn of(patch: &Patch) -> Self {
-        let (before, after) = (&patch.before, &patch.after);
-        match () {
-            () if patch.is_empty() => Self::Forget,
-            () if !after.exists => Self::Delete,
-            () if before.exists && before.path != after.path => Self::Rename,
-            () if after.mode == Mode::Symlink => Self::Symlink,
-            () if !before.exists => Self::Create,
-            () if patch.hunks.is_empty() && before.mode != after.mode => Self::Mode,
-            () => Self::Edit,
+        let Patch { before, after, .. } = patch;
+        if patch.is_empty() {
+            Self::Forget
+        } else if !after.exists {
+            Self::Delete
+        } else if before.exists && before.path != after.path {
+            Self::Rename
+        } else if after.mode == Mode::Symlink {
+            Self::Symlink
+        } else if !before.exists {
+            Self::Create
+        } else if patch.hunks.is_empty() && before.mode != after.mode {
+            Self::Mode
+        } else {
+            Self::Edit
         }
     }
 }
@@ -87,9 +93,9 @@ pub struct LandingFilter {
     pub files: Option<Vec<FileId>>,
     pub session: Option<SessionId>,
     pub since: Option<Time>,
-    /// Found in the note, the command, the path or the changed lines. Case matters only in the lines.
+    /// This must be in the note, the command, the path or the changed lines. Case matters only in the lines.
     pub text: Option<String>,
-    /// Only the last so many.
+    /// Only the last so many are wanted.
     pub limit: Option<u32>,
     pub insight: Insight,
 }
@@ -122,37 +128,39 @@ impl Journal {
     pub fn add_landing(&self, landing: &Landing, origin: Option<&Origin>, lead: Option<&Session>) -> Result<LandingId> {
         let Landing { file, rev, session, time, program, command, note, forced, patch, .. } = landing;
         let shortened = self.shorten(*file, patch)?;
-        let sql = "INSERT INTO landings (file, rev, session, time, op, path, program, command, note, forced, diff, origin, intent, intent_is_prompt) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
-        self.insert(
-            sql,
-            params![
-                file,
-                rev,
-                session,
-                time,
-                Op::of(patch),
-                patch.after.path,
-                program,
-                command,
-                note,
-                forced,
-                Packed(shortened.as_ref().unwrap_or(patch)),
-                origin.map(Packed),
-                lead.and_then(|it| it.intent.as_ref()),
-                lead.map(|it| it.intent_is_prompt)
-            ],
-        )
-        .map(LandingId)
+        let sql = "INSERT INTO landings
+                   (file, rev, session, time, op, path, program, command, note, forced, diff, origin, intent, intent_is_prompt)
+                   VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        let values = params![
+            file,
+            rev,
+            session,
+            time,
+            Op::of(patch),
+            patch.after.path,
+            program,
+            command,
+            note,
+            forced,
+            Packed(shortened.as_ref().unwrap_or(patch)),
+            origin.map(Packed),
+            lead.and_then(|lead| lead.intent.as_ref()),
+            lead.map(|lead| lead.intent_is_prompt)
+        ];
+        Ok(LandingId(self.insert(sql, values)?))
     }
 
-    /// For a landing that is being amended, and that nobody else has seen.
+    /// Removes a landing that is being amended, and that nobody else has seen.
     pub fn remove_landing(&self, file: FileId, rev: Revision) -> Result<()> {
         let sql = "DELETE FROM landings WHERE file = ? AND rev = ? RETURNING id";
         let removed: Vec<LandingId> = self.rows(sql, params![file, rev], |row| row.get(0))?;
-        removed.iter().try_for_each(|id| self.run("DELETE FROM messages WHERE landing = ? AND read IS NULL", [id]))
+        for id in removed {
+            self.run("DELETE FROM messages WHERE landing = ? AND read IS NULL", [id])?;
+        }
+        Ok(())
     }
 
-    /// As anyone may see it.
+    /// Gives a landing as anyone may see it, which is without its prompt and command line.
     pub fn landing(&self, file: FileId, rev: Revision) -> Result<Option<Landing>> {
         self.landing_for(file, rev, &Insight::NONE)
     }
@@ -164,14 +172,20 @@ impl Journal {
         Ok(Some(found))
     }
 
-    /// The newest that have come since the file's landing `rev`.
+    /// Lists the newest landings, in any file, that have come since this file's landing `rev`.
     pub fn landings_since(&self, file: FileId, rev: Revision, limit: u32) -> Result<Vec<Cause>> {
         let sql = "SELECT path, rev, session, time, op, origin FROM landings
                    WHERE id > coalesce((SELECT id FROM landings WHERE file = ? AND rev = ?), 0)
                    ORDER BY id DESC LIMIT ?";
         self.rows(sql, params![file, rev, limit], |row| {
-            let (path, rev, session, time) = (row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?);
-            Ok(Cause { path, rev, session, time, op: row.get(4)?, origin: unpack_or_default(row, 5)? })
+            Ok(Cause {
+                path: row.get(0)?,
+                rev: row.get(1)?,
+                session: row.get(2)?,
+                time: row.get(3)?,
+                op: row.get(4)?,
+                origin: unpack_or_default(row, 5)?,
+            })
         })
     }
 
@@ -179,7 +193,7 @@ impl Journal {
         self.row("SELECT session FROM landings WHERE file = ? ORDER BY rev DESC LIMIT 1", [file], |row| row.get(0))
     }
 
-    /// Oldest first. Their long lines are stubs, until [`Self::fill_in`] is asked for them.
+    /// Lists the landings, oldest first. Their long lines are stubs, until [`Self::fill_in`] is asked for them.
     pub fn landings(&self, filter: &LandingFilter) -> Result<Vec<Landing>> {
         let files = filter
             .files
@@ -211,7 +225,7 @@ impl Journal {
         )
     }
 
-    /// What each of the file's landings was made for, and whether that was a prompt. Oldest first.
+    /// Lists, oldest first, what each of the file's landings was made for, and whether that was a prompt.
     pub fn intents(&self, file: FileId) -> Result<Vec<(Revision, String, bool)>> {
         let sql = "SELECT rev, intent, intent_is_prompt FROM landings WHERE file = ? AND intent NOT NULL ORDER BY rev";
         self.rows(sql, [file], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))
@@ -234,8 +248,8 @@ impl Journal {
         })
     }
 
-    /// The id of a landing that was erased or amended is used again, so it takes more to tell which is meant.
-    /// The long lines that it removes are stubs.
+    /// Gives a listed landing if it is still there. The id of one that was erased or amended is used again, so it takes
+    /// more to tell which is meant. The long lines that it removes are stubs.
     pub fn landing_as_listed(&self, listed: &Unshadowed) -> Result<Option<Landing>> {
         let sql = format!("{} WHERE id = ? AND file = ? AND time = ?", select(&Insight::NONE));
         let Some(mut found) = self.row(&sql, params![listed.id, listed.file, listed.time], landing)? else {
@@ -253,7 +267,7 @@ impl Journal {
         self.rows("SELECT commit_id FROM landings WHERE commit_id NOT NULL", [], |row| row.get(0))
     }
 
-    /// Within a transaction, for a shadow repository that is to be written again from the start.
+    /// Prepares for a shadow repository that is to be written again from the start. Call it within a transaction.
     pub fn unlink_commits(&self) -> Result<()> {
         self.run("UPDATE landings SET commit_id = NULL WHERE commit_id IS NOT NULL", [])?;
         self.run("UPDATE shadow SET tip = NULL, complete_to = 0", [])

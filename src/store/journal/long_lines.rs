@@ -6,7 +6,7 @@ use super::{FileId, Journal};
 use crate::rules::weave::{Censor, Patch, is_stub};
 use crate::rules::{Error, Result};
 
-/// zstd's fastest level that still packs base64, which is what most long lines are.
+/// This is zstd's fastest level that still packs base64, which is what most long lines are.
 const LEVEL: i32 = 1;
 
 fn unpacked(content: &[u8]) -> Result<Vec<u8>> {
@@ -19,8 +19,7 @@ impl Journal {
     /// Stores the patch's long lines, and gives the patch as it is to be stored, unless it has none.
     pub(super) fn shorten(&self, file: FileId, patch: &Patch) -> Result<Option<Patch>> {
         patch.with_stubs(|stub, text| {
-            let sql = "SELECT 1 FROM long_lines WHERE file = ? AND stub = ?";
-            if self.row(sql, params![file, stub], |_| Ok(()))?.is_some() {
+            if self.has_row("SELECT 1 FROM long_lines WHERE file = ? AND stub = ?", params![file, stub])? {
                 return Ok(());
             }
             self.run("INSERT INTO long_lines VALUES (?, ?, ?)", params![file, stub, zstd::bulk::compress(text, LEVEL)?])
@@ -29,8 +28,10 @@ impl Journal {
 
     /// Puts the long lines back into a patch as it was stored.
     pub fn fill_in(&self, file: FileId, patch: &mut Patch) -> Result<()> {
-        for text in patch.texts_mut().filter(|text| is_stub(text)) {
-            *text = self.long_line(file, text)?;
+        for text in patch.texts_mut() {
+            if is_stub(text) {
+                *text = self.long_line(file, text)?;
+            }
         }
         Ok(())
     }
@@ -54,13 +55,15 @@ impl Journal {
             if files.is_none_or(|files| files.contains(&file)) {
                 let sql = "SELECT content FROM long_lines WHERE rowid = ?";
                 let text = self.row(sql, [id], |row| Ok(unpacked(row.get_ref(0)?.as_blob()?)))?.transpose()?;
-                found.extend(text.is_some_and(&mut is_wanted).then_some(id));
+                if text.is_some_and(&mut is_wanted) {
+                    found.push(id);
+                }
             }
         }
         Ok(found)
     }
 
-    /// For after the file's patches have been censored. It also reaches the lines of landings that were amended.
+    /// Call this after the file's patches have been censored. It also reaches the lines of landings that were amended.
     pub(super) fn censor_long_lines(&self, file: FileId, censor: &mut Censor) -> Result<()> {
         for id in self.long_lines_where(Some(&[file]), |mut text| censor.line(&mut text))? {
             self.run("DELETE FROM long_lines WHERE rowid = ?", [id])?;

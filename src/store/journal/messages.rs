@@ -17,7 +17,7 @@ numbers!(MessageId);
 pub struct Message {
     pub id: MessageId,
     pub time: Time,
-    /// `None` for ortak itself.
+    /// A message from ortak itself has no sender.
     pub from: Option<SessionId>,
     pub text: String,
 }
@@ -46,7 +46,7 @@ impl Journal {
         self.run(sql, params![Time::now(), to, from, text, topic, landing])
     }
 
-    /// Oldest first.
+    /// Lists a session's messages, oldest first.
     pub fn messages(&self, to: SessionId, read_too: bool) -> Result<Vec<Message>> {
         let sql = format!(
             "SELECT id, time, sender, text FROM messages WHERE recipient = ? {} ORDER BY id",
@@ -75,13 +75,13 @@ impl Journal {
         )
     }
 
-    /// Those on one file and owner come together.
+    /// Lists a session's waits. Those on one file and owner come together.
     pub fn waits(&self, waiter: SessionId) -> Result<Vec<Wait>> {
         let sql = "SELECT file, owner, anchor FROM waits WHERE waiter = ? ORDER BY file, owner";
         self.rows(sql, [waiter], |row| Ok(Wait { file: row.get(0)?, owner: row.get(1)?, anchor: unpack(row, 2)? }))
     }
 
-    /// `None` means any owner.
+    /// Ends a session's waits on a file for that owner, or with `None` for any owner.
     pub fn end_waits(&self, waiter: SessionId, file: FileId, owner: Option<SessionId>) -> Result<()> {
         self.run(
             "DELETE FROM waits WHERE waiter = ?1 AND file = ?2 AND (?3 IS NULL OR owner = ?3)",

@@ -1,4 +1,27 @@
-//! What ortak stores: the SQLite journal, and the shadow repository that is written from it.
+//! The journal is ortak's record of one checkout, in SQLite. The shadow repository is written from it.
+//!
+//! # Terms
+//!
+//! - The [`Store`] is the checkout's own folder in the user's state folder. It holds the journal and all that goes with
+//!   it.
+//! - A *landing* is one change to one file, stored as a patch. A file gets its row and its *baseline* when it is first
+//!   touched. `rules::weave` explains patches, alignments and stubs.
+//! - A *checkpoint* is a packed weave, from which a long history is replayed. It can always be dropped.
+//! - The [`Shadow`] repository has a git commit for each landing, and can always be written again.
+//! - A *token* stands for a content that isn't kept as lines, and a *blob* is that content.
+//! - A *packed* column holds a value in postcard's encoding.
+//!
+//! Each file here adds the queries for one subject to [`Journal`], which is one connection. Threads share the journal
+//! through [`SharedJournal`].
+//!
+//! # Assumptions
+//!
+//! - Only the process that holds the [`StoreLock`] writes.
+//! - A commit survives the death of that process at once, and a power cut only after [`SharedJournal::sync`]. Bytes
+//!   that are in a file but not yet in the journal keep their author through [`InFlight`].
+//! - The `.sql` files are the formats, in order, and explain the columns. A released one never changes, and nor does
+//!   the encoding of a packed column's type.
+//! - A journal that is damaged or newer than this program is refused, and never altered.
 
 mod bookmarks;
 mod cleanings;
@@ -10,6 +33,7 @@ mod files;
 mod forget;
 mod heads;
 mod in_flight;
+mod insight;
 mod kept;
 mod landings;
 mod loans;
@@ -73,19 +97,16 @@ pub struct Journal {
 impl Journal {
     /// A journal that is refused stays as it was found.
     fn open(path: &Path, may_be_new: bool) -> Result<Self> {
-        let opening = || format!("can't open {}", path.display());
-        let is_empty = |file: &Path| file.metadata().map_or(true, |found| found.len() == 0);
-        let emptied = || Err(Error::damaged("it is missing or empty")).context(opening());
-        // SQLite would take it for a new one, and delete its log.
-        if !may_be_new && (!path.try_exists().context(opening())? || is_empty(path)) {
-            return emptied();
+        let opening = format!("can't open {}", path.display());
+        // SQLite would take an empty journal for a new one, and delete its log.
+        if !may_be_new && (!path.try_exists().context(&opening)? || is_empty(path)) {
+            return Err(emptied()).context(&opening);
         }
-        let db = Connection::open(path).context(opening())?;
+        let db = Connection::open(path).context(&opening)?;
         db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, !is_empty(&log_of(path)))?;
-        let journal = Self::configure(db, path).context(opening())?;
-        let version: usize =
-            journal.db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)).context(opening())?
-                as usize;
+        let journal = Self::configure(db, path).context(&opening)?;
+        let version: u32 = journal.db.pragma_query_value(None, "user_version", |row| row.get(0)).context(&opening)?;
+        let version = version as usize;
         if version > MIGRATIONS.len() {
             let cause = format!(
                 "the journal {} is from a newer ortak (format {version}; this one reads up to {})",
@@ -95,20 +116,18 @@ impl Journal {
             return Err(Error::new(cause).hint("Upgrade ortak. The journal was left untouched."));
         }
         if version == 0 && !may_be_new {
-            return emptied();
+            return Err(emptied()).context(&opening);
         }
         journal.db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
-        journal.db.pragma_update(None, "journal_mode", "wal").context(opening())?;
+        journal.db.pragma_update(None, "journal_mode", "wal").context(&opening)?;
         for (from, migration) in MIGRATIONS.iter().enumerate().skip(version) {
-            journal
-                .db
-                .execute_batch(&format!("BEGIN; {migration} PRAGMA user_version = {}; COMMIT;", from + 1))
-                .context(opening())?;
+            let sql = format!("BEGIN; {migration} PRAGMA user_version = {}; COMMIT;", from + 1);
+            journal.db.execute_batch(&sql).context(&opening)?;
         }
         Ok(journal)
     }
 
-    /// A further connection to a journal that is open already, for reading beside the writer.
+    /// Makes a further connection to a journal that is open already, for reading beside the writer.
     pub fn connect(path: &Path) -> Result<Self> {
         Self::configure(Connection::open(path)?, path)
     }
@@ -156,7 +175,8 @@ impl Journal {
 
     /// Moves what it can of the write-ahead log into the database, without blocking the writer.
     pub fn checkpoint(&self) -> Result<()> {
-        self.row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(())).map(drop)
+        self.row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()))?;
+        Ok(())
     }
 
     fn run(&self, sql: &str, params: impl Params) -> Result<()> {
@@ -178,9 +198,21 @@ impl Journal {
         Ok(self.db.prepare_cached(sql)?.query_row(params, read).optional()?)
     }
 
+    fn has_row(&self, sql: &str, params: impl Params) -> Result<bool> {
+        Ok(self.row(sql, params, |_| Ok(()))?.is_some())
+    }
+
     fn rows<T>(&self, sql: &str, params: impl Params, read: impl FnMut(&Row) -> rusqlite::Result<T>) -> Result<Vec<T>> {
         Ok(self.db.prepare_cached(sql)?.query_map(params, read)?.collect::<rusqlite::Result<_>>()?)
     }
+}
+
+fn is_empty(file: &Path) -> bool {
+    !file.metadata().is_ok_and(|found| found.len() > 0)
+}
+
+fn emptied() -> Error {
+    Error::damaged("it is missing or empty")
 }
 
 fn log_of(database: &Path) -> PathBuf {

@@ -9,7 +9,7 @@ use crate::rules::{RepoPath, Result, SessionId};
 pub struct FolderMove {
     pub from: RepoPath,
     pub to: RepoPath,
-    /// The folder's inode, which tells whether the move took place.
+    /// The folder has this inode, which tells whether the move took place.
     pub ino: u64,
     pub session: SessionId,
 }

@@ -9,7 +9,7 @@ use crate::rules::{Result, SessionId, Time};
 
 #[derive(Debug, Clone)]
 pub struct Note {
-    /// `None` for a note on the whole file.
+    /// A note on the whole file has no line.
     pub line: Option<LineId>,
     pub session: SessionId,
     pub time: Time,
@@ -24,7 +24,7 @@ impl Journal {
         )
     }
 
-    /// Oldest first.
+    /// Lists a file's notes, oldest first.
     pub fn notes(&self, file: FileId) -> Result<Vec<Note>> {
         self.rows("SELECT line, session, time, text FROM notes WHERE file = ? ORDER BY id", [file], |row| {
             Ok(Note { line: unpack(row, 0)?, session: row.get(1)?, time: row.get(2)?, text: row.get(3)? })
@@ -38,7 +38,7 @@ impl Journal {
         )
     }
 
-    /// Oldest first.
+    /// Lists the claims on a file, oldest first.
     pub(super) fn claims(&self, file: FileId) -> Result<Vec<Claim>> {
         self.rows("SELECT source, after, up_to, session FROM claims WHERE file = ? ORDER BY rowid", [file], |row| {
             Ok(Claim { from: row.get(0)?, after: row.get(1)?, up_to: row.get(2)?, by: row.get(3)? })

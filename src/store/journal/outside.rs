@@ -9,10 +9,13 @@ use crate::system::git::WithheldRecord;
 
 impl Journal {
     pub fn withheld(&self) -> Result<Vec<WithheldRecord>> {
-        let file = |row: &rusqlite::Row| Ok(WithheldRecord::File(row.get(0)?, unpack(row, 1)?));
-        let rules = |row: &rusqlite::Row| Ok(WithheldRecord::Rules(row.get(0)?, row.get(1)?));
-        let mut records = self.rows("SELECT path, hold FROM withheld", [], file)?;
-        records.extend(self.rows("SELECT path, lines FROM ignore_files", [], rules)?);
+        let mut records = self.rows("SELECT path, hold FROM withheld", [], |row| {
+            Ok(WithheldRecord::File(row.get(0)?, unpack(row, 1)?))
+        })?;
+        let rules = self.rows("SELECT path, lines FROM ignore_files", [], |row| {
+            Ok(WithheldRecord::Rules(row.get(0)?, row.get(1)?))
+        })?;
+        records.extend(rules);
         Ok(records)
     }
 
@@ -35,7 +38,10 @@ impl Journal {
 
     pub fn set_ungated(&self, files: &[FileId]) -> Result<()> {
         self.run("DELETE FROM ungated", [])?;
-        files.iter().try_for_each(|file| self.run("INSERT INTO ungated VALUES (?)", [file]))
+        for file in files {
+            self.run("INSERT INTO ungated VALUES (?)", [file])?;
+        }
+        Ok(())
     }
 
     /// Each nested repository with a session that has written in it.

@@ -4,13 +4,13 @@ use rusqlite::params;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
-use super::columns::{Packed, unpack, unpack_or_default, words};
+use super::columns::{Packed, unpack, unpack_optional, unpack_or_default, words};
 use super::{FileId, Journal};
 use crate::rules::gate::Subject;
 use crate::rules::weave::Basis;
 use crate::rules::{RepoPath, Result, Revision, SessionId, Time};
 
-/// How many of a session's open refusals on a file a landing is held against.
+/// A landing is held against at most this many of its session's open refusals on the file.
 const MAX_OPEN: u32 = 100;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, IntoStaticStr)]
@@ -31,7 +31,7 @@ pub enum RefusalKind {
 
 words!(RefusalKind);
 
-/// The schema explains the fields.
+/// `schema.sql` and `format-2.sql` explain the fields.
 #[derive(Debug, Clone)]
 pub struct Refusal {
     pub time: Time,
@@ -59,7 +59,9 @@ impl Journal {
                         AND command = ?3 AND kind = ?4 AND causes = ?5 AND content IS ?6 AND time > ?7 - 1000 RETURNING coalesce(first_id, id)";
         let like = params![file, session, command, kind, Packed(causes), content, time];
         let first: Option<i64> = self.rows(repeated, like, |row| row.get(0))?.pop();
-        let sql = "INSERT INTO refusals (time, session, file, path, kind, program, command, report, causes, content, subject, basis, first_id) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        let sql = "INSERT INTO refusals
+                   (time, session, file, path, kind, program, command, report, causes, content, subject, basis, first_id)
+                   VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
         self.run(
             sql,
             params![
@@ -97,7 +99,7 @@ impl Journal {
         self.rows(sql, [since], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
-    /// The latest of them, each with its row.
+    /// Lists the session's latest refusals on the file that no landing has settled, each with its row.
     pub fn open_refusals(&self, file: FileId, session: SessionId) -> Result<Vec<(i64, Subject)>> {
         let sql = "SELECT id, subject FROM refusals WHERE file = ? AND session = ? AND settled_by IS NULL ORDER BY id DESC LIMIT ?";
         self.rows(sql, params![file, session, MAX_OPEN], |row| Ok((row.get(0)?, unpack_or_default(row, 1)?)))
@@ -107,7 +109,7 @@ impl Journal {
         self.run("UPDATE refusals SET settled_by = ? WHERE id = ?", params![rev, row])
     }
 
-    /// That command has got through another way. A refusal that it never heard of is dropped.
+    /// Notes that a refused command has got through another way. A refusal that it never heard of is dropped.
     pub fn settle_command(
         &self,
         (file, rev): (FileId, Revision),
@@ -115,11 +117,10 @@ impl Journal {
         command: &str,
         was_told: bool,
     ) -> Result<()> {
-        let sql = match was_told {
-            true => {
-                "UPDATE refusals SET settled_by = ?1 WHERE file = ?2 AND session = ?3 AND command = ?4 AND settled_by IS NULL"
-            }
-            false => "DELETE FROM refusals WHERE file = ?2 AND session = ?3 AND command = ?4 AND settled_by = ?1",
+        let sql = if was_told {
+            "UPDATE refusals SET settled_by = ?1 WHERE file = ?2 AND session = ?3 AND command = ?4 AND settled_by IS NULL"
+        } else {
+            "DELETE FROM refusals WHERE file = ?2 AND session = ?3 AND command = ?4 AND settled_by = ?1"
         };
         self.run(sql, params![rev, file, session, command])
     }
@@ -127,7 +128,7 @@ impl Journal {
     /// Whether a save of another file with this content was refused, lately.
     pub fn was_refused_elsewhere(&self, file: FileId, token: &str) -> Result<bool> {
         let sql = "SELECT 1 FROM (SELECT file, content FROM refusals ORDER BY id DESC LIMIT 1000) WHERE content = ? AND file != ?";
-        Ok(self.row(sql, params![token, file], |_| Ok(()))?.is_some())
+        self.has_row(sql, params![token, file])
     }
 
     /// The last `limit` refusals of that session on that path, newest first. `None` means any.
@@ -160,6 +161,6 @@ fn refusal(row: &rusqlite::Row) -> rusqlite::Result<Refusal> {
         settled_by: row.get(9)?,
         content: row.get(10)?,
         subject: unpack_or_default(row, 11)?,
-        basis: row.get::<_, Option<_>>(12)?.map(|Packed(basis)| basis),
+        basis: unpack_optional(row, 12)?,
     })
 }

@@ -22,6 +22,7 @@ pub enum Decision {
 
 words!(Decision);
 
+/// What the arbiter was asked about. This is a stored format.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Matter {
     Conflict { intent: Option<String>, takes_file: bool, stakes: Vec<Stake> },
@@ -34,7 +35,7 @@ pub struct Stake {
     pub owner: SessionId,
     pub intent: Option<String>,
     pub rev: Revision,
-    /// Its lines, or the removed ones at the place of a deletion.
+    /// These are the region's lines, or the removed ones at the place of a deletion.
     pub lines: Vec<LineId>,
 }
 
@@ -59,7 +60,8 @@ impl Journal {
         )
     }
 
-    /// The latest on a session's conflicts in a file, or with no file on the errors that it reported. Newest first.
+    /// Lists, newest first, the latest rulings on a session's conflicts in a file, or with no file on the errors that
+    /// it reported.
     pub fn rulings(&self, session: SessionId, file: Option<FileId>) -> Result<Vec<Ruling>> {
         let sql = "SELECT time, matter, decision, owner, reason FROM rulings WHERE session = ? AND file IS ?
                    ORDER BY id DESC LIMIT 64";

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::Journal;
 use crate::rules::{Error, Result, surviving_panic};
 
-/// How many connections for reading stay open.
+/// This many connections for reading stay open.
 const IDLE_READERS: usize = 4;
 
 type Write = Box<dyn Fn(&Journal) -> Result<()> + Send>;
@@ -22,13 +22,17 @@ type Write = Box<dyn Fn(&Journal) -> Result<()> + Send>;
 #[derive(Default)]
 pub struct Batch(Vec<Write>);
 
-type Waiting = (Batch, Arc<OnceLock<Result<()>>>);
+/// A batch that is waiting for a commit, and the place where its writer will look for the outcome.
+struct Waiting {
+    batch: Batch,
+    outcome: Arc<OnceLock<Result<()>>>,
+}
 
 pub struct SharedJournal {
     path: PathBuf,
-    /// After every lock outside this module. `None` once closed.
+    /// Take this lock after every lock outside this module. It holds `None` once the journal is closed.
     writer: Mutex<Option<Journal>>,
-    /// After `writer`, like `readers`.
+    /// Take this lock, or that of `readers`, after that of `writer`.
     waiting: Mutex<Vec<Waiting>>,
     readers: Mutex<Vec<Journal>>,
     commits: AtomicU64,
@@ -48,14 +52,38 @@ impl Batch {
     }
 
     fn run(&self, journal: &Journal) -> Result<()> {
-        self.0.iter().try_for_each(|write| write(journal))
+        for write in &self.0 {
+            write(journal)?;
+        }
+        Ok(())
     }
 }
 
 fn in_transaction<T>(journal: &Journal, work: impl FnOnce(&Journal) -> Result<T>) -> Result<T> {
     journal.begin()?;
     let result = surviving_panic(|| work(journal)).and_then(|value| journal.commit().map(|()| value));
-    result.inspect_err(|_| journal.roll_back())
+    if result.is_err() {
+        journal.roll_back();
+    }
+    result
+}
+
+/// Commits the batches in one transaction, and gives each its outcome.
+fn commit_group(journal: &Journal, group: &[Waiting]) {
+    let together = in_transaction(journal, |journal| {
+        for waiting in group {
+            waiting.batch.run(journal)?;
+        }
+        Ok(())
+    });
+    for Waiting { batch, outcome } in group {
+        if together.is_ok() || group.len() == 1 {
+            outcome.get_or_init(|| together.clone());
+        } else {
+            // One batch's failure is no other's, so each is tried again alone.
+            outcome.get_or_init(|| in_transaction(journal, |journal| batch.run(journal)));
+        }
+    }
 }
 
 impl SharedJournal {
@@ -82,7 +110,11 @@ impl SharedJournal {
     pub fn read(&self) -> Result<Reader<'_>> {
         self.check_open()?;
         let idle = self.readers.lock().pop();
-        Ok(Reader { journal: Some(idle.map_or_else(|| Journal::connect(&self.path), Ok)?), shared: self })
+        let journal = match idle {
+            Some(journal) => journal,
+            None => Journal::connect(&self.path)?,
+        };
+        Ok(Reader { journal: Some(journal), shared: self })
     }
 
     pub fn commit(&self, batch: Batch) -> Result<()> {
@@ -90,19 +122,14 @@ impl SharedJournal {
             return Ok(());
         }
         let outcome = Arc::new(OnceLock::new());
-        self.waiting.lock().push((batch, Arc::clone(&outcome)));
+        self.waiting.lock().push(Waiting { batch, outcome: Arc::clone(&outcome) });
         let writer = self.writer.lock();
+        // The writer before this one may have committed the batch already.
         let group = if outcome.get().is_none() { std::mem::take(&mut *self.waiting.lock()) } else { Vec::new() };
-        if let Some(journal) = writer.as_ref().filter(|_| !group.is_empty()) {
-            let together =
-                in_transaction(journal, |journal| group.iter().try_for_each(|(batch, _)| batch.run(journal)));
-            for (batch, outcome) in &group {
-                // One batch's failure is no other's.
-                let is_alone = together.is_ok() || group.len() == 1;
-                outcome.get_or_init(|| {
-                    if is_alone { together.clone() } else { in_transaction(journal, |it| batch.run(it)) }
-                });
-            }
+        if !group.is_empty()
+            && let Some(journal) = writer.as_ref()
+        {
+            commit_group(journal, &group);
             self.commits.fetch_add(1, Ordering::Relaxed);
         }
         drop(writer);
@@ -114,22 +141,25 @@ impl SharedJournal {
         self.maintain(|journal| in_transaction(journal, work))
     }
 
-    /// As [`Self::write`], for work that can't be in a transaction.
+    /// Runs `work` on the writer's connection, for what can't be in a transaction.
     pub fn maintain<T>(&self, work: impl FnOnce(&Journal) -> Result<T>) -> Result<T> {
         let result = work(self.writer.lock().as_ref().ok_or_else(Self::closed)?);
         self.commits.fetch_add(1, Ordering::Relaxed);
         result
     }
 
-    /// Differs after any change.
+    /// Gives a number that differs after any change.
     pub fn commits(&self) -> u64 {
         self.commits.load(Ordering::Relaxed)
     }
 
     /// Makes every commit so far survive a power cut. It takes no lock, so that nobody else waits for the disk.
     pub fn sync(&self) -> Result<()> {
-        // Closing has made the journal durable, and removed its log.
-        Journal::sync(&self.path).or_else(|error| if self.check_open().is_err() { Ok(()) } else { Err(error) })
+        match Journal::sync(&self.path) {
+            // Closing has made the journal durable, and removed its log.
+            Err(_) if self.check_open().is_err() => Ok(()),
+            result => result,
+        }
     }
 
     pub fn close(&self) {
@@ -181,7 +211,8 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let shared = SharedJournal::new(Journal::open(&folder.path().join("db.sqlite"), true).unwrap()).unwrap();
         let outcomes = std::thread::scope(|scope| {
-            let (busy, shared) = (shared.writer.lock(), &shared);
+            let shared = &shared;
+            let busy = shared.writer.lock();
             let writers = [0, 1, 2].map(|to| scope.spawn(move || shared.commit(message(to, to == 1)).is_ok()));
             while shared.waiting.lock().len() < writers.len() {
                 std::thread::yield_now();

@@ -8,7 +8,7 @@ use super::columns::{Packed, unpack};
 use crate::rules::{RepoPath, Result};
 use crate::system::Fingerprint;
 
-/// One rename of such a change, into its staging folder or out of it. A stored format.
+/// One rename of such a change, into its staging folder or out of it. This is a stored format.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Rename {
     pub from: RepoPath,
@@ -23,7 +23,7 @@ struct UnlandedRename {
     from: RepoPath,
     to: RepoPath,
     moved: Fingerprint,
-    /// Another name of the file that it replaced.
+    /// This is another name of the file that the step replaced.
     backup: Option<RepoPath>,
 }
 

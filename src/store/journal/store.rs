@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
 use std::io::Write;
+use std::os::fd::AsFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -37,7 +38,10 @@ impl Store {
         // Two first commands at once must end up with one store.
         let git_dir = File::open(&checkout.git_dir)?;
         git_dir.lock()?;
-        Self::find(checkout)?.map_or_else(|| Self::create(checkout, &state_folder()?), Ok)
+        match Self::find(checkout)? {
+            Some(store) => Ok(store),
+            None => Self::create(checkout, &state_folder()?),
+        }
     }
 
     /// The store, if this checkout has one of its own. Call it only while unmounted.
@@ -68,29 +72,28 @@ impl Store {
     pub fn recorded(checkout: &Checkout) -> Option<Self> {
         let line = fs::read(checkout.store_pointer()).ok()?;
         let folder = PathBuf::from(OsString::from_vec(line.strip_suffix(b"\n")?.to_vec()));
-        folder.is_absolute().then_some(Self { folder })
+        if folder.is_absolute() { Some(Self { folder }) } else { None }
     }
 
     /// The stores in the state folder whose checkout was last at `root`. This doesn't look into the checkout.
     pub fn made_for(root: &Path) -> Vec<Self> {
-        let folders = state_folder().ok().and_then(|state| fs::read_dir(state).ok()).into_iter().flatten().flatten();
-        let owner = |store: &Self| Owner::parse(&fs::read(store.owner_file()).ok()?);
-        let stores = folders.map(|entry| Self { folder: entry.path() });
-        stores.filter(|store| owner(store).is_some_and(|owner| owner.root == root)).collect()
+        let Ok(state) = state_folder() else { return Vec::new() };
+        let mut stores = Vec::new();
+        for entry in fs::read_dir(state).into_iter().flatten().flatten() {
+            let store = Self { folder: entry.path() };
+            let Ok(recorded) = fs::read(store.owner_file()) else { continue };
+            if Owner::parse(&recorded).is_some_and(|owner| owner.root == root) {
+                stores.push(store);
+            }
+        }
+        stores
     }
 
     fn create(checkout: &Checkout, state: &Path) -> Result<Self> {
         refuse_inside(checkout, state)?;
         let name = checkout.root.file_name().unwrap_or_default().to_string_lossy();
         let name: String = name.chars().filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c)).take(40).collect();
-        let made = DirBuilder::new().recursive(true).mode(0o700).create(state).and_then(|()| {
-            let prefix = format!("{name}-");
-            tempfile::Builder::new()
-                .prefix(&prefix)
-                .permissions(Permissions::from_mode(0o700))
-                .tempdir_in(state.canonicalize()?)
-        });
-        let folder = made
+        let folder = make_private_folder(state, &format!("{name}-"))
             .context(format_args!("can't make a journal in {}", state.display()))
             .map_err(|error| error.hint(ELSEWHERE))?;
         let store = Self { folder: folder.path().to_owned() };
@@ -107,12 +110,12 @@ impl Store {
         self.folder.join("shadow")
     }
 
-    /// Holds a rewrite's new content while it is being applied.
+    /// Gives the path of a file that holds a rewrite's new content while it is being applied.
     pub fn applying(&self, number: usize) -> PathBuf {
         self.folder.join(if number == 0 { "applying".to_owned() } else { format!("applying-{number}") })
     }
 
-    /// There are as many as have ever been in use at once.
+    /// Lists those files. There are as many as have ever been in use at once.
     pub fn every_applying(&self) -> impl Iterator<Item = PathBuf> + '_ {
         (0..).map(|number| self.applying(number)).take_while(|path| path.exists())
     }
@@ -188,18 +191,16 @@ impl Store {
             Err(Errno::ENOTDIR | Errno::ELOOP) => return Err(Error::new("it is a file or a symlink, not a folder")),
             opened => opened?,
         };
-        let remove =
-            |name: &str| allow(Errno::ENOENT, unlinkat(&folder, name, UnlinkatFlags::NoRemoveDir)).context(name);
         let existing =
             disk.reader(&".ortak/.gitignore".into()).ok().and_then(|file| std::io::read_to_string(file).ok());
         if existing.as_deref() != Some("*\n") {
-            remove(".gitignore")?;
+            remove_entry(&folder, ".gitignore")?;
             let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
             File::from(openat(&folder, ".gitignore", flags, Mode::from_bits_truncate(0o644))?).write_all(b"*\n")?;
         }
         for (name, target) in self.links() {
             if !readlinkat(&folder, name).is_ok_and(|current| current == target.as_os_str()) {
-                remove(name)?;
+                remove_entry(&folder, name)?;
                 symlinkat(&target, &folder, name).context(name)?;
             }
         }
@@ -236,18 +237,35 @@ impl Owner {
 
     fn parse(bytes: &[u8]) -> Option<Self> {
         let mut fields = bytes.strip_suffix(b"\n")?.splitn_str(3, " ");
-        let mut number = || fields.next()?.to_str().ok()?.parse().ok();
-        Some(Self { device: number()?, inode: number()?, root: fields.next()?.to_path().ok()?.to_owned() })
+        let device = fields.next()?.to_str().ok()?.parse().ok()?;
+        let inode = fields.next()?.to_str().ok()?.parse().ok()?;
+        Some(Self { device, inode, root: fields.next()?.to_path().ok()?.to_owned() })
     }
 }
 
+fn path_from_environment(variable: &str) -> Option<PathBuf> {
+    std::env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
 fn state_folder() -> Result<PathBuf> {
-    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let folder = variable("ORTAK_STATE_DIR")
-        .or_else(|| Some(variable("XDG_STATE_HOME").filter(|folder| folder.is_absolute())?.join("ortak")))
-        .or_else(|| Some(std::env::home_dir()?.join(".local/state/ortak")))
-        .ok_or_else(|| Error::new("there is no home folder to keep the journal in").hint(ELSEWHERE))?;
+    let folder = if let Some(folder) = path_from_environment("ORTAK_STATE_DIR") {
+        folder
+    } else if let Some(state) = path_from_environment("XDG_STATE_HOME")
+        && state.is_absolute()
+    {
+        state.join("ortak")
+    } else if let Some(home) = std::env::home_dir() {
+        home.join(".local/state/ortak")
+    } else {
+        return Err(Error::new("there is no home folder to keep the journal in").hint(ELSEWHERE));
+    };
     Ok(std::path::absolute(folder)?)
+}
+
+/// Makes a folder with a new name in `state`. It is removed again when dropped, unless it is kept.
+fn make_private_folder(state: &Path, prefix: &str) -> std::io::Result<tempfile::TempDir> {
+    DirBuilder::new().recursive(true).mode(0o700).create(state)?;
+    tempfile::Builder::new().prefix(prefix).permissions(Permissions::from_mode(0o700)).tempdir_in(state.canonicalize()?)
 }
 
 /// The daemon would wait on its own mount for a journal inside the checkout. `folder` need not exist yet.
@@ -260,20 +278,28 @@ fn refuse_inside(checkout: &Checkout, folder: &Path) -> Result<()> {
 }
 
 fn allow(harmless: Errno, result: nix::Result<()>) -> nix::Result<()> {
-    result.or_else(|errno| if errno == harmless { Ok(()) } else { Err(errno) })
+    match result {
+        Err(errno) if errno == harmless => Ok(()),
+        result => result,
+    }
+}
+
+fn remove_entry(folder: impl AsFd, name: &str) -> Result<()> {
+    allow(Errno::ENOENT, unlinkat(folder, name, UnlinkatFlags::NoRemoveDir)).context(name)
 }
 
 /// Writes a file so that a crash leaves either the old content or the new.
 pub(super) fn replace(path: &Path, content: &[u8]) -> Result<()> {
+    write_and_rename(path, content).context(format_args!("can't write {}", path.display()))
+}
+
+fn write_and_rename(path: &Path, content: &[u8]) -> std::io::Result<()> {
     let folder = path.parent().unwrap_or(path);
-    let write = || {
-        let mut file = tempfile::Builder::new().prefix(".tmp-").suffix(".lock").tempfile_in(folder)?;
-        file.write_all(content)?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        File::open(folder)?.sync_all()
-    };
-    write().context(format_args!("can't write {}", path.display()))
+    let mut file = tempfile::Builder::new().prefix(".tmp-").suffix(".lock").tempfile_in(folder)?;
+    file.write_all(content)?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    File::open(folder)?.sync_all()
 }
 
 #[cfg(test)]

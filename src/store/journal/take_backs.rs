@@ -3,18 +3,19 @@
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
-use super::columns::{Packed, unpack_or_default};
+use super::columns::{Packed, unpack_optional, unpack_or_default};
 use super::{FileId, Journal, LandingId};
 use crate::rules::{Result, Revision, SessionId, Time};
 use crate::system::caller::Origin;
 
-/// A stored format.
+/// What a landing that took work back was for. This is a stored format.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TakeBack {
     /// It took the session's work to just before this landing.
     Rewind(LandingId),
+    /// It took out work that is parked now.
     Parked,
-    /// A drop, an unpark, or a park that one of those has ended.
+    /// It was a drop, an unpark, or a park that one of those has ended.
     Settled,
 }
 
@@ -26,7 +27,7 @@ pub struct Deed {
     pub time: Time,
     pub command: Option<String>,
     pub origin: Origin,
-    /// With the session whose work it was about.
+    /// If it took work back, this has the session whose work that was.
     pub take_back: Option<(SessionId, TakeBack)>,
 }
 
@@ -51,7 +52,7 @@ impl Journal {
         self.run(sql, params![Packed(TakeBack::Settled), Packed(TakeBack::Parked), session])
     }
 
-    /// The landings that these sessions made, or that took back their work. Oldest first.
+    /// Lists, oldest first, the landings that these sessions made or that took back their work.
     pub fn deeds(&self, sessions: &[SessionId]) -> Result<Vec<Deed>> {
         let sessions = serde_json::to_string(sessions).map_err(std::io::Error::from)?;
         let sql = "SELECT landings.id, file, landings.rev, time, command, origin, take_backs.session, purpose
@@ -60,7 +61,7 @@ impl Journal {
                    AND coalesce(take_backs.session, landings.session) IN (SELECT value FROM json_each(?))
                    ORDER BY landings.id";
         self.rows(sql, [sessions], |row| {
-            let purpose = row.get::<_, Option<Packed<TakeBack>>>(7)?.map(|Packed(purpose)| purpose);
+            let purpose = unpack_optional(row, 7)?;
             Ok(Deed {
                 id: row.get(0)?,
                 file: row.get(1)?,
@@ -77,7 +78,7 @@ impl Journal {
         self.run("INSERT INTO prompts VALUES (?, ?)", params![session, Time::now()])
     }
 
-    /// Oldest first.
+    /// Lists the times of a session's prompts, oldest first.
     pub fn prompts(&self, session: SessionId) -> Result<Vec<Time>> {
         self.rows("SELECT time FROM prompts WHERE session = ? ORDER BY time", [session], |row| row.get(0))
     }

@@ -6,14 +6,14 @@ use std::os::unix::fs::FileExt;
 use crate::rules::RepoPath;
 use crate::system::Disk;
 
-/// SQLite's header, of which [`drops_something`] reads three big-endian numbers.
+/// SQLite's header starts with this. [`drops_something`] reads three big-endian numbers from it.
 const SQLITE: &[u8] = b"SQLite format 3\0";
 const HEADER: usize = 100;
 const PAGES_AT: usize = 28;
 const FREE_PAGES_AT: usize = 36;
 const SCHEMA_VERSION_AT: usize = 40;
 
-/// As much of a file as git reads to call it binary.
+/// git reads this much of a file to call it binary.
 const SAMPLE: u64 = 8000;
 
 /// A file that SQLite keeps beside a database.
@@ -25,14 +25,19 @@ pub enum Companion {
 }
 
 pub fn companion(disk: &Disk, path: &RepoPath) -> Option<Companion> {
-    let database = |suffix: &[u8]| {
-        let database = RepoPath::new(path.as_bytes().strip_suffix(suffix)?).ok()?;
-        is_sqlite(disk, &database).then_some(database)
-    };
-    match database(b"-wal") {
-        Some(database) => Some(Companion::Log(database)),
-        None => database(b"-shm").or_else(|| database(b"-journal")).map(|_| Companion::Scratch),
+    if let Some(database) = database_of(disk, path, b"-wal") {
+        return Some(Companion::Log(database));
     }
+    if database_of(disk, path, b"-shm").is_some() || database_of(disk, path, b"-journal").is_some() {
+        return Some(Companion::Scratch);
+    }
+    None
+}
+
+/// Gives the database that is at this path without that suffix, if there is one.
+fn database_of(disk: &Disk, path: &RepoPath, suffix: &[u8]) -> Option<RepoPath> {
+    let database = RepoPath::new(path.as_bytes().strip_suffix(suffix)?).ok()?;
+    if is_sqlite(disk, &database) { Some(database) } else { None }
 }
 
 /// The path of a database's companion with this suffix.
@@ -65,7 +70,13 @@ pub fn drops_something(file: &std::fs::File, page: &[u8]) -> bool {
     if !page.starts_with(SQLITE) || page.len() < HEADER || file.read_exact_at(&mut old, 0).is_err() {
         return false;
     }
-    let number = |header: &[u8], at: usize| header[at..at + 4].iter().fold(0, |sum, &byte| sum << 8 | i64::from(byte));
-    let in_use = |header: &[u8]| number(header, PAGES_AT) - number(header, FREE_PAGES_AT);
-    number(page, SCHEMA_VERSION_AT) != number(&old, SCHEMA_VERSION_AT) && in_use(page) < in_use(&old)
+    number_at(page, SCHEMA_VERSION_AT) != number_at(&old, SCHEMA_VERSION_AT) && pages_in_use(page) < pages_in_use(&old)
+}
+
+fn number_at(header: &[u8], at: usize) -> i64 {
+    u32::from_be_bytes([header[at], header[at + 1], header[at + 2], header[at + 3]]).into()
+}
+
+fn pages_in_use(header: &[u8]) -> i64 {
+    number_at(header, PAGES_AT) - number_at(header, FREE_PAGES_AT)
 }

@@ -1,4 +1,4 @@
-//! What a file's place and name say about it. Only the first kind spares it a copy whatever happens to it.
+//! Tells what a file's place and name say about it. Only a replaceable file goes without a copy whatever happens to it.
 
 use std::time::{Duration, Instant};
 
@@ -16,10 +16,11 @@ const BUILD_FOLDERS: &str = ".git .jj target build _build dist dist-newstyle obj
 
 const BUILD_ENDINGS: &str = ".o .a .so .d .lo .la .class .pyc .pyo .rlib .tsbuildinfo .swp .swo .swx";
 
-/// What a program leaves of each of its runs.
+/// A program leaves such files of each of its runs.
 const RUN_ENDINGS: &str = ".log .pid .coverage";
 
-/// A cache says so with the first, by convention, and a Python environment has the second.
+/// A *sign* is a file that marks its folder as a cache. The first is a convention, and a Python environment has the
+/// second.
 const SIGNS: [&[u8]; 2] = [b"CACHEDIR.TAG", b"pyvenv.cfg"];
 
 /// A run of calls in one folder looks for signs this often.
@@ -27,10 +28,10 @@ const LOOK_AGAIN: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Place {
-    /// A dependency folder or a declared cache, or the insides of ortak or of the project's repository.
+    /// The file is in a dependency folder or a declared cache, or inside ortak's folder or the project's repository.
     Replaceable,
     Build,
-    /// A folder named `out`, which holds a program's results as often as a build's.
+    /// The file is in a folder named `out`, which holds a program's results as often as a build's.
     Output,
     Log,
     Other,
@@ -42,7 +43,7 @@ impl Place {
         matches!(self, Self::Replaceable | Self::Build | Self::Output)
     }
 
-    /// As [`Places::of`], without looking for a cache's sign on the disk.
+    /// Judges as [`Places::of`] does, without looking for a cache's sign on the disk.
     pub fn by_name(path: &RepoPath) -> Self {
         if let Some(hook) = path.as_bytes().strip_prefix(b".git/hooks/") {
             return if hook.ends_with(b".sample") { Self::Replaceable } else { Self::Other };
@@ -50,22 +51,27 @@ impl Place {
         if matches!(path.parts().next(), Some(b".git" | b".ortak")) {
             return Self::Replaceable;
         }
-        let folders = || path.parts().rev().skip(1);
-        let name = path.name();
-        if folders().any(is_dependency_folder) {
+        if has_folder(path, is_dependency_folder) {
             Self::Replaceable
-        } else if folders().any(is_build_folder) || BUILD_ENDINGS.split(' ').any(|it| name.ends_with(it.as_bytes())) {
+        } else if has_folder(path, is_build_folder) || has_ending(path, BUILD_ENDINGS) {
             Self::Build
-        } else if folders().any(|folder| folder == b"out") {
+        } else if has_folder(path, |folder| folder == b"out") {
             Self::Output
-        } else if RUN_ENDINGS.split(' ').any(|it| name.ends_with(it.as_bytes()))
-            || folders().any(|folder| matches!(folder, b"log" | b"logs"))
-        {
+        } else if has_ending(path, RUN_ENDINGS) || has_folder(path, |folder| matches!(folder, b"log" | b"logs")) {
             Self::Log
         } else {
             Self::Other
         }
     }
+}
+
+fn has_folder(path: &RepoPath, is_wanted: impl Fn(&[u8]) -> bool) -> bool {
+    path.parts().rev().skip(1).any(is_wanted)
+}
+
+fn has_ending(path: &RepoPath, endings: &str) -> bool {
+    let name = path.name();
+    endings.split(' ').any(|ending| name.ends_with(ending.as_bytes()))
 }
 
 fn is_build_folder(name: &[u8]) -> bool {
@@ -74,14 +80,14 @@ fn is_build_folder(name: &[u8]) -> bool {
 
 #[derive(Default)]
 pub struct Places {
-    /// The folders whose sign counts for nothing. Take its lock after all the others.
+    /// The sign in these folders counts for nothing. Take this lock after all the others.
     false_caches: Mutex<FxHashSet<RepoPath>>,
-    /// The folders in which a sign has been seen, since that may be the first file to be deleted. Take its lock after all
-    /// the others.
+    /// A sign has been seen in these folders, and it may be the first file to be deleted. Take this lock after all the
+    /// others.
     caches: Mutex<FxHashSet<RepoPath>>,
-    /// The folder that was last found to lie in no cache, and when. Take its lock after all the others.
+    /// This folder was the last that was found to lie in no cache. Take this lock after all the others.
     plain: LastLook,
-    /// The same for a cache that still had its sign.
+    /// This cache was the last that was found to have its sign still. Take this lock after all the others.
     signed: LastLook,
 }
 
@@ -96,7 +102,7 @@ impl Places {
         Self { false_caches: FxHashSet::from_iter(false_caches).into(), ..Self::default() }
     }
 
-    /// Says whether that is a change.
+    /// Notes whether a folder's sign counts for nothing, and says whether that is a change.
     pub fn set_false(&self, folder: &RepoPath, is_false: bool) -> bool {
         let mut folders = self.false_caches.lock();
         if is_false { folders.insert(folder.clone()) } else { folders.remove(folder) }
@@ -128,7 +134,7 @@ impl Places {
         }
     }
 
-    /// As [`Self::of`], for a file that has just been made. A folder that is filled with no sign in it is no cache any more.
+    /// Judges a file that has just been made. A folder that is filled with no sign in it is no cache any more.
     pub fn of_new(&self, disk: &Disk, path: &RepoPath) -> Place {
         if let Some(cache) = self.known_cache(path)
             && !is_recent(&self.signed, &cache)
@@ -148,7 +154,7 @@ impl Places {
     }
 }
 
-/// The nearest comes first, and the root is left out.
+/// Lists the folders above a path. The nearest comes first, and the root is left out.
 pub fn folders_above(path: &RepoPath) -> impl Iterator<Item = RepoPath> {
     std::iter::successors(Some(path.parent()), |folder| Some(folder.parent())).take_while(|folder| !folder.is_root())
 }

@@ -11,7 +11,7 @@ use crate::system::clock;
 /// Past this many files, all are forgotten. That costs only a copy and a message.
 const MAX_FILES: usize = 200_000;
 
-/// How many commands that update one file are told apart.
+/// This many commands that update one file are told apart.
 const MAX_UPDATERS: usize = 16;
 
 /// One command of one session's.
@@ -40,12 +40,21 @@ impl Command {
         let started_late = chain.windows(2).rfind(|pair| {
             pair[1].started > pair[0].started + LIMITS.starts_commands.as_secs() * procfs::ticks_per_second()
         });
-        let run = match (&caller.origin.call, started_late.map(|pair| &pair[1]).or(chain.first())) {
-            (Some(call), _) => Run::ToolCall(call.clone()),
-            (None, Some(&first)) => Run::Processes(first),
-            (None, None) => Run::Harness(caller.process.id),
+        let run = if let Some(call) = &caller.origin.call {
+            Run::ToolCall(call.clone())
+        } else if let Some(pair) = started_late {
+            Run::Processes(pair[1])
+        } else if let Some(&first) = chain.first() {
+            Run::Processes(first)
+        } else {
+            Run::Harness(caller.process.id)
         };
         Self { session: session.to_owned(), run }
+    }
+
+    #[cfg(test)]
+    pub(super) fn of_tool_call(session: &str, call: &str) -> Self {
+        Self { session: session.to_owned(), run: Run::ToolCall(call.to_owned()) }
     }
 
     pub fn is_persons(&self) -> bool {
@@ -74,13 +83,13 @@ impl Lease {
 /// What is known of the writers of one file.
 #[derive(Clone, Default)]
 pub struct Written {
-    /// The session that wrote it last.
+    /// This session wrote it last.
     pub last: Option<String>,
-    /// The session that wrote it before that one.
+    /// This session wrote it before the last one.
     pub previous: Option<String>,
     /// The last one made it, and no other has written to it.
     pub is_sole: bool,
-    /// The file that it was, before it was renamed as a backup would be.
+    /// It was that file before it was renamed as a backup would be.
     pub backup_of: Option<RepoPath>,
     /// The others know that this session has written over it.
     pub is_told: bool,
@@ -90,7 +99,7 @@ pub struct Written {
     pub has_copy: bool,
     /// The covered command made it.
     is_new: bool,
-    /// The commands that have had their copy before an update in place.
+    /// These commands have had their copy before an update in place.
     updaters: Vec<Lease>,
 }
 
@@ -100,7 +109,7 @@ impl Written {
         Self { last, is_sole: true, covered: Some(Lease::new(command)), is_new: true, ..Self::default() }
     }
 
-    /// For a file that was last written while it had a journal.
+    /// Describes a file that was last written before this daemon knew of it.
     pub fn earlier_by(session: String, is_sole: bool) -> Self {
         Self { last: Some(session), is_sole, ..Self::default() }
     }
@@ -138,7 +147,7 @@ impl Written {
         }
     }
 
-    /// The command has had its copy, or gone without.
+    /// Notes that the command has had its copy, or gone without.
     pub fn note_copy(&mut self, command: &Command, has_copy: bool) {
         self.has_copy = has_copy;
         self.covered = Some(Lease::new(command));
@@ -147,7 +156,8 @@ impl Written {
     }
 }
 
-/// By inode, so that what is known follows a file and its folders wherever they move.
+/// The files are known by inode, so that what is known follows a file and its folders wherever they move.
+
 #[derive(Default)]
 pub struct Writers(FxHashMap<u64, Written>);
 

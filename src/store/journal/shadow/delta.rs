@@ -1,10 +1,10 @@
 //! git's delta encoding in its cheapest useful form: keep the common start and end, and spell out the middle.
 
-/// The most that one instruction copies from the base, and inserts.
+/// One instruction copies at most this many bytes from the base, or inserts at most that many.
 const MAX_COPY: usize = 0xff_ffff;
 const MAX_INSERT: usize = 0x7f;
 
-/// `None` where the two share too little for a delta to beat compressing `new` whole.
+/// Makes the delta from `base` to `new`, unless they share too little for that to beat compressing `new` whole.
 pub fn encode(base: &[u8], new: &[u8]) -> Option<Vec<u8>> {
     // A copy's offset has 32 bits.
     u32::try_from(base.len()).ok()?;
@@ -39,7 +39,7 @@ fn common_end(a: &[u8], b: &[u8]) -> usize {
     same + a.iter().rev().skip(same).zip(b.iter().rev().skip(same)).take_while(|(a, b)| a == b).count()
 }
 
-/// Seven bits to a byte, lowest first.
+/// Writes a size with seven bits to a byte, lowest first.
 pub fn push_size(out: &mut Vec<u8>, mut size: usize) {
     while size >= 0x80 {
         out.push(size as u8 | 0x80);

@@ -23,17 +23,23 @@ use self::objects::Objects;
 use self::repository::Repository;
 use self::trees::TreeEdit;
 use crate::rules::{Context, Error, RepoPath, Result, Time, text};
-use crate::system::git::{Entry, tree};
+use crate::system::git::{self, Entry, tree};
 
 /// A path with its new git mode and content, or `None` to delete it.
-pub type Change = (RepoPath, Option<(u32, Vec<u8>)>);
+pub type FileUpdate = (RepoPath, Option<(u32, Vec<u8>)>);
 
 pub struct Shadow {
     repository: Repository,
     objects: Objects,
     tip: Option<Oid>,
-    /// The tip's tree.
+    /// This is the tree of the tip.
     root: Option<Oid>,
+}
+
+impl From<git2::Error> for Error {
+    fn from(error: git2::Error) -> Self {
+        Self::new(format!("git: {}", error.message()))
+    }
 }
 
 impl Shadow {
@@ -56,28 +62,13 @@ impl Shadow {
     /// Deletes the repository. One that is only half deleted never stands in its place.
     pub fn discard(folder: &Path) -> Result<()> {
         let doomed = folder.with_extension("discarded");
-        let done = |step: io::Result<()>| match step {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-            step => step.context(format_args!("can't remove {}", folder.display())),
-        };
-        done(fs::remove_dir_all(&doomed))?;
-        done(fs::rename(folder, &doomed))?;
-        done(fs::remove_dir_all(&doomed))
+        remove_through(folder, &doomed).context(format_args!("can't remove {}", folder.display()))
     }
 
     /// Whether stock git finds the repository sound, with all of these commits on its branch.
     pub fn check(folder: &Path, commits: &[String]) -> Result<()> {
-        crate::system::git::run(repository::git_in(folder).args([
-            "fsck",
-            "--strict",
-            "--no-dangling",
-            "--no-progress",
-        ]))?;
-        let listed = crate::system::git::run(repository::git_in(folder).args([
-            "rev-list",
-            "--ignore-missing",
-            "refs/heads/main",
-        ]))?;
+        git::run(repository::git_in(folder).args(["fsck", "--strict", "--no-dangling", "--no-progress"]))?;
+        let listed = git::run(repository::git_in(folder).args(["rev-list", "--ignore-missing", "refs/heads/main"]))?;
         let listed: FxHashSet<_> = listed.split(|&byte| byte == b'\n').collect();
         match commits.iter().filter(|commit| !listed.contains(commit.as_bytes())).count() {
             0 => Ok(()),
@@ -87,11 +78,13 @@ impl Shadow {
 
     /// The file as of the last commit, flushed or not.
     pub fn content(&self, path: &RepoPath) -> Result<Option<Vec<u8>>> {
-        self.entry(path)?.map(|file| Ok(self.objects.read(path, file.oid, ObjectType::Blob)?.into_owned())).transpose()
+        let Some(file) = self.entry(path)? else { return Ok(None) };
+        Ok(Some(self.objects.read(path, file.oid, ObjectType::Blob)?.into_owned()))
     }
 
     fn entry(&self, path: &RepoPath) -> Result<Option<Entry>> {
-        let (mut at, mut entry) = (RepoPath::root(), self.root.map(|oid| Entry { oid, mode: tree::FOLDER }));
+        let mut at = RepoPath::root();
+        let mut entry = self.root.map(|oid| Entry { oid, mode: tree::FOLDER });
         for name in path.parts() {
             let Some(folder) = entry.filter(Entry::is_folder) else { return Ok(None) };
             entry = tree::find(&self.objects.read(&at, folder.oid, ObjectType::Tree)?, tree::SHA1_BYTES, name);
@@ -101,18 +94,18 @@ impl Shadow {
     }
 
     /// Makes a commit in memory. A file that `git fsck` would object to is left out of its tree.
-    pub fn commit(&mut self, author: &str, time: Time, message: &str, changes: Vec<Change>) -> Result<Oid> {
+    pub fn commit(&mut self, author: &str, time: Time, message: &str, changes: Vec<FileUpdate>) -> Result<Oid> {
         let mut edit = TreeEdit::new(&mut self.objects, self.root)?;
         for (path, file) in changes {
-            let file = file.map(|(mode, content)| (tree::canonical_mode(mode), content));
-            match file.filter(|(mode, content)| names::is_allowed(&path, *mode, content)) {
-                Some((mode, content)) => edit.put(&path, mode, content)?,
-                None => edit.delete(&path)?,
+            match file.map(|(mode, content)| (tree::canonical_mode(mode), content)) {
+                Some((mode, content)) if names::is_allowed(&path, mode, &content) => edit.put(&path, mode, content)?,
+                _ => edit.delete(&path)?,
             }
         }
         let root = edit.finish()?;
         let commit = self.objects.write_commit(commit_text(root, self.tip, author, time, message).as_bytes())?;
-        (self.tip, self.root) = (Some(commit), Some(root));
+        self.tip = Some(commit);
+        self.root = Some(root);
         Ok(commit)
     }
 
@@ -139,9 +132,23 @@ impl Shadow {
     }
 }
 
+/// Removes a folder by first renaming it to `doomed`, where an earlier try may have left something.
+fn remove_through(folder: &Path, doomed: &Path) -> io::Result<()> {
+    allow_missing(fs::remove_dir_all(doomed))?;
+    allow_missing(fs::rename(folder, doomed))?;
+    allow_missing(fs::remove_dir_all(doomed))
+}
+
+fn allow_missing(result: io::Result<()>) -> io::Result<()> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        result => result,
+    }
+}
+
 fn commit_text(root: Oid, parent: Option<Oid>, author: &str, time: Time, message: &str) -> String {
     let author = author.replace(|c: char| c.is_control() || "<>".contains(c), "");
-    let author = Some(author.trim()).filter(|name| !name.is_empty()).unwrap_or("unknown");
+    let author = if author.trim().is_empty() { "unknown" } else { author.trim() };
     let signature = format!("{author} <{author}@ortak> {} +0000", time.0.max(0) / 1000);
     let mut text = format!("tree {root}\n");
     if let Some(parent) = parent {

@@ -5,7 +5,7 @@ use bstr::ByteSlice;
 use crate::rules::{RepoPath, folded_name};
 use crate::system::git::tree;
 
-/// git's default `core.maxTreeDepth`.
+/// This is git's default `core.maxTreeDepth`.
 const MAX_DEPTH: usize = 2048;
 const MAX_ATTRIBUTES_LINE: usize = 2048;
 const MAX_ATTRIBUTES_BYTES: usize = 100 << 20;
@@ -13,12 +13,13 @@ const MAX_ATTRIBUTES_BYTES: usize = 100 << 20;
 pub fn is_allowed(path: &RepoPath, mode: u32, content: &[u8]) -> bool {
     let depth = path.parts().count();
     let is_regular = matches!(mode, tree::FILE | tree::EXECUTABLE);
-    (is_regular || mode == tree::SYMLINK)
-        && (1..MAX_DEPTH).contains(&depth)
-        && path
-            .parts()
-            .enumerate()
-            .all(|(at, name)| is_allowed_name(name, (is_regular && at + 1 == depth).then_some(content)))
+    if !(is_regular || mode == tree::SYMLINK) || !(1..MAX_DEPTH).contains(&depth) {
+        return false;
+    }
+    path.parts().enumerate().all(|(at, name)| {
+        let is_the_file = is_regular && at + 1 == depth;
+        is_allowed_name(name, if is_the_file { Some(content) } else { None })
+    })
 }
 
 /// `content` is `None` for a folder or a symlink.
@@ -36,9 +37,12 @@ fn is_allowed_name(name: &[u8], content: Option<&[u8]>) -> bool {
     })
 }
 
-/// A Windows short name that could stand for one of git's own files, such as `gitmod~1`.
+/// Whether this is a Windows short name that could stand for one of git's own files, such as `gitmod~1`.
 fn is_short_alias(name: &str) -> bool {
-    let Some((start, number)) = name.split_once('~').filter(|_| name.len() == 8) else { return false };
+    if name.len() != 8 {
+        return false;
+    }
+    let Some((start, number)) = name.split_once('~') else { return false };
     let stems = ["gitmod", "gitatt", "gitign", "mailma", "gi7eba", "gi7d29", "gi250a", "maba30"];
     stems.iter().any(|stem| stem.starts_with(start)) && number.bytes().all(|digit| digit.is_ascii_digit())
 }

@@ -9,17 +9,17 @@ use super::pack::Pack;
 use crate::rules::{RepoPath, Result};
 use crate::system::git::tree;
 
-/// How much of `latest` may outlive a flush.
+/// At most this much of `latest` outlives a flush.
 const MAX_KEPT_BYTES: usize = 16 << 20;
 
 pub struct Objects {
     stored: Odb<'static>,
     pack: Pack,
-    /// What was last written at each path. It is the base for the next delta, and the only way to read
-    /// an unflushed object, so entries leave only at a flush.
+    /// This has what was last written at each path. It is the base for the next delta, and the only way to read an
+    /// unflushed object, so entries leave only at a flush.
     latest: FxHashMap<RepoPath, Object>,
     latest_bytes: usize,
-    /// `latest_bytes` as the last flush left it.
+    /// The last flush left `latest_bytes` at this.
     kept_bytes: usize,
 }
 
@@ -27,6 +27,11 @@ struct Object {
     oid: Oid,
     kind: ObjectType,
     bytes: Vec<u8>,
+}
+
+/// Estimates the memory that an entry of `latest` takes.
+fn cost(path: &RepoPath, bytes: &[u8]) -> usize {
+    bytes.len() + path.as_bytes().len() + size_of::<Object>()
 }
 
 impl Objects {
@@ -49,10 +54,9 @@ impl Objects {
     pub fn write(&mut self, path: &RepoPath, kind: ObjectType, bytes: Vec<u8>) -> Result<Oid> {
         let base = self.latest.get(path).filter(|base| base.kind == kind);
         let oid = self.pack.add(kind, &bytes, base.map(|base| (base.oid, base.bytes.as_slice())))?;
-        let cost = |bytes: &[u8]| bytes.len() + path.as_bytes().len() + size_of::<Object>();
-        self.latest_bytes += cost(&bytes);
+        self.latest_bytes += cost(path, &bytes);
         if let Some(replaced) = self.latest.insert(path.clone(), Object { oid, kind, bytes }) {
-            self.latest_bytes -= cost(&replaced.bytes);
+            self.latest_bytes -= cost(path, &replaced.bytes);
         }
         Ok(oid)
     }

@@ -57,11 +57,13 @@ impl Pack {
             return Ok(oid);
         }
         let offset = self.bytes.len();
-        let as_delta = base.and_then(|(oid, bytes)| {
-            let base = self.objects.get(&oid).filter(|base| base.depth < MAX_DEPTH)?;
-            Some((offset - base.offset, base.depth + 1, delta::encode(bytes, content)?))
-        });
-        let depth = if let Some((distance, depth, delta)) = as_delta {
+        let depth = if let Some((base_oid, base_content)) = base
+            && let Some(base) = self.objects.get(&base_oid)
+            && base.depth < MAX_DEPTH
+            && let Some(delta) = delta::encode(base_content, content)
+        {
+            let distance = offset - base.offset;
+            let depth = base.depth + 1;
             self.push_header(OFFSET_DELTA, delta.len());
             self.push_distance(distance);
             self.push_deflated(&delta)?;
@@ -88,7 +90,8 @@ impl Pack {
         }
     }
 
-    /// Seven bits to a byte, highest first, and each byte but the last counts from one.
+    /// Writes how far back a delta's base is, with seven bits to a byte, highest first. Each byte but the last counts
+    /// from one.
     fn push_distance(&mut self, mut distance: usize) {
         let start = self.bytes.len();
         self.bytes.push(distance as u8 & 0x7f);
@@ -101,7 +104,7 @@ impl Pack {
 
     fn push_deflated(&mut self, data: &[u8]) -> Result<()> {
         if data.len() < MIN_COMPRESSED {
-            // A zlib stream of one uncompressed block.
+            // This makes a zlib stream of one uncompressed block.
             let size = data.len() as u16;
             self.bytes.extend([0x78, 0x01, 0x01].into_iter().chain(size.to_le_bytes()).chain((!size).to_le_bytes()));
             self.bytes.extend_from_slice(data);
@@ -130,11 +133,12 @@ impl Pack {
         index.extend(objects.iter().flat_map(|(_, placed)| placed.crc.to_be_bytes()));
         let mut large = Vec::new();
         for (_, placed) in &objects {
-            let small = u32::try_from(placed.offset).ok().filter(|offset| *offset < LARGE_OFFSET);
-            let field = small.unwrap_or_else(|| {
+            let field = if placed.offset < LARGE_OFFSET as usize {
+                placed.offset as u32
+            } else {
                 large.push((placed.offset as u64).to_be_bytes());
                 LARGE_OFFSET | (large.len() as u32 - 1)
-            });
+            };
             index.extend(field.to_be_bytes());
         }
         index.extend(large.concat());

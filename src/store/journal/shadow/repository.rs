@@ -18,7 +18,7 @@ const BRANCH: &str = "refs/heads/main";
 /// Automatic collection is off, since it would race with the writer.
 const CONFIG: &str =
     "[core]\n\trepositoryformatversion = 0\n\tbare = true\n[gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n";
-/// How many packs may be added between two repacks.
+/// This many packs may be added between two repacks.
 const MAX_NEW_PACKS: usize = 16;
 
 pub struct Repository {
@@ -40,7 +40,7 @@ impl Repository {
             replace(&folder.join("HEAD"), format!("ref: {BRANCH}\n").as_bytes())?;
         }
         let repository = Self { objects: fs::File::open(folder.join("objects"))?, folder, packs_after_repack: 0 };
-        // What a crash left half written.
+        // A crash may have left these half written.
         for file in repository.pack_files()? {
             if file.extension().is_some_and(|extension| extension == "lock") {
                 remove(&file)?;
@@ -52,19 +52,24 @@ impl Repository {
     pub fn objects(&self) -> Result<Odb<'static>> {
         let folder = self.folder.join("objects");
         let objects = Odb::new()?;
-        objects.add_disk_alternate(
-            &folder.to_str().map_or_else(|| format!("/proc/self/fd/{}/", self.objects.as_raw_fd()), str::to_owned),
-        )?;
+        match folder.to_str() {
+            Some(folder) => objects.add_disk_alternate(folder)?,
+            None => objects.add_disk_alternate(&format!("/proc/self/fd/{}/", self.objects.as_raw_fd()))?,
+        }
         Ok(objects)
     }
 
     pub fn set_branch(&self, tip: Option<Oid>) -> Result<()> {
-        let (branch, line) = (self.folder.join(BRANCH), tip.map(|tip| format!("{tip}\n")));
-        match line {
-            Some(line) if fs::read(&branch).is_ok_and(|current| current == line.as_bytes()) => Ok(()),
-            Some(line) => replace(&branch, line.as_bytes()),
-            None => remove(&branch).and_then(|()| remove(&self.folder.join("packed-refs"))),
+        let branch = self.folder.join(BRANCH);
+        let Some(tip) = tip else {
+            remove(&branch)?;
+            return remove(&self.folder.join("packed-refs"));
+        };
+        let line = format!("{tip}\n");
+        if fs::read(&branch).is_ok_and(|current| current == line.as_bytes()) {
+            return Ok(());
         }
+        replace(&branch, line.as_bytes())
     }
 
     pub fn add_pack(&self, pack: Pack) -> Result<()> {
@@ -91,7 +96,10 @@ impl Repository {
     }
 
     pub fn remove_packs(&self) -> Result<()> {
-        self.pack_files()?.try_for_each(|file| remove(&file))
+        for file in self.pack_files()? {
+            remove(&file)?;
+        }
+        Ok(())
     }
 
     fn count_packs(&self) -> Result<usize> {
@@ -103,7 +111,7 @@ impl Repository {
     }
 }
 
-/// With none of the user's settings.
+/// Makes a git command for the repository, with none of the user's settings.
 pub fn git_in(folder: &Path) -> Command {
     let mut git = git::command();
     git.current_dir(folder).env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1").arg("--git-dir=.");

@@ -18,7 +18,7 @@ fn fsck(folder: &Path) {
     git_in(folder, &["fsck", "--strict", "--no-dangling"]);
 }
 
-fn file(path: &str, content: &str) -> Change {
+fn file(path: &str, content: &str) -> FileUpdate {
     (path.into(), Some((tree::FILE, content.into())))
 }
 
@@ -98,7 +98,7 @@ proptest! {
         let mut shadow = Shadow::open(folder.path(), None).unwrap();
         let mut model = BTreeMap::<RepoPath, Vec<u8>>::new();
         for (changes, reopen) in commits {
-            let changes: Vec<Change> = changes.into_iter().map(|(path, text)| (RepoPath::new(path).unwrap(), text.map(|text| (tree::FILE, text.into())))).collect();
+            let changes: Vec<FileUpdate> = changes.into_iter().map(|(path, text)| (RepoPath::new(path).unwrap(), text.map(|text| (tree::FILE, text.into())))).collect();
             for (path, file) in &changes {
                 model.remove(path);
                 if let Some((_, content)) = file {

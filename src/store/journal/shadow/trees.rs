@@ -11,7 +11,7 @@ use crate::system::git::{Entry, tree};
 pub struct TreeEdit<'a> {
     objects: &'a mut Objects,
     root: Vec<u8>,
-    /// The other trees being edited, with every folder above each. A folder sorts before what it holds.
+    /// These are the other trees being edited, with every folder above each. A folder sorts before what it holds.
     folders: BTreeMap<RepoPath, Vec<u8>>,
 }
 
@@ -27,7 +27,9 @@ impl<'a> TreeEdit<'a> {
         self.open(&parent, true)?;
         // `0` is the byte after `/`.
         let below = path.join(b"")..RepoPath::new([path.as_bytes(), b"0"].concat())?;
-        self.folders.extract_if(below, |_, _| true).for_each(drop);
+        while let Some((inner, _)) = self.folders.range(below.clone()).next() {
+            self.folders.remove(&inner.clone());
+        }
         self.folders.remove(path);
         let oid = self.objects.write(path, ObjectType::Blob, content)?;
         tree::set(self.tree(&parent), tree::SHA1_BYTES, path.name(), Some(Entry { oid, mode }));
@@ -48,13 +50,12 @@ impl<'a> TreeEdit<'a> {
     /// Returns the new root. Folders left empty disappear.
     pub fn finish(mut self) -> Result<Oid> {
         while let Some((path, bytes)) = self.folders.pop_last() {
-            let oid = (!bytes.is_empty()).then(|| self.objects.write(&path, ObjectType::Tree, bytes)).transpose()?;
-            tree::set(
-                self.tree(&path.parent()),
-                tree::SHA1_BYTES,
-                path.name(),
-                oid.map(|oid| Entry { oid, mode: tree::FOLDER }),
-            );
+            let entry = if bytes.is_empty() {
+                None
+            } else {
+                Some(Entry { oid: self.objects.write(&path, ObjectType::Tree, bytes)?, mode: tree::FOLDER })
+            };
+            tree::set(self.tree(&path.parent()), tree::SHA1_BYTES, path.name(), entry);
         }
         self.objects.write(&RepoPath::root(), ObjectType::Tree, self.root)
     }

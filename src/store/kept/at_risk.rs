@@ -37,22 +37,22 @@ impl Harm {
 }
 
 /// A file that a command is about to harm.
-pub struct Victim {
+pub struct FileAtRisk {
     pub path: RepoPath,
-    /// The file that has just been saved, if this is its backup.
+    /// If the file is a backup, this is the one that has just been saved.
     pub saved: Option<RepoPath>,
     pub found: Fingerprint,
     pub harm: Harm,
     pub place: Place,
     pub command: Command,
-    /// As it was before this call.
+    /// This is what was known of its writers before this call.
     pub written: Written,
     /// It is worked out only where it matters.
     pub rank: Rank,
-    pub copy: Copy,
+    pub copy: CopyOutcome,
 }
 
-pub enum Copy {
+pub enum CopyOutcome {
     /// The command has had one, or needs none.
     Needless,
     /// These files are in the batch with this time.
@@ -60,7 +60,7 @@ pub enum Copy {
     NoRoom,
 }
 
-impl Victim {
+impl FileAtRisk {
     pub fn needs_copy(&self) -> bool {
         let Self { written, command, harm, .. } = self;
         if command.is_persons() || written.is_covered(command) {
@@ -75,7 +75,8 @@ impl Victim {
         }
     }
 
-    /// A person's file in `out` may be a result, so it gets a copy. Once an agent has written it, it counts as a build's.
+    /// A person's file in `out` may be a result, so it gets a copy. Once an agent has written it, it counts as a
+    /// build's.
     fn is_rebuilt(&self) -> bool {
         let is_an_agents = self.written.last.as_deref().is_some_and(|session| session != "human");
         self.place == Place::Build || (self.place == Place::Output && is_an_agents)
@@ -88,9 +89,9 @@ impl Victim {
 
     pub fn is_news(&self) -> bool {
         match (&self.copy, self.rank) {
-            (_, Rank::Spare | Rank::Own) | (Copy::Made(..), Rank::Update) => false,
+            (_, Rank::Spare | Rank::Own) | (CopyOutcome::Made(..), Rank::Update) => false,
             // The command changed the file before it deleted it.
-            (Copy::Needless, _) => self.written.has_copy,
+            (CopyOutcome::Needless, _) => self.written.has_copy,
             _ => true,
         }
     }

@@ -1,10 +1,8 @@
 //! The messages about files that an agent has destroyed.
 
-use super::copies::Cause;
-use super::place::folders_above;
-use super::writers::Command;
 use crate::engine::ledger::Ledger;
 use crate::rules::{RepoPath, Result, SessionId};
+use crate::store::kept::{Cause, Command, folders_above};
 
 /// Past this many unread messages about kept files, one more stands for the rest.
 const MAX_MESSAGES: u32 = 10;
@@ -14,9 +12,9 @@ const MAX_MESSAGES: u32 = 10;
 pub struct News {
     command: Command,
     cause: Cause,
-    /// The outermost ignored folder that the file is in, or else the file.
+    /// This is the outermost ignored folder that the file is in, or else the file.
     top: RepoPath,
-    /// Who hears of it besides the person.
+    /// This session hears of it besides the person.
     writer: Option<SessionId>,
     has_copy: bool,
 }
@@ -32,11 +30,17 @@ impl News {
 
     #[must_use]
     pub fn also_for(self, ledger: &Ledger, writer: Option<&str>) -> Self {
-        let writer = writer.filter(|&name| name != self.command.session).and_then(|name| session(ledger, name));
-        Self { writer: writer.filter(|id| id.is_agent()).map(|id| ledger.roster.heir(id)), ..self }
+        let Some(name) = writer else { return self };
+        if name == self.command.session {
+            return self;
+        }
+        match session(ledger, name) {
+            Some(id) if id.is_agent() => Self { writer: Some(ledger.roster.heir(id)), ..self },
+            _ => self,
+        }
     }
 
-    /// Nobody gets it again before they have read it.
+    /// Sends the message. Nobody gets it again before they have read it.
     pub fn send(&self, ledger: &Ledger, path: &RepoPath) -> Result<()> {
         let Self { command: Command { session: name, .. }, cause, top, .. } = self;
         let kind = if ledger.is_tracked(path) { "large or binary" } else { "ignored" };
@@ -63,8 +67,10 @@ impl News {
     }
 }
 
-/// An agent that has written nothing but ignored files has no session yet.
+/// Finds a session by its name, or starts it. An agent that has written nothing but ignored files has none yet.
 fn session(ledger: &Ledger, name: &str) -> Option<SessionId> {
-    let start = || ledger.roster.enter(&name.parse().ok()?, None, || Ok(ledger.epoch())).ok();
-    ledger.roster.find(name).or_else(start)
+    if let Some(id) = ledger.roster.find(name) {
+        return Some(id);
+    }
+    ledger.roster.enter(&name.parse().ok()?, None, || Ok(ledger.epoch())).ok()
 }

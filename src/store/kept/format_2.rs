@@ -8,15 +8,14 @@ use nix::fcntl::{self, AT_FDCWD};
 use nix::unistd;
 
 use super::copies::{Cause, Rank, batch_name};
-use crate::engine::ledger::Ledger;
 use crate::rules::weave::Mode;
-use crate::rules::{Result, Time};
-use crate::store::journal::ListedCopy;
+use crate::rules::{Result, SessionId, Time};
+use crate::store::journal::{ListedCopy, SharedJournal};
 use crate::system::Disk;
 
-/// It can be stopped at any point, and run again.
-pub fn take_in(ledger: &Ledger, top: &Path) -> Result<()> {
-    let copies = ledger.journal.read()?.listed_copies()?;
+/// Moves those copies into batches in the folder `top`. It can be stopped at any point, and run again.
+pub fn migrate_format_2(journal: &SharedJournal, top: &Path, name_of: impl Fn(SessionId) -> String) -> Result<()> {
+    let copies = journal.read()?.listed_copies()?;
     if copies.is_empty() {
         return Ok(());
     }
@@ -24,14 +23,14 @@ pub fn take_in(ledger: &Ledger, top: &Path) -> Result<()> {
     for copy in &copies {
         time = copy.time.max(Time(time.0 + 1));
         if top.join(&copy.id).exists() {
-            let batch = batch_name(time, Rank::Precious, Cause::Deleted, &ledger.roster.name(copy.session));
+            let batch = batch_name(time, Rank::Precious, Cause::Deleted, &name_of(copy.session));
             move_copy(copy, &top.join(&copy.id), &top.join(batch).join("files"))?;
         }
     }
     if let Ok(top) = fs::File::open(top) {
         unistd::syncfs(top)?;
     }
-    ledger.journal.write(|journal| journal.clear_listed_copies())
+    journal.write(|journal| journal.clear_listed_copies())
 }
 
 fn move_copy(copy: &ListedCopy, old: &Path, files: &Path) -> Result<()> {

@@ -1,10 +1,9 @@
 //! The copies that ortak's own commands make and use, whoever runs them.
 
 use super::Keeper;
-use super::copies::{Cause, Occasion, Rank};
-use super::writers::{Command, Written};
 use crate::rules::weave::Body;
 use crate::rules::{Error, RepoPath, Result, Time};
+use crate::store::kept::{Cause, Command, CopyRequest, Rank, Written};
 use crate::system::Fingerprint;
 use crate::system::caller::Caller;
 use crate::system::content::Content;
@@ -13,7 +12,7 @@ impl Keeper {
     /// Keeps the file in whose place the caller is about to put an earlier copy.
     pub fn displace(&self, caller: &Caller, path: &RepoPath) -> Result<()> {
         let command = Command::of(caller);
-        let found = self.keep_for(&command, path, Cause::Displaced, Rank::Precious)?.1;
+        let (_, found) = self.keep_for(&command, path, Cause::Displaced, Rank::Precious)?;
         let mut written = Written::default();
         written.note_copy(&command, false);
         self.writers.lock().set(found.ino, written);
@@ -25,7 +24,9 @@ impl Keeper {
         let (batch, found) = self.keep_for(&Command::of(caller), path, Cause::Changed, Rank::TakenBack)?;
         let copy = self.copies.lock().under(path).into_iter().find(|copy| copy.time == batch);
         // The file may have been touched since the journal gave it that token.
-        if let Some((copy, modified)) = copy.zip(Content::large_time(token)) {
+        if let Some(copy) = copy
+            && let Some(modified) = Content::large_time(token)
+        {
             let file = copy.open()?;
             file.set_modified(modified)?;
             file.sync_all()?;
@@ -34,13 +35,14 @@ impl Keeper {
         Ok(())
     }
 
-    /// A command of ortak's may yet fail and leave the file where it is, so a link wouldn't do.
+    /// Keeps a file, and gives its batch's time and its fingerprint. A command of ortak's may yet fail and leave the
+    /// file where it is, so a link wouldn't do.
     fn keep_for(&self, command: &Command, path: &RepoPath, cause: Cause, rank: Rank) -> Result<(Time, Fingerprint)> {
         let found = self.ledger.sources.disk.fingerprint(path)?;
         let mut files = vec![(path.clone(), found)];
         files.extend(self.log_of(path, command));
-        let occasion = Occasion { command, cause, rank, source: path, is_leaving: false, waits: true };
-        let batch = self.copies.lock().keep(&self.ledger.sources, &files, occasion).map_err(|error| {
+        let request = CopyRequest { command, cause, rank, source: path, is_leaving: false, waits: true };
+        let batch = self.copies.lock().keep(&self.ledger.sources, &files, request).map_err(|error| {
             Error::with_errno(error.errno(), format!("a copy of {path} can't be kept: {error}"))
                 .hint("Move it out of the checkout first.")
         })?;
@@ -51,7 +53,10 @@ impl Keeper {
     pub fn open_large(&self, token: &str) -> Result<Option<std::fs::File>> {
         let sources = &self.ledger.sources;
         let copies = self.copies.lock().under(&RepoPath::root());
-        for copy in copies.iter().rev().filter(|copy| copy.found.size > self.ledger.config.max_file_bytes()) {
+        for copy in copies.iter().rev() {
+            if copy.found.size <= self.ledger.config.max_file_bytes() {
+                continue;
+            }
             let file = copy.open()?;
             let content = sources.read_open(&copy.path, &file, &copy.found)?;
             if matches!(&content.snapshot.body, Body::Whole(found) if found == token) {
