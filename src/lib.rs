@@ -5,6 +5,8 @@
 
 mod cli;
 mod engine;
+#[cfg(test)]
+mod layers;
 mod mount;
 mod rules;
 mod store;
