@@ -98,7 +98,7 @@ impl From<i32> for Kind {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Error {
     kind: Kind,
-    /// Absent for a bare errno, which is an everyday answer such as `ENOENT` and isn't logged.
+    /// A bare errno has no cause. That is an everyday answer such as `ENOENT` and isn't logged.
     cause: Option<String>,
     hint: Option<String>,
     usage: bool,

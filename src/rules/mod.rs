@@ -1,4 +1,25 @@
-//! The rules, with no I/O and no clock, and the names that every other folder shares.
+//! The rules by which ortak decides, and the names that every other folder shares.
+//!
+//! | Module | What it answers |
+//! |---|---|
+//! | [`weave`] | Which lines has a file had, whose are they, and what does new content do to them? |
+//! | [`sight`] | Which of those lines has a session seen? |
+//! | [`gate`] | May this writer make this change? |
+//! | [`save`] | Where does one program's save stand, from its open to its close? |
+//! | [`syntax`] | Is this change only one of layout? |
+//!
+//! # Terms
+//!
+//! - A *session* is an agent, the person (`human`), or whoever couldn't be told (`unknown`).
+//! - A *landing* is one change to one file. To *land* is to enter the journal and the weave, and makes a [`Revision`].
+//! - A [`RepoPath`] is any path inside the checkout, and a [`WorkPath`] is one that can be somebody's work.
+//!
+//! # Assumptions
+//!
+//! - Everything here is pure. It does no I/O, has no `unsafe`, and is given the time rather than reading a clock.
+//!   `layers.rs` tests that, and that no other folder is named here.
+//! - Paths and contents are bytes, which [`text`] makes safe to print.
+//! - A type that says it is a stored format keeps its encoding for good.
 
 mod error;
 #[cfg(test)]

@@ -15,15 +15,17 @@ pub fn normalize(path: &Path) -> PathBuf {
     let mut whole = PathBuf::new();
     for part in path.components() {
         match part {
-            Component::ParentDir => drop(whole.pop()),
+            Component::ParentDir => {
+                whole.pop();
+            }
             part => whole.push(part),
         }
     }
     whole
 }
 
-/// Relative to the checkout's root, with no `.`, `..` or empty part, so it can't lead out of the checkout. The root is
-/// the empty path.
+/// A path relative to the checkout's root, with no `.`, `..` or empty part, so it can't lead out of the checkout. The
+/// root is the empty path.
 ///
 /// It may lie in `.git` or `.ortak`, which the mount serves too. A path at which ortak itself may be asked to write is
 /// a [`WorkPath`](super::WorkPath).
@@ -87,7 +89,7 @@ impl RepoPath {
         if self.is_root() { Self(rest.into()) } else { Self([self.as_bytes(), b"/", rest].concat().into()) }
     }
 
-    /// The last part.
+    /// Gives the last part of the path.
     pub fn name(&self) -> &[u8] {
         self.0.rsplit_once_str("/").map_or(&self.0, |(_, name)| name)
     }
@@ -105,8 +107,11 @@ impl RepoPath {
     /// Whether a program's argument could mean this path, from whichever folder it was started in.
     pub fn may_be_named_by(&self, argument: &[u8]) -> bool {
         let named = Self::cleaned(argument);
-        let (long, short) = if argument.starts_with(b"/") { (&named, self) } else { (self, &named) };
-        !short.is_root() && long.as_path().ends_with(short.as_path())
+        if argument.starts_with(b"/") { named.ends_with(self) } else { self.ends_with(&named) }
+    }
+
+    fn ends_with(&self, end: &Self) -> bool {
+        !end.is_root() && self.as_path().ends_with(end.as_path())
     }
 
     /// What follows `folder`, when this is that folder or lies under it.
@@ -138,7 +143,7 @@ impl TryFrom<BString> for RepoPath {
     }
 }
 
-/// Safe for a terminal: control characters and stray bytes are escaped.
+/// The text is safe for a terminal, since control characters and stray bytes are escaped.
 impl fmt::Display for RepoPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&text::line(&self.0))

@@ -35,17 +35,17 @@ fn escape(bytes: &[u8], keep: impl Fn(char) -> bool) -> String {
     out
 }
 
-/// Neither a control character nor one that reorders the text around it.
+/// Whether this is neither a control character nor one that reorders the text around it.
 fn is_plain(c: char) -> bool {
     !c.is_control() && !matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// One line with no control character but tab.
+/// Makes one line with no control character but tab.
 pub fn line(bytes: impl AsRef<[u8]>) -> String {
     escape(bytes.as_ref(), |c| c == '\t' || is_plain(c))
 }
 
-/// Like [`line`], keeping line breaks.
+/// Escapes as [`line`] does, but keeps line breaks.
 pub fn block(bytes: impl AsRef<[u8]>) -> String {
     escape(bytes.as_ref(), |c| c == '\t' || c == '\n' || is_plain(c))
 }
@@ -55,21 +55,23 @@ pub fn content_line(bytes: &[u8]) -> String {
     line(bytes.lines().next().unwrap_or_default())
 }
 
-/// At most `limit` bytes of `text`, and an ellipsis where it was cut.
+/// Gives at most `limit` bytes of `text`, and an ellipsis where it was cut.
 pub fn clip(text: &str, limit: usize) -> String {
     if text.len() <= limit { text.to_owned() } else { format!("{}…", &text[..text.floor_char_boundary(limit)]) }
 }
 
 /// Quotes bytes as one word for a shell, without printing a control character.
 pub fn shell_word(bytes: &[u8]) -> String {
-    let plain = bytes.to_str().ok().filter(|word| word.chars().all(is_plain));
-    match plain.and_then(|word| shlex::try_quote(word).ok()) {
-        Some(word) => word.into_owned(),
-        None => format!("$'{}'", bytes.escape_ascii()),
+    if let Ok(word) = bytes.to_str()
+        && word.chars().all(is_plain)
+        && let Ok(quoted) = shlex::try_quote(word)
+    {
+        return quoted.into_owned();
     }
+    format!("$'{}'", bytes.escape_ascii())
 }
 
-/// "12 s", "5 min", "3 h" or "2 days".
+/// Gives a length of time as "12 s", "5 min", "3 h" or "2 days".
 pub fn duration(span: Duration) -> String {
     match span.as_secs() {
         seconds @ ..120 => format!("{seconds} s"),
@@ -79,12 +81,12 @@ pub fn duration(span: Duration) -> String {
     }
 }
 
-/// "1 file" or "2 files".
+/// Counts things, as in "1 file" or "2 files".
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// Exact bytes between ortak's own processes; in JSON, a string with stray bytes as `\xNN`.
+/// Writes the exact bytes for ortak's own processes. JSON gets a string, with stray bytes as `\xNN`.
 pub fn serialize_bytes<S: Serializer>(bytes: &impl AsRef<[u8]>, serializer: S) -> Result<S::Ok, S::Error> {
     if serializer.is_human_readable() {
         serializer.serialize_str(&escape(bytes.as_ref(), |_| true))

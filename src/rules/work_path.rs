@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Error, RepoPath, Result};
 
 /// A path with no part that any filesystem could take for `.git` or `.ortak`. No path leads through a symlink either,
-/// since [`Disk`](super::Disk) follows none.
+/// since `system::Disk` follows none.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "RepoPath")]
 pub struct WorkPath(RepoPath);
@@ -59,11 +59,15 @@ fn is_private_name(name: &[u8]) -> bool {
     may_be && matches!(folded_name(name).as_str(), ".git" | "git~1" | ".ortak" | "ortak~1")
 }
 
-/// The name as NTFS or HFS+ would see it.
+fn is_invisible(c: char) -> bool {
+    matches!(c, '\u{200c}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{206a}'..='\u{206f}' | '\u{feff}')
+}
+
+/// Gives the name as NTFS or HFS+ would see it.
 pub fn folded_name(name: &[u8]) -> String {
-    let is_invisible = |c: &char| matches!(c, '\u{200c}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{206a}'..='\u{206f}' | '\u{feff}');
     // git stops reading a name at its first stray byte.
-    let visible = name.chars().filter(|c| !is_invisible(c)).take_while(|c| !matches!(c, ':' | '\u{fffd}'..='\u{ffff}'));
+    let visible =
+        name.chars().filter(|&c| !is_invisible(c)).take_while(|c| !matches!(c, ':' | '\u{fffd}'..='\u{ffff}'));
     visible.collect::<String>().trim_end_matches([' ', '.']).to_ascii_lowercase()
 }
 

@@ -1,7 +1,22 @@
-//! The rule: nobody writes over a change they haven't seen. Pure: the ledger supplies every fact.
+//! The *gate* holds ortak's one rule: nobody writes over a change they haven't seen. Every refusal of a save for its
+//! content is decided here.
 //!
-//! [`Standing`] works out which checks bind a writer, and is the only maker of [`Accepted`], without which nothing
-//! lands. [`Gate`] holds those checks, and judges a patch by what it would do to the lines.
+//! # Terms
+//!
+//! - A write is *stale* if it would remove, alter or bring back a line whose last change its session hasn't seen.
+//!   `sight` knows what a session has seen.
+//! - A [`Region`] is a run of an active agent's uncommitted lines, which other agents may not change even if they have
+//!   seen it.
+//! - A file is *contested* for a writer if some write could be refused. Only then does a save need a draft.
+//! - A [`Standing`] is where one writer stands with one file. It holds every exemption, and gives each *verdict*.
+//! - A [`Gate`] holds the checks that are left after the exemptions, and judges a patch by what it would do to the
+//!   lines.
+//! - A verdict is an [`Objection`] or an [`Accepted`], without which nothing lands.
+//!
+//! # Assumptions
+//!
+//! - The caller supplies every fact, the time included, and keeps the file locked from the verdict to the landing.
+//! - A patch is judged against the very revision that it was planned on.
 
 mod prefix;
 mod region;
@@ -23,6 +38,7 @@ pub use subject::Subject;
 pub enum Objection {
     /// The write would undo something of these unseen landings.
     Stale(Vec<Revision>),
+    /// The write would enter these regions.
     Regions(Vec<Region>),
     /// The writer read the file in the middle of that session's save, and the write would cut off its end.
     Torn(SessionId),
@@ -34,7 +50,7 @@ pub struct Gate {
     pub sight: Sight,
     /// Refuse every write to a file with unseen changes.
     pub strict: bool,
-    /// The other agents' regions that bind this writer.
+    /// These regions of other agents bind this writer.
     pub regions: Vec<Region>,
 }
 
@@ -59,11 +75,14 @@ impl Gate {
             stale.dedup();
             return Err(Objection::Stale(stale));
         }
-        let entered = |region: &&Region| {
-            whole_file
+        let mut entered = Vec::new();
+        for region in &self.regions {
+            if whole_file
                 || region.hunks_near(&patch.hunks).any(|hunk| region.is_entered_by(weave, hunk, self.sight.session))
-        };
-        let entered: Vec<_> = self.regions.iter().filter(entered).cloned().collect();
+            {
+                entered.push(region.clone());
+            }
+        }
         if entered.is_empty() { Ok(()) } else { Err(Objection::Regions(entered)) }
     }
 }

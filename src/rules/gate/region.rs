@@ -17,16 +17,17 @@ const GAP_REACH: usize = 32;
 pub struct Tenure {
     /// Its landings up to here are published, released, or from a session that has ended.
     pub freed: Revision,
+    /// This many lines on either side of its regions are guarded too.
     pub margin: usize,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Region {
     pub owner: SessionId,
-    /// Indexes of live lines. Empty at the place of a deletion.
+    /// These are indexes of live lines. The range is empty at the place of a deletion.
     pub lines: Range<usize>,
     pub edited: Time,
-    /// The last landing that wrote in it.
+    /// This is the last landing that wrote in it.
     pub rev: Revision,
     pub margin: usize,
     freed: Revision,
@@ -48,36 +49,58 @@ pub fn regions(
     presence: Duration,
     tenure: impl Fn(SessionId) -> Option<Tenure>,
 ) -> Vec<Region> {
-    let mut found: Vec<Region> = Vec::new();
-    let mut add = |id: LineId, lines: Range<usize>| {
-        let credit = owning_mark(weave.line(id))?.credit;
-        let Tenure { freed, margin } = tenure(credit.author).filter(|tenure| credit.since > tenure.freed)?;
-        let edited = weave.step(credit.since)?.time;
-        let mut touching = found.iter_mut().rev().take_while(|region| region.lines.end == lines.start);
-        match touching.find(|region| region.owner == credit.author) {
-            Some(region) => {
-                region.lines.end = lines.end;
-                (region.edited, region.rev) = (region.edited.max(edited), region.rev.max(credit.since));
-            }
-            None => found.push(Region { owner: credit.author, lines, edited, rev: credit.since, margin, freed }),
-        }
-        Some(())
-    };
+    let mut found = Vec::new();
     for index in weave.unsettled_places() {
         let mut gap = weave.gap(index);
         for _ in 0..GAP_REACH {
             let Some(first) = gap.next() else { break };
-            add(first, index..index);
-            gap.next_back().and_then(|last| add(last, index..index));
+            add_region(&mut found, Region::of_line(weave, first, index..index, &tenure));
+            if let Some(last) = gap.next_back() {
+                add_region(&mut found, Region::of_line(weave, last, index..index, &tenure));
+            }
         }
-        weave.live().get(index).and_then(|&id| add(id, index..index + 1));
+        if let Some(&id) = weave.live().get(index) {
+            add_region(&mut found, Region::of_line(weave, id, index..index + 1, &tenure));
+        }
     }
     found.retain(|region| now.since(region.edited) < presence);
     found
 }
 
+/// Adds the region of one line, if it has one, to those above it. It joins a region of the same owner's that it
+/// touches.
+fn add_region(found: &mut Vec<Region>, next: Option<Region>) {
+    let Some(next) = next else { return };
+    let mut touching = found.iter_mut().rev().take_while(|region| region.lines.end == next.lines.start);
+    match touching.find(|region| region.owner == next.owner) {
+        Some(region) => {
+            region.lines.end = next.lines.end;
+            region.edited = region.edited.max(next.edited);
+            region.rev = region.rev.max(next.rev);
+        }
+        None => found.push(next),
+    }
+}
+
 impl Region {
-    /// Those of a patch's hunks that reach the region or its margin. Trying each hunk on each region would be quadratic.
+    /// Makes a region of one line, which is at `lines`, if an agent still holds that line.
+    fn of_line(
+        weave: &Weave,
+        id: LineId,
+        lines: Range<usize>,
+        tenure: &impl Fn(SessionId) -> Option<Tenure>,
+    ) -> Option<Self> {
+        let credit = owning_mark(weave.line(id))?.credit;
+        let Tenure { freed, margin } = tenure(credit.author)?;
+        if credit.since <= freed {
+            return None;
+        }
+        let edited = weave.step(credit.since)?.time;
+        Some(Self { owner: credit.author, lines, edited, rev: credit.since, margin, freed })
+    }
+
+    /// Those of a patch's hunks that reach the region or its margin. Trying each hunk on each region would be
+    /// quadratic.
     pub(super) fn hunks_near<'a>(&self, hunks: &'a [Hunk]) -> impl Iterator<Item = &'a Hunk> + use<'a> {
         let guarded = self.guarded();
         let above = hunks.partition_point(|hunk| hunk.at + hunk.removed.len() < guarded.start);
@@ -88,35 +111,43 @@ impl Region {
         self.lines.start.saturating_sub(self.margin)..self.lines.end.saturating_add(self.margin)
     }
 
+    /// Whether the hunk alters a guarded line that isn't the writer's own, inserts lines within the region, or undoes
+    /// one of its deletions.
     pub(super) fn is_entered_by(&self, weave: &Weave, hunk: &Hunk, writer: SessionId) -> bool {
         let guarded = self.guarded();
-        let is_own = |index: usize| {
-            owning_mark(weave.line(weave.live()[index])).is_some_and(|mark| mark.credit.author == writer)
-        };
         let removed = hunk.at..hunk.at + hunk.removed.len();
-        let alters = (removed.start.max(guarded.start)..removed.end.min(guarded.end)).any(|index| !is_own(index));
+        for index in removed.start.max(guarded.start)..removed.end.min(guarded.end) {
+            let is_own = owning_mark(weave.line(weave.live()[index])).is_some_and(|mark| mark.credit.author == writer);
+            if !is_own {
+                return true;
+            }
+        }
         let is_within = self.lines.start < hunk.at && hunk.at < self.lines.end;
-        let inserts_inside = removed.is_empty() && is_within && !hunk.is_block_between_siblings();
+        if removed.is_empty() && is_within && !hunk.is_block_between_siblings() {
+            return true;
+        }
         let touches = self.lines.start <= removed.end && removed.start <= self.lines.end;
-        let undoes = |id| {
-            owning_mark(weave.line(id))
-                .is_some_and(|mark| mark.credit.author == self.owner && mark.credit.since > self.freed)
-        };
-        // Part of a removed hunk counts as new lines, but with nothing else beside it, it undoes the deletion too.
-        let retypes = || {
-            let places = removed.start.max(self.lines.start)..=removed.end.min(self.lines.end);
-            let gaps = places.flat_map(|place| weave.gap_ends(place, GAP_REACH + hunk.added.len()));
-            let added: Vec<_> = hunk.added.iter().map(|added| &added.text[..]).collect();
-            let among = Among::new(&added);
-            let deleted: FxHashSet<_> =
-                gaps.filter(|&id| undoes(id)).map(|id| weave.text_if_among(id, &among)).collect();
-            hunk.added.iter().all(|added| deleted.contains(&added.text[..]))
-                && hunk.added.iter().any(|added| diff::is_significant(&added.text))
-        };
-        alters || inserts_inside || (touches && (hunk.revived().any(undoes) || retypes()))
+        touches && (hunk.revived().any(|id| self.holds(weave, id)) || self.is_retyped_by(weave, hunk))
     }
 
-    /// "line 30", "lines 30-34" or "the deletion after line 29".
+    /// Whether this line, or its deletion, is work that the region's owner still holds.
+    fn holds(&self, weave: &Weave, id: LineId) -> bool {
+        owning_mark(weave.line(id))
+            .is_some_and(|mark| mark.credit.author == self.owner && mark.credit.since > self.freed)
+    }
+
+    /// Part of a removed hunk counts as new lines, but with nothing else beside it, it undoes the deletion too.
+    fn is_retyped_by(&self, weave: &Weave, hunk: &Hunk) -> bool {
+        let places = hunk.at.max(self.lines.start)..=(hunk.at + hunk.removed.len()).min(self.lines.end);
+        let gaps = places.flat_map(|place| weave.gap_ends(place, GAP_REACH + hunk.added.len()));
+        let added: Vec<_> = hunk.added_texts().collect();
+        let among = Among::new(&added);
+        let deleted: FxHashSet<_> =
+            gaps.filter(|&id| self.holds(weave, id)).map(|id| weave.text_if_among(id, &among)).collect();
+        added.iter().all(|text| deleted.contains(text)) && added.iter().any(|text| diff::is_significant(text))
+    }
+
+    /// Says where it is, such as "line 30", "lines 30-34" or "the deletion after line 29".
     pub fn place(&self) -> String {
         match (self.lines.start, self.lines.len()) {
             (0, 0) => "the deletion at the top".to_owned(),

@@ -12,7 +12,7 @@ use crate::rules::{RepoPath, Revision, SessionId};
 pub enum Grant {
     /// Lines that come back have their first owners.
     Restore,
-    /// A commit hook's fix, merged onto the file as it is. It is judged as a formatter's.
+    /// The change is a commit hook's fix, merged onto the file as it is. It is judged as a formatter's.
     Format,
 }
 
@@ -28,7 +28,7 @@ pub struct Reads {
 #[derive(Debug, Clone, Copy)]
 pub struct Writer {
     pub session: SessionId,
-    /// Itself, or for a subagent its lead.
+    /// This is the session itself, or for a subagent its lead.
     pub lead: SessionId,
     pub is_forced: bool,
     pub is_formatter: bool,
@@ -45,13 +45,13 @@ pub struct Terms {
     /// Refuse every write to a file with unseen changes.
     pub is_strict: bool,
     pub is_generated: bool,
-    /// A delete or a move, which no formatter or generator is excused for.
+    /// The change is a delete or a move, which no formatter or generator is excused for.
     pub takes_file: bool,
     /// Nothing of anyone else's would be lost by git's replacing the file.
     pub git_may_replace: bool,
     /// ortak has merged the content onto the file as it is, so it lacks nothing by accident.
     pub is_merged: bool,
-    /// The last landing by another above the writer's bookmark.
+    /// This is the last landing by another above the writer's bookmark.
     pub last_foreign: Option<Revision>,
     /// See [`Author::began_at`].
     pub began_at: Option<Revision>,
@@ -59,18 +59,19 @@ pub struct Terms {
 
 #[derive(Debug)]
 pub struct Standing {
-    /// `None` for a writer that is excused.
+    /// A writer that is excused has no gate.
     gate: Option<Gate>,
     author: Author,
     torn_by: Option<SessionId>,
-    /// Who has saved the file since anything in its session last opened it to read.
+    /// This session has saved the file since anything in the writer's session last opened it to read.
     overtaken_by: Option<SessionId>,
     last_read: Revision,
     /// Something in its session has read every change that others made.
     has_read: bool,
-    /// The writing program has, and its content comes from that read.
+    /// The writing program itself has read every such change, and its content comes from that read.
     has_read_itself: bool,
-    /// Its changes of spacing leave lines their owners. A formatter's do already, and git only brings in what is committed.
+    /// Its changes of spacing leave lines their owners. A formatter's do already, and git only brings in what is
+    /// committed.
     tidies: bool,
 }
 
@@ -78,23 +79,27 @@ pub struct Standing {
 #[derive(Debug)]
 pub struct Accepted(Patch);
 
+impl Writer {
+    /// Whether the writing program has read the file since the last change that another made.
+    fn program_has_read(&self, weave: &Weave) -> bool {
+        // A read of a file with no landings leaves no record, and can have missed nothing.
+        weave.rev() == Revision::BASELINE
+            || self.reads.by_process.is_some_and(|read| weave.last_by_another(self.session, Some(read)).is_none())
+    }
+}
+
 impl Standing {
-    /// `regions` are the other agents'.
+    /// Works out which exemptions the writer has. `regions` are the other agents'.
     pub fn new(weave: &Weave, sight: Sight, mut regions: Vec<Region>, writer: &Writer, terms: &Terms) -> Self {
         let Writer { session, reads, grant, .. } = *writer;
-        let is_current = |read: Option<Revision>| read >= terms.last_foreign;
-        // A read of a file with no landings leaves no record, and can have missed nothing.
-        let has_read_itself = || {
-            weave.rev() == Revision::BASELINE
-                || reads.by_process.is_some_and(|read| weave.last_by_another(session, Some(read)).is_none())
-        };
+        let program_has_read = writer.program_has_read(weave);
         let is_fix = grant == Some(Grant::Format);
         let has_lines = weave.shape().exists && weave.byte_len().is_some();
-        let is_formatter = has_lines && !terms.takes_file && (is_fix || (writer.is_formatter && has_read_itself()));
+        let is_formatter = has_lines && !terms.takes_file && (is_fix || (writer.is_formatter && program_has_read));
         let regenerates = terms.is_generated
             && !terms.takes_file
             && terms.last_foreign.is_some()
-            && (is_fix || (!writer.is_harness && is_current(reads.by_process)));
+            && (is_fix || (!writer.is_harness && reads.by_process >= terms.last_foreign));
         let is_unbound = writer.is_forced || (writer.is_git && terms.git_may_replace);
         let is_excused = is_unbound || regenerates;
         let may_be_behind = terms.last_foreign.is_some() && !is_excused && !is_formatter;
@@ -104,12 +109,12 @@ impl Standing {
             ships_with: writer.lead,
             is_formatter,
             is_restoring: writer.is_git || grant == Some(Grant::Restore),
-            behind: may_be_behind.then(|| sight.bookmark.unwrap_or_default()),
+            behind: if may_be_behind { Some(sight.bookmark.unwrap_or_default()) } else { None },
         };
         if !session.is_agent() {
             regions.clear();
         }
-        let has_read = is_current(reads.by_session);
+        let has_read = reads.by_session >= terms.last_foreign;
         let mut torn_by = None;
         let mut overtaken_by = None;
         if !is_unbound && grant.is_none() && !terms.takes_file {
@@ -119,22 +124,23 @@ impl Standing {
             }
         }
         Self {
-            gate: (!is_excused).then_some(Gate { sight, strict: terms.is_strict, regions }),
+            gate: if is_excused { None } else { Some(Gate { sight, strict: terms.is_strict, regions }) },
             author,
             torn_by,
             overtaken_by,
             last_read: reads.by_session.unwrap_or_default(),
             has_read,
-            has_read_itself: !writer.is_harness && has_read_itself(),
+            has_read_itself: !writer.is_harness && program_has_read,
             tidies: !is_formatter && !writer.is_git,
         }
     }
 
     /// The unseen landing by which another session took the file from this path. Making it anew would undo that.
     pub fn missed_departure(&self, weave: &Weave, path: &RepoPath) -> Option<Revision> {
-        let (sight, is_there) = (&self.gate.as_ref()?.sight, |shape: &Shape| shape.exists && &shape.path == path);
-        let (left, ..) = weave.reshapings().rfind(|(_, before, after)| is_there(before) && !is_there(after))?;
-        (weave.step(left.rev)?.actor != sight.session && sight.bookmark < Some(left.rev)).then_some(left.rev)
+        let sight = &self.gate.as_ref()?.sight;
+        let (left, ..) = weave.reshapings().rfind(|(_, before, after)| is_at(before, path) && !is_at(after, path))?;
+        let is_anothers = weave.step(left.rev)?.actor != sight.session;
+        if is_anothers && sight.bookmark < Some(left.rev) { Some(left.rev) } else { None }
     }
 
     /// Whether some write could be refused. If none could, writes go straight through.
@@ -142,7 +148,7 @@ impl Standing {
         self.torn_by.is_some() || self.gate.as_ref().is_some_and(|gate| gate.is_contested(weave))
     }
 
-    /// The verdict on turning the file into `next`.
+    /// Gives the verdict on turning the file into `next`.
     pub fn judge(&self, weave: &Weave, next: &Snapshot) -> Result<Accepted, Objection> {
         let accepted = self.judge_patch(weave, self.plan(weave, next))?;
         // Only opens are on record, so a read that began before a save may have gone on in the middle of it. Content
@@ -156,37 +162,52 @@ impl Standing {
         Ok(accepted)
     }
 
-    /// As [`Self::judge`], in time that doesn't grow with the file. `None` where it takes the whole content.
+    /// Gives the verdict on an append, in time that doesn't grow with the file. It returns `None` where that takes the
+    /// whole content.
     pub fn judge_append(&self, weave: &Weave, bytes: &[u8]) -> Option<Result<Accepted, Objection>> {
         Some(self.judge_patch(weave, weave.plan_append(bytes, &self.author)?))
     }
 
-    /// Anyone may tidy a line whose words and spacing they can't have taken from an earlier revision.
+    /// Finds the parts of a patch that are tidying which this writer may do, and which therefore need no verdict.
     fn tidying(&self, weave: &Weave, patch: &Patch) -> Option<Tidying> {
-        let has_new_words = |id: LineId| {
-            let is_like = |old| reads_the_same([weave.text(old)].into_iter(), [weave.text(id)].into_iter());
-            diff::is_significant(weave.text(id)) && !weave.lineage(id).nth(1).is_some_and(is_like)
-        };
-        let may_tidy = |id: LineId, is_all: bool| match &self.gate {
-            Some(gate) if gate.sight.has_missed(weave, id) => match weave.line(id).is_live() {
-                true => self.has_read_itself || (self.has_read && has_new_words(id)),
-                false => self.has_read_itself && is_all,
-            },
-            _ => true,
-        };
-        let is_barred = |gate: &Gate| gate.strict && gate.sight.unseen(weave).next().is_some();
-        (self.tidies && !self.gate.as_ref().is_some_and(is_barred)).then(|| weave.tidying(patch, may_tidy))
+        if !self.tidies {
+            return None;
+        }
+        if let Some(gate) = &self.gate
+            && gate.strict
+            && gate.sight.unseen(weave).next().is_some()
+        {
+            return None;
+        }
+        Some(weave.tidying(patch, |id, is_only_tidying| self.may_tidy(weave, id, is_only_tidying)))
+    }
+
+    /// Anyone may tidy a line whose words and spacing they can't have taken from an earlier revision.
+    fn may_tidy(&self, weave: &Weave, id: LineId, is_only_tidying: bool) -> bool {
+        let is_unseen = self.gate.as_ref().is_some_and(|gate| gate.sight.has_missed(weave, id));
+        if !is_unseen {
+            true
+        } else if weave.line(id).is_live() {
+            self.has_read_itself || (self.has_read && has_new_words(weave, id))
+        } else {
+            self.has_read_itself && is_only_tidying
+        }
     }
 
     fn judge_patch(&self, weave: &Weave, mut patch: Patch) -> Result<Accepted, Objection> {
         let tidying = self.tidying(weave, &patch);
+        // Only what is more than formatting or tidying is judged.
         let rest = if self.author.is_formatter {
             Some(weave.credit_edits(&mut patch, &self.author))
         } else {
             tidying.as_ref().and_then(|tidying| tidying.rest(&patch))
         };
-        self.gate.iter().try_for_each(|gate| gate.judge(weave, rest.as_ref().unwrap_or(&patch)))?;
-        tidying.iter().for_each(|tidying| weave.credit_tidying(&mut patch, tidying, &self.author));
+        if let Some(gate) = &self.gate {
+            gate.judge(weave, rest.as_ref().unwrap_or(&patch))?;
+        }
+        if let Some(tidying) = &tidying {
+            weave.credit_tidying(&mut patch, tidying, &self.author);
+        }
         if let Some(saver) = self.torn_by
             && !self.cuts_only_its_own(weave, &patch)
         {
@@ -195,7 +216,8 @@ impl Standing {
         Ok(Accepted(patch))
     }
 
-    /// What it has written since its last read, such as the tail that its own save is about to cut, was in no read.
+    /// Whether the patch cuts nothing off the file's end but what the writer has added since its last read. That was in
+    /// no read, and an example is the tail that its own save is about to cut.
     fn cuts_only_its_own(&self, weave: &Weave, patch: &Patch) -> bool {
         let cut_end = hunk_at_end(weave, patch).map_or(&[][..], |hunk| &weave.live()[hunk.at..]);
         cut_end.iter().all(|&id| {
@@ -204,19 +226,22 @@ impl Standing {
         })
     }
 
-    /// What a refused content was made from. `None` where it may be only the start of a file.
+    /// Works out what a refused content was made from. It returns `None` where that may be only the start of a file.
     pub fn basis(&self, weave: &Weave, copy: &Snapshot, objection: &Objection, is_whole: bool) -> Option<Basis> {
         let seen = self.author.behind.unwrap_or(weave.rev());
         let otherwise = if matches!(objection, Objection::Stale(_)) { seen } else { weave.rev() };
-        let is_mergeable = weave.shape().exists && !matches!(objection, Objection::Torn(_));
-        is_mergeable.then(|| weave.basis(copy, self.author.session, [seen, otherwise], is_whole))?
+        if !weave.shape().exists || matches!(objection, Objection::Torn(_)) {
+            return None;
+        }
+        weave.basis(copy, self.author.session, [seen, otherwise], is_whole)
     }
 
-    /// The verdict on what a copy changed, made on the file as it is. `None` too where that changes nothing.
+    /// Makes what a copy changed on the file as it is. It returns `None` if that clashes, is refused or changes
+    /// nothing.
     pub fn judge_rebased(&self, weave: &Weave, copy: &Snapshot, basis: Basis) -> Option<(Accepted, Snapshot)> {
         let merged = weave.rebase(copy, basis, self.author.session).ok()?;
         let accepted = self.judge_patch(weave, self.plan(weave, &merged)).ok()?;
-        (!accepted.0.is_empty()).then_some((accepted, merged))
+        if accepted.0.is_empty() { None } else { Some((accepted, merged)) }
     }
 
     /// Whether its content may be a stale copy. A program that has just read the file means what it writes.
@@ -228,18 +253,22 @@ impl Standing {
         weave.plan(next, &self.author)
     }
 
-    /// A shell's `>` can't be trusted to hear an error later, and a session that hasn't read the file can't be
-    /// about to write its changes back.
+    /// Gives the verdict on cutting the file to nothing. That is mostly left to the content that follows. But a shell's
+    /// `>` can't be trusted to hear an error later, and a session that hasn't read the file can't be about to write its
+    /// changes back.
     pub fn judge_emptying(&self, weave: &Weave, by_shell: bool) -> Result<(), Objection> {
         if self.author.is_formatter {
             return Ok(());
         }
-        let gate = self.gate.as_ref().filter(|gate| gate.strict || !self.has_read || by_shell);
-        let unseen: Vec<_> = gate.into_iter().flat_map(|gate| gate.sight.unseen(weave)).collect();
+        let Some(gate) = &self.gate else { return Ok(()) };
+        if self.has_read && !by_shell && !gate.strict {
+            return Ok(());
+        }
+        let unseen: Vec<_> = gate.sight.unseen(weave).collect();
         if unseen.is_empty() { Ok(()) } else { Err(Objection::Stale(unseen)) }
     }
 
-    /// For the start of a file whose rest may still be on its way.
+    /// Gives the verdict on the start of a file whose rest may still be on its way.
     pub fn judge_start(&self, weave: &Weave, start: &[u8]) -> Result<Prefix, Objection> {
         let Some(gate) = &self.gate else { return Ok(Prefix::MoreToCome) };
         if self.author.is_formatter {
@@ -252,12 +281,13 @@ impl Standing {
 
     /// How many bytes of lines at the end of the file the writer hasn't seen.
     pub fn unseen_ending(&self, weave: &Weave) -> usize {
-        let is_unseen = |id: &&_| self.gate.as_ref().is_some_and(|gate| gate.sight.is_unseen(weave, **id));
-        weave.live().iter().rev().take_while(is_unseen).map(|&id| weave.text(id).len()).sum()
+        let Some(gate) = &self.gate else { return 0 };
+        let unseen = weave.live().iter().rev().take_while(|&&id| gate.sight.is_unseen(weave, id));
+        unseen.map(|&id| weave.text(id).len()).sum()
     }
 
-    /// For a change that is on the disk already: it was let through as uncontested, or went around the mount.
-    /// Refusing it would only keep it out of the history.
+    /// Accepts a change that is on the disk already, because it was let through as uncontested or went around the
+    /// mount. Refusing it would only keep it out of the history.
     pub fn acknowledge(&self, weave: &Weave, found: &Snapshot) -> Accepted {
         let mut patch = self.plan(weave, found);
         if self.tidies {
@@ -273,10 +303,26 @@ impl Standing {
         weave.plan_append(bytes, &self.author).map(Accepted)
     }
 
-    /// For taking a save back out, which brings back the lines that it removed.
+    /// Accepts taking a save back out, which brings back the lines that it removed.
     pub fn acknowledge_rollback(&self, weave: &Weave, before: &Snapshot) -> Accepted {
         let author = Author { is_restoring: true, is_formatter: false, behind: None, ..self.author };
         Accepted(weave.plan(before, &author))
+    }
+}
+
+fn is_at(shape: &Shape, path: &RepoPath) -> bool {
+    shape.exists && &shape.path == path
+}
+
+/// Whether a line has words, and is more than a respacing of the line that it replaced.
+fn has_new_words(weave: &Weave, id: LineId) -> bool {
+    let text = weave.text(id);
+    if !diff::is_significant(text) {
+        return false;
+    }
+    match weave.lineage(id).nth(1) {
+        Some(old) => !reads_the_same([weave.text(old)].into_iter(), [text].into_iter()),
+        None => true,
     }
 }
 
@@ -304,8 +350,10 @@ impl Accepted {
         let starts: Vec<_> = self.0.placed_hunks().map(|(_, start)| start).collect();
         for (hunk, start) in self.0.hunks.iter_mut().zip(starts) {
             for (added, index) in hunk.added.iter_mut().zip(start..) {
-                if !matches!(added.origin, Origin::Revives(_)) {
-                    added.credit.author = author_of(index, &added.text).unwrap_or(added.credit.author);
+                if !matches!(added.origin, Origin::Revives(_))
+                    && let Some(author) = author_of(index, &added.text)
+                {
+                    added.credit.author = author;
                 }
             }
         }

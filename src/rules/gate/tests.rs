@@ -19,17 +19,11 @@ fn stale_only(sight: Sight) -> Gate {
 }
 
 fn allows(gate: &Gate, weave: &Weave, next: &Snapshot) -> bool {
-    gate.judge(
-        weave,
-        &weave.plan(
-            next,
-            &Author { behind: Some(gate.sight.bookmark.unwrap_or_default()), ..Author::plain(gate.sight.session) },
-        ),
-    )
-    .is_ok()
+    let author = Author { behind: Some(gate.sight.bookmark.unwrap_or_default()), ..Author::plain(gate.sight.session) };
+    gate.judge(weave, &weave.plan(next, &author)).is_ok()
 }
 
-/// One line for each character.
+/// Makes a text with one line for each character.
 fn lines(letters: &str) -> String {
     letters.chars().flat_map(|letter| [letter, '\n']).collect()
 }
@@ -65,9 +59,12 @@ fn an_added_copy_of_a_line_is_not_lost_to_its_twin() {
     assert_verdicts(&stale_only(sight(ALICE, Some(0))), &after_bob("a}bc", "a}}bc"), &["a}}bC"], &["a}bC"]);
 }
 
+fn block(name: &str, call: &str) -> String {
+    format!("{name}(() => {{\n  it(() => {{\n    {call}()\n  }})\n}})\n\n")
+}
+
 #[test]
 fn a_stale_copy_is_refused_however_its_braces_line_up() {
-    let block = |name: &str, call: &str| format!("{name}(() => {{\n  it(() => {{\n    {call}()\n  }})\n}})\n\n");
     let mut weave = Weave::new(&file(block("a", "one") + &block("old", "legacy") + "z()\n"));
     save(&mut weave, BOB, block("a", "one") + "z()\n");
     let gate = stale_only(sight(ALICE, Some(0)));
@@ -126,24 +123,22 @@ fn without_a_bookmark_you_have_seen_what_was_committed_at_your_start() {
     assert!(!stale_only(Sight { started: Epoch(1), ..sight(ALICE, None) }).is_contested(&weave));
 }
 
+/// Gives alice's gate at that time, when bob has freed his landings up to `freed`.
+fn beside_bob(weave: &Weave, now: i64, freed: u32) -> Gate {
+    let regions = regions(weave, Time(now), Duration::from_secs(1), |owner| {
+        if owner == BOB { Some(Tenure { freed: Revision(freed), margin: 1 }) } else { None }
+    });
+    Gate { regions, ..stale_only(sight(ALICE, Some(1))) }
+}
+
 #[test]
 fn a_region_keeps_its_margin_and_its_inside() {
     let weave = after_bob("abcdefgh", "abcXYfgh");
-    let bound = |now, freed| {
-        let tenure = |owner| (owner == BOB).then_some(Tenure { freed: Revision(freed), margin: 1 });
-        Gate {
-            regions: regions(&weave, Time(now), Duration::from_secs(1), tenure),
-            ..stale_only(sight(ALICE, Some(1)))
-        }
-    };
-    assert_verdicts(
-        &bound(0, 0),
-        &weave,
-        &["aBcXYfGh", "abc1XY2fgh"],
-        &["abCXYfgh", "abcXYgh", "abcX1Yfgh", "abcdXYfgh"],
-    );
-    assert!(!allows(&bound(0, 0), &weave, &Snapshot::absent("f".into())));
-    assert_eq!((bound(1000, 0).regions, bound(0, 1).regions), (vec![], vec![]));
+    let gate = beside_bob(&weave, 0, 0);
+    assert_verdicts(&gate, &weave, &["aBcXYfGh", "abc1XY2fgh"], &["abCXYfgh", "abcXYgh", "abcX1Yfgh", "abcdXYfgh"]);
+    assert!(!allows(&gate, &weave, &Snapshot::absent("f".into())));
+    assert_eq!(beside_bob(&weave, 1000, 0).regions, []);
+    assert_eq!(beside_bob(&weave, 0, 1).regions, []);
 }
 
 /// A function in the plain model. All have one body, so that only a name tells them apart.
@@ -153,6 +148,10 @@ struct Block {
     is_live: bool,
     /// Who added or removed it since the last commit.
     changed_by: Option<SessionId>,
+}
+
+fn place_of(blocks: &[Block], name: Option<&usize>) -> Option<usize> {
+    blocks.iter().position(|block| Some(&block.name) == name)
 }
 
 fn source(names: &[usize]) -> String {
@@ -170,22 +169,28 @@ proptest! {
         let mut weave = Weave::new(&file(source(&disk)));
         let mut agents = vec![(0, disk.clone()); 3];
         for (step, (agent, action, at, remove, add)) in steps.into_iter().enumerate() {
-            let (session, (bookmark, copy)) = (SessionId(3 + agent as u32), &mut agents[agent]);
+            let session = SessionId(3 + agent as u32);
+            let (bookmark, copy) = &mut agents[agent];
             if action == 0 {
                 weave.align(&weave.alignment(&weave.current(), Epoch(step as u32)));
-                blocks.iter_mut().for_each(|block| block.changed_by = None);
+                for block in &mut blocks {
+                    block.changed_by = None;
+                }
                 continue;
             }
             if action < 5 {
-                (*bookmark, *copy) = (weave.rev().0, disk.clone());
+                *bookmark = weave.rev().0;
+                *copy = disk.clone();
             }
             let at = at % (copy.len() + 1);
-            let (gone, fresh) = (at..copy.len().min(at + remove), (0..add).map(|n| 10 * (step + 1) + n));
+            let gone = at..copy.len().min(at + remove);
+            let fresh = (0..add).map(|n| 10 * (step + 1) + n);
             let mut next = copy.clone();
             next.splice(gone.clone(), fresh.clone());
 
-            let tenure = |owner| (owner != session).then_some(Tenure { freed: Revision(0), margin: 1 });
-            let regions = regions(&weave, Time(0), Duration::from_secs(1), tenure);
+            let regions = regions(&weave, Time(0), Duration::from_secs(1), |owner| {
+                if owner == session { None } else { Some(Tenure { freed: Revision(0), margin: 1 }) }
+            });
             let gate = Gate { regions, ..stale_only(sight(session, Some(*bookmark))) };
             let behind = weave.last_by_another(session, gate.sight.bookmark).and(gate.sight.bookmark);
             let patch = weave.plan(&file(source(&next)), &Author { behind, ..Author::plain(session) });
@@ -198,8 +203,8 @@ proptest! {
                 continue;
             }
             // An edit reaches as far as the live function on either side, since their braces are like its own.
-            let place = |index: usize| blocks.iter().position(|block| Some(&block.name) == copy.get(index));
-            let (above, below) = (at.checked_sub(1).and_then(place), place(gone.end));
+            let above = if at == 0 { None } else { place_of(&blocks, copy.get(at - 1)) };
+            let below = place_of(&blocks, copy.get(gone.end));
             let around = &blocks[above.unwrap_or(0)..below.map_or(blocks.len(), |below| below + 1)];
             let is_clear = around.iter().all(|block| block.changed_by.is_none_or(|other| other == session));
             if behind.is_none() {
@@ -208,14 +213,17 @@ proptest! {
             if verdict.is_ok() && !patch.is_empty() {
                 weave.apply(&patch, session, Time(0));
                 for block in blocks.iter_mut().filter(|block| block.is_live && !next.contains(&block.name)) {
-                    (block.is_live, block.changed_by) = (false, Some(session));
+                    block.is_live = false;
+                    block.changed_by = Some(session);
                 }
                 // Removed functions may lie on either side of the new ones.
                 let at = above.map_or(0, |above| above + 1);
                 let removed: Vec<_> = blocks[at..].iter().copied().take_while(|block| !block.is_live && add > 0).collect();
                 let fresh = fresh.map(|name| Block { name, is_live: true, changed_by: Some(session) });
                 blocks.splice(at..at, removed.into_iter().chain(fresh));
-                (*bookmark, *copy, disk) = (weave.rev().0, next.clone(), next);
+                *bookmark = weave.rev().0;
+                *copy = next.clone();
+                disk = next;
             }
         }
     }
@@ -229,7 +237,8 @@ proptest! {
         for (step, (agent, action, at, remove, add)) in steps.into_iter().enumerate() {
             let (bookmark, copy, known) = &mut agents[agent];
             if action == 0 {
-                (*bookmark, *copy) = (weave.rev().0, disk.clone());
+                *bookmark = weave.rev().0;
+                *copy = disk.clone();
                 known.extend(disk.iter().cloned());
                 continue;
             }

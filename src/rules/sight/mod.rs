@@ -1,4 +1,18 @@
-//! Which lines of a file a session has been shown, and what of the rest a patch would undo. Pure.
+//! A session's *sight* of a file is which of its lines the session has been shown. From that follows what of the rest a
+//! patch would undo.
+//!
+//! # Terms
+//!
+//! - A *bookmark* is a revision of which the session has seen everything. [`Shown`] is what it has seen above that.
+//! - A session has *missed* a mark that another made and that it hasn't been shown.
+//! - A missed change *shows* if the file still differs by it. A line that came and went again doesn't show.
+//! - A [`Transcript`] is text that reached a model, and a [`Passage`] is a run of the file's lines that it holds.
+//!
+//! # Assumptions
+//!
+//! - A session knows its own changes. To tidy another's line is not to see it.
+//! - A deletion has been seen only if the lines on both sides of it were shown together.
+//! - Whoever calls this has decided that the text did reach the model. Nothing here knows of programs or harnesses.
 
 mod finding;
 mod passage;
@@ -7,14 +21,14 @@ mod shown;
 mod tests;
 mod transcript;
 
-use crate::rules::weave::{Epoch, Line, LineId, Mark, Patch, Shape, Step, Weave};
+use crate::rules::weave::{Credit, Epoch, Line, LineId, Mark, Patch, Reshaping, Shape, Weave};
 use crate::rules::{Revision, SessionId};
 
 pub use passage::Passage;
 pub use shown::Shown;
 pub use transcript::Transcript;
 
-/// How many lines of a landing are searched for one line's replacement, so that a verdict's work stays linear.
+/// At most this many lines of a landing are searched for one line's replacement, so that a verdict's work stays linear.
 const REPLACEMENT_SEARCH: usize = 256;
 
 #[derive(Debug, Clone)]
@@ -23,48 +37,65 @@ pub struct Sight {
     /// It has seen all of this revision.
     pub bookmark: Option<Revision>,
     pub shown: Shown,
-    /// What the writing shell has taken into a variable.
+    /// The writing shell has taken this much into a variable.
     pub captured: Shown,
-    /// The revision that a harness with no hooks read after its refusal, of which its model may have got any part.
+    /// A harness with no hooks read this revision after its refusal, and its model may have got any part of it.
     pub reread: Revision,
     /// Without a bookmark, the session has seen what was committed by this epoch.
     pub started: Epoch,
 }
 
+/// A line's last change, which a session hasn't seen.
+struct Missed {
+    rev: Revision,
+    /// The line isn't as the session last knew it.
+    shows: bool,
+}
+
 impl Sight {
     pub fn new(session: SessionId, bookmark: Option<Revision>) -> Self {
-        let (shown, captured, reread, started) = Default::default();
-        Self { session, bookmark, shown, captured, reread, started }
+        Self {
+            session,
+            bookmark,
+            shown: Shown::default(),
+            captured: Shown::default(),
+            reread: Revision::BASELINE,
+            started: Epoch::default(),
+        }
     }
 
-    /// The landing in which this session would have had to see the mark. To tidy another's line is not to see it.
+    /// Gives the landing above the bookmark in which this session would have had to see the mark. To tidy another's
+    /// line is not to see it.
     fn news_of(&self, weave: &Weave, mark: &Mark) -> Option<Revision> {
-        let is_own = mark.credit.author == self.session;
-        let rev = match weave.step(mark.rev).is_some_and(|step| step.actor == self.session) {
-            true => {
-                (!is_own && mark.credit.reformat.is_none() && mark.credit.since < mark.rev).then_some(mark.credit.since)
-            }
-            false => Some(mark.rev),
+        let Credit { author, since, reformat, .. } = mark.credit;
+        let made_it = weave.step(mark.rev).is_some_and(|step| step.actor == self.session);
+        let rev = if !made_it {
+            mark.rev
+        } else if author != self.session && reformat.is_none() && since < mark.rev {
+            since
+        } else {
+            return None;
         };
-        rev.filter(|&rev| Some(rev) > self.bookmark)
+        if Some(rev) > self.bookmark { Some(rev) } else { None }
     }
 
     fn has_seen(&self, weave: &Weave, id: LineId, mark: &Mark) -> bool {
         self.news_of(weave, mark).is_none() || self.shown.has(mark.rev, id) || self.captured.has(mark.rev, id)
     }
 
-    /// The landing of the line's last mark, if this session hasn't seen it, and whether the line looked different before.
-    /// Another's tidying of its own lines doesn't show: it may go on changing them, but not put them back as they were.
-    fn missed(&self, weave: &Weave, id: LineId) -> Option<(Revision, bool)> {
+    /// Describes the line's last mark, if this session hasn't seen it. Another's tidying of its own lines doesn't show:
+    /// it may go on changing them, but not put them back as they were.
+    fn missed(&self, weave: &Weave, id: LineId) -> Option<Missed> {
         let line = weave.line(id);
-        let (marks, committed) = (line.marks(), self.committed(line));
-        let seen = marks[committed..]
-            .iter()
-            .rposition(|mark| self.has_seen(weave, id, mark))
-            .map_or(committed, |index| committed + index + 1);
-        let is_tidying = |mark: &Mark| mark.credit.author == self.session && mark.credit.reformat.is_none();
-        let known = marks[seen..].iter().rposition(is_tidying).map_or(seen, |index| seen + index + 1);
-        Some((self.news_of(weave, marks[seen..].last()?)?, line.live_after(known) != line.is_live()))
+        let marks = line.marks();
+        let committed = self.committed(line);
+        let last_seen = marks[committed..].iter().rposition(|mark| self.has_seen(weave, id, mark));
+        let seen = last_seen.map_or(committed, |index| committed + index + 1);
+        let rev = self.news_of(weave, marks[seen..].last()?)?;
+        let last_own =
+            marks[seen..].iter().rposition(|mark| mark.credit.author == self.session && mark.credit.reformat.is_none());
+        let known = last_own.map_or(seen, |index| seen + index + 1);
+        Some(Missed { rev, shows: line.live_after(known) != line.is_live() })
     }
 
     /// Whether this session hasn't seen the line's last mark. Unlike [`Self::missed`], it reads no other.
@@ -81,23 +112,28 @@ impl Sight {
 
     /// Whether a live line is one that this session hasn't seen.
     pub fn is_unseen(&self, weave: &Weave, id: LineId) -> bool {
-        self.missed(weave, id).is_some_and(|(_, shows)| shows)
+        self.missed(weave, id).is_some_and(|missed| missed.shows)
     }
 
     /// Others' landings above the bookmark, as far as they still show in the file, oldest first.
     pub fn unseen<'a>(&'a self, weave: &'a Weave) -> impl DoubleEndedIterator<Item = Revision> + 'a {
         let reshaped = self.unseen_reshaping(weave);
-        let shows = move |(rev, step): &(Revision, &Step)| {
+        let others = weave.steps_by_others(self.session, self.bookmark.unwrap_or_default());
+        let showing = others.filter(move |&(rev, step)| {
+            reshaped == Some(rev) || step.touched.iter().any(|&id| self.shows_in(weave, rev, id))
+        });
+        showing.map(|(rev, _)| rev)
+    }
+
+    /// Whether a landing still shows, unseen, in one of the lines that it touched.
+    fn shows_in(&self, weave: &Weave, rev: Revision, id: LineId) -> bool {
+        match weave.line(id).marks().last() {
             // Only a line's last landing reads its history, or a long one would be read once for each.
-            let shows_in = |&id: &LineId| match weave.line(id).marks().last() {
-                Some(last) if last.rev == *rev => self.is_unseen(weave, id),
-                // It lives on in the form that this session's tidying gave it.
-                Some(last) => self.news_of(weave, last) == Some(*rev) && self.has_missed(weave, id),
-                None => false,
-            };
-            reshaped == Some(*rev) || step.touched.iter().any(shows_in)
-        };
-        weave.steps_by_others(self.session, self.bookmark.unwrap_or_default()).filter(shows).map(|(rev, _)| rev)
+            Some(last) if last.rev == rev => self.is_unseen(weave, id),
+            // It lives on in the form that this session's tidying gave it.
+            Some(last) => self.news_of(weave, last) == Some(rev) && self.has_missed(weave, id),
+            None => false,
+        }
     }
 
     /// Whether no write by this session could undo anything unseen.
@@ -116,10 +152,10 @@ impl Sight {
             return None;
         }
         // A replacement follows the line that it replaces, or that line follows it when it returns.
-        let is_its_replacement =
-            |&other: &LineId| weave.lineage(other).nth(1) == Some(id) || weave.lineage(id).nth(1) == Some(other);
-        let was_replaced = weave.step(gone.rev)?.touched.iter().take(REPLACEMENT_SEARCH).any(is_its_replacement);
-        (!was_replaced).then_some(back.rev)
+        let mut touched = weave.step(gone.rev)?.touched.iter().take(REPLACEMENT_SEARCH);
+        let was_replaced =
+            touched.any(|&other| weave.lineage(other).nth(1) == Some(id) || weave.lineage(id).nth(1) == Some(other));
+        if was_replaced { None } else { Some(back.rev) }
     }
 
     /// Whether a line has come and gone unseen, or gone and come back. That doesn't show, but a read that didn't count
@@ -127,27 +163,25 @@ impl Sight {
     pub fn has_missed_a_line(&self, weave: &Weave) -> bool {
         let others = weave.steps_by_others(self.session, self.bookmark.unwrap_or_default());
         let mut lines = others.rev().flat_map(|(_, step)| &step.touched);
-        lines.any(|&id| match weave.line(id).is_live() {
-            true => self.missed_return(weave, id).is_some(),
-            false => self.has_missed(weave, id),
+        lines.any(|&id| {
+            if weave.line(id).is_live() { self.missed_return(weave, id).is_some() } else { self.has_missed(weave, id) }
         })
     }
 
     /// The changes of shape since the last one that this session has seen, newest first.
-    fn missed_reshapings<'a>(&'a self, weave: &'a Weave) -> impl Iterator<Item = (&'a Mark, &'a Shape, &'a Shape)> {
-        let committed = |change| self.bookmark.is_none() && weave.reshaping_committed_by(change, self.started);
-        weave
-            .reshapings()
-            .rev()
-            .take_while(move |&change| self.news_of(weave, change.0).is_some() && !committed(change))
+    fn missed_reshapings<'a>(&'a self, weave: &'a Weave) -> impl Iterator<Item = Reshaping<'a>> {
+        weave.reshapings().rev().take_while(move |&change @ (mark, ..)| {
+            let was_there_at_start = self.bookmark.is_none() && weave.reshaping_committed_by(change, self.started);
+            self.news_of(weave, mark).is_some() && !was_there_at_start
+        })
     }
 
     /// The last unseen create, delete, move or change of mode, unless the file is back to how it was.
     fn unseen_reshaping(&self, weave: &Weave) -> Option<Revision> {
         let mut missed = self.missed_reshapings(weave);
-        let last = missed.next()?;
+        let last @ (mark, ..) = missed.next()?;
         let (_, known, _) = missed.last().unwrap_or(last);
-        (known != weave.shape()).then_some(last.0.rev)
+        if known == weave.shape() { None } else { Some(mark.rev) }
     }
 
     /// The unseen landing that gave the last line its newline or took it away.
@@ -157,8 +191,8 @@ impl Sight {
             .map(|(mark, ..)| mark.rev)
     }
 
-    /// That landing, if the patch reverses just it. Whoever writes a new last line chooses how it ends, and anyone
-    /// may end a line that another began.
+    /// Gives that landing, if the patch reverses just it. Whoever writes a new last line chooses how it ends, and
+    /// anyone may end a line that another began.
     fn undone_ending(&self, weave: &Weave, patch: &Patch) -> Option<Revision> {
         let writes_the_end = patch.hunks.last().is_some_and(|hunk| hunk.at + hunk.removed.len() == weave.live().len());
         if !changes_ending(&patch.before, &patch.after)
@@ -172,25 +206,46 @@ impl Sight {
 
     /// The unseen landings whose lines the patch would remove, alter or bring back.
     pub fn undone_by(&self, weave: &Weave, patch: &Patch) -> Vec<Revision> {
-        let sets_mode = |&rev: &Revision| {
-            weave.shape_at(rev.previous()).exists && weave.shape_at(rev.previous()).mode != weave.shape_at(rev).mode
-        };
-        let resets_mode = patch.before.exists && patch.before.mode != patch.after.mode;
-        let mut undone = Vec::from_iter(resets_mode.then(|| self.unseen_reshaping(weave)).flatten().filter(sets_mode));
+        let mut undone = Vec::new();
+        undone.extend(self.undone_mode(weave, patch));
         undone.extend(self.undone_ending(weave, patch));
         for hunk in &patch.hunks {
             // With fewer new lines than old ones, some line is deleted outright.
-            let alters = hunk.fresh() >= hunk.removed.len();
-            for &id in &weave.live()[hunk.at..][..hunk.removed.len()] {
-                let may_alter = |rev| alters && rev <= self.reread && weave.text(id).ends_with(b"\n");
-                undone.extend(
-                    self.missed(weave, id).filter(|&(rev, shows)| shows && !may_alter(rev)).map(|(rev, _)| rev),
-                );
-                undone.extend(self.missed_return(weave, id).filter(|&rev| !may_alter(rev)));
+            let only_alters = hunk.fresh() >= hunk.removed.len();
+            for &id in weave.removed_by(hunk) {
+                if let Some(Missed { rev, shows: true }) = self.missed(weave, id)
+                    && !(only_alters && self.has_reread(weave, id, rev))
+                {
+                    undone.push(rev);
+                }
+                if let Some(rev) = self.missed_return(weave, id)
+                    && !(only_alters && self.has_reread(weave, id, rev))
+                {
+                    undone.push(rev);
+                }
             }
-            undone.extend(hunk.revived().filter_map(|id| self.missed(weave, id)).map(|(rev, _)| rev));
+            for id in hunk.revived() {
+                if let Some(missed) = self.missed(weave, id) {
+                    undone.push(missed.rev);
+                }
+            }
         }
         undone
+    }
+
+    /// Whether a harness's read after its refusal had this line of text, which came in landing `rev`.
+    fn has_reread(&self, weave: &Weave, id: LineId, rev: Revision) -> bool {
+        rev <= self.reread && weave.text(id).ends_with(b"\n")
+    }
+
+    /// Gives the unseen landing that changed the file's mode, if the patch changes that again.
+    fn undone_mode(&self, weave: &Weave, patch: &Patch) -> Option<Revision> {
+        if !patch.before.exists || patch.before.mode == patch.after.mode {
+            return None;
+        }
+        let rev = self.unseen_reshaping(weave)?;
+        let before = weave.shape_at(rev.previous());
+        if before.exists && before.mode != weave.shape_at(rev).mode { Some(rev) } else { None }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Taking in lines that were shown. A deletion is seen when the lines on both sides of it were shown together.
+//! Takes in lines that were shown. A deletion is seen when the lines on both sides of it were shown together.
 
 use std::ops::Range;
 
@@ -17,7 +17,7 @@ pub struct Passage {
 }
 
 impl Passage {
-    /// Its lines, and the removed ones between them.
+    /// Gives its lines, and the removed ones between them.
     fn covered<'a>(&'a self, weave: &'a Weave) -> impl Iterator<Item = LineId> + 'a {
         let Range { start, end } = self.lines;
         let gaps = start + usize::from(!self.from_top)..end + usize::from(self.to_end);
@@ -32,15 +32,17 @@ impl Sight {
         let has_end = passages.iter().any(|passage| passage.lines.end == weave.live().len());
         self.add(weave, &covered.filter(|&id| self.has_missed(weave, id)).collect());
         if self.shown.gaps().next().is_none() && (has_end || self.missed_ending(weave).is_none()) {
-            (self.bookmark, self.shown) = (Some(weave.rev()), Shown::default());
+            self.bookmark = Some(weave.rev());
+            self.shown = Shown::default();
         }
     }
 
-    /// After a landing of its own that has tidied others' lines: it knows the new forms of those that it knew.
+    /// Follows a landing of the session's own that has tidied others' lines. It knows the new forms of those that it
+    /// knew.
     pub fn follow_tidying(&mut self, weave: &Weave, patch: &Patch) {
         let mut touched = weave.step(weave.rev()).map_or(&[][..], |step| &step.touched);
         let mut known_hunks = Vec::new();
-        // The landings that wrote the lines which it didn't know. A formatter may have moved one into any hunk.
+        // These landings wrote the lines which it didn't know. A formatter may have moved one into any hunk.
         let mut unknown = FxHashSet::default();
         for hunk in &patch.hunks {
             let Some(lines) = touched.split_off(..hunk.added.len() + hunk.removed.len()) else { break };
@@ -74,18 +76,22 @@ impl Sight {
         }
     }
 
+    /// Counts these lines as seen, and lists afresh the marks that are still unseen.
     fn add(&mut self, weave: &Weave, lines: &FxHashSet<LineId>) {
         let later = weave.steps_after(self.shown.up_to().max(self.bookmark.unwrap_or_default())).map(|(rev, _)| rev);
         let mut hidden = Vec::new();
-        for (rev, step) in self.shown.gaps().chain(later).filter_map(|rev| Some((rev, weave.step(rev)?))) {
-            let is_hidden = |&id: &LineId| {
+        for rev in self.shown.gaps().chain(later) {
+            let Some(step) = weave.step(rev) else { continue };
+            for &id in &step.touched {
+                if !self.has_missed(weave, id) || lines.contains(&id) {
+                    continue;
+                }
                 let marks = weave.line(id).marks();
                 let mark = marks.get(marks.partition_point(|mark| mark.rev < rev));
-                self.has_missed(weave, id)
-                    && !lines.contains(&id)
-                    && mark.is_some_and(|it| !self.has_seen(weave, id, it))
-            };
-            hidden.extend(step.touched.iter().copied().filter(is_hidden).map(|id| (rev, id)));
+                if mark.is_some_and(|mark| !self.has_seen(weave, id, mark)) {
+                    hidden.push((rev, id));
+                }
+            }
         }
         self.shown = Shown::new(weave.rev(), hidden);
     }

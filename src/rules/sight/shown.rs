@@ -13,7 +13,7 @@ use crate::rules::weave::LineId;
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Shown {
     up_to: Revision,
-    /// In order. Each is a landing, and the numbers of some lines that it added or removed.
+    /// Each entry is a landing, and the numbers of some lines that it added or removed. The entries are in order.
     but: Arc<[(Revision, Range<u32>)]>,
 }
 
@@ -25,11 +25,13 @@ impl Shown {
     }
 
     pub(super) fn has(&self, rev: Revision, line: LineId) -> bool {
-        let is_listed = || {
-            let at = self.but.partition_point(|(listed, lines)| (*listed, lines.end) <= (rev, line.number()));
-            self.but.get(at).is_some_and(|(listed, lines)| *listed == rev && lines.contains(&line.number()))
-        };
-        rev <= self.up_to && !is_listed()
+        if rev > self.up_to {
+            return false;
+        }
+        let at = self.but.partition_point(|(listed, lines)| (*listed, lines.end) <= (rev, line.number()));
+        let is_listed =
+            self.but.get(at).is_some_and(|(listed, lines)| *listed == rev && lines.contains(&line.number()));
+        !is_listed
     }
 
     pub fn up_to(&self) -> Revision {
@@ -41,7 +43,7 @@ impl Shown {
         self.but.chunk_by(|a, b| a.0 == b.0).map(|runs| runs[0].0)
     }
 
-    /// The landings above `rev` are being rewritten.
+    /// Goes back to `rev`, because the landings above that are being rewritten.
     pub fn forget_above(&mut self, rev: Revision) {
         if self.up_to > rev {
             *self = Self { up_to: rev, but: self.but.iter().filter(|(listed, _)| *listed <= rev).cloned().collect() };

@@ -15,10 +15,14 @@ fn passage(lines: std::ops::Range<usize>) -> Passage {
 
 /// The lines that she hasn't seen, the removed ones after a `-`.
 fn missed(sight: &Sight, weave: &Weave) -> Vec<String> {
-    let name = |id| {
-        format!("{}{}", if weave.line(id).is_live() { "" } else { "-" }, weave.text(id).trim_ascii().escape_ascii())
-    };
-    weave.all().filter(|&id| sight.has_missed(weave, id)).map(name).collect()
+    let mut names = Vec::new();
+    for id in weave.all() {
+        if sight.has_missed(weave, id) {
+            let sign = if weave.line(id).is_live() { "" } else { "-" };
+            names.push(format!("{sign}{}", weave.text(id).trim_ascii().escape_ascii()));
+        }
+    }
+    names
 }
 
 #[test]
@@ -53,11 +57,15 @@ proptest! {
     #[test]
     fn a_line_is_seen_exactly_when_a_passage_has_held_it(steps in prop::collection::vec((0..3, 0..30usize, 0..6usize), 1..40)) {
         let mut lines: Vec<_> = (0..10).map(|number| format!("old {number}\n")).collect();
-        let (mut weave, mut sight, mut unseen) = (Weave::new(&file(lines.concat())), alices(), BTreeSet::new());
+        let mut weave = Weave::new(&file(lines.concat()));
+        let mut sight = alices();
+        let mut unseen = BTreeSet::new();
         for (number, (kind, at, length)) in steps.into_iter().enumerate() {
             let place = at.min(lines.len())..(at + length).min(lines.len());
             if kind == 0 {
-                lines[place.clone()].iter().for_each(|line| _ = unseen.remove(line));
+                for line in &lines[place.clone()] {
+                    unseen.remove(line);
+                }
                 sight.take_in(&weave, &[passage(place)]);
                 sight.shown = postcard::from_bytes(&postcard::to_stdvec(&sight.shown).unwrap()).unwrap();
             } else {

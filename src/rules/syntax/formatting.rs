@@ -35,12 +35,13 @@ pub struct Formatting {
 /// How many copies of each word were lost. A gain is negative.
 type Balance = FxHashMap<u64, isize>;
 
-struct Side {
+/// One of the two texts, as its imports and the digests of its other words, each with its line.
+struct ReadText {
     words: Vec<(usize, u64)>,
     imports: Vec<Import>,
 }
 
-impl Side {
+impl ReadText {
     fn read(language: Language, text: &[u8], is_plain: bool) -> Self {
         if language == Language::Notebook {
             return Self::of_notebook(Notebook::read(text));
@@ -81,7 +82,7 @@ impl Side {
         self.words[start..].iter().take_while(move |(at, _)| *at == line).map(|(_, word)| *word)
     }
 
-    /// All that a line says, in no order.
+    /// Gives all that a line says, whatever its order there.
     fn content_of(&self, line: usize) -> Vec<u64> {
         let start = self.imports.partition_point(|import| import.line < line);
         let imports = self.imports[start..].iter().take_while(|import| import.line == line);
@@ -119,7 +120,7 @@ fn balance(old: impl Iterator<Item = u64>, new: impl Iterator<Item = u64>) -> Ba
 }
 
 /// Takes out each line that says just what one on the other side does. One in the same replacement is taken first.
-fn drop_counterparts(old: &Side, new: &Side, replacements: &[Replacement], changed: &mut Edited) {
+fn drop_counterparts(old: &ReadText, new: &ReadText, replacements: &[Replacement], changed: &mut Edited) {
     let everywhere = Replacement { old: 0..usize::MAX, new: 0..usize::MAX };
     for replacement in replacements.iter().chain([&everywhere]) {
         let mut arrivals = FxHashMap::<_, Vec<usize>>::default();
@@ -141,15 +142,15 @@ fn drop_counterparts(old: &Side, new: &Side, replacements: &[Replacement], chang
 impl Formatting {
     pub fn of(language: Language, old: &[u8], new: &[u8], replacements: &[Replacement]) -> Self {
         let is_plain = is_plain_code(language, old) && is_plain_code(language, new);
-        let old = Side::read(language, old, is_plain);
-        let new = Side::read(language, new, is_plain);
+        let old = ReadText::read(language, old, is_plain);
+        let new = ReadText::read(language, new, is_plain);
         Self { edited: edits(&old, &new, replacements), regroupings: regroupings(&old.imports, &new.imports) }
     }
 }
 
 /// Words may go anywhere in the file. Where some are lost or gained, each replacement that has a part in that is an
 /// edit, but for those of its lines that are still there whole.
-fn edits(old: &Side, new: &Side, replacements: &[Replacement]) -> Edited {
+fn edits(old: &ReadText, new: &ReadText, replacements: &[Replacement]) -> Edited {
     let mut changed = Edited {
         old: replacements.iter().flat_map(|it| it.old.clone()).collect(),
         new: replacements.iter().flat_map(|it| it.new.clone()).collect(),
@@ -174,7 +175,9 @@ fn edits(old: &Side, new: &Side, replacements: &[Replacement]) -> Edited {
         let has_part = own.iter().any(|(word, lost)| whole.get(word).is_some_and(|all| all.signum() == lost.signum()));
         let has_import = edited.old.range(replacement.old.clone()).next().is_some()
             || edited.new.range(replacement.new.clone()).next().is_some();
-        is_explained |= has_part;
+        if has_part {
+            is_explained = true;
+        }
         if has_part || has_import {
             edited.old.extend(old_lines);
             edited.new.extend(new_lines);

@@ -8,7 +8,7 @@ use super::wording::digest;
 
 /// One imported name, or a word of a comment beside one.
 pub struct Import {
-    /// Stands for the name with its source, its alias and its scope.
+    /// The key stands for the name with its source, its alias and its scope.
     pub key: u64,
     /// It stands for a comment's word or for the source alone, which other statements may have too.
     pub is_aside: bool,
@@ -27,7 +27,7 @@ pub fn is_part_of_import(language: Language, token: &Token) -> bool {
     token.kind != Kind::Comment || language == Language::Python
 }
 
-/// The imports, and the ranges of tokens that they stand for.
+/// Finds the imports, and the ranges of tokens that they stand for.
 pub fn find(language: Language, tokens: &[Token]) -> (Vec<Import>, Vec<Range<usize>>) {
     let finder = Finder { language, tokens };
     let mut imports = Vec::new();
@@ -87,7 +87,7 @@ impl Finder<'_, '_> {
         }
     }
 
-    /// Just past the statement, and past a comment on its last line.
+    /// Gives the index just past the statement, and past a comment on its last line.
     fn end(&self, start: usize) -> usize {
         let ends_with_line = !matches!(self.language, Language::Rust | Language::JavaScript);
         let ends_with_source = matches!(self.language, Language::JavaScript | Language::Go);
@@ -117,21 +117,44 @@ impl Finder<'_, '_> {
 
 /// A path into a tree of imports, kept as a digest so that a deep tree takes no more than its length.
 #[derive(Clone, Copy)]
-struct Path {
+struct ImportPath {
     key: u64,
     line: usize,
     /// It has grown since the last bracket or comma.
     is_leaf: bool,
 }
 
+/// One import statement, and the list to which its imports go.
+struct Collector<'a> {
+    statement: RangeInclusive<usize>,
+    imports: &'a mut Vec<Import>,
+}
+
+impl Collector<'_> {
+    fn add(&mut self, key: u64, line: usize) {
+        self.imports.push(Import { key, is_aside: false, line, statement: self.statement.clone() });
+    }
+
+    fn add_aside(&mut self, key: u64, line: usize) {
+        self.imports.push(Import { key, is_aside: true, line, statement: self.statement.clone() });
+    }
+}
+
+fn digest_without_quotes(token: &Token) -> u64 {
+    digest(token.text.get(1..token.text.len() - 1).unwrap_or_default())
+}
+
 fn add_imports(language: Language, statement: &[Token], scope: usize, imports: &mut Vec<Import>) {
-    let lines = statement[0].line..=statement[statement.len() - 1].last_line;
-    let mut add = |key, line, is_aside| imports.push(Import { key, is_aside, line, statement: lines.clone() });
-    let unquoted = |token: &Token| digest(token.text.get(1..token.text.len() - 1).unwrap_or_default());
-    let source = statement.last().filter(|last| language == Language::JavaScript && last.kind == Kind::String);
-    let root = Path { key: digest((scope, source.map(unquoted))), line: *lines.start(), is_leaf: false };
-    if let Some(source) = source {
-        add(root.key, source.line, statement.len() > 2);
+    let first = &statement[0];
+    let last = &statement[statement.len() - 1];
+    let mut found = Collector { statement: first.line..=last.last_line, imports };
+    let has_source = language == Language::JavaScript && last.kind == Kind::String;
+    let source = if has_source { Some(digest_without_quotes(last)) } else { None };
+    let root = ImportPath { key: digest((scope, source)), line: first.line, is_leaf: false };
+    if has_source && statement.len() > 2 {
+        found.add_aside(root.key, last.line);
+    } else if has_source {
+        found.add(root.key, last.line);
     }
     let mut stems = vec![root];
     let mut path = root;
@@ -141,7 +164,7 @@ fn add_imports(language: Language, statement: &[Token], scope: usize, imports: &
         if token.kind == Kind::Comment {
             if is_part_of_import(language, token) {
                 for word in token.text.split(|byte| !byte.is_ascii_alphanumeric()).filter(|word| !word.is_empty()) {
-                    add(digest(word), token.line, true);
+                    found.add_aside(digest(word), token.line);
                 }
             }
         } else if is_stem_end || (is_tree && token.is_sign(b"{")) {
@@ -149,33 +172,36 @@ fn add_imports(language: Language, statement: &[Token], scope: usize, imports: &
             stems.push(path);
         } else if token.is_sign(b",;}") || (language == Language::JavaScript && token.is_word("from")) {
             if path.is_leaf {
-                add(path.key, path.line, false);
+                found.add(path.key, path.line);
             }
             if token.is_sign(b"}") {
                 stems.pop();
             }
             path = stems.last().copied().unwrap_or(root);
         } else if token.kind == Kind::String && language == Language::Go {
-            add(digest((path.key, unquoted(token))), token.line, false);
+            found.add(digest((path.key, digest_without_quotes(token))), token.line);
             path = root;
         } else if is_part_of_name(language, statement, index) {
-            path = Path { key: digest((path.key, token.text)), line: token.line, is_leaf: true };
+            path = ImportPath { key: digest((path.key, token.text)), line: token.line, is_leaf: true };
         }
     }
     if path.is_leaf {
-        add(path.key, path.line, false);
+        found.add(path.key, path.line);
     }
+}
+
+/// Whether the token at this index is the `as` of `a as a`.
+fn gives_own_name(statement: &[Token], index: usize) -> bool {
+    index > 0
+        && matches!(&statement[index - 1..], [name, word, alias, ..] if word.is_word("as") && name.text == alias.text)
 }
 
 fn is_part_of_name(language: Language, statement: &[Token], index: usize) -> bool {
     let token = &statement[index];
-    // Rust's `a::{self}` is `a`, and so is `a as a`.
-    let is_own_alias = |at: usize| {
-        let around = at.checked_sub(1).and_then(|before| statement.get(before..at + 2));
-        matches!(around, Some([name, word, alias]) if word.is_word("as") && name.text == alias.text)
-    };
     match language {
-        Language::Rust if token.is_word("self") || is_own_alias(index) || is_own_alias(index.saturating_sub(1)) => {
+        // Rust's `a::{self}` is `a`, and so is `a as a`.
+        Language::Rust if token.is_word("self") => false,
+        Language::Rust if gives_own_name(statement, index) || gives_own_name(statement, index.saturating_sub(1)) => {
             false
         }
         Language::JavaScript if token.kind == Kind::String => false,

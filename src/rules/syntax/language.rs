@@ -8,9 +8,9 @@ pub enum Language {
     Rust,
     Go,
     JavaScript,
-    /// With C++, Java, C# and the others in which a semicolon ends each statement.
+    /// This also stands for C++, Java, C# and the others in which a semicolon ends each statement.
     C,
-    /// With Swift and the others that have C's comments and end a statement with its line.
+    /// This also stands for Swift and the others that have C's comments and end a statement with its line.
     Kotlin,
     Json,
     /// JSON with Python in its strings.
@@ -27,7 +27,8 @@ pub enum Language {
     Prose,
     /// Tables, patches and snapshots, in which every byte counts.
     Data,
-    /// Any other. Its lines, its indentation and the spaces between its words are all taken to have a meaning.
+    /// Any other language is this. Its lines, its indentation and the spaces between its words are all taken to have a
+    /// meaning.
     Unknown,
 }
 
@@ -42,7 +43,7 @@ pub(super) enum Gaps {
 }
 
 impl Language {
-    /// By the file's name, or else by the interpreter on its first line.
+    /// Tells the language by the file's name, or else by the interpreter on its first line.
     pub fn of(name: &[u8], text: &[u8]) -> Self {
         let extension = name.rsplit_once_str(".").map_or(name, |(_, extension)| extension).to_ascii_lowercase();
         match extension.to_str().unwrap_or_default() {

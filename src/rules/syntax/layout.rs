@@ -7,6 +7,7 @@ use bstr::ByteSlice;
 use super::language::{Gaps, Language, has_tags};
 use super::tokens::{Kind, Token, Tokens, is_word_byte};
 
+/// The smallest thing that has a meaning. Two texts with the same atoms differ only in layout.
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Atom<'a> {
     Code(&'a [u8]),
@@ -46,8 +47,14 @@ struct Bracket {
 
 /// The chosen lines of a text, as far as they have a meaning.
 pub struct Layout<'a> {
-    /// Each with its line, in order.
+    /// The atoms are in order, each with its line.
     atoms: Vec<(usize, Atom<'a>)>,
+}
+
+struct UnsettledComma {
+    /// It has this index among the atoms.
+    index: usize,
+    follows_string: bool,
 }
 
 struct Reader<'a, 'w> {
@@ -58,15 +65,15 @@ struct Reader<'a, 'w> {
     brackets: Vec<Bracket>,
     /// The last token that was no comment.
     previous: Option<Token<'a>>,
-    /// Where the last comma is among the atoms, and whether a string came before it.
-    comma: Option<(usize, bool)>,
-    /// How many atoms there were just after `previous`.
+    /// This is the last comma, until the token after it shows what kind it is.
+    comma: Option<UnsettledComma>,
+    /// There were this many atoms just after `previous`.
     after_previous: usize,
     is_in_directive: bool,
 }
 
 impl<'a> Layout<'a> {
-    /// `wanted` is in order.
+    /// Reads the `wanted` lines, which must be in order.
     pub fn of(language: Language, text: &'a [u8], wanted: &[Range<usize>]) -> Self {
         let language = if language == Language::Notebook { Language::Json } else { language };
         let mut reader = Reader {
@@ -125,6 +132,12 @@ impl<'a> Layout<'a> {
     }
 }
 
+/// Whether a byte of a comment makes one word with the like bytes beside it. Between tags, what looks like a comment
+/// may be text with an address in it.
+fn joins_in_comment(byte: u8, has_tags: bool) -> bool {
+    if has_tags { !byte.is_ascii_whitespace() } else { is_word_byte(byte) }
+}
+
 fn is_hard_break(gap: &[u8]) -> bool {
     gap.find_iter("\n").count() == 1 && gap.lines().next().is_some_and(|trailing| trailing.ends_with(b"  "))
 }
@@ -143,10 +156,9 @@ impl<'a> Reader<'a, '_> {
 
     fn read(&mut self, token: Token<'a>) {
         if token.kind == Kind::Comment {
+            let has_tags = self.has_tags;
             for (offset, line) in token.text.lines().enumerate() {
-                // Between tags, what looks like a comment may be text with an address in it.
-                let is_joined = if self.has_tags { |byte: u8| !byte.is_ascii_whitespace() } else { is_word_byte };
-                let words = line.chunk_by(|&a, &b| is_joined(a) && is_joined(b));
+                let words = line.chunk_by(|&a, &b| joins_in_comment(a, has_tags) && joins_in_comment(b, has_tags));
                 for word in words.filter(|word| !word[0].is_ascii_whitespace()) {
                     self.push(token.line + offset, Atom::Comment(word));
                 }
@@ -181,7 +193,7 @@ impl<'a> Reader<'a, '_> {
         if token.is_sign(b",") {
             let follows_string = self.previous.is_some_and(|previous| previous.kind == Kind::String);
             if self.is_wanted(token.line) && !self.previous.is_some_and(|previous| previous.is_sign(b",;([{")) {
-                self.comma = Some((self.atoms.len(), follows_string));
+                self.comma = Some(UnsettledComma { index: self.atoms.len(), follows_string });
             }
             self.push(token.line, Atom::Comma(Comma::Fixed));
             return;
@@ -219,8 +231,11 @@ impl<'a> Reader<'a, '_> {
         };
         let is_open_end = is_list_end && !previous.is_sign(b",;([{");
         if self.is_wanted(previous.last_line) {
-            for atom in [between, is_open_end.then_some(Atom::OpenEnd)].into_iter().flatten() {
+            if let Some(atom) = between {
                 self.atoms.insert(self.after_previous, (previous.last_line, atom));
+            }
+            if is_open_end {
+                self.atoms.insert(self.after_previous, (previous.last_line, Atom::OpenEnd));
             }
         }
         if self.language == Language::Markdown && next.line > previous.last_line + 1 {
@@ -229,10 +244,14 @@ impl<'a> Reader<'a, '_> {
     }
 
     fn settle_comma(&mut self, next: Token, is_list_end: bool) {
-        let bracket = self.brackets.last_mut();
-        let sign = bracket.as_ref().map(|bracket| bracket.sign);
-        let makes_tuple = bracket.is_some_and(|bracket| std::mem::take(&mut bracket.holds_one_value));
-        let Some((index, follows_string)) = self.comma.take() else { return };
+        let mut sign = None;
+        let mut makes_tuple = false;
+        if let Some(bracket) = self.brackets.last_mut() {
+            sign = Some(bracket.sign);
+            makes_tuple = bracket.holds_one_value;
+            bracket.holds_one_value = false;
+        }
+        let Some(UnsettledComma { index, follows_string }) = self.comma.take() else { return };
         let comma = if is_list_end {
             Comma::Last
         } else if makes_tuple || next.is_sign(b")]}") {
@@ -251,12 +270,14 @@ impl<'a> Reader<'a, '_> {
 
     fn gap(&self, previous: Token, next: Token<'a>) -> Option<Atom<'a>> {
         if next.gap.is_empty() {
-            return (previous.is_sign(b"+-&|*/") && previous.text == next.text).then_some(Atom::Doubled);
+            let is_doubled = previous.is_sign(b"+-&|*/") && previous.text == next.text;
+            return if is_doubled { Some(Atom::Doubled) } else { None };
         }
         let is_between_values = !previous.is_sign(b":=-,[{") && !next.is_sign(b":=]}#");
         // `#define F (x)` is another macro than `#define F(x)`.
         let is_text = self.has_tags || (self.language == Language::C && self.is_in_directive);
-        match if is_text { Gaps::Separate } else { self.language.gaps() } {
+        let gaps = if is_text { Gaps::Separate } else { self.language.gaps() };
+        match gaps {
             Gaps::Nothing => None,
             Gaps::Content if is_between_values => Some(Atom::Gap(next.gap)),
             Gaps::Content | Gaps::Separate => Some(Atom::Gap(b" ")),

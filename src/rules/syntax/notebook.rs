@@ -1,4 +1,4 @@
-//! A Jupyter notebook as the Python in its code cells, and all the rest.
+//! Reads a Jupyter notebook as the Python in its code cells, and all the rest.
 
 use super::tokens::{Kind, Token, Tokens};
 use super::wording::{Wording, digest};
@@ -10,16 +10,16 @@ const CELL_DEPTH: usize = 3;
 #[derive(Default)]
 pub struct Notebook {
     pub python: String,
-    /// For each line of `python`, the notebook's line that it begins on.
+    /// For each line of `python`, this has the notebook's line that it begins on.
     pub lines: Vec<usize>,
-    /// The digests of everything else, each with its line.
+    /// These are the digests of everything else, each with its line.
     pub words: Vec<(usize, u64)>,
 }
 
 #[derive(Default)]
 struct Cell {
     is_code: bool,
-    /// Its strings, each with its line.
+    /// These are its strings, each with its line.
     source: Vec<(usize, String)>,
 }
 
@@ -57,7 +57,9 @@ impl Notebook {
                     // ruff gives each cell that lacks an id a new one.
                     "id" => {}
                     _ => {
-                        cell.is_code |= key == "cell_type" && string == "code";
+                        if key == "cell_type" && string == "code" {
+                            cell.is_code = true;
+                        }
                         notebook.words.push((token.line, digest(string)));
                     }
                 }

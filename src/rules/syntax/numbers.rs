@@ -60,15 +60,18 @@ fn parts(text: &[u8]) -> Option<Parts<'_>> {
     Some(Parts { whole, fraction, exponent: exponent.get(1..), suffix, length: text.len() - rest.len() })
 }
 
-/// Of the number that the text starts with, or zero.
+/// Gives the length of the number that the text starts with, or zero if it starts with none.
 pub fn length(text: &[u8]) -> usize {
     parts(text).map_or(0, |parts| parts.length)
 }
 
-/// One spelling for all of a number's. `has_integers` says that `1` and `1.0` are different things.
+fn plain(part: &[u8]) -> String {
+    String::from_utf8_lossy(part).to_lowercase().replace('_', "")
+}
+
+/// Gives one spelling for all of a number's. `has_integers` says that `1` and `1.0` are different things.
 pub fn spelling(number: &[u8], has_integers: bool) -> Vec<u8> {
     let Some(parts) = parts(number) else { return number.to_vec() };
-    let plain = |part: &[u8]| String::from_utf8_lossy(part).to_lowercase().replace('_', "");
     let whole = plain(parts.whole);
     let fraction = plain(parts.fraction.unwrap_or_default());
     let exponent = plain(parts.exponent.unwrap_or_default());

@@ -9,7 +9,7 @@ const BLOCK_WORDS: [&str; 12] =
 
 /// Where one token stands.
 #[derive(Clone, Copy, Default)]
-pub struct Place {
+pub struct Nesting {
     /// How many blocks it is in. The body of `if a: b` is in one.
     pub depth: usize,
     /// It is a string that is a statement by itself, whose spacing is formatted like a comment's.
@@ -19,7 +19,11 @@ pub struct Place {
 /// The width of the indentation that a gap ends with.
 fn width(gap: &[u8]) -> usize {
     let indentation = gap.rsplit(|byte| b"\n\x0c".contains(byte)).next().unwrap_or_default();
-    indentation.iter().fold(0, |width, &byte| if byte == b'\t' { width / 8 * 8 + 8 } else { width + 1 })
+    let mut width = 0;
+    for &byte in indentation {
+        width = if byte == b'\t' { width / 8 * 8 + 8 } else { width + 1 };
+    }
+    width
 }
 
 fn opens_block(token: &Token, next: Option<&Token>) -> bool {
@@ -28,8 +32,8 @@ fn opens_block(token: &Token, next: Option<&Token>) -> bool {
     is_case || BLOCK_WORDS.iter().any(|word| token.is_word(word))
 }
 
-/// One for each token.
-pub fn places(tokens: &[Token]) -> Vec<Place> {
+/// Gives the place of each token.
+pub fn places(tokens: &[Token]) -> Vec<Nesting> {
     let mut places = Vec::with_capacity(tokens.len());
     let mut widths = vec![0];
     let mut brackets = 0_usize;
@@ -52,7 +56,7 @@ pub fn places(tokens: &[Token]) -> Vec<Place> {
             starts_statement = true;
         }
         let is_alone = next.is_none_or(|it| it.line > token.last_line || it.kind == Kind::Comment || it.is_sign(b";"));
-        places.push(Place { depth, is_docstring: token.kind == Kind::String && starts_statement && is_alone });
+        places.push(Nesting { depth, is_docstring: token.kind == Kind::String && starts_statement && is_alone });
 
         let is_walrus = next.is_some_and(|next| next.is_sign(b"="));
         starts_statement = is_in_header && brackets == 0 && token.is_sign(b":") && !is_walrus;

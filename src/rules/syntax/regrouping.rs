@@ -16,11 +16,16 @@ pub struct Regrouping {
     pub links: Vec<(usize, usize)>,
 }
 
-/// Whether it is of the new text, and its first and last line.
-type Statement = (bool, usize, usize);
+/// The derived order puts the old text's statements first, and each text's from the top.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Statement {
+    is_new: bool,
+    first: usize,
+    last: usize,
+}
 
 fn statement(is_new: bool, import: &Import) -> Statement {
-    (is_new, *import.statement.start(), *import.statement.end())
+    Statement { is_new, first: *import.statement.start(), last: *import.statement.end() }
 }
 
 pub fn regroupings(old: &[Import], new: &[Import]) -> Vec<Regrouping> {
@@ -46,7 +51,7 @@ pub fn regroupings(old: &[Import], new: &[Import]) -> Vec<Regrouping> {
     for &start in neighbours.keys() {
         let mut regrouping = Regrouping::default();
         let mut waiting = BTreeSet::from([start]);
-        while let Some(next @ (is_new, first, last)) = waiting.pop_first() {
+        while let Some(next @ Statement { is_new, first, last }) = waiting.pop_first() {
             if !visited.insert(next) {
                 continue;
             }

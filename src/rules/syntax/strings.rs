@@ -1,11 +1,11 @@
-//! Where a string ends. One that is never closed takes the rest of its line, or of the file if it may span lines.
+//! Finds where a string ends. One that is never closed takes the rest of its line, or of the file if it may span lines.
 
 use bstr::ByteSlice;
 
 use super::Language;
 use super::tokens::{Kind, Token, line_length, word_length};
 
-/// How deep strings are followed inside one another's expressions.
+/// Strings are followed this deep inside one another's expressions.
 const MAX_NESTING: usize = 16;
 
 #[derive(Clone, Copy)]
@@ -13,14 +13,14 @@ struct Quoting<'a> {
     quote: &'a [u8],
     has_escapes: bool,
     spans_lines: bool,
-    /// What begins an expression inside the string, such as `${`. It is empty where nothing does.
+    /// This begins an expression inside the string, as `${` does. It is empty where nothing does.
     expression: &'static [u8],
 }
 
 impl Quoting<'_> {
     const TEMPLATE: Self = Self { quote: b"`", has_escapes: true, spans_lines: true, expression: b"${" };
 
-    /// Just past the closing quote. The error is where a string that has none gives out.
+    /// Gives the offset just past the closing quote. The error is where a string that has none gives out.
     fn end(mut self, text: &[u8], mut at: usize, nesting: usize) -> Result<usize, usize> {
         while at < text.len() {
             let rest = &text[at..];
@@ -48,7 +48,8 @@ impl Quoting<'_> {
     }
 }
 
-/// Just past the bracket that closes an expression in a string. The error is where it can't be followed further.
+/// Gives the offset just past the bracket that closes an expression in a string. The error is where it can't be
+/// followed further.
 fn expression_end(text: &[u8], mut at: usize, nesting: usize) -> Result<usize, usize> {
     let mut depth = 1;
     while at < text.len() && depth > 0 {
@@ -82,14 +83,18 @@ fn prefix_length(language: Language, text: &[u8]) -> usize {
     text.iter().take(3).take_while(|byte| letters.contains(byte)).count()
 }
 
-/// Of the string that the text starts with, if it does. `is_attached` says that no space lies after `previous`.
+/// Gives the length of the string that the text starts with, if it starts with one. `is_attached` says that no space
+/// lies after `previous`.
 pub fn length(language: Language, text: &[u8], previous: Option<Token>, is_attached: bool) -> Option<usize> {
     let (prefix, rest) = text.split_at(prefix_length(language, text));
     match (language, *rest.first()?) {
         (Language::Rust, b'#' | b'"') if prefix.ends_with(b"r") => {
             let hashes = rest.iter().take_while(|&&byte| byte == b'#').count();
+            if rest.get(hashes) != Some(&b'"') {
+                return None;
+            }
             let closer = [b"\"", &rest[..hashes]].concat();
-            (rest.get(hashes) == Some(&b'"')).then(|| past(text, prefix.len() + hashes + 1, &closer))
+            Some(past(text, prefix.len() + hashes + 1, &closer))
         }
         (Language::C, b'"') if prefix.ends_with(b"R") => {
             let name = &rest[1..][..word_length(&rest[1..])];
@@ -98,14 +103,14 @@ pub fn length(language: Language, text: &[u8], previous: Option<Token>, is_attac
         // A lifetime has no second quote.
         (Language::Rust, b'\'') if !rest.starts_with(b"'\\") && rest[1..].chars().nth(1) != Some('\'') => None,
         (Language::Python | Language::Shell | Language::Sql, b'\'') => Some(quoted(language, text, prefix)),
-        // An apostrophe, or a separator between digits.
+        // This is an apostrophe, or a separator between digits.
         (_, b'\'') if is_attached && previous.is_some_and(|it| it.kind != Kind::Sign && it.ends_value()) => None,
         (_, b'\'' | b'"') | (Language::JavaScript | Language::Go | Language::Markdown, b'`') => {
             Some(quoted(language, text, prefix))
         }
         (Language::JavaScript, b'/') if !previous.is_some_and(|it| it.ends_value() || it.is_sign(b"<")) => {
             let follows_operand = previous.is_some_and(|it| it.is_sign(b"!+-")) && rest.starts_with(b"/ ");
-            (!follows_operand).then(|| regex_length(text))
+            if follows_operand { None } else { Some(regex_length(text)) }
         }
         (Language::Script, b'[') if rest.starts_with(b"[[") => Some(past(text, 2, b"]]")),
         (Language::Markup, b'<') if rest.starts_with(b"<pre") => Some(past(text, 1, b"</pre")),
@@ -174,13 +179,14 @@ fn indentation(line: &[u8]) -> usize {
 }
 
 impl<'a> Block<'a> {
-    /// `before` is the line up to the sign that `rest` starts with.
+    /// Gives the block that the sign at the start of `rest` announces, if any. `before` is the line up to that sign.
     pub fn announced(language: Language, before: &[u8], rest: &'a [u8]) -> Option<Self> {
         match language {
             Language::Yaml if matches!(rest[0], b'|' | b'>') && before.ends_with(b" ") => {
                 let options = rest[1..].iter().take_while(|byte| b"+-123456789".contains(byte)).count();
                 let after = rest[1 + options..].trim_start_with(|sign| sign == ' ');
-                matches!(after.first(), Some(b'\n' | b'\r' | b'#')).then(|| Self::Deeper(indentation(before)))
+                let ends_line = matches!(after.first(), Some(b'\n' | b'\r' | b'#'));
+                if ends_line { Some(Self::Deeper(indentation(before))) } else { None }
             }
             Language::Shell | Language::Script | Language::Unknown => {
                 let is_shell = language == Language::Shell;
@@ -190,7 +196,8 @@ impl<'a> Block<'a> {
                 let name = &after[..word_length(after)];
                 let is_name = name.first().is_some_and(u8::is_ascii_alphabetic);
                 // A shell's `<<<` takes a word, and PHP's a here-document.
-                (is_name && !(is_shell && before.ends_with(b"<"))).then_some(Self::Until(name))
+                let takes_a_word = is_shell && before.ends_with(b"<");
+                if is_name && !takes_a_word { Some(Self::Until(name)) } else { None }
             }
             _ => None,
         }

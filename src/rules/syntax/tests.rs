@@ -141,10 +141,12 @@ fn a_line_that_is_only_sorted_is_no_part_of_the_edit_beside_it() {
     assert_eq!(edited, Edited { old: [1].into(), new: [].into() });
 }
 
+fn notebook(cell: &str) -> String {
+    format!(r#"{{"cells": [{{"source": "it's \u00e9 ("}}, {{{cell}, "cell_type": "code"}}]}}"#)
+}
+
 #[test]
 fn a_notebook_is_held_to_the_python_in_its_cells() {
-    let notebook =
-        |cell: &str| format!(r#"{{"cells": [{{"source": "it's \u00e9 ("}}, {{{cell}, "cell_type": "code"}}]}}"#);
     let old = notebook(r#""source": "!echo (\nimport b, a\nx=U'a b'""#);
     let new = notebook(r#""id": "7", "source": ["!echo (\n", "import a\n", "import b\n", "x = \"a b\""]"#);
     assert_eq!(edits("a.ipynb", &old, &new.replace(r"\u00e9", "é")), Edited::default());

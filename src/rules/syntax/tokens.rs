@@ -9,9 +9,10 @@ use super::{numbers, strings};
 pub enum Kind {
     Word,
     Number,
-    /// One byte, but for a shell's backslash with what it escapes.
+    /// A sign is one byte, but for a shell's backslash with what it escapes.
     Sign,
-    /// With its prefix and its quotes. Also a regular expression, a here-document or a block of YAML.
+    /// A string includes its prefix and its quotes. A regular expression, a here-document and a block of YAML are
+    /// strings too.
     String,
     Comment,
 }
@@ -65,7 +66,7 @@ pub fn word_length(text: &[u8]) -> usize {
     text.iter().take_while(|&&byte| is_word_byte(byte)).count()
 }
 
-/// Up to the spacing at the end of the first line.
+/// Gives the length of the first line, without the spacing at its end.
 pub fn line_length(text: &[u8]) -> usize {
     text.lines().next().unwrap_or_default().trim_ascii_end().len()
 }
@@ -153,7 +154,10 @@ impl<'a> Iterator for Tokens<'a> {
     fn next(&mut self) -> Option<Token<'a>> {
         let rest = &self.text[self.at..];
         if self.language == Language::Data {
-            return (!rest.is_empty()).then(|| self.take(Kind::String, b"", rest.len()));
+            if rest.is_empty() {
+                return None;
+            }
+            return Some(self.take(Kind::String, b"", rest.len()));
         }
         let spacing = rest.len() - rest.trim_ascii_start().len();
         if let Some(line_end) = rest[..spacing].find_byte(b'\n')

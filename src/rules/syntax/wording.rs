@@ -46,7 +46,7 @@ pub fn is_plain_code(language: Language, text: &[u8]) -> bool {
 }
 
 impl Wording {
-    /// Of a text that is no code, or too little known.
+    /// Reads a text that is no code, or whose language is too little known.
     pub fn of_text(language: Language, text: &[u8]) -> Self {
         let mut wording = Self::default();
         let spelling = match language {
@@ -62,15 +62,20 @@ impl Wording {
         wording
     }
 
-    /// Of tokens from [`Tokens`], less the imports.
+    /// Reads tokens from [`Tokens`], among which the imports are left out.
     pub fn of_code(language: Language, tokens: &[Token], is_plain: bool) -> Self {
         let mut wording = Self::default();
         let places = if language == Language::Python { python::places(tokens) } else { Vec::new() };
         for (index, token) in tokens.iter().enumerate() {
+            if is_optional(language, tokens, index) {
+                continue;
+            }
+            if !is_plain {
+                wording.add_text(token.line, token.text, Spelling::Loose);
+                continue;
+            }
             let place = places.get(index).copied().unwrap_or_default();
             match token.kind {
-                _ if is_optional(language, tokens, index) => {}
-                _ if !is_plain => wording.add_text(token.line, token.text, Spelling::Loose),
                 Kind::Comment => wording.add_text(token.line, token.text, Spelling::Exact),
                 Kind::String if matches!(language, Language::JavaScript | Language::Json) => {
                     wording.add_script_string(token);
@@ -129,7 +134,9 @@ impl Wording {
             } else if letter.is_none_or(char::is_alphanumeric) {
                 self.add(line, &text[..size]);
             }
-            line += usize::from(text[0] == b'\n');
+            if text[0] == b'\n' {
+                line += 1;
+            }
             follows_word = length > 0;
             text = &text[length.max(size)..];
         }
@@ -175,7 +182,7 @@ impl Wording {
 
     /// Strings are joined and split at any place, so they are held to their characters.
     fn add_characters(&mut self, mut line: usize, text: &[u8], keeps_spaces: bool) {
-        // How many more digits of an escape such as `\xFF` may follow.
+        // This many more digits of an escape such as `\xFF` may follow.
         let mut digits = 0_u8;
         for (start, end, letter) in text.char_indices() {
             let is_escaped = text[..start].ends_with(b"\\");
@@ -207,28 +214,33 @@ fn without_list_numbers(mut line: &[u8]) -> &[u8] {
     }
 }
 
+fn is_sign(token: Option<&Token>, signs: &[u8]) -> bool {
+    token.is_some_and(|token| token.is_sign(signs))
+}
+
 /// Whether the language's own formatter writes or drops this token, which says nothing.
 fn is_optional(language: Language, tokens: &[Token], index: usize) -> bool {
     let token = &tokens[index];
-    let previous = index.checked_sub(1).map(|before| &tokens[before]);
-    let follows = |signs: &[u8]| previous.is_some_and(|it| it.is_sign(signs));
-    let precedes = |signs: &[u8]| tokens.get(index + 1).is_some_and(|it| it.is_sign(signs));
+    let previous = tokens[..index].last();
+    let next = tokens.get(index + 1);
     match (language, token.text) {
         // Two `#[derive]` become one, `extern` becomes `extern "C"`, and `pub(in crate)` loses a word.
-        (Language::Rust, b"derive") => follows(b"["),
+        (Language::Rust, b"derive") => is_sign(previous, b"["),
         (Language::Rust, b"\"C\"") => previous.is_some_and(|it| it.is_word("extern")),
-        (Language::Rust, b"in") => follows(b"("),
-        (Language::Rust, b"where") => precedes(b"{;="),
-        (Language::Rust, b"<") => precedes(b">"),
-        (Language::Rust, b">") => follows(b"<"),
+        (Language::Rust, b"in") => is_sign(previous, b"("),
+        (Language::Rust, b"where") => is_sign(next, b"{;="),
+        (Language::Rust, b"<") => is_sign(next, b">"),
+        (Language::Rust, b">") => is_sign(previous, b"<"),
         // A type's first `&` may be left out.
-        (Language::JavaScript, b"&") => !follows(b"&") && !precedes(b"&"),
+        (Language::JavaScript, b"&") => !is_sign(previous, b"&") && !is_sign(next, b"&"),
         // gofmt writes each of the two kinds of build constraint from the other.
         (Language::Go, comment) if token.kind == Kind::Comment => {
             comment.starts_with(b"//go:build") || comment[2..].trim_ascii_start().starts_with(b"+build")
         }
         // clang-format names a namespace at its end.
-        (Language::C, comment) if token.kind == Kind::Comment => follows(b"};") && comment.contains_str("namespace"),
+        (Language::C, comment) if token.kind == Kind::Comment => {
+            is_sign(previous, b"};") && comment.contains_str("namespace")
+        }
         _ => false,
     }
 }

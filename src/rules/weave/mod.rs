@@ -213,7 +213,7 @@ impl Weave {
     }
 
     /// Gives the live lines that a hunk removes.
-    fn removed_by(&self, hunk: &Hunk) -> &[LineId] {
+    pub fn removed_by(&self, hunk: &Hunk) -> &[LineId] {
         &self.live[hunk.at..][..hunk.removed.len()]
     }
 
