@@ -78,3 +78,26 @@ fn a_small_file_can_take_the_path_of_one_whose_deletion_is_committed() {
     assert_eq!(c.on_branch("task/alice", "n.txt"), "small\n");
     assert_eq!(c.ok(HUMAN, "ortak show n.txt@1"), version(1));
 }
+
+#[test]
+fn one_that_the_journal_has_lost_is_an_error_that_changes_nothing() {
+    let c = with_versions(&[ALICE, ALICE]);
+    // These are the rows of the first save.
+    let lose = "DELETE FROM long_lines WHERE rowid <= 16";
+    c.ok(
+        HUMAN,
+        format!(
+            "python3 -c \"import sqlite3; sqlite3.connect('.ortak/db.sqlite', isolation_level=None).execute('{lose}')\""
+        ),
+    );
+    for command in ["ortak restore n.txt@1", "ortak undo"] {
+        let said = c.ok(ALICE, format!("! {command} 2>&1"));
+        assert_mentions(&said, &["the journal is damaged: a long line", "ortak doctor --repair"]);
+        assert_eq!(c.read("n.txt"), version(2));
+    }
+    // A save that brings such lines back has their text itself.
+    std::fs::write(c.top().join("next"), version(1)).unwrap();
+    c.ok(ALICE, "cp ../next n.txt");
+    assert_eq!(c.ok(HUMAN, "ortak show n.txt@3"), version(1));
+    assert_eq!(c.ok(HUMAN, "ortak show n.txt@1"), version(1));
+}

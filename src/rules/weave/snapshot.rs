@@ -23,10 +23,12 @@ pub enum Mode {
 impl Mode {
     /// Reads the mode from `st_mode` or from a git tree entry's mode.
     pub fn from_bits(bits: u32) -> Self {
-        match bits & libc::S_IFMT {
-            libc::S_IFLNK => Self::Symlink,
-            _ if bits & 0o100 != 0 => Self::Executable,
-            _ => Self::Regular,
+        if bits & libc::S_IFMT == libc::S_IFLNK {
+            Self::Symlink
+        } else if bits & 0o100 != 0 {
+            Self::Executable
+        } else {
+            Self::Regular
         }
     }
 

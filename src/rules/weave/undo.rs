@@ -26,7 +26,7 @@ pub struct TakenBack {
     /// These are others' changes to lines whose replacements come back. The result has both.
     pub rivals: Vec<Need>,
     /// These are others' lines in a file whose creation is taken back. The file stays for their sake.
-    pub lodgers: Vec<Need>,
+    pub others_in_new_file: Vec<Need>,
 }
 
 #[derive(Clone, Copy)]
@@ -293,7 +293,7 @@ impl Weave {
                 obstacles.push(Need { owner: last.actor, rev: self.rev(), line: None });
             }
         }
-        let lodgers = if shape.exists { Vec::new() } else { others };
+        let others_in_new_file = if shape.exists { Vec::new() } else { others };
         if !kept.is_empty() {
             shape.exists = true;
         }
@@ -302,7 +302,7 @@ impl Weave {
         }
         let mut patch = Patch { hunks, before: self.shape().clone(), after: shape, credit };
         let then = self.finish_take_back(&mut patch, &kept);
-        TakenBack { patch, then, obstacles, rivals, lodgers }
+        TakenBack { patch, then, obstacles, rivals, others_in_new_file }
     }
 
     /// Gives the credit of a mark that reverses `top`, and so brings back the work of `prior` or what `HEAD` has. It

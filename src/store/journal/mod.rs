@@ -81,7 +81,7 @@ pub use shadow::Shadow;
 pub use shared::{Batch, SharedJournal};
 pub use stagings::Rename;
 pub use store::{Store, StoreLock};
-pub use take_backs::{Deed, TakeBack};
+pub use take_backs::{PastLanding, TakeBack};
 
 /// Each entry takes the schema from the version that is its index to the next one.
 const MIGRATIONS: [&str; 3] = [include_str!("schema.sql"), include_str!("format-2.sql"), include_str!("format-3.sql")];

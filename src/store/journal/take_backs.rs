@@ -20,7 +20,7 @@ pub enum TakeBack {
 }
 
 /// One landing in a session's past.
-pub struct Deed {
+pub struct PastLanding {
     pub id: LandingId,
     pub file: FileId,
     pub rev: Revision,
@@ -53,7 +53,7 @@ impl Journal {
     }
 
     /// Lists, oldest first, the landings that these sessions made or that took back their work.
-    pub fn deeds(&self, sessions: &[SessionId]) -> Result<Vec<Deed>> {
+    pub fn past_landings(&self, sessions: &[SessionId]) -> Result<Vec<PastLanding>> {
         let sessions = serde_json::to_string(sessions).map_err(std::io::Error::from)?;
         let sql = "SELECT landings.id, file, landings.rev, time, command, origin, take_backs.session, purpose
                    FROM landings LEFT JOIN take_backs USING (file, rev) CROSS JOIN files ON files.id = file
@@ -62,7 +62,7 @@ impl Journal {
                    ORDER BY landings.id";
         self.rows(sql, [sessions], |row| {
             let purpose = unpack_optional(row, 7)?;
-            Ok(Deed {
+            Ok(PastLanding {
                 id: row.get(0)?,
                 file: row.get(1)?,
                 rev: row.get(2)?,

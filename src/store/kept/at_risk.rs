@@ -66,12 +66,12 @@ impl FileAtRisk {
         if command.is_persons() || written.is_covered(command) {
             return false;
         }
+        let has_content_to_lose = !self.is_rebuilt() && self.found.size > 0;
         match harm {
             Harm::Append => false,
+            Harm::Update => has_content_to_lose && !written.is_updated_by(command),
+            Harm::Empty | Harm::Replace => has_content_to_lose,
             Harm::Abandon | Harm::Delete => true,
-            _ if self.is_rebuilt() || self.found.size == 0 => false,
-            Harm::Update => !written.is_updated_by(command),
-            Harm::Empty | Harm::Replace => true,
         }
     }
 

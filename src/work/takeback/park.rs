@@ -68,7 +68,7 @@ pub(super) fn take_out(
                 mark.credit.ships_with == session && is_chosen(file, mark)
             }
         });
-        back.obstacles.append(&mut back.lodgers);
+        back.obstacles.append(&mut back.others_in_new_file);
         rewrites.extend(rewrite(ledger, file, back)?);
         Ok(())
     })?;

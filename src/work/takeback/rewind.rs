@@ -14,7 +14,7 @@ use crate::engine::live::{Live, Request};
 use crate::engine::write::{Changed, Rewrite, together};
 use crate::rules::weave::{Mark, Reach, TakenBack};
 use crate::rules::{Error, Result, Revision, SessionId, Time};
-use crate::store::journal::{Deed, FileId, LandingId, TakeBack};
+use crate::store::journal::{FileId, LandingId, PastLanding, TakeBack};
 use crate::system::caller::{Caller, ProcessId};
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -92,7 +92,7 @@ impl Rewind {
         let mut authors: Vec<_> = ledger.roster.agents().into_iter().map(|agent| agent.id).collect();
         authors.retain(|&id| ledger.roster.lead(id) == session);
         authors.push(session);
-        let landings = ledger.journal.read()?.deeds(&authors)?;
+        let landings = ledger.journal.read()?.past_landings(&authors)?;
         let mut by_file = ByFile::new();
         for landing in &landings {
             if matches!(landing.take_back, None | Some((_, TakeBack::Rewind(_)))) {
@@ -138,8 +138,8 @@ impl Rewind {
         &self,
         ledger: &Ledger,
         session: SessionId,
-        landings: &'d [&'a Deed],
-    ) -> Result<Vec<&'d [&'a Deed]>> {
+        landings: &'d [&'a PastLanding],
+    ) -> Result<Vec<&'d [&'a PastLanding]>> {
         if !self.by_prompt {
             return Ok(steps(landings, ProcessId::is_alive));
         }

@@ -3,19 +3,19 @@
 use rustc_hash::FxHashMap;
 
 use crate::rules::{LIMITS, SessionId, Time};
-use crate::store::journal::{Deed, TakeBack};
+use crate::store::journal::{PastLanding, TakeBack};
 use crate::system::caller::ProcessId;
 
 pub struct Timeline<'a> {
     /// The session's landings, except for those that it had rewound when it did later work.
-    work: Vec<&'a Deed>,
+    work: Vec<&'a PastLanding>,
     /// How many of those landings are in the checkout. The rest have been rewound.
     done: usize,
 }
 
 impl<'a> Timeline<'a> {
-    pub fn new(landings: &'a [Deed], session: SessionId) -> Self {
-        let mut work = Vec::<&Deed>::new();
+    pub fn new(landings: &'a [PastLanding], session: SessionId) -> Self {
+        let mut work = Vec::<&PastLanding>::new();
         let mut done = 0;
         for landing in landings {
             match landing.take_back {
@@ -33,17 +33,20 @@ impl<'a> Timeline<'a> {
         Self { work, done }
     }
 
-    pub fn done(&self) -> &[&'a Deed] {
+    pub fn done(&self) -> &[&'a PastLanding] {
         &self.work[..self.done]
     }
 
-    pub fn rewound(&self) -> &[&'a Deed] {
+    pub fn rewound(&self) -> &[&'a PastLanding] {
         &self.work[self.done..]
     }
 }
 
 /// Groups landings into steps. A step is a tool call, or else the outermost process of a command that has ended.
-pub fn steps<'d, 'a>(landings: &'d [&'a Deed], is_alive: impl Fn(&ProcessId) -> bool) -> Vec<&'d [&'a Deed]> {
+pub fn steps<'d, 'a>(
+    landings: &'d [&'a PastLanding],
+    is_alive: impl Fn(&ProcessId) -> bool,
+) -> Vec<&'d [&'a PastLanding]> {
     let mut alive = FxHashMap::default();
     let steps = landings.chunk_by(|earlier, later| {
         let earlier_command = ended_command(earlier, &mut alive, &is_alive);
@@ -61,7 +64,7 @@ pub fn steps<'d, 'a>(landings: &'d [&'a Deed], is_alive: impl Fn(&ProcessId) -> 
 
 /// Returns the outermost process behind a landing that has ended. `alive` remembers the answers of `is_alive`.
 fn ended_command(
-    landing: &Deed,
+    landing: &PastLanding,
     alive: &mut FxHashMap<ProcessId, bool>,
     is_alive: impl Fn(&ProcessId) -> bool,
 ) -> Option<ProcessId> {
@@ -70,11 +73,11 @@ fn ended_command(
 
 /// Groups landings into turns. A turn is the work between one prompt and the next, so what came before the first prompt
 /// is in none.
-pub fn turns<'d, 'a>(landings: &'d [&'a Deed], prompts: &[Time]) -> Vec<&'d [&'a Deed]> {
+pub fn turns<'d, 'a>(landings: &'d [&'a PastLanding], prompts: &[Time]) -> Vec<&'d [&'a PastLanding]> {
     let groups = landings.chunk_by(|a, b| prompts_before(a, prompts) == prompts_before(b, prompts));
     groups.filter(|group| prompts_before(group[0], prompts) > 0).collect()
 }
 
-fn prompts_before(landing: &Deed, prompts: &[Time]) -> usize {
+fn prompts_before(landing: &PastLanding, prompts: &[Time]) -> usize {
     prompts.partition_point(|&prompt| prompt <= landing.time)
 }
