@@ -21,7 +21,7 @@ pub fn by_descriptor(file: impl AsFd) -> String {
     format!("/proc/self/fd/{}", file.as_fd().as_raw_fd())
 }
 
-/// Leaves room under `PATH_MAX`; a longer path is opened in several steps.
+/// This leaves room under `PATH_MAX`. A longer path is opened in several steps.
 const LONGEST_STEP: usize = 3500;
 
 #[derive(Debug)]
@@ -35,7 +35,9 @@ pub struct Fingerprint {
     pub ino: u64,
     pub size: u64,
     pub mode: u32,
+    /// When the content last changed, in seconds and nanoseconds.
     pub modified: (i64, i64),
+    /// When the inode last changed, which no program can set.
     pub changed: (i64, i64),
 }
 
@@ -54,7 +56,7 @@ impl Fingerprint {
         self.mode & libc::S_IFMT == libc::S_IFLNK
     }
 
-    /// A regular file or a symlink: what git can hold.
+    /// Whether it is a regular file or a symlink, which are what git can hold.
     pub fn is_file(&self) -> bool {
         self.mode & libc::S_IFMT == libc::S_IFREG || self.is_symlink()
     }
@@ -72,6 +74,15 @@ impl From<&FileStat> for Fingerprint {
     }
 }
 
+/// Opens a path that must stay inside `folder` and pass through no symlink. An empty one means the folder itself.
+fn open_beneath(folder: &OwnedFd, path: &[u8], flags: OFlag) -> nix::Result<OwnedFd> {
+    let how = OpenHow::new()
+        .flags(flags | OFlag::O_CLOEXEC | OFlag::O_NOFOLLOW)
+        .resolve(ResolveFlag::RESOLVE_BENEATH | ResolveFlag::RESOLVE_NO_SYMLINKS);
+    let path = if path.is_empty() { b"." } else { path };
+    fcntl::openat2(folder, path, how)
+}
+
 impl Disk {
     pub fn open(folder: &Path) -> Result<Self> {
         let root = fcntl::open(folder, OFlag::O_DIRECTORY | OFlag::O_CLOEXEC, Mode::empty())
@@ -85,35 +96,38 @@ impl Disk {
 
     /// Opens an existing path. With `O_PATH`, a symlink opens as itself.
     pub fn open_at(&self, path: &RepoPath, flags: OFlag) -> nix::Result<OwnedFd> {
-        let open = |folder: &OwnedFd, rest: &[u8], flags: OFlag| {
-            let how = OpenHow::new()
-                .flags(flags | OFlag::O_CLOEXEC | OFlag::O_NOFOLLOW)
-                .resolve(ResolveFlag::RESOLVE_BENEATH | ResolveFlag::RESOLVE_NO_SYMLINKS);
-            fcntl::openat2(folder, if rest.is_empty() { &b"."[..] } else { rest }, how)
-        };
-        let (mut folder, mut rest) = (None, path.as_bytes());
+        let mut reached = None;
+        let mut rest = path.as_bytes();
         while rest.len() > LONGEST_STEP {
             let cut = memchr::memrchr(b'/', &rest[..LONGEST_STEP]).ok_or(Errno::ENAMETOOLONG)?;
-            folder =
-                Some(open(folder.as_ref().unwrap_or(&self.root), &rest[..cut], OFlag::O_PATH | OFlag::O_DIRECTORY)?);
+            let start = reached.as_ref().unwrap_or(&self.root);
+            reached = Some(open_beneath(start, &rest[..cut], OFlag::O_PATH | OFlag::O_DIRECTORY)?);
             rest = &rest[cut + 1..];
         }
-        open(folder.as_ref().unwrap_or(&self.root), rest, flags)
+        open_beneath(reached.as_ref().unwrap_or(&self.root), rest, flags)
     }
 
     /// Opens a folder, and makes it and those above it where they are missing.
     pub fn make_folder(&self, path: &RepoPath) -> Result<OwnedFd> {
         let flags = OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
-        path.parts().try_fold(self.open_at(&RepoPath::root(), flags)?, |parent, name| {
-            let open = || fcntl::openat(&parent, name, flags, Mode::empty());
-            Ok(open()
-                .or_else(|_| stat::mkdirat(&parent, name, Mode::from_bits_truncate(0o777)).and_then(|()| open()))?)
-        })
+        let mut folder = self.open_at(&RepoPath::root(), flags)?;
+        for name in path.parts() {
+            folder = match fcntl::openat(&folder, name, flags, Mode::empty()) {
+                Ok(inner) => inner,
+                Err(_) => {
+                    stat::mkdirat(&folder, name, Mode::from_bits_truncate(0o777))?;
+                    fcntl::openat(&folder, name, flags, Mode::empty())?
+                }
+            };
+        }
+        Ok(folder)
     }
 
-    /// `None` where nothing is there, also because a folder above is now a file or a symlink.
+    /// Returns `None` where nothing is there, also if that is because a folder above is now a file or a symlink.
     pub fn stat(&self, path: &RepoPath) -> Result<Option<FileStat>> {
-        let found = if path.parts().nth(1).is_none() && !path.is_root() {
+        // A name in the root has no symlink on the way to it, so one call is enough.
+        let is_in_root = !path.is_root() && path.parts().nth(1).is_none();
+        let found = if is_in_root {
             stat::fstatat(&self.root, path.as_bytes(), AtFlags::AT_SYMLINK_NOFOLLOW)
         } else {
             self.open_at(path, OFlag::O_PATH).and_then(stat::fstat)
@@ -129,7 +143,7 @@ impl Disk {
         Ok(self.stat(path)?.as_ref().map_or(Fingerprint::ABSENT, Fingerprint::from))
     }
 
-    /// Never blocks, even if the path has just become a named pipe.
+    /// Opens a file for reading. This never blocks, even if the path has just become a named pipe.
     pub fn reader(&self, path: &RepoPath) -> Result<File> {
         let file = self.open_at(path, OFlag::O_RDONLY | OFlag::O_NONBLOCK)?;
         // ortak's own reads must not undo an access time that a program has set. Only the file's owner may ask that.
@@ -169,10 +183,11 @@ impl Disk {
         Ok(entries)
     }
 
-    /// Everything but folders under `folder`, entering only the folders that `enter` accepts.
+    /// Lists everything but folders under `folder`, entering only the folders that `enter` accepts.
     /// A folder that can't be listed counts as empty, as it does for git.
     pub fn walk(&self, folder: &RepoPath, mut enter: impl FnMut(&RepoPath) -> bool) -> Vec<RepoPath> {
-        let (mut files, mut folders) = (Vec::new(), vec![folder.clone()]);
+        let mut files = Vec::new();
+        let mut folders = vec![folder.clone()];
         while let Some(folder) = folders.pop() {
             for (path, is_folder) in self.list(&folder).unwrap_or_default() {
                 if !is_folder {

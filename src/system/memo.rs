@@ -1,4 +1,4 @@
-//! What a daemon must not take to its grave. A memo is a small value in shared memory that the supervisor holds too,
+//! State that must outlive a killed daemon. A memo is a small value in shared memory that the supervisor holds too,
 //! so setting one costs no system call, and the next daemon finds each as it was last set, whenever this one died.
 //!
 //! The memory is a row of cells whose sizes are powers of two. A new value goes into a free cell, and only then is the
@@ -6,6 +6,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -22,8 +23,11 @@ use crate::rules::{Context, Result};
 /// between equal numbers.
 pub const FORMAT: u32 = 3;
 
-/// A word for the cell's size, topic and length, one for the memo, and one that grows with every value.
+/// A cell starts with three words: its [`Label`], the id of its memo, and a number that grows with every value set.
 const HEADER: usize = 24;
+const ID_AT: usize = 8;
+const CLOCK_AT: usize = 16;
+
 const SMALLEST: usize = 64;
 const FIRST_SIZE: usize = 1 << 20;
 /// A free cell gives back its pages beyond this.
@@ -55,7 +59,7 @@ pub enum Topic {
     DeletedBranch,
 }
 
-/// It is gone when dropped. In a process that has no successor, it does nothing.
+/// One value for the next daemon. It is withdrawn when this is dropped. In a process that has no successor, it does nothing.
 #[derive(Debug, Default)]
 pub struct Memo {
     id: u64,
@@ -66,10 +70,37 @@ struct Memory {
     file: File,
     map: MmapMut,
     used: usize,
-    /// By the logarithm of their size.
+    /// The offsets of the free cells, by their class.
     free: BTreeMap<u8, Vec<usize>>,
+    /// How many values have been set.
     clock: u64,
+    /// A buffer that is kept so that most values need no allocation.
     encoded: Vec<u8>,
+}
+
+/// The first word of a cell. No cell's is zero, so a zero marks the end of the cells.
+#[derive(Clone, Copy)]
+struct Label {
+    /// The cell's size is two to this power.
+    class: u8,
+    /// A [`Topic`], or zero in a free cell.
+    topic: u8,
+    /// The value's length in bytes.
+    length: usize,
+}
+
+impl Label {
+    fn free(class: u8) -> Self {
+        Self { class, topic: 0, length: 0 }
+    }
+
+    fn from_word(word: u64) -> Self {
+        Self { class: word as u8, topic: (word >> 8) as u8, length: (word >> 16) as usize }
+    }
+
+    fn to_word(self) -> u64 {
+        u64::from(self.class) | u64::from(self.topic) << 8 | (self.length as u64) << 16
+    }
 }
 
 /// Makes this process's memos last, in the memory that it returns.
@@ -93,7 +124,9 @@ impl Memo {
     }
 
     pub fn set(&mut self, topic: Topic, value: &impl Serialize) {
-        if let Some(Err(error)) = MEMORY.get().map(|memory| memory.lock().set(self, topic, value)) {
+        let Some(memory) = MEMORY.get() else { return };
+        let stored = memory.lock().set(self, topic, value);
+        if let Err(error) = stored {
             tracing::error!("the next daemon will lack a part of this one's state: {error}");
         }
     }
@@ -101,7 +134,9 @@ impl Memo {
 
 impl Drop for Memo {
     fn drop(&mut self) {
-        if let Some((memory, cell)) = MEMORY.get().zip(self.cell) {
+        if let Some(memory) = MEMORY.get()
+            && let Some(cell) = self.cell
+        {
             memory.lock().free(cell);
         }
     }
@@ -121,18 +156,23 @@ impl Memory {
         let class = (HEADER + encoded.len()).max(SMALLEST).next_power_of_two().ilog2() as u8;
         let cell = self.take(class)?;
         self.clock += 1;
-        memo.id = if memo.cell.is_some() { memo.id } else { self.clock };
-        self.map[cell + 8..][..8].copy_from_slice(&memo.id.to_ne_bytes());
-        self.map[cell + 16..][..8].copy_from_slice(&self.clock.to_ne_bytes());
+        if memo.cell.is_none() {
+            memo.id = self.clock;
+        }
+        self.map[cell + ID_AT..][..8].copy_from_slice(&memo.id.to_ne_bytes());
+        self.map[cell + CLOCK_AT..][..8].copy_from_slice(&self.clock.to_ne_bytes());
         self.map[cell + HEADER..][..encoded.len()].copy_from_slice(&encoded);
-        self.label(cell, u64::from(class) | (topic as u64) << 8 | (encoded.len() as u64) << 16);
-        memo.cell.replace(cell).into_iter().for_each(|old| self.free(old));
+        self.set_label(cell, Label { class, topic: topic as u8, length: encoded.len() });
+        if let Some(old) = memo.cell.replace(cell) {
+            self.free(old);
+        }
         encoded.clear();
         encoded.shrink_to(RESIDENT);
         self.encoded = encoded;
         Ok(())
     }
 
+    /// Returns the offset of a free cell of this class.
     fn take(&mut self, class: u8) -> Result<usize> {
         if let Some(cell) = self.free.get_mut(&class).and_then(Vec::pop) {
             return Ok(cell);
@@ -143,25 +183,29 @@ impl Memory {
             // SAFETY: the file is that long now.
             unsafe { self.map.remap(end.next_power_of_two(), RemapOptions::new().may_move(true)) }?;
         }
-        self.label(self.used, class.into());
-        Ok(std::mem::replace(&mut self.used, end))
+        let cell = self.used;
+        self.set_label(cell, Label::free(class));
+        self.used = end;
+        Ok(cell)
     }
 
     fn free(&mut self, cell: usize) {
-        let class = word(&self.map, cell) as u8;
-        self.label(cell, class.into());
+        let class = Label::from_word(word(&self.map, cell)).class;
+        self.set_label(cell, Label::free(class));
         self.free.entry(class).or_default().push(cell);
-        let (start, end) = ((cell + RESIDENT).next_multiple_of(RESIDENT), (cell + (1 << class)) / RESIDENT * RESIDENT);
+        let start = (cell + RESIDENT).next_multiple_of(RESIDENT);
+        let end = (cell + (1 << class)) / RESIDENT * RESIDENT;
         if start < end {
             // SAFETY: nothing refers to a free cell.
             let _ = unsafe { self.map.unchecked_advise_range(UncheckedAdvice::Remove, start, end - start) };
         }
     }
 
-    /// One store, after all that came before it, so that no kill can find it half made.
-    fn label(&mut self, cell: usize, label: u64) {
+    /// The label is written in one store, after all that came before it, so that no kill can leave a cell half made.
+    fn set_label(&mut self, cell: usize, label: Label) {
         // SAFETY: the word is in the mapping, and every cell starts at a multiple of eight.
-        unsafe { AtomicU64::from_ptr(self.map[cell..][..8].as_mut_ptr().cast()) }.store(label, Ordering::Release);
+        let word = unsafe { AtomicU64::from_ptr(self.map[cell..][..8].as_mut_ptr().cast()) };
+        word.store(label.to_word(), Ordering::Release);
     }
 }
 
@@ -172,29 +216,44 @@ fn word(bytes: &[u8], at: usize) -> u64 {
 /// The memos of a daemon that has ended.
 pub struct Inherited {
     map: Mmap,
-    /// By topic and memo: the value's clock, and where its bytes are.
-    values: BTreeMap<(u8, u64), (u64, usize, usize)>,
+    /// Each memo's latest value, by its topic and its id.
+    values: BTreeMap<(u8, u64), StoredValue>,
+}
+
+struct StoredValue {
+    clock: u64,
+    bytes: Range<usize>,
 }
 
 impl Inherited {
     pub fn read(memory: &OwnedFd) -> Result<Self> {
         // SAFETY: its only writer has ended.
         let map = unsafe { Mmap::map(memory) }.context("can't read what the last daemon left")?;
-        let (mut values, mut cell) = (BTreeMap::new(), 0);
-        while let label @ 1.. = word(&map, cell) {
-            let value = (word(&map, cell + 16), cell + HEADER, (label >> 16) as usize);
-            let known = values.entry(((label >> 8) as u8, word(&map, cell + 8))).or_insert(value);
-            *known = value.max(*known);
-            cell += 1 << (label as u8).min(48);
+        let mut values = BTreeMap::<_, StoredValue>::new();
+        let mut cell = 0;
+        while word(&map, cell) != 0 {
+            let label = Label::from_word(word(&map, cell));
+            let key = (label.topic, word(&map, cell + ID_AT));
+            let clock = word(&map, cell + CLOCK_AT);
+            // A daemon that was killed while it set a memo has left both the old value and the new.
+            if values.get(&key).is_none_or(|known| known.clock < clock) {
+                let start = cell + HEADER;
+                values.insert(key, StoredValue { clock, bytes: start..start + label.length });
+            }
+            // No real cell is this large. The limit keeps a damaged label from overflowing the shift.
+            cell += 1 << label.class.min(48);
         }
         Ok(Self { map, values })
     }
 
-    /// In the order in which they were first set.
+    /// Returns a topic's memos, in the order in which they were first set.
     pub fn all<T: DeserializeOwned>(&self, topic: Topic) -> Result<Vec<T>> {
-        let values = self.values.range((topic as u8, 0)..=(topic as u8, u64::MAX));
-        let bytes = values.map(|(_, &(_, start, length))| self.map.get(start..start + length).unwrap_or_default());
-        bytes.map(postcard::from_bytes).collect::<Result<_, _>>().context("can't read what the last daemon left")
+        let mut all = Vec::new();
+        for (_, value) in self.values.range((topic as u8, 0)..=(topic as u8, u64::MAX)) {
+            let bytes = self.map.get(value.bytes.clone()).unwrap_or_default();
+            all.push(postcard::from_bytes(bytes).context("can't read what the last daemon left")?);
+        }
+        Ok(all)
     }
 }
 
@@ -206,10 +265,12 @@ mod tests {
 
     proptest! {
         #[test]
-        fn the_heir_finds_each_memo_as_it_was_last_set(
+        fn the_next_daemon_finds_each_memo_as_it_was_last_set(
             steps in prop::collection::vec((0..6usize, prop::option::of(prop_oneof![0..200usize, 0..600_000usize])), 1..16),
         ) {
-            let (mut memory, mut memos, mut model) = (Memory::new().unwrap(), BTreeMap::new(), BTreeMap::new());
+            let mut memory = Memory::new().unwrap();
+            let mut memos = BTreeMap::new();
+            let mut model = BTreeMap::new();
             for (step, (name, length)) in steps.into_iter().enumerate() {
                 let memo: &mut Memo = memos.entry(name).or_default();
                 if let Some(length) = length {
@@ -217,7 +278,9 @@ mod tests {
                     memory.set(memo, Topic::Node, &(name, &model[&name])).unwrap();
                 } else {
                     model.remove(&name);
-                    memo.cell.take().into_iter().for_each(|cell| memory.free(cell));
+                    if let Some(cell) = memo.cell.take() {
+                        memory.free(cell);
+                    }
                 }
             }
             let left = Inherited::read(&memory.file.try_clone().unwrap().into()).unwrap();

@@ -15,6 +15,7 @@ pub struct Entry {
     pub device: u64,
     /// The folder of its filesystem that it shows. Only a bind mount has another than `/`.
     pub root: PathBuf,
+    /// Where it is mounted.
     pub place: PathBuf,
     pub is_read_only: bool,
     pub kind: Vec<u8>,
@@ -27,18 +28,28 @@ pub fn parse(table: &[u8]) -> Vec<Entry> {
 
 /// The mount in which a path ends. Each mount on the way hides whatever was mounted further down before it.
 pub fn holding<'a>(table: &'a [Entry], path: &Path) -> Option<&'a Entry> {
-    let on_the_way: Vec<_> = table.iter().filter(|entry| path.starts_with(&entry.place)).collect();
-    let is_on = |upper: &Entry, lower: &Entry| upper.parent == lower.id && upper.id != lower.id;
-    let depth = |entry: &&&Entry| entry.place.as_os_str().len();
-    let mut reached =
-        *on_the_way.iter().filter(|entry| !on_the_way.iter().any(|it| is_on(entry, it))).min_by_key(depth)?;
-    for _ in &on_the_way {
-        match on_the_way.iter().filter(|entry| is_on(entry, reached)).min_by_key(depth) {
+    let on_the_way: Vec<&Entry> = table.iter().filter(|entry| path.starts_with(&entry.place)).collect();
+    let on_no_other = on_the_way.iter().copied().filter(|entry| !on_the_way.iter().any(|other| entry.is_on(other)));
+    let mut reached = nearest_to_root(on_no_other)?;
+    // The count only keeps the walk finite if the table has a cycle.
+    for _ in 0..on_the_way.len() {
+        match nearest_to_root(on_the_way.iter().copied().filter(|entry| entry.is_on(reached))) {
             Some(next) => reached = next,
             None => break,
         }
     }
     Some(reached)
+}
+
+fn nearest_to_root<'a>(entries: impl Iterator<Item = &'a Entry>) -> Option<&'a Entry> {
+    entries.min_by_key(|entry| entry.place.as_os_str().len())
+}
+
+impl Entry {
+    /// Whether it is mounted on a folder of the other. A namespace's first mount may be its own parent.
+    fn is_on(&self, other: &Self) -> bool {
+        self.parent == other.id && self.id != other.id
+    }
 }
 
 fn parse_line(line: &[u8]) -> Option<Entry> {
@@ -56,13 +67,20 @@ fn parse_line(line: &[u8]) -> Option<Entry> {
     Some(Entry { id, parent, device, root, place, is_read_only, kind, source })
 }
 
+/// The kernel writes a space, a tab, a newline or a backslash as a backslash and three octal digits.
 fn unescape(mut field: &[u8]) -> PathBuf {
     let mut bytes = Vec::with_capacity(field.len());
     while let Some((&first, rest)) = field.split_first() {
-        let octal = if first == b'\\' { rest.get(..3) } else { None };
-        let escaped = octal.and_then(|digits| u8::from_str_radix(digits.to_str().ok()?, 8).ok());
-        bytes.push(escaped.unwrap_or(first));
-        field = if escaped.is_some() { &rest[3..] } else { rest };
+        if first == b'\\'
+            && let Some((digits, after)) = rest.split_at_checked(3)
+            && let Ok(escaped) = u8::from_str_radix(&digits.to_str_lossy(), 8)
+        {
+            bytes.push(escaped);
+            field = after;
+        } else {
+            bytes.push(first);
+            field = rest;
+        }
     }
     OsString::from_vec(bytes).into()
 }

@@ -10,6 +10,7 @@ pub trait AsOid {
 
 impl AsOid for str {
     fn oid(&self) -> Result<Oid> {
-        Ok(Oid::from_str_ext(self, if self.len() == 64 { ObjectFormat::Sha256 } else { ObjectFormat::Sha1 })?)
+        let format = if self.len() == 64 { ObjectFormat::Sha256 } else { ObjectFormat::Sha1 };
+        Ok(Oid::from_str_ext(self, format)?)
     }
 }

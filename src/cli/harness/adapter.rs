@@ -14,11 +14,13 @@ pub struct Adapter {
     /// The version in `harness-tests/package.json`.
     pub tested: &'static str,
     pub home: Home,
-    /// Where the hooks go: in its home, and in a project.
-    pub files: [&'static str; 2],
+    /// The file that the user's hooks go into, relative to its home.
+    pub user_file: &'static str,
+    /// The file that a project's hooks go into, relative to the checkout's root.
+    pub project_file: &'static str,
     pub hooks: Hooks,
-    /// Why it wouldn't run the hooks in this file, given its home and the checkout's root.
-    pub obstacle: fn(&Path, &Path, Option<&Path>) -> Option<Problem>,
+    /// Says why it wouldn't run the hooks in a file.
+    pub obstacle: fn(&Installed) -> Option<Problem>,
     /// Gives it the hooks for one run.
     pub launch: fn(&mut Launch, &OneRun) -> Result<()>,
     /// A folder in its home that `launch` leaves there, for `setup --remove` to delete.
@@ -28,7 +30,7 @@ pub struct Adapter {
     pub tools: Tools,
     /// What the model got from the read tool.
     pub read: fn(&Payload, &Path, RepoPath) -> Option<Read>,
-    /// What it got from any other tool.
+    /// What the model got from any other tool.
     pub results: fn(&Payload) -> Vec<&Value>,
     /// What a call would do, where no hook would follow its refusal.
     pub outcomes: fn(&Payload, &Path) -> Vec<Outcome>,
@@ -38,20 +40,32 @@ pub struct Adapter {
     pub answer: fn(&Payload, Answer) -> String,
 }
 
-/// The folder of its settings: `within` the one that `variable` names, or else `usual` in the user's home.
+/// How to find the folder of a harness's settings.
 pub struct Home {
+    /// The variable with which a user chooses another folder.
     pub variable: &'static str,
+    /// The path from the folder that the variable names.
     pub within: &'static str,
+    /// The path from the user's home folder, for when the variable isn't set.
     pub usual: &'static str,
+}
+
+/// A file that has all of ortak's hooks.
+pub struct Installed<'a> {
+    pub file: &'a Path,
+    /// The folder of the harness's settings.
+    pub home: &'a Path,
+    /// The root of the checkout that the harness would work in, if one is known.
+    pub root: Option<&'a Path>,
 }
 
 /// The events that a harness reports, each with how long it is to wait for the hook, in its own unit.
 pub type Events = &'static [(&'static str, u32)];
 
 pub enum Hooks {
-    /// Commands in a JSON file.
+    /// The hooks are commands in a JSON file.
     Commands(Events),
-    /// The source of a script, which calls `ortak hook`.
+    /// This is the source of a script, which calls `ortak hook`.
     Plugin(&'static str),
 }
 
@@ -61,39 +75,57 @@ pub struct Tools {
     pub paths: &'static [&'static str],
     pub reads: &'static [&'static str],
     pub writes: &'static [&'static str],
-    /// Those whose `command` or `patchText` may be a patch.
+    /// The tools whose `command` or `patchText` may be a patch.
     pub patches: &'static [&'static str],
     pub shells: &'static [&'static str],
 }
 
+/// What an adapter needs to start its harness under `ortak run`.
 pub struct OneRun<'a> {
     pub name: &'a SessionName,
-    /// ortak's own path, and the hook's command line. `None` if the harness has the hooks already.
-    pub hook: Option<(&'a str, &'a str)>,
+    /// The hook to add. It is absent if the harness's own settings have it already.
+    pub hook: Option<HookCommand>,
     /// A folder of ortak's own, for files that the harness needs.
     pub folder: PathBuf,
     pub home: PathBuf,
 }
 
+pub struct HookCommand {
+    /// ortak's own path.
+    pub program: String,
+    /// The whole command line, for a shell.
+    pub line: String,
+}
+
+/// Why a harness won't run ortak's hooks.
 #[derive(Serialize)]
 pub struct Problem {
-    /// "Codex hasn't been told to trust ortak's hooks"
+    /// A sentence such as "Codex hasn't been told to trust ortak's hooks".
     pub cause: String,
     /// What to run or do.
     pub fix: String,
 }
 
 impl Tools {
+    /// Finds the files and the command of the tool call that the payload is about.
     pub fn call(&self, payload: &Payload, root: &Path) -> ToolCall {
-        let is_among = |names: &[&str]| names.contains(&payload.tool());
+        let tool = payload.tool();
         let path = self.paths.iter().find_map(|field| payload.input_path(field, root));
-        let patched = super::patch::files(payload.patch()).filter(|_| is_among(self.patches));
-        let written = path.clone().filter(|_| is_among(self.writes));
-        ToolCall {
-            reads: path.filter(|_| is_among(self.reads)),
-            writes: written.into_iter().chain(patched.filter_map(|path| payload.path(path, root))).collect(),
-            command: payload.input("command").filter(|_| is_among(self.shells)).map(Into::into),
-            ..ToolCall::default()
+        let mut call = ToolCall::default();
+        if self.reads.contains(&tool) {
+            call.reads = path.clone();
         }
+        if self.writes.contains(&tool) {
+            call.writes.extend(path);
+        }
+        if self.patches.contains(&tool) {
+            for typed in super::patch::files(payload.patch()) {
+                call.writes.extend(payload.path(typed, root));
+            }
+        }
+        if self.shells.contains(&tool) {
+            call.command = payload.input("command").map(str::to_owned);
+        }
+        call
     }
 }

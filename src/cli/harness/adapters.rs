@@ -25,7 +25,10 @@ mod tests {
         let packages = packages.unwrap();
         for harness in Harness::ALL {
             let version = format!("\"{}\"", of(harness).tested);
-            assert!(packages.lines().any(|it| it.contains(harness.name()) && it.contains(&version)), "{harness:?}");
+            assert!(
+                packages.lines().any(|line| line.contains(harness.name()) && line.contains(&version)),
+                "{harness:?}"
+            );
         }
     }
 }

@@ -16,9 +16,10 @@ use crate::work::team::hooks::Read;
 pub const ADAPTER: Adapter = Adapter {
     tested: "2.1.358",
     home: Home { variable: "CLAUDE_CONFIG_DIR", within: "", usual: ".claude" },
-    files: ["settings.json", ".claude/settings.json"],
+    user_file: "settings.json",
+    project_file: ".claude/settings.json",
     hooks: Hooks::Commands(EVENTS),
-    obstacle: |file, _, _| usual::switched_off(file, "/disableAllHooks", true),
+    obstacle: |installed| usual::switched_off(installed.file, "/disableAllHooks", true),
     launch,
     leftover: None,
     restate,
@@ -50,26 +51,40 @@ const EVENTS: Events = &[
     ("SessionEnd", 3),
 ];
 
-/// Cursor runs Claude Code's hooks too. Its tools differ, and so may what it passes on to its model.
+/// Claude Code cuts an output of these sizes short before the model gets it.
+const BASH_OUTPUT_LIMIT: usize = 30_000;
+const GREP_OUTPUT_LIMIT: usize = 20_000;
+
+/// Cursor runs Claude Code's hooks too. Its events are dropped, since its tools differ, and so may what it passes on to
+/// its model.
 fn restate(event: &mut Value) {
     if !event["cursor_version"].is_null() {
         event["hook_event_name"] = Value::Null;
     }
 }
 
-/// `None` where the model got none of the file, as when Claude Code says that it is unchanged.
+/// Returns `None` where the model got none of the file, as when Claude Code says that it is unchanged.
 fn read(payload: &Payload, _: &Path, path: RepoPath) -> Option<Read> {
     let response = payload.response();
     let file = &response["file"];
-    let [first, shown, all] = ["startLine", "numLines", "totalLines"].map(|field| file[field].as_u64());
+    let first = file["startLine"].as_u64();
+    let shown = file["numLines"].as_u64();
+    let total = file["totalLines"].as_u64();
     let is_whole = match response["type"].as_str() {
-        None | Some("text") => shown.zip(all).map_or_else(|| !payload.asks_for_a_range(), |(shown, all)| shown >= all),
+        None | Some("text") => match (shown, total) {
+            (Some(shown), Some(total)) => shown >= total,
+            _ => !payload.asks_for_a_range(),
+        },
         Some("image" | "notebook" | "pdf") => true,
         Some(_) => return None,
     };
-    // It counts the empty line after the last newline.
-    let is_last = first.zip(shown).zip(all).is_some_and(|((first, shown), all)| first.saturating_add(shown) > all);
-    let (text, first) = (file["content"].as_str().unwrap_or_default().to_owned(), first.map(|first| first as usize));
+    // Claude Code counts the empty line after the last newline.
+    let is_last = match (first, shown, total) {
+        (Some(first), Some(shown), Some(total)) => first.saturating_add(shown) > total,
+        _ => false,
+    };
+    let text = file["content"].as_str().unwrap_or_default().to_owned();
+    let first = first.map(|first| first as usize);
     Some(Read { is_whole, excerpt: Excerpt { path, text, first, is_last } })
 }
 
@@ -77,34 +92,46 @@ fn read(payload: &Payload, _: &Path, path: RepoPath) -> Option<Read> {
 /// each call has the tool's own record, which is the same for a short output of `Bash` or `Grep`.
 fn results(payload: &Payload) -> Vec<&Value> {
     let response = payload.response();
-    let (own, limit) = match payload.tool() {
+    let mut results = match payload.tool() {
         "Bash" if response["persistedOutputPath"].is_null() => {
-            (vec![&response["stdout"], &response["stderr"], response], 30_000)
+            unless_cut(vec![&response["stdout"], &response["stderr"], response], BASH_OUTPUT_LIMIT)
         }
-        "Grep" => (vec![&response["content"]], 20_000),
-        _ => (Vec::new(), 0),
+        "Grep" => unless_cut(vec![&response["content"]], GREP_OUTPUT_LIMIT),
+        _ => Vec::new(),
     };
-    let is_uncut = own.iter().filter_map(|text| text.as_str()).map(str::len).sum::<usize>() < limit;
-    let batch = payload.json["tool_calls"].as_array().into_iter().flatten().filter(|call| call["tool_name"] != "Read");
-    let blocks = batch
-        .map(|call| &call["tool_response"])
-        .flat_map(|result| result.as_array().into_iter().flatten().map(|block| &block["text"]).chain([result]));
-    own.into_iter().filter(|_| is_uncut).chain(blocks).collect()
+    for call in payload.batch() {
+        if call["tool_name"] == "Read" {
+            continue;
+        }
+        // A result is a text, or a list of blocks that each have one.
+        let result = &call["tool_response"];
+        for block in result.as_array().into_iter().flatten() {
+            results.push(&block["text"]);
+        }
+        results.push(result);
+    }
+    results
 }
 
-/// `--settings` counts once, so the user's own is taken in.
+/// Drops texts that together reach the limit, since the model gets only a part of those.
+fn unless_cut(texts: Vec<&Value>, limit: usize) -> Vec<&Value> {
+    let length: usize = texts.iter().filter_map(|text| text.as_str()).map(str::len).sum();
+    if length < limit { texts } else { Vec::new() }
+}
+
+/// Claude Code takes only one `--settings`, so ortak's hooks are added to any that the user gave.
 fn launch(launch: &mut Launch, run: &OneRun) -> Result<()> {
-    let given = launch.take_option("--settings");
-    let bytes = match &given {
-        Some(given) if !given.as_bytes().trim_ascii_start().starts_with(b"{") => {
-            std::fs::read(given).context(format_args!("can't read the settings in {}", given.display()))?
-        }
-        given => given.clone().unwrap_or_default().into_vec(),
+    let bytes = match launch.take_option("--settings") {
+        None => Vec::new(),
+        Some(json) if json.as_bytes().trim_ascii_start().starts_with(b"{") => json.into_vec(),
+        Some(file) => std::fs::read(&file).context(format_args!("can't read the settings in {}", file.display()))?,
     };
     let mut settings = Settings::parse(&bytes).context("can't add ortak's hooks to --settings")?;
     // A background session doesn't get its launcher's environment.
     settings.table("env")?.insert(SESSION_VARIABLE.into(), run.name.as_str().into());
-    run.hook.map(|(_, hook)| settings.add_hooks(EVENTS, hook)).transpose()?;
+    if let Some(hook) = &run.hook {
+        settings.add_hooks(EVENTS, &hook.line)?;
+    }
     launch.add_options(["--settings", &settings.to_line()]);
     Ok(())
 }

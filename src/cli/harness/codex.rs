@@ -7,9 +7,9 @@ use heck::ToSnakeCase;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
-use super::adapter::{Adapter, Events, Home, Hooks, OneRun, Problem, Tools};
-use super::patch::Action;
-use super::settings::{self, Settings};
+use super::adapter::{Adapter, Events, Home, Hooks, Installed, OneRun, Problem, Tools};
+use super::patch::{Action, Part};
+use super::settings::{self, Position, Settings};
 use super::{Launch, Payload, patch, usual};
 use crate::rules::Result;
 use crate::work::team::hooks::Outcome;
@@ -17,7 +17,8 @@ use crate::work::team::hooks::Outcome;
 pub const ADAPTER: Adapter = Adapter {
     tested: "0.177.3",
     home: Home { variable: "CODEX_HOME", within: "", usual: ".codex" },
-    files: ["hooks.json", ".codex/hooks.json"],
+    user_file: "hooks.json",
+    project_file: ".codex/hooks.json",
     hooks: Hooks::Commands(EVENTS),
     obstacle,
     launch,
@@ -41,7 +42,7 @@ const EVENTS: Events = &[
     ("SubagentStart", 10),
     ("SubagentStop", 10),
     ("Stop", 10),
-    // For these two, the most that Codex allows.
+    // Codex allows these two no more time than this.
     ("Interrupt", 3),
     ("SessionEnd", 3),
 ];
@@ -56,27 +57,38 @@ fn outcomes(payload: &Payload, root: &Path) -> Vec<Outcome> {
         return Vec::new();
     }
     let parts = patch::parts(payload.input("command").unwrap_or_default());
-    let outcome = |part: &patch::Part| {
-        let path = payload.path(part.path, root)?;
-        let content = match part.action {
-            _ if parts.iter().filter(|other| other.path == part.path).count() > 1 => return None,
-            Action::Delete | Action::Move(_) => None,
-            Action::Add => Some(part.added()),
-            Action::Update => Some(part.applied_to(&fs::read_to_string(root.join(path.as_path())).ok()?)?),
-        };
-        Some((path, content.map(Into::into)))
-    };
-    parts.iter().filter_map(outcome).collect()
+    let mut outcomes = Vec::new();
+    for part in &parts {
+        let is_only_part_for_its_file = parts.iter().filter(|other| other.path == part.path).count() == 1;
+        if is_only_part_for_its_file {
+            outcomes.extend(outcome_of(part, payload, root));
+        }
+    }
+    outcomes
 }
 
-/// ortak's own hooks come trusted for this run, and no others.
+fn outcome_of(part: &Part, payload: &Payload, root: &Path) -> Option<Outcome> {
+    let path = payload.path(part.path, root)?;
+    let content = match part.action {
+        Action::Delete | Action::Move(_) => None,
+        Action::Add => Some(part.added()),
+        Action::Update => {
+            let old = fs::read_to_string(root.join(path.as_path())).ok()?;
+            Some(part.applied_to(&old)?)
+        }
+    };
+    Some((path, content.map(Into::into)))
+}
+
+/// This tells Codex to trust ortak's own hooks for this run, and no others.
 fn launch(launch: &mut Launch, run: &OneRun) -> Result<()> {
-    if let Some((_, hook)) = run.hook {
-        let (mut hooks, mut state) = (Map::new(), Map::new());
+    if let Some(hook) = &run.hook {
+        let mut hooks = Map::new();
+        let mut state = Map::new();
         for &(event, timeout) in EVENTS {
-            let handler = settings::handler(hook, timeout);
-            let (key, hash) = trust(FLAGS, event, (0, 0, &handler));
-            state.insert(key, json!({ "trusted_hash": hash }));
+            let handler = settings::handler(&hook.line, timeout);
+            let key = trust_key(FLAGS, event, Position { group: 0, index: 0 });
+            state.insert(key, json!({ "trusted_hash": trusted_hash(event, &handler) }));
             hooks.insert(event.into(), json!([{ "hooks": [handler] }]));
         }
         hooks.insert("state".into(), state.into());
@@ -89,31 +101,41 @@ fn launch(launch: &mut Launch, run: &OneRun) -> Result<()> {
     Ok(())
 }
 
-/// The key under `hooks.state` of the handler at this place, and the hash that is there once it is trusted.
-fn trust(source: &str, event: &str, (group, place, handler): (usize, usize, &Value)) -> (String, String) {
-    let event = event.to_snake_case();
+/// The key under `hooks.state` of the handler at this position in that source of settings.
+fn trust_key(source: &str, event: &str, position: Position) -> String {
+    format!("{source}:{}:{}:{}", event.to_snake_case(), position.group, position.index)
+}
+
+/// The hash that is under a handler's key once it is trusted.
+fn trusted_hash(event: &str, handler: &Value) -> String {
     // Codex hashes the handler with its defaults filled in, and the keys in order.
     let handler =
         json!({ "async": false, "command": handler["command"], "timeout": handler["timeout"], "type": "command" });
-    let hash = Sha256::digest(json!({ "event_name": event, "hooks": [handler] }).to_string());
-    (format!("{source}:{event}:{group}:{place}"), format!("sha256:{}", hex::encode(hash)))
+    let hash = Sha256::digest(json!({ "event_name": event.to_snake_case(), "hooks": [handler] }).to_string());
+    format!("sha256:{}", hex::encode(hash))
 }
 
-fn obstacle(file: &Path, home: &Path, _: Option<&Path>) -> Option<Problem> {
-    (trusts(file, home) != Some(true)).then(|| Problem {
+fn obstacle(installed: &Installed) -> Option<Problem> {
+    if is_trusted(installed) == Some(true) {
+        return None;
+    }
+    Some(Problem {
         cause: "Codex hasn't been told to trust ortak's hooks".into(),
         fix: "start codex, type /hooks, and trust ortak's".into(),
     })
 }
 
-/// Whether the user has trusted all of ortak's hooks in this file, and turned none off.
-fn trusts(file: &Path, home: &Path) -> Option<bool> {
-    let config = fs::read_to_string(home.join("config.toml")).ok()?;
-    let (config, hooks) = (toml::from_str::<Value>(&config).ok()?, Settings::parse(&fs::read(file).ok()?).ok()?);
-    Some(EVENTS.iter().all(|(event, _)| {
-        hooks.ours(event).map(|ours| trust(&file.to_string_lossy(), event, ours)).is_some_and(|(key, hash)| {
-            let state = &config["hooks"]["state"][key];
-            state["trusted_hash"] == hash && state["enabled"] != false
-        })
-    }))
+/// Whether the user has trusted all of ortak's hooks in the file, and turned none off. It is `None` if that can't be read.
+fn is_trusted(installed: &Installed) -> Option<bool> {
+    let config = fs::read_to_string(installed.home.join("config.toml")).ok()?;
+    let config: Value = toml::from_str(&config).ok()?;
+    let settings = Settings::parse(&fs::read(installed.file).ok()?).ok()?;
+    for (event, _) in EVENTS {
+        let ours = settings.ours(event)?;
+        let state = &config["hooks"]["state"][trust_key(&installed.file.to_string_lossy(), event, ours.position)];
+        if state["trusted_hash"] != trusted_hash(event, ours.handler) || state["enabled"] == false {
+            return Some(false);
+        }
+    }
+    Some(true)
 }

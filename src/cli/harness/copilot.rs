@@ -10,9 +10,10 @@ use crate::work::team::hooks::Answer;
 pub const ADAPTER: Adapter = Adapter {
     tested: "1.0.102",
     home: Home { variable: "COPILOT_HOME", within: "", usual: ".copilot" },
-    files: ["hooks/ortak.json", ".github/hooks/ortak.json"],
+    user_file: "hooks/ortak.json",
+    project_file: ".github/hooks/ortak.json",
     hooks: Hooks::Commands(EVENTS),
-    obstacle: |_, home, _| usual::switched_off(&home.join("settings.json"), "/disableAllHooks", true),
+    obstacle: |installed| usual::switched_off(&installed.home.join("settings.json"), "/disableAllHooks", true),
     launch,
     leftover: None,
     restate,
@@ -62,9 +63,10 @@ fn answer(payload: &Payload, answer: Answer) -> String {
 }
 
 fn launch(launch: &mut Launch, run: &OneRun) -> Result<()> {
-    let (Some((_, hook)), folder) = (run.hook, run.folder.join("copilot-plugin")) else { return Ok(()) };
+    let Some(hook) = &run.hook else { return Ok(()) };
+    let folder = run.folder.join("copilot-plugin");
     files::replace(&folder.join("plugin.json"), &json!({ "name": "ortak", "hooks": "hooks.json" }).to_string())?;
-    files::replace(&folder.join("hooks.json"), &settings::only_hooks(EVENTS, hook)?)?;
+    files::replace(&folder.join("hooks.json"), &settings::only_hooks(EVENTS, &hook.line)?)?;
     launch.add_options(["--plugin-dir".as_ref(), folder.as_os_str()]);
     Ok(())
 }

@@ -7,7 +7,7 @@ use std::{env, fs};
 
 use serde::Serialize;
 
-use super::adapter::{Hooks, Problem};
+use super::adapter::{Hooks, Installed, Problem};
 use super::files::replace;
 use super::settings::{self, Settings};
 use super::{adapters, plugin};
@@ -22,7 +22,7 @@ pub enum Scope<'a> {
 }
 
 /// What `setup` did to one file.
-pub struct Change {
+pub struct SetupResult {
     pub file: PathBuf,
     pub changed: bool,
 }
@@ -32,7 +32,7 @@ pub struct Checkup {
     pub harness: &'static str,
     /// The file that has all of ortak's hooks.
     pub file: Option<PathBuf>,
-    /// `None` where the hooks will run.
+    /// It is absent where the hooks will run.
     pub problem: Option<Problem>,
     /// The version that ortak is tested with.
     pub tested: &'static str,
@@ -40,68 +40,103 @@ pub struct Checkup {
 
 /// The harnesses that are on the `PATH`, or have a folder of settings.
 pub fn found() -> Vec<Harness> {
-    let has_home = |harness| adapters::of(harness).home.find().is_ok_and(|it| it.is_dir());
     Harness::ALL.into_iter().filter(|&harness| is_on_path(harness.name()) || has_home(harness)).collect()
+}
+
+fn has_home(harness: Harness) -> bool {
+    adapters::of(harness).home.find().is_ok_and(|folder| folder.is_dir())
 }
 
 /// Whether a harness will run ortak's hooks, from the user's settings or from those of the checkout at `root`.
 pub fn check(harness: Harness, root: Option<&Path>) -> Checkup {
     let adapter = adapters::of(harness);
-    let files = [Scope::User].into_iter().chain(root.map(Scope::Project)).filter_map(|scope| file(harness, scope).ok());
-    let complete = files.filter(|file| is_complete(&adapter.hooks, file).unwrap_or(false));
     let home = adapter.home.find().unwrap_or_default();
-    let best =
-        complete.map(|file| ((adapter.obstacle)(&file, &home, root), Some(file))).min_by_key(|it| it.0.is_some());
-    let (problem, file) = best.unwrap_or_else(|| {
-        let cause = format!("ortak's hooks for {} are missing or out of date", harness.title());
-        (Some(Problem { cause, fix: format!("ortak setup {}", harness.name()) }), None)
-    });
-    Checkup { harness: harness.name(), file, problem, tested: adapter.tested }
+    let missing = Problem {
+        cause: format!("ortak's hooks for {} are missing or out of date", harness.title()),
+        fix: format!("ortak setup {}", harness.name()),
+    };
+    let mut checkup = Checkup { harness: harness.name(), file: None, problem: Some(missing), tested: adapter.tested };
+    let mut scopes = vec![Scope::User];
+    scopes.extend(root.map(Scope::Project));
+    // The first file whose hooks will run is reported, or else the first that has them at all.
+    for scope in scopes {
+        let Ok(file) = file(harness, scope) else { continue };
+        if !is_complete(&adapter.hooks, &file) {
+            continue;
+        }
+        let problem = (adapter.obstacle)(&Installed { file: &file, home: &home, root });
+        if problem.is_none() || checkup.file.is_none() {
+            checkup.file = Some(file);
+            checkup.problem = problem;
+        }
+        if checkup.problem.is_none() {
+            break;
+        }
+    }
+    checkup
 }
 
-pub fn install(harness: Harness, scope: Scope) -> Result<Change> {
-    // A project's settings go to other machines, where ortak is in another place.
-    let program = if matches!(scope, Scope::User) { this_program()? } else { "ortak".to_owned() };
-    edit(file(harness, scope)?, |old| match adapters::of(harness).hooks {
+pub fn install(harness: Harness, scope: Scope) -> Result<SetupResult> {
+    let program = match scope {
+        Scope::User => this_program()?,
+        // A project's settings go to other machines, where ortak is in another place.
+        Scope::Project(_) => "ortak".to_owned(),
+    };
+    edit(file(harness, scope)?, |old| with_hooks(old, harness, &program))
+}
+
+fn with_hooks(old: Option<&[u8]>, harness: Harness, program: &str) -> Result<Edit> {
+    match adapters::of(harness).hooks {
         Hooks::Commands(events) => {
             let mut settings = Settings::parse(old.unwrap_or_default())?;
-            let changed = settings.add_hooks(events, &hook_command(&program, harness))?;
-            Ok(if changed { Edit::Write(settings.to_text()?) } else { Edit::Keep })
+            let changed = settings.add_hooks(events, &hook_command(program, harness))?;
+            if changed { Ok(Edit::Write(settings.to_text()?)) } else { Ok(Edit::Keep) }
         }
-        Hooks::Plugin(_) if old.is_some_and(|old| !plugin::is_ours(old)) => Err(Error::new("it isn't ortak's plugin")),
         Hooks::Plugin(source) => {
-            let plugin = plugin::running(source, &program);
-            Ok(if old == Some(plugin.as_bytes()) { Edit::Keep } else { Edit::Write(plugin) })
+            if old.is_some_and(|old| !plugin::is_ours(old)) {
+                return Err(Error::new("it isn't ortak's plugin"));
+            }
+            let plugin = plugin::running(source, program);
+            if old == Some(plugin.as_bytes()) { Ok(Edit::Keep) } else { Ok(Edit::Write(plugin)) }
         }
-    })
-}
-
-pub fn remove(harness: Harness, scope: Scope) -> Result<Change> {
-    let (adapter, file) = (adapters::of(harness), file(harness, scope)?);
-    let is_link = file.is_symlink();
-    let change = edit(file, |old| match (old, &adapter.hooks) {
-        (Some(old), Hooks::Commands(_)) => {
-            let mut settings = Settings::parse(old)?;
-            Ok(match settings.remove_hooks() {
-                false => Edit::Keep,
-                true if settings.is_empty() && !is_link => Edit::Delete,
-                true => Edit::Write(settings.to_text()?),
-            })
-        }
-        (Some(old), Hooks::Plugin(_)) if plugin::is_ours(old) => Ok(Edit::Delete),
-        _ => Ok(Edit::Keep),
-    })?;
-    let leftover = adapter.home.find().ok().zip(adapter.leftover).map(|(home, folder)| home.join(folder));
-    match leftover.filter(|folder| matches!(scope, Scope::User) && folder.is_dir()) {
-        Some(folder) => {
-            fs::remove_dir_all(&folder).context(format_args!("can't remove {}", folder.display()))?;
-            Ok(if change.changed { change } else { Change { file: folder, changed: true } })
-        }
-        None => Ok(change),
     }
 }
 
-/// The whole path, since a harness that an editor starts may have another `PATH`.
+pub fn remove(harness: Harness, scope: Scope) -> Result<SetupResult> {
+    let adapter = adapters::of(harness);
+    let file = file(harness, scope)?;
+    let is_link = file.is_symlink();
+    let result = edit(file, |old| without_hooks(old, &adapter.hooks, is_link))?;
+    if matches!(scope, Scope::User)
+        && let Some(leftover) = adapter.leftover
+        && let Ok(home) = adapter.home.find()
+        && home.join(leftover).is_dir()
+    {
+        let folder = home.join(leftover);
+        fs::remove_dir_all(&folder).context(format_args!("can't remove {}", folder.display()))?;
+        if !result.changed {
+            return Ok(SetupResult { file: folder, changed: true });
+        }
+    }
+    Ok(result)
+}
+
+fn without_hooks(old: Option<&[u8]>, hooks: &Hooks, is_link: bool) -> Result<Edit> {
+    let Some(old) = old else { return Ok(Edit::Keep) };
+    if let Hooks::Plugin(_) = hooks {
+        return if plugin::is_ours(old) { Ok(Edit::Delete) } else { Ok(Edit::Keep) };
+    }
+    let mut settings = Settings::parse(old)?;
+    if !settings.remove_hooks() {
+        Ok(Edit::Keep)
+    } else if settings.is_empty() && !is_link {
+        Ok(Edit::Delete)
+    } else {
+        Ok(Edit::Write(settings.to_text()?))
+    }
+}
+
+/// Returns ortak's whole path, since a harness that an editor starts may have another `PATH`.
 pub(super) fn this_program() -> Result<String> {
     env::current_exe()?.into_os_string().into_string().map_err(|path| {
         Error::new(format!("ortak's own path, {}, isn't UTF-8, which settings must be", text::line(path.as_bytes())))
@@ -116,25 +151,26 @@ pub(super) fn hook_command(program: &str, harness: Harness) -> String {
 fn file(harness: Harness, scope: Scope) -> Result<PathBuf> {
     let adapter = adapters::of(harness);
     Ok(match scope {
-        Scope::User => adapter.home.find()?.join(adapter.files[0]),
-        Scope::Project(root) => root.join(adapter.files[1]),
+        Scope::User => adapter.home.find()?.join(adapter.user_file),
+        Scope::Project(root) => root.join(adapter.project_file),
     })
 }
 
 fn is_on_path(program: &str) -> bool {
-    // Joined to a whole path, a folder counts for nothing.
+    // `join` ignores the folder if the program is a whole path, so this works for those too.
     env::split_paths(&env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join(program).is_file())
 }
 
-fn is_complete(hooks: &Hooks, file: &Path) -> Result<bool> {
-    let bytes = fs::read(file)?;
-    let events = match hooks {
-        Hooks::Commands(events) => events,
-        Hooks::Plugin(source) => return Ok(plugin::program_of(source, &bytes).is_some_and(|it| is_on_path(&it))),
-    };
-    let settings = Settings::parse(&bytes)?;
-    let program = |event| settings::program_of(settings.ours(event)?.2);
-    Ok(events.iter().all(|(event, _)| program(event).is_some_and(|program| is_on_path(&program))))
+/// Whether the file has all of this version's hooks, and the ortak that they run is there.
+fn is_complete(hooks: &Hooks, file: &Path) -> bool {
+    let Ok(bytes) = fs::read(file) else { return false };
+    match hooks {
+        Hooks::Plugin(source) => plugin::program_of(source, &bytes).is_some_and(|program| is_on_path(&program)),
+        Hooks::Commands(events) => {
+            let Ok(settings) = Settings::parse(&bytes) else { return false };
+            events.iter().all(|(event, _)| settings.ours(event).is_some_and(|ours| is_on_path(&ours.program)))
+        }
+    }
 }
 
 enum Edit {
@@ -144,21 +180,27 @@ enum Edit {
 }
 
 /// `decide` gets the file's bytes, if there is such a file.
-fn edit(file: PathBuf, decide: impl FnOnce(Option<&[u8]>) -> Result<Edit>) -> Result<Change> {
-    let apply = || {
-        let old = match fs::read(&file) {
-            Err(error) if error.kind() == ErrorKind::NotFound => None,
-            old => Some(old?),
-        };
-        match decide(old.as_deref())? {
-            Edit::Keep => return Ok(false),
-            Edit::Write(text) => replace(&file, &text)?,
-            Edit::Delete => fs::remove_file(&file)?,
+fn edit(file: PathBuf, decide: impl FnOnce(Option<&[u8]>) -> Result<Edit>) -> Result<SetupResult> {
+    let changed = apply_edit(&file, decide).context(format_args!("{} was left as it is", file.display()));
+    match changed {
+        Ok(changed) => Ok(SetupResult { file, changed }),
+        Err(error) => {
+            Err(error.hint("Repair that file or move it away, then run this again. `ortak run` needs no setup."))
         }
-        Ok::<_, Error>(true)
+    }
+}
+
+/// Says whether the file was changed.
+fn apply_edit(file: &Path, decide: impl FnOnce(Option<&[u8]>) -> Result<Edit>) -> Result<bool> {
+    let old = match fs::read(file) {
+        Ok(bytes) => Some(bytes),
+        Err(error) if error.kind() == ErrorKind::NotFound => None,
+        Err(error) => return Err(error.into()),
     };
-    let changed = apply().context(format_args!("{} was left as it is", file.display())).map_err(|error| {
-        error.hint("Repair that file or move it away, then run this again. `ortak run` needs no setup.")
-    })?;
-    Ok(Change { file, changed })
+    match decide(old.as_deref())? {
+        Edit::Keep => return Ok(false),
+        Edit::Write(text) => replace(file, &text)?,
+        Edit::Delete => fs::remove_file(file)?,
+    }
+    Ok(true)
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use super::adapter::OneRun;
+use super::adapter::{HookCommand, OneRun};
 use super::{Launch, adapters, install};
 use crate::rules::{Error, Result, SessionName};
 use crate::store::journal::Store;
@@ -18,10 +18,11 @@ impl Launch {
         };
         // A project's hooks don't count, since a harness may skip them until the project is trusted.
         let is_set_up = install::check(harness, None).problem.is_none();
-        let (adapter, program) = (adapters::of(harness), install::this_program()?);
-        let command = install::hook_command(&program, harness);
+        let adapter = adapters::of(harness);
+        let program = install::this_program()?;
+        let line = install::hook_command(&program, harness);
         let folder = Store::find(checkout)?.ok_or_else(|| Error::new("the checkout has no store"))?.folder;
-        let hook = (!is_set_up).then_some((&program[..], &command[..]));
+        let hook = if is_set_up { None } else { Some(HookCommand { program, line }) };
         (adapter.launch)(&mut launch, &OneRun { name, hook, folder, home: adapter.home.find()? })?;
         Ok(Self { hooked: Some(harness), ..launch })
     }

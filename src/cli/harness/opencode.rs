@@ -15,12 +15,13 @@ use crate::work::team::hooks::Read;
 pub const ADAPTER: Adapter = Adapter {
     tested: "1.19.5",
     home: Home { variable: "XDG_CONFIG_HOME", within: "opencode", usual: ".config/opencode" },
-    files: ["plugins/ortak.js", ".opencode/plugins/ortak.js"],
+    user_file: "plugins/ortak.js",
+    project_file: ".opencode/plugins/ortak.js",
     hooks: Hooks::Plugin(PLUGIN),
-    obstacle: |_, _, _| None,
+    obstacle: |_| None,
     launch,
-    // A plugin can't make a turn go on.
     leftover: None,
+    // A plugin can't make a turn go on, and this field is how Claude Code says that of a hook.
     restate: |event| event["stop_hook_active"] = true.into(),
     tools: Tools {
         paths: &["filePath"],
@@ -44,21 +45,29 @@ const INLINE_SETTINGS: &str = "OPENCODE_CONFIG_CONTENT";
 fn read(payload: &Payload, _: &Path, path: RepoPath) -> Option<Read> {
     let about = &payload.response()["metadata"];
     let shown = &about["display"];
-    let (text, first) = (shown["text"].as_str().unwrap_or_default().to_owned(), shown["lineStart"].as_u64());
+    if shown["type"] == "directory" {
+        return None;
+    }
+    let text = shown["text"].as_str().unwrap_or_default().to_owned();
+    let first = shown["lineStart"].as_u64().map(|first| first as usize);
     let is_last = about["truncated"] == false;
-    let is_whole =
-        first.map_or_else(|| !payload.asks_for_a_range() && about["truncated"] != true, |first| is_last && first <= 1);
-    let (is_whole, first) = (is_whole && !text.contains("... (line truncated to "), first.map(|first| first as usize));
-    (shown["type"] != "directory").then_some(Read { is_whole, excerpt: Excerpt { path, text, first, is_last } })
+    let has_every_line = match first {
+        Some(first) => first <= 1 && is_last,
+        None => !payload.asks_for_a_range() && about["truncated"] != true,
+    };
+    let is_whole = has_every_line && !text.contains("... (line truncated to ");
+    Some(Read { is_whole, excerpt: Excerpt { path, text, first, is_last } })
 }
 
 /// The plugin is named in the settings that OpenCode takes from the environment.
 fn launch(launch: &mut Launch, run: &OneRun) -> Result<()> {
-    let (Some((program, _)), file) = (run.hook, run.folder.join("opencode-plugin.js")) else { return Ok(()) };
-    files::replace(&file, &plugin::running(PLUGIN, program))?;
+    let Some(hook) = &run.hook else { return Ok(()) };
+    let file = run.folder.join("opencode-plugin.js");
+    files::replace(&file, &plugin::running(PLUGIN, &hook.program))?;
     let given = std::env::var_os(INLINE_SETTINGS).unwrap_or_default();
     let mut settings = Settings::parse(given.as_bytes()).context(format_args!("can't add to {INLINE_SETTINGS}"))?;
-    let (plugins, ours) = (settings.list("plugin")?, Value::from(file.to_string_lossy()));
+    let plugins = settings.list("plugin")?;
+    let ours = Value::from(file.to_string_lossy());
     if !plugins.contains(&ours) {
         plugins.push(ours);
     }

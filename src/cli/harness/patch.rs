@@ -20,32 +20,60 @@ pub fn parts(patch: &str) -> Vec<Part<'_>> {
     let lines = patch.lines().skip_while(|line| !line.contains("*** Begin Patch"));
     for line in lines.take_while(|line| line.trim_end() != "*** End Patch") {
         let header = line.strip_prefix("*** ").and_then(|header| header.split_once(": "));
-        let start = |path, action| Part { path: str::trim(path), action, body: Vec::new() };
-        match (header, parts.last_mut()) {
-            (Some(("Add File", path)), _) => parts.push(start(path, Action::Add)),
-            (Some(("Update File", path)), _) => parts.push(start(path, Action::Update)),
-            (Some(("Delete File", path)), _) => parts.push(start(path, Action::Delete)),
-            (Some(("Move to", path)), Some(part)) => part.action = Action::Move(path.trim()),
-            (_, Some(part)) => part.body.push(line),
-            (_, None) => {}
+        match header {
+            Some(("Add File", path)) => parts.push(Part::new(path, Action::Add)),
+            Some(("Update File", path)) => parts.push(Part::new(path, Action::Update)),
+            Some(("Delete File", path)) => parts.push(Part::new(path, Action::Delete)),
+            Some(("Move to", path)) => {
+                if let Some(part) = parts.last_mut() {
+                    part.action = Action::Move(path.trim());
+                }
+            }
+            _ => {
+                if let Some(part) = parts.last_mut() {
+                    part.body.push(line);
+                }
+            }
         }
     }
     parts
 }
 
-/// In the order in which they change. A move writes the new name before it removes the old.
-pub fn files(patch: &str) -> impl Iterator<Item = &str> {
-    let new_name = |action| if let Action::Move(to) = action { Some(to) } else { None };
-    parts(patch).into_iter().flat_map(move |part| new_name(part.action).into_iter().chain([part.path]))
+/// Lists a patch's files in the order in which they change. A move writes the new name before it removes the old.
+pub fn files(patch: &str) -> Vec<&str> {
+    let mut files = Vec::new();
+    for part in parts(patch) {
+        if let Action::Move(new_name) = part.action {
+            files.push(new_name);
+        }
+        files.push(part.path);
+    }
+    files
 }
 
-/// A hunk's lines as they were, or as they will be.
+/// A hunk's lines as they were, for the sign `-`, or as they will be, for `+`.
 fn side<'a>(hunk: &[&'a str], sign: char) -> Vec<&'a str> {
     let kept = hunk.iter().filter(|line| line.is_empty() || line.starts_with([' ', sign]));
     kept.map(|line| line.get(1..).unwrap_or_default()).collect()
 }
 
+/// Finds where `wanted` starts among the lines, if it is there exactly once.
+fn only_place(wanted: &[&str], lines: &[&str]) -> Option<usize> {
+    if wanted.is_empty() {
+        return None;
+    }
+    let first = lines.windows(wanted.len()).position(|window| window == wanted)?;
+    if lines[first + 1..].windows(wanted.len()).any(|window| window == wanted) {
+        return None;
+    }
+    Some(first)
+}
+
 impl<'a> Part<'a> {
+    fn new(path: &'a str, action: Action<'a>) -> Self {
+        Self { path: path.trim(), action, body: Vec::new() }
+    }
+
     fn hunks(&self) -> impl Iterator<Item = &[&'a str]> {
         self.body.split(|line| line.starts_with("@@")).filter(|hunk| !hunk.is_empty())
     }
@@ -55,22 +83,29 @@ impl<'a> Part<'a> {
         self.hunks().map(|hunk| side(hunk, '-').join("\n")).filter(|text| !text.is_empty())
     }
 
+    /// The content of a file that the patch adds.
     pub fn added(&self) -> String {
         self.body.iter().filter_map(|line| line.strip_prefix('+')).flat_map(|line| [line, "\n"]).collect()
     }
 
-    /// Only where each hunk fits exactly, and in one place. Codex goes on to looser matches.
+    /// Works out the file's new content, but only where each hunk fits exactly and in one place. Codex would go on to
+    /// looser matches, so the result of any other patch isn't known.
     pub fn applied_to(&self, old: &str) -> Option<String> {
-        let mut rest = &old.strip_suffix('\n').filter(|old| !old.contains('\r'))?.split('\n').collect::<Vec<_>>()[..];
+        if old.contains('\r') {
+            return None;
+        }
+        let old_lines: Vec<&str> = old.strip_suffix('\n')?.split('\n').collect();
+        let mut rest = old_lines.as_slice();
         let mut new = Vec::<&str>::new();
         for hunk in self.hunks() {
-            let (before, after) = (side(hunk, '-'), side(hunk, '+'));
-            let mut places = rest.windows(before.len().max(1)).enumerate().filter(|(_, lines)| *lines == before);
-            let (at, _) = places.next().filter(|_| places.next().is_none())?;
-            new.extend(rest[..at].iter().chain(&after));
+            let before = side(hunk, '-');
+            let at = only_place(&before, rest)?;
+            new.extend(&rest[..at]);
+            new.extend(side(hunk, '+'));
             rest = &rest[at + before.len()..];
         }
-        Some(new.iter().chain(rest).flat_map(|line| [line, "\n"]).collect())
+        new.extend(rest);
+        Some(new.iter().flat_map(|line| [line, "\n"]).collect())
     }
 }
 
@@ -82,8 +117,8 @@ mod tests {
     fn a_patch_names_its_files_in_order() {
         let patch =
             "*** Begin Patch\n*** Add File: a b\n+*** Add File: no\n*** Update File: old\r\n*** Move to: new\n@@\n";
-        assert_eq!(files(patch).collect::<Vec<_>>(), ["a b", "new", "old"]);
-        assert_eq!(files("*** Add File: no\n").count(), 0);
+        assert_eq!(files(patch), ["a b", "new", "old"]);
+        assert!(files("*** Add File: no\n").is_empty());
     }
 
     #[test]

@@ -19,8 +19,13 @@ pub struct Payload {
 
 impl Payload {
     pub(super) fn new(harness: Harness, bytes: &[u8], restate: fn(&mut Value)) -> Option<Self> {
-        let json = serde_json::from_slice(bytes).ok().or_else(|| serde_json::from_str(&mended(bytes)).ok());
-        let mut json = json.filter(Value::is_object)?;
+        let mut json: Value = match serde_json::from_slice(bytes) {
+            Ok(json) => json,
+            Err(_) => serde_json::from_str(&mended(bytes)?).ok()?,
+        };
+        if !json.is_object() {
+            return None;
+        }
         restate(&mut json);
         let folder = Path::new(json["cwd"].as_str().unwrap_or("."));
         // A shell may have removed the folder that it was in.
@@ -52,6 +57,11 @@ impl Payload {
         &self.json["tool_response"]
     }
 
+    /// The calls of a `PostToolBatch` event. Any other event has none.
+    pub(super) fn batch(&self) -> &[Value] {
+        self.json["tool_calls"].as_array().map_or(&[], Vec::as_slice)
+    }
+
     pub(super) fn asks_for_a_range(&self) -> bool {
         let input = &self.json["tool_input"];
         !input["limit"].is_null() || input["offset"].as_u64().is_some_and(|first| first > 1)
@@ -63,18 +73,27 @@ impl Payload {
 
     /// The file in the checkout that a tool will reach by this path. It need not exist yet.
     pub(super) fn path(&self, typed: &str, root: &Path) -> Option<RepoPath> {
-        let whole = normalize(&self.folder.join(typed));
-        let resolve = |part: &Path| Some(part.canonicalize().ok()?.join(whole.strip_prefix(part).ok()?));
-        let real = normalize(&whole.ancestors().find_map(resolve)?);
-        RepoPath::new(real.strip_prefix(root).ok()?.as_os_str().as_bytes()).ok().filter(|path| !path.is_root())
+        let real = resolve_symlinks(&normalize(&self.folder.join(typed)))?;
+        let path = RepoPath::new(real.strip_prefix(root).ok()?.as_os_str().as_bytes()).ok()?;
+        if path.is_root() { None } else { Some(path) }
     }
 }
 
-/// JavaScript writes half of a surrogate pair where it has cut a text short, and JSON's parsers refuse that.
-fn mended(bytes: &[u8]) -> String {
-    let escapes = regex::Regex::new(r"(?i)(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..");
+/// Follows the symlinks in as much of the path as exists.
+fn resolve_symlinks(path: &Path) -> Option<PathBuf> {
+    for start in path.ancestors() {
+        if let Ok(real) = start.canonicalize() {
+            return Some(normalize(&real.join(path.strip_prefix(start).ok()?)));
+        }
+    }
+    None
+}
+
+/// JavaScript writes half of a surrogate pair where it has cut a text short, and JSON's parsers refuse that. This drops
+/// such halves, and a byte order mark.
+fn mended(bytes: &[u8]) -> Option<String> {
+    // The group matches what stays: an escaped backslash, or a whole pair.
+    let escapes = regex::Regex::new(r"(?i)(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..").ok()?;
     let text = String::from_utf8_lossy(bytes);
-    escapes
-        .map(|escapes| escapes.replace_all(text.trim_start_matches('\u{feff}'), "$1").into_owned())
-        .unwrap_or_default()
+    Some(escapes.replace_all(text.trim_start_matches('\u{feff}'), "$1").into_owned())
 }

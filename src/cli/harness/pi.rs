@@ -7,9 +7,10 @@ use crate::rules::Result;
 pub const ADAPTER: Adapter = Adapter {
     tested: "0.73.1",
     home: Home { variable: "PI_CODING_AGENT_DIR", within: "", usual: ".pi/agent" },
-    files: ["extensions/ortak.js", ".pi/extensions/ortak.js"],
+    user_file: "extensions/ortak.js",
+    project_file: ".pi/extensions/ortak.js",
     hooks: Hooks::Plugin(PLUGIN),
-    obstacle: |_, _, _| None,
+    obstacle: |_| None,
     launch,
     leftover: None,
     restate: |_| (),
@@ -23,14 +24,16 @@ pub const ADAPTER: Adapter = Adapter {
 
 const PLUGIN: &str = include_str!("pi.js");
 
-/// After an option, these would be taken for a prompt.
+/// These are pi's own commands. With an option put before one, pi would take it for a prompt.
 const COMMANDS: [&str; 6] = ["install", "remove", "uninstall", "update", "list", "config"];
 
 fn launch(launch: &mut Launch, run: &OneRun) -> Result<()> {
-    let is_command = launch.words.get(1).is_some_and(|word| COMMANDS.iter().any(|command| word == command));
-    let Some((program, _)) = run.hook.filter(|_| !is_command) else { return Ok(()) };
+    let Some(hook) = &run.hook else { return Ok(()) };
+    if launch.words.get(1).is_some_and(|word| COMMANDS.iter().any(|command| word == command)) {
+        return Ok(());
+    }
     let file = run.folder.join("pi-extension.js");
-    files::replace(&file, &plugin::running(PLUGIN, program))?;
+    files::replace(&file, &plugin::running(PLUGIN, &hook.program))?;
     launch.add_options(["--extension".as_ref(), file.as_os_str()]);
     Ok(())
 }

@@ -1,4 +1,7 @@
 //! ortak's entries in a JSON file of hooks, in the form that Claude Code has and others have taken over.
+//!
+//! The file's `hooks` object has a list of **groups** for each event. A group's own `hooks` is a list of **handlers**,
+//! each of which has a command.
 
 use serde::Serialize;
 use serde_json::ser::PrettyFormatter;
@@ -19,7 +22,22 @@ pub struct Settings {
     original: String,
 }
 
-/// `program` is one word for a shell.
+/// Where a handler is among those of its event.
+#[derive(Clone, Copy)]
+pub struct Position {
+    pub group: usize,
+    pub index: usize,
+}
+
+/// A handler that runs ortak.
+pub struct OurHandler<'a> {
+    pub position: Position,
+    pub handler: &'a Value,
+    /// The path or the name of the ortak that it runs.
+    pub program: String,
+}
+
+/// Makes a hook's command line. `program` must be one word for a shell.
 pub fn command(program: &str, harness: Harness) -> String {
     format!("{program} hook {} {NEVER_FAIL}", harness.name())
 }
@@ -31,12 +49,14 @@ pub fn handler(command: &str, timeout: u32) -> Value {
 /// The text of a file that has these hooks and nothing else.
 pub fn only_hooks(events: Events, command: &str) -> Result<String> {
     let mut settings = Settings::parse(b"")?;
-    settings.add_hooks(events, command).and_then(|_| settings.to_text())
+    settings.add_hooks(events, command)?;
+    settings.to_text()
 }
 
 /// The ortak that a handler runs, if it is one of ours.
-pub fn program_of(handler: &Value) -> Option<String> {
-    match &shlex::split(handler["command"].as_str()?.strip_suffix(NEVER_FAIL)?)?[..] {
+fn program_of(handler: &Value) -> Option<String> {
+    let command = handler["command"].as_str()?.strip_suffix(NEVER_FAIL)?;
+    match shlex::split(command)?.as_slice() {
         [program, hook, harness] if hook == "hook" && harness.parse::<Harness>().is_ok() => Some(program.clone()),
         _ => None,
     }
@@ -68,14 +88,18 @@ impl Settings {
         list_in(&mut self.root, key)
     }
 
-    /// Our handler for an event, with the numbers of its group and of its place in that.
-    pub fn ours(&self, event: &str) -> Option<(usize, usize, &Value)> {
+    /// Finds ortak's first handler for an event.
+    pub fn ours(&self, event: &str) -> Option<OurHandler<'_>> {
         let groups = self.root.get("hooks")?[event].as_array()?;
-        groups.iter().enumerate().find_map(|(group, entry)| {
-            let (place, handler) =
-                entry["hooks"].as_array()?.iter().enumerate().find(|(_, handler)| program_of(handler).is_some())?;
-            Some((group, place, handler))
-        })
+        for (group, entry) in groups.iter().enumerate() {
+            let Some(handlers) = entry["hooks"].as_array() else { continue };
+            for (index, handler) in handlers.iter().enumerate() {
+                if let Some(program) = program_of(handler) {
+                    return Some(OurHandler { position: Position { group, index }, handler, program });
+                }
+            }
+        }
+        None
     }
 
     /// Says whether anything changed. No handler moves, since Codex trusts each by its place.
@@ -83,28 +107,26 @@ impl Settings {
         let before = self.root.clone();
         for &(event, timeout) in events {
             let handler = handler(command, timeout);
-            let known = self.ours(event).map(|(group, place, _)| (group, place));
+            let known = self.ours(event).map(|ours| ours.position);
             let groups = list_in(self.table("hooks")?, event)?;
             match known {
-                Some((group, place)) => groups[group]["hooks"][place] = handler,
+                Some(position) => groups[position.group]["hooks"][position.index] = handler,
                 None => groups.push(json!({ "hooks": [handler] })),
             }
         }
         Ok(self.root != before)
     }
 
-    /// Says whether there were any. A list or table goes too if they were all that it held.
+    /// Says whether there were any. A group, an event or the whole table goes too if they were all that it held.
     pub fn remove_hooks(&mut self) -> bool {
-        let mut found = false;
         let Some(events) = self.root.get_mut("hooks").and_then(Value::as_object_mut) else { return false };
+        let mut found = false;
         events.retain(|_, groups| {
-            keep_in(Some(groups), |group| {
-                keep_in(group.get_mut("hooks"), |handler| {
-                    let is_ours = program_of(handler).is_some();
-                    found |= is_ours;
-                    !is_ours
-                })
-            })
+            let removal = remove_from_event(groups);
+            if removal != Removal::Nothing {
+                found = true;
+            }
+            removal != Removal::Everything
         });
         if found && events.is_empty() {
             self.root.shift_remove("hooks");
@@ -116,13 +138,21 @@ impl Settings {
         Value::from(self.root.clone()).to_string()
     }
 
-    /// With the indentation, line endings and byte order mark that it had.
+    /// The indentation of the first line in the original text that has any.
+    fn indent(&self) -> &str {
+        for line in self.original.lines().skip(1) {
+            let width = line.len() - line.trim_start_matches([' ', '\t']).len();
+            if width > 0 {
+                return &line[..width];
+            }
+        }
+        "  "
+    }
+
+    /// The file's new text, with the indentation, line endings and byte order mark that it had.
     pub fn to_text(&self) -> Result<String> {
-        let indent_of = |line: &str| line.len() - line.trim_start_matches([' ', '\t']).len();
-        let indent =
-            self.original.lines().skip(1).find(|line| indent_of(line) > 0).map(|line| &line[..indent_of(line)]);
         let mut bytes = Vec::new();
-        let formatter = PrettyFormatter::with_indent(indent.unwrap_or("  ").as_bytes());
+        let formatter = PrettyFormatter::with_indent(self.indent().as_bytes());
         let mut serializer = serde_json::Serializer::with_formatter(&mut bytes, formatter);
         self.root.serialize(&mut serializer).map_err(std::io::Error::from)?;
         let bom = if self.original.starts_with(BOM) { BOM } else { "" };
@@ -136,9 +166,42 @@ fn list_in<'a>(table: &'a mut Map<String, Value>, key: &str) -> Result<&'a mut V
     list.as_array_mut().ok_or_else(|| Error::new(format!("its \"{key}\" isn't a list")))
 }
 
-/// Filters a list, and says whether it should stay itself, which it does unless this emptied it.
-fn keep_in(list: Option<&mut Value>, keep: impl FnMut(&mut Value) -> bool) -> bool {
-    let Some(list) = list.and_then(Value::as_array_mut).filter(|list| !list.is_empty()) else { return true };
-    list.retain_mut(keep);
-    !list.is_empty()
+/// How much of a list was ortak's, and has been removed.
+#[derive(PartialEq)]
+enum Removal {
+    Nothing,
+    Part,
+    Everything,
+}
+
+fn remove_from_event(groups: &mut Value) -> Removal {
+    let Some(groups) = groups.as_array_mut() else { return Removal::Nothing };
+    let mut found = false;
+    groups.retain_mut(|group| {
+        let removal = remove_from_group(group);
+        if removal != Removal::Nothing {
+            found = true;
+        }
+        removal != Removal::Everything
+    });
+    Removal::of(found, groups)
+}
+
+fn remove_from_group(group: &mut Value) -> Removal {
+    let Some(handlers) = group.get_mut("hooks").and_then(Value::as_array_mut) else { return Removal::Nothing };
+    let before = handlers.len();
+    handlers.retain(|handler| program_of(handler).is_none());
+    Removal::of(handlers.len() < before, handlers)
+}
+
+impl Removal {
+    fn of(found: bool, left: &[Value]) -> Self {
+        if !found {
+            Self::Nothing
+        } else if left.is_empty() {
+            Self::Everything
+        } else {
+            Self::Part
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! Turns a hook's JSON into what `team/hooks/` takes, and its answer into what the harness takes.
+//! Turns a hook's JSON into what `work/team/hooks/` takes, and its answer into what the harness takes.
 
 use std::path::Path;
 
@@ -21,12 +21,17 @@ const OLD_TEXT: [&str; 4] = ["old_string", "oldString", "old_str", "oldText"];
 const MAX_QUOTES: usize = 200;
 const MAX_ID: usize = 200;
 
-/// The texts among these values, each on lines of its own.
-fn joined<'a>(values: impl Iterator<Item = &'a Value>) -> String {
+/// Joins the texts among these values, each on lines of its own. One that would take the total past the limit is left out.
+fn joined(values: &[&Value]) -> String {
     let mut room = MAX_TEXT;
-    let texts =
-        values.filter_map(Value::as_str).filter(|text| room.checked_sub(text.len()).map(|left| room = left).is_some());
-    texts.filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n")
+    let mut texts = Vec::new();
+    for text in values.iter().filter_map(|value| value.as_str()) {
+        if !text.is_empty() && text.len() <= room {
+            room -= text.len();
+            texts.push(text);
+        }
+    }
+    texts.join("\n")
 }
 
 impl Payload {
@@ -34,7 +39,7 @@ impl Payload {
         Self::new(harness, bytes, adapters::of(harness).restate)
     }
 
-    /// `None` for an event that ortak has no use for.
+    /// Returns `None` for an event that ortak has no use for.
     pub fn hook(&self, root: &Path) -> Option<Hook> {
         let adapter = adapters::of(self.harness);
         let event = match self.event() {
@@ -76,41 +81,68 @@ impl Payload {
         ToolCall { id: self.call_id(), note: note.map(|note| text::clip(note, MAX_NOTE)), ..call }
     }
 
-    /// Where a harness gives none, a call is known by what it asks.
+    /// Where a harness gives a call no id, the call is known by what it asks.
     fn call_id(&self) -> String {
-        let asked = || token(format!("{} {}", self.tool(), self.json["tool_input"]).as_bytes());
-        self.id("tool_use_id").unwrap_or_else(asked)
-    }
-
-    fn after(&self, call: Option<String>, mut read: Option<Read>) -> Event {
-        let adapter = adapters::of(self.harness);
-        let results = if adapter.tools.reads.contains(&self.tool()) { Vec::new() } else { (adapter.results)(self) };
-        let batch = self.json["tool_calls"].as_array().into_iter().flatten();
-        let inputs = batch.chain([&self.json]).filter_map(|call| call["tool_input"].as_object());
-        let asked =
-            inputs.flatten().filter(|(field, _)| ["command", "path"].contains(&&***field)).map(|(_, value)| value);
-        read.take_if(|read| read.excerpt.text.len() > MAX_TEXT);
-        Event::After {
-            call,
-            read,
-            output: joined(results.into_iter().chain([&self.json["error"]])),
-            request: joined(asked),
+        match self.id("tool_use_id") {
+            Some(id) => id,
+            None => token(format!("{} {}", self.tool(), self.json["tool_input"]).as_bytes()),
         }
     }
 
+    /// Makes the event for the end of a tool call, or of a batch of them.
+    fn after(&self, call: Option<String>, read: Option<Read>) -> Event {
+        let adapter = adapters::of(self.harness);
+        let mut results = if adapter.tools.reads.contains(&self.tool()) { Vec::new() } else { (adapter.results)(self) };
+        results.push(&self.json["error"]);
+        let read = read.filter(|read| read.excerpt.text.len() <= MAX_TEXT);
+        Event::After { call, read, output: joined(&results), request: joined(&self.commands_and_paths()) }
+    }
+
+    /// What the event's calls asked for.
+    fn commands_and_paths(&self) -> Vec<&Value> {
+        let mut asked = Vec::new();
+        for call in self.batch().iter().chain([&self.json]) {
+            let Some(input) = call["tool_input"].as_object() else { continue };
+            for (field, value) in input {
+                if field == "command" || field == "path" {
+                    asked.push(value);
+                }
+            }
+        }
+        asked
+    }
+
+    /// The passages that an edit is to replace. A model that can quote one has seen it.
     fn quotes(&self, root: &Path) -> Vec<Excerpt> {
-        let quote = |path: &str, text: String| {
-            let path = self.path(path, root).filter(|_| text.len() <= MAX_TEXT)?;
-            Some(Excerpt { path, text, first: None, is_last: false })
-        };
-        let (input, file) =
-            (&self.json["tool_input"], adapters::of(self.harness).tools.paths.iter().find_map(|it| self.input(it)));
-        let edits = input["edits"].as_array().into_iter().flatten().chain([input]);
-        let old = edits.filter_map(|edit| OLD_TEXT.iter().find_map(|field| edit[field].as_str()));
-        let parts = patch::parts(self.patch());
-        let patched = parts.iter().flat_map(|part| part.old_texts().map(|text| (part.path, text)));
-        let all = old.filter_map(|text| Some((file?, text.to_owned()))).chain(patched);
-        all.take(MAX_QUOTES).filter_map(|(path, text)| quote(path, text)).collect()
+        let mut quotes = Vec::new();
+        for (typed_path, text) in self.old_texts().into_iter().take(MAX_QUOTES) {
+            if text.len() <= MAX_TEXT
+                && let Some(path) = self.path(typed_path, root)
+            {
+                quotes.push(Excerpt { path, text, first: None, is_last: false });
+            }
+        }
+        quotes
+    }
+
+    /// Lists each text that an edit or a patch expects, after the path of its file as the model typed it.
+    fn old_texts(&self) -> Vec<(&str, String)> {
+        let mut texts = Vec::new();
+        if let Some(file) = adapters::of(self.harness).tools.paths.iter().find_map(|field| self.input(field)) {
+            // The input is one edit, or has a list of them.
+            let input = &self.json["tool_input"];
+            for edit in input["edits"].as_array().into_iter().flatten().chain([input]) {
+                if let Some(text) = OLD_TEXT.iter().find_map(|field| edit[field].as_str()) {
+                    texts.push((file, text.to_owned()));
+                }
+            }
+        }
+        for part in patch::parts(self.patch()) {
+            for text in part.old_texts() {
+                texts.push((part.path, text));
+            }
+        }
+        texts
     }
 
     fn id(&self, field: &str) -> Option<String> {

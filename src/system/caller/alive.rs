@@ -14,6 +14,7 @@ use crate::system::syscalls;
 
 const MAX_WATCHED: usize = 128;
 
+/// A pidfd for each process that has been asked about, by its pid and its start time.
 static WATCHED: Mutex<BTreeMap<(u32, u64), OwnedFd>> = Mutex::new(BTreeMap::new());
 
 fn has_exited(pidfd: &OwnedFd) -> bool {
@@ -21,12 +22,13 @@ fn has_exited(pidfd: &OwnedFd) -> bool {
 }
 
 impl ProcessId {
-    /// Unlike a process's status, this can be asked while it is in `exec` and waiting for the daemon.
+    /// This is safe to ask while the process is in `exec` and waiting for the daemon, which its status is not.
     pub fn has_thread(&self, tid: u32) -> bool {
         std::path::Path::new(&format!("/proc/{}/task/{tid}", self.pid)).exists()
     }
 
-    /// Cruder than [`Self::is_alive`], and as safe to ask as [`Self::has_thread`].
+    /// Unlike [`Self::is_alive`], this is also true of a zombie and of a later process with the same number. It is as
+    /// safe to ask as [`Self::has_thread`].
     pub fn exists(&self) -> bool {
         self.has_thread(self.pid)
     }
@@ -40,7 +42,10 @@ impl ProcessId {
         let is_alive = self.status().is_some_and(|status| !status.exited);
         let mut watched = WATCHED.lock();
         watched.retain(|_, pidfd| !has_exited(pidfd));
-        if let Some(pidfd) = pidfd.filter(|_| is_alive && watched.len() < MAX_WATCHED) {
+        if is_alive
+            && watched.len() < MAX_WATCHED
+            && let Some(pidfd) = pidfd
+        {
             watched.insert(key, pidfd);
         }
         is_alive

@@ -20,24 +20,24 @@ pub struct Thread {
     pub status: Status,
     pub process: Process,
     pub role: Role,
-    /// Filled in on demand, since most readers never need the walk through their ancestors.
+    /// It is filled in on demand, since most readers never need the walk through their ancestors.
     pub caller: OnceLock<Arc<Caller>>,
     tid: u32,
-    witness: Option<Witness>,
+    files: Option<ProcFiles>,
 }
 
-/// Open files that stay bound to the thread and its memory, whoever gets the pid next.
-/// A thread whose environment is empty or unreadable has no such proof, and is looked at afresh each time.
-struct Witness {
-    /// Reads as empty once that memory is gone, after an `exec` or an exit.
+/// Open files in `/proc` that stay bound to the thread and its memory, whoever gets the pid next. They prove that an
+/// entry is still current. A thread whose environment is empty or unreadable is looked at afresh each time.
+struct ProcFiles {
+    /// This reads as empty once that memory is gone, after an `exec` or an exit.
     environ: File,
-    /// Fails once the thread is gone, even while others share its memory.
+    /// Reading this fails once the thread is gone, even while others share its memory.
     comm: File,
     /// When `comm` last answered.
     alive: Mutex<Instant>,
 }
 
-impl Witness {
+impl ProcFiles {
     fn open(tid: u32) -> Option<Self> {
         let alive = Mutex::new(Instant::now());
         Some(Self { environ: process::open(tid, "environ")?, comm: process::open(tid, "comm")?, alive })
@@ -45,12 +45,14 @@ impl Witness {
 
     fn still_has_its_id(&self) -> bool {
         let now = Instant::now();
-        let is_recent = now.duration_since(*self.alive.lock()) < NO_REUSE;
-        if !is_recent && has_a_byte(&self.comm) {
-            *self.alive.lock() = now;
+        if now.duration_since(*self.alive.lock()) < NO_REUSE {
             return true;
         }
-        is_recent
+        if !has_a_byte(&self.comm) {
+            return false;
+        }
+        *self.alive.lock() = now;
+        true
     }
 }
 
@@ -59,39 +61,54 @@ fn has_a_byte(file: &File) -> bool {
 }
 
 impl Thread {
+    /// Whether the thread with this id is still the same one, and still runs the same program.
     fn is_current(&self) -> bool {
-        let Some(witness) = &self.witness else { return false };
-        // After `vfork` the memory is the parent's, and outlives the child's `exec`.
-        let is_unchanged = || !self.status.is_fork || self.status.id.status().is_some_and(|now| now.is_fork);
-        has_a_byte(&witness.environ) && witness.still_has_its_id() && is_unchanged()
+        let Some(files) = &self.files else { return false };
+        if !has_a_byte(&files.environ) || !files.still_has_its_id() {
+            return false;
+        }
+        if self.status.is_fork {
+            // After `vfork` the memory is the parent's and outlives the child's `exec`, so `environ` proves nothing.
+            return self.status.id.status().is_some_and(|now| now.is_fork);
+        }
+        true
     }
 }
 
 #[derive(Default)]
 pub struct Cache {
-    /// The most recently used comes last. Never held across a system call.
+    /// The most recently used comes last. The lock is never held across a system call.
     threads: Mutex<Vec<Arc<Thread>>>,
 }
 
 impl Cache {
-    /// `None` for a thread that doesn't exist.
+    /// Returns `None` for a thread that doesn't exist.
     pub fn get(&self, tid: u32, role: impl FnOnce(&Process) -> Role) -> Option<Arc<Thread>> {
-        if let Some(known) = self.touch(tid).filter(|known| known.is_current()) {
+        if let Some(known) = self.touch(tid)
+            && known.is_current()
+        {
             return Some(known);
         }
-        // Opened first, so that an `exec` during the reads below spoils the entry.
-        let witness = Witness::open(tid);
+        // The files are opened first, so that an `exec` during the reads below spoils the entry.
+        let files = ProcFiles::open(tid);
         let status = Status::of_thread(tid)?;
         let process = Process::read(&status);
-        let thread = Arc::new(Thread { role: role(&process), status, process, caller: OnceLock::new(), tid, witness });
+        let thread = Arc::new(Thread { role: role(&process), status, process, caller: OnceLock::new(), tid, files });
+
         let mut threads = self.threads.lock();
-        let replaced = threads.iter().position(|known| known.tid == tid).or((threads.len() >= CAPACITY).then_some(0));
-        let _closed_after_unlocking = replaced.map(|at| threads.remove(at));
+        let replaced = match threads.iter().position(|known| known.tid == tid) {
+            Some(at) => Some(threads.remove(at)),
+            None if threads.len() >= CAPACITY => Some(threads.remove(0)),
+            None => None,
+        };
         threads.push(Arc::clone(&thread));
+        // Dropping an entry closes its files, which must not happen under the lock.
         drop(threads);
+        drop(replaced);
         Some(thread)
     }
 
+    /// Finds a thread's entry, and makes it the most recently used.
     fn touch(&self, tid: u32) -> Option<Arc<Thread>> {
         let mut threads = self.threads.lock();
         let at = threads.iter().rposition(|known| known.tid == tid)?;

@@ -17,25 +17,28 @@ const MAX_CONVERSATIONS: usize = 512;
 /// Finished calls are kept, since a command in the background may first touch the checkout much later.
 const MAX_CALLS: usize = 32;
 
-/// One agent's thread of talk with a model.
+/// What harnesses put just before the model's command on a shell's command line, as [`unquoted`] leaves it.
+const COMMAND_PREFIXES: [&[u8]; 2] = [b"eval", b"--noprofile-c"];
+
+/// One agent's exchange with a model. It is kept as a memo, so a change to its fields needs a new `memo::FORMAT`.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Conversation {
-    /// The harness's own.
+    /// The id that the harness gave it.
     pub id: String,
     pub name: SessionName,
-    /// For a subagent, the session that it works for; else `name`.
+    /// For a subagent, this is the session that it works for. For any other agent it equals `name`.
     pub lead: SessionName,
     pub place: Place,
     pub phase: Phase,
-    calls: Vec<Timed>,
+    calls: Vec<TimedCall>,
 }
 
 /// Where a conversation runs.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Place {
-    /// The harness's process. `None` for a program that calls `ortak hook` and isn't a known harness.
+    /// The harness's process. It is absent for a program that calls `ortak hook` and isn't a known harness.
     pub host: Option<ProcessId>,
-    /// What the host's environment says, and so hands down to every shell.
+    /// The session that the host's environment declares, and so hands down to every shell.
     pub variable: Option<SessionName>,
     /// The process that the session ends with.
     pub lifeline: Option<ProcessId>,
@@ -52,19 +55,19 @@ pub enum Phase {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct ToolCall {
     pub id: String,
-    /// The model's own description.
+    /// What the model said that the call is for.
     pub note: Option<String>,
-    /// For a shell.
+    /// The command line, if the tool is a shell.
     pub command: Option<String>,
     pub reads: Option<RepoPath>,
-    /// In the order in which they are written.
+    /// The files that it will write, in the order in which it writes them.
     pub writes: Vec<RepoPath>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Timed {
+struct TimedCall {
     call: Arc<ToolCall>,
-    /// For the journal. A harness that has no ids gives a repeated call the id of the first.
+    /// The call's name in the journal. It includes the time, since a repeated call may have the id of the first.
     label: String,
     began: u64,
     ended: Option<u64>,
@@ -78,18 +81,59 @@ pub struct Attribution {
 }
 
 impl Attribution {
-    /// Takes what all the calls that it may belong to have in common.
-    fn new<'a>(name: SessionName, calls: impl Iterator<Item = &'a Timed>) -> Self {
-        let calls: Vec<_> = calls.collect();
-        let shared = |of: fn(&Timed) -> Option<&String>| {
-            of(calls.first()?).filter(|&first| calls.iter().all(|call| of(call) == Some(first))).cloned()
-        };
-        Self { name, note: shared(|it| it.call.note.as_ref()), call: shared(|it| Some(&it.label)) }
+    /// Takes the note and the label that all these calls have in common, since the work may belong to any of them.
+    fn new<'a>(name: SessionName, mut calls: impl Iterator<Item = &'a TimedCall>) -> Self {
+        let Some(first) = calls.next() else { return Self { name, note: None, call: None } };
+        let mut note = first.call.note.as_ref();
+        let mut label = Some(&first.label);
+        for other in calls {
+            if other.call.note.as_ref() != note {
+                note = None;
+            }
+            if Some(&other.label) != label {
+                label = None;
+            }
+        }
+        Self { name, note: note.cloned(), call: label.cloned() }
     }
 }
 
+/// A tool call that some work may belong to.
+#[derive(Clone, Copy)]
+struct Candidate<'a> {
+    conversation: &'a Conversation,
+    timed: &'a TimedCall,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    Read,
+    Write,
+}
+
 #[derive(Default)]
-pub struct Conversations(Vec<Conversation>, FxHashMap<String, Memo>);
+pub struct Conversations {
+    /// The oldest comes first.
+    list: Vec<Conversation>,
+    /// Each conversation's copy for the next daemon, by its id.
+    memos: FxHashMap<String, Memo>,
+}
+
+impl ToolCall {
+    fn writes_any(&self, paths: &[&RepoPath]) -> bool {
+        self.writes.iter().any(|file| paths.iter().any(|path| is_save_of(path, file)))
+    }
+
+    fn reads_any(&self, paths: &[&RepoPath]) -> bool {
+        self.reads.as_ref().is_some_and(|file| paths.contains(&file))
+    }
+}
+
+impl TimedCall {
+    fn was_under_way_at(&self, time: u64) -> bool {
+        self.began <= time && self.ended.is_none_or(|ended| time <= ended)
+    }
+}
 
 impl Conversation {
     pub fn new(id: String, name: SessionName, lead: SessionName, place: Place) -> Self {
@@ -103,30 +147,37 @@ impl Conversation {
     pub fn begin(&mut self, call: ToolCall, now: u64) {
         // With hooks in two places, each event comes twice.
         self.calls.retain(|known| known.call.id != call.id);
-        let oldest = self.calls.iter().position(|known| known.ended.is_some()).unwrap_or_default();
         if self.calls.len() >= MAX_CALLS {
-            self.calls.remove(oldest);
+            let oldest_finished = self.calls.iter().position(|known| known.ended.is_some());
+            self.calls.remove(oldest_finished.unwrap_or(0));
         }
-        self.calls.push(Timed { label: format!("{}@{now}", call.id), call: Arc::new(call), began: now, ended: None });
+        self.calls.push(TimedCall {
+            label: format!("{}@{now}", call.id),
+            call: Arc::new(call),
+            began: now,
+            ended: None,
+        });
     }
 
     pub fn finish(&mut self, which: impl Fn(&ToolCall) -> bool, now: u64) {
-        let open = self.calls.iter_mut().filter(|timed| timed.ended.is_none() && which(&timed.call));
-        open.for_each(|timed| timed.ended = Some(now));
+        for timed in &mut self.calls {
+            if timed.ended.is_none() && which(&timed.call) {
+                timed.ended = Some(now);
+            }
+        }
     }
 
     pub fn open_calls(&self) -> impl Iterator<Item = &ToolCall> {
         self.under_way().map(|timed| &*timed.call)
     }
 
-    fn under_way(&self) -> impl Iterator<Item = &Timed> {
+    fn under_way(&self) -> impl Iterator<Item = &TimedCall> {
         self.calls.iter().filter(|timed| timed.ended.is_none())
     }
 
-    /// The commands that were under way at that time.
-    fn commands_at(&self, time: u64) -> impl Iterator<Item = &Timed> {
-        let is_then = move |timed: &&Timed| timed.began <= time && timed.ended.is_none_or(|ended| time <= ended);
-        self.calls.iter().filter(is_then).filter(|timed| timed.call.command.is_some())
+    /// The shell commands that were under way at that time.
+    fn commands_at(&self, time: u64) -> impl Iterator<Item = &TimedCall> {
+        self.calls.iter().filter(move |timed| timed.was_under_way_at(time) && timed.call.command.is_some())
     }
 
     /// Whether a shell with this variable is the conversation's, and wasn't given a session of its own.
@@ -137,118 +188,169 @@ impl Conversation {
 
 impl Conversations {
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.list.is_empty()
     }
 
     pub fn all(&self) -> impl DoubleEndedIterator<Item = &Conversation> + Clone {
-        self.0.iter()
+        self.list.iter()
     }
 
     pub fn get(&self, id: &str) -> Option<&Conversation> {
-        self.0.iter().find(|known| known.id == id)
+        self.list.iter().find(|known| known.id == id)
     }
 
     pub fn update<T>(&mut self, id: &str, work: impl FnOnce(&mut Conversation) -> T) -> Option<T> {
-        let conversation = self.0.iter_mut().find(|known| known.id == id)?;
+        let conversation = self.list.iter_mut().find(|known| known.id == id)?;
         let result = work(conversation);
-        self.1.entry(id.to_owned()).or_default().set(Topic::Conversation, conversation);
+        self.memos.entry(id.to_owned()).or_default().set(Topic::Conversation, conversation);
         Some(result)
     }
 
     pub fn add(&mut self, conversation: Conversation) {
-        self.0.retain(|known| known.id != conversation.id);
-        if self.0.len() >= MAX_CONVERSATIONS {
-            let spent = self.0.iter().position(|known| known.phase == Phase::Over).unwrap_or_default();
-            self.1.remove(&self.0.remove(spent).id);
+        self.list.retain(|known| known.id != conversation.id);
+        if self.list.len() >= MAX_CONVERSATIONS {
+            let oldest_over = self.list.iter().position(|known| known.phase == Phase::Over);
+            let dropped = self.list.remove(oldest_over.unwrap_or(0));
+            self.memos.remove(&dropped.id);
         }
-        self.1.insert(conversation.id.clone(), Memo::of(Topic::Conversation, &conversation));
-        self.0.push(conversation);
+        self.memos.insert(conversation.id.clone(), Memo::of(Topic::Conversation, &conversation));
+        self.list.push(conversation);
     }
 
     pub fn hosted_by(&self, host: ProcessId) -> impl Iterator<Item = &Conversation> + Clone {
-        self.0.iter().filter(move |known| known.place.host == Some(host))
+        self.list.iter().filter(move |known| known.place.host == Some(host))
     }
 
-    /// Whose a shell is that has this conversation's id. A subagent's shell may have its lead's,
-    /// and is told apart by the command that it was started for. `is_delegated` says that it is some subagent's.
-    pub fn of_shell(&self, tagged: &Conversation, is_delegated: bool, started: u64, line: &[u8]) -> Attribution {
-        let team = self.0.iter().filter(|known| known.place.host == tagged.place.host && known.lead == tagged.name);
-        let calls = team.flat_map(|known| known.commands_at(started).map(move |call| (known, call)));
-        let calls: Vec<_> = calls.filter(|(known, _)| !is_delegated || known.is_subagent()).collect();
-        let line = unquoted(line);
-        let fits = calls.iter().filter_map(|(known, timed)| {
-            let command = unquoted(timed.call.command.as_ref()?.as_bytes());
-            let follows = |word: &[u8]| line.contains_str([word, &command].concat());
-            // Given one simple command, bash becomes that program.
-            let is_it = follows(b"eval") || follows(b"--noprofile-c") || (is_delegated && line == command);
-            is_it.then_some((command.len(), *known, *timed))
-        });
-        let fits: Vec<_> = fits.collect();
-        let longest = fits.iter().map(|(length, ..)| *length).max();
-        let best = fits.into_iter().filter(|(length, ..)| Some(*length) == longest);
-        common(best.map(|(_, known, call)| (known, Some(call))))
-            .or_else(|| common(calls.iter().filter(|_| is_delegated).map(|&(known, call)| (known, Some(call)))))
-            .unwrap_or_else(|| Attribution::new(tagged.name.clone(), tagged.commands_at(started)))
+    /// Finds whose a shell is that has this conversation's tag, was started at that time and has that command line.
+    ///
+    /// A subagent's shell may have its lead's tag, and is then told apart by the command that it was started for.
+    /// `is_subagents` says that the shell is known to be some subagent's.
+    pub fn of_shell(&self, tagged: &Conversation, is_subagents: bool, started: u64, line: &[u8]) -> Attribution {
+        let mut candidates = Vec::new();
+        for conversation in &self.list {
+            let is_in_team = conversation.place.host == tagged.place.host && conversation.lead == tagged.name;
+            if is_in_team && (!is_subagents || conversation.is_subagent()) {
+                candidates.extend(conversation.commands_at(started).map(|timed| Candidate { conversation, timed }));
+            }
+        }
+        if let Some(found) = attribute(&best_matches(&candidates, line, is_subagents)) {
+            return found;
+        }
+        if is_subagents && let Some(found) = attribute(&candidates) {
+            return found;
+        }
+        Attribution::new(tagged.name.clone(), tagged.commands_at(started))
     }
 
-    /// For a process that only its variable ties to a session.
+    /// Finds the tool call of a process that only its variable ties to a session.
     pub fn of_session(&self, name: SessionName, started: u64) -> Attribution {
-        let own = self.0.iter().filter(|known| known.name == name && known.place.host.is_none());
-        Attribution::new(name.clone(), own.flat_map(|known| known.commands_at(started)))
+        Attribution::new(name.clone(), self.hostless_commands(&name, started))
     }
 
-    /// Whether such a process began during a command that its session's hooks have announced.
+    /// Whether such a process began during a command that its session's hooks have announced, and not yet ended.
     pub fn has_command_for(&self, name: &SessionName, started: u64) -> bool {
-        let mut own = self.0.iter().filter(|known| known.name == *name && known.place.host.is_none());
-        own.any(|known| known.commands_at(started).any(|command| command.ended.is_none()))
+        self.hostless_commands(name, started).any(|command| command.ended.is_none())
     }
 
-    /// Whose the host's own change or read of these paths is, if a call under way names one.
-    pub fn of_paths(&self, host: ProcessId, paths: &[&RepoPath], is_read: bool) -> Option<Attribution> {
-        let naming = |names: &dyn Fn(&ToolCall) -> bool| {
-            let calls = self.hosted_by(host).flat_map(|known| known.under_way().map(move |call| (known, call)));
-            common(calls.filter(|(_, timed)| names(&timed.call)).map(|(known, call)| (known, Some(call))))
-        };
-        naming(&|call| call.writes.iter().any(|file| paths.iter().any(|path| is_save_of(path, file))))
-            .or_else(|| naming(&|call| is_read && call.reads.as_ref().is_some_and(|file| paths.contains(&file))))
+    /// The commands that were under way at that time, in those of the session's conversations that have no known host.
+    fn hostless_commands(&self, name: &SessionName, time: u64) -> impl Iterator<Item = &TimedCall> {
+        let own = self.list.iter().filter(move |known| known.name == *name && known.place.host.is_none());
+        own.flat_map(move |known| known.commands_at(time))
     }
 
-    /// Whose the rest of the host's doings are. `None` where it has no hooks.
+    /// Finds whose the host's own change or read of these paths is, if a call under way names one of them.
+    pub fn of_paths(&self, host: ProcessId, paths: &[&RepoPath], access: Access) -> Option<Attribution> {
+        // An edit tool reads its file too, so a call that writes the file explains either kind of access.
+        if let Some(found) = self.of_calls(host, |call| call.writes_any(paths)) {
+            return Some(found);
+        }
+        match access {
+            Access::Read => self.of_calls(host, |call| call.reads_any(paths)),
+            Access::Write => None,
+        }
+    }
+
+    fn of_calls(&self, host: ProcessId, fits: impl Fn(&ToolCall) -> bool) -> Option<Attribution> {
+        let mut candidates = Vec::new();
+        for conversation in self.hosted_by(host) {
+            for timed in conversation.under_way() {
+                if fits(&timed.call) {
+                    candidates.push(Candidate { conversation, timed });
+                }
+            }
+        }
+        attribute(&candidates)
+    }
+
+    /// Finds whose the rest of the host's doings are. A process that has no hooks gives `None`.
     pub fn of_host(&self, host: ProcessId) -> Option<SessionName> {
         let leads = self.hosted_by(host).filter(|known| !known.is_subagent());
-        let present = leads.clone().filter(|known| known.phase != Phase::Over).map(|known| (known, None));
-        common(present).map(|found| found.name).or_else(|| Some(leads.last()?.name.clone()))
+        match shared_name(leads.clone().filter(|known| known.phase != Phase::Over)) {
+            Some(name) => Some(name),
+            None => Some(leads.last()?.name.clone()),
+        }
     }
 
     /// Whether another agent in the same process is about to write one of these files.
     pub fn is_contested(&self, id: &str, files: &[RepoPath]) -> bool {
-        let Some((own, host)) = self.get(id).and_then(|own| Some((own, own.place.host?))) else { return false };
+        let Some(own) = self.get(id) else { return false };
+        let Some(host) = own.place.host else { return false };
         let others = self.hosted_by(host).filter(|other| other.name != own.name);
         others.flat_map(Conversation::open_calls).any(|call| call.writes.iter().any(|file| files.contains(file)))
     }
 }
 
-/// What all the candidates share: a session, else a lead, else the process.
-fn common<'a>(candidates: impl Iterator<Item = (&'a Conversation, Option<&'a Timed>)>) -> Option<Attribution> {
-    let candidates: Vec<_> = candidates.collect();
-    let (first, _) = *candidates.first()?;
-    let name = if candidates.iter().all(|(known, _)| known.name == first.name) {
-        first.name.clone()
-    } else if candidates.iter().all(|(known, _)| known.lead == first.lead) {
-        first.lead.clone()
-    } else {
-        names::process_name("shared", first.place.host.unwrap_or_default())
-    };
-    Some(Attribution::new(name, candidates.iter().filter_map(|(_, call)| *call)))
+/// The candidates whose command a shell with this command line runs. One command may be the start of another, so only
+/// the longest count.
+fn best_matches<'a>(candidates: &[Candidate<'a>], line: &[u8], is_subagents: bool) -> Vec<Candidate<'a>> {
+    let line = unquoted(line);
+    let mut best = Vec::new();
+    let mut longest = 0;
+    for &candidate in candidates {
+        let Some(command) = &candidate.timed.call.command else { continue };
+        let command = unquoted(command.as_bytes());
+        let is_wrapped = COMMAND_PREFIXES.iter().any(|&prefix| line.contains_str([prefix, &command].concat()));
+        // Given one simple command, bash becomes that program.
+        let has_become_it = is_subagents && line == command;
+        if !is_wrapped && !has_become_it {
+            continue;
+        }
+        if command.len() > longest {
+            longest = command.len();
+            best.clear();
+        }
+        if command.len() == longest {
+            best.push(candidate);
+        }
+    }
+    best
 }
 
-/// The same however many times it has been quoted for a shell.
+/// Credits work to what all the candidates have in common. With no candidate it returns `None`.
+fn attribute(candidates: &[Candidate]) -> Option<Attribution> {
+    let name = shared_name(candidates.iter().map(|candidate| candidate.conversation))?;
+    Some(Attribution::new(name, candidates.iter().map(|candidate| candidate.timed)))
+}
+
+/// The session that all these conversations have, or else their one lead, or else a name that stands for their host.
+fn shared_name<'a>(conversations: impl Iterator<Item = &'a Conversation> + Clone) -> Option<SessionName> {
+    let first = conversations.clone().next()?;
+    if conversations.clone().all(|known| known.name == first.name) {
+        Some(first.name.clone())
+    } else if conversations.clone().all(|known| known.lead == first.lead) {
+        Some(first.lead.clone())
+    } else {
+        Some(names::process_name("shared", first.place.host.unwrap_or_default()))
+    }
+}
+
+/// Drops quotes, backslashes and spaces, so that a command is the same however often it was quoted for a shell.
 fn unquoted(text: &[u8]) -> Vec<u8> {
     text.iter().copied().filter(|byte| !b"'\"\\ \t\r\n".contains(byte)).collect()
 }
 
 /// Claude Code saves through a temporary file beside the real one.
-pub fn is_save_of(path: &RepoPath, file: &RepoPath) -> bool {
+fn is_save_of(path: &RepoPath, file: &RepoPath) -> bool {
     path.as_bytes().strip_prefix(file.as_bytes()).is_some_and(|rest| rest.is_empty() || rest.starts_with(b".tmp."))
 }
 
@@ -309,7 +411,8 @@ mod tests {
     #[test]
     fn a_call_that_is_made_again_is_another() {
         let mut all = talking(&[("a", "a", edit("f"))]);
-        let call = |all: &Conversations| all.of_paths(HOST, &[&RepoPath::from("f")], false).unwrap().call.unwrap();
+        let call =
+            |all: &Conversations| all.of_paths(HOST, &[&RepoPath::from("f")], Access::Write).unwrap().call.unwrap();
         let first = call(&all);
         all.update("a", |own| own.begin(edit("f"), 20));
         assert_ne!(call(&all), first);
@@ -324,8 +427,9 @@ mod tests {
             ("a.2", "a", edit("twins")),
             ("a.3", "a", edit("own")),
         ]);
-        let whose =
-            |path: &str| all.of_paths(HOST, &[&RepoPath::from(path)], false).map(|found| found.name.to_string());
+        let whose = |path: &str| {
+            all.of_paths(HOST, &[&RepoPath::from(path)], Access::Write).map(|found| found.name.to_string())
+        };
         assert_eq!(whose("own.tmp.7.ab").unwrap(), "a.3");
         assert_eq!(whose("twins").unwrap(), "a");
         assert!(whose("both").unwrap().starts_with("shared-"));

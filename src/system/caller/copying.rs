@@ -1,17 +1,13 @@
 //! What a process's open files tell: that it reads one only to copy it, as an editor does for a backup, or to replace it.
 
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::Path;
 
 use bstr::ByteSlice;
 
 use super::descriptors::{Descriptor, descriptors};
 use super::{Caller, Callers, ProcessId};
-use crate::rules::RepoPath;
+use crate::rules::{LIMITS, RepoPath};
 use crate::system::syscalls;
-
-/// A copy reads its source within this long of making its target.
-pub const COPYING_TIME: Duration = Duration::from_secs(2);
 
 impl Callers {
     pub fn has_open(&self, caller: &Caller, path: &RepoPath) -> bool {
@@ -19,23 +15,38 @@ impl Callers {
         caller.process.id.descriptors().any(|descriptor| descriptor.target().as_ref() == Some(&file))
     }
 
-    /// The file that a new one is to be renamed over, as by `sed -i`: the one beside it that the program was told to
-    /// open and has open, or that it is named after.
+    /// Finds the file that a new one is to be renamed over. That is the one beside it that the program was given by
+    /// name and has open, as with `sed -i`. Failing that, it is the one that the new file is named after.
     pub fn is_replacing(&self, caller: &Caller, new: &RepoPath) -> Option<RepoPath> {
-        let is_named = |path: &RepoPath| caller.process.args.iter().skip(1).any(|arg| arg.ends_with(path.name()));
-        let in_checkout =
-            |file: PathBuf| RepoPath::new(file.strip_prefix(&self.root).ok()?.as_os_str().as_encoded_bytes()).ok();
-        let open = caller.process.id.descriptors().filter_map(|descriptor| in_checkout(descriptor.target()?));
-        let namesake = new.as_bytes().rsplit_once_str(".tmp.").and_then(|(file, _)| RepoPath::new(file).ok());
-        open.filter(|path| path.parent() == new.parent() && is_named(path))
-            .last()
-            .filter(|_| !is_named(new))
-            .or(namesake)
+        let mut replaced = None;
+        for descriptor in caller.process.id.descriptors() {
+            if let Some(path) = self.path_in_checkout(descriptor)
+                && path.parent() == new.parent()
+                && is_among_arguments(caller, &path)
+            {
+                replaced = Some(path);
+            }
+        }
+        // A new file that the program was given by name is its output, and no temporary file.
+        if replaced.is_some() && !is_among_arguments(caller, new) {
+            return replaced;
+        }
+        let (namesake, _) = new.as_bytes().rsplit_once_str(".tmp.")?;
+        RepoPath::new(namesake).ok()
+    }
+
+    fn path_in_checkout(&self, descriptor: Descriptor) -> Option<RepoPath> {
+        let file = descriptor.target()?;
+        RepoPath::new(file.strip_prefix(&self.root).ok()?.as_os_str().as_encoded_bytes()).ok()
     }
 }
 
+fn is_among_arguments(caller: &Caller, path: &RepoPath) -> bool {
+    caller.process.args.iter().skip(1).any(|arg| arg.ends_with(path.name()))
+}
+
 impl ProcessId {
-    /// Its descriptors, but for the three standard ones.
+    /// Lists its descriptors, apart from the three standard ones.
     fn descriptors(&self) -> impl Iterator<Item = Descriptor> {
         descriptors(self.pid).filter(|descriptor| !descriptor.is_standard_stream())
     }
@@ -54,5 +65,5 @@ impl ProcessId {
 /// An editor may hold an empty log open for hours. This takes what the kernel has cached, so it asks no FUSE daemon.
 fn is_fresh_file(descriptor: &Path) -> bool {
     let Ok(stat) = syscalls::cached_stat(descriptor) else { return false };
-    stat.is_file && stat.changed.elapsed().unwrap_or_default() < COPYING_TIME
+    stat.is_file && stat.changed.elapsed().unwrap_or_default() < LIMITS.next_step
 }

@@ -1,11 +1,11 @@
-//! The agent harnesses that ortak knows by sight.
+//! The agent harnesses that ortak recognises, and the names and paths by which it does so.
 
 use std::os::unix::ffi::OsStrExt;
 
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
-use super::known::{Trait, is_any};
+use super::known::{Kind, is_any};
 use super::{Process, ProcessId, program};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum, strum::EnumString)]
@@ -21,38 +21,60 @@ pub enum Harness {
 }
 
 struct Profile {
-    /// As its makers write it.
+    /// Its name, as its makers write it.
     title: &'static str,
     /// What its processes are called, its command first.
     programs: &'static [&'static str],
-    /// What has the conversation's id in its shells.
+    /// The variable that has the conversation's id in its shells.
     tag_variable: &'static str,
-    /// Whether each of its shells has that.
+    /// Whether each of its shells has an id there that its hooks name too.
     tags_every_shell: bool,
 }
 
-/// Set by ortak's plugins.
+/// ortak's plugins set this variable, for the harnesses that have none of their own.
 const OWN_TAG: &str = "ORTAK_CONVERSATION";
+
+/// What `/proc/PID/comm` says of a harness that Node runs.
+const NODE_THREADS: [&str; 2] = ["node", "MainThread"];
 
 impl Harness {
     pub const ALL: [Self; 6] = [Self::Claude, Self::Codex, Self::OpenCode, Self::Copilot, Self::Gemini, Self::Pi];
 
     fn profile(&self) -> Profile {
-        let (title, programs, tag_variable, tags_every_shell): (_, &[_], _, _) = match self {
-            Self::Claude => ("Claude Code", &["claude", "claude.exe"], "CLAUDE_CODE_SESSION_ID", true),
-            Self::Codex => (
-                "Codex",
-                &["codex", "codex.js", "codex-linux-sandbox", "codex-code-mode-host"],
-                "CODEX_THREAD_ID",
-                true,
-            ),
-            Self::OpenCode => ("OpenCode", &["opencode", "opencode.exe", ".opencode"], OWN_TAG, true),
-            // A subagent's shell has an id that no hook names.
-            Self::Copilot => ("Copilot CLI", &["copilot"], "COPILOT_AGENT_SESSION_ID", false),
-            Self::Gemini => ("Gemini CLI", &["gemini", "gemini.js"], OWN_TAG, false),
-            Self::Pi => ("pi", &["pi"], OWN_TAG, true),
-        };
-        Profile { title, programs, tag_variable, tags_every_shell }
+        match self {
+            Self::Claude => Profile {
+                title: "Claude Code",
+                programs: &["claude", "claude.exe"],
+                tag_variable: "CLAUDE_CODE_SESSION_ID",
+                tags_every_shell: true,
+            },
+            Self::Codex => Profile {
+                title: "Codex",
+                programs: &["codex", "codex.js", "codex-linux-sandbox", "codex-code-mode-host"],
+                tag_variable: "CODEX_THREAD_ID",
+                tags_every_shell: true,
+            },
+            Self::OpenCode => Profile {
+                title: "OpenCode",
+                programs: &["opencode", "opencode.exe", ".opencode"],
+                tag_variable: OWN_TAG,
+                tags_every_shell: true,
+            },
+            Self::Copilot => Profile {
+                title: "Copilot CLI",
+                programs: &["copilot"],
+                tag_variable: "COPILOT_AGENT_SESSION_ID",
+                // A subagent's shell has an id that no hook names.
+                tags_every_shell: false,
+            },
+            Self::Gemini => Profile {
+                title: "Gemini CLI",
+                programs: &["gemini", "gemini.js"],
+                tag_variable: OWN_TAG,
+                tags_every_shell: false,
+            },
+            Self::Pi => Profile { title: "pi", programs: &["pi"], tag_variable: OWN_TAG, tags_every_shell: true },
+        }
     }
 
     pub fn title(&self) -> &'static str {
@@ -88,7 +110,7 @@ impl Harness {
 
     /// The harness that this process is, or is a launcher or helper of.
     pub(super) fn of(process: &Process) -> Option<Self> {
-        if Trait::Searcher.fits(process.program.as_bytes()) || program::is_shell(process) {
+        if Kind::Searcher.fits(process.program.as_bytes()) || program::is_shell(process) {
             return None;
         }
         let exe = process.exe.as_os_str().as_bytes();
@@ -98,17 +120,25 @@ impl Harness {
         {
             return Some(Self::Claude);
         }
-        let named =
-            Self::named(process.program.as_bytes()).or_else(|| Self::named(process.exe.file_name()?.as_bytes()));
-        // Other programs have these names too.
-        named.filter(|harness| !matches!(harness, Self::Gemini | Self::Pi) || program::is_javascript(process))
+        let harness =
+            Self::named(process.program.as_bytes()).or_else(|| Self::named(process.exe.file_name()?.as_bytes()))?;
+        // Other programs have these two names too.
+        if matches!(harness, Self::Gemini | Self::Pi) && !program::is_javascript(process) {
+            return None;
+        }
+        Some(harness)
+    }
+
+    /// Whether a process whose `/proc/PID/comm` says this is worth a closer look.
+    pub(super) fn may_be_called(comm: &[u8]) -> bool {
+        Self::ALL.iter().map(Self::name).chain(NODE_THREADS).any(|name| comm.contains_str(name))
     }
 
     fn named(name: &[u8]) -> Option<Self> {
-        let is_release = name.starts_with(b"codex-") && name.contains_str("-unknown-linux-");
-        Self::ALL
-            .into_iter()
-            .find(|harness| is_any(name, harness.profile().programs))
-            .or(is_release.then_some(Self::Codex))
+        // Codex's release archives name the binary after its platform.
+        if name.starts_with(b"codex-") && name.contains_str("-unknown-linux-") {
+            return Some(Self::Codex);
+        }
+        Self::ALL.into_iter().find(|harness| is_any(name, harness.profile().programs))
     }
 }

@@ -6,71 +6,105 @@ use super::process::Status;
 use super::{Harness, Process, ProcessId, names, program};
 use crate::rules::SessionName;
 
-/// Its helpers, its main process and its launcher.
+/// One running harness: its helpers, its main process and its launcher.
 pub struct Instance {
     pub harness: Harness,
-    /// Each with its place in the lineage, innermost first. Never empty.
-    processes: Vec<(usize, ProcessId)>,
-    /// The last of `processes` has the environment of whoever first started it.
+    /// The innermost comes first. There is always at least one.
+    members: Vec<Member>,
+    /// If it is shared, its outermost member has the environment of whoever first started it, and not the caller's.
     pub sharing: Option<Sharing>,
+}
+
+/// One of an instance's processes.
+#[derive(Clone, Copy)]
+pub struct Member {
+    pub id: ProcessId,
+    /// Its index in the caller's lineage.
+    pub depth: usize,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Sharing {
-    /// Runs the conversations of all its clients: Codex's daemon, `opencode serve`.
+    /// It runs the conversations of all its clients, as Codex's daemon and `opencode serve` do.
     Server,
-    /// Runs one conversation, for Claude Code's background service.
+    /// It runs one conversation for Claude Code's background service.
     Worker,
 }
 
 impl Sharing {
     pub fn of(harness: Harness, process: &Process) -> Option<Self> {
-        // Claude Code's workers write their command line over the real one.
-        let words = || process.args.iter().flat_map(|arg| arg.split(|&byte| byte == b' '));
-        let has = |word: &str| process.args.iter().any(|arg| arg == word);
-        let command = process.args.get(1).map_or(&b""[..], |arg| arg);
         match harness {
-            Harness::Claude => matches!(words().nth(1), Some(b"bg-spare" | b"--bg-spare")).then_some(Self::Worker),
-            Harness::Codex => (has("app-server") && has("--listen") && !has("stdio://")).then_some(Self::Server),
-            Harness::OpenCode => matches!(command, b"serve" | b"web").then_some(Self::Server),
+            Harness::Claude if is_claudes_worker(process) => Some(Self::Worker),
+            Harness::Codex if is_codex_server(process) => Some(Self::Server),
+            Harness::OpenCode if is_opencode_server(process) => Some(Self::Server),
             _ => None,
         }
     }
 }
 
+/// Claude Code's workers write a title over their command line, so one argument may hold several words.
+fn is_claudes_worker(process: &Process) -> bool {
+    let mut words = process.args.iter().flat_map(|arg| arg.split(|&byte| byte == b' '));
+    matches!(words.nth(1), Some(b"bg-spare" | b"--bg-spare"))
+}
+
+fn is_codex_server(process: &Process) -> bool {
+    process.has_any_argument(&["app-server"])
+        && process.has_any_argument(&["--listen"])
+        && !process.has_any_argument(&["stdio://"])
+}
+
+fn is_opencode_server(process: &Process) -> bool {
+    process.args.get(1).is_some_and(|command| command == "serve" || command == "web")
+}
+
 impl Instance {
-    /// `first` is the process at the start of the lineage.
+    /// The nearest harness at or above `first`, which is the process at the start of the lineage.
     pub fn nearest(first: &Process, lineage: &[Status]) -> Option<Self> {
-        let mut processes = std::iter::once(first.clone()).chain(lineage.iter().skip(1).map(Process::read)).enumerate();
-        let (harness, first) = processes.find_map(|(at, process)| Some((Harness::of(&process)?, (at, process))))?;
-        // Above a shell is whoever started this harness, except that Codex runs its own helpers from its shell.
-        let outer = processes.take_while(|(_, process)| harness == Harness::Codex || !program::is_shell(process));
-        let outer = outer.filter(|(_, process)| Harness::of(process) == Some(harness));
-        let mut instance = Self { harness, processes: Vec::new(), sharing: None };
-        for (at, process) in std::iter::once(first).chain(outer) {
-            instance.processes.push((at, process.id));
-            instance.sharing = Sharing::of(harness, &process).filter(|_| !lineage[at].is_fork);
+        let mut found: Option<Self> = None;
+        for (depth, status) in lineage.iter().enumerate() {
+            let process = if depth == 0 { first.clone() } else { Process::read(status) };
+            // Above a shell is whoever started this harness, except that Codex runs its own helpers from its shell.
+            if let Some(instance) = &found
+                && instance.harness != Harness::Codex
+                && program::is_shell(&process)
+            {
+                break;
+            }
+            let Some(harness) = Harness::of(&process) else { continue };
+            let instance = found.get_or_insert(Self { harness, members: Vec::new(), sharing: None });
+            if harness != instance.harness {
+                continue;
+            }
+            instance.members.push(Member { id: process.id, depth });
+            if !status.is_fork {
+                instance.sharing = Sharing::of(harness, &process);
+            }
             if instance.sharing.is_some() {
                 break;
             }
         }
-        Some(instance)
+        found
     }
 
-    pub fn processes(&self) -> impl Iterator<Item = (usize, ProcessId)> {
-        self.processes.iter().copied()
+    pub fn members(&self) -> impl Iterator<Item = Member> {
+        self.members.iter().copied()
     }
 
-    pub fn outermost(&self) -> (usize, ProcessId) {
-        self.processes[self.processes.len() - 1]
+    pub fn innermost(&self) -> Member {
+        self.members[0]
     }
 
-    /// One that hides its folder is taken to.
+    pub fn outermost(&self) -> Member {
+        self.members[self.members.len() - 1]
+    }
+
+    /// A process whose working folder can't be read is taken to work there.
     pub fn works_in(&self, root: &Path) -> bool {
-        self.processes().any(|(_, process)| process.cwd().is_none_or(|cwd| cwd.starts_with(root)))
+        self.members().any(|member| member.id.cwd().is_none_or(|cwd| cwd.starts_with(root)))
     }
 
     pub fn generated_name(&self) -> SessionName {
-        names::process_name(self.harness.name(), self.outermost().1)
+        names::process_name(self.harness.name(), self.outermost().id)
     }
 }

@@ -1,7 +1,12 @@
-//! Every guess that ortak makes from a program's name.
+//! The names by which ortak recognises a calling program, and what it takes each name to mean.
+//!
+//! Two lists of names are elsewhere. Agent harnesses are in `harness.rs`, and the formatters are the default of a
+//! setting, in `system/config/`. A program's arguments are read in `printer.rs` for those that print lines, in
+//! `instance.rs` and `launchers.rs` for harnesses, and in `system/git/invocation.rs` for git.
 
+/// A kind of program.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Trait {
+pub enum Kind {
     /// Its `>` is made before the command that fills the file, and it never looks at the result of `close`.
     Shell,
     /// It is whichever program it is called as.
@@ -20,9 +25,24 @@ pub enum Trait {
     Searcher,
     /// GNU's build of it fails when `close` does.
     ChecksClose,
+    /// It changes a file's size and writes nothing.
     OnlyResizes,
+    /// It runs JavaScript, as most harnesses need.
+    JavaScript,
     Git,
 }
+
+/// The name of ortak's own commands.
+pub const ORTAK: &str = "ortak";
+
+/// This program copies and then deletes what it can't rename.
+pub const MOVE: &str = "mv";
+
+/// The names of git's own helper programs start with this.
+pub const GIT_HELPER_PREFIX: &str = "git-";
+
+/// With one of these options an editor runs a script, and shows nothing.
+pub const BATCH_OPTIONS: &[&str] = &["-es", "-Es", "-e", "-E", "--headless", "--batch"];
 
 const SHELLS: &[&str] =
     &["sh", "bash", "dash", "zsh", "ash", "ksh", "mksh", "fish", "csh", "tcsh", "yash", "nu", "rbash"];
@@ -33,7 +53,7 @@ pub const SYSTEM_FOLDERS: &[&str] = &["/usr/bin", "/bin"];
 /// The git commands that ignore a failed unlink, and then rename a new file over the old one.
 pub const GIT_REPLACES_ANYWAY: &[&str] = &["apply", "am"];
 
-impl Trait {
+impl Kind {
     #[rustfmt::skip]
     fn names(self) -> &'static [&'static str] {
         match self {
@@ -53,6 +73,7 @@ impl Trait {
             Self::Searcher => &["rg", "grep", "ugrep", "find", "bfs"],
             Self::ChecksClose => &["cat", "cp", "dd", "tee"],
             Self::OnlyResizes => &["truncate", "fallocate"],
+            Self::JavaScript => &["node", "nodejs", "bun"],
             Self::Git => &["git"],
         }
     }
@@ -65,8 +86,9 @@ impl Trait {
 pub struct Multiplexer {
     /// Its server's name in `/proc`.
     pub servers: &'static [&'static str],
-    /// The variable that tells a pane which it is, and its value in the first.
+    /// The variable that tells a pane which one it is.
     pub pane: &'static str,
+    /// That variable's value in the first pane.
     pub first: &'static str,
 }
 
@@ -82,23 +104,33 @@ pub struct Interpreter {
     pub inline: &'static [u8],
     /// Arguments that take the next one as their value.
     pub valued: &'static [&'static str],
+    /// Whether the word `run` may come before the script.
+    pub has_run_command: bool,
+    /// Whether `-mNAME` runs the module of that name.
+    pub has_module_option: bool,
 }
+
+const PLAIN: Interpreter =
+    Interpreter { names: &[], inline: b"", valued: &[], has_run_command: false, has_module_option: false };
 
 pub const INTERPRETERS: &[Interpreter] = &[
     Interpreter {
         names: SHELLS,
         inline: b"cs",
         valued: &["-o", "+o", "-O", "+O", "-eo", "-euo", "--rcfile", "--init-file"],
+        ..PLAIN
     },
-    Interpreter { names: &["python", "pypy"], inline: b"c", valued: &["-W", "-X"] },
+    Interpreter { names: &["python", "pypy"], inline: b"c", valued: &["-W", "-X"], has_module_option: true, ..PLAIN },
     Interpreter {
         names: &["node", "nodejs", "bun", "deno"],
         inline: b"ep",
         valued: &["-r", "--require", "--import", "--loader"],
+        has_run_command: true,
+        ..PLAIN
     },
-    Interpreter { names: &["perl", "ruby"], inline: b"eE", valued: &["-I", "-r"] },
-    Interpreter { names: &["php"], inline: b"r", valued: &["-d", "-c"] },
-    Interpreter { names: &["java"], inline: b"", valued: &["-cp", "-classpath", "--add-opens", "--add-exports"] },
+    Interpreter { names: &["perl", "ruby"], inline: b"eE", valued: &["-I", "-r"], ..PLAIN },
+    Interpreter { names: &["php"], inline: b"r", valued: &["-d", "-c"], ..PLAIN },
+    Interpreter { names: &["java"], valued: &["-cp", "-classpath", "--add-opens", "--add-exports"], ..PLAIN },
 ];
 
 pub fn is_any(name: &[u8], list: &[impl AsRef<str>]) -> bool {

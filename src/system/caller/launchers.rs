@@ -1,7 +1,6 @@
 //! Who started a shared harness's conversation. The shared process has the first launcher's variable, which
 //! says nothing of the others'.
 
-use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -12,18 +11,15 @@ use procfs::Current;
 
 use super::instance::Sharing;
 use super::known::is_any;
-use super::panes::is_lent;
+use super::panes::is_from_server;
 use super::process::{self, Status};
 use super::{Harness, Process, ProcessId, SESSION_VARIABLE, program};
-use crate::rules::{SessionName, normalize};
+use crate::rules::{LIMITS, SessionName, normalize};
 
-/// A server's clients are looked up at most this often, but for a new conversation.
+/// A server's clients are looked up at most this often, except when a conversation starts.
 const CLIENTS_LAST: Duration = Duration::from_secs(1);
 
-/// The command that starts Claude Code's background service has its worker at work within this.
-const FIRST_LAUNCH: Duration = Duration::from_secs(60);
-
-/// With these a harness works in another folder than the one that it is started in.
+/// With these options a harness works in another folder than the one that it is started in.
 const FOLDER_OPTIONS: &[&str] = &["-C", "--cd", "--dir"];
 
 /// A terminal's process, whose conversation runs in a server.
@@ -34,23 +30,41 @@ pub struct Client {
     harness: Harness,
 }
 
+/// Neither of its locks is held across a system call.
 #[derive(Default)]
 pub struct Launchers {
-    /// Neither lock is held across a system call.
-    clients: Mutex<Option<(Instant, Arc<[Client]>)>>,
-    /// Each background service, with the first of its workers to show itself.
-    first_workers: Mutex<Vec<(ProcessId, ProcessId)>>,
+    clients: Mutex<Option<FoundClients>>,
+    first_workers: Mutex<Vec<FirstWorker>>,
+}
+
+#[derive(Clone)]
+struct FoundClients {
+    at: Instant,
+    clients: Arc<[Client]>,
+}
+
+/// A background service of Claude Code's, with the first of its workers to show itself.
+#[derive(PartialEq)]
+struct FirstWorker {
+    service: ProcessId,
+    worker: ProcessId,
 }
 
 impl Launchers {
     pub fn clients(&self, harness: Harness, root: &Path) -> Vec<Client> {
-        let known = self.clients.lock().clone().filter(|(found, _)| found.elapsed() < CLIENTS_LAST);
-        let all = known.map(|(_, all)| all).unwrap_or_else(|| {
-            let all: Arc<[_]> = running(root).filter_map(Client::of).collect();
-            *self.clients.lock() = Some((Instant::now(), Arc::clone(&all)));
-            all
-        });
-        all.iter().filter(|client| client.harness == harness).cloned().collect()
+        self.all_clients(root).iter().filter(|client| client.harness == harness).cloned().collect()
+    }
+
+    fn all_clients(&self, root: &Path) -> Arc<[Client]> {
+        let known = self.clients.lock().clone();
+        if let Some(known) = known
+            && known.at.elapsed() < CLIENTS_LAST
+        {
+            return known.clients;
+        }
+        let clients: Arc<[Client]> = running(root).iter().filter_map(Client::of).collect();
+        *self.clients.lock() = Some(FoundClients { at: Instant::now(), clients: Arc::clone(&clients) });
+        clients
     }
 
     pub fn forget_clients(&self) {
@@ -61,55 +75,85 @@ impl Launchers {
     pub fn is_first_worker(&self, worker: ProcessId) -> bool {
         let Some(service) = worker.parent().and_then(|terminal| terminal.parent()) else { return false };
         let started = Duration::from_secs(service.started / procfs::ticks_per_second());
-        let is_new = procfs::Uptime::current().is_ok_and(|now| now.uptime_duration() < started + FIRST_LAUNCH);
-        let mut first = self.first_workers.lock();
-        if is_new && first.iter().all(|(known, _)| *known != service) {
-            first.push((service, worker));
+        let is_new = procfs::Uptime::current().is_ok_and(|now| now.uptime_duration() < started + LIMITS.slow_step);
+        let mut first_workers = self.first_workers.lock();
+        if is_new && first_workers.iter().all(|known| known.service != service) {
+            first_workers.push(FirstWorker { service, worker });
         }
-        first.contains(&(service, worker))
+        first_workers.contains(&FirstWorker { service, worker })
     }
 }
 
 impl Client {
-    fn of((harness, process): (Harness, Process)) -> Option<Self> {
-        let has = |words: &[&str]| process.args.iter().any(|arg| is_any(arg, words));
-        let is_client = match harness {
-            Harness::Codex => {
-                process.program == "codex"
-                    && !has(&["--no-daemon", "exec", "e", "review", "app-server", "sandbox"])
-                    && !process.args.iter().any(|arg| arg.starts_with(b"--codex-run-as"))
-            }
-            Harness::OpenCode => has(&["attach"]) || process.args.iter().any(|arg| arg.starts_with(b"--attach")),
+    fn of(running: &Running) -> Option<Self> {
+        let process = &running.process;
+        let is_client = match running.harness {
+            Harness::Codex => is_codex_client(process),
+            Harness::OpenCode => is_opencode_client(process),
             _ => false,
         };
-        let is_own = |value: &Vec<u8>| !is_lent(&Status::lineage(process.id), SESSION_VARIABLE, value);
-        let name = || process.id.session_variable().filter(is_own)?.to_str().ok()?.parse().ok();
-        // npm's launcher stays beside the client that it has started.
-        (is_client && !program::is_javascript(&process)).then(|| Self { id: process.id, name: name(), harness })
+        // npm's launcher stays beside the client that it has started, and is no second client.
+        if !is_client || program::is_javascript(process) {
+            return None;
+        }
+        Some(Self { id: process.id, name: own_session(process.id), harness: running.harness })
     }
 }
 
-/// The harnesses' processes that work in the checkout.
-pub fn running(root: &Path) -> impl Iterator<Item = (Harness, Process)> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse::<u32>().ok());
-    // A process's `stat` waits for its `exec`, and its name doesn't.
-    let may_be_harness = |pid: &u32| {
-        let mut names = Harness::ALL.iter().map(Harness::name).chain(["node", "MainThread"]);
-        process::read(*pid, "comm").is_some_and(|own| names.any(|name| own.contains_str(name)))
-    };
-    pids.filter(may_be_harness).filter_map(move |pid| {
-        let status = Status::of(pid).filter(|status| !status.is_fork && !status.exited)?;
-        let process = Process::read(&status);
-        let chosen = process.args.iter().skip_while(|arg| !is_any(arg, FOLDER_OPTIONS)).nth(1);
-        let folder = status.id.cwd()?.join(chosen.map(|folder| folder.to_path_lossy()).unwrap_or_default());
-        normalize(&folder).starts_with(root).then_some((Harness::of(&process)?, process))
-    })
+fn is_codex_client(process: &Process) -> bool {
+    process.program == Harness::Codex.name()
+        && !process.has_any_argument(&["--no-daemon", "exec", "e", "review", "app-server", "sandbox"])
+        && !process.args.iter().any(|arg| arg.starts_with(b"--codex-run-as"))
 }
 
-/// Which harnesses are at work in the checkout. A server with no client is only waiting.
+fn is_opencode_client(process: &Process) -> bool {
+    process.has_any_argument(&["attach"]) || process.args.iter().any(|arg| arg.starts_with(b"--attach"))
+}
+
+/// The session in a process's environment, unless a multiplexer's server has only handed that down.
+fn own_session(process: ProcessId) -> Option<SessionName> {
+    let value = process.session_variable()?;
+    if is_from_server(&Status::lineage(process), SESSION_VARIABLE, &value) {
+        return None;
+    }
+    value.to_str().ok()?.parse().ok()
+}
+
+/// A harness's process that works in the checkout.
+struct Running {
+    harness: Harness,
+    process: Process,
+}
+
+fn running(root: &Path) -> Vec<Running> {
+    process::numbered_entries("/proc").filter_map(|pid| Running::of(pid, root)).collect()
+}
+
+impl Running {
+    fn of(pid: u32, root: &Path) -> Option<Self> {
+        // Reading a process's `stat` waits for its `exec`, so most processes are ruled out by their name first.
+        if !Harness::may_be_called(&process::read(pid, "comm")?) {
+            return None;
+        }
+        let status = Status::of(pid)?;
+        if status.is_fork || status.exited {
+            return None;
+        }
+        let process = Process::read(&status);
+        let mut folder = status.id.cwd()?;
+        if let Some(chosen) = process.args.iter().skip_while(|arg| !is_any(arg, FOLDER_OPTIONS)).nth(1) {
+            folder.push(chosen.to_path_lossy());
+        }
+        if !normalize(&folder).starts_with(root) {
+            return None;
+        }
+        Some(Self { harness: Harness::of(&process)?, process })
+    }
+}
+
+/// Which harnesses are at work in the checkout. A server doesn't count, since with no client it is only waiting.
 pub fn running_harnesses(root: &Path) -> Vec<Harness> {
-    let at_work = running(root).filter(|(harness, process)| Sharing::of(*harness, process) != Some(Sharing::Server));
-    let found: Vec<_> = at_work.map(|(harness, _)| harness).collect();
-    Harness::ALL.into_iter().filter(|harness| found.contains(harness)).collect()
+    let mut at_work = running(root);
+    at_work.retain(|found| Sharing::of(found.harness, &found.process) != Some(Sharing::Server));
+    Harness::ALL.into_iter().filter(|&harness| at_work.iter().any(|found| found.harness == harness)).collect()
 }

@@ -1,14 +1,36 @@
 //! Who is calling: from the thread id in a FUSE request to a session and a kind of program.
 //!
-//! Everything comes from `/proc`, and nothing here resolves a path on the mount.
+//! # Terms
+//!
+//! - A process's **lineage** is the process followed by its ancestors, nearest first.
+//! - A session is **declared** by `ORTAK_SESSION`, `ortak run` or `ortak env`. The nearest declaration in a lineage wins.
+//! - A **harness** is a program that runs agents, such as Claude Code. An **instance** is one running harness, which
+//!   may be several processes. Its **host** is the one among them whose hooks call ortak.
+//! - A **conversation** is one agent's exchange with a model, as hooks report it. One host may hold several. A subagent's
+//!   **lead** is the session that it works for.
+//! - A **tag** is the variable in which a harness tells a shell which conversation it was started for.
+//! - A **lifeline** is the process whose end also ends a session.
+//! - A **printer** is a program such as `cat` or `head`, whose arguments say which lines it prints.
+//!
+//! # Assumptions
+//!
+//! - Everything comes from `/proc` and from hooks. What the daemon calls here resolves no path on the mount, since the
+//!   daemon would then wait for itself.
+//! - A process can end, or run another program, between any two reads. What can't be read is `None`, never an error.
+//! - Callers may be careless, but they don't lie about who they are.
+//!
+//! # Where to start
+//!
+//! [`Callers::identify`] is the way in. `describe.rs` works out a [`Caller`], and `cache.rs` remembers it. Programs are
+//! recognised by the names in `known.rs`, and harnesses by those in `harness.rs`.
 
 mod alive;
-mod brand;
 mod cache;
 mod callers;
-mod census;
 mod conversations;
 mod copying;
+mod declared;
+mod describe;
 mod descriptors;
 mod habits;
 mod harness;
@@ -17,6 +39,7 @@ mod known;
 mod launchers;
 mod names;
 mod naming;
+mod options;
 mod origin;
 mod panes;
 mod pipeline;
@@ -24,16 +47,15 @@ mod printer;
 mod process;
 mod program;
 mod role;
+mod run_mark;
 mod sandbox;
+mod scan;
 mod stderr;
 #[cfg(test)]
 mod tests;
 
-pub use brand::Brand;
 pub use callers::Callers;
-pub use census::{inodes_open_for_writing, processes_beneath, processes_where, writers_beneath};
 pub use conversations::{Conversation, Phase, ToolCall};
-pub use copying::COPYING_TIME;
 pub use descriptors::descriptors;
 pub use habits::Habits;
 pub use harness::Harness;
@@ -44,6 +66,8 @@ pub use pipeline::Printout;
 pub use process::{ProcessId, SESSION_VARIABLE, has_own_proc};
 pub use program::Process;
 pub use role::Role;
+pub use run_mark::Brand;
+pub use scan::{inodes_open_for_writing, processes_beneath, processes_where, writers_beneath};
 pub use stderr::Stderr;
 
 use crate::rules::{Error, SessionName};
@@ -52,13 +76,13 @@ use crate::rules::{Error, SessionName};
 pub struct Caller {
     pub process: Process,
     pub identity: Identity,
-    /// A person's process under `ortak force`.
+    /// Whether it is a person's process under `ortak force`.
     pub forced: bool,
     /// The nearest harness at or above the process.
     pub harness: Option<Harness>,
-    /// That harness's process, where it has hooks and the caller is none of its agents' shells.
+    /// That harness's process, if it has hooks and the caller doesn't come from one of its agents' shells.
     pub host: Option<ProcessId>,
-    /// The process that a generated session ends with.
+    /// If ortak made up the session's name, the process that the session ends with.
     pub lifeline: Option<ProcessId>,
     /// What the model said that the caller's tool call is for.
     pub note: Option<String>,
@@ -69,9 +93,9 @@ pub struct Caller {
     pub formatter: Option<ProcessId>,
     /// The outermost of the process and the ancestors just above it that run the same executable.
     pub family: ProcessId,
-    /// It is the program that its session was started with, which may be a harness that ortak doesn't know.
+    /// Whether it is the program that its session was started with, which may be a harness that ortak doesn't know.
     pub is_first: bool,
-    /// Hooks will tell what the model gets of its output.
+    /// Whether hooks will tell what the model gets of its output.
     pub is_hooked: bool,
     /// The processes that it is a fork of, with no `exec` since.
     pub forked_from: Vec<ProcessId>,
@@ -83,7 +107,7 @@ pub enum Identity {
     Agent(SessionName),
     /// The variable is set to something that can't name a session.
     Unusable(Error),
-    /// The kernel gave no pid, the process is gone, or its name is only a multiplexer's.
+    /// The kernel gave no pid, the process is gone, or its session was only handed down by tmux or screen.
     Unknown,
 }
 
@@ -95,7 +119,9 @@ impl Identity {
 
 impl Caller {
     fn credit(&mut self, found: conversations::Attribution) {
-        (self.identity, self.note, self.origin.call) = (Identity::Agent(found.name), found.note, found.call);
+        self.identity = Identity::Agent(found.name);
+        self.note = found.note;
+        self.origin.call = found.call;
     }
 
     pub fn shares_session_with(&self, other: &Self) -> bool {

@@ -7,7 +7,7 @@ use sha1::{Digest, Sha1};
 use super::ProcessId;
 use crate::rules::SessionName;
 
-/// Leaves out the characters that are easily taken for one another.
+/// It leaves out the characters that are easily taken for one another.
 const ALPHABET: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
 
 /// A fresh name that starts with as much of `prefix` as a name may hold.
@@ -15,7 +15,7 @@ pub fn generate_name(prefix: &str) -> SessionName {
     name(prefix, &RandomState::new().hash_one(std::process::id()).to_le_bytes())
 }
 
-/// The same for as long as the process lives, across remounts too.
+/// A name that stays the same for as long as the process lives, across remounts too.
 pub(super) fn process_name(prefix: &str, process: ProcessId) -> SessionName {
     name(prefix, &Sha1::digest(format!("{} {}", process.pid, process.started)))
 }

@@ -7,12 +7,23 @@ use super::process::Status;
 use super::{Caller, Callers, Harness, Identity, Process, ProcessId, names};
 use crate::rules::SessionName;
 
+/// What is known of whoever started a conversation.
+struct Starter {
+    name: Option<SessionName>,
+    /// The process that the conversation's session ends with.
+    lifeline: Option<ProcessId>,
+}
+
 impl Callers {
-    /// The name that the harness's launcher gave, as far as that is known. `variable` is the harness's own.
+    /// The name that the harness's launcher gave, as far as that is known. `variable` is what the harness's own
+    /// environment declares.
     pub(super) fn given_name(&self, instance: &Instance, variable: Option<SessionName>) -> Option<SessionName> {
         match instance.sharing {
             None => variable,
-            Some(Sharing::Worker) => variable.filter(|_| self.launchers.is_first_worker(instance.outermost().1)),
+            Some(Sharing::Worker) => {
+                let name = variable?;
+                if self.launchers.is_first_worker(instance.outermost().id) { Some(name) } else { None }
+            }
             Some(Sharing::Server) => {
                 name_among(&self.launchers.clients(instance.harness, &self.root), instance.harness, variable)
             }
@@ -22,68 +33,74 @@ impl Callers {
     /// The harness that has started this hook, itself or through a shell.
     pub fn runner_of(&self, hook: &Caller) -> Option<Harness> {
         hook.harness?;
-        Status::lineage(hook.process.id).iter().skip(1).take(2).find_map(|it| Harness::of(&Process::read(it)))
+        let lineage = Status::lineage(hook.process.id);
+        lineage.iter().skip(1).take(2).find_map(|ancestor| Harness::of(&Process::read(ancestor)))
     }
 
     /// Names a conversation whose hook is calling. `earlier` is the name that it had, if it is being resumed.
     pub fn seat(&self, hook: &Caller, id: &str, earlier: Option<SessionName>) -> Option<Conversation> {
-        let seated = |name: SessionName, place| Conversation::new(id.to_owned(), name.clone(), name, place);
         if matches!(hook.identity, Identity::Unusable(_)) {
             return None;
         }
         let lineage = Status::lineage(hook.process.id);
-        let declared = self.declared(&lineage).and_then(Identity::into_agent);
+        let declared = self.declared_session(&lineage);
         let Some(instance) = Instance::nearest(&hook.process, &lineage) else {
-            return Some(seated(declared.clone()?, Place { variable: declared, ..Place::default() }));
+            // A program that ortak doesn't know calls the hook, so only a declared session can name its agent.
+            let name = declared?;
+            let place = Place { variable: Some(name.clone()), ..Place::default() };
+            return Some(Conversation::new(id.to_owned(), name.clone(), name, place));
         };
-        let (at, host) = instance.processes().find(|&(at, _)| !lineage[at].is_fork)?;
-        let variable = self.declared(&lineage[at..]).and_then(Identity::into_agent);
-        let prefix = instance.harness.name();
-        let (given, lifeline) = match instance.sharing {
-            _ if declared.is_some() && declared != variable => (declared, Some(host)),
-            Some(Sharing::Server) => {
-                let (given, client) = self.launcher(&instance, host, variable.clone());
-                (earlier.clone().or(given), client)
+        let host = instance.members().find(|member| !lineage[member.depth].is_fork)?;
+        let variable = self.declared_session(&lineage[host.depth..]);
+
+        let mut lifeline = Some(host.id);
+        let given = if declared.is_some() && declared != variable {
+            // The harness has given the hook another session than its own.
+            declared
+        } else {
+            match instance.sharing {
+                Some(Sharing::Server) => {
+                    let starter = self.starter_on_server(&instance, host.id, variable.clone());
+                    lifeline = starter.lifeline;
+                    earlier.clone().or(starter.name)
+                }
+                Some(Sharing::Worker) => earlier.clone().or(self.given_name(&instance, variable.clone())),
+                None => self.session_by_tag(instance.outermost().id, &lineage, variable.as_ref()).or(variable.clone()),
             }
-            Some(Sharing::Worker) => (earlier.clone().or(self.given_name(&instance, variable.clone())), Some(host)),
-            None => {
-                (self.inherited(instance.outermost().1, &lineage, variable.as_ref()).or(variable.clone()), Some(host))
-            }
         };
-        let unnamed = || match instance.sharing {
-            Some(Sharing::Server) => names::conversation_name(prefix, id),
-            _ => earlier.filter(|name| name.as_str().starts_with(prefix)).unwrap_or(instance.generated_name()),
-        };
-        let name = given.unwrap_or_else(unnamed);
+        let mut name = given.unwrap_or_else(|| made_up_name(&instance, id, earlier));
         // One process may hold several conversations. Those that run at once can't be one agent.
-        let is_rival = |other: &Conversation| other.id != id && other.name == name && other.phase == Phase::InTurn;
-        let is_taken = self.conversations.lock().hosted_by(host).any(is_rival);
-        let name = if is_taken { names::conversation_name(prefix, id) } else { name };
-        Some(seated(name, Place { host: Some(host), variable, lifeline }))
+        if self.is_in_another_turn(host.id, id, &name) {
+            name = names::conversation_name(instance.harness.name(), id);
+        }
+        Some(Conversation::new(id.to_owned(), name.clone(), name, Place { host: Some(host.id), variable, lifeline }))
     }
 
-    /// The name and the process of the client that has just started a conversation, where only one can have.
-    fn launcher(
-        &self,
-        instance: &Instance,
-        server: ProcessId,
-        variable: Option<SessionName>,
-    ) -> (Option<SessionName>, Option<ProcessId>) {
+    /// Whether another of the host's conversations is in a turn under this name.
+    fn is_in_another_turn(&self, host: ProcessId, id: &str, name: &SessionName) -> bool {
+        let conversations = self.conversations.lock();
+        conversations.hosted_by(host).any(|other| other.id != id && other.name == *name && other.phase == Phase::InTurn)
+    }
+
+    /// Finds the client that has just started a conversation on this server, where only one can have.
+    fn starter_on_server(&self, instance: &Instance, server: ProcessId, mut variable: Option<SessionName>) -> Starter {
         self.launchers.forget_clients();
         let mut clients = self.launchers.clients(instance.harness, &self.root);
         let conversations = self.conversations.lock();
-        let hosted = conversations.hosted_by(server);
-        let is_busy = |client: &Client| {
-            hosted.clone().any(|known| known.phase == Phase::InTurn && known.place.lifeline == Some(client.id))
-        };
-        let is_new = |client: &Client| hosted.clone().all(|known| known.place.lifeline != Some(client.id));
-        // A turn that was interrupted still looks busy, so that only ever speaks for a client that has yet to start.
-        if clients.iter().any(is_new) {
-            clients.retain(|client| !is_busy(client));
+        let hosted: Vec<_> = conversations.hosted_by(server).collect();
+        // A turn that was interrupted still looks busy. So busy clients are ruled out only if there is one that has
+        // yet to start a conversation.
+        if clients.iter().any(|client| !hosted.iter().any(|known| is_started_by(known, client))) {
+            clients.retain(|client| {
+                !hosted.iter().any(|known| is_started_by(known, client) && known.phase == Phase::InTurn)
+            });
         }
-        let variable = variable.filter(|_| hosted.clone().next().is_none());
-        let sole = if let [client] = &clients[..] { Some(client.id) } else { None };
-        (name_among(&clients, instance.harness, variable), sole)
+        // The server's own variable speaks only for its first conversation.
+        if !hosted.is_empty() {
+            variable = None;
+        }
+        let lifeline = if let [client] = &clients[..] { Some(client.id) } else { None };
+        Starter { name: name_among(&clients, instance.harness, variable), lifeline }
     }
 
     /// Takes in a conversation, which may change whose any process is.
@@ -93,12 +110,32 @@ impl Callers {
     }
 }
 
-/// The name that all of a server's clients have. The server's own counts where none has any, unless it is
-/// only what Codex's daemon was left with by an earlier client.
-fn name_among(clients: &[Client], harness: Harness, variable: Option<SessionName>) -> Option<SessionName> {
-    match clients.first().map(|first| &first.name) {
-        None => variable,
-        Some(name) if clients.iter().any(|client| client.name != *name) => None,
-        Some(name) => name.clone().or(variable.filter(|_| harness == Harness::OpenCode)),
+fn is_started_by(conversation: &Conversation, client: &Client) -> bool {
+    conversation.place.lifeline == Some(client.id)
+}
+
+/// The name of a conversation that nobody has named. A resumed one keeps a name that was made up for it before.
+fn made_up_name(instance: &Instance, id: &str, earlier: Option<SessionName>) -> SessionName {
+    let prefix = instance.harness.name();
+    if instance.sharing == Some(Sharing::Server) {
+        return names::conversation_name(prefix, id);
     }
+    match earlier {
+        Some(name) if name.as_str().starts_with(prefix) => name,
+        _ => instance.generated_name(),
+    }
+}
+
+/// The name that all of a server's clients have. `variable` is the server's own, which counts if it has no clients.
+fn name_among(clients: &[Client], harness: Harness, variable: Option<SessionName>) -> Option<SessionName> {
+    let Some(first) = clients.first() else { return variable };
+    if clients.iter().any(|client| client.name != first.name) {
+        return None;
+    }
+    // Someone starts OpenCode's server on purpose, so its name holds for clients that have none. Codex's daemon has
+    // only what an earlier client left it with.
+    if first.name.is_none() && harness == Harness::OpenCode {
+        return variable;
+    }
+    first.name.clone()
 }

@@ -11,7 +11,7 @@ use super::process::Status;
 /// The most processes that are kept of a chain, from its outer end.
 const MAX_CHAIN: usize = 12;
 
-/// A stored format.
+/// The journal stores this, so its fields are part of the store's format.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Origin {
     /// The harness's id for the tool call, where hooks tell.
@@ -27,12 +27,19 @@ impl Origin {
         Duration::from(clock_gettime(ClockId::CLOCK_BOOTTIME).ok()?).checked_sub(started)
     }
 
-    /// `lineage` stops short of any harness.
+    /// `lineage` must stop short of any harness.
     pub(super) fn of(lineage: &[Status]) -> Self {
-        let Some(own) = lineage.first() else { return Self::default() };
+        let Some((own, ancestors)) = lineage.split_first() else { return Self::default() };
         let variable = own.id.session_variable();
-        let length =
-            1 + lineage[1..].iter().take_while(|it| it.job == own.job && it.id.session_variable() == variable).count();
-        Self { call: None, chain: lineage.iter().take(length).rev().take(MAX_CHAIN).map(|status| status.id).collect() }
+        let mut chain = vec![own.id];
+        for ancestor in ancestors {
+            if ancestor.job != own.job || ancestor.id.session_variable() != variable {
+                break;
+            }
+            chain.push(ancestor.id);
+        }
+        chain.reverse();
+        chain.truncate(MAX_CHAIN);
+        Self { call: None, chain }
     }
 }

@@ -6,9 +6,12 @@ use super::process::Status;
 /// Whoever starts a server has its first pane open within this many seconds.
 const FIRST_PANE: u64 = 5;
 
-/// Only the server is a fork, of the client that started it.
+/// The multiplexer whose server this is. A client has the same name, but only the server is a fork.
 fn multiplexer(server: &Status) -> Option<&'static Multiplexer> {
-    MULTIPLEXERS.iter().find(|known| server.is_fork && known.servers.contains(&&*server.name))
+    if !server.is_fork {
+        return None;
+    }
+    MULTIPLEXERS.iter().find(|known| known.servers.contains(&server.name.as_str()))
 }
 
 pub fn is_server(status: &Status) -> bool {
@@ -16,13 +19,20 @@ pub fn is_server(status: &Status) -> bool {
 }
 
 /// Whether a process in this lineage has that value only because a server above it does.
-pub fn is_lent(lineage: &[Status], variable: &str, value: &[u8]) -> bool {
-    lineage.windows(2).any(|pair| {
-        let (pane, server) = (&pair[0], &pair[1]);
-        multiplexer(server).is_some_and(|known| {
-            let is_first = pane.id.variable(known.pane).as_deref() == Some(known.first.as_bytes())
-                && pane.id.started <= server.id.started + FIRST_PANE * procfs::ticks_per_second();
-            !is_first && server.id.variable(variable).as_deref() == Some(value)
-        })
-    })
+pub fn is_from_server(lineage: &[Status], variable: &str, value: &[u8]) -> bool {
+    for (pane, server) in lineage.iter().zip(lineage.iter().skip(1)) {
+        if let Some(multiplexer) = multiplexer(server)
+            && !is_first_pane(multiplexer, pane, server)
+            && server.id.variable(variable).as_deref() == Some(value)
+        {
+            return true;
+        }
+    }
+    false
+}
+
+/// The first pane was opened by whoever started the server, so the server's environment is rightly its own.
+fn is_first_pane(multiplexer: &Multiplexer, pane: &Status, server: &Status) -> bool {
+    pane.id.variable(multiplexer.pane).as_deref() == Some(multiplexer.first.as_bytes())
+        && pane.id.started <= server.id.started + FIRST_PANE * procfs::ticks_per_second()
 }

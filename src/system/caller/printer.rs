@@ -1,12 +1,73 @@
-//! Which lines `cat`, `nl`, `bat`, `head`, `tail` and `sed` print, by their arguments. Pure. What can't be parsed
-//! prints nothing.
+//! Which lines `cat`, `nl`, `bat`, `head`, `tail` and `sed` print, by their arguments.
+//!
+//! Nothing here does any I/O. A command line that isn't wholly understood is taken to print nothing.
 
 use std::ops::Range;
 
 use bstr::{BString, ByteSlice};
 
-use super::known::Trait;
+use super::known::Kind;
+use super::options::{Arguments, Syntax, number};
 use super::{Process, program};
+
+const CAT: Syntax = Syntax {
+    flags: b"AbeEnstTuv",
+    valued: b"",
+    long: &[
+        ("number", b'n'),
+        ("number-nonblank", b'b'),
+        ("show-all", b'A'),
+        ("show-ends", b'E'),
+        ("show-tabs", b'T'),
+        ("show-nonprinting", b'v'),
+        ("squeeze-blank", b's'),
+    ],
+    has_bare_count: false,
+};
+
+const NL: Syntax = Syntax {
+    flags: b"p",
+    valued: b"bnwivlSs",
+    long: &[("body-numbering", b'b'), ("number-format", b'n'), ("number-width", b'w'), ("number-separator", b's')],
+    has_bare_count: false,
+};
+
+/// The options that only change how lines look all stand for `-l`, whose value is ignored.
+const BAT: Syntax = Syntax {
+    flags: b"pnAP",
+    valued: b"lr",
+    long: &[
+        ("plain", b'p'),
+        ("number", b'n'),
+        ("show-all", b'A'),
+        ("no-pager", b'P'),
+        ("language", b'l'),
+        ("style", b'l'),
+        ("paging", b'l'),
+        ("color", b'l'),
+        ("theme", b'l'),
+        ("wrap", b'l'),
+        ("line-range", b'r'),
+    ],
+    has_bare_count: false,
+};
+
+const HEAD_AND_TAIL: Syntax = Syntax {
+    flags: b"qvfF",
+    valued: b"n",
+    long: &[("lines", b'n'), ("quiet", b'q'), ("silent", b'q'), ("verbose", b'v'), ("follow", b'f')],
+    has_bare_count: true,
+};
+
+const SED: Syntax = Syntax {
+    flags: b"nEru",
+    valued: b"e",
+    long: &[("quiet", b'n'), ("silent", b'n'), ("expression", b'e'), ("regexp-extended", b'E'), ("unbuffered", b'u')],
+    has_bare_count: false,
+};
+
+/// A pager with no terminal copies its input, as `cat` does.
+const PAGER: Syntax = Syntax { flags: b"FKNRSXr", valued: b"", long: &[], has_bare_count: false };
 
 /// A place between lines, counted from one end of the input.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -15,183 +76,217 @@ enum Edge {
     Bottom(usize),
 }
 
-const ALL: (Edge, Edge) = (Edge::Top(0), Edge::Bottom(0));
+const START: Edge = Edge::Top(0);
+const END: Edge = Edge::Bottom(0);
+
+/// The lines between two edges.
+#[derive(Debug, Clone, Copy, PartialEq)]
+struct Span {
+    from: Edge,
+    to: Edge,
+}
+
+const ALL: Span = Span { from: START, to: END };
 
 /// One program of a pipeline.
 #[derive(Debug, PartialEq)]
 pub struct Printer {
-    spans: Vec<(Edge, Edge)>,
-    /// It reads no further.
-    limit: usize,
-    /// Its output has lines added or left out, so a later program's numbers mean something else.
+    spans: Vec<Span>,
+    /// The line after which it stops reading, as with `sed 5q`.
+    last_line: Option<usize>,
+    /// Whether its output has lines added or left out, so that a later program's numbers mean something else.
     renumbers: bool,
-    /// It is given no file.
+    /// Whether it is given no file, and so reads its standard input.
     pub reads_its_input: bool,
-}
-
-/// The options, each with its value, and the operands.
-type Words<'a> = (Vec<(u8, &'a [u8])>, Vec<&'a [u8]>);
-
-/// `known` has the letters of the options, with `:` after one that takes a value. `long` gives other names for
-/// those, as `name=letter`.
-fn words<'a>(args: &'a [BString], known: &str, long: &str) -> Option<Words<'a>> {
-    let takes_value = |letter: u8| known.as_bytes().find_byte(letter).map(|at| known[at + 1..].starts_with(':'));
-    let (mut options, mut operands, mut args) = (Vec::new(), Vec::new(), args.iter().map(|arg| arg.as_slice()));
-    while let Some(arg) = args.next() {
-        match arg {
-            b"--" => operands.extend(args.by_ref()),
-            [b'-', b'-', option @ ..] => {
-                let (name, value) = option.split_once_str("=").map_or((option, None), |(name, it)| (name, Some(it)));
-                let letter =
-                    long.split(' ').find_map(|it| it.as_bytes().strip_prefix(name)?.strip_prefix(b"=")?.first())?;
-                options.push((*letter, if takes_value(*letter)? { value.or_else(|| args.next())? } else { &[] }));
-            }
-            [b'-', count @ ..] if known.contains('#') && number(count).is_some() => options.push((b'n', count)),
-            [b'-', letters @ ..] if !letters.is_empty() => {
-                for (at, &letter) in letters.iter().enumerate() {
-                    if takes_value(letter).filter(|_| letter != b':')? {
-                        options.push((
-                            letter,
-                            Some(&letters[at + 1..]).filter(|it| !it.is_empty()).or_else(|| args.next())?,
-                        ));
-                        break;
-                    }
-                    options.push((letter, &[]));
-                }
-            }
-            _ => operands.push(arg),
-        }
-    }
-    Some((options, operands))
-}
-
-fn number(text: &[u8]) -> Option<usize> {
-    text.iter().all(u8::is_ascii_digit).then(|| text.to_str().ok()?.parse().ok())?
 }
 
 impl Printer {
     pub fn of(process: &Process) -> Option<Self> {
-        let args = program::invocation(process).1;
-        program::binary_names(process).find_map(|name| match name {
-            _ if Trait::Cat.fits(name) => Self::copying(
-                args,
-                "AbeEnstTuv",
-                "number=n number-nonblank=b show-all=A show-ends=E show-tabs=T show-nonprinting=v squeeze-blank=s",
-            ),
-            _ if Trait::Nl.fits(name) => Self::copying(
-                args,
-                "b:n:w:i:v:l:S:ps:",
-                "body-numbering=b number-format=n number-width=w number-separator=s",
-            ),
-            _ if Trait::Bat.fits(name) => Self::bat(args),
-            _ if Trait::Head.fits(name) => Self::end(args, true),
-            _ if Trait::Tail.fits(name) => Self::end(args, false),
-            _ if Trait::Sed.fits(name) => Self::sed(args),
-            _ if Trait::Pager.fits(name) => Self::copying(args, "FKNRSXr", ""),
-            _ => None,
-        })
+        let args = program::call(process).args;
+        program::binary_names(process).find_map(|name| Self::named(name, args))
     }
 
-    fn new(spans: Vec<(Edge, Edge)>, operands: &[&[u8]], renumbers: bool) -> Self {
-        let renumbers = renumbers || operands.len() > 1 || spans.len() > 1;
-        Self { spans, limit: usize::MAX, renumbers, reads_its_input: matches!(operands, [] | [b"-"]) }
+    fn named(name: &[u8], args: &[BString]) -> Option<Self> {
+        if Kind::Cat.fits(name) {
+            Self::whole(args, &CAT)
+        } else if Kind::Nl.fits(name) {
+            Self::whole(args, &NL)
+        } else if Kind::Pager.fits(name) {
+            Self::whole(args, &PAGER)
+        } else if Kind::Bat.fits(name) {
+            Self::bat(args)
+        } else if Kind::Head.fits(name) {
+            Self::head_or_tail(args, head_span)
+        } else if Kind::Tail.fits(name) {
+            Self::head_or_tail(args, tail_span)
+        } else if Kind::Sed.fits(name) {
+            Self::sed(args)
+        } else {
+            None
+        }
     }
 
-    fn copying(args: &[BString], known: &str, long: &str) -> Option<Self> {
-        let (options, operands) = words(args, known, long)?;
-        Some(Self::new(vec![ALL], &operands, options.contains(&(b's', &[]))))
+    fn new(spans: Vec<Span>, files: &[&[u8]]) -> Self {
+        let renumbers = files.len() > 1 || spans.len() > 1;
+        Self { spans, last_line: None, renumbers, reads_its_input: matches!(files, [] | [b"-"]) }
+    }
+
+    /// Reads the arguments of a program that prints every line.
+    fn whole(args: &[BString], syntax: &Syntax) -> Option<Self> {
+        let args = Arguments::parse(args, syntax)?;
+        let mut printer = Self::new(vec![ALL], &args.operands);
+        // `cat -s` leaves out repeated blank lines.
+        if args.has_flag(b's') {
+            printer.renumbers = true;
+        }
+        Some(printer)
     }
 
     fn bat(args: &[BString]) -> Option<Self> {
-        let long =
-            "plain=p number=n show-all=A no-pager=P language=l style=l paging=l color=l theme=l wrap=l line-range=r";
-        let (options, operands) = words(args, "pnAPl:r:", long)?;
-        let span = |range: &[u8]| {
-            let (first, last) = range.split_once_str(":").unwrap_or((range, range));
-            let first = if first.is_empty() { 0 } else { number(first)?.checked_sub(1)? };
-            Some((Edge::Top(first), if last.is_empty() { ALL.1 } else { Edge::Top(number(last)?) }))
-        };
-        let spans: Vec<_> =
-            options.iter().filter(|(letter, _)| *letter == b'r').map(|(_, it)| span(it)).collect::<Option<_>>()?;
-        // Its settings may add a frame.
-        Some(Self::new(if spans.is_empty() { vec![ALL] } else { spans }, &operands, true))
-    }
-
-    /// Each file that `head` or `tail` is given has its own end.
-    fn end(args: &[BString], is_head: bool) -> Option<Self> {
-        let (options, operands) = words(args, "#n:qvfF", "lines=n quiet=q silent=q verbose=v follow=f")?;
-        let span = match (options.iter().rfind(|(letter, _)| *letter == b'n').map_or(&b"10"[..], |it| it.1), is_head) {
-            ([b'-', count @ ..], true) => (ALL.0, Edge::Bottom(number(count)?)),
-            (count, true) => (ALL.0, Edge::Top(number(count)?)),
-            ([b'+', first @ ..], false) => (Edge::Top(number(first)?.saturating_sub(1)), ALL.1),
-            (count, false) => (Edge::Bottom(number(count.strip_prefix(b"-").unwrap_or(count))?), ALL.1),
-        };
-        // `tail +5` is an old way to say `-n +5`.
-        let is_plain = !operands.iter().any(|operand| operand.starts_with(b"+"));
-        is_plain.then(|| Self::new(vec![span], &operands, options.contains(&(b'v', &[]))))
-    }
-
-    fn sed(args: &[BString]) -> Option<Self> {
-        let (options, mut operands) =
-            words(args, "ne:Eru", "quiet=n silent=n expression=e regexp-extended=E unbuffered=u")?;
-        let mut scripts: Vec<_> =
-            options.iter().filter(|(letter, _)| *letter == b'e').map(|(_, script)| *script).collect();
-        if scripts.is_empty() && !operands.is_empty() {
-            scripts.push(operands.remove(0));
+        let args = Arguments::parse(args, &BAT)?;
+        let mut spans = args.values_of(b'r').map(bat_span).collect::<Option<Vec<_>>>()?;
+        if spans.is_empty() {
+            spans.push(ALL);
         }
-        let is_quiet = options.contains(&(b'n', &[]));
-        let (mut spans, mut limit) = (Vec::from_iter((!is_quiet).then_some(ALL)), usize::MAX);
-        let commands = scripts.iter().flat_map(|script| script.split(|byte| b";\n".contains(byte)));
-        for command in commands.map(<[u8]>::trim_ascii).filter(|command| !command.is_empty()) {
-            match command.split_last()? {
-                (b'p', address) if limit == usize::MAX => spans.push(sed_span(address.trim_ascii())?),
-                (b'q', address) => limit = limit.min(number(address.trim_ascii()).filter(|&line| line > 0)?),
+        // Its settings may add a frame.
+        Some(Self { renumbers: true, ..Self::new(spans, &args.operands) })
+    }
+
+    /// These two apply their count to each file that they are given, so several files are no obstacle.
+    fn head_or_tail(args: &[BString], span_of: fn(&[u8]) -> Option<Span>) -> Option<Self> {
+        let args = Arguments::parse(args, &HEAD_AND_TAIL)?;
+        let span = span_of(args.values_of(b'n').last().unwrap_or(b"10"))?;
+        // `tail +5` is an old way to say `-n +5`, which not every `tail` follows.
+        if args.operands.iter().any(|operand| operand.starts_with(b"+")) {
+            return None;
+        }
+        let mut printer = Self::new(vec![span], &args.operands);
+        // `-v` adds a heading.
+        if args.has_flag(b'v') {
+            printer.renumbers = true;
+        }
+        Some(printer)
+    }
+
+    /// Only the commands `p` and `q` are understood, and only with line numbers.
+    fn sed(args: &[BString]) -> Option<Self> {
+        let mut args = Arguments::parse(args, &SED)?;
+        let mut scripts: Vec<_> = args.values_of(b'e').collect();
+        if scripts.is_empty() && !args.operands.is_empty() {
+            scripts.push(args.operands.remove(0));
+        }
+        // sed counts the lines of all its files together.
+        if args.operands.len() > 1 {
+            return None;
+        }
+        let mut spans = if args.has_flag(b'n') { Vec::new() } else { vec![ALL] };
+        let mut last_line: Option<usize> = None;
+        for command in scripts.iter().flat_map(|script| script.split(|byte| b";\n".contains(byte))) {
+            let Some((letter, address)) = command.trim_ascii().split_last() else { continue };
+            match letter {
+                b'p' if last_line.is_none() => spans.push(sed_span(address.trim_ascii())?),
+                b'q' => {
+                    let line = number(address.trim_ascii()).filter(|&line| line > 0)?;
+                    last_line = Some(last_line.map_or(line, |earlier| earlier.min(line)));
+                }
                 _ => return None,
             }
         }
-        // It counts the lines of all its files together.
-        (operands.len() <= 1).then(|| Self { limit, ..Self::new(spans, &operands, false) })
+        Some(Self { last_line, ..Self::new(spans, &args.operands) })
     }
 
-    /// The lines that come out of an input with this many, in order.
-    fn lines(&self, count: usize) -> Vec<Range<usize>> {
-        let place = |edge| match edge {
-            Edge::Top(lines) => count.min(lines).min(self.limit),
-            Edge::Bottom(lines) => count.saturating_sub(lines).min(self.limit),
+    fn prints_everything(&self) -> bool {
+        self.spans == [ALL] && self.last_line.is_none()
+    }
+
+    /// How many lines lie before the edge, in an input that has `count` of them.
+    fn position(&self, edge: Edge, count: usize) -> usize {
+        let position = match edge {
+            Edge::Top(lines) => count.min(lines),
+            Edge::Bottom(lines) => count.saturating_sub(lines),
         };
-        let mut ranges: Vec<_> = self.spans.iter().map(|&(from, to)| place(from)..place(to)).collect();
+        position.min(self.last_line.unwrap_or(count))
+    }
+
+    /// The lines that come out of an input that has `count` of them, in order.
+    fn lines(&self, count: usize) -> Vec<Range<usize>> {
+        let mut ranges: Vec<_> =
+            self.spans.iter().map(|span| self.position(span.from, count)..self.position(span.to, count)).collect();
         ranges.retain(|range| !range.is_empty());
         ranges.sort_unstable_by_key(|range| range.start);
-        ranges.dedup_by(|next, last| (next.start <= last.end).then(|| last.end = last.end.max(next.end)).is_some());
-        ranges
+        let mut merged: Vec<Range<usize>> = Vec::new();
+        for range in ranges {
+            match merged.last_mut() {
+                Some(last) if range.start <= last.end => last.end = last.end.max(range.end),
+                _ => merged.push(range),
+            }
+        }
+        merged
     }
 }
 
-fn sed_span(address: &[u8]) -> Option<(Edge, Edge)> {
-    let (first, last) = address.split_once_str(",").unwrap_or((address, address));
-    let first = match first.trim_ascii() {
-        b"" => return address.is_empty().then_some(ALL),
-        b"$" => return Some((Edge::Bottom(1), ALL.1)),
-        first => number(first)?,
+/// `head -n 5` prints the first five lines, and `head -n -5` all but the last five.
+fn head_span(count: &[u8]) -> Option<Span> {
+    let to = match count.strip_prefix(b"-") {
+        Some(left_out) => Edge::Bottom(number(left_out)?),
+        None => Edge::Top(number(count)?),
     };
-    let last = match last.trim_ascii() {
-        b"$" => ALL.1,
+    Some(Span { from: START, to })
+}
+
+/// `tail -n 5` and `tail -n -5` print the last five lines, and `tail -n +5` starts at the fifth.
+fn tail_span(count: &[u8]) -> Option<Span> {
+    let from = match count.strip_prefix(b"+") {
+        Some(first) => Edge::Top(number(first)?.saturating_sub(1)),
+        None => Edge::Bottom(number(count.strip_prefix(b"-").unwrap_or(count))?),
+    };
+    Some(Span { from, to: END })
+}
+
+/// Reads `3`, `3:7`, `3:` or `:7`.
+fn bat_span(range: &[u8]) -> Option<Span> {
+    let (first, last) = range.split_once_str(":").unwrap_or((range, range));
+    let from = if first.is_empty() { START } else { Edge::Top(number(first)?.checked_sub(1)?) };
+    let to = if last.is_empty() { END } else { Edge::Top(number(last)?) };
+    Some(Span { from, to })
+}
+
+/// Reads `3`, `3,7`, `3,+4`, `3,$`, `$`, or no address at all.
+fn sed_span(address: &[u8]) -> Option<Span> {
+    if address.is_empty() {
+        return Some(ALL);
+    }
+    let (first, last) = address.split_once_str(",").unwrap_or((address, address));
+    if first.trim_ascii() == b"$" {
+        return Some(Span { from: Edge::Bottom(1), to: END });
+    }
+    let first = number(first.trim_ascii())?;
+    let to = match last.trim_ascii() {
+        b"$" => END,
         [b'+', more @ ..] => Edge::Top(first.saturating_add(number(more)?)),
         last => Edge::Top(number(last)?.max(first)),
     };
-    Some((Edge::Top(first.checked_sub(1)?), last))
+    Some(Span { from: Edge::Top(first.checked_sub(1)?), to })
 }
 
-/// The lines of a file with this many that come out at the end of a pipeline.
+/// The lines that come out at the end of a pipeline, of a file that has `count` of them.
 pub fn printed(pipeline: &[Printer], count: usize) -> Vec<Range<usize>> {
-    let (mut lines, mut is_renumbered) = (Vec::from_iter(Some(0..count)), false);
+    let whole_file = 0..count;
+    let mut lines = vec![whole_file];
+    let mut is_renumbered = false;
     for printer in pipeline {
-        if printer.spans != [ALL] || printer.limit != usize::MAX {
-            let Some(input) = lines.pop().filter(|_| !is_renumbered) else { return Vec::new() };
-            lines =
-                printer.lines(input.len()).into_iter().map(|it| input.start + it.start..input.start + it.end).collect();
+        if !printer.prints_everything() {
+            if is_renumbered {
+                return Vec::new();
+            }
+            // Nothing has been renumbered, so the input is at most one run of the file's lines.
+            let Some(input) = lines.pop() else { return Vec::new() };
+            let picked = printer.lines(input.len());
+            lines = picked.into_iter().map(|range| input.start + range.start..input.start + range.end).collect();
         }
-        is_renumbered |= printer.renumbers;
+        if printer.renumbers {
+            is_renumbered = true;
+        }
     }
     lines
 }

@@ -12,11 +12,14 @@ use serde::{Deserialize, Serialize};
 /// The environment variable that names a session.
 pub const SESSION_VARIABLE: &str = "ORTAK_SESSION";
 
+/// This is far more than any real chain of processes has. It only keeps the walk finite.
+const MAX_ANCESTORS: usize = 4096;
+
 /// A pid with its start time, which tells it from a later process with the same number.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ProcessId {
     pub pid: u32,
-    /// Clock ticks after boot.
+    /// When it started, in clock ticks after boot.
     pub started: u64,
 }
 
@@ -56,16 +59,24 @@ impl ProcessId {
 #[derive(Debug, Clone)]
 pub(super) struct Status {
     pub id: ProcessId,
-    /// Forked, with no `exec` since.
+    /// Whether it was forked, with no `exec` since.
     pub is_fork: bool,
     /// Where the program and its environment lie in memory. A fork keeps this and an `exec` changes it.
     pub layout: [u64; 3],
     parent: u32,
-    /// Its session, and on a terminal its process group, which is how a shell sets one command apart from the next.
-    pub job: (i32, Option<i32>),
+    pub job: Job,
     pub name: String,
     pub exited: bool,
     pub is_asleep: bool,
+}
+
+/// How a shell sets one command apart from the next.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Job {
+    /// The kernel's session, which has nothing to do with ortak's.
+    session: i32,
+    /// The process group counts only on a terminal, where a shell gives each command its own.
+    group: Option<i32>,
 }
 
 impl Status {
@@ -76,7 +87,7 @@ impl Status {
             is_fork: stat.flags & StatFlags::PF_FORKNOEXEC.bits() != 0,
             layout: [stat.startcode, stat.startstack, stat.env_start.unwrap_or_default()],
             parent: stat.ppid.unsigned_abs(),
-            job: (stat.session, (stat.tty_nr != 0).then_some(stat.pgrp)),
+            job: Job { session: stat.session, group: if stat.tty_nr == 0 { None } else { Some(stat.pgrp) } },
             // A main thread that ends before the others shows as a zombie too.
             exited: matches!(stat.state, 'Z' | 'X') && stat.num_threads <= 1,
             is_asleep: stat.state == 'S',
@@ -84,6 +95,12 @@ impl Status {
         })
     }
 
+    /// The process and its ancestors, nearest first. The list is empty once the process is gone.
+    pub fn lineage(process: ProcessId) -> Vec<Self> {
+        std::iter::successors(process.status(), Self::parent).take(MAX_ANCESTORS).collect()
+    }
+
+    /// The status of the process that has this thread.
     pub fn of_thread(tid: u32) -> Option<Self> {
         Self::of(field(&read(tid, "status")?, "Tgid:")?.parse().ok()?)
     }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use bstr::{BString, ByteSlice};
 
-use super::known::{INTERPRETERS, Trait, is_any};
+use super::known::{self, INTERPRETERS, Kind, is_any};
 use super::process::{ProcessId, Status, read};
 use crate::rules::text;
 
@@ -15,9 +15,9 @@ const MAX_COMMAND_LINE: usize = 2000;
 #[derive(Debug, Clone, Default)]
 pub struct Process {
     pub id: ProcessId,
-    /// A short name; the script's, for an interpreter that runs one.
+    /// A short name that is safe to print. For an interpreter that runs a script, it is the script's.
     pub program: String,
-    /// Empty where the process may not be inspected.
+    /// The path of its binary. It is empty where the process may not be inspected.
     pub exe: PathBuf,
     pub args: Vec<BString>,
 }
@@ -39,7 +39,7 @@ impl Process {
         process
     }
 
-    /// Quoted for a shell, and safe to print.
+    /// The command line, quoted for a shell and safe to print.
     pub fn command_line(&self) -> String {
         let mut line = String::new();
         for arg in &self.args {
@@ -55,11 +55,28 @@ impl Process {
     }
 
     pub fn is_searcher(&self) -> bool {
-        has(self, Trait::Searcher)
+        is_kind(self, Kind::Searcher)
     }
 
     pub fn is_git(&self) -> bool {
-        has(self, Trait::Git)
+        is_kind(self, Kind::Git)
+    }
+
+    /// Whether it is one of the programs that git runs for a part of its work, such as `git-lfs`.
+    pub fn is_git_helper(&self) -> bool {
+        self.program.starts_with(known::GIT_HELPER_PREFIX)
+    }
+
+    pub fn is_ortak(&self) -> bool {
+        self.program == known::ORTAK
+    }
+
+    pub fn is_mv(&self) -> bool {
+        self.program == known::MOVE
+    }
+
+    pub(super) fn has_any_argument(&self, words: &[&str]) -> bool {
+        self.args.iter().any(|arg| is_any(arg, words))
     }
 }
 
@@ -67,8 +84,8 @@ fn file_name(path: &[u8]) -> &[u8] {
     path.rsplit_once_str("/").map_or(path, |(_, name)| name)
 }
 
-/// Without a variant, version or extension: `vim.basic`, `python3.13`, `clang-format-19`, `prettier.cjs`.
-pub fn stem(name: &[u8]) -> &[u8] {
+/// Drops the variant, version or extension from a name such as `vim.basic`, `python3.13` or `clang-format-19`.
+fn stem(name: &[u8]) -> &[u8] {
     let name = name.strip_prefix(b".").unwrap_or(name);
     name.split_once_str(".").map_or(name, |(stem, _)| stem).trim_end_with(|c| c.is_ascii_digit() || c == '-')
 }
@@ -77,49 +94,61 @@ fn exe_name(process: &Process) -> Option<&[u8]> {
     process.exe.file_name().map(OsStrExt::as_bytes)
 }
 
-/// The name that the binary was started under, and the arguments after it.
-pub fn invocation(process: &Process) -> (Option<&[u8]>, &[BString]) {
-    let args = match process.args.as_slice() {
-        [first, rest @ ..] if Trait::MultiCall.fits(file_name(first)) && !rest.is_empty() => rest,
-        args => args,
+/// How a binary was started.
+pub struct Call<'a> {
+    /// The name that it was started under. It is absent if the program has written a title over it.
+    pub name: Option<&'a [u8]>,
+    /// The arguments after that name.
+    pub args: &'a [BString],
+}
+
+pub fn call(process: &Process) -> Call<'_> {
+    // `busybox cat f` counts as `cat f`.
+    let words = match process.args.as_slice() {
+        [first, rest @ ..] if Kind::MultiCall.fits(file_name(first)) && !rest.is_empty() => rest,
+        words => words,
     };
-    let Some((first, rest)) = args.split_first() else { return (None, args) };
-    // A login shell has a dash in front; a name with a space is a title that the program gave itself.
+    let Some((first, args)) = words.split_first() else { return Call { name: None, args: words } };
+    // A login shell has a dash in front of its name.
     let name = file_name(first.strip_prefix(b"--coreutils-prog=").unwrap_or(first)).trim_start_with(|c| c == '-');
+    // A name with a space is a title that the program gave itself.
     let is_title = name.is_empty()
         || name.contains(&b' ')
-        || (first.contains(&b' ') && rest.iter().all(|arg| arg.is_empty()) && !first.starts_with(b"/"));
-    ((!is_title).then_some(name), rest)
+        || (first.contains(&b' ') && args.iter().all(|arg| arg.is_empty()) && !first.starts_with(b"/"));
+    if is_title { Call { name: None, args } } else { Call { name: Some(name), args } }
 }
 
 /// The stems of the binary's names: as it was started, and as its file is called.
 pub fn binary_names(process: &Process) -> impl Iterator<Item = &[u8]> {
-    invocation(process).0.into_iter().chain(exe_name(process)).map(stem)
+    call(process).name.into_iter().chain(exe_name(process)).map(stem)
 }
 
-pub fn has(process: &Process, known: Trait) -> bool {
-    binary_names(process).any(|name| known.fits(name))
+pub fn is_kind(process: &Process, kind: Kind) -> bool {
+    binary_names(process).any(|name| kind.fits(name))
 }
 
 pub fn is_shell(process: &Process) -> bool {
-    has(process, Trait::Shell)
+    is_kind(process, Kind::Shell)
 }
 
 pub fn is_javascript(process: &Process) -> bool {
-    binary_names(process).any(|name| is_any(name, &["node", "nodejs", "bun"]))
+    is_kind(process, Kind::JavaScript)
 }
 
 /// The path of the script, or the module, that an interpreter runs.
 pub fn script(process: &Process) -> Option<&[u8]> {
     let interpreter =
         binary_names(process).find_map(|name| INTERPRETERS.iter().find(|known| is_any(name, known.names)))?;
-    let mut args = invocation(process).1.iter().map(|arg| arg.as_slice());
+    let mut args = call(process).args.iter().map(|arg| arg.as_slice());
     while let Some(arg) = args.next() {
+        if is_any(arg, interpreter.valued) {
+            args.next();
+            continue;
+        }
         match arg {
-            _ if is_any(arg, interpreter.valued) => _ = args.next(),
             b"" | b"-" | b"--eval" | b"--print" | b"--command" => return None,
-            b"run" if interpreter.names.contains(&"bun") => {}
-            [b'-', b'm', module @ ..] if !module.is_empty() && interpreter.names.contains(&"python") => {
+            b"run" if interpreter.has_run_command => {}
+            [b'-', b'm', module @ ..] if !module.is_empty() && interpreter.has_module_option => {
                 return Some(module);
             }
             // The rest of these is a value, not more options.
@@ -132,16 +161,27 @@ pub fn script(process: &Process) -> Option<&[u8]> {
     None
 }
 
-pub fn name(process: &Process) -> Option<&[u8]> {
+fn name(process: &Process) -> Option<&[u8]> {
     let script = script(process).map(file_name).filter(|name| !name.is_empty());
-    script.or_else(|| invocation(process).0).or_else(|| exe_name(process))
+    script.or_else(|| call(process).name).or_else(|| exe_name(process))
 }
 
 /// Whether a list in the settings names this program or its script.
 pub fn is_listed(process: &Process, list: &[String]) -> bool {
-    let name = process.program.as_bytes();
-    let names = || [name, stem(name)].into_iter().chain(exe_name(process)).chain(binary_names(process));
+    if list.is_empty() {
+        return false;
+    }
+    let program = process.program.as_bytes();
+    let mut names = vec![program, stem(program)];
+    names.extend(exe_name(process));
+    names.extend(binary_names(process));
     // A package's entry point often has a name that says nothing, such as `index.js`.
-    let package = script(process).and_then(|path| path.rsplit_once_str("node_modules/")?.1.split_str("/").next());
-    list.iter().any(|listed| names().chain(package).any(|name| name == file_name(listed.as_bytes())))
+    names.extend(npm_package(process));
+    list.iter().any(|listed| names.contains(&file_name(listed.as_bytes())))
+}
+
+/// The package in `node_modules` whose script the process runs.
+fn npm_package(process: &Process) -> Option<&[u8]> {
+    let (_, inside) = script(process)?.rsplit_once_str("node_modules/")?;
+    inside.split_str("/").next()
 }

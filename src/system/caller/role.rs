@@ -1,36 +1,42 @@
 //! What a program's reads count as.
 
-use super::known::{Trait, is_any};
+use super::known::{BATCH_OPTIONS, Kind};
 use super::printer::Printer;
 use super::{Harness, Process, program};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Role {
-    /// Shows the whole file on a terminal, or is said to by the settings, so its read is seeing.
+    /// It shows the whole file on a terminal, or the settings say that it does. Its read counts as seeing.
     Viewer,
-    /// Prints the lines that its arguments say, which are seen if they get out of its pipeline.
+    /// It prints the lines that its arguments say, which are seen if they get out of its pipeline.
     Printer,
-    /// A harness's own process, which also reads what the model never sees.
+    /// It is a harness's own process, which also reads what the model never sees.
     Harness,
     Other,
 }
 
 impl Role {
     pub(super) fn of(process: &Process, viewers: &[String]) -> Self {
-        match () {
-            () if program::is_listed(process, viewers) => Self::Viewer,
-            () if Harness::of(process).is_some() => Self::Harness,
-            () if is_full_screen(process) && process.id.prints_to_terminal() => Self::Viewer,
-            () if Printer::of(process).is_some() => Self::Printer,
-            () => Self::Other,
+        if program::is_listed(process, viewers) {
+            Self::Viewer
+        } else if Harness::of(process).is_some() {
+            Self::Harness
+        } else if is_full_screen(process) && process.id.prints_to_terminal() {
+            Self::Viewer
+        } else if Printer::of(process).is_some() {
+            Self::Printer
+        } else {
+            Self::Other
         }
     }
 }
 
 /// Whether the program takes over the terminal when it has one.
 pub(super) fn is_full_screen(process: &Process) -> bool {
-    let is_batch = process.args.iter().any(|arg| is_any(arg, &["-es", "-Es", "-e", "-E", "--headless", "--batch"]));
-    !is_batch && (program::has(process, Trait::Pager) || program::has(process, Trait::Editor))
+    if process.has_any_argument(BATCH_OPTIONS) {
+        return false;
+    }
+    program::is_kind(process, Kind::Pager) || program::is_kind(process, Kind::Editor)
 }
 
 #[cfg(test)]

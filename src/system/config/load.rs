@@ -10,8 +10,9 @@ use toml::{Table, Value};
 
 use super::{Config, FILE_NAME};
 use crate::rules::{Context, Error, Result, text};
+use crate::system::without_bom;
 
-/// Tables and keys of the settings that name a program to run, which a cloned repository must not choose.
+/// These are the tables and keys of the settings that name a program to run, which a cloned repository must not choose.
 const USER_ONLY: &[(&str, &str)] = &[
     ("publish", "check"),
     ("publish", "hooks"),
@@ -25,25 +26,29 @@ const MAX_BYTES: u64 = 1 << 20;
 impl Config {
     /// The settings for the checkout at `root`, and warnings to show.
     pub fn load(root: &Path) -> Result<(Self, Vec<String>)> {
-        let user = user_file().map(|file| read(&file)).transpose()?.unwrap_or_default();
+        let user = match user_file() {
+            Some(file) => read(&file)?,
+            None => Table::new(),
+        };
         layer(user, read(&root.join(FILE_NAME))?, USER_ONLY)
     }
 }
 
 fn user_file() -> Option<PathBuf> {
-    let chosen = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
-    Some(chosen.or_else(|| Some(std::env::home_dir()?.join(".config")))?.join("ortak/config.toml"))
+    let folder = match std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from) {
+        Some(folder) if folder.is_absolute() => folder,
+        _ => std::env::home_dir()?.join(".config"),
+    };
+    Some(folder.join("ortak/config.toml"))
 }
 
+/// Lays the checkout's settings over the user's. Each one in `user_only` is left out, with a warning.
 fn layer(mut settings: Table, project: Table, user_only: &[(&str, &str)]) -> Result<(Config, Vec<String>)> {
     let mut warnings = Vec::new();
     for (name, table) in project {
         let below = settings.entry(&name).or_insert_with(|| Table::new().into());
-        let (Value::Table(below), Value::Table(table)) = (below, table) else {
-            return Err(
-                Error::new(format!("the setting {name} must be a table")).hint(format!("Write it as [{name}]."))
-            );
-        };
+        let Value::Table(below) = below else { return Err(not_a_table(&name)) };
+        let Value::Table(table) = table else { return Err(not_a_table(&name)) };
         for (key, value) in table {
             if user_only.contains(&(&name, &key)) {
                 warnings.push(format!("{FILE_NAME}: {name}.{key} is ignored, because it decides what program ortak runs. Set it in ~/.config/ortak/config.toml."));
@@ -54,6 +59,10 @@ fn layer(mut settings: Table, project: Table, user_only: &[(&str, &str)]) -> Res
     }
     let config = settings.try_into().map_err(|error| Error::new(format!("the settings don't combine: {error}")))?;
     Ok((config, warnings))
+}
+
+fn not_a_table(name: &str) -> Error {
+    Error::new(format!("the setting {name} must be a table")).hint(format!("Write it as [{name}]."))
 }
 
 /// A missing file is an empty one.
@@ -72,29 +81,38 @@ fn read(file: &Path) -> Result<Table> {
 }
 
 fn parse(file: &Path, bytes: &[u8]) -> Result<Table> {
-    let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
-    let fault = |offset: usize, cause: &str| {
-        let line = 1 + bytes.iter().take(offset).filter(|&&byte| byte == b'\n').count();
-        Error::new(format!("{}, line {line}: {}", file.display(), text::clip(&text::line(cause), 500)))
-            .hint("Correct that line, or remove it to get the default.")
-    };
-    let source = str::from_utf8(bytes).map_err(|error| fault(error.valid_up_to(), "this isn't UTF-8 text"))?;
-    toml::from_str::<Config>(source).and_then(|_| source.parse()).map_err(|error| {
+    let bytes = without_bom(bytes);
+    let source =
+        str::from_utf8(bytes).map_err(|error| fault_at(file, bytes, error.valid_up_to(), "this isn't UTF-8 text"))?;
+    // The values are checked against `Config` now, because after the two files are merged an error has no line.
+    let parsed = toml::from_str::<Config>(source).and_then(|_| source.parse());
+    parsed.map_err(|error| {
         let offset = error.span().map_or(0, |span| span.start);
         let key = key_at(source, offset).unwrap_or_else(|| line_at(source, offset));
-        fault(offset, &format!("{key}: {}", error.message()))
+        fault_at(file, bytes, offset, &format!("{key}: {}", error.message()))
     })
+}
+
+fn fault_at(file: &Path, bytes: &[u8], offset: usize, cause: &str) -> Error {
+    let line = 1 + bytes.iter().take(offset).filter(|&&byte| byte == b'\n').count();
+    Error::new(format!("{}, line {line}: {}", file.display(), text::clip(&text::line(cause), 500)))
+        .hint("Correct that line, or remove it to get the default.")
 }
 
 /// The dotted key whose name or value lies at `offset`.
 fn key_at(source: &str, offset: usize) -> Option<String> {
-    DeTable::parse(source).ok()?.get_ref().iter().find_map(|(name, table)| {
-        let mut settings = table.get_ref().as_table().into_iter().flatten();
-        match settings.find(|(key, value)| (key.span().start..value.span().end).contains(&offset)) {
-            Some((key, _)) => Some(format!("{}.{}", name.get_ref(), key.get_ref())),
-            None => (name.span().contains(&offset) || table.span().start == offset).then(|| name.get_ref().to_string()),
+    let document = DeTable::parse(source).ok()?;
+    for (name, table) in document.get_ref() {
+        for (key, value) in table.get_ref().as_table().into_iter().flatten() {
+            if (key.span().start..value.span().end).contains(&offset) {
+                return Some(format!("{}.{}", name.get_ref(), key.get_ref()));
+            }
         }
-    })
+        if name.span().contains(&offset) || table.span().start == offset {
+            return Some(name.get_ref().to_string());
+        }
+    }
+    None
 }
 
 fn line_at(source: &str, offset: usize) -> String {

@@ -1,4 +1,10 @@
 //! The settings and their defaults.
+//!
+//! There are two files. The user's is `~/.config/ortak/config.toml`, and the checkout's `ortak.toml` overrides it key by
+//! key. The checkout's file may come from a stranger with a clone, so it can't name a program for ortak to run.
+//!
+//! Each value is checked as it is read, so the rest of ortak takes a [`Config`] to be valid. A daemon reads its settings
+//! once, when the mount is made or restarted. `template.toml` says what each setting means.
 
 mod load;
 mod values;
@@ -36,7 +42,7 @@ pub struct Config {
     pub publish: Publish,
     pub line: Line,
     pub arbiter: Arbiter,
-    /// `gate.generated`, compiled at first use.
+    /// The globs of `gate.generated`, which are compiled at their first use.
     #[serde(skip)]
     generated: OnceLock<GlobSet>,
 }
@@ -52,7 +58,7 @@ pub struct Gate {
     pub margin_lines: usize,
     #[serde(deserialize_with = "values::minutes")]
     pub presence_minutes: f64,
-    /// Added to the built-in viewers.
+    /// These are added to the built-in viewers.
     pub viewers: Vec<String>,
     pub formatters: Vec<String>,
     #[serde(deserialize_with = "values::globs")]
@@ -63,12 +69,12 @@ pub struct Gate {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum StaleMode {
-    /// A write that would remove or alter unseen lines.
+    /// It refuses a write that would remove or alter unseen lines.
     #[default]
     Lines,
-    /// Every write to a file with unseen changes.
+    /// It refuses every write to a file with unseen changes.
     File,
-    /// As `Lines`, but a stale copy whose whole content is known is merged where it can be.
+    /// This is like `Lines`, but a stale copy whose whole content is known is merged where it can be.
     Merge,
 }
 
@@ -82,10 +88,10 @@ pub struct Journal {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a [workspace] table")]
 pub struct Workspace {
-    /// Lines as in `.gitignore`.
+    /// Each is a line as in `.gitignore`.
     #[serde(deserialize_with = "values::globs")]
     pub ignore: Vec<String>,
-    /// For the ignored files that agents delete, together.
+    /// How much room the copies of the ignored files that agents delete may take together.
     #[serde(deserialize_with = "values::room")]
     pub keep_deleted_mb: u64,
 }
@@ -147,7 +153,6 @@ impl Default for Arbiter {
 
 impl Default for Gate {
     fn default() -> Self {
-        let words = |list: &str| list.split_whitespace().map(str::to_owned).collect();
         Self {
             stale: StaleMode::default(),
             regions: true,
@@ -160,6 +165,10 @@ impl Default for Gate {
             generated: words(LOCKFILES),
         }
     }
+}
+
+fn words(list: &str) -> Vec<String> {
+    list.split_whitespace().map(str::to_owned).collect()
 }
 
 /// Whether a package manager keeps this file.

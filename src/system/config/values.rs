@@ -12,7 +12,10 @@ fn checked<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     expected: &str,
     is_valid: impl Fn(&T) -> bool,
 ) -> Result<T, D::Error> {
-    T::deserialize(input).ok().filter(is_valid).ok_or_else(|| Error::custom(format!("expected {expected}")))
+    match T::deserialize(input) {
+        Ok(value) if is_valid(&value) => Ok(value),
+        _ => Err(Error::custom(format!("expected {expected}"))),
+    }
 }
 
 pub fn margin<'de, D: Deserializer<'de>>(input: D) -> Result<usize, D::Error> {

@@ -8,7 +8,7 @@ use sha1::{Digest, Sha1};
 use crate::rules::RepoPath;
 use crate::rules::weave::{Body, Mode, Snapshot, Weave};
 
-/// Starts the token of a file whose content is too large to keep.
+/// The token of a file whose content is too large to keep starts with this.
 const LARGE: &str = "large:";
 
 #[derive(Debug, Clone)]
@@ -28,19 +28,20 @@ impl Content {
     }
 
     pub fn new(path: &RepoPath, mode: Mode, bytes: Vec<u8>) -> Self {
-        let (body, blob) =
-            if Body::is_text(&bytes) { (Body::Text(bytes), None) } else { (Body::Whole(token(&bytes)), Some(bytes)) };
-        Self { snapshot: Snapshot { path: path.clone(), mode: Some(mode), body }, blob }
+        let path = path.clone();
+        let mode = Some(mode);
+        if Body::is_text(&bytes) {
+            Self { snapshot: Snapshot { path, mode, body: Body::Text(bytes) }, blob: None }
+        } else {
+            Self { snapshot: Snapshot { path, mode, body: Body::Whole(token(&bytes)) }, blob: Some(bytes) }
+        }
     }
 
-    /// `identity` tells this content from others; `when` tells two saves of it apart.
-    pub fn large(path: &RepoPath, mode: Mode, identity: &str, when: (i64, i64)) -> Self {
-        Snapshot {
-            path: path.clone(),
-            mode: Some(mode),
-            body: Body::Whole(format!("{LARGE}{identity}@{}.{}", when.0, when.1)),
-        }
-        .into()
+    /// `identity` tells this content from others, and `modified` tells two saves of it apart.
+    pub fn large(path: &RepoPath, mode: Mode, identity: &str, modified: (i64, i64)) -> Self {
+        let (seconds, nanoseconds) = modified;
+        let body = Body::Whole(format!("{LARGE}{identity}@{seconds}.{nanoseconds}"));
+        Snapshot { path: path.clone(), mode: Some(mode), body }.into()
     }
 
     /// Whether a weave's line stands for a file that was too large to keep.
@@ -50,21 +51,23 @@ impl Content {
 
     /// When the large file that this token stands for was last modified.
     pub fn large_time(token: &str) -> Option<SystemTime> {
-        let (seconds, nanoseconds) = token.rsplit_once('@')?.1.split_once('.')?;
+        let (_, modified) = token.rsplit_once('@')?;
+        let (seconds, nanoseconds) = modified.split_once('.')?;
         UNIX_EPOCH.checked_add(Duration::new(seconds.parse().ok()?, nanoseconds.parse().ok()?))
     }
 
     /// Whether it and the weave are one large file, and differ in no more than their times.
     pub fn looks_like(&self, weave: &Weave) -> bool {
-        let (Body::Whole(token), Some(&line)) = (&self.snapshot.body, weave.live().first()) else { return false };
-        token.split_once('@').is_some_and(|(identity, _)| {
-            weave.text(line).split_once_str("@").is_some_and(|(other, _)| other == identity.as_bytes())
-        })
+        let Body::Whole(token) = &self.snapshot.body else { return false };
+        let Some((identity, _)) = token.split_once('@') else { return false };
+        let Some(&line) = weave.live().first() else { return false };
+        weave.text(line).split_once_str("@").is_some_and(|(other, _)| other == identity.as_bytes())
     }
 
-    /// What the journal must keep beside the weave, by its token.
+    /// Takes what the journal must keep beside the weave: a token, and the bytes that it stands for.
     pub fn take_blob(&mut self) -> Option<(String, Vec<u8>)> {
-        if let Body::Whole(token) = &self.snapshot.body { Some((token.clone(), self.blob.take()?)) } else { None }
+        let Body::Whole(token) = &self.snapshot.body else { return None };
+        Some((token.clone(), self.blob.take()?))
     }
 
     #[must_use]
@@ -80,7 +83,7 @@ impl Content {
         }
     }
 
-    /// `None` for a large file.
+    /// Returns `None` for a large file.
     pub fn bytes(&self) -> Option<&[u8]> {
         match &self.snapshot.body {
             Body::Text(text) => Some(text),

@@ -6,24 +6,19 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use bstr::ByteSlice;
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 
 use super::Content;
-use crate::rules::RepoPath;
 use crate::rules::weave::{Body, diff};
+use crate::rules::{LIMITS, RepoPath};
 use crate::system::caller::Caller;
+use crate::system::clock;
 
 const MAX_READS: usize = 64;
-
-/// How long after a read a session may still write what it was shown.
-const LATELY: Duration = Duration::from_secs(600);
-
-/// Lines of fewer bytes together may be alike by chance.
-const TELLING: usize = 16;
 
 struct Read {
     path: RepoPath,
@@ -33,7 +28,32 @@ struct Read {
     thread: Option<u32>,
 }
 
-/// Oldest first. Take its lock after all the others.
+impl Read {
+    /// Whether it was made for a file that this writer opened at that time.
+    fn was_made_for(&self, writer: &Caller, opened: Instant) -> bool {
+        let is_own = self.reader.process.id == writer.process.id;
+        if self.at < opened {
+            // An earlier read counts only if its thread has read nothing else since.
+            return is_own && self.thread.is_some();
+        }
+        let command = self.reader.origin.chain.first();
+        is_own || (command.is_some() && command == writer.origin.chain.first())
+    }
+
+    /// Whether one of the reader's arguments names the file, or a folder that it is in.
+    fn was_asked_for(&self) -> bool {
+        let mut path = self.path.clone();
+        while !path.is_root() {
+            if self.reader.process.args.iter().skip(1).any(|arg| path.may_be_named_by(arg)) {
+                return true;
+            }
+            path = path.parent();
+        }
+        false
+    }
+}
+
+/// The oldest read comes first. Take its lock after all the others.
 #[derive(Default)]
 pub struct IgnoredReads(Mutex<VecDeque<Read>>);
 
@@ -44,10 +64,10 @@ impl IgnoredReads {
         if reads.len() >= MAX_READS {
             reads.pop_front();
         }
-        reads.push_back(Read { path: path.clone(), reader, at: Instant::now(), thread: Some(tid) });
+        reads.push_back(Read { path: path.clone(), reader, at: clock::now(), thread: Some(tid) });
     }
 
-    /// Comes first at every open, of whatever file.
+    /// Call this first whenever a thread opens any file to read it.
     pub fn note_any(&self, tid: u32) {
         for read in self.0.lock().iter_mut().filter(|read| read.thread == Some(tid)) {
             read.thread = None;
@@ -57,22 +77,15 @@ impl IgnoredReads {
     /// The files that go into what this writer writes through a handle that it opened at that time, in whatever form.
     /// A program was given them by name, and read them last before it made the new file, or while that was open.
     pub fn fed_to(&self, writer: &Caller, opened: Instant) -> Vec<RepoPath> {
-        let is_fed = |read: &&Read| {
-            let reader = &read.reader;
-            let is_own = reader.process.id == writer.process.id;
-            let is_beside = reader.origin.chain.first().is_some_and(|first| writer.origin.chain.first() == Some(first));
-            let was_read_for_it = if read.at >= opened { is_own || is_beside } else { is_own && read.thread.is_some() };
-            let folders = std::iter::successors(Some(read.path.clone()), |path| Some(path.parent()));
-            let mut names = folders.take_while(|path| !path.is_root());
-            was_read_for_it && names.any(|path| reader.process.args.iter().skip(1).any(|it| path.may_be_named_by(it)))
-        };
-        self.0.lock().iter().filter(is_fed).map(|read| read.path.clone()).collect()
+        let reads = self.0.lock();
+        let fed = reads.iter().filter(|read| read.was_made_for(writer, opened) && read.was_asked_for());
+        fed.map(|read| read.path.clone()).collect()
     }
 
-    /// Those of the writer's session, the latest first.
+    /// The files that the writer's session has lately read, the latest first.
     pub fn by(&self, writer: &Caller) -> Vec<RepoPath> {
         let reads = self.0.lock();
-        let lately = reads.iter().rev().take_while(|read| read.at.elapsed() < LATELY);
+        let lately = reads.iter().rev().take_while(|read| clock::since(read.at) < LIMITS.one_command);
         lately.filter(|read| read.reader.shares_session_with(writer)).map(|read| read.path.clone()).collect()
     }
 }
@@ -89,14 +102,14 @@ impl Content {
 }
 
 fn shares_lines(copy: &[u8], original: &[u8]) -> bool {
-    let copy = telling_lines(copy);
-    let original = telling_lines(original);
+    let copy = significant_lines(copy);
+    let original = significant_lines(original);
     let shared = size(copy.intersection(&original));
     let is_edit = shared > 0 && 2 * shared >= size(copy.iter()).max(size(original.iter()));
-    is_edit || (shared >= TELLING && (copy.is_subset(&original) || original.is_subset(&copy)))
+    is_edit || (shared >= LIMITS.copied_lines && (copy.is_subset(&original) || original.is_subset(&copy)))
 }
 
-fn telling_lines(text: &[u8]) -> FxHashSet<&[u8]> {
+fn significant_lines(text: &[u8]) -> FxHashSet<&[u8]> {
     text.lines().map(<[u8]>::trim_ascii).filter(|line| diff::is_significant(line)).collect()
 }
 

@@ -7,12 +7,14 @@ use regex::bytes::Regex;
 
 use crate::rules::RepoPath;
 use crate::rules::weave::Weave;
+use crate::system::without_bom;
 
-/// A licence may come first.
+/// This many lines are looked at, since a licence may come before the mark.
 const OPENING_LINES: usize = 30;
 const MAX_LINE: usize = 500;
 
 const COMMENTS: &[&str] = &["//", "#", "--", ";", "%", "<?"];
+/// How each kind of block comment starts and ends.
 const BLOCK_COMMENTS: &[(&str, &str)] =
     &[("/*", "*/"), ("<!--", "-->"), ("\"\"\"", "\"\"\""), ("(*", "*)"), ("{-", "-}")];
 
@@ -38,21 +40,32 @@ pub fn says_it_is_generated(weave: &Weave) -> bool {
         let order = r"do( not|n't) (edit|modify)";
         Regex::new(&format!(r"(?i-u)@generated\b|generated\b.*\n?.*{order}|{order}.*\n?.*generated\b")).ok()
     });
-    let (mut comments, mut awaited) = (Vec::new(), None);
+    let comments = opening_comments(weave);
+    !comments.is_empty() && MARK.as_ref().is_some_and(|mark| mark.is_match(&comments))
+}
+
+/// The lines at the top of a file, up to the first that is neither blank nor a comment.
+fn opening_comments(weave: &Weave) -> Vec<u8> {
+    let mut comments = Vec::new();
+    // Inside a block comment, this is what will end it.
+    let mut block_end = None;
     for &id in weave.live().iter().take(OPENING_LINES) {
-        let line = weave.text(id);
-        let mut rest = line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(line).trim_ascii();
-        if awaited.is_none() {
-            match BLOCK_COMMENTS.iter().find_map(|(start, end)| Some((rest.strip_prefix(start.as_bytes())?, *end))) {
-                Some((inside, end)) => (rest, awaited) = (inside, Some(end)),
-                None if rest.is_empty() || COMMENTS.iter().any(|start| rest.starts_with(start.as_bytes())) => {}
-                None => break,
+        let mut line = without_bom(weave.text(id)).trim_ascii();
+        if block_end.is_none() {
+            if let Some(&(start, end)) = BLOCK_COMMENTS.iter().find(|(start, _)| line.starts_with_str(start)) {
+                line = &line[start.len()..];
+                block_end = Some(end);
+            } else if !line.is_empty() && !COMMENTS.iter().any(|start| line.starts_with_str(start)) {
+                break;
             }
         }
-        awaited = awaited.filter(|end| !rest.contains_str(end));
-        comments.extend(rest.iter().take(MAX_LINE).chain(b"\n"));
+        if block_end.is_some_and(|end| line.contains_str(end)) {
+            block_end = None;
+        }
+        comments.extend(line.iter().take(MAX_LINE));
+        comments.push(b'\n');
     }
-    !comments.is_empty() && MARK.as_ref().is_some_and(|mark| mark.is_match(&comments))
+    comments
 }
 
 /// Whether an empty new file here is taken for a placeholder.

@@ -1,6 +1,6 @@
 //! Reads a file's content from the disk or from `HEAD`, as the weave takes it.
 
-use std::io::Read;
+use std::io::{BufRead, BufReader, Read};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use super::bytes::{Content, token};
 use super::ignored_reads::IgnoredReads;
 use super::marks::says_it_is_generated;
 use crate::rules::weave::{Mode, Weave};
-use crate::rules::{Context, RepoPath, Result};
+use crate::rules::{Context, LIMITS, RepoPath, Result};
 use crate::system::caller::Caller;
 use crate::system::config::Config;
 use crate::system::git::{Attributes, Checkout, Covered, Entry, Project, Tracked};
@@ -19,9 +19,6 @@ use crate::system::{Disk, Fingerprint};
 
 /// How much of each end of a large file goes into its token.
 const SAMPLE: u64 = 64 * 1024;
-
-/// An ignored file up to this size is compared with any new file, and a larger one only with those of about its size.
-const ALWAYS_COMPARED: u64 = 16 << 10;
 
 /// The covered folder and the project's repository.
 pub struct Sources {
@@ -48,7 +45,7 @@ impl Sources {
         })
     }
 
-    /// By the settings, by `linguist-generated`, or else by its own first lines.
+    /// A file is generated if the settings say so. Otherwise `linguist-generated` decides, or else its own first lines.
     pub fn is_generated(&self, weave: &Weave) -> bool {
         let path = &weave.shape().path;
         self.config.is_generated(path)
@@ -58,12 +55,17 @@ impl Sources {
     /// Whether the content of a new file of this size comes from an ignored file that its writer's session has read.
     pub fn is_copy_of_ignored(&self, content: &Content, size: u64, writer: &Caller) -> bool {
         self.ignored_reads.by(writer).iter().any(|path| {
-            let is_near = |found: Fingerprint| found.size <= ALWAYS_COMPARED || found.size.abs_diff(size) <= size / 2;
             *path != content.snapshot.path
-                && self.disk.fingerprint(path).is_ok_and(is_near)
+                && self.is_worth_comparing(path, size)
                 && self.on_disk(path).is_ok_and(|(original, _)| content.is_copy_of(&original))
                 && self.tracked.is_ignored(path)
         })
+    }
+
+    /// A small file is compared with any new one, and a larger file only with those of about its size.
+    fn is_worth_comparing(&self, path: &RepoPath, size: u64) -> bool {
+        let Ok(found) = self.disk.fingerprint(path) else { return false };
+        found.size <= LIMITS.always_compared || found.size.abs_diff(size) <= size / 2
     }
 
     /// The fingerprint is taken first, so that a change made meanwhile is noticed later.
@@ -91,7 +93,8 @@ impl Sources {
 
     /// The content of an open regular file, as it would be at `path`.
     pub fn read_open(&self, path: &RepoPath, file: &std::fs::File, found: &Fingerprint) -> Result<Content> {
-        let (mode, limit) = (Mode::from_bits(found.mode), self.config.max_file_bytes());
+        let mode = Mode::from_bits(found.mode);
+        let limit = self.config.max_file_bytes();
         if found.size <= limit {
             let mut bytes = Vec::with_capacity(found.size as usize + 1);
             file.take(limit + 1).read_to_end(&mut bytes)?;
@@ -99,7 +102,8 @@ impl Sources {
         }
         let mut ends = vec![0; 2 * SAMPLE as usize];
         let (first, last) = ends.split_at_mut(SAMPLE as usize);
-        let _ = (file.read_at(first, 0)?, file.read_at(last, found.size.saturating_sub(SAMPLE))?);
+        file.read_at(first, 0)?;
+        file.read_at(last, found.size.saturating_sub(SAMPLE))?;
         Ok(Content::large(path, mode, &format!("{}:{}", found.size, token(&ends)), found.modified))
     }
 
@@ -107,31 +111,38 @@ impl Sources {
     /// from the blob it relies on what the index recorded.
     pub fn checked_out(&self, path: &RepoPath, entry: Option<Entry>) -> Result<Content> {
         let Some(Entry { oid, mode }) = entry else { return Ok(Content::absent(path)) };
-        let (mode, size, found) = (Mode::from_bits(mode), self.project.blob_size(oid)?, self.disk.fingerprint(path)?);
-        let is_large = size > self.config.max_file_bytes();
-        let blob = (!is_large).then(|| self.project.blob(oid)).transpose()?;
-        let is_as_stored =
-            || size == found.size && self.on_disk(path).is_ok_and(|(content, _)| content.bytes() == blob.as_deref());
-        if found.is_file() && (is_large || !is_as_stored()) && self.project.index_vouches(path, oid, &found) {
-            let (mut content, _) = self.on_disk(path)?;
-            content.snapshot.mode = Some(mode);
-            return Ok(content);
+        let mode = Mode::from_bits(mode);
+        let size = self.project.blob_size(oid)?;
+        let found = self.disk.fingerprint(path)?;
+        let blob = if size > self.config.max_file_bytes() { None } else { Some(self.project.blob(oid)?) };
+
+        if found.is_file() {
+            let is_as_stored = blob.as_ref().is_some_and(|blob| size == found.size && self.holds(path, blob));
+            if !is_as_stored && self.project.index_vouches(path, oid, &found) {
+                let (mut content, _) = self.on_disk(path)?;
+                content.snapshot.mode = Some(mode);
+                return Ok(content);
+            }
         }
         let Some(blob) = blob else { return Ok(Content::large(path, mode, &oid.to_string(), (0, 0))) };
-        let has_dos_lines = || {
-            self.disk.reader(path).is_ok_and(|file| {
-                std::io::BufRead::split(std::io::BufReader::new(file.take(SAMPLE)), b'\n')
-                    .flatten()
-                    .next()
-                    .is_some_and(|line| line.ends_with(b"\r"))
-            })
-        };
-        if size != found.size && !blob.contains(&b'\r') && has_dos_lines() {
+
+        // The file has been edited since, but the size that the index recorded can still show that git gave it CRLF.
+        if size != found.size && !blob.contains(&b'\r') && self.starts_with_crlf_line(path) {
             let converted = blob.replace("\n", "\r\n");
             if self.project.checked_out_size(path, oid) == Some(converted.len() as u64) {
                 return Ok(Content::new(path, mode, converted));
             }
         }
         Ok(Content::new(path, mode, blob))
+    }
+
+    fn holds(&self, path: &RepoPath, bytes: &[u8]) -> bool {
+        self.on_disk(path).is_ok_and(|(content, _)| content.bytes() == Some(bytes))
+    }
+
+    fn starts_with_crlf_line(&self, path: &RepoPath) -> bool {
+        let Ok(file) = self.disk.reader(path) else { return false };
+        let first_line = BufReader::new(file.take(SAMPLE)).split(b'\n').next();
+        matches!(first_line, Some(Ok(line)) if line.ends_with(b"\r"))
     }
 }

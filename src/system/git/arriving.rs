@@ -19,6 +19,7 @@ pub struct ChangedPath {
 pub fn changed_paths(checkout: &Checkout, from: Option<&str>, to: &str) -> Result<Vec<ChangedPath>> {
     let empty_tree = git2::Oid::hash_object_ext(git2::ObjectType::Tree, b"", checkout.object_format())?.to_string();
     let listing = run(checkout.git().args(["diff-tree", "-r", "-z", "--no-renames", from.unwrap_or(&empty_tree), to]))?;
+    // Each change is two fields, such as `:100644 100755 OLD NEW M` and then the path.
     let mut fields = listing.split_str("\0");
     let mut changed = Vec::new();
     while let (Some(modes), Some(path)) = (fields.next(), fields.next()) {
@@ -26,9 +27,12 @@ pub fn changed_paths(checkout: &Checkout, from: Option<&str>, to: &str) -> Resul
         changed.push(ChangedPath { path, was_file: is_file(modes.get(1..7)), is_file: is_file(modes.get(8..14)) });
     }
     // A tree that was made by hand can have a name twice: as a symlink, and as a folder.
-    let files: BTreeSet<&RepoPath> = changed.iter().filter(|it| it.is_file).map(|it| &*it.path).collect();
+    let files: BTreeSet<&RepoPath> =
+        changed.iter().filter(|change| change.is_file).map(|change| &*change.path).collect();
     for file in &files {
-        if let Some(inner) = files.range(file.join(b"")..).next().filter(|next| next.below(file).is_some()) {
+        if let Some(inner) = files.range(file.join(b"")..).next()
+            && inner.below(file).is_some()
+        {
             return Err(refusal(to, format!("{inner} leads through {file}, which is no folder")));
         }
     }

@@ -15,9 +15,9 @@ use crate::rules::{Error, RepoPath, Result};
 #[derive(Debug, Clone)]
 pub struct Checkout {
     pub root: PathBuf,
-    /// Holds `HEAD` and the index.
+    /// This folder holds `HEAD` and the index.
     pub git_dir: PathBuf,
-    /// Holds the objects and branches. It differs from `git_dir` in a linked worktree.
+    /// This folder holds the objects and branches. It differs from `git_dir` in a linked worktree.
     pub common_dir: PathBuf,
 }
 
@@ -30,7 +30,7 @@ pub struct Covered {
 }
 
 impl Checkout {
-    /// For when there is no mount, or a daemon serves it.
+    /// This runs git, so call it only when there is no mount or a daemon is serving it.
     pub fn covered(&self) -> Covered {
         let excludes = self.global_excludes().and_then(|file| fs::read(file).ok()).unwrap_or_default();
         Covered { paths: self.clone(), excludes }
@@ -39,16 +39,29 @@ impl Checkout {
     /// The same checkout by another way to its root.
     #[must_use]
     pub fn at_root(&self, root: &Path) -> Self {
-        let rebased = |path: &PathBuf| path.strip_prefix(&self.root).map_or(path.clone(), |rest| root.join(rest));
-        Self { root: root.to_owned(), git_dir: rebased(&self.git_dir), common_dir: rebased(&self.common_dir) }
+        Self {
+            root: root.to_owned(),
+            git_dir: self.moved_with_root(&self.git_dir, root),
+            common_dir: self.moved_with_root(&self.common_dir, root),
+        }
+    }
+
+    fn moved_with_root(&self, path: &Path, new_root: &Path) -> PathBuf {
+        match path.strip_prefix(&self.root) {
+            Ok(rest) => new_root.join(rest),
+            Err(_) => path.to_owned(),
+        }
     }
 
     fn global_excludes(&self) -> Option<PathBuf> {
         if let Ok(setting) = run(self.git().args(["config", "--path", "--get", "core.excludesFile"])) {
             return Some(self.root.join(setting.lines().next()?.to_vec().into_path_buf().ok()?));
         }
-        let chosen = std::env::var_os("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
-        Some(chosen.or_else(|| Some(std::env::home_dir()?.join(".config")))?.join("git/ignore"))
+        let settings_folder = match std::env::var_os("XDG_CONFIG_HOME") {
+            Some(folder) if !folder.is_empty() => PathBuf::from(folder),
+            _ => std::env::home_dir()?.join(".config"),
+        };
+        Some(settings_folder.join("git/ignore"))
     }
 
     /// The nearest checkout at or above `dir` that ortak has been used in, or else the nearest one.
@@ -69,6 +82,7 @@ impl Checkout {
         })
     }
 
+    /// The checkout whose root is this folder, if it is one.
     fn at(root: &Path) -> Result<Option<Self>> {
         let dot_git = root.join(".git");
         let git_dir = match fs::metadata(&dot_git) {
@@ -82,7 +96,10 @@ impl Checkout {
             _ => return Ok(None),
         };
         let common_dir = follow(&git_dir.join("commondir"), "").unwrap_or_else(|| git_dir.clone());
-        Ok(git_dir.join("HEAD").symlink_metadata().is_ok().then(|| Self { root: root.to_owned(), git_dir, common_dir }))
+        if git_dir.join("HEAD").symlink_metadata().is_err() {
+            return Ok(None);
+        }
+        Ok(Some(Self { root: root.to_owned(), git_dir, common_dir }))
     }
 
     /// The file that names the checkout's store. Here `git clean` leaves it alone and no clone gets it.
@@ -102,7 +119,7 @@ impl Checkout {
     }
 
     pub fn object_format(&self) -> ObjectFormat {
-        if self.extension("objectformat").is_some_and(|it| it == "sha256") {
+        if self.extension("objectformat").is_some_and(|format| format == "sha256") {
             ObjectFormat::Sha256
         } else {
             ObjectFormat::Sha1
@@ -120,31 +137,24 @@ impl Checkout {
     /// Refuses a repository that libgit2 can't read, naming the command that converts it.
     pub fn check_supported(&self) -> Result<()> {
         let settings = run(self.git().args(["config", "--list", "-z"]))?;
-        let setting = |key: &str| {
-            settings.rsplit_str("\0").find_map(|entry| entry.strip_prefix(key.as_bytes())?.strip_prefix(b"\n"))
-        };
-        let is_on = |key| setting(key).is_some_and(|value| git2::Config::parse_bool(value.to_vec()).unwrap_or(false));
-        let refuse = |what: &str, hint: &str| {
-            Err(Error::new(format!("this repository uses {what}, which ortak can't read")).hint(hint))
-        };
-        let unreadable = self.open_index(&self.git_dir.join("index")).err();
-        let has_extension = |name| unreadable.as_ref().is_some_and(|error| error.to_string().contains(name));
-        if is_on("core.splitindex") || has_extension("'link'") {
-            return refuse(
-                "a split index",
-                "Convert it with `git config core.splitIndex false && git update-index --no-split-index`.",
-            );
+        let index_error = self.open_index(&self.git_dir.join("index")).err();
+        // libgit2's message names the extension of the index that it lacks.
+        let complaint = index_error.as_ref().map(Error::to_string).unwrap_or_default();
+        if is_on(&settings, "core.splitindex") || complaint.contains("'link'") {
+            return Err(unsupported("a split index")
+                .hint("Convert it with `git config core.splitIndex false && git update-index --no-split-index`."));
         }
-        if (is_on("index.sparse") && is_on("core.sparsecheckout")) || has_extension("'sdir'") {
-            return refuse(
-                "a sparse index",
-                "Convert it with `git sparse-checkout reapply --no-sparse-index`. The checkout stays sparse.",
-            );
+        let is_sparse = is_on(&settings, "index.sparse") && is_on(&settings, "core.sparsecheckout");
+        if is_sparse || complaint.contains("'sdir'") {
+            return Err(unsupported("a sparse index")
+                .hint("Convert it with `git sparse-checkout reapply --no-sparse-index`. The checkout stays sparse."));
         }
-        unreadable.map_or(Ok(()), |error| {
-            Err(Error::new(format!("can't read git's index: {error}"))
-                .hint("If `git status` fails too, remove the index and rebuild it with `git reset`, which unstages everything."))
-        })
+        if let Some(error) = index_error {
+            return Err(Error::new(format!("can't read git's index: {error}")).hint(
+                "If `git status` fails too, remove the index and rebuild it with `git reset`, which unstages everything.",
+            ));
+        }
+        Ok(())
     }
 
     /// Every file that is modified, deleted or untracked, in order. Call it only while unmounted.
@@ -167,6 +177,16 @@ impl Checkout {
         paths.dedup();
         Ok(paths)
     }
+}
+
+/// Whether a setting is true, by the output of `git config --list -z`. Its last value counts.
+fn is_on(settings: &[u8], key: &str) -> bool {
+    let value = settings.rsplit_str("\0").find_map(|entry| entry.strip_prefix(key.as_bytes())?.strip_prefix(b"\n"));
+    value.is_some_and(|value| git2::Config::parse_bool(value.to_vec()).unwrap_or(false))
+}
+
+fn unsupported(feature: &str) -> Error {
+    Error::new(format!("this repository uses {feature}, which ortak can't read"))
 }
 
 /// The folder that one of git's one-line pointer files names.

@@ -5,7 +5,7 @@ use std::process::{Command, Output, Stdio};
 
 use crate::rules::{Error, Result, text};
 
-/// Set by git for its hooks and aliases. Inherited, they would point a command at another repository.
+/// git sets these for its hooks and aliases. If they were inherited, they would point a command at another repository.
 const REPOSITORY_VARIABLES: &[&str] = &[
     "GIT_DIR",
     "GIT_WORK_TREE",
@@ -22,7 +22,7 @@ const REPOSITORY_VARIABLES: &[&str] = &[
     "GIT_CONFIG",
 ];
 
-/// `git`, with no repository chosen for it by the environment.
+/// Makes a `git` command, with no repository chosen for it by the environment.
 pub fn command() -> Command {
     let mut git = Command::new("git");
     for variable in REPOSITORY_VARIABLES {
@@ -38,16 +38,20 @@ pub fn run(git: &mut Command) -> Result<Vec<u8>> {
 }
 
 pub fn run_with_input(git: &mut Command, input: &[u8]) -> Result<Vec<u8>> {
-    let child = git.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-    let output = child.and_then(|mut child| {
-        let stdin = child.stdin.take();
-        // git may fill its output pipe before it has read everything. If it stops reading, its status says why.
-        std::thread::scope(|scope| {
-            std::thread::Builder::new().spawn_scoped(scope, || stdin.map(|mut stdin| stdin.write_all(input)))?;
-            child.wait_with_output()
-        })
-    });
+    let output = output_with_input(git, input);
     finish(git, output)
+}
+
+fn output_with_input(git: &mut Command, input: &[u8]) -> std::io::Result<Output> {
+    let mut child = git.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    // git may fill its output pipe before it has read everything, so another thread does the writing.
+    std::thread::scope(|scope| {
+        if let Some(mut stdin) = child.stdin.take() {
+            // If git stops reading, its status says why.
+            std::thread::Builder::new().spawn_scoped(scope, move || stdin.write_all(input))?;
+        }
+        child.wait_with_output()
+    })
 }
 
 fn finish(git: &Command, output: std::io::Result<Output>) -> Result<Vec<u8>> {
@@ -60,6 +64,9 @@ fn finish(git: &Command, output: std::io::Result<Output>) -> Result<Vec<u8>> {
     }
     let mut words = git.get_args().filter_map(|arg| arg.to_str());
     let action = words.find(|word| !word.starts_with('-') && !word.contains(['=', '/'])).unwrap_or_default();
-    let said = text::clip(&text::block(output.stderr.trim_ascii()), 4000);
-    Err(Error::new(format!("git {action} failed: {}", if said.is_empty() { output.status.to_string() } else { said })))
+    let mut cause = text::clip(&text::block(output.stderr.trim_ascii()), 4000);
+    if cause.is_empty() {
+        cause = output.status.to_string();
+    }
+    Err(Error::new(format!("git {action} failed: {cause}")))
 }

@@ -21,15 +21,13 @@ impl Folder {
         folder.map(Self).context(format_args!("can't open {}", path.display()))
     }
 
-    /// For a path that someone else has written down.
+    /// Opens a folder by a path that someone else has written down, such as the one in a submodule's `.git` file.
     pub fn open_from(start: BorrowedFd, relative: &[u8]) -> Result<Self> {
         // A symlink or another mount could lead onto ours.
-        let how = OpenHow::new().flags(OFlag::O_DIRECTORY | OFlag::O_CLOEXEC);
-        Ok(Self(fcntl::openat2(
-            start,
-            relative,
-            how.resolve(ResolveFlag::RESOLVE_NO_SYMLINKS | ResolveFlag::RESOLVE_NO_XDEV),
-        )?))
+        let how = OpenHow::new()
+            .flags(OFlag::O_DIRECTORY | OFlag::O_CLOEXEC)
+            .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS | ResolveFlag::RESOLVE_NO_XDEV);
+        Ok(Self(fcntl::openat2(start, relative, how)?))
     }
 
     pub fn inner(&self, name: &[u8]) -> Result<Self> {
@@ -41,14 +39,14 @@ impl Folder {
         by_descriptor(&self.0)
     }
 
-    /// `None` where there is no such file. A symlink is none, since it could lead onto the mount.
+    /// Returns `None` where there is no such file. A symlink counts as none, since it could lead onto the mount.
     pub fn read(&self, name: &[u8]) -> Result<Option<Vec<u8>>> {
-        let file =
-            match fcntl::openat(&self.0, name, OFlag::O_CLOEXEC | OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK, Mode::empty())
-            {
-                Err(Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP) => return Ok(None),
-                opened => File::from(opened?),
-            };
+        let flags = OFlag::O_CLOEXEC | OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK;
+        let file = match fcntl::openat(&self.0, name, flags, Mode::empty()) {
+            Ok(file) => File::from(file),
+            Err(Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP) => return Ok(None),
+            Err(errno) => return Err(errno.into()),
+        };
         let mut bytes = Vec::with_capacity(256);
         // `take` keeps `read_to_end` from asking for the size, which would double the calls for a ref.
         match file.take(u64::MAX).read_to_end(&mut bytes) {

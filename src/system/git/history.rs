@@ -14,6 +14,7 @@ use crate::rules::Result;
 /// How far a commit's time may lie before its parent's, because two clocks differed.
 const SKEW_SECONDS: i64 = 24 * 3600;
 
+/// These bits say from which of two tips a commit has been reached.
 const FROM_OLD: u8 = 1;
 const FROM_NEW: u8 = 2;
 const FROM_BOTH: u8 = FROM_OLD | FROM_NEW;
@@ -26,10 +27,15 @@ pub struct Divergence {
 }
 
 impl Project {
+    /// Walks back from both tips, newest commit first, until all that is left to walk has been reached from both.
     pub fn divergence(&self, old: Oid, new: Option<Oid>) -> Result<Divergence> {
         let mut reached = FxHashMap::<Oid, u8>::default();
         let mut due = BinaryHeap::new();
-        let mut found = Vec::from_iter([(old, FROM_OLD)].into_iter().chain(new.map(|new| (new, FROM_NEW))));
+        let mut found = vec![(old, FROM_OLD)];
+        if let Some(new) = new {
+            found.push((new, FROM_NEW));
+        }
+        // This is the time of the oldest commit that was reached from one tip alone.
         let mut oldest_of_one = i64::MAX;
         loop {
             for (commit, sides) in found.drain(..) {
@@ -52,18 +58,31 @@ impl Project {
             }
             found.extend(self.parents(commit)?.into_iter().map(|parent| (parent, sides)));
         }
-        let only = |side| reached.iter().filter(|(_, sides)| **sides == side).map(|(commit, _)| *commit).collect();
-        Ok(Divergence { dropped: only(FROM_OLD), added: only(FROM_NEW) })
+        let mut divergence = Divergence::default();
+        for (&commit, &sides) in &reached {
+            match sides {
+                FROM_OLD => divergence.dropped.push(commit),
+                FROM_NEW => divergence.added.push(commit),
+                _ => {}
+            }
+        }
+        Ok(divergence)
     }
 
     /// The commit that a ref's object is or names, with those of its history that none of the `others` has.
+    /// If the others have all of it, this returns `None`.
     pub fn only_from(&self, tip: Oid, others: &[Oid]) -> Result<Option<(Oid, Vec<Oid>)>> {
         if others.contains(&tip) {
             return Ok(None);
         }
         let Some(tip) = self.peeled(tip) else { return Ok(None) };
         let mut shared: FxHashSet<_> = others.iter().filter_map(|&other| self.peeled(other)).collect();
-        let mut due: BinaryHeap<_> = shared.iter().filter_map(|&it| Some((self.commit_time(it).ok()?, it))).collect();
+        let mut due = BinaryHeap::new();
+        for &commit in &shared {
+            if let Ok(time) = self.commit_time(commit) {
+                due.push((time, commit));
+            }
+        }
         // The commits that only the tip is known to have, and those of them whose parents haven't been looked at.
         let mut only = FxHashSet::default();
         let mut waiting = FxHashSet::default();
@@ -97,15 +116,20 @@ impl Project {
                 }
             }
         }
-        Ok((!only.is_empty()).then(|| (tip, only.into_iter().collect())))
+        if only.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some((tip, only.into_iter().collect())))
     }
 
-    /// The same for two commits that add and remove the same lines in the same files, as a commit and its rebased copy do.
+    /// A hash that is the same for two commits that add and remove the same lines in the same files, as a commit and its
+    /// rebased copy do.
     pub fn change_id(&self, commit: Oid) -> Result<Vec<u8>> {
         let parent = self.parents(commit)?.first().copied();
         let mut digest = Sha1::new();
         for path in self.changed_paths(parent, Some(commit))? {
             digest.update([path.as_bytes(), b"\0"].concat());
+            // This counts how many more times each line is there afterwards. The file's mode counts as a line.
             let mut gains = BTreeMap::<Vec<u8>, i64>::new();
             for (side, sign) in [(parent, -1), (Some(commit), 1)] {
                 let Some(entry) = self.entry(side, &path)? else { continue };
@@ -123,9 +147,10 @@ impl Project {
         Ok(digest.finalize().to_vec())
     }
 
-    /// The commit that a word such as `HEAD~2`, `origin/main` or `@{u}` names. `None` also for git's rarer forms.
+    /// The commit that a word such as `HEAD~2`, `origin/main` or `@{u}` names. git's rarer forms give `None`.
     pub fn resolve(&self, word: &[u8]) -> Option<Oid> {
-        let (start, mut steps) = word.split_at(word.find_byteset("~^").unwrap_or(word.len()));
+        let start_length = word.find_byteset("~^").unwrap_or(word.len());
+        let (start, mut steps) = word.split_at(start_length);
         let mut commit = self.peeled(self.resolve_start(start)?)?;
         while let Some((&sign, rest)) = steps.split_first() {
             let (digits, rest) = rest.split_at(rest.iter().take_while(|byte| byte.is_ascii_digit()).count());
@@ -145,14 +170,28 @@ impl Project {
         Some(commit)
     }
 
+    /// Resolves the part of a word that comes before any `~` or `^`.
     fn resolve_start(&self, word: &[u8]) -> Option<Oid> {
+        match word.strip_suffix(b"}").and_then(|word| word.rsplit_once_str("@{")) {
+            Some((name, selector)) => self.resolve_selector(name, selector),
+            None => self.resolve_name(word),
+        }
+    }
+
+    /// Resolves a ref's name, or an object's whole or abbreviated one.
+    fn resolve_name(&self, word: &[u8]) -> Option<Oid> {
+        let name = if word == b"@" { b"HEAD" } else { word };
+        for folder in ["", "refs/", "refs/tags/", "refs/heads/", "refs/remotes/"] {
+            if let Some(target) = self.refs().target(&[folder.as_bytes(), name].concat(), &[]) {
+                return Some(target);
+            }
+        }
+        parse_oid(word).or_else(|| self.abbreviated(word))
+    }
+
+    /// Resolves `NAME@{2}` or `NAME@{upstream}`. With no name, they are about the current branch.
+    fn resolve_selector(&self, name: &[u8], selector: &[u8]) -> Option<Oid> {
         let refs = self.refs();
-        let Some((name, selector)) = word.strip_suffix(b"}").and_then(|word| word.rsplit_once_str("@{")) else {
-            let name = if word == b"@" { b"HEAD" } else { word };
-            let folders = ["", "refs/", "refs/tags/", "refs/heads/", "refs/remotes/"];
-            let named = folders.iter().find_map(|folder| refs.target(&[folder.as_bytes(), name].concat(), &[]));
-            return named.or_else(|| parse_oid(word)).or_else(|| self.abbreviated(word));
-        };
         let branch = if matches!(name, b"" | b"HEAD") { self.head().ok()?.branch } else { Some(name.into()) };
         if let Ok(moves) = selector.to_str().ok()?.parse() {
             let logged = if name == b"HEAD" { name.into() } else { [b"refs/heads/", &branch?[..]].concat() };

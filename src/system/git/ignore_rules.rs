@@ -8,6 +8,7 @@ use ignore::Match;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use crate::rules::RepoPath;
+use crate::system::without_bom;
 
 pub struct IgnoreRules {
     /// How much of a path names the folder that the patterns are relative to.
@@ -19,7 +20,7 @@ impl IgnoreRules {
     /// Skips a line that is no pattern, as git does.
     pub fn parse(folder: &RepoPath, file: &[u8]) -> Self {
         let mut builder = GitignoreBuilder::new(".");
-        for line in file.strip_prefix(b"\xef\xbb\xbf").unwrap_or(file).lines() {
+        for line in without_bom(file).lines() {
             let _ = builder.add_line(None, &escape_braces(&line.to_str_lossy()));
         }
         Self {
@@ -28,7 +29,7 @@ impl IgnoreRules {
         }
     }
 
-    /// `None` where no pattern speaks of this path, which must lie below the rules' folder.
+    /// Returns `None` where no pattern speaks of this path, which must lie below the rules' folder.
     pub fn ignores(&self, path: &[u8], is_folder: bool) -> Option<bool> {
         match self.patterns.matched(OsStr::from_bytes(path.get(self.prefix..)?), is_folder) {
             Match::None => None,
@@ -39,7 +40,9 @@ impl IgnoreRules {
 
 /// The library reads `{a,b}` as a choice, and git doesn't.
 fn escape_braces(pattern: &str) -> String {
-    let (mut escaped, mut is_quoted, mut in_class) = (String::new(), false, false);
+    let mut escaped = String::new();
+    let mut is_quoted = false;
+    let mut in_class = false;
     for c in pattern.chars() {
         match c {
             '{' | '}' if !is_quoted && !in_class => escaped.push('\\'),

@@ -17,9 +17,10 @@ pub struct Index {
     git_dir: Folder,
     name: &'static str,
     format: ObjectFormat,
+    /// The file's fingerprint when it was last read.
     loaded: Fingerprint,
     submodules: Vec<Vec<u8>>,
-    /// Sorted by path, without submodules.
+    /// These are sorted by path, and include no submodule.
     files: Vec<IndexedFile>,
 }
 
@@ -27,13 +28,20 @@ struct IndexedFile {
     path: Box<[u8]>,
     oid: Oid,
     mode: u32,
-    /// Of the working file, when it was this blob.
+    /// The low 32 bits of the working file's size, when it was this blob.
     size: u32,
-    /// When it was last modified and changed, unless it is in a conflict or only to be added.
-    times: Option<[(i64, i64); 2]>,
-    /// As young as the index, so it may have changed again within the same tick of the clock.
+    /// The working file's times then. They are absent for a file that is in a conflict or only marked to be added.
+    times: Option<Times>,
+    /// Whether the file is as young as the index, and so may have changed again within the same tick of the clock.
     is_racy: bool,
     is_sparse: bool,
+}
+
+/// Each is in seconds and nanoseconds, as in a [`Fingerprint`].
+#[derive(Clone, Copy, PartialEq)]
+struct Times {
+    modified: (i64, i64),
+    changed: (i64, i64),
 }
 
 impl Index {
@@ -41,17 +49,18 @@ impl Index {
         Self::named(checkout, "index")
     }
 
-    /// The one that a commit is about to put in the index's place, once it has moved `HEAD`.
+    /// Opens the index that a commit is about to put in the index's place, once it has moved `HEAD`.
     pub fn next(checkout: &Checkout) -> Result<Self> {
         Self::named(checkout, "index.lock")
     }
 
     fn named(checkout: &Checkout, name: &'static str) -> Result<Self> {
-        let (git_dir, format) = (Folder::open(&checkout.git_dir)?, checkout.object_format());
+        let git_dir = Folder::open(&checkout.git_dir)?;
+        let format = checkout.object_format();
         Ok(Self { git_dir, name, format, loaded: Fingerprint::ABSENT, submodules: Vec::new(), files: Vec::new() })
     }
 
-    /// It differs after any change.
+    /// A value that differs after any change to the index.
     pub fn version(&self) -> Fingerprint {
         self.git_dir.fingerprint(self.name)
     }
@@ -78,18 +87,20 @@ impl Index {
         self.file(path).is_some_and(|file| file.is_sparse)
     }
 
+    /// Whether the index records that a working file with this fingerprint is that blob.
     pub fn vouches(&mut self, path: &RepoPath, oid: Oid, blob_size: u64, found: &Fingerprint) -> bool {
-        // The index keeps only the low 32 bits of a size.
-        let same = |file: &&IndexedFile| {
-            file.oid == oid && file.size == found.size as u32 && file.times == Some([found.modified, found.changed])
-        };
+        let Some(file) = self.file(path) else { return false };
+        let times = Times { modified: found.modified, changed: found.changed };
+        if file.oid != oid || file.size != found.size as u32 || file.times != Some(times) {
+            return false;
+        }
         // Where the sizes differ a filter is at work, which is far likelier than a second save within one tick.
-        self.file(path).filter(same).is_some_and(|file| !file.is_racy || blob_size != found.size)
+        !file.is_racy || blob_size != found.size
     }
 
     /// When the working file was last modified, as the index has it.
     pub fn modified(&mut self, path: &RepoPath) -> Option<(i64, i64)> {
-        Some(self.file(path)?.times?[0])
+        Some(self.file(path)?.times?.modified)
     }
 
     pub fn checked_out_size(&mut self, path: &RepoPath, oid: Oid) -> Option<u64> {
@@ -100,6 +111,7 @@ impl Index {
         self.first_from(path.as_bytes()).filter(|file| *file.path == *path.as_bytes())
     }
 
+    /// The first file whose path sorts at or after this one.
     fn first_from(&mut self, path: &[u8]) -> Option<&IndexedFile> {
         self.refresh();
         self.files.get(self.files.partition_point(|file| *file.path < *path))
@@ -117,25 +129,29 @@ impl Index {
                 self.submodules = submodules.into_iter().map(|entry| entry.path).collect();
                 self.files = files.into_iter().map(|entry| IndexedFile::new(entry, current.modified)).collect();
             }
-            // It is still being written.
+            // git is still writing `index.lock`.
             Err(_) if self.name != "index" => {}
             Err(error) => tracing::warn!("git's index is unreadable, so its last copy stays in use: {error}"),
         }
     }
 }
 
+fn as_pair(time: git2::IndexTime) -> (i64, i64) {
+    (time.seconds().into(), time.nanoseconds().into())
+}
+
 impl IndexedFile {
     fn new(entry: git2::IndexEntry, index_written: (i64, i64)) -> Self {
         let flags = Flag::from_bits_truncate(entry.flags_extended);
-        let times = [entry.mtime, entry.ctime].map(|time| (i64::from(time.seconds()), i64::from(time.nanoseconds())));
+        let times = Times { modified: as_pair(entry.mtime), changed: as_pair(entry.ctime) };
         let is_staged = entry.flags & STAGE == 0 && !flags.contains(Flag::INTENT_TO_ADD);
         Self {
             path: entry.path.into(),
             oid: entry.id,
             mode: entry.mode,
             size: entry.file_size,
-            times: is_staged.then_some(times),
-            is_racy: times[0] >= index_written,
+            times: if is_staged { Some(times) } else { None },
+            is_racy: times.modified >= index_written,
             is_sparse: flags.contains(Flag::SKIP_WORKTREE),
         }
     }

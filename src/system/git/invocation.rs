@@ -15,15 +15,17 @@ pub struct Invocation {
     pub verb: String,
     /// Where `-C` leads from the folder that git was started in.
     pub folder: PathBuf,
-    /// Each short option by itself, and long ones without their values.
+    /// The options, each short one by itself and the long ones without their values.
     options: Vec<String>,
     /// The value of `-b`, `-B`, `-c` or `-C`, which names a branch to make or to move.
     new_branch: Option<BString>,
+    /// The arguments before any `--` that are neither options nor their values.
     words: Vec<BString>,
     /// What follows `--`.
     paths: Option<Vec<BString>>,
 }
 
+/// What a command would do to uncommitted work. An empty pathspec means every file.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Sweep {
     /// Takes changes out of the files that git knows, and of new ones too if `untracked`.
@@ -57,20 +59,46 @@ pub enum Named {
     Other,
 }
 
-/// The letters of a command's short options that take a value, and its long options that do.
-fn values(verb: &str) -> (&'static str, &'static str) {
-    match verb {
-        "commit" => (
-            "mFCct",
-            "message file reuse-message reedit-message template author date fixup squash cleanup trailer pathspec-from-file",
-        ),
-        "checkout" | "switch" => ("bBcC", "orphan conflict create force-create pathspec-from-file"),
-        "restore" => ("s", "source conflict pathspec-from-file"),
-        "stash" => ("m", "message pathspec-from-file"),
-        "update-ref" => ("m", ""),
-        "tag" => ("mFu", "message file local-user cleanup trailer"),
-        "config" => ("f", "file type default comment value"),
-        _ => ("", ""),
+/// The options of one git command that take a value.
+struct ValuedOptions {
+    /// The letters of the short ones.
+    short: &'static str,
+    /// The long ones, without their dashes and with spaces between them.
+    long: &'static str,
+}
+
+impl ValuedOptions {
+    fn of(verb: &str) -> Self {
+        match verb {
+            "commit" => Self {
+                short: "mFCct",
+                long: "message file reuse-message reedit-message template author date fixup squash cleanup trailer \
+                       pathspec-from-file",
+            },
+            "checkout" | "switch" => {
+                Self { short: "bBcC", long: "orphan conflict create force-create pathspec-from-file" }
+            }
+            "restore" => Self { short: "s", long: "source conflict pathspec-from-file" },
+            "stash" => Self { short: "m", long: "message pathspec-from-file" },
+            "update-ref" => Self { short: "m", long: "" },
+            "tag" => Self { short: "mFu", long: "message file local-user cleanup trailer" },
+            "config" => Self { short: "f", long: "file type default comment value" },
+            _ => Self { short: "", long: "" },
+        }
+    }
+
+    /// git takes the start of a long option for all of it. But `--force` is an option itself, and no `--force-create`.
+    fn has_long(&self, given: &str) -> bool {
+        let may_be_shortened = given.len() > 3 && given != "force";
+        self.long.split(' ').any(|option| option == given || (may_be_shortened && option.starts_with(given)))
+    }
+}
+
+type Args<'a> = std::slice::Iter<'a, BString>;
+
+impl Sweep {
+    fn takes_everything() -> Self {
+        Self::Takes { pathspec: Vec::new(), untracked: false }
     }
 }
 
@@ -78,47 +106,19 @@ impl Invocation {
     pub fn parse(args: &[BString]) -> Self {
         let mut parsed = Self::default();
         let mut args = args.iter();
-        let program = args.next().and_then(|program| program.rsplit_str("/").next()).unwrap_or_default();
-        let mut verb = program.strip_prefix(b"git-");
-        while verb.is_none() {
-            let Some(arg) = args.next() else { return parsed };
-            if !arg.starts_with(b"-") {
-                verb = Some(arg);
-            } else if let Some(value) =
-                GLOBAL_VALUES.split(' ').any(|option| arg == option).then(|| args.next()).flatten()
-                && arg == "-C"
-            {
-                parsed.folder.push(value.to_path_lossy());
-            }
-        }
-        parsed.verb = verb.unwrap_or_default().to_str_lossy().into_owned();
-        let (short_values, long_values) = values(&parsed.verb);
+        let Some(verb) = parsed.read_up_to_verb(&mut args) else { return parsed };
+        parsed.verb = verb.to_str_lossy().into_owned();
+        let valued = ValuedOptions::of(&parsed.verb);
         while let Some(arg) = args.next() {
             let text = arg.to_str_lossy();
             if text == "--" {
                 parsed.paths = Some(args.by_ref().cloned().collect());
             } else if let Some(long) = text.strip_prefix("--") {
-                if !long.contains('=')
-                    && long_values
-                        .split(' ')
-                        .any(|option| option == long || (long.len() > 3 && option.starts_with(long) && long != "force"))
-                {
-                    args.next();
-                }
-                parsed.options.push(format!("--{}", long.split('=').next().unwrap_or_default()));
-            } else if let Some(letters) = text.strip_prefix('-').filter(|letters| !letters.is_empty()) {
-                // After one of these, the rest of the word is its value.
-                let ends =
-                    |letter: char| short_values.contains(letter) || (parsed.verb == "commit" && "Su".contains(letter));
-                let end = letters.find(ends).map_or(letters.len(), |at| at + 1);
-                let mut value = Some(BString::from(&letters[end..]));
-                if end == letters.len() && letters.ends_with(|letter| short_values.contains(letter)) {
-                    value = args.next().cloned();
-                }
-                if matches!(&parsed.verb[..], "checkout" | "switch") && letters[..end].ends_with(['b', 'B', 'c', 'C']) {
-                    parsed.new_branch = value;
-                }
-                parsed.options.extend(letters[..end].chars().map(|letter| format!("-{letter}")));
+                parsed.read_long_option(long, &valued, &mut args);
+            } else if let Some(letters) = text.strip_prefix('-')
+                && !letters.is_empty()
+            {
+                parsed.read_short_options(letters, &valued, &mut args);
             } else {
                 parsed.words.push(arg.clone());
             }
@@ -126,98 +126,175 @@ impl Invocation {
         parsed
     }
 
-    /// git takes any unambiguous start of a long option.
+    /// Reads the program's name and git's own options, and returns the command's name.
+    fn read_up_to_verb<'a>(&mut self, args: &mut Args<'a>) -> Option<&'a [u8]> {
+        let program = args.next()?.rsplit_str("/").next().unwrap_or_default();
+        if let Some(verb) = program.strip_prefix(b"git-") {
+            return Some(verb);
+        }
+        loop {
+            let arg = args.next()?;
+            if !arg.starts_with(b"-") {
+                return Some(arg);
+            }
+            if GLOBAL_VALUES.split(' ').any(|option| arg == option) {
+                let value = args.next()?;
+                if arg == "-C" {
+                    self.folder.push(value.to_path_lossy());
+                }
+            }
+        }
+    }
+
+    fn read_long_option(&mut self, option: &str, valued: &ValuedOptions, args: &mut Args) {
+        match option.split_once('=') {
+            Some((name, _)) => self.options.push(format!("--{name}")),
+            None => {
+                self.options.push(format!("--{option}"));
+                if valued.has_long(option) {
+                    args.next();
+                }
+            }
+        }
+    }
+
+    /// Reads a word such as `-qam`. The first letter that takes a value has the rest of the word, or else the next one.
+    fn read_short_options(&mut self, letters: &str, valued: &ValuedOptions, args: &mut Args) {
+        for (at, letter) in letters.char_indices() {
+            self.options.push(format!("-{letter}"));
+            // These two may have a value, but only in the same word.
+            if self.verb == "commit" && matches!(letter, 'S' | 'u') {
+                return;
+            }
+            if valued.short.contains(letter) {
+                let attached = &letters[at + 1..];
+                let value = if attached.is_empty() { args.next().cloned() } else { Some(attached.into()) };
+                // Each short option of these two commands that takes a value names a new branch.
+                if matches!(self.verb.as_str(), "checkout" | "switch") {
+                    self.new_branch = value;
+                }
+                return;
+            }
+        }
+    }
+
+    /// Whether any of these options, which have spaces between them, was given. git takes any unambiguous start of a
+    /// long option.
     fn has(&self, options: &str) -> bool {
         options.split(' ').any(|option| {
             self.options.iter().any(|given| given == option || (given.len() > 3 && option.starts_with(given)))
         })
     }
 
-    /// The paths among the words after the first `skip`. Empty means all.
-    fn pathspec(&self, skip: usize) -> Vec<BString> {
-        let listed = self.words.iter().skip(skip).chain(self.paths.iter().flatten());
-        listed.filter(|_| !self.has("--pathspec-from-file")).cloned().collect()
+    fn has_paths_after_dashes(&self) -> bool {
+        self.paths.as_ref().is_some_and(|paths| !paths.is_empty())
     }
 
-    /// `None` for a command that can be left to the checks on each file and ref.
+    fn first_word(&self) -> Option<&[u8]> {
+        self.words.first().map(|word| word.as_slice())
+    }
+
+    /// The paths among the words after the first `skip`. An empty list means every file.
+    fn pathspec(&self, skip: usize) -> Vec<BString> {
+        // The paths in that file aren't known, so they may be any.
+        if self.has("--pathspec-from-file") {
+            return Vec::new();
+        }
+        self.words.iter().skip(skip).chain(self.paths.iter().flatten()).cloned().collect()
+    }
+
+    /// Returns `None` for a command that can be left to the checks on each file and ref.
     pub fn sweep(&self, name: impl Fn(&[u8]) -> Named) -> Option<Sweep> {
-        let everything = Sweep::Takes { pathspec: Vec::new(), untracked: false };
-        let first = self.words.first().map(|word| word.as_slice());
         if self.has("-h --help") {
             return None;
         }
-        match &self.verb[..] {
-            "stash" => {
-                let untracked = self.has("-u -a --include-untracked --all");
-                match first {
-                    None | Some(b"push") if self.has("-S --staged") => {
-                        Some(Sweep::TakesStaged { pathspec: self.pathspec(1) })
-                    }
-                    None | Some(b"push") => Some(Sweep::Takes { pathspec: self.pathspec(1), untracked }),
-                    Some(b"save") => Some(Sweep::Takes { pathspec: Vec::new(), untracked }),
-                    // An autostash resets the files next.
-                    Some(b"create") => self.words.get(1).is_some_and(|word| word == "autostash").then_some(everything),
-                    Some(b"clear") => Some(Sweep::Unstashes(None)),
-                    Some(b"pop" | b"drop") => self.stash_entry().map(|entry| Sweep::Unstashes(Some(entry))),
-                    Some(b"branch") => Some(Sweep::MovesHead),
-                    _ => None,
-                }
+        match self.verb.as_str() {
+            "stash" => self.sweep_of_stash(),
+            "checkout" | "switch" => self.sweep_of_checkout(name),
+            "commit" => self.sweep_of_commit(),
+            "reset" if self.has("--hard") => Some(Sweep::takes_everything()),
+            "rebase" if !self.has("--quit --edit-todo --show-current-patch") => Some(Sweep::takes_everything()),
+            "read-tree" if self.has("-u") && self.has("--reset") => Some(Sweep::takes_everything()),
+            "restore" if self.has("-W --worktree") || !self.has("-S --staged") => {
+                Some(Sweep::Discards { pathspec: self.pathspec(0) })
             }
-            "reset" => self.has("--hard").then_some(everything),
-            "rebase" => (!self.has("--quit --edit-todo --show-current-patch")).then_some(everything),
-            "read-tree" => (self.has("-u") && self.has("--reset")).then_some(everything),
-            "restore" => (self.has("-W --worktree") || !self.has("-S --staged"))
-                .then(|| Sweep::Discards { pathspec: self.pathspec(0) }),
-            "checkout" | "switch" => self.checkout(name),
-            "bisect" => (first == Some(b"start") && !self.has("--no-checkout")).then_some(Sweep::MovesHead),
-            "commit" if !self.has("--dry-run --short --porcelain") => {
-                let all = self.has("-a --all -p --patch --interactive --pathspec-from-file");
-                let pathspec = Some(self.pathspec(0)).filter(|paths| all || !paths.is_empty());
-                Some(Sweep::Commits { pathspec, amends: self.has("--amend") })
-            }
+            "bisect" if self.first_word() == Some(b"start") && !self.has("--no-checkout") => Some(Sweep::MovesHead),
             _ => None,
         }
     }
 
-    fn checkout(&self, name: impl Fn(&[u8]) -> Named) -> Option<Sweep> {
+    fn sweep_of_stash(&self) -> Option<Sweep> {
+        let untracked = self.has("-u -a --include-untracked --all");
+        match self.first_word() {
+            None | Some(b"push") if self.has("-S --staged") => Some(Sweep::TakesStaged { pathspec: self.pathspec(1) }),
+            None | Some(b"push") => Some(Sweep::Takes { pathspec: self.pathspec(1), untracked }),
+            Some(b"save") => Some(Sweep::Takes { pathspec: Vec::new(), untracked }),
+            // An autostash resets the files next.
+            Some(b"create") if self.words.get(1).is_some_and(|word| word == "autostash") => {
+                Some(Sweep::takes_everything())
+            }
+            Some(b"clear") => Some(Sweep::Unstashes(None)),
+            Some(b"pop" | b"drop") => Some(Sweep::Unstashes(Some(self.stash_entry()?))),
+            Some(b"branch") => Some(Sweep::MovesHead),
+            _ => None,
+        }
+    }
+
+    fn sweep_of_commit(&self) -> Option<Sweep> {
+        if self.has("--dry-run --short --porcelain") {
+            return None;
+        }
+        let paths = self.pathspec(0);
+        let takes_working_files =
+            !paths.is_empty() || self.has("-a --all -p --patch --interactive --pathspec-from-file");
+        let pathspec = if takes_working_files { Some(paths) } else { None };
+        Some(Sweep::Commits { pathspec, amends: self.has("--amend") })
+    }
+
+    fn sweep_of_checkout(&self, name: impl Fn(&[u8]) -> Named) -> Option<Sweep> {
         if self.has("-b -B -c -C -d --create --orphan --detach")
             || self.options.iter().any(|option| option.starts_with("--force-"))
         {
             return Some(Sweep::MovesHead);
         }
-        let first = self.words.first().map(|word| name(word));
-        let has_paths = self.paths.as_ref().is_some_and(|paths| !paths.is_empty())
-            || self.words.len() > 1
-            || self.has("-p --patch --pathspec-from-file");
+        let first = self.first_word().map(name);
+        let has_paths =
+            self.has_paths_after_dashes() || self.words.len() > 1 || self.has("-p --patch --pathspec-from-file");
         if self.verb == "checkout" && (has_paths || first == Some(Named::Path)) {
             let names_a_tree = first.is_some() && (self.paths.is_some() || first != Some(Named::Path));
-            return Some(Sweep::Discards { pathspec: self.pathspec(usize::from(names_a_tree)) });
+            let skip = if names_a_tree { 1 } else { 0 };
+            return Some(Sweep::Discards { pathspec: self.pathspec(skip) });
         }
         match first {
-            None | Some(Named::CurrentBranch) => self
-                .has("-f --force --discard-changes")
-                .then_some(Sweep::Takes { pathspec: Vec::new(), untracked: false }),
-            Some(_) => Some(Sweep::MovesHead),
+            Some(Named::Path | Named::Other) => Some(Sweep::MovesHead),
+            None | Some(Named::CurrentBranch) if self.has("-f --force --discard-changes") => {
+                Some(Sweep::takes_everything())
+            }
+            None | Some(Named::CurrentBranch) => None,
         }
     }
 
+    /// The place in the stash that `stash@{2}` or `2` names. With no such word it is the newest entry's.
     fn stash_entry(&self) -> Option<usize> {
         let Some(word) = self.words.get(1) else { return Some(0) };
-        let number = word.rsplit_once_str("@{").map_or(Some(&word[..]), |(_, rest)| rest.strip_suffix(b"}"));
-        number?.to_str().ok()?.parse().ok()
+        let number = match word.rsplit_once_str("@{") {
+            Some((_, rest)) => rest.strip_suffix(b"}")?,
+            None => word,
+        };
+        number.to_str().ok()?.parse().ok()
     }
 
     /// The word for the commit at which it would point this branch, which is checked out.
     pub fn moves_to(&self, branch: Option<&BString>) -> Option<&BString> {
-        let is_branch = |name: &[u8]| branch.is_some_and(|branch| branch == name);
-        let has_paths = self.paths.as_ref().is_some_and(|paths| !paths.is_empty());
-        match (&self.verb[..], &self.words[..]) {
-            ("reset", [commit]) if !has_paths && !self.has("-p --patch --pathspec-from-file") => Some(commit),
-            ("checkout" | "switch", [commit]) if self.has("-B -C") && is_branch(self.new_branch.as_ref()?) => {
+        match (self.verb.as_str(), self.words.as_slice()) {
+            ("reset", [commit]) if !self.has_paths_after_dashes() && !self.has("-p --patch --pathspec-from-file") => {
+                Some(commit)
+            }
+            ("checkout" | "switch", [commit]) if self.has("-B -C") && self.new_branch.as_ref()? == branch? => {
                 Some(commit)
             }
             ("update-ref", [name, commit, ..]) if !self.has("-d") => {
-                (name == "HEAD" || name.strip_prefix(b"refs/heads/").is_some_and(is_branch)).then_some(commit)
+                if name == "HEAD" || branch? == name.strip_prefix(b"refs/heads/")? { Some(commit) } else { None }
             }
             _ => None,
         }
@@ -230,41 +307,65 @@ impl Invocation {
         current: Option<&BString>,
         exists: impl Fn(&[u8]) -> bool,
     ) -> Vec<(BString, Option<BString>)> {
-        let folder = match &self.verb[..] {
+        let mut changes = self.named_refs();
+        let overwrites =
+            self.verb == "update-ref" || self.has("-B -C -M") || (self.new_branch.is_none() && self.has("-f --force"));
+        let current = current.map(|branch| full_name("refs/heads/", branch));
+        changes.retain(|(name, _)| Some(name) != current.as_ref());
+        if !overwrites {
+            // git itself refuses to make a ref that is already there.
+            changes.retain(|(name, new)| new.is_none() || !exists(name));
+        }
+        changes
+    }
+
+    /// The refs that the command line asks to set or to delete, whether or not git would agree.
+    fn named_refs(&self) -> Vec<(BString, Option<BString>)> {
+        let folder = match self.verb.as_str() {
             "branch" | "checkout" | "switch" => "refs/heads/",
             "tag" => "refs/tags/",
             "update-ref" => "",
             _ => return Vec::new(),
         };
-        let full = |name: &BString| BString::from([folder.as_bytes(), name].concat());
-        let head = BString::from("HEAD");
-        let copies = self.verb == "branch" && self.has("-m -M -c -C --move --copy");
-        let mut changes = Vec::new();
-        match (&self.verb[..], &self.words[..]) {
-            _ if self.has("-h --help -r --remotes --stdin") => {}
-            ("checkout" | "switch", words) => {
-                if let Some(name) = &self.new_branch {
-                    changes.push((full(name), Some(words.first().cloned().unwrap_or(head))));
-                }
-            }
-            ("update-ref", [name, ..]) if self.has("-d") => changes.push((full(name), None)),
-            (_, names) if self.has("-d -D --delete") => changes.extend(names.iter().map(|name| (full(name), None))),
-            (_, [to]) if copies => changes.push((full(to), Some(head))),
-            (_, [from, to]) if copies => changes.push((full(to), Some(full(from)))),
-            // The other options of these two list refs, or change their settings.
-            ("branch", _) if !self.has_only("-f -q -t --force --quiet --track --no-track") => {}
-            ("tag", _) if !self.has("-f --force") => {}
-            (_, [name]) => changes.push((full(name), Some(head))),
-            (_, [name, start, ..]) => changes.push((full(name), Some(start.clone()))),
-            _ => {}
+        if self.has("-h --help -r --remotes --stdin") {
+            return Vec::new();
         }
-        let overwrites =
-            self.verb == "update-ref" || self.has("-B -C -M") || (self.new_branch.is_none() && self.has("-f --force"));
-        let current = current.map(|branch| [b"refs/heads/", &branch[..]].concat());
-        changes.retain(|(name, new)| {
-            Some(&name[..]) != current.as_deref() && (new.is_none() || overwrites || !exists(name))
-        });
-        changes
+        let head = BString::from("HEAD");
+        let words = self.words.as_slice();
+
+        if matches!(self.verb.as_str(), "checkout" | "switch") {
+            let Some(name) = &self.new_branch else { return Vec::new() };
+            return vec![(full_name(folder, name), Some(words.first().cloned().unwrap_or(head)))];
+        }
+        if self.verb == "update-ref"
+            && self.has("-d")
+            && let Some(name) = words.first()
+        {
+            return vec![(full_name(folder, name), None)];
+        }
+        if self.has("-d -D --delete") {
+            return words.iter().map(|name| (full_name(folder, name), None)).collect();
+        }
+        if self.verb == "branch" && self.has("-m -M -c -C --move --copy") {
+            return match words {
+                [to] => vec![(full_name(folder, to), Some(head))],
+                [from, to] => vec![(full_name(folder, to), Some(full_name(folder, from)))],
+                _ => Vec::new(),
+            };
+        }
+        // With its other options, `git branch` lists branches or changes their settings.
+        if self.verb == "branch" && !self.has_only("-f -q -t --force --quiet --track --no-track") {
+            return Vec::new();
+        }
+        // Without force, `git tag` lists tags or makes a new one.
+        if self.verb == "tag" && !self.has("-f --force") {
+            return Vec::new();
+        }
+        match words {
+            [] => Vec::new(),
+            [name] => vec![(full_name(folder, name), Some(head))],
+            [name, start, ..] => vec![(full_name(folder, name), Some(start.clone()))],
+        }
     }
 
     fn has_only(&self, options: &str) -> bool {
@@ -278,7 +379,7 @@ impl Invocation {
 
     /// The words for a tip and a base, where it would leave out the commits that the first has and the second lacks.
     pub fn leaves_out(&self) -> Option<(BString, BString)> {
-        match (&self.verb[..], &self.words[..]) {
+        match (self.verb.as_str(), &self.words[..]) {
             ("rebase", [onto, upstream]) if self.has("--onto") => Some((upstream.clone(), onto.clone())),
             ("history", [verb, commit]) if verb == "drop" && !self.has("--dry-run") => {
                 Some((commit.clone(), [commit, &b"^"[..]].concat().into()))
@@ -304,12 +405,12 @@ impl Invocation {
 
     /// Whether it only ever points `HEAD` at a commit that was there before.
     pub fn only_moves(&self) -> bool {
-        matches!(&self.verb[..], "reset" | "checkout" | "switch" | "branch" | "bisect" | "fetch" | "symbolic-ref")
+        matches!(self.verb.as_str(), "reset" | "checkout" | "switch" | "branch" | "bisect" | "fetch" | "symbolic-ref")
     }
 
     /// Whether it changes a file as an editor would, starting from what is there. Any other command replaces it.
     pub fn edits(&self) -> bool {
-        match &self.verb[..] {
+        match self.verb.as_str() {
             "apply" | "mv" | "rm" | "config" | "merge-file" | "submodule--helper" | "interpret-trailers" => true,
             "merge" | "cherry-pick" | "revert" | "am" => !self.has("--abort --skip"),
             "stash" => self.words.first().is_some_and(|word| word == "pop" || word == "apply"),
@@ -321,6 +422,10 @@ impl Invocation {
     pub fn untracks(&self) -> bool {
         (self.verb == "rm" && self.has("--cached")) || (self.verb == "update-index" && self.has("--force-remove"))
     }
+}
+
+fn full_name(folder: &str, name: &[u8]) -> BString {
+    [folder.as_bytes(), name].concat().into()
 }
 
 #[cfg(test)]

@@ -33,7 +33,7 @@ pub struct Project {
     submodules: Option<Submodules>,
     refs: Refs,
     git_dir: Folder,
-    /// Taken last, like `trees`.
+    /// Take this lock and the next two after all the others, and only one of them at a time.
     index: Mutex<Index>,
     next_index: Mutex<Index>,
     trees: Mutex<Trees>,
@@ -41,8 +41,9 @@ pub struct Project {
 
 #[derive(Default)]
 struct Trees {
-    /// By the name of the tree, or of the commit that holds it.
+    /// The key is the name of the tree, or of the commit that holds it.
     parsed: FxHashMap<Oid, Arc<Tree>>,
+    /// About how many entries those trees have together.
     entries: usize,
 }
 
@@ -81,7 +82,8 @@ impl Project {
 
     /// The submodule of that commit's that this path is in.
     pub fn submodule_of(&self, commit: Option<Oid>, path: &RepoPath) -> Option<RepoPath> {
-        let (mut tree, mut folder) = (self.folder(commit, &RepoPath::root()).ok()?, RepoPath::root());
+        let mut folder = RepoPath::root();
+        let mut tree = self.folder(commit, &folder).ok()?;
         for name in path.parent().parts() {
             let entry = *tree.get(name)?;
             folder = folder.join(name);
@@ -93,13 +95,13 @@ impl Project {
         None
     }
 
-    /// What a submodule's own `HEAD` has at this path of the checkout's. `None` where that can't be told.
+    /// What a submodule's own `HEAD` has at this path of the checkout's. The outer `None` means that this can't be told.
     pub fn entry_in_submodule(&self, folder: &RepoPath, path: &RepoPath) -> Option<Option<Entry>> {
         let head = self.submodules.as_ref()?.attach(folder, &self.objects)?;
         self.entry(Some(head), &RepoPath::cleaned(path.below(folder)?)).ok()
     }
 
-    /// Finds objects in that folder too.
+    /// Has objects looked for in that folder too.
     pub fn also_read(&self, objects: &std::path::Path) -> Result<()> {
         Ok(self.objects.add_disk_alternate(&objects.to_string_lossy())?)
     }
@@ -123,7 +125,9 @@ impl Project {
     pub(super) fn commit_time(&self, commit: Oid) -> Result<i64> {
         let text = tree::read_object(&self.objects, commit, ObjectType::Commit)?;
         let committer = text.lines().find(|line| line.starts_with(b"committer ")).unwrap_or_default();
-        Ok(committer.rsplit_str(" ").nth(1).and_then(|time| time.to_str().ok()?.parse().ok()).unwrap_or_default())
+        // The line ends with the time and its zone.
+        let time = committer.rsplit_str(" ").nth(1).unwrap_or_default();
+        Ok(time.to_str_lossy().parse().unwrap_or_default())
     }
 
     /// The commit that this is, or that this tag names.
@@ -183,7 +187,8 @@ impl Project {
     }
 
     pub fn blob_size(&self, blob: Oid) -> Result<u64> {
-        Ok(self.objects.read_header(blob).context(format_args!("can't read blob {blob}"))?.0 as u64)
+        let (size, _) = self.objects.read_header(blob).context(format_args!("can't read blob {blob}"))?;
+        Ok(size as u64)
     }
 
     pub fn blob(&self, blob: Oid) -> Result<Vec<u8>> {
@@ -203,9 +208,8 @@ impl Project {
 
     /// Whether the index shows that a working file with this fingerprint is that blob after git's filters.
     pub fn index_vouches(&self, path: &RepoPath, blob: Oid, found: &Fingerprint) -> bool {
-        self.blob_size(blob).is_ok_and(|size| {
-            [&self.index, &self.next_index].iter().any(|it| it.lock().vouches(path, blob, size, found))
-        })
+        let Ok(size) = self.blob_size(blob) else { return false };
+        [&self.index, &self.next_index].iter().any(|index| index.lock().vouches(path, blob, size, found))
     }
 
     /// Whether the file is that entry by the index alone, as `git status` would find without reading it.
@@ -225,10 +229,12 @@ impl Project {
     }
 
     fn differences(&self, top: &RepoPath, old: Arc<Tree>, new: Arc<Tree>) -> Result<Vec<RepoPath>> {
-        let (mut files, mut folders) = (Vec::new(), vec![(top.clone(), old, new)]);
+        let mut files = Vec::new();
+        let mut folders = vec![(top.clone(), old, new)];
         while let Some((folder, old, new)) = folders.pop() {
             for name in old.keys().chain(new.keys().filter(|name| !old.contains_key(*name))) {
-                let (before, after) = (old.get(name), new.get(name));
+                let before = old.get(name);
+                let after = new.get(name);
                 if before == after {
                     continue;
                 }
@@ -245,11 +251,11 @@ impl Project {
         Ok(files)
     }
 
-    /// Empty where the commit has no such folder.
+    /// The entries of a commit's folder. There are none where the commit has no such folder.
     pub fn folder(&self, commit: Option<Oid>, path: &RepoPath) -> Result<Arc<Tree>> {
         let Some(commit) = commit else { return Ok(Arc::default()) };
-        let root = self.cached(commit, || tree::of_commit(&self.objects, commit))?;
-        let (mut tree, mut folder) = (root, RepoPath::root());
+        let mut tree = self.cached(commit, || tree::of_commit(&self.objects, commit))?;
+        let mut folder = RepoPath::root();
         for name in path.parts() {
             folder = folder.join(name);
             tree = self.subtree(&folder, tree.get(name))?;
@@ -261,20 +267,25 @@ impl Project {
         entry.is_folder() || (entry.mode == tree::SUBMODULE && self.submodules.is_some())
     }
 
-    /// A submodule whose commit isn't here is empty.
+    /// The entries below the entry at `path`. A file has none, and nor has a submodule whose commit isn't here.
     fn subtree(&self, path: &RepoPath, entry: Option<&Entry>) -> Result<Arc<Tree>> {
-        match entry.filter(|entry| self.is_folder(entry)) {
-            Some(entry) if entry.is_folder() => self.cached(entry.oid, || Ok(entry.oid)),
-            Some(&Entry { oid, .. }) => {
-                let attached =
-                    || self.submodules.as_ref().and_then(|submodules| submodules.attach(path, &self.objects));
-                let tree = || attached().map_or(Err(Errno::ENOENT.into()), |_| tree::of_commit(&self.objects, oid));
-                Ok(self.cached(oid, tree).unwrap_or_default())
-            }
-            None => Ok(Arc::default()),
+        let Some(entry) = entry else { return Ok(Arc::default()) };
+        if entry.is_folder() {
+            return self.cached(entry.oid, || Ok(entry.oid));
         }
+        if entry.mode == tree::SUBMODULE
+            && let Some(submodules) = &self.submodules
+        {
+            let tree = self.cached(entry.oid, || {
+                submodules.attach(path, &self.objects).ok_or(Errno::ENOENT)?;
+                tree::of_commit(&self.objects, entry.oid)
+            });
+            return Ok(tree.unwrap_or_default());
+        }
+        Ok(Arc::default())
     }
 
+    /// Returns the tree that is known by this key, or else reads the one that `tree_name` gives and remembers it.
     fn cached(&self, key: Oid, tree_name: impl FnOnce() -> Result<Oid>) -> Result<Arc<Tree>> {
         if let Some(known) = self.trees.lock().parsed.get(&key) {
             return Ok(Arc::clone(known));
@@ -283,8 +294,8 @@ impl Project {
         // git would never check these names out, and a `RepoPath` must not hold them.
         let records = tree::records(&bytes, self.name_width())
             .filter(|record| !matches!(record.name, b"" | b"." | b"..") && !record.name.contains(&b'/'));
-        let parsed: Arc<Tree> =
-            Arc::new(records.filter_map(|record| Some((record.name.to_vec(), record.entry()?))).collect());
+        let entries = records.filter_map(|record| Some((record.name.to_vec(), record.entry()?)));
+        let parsed = Arc::new(Tree::from_iter(entries));
         let mut trees = self.trees.lock();
         if trees.entries > MAX_CACHED_ENTRIES {
             *trees = Trees::default();

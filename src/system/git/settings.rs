@@ -9,8 +9,8 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use crate::rules::Result;
 use crate::system::by_descriptor;
 
-/// Put before the name of a section of includes, so that libgit2 doesn't follow them.
-const DISARMED: &str = "not-";
+/// This is put before the name of a section of includes, so that libgit2 doesn't follow them.
+const INCLUDE_PREFIX: &str = "not-";
 
 /// Each key with its value, in the file's order. A key's section and name are in lower case.
 #[derive(Default)]
@@ -21,7 +21,7 @@ impl Settings {
         let mut file = File::from(memfd_create(c"settings", MFdFlags::MFD_CLOEXEC)?);
         for piece in text.split_inclusive(|&byte| byte == b'[') {
             if piece.get(..7).is_some_and(|start| start.eq_ignore_ascii_case(b"include")) {
-                file.write_all(DISARMED.as_bytes())?;
+                file.write_all(INCLUDE_PREFIX.as_bytes())?;
             }
             file.write_all(piece)?;
         }
@@ -32,7 +32,7 @@ impl Settings {
             let entry = entry?;
             let key = String::from_utf8_lossy(entry.name_bytes());
             let value = if entry.has_value() { entry.value_bytes() } else { b"true" };
-            settings.0.push((key.trim_start_matches(DISARMED).to_owned(), value.to_vec()));
+            settings.0.push((key.trim_start_matches(INCLUDE_PREFIX).to_owned(), value.to_vec()));
         }
         Ok(settings)
     }
@@ -52,7 +52,10 @@ mod tests {
         std::fs::write(&other, "[user]\nname = x\n").unwrap();
         let text = format!("[Core]\n\tHooksPath = \"a b\" # c\n\tbare\n[INCLUDE]\npath = {}\n", other.path().display());
         let settings = Settings::parse(text.as_bytes()).unwrap();
-        assert_eq!(Vec::from_iter(settings.0.iter().map(|it| &it.0)), ["core.hookspath", "core.bare", "include.path"]);
+        assert_eq!(
+            Vec::from_iter(settings.0.iter().map(|(key, _)| key)),
+            ["core.hookspath", "core.bare", "include.path"]
+        );
         assert_eq!(settings.get("core.hookspath").unwrap(), b"a b");
     }
 }

@@ -21,13 +21,21 @@ const MAX_POINTER: u64 = 8192;
 pub(super) struct Submodules {
     disk: Arc<Disk>,
     root: PathBuf,
-    /// Taken last. The project's object database reaches each one's objects through its descriptor.
-    open: Mutex<BTreeMap<RepoPath, (Refs, Folder)>>,
+    /// Take this lock after all the others.
+    open: Mutex<BTreeMap<RepoPath, Submodule>>,
+}
+
+struct Submodule {
+    refs: Refs,
+    /// The project's object database reaches the submodule's objects through this descriptor.
+    objects: Folder,
 }
 
 /// The repository of the nested checkout in this folder, if it lies within the covered folder.
 pub(super) fn git_dir(disk: &Disk, root: &std::path::Path, folder: &RepoPath) -> Option<Folder> {
-    let (mut path, mut pointer) = (folder.join(b".git"), Vec::new());
+    let mut path = folder.join(b".git");
+    let mut pointer = Vec::new();
+    // If `.git` is a folder the read fails, and that folder is the repository. A file says where the repository is.
     if disk.reader(&path).ok()?.take(MAX_POINTER).read_to_end(&mut pointer).is_ok() {
         let target = pointer.strip_prefix(b"gitdir: ")?.trim_ascii_end().to_path().ok()?;
         let whole = normalize(&root.join(folder.as_path()).join(target));
@@ -44,15 +52,20 @@ impl Submodules {
     /// Makes a submodule's objects readable through `objects`, and returns its `HEAD`.
     pub fn attach(&self, folder: &RepoPath, objects: &Odb) -> Option<Oid> {
         let mut open = self.open.lock();
-        if let Some(head) = open.get(folder).and_then(|(refs, _)| refs.head(&[]).ok()) {
+        if let Some(known) = open.get(folder)
+            && let Ok(head) = known.refs.head(&[])
+        {
             return head.commit;
         }
         let git_dir = git_dir(&self.disk, &self.root, folder)?;
-        let (own, refs) = (git_dir.inner(b"objects").ok()?, Refs::new(git_dir.inner(b".").ok()?, git_dir));
-        let head = refs.head(&[]).ok()?.commit;
-        objects.add_disk_alternate(&format!("{}/", own.path())).ok()?;
-        // The descriptor of a repository that has been replaced must keep its number.
-        std::mem::forget(open.insert(folder.clone(), (refs, own)).map(|(_, earlier)| earlier));
+        let submodule =
+            Submodule { objects: git_dir.inner(b"objects").ok()?, refs: Refs::new(git_dir.inner(b".").ok()?, git_dir) };
+        let head = submodule.refs.head(&[]).ok()?.commit;
+        objects.add_disk_alternate(&format!("{}/", submodule.objects.path())).ok()?;
+        if let Some(replaced) = open.insert(folder.clone(), submodule) {
+            // The object database still has this descriptor's number in a path, so no other file may get that number.
+            std::mem::forget(replaced.objects);
+        }
         head
     }
 }

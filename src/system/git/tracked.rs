@@ -45,7 +45,7 @@ const MAX_IGNORE_FILE_BYTES: u64 = 4 << 20;
 /// The folder cache starts over at about this size.
 const MAX_CACHE_BYTES: usize = 16 << 20;
 
-/// The `.gitignore` files that apply in a folder, outermost first. `None` for a folder that is left out whole.
+/// The `.gitignore` files that apply in a folder, outermost first. A folder that is left out whole has `None`.
 type Scope = Option<Arc<[Arc<IgnoreRules>]>>;
 
 /// Says whether the journal has the file that is at a path.
@@ -54,13 +54,13 @@ type History = Box<dyn Fn(&RepoPath) -> bool + Send + Sync>;
 pub struct Tracked {
     disk: Arc<Disk>,
     common_dir: Folder,
-    /// `workspace.ignore`, which no `.gitignore` can overrule.
+    /// The rules of `workspace.ignore`, which no `.gitignore` can overrule.
     configured: IgnoreRules,
-    /// `core.excludesFile`, as it was at mount.
+    /// The rules of `core.excludesFile`, as they were at mount.
     global: IgnoreRules,
     /// The checkout's path, if the files of its submodules are tracked too.
     submodules: Option<PathBuf>,
-    /// Before `index`.
+    /// Take this lock before `index`.
     cache: Mutex<Cache>,
     index: Mutex<Index>,
     /// The text of `configured` and `global`, each under a name for [`Withheld`].
@@ -69,23 +69,50 @@ pub struct Tracked {
 }
 
 struct Cache {
-    /// By folder; holds nothing below a folder that is left out.
+    /// Each folder's scope. There is none for the folders below one that is left out.
     scopes: BTreeMap<Vec<u8>, Scope>,
     /// The folders that have been found to hold a repository.
     nested: BTreeSet<RepoPath>,
-    /// Those among them whose `.git` has just been deleted, each with by whom, and when that one last deleted there.
-    dissolving: BTreeMap<RepoPath, (Pid, Instant)>,
+    /// Those among them whose `.git` has just been deleted, and whose other files are likely to follow.
+    being_deleted: BTreeMap<RepoPath, Deleter>,
+    /// About how much memory `scopes` takes.
     bytes: usize,
-    /// `info/exclude`, with the fingerprint that it was read at.
-    exclude: (Fingerprint, IgnoreRules),
+    exclude: ExcludeFile,
     withheld: Withheld,
-    /// The index and `HEAD` as they were at [`Tracked::take_change`]. `None` once a rule or a repository may have changed since.
-    unchanged_since: Option<(Fingerprint, Option<git2::Oid>)>,
+    /// The state at the last [`Tracked::take_change`]. It is cleared once a rule or a repository may have changed.
+    unchanged_since: Option<RepositoryState>,
+}
+
+/// The thread that last deleted something in a folder, and when it did.
+#[derive(Clone, Copy)]
+struct Deleter {
+    thread: Pid,
+    at: Instant,
+}
+
+impl Deleter {
+    fn has_stopped(&self) -> bool {
+        // With no signal, `kill` only asks whether the thread exists.
+        clock::since(self.at) > LIMITS.next_step || kill(self.thread, None).is_err()
+    }
+}
+
+/// The rules of `.git/info/exclude`, with the fingerprint that the file had when it was read.
+struct ExcludeFile {
+    fingerprint: Fingerprint,
+    rules: IgnoreRules,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct RepositoryState {
+    index: Fingerprint,
+    head: Option<git2::Oid>,
 }
 
 impl Tracked {
     pub fn new(covered: &Covered, disk: Arc<Disk>, config: &Config) -> Result<Self> {
-        let (root, checkout) = (RepoPath::root(), &covered.paths);
+        let root = RepoPath::root();
+        let checkout = &covered.paths;
         let common_dir = Folder::open(&checkout.common_dir)?;
         Ok(Self {
             disk,
@@ -94,7 +121,7 @@ impl Tracked {
             cache: Mutex::new(Cache {
                 scopes: BTreeMap::new(),
                 nested: BTreeSet::new(),
-                dissolving: BTreeMap::new(),
+                being_deleted: BTreeMap::new(),
                 bytes: 0,
                 exclude: read_exclude(&common_dir, &mut Withheld::default()),
                 withheld: Withheld::default(),
@@ -118,18 +145,25 @@ impl Tracked {
 
     /// The submodule that this path is in, by the index.
     pub fn submodule_of(&self, path: &RepoPath) -> Option<RepoPath> {
-        let mut above =
-            std::iter::successors(Some(path.parent()), |it| Some(it.parent())).take_while(|it| !it.is_root());
-        above.find(|folder| self.exists(&folder.join(b".git")) && self.index.lock().is_submodule(folder))
+        let mut folder = path.parent();
+        while !folder.is_root() {
+            if self.exists(&folder.join(b".git")) && self.index.lock().is_submodule(&folder) {
+                return Some(folder);
+            }
+            folder = folder.parent();
+        }
+        None
     }
 
-    /// One that is still being checked out has no index yet.
+    /// Whether the folder is a submodule whose files are tracked. One that is still being checked out has no index yet,
+    /// and doesn't count.
     fn is_submodule(&self, folder: &RepoPath) -> bool {
-        let git_dir = || git_dir(&self.disk, self.submodules.as_ref()?, folder);
-        git_dir().is_some_and(|git_dir| git_dir.fingerprint("index").is_file())
-            && self.index.lock().is_submodule(folder)
+        let Some(root) = &self.submodules else { return false };
+        let Some(git_dir) = git_dir(&self.disk, root, folder) else { return false };
+        git_dir.fingerprint("index").is_file() && self.index.lock().is_submodule(folder)
     }
 
+    /// Whether the gate and the journal look after a file at this path.
     pub fn file(&self, path: &RepoPath) -> bool {
         if path.is_root() || path.is_private() {
             return false;
@@ -139,7 +173,7 @@ impl Tracked {
 
     /// Whether the index has the file, and not by accident.
     fn is_let_in(&self, path: &RepoPath) -> bool {
-        self.is_in_index(path) && self.cache.lock().withheld.get(path).is_none_or(|it| it.staging == Staging::Named)
+        self.is_in_index(path) && self.cache.lock().withheld.get(path).is_none_or(|hold| hold.staging == Staging::Named)
     }
 
     /// Whether a rule keeps the file out, or it is withheld. That isn't so of a nested repository's files.
@@ -156,6 +190,7 @@ impl Tracked {
         self.index.lock().contains(path)
     }
 
+    /// Whether no rule ignores the file and it isn't withheld. A file that a lost rule used to ignore is withheld now.
     fn is_included(&self, path: &RepoPath) -> bool {
         let mut cache = self.cache.lock();
         if !self.passes_rules(&mut cache, path) || cache.withheld.get(path).is_some() {
@@ -185,9 +220,15 @@ impl Tracked {
         if self.scope(cache, parent(path.as_bytes())).is_some() {
             return None;
         }
-        let is_left_out = |folder: &&RepoPath| matches!(cache.scopes.get(folder.as_bytes()), Some(None));
-        let mut around = cache.nested.iter().filter(|folder| path.below(folder).is_some()).filter(is_left_out);
-        around.find(|folder| self.exists(&folder.join(b".git"))).cloned()
+        for folder in &cache.nested {
+            if path.below(folder).is_some()
+                && matches!(cache.scopes.get(folder.as_bytes()), Some(None))
+                && self.exists(&folder.join(b".git"))
+            {
+                return Some(folder.clone());
+            }
+        }
+        None
     }
 
     /// Takes over what was stored of the withheld files. Call it before asking about any path.
@@ -215,7 +256,7 @@ impl Tracked {
         self.is_listed_as_withheld(path) && !self.is_let_in(path)
     }
 
-    /// Also for a file that `git add` has named since.
+    /// Unlike [`Self::is_withheld`], this stays true of a file that `git add` has named since.
     pub fn is_listed_as_withheld(&self, path: &RepoPath) -> bool {
         self.cache.lock().withheld.get(path).is_some()
     }
@@ -224,7 +265,7 @@ impl Tracked {
         self.cache.lock().withheld.release(path);
     }
 
-    /// For a path whose file has gone. One that was ignored stays withheld, since it may be made again.
+    /// Call this for a path whose file has gone. One that was ignored stays withheld, since it may be made again.
     pub fn release_copy(&self, path: &RepoPath) {
         let withheld = &mut self.cache.lock().withheld;
         if withheld.is_copy(path) {
@@ -232,7 +273,7 @@ impl Tracked {
         }
     }
 
-    /// Also those that are gone, ignored or in the index by now.
+    /// Lists the withheld files, including those that are gone, ignored or in the index by now.
     pub fn withheld(&self) -> Vec<(RepoPath, Hold)> {
         self.cache.lock().withheld.files()
     }
@@ -252,6 +293,7 @@ impl Tracked {
         drop(cache);
         for (ignore_file, lines) in lost {
             for path in self.disk.walk(&withheld::folder_of(&ignore_file), |folder| self.folder(folder)) {
+                // Asking about a file withholds it, if a lost rule used to ignore it.
                 self.file(&path);
             }
             self.cache.lock().withheld.forget_lost_rules(&ignore_file, &lines);
@@ -264,15 +306,20 @@ impl Tracked {
         if records.is_empty() {
             return Ok(());
         }
-        save(&records).inspect_err(|_| _ = self.cache.lock().withheld.unsaved().splice(..0, records.iter().cloned()))
+        let saved = save(&records);
+        if saved.is_err() {
+            self.cache.lock().withheld.unsaved().splice(..0, records);
+        }
+        saved
     }
 
     /// Whether what is tracked may have changed since this was last asked.
     pub fn take_change(&self, head: Option<git2::Oid>) -> bool {
-        // That file may have been written in place, or lie outside the mount.
+        // This has `info/exclude` checked, which may have been written in place, or lie outside the mount.
         self.changed(&".git/info".into());
-        let index = self.index.lock().version();
-        self.cache.lock().unchanged_since.replace((index, head)) != Some((index, head))
+        let now = RepositoryState { index: self.index.lock().version(), head };
+        let before = self.cache.lock().unchanged_since.replace(now);
+        before != Some(now)
     }
 
     /// Whether the folder may hold tracked files.
@@ -287,16 +334,19 @@ impl Tracked {
     /// Call this after a change to an ignore file or a `.git`, and for both names of a moved or removed folder.
     pub fn changed(&self, path: &RepoPath) {
         let mut cache = self.cache.lock();
-        if self.common_dir.fingerprint("info/exclude") != cache.exclude.0 || path.as_bytes() == b".git/info/exclude" {
+        if self.common_dir.fingerprint("info/exclude") != cache.exclude.fingerprint
+            || path.as_bytes() == b".git/info/exclude"
+        {
             cache.exclude = read_exclude(&self.common_dir, &mut cache.withheld);
             cache.forget(b"");
             cache.unchanged_since = None;
         }
-        let is_about_parent = matches!(path.name(), b".gitignore" | b".git");
-        if is_about_parent {
+        if matches!(path.name(), b".gitignore" | b".git") {
             cache.unchanged_since = None;
+            cache.forget(parent(path.as_bytes()));
+        } else {
+            cache.forget(path.as_bytes());
         }
-        cache.forget(if is_about_parent { parent(path.as_bytes()) } else { path.as_bytes() });
     }
 
     /// Call this after any change to a file. It costs nothing unless the name can affect what is tracked.
@@ -304,7 +354,9 @@ impl Tracked {
         if path.name() == b"index" && path.is_private() {
             // A nested repository may have become a submodule, or ceased to be one.
             let cache = &mut self.cache.lock();
-            std::mem::take(&mut cache.nested).iter().for_each(|folder| cache.forget(folder.as_bytes()));
+            for folder in std::mem::take(&mut cache.nested) {
+                cache.forget(folder.as_bytes());
+            }
         } else if matches!(path.name(), b".gitignore" | b".git" | b"exclude") {
             self.changed(path);
         }
@@ -313,24 +365,25 @@ impl Tracked {
     /// Call this before an untracked file or a folder is deleted by that thread. A nested repository loses its
     /// `.git` at any point of its removal, and the files that are left must not pass for new work meanwhile.
     pub fn will_delete(&self, path: &RepoPath, tid: u32) {
-        let (folder, deleter) = (path.parent(), (Pid::from_raw(tid.cast_signed()), clock::now()));
-        let dissolves = path.name() == b".git" && !folder.is_root() && !self.folder(&folder);
-        let dissolving = &mut self.cache.lock().dissolving;
-        if dissolves {
-            dissolving.insert(folder, deleter);
+        let folder = path.parent();
+        let deleter = Deleter { thread: Pid::from_raw(tid.cast_signed()), at: clock::now() };
+        let ends_a_repository = path.name() == b".git" && !folder.is_root() && !self.folder(&folder);
+        let mut cache = self.cache.lock();
+        if ends_a_repository {
+            cache.being_deleted.insert(folder, deleter);
         }
-        dissolving.iter_mut().filter(|(folder, _)| path.below(folder).is_some()).for_each(|(_, by)| *by = deleter);
+        for (repository, latest) in &mut cache.being_deleted {
+            if path.below(repository).is_some() {
+                *latest = deleter;
+            }
+        }
     }
 
-    /// Goes up to the nearest known folder, then works down from there.
+    /// Finds a folder's scope. It goes up to the nearest folder whose scope is known, then works down from there.
     fn scope(&self, cache: &mut Cache, folder: &[u8]) -> Scope {
-        let has_stopped = |_: &_, (tid, last): &mut (Pid, Instant)| {
-            clock::since(*last) > LIMITS.next_step || kill(*tid, None).is_err()
-        };
-        for (folder, _) in Vec::from_iter(cache.dissolving.extract_if(.., has_stopped)) {
-            cache.forget(folder.as_bytes());
-        }
-        let (mut unknown, mut at) = (Vec::new(), folder);
+        cache.forget_finished_deletions();
+        let mut unknown = Vec::new();
+        let mut at = folder;
         let mut rules = loop {
             if let Some(known) = cache.scopes.get(at) {
                 break known.clone()?;
@@ -349,17 +402,22 @@ impl Tracked {
         Some(rules)
     }
 
+    /// Works out a folder's scope from the rules that apply in its parent.
     fn enter(&self, cache: &mut Cache, mut outer: Arc<[Arc<IgnoreRules>]>, folder: &RepoPath) -> Scope {
         if !folder.is_root() {
             if is_dependency_folder(folder.name())
-                || cache.dissolving.contains_key(folder)
+                || cache.being_deleted.contains_key(folder)
                 || self.ignores(cache, &outer, folder.as_bytes(), true)
             {
                 return None;
-            } else if self.exists(&folder.join(b".git")) {
+            }
+            if self.exists(&folder.join(b".git")) {
                 cache.nested.insert(folder.clone());
+                if !self.is_submodule(folder) {
+                    return None;
+                }
                 // The rules of the folders above don't reach into a submodule.
-                outer = self.is_submodule(folder).then(Arc::default)?;
+                outer = Arc::default();
             }
         }
         let mut file = Vec::new();
@@ -375,26 +433,22 @@ impl Tracked {
     }
 
     fn ignores(&self, cache: &Cache, rules: &[Arc<IgnoreRules>], path: &[u8], is_folder: bool) -> bool {
-        let mut by_precedence = rules.iter().rev().map(Arc::as_ref).chain([&cache.exclude.1, &self.global]);
+        let mut by_precedence = rules.iter().rev().map(Arc::as_ref).chain([&cache.exclude.rules, &self.global]);
         self.configured.ignores(path, is_folder) == Some(true)
             || by_precedence.find_map(|rules| rules.ignores(path, is_folder)) == Some(true)
     }
 
-    /// An editor's swap or lock file, or one that SQLite keeps beside a database.
+    /// Whether it is an editor's swap or lock file, or one that SQLite keeps beside a database.
     fn is_scratch(&self, path: &RepoPath) -> bool {
         let name = path.name();
-        let is_swap = matches!(
-            name,
-            [b'.', .., b'.', b's', b'w', _] | [b'.', b's', b'w', b'n'..=b'p'] | [b'.', b'#', ..] | [b'#', .., b'#']
-        );
-        // A document may be called `travel-journal`, so a name with no extension needs its database beside it.
+        if is_editors_file(name) {
+            return true;
+        }
         let database = ["-wal", "-shm", "-journal"].iter().find_map(|suffix| name.strip_suffix(suffix.as_bytes()));
-        is_swap
-            || name.ends_with(b".kate-swp")
-            || database.is_some_and(|name| {
-                name.contains(&b'.')
-                    || self.disk.fingerprint(&path.parent().join(name)).is_ok_and(|found| found.is_file())
-            })
+        let Some(database) = database else { return false };
+        // A document may be called `travel-journal`, so a name with no extension needs its database beside it.
+        database.contains(&b'.')
+            || self.disk.fingerprint(&path.parent().join(database)).is_ok_and(|found| found.is_file())
     }
 
     fn exists(&self, path: &RepoPath) -> bool {
@@ -411,6 +465,14 @@ impl Cache {
         self.scopes.insert(folder.to_vec(), scope);
     }
 
+    /// What is left of a nested repository once its deletion has stopped is judged like any other folder.
+    fn forget_finished_deletions(&mut self) {
+        let finished: Vec<_> = self.being_deleted.extract_if(.., |_, deleter| deleter.has_stopped()).collect();
+        for (folder, _) in finished {
+            self.forget(folder.as_bytes());
+        }
+    }
+
     /// Drops a folder and everything below it.
     fn forget(&mut self, folder: &[u8]) {
         if folder.is_empty() {
@@ -419,7 +481,10 @@ impl Cache {
         } else {
             self.scopes.remove(folder);
             // `0` is the byte after `/`.
-            self.scopes.extract_if([folder, b"/"].concat()..[folder, b"0"].concat(), |_, _| true).for_each(drop);
+            let below = [folder, b"/"].concat()..[folder, b"0"].concat();
+            for removed in self.scopes.extract_if(below, |_, _| true) {
+                drop(removed);
+            }
         }
     }
 }
@@ -428,15 +493,23 @@ pub fn is_dependency_folder(name: &[u8]) -> bool {
     DEPENDENCY_FOLDERS.iter().any(|known| known.as_bytes() == name)
 }
 
+fn is_editors_file(name: &[u8]) -> bool {
+    // Vim's are `.NAME.swp`, `.NAME.swo` and so on, or just `.swp` for a buffer that has no name.
+    let is_vims = matches!(name, [b'.', .., b'.', b's', b'w', _] | [b'.', b's', b'w', b'n'..=b'p']);
+    // Emacs's are `.#NAME` and `#NAME#`.
+    let is_emacs = matches!(name, [b'.', b'#', ..] | [b'#', .., b'#']);
+    is_vims || is_emacs || name.ends_with(b".kate-swp")
+}
+
 fn parent(path: &[u8]) -> &[u8] {
     &path[..memchr::memrchr(b'/', path).unwrap_or(0)]
 }
 
-fn read_exclude(common_dir: &Folder, withheld: &mut Withheld) -> (Fingerprint, IgnoreRules) {
+fn read_exclude(common_dir: &Folder, withheld: &mut Withheld) -> ExcludeFile {
     let fingerprint = common_dir.fingerprint("info/exclude");
     let file = common_dir.read(b"info/exclude").ok().flatten().unwrap_or_default();
     withheld.note_rules(&".git/info/exclude".into(), &file);
-    (fingerprint, IgnoreRules::parse(&RepoPath::root(), &file))
+    ExcludeFile { fingerprint, rules: IgnoreRules::parse(&RepoPath::root(), &file) }
 }
 
 #[cfg(test)]

@@ -26,13 +26,13 @@ impl Entry {
         self.mode == FOLDER
     }
 
-    /// A regular file or a symlink, not a folder or a submodule.
+    /// Whether it is a regular file or a symlink, and not a folder or a submodule.
     pub fn is_file(&self) -> bool {
         matches!(self.mode, FILE | EXECUTABLE | SYMLINK)
     }
 }
 
-/// One of the few modes that git writes today.
+/// Turns any mode into one of the few that git writes today.
 pub fn canonical_mode(mode: u32) -> u32 {
     match mode & libc::S_IFMT {
         libc::S_IFREG | 0 if mode & 0o100 != 0 => EXECUTABLE,
@@ -59,7 +59,7 @@ impl Record<'_> {
     }
 }
 
-/// `width` is the length of an object's name, in bytes.
+/// A record is an octal mode, a space, a name, a NUL and an object's name, which is `width` bytes long.
 pub fn records(tree: &[u8], width: usize) -> impl Iterator<Item = Record<'_>> {
     let mut start = 0;
     std::iter::from_fn(move || {
@@ -79,9 +79,13 @@ pub fn find(tree: &[u8], width: usize, name: &[u8]) -> Option<Entry> {
 
 /// Adds, replaces or removes an entry, keeping git's order, in which a folder's name ends in a slash.
 pub fn set(tree: &mut Vec<u8>, width: usize, name: &[u8], entry: Option<Entry>) {
-    let old = records(tree, width).find(|record| record.name == name).map(|record| (record.mode(), record.span));
-    if let Some((mode, span)) = old {
-        if let Some(entry) = entry.filter(|entry| entry.mode == mode) {
+    let old = records(tree, width).find(|record| record.name == name);
+    if let Some(old) = old {
+        let mode = old.mode();
+        let span = old.span;
+        if let Some(entry) = entry
+            && entry.mode == mode
+        {
             tree[span.end - width..span.end].copy_from_slice(entry.oid.as_bytes());
             return;
         }
@@ -96,17 +100,23 @@ pub fn set(tree: &mut Vec<u8>, width: usize, name: &[u8], entry: Option<Entry>) 
 }
 
 fn sort_key(name: &[u8], mode: u32) -> impl Iterator<Item = u8> {
-    name.iter().copied().chain((mode == FOLDER).then_some(b'/'))
+    let ending: &[u8] = if mode == FOLDER { b"/" } else { b"" };
+    name.iter().chain(ending).copied()
 }
 
 pub fn read_object(objects: &Odb<'_>, oid: Oid, kind: ObjectType) -> Result<Vec<u8>> {
     let object = objects.read(oid).context(format_args!("can't read {kind} {oid}"))?;
-    if object.kind() == kind { Ok(object.data().to_vec()) } else { Err(Error::new(format!("{oid} is not a {kind}"))) }
+    if object.kind() != kind {
+        return Err(Error::new(format!("{oid} is not a {kind}")));
+    }
+    Ok(object.data().to_vec())
 }
 
 pub fn parents(objects: &Odb<'_>, commit: Oid) -> Result<Vec<Oid>> {
     let text = read_object(objects, commit, ObjectType::Commit)?;
-    Ok(text.split(|&byte| byte == b'\n').skip(1).map_while(|line| parse_oid(line.strip_prefix(b"parent ")?)).collect())
+    // The first line names the tree, and the parents come right after it.
+    let lines = text.split(|&byte| byte == b'\n').skip(1);
+    Ok(lines.map_while(|line| parse_oid(line.strip_prefix(b"parent ")?)).collect())
 }
 
 /// The tree that a commit holds.

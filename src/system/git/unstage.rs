@@ -14,12 +14,18 @@ pub fn unstage(checkout: &Checkout, paths: &[&RepoPath]) -> Result<()> {
     let listing =
         run(checkout.git().args(["diff", "--cached", "--name-only", "--no-renames", "--diff-filter=u", "-z"]))?;
     let staged: FxHashSet<_> = listing.split_str("\0").collect();
-    let paths = paths.iter().map(|path| path.as_bytes()).filter(|path| staged.contains(path));
-    let list: Vec<_> = paths.flat_map(|path| [path, b"\0"].concat()).collect();
+    let mut list = Vec::new();
+    for path in paths {
+        if staged.contains(path.as_bytes()) {
+            list.extend(path.as_bytes());
+            list.push(0);
+        }
+    }
     if list.is_empty() {
         return Ok(());
     }
     let reset = ["--literal-pathspecs", "reset", "--quiet", "--pathspec-from-file=-", "--pathspec-file-nul"];
-    // Otherwise a power cut can leave the index empty.
-    run_with_input(checkout.git().args(["-c", "core.fsync=index"]).args(reset), &list).map(drop)
+    // Unless git syncs the index, a power cut can leave it empty.
+    run_with_input(checkout.git().args(["-c", "core.fsync=index"]).args(reset), &list)?;
+    Ok(())
 }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::rules::{RepoPath, SessionId};
 use crate::system::git::ignore_rules::IgnoreRules;
+use crate::system::without_bom;
 
 /// How a withheld file stands with git's index.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,15 +23,15 @@ pub enum Staging {
     Named,
 }
 
-/// A stored format.
+/// Why a file is withheld. The journal stores this, so its fields are part of the store's format.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Hold {
-    /// The session that copied or moved the file there. `None` for one that was itself ignored.
+    /// The session that copied or moved the file there. It is absent for one that was itself ignored.
     pub session: Option<SessionId>,
     pub staging: Staging,
 }
 
-/// What has to be stored.
+/// A change that the journal has to store.
 #[derive(Debug, Clone)]
 pub enum Record {
     File(RepoPath, Hold),
@@ -42,7 +43,7 @@ pub enum Record {
 #[derive(Default)]
 pub struct Withheld {
     files: BTreeMap<RepoPath, Hold>,
-    /// By ignore file. Those outside the working tree have a name in `.git`.
+    /// The lines of each ignore file. Those files that are outside the working tree have a name in `.git`.
     seen: BTreeMap<RepoPath, Seen>,
     /// The rules that have gone, by ignore file.
     lost: BTreeMap<RepoPath, IgnoreRules>,
@@ -51,8 +52,23 @@ pub struct Withheld {
 
 #[derive(Default)]
 struct Seen {
+    /// The lines that the ignore file has had at any time since every file was last looked at.
     ever: BTreeSet<Vec<u8>>,
     now: BTreeSet<Vec<u8>>,
+}
+
+impl Seen {
+    fn to_record(&self, ignore_file: &RepoPath) -> Record {
+        Record::Rules(ignore_file.clone(), bstr::join("\n", &self.ever))
+    }
+
+    /// The patterns that no longer ignore their files, as the text of an ignore file. A pattern is lost when its line
+    /// goes, and when a new exception names it.
+    fn lost_patterns(&self) -> Vec<u8> {
+        let gone = self.ever.difference(&self.now).map(Vec::as_slice).filter(|line| !line.starts_with(b"!"));
+        let excepted = self.now.difference(&self.ever).filter_map(|line| line.strip_prefix(b"!"));
+        bstr::join("\n", gone.chain(excepted))
+    }
 }
 
 /// The folder that an ignore file's patterns are relative to.
@@ -61,12 +77,26 @@ pub fn folder_of(ignore_file: &RepoPath) -> RepoPath {
 }
 
 fn lines_of(content: &[u8]) -> BTreeSet<Vec<u8>> {
-    let lines = content.strip_prefix(b"\xef\xbb\xbf").unwrap_or(content).lines();
+    let lines = without_bom(content).lines();
     lines.filter(|line| !line.is_empty() && !line.starts_with(b"#")).map(<[u8]>::to_vec).collect()
 }
 
-fn joined<'a>(lines: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
-    bstr::join("\n", lines)
+/// Whether rules that are relative to `top` ignore the file, or a folder between the two.
+fn is_ignored_by(rules: &IgnoreRules, top: &RepoPath, path: &RepoPath) -> bool {
+    if path.below(top).is_none_or(<[u8]>::is_empty) {
+        return false;
+    }
+    if rules.ignores(path.as_bytes(), false) == Some(true) {
+        return true;
+    }
+    let mut folder = path.parent();
+    while folder != *top {
+        if rules.ignores(folder.as_bytes(), true) == Some(true) {
+            return true;
+        }
+        folder = folder.parent();
+    }
+    false
 }
 
 impl Withheld {
@@ -74,8 +104,12 @@ impl Withheld {
         let mut withheld = Self::default();
         for record in records {
             match record {
-                Record::File(path, hold) => _ = withheld.files.insert(path, hold),
-                Record::Released(path) => _ = withheld.files.remove(&path),
+                Record::File(path, hold) => {
+                    withheld.files.insert(path, hold);
+                }
+                Record::Released(path) => {
+                    withheld.files.remove(&path);
+                }
                 Record::Rules(file, lines) => withheld.seen.entry(file).or_default().ever = lines_of(&lines),
             }
         }
@@ -109,21 +143,19 @@ impl Withheld {
     /// Call this whenever an ignore file has been read. One that is missing has no content.
     pub fn note_rules(&mut self, ignore_file: &RepoPath, content: &[u8]) {
         let now = lines_of(content);
-        if now.is_empty() && !self.seen.contains_key(ignore_file) {
+        let is_first = !self.seen.contains_key(ignore_file);
+        if now.is_empty() && is_first {
             return;
         }
-        let is_first = !self.seen.contains_key(ignore_file);
         let seen = self.seen.entry(ignore_file.clone()).or_default();
         let known = seen.ever.len();
         // An exception counts as seen only once every file has been looked at, since it takes a rule's place.
         seen.ever.extend(now.iter().filter(|line| !line.starts_with(b"!")).cloned());
         seen.now = now;
         if seen.ever.len() != known || is_first {
-            self.unsaved.push(Record::Rules(ignore_file.clone(), joined(seen.ever.iter().map(Vec::as_slice))));
+            self.unsaved.push(seen.to_record(ignore_file));
         }
-        let gone = seen.ever.difference(&seen.now).map(Vec::as_slice).filter(|line| !line.starts_with(b"!"));
-        let excepted = seen.now.difference(&seen.ever).filter_map(|line| line.strip_prefix(b"!"));
-        let lost = joined(gone.chain(excepted));
+        let lost = seen.lost_patterns();
         if lost.is_empty() {
             self.lost.remove(ignore_file);
         } else {
@@ -133,14 +165,7 @@ impl Withheld {
 
     /// Whether a rule that has gone would ignore this file.
     pub fn matches_lost_rule(&self, path: &RepoPath) -> bool {
-        self.lost.iter().any(|(ignore_file, rules)| {
-            let top = folder_of(ignore_file);
-            let folders = std::iter::successors(Some(path.parent()), |folder| Some(folder.parent()));
-            let mut folders = folders.take_while(|folder| *folder != top);
-            path.below(&top).is_some_and(|rest| !rest.is_empty())
-                && (rules.ignores(path.as_bytes(), false) == Some(true)
-                    || folders.any(|folder| rules.ignores(folder.as_bytes(), true) == Some(true)))
-        })
+        self.lost.iter().any(|(ignore_file, rules)| is_ignored_by(rules, &folder_of(ignore_file), path))
     }
 
     pub fn ignore_files(&self) -> Vec<RepoPath> {
@@ -152,11 +177,15 @@ impl Withheld {
         self.lost.keys().filter_map(|file| Some((file.clone(), self.seen.get(file)?.now.clone()))).collect()
     }
 
-    /// Every file that these rules reach has been looked at while the ignore file had those lines.
+    /// Call this once every file that these rules reach has been looked at. `lines` are those that the ignore file had
+    /// when that began, and nothing is forgotten if it has changed since.
     pub fn forget_lost_rules(&mut self, ignore_file: &RepoPath, lines: &BTreeSet<Vec<u8>>) {
-        let Some(seen) = self.seen.get_mut(ignore_file).filter(|seen| seen.now == *lines) else { return };
+        let Some(seen) = self.seen.get_mut(ignore_file) else { return };
+        if seen.now != *lines {
+            return;
+        }
         seen.ever = seen.now.clone();
-        self.unsaved.push(Record::Rules(ignore_file.clone(), joined(seen.ever.iter().map(Vec::as_slice))));
+        self.unsaved.push(seen.to_record(ignore_file));
         self.lost.remove(ignore_file);
     }
 

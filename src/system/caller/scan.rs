@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 
 use super::descriptors::{Descriptor, descriptors};
 use super::process::{self, Status};
-use super::{Process, ProcessId};
+use super::{Process, ProcessId, known};
 
 /// The pid and program of each other process whose working folder is in the covered folder, not on the mount.
 ///
@@ -23,8 +23,8 @@ pub fn processes_beneath(root: &Path, covered_dev: u64) -> Vec<(u32, String)> {
 
 /// The processes that have a file on that device, under the root, open for writing. ortak's own are left out.
 pub fn writers_beneath(root: &Path, covered_dev: u64) -> Vec<(u32, String)> {
-    let mut found = processes_where(|pid| descriptors(pid).any(|it| writes_beneath(it, root, covered_dev)));
-    found.retain(|(_, program)| program != "ortak");
+    let mut found = processes_where(|pid| descriptors(pid).any(|open| writes_beneath(open, root, covered_dev)));
+    found.retain(|(_, program)| program != known::ORTAK);
     found
 }
 
@@ -81,7 +81,7 @@ fn inode_if_shared(mapping: &str) -> Option<u64> {
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Locks {
     pub has_any: bool,
-    /// One of them leaves out the file's start, as SQLite's do.
+    /// Whether one of them leaves out the file's start, as SQLite's do.
     pub has_range: bool,
 }
 

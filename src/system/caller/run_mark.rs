@@ -23,7 +23,10 @@ impl Brand {
     pub(super) fn of_process(process: ProcessId) -> Option<Self> {
         let limits = process::read(process.pid, "limits")?;
         let soft: u64 = process::field(&limits, "Max file locks")?.split_whitespace().next()?.parse().ok()?;
-        (soft.to_be_bytes()[0] == FIRST_BYTE).then_some(Self(soft))
+        if soft.to_be_bytes()[0] != FIRST_BYTE {
+            return None;
+        }
+        Some(Self(soft))
     }
 
     /// Marks this process and its descendants. It fails where the hard limit isn't the usual "unlimited".
