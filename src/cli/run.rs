@@ -5,7 +5,7 @@ use super::out;
 use super::place::{Place, become_command};
 use crate::cli::harness::Launch;
 use crate::rules::{Result, SessionName};
-use crate::system::caller::{Brand, Harness, SESSION_VARIABLE, generate_name};
+use crate::system::caller::{Harness, RunMark, SESSION_VARIABLE, generate_name};
 use crate::work::queries;
 
 /// Run a command as an agent's session, mounting first if need be
@@ -40,7 +40,7 @@ impl Run {
         if self.name.is_none() {
             anstream::eprintln!("ortak: this session is {name}");
         }
-        if let Err(errno) = Brand::of_session(&name).apply() {
+        if let Err(errno) = RunMark::of_session(&name).apply() {
             out::warn(format_args!(
                 "can't set `ulimit -x` ({errno}), so a job that clears its environment and detaches will count as human"
             ));

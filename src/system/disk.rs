@@ -29,6 +29,12 @@ pub struct Disk {
     root: OwnedFd,
 }
 
+/// One entry of a folder.
+pub struct Listed {
+    pub path: RepoPath,
+    pub is_folder: bool,
+}
+
 /// What tells, without reading a file, that it hasn't changed.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fingerprint {
@@ -165,8 +171,7 @@ impl Disk {
         Ok(fcntl::readlinkat(self.open_at(path, OFlag::O_PATH)?, "")?.into_vec())
     }
 
-    /// A folder's entries, each with whether it is a folder.
-    pub fn list(&self, folder: &RepoPath) -> Result<Vec<(RepoPath, bool)>> {
+    pub fn list(&self, folder: &RepoPath) -> Result<Vec<Listed>> {
         let mut entries = Vec::new();
         for entry in Dir::from_fd(self.open_at(folder, OFlag::O_DIRECTORY)?)?.iter() {
             let entry = entry?;
@@ -177,7 +182,7 @@ impl Disk {
                     Some(kind) => kind == Type::Directory,
                     None => self.fingerprint(&path)?.is_folder(),
                 };
-                entries.push((path, is_folder));
+                entries.push(Listed { path, is_folder });
             }
         }
         Ok(entries)
@@ -189,7 +194,7 @@ impl Disk {
         let mut files = Vec::new();
         let mut folders = vec![folder.clone()];
         while let Some(folder) = folders.pop() {
-            for (path, is_folder) in self.list(&folder).unwrap_or_default() {
+            for Listed { path, is_folder } in self.list(&folder).unwrap_or_default() {
                 if !is_folder {
                     files.push(path);
                 } else if enter(&path) {

@@ -54,7 +54,7 @@ impl Guard {
             let verb = Invocation::parse(&process.args).verb;
             MOVING.split(' ').any(|moving| moving == verb)
         } else {
-            process.program != "ortak"
+            !process.is_ortak()
         };
         if may_move && let Some(outside) = &self.outside {
             let visitors = &mut outside.lock().visitors;

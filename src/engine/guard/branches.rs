@@ -97,7 +97,7 @@ impl Guard {
         let process = &caller.process;
         process.is_git()
             && ["update-ref", "--no-deref", "--stdin"].iter().all(|word| process.args.iter().any(|arg| arg == word))
-            && process.id.parent().is_some_and(|parent| self.callers.identify(parent.pid).process.program == "ortak")
+            && process.id.parent().is_some_and(|parent| self.callers.identify(parent.pid).process.is_ortak())
     }
 
     /// Judges a git command by the refs that its arguments name. git would delete a branch's log before the branch.

@@ -29,7 +29,7 @@ fn is_part(path: &RepoPath) -> bool {
 /// Whether the caller is an `mv` that has `.git` among its sources.
 fn is_moving_git(caller: &Caller) -> bool {
     let Some((_target, sources)) = caller.process.args.split_last() else { return false };
-    caller.process.program == "mv" && sources.iter().any(|word| RepoPath::cleaned(word).name() == b".git")
+    caller.process.is_mv() && sources.iter().any(|word| RepoPath::cleaned(word).name() == b".git")
 }
 
 impl Guard {
@@ -71,8 +71,7 @@ impl Guard {
         if !is_part(path) || !matches!(caller.identity, Identity::Agent(_)) {
             return Ok(());
         }
-        let is_client =
-            caller.process.is_git() || caller.process.program.starts_with("git-") || self.ledger.clients.has_lock(tid);
+        let is_client = caller.process.is_git() || caller.process.is_git_helper() || self.ledger.clients.has_lock(tid);
         if is_client && !self.begins_deleting_current_branch(&caller, path) {
             return Ok(());
         }

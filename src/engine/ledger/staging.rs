@@ -20,7 +20,7 @@ use crate::rules::weave::Mode;
 use crate::rules::{Context, RepoPath, Result, Time};
 use crate::store::journal::Rename;
 use crate::system::syscalls::xattr;
-use crate::system::{Disk, Fingerprint, by_descriptor};
+use crate::system::{Disk, Fingerprint, Listed, by_descriptor};
 
 const HOME: &str = ".ortak";
 const PREFIX: &str = ".ortak/rewrite-";
@@ -96,8 +96,8 @@ pub fn inherit(disk: &Disk, old: &RepoPath, new: &RepoPath) -> Result<()> {
 /// before the content does, and a power cut would leave the file empty.
 pub fn sync_files(disk: &Disk, folder: &RepoPath, meanwhile: impl FnOnce() -> Result<()>) -> Result<()> {
     let files = disk.list(folder)?;
-    let sync = |files: &[(RepoPath, bool)]| -> Result<()> {
-        for (path, _) in files {
+    let sync = |files: &[Listed]| -> Result<()> {
+        for Listed { path, .. } in files {
             let found = disk.fingerprint(path)?;
             if !found.is_symlink() {
                 disk.reader(path).or_else(|_| disk.reader_despite_mode(path, found.mode))?.sync_data()?;
@@ -148,8 +148,8 @@ pub fn set_aside(disk: &Disk, folder: &RepoPath) -> Result<RepoPath> {
 
 /// Removes the staging folder, and as git does those that the steps have left empty, but not this process's own.
 pub fn tidy(disk: &Disk, folder: &RepoPath, steps: &[Rename]) {
-    for (file, _) in disk.list(folder).unwrap_or_default() {
-        let _ = remove(disk, &file, UnlinkatFlags::NoRemoveDir);
+    for file in disk.list(folder).unwrap_or_default() {
+        let _ = remove(disk, &file.path, UnlinkatFlags::NoRemoveDir);
     }
     let _ = remove(disk, folder, UnlinkatFlags::RemoveDir);
     let here = stat::stat(".").map(|here| here.st_ino).ok();
@@ -167,5 +167,5 @@ pub fn tidy(disk: &Disk, folder: &RepoPath, steps: &[Rename]) {
 
 pub fn folders(disk: &Disk) -> Vec<RepoPath> {
     let entries = disk.list(&HOME.into()).unwrap_or_default();
-    entries.into_iter().map(|(path, _)| path).filter(is_staged).collect()
+    entries.into_iter().map(|entry| entry.path).filter(is_staged).collect()
 }

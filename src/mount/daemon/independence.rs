@@ -15,11 +15,10 @@ const CGROUP: &str = "ortak.scope";
 
 /// Returns in a process that has lost its parent. This process must have one thread.
 pub fn leave_starter() -> Result<()> {
-    // SAFETY: this process has one thread, and the parent only ends.
-    unsafe {
-        if let ForkResult::Parent { .. } = unistd::fork().context("can't start the daemon")? {
-            libc::_exit(0);
-        }
+    // SAFETY: this process has one thread.
+    let fork = unsafe { unistd::fork() }.context("can't start the daemon")?;
+    if let ForkResult::Parent { .. } = fork {
+        signal_hook::low_level::exit(0);
     }
     // Only root, or a user to whom systemd has delegated that part of the tree, can do this. Anyone else stays.
     let _ = leave_cgroup();

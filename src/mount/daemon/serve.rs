@@ -157,8 +157,7 @@ impl Daemon {
             tracing::warn!("the latest reads aren't journaled: {error}");
         }
         tracing::info!("handing over");
-        // SAFETY: it only ends the process.
-        unsafe { libc::_exit(0) }
+        signal_hook::low_level::exit(0)
     }
 }
 
@@ -168,7 +167,7 @@ fn open(setup: &Setup) -> Result<(Arc<Live>, Arc<Fs>)> {
     let lock = store.lock(Live::STORE_WAIT)?;
     let live = Live::open_covered(&setup.checkout, &setup.covered(), config, store, lock)?;
     for name in live.roster.agents().iter().filter_map(|agent| agent.name.parse().ok()) {
-        live.callers.register_brand(name);
+        live.callers.register_run_mark(name);
     }
     crate::work::team::arbiter::appoint(&live);
     let asked = Arc::clone(&live);

@@ -39,8 +39,9 @@ pub fn warm(root: &Path) -> Result<()> {
         // A listing makes the kernel doubt the folder's own times.
         let _ = disk.stat(&folder);
         entries += listed.len();
-        folders
-            .extend(listed.into_iter().filter(|(path, is_folder)| *is_folder && tracked.folder(path)).map(|it| it.0));
+        folders.extend(
+            listed.into_iter().filter(|entry| entry.is_folder && tracked.folder(&entry.path)).map(|entry| entry.path),
+        );
     }
     Ok(())
 }

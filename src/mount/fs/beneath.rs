@@ -91,7 +91,7 @@ impl Fs {
                 // The names on disk cover the negative entries, of which no record is kept.
                 let mut names = FxHashSet::from_iter(self.nodes.lock().children(id));
                 let listed = self.path(id).and_then(|path| self.disk.list(&path).ok()).unwrap_or_default();
-                names.extend(listed.iter().map(|(path, _)| path.name().into()));
+                names.extend(listed.iter().map(|entry| entry.path.name().into()));
                 names.iter().for_each(|name| self.expire_entry(id, name));
             }
             let _changing = self.changing(id);
@@ -187,8 +187,8 @@ impl Fs {
         let mut folders = vec![top];
         while let Some(folder) = folders.pop() {
             let listed = self.path(folder).and_then(|path| self.disk.list(&path).ok()).unwrap_or_default();
-            let inner = listed.iter().filter(|(_, is_folder)| *is_folder);
-            folders.extend(inner.filter_map(|(path, _)| self.watch_if_tracked(folder, path.name())));
+            let inner = listed.iter().filter(|entry| entry.is_folder);
+            folders.extend(inner.filter_map(|entry| self.watch_if_tracked(folder, entry.path.name())));
         }
     }
 

@@ -9,7 +9,7 @@ use super::cache::{Cache, Thread};
 use super::conversations::{Access, Conversations};
 use super::declared::{Registered, RegisteredShell};
 use super::launchers::Launchers;
-use super::{Brand, Caller, Identity, ProcessId, Role};
+use super::{Caller, Identity, ProcessId, Role, RunMark};
 use crate::rules::{RepoPath, Result, SessionName};
 use crate::system::config::Config;
 use crate::system::memo::{Inherited, Memo, Topic};
@@ -44,7 +44,7 @@ impl Callers {
     /// Takes over what the last daemon was told.
     pub fn inherit(&self, left: &Inherited) -> Result<()> {
         for conversation in left.all(Topic::Conversation)? {
-            self.welcome(conversation);
+            self.add_conversation(conversation);
         }
         for process in left.all(Topic::Forced)? {
             self.register_force(process);
@@ -116,15 +116,15 @@ impl Callers {
 
     /// Keeps a process in its session even if it writes a title over its environment.
     pub fn register_run(&self, process: ProcessId, name: SessionName) {
-        self.register_brand(name.clone());
+        self.register_run_mark(name.clone());
         self.register(|registered| {
             registered.runs.insert(process, name);
         });
     }
 
     /// Lets the jobs that a run of this session has left behind be known as its own.
-    pub fn register_brand(&self, name: SessionName) {
-        self.registered.write().marks.insert(Brand::of_session(&name), name);
+    pub fn register_run_mark(&self, name: SessionName) {
+        self.registered.write().marks.insert(RunMark::of_session(&name), name);
     }
 
     /// Lets a process and its descendants past the gate, as far as they are a person's.

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::panes::{is_from_server, is_server};
 use super::process::Status;
-use super::{Brand, Callers, Identity, ProcessId, SESSION_VARIABLE};
+use super::{Callers, Identity, ProcessId, RunMark, SESSION_VARIABLE};
 use crate::rules::{Context, SessionName};
 use crate::system::memo::Memo;
 
@@ -18,7 +18,7 @@ pub(super) struct Registered {
     /// The processes that `ortak force` has become.
     pub forced: FxHashMap<ProcessId, Memo>,
     /// The sessions whose mark a process may have.
-    pub marks: FxHashMap<Brand, SessionName>,
+    pub marks: FxHashMap<RunMark, SessionName>,
 }
 
 pub(super) struct RegisteredShell {
@@ -81,7 +81,7 @@ impl Callers {
 
     /// Finds whose run a process comes from when it has neither a variable nor an ancestor left to say so.
     pub(super) fn identity_by_mark(&self, lineage: &[Status]) -> Option<Identity> {
-        let mark = Brand::of_process(lineage.first()?.id)?;
+        let mark = RunMark::of_process(lineage.first()?.id)?;
         // Anyone may have opened a multiplexer's pane.
         if lineage.iter().any(is_server) {
             return Some(Identity::Unknown);

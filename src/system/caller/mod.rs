@@ -66,7 +66,7 @@ pub use pipeline::Printout;
 pub use process::{ProcessId, SESSION_VARIABLE, has_own_proc};
 pub use program::Process;
 pub use role::Role;
-pub use run_mark::Brand;
+pub use run_mark::RunMark;
 pub use scan::{inodes_open_for_writing, processes_beneath, processes_where, writers_beneath};
 pub use stderr::Stderr;
 

@@ -38,7 +38,7 @@ impl Callers {
     }
 
     /// Names a conversation whose hook is calling. `earlier` is the name that it had, if it is being resumed.
-    pub fn seat(&self, hook: &Caller, id: &str, earlier: Option<SessionName>) -> Option<Conversation> {
+    pub fn name_conversation(&self, hook: &Caller, id: &str, earlier: Option<SessionName>) -> Option<Conversation> {
         if matches!(hook.identity, Identity::Unusable(_)) {
             return None;
         }
@@ -104,7 +104,7 @@ impl Callers {
     }
 
     /// Takes in a conversation, which may change whose any process is.
-    pub fn welcome(&self, conversation: Conversation) {
+    pub fn add_conversation(&self, conversation: Conversation) {
         self.conversations.lock().add(conversation);
         self.forget_threads();
     }

@@ -11,9 +11,9 @@ use crate::rules::SessionName;
 const FIRST_BYTE: u8 = 0x4f;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Brand(u64);
+pub struct RunMark(u64);
 
-impl Brand {
+impl RunMark {
     pub fn of_session(name: &SessionName) -> Self {
         let mut bytes = [FIRST_BYTE; 8];
         bytes[1..].copy_from_slice(&Sha1::digest(name.as_str())[..7]);

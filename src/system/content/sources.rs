@@ -102,8 +102,9 @@ impl Sources {
         }
         let mut ends = vec![0; 2 * SAMPLE as usize];
         let (first, last) = ends.split_at_mut(SAMPLE as usize);
-        file.read_at(first, 0)?;
-        file.read_at(last, found.size.saturating_sub(SAMPLE))?;
+        // A read is short only if the file has just shrunk, which its next fingerprint will show.
+        let _ = file.read_at(first, 0)?;
+        let _ = file.read_at(last, found.size.saturating_sub(SAMPLE))?;
         Ok(Content::large(path, mode, &format!("{}:{}", found.size, token(&ends)), found.modified))
     }
 

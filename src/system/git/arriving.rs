@@ -22,7 +22,9 @@ pub fn changed_paths(checkout: &Checkout, from: Option<&str>, to: &str) -> Resul
     // Each change is two fields, such as `:100644 100755 OLD NEW M` and then the path.
     let mut fields = listing.split_str("\0");
     let mut changed = Vec::new();
-    while let (Some(modes), Some(path)) = (fields.next(), fields.next()) {
+    while let Some(modes) = fields.next()
+        && let Some(path) = fields.next()
+    {
         let path = RepoPath::new(path).and_then(WorkPath::try_from).map_err(|fault| refusal(to, fault))?;
         changed.push(ChangedPath { path, was_file: is_file(modes.get(1..7)), is_file: is_file(modes.get(8..14)) });
     }

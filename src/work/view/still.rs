@@ -234,9 +234,9 @@ impl Still {
     }
 
     fn has_tracked_files_on_disk(&self, folder: &RepoPath) -> bool {
-        self.disk.list(folder).unwrap_or_default().iter().any(|(path, is_folder)| match is_folder {
-            true => self.tracked.folder(path) && self.has_tracked_files_on_disk(path),
-            false => self.tracked.file(path),
+        self.disk.list(folder).unwrap_or_default().iter().any(|entry| match entry.is_folder {
+            true => self.tracked.folder(&entry.path) && self.has_tracked_files_on_disk(&entry.path),
+            false => self.tracked.file(&entry.path),
         })
     }
 
@@ -244,7 +244,7 @@ impl Still {
     pub fn candidates(&self, folder: &RepoPath) -> Result<Vec<RepoPath>> {
         let (disk, place) = self.place(folder);
         let mut names: BTreeSet<_> =
-            disk.list(&place).unwrap_or_default().iter().map(|it| it.0.name().to_vec()).collect();
+            disk.list(&place).unwrap_or_default().iter().map(|entry| entry.path.name().to_vec()).collect();
         names.extend(self.project.folder(self.commit, folder)?.keys().cloned());
         names.extend(self.listed_under(folder).filter_map(|rest| rest.split(|&it| it == b'/').next()).map(Vec::from));
         Ok(names.iter().filter(|name| *name != WAY_OUT.as_bytes()).map(|name| folder.join(name)).collect())

@@ -148,7 +148,7 @@ pub fn finish(ledger: &Ledger, folder: &RepoPath, steps: &[Rename], first: usize
         )));
     }
     let mut doomed = BTreeSet::from([folder.clone()]);
-    doomed.extend(disk.list(folder).unwrap_or_default().into_iter().map(|(path, _)| path));
+    doomed.extend(disk.list(folder).unwrap_or_default().into_iter().map(|entry| entry.path));
     for step in steps.iter().filter(|step| !is_staged(&step.from)) {
         let mut above = step.from.parent();
         while !above.is_root() && doomed.insert(above.clone()) {

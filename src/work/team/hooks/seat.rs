@@ -36,7 +36,9 @@ pub fn find(live: &Live, caller: &Caller, hook: &Hook) -> Result<Option<Seat>> {
         Some(own) => Seat { own, is_new: false },
         None => {
             let earlier = earlier_name(live, &hook.conversation)?;
-            let Some(own) = live.callers.seat(caller, &hook.conversation, earlier.clone()) else { return Ok(None) };
+            let Some(own) = live.callers.name_conversation(caller, &hook.conversation, earlier.clone()) else {
+                return Ok(None);
+            };
             let seat = Seat { is_new: earlier.as_ref() != Some(&own.name), own };
             seat.take(live, hook.harness)?;
             seat
@@ -71,7 +73,7 @@ impl Seat {
         let id = self.enter(live, harness)?;
         live.ledger.save_unsaved()?;
         live.journal.write(|journal| journal.save_conversation(&self.own.id, id))?;
-        live.callers.welcome(self.own.clone());
+        live.callers.add_conversation(self.own.clone());
         Ok(())
     }
 
