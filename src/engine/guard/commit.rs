@@ -11,7 +11,7 @@ use super::{Guard, invocation, runs_git, title};
 use crate::engine::ledger::{self, File};
 use crate::engine::report::git::{self as report, Harm, Risk, Stage};
 use crate::engine::roster::Actor;
-use crate::rules::weave::{Body, Mark, Snapshot};
+use crate::rules::weave::{Body, CommittedWork, Mark, Snapshot};
 use crate::rules::{RepoPath, Result, SessionId};
 use crate::store::journal::FileId;
 use crate::system::git::Entry;
@@ -127,7 +127,7 @@ impl Guard {
         commit: Oid,
         is_made: bool,
     ) -> Result<Comparison> {
-        let (mut marks, has_unmarked) = file.weave.marks_in(&self.committed(file, commit)?);
+        let CommittedWork { mut marks, has_unmarked } = file.weave.marks_in(&self.committed(file, commit)?);
         let has_marks = !marks.is_empty();
         if !is_made {
             // A commit that was there before may be the merge of published work.
@@ -153,8 +153,7 @@ impl Guard {
 
     /// Those of the file's uncommitted changes that an entry of a commit or of the index has.
     pub(super) fn marks_in_entry(&self, file: &File, path: &RepoPath, entry: Option<Entry>) -> Result<Vec<Mark>> {
-        let (marks, _) = file.weave.marks_in(&self.as_checked_out(file, path, entry)?);
-        Ok(marks)
+        Ok(file.weave.marks_in(&self.as_checked_out(file, path, entry)?).marks)
     }
 
     fn as_checked_out(&self, file: &File, path: &RepoPath, entry: Option<Entry>) -> Result<Snapshot> {

@@ -215,7 +215,7 @@ fn note_committed(ledger: &Ledger, file: &File, commit: Oid, content: &Snapshot)
         return;
     }
     let mut owners = BTreeSet::new();
-    for mark in file.weave.marks_in(content).0 {
+    for mark in file.weave.marks_in(content).marks {
         if file.publish_of(&mark).is_none()
             && mark.credit.reformat.is_none()
             && mark.credit.author != SessionId::UNKNOWN

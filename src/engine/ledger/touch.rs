@@ -91,6 +91,7 @@ fn take_early_reads(locked: &mut Locked, id: FileId, path: &RepoPath) -> Result<
         let path = path.clone();
         locked.write(move |journal| journal.remove_reads(&path))?;
     }
+    let stored = stored.iter().map(|read| (read.session, read.is_whole));
     for (session, is_whole) in early.iter().map(|&(session, is_whole, _)| (session, is_whole)).chain(stored) {
         locked.set_bookmark(id, session, |bookmark| {
             (bookmark.seen, bookmark.has_read) = (bookmark.seen.max(is_whole.then_some(Revision::BASELINE)), true)

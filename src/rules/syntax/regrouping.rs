@@ -12,7 +12,7 @@ use super::imports::Import;
 pub struct Regrouping {
     pub old: Vec<RangeInclusive<usize>>,
     pub new: Vec<RangeInclusive<usize>>,
-    /// For each import, a line of the old text that has it and one of the new.
+    /// Each link is the line that has an import in the old text, and the one that has it in the new.
     pub links: Vec<(usize, usize)>,
 }
 

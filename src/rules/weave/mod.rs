@@ -81,7 +81,7 @@ use long_lines::LongLines;
 use steps::Steps;
 use unsettled::Unsettled;
 
-pub use align::Alignment;
+pub use align::{Alignment, CommittedWork};
 pub use arrival::Published;
 pub use censor::{Censor, FORGOTTEN};
 pub use claim::Claim;
@@ -113,13 +113,13 @@ pub struct Weave {
     /// The landings that changed the shape, each with the shape that it left.
     shapes: Vec<(Mark, Shape)>,
     head: Shape,
-    /// For each part of the shape, the revision up to which `HEAD` has caught up with it.
+    /// `HEAD` has caught up with each part of the shape up to its revision here.
     shape_committed: [Revision; 4],
     shape_committed_at: Epoch,
     /// The length of the live lines together.
     live_bytes: usize,
     unsettled: Unsettled,
-    /// For each of the last few moves of `HEAD`, the lines that entered or left it. A checkpoint doesn't keep them,
+    /// These lines entered or left `HEAD` in each of its last few moves. A checkpoint doesn't keep them,
     /// since they only help to recognise a commit that is taken back.
     head_moves: VecDeque<Vec<LineId>>,
 }

@@ -57,12 +57,12 @@ struct Candidates<'a> {
     texts: Vec<&'a [u8]>,
     added: &'a [&'a [u8]],
     only_inserts: bool,
-    /// For each text among the removed lines, where the added lines have it.
+    /// The added lines have each of those texts at these indexes.
     arrivals: FxHashMap<&'a [u8], SmallVec<[u32; 4]>>,
 }
 
 impl Weave {
-    /// In order, the removed lines that come back when `added` takes the place of these live lines.
+    /// Lists, in order, the removed lines that come back when `added` takes the place of these live lines.
     pub(super) fn revivals(
         &self,
         old: Range<usize>,
@@ -135,7 +135,7 @@ impl Candidates<'_> {
         self.added.iter().any(|line| diff::is_significant(line))
     }
 
-    /// As many of these removed lines as the added ones hold in order.
+    /// Finds as many of these removed lines as the added ones hold in order.
     fn matching(&self, is_candidate: impl Fn(usize) -> bool) -> Returns {
         let candidates: Vec<_> =
             (0..self.removed.len()).filter(|&index| is_candidate(index) && !self.arrivals(index).is_empty()).collect();

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::diff::words;
 use super::{Author, Credit, Hunk, LineId, Origin, Patch, Weave};
 
-/// For each hunk of a patch, what of it is tidying.
+/// This says of each hunk of a patch what of it is tidying.
 pub struct Tidying(Vec<Tidied>);
 
 #[derive(PartialEq)]

@@ -202,7 +202,6 @@ impl Weave {
 
     /// Makes one hunk's added lines. `removed_above` says how many of its removed lines stand above a line of the
     /// weave.
-
     fn additions(
         &self,
         removed: &[&[u8]],

@@ -38,6 +38,13 @@ impl Bookmark {
     }
 }
 
+/// A session's read of a file that has no row yet.
+pub struct EarlyRead {
+    pub session: SessionId,
+    /// The session saw all of the file.
+    pub is_whole: bool,
+}
+
 impl Journal {
     pub fn bookmarks(&self, file: FileId) -> Result<Vec<(SessionId, Bookmark)>> {
         self.rows(
@@ -81,9 +88,11 @@ impl Journal {
         )
     }
 
-    /// Who has read a file that has no row, and whether they saw all of it.
-    pub fn reads(&self, path: &RepoPath) -> Result<Vec<(SessionId, bool)>> {
-        self.rows("SELECT session, seen FROM reads WHERE path = ?", [path], |row| Ok((row.get(0)?, row.get(1)?)))
+    /// Lists who has read a file that has no row.
+    pub fn reads(&self, path: &RepoPath) -> Result<Vec<EarlyRead>> {
+        self.rows("SELECT session, seen FROM reads WHERE path = ?", [path], |row| {
+            Ok(EarlyRead { session: row.get(0)?, is_whole: row.get(1)? })
+        })
     }
 
     pub fn remove_reads(&self, path: &RepoPath) -> Result<()> {

@@ -121,6 +121,13 @@ impl EventKind {
     }
 }
 
+/// The place at which a list of events starts, and whether it goes on to newer ones or to older.
+#[derive(Clone, Copy)]
+pub enum Start {
+    UpFrom(i64),
+    DownFrom(i64),
+}
+
 /// What the journal picks events by, with an index or a cheap test.
 #[derive(Clone, Copy)]
 enum Selection<'a> {
@@ -137,16 +144,21 @@ fn bytes_at<'a>(row: &'a Row, column: usize) -> &'a [u8] {
 }
 
 impl Journal {
-    /// Up to `limit` events of one kind at those places, from the newest down or from the oldest up.
+    /// Lists up to `limit` events of one kind.
     pub fn events(
         &self,
         insight: &Insight,
         kind: EventKind,
-        (places, newest_first): (RangeInclusive<i64>, bool),
+        start: Start,
         session: Option<SessionId>,
         test: Option<Test>,
         limit: usize,
     ) -> Result<Vec<Event>> {
+        let places = match start {
+            Start::UpFrom(place) => place..=i64::MAX,
+            Start::DownFrom(place) => 0..=place,
+        };
+        let newest_first = matches!(start, Start::DownFrom(_));
         self.walk(insight, kind, Selection::Places(&places, session), newest_first, test, limit)
     }
 

@@ -64,7 +64,7 @@ use crate::rules::{Context, Error, Result};
 pub use bookmarks::Bookmark;
 pub use cleanings::Cleaning;
 pub use errors::{ErrorId, ErrorState, RecentEdit, ReportedError};
-pub use events::{Event, EventId, EventKind, Inside};
+pub use events::{Event, EventId, EventKind, Inside, Start};
 pub use files::{FileId, FileRow};
 pub use in_flight::{InFlight, Stamp};
 pub use kept::ListedCopy;

@@ -157,7 +157,6 @@ impl Written {
 }
 
 /// The files are known by inode, so that what is known follows a file and its folders wherever they move.
-
 #[derive(Default)]
 pub struct Writers(FxHashMap<u64, Written>);
 

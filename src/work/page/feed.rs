@@ -11,7 +11,7 @@ use super::search::{Filter, Sieve};
 use crate::engine::live::{Live, Request};
 use crate::rules::weave::Weave;
 use crate::rules::{Insight, RepoPath, Result, text};
-use crate::store::journal::{Event, EventId, EventKind, Inside, Journal};
+use crate::store::journal::{Event, EventId, EventKind, Inside, Journal, Start};
 use crate::system::caller::Caller;
 
 /// The feed doesn't unpack a larger patch only to count its lines.
@@ -128,10 +128,10 @@ impl ReadFeed {
         let mut next = self.from.unwrap_or([if self.oldest_first { 0 } else { i64::MAX }; _]);
         let mut queues = Vec::new();
         for (&kind, &from) in EventKind::VARIANTS.iter().zip(&next) {
-            let places = (if self.oldest_first { from..=i64::MAX } else { 0..=from }, !self.oldest_first);
+            let start = if self.oldest_first { Start::UpFrom(from) } else { Start::DownFrom(from) };
             let limit = if self.kind.is_none_or(|wanted| wanted == kind) { limit + 1 } else { 0 };
             let test = sieve.map(|_| &test as _);
-            queues.push(VecDeque::from(journal.events(insight, kind, places, self.filter.session, test, limit)?));
+            queues.push(VecDeque::from(journal.events(insight, kind, start, self.filter.session, test, limit)?));
         }
         let mut events = Vec::new();
         while events.len() < limit {

@@ -30,6 +30,13 @@ pub struct Alignment {
     open_parts: Vec<u8>,
 }
 
+/// The uncommitted work that a commit would take.
+pub struct CommittedWork {
+    pub marks: Vec<Mark>,
+    /// It also takes along a difference that has no mark, because that came of a move of `HEAD`.
+    pub has_unmarked: bool,
+}
+
 impl Weave {
     /// Works out the alignment for a file of which nothing has been published, and which no sync has prepared.
     pub fn alignment(&self, head: &Snapshot, epoch: Epoch) -> Alignment {
@@ -216,9 +223,8 @@ impl Weave {
             .chain(self.pending_reshapings().map(|(mark, ..)| mark))
     }
 
-    /// The marks that a commit of this content would commit, and whether it takes along a difference that has none
-    /// because `HEAD` moved.
-    pub fn marks_in(&self, content: &Snapshot) -> (Vec<Mark>, bool) {
+    /// Says what a commit of this content would commit.
+    pub fn marks_in(&self, content: &Snapshot) -> CommittedWork {
         let mut committed = self.clone();
         committed.align(&self.alignment(content, Epoch(0)));
         let mut marks = Vec::new();
@@ -236,7 +242,7 @@ impl Weave {
         }
         let still_pending: Vec<_> = committed.pending_reshapings().map(|(mark, ..)| mark.rev).collect();
         marks.extend(self.uncommitted_reshapings().filter(|mark| !still_pending.contains(&mark.rev)));
-        (marks, has_unmarked)
+        CommittedWork { marks, has_unmarked }
     }
 
     /// The changes of shape that still make the file differ from `HEAD`.
