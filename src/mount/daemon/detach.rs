@@ -44,9 +44,14 @@ fn detach(root: &Path) -> Result<()> {
         Err(Errno::EPERM) => {}
         result => return result.context(doing),
     }
-    let output = Command::new("fusermount3").args(["-uz", "--"]).arg(root).stdin(Stdio::null()).output();
-    let output = output.context(format_args!("{doing}: fusermount3"));
-    let output = output.map_err(|error| error.hint("Install the fuse3 package."))?;
+    // Only root may unmount by itself.
+    let output = Command::new("fusermount3")
+        .args(["-uz", "--"])
+        .arg(root)
+        .stdin(Stdio::null())
+        .output()
+        .context(format_args!("{doing}: fusermount3"))
+        .map_err(|error| error.hint("Install the fuse3 package."))?;
     if output.status.success() {
         return Ok(());
     }

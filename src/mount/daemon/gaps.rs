@@ -17,9 +17,11 @@ const SHORTEST_SLEEP: Duration = Duration::from_millis(100);
 const NEVER: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 pub struct Gaps {
-    /// Never expires. The kernel cancels it when the clock jumps, as it does on waking.
+    /// This timer never expires. The kernel cancels it when the clock jumps, as it does on waking.
     clock: TimerFd,
+    /// Each `SIGCONT` writes a byte to this.
     continued: UnixStream,
+    /// How long the machine had been asleep in all, at the last look.
     slept: Duration,
 }
 
@@ -48,8 +50,11 @@ impl Gaps {
     }
 }
 
-/// Only the first of these clocks runs while the machine is suspended.
+/// How long the machine has been suspended since it booted. Only the first of these clocks runs meanwhile.
 fn time_asleep() -> Duration {
-    let read = |clock: ClockId| clock.now().map(Duration::from).unwrap_or_default();
-    read(ClockId::CLOCK_BOOTTIME).saturating_sub(read(ClockId::CLOCK_MONOTONIC))
+    read_clock(ClockId::CLOCK_BOOTTIME).saturating_sub(read_clock(ClockId::CLOCK_MONOTONIC))
+}
+
+fn read_clock(clock: ClockId) -> Duration {
+    clock.now().map(Duration::from).unwrap_or_default()
 }

@@ -1,4 +1,4 @@
-//! The socket between a supervisor and its daemon, or its heir. A message may carry descriptors.
+//! The socket between a supervisor and its daemon, or its successor. A message may carry descriptors.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::state::MountId;
 use crate::mount::fs::attr::NodeId;
-use crate::mount::fs::connection::Greeting;
+use crate::mount::fs::connection::KernelInfo;
 use crate::rules::{Error, Result, Time};
 use crate::system::caller::ProcessId;
 use crate::system::syscalls::socket::PacketSocket;
@@ -17,45 +17,45 @@ const MAX_BYTES: usize = 16 << 10;
 
 /// What was settled when the mount was made.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub struct Terms {
-    pub kernel: Greeting,
+pub struct MountFacts {
+    pub kernel: KernelInfo,
     pub mount: MountId,
     pub allow_other: bool,
 }
 
-/// The first two never change, since any two releases may exchange them.
+/// The first two never change, since any two releases may exchange them. A change to the rest needs a new `memo::FORMAT`.
 #[derive(Serialize, Deserialize)]
 pub enum Message {
-    /// From an heir, with the `memo::FORMAT` that it reads.
+    /// A new supervisor asks for the mount, and names the `memo::FORMAT` that it reads.
     HandOver(u32),
     Failed(Error),
-    /// From a daemon that will now serve, with its line to the kernel and its memos.
-    Ready(Terms),
-    /// It needs the earlier daemons' lines no more.
+    /// A daemon will now serve, and sends its channel and its memos. A new supervisor passes the word on to the old one.
+    Ready(MountFacts),
+    /// The daemon needs the earlier daemons' channels no more.
     Settled,
-    /// A deleted file to hold, or with no descriptor, to let go of.
+    /// The receiver is to hold this deleted file, or to let go of it if no descriptor comes along.
     Hold(NodeId),
-    /// To a daemon: end, and leave the mount.
+    /// The daemon is to end, and leave the mount in place.
     Leave,
-    /// To an heir, with the covered folder, the memos and the lines, and when the last daemon ended.
-    Estate(Terms, Time),
+    /// A new supervisor is given the covered folder, the memos and the channels. The time is when the last daemon ended.
+    Held(MountFacts, Time),
 }
 
 pub struct Link(PacketSocket);
 
-/// Where a supervisor's heir comes in.
-pub struct Door(PacketSocket);
+/// The socket on which a supervisor listens for its successor.
+pub struct HandOverSocket(PacketSocket);
 
 fn address(supervisor: ProcessId) -> String {
     format!("ortak/{}/{}", supervisor.pid, supervisor.started)
 }
 
-impl Door {
+impl HandOverSocket {
     pub fn open(supervisor: ProcessId) -> Result<Self> {
         Ok(Self(PacketSocket::listen(&address(supervisor))?))
     }
 
-    pub fn answer(&self) -> Result<Link> {
+    pub fn accept(&self) -> Result<Link> {
         Link(self.0.accept()?).with_own_user()
     }
 }
@@ -66,7 +66,7 @@ impl Link {
         Ok((Self(first), Self(second)))
     }
 
-    pub fn to(supervisor: ProcessId) -> Result<Self> {
+    pub fn connect(supervisor: ProcessId) -> Result<Self> {
         Self(PacketSocket::connect(&address(supervisor))?).with_own_user()
     }
 
@@ -79,7 +79,7 @@ impl Link {
     }
 
     /// How long a send or a receive may wait from now on.
-    pub fn limit(&self, limit: Duration) -> Result<()> {
+    pub fn set_timeout(&self, limit: Duration) -> Result<()> {
         Ok(self.0.set_timeout(limit)?)
     }
 
@@ -101,7 +101,7 @@ impl AsFd for Link {
     }
 }
 
-impl AsFd for Door {
+impl AsFd for HandOverSocket {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }

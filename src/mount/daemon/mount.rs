@@ -26,7 +26,7 @@ pub enum Mounted {
     Already,
 }
 
-/// Safe to repeat and to race. Warnings about settings go to stderr.
+/// This is safe to repeat and to race. Warnings about settings go to stderr.
 pub fn mount(checkout: &Checkout, options: MountOptions) -> Result<Mounted> {
     let root = checkout.root.as_path();
     let turn = take_turn(root);
@@ -44,14 +44,21 @@ pub fn mount(checkout: &Checkout, options: MountOptions) -> Result<Mounted> {
         drop(turn);
         daemon.run()?;
     } else {
-        spawn(root, options.allow_other.then_some("--allow-other").as_slice(), &store)
-            .or_else(|error| detach_if_dead(root).and(Err(error)))?;
+        let flags: &[&str] = if options.allow_other { &["--allow-other"] } else { &[] };
+        if let Err(error) = spawn(root, flags, &store) {
+            detach_if_dead(root)?;
+            return Err(error);
+        }
     }
     Ok(Mounted::Now)
 }
 
+/// Fails if the settings don't load, and prints their warnings.
 pub(super) fn load_settings(root: &Path) -> Result<()> {
-    Config::load(root)?.1.iter().for_each(|warning| eprintln!("ortak: warning: {warning}"));
+    let (_, warnings) = Config::load(root)?;
+    for warning in warnings {
+        eprintln!("ortak: warning: {warning}");
+    }
     Ok(())
 }
 
@@ -78,8 +85,10 @@ pub fn check_fuse(allow_other: bool) -> Result<()> {
     if !env::split_paths(&path).any(|folder| unistd::access(&folder.join("fusermount3"), AccessFlags::X_OK).is_ok()) {
         return Err(Error::new("fusermount3 isn't on the PATH").hint("Install it: sudo apt install fuse3"));
     }
-    let permitted = |settings: String| settings.lines().any(|line| line.trim_start().starts_with("user_allow_other"));
-    if allow_other && fs::read_to_string("/etc/fuse.conf").is_ok_and(|settings| !permitted(settings)) {
+    if allow_other
+        && let Ok(settings) = fs::read_to_string("/etc/fuse.conf")
+        && !settings.lines().any(|line| line.trim_start().starts_with("user_allow_other"))
+    {
         return Err(Error::new("this machine lets only root use --allow-other")
             .hint("Allow it: echo user_allow_other | sudo tee -a /etc/fuse.conf"));
     }
@@ -89,7 +98,8 @@ pub fn check_fuse(allow_other: bool) -> Result<()> {
 /// Mounts an empty filesystem on a new folder in this one, and takes both away again.
 pub fn try_mount(inside: &Path) -> Result<()> {
     let folder = tempfile::tempdir_in(inside).context(format_args!("can't write in {}", inside.display()))?;
-    serve::connect(serve::Nothing, folder.path(), false).map(drop)
+    serve::connect(serve::Nothing, folder.path(), false)?;
+    Ok(())
 }
 
 /// Starts the supervisor, which writes how the daemon's start went to its stdout, and then closes that.
@@ -108,7 +118,8 @@ pub(super) fn spawn(root: &Path, flags: &[&str], store: &Store) -> Result<()> {
         command.pre_exec(|| {
             // A pipe that the caller's shell left open would otherwise never reach its end.
             libc::syscall(libc::SYS_close_range, 3, libc::c_uint::MAX, libc::CLOSE_RANGE_CLOEXEC);
-            Ok(unistd::setsid().map(drop)?)
+            unistd::setsid()?;
+            Ok(())
         });
     }
     let mut daemon = command.spawn().context("can't start the daemon")?;

@@ -17,11 +17,11 @@ const MAX_DEVICES: usize = 32;
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Record {
     pub supervisor: Option<ProcessId>,
-    /// The last one since `ortak mount`.
+    /// This is the last crash since `ortak mount`.
     pub crash: Option<Crash>,
-    /// Of the latest mounts, oldest first. A process left on one of them is known by it.
+    /// These are the devices of the latest mounts, oldest first. A process left on one of them is known by it.
     pub devices: Vec<u64>,
-    /// The latest to serve. Version 0.1.0 leaves this out, and the rest of the file is zeros.
+    /// This is the latest daemon to serve.
     pub daemon: Option<ProcessId>,
 }
 
@@ -40,10 +40,10 @@ fn file(store: &Store) -> PathBuf {
 }
 
 impl Record {
-    /// Needs nothing from the checkout, which may be under a dead mount.
+    /// Finds the checkout's store and its record. This reads nothing from the checkout, which may be under a dead mount.
     pub fn find(root: &Path) -> Option<(Store, Self)> {
-        let written = |store: &Store| file(store).metadata().and_then(|found| found.modified()).ok();
-        let store = Store::made_for(root).into_iter().max_by_key(written)?;
+        let stores = Store::made_for(root).into_iter();
+        let store = stores.max_by_key(|store| file(store).metadata().and_then(|found| found.modified()).ok())?;
         let record = Self::of(&store);
         Some((store, record))
     }
@@ -52,7 +52,7 @@ impl Record {
         fs::read(file(store)).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok()).unwrap_or_default()
     }
 
-    /// The pid of the daemon that serves the mount which that one made.
+    /// The pid of the daemon that serves the mount which `founder` made.
     pub fn serving(&self, founder: u32) -> u32 {
         self.daemon.map_or(founder, |daemon| daemon.pid)
     }

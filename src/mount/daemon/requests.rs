@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::health::Heartbeat;
-use super::stop::{MayStop, Stop};
+use super::stop::Stop;
 use crate::engine::live::{self, Live, Request};
 use crate::rules::Result;
 use crate::system::caller::Caller;
@@ -53,7 +53,6 @@ macro_rules! requests {
 requests! {
     repeatable: [
         Heartbeat,
-        MayStop,
         Stop,
         live::TakeErrand,
         queries::Audit,

@@ -31,11 +31,7 @@ pub fn restart(checkout: &Checkout) -> Result<()> {
     let _turn = take_turn(root);
     let store = Store::recorded(checkout).ok_or_else(|| Error::new("the checkout doesn't name its journal"))?;
     check_supervisor(&Record::of(&store))?;
-    let unchanged = |error: Error| {
-        let hint = error.next_step().map(|step| format!("{step} ")).unwrap_or_default();
-        error.hint(format!("{hint}The mount goes on with the program and the settings that it had."))
-    };
-    load_settings(root).map_err(unchanged)?;
+    load_settings(root).map_err(say_mount_goes_on)?;
     let program = std::env::current_exe()?;
     if program.starts_with(root) {
         let shown = text::line(program.as_os_str().as_bytes());
@@ -46,33 +42,39 @@ pub fn restart(checkout: &Checkout) -> Result<()> {
     }
     let is_over = AtomicBool::new(false);
     std::thread::scope(|scope| {
-        // Each of the old daemon's request threads stops after one more request.
+        // Each of the old daemon's request threads stops after one more request, so this thread supplies some.
         scope.spawn(|| {
             while !is_over.load(Ordering::Relaxed) {
                 let _ = nix::sys::statfs::statfs(root);
                 std::thread::sleep(Duration::from_micros(200));
             }
         });
-        let started = spawn(root, &["--take-over"], &store).map_err(unchanged);
+        let started = spawn(root, &["--take-over"], &store).map_err(say_mount_goes_on);
         is_over.store(true, Ordering::Relaxed);
         started
     })
 }
 
+fn say_mount_goes_on(error: Error) -> Error {
+    let step = error.next_step().map(|step| format!("{step} ")).unwrap_or_default();
+    error.hint(format!("{step}The mount goes on with the program and the settings that it had."))
+}
+
+/// Fails unless the mount has a living supervisor, in the same namespaces as this process.
 fn check_supervisor(record: &Record) -> Result<()> {
-    let remount =
-        |cause| Err(Error::new(cause).hint(format!("Mount it afresh, with nothing running inside: {REMOUNT}")));
     let Some(supervisor) = record.supervisor.filter(|supervisor| supervisor.is_alive()) else {
-        return remount("this mount has no supervisor in reach, and only one could hand it over");
+        return Err(Error::new("this mount has no supervisor in reach, and only one could hand it over")
+            .hint(format!("Mount it afresh, with nothing running inside: {REMOUNT}")));
     };
-    if record.daemon.is_none() {
-        return remount("this mount was made by a release of ortak that can't hand it over");
-    }
-    let namespace = |process: &str, kind| fs::read_link(format!("/proc/{process}/ns/{kind}")).ok();
-    if ["mnt", "net", "user"].iter().any(|kind| namespace("self", kind) != namespace(&supervisor.pid.to_string(), kind))
-    {
-        return Err(Error::new("this is a sandbox or a view, and a daemon that started here would be confined to it")
+    for kind in ["mnt", "net", "user"] {
+        let own = fs::read_link(format!("/proc/self/ns/{kind}")).ok();
+        let theirs = fs::read_link(format!("/proc/{}/ns/{kind}", supervisor.pid)).ok();
+        if own != theirs {
+            return Err(Error::new(
+                "this is a sandbox or a view, and a daemon that started here would be confined to it",
+            )
             .hint("Run `ortak restart` where the checkout was mounted, as the same user."));
+        }
     }
     Ok(())
 }

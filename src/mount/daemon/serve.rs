@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{Read, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::sync::Arc;
@@ -13,20 +13,20 @@ use nix::errno::Errno;
 use nix::poll::{self, PollFd, PollFlags, PollTimeout};
 use nix::sys::signal::Signal;
 
-use super::estate::Estate;
-use super::link::{Link, Message, Terms};
+use super::held::HeldMount;
+use super::link::{Link, Message, MountFacts};
 use super::record::Record;
 use super::setup::Setup;
 use super::stop::{register, stop};
 use super::{log, requests, state, watch};
 use crate::engine::live::{Live, start_chores};
-use crate::mount::fs::{Adapter, Fs};
+use crate::mount::fs::{Adapter, Fs, Unanswered};
 use crate::rules::{Context, Error, Result, text};
 use crate::system::caller::ProcessId;
 use crate::system::heap;
 use crate::system::memo::{self, Inherited};
 
-/// More would sleep through a burst, and the kernel would wake one for every request.
+/// This many threads take the kernel's requests. More would sleep through a burst, and the kernel would wake one for every request.
 pub(super) const THREADS: usize = 4;
 
 pub(super) const STOP_SIGNALS: [Signal; 3] = [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP];
@@ -34,11 +34,20 @@ pub(super) const STOP_SIGNALS: [Signal; 3] = [Signal::SIGTERM, Signal::SIGINT, S
 /// A supervisor that has been stopped holds no call up for longer.
 const LONGEST_SEND: Duration = Duration::from_secs(1);
 
+/// What a daemon gets from its supervisor.
 pub(super) struct Supervision {
-    pub supervisor: Option<ProcessId>,
+    pub supervisor: ProcessId,
     pub link: Arc<Link>,
-    /// Absent for a new mount.
-    pub estate: Option<Estate>,
+    /// This is absent for a new mount.
+    pub held: Option<HeldMount>,
+}
+
+/// What a daemon has taken over from the last one.
+struct TakenOver {
+    held: HeldMount,
+    unanswered: Unanswered,
+    /// From this second on, the last daemon may have missed changes beneath the mount.
+    watched_until: i64,
 }
 
 pub(super) struct Daemon {
@@ -47,104 +56,115 @@ pub(super) struct Daemon {
     mount: state::MountId,
     supervisor: Option<Arc<Link>>,
     signals: UnixStream,
-    /// Readable once the kernel has closed the connection.
+    /// This becomes readable once the kernel has closed the connection.
     ended: UnixStream,
     mount_table: File,
 }
 
 impl Daemon {
+    /// Mounts, or takes over the mount that the supervisor holds, and starts the threads that serve it.
     pub(super) fn start(setup: &Setup, supervision: Option<Supervision>) -> Result<Self> {
-        let (root, store) = (setup.checkout.root.as_path(), &setup.store);
-        log::start(&store.log(), setup.options.foreground);
+        let root = setup.checkout.root.as_path();
+        log::start(&setup.store.log(), setup.options.foreground);
         heap::return_large_blocks();
-        let (supervisor, link, estate) =
-            supervision.map_or((None, None, None), |it| (it.supervisor, Some(it.link), it.estate));
-        let memos = link.as_ref().map(|link| link.limit(LONGEST_SEND).and_then(|()| memo::start())).transpose()?;
-        let left = estate.as_ref().map(|estate| Inherited::read(&estate.memos)).transpose()?;
-        let (live, fs) = if estate.is_some() { open(setup)? } else { open_for_new_mount(setup)? };
+        let supervisor = supervision.as_ref().map(|supervision| supervision.supervisor);
+        let mut link = None;
+        let mut memos = None;
+        let mut held = None;
+        if let Some(supervision) = supervision {
+            supervision.link.set_timeout(LONGEST_SEND)?;
+            memos = Some(memo::start()?);
+            link = Some(supervision.link);
+            held = supervision.held;
+        }
+        let is_new_mount = held.is_none();
+        let (live, fs) = if is_new_mount { open_for_new_mount(setup)? } else { open(setup)? };
         if let Some(link) = link.clone() {
-            fs.keep_deleted_files_in(Box::new(move |node, file| {
-                drop(link.send(&Message::Hold(node), file.as_slice()))
+            fs.keep_deleted_files_with(Box::new(move |node, file| {
+                let _ = link.send(&Message::Hold(node), file.as_slice());
             }));
         }
-        let resume = |(estate, left): (&Estate, _)| {
-            let unanswered = fs.resume(left, &estate.deleted, estate.ended)?;
-            live.scan_known().map(|()| unanswered)
+        let taken_over = match held {
+            Some(held) => Some(take_over(held, &fs, &live)?),
+            None => None,
         };
-        let unanswered = estate.as_ref().zip(left.as_ref()).map(resume).transpose()?;
-        let watched_until = left.as_ref().map(watch::watched_until).transpose()?;
 
-        let ((signals, on_signal), (ended, on_end)) = (UnixStream::pair()?, UnixStream::pair()?);
-        for signal in STOP_SIGNALS {
-            signal_hook::low_level::pipe::register(signal as i32, on_signal.try_clone()?)?;
-        }
+        let signals = catch_stop_signals()?;
+        let (ended, on_end) = UnixStream::pair()?;
         let mount_table = File::open(state::MOUNT_TABLE).context("can't read the mount table")?;
-        let adapter = Adapter::new(Arc::clone(&fs), move || drop((&on_end).write_all(b".")));
-        let (session, terms) = match estate.as_ref().and_then(|estate| estate.lines.last().zip(Some(estate.terms))) {
-            Some((line, terms)) => {
-                let session = terms.kernel.adopt(adapter, line.as_fd(), fuse_config(terms.allow_other));
-                let session = session.context("can't take over the kernel's connection")?;
-                fs.connect(&session).map(|_| (session, terms))?
-            }
-            None => {
-                let (allow_other, session) =
-                    (setup.options.allow_other, connect(adapter, root, setup.options.allow_other)?);
-                let mount =
-                    state::topmost(root).ok_or_else(|| Error::new("the new mount isn't in the mount table"))?.id();
-                fs.connect(&session).map(|kernel| (session, Terms { kernel, mount, allow_other }))?
-            }
-        };
-        register(&fs, &live, terms.mount)?;
-        Record::update(store, |record| {
-            record.crash.take_if(|_| supervisor.is_none() || record.supervisor != supervisor);
-            (record.supervisor, record.daemon) = (supervisor, ProcessId::of(std::process::id()));
-            record.devices.extend(estate.is_none().then_some(terms.mount.device));
+        let adapter = Adapter::new(Arc::clone(&fs), move || {
+            let _ = (&on_end).write_all(b".");
         });
+        let (session, facts) = match &taken_over {
+            Some(taken_over) => join_mount(adapter, &fs, &taken_over.held)?,
+            None => make_mount(adapter, &fs, setup)?,
+        };
+        register(&fs, &live, facts.mount)?;
+        Record::update(&setup.store, |record| {
+            if supervisor.is_none() || record.supervisor != supervisor {
+                record.crash = None;
+            }
+            record.supervisor = supervisor;
+            record.daemon = ProcessId::of(std::process::id());
+            if is_new_mount {
+                record.devices.push(facts.mount.device);
+            }
+        });
+        let watched_until = taken_over.as_ref().map(|taken_over| taken_over.watched_until);
         let watcher = watch::Watcher::new(Arc::clone(&fs), Arc::clone(&live), watched_until)?;
-        if let Some((link, memos)) = link.as_ref().zip(memos) {
-            link.send(&Message::Ready(terms), &[session.as_fd(), memos.as_fd()])?;
-        }
-        let is_new_mount = estate.is_none();
-        if let Some(((link, estate), unanswered)) = link.as_ref().zip(estate).zip(unanswered) {
-            fs.answer_for_predecessors(unanswered, &estate.lines, terms.kernel)?;
-            link.send(&Message::Settled, &[])?;
+        if let Some(link) = &link
+            && let Some(memos) = memos
+        {
+            report_ready(link, facts, &session, memos)?;
+            if let Some(TakenOver { held, unanswered, .. }) = taken_over {
+                fs.answer_for_predecessors(unanswered, &held.channels, facts.kernel)?;
+                link.send(&Message::Settled, &[])?;
+            }
         }
         // Dropping it would unmount by path, and by then the path may lead to another daemon's mount.
         std::mem::forget(session.spawn().context("can't start serving")?);
         watcher.start()?;
         start_chores(&live, is_new_mount);
         tracing::info!("ortak {} serves {}", env!("CARGO_PKG_VERSION"), root.display());
-        Ok(Self { fs, live, mount: terms.mount, supervisor: link, signals, ended, mount_table })
+        Ok(Self { fs, live, mount: facts.mount, supervisor: link, signals, ended, mount_table })
     }
 
+    /// Returns once the kernel has closed the connection, which is when nobody uses the detached mount any more.
     pub(super) fn run(mut self) -> Result<()> {
         loop {
-            let sources = [self.ended.as_fd(), self.signals.as_fd()].into_iter();
-            let sources = sources.chain(self.supervisor.as_deref().map(AsFd::as_fd));
-            let mut waits = vec![PollFd::new(self.mount_table.as_fd(), PollFlags::POLLPRI)];
-            waits.extend(sources.map(|source| PollFd::new(source, PollFlags::POLLIN)));
+            let mut waits = vec![
+                PollFd::new(self.mount_table.as_fd(), PollFlags::POLLPRI),
+                PollFd::new(self.ended.as_fd(), PollFlags::POLLIN),
+                PollFd::new(self.signals.as_fd(), PollFlags::POLLIN),
+            ];
+            if let Some(link) = &self.supervisor {
+                waits.push(PollFd::new(link.as_fd(), PollFlags::POLLIN));
+            }
             match poll::poll(&mut waits, PollTimeout::NONE) {
                 Ok(_) | Err(Errno::EINTR) => {}
-                Err(errno) => return stop().and(Err(errno).context("can't wait for signals")),
+                Err(errno) => {
+                    stop()?;
+                    return Err(errno).context("can't wait for signals");
+                }
             }
-            let [mounts_changed, ended, signalled, is_told] =
+            let [mounts_changed, has_ended, has_signal, has_message] =
                 [0, 1, 2, 3].map(|at| waits.get(at).is_some_and(|wait| wait.any().unwrap_or(true)));
-            if ended {
+            if has_ended {
                 return stop();
             }
-            if signalled {
+            if has_signal {
                 let _ = (&self.signals).read(&mut [0; 64]);
             }
-            match self.supervisor.as_ref().filter(|_| is_told).map(|link| link.receive()) {
-                Some(Ok((Message::Leave, _))) => self.leave(),
-                Some(Err(_)) => self.supervisor = None,
-                _ => {}
+            if has_message && let Some(link) = &self.supervisor {
+                match link.receive() {
+                    Ok((Message::Leave, _)) => self.leave(),
+                    Ok(_) => {}
+                    Err(_) => self.supervisor = None,
+                }
             }
             // After `umount -l` by someone else, the store must be free for the next mount.
-            let is_unmounted = || state::find(self.mount).is_ok_and(|mount| mount.is_none());
-            if (signalled || (mounts_changed && is_unmounted()))
-                && let Err(error) = stop()
-            {
+            let must_stop = has_signal || (mounts_changed && matches!(state::find(self.mount), Ok(None)));
+            if must_stop && let Err(error) = stop() {
                 tracing::error!("{error}");
             }
         }
@@ -152,7 +172,7 @@ impl Daemon {
 
     /// Ends as if killed, but between two calls. Nothing is dropped, since the memos must stay.
     fn leave(&self) -> ! {
-        self.fs.fall_silent(THREADS);
+        self.fs.stop_taking_calls(THREADS);
         if let Err(error) = self.live.ledger.save_unsaved() {
             tracing::warn!("the latest reads aren't journaled: {error}");
         }
@@ -161,40 +181,100 @@ impl Daemon {
     }
 }
 
-/// After an error, the store is free again.
-fn open(setup: &Setup) -> Result<(Arc<Live>, Arc<Fs>)> {
-    let (store, config) = (setup.store.clone(), setup.config.clone());
-    let lock = store.lock(Live::STORE_WAIT)?;
-    let live = Live::open_covered(&setup.checkout, &setup.covered(), config, store, lock)?;
-    for name in live.roster.agents().iter().filter_map(|agent| agent.name.parse().ok()) {
-        live.callers.register_run_mark(name);
+/// Reads the last daemon's memos, and finishes what it left half done.
+fn take_over(held: HeldMount, fs: &Fs, live: &Live) -> Result<TakenOver> {
+    let left = Inherited::read(&held.memos)?;
+    let unanswered = fs.resume(&left, &held.deleted, held.ended)?;
+    live.scan_known()?;
+    Ok(TakenOver { held, unanswered, watched_until: watch::watched_until(&left)? })
+}
+
+/// Returns a socket that becomes readable at each signal to stop.
+fn catch_stop_signals() -> Result<UnixStream> {
+    let (signals, on_signal) = UnixStream::pair()?;
+    for signal in STOP_SIGNALS {
+        signal_hook::low_level::pipe::register(signal as i32, on_signal.try_clone()?)?;
+    }
+    Ok(signals)
+}
+
+fn make_mount(adapter: Adapter, fs: &Arc<Fs>, setup: &Setup) -> Result<(Session<Adapter>, MountFacts)> {
+    let root = &setup.checkout.root;
+    let allow_other = setup.options.allow_other;
+    let session = connect(adapter, root, allow_other)?;
+    let mount = state::topmost(root).ok_or_else(|| Error::new("the new mount isn't in the mount table"))?.id();
+    let kernel = fs.connect(&session)?;
+    Ok((session, MountFacts { kernel, mount, allow_other }))
+}
+
+/// Opens a new channel to a mount that an earlier daemon made.
+fn join_mount(adapter: Adapter, fs: &Arc<Fs>, held: &HeldMount) -> Result<(Session<Adapter>, MountFacts)> {
+    let facts = held.facts;
+    let channel = held.channels.last().ok_or_else(|| Error::new("the supervisor has lost the kernel's connection"))?;
+    let session = facts.kernel.adopt(adapter, channel.as_fd(), fuse_config(facts.allow_other));
+    let session = session.context("can't take over the kernel's connection")?;
+    fs.connect(&session)?;
+    Ok((session, facts))
+}
+
+/// From here on this daemon's memos count, and no longer the last one's.
+fn report_ready(link: &Link, facts: MountFacts, session: &Session<Adapter>, memos: OwnedFd) -> Result<()> {
+    link.send(&Message::Ready(facts), &[session.as_fd(), memos.as_fd()])
+}
+
+/// Opens the store and the parts that work on it. After an error, the store is free again.
+pub(super) fn open(setup: &Setup) -> Result<(Arc<Live>, Arc<Fs>)> {
+    let lock = setup.store.lock(Live::STORE_WAIT)?;
+    let live = Live::open_covered(&setup.checkout, &setup.covered(), setup.config.clone(), setup.store.clone(), lock)?;
+    for agent in live.roster.agents() {
+        if let Ok(name) = agent.name.parse() {
+            live.callers.register_run_mark(name);
+        }
     }
     crate::work::team::arbiter::appoint(&live);
     let asked = Arc::clone(&live);
-    let answer = move |frame: &_, caller: &_, begin: &mut dyn FnMut()| requests::answer(frame, &asked, caller, begin);
-    let fs = Fs::new(Arc::clone(&live), Box::new(answer)).inspect_err(|_| drop(live.close()))?;
-    Ok((live, fs))
+    match Fs::new(
+        Arc::clone(&live),
+        Box::new(move |frame, caller, begin| requests::answer(frame, &asked, caller, begin)),
+    ) {
+        Ok(fs) => Ok((live, fs)),
+        Err(error) => {
+            let _ = live.close();
+            Err(error)
+        }
+    }
 }
 
-/// Also brings the store up to date, and sets a damaged one aside.
+/// As [`open_and_scan`], but a damaged journal is set aside, and a new one started.
 fn open_for_new_mount(setup: &Setup) -> Result<(Arc<Live>, Arc<Fs>)> {
-    let attempt = || {
-        let (live, fs) = open(setup)?;
-        let checked = live.journal.read().and_then(|journal| journal.check_if_quick());
-        let scanned = checked.inspect(|()| fs.watch_tracked_folders()).and_then(|()| live.scan());
-        scanned.inspect_err(|_| drop(live.close())).map(|()| (live, fs))
-    };
-    match attempt() {
+    match open_and_scan(setup) {
         Err(error) if error.is_damage() => {
             let folder = setup.store.set_aside(&setup.store.lock(Live::STORE_WAIT)?)?;
             tracing::error!("{error}; it has been set aside in {}", folder.display());
-            attempt()
+            open_and_scan(setup)
         }
         opened => opened,
     }
 }
 
-/// For a mount that serves nobody.
+/// As [`open`], and also brings the journal up to date with the files.
+fn open_and_scan(setup: &Setup) -> Result<(Arc<Live>, Arc<Fs>)> {
+    let (live, fs) = open(setup)?;
+    if let Err(error) = scan(&live, &fs) {
+        let _ = live.close();
+        return Err(error);
+    }
+    Ok((live, fs))
+}
+
+fn scan(live: &Live, fs: &Fs) -> Result<()> {
+    live.journal.read()?.check_if_quick()?;
+    // The watches come first, so that no change slips in after the scan has passed it.
+    fs.watch_tracked_folders();
+    live.scan()
+}
+
+/// The filesystem of a trial mount, which serves nobody.
 pub(super) struct Nothing;
 
 impl Filesystem for Nothing {}

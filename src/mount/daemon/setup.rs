@@ -26,6 +26,7 @@ pub struct Setup {
     pub options: MountOptions,
     /// The folder beneath the mount.
     pub folder: OwnedFd,
+    /// The content of git's global ignore file.
     excludes: Vec<u8>,
 }
 
@@ -36,8 +37,8 @@ impl Setup {
         if let Ok((_, most)) = resource::getrlimit(Resource::RLIMIT_NOFILE) {
             let _ = resource::setrlimit(Resource::RLIMIT_NOFILE, most, most);
         }
-        let (config, folder) =
-            (Config::load(&checkout.root)?.0, Disk::open(&checkout.root)?.root().try_clone_to_owned()?);
+        let (config, _warnings) = Config::load(&checkout.root)?;
+        let folder = Disk::open(&checkout.root)?.root().try_clone_to_owned()?;
         Ok(Self { excludes: checkout.covered().excludes, checkout, store, config, options, folder })
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashSet;
 
-use super::health::working_on;
+use super::health::{working_on, works_inside};
 use super::record::Record;
 use super::state;
 use crate::engine::ledger;
@@ -49,7 +49,9 @@ impl StaleCopies {
         for found in std::mem::take(&mut self.waiting).into_values() {
             match merge_stale_copy(live, found) {
                 Ok(Outcome::Left) => {}
-                Ok(Outcome::TooEarly) => _ = self.waiting.insert(found.file, found),
+                Ok(Outcome::TooEarly) => {
+                    self.waiting.insert(found.file, found);
+                }
                 Ok(Outcome::Merged(news)) => self.tell(live, &news)?,
                 Err(error) => tracing::warn!("can't merge a copy that was saved beneath the mount: {error}"),
             }
@@ -65,8 +67,11 @@ impl StaleCopies {
                 continue;
             }
             self.known.insert(file, rev);
-            let earlier = self.waiting.get(&file).filter(|earlier| earlier.last.next() == rev);
-            let first = earlier.map_or(rev, |earlier| earlier.first);
+            // Landings in a row may be parts of one copy.
+            let first = match self.waiting.get(&file) {
+                Some(earlier) if earlier.last.next() == rev => earlier.first,
+                _ => rev,
+            };
             self.waiting.insert(file, Found { file, first, last: rev });
         }
         self.looked_at = last;
@@ -76,22 +81,25 @@ impl StaleCopies {
     /// Notes the agents that work in the covered folder or on an earlier mount. It makes no call on this mount.
     pub fn look_for_agents(&mut self, live: &Live) -> Result<()> {
         let covered = nix::sys::stat::fstat(live.ledger.sources.disk.root())?.st_dev;
-        let is_inside = |pid: &u32| {
-            std::fs::read_link(format!("/proc/{pid}/cwd")).is_ok_and(|folder| folder.starts_with(&live.checkout.root))
-        };
-        let name_of = |pid| match &live.callers.identify(pid).identity {
-            Identity::Agent(name) => Some(name.clone()),
-            _ => None,
-        };
-        let beneath = working_on(&[covered], |_| true).into_iter().map(|(pid, _)| pid);
-        self.agents.extend(beneath.filter(is_inside).filter_map(name_of));
+        for (pid, _) in working_on(&[covered], |_| true) {
+            if works_inside(pid, &live.checkout.root)
+                && let Identity::Agent(name) = &live.callers.identify(pid).identity
+            {
+                self.agents.insert(name.clone());
+            }
+        }
 
         let mounted = state::mounts()?;
         let mut earlier = Record::of(&live.store).devices;
         earlier.retain(|device| mounted.iter().all(|mount| mount.device != *device));
-        // Another checkout's mount may have had that device since, and its agents are strangers here.
-        let left_behind = working_on(&earlier, |_| true).into_iter().filter_map(|(pid, _)| name_of(pid));
-        self.agents.extend(left_behind.filter(|name| live.roster.find(name.as_str()).is_some()));
+        for (pid, _) in working_on(&earlier, |_| true) {
+            // Another checkout's mount may have had that device since, and its agents are strangers here.
+            if let Identity::Agent(name) = &live.callers.identify(pid).identity
+                && live.roster.find(name.as_str()).is_some()
+            {
+                self.agents.insert(name.clone());
+            }
+        }
         Ok(())
     }
 
@@ -99,8 +107,10 @@ impl StaleCopies {
         self.look_for_agents(live)?;
         live.roster.send(SessionId::HUMAN, None, news)?;
         for name in std::mem::take(&mut self.agents) {
-            let known = live.roster.find(name.as_str());
-            let session = known.map_or_else(|| ledger::enter(&live.ledger, &name, None), Ok)?;
+            let session = match live.roster.find(name.as_str()) {
+                Some(known) => known,
+                None => ledger::enter(&live.ledger, &name, None)?,
+            };
             live.roster.send(session, None, news)?;
         }
         self.look_for_agents(live)

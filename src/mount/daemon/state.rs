@@ -21,7 +21,7 @@ const PATIENCE: Duration = Duration::from_secs(1);
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum MountState {
     Unmounted,
-    /// Or about to be, by the next daemon.
+    /// A daemon serves the mount, or the next one is about to.
     Serving {
         founder: u32,
     },
@@ -32,7 +32,7 @@ pub enum MountState {
 pub struct Mount {
     pub place: PathBuf,
     pub device: u64,
-    /// The pid of the daemon that made it. Absent for other filesystems.
+    /// The pid of the daemon that made it. It is absent for other filesystems.
     pub founder: Option<u32>,
 }
 
@@ -49,6 +49,7 @@ impl Mount {
     }
 }
 
+/// The source that the mount table shows for a mount which this process makes.
 pub fn source(pid: u32) -> String {
     format!("ortak:{pid}")
 }
@@ -102,12 +103,13 @@ pub fn mounts() -> std::io::Result<Vec<Mount>> {
     Ok(parse(&fs::read(MOUNT_TABLE)?))
 }
 
-/// The kernel never caches `statfs`.
+/// Whether the mount has lost its connection. It is asked with `statfs`, which the kernel never caches.
 pub fn is_dead(place: &Path) -> bool {
     let place = place.to_owned();
-    // `ECONNABORTED` is also what a call gets whose daemon has a successor.
-    let ask = move || statfs::statfs(&place).or_else(|_| statfs::statfs(&place));
-    matches!(within(PATIENCE, ask), Some(Err(Errno::ENOTCONN)))
+    // A call that is under way when its daemon dies gets `ECONNABORTED`, whether or not another daemon follows. Only a
+    // second call tells.
+    let answer = within(PATIENCE, move || statfs::statfs(&place).or_else(|_| statfs::statfs(&place)));
+    matches!(answer, Some(Err(Errno::ENOTCONN)))
 }
 
 /// Asks a mount something from another thread, which is left behind if no answer comes.

@@ -22,7 +22,7 @@ struct Serving {
     fs: Arc<Fs>,
     live: Arc<Live>,
     mount: MountId,
-    /// How closing the store went. Taken before every other lock, and held while stopping.
+    /// How closing the store went. Take this before every other lock, and hold it while stopping.
     stopped: Mutex<Option<Result<()>>>,
 }
 
@@ -35,37 +35,29 @@ impl Request for Stop {
     const IS_FOR_ANY_BUILD: bool = true;
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<()> {
-        MayStop.run(live, caller)?;
+        check_may_stop(live, caller)?;
         stop()
     }
 }
 
 /// Fails where an agent would take the gate away from others who are at work.
-#[derive(Serialize, Deserialize)]
-pub struct MayStop;
-
-impl Request for MayStop {
-    type Reply = ();
-    const NAME: &str = "may-stop";
-
-    fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<()> {
-        let roster = &live.roster;
-        let own = match &caller.identity {
-            Identity::Human => return Ok(()),
-            Identity::Agent(name) => roster.find(name.as_str()).map(|id| roster.lead(id)),
-            Identity::Unusable(_) | Identity::Unknown => None,
-        };
-        let mut others = BTreeSet::new();
-        for agent in roster.agents() {
-            if roster.state(agent.id) != SessionState::Ended && Some(roster.lead(agent.id)) != own {
-                others.insert(agent.name.clone());
-            }
+fn check_may_stop(live: &Live, caller: &Caller) -> Result<()> {
+    let roster = &live.roster;
+    let own = match &caller.identity {
+        Identity::Human => return Ok(()),
+        Identity::Agent(name) => roster.find(name.as_str()).map(|id| roster.lead(id)),
+        Identity::Unusable(_) | Identity::Unknown => None,
+    };
+    let mut others = BTreeSet::new();
+    for agent in roster.agents() {
+        if roster.state(agent.id) != SessionState::Ended && Some(roster.lead(agent.id)) != own {
+            others.insert(agent.name.clone());
         }
-        require_nobody(&others, "`ortak publish` ships your own work.")
     }
+    require_nobody(&others, "`ortak publish` ships your own work.")
 }
 
-/// `instead` says what the agent can do.
+/// Fails if any others are at work. `instead` says what the agent can do.
 pub(super) fn require_nobody(others: &BTreeSet<String>, instead: &str) -> Result<()> {
     if others.is_empty() {
         return Ok(());
@@ -85,15 +77,14 @@ pub(super) fn register(fs: &Arc<Fs>, live: &Arc<Live>, mount: MountId) -> Result
 pub(super) fn stop() -> Result<()> {
     let serving = SERVING.get().ok_or_else(|| Error::new("this process serves no mount"))?;
     let mut stopped = serving.stopped.lock();
-    if stopped.is_none() {
-        // First, so that a failure leaves the mount as it was, gate and all.
-        detach::detach_mount(serving.mount)?;
+    if let Some(closed) = &*stopped {
+        return closed.clone();
     }
-    let close = || {
-        let closed = serving.live.close();
-        serving.fs.stop_caching();
-        tracing::info!("unmounted");
-        closed
-    };
-    stopped.get_or_insert_with(close).clone()
+    // This comes first, so that a failure leaves the mount as it was, gate and all.
+    detach::detach_mount(serving.mount)?;
+    let closed = serving.live.close();
+    serving.fs.stop_caching();
+    tracing::info!("unmounted");
+    *stopped = Some(closed.clone());
+    closed
 }

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -19,8 +20,8 @@ use nix::sys::wait::{self, WaitPidFlag, WaitStatus};
 use nix::unistd::{self, ForkResult, Pid};
 
 use super::detach::{REMOUNT, detach_mount};
-use super::estate::{Estate, hold};
-use super::link::{Door, Link, Message};
+use super::held::{HeldMount, hold};
+use super::link::{HandOverSocket, Link, Message};
 use super::record::{Crash, Record};
 use super::serve::{Daemon, STOP_SIGNALS, Supervision};
 use super::setup::{MountOptions, Setup};
@@ -31,23 +32,23 @@ use crate::system::caller::ProcessId;
 use crate::system::git::Checkout;
 use crate::system::memo;
 
-/// It gives up at this many crashes in a row, none of them after a life of [`LONG_LIFE`].
+/// The supervisor gives up at this many crashes in a row, none of them after a life of [`LONG_LIFE`].
 const MAX_CRASHES: usize = 5;
 const LONG_LIFE: Duration = Duration::from_secs(60);
 
 /// Callers wait no longer than this for a daemon that is taking over.
 const LONGEST_START: Duration = Duration::from_secs(60);
-/// Nor than this for one that has been told to leave.
+/// A daemon that has been told to leave is killed after this long.
 const LONGEST_LEAVE: Duration = Duration::from_secs(10);
-/// A thread of a dead daemon may be waiting in the kernel for its successor.
+/// A dead daemon is waited for only this long, since one of its threads may be stuck in the kernel until the next serves.
 const LONGEST_EXIT: Duration = Duration::from_millis(250);
 
 struct Supervisor {
     id: ProcessId,
     setup: Setup,
-    /// Absent until the first daemon has mounted.
-    estate: Option<Estate>,
-    door: Door,
+    /// This is absent until the first daemon has mounted.
+    held: Option<HeldMount>,
+    socket: HandOverSocket,
     signals: SignalFd,
     /// Descriptors that no daemon may keep.
     private: Vec<RawFd>,
@@ -63,8 +64,10 @@ struct Child {
     started: Instant,
 }
 
+/// Why a daemon didn't start.
 enum Failure {
     Error(Error),
+    /// The text says how it died.
     Death(String),
 }
 
@@ -79,23 +82,28 @@ pub fn supervise(root: &Path, allow_other: bool, takes_over: bool) -> Result<()>
     independence::leave_starter()?;
     let mut starter = File::from(unistd::dup(io::stdout())?);
     unistd::dup2_stdout(File::options().write(true).open("/dev/null")?)?;
-    let started = Supervisor::new(root, allow_other, takes_over).and_then(|mut supervisor| {
-        supervisor.private.push(starter.as_raw_fd());
-        let daemon = if takes_over { supervisor.take_over() } else { supervisor.start_first() }?;
-        supervisor.private.clear();
-        Ok((supervisor, daemon))
-    });
+    let started = start_supervising(root, allow_other, takes_over, starter.as_raw_fd());
+    let report: Result<(), &Error> = started.as_ref().map(|_| ());
     // The mount stands even if whoever asked for it has gone.
-    let _ = starter.write_all(&postcard::to_stdvec(&started.as_ref().map(drop))?);
+    let _ = starter.write_all(&postcard::to_stdvec(&report)?);
     drop(starter);
     let (mut supervisor, mut daemon) = started?;
     if !takes_over {
         warm::start(root);
     }
-    while let Some(next) = supervisor.outlive(daemon)? {
+    while let Some(next) = supervisor.replace_when_ended(daemon)? {
         daemon = next;
     }
     Ok(())
+}
+
+/// `starter` is the pipe to whoever waits for the first start. The daemon must not keep that open.
+fn start_supervising(root: &Path, allow_other: bool, takes_over: bool, starter: RawFd) -> Result<(Supervisor, Child)> {
+    let mut supervisor = Supervisor::new(root, allow_other, takes_over)?;
+    supervisor.private.push(starter);
+    let daemon = if takes_over { supervisor.take_over()? } else { supervisor.start_first()? };
+    supervisor.private.clear();
+    Ok((supervisor, daemon))
 }
 
 impl Supervisor {
@@ -104,14 +112,25 @@ impl Supervisor {
         // SAFETY: this installs no handler. If the signal were ignored, no child could be waited for.
         unsafe { signal::signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
         let checkout = Checkout::discover(root)?;
-        let mounted = Store::recorded(&checkout).filter(|_| takes_over);
-        let store = mounted.map_or_else(|| Store::open_or_create(&checkout), Ok)?;
+        let store = if takes_over && let Some(mounted) = Store::recorded(&checkout) {
+            mounted
+        } else {
+            Store::open_or_create(&checkout)?
+        };
         let setup = Setup::gather(checkout, store, MountOptions { foreground: false, allow_other })?;
         let signals = SigSet::from_iter(STOP_SIGNALS.into_iter().chain([Signal::SIGCHLD]));
         signals.thread_block()?;
-        let (door, signals) = (Door::open(id)?, SignalFd::with_flags(&signals, SfdFlags::SFD_CLOEXEC)?);
-        let (private, crashes, crashes_in_a_row, stopping) = Default::default();
-        Ok(Self { id, setup, estate: None, door, signals, private, crashes, crashes_in_a_row, stopping })
+        Ok(Self {
+            id,
+            setup,
+            held: None,
+            socket: HandOverSocket::open(id)?,
+            signals: SignalFd::with_flags(&signals, SfdFlags::SFD_CLOEXEC)?,
+            private: Vec::new(),
+            crashes: 0,
+            crashes_in_a_row: 0,
+            stopping: false,
+        })
     }
 
     fn start_first(&mut self) -> Result<Child> {
@@ -122,18 +141,19 @@ impl Supervisor {
         })
     }
 
-    /// The mount's present supervisor goes on as before, unless it hears that this one's daemon is ready.
+    /// Gets the mount from its present supervisor. That one goes on as before, unless it hears that this one's daemon is ready.
     fn take_over(&mut self) -> Result<Child> {
         let old = Record::of(&self.setup.store).supervisor.ok_or_else(|| Error::new("the mount has no supervisor"))?;
-        let link = Link::to(old).context("can't reach the mount's supervisor")?;
-        link.limit(LONGEST_START)?;
+        let link = Link::connect(old).context("can't reach the mount's supervisor").map_err(advise_remount)?;
+        link.set_timeout(LONGEST_START)?;
         link.send(&Message::HandOver(memo::FORMAT), &[])?;
-        let (estate, folder) = Estate::receive(&link)?;
-        let terms = estate.terms;
-        (self.estate, self.setup.folder) = (Some(estate), folder);
+        let (held, folder) = HeldMount::receive(&link)?;
+        let facts = held.facts;
+        self.held = Some(held);
+        self.setup.folder = folder;
         self.private.push(link.as_fd().as_raw_fd());
         let daemon = self.start_first()?;
-        let _ = link.send(&Message::Ready(terms), &[]);
+        let _ = link.send(&Message::Ready(facts), &[]);
         Ok(daemon)
     }
 
@@ -146,68 +166,87 @@ impl Supervisor {
             self.become_daemon(theirs.into())
         };
         drop(theirs);
-        if self.estate.is_some() {
-            link.limit(LONGEST_START)?;
+        if self.held.is_some() {
+            link.set_timeout(LONGEST_START)?;
         }
-        let (started, mut deleted) = (Instant::now(), BTreeMap::new());
+        let started = Instant::now();
+        let mut deleted = BTreeMap::new();
         loop {
             match link.receive() {
                 Ok((Message::Hold(node), descriptors)) => hold(&mut deleted, node, descriptors),
-                Ok((Message::Ready(terms), descriptors)) => {
-                    self.estate = Some(Estate::renew(self.estate.take(), terms, descriptors, deleted)?);
+                Ok((Message::Ready(facts), descriptors)) => {
+                    self.held = Some(HeldMount::renew(self.held.take(), facts, descriptors, deleted)?);
                     return Ok(Child { pid: child, link, started: Instant::now() });
                 }
                 Ok((Message::Failed(error), _)) => {
-                    bury(child);
+                    reap(child);
                     return Err(error.into());
                 }
-                _ if self.estate.is_some() && started.elapsed() >= LONGEST_START => {
+                _ if self.held.is_some() && started.elapsed() >= LONGEST_START => {
                     let _ = signal::kill(child, Signal::SIGKILL);
                     return Err(Error::new(format!("it wasn't ready after {} s", LONGEST_START.as_secs())).into());
                 }
-                _ => return Err(Failure::Death(bury(child))),
+                _ => return Err(Failure::Death(reap(child))),
             }
         }
     }
 
+    /// Runs in the child of the fork.
     fn become_daemon(&mut self, link: Arc<Link>) -> ! {
-        let own = [self.door.as_fd().as_raw_fd(), self.signals.as_raw_fd()];
-        own.iter().chain(&self.private).for_each(|descriptor| _ = unistd::close(*descriptor));
+        let own = [self.socket.as_fd().as_raw_fd(), self.signals.as_raw_fd()];
+        for &descriptor in own.iter().chain(&self.private) {
+            let _ = unistd::close(descriptor);
+        }
         let _ = SigSet::all().thread_unblock();
-        let supervision =
-            Supervision { supervisor: Some(self.id), link: Arc::clone(&link), estate: self.estate.take() };
+        let supervision = Supervision { supervisor: self.id, link: Arc::clone(&link), held: self.held.take() };
         // A panic must not unwind into the supervisor's code.
-        let served = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-            let daemon = Daemon::start(&self.setup, Some(supervision));
-            let daemon = daemon.inspect_err(|error| _ = link.send(&Message::Failed(error.clone()), &[]));
-            daemon.and_then(Daemon::run).inspect_err(|error| tracing::error!("{error}"))
+        let served = panic::catch_unwind(AssertUnwindSafe(|| match Daemon::start(&self.setup, Some(supervision)) {
+            Ok(daemon) => daemon.run(),
+            Err(error) => {
+                let _ = link.send(&Message::Failed(error.clone()), &[]);
+                Err(error)
+            }
         }));
-        process::exit(i32::from(!matches!(served, Ok(Ok(())))))
+        match served {
+            Ok(Ok(())) => process::exit(0),
+            Ok(Err(error)) => tracing::error!("{error}"),
+            // The panic's hook has logged it.
+            Err(_) => {}
+        }
+        process::exit(1)
     }
 
-    /// Waits for the daemon to end, and returns the one that has taken its place.
-    fn outlive(&mut self, daemon: Child) -> Result<Option<Child>> {
-        let heir = self.attend(&daemon)?;
-        let Some(estate) = &mut self.estate else { return Ok(None) };
-        estate.ended = Time::now();
-        let (id, cause) = (estate.terms.mount, bury(daemon.pid));
+    /// Waits for the daemon to end, and returns the one that has taken its place. Returns `None` when this supervisor
+    /// has no more to do, because the mount has gone, has been handed over, or has been given up.
+    fn replace_when_ended(&mut self, daemon: Child) -> Result<Option<Child>> {
+        let successor = self.wait_for_end(&daemon)?;
+        let Some(held) = &mut self.held else {
+            debug_assert!(false, "a daemon has served, so its mount must be held");
+            return Ok(None);
+        };
+        held.ended = Time::now();
+        let id = held.facts.mount;
+        let cause = reap(daemon.pid);
         let Some(mount) = state::find(id)? else { return Ok(None) };
         if self.stopping {
-            return detach_mount(id).map(|()| None);
+            detach_mount(id)?;
+            return Ok(None);
         }
         self.setup.checkout = self.setup.checkout.at_root(&mount.place);
-        if let Some(heir) = &heir
-            && estate.send(&self.setup.folder, heir).is_ok()
-            && matches!(heir.receive(), Ok((Message::Ready(_), _)))
+        if let Some(successor) = &successor
+            && held.send(&self.setup.folder, successor).is_ok()
+            && matches!(successor.receive(), Ok((Message::Ready(_), _)))
         {
             return Ok(None);
         }
         if daemon.started.elapsed() >= LONG_LIFE {
             self.crashes_in_a_row = 0;
         }
-        let cause = heir.is_none().then_some(cause);
-        drop((daemon, heir));
-        let next = self.replace(cause);
+        let crash = if successor.is_some() { None } else { Some(cause) };
+        // The next daemon must not inherit either link.
+        drop(daemon);
+        drop(successor);
+        let next = self.replace(crash);
         if next.is_none() {
             // The mount stays, dead, so that nobody writes with no gate. This frees a thread that would keep it alive.
             let _ = fs::write(format!("/sys/fs/fuse/connections/{}/abort", libc::minor(id.device)), "1");
@@ -219,7 +258,8 @@ impl Supervisor {
     fn replace(&mut self, mut crash: Option<String>) -> Option<Child> {
         let reason = loop {
             if let Some(cause) = &crash {
-                (self.crashes, self.crashes_in_a_row) = (self.crashes + 1, self.crashes_in_a_row + 1);
+                self.crashes += 1;
+                self.crashes_in_a_row += 1;
                 self.record(cause, None);
             }
             if self.crashes_in_a_row >= MAX_CRASHES {
@@ -235,48 +275,64 @@ impl Supervisor {
         None
     }
 
-    /// Returns when the daemon has ended, with the heir that it left for, if any.
-    fn attend(&mut self, daemon: &Child) -> Result<Option<Link>> {
-        let mut heir = None;
+    /// Returns when the daemon has ended, with the link to the new supervisor that it left for, if there is one.
+    fn wait_for_end(&mut self, daemon: &Child) -> Result<Option<Link>> {
+        let mut successor = None;
         loop {
-            let sources = [daemon.link.as_fd(), self.signals.as_fd(), self.door.as_fd()];
+            let sources = [daemon.link.as_fd(), self.signals.as_fd(), self.socket.as_fd()];
             let mut waits = sources.map(|source| PollFd::new(source, PollFlags::POLLIN));
-            let limit = heir.as_ref().and(PollTimeout::try_from(LONGEST_LEAVE).ok()).unwrap_or(PollTimeout::NONE);
+            let limit = match successor {
+                Some(_) => PollTimeout::try_from(LONGEST_LEAVE).unwrap_or(PollTimeout::NONE),
+                None => PollTimeout::NONE,
+            };
             if poll::poll(&mut waits, limit) == Ok(0) {
                 let _ = signal::kill(daemon.pid, Signal::SIGKILL);
             }
-            let [is_told, is_signalled, has_visitor] = waits.map(|wait| wait.any().unwrap_or(true));
-            if is_told {
-                let Ok((message, descriptors)) = daemon.link.receive() else { return Ok(heir) };
-                if let Some(estate) = &mut self.estate {
-                    estate.hear(message, descriptors);
+            let [has_message, has_signal, has_visitor] = waits.map(|wait| wait.any().unwrap_or(true));
+            if has_message {
+                // The link closes when the daemon ends.
+                let Ok((message, descriptors)) = daemon.link.receive() else { return Ok(successor) };
+                if let Some(held) = &mut self.held {
+                    held.hear(message, descriptors);
                 }
-            } else if is_signalled && let Some(told) = self.signals.read_signal()? {
-                match Signal::try_from(told.ssi_signo.cast_signed())? {
-                    Signal::SIGCHLD if told.ssi_pid == daemon.pid.as_raw().unsigned_abs() => {}
-                    Signal::SIGCHLD => {
-                        _ = wait::waitpid(Pid::from_raw(told.ssi_pid.cast_signed()), Some(WaitPidFlag::WNOHANG))
-                    }
-                    stop => {
-                        self.stopping = true;
-                        let _ = signal::kill(daemon.pid, stop);
-                    }
+            } else if has_signal {
+                self.take_signal(daemon)?;
+            } else if has_visitor {
+                // A second visitor is accepted too, and then dropped, so that it doesn't wait.
+                let visitor = self.accept_successor();
+                if visitor.is_some() && successor.is_none() {
+                    successor = visitor;
+                    let _ = daemon.link.send(&Message::Leave, &[]);
                 }
-            } else if has_visitor && let Some(visitor) = self.admit().filter(|_| heir.is_none()) {
-                heir = Some(visitor);
-                let _ = daemon.link.send(&Message::Leave, &[]);
             }
         }
     }
 
-    fn admit(&self) -> Option<Link> {
-        let visitor = self.door.answer().ok()?;
-        visitor.limit(Duration::from_secs(1)).ok()?;
-        if matches!(visitor.receive().ok()?.0, Message::HandOver(memo::FORMAT)) {
-            return visitor.limit(LONGEST_START + LONGEST_LEAVE).ok().map(|()| visitor);
+    /// Passes a signal to stop on to the daemon, or reaps another child that has ended.
+    fn take_signal(&mut self, daemon: &Child) -> Result<()> {
+        let Some(info) = self.signals.read_signal()? else { return Ok(()) };
+        let signal = Signal::try_from(info.ssi_signo.cast_signed())?;
+        let sender = Pid::from_raw(info.ssi_pid.cast_signed());
+        if signal != Signal::SIGCHLD {
+            self.stopping = true;
+            let _ = signal::kill(daemon.pid, signal);
+        } else if sender != daemon.pid {
+            let _ = wait::waitpid(sender, Some(WaitPidFlag::WNOHANG));
+        }
+        Ok(())
+    }
+
+    /// Accepts a new supervisor that has connected, unless it reads another format of memos.
+    fn accept_successor(&self) -> Option<Link> {
+        let visitor = self.socket.accept().ok()?;
+        visitor.set_timeout(Duration::from_secs(1)).ok()?;
+        let (message, _) = visitor.receive().ok()?;
+        if matches!(message, Message::HandOver(memo::FORMAT)) {
+            visitor.set_timeout(LONGEST_START + LONGEST_LEAVE).ok()?;
+            return Some(visitor);
         }
         let refusal = Error::new(format!("ortak {} can't hand its mount to this release", env!("CARGO_PKG_VERSION")));
-        let _ = visitor.send(&Message::Failed(refusal.hint(format!("Mount it afresh: {}", REMOUNT))), &[]);
+        let _ = visitor.send(&Message::Failed(advise_remount(refusal)), &[]);
         None
     }
 
@@ -287,8 +343,12 @@ impl Supervisor {
     }
 }
 
-/// Says how a daemon ended whose link has closed.
-fn bury(daemon: Pid) -> String {
+fn advise_remount(error: Error) -> Error {
+    error.hint(format!("Mount it afresh: {REMOUNT}"))
+}
+
+/// Collects a daemon whose link has closed, and says how it ended.
+fn reap(daemon: Pid) -> String {
     let start = Instant::now();
     loop {
         match wait::waitpid(daemon, Some(WaitPidFlag::WNOHANG)) {

@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use super::detach::{detach_if_dead, detach_mount, take_turn};
 use super::health::{self, Trouble};
-use super::record::Record;
 use super::state::{self, MountState, state};
-use super::stop::{MayStop, Stop, require_nobody};
-use crate::engine::live::{Client, is_other_build};
+use super::stop::{Stop, require_nobody};
+use crate::engine::live::Client;
 use crate::rules::{Error, Result};
 use crate::system::caller::{Callers, Identity, processes_where};
 use crate::system::config::Config;
@@ -28,47 +27,48 @@ pub enum Unmounted {
 pub fn unmount(root: &Path) -> Result<Unmounted> {
     let _turn = take_turn(root);
     let Some(mount) = state::topmost(root) else { return Ok(Unmounted::Already) };
-    let (client, trouble) = (Client::control(root), health::trouble(root));
-    match trouble {
-        Some(Trouble::Dead) => require_person_or_alone(root, "`ortak mount && cd .` starts the daemon again.")?,
-        Some(Trouble::Hung { .. }) => require_person_or_alone(root, "`ortak restart` replaces the hung daemon.")?,
-        // The first release's daemon stops for anyone.
-        None if client.ask(MayStop).is_err_and(|error| is_other_build(&error)) => {
-            require_person_or_alone(root, "The daemon is another build of ortak.")?
+    let outcome = match health::trouble(root) {
+        Some(Trouble::Dead) => {
+            require_person_or_alone(root, "`ortak mount && cd .` starts the daemon again.")?;
+            Unmounted::Now
         }
-        None => {}
-    }
-    let stopped = match trouble {
-        Some(Trouble::Dead) => Some(Ok(())),
-        Some(Trouble::Hung { .. }) => None,
-        None => state::within(LONGEST_STOP, move || client.ask(Stop)),
-    };
-    let outcome = match stopped {
-        Some(Ok(())) => Unmounted::Now,
-        Some(Err(error)) if matches!(state(root), MountState::Serving { .. }) => return Err(error),
-        Some(Err(error)) => Unmounted::Roughly(error),
+        Some(Trouble::Hung { .. }) => {
+            require_person_or_alone(root, "`ortak restart` replaces the hung daemon.")?;
+            detach_and_kill(root, &mount)?
+        }
         None => {
-            let founder = mount.founder.unwrap_or_default();
-            let pid = Record::find(root).map_or(founder, |(_, record)| record.serving(founder));
-            // First, so that the supervisor starts no other.
-            detach_mount(mount.id())?;
-            let fate = if health::kill_daemon(pid) { "was killed" } else { "is out of this process's reach" };
-            Unmounted::Roughly(Error::new(format!("the daemon ({pid}) didn't answer, and {fate}")))
+            let client = Client::control(root);
+            match state::within(LONGEST_STOP, move || client.ask(Stop)) {
+                Some(Ok(())) => Unmounted::Now,
+                Some(Err(error)) if matches!(state(root), MountState::Serving { .. }) => return Err(error),
+                Some(Err(error)) => Unmounted::Roughly(error),
+                None => detach_and_kill(root, &mount)?,
+            }
         }
     };
-    detach_if_dead(root).map(|()| outcome)
+    detach_if_dead(root)?;
+    Ok(outcome)
 }
 
-/// For when the daemon can't say who is at work. The agents that have a process in the checkout are.
+/// Ends a mount whose daemon doesn't answer.
+fn detach_and_kill(root: &Path, mount: &state::Mount) -> Result<Unmounted> {
+    let pid = health::serving_pid(root, mount.founder.unwrap_or_default());
+    // The mount goes first, so that the supervisor starts no other daemon.
+    detach_mount(mount.id())?;
+    let fate = if health::kill_daemon(pid) { "was killed" } else { "is out of this process's reach" };
+    Ok(Unmounted::Roughly(Error::new(format!("the daemon ({pid}) didn't answer, and {fate}"))))
+}
+
+/// Fails for an agent while others are at work. The daemon can't say who is, so every agent that has a process in the
+/// checkout counts.
 fn require_person_or_alone(root: &Path, instead: &str) -> Result<()> {
     let callers = Callers::new(root, &Config::default());
     let own = callers.identify(std::process::id());
     if matches!(own.identity, Identity::Human) {
         return Ok(());
     }
-    let is_inside = |pid| std::fs::read_link(format!("/proc/{pid}/cwd")).is_ok_and(|folder| folder.starts_with(root));
     let mut others = BTreeSet::new();
-    for (pid, _) in processes_where(is_inside) {
+    for (pid, _) in processes_where(|pid| health::works_inside(pid, root)) {
         let other = callers.identify(pid);
         if let Identity::Agent(name) = &other.identity
             && !other.shares_session_with(&own)

@@ -13,7 +13,7 @@ use crate::system::config::Config;
 use crate::system::git::{Checkout, Tracked};
 use crate::system::{Disk, syscalls};
 
-/// The kernel keeps about 1 KB for each.
+/// The kernel keeps about 1 KB for each entry.
 const MAX_ENTRIES: usize = 200_000;
 
 /// A mount that is only there for a moment needs none of it.
@@ -33,15 +33,20 @@ pub fn warm(root: &Path) -> Result<()> {
     }
     let disk = Arc::new(Disk::open(root)?);
     let tracked = Tracked::new(&Checkout::discover(root)?.covered(), Arc::clone(&disk), &Config::load(root)?.0)?;
-    let (mut folders, mut entries) = (vec![RepoPath::root()], 0);
-    while let Some(folder) = folders.pop().filter(|_| entries < MAX_ENTRIES) {
+    let mut folders = vec![RepoPath::root()];
+    let mut entries = 0;
+    while entries < MAX_ENTRIES
+        && let Some(folder) = folders.pop()
+    {
         let listed = disk.list(&folder).unwrap_or_default();
         // A listing makes the kernel doubt the folder's own times.
         let _ = disk.stat(&folder);
         entries += listed.len();
-        folders.extend(
-            listed.into_iter().filter(|entry| entry.is_folder && tracked.folder(&entry.path)).map(|entry| entry.path),
-        );
+        for entry in listed {
+            if entry.is_folder && tracked.folder(&entry.path) {
+                folders.push(entry.path);
+            }
+        }
     }
     Ok(())
 }

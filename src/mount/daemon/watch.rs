@@ -22,7 +22,7 @@ use crate::system::memo::{Inherited, Memo, Topic};
 
 const STEP: Duration = Duration::from_millis(10);
 const STEPS_IN_BATCH: usize = 5;
-/// The default length of the kernel's queue. A busy writer can't keep a step from ending.
+/// This is the default length of the kernel's queue. With a bound, a busy writer can't keep a step from ending.
 const EVENTS_IN_STEP: usize = 16_384;
 
 /// How often to look again at a stale copy whose writer hadn't finished.
@@ -38,7 +38,7 @@ pub struct Watcher {
     stale_copies: StaleCopies,
     /// The second from which the last daemon may have missed changes.
     missed_since: Option<i64>,
-    /// The same for this one.
+    /// This tells the next daemon the same about this one.
     memo: Memo,
 }
 
@@ -59,7 +59,8 @@ impl Watcher {
     }
 
     pub fn start(self) -> Result<()> {
-        thread::Builder::new().name("watch".into()).spawn(|| self.run()).map(drop).context("can't start the watcher")
+        thread::Builder::new().name("watch".into()).spawn(|| self.run()).context("can't start the watcher")?;
+        Ok(())
     }
 
     fn run(mut self) {
@@ -71,23 +72,29 @@ impl Watcher {
             tracing::warn!("can't tell who works beneath the mount: {error}");
         }
         loop {
-            let sources = self.gaps.descriptors().into_iter().chain(inotify.as_ref().map(|inotify| inotify.as_fd()));
-            let mut waits: Vec<_> = sources.map(|source| PollFd::new(source, PollFlags::POLLIN)).collect();
+            let mut waits = Vec::from(self.gaps.descriptors().map(|source| PollFd::new(source, PollFlags::POLLIN)));
+            let gap_sources = waits.len();
+            if let Some(inotify) = &inotify {
+                waits.push(PollFd::new(inotify.as_fd(), PollFlags::POLLIN));
+            }
             let timeout = if self.stale_copies.is_waiting() { LOOK_AGAIN_MS.into() } else { PollTimeout::NONE };
             match poll::poll(&mut waits, timeout) {
                 Err(Errno::EINTR) => continue,
                 Err(errno) => return tracing::error!("changes beneath the mount are no longer watched: {errno}"),
                 Ok(_) => {}
             }
-            let has_gap = waits[..2].iter().any(|wait| wait.any().unwrap_or(true)) && self.gaps.take();
-            self.catch_up(|fs, live| match &inotify {
-                _ if has_gap => rescan_all("the daemon was suspended or stopped", fs, live),
-                Some(inotify) => batch(inotify, fs, live),
-                None => {}
+            let has_gap = waits[..gap_sources].iter().any(|wait| wait.any().unwrap_or(true)) && self.gaps.take();
+            self.catch_up(|fs, live| {
+                if has_gap {
+                    rescan_all("the daemon was suspended or stopped", fs, live);
+                } else if let Some(inotify) = &inotify {
+                    batch(inotify, fs, live);
+                }
             });
         }
     }
 
+    /// Runs `work`, merges the stale copies that it has found, and notes that changes up to its start have been seen.
     fn catch_up(&mut self, work: impl FnOnce(&Arc<Fs>, &Live)) {
         let began = a_moment_ago();
         // A panic has been logged, and later changes still matter.
@@ -104,7 +111,8 @@ impl Watcher {
 }
 
 fn batch(inotify: &Inotify, fs: &Arc<Fs>, live: &Live) {
-    let (mut paths, mut overflowed) = (BTreeSet::new(), false);
+    let mut paths = BTreeSet::new();
+    let mut overflowed = false;
     for step in 0..=STEPS_IN_BATCH {
         if step > 0 {
             thread::sleep(STEP);
@@ -114,7 +122,8 @@ fn batch(inotify: &Inotify, fs: &Arc<Fs>, live: &Live) {
         paths.extend(fs.absorb(events));
     }
     if overflowed {
-        return rescan_all("too many changes came at once to follow", fs, live);
+        rescan_all("too many changes came at once to follow", fs, live);
+        return;
     }
     let paths = Vec::from_iter(paths);
     ledger::look_around(&live.ledger, &paths);

@@ -20,20 +20,20 @@ use nix::sys::statvfs;
 
 use super::Fs;
 use super::commit_hook::FOR_EXEC;
-use super::connection::Greeting;
+use super::connection::KernelInfo;
 use super::control::CONTROL;
 use super::create::NewName;
 use super::handles::{READER, is_reader};
 use super::io::Write;
-use super::receipt::Once;
-use super::receipt::{Effect, Receipt, Receipted};
+use super::receipt::{Effect, Once, Receipt, Receipted};
+use super::remove::Place;
 use super::reply::{self, Reply};
-use super::ruling::Locked;
-use super::setattr::Changes;
+use super::ruling::KernelLock;
+use super::setattr::NewAttributes;
 use crate::rules::Result;
 use crate::rules::save::MAX_WRITE;
 
-/// Left out on purpose: the writeback cache hides who wrote, and with `ATOMIC_O_TRUNC`
+/// Two features are left out on purpose. The writeback cache hides who wrote, and with `ATOMIC_O_TRUNC`
 /// the kernel zeroes its cached size even when the truncation was refused. A change here needs a new `memo::FORMAT`.
 const WANTED: InitFlags = InitFlags::FUSE_DO_READDIRPLUS
     .union(InitFlags::FUSE_PARALLEL_DIROPS)
@@ -62,29 +62,27 @@ impl Adapter {
         self.linger();
     }
 
-    /// For the steps of a save.
+    /// Runs a step of a save: on this thread if few enough are in such steps, and otherwise on a side thread.
     fn run_writer(&self, call: &'static str, node: INodeNo, work: impl FnOnce(&Arc<Fs>) + Send + 'static) {
-        if let Err(work) = self.run_if_free(call, node, work, |fs, work| work(fs)) {
+        if self.take_writing_slot() {
+            self.run_in_slot(call, node, work);
+        } else {
             self.run_aside(call, node, work);
         }
     }
 
-    /// Hands `request` back if it has to go to a side thread.
-    fn run_if_free<R>(
-        &self,
-        call: &'static str,
-        node: INodeNo,
-        request: R,
-        work: impl FnOnce(&Arc<Fs>, R),
-    ) -> Result<(), R> {
-        let enter = |writing| (writing < WRITING_THREADS).then_some(writing + 1);
-        if self.writing.fetch_update(Ordering::Relaxed, Ordering::Relaxed, enter).is_err() {
-            return Err(request);
-        }
-        serve(&self.fs, call, node, |fs| work(fs, request));
+    /// Says whether this thread may run a step of a save. If so, it must go on to [`Self::run_in_slot`].
+    fn take_writing_slot(&self) -> bool {
+        let taken = self.writing.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |writing| {
+            if writing < WRITING_THREADS { Some(writing + 1) } else { None }
+        });
+        taken.is_ok()
+    }
+
+    fn run_in_slot(&self, call: &'static str, node: INodeNo, work: impl FnOnce(&Arc<Fs>)) {
+        serve(&self.fs, call, node, work);
         self.writing.fetch_sub(1, Ordering::Relaxed);
         self.linger();
-        Ok(())
     }
 
     fn run_aside(&self, call: &'static str, node: INodeNo, work: impl FnOnce(&Arc<Fs>) + Send + 'static) {
@@ -118,18 +116,30 @@ fn serve(fs: &Arc<Fs>, call: &'static str, node: INodeNo, work: impl FnOnce(&Arc
     }
 }
 
+fn release(fs: &Arc<Fs>, node: INodeNo, handle: FileHandle, reply: Receipted<ReplyEmpty>) {
+    if node.0 == CONTROL {
+        fs.control.close(handle.0);
+    } else {
+        fs.release(node.0, handle.0);
+    }
+    reply.send(Ok(()));
+}
+
+fn feature_refused() -> io::Error {
+    io::Error::other("the kernel's FUSE lacks a feature that it offered")
+}
+
 fn new_name<'a>(by: &'a Receipt, owner: Owner, parent: INodeNo, name: &'a OsStr) -> NewName<'a> {
     NewName { by, owner, parent: parent.0, name: name.as_bytes() }
 }
 
 impl Filesystem for Adapter {
     fn init(&mut self, _: &Request, config: &mut KernelConfig) -> io::Result<()> {
-        let _ = self.fs.greeting.set(Greeting::of(config));
+        let _ = self.fs.kernel_info.set(KernelInfo::of(config));
         let granted = WANTED & config.capabilities();
-        let refused = || io::Error::other("the kernel's FUSE lacks a feature that it offered");
-        config.add_capabilities(granted).map_err(|_| refused())?;
-        config.set_max_write(MAX_WRITE as u32).map_err(|_| refused())?;
-        config.set_max_background(64).map_err(|_| refused())?;
+        config.add_capabilities(granted).map_err(|_| feature_refused())?;
+        config.set_max_write(MAX_WRITE as u32).map_err(|_| feature_refused())?;
+        config.set_max_background(64).map_err(|_| feature_refused())?;
         self.fs.maps_direct_io.store(granted.contains(InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP), Ordering::Relaxed);
         Ok(())
     }
@@ -147,7 +157,11 @@ impl Filesystem for Adapter {
     }
 
     fn batch_forget(&self, _: &Request, nodes: &[Forget]) {
-        self.run("forget", INodeNo(0), |fs| nodes.iter().for_each(|node| fs.forget(node.ino().0, node.nlookup())));
+        self.run("forget", INodeNo(0), |fs| {
+            for node in nodes {
+                fs.forget(node.ino().0, node.nlookup());
+            }
+        });
     }
 
     fn getattr(&self, _: &Request, node: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
@@ -174,10 +188,10 @@ impl Filesystem for Adapter {
         reply: ReplyAttr,
     ) {
         let handle = handle.map(|handle| handle.0);
-        let changes = Changes { handle, size, uid, gid, mode, accessed, modified, drops_privileges };
+        let changes = NewAttributes { handle, size, uid, gid, mode, accessed, modified, drops_privileges };
         let (by, reply) = Receipted::new(req, reply);
         self.run_writer("setattr", node, move |fs| {
-            fs.answer_patiently(Locked::File, reply, move |fs| fs.setattr(&by, node.0, &changes))
+            fs.answer_patiently(KernelLock::File, reply, move |fs| fs.setattr(&by, node.0, &changes))
         });
     }
 
@@ -196,7 +210,8 @@ impl Filesystem for Adapter {
         owner: Owner,
         reply: ReplyEntry,
     ) {
-        let ((by, reply), name) = (Receipted::new(req, reply), name.to_owned());
+        let (by, reply) = Receipted::new(req, reply);
+        let name = name.to_owned();
         self.run_writer("mknod", parent, move |fs| {
             reply.send(fs.mknod(new_name(&by, owner, parent, &name), mode, device))
         });
@@ -217,9 +232,11 @@ impl Filesystem for Adapter {
     }
 
     fn unlink(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        let ((by, reply), name) = (Receipted::new(req, reply), name.to_owned());
-        let unlink = move |fs: &Arc<Fs>| fs.unlink(&by, parent.0, name.as_bytes());
-        self.run_writer("unlink", parent, |fs| fs.answer_patiently(Locked::Folder, reply, unlink));
+        let (by, reply) = Receipted::new(req, reply);
+        let name = name.to_owned();
+        self.run_writer("unlink", parent, move |fs| {
+            fs.answer_patiently(KernelLock::Folder, reply, move |fs| fs.unlink(&by, parent.0, name.as_bytes()))
+        });
     }
 
     fn rmdir(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
@@ -228,8 +245,9 @@ impl Filesystem for Adapter {
     }
 
     fn symlink(&self, req: &Request, parent: INodeNo, name: &OsStr, target: &Path, owner: Owner, reply: ReplyEntry) {
-        let ((by, reply), name, target) =
-            (Receipted::new(req, reply), name.to_owned(), target.as_os_str().as_bytes().to_vec());
+        let (by, reply) = Receipted::new(req, reply);
+        let name = name.to_owned();
+        let target = target.as_os_str().as_bytes().to_vec();
         self.run_writer("symlink", parent, move |fs| {
             reply.send(fs.symlink(new_name(&by, owner, parent, &name), &target))
         });
@@ -246,18 +264,24 @@ impl Filesystem for Adapter {
         _: Option<Owner>,
         reply: ReplyEmpty,
     ) {
-        let ((by, reply), from, to) = (Receipted::new(req, reply), name.to_owned(), new_name.to_owned());
+        let (by, reply) = Receipted::new(req, reply);
+        let name = name.to_owned();
+        let new_name = new_name.to_owned();
         let reply = Once::new(reply);
+        // The move of a folder is answered before all of its files have been journaled.
         let early = reply.clone();
-        let rename = move |fs: &Arc<Fs>| {
-            let answer = || early.clone().send(Ok(()));
-            fs.rename(&by, (parent.0, from.as_bytes()), (new_parent.0, to.as_bytes()), flags.bits(), &answer)
-        };
-        self.run_writer("rename", parent, |fs| fs.answer_patiently(Locked::Folder, reply, rename));
+        self.run_writer("rename", parent, move |fs| {
+            fs.answer_patiently(KernelLock::Folder, reply, move |fs| {
+                let from = Place { parent: parent.0, name: name.as_bytes() };
+                let to = Place { parent: new_parent.0, name: new_name.as_bytes() };
+                fs.rename(&by, from, to, flags.bits(), &|| early.clone().send(Ok(())))
+            })
+        });
     }
 
     fn link(&self, req: &Request, node: INodeNo, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
-        let ((by, reply), name) = (Receipted::new(req, reply), name.to_owned());
+        let (by, reply) = Receipted::new(req, reply);
+        let name = name.to_owned();
         self.run_writer("link", node, move |fs| reply.send(fs.link(node.0, new_name(&by, fs.user, parent, &name))));
     }
 
@@ -273,7 +297,8 @@ impl Filesystem for Adapter {
         owner: Owner,
         reply: ReplyCreate,
     ) {
-        let ((by, reply), name) = (Receipted::new(req, reply), name.to_owned());
+        let (by, reply) = Receipted::new(req, reply);
+        let name = name.to_owned();
         self.run_writer("create", parent, move |fs| {
             reply.send(fs.create(new_name(&by, owner, parent, &name), mode, flags))
         });
@@ -281,16 +306,15 @@ impl Filesystem for Adapter {
 
     fn open(&self, req: &Request, node: INodeNo, flags: OpenFlags, _: bool, reply: ReplyOpen) {
         let tid = req.pid();
-        match node.0 {
-            CONTROL => self.answer("open", node, reply, |fs| fs.open_control(tid, req.uid())),
-            _ if flags.0 & FOR_EXEC != 0 => self.run("open", node, |fs| fs.open_program(tid, node.0, reply)),
-            _ if flags.0 & libc::O_ACCMODE == libc::O_RDONLY => {
-                self.run("open", node, |fs| fs.open_reader(tid, node.0, reply))
-            }
-            _ => {
-                let by = Receipt::new(req);
-                self.run_writer("open", node, move |fs| fs.open_writer(by, node.0, flags.0, reply));
-            }
+        if node.0 == CONTROL {
+            self.answer("open", node, reply, |fs| fs.open_control(tid, req.uid()));
+        } else if flags.0 & FOR_EXEC != 0 {
+            self.run("open", node, |fs| fs.open_program(tid, node.0, reply));
+        } else if flags.0 & libc::O_ACCMODE == libc::O_RDONLY {
+            self.run("open", node, |fs| fs.open_reader(tid, node.0, reply));
+        } else {
+            let by = Receipt::new(req);
+            self.run_writer("open", node, move |fs| fs.open_writer(by, node.0, flags.0, reply));
         }
     }
 
@@ -307,7 +331,7 @@ impl Filesystem for Adapter {
     ) {
         self.run("read", node, |fs| match node.0 {
             CONTROL => fs.read_control(handle.0, length as usize, reply),
-            node => fs.read(req.pid(), (node, handle.0), offset, length as usize, reply),
+            node => fs.read(req.pid(), node, handle.0, offset, length as usize, reply),
         });
     }
 
@@ -334,19 +358,22 @@ impl Filesystem for Adapter {
         let (_, reply) = Receipted::new(req, reply);
         if node.0 == CONTROL {
             self.answer("write", node, reply, |fs| fs.control.write(handle.0, data));
-        } else if let Err((reply, _)) =
-            self.run_if_free("write", node, (reply, &write), |fs, (reply, write)| fs.write(handle.0, write, reply))
-        {
-            let (data, write) = (data.to_vec(), Write { data: &[], ..write });
+        } else if self.take_writing_slot() {
+            self.run_in_slot("write", node, |fs| fs.write(handle.0, &write, reply));
+        } else {
+            // The bytes lie in the request's buffer, which the next request will fill.
+            let data = data.to_vec();
+            let write = Write { data: &[], ..write };
             self.run_aside("write", node, move |fs| fs.write(handle.0, &Write { data: &data, ..write }, reply));
         }
     }
 
     fn flush(&self, request: &Request, node: INodeNo, handle: FileHandle, _: LockOwner, reply: ReplyEmpty) {
         let (_, reply) = Receipted::new(request, reply);
-        match (node.0, handle.0) {
-            (CONTROL, _) | (_, READER) => self.answer("flush", node, reply, |_| Ok(())),
-            _ => self.run_writer("flush", node, move |fs| fs.flush(handle.0, reply)),
+        if node.0 == CONTROL || handle.0 == READER {
+            self.answer("flush", node, reply, |_| Ok(()));
+        } else {
+            self.run_writer("flush", node, move |fs| fs.flush(handle.0, reply));
         }
     }
 
@@ -364,14 +391,11 @@ impl Filesystem for Adapter {
         if node.0 != CONTROL && !is_reader(handle.0) {
             by.note(Effect::Releases(handle.0));
         }
-        let release = move |fs: &Arc<Fs>| {
-            match node.0 {
-                CONTROL => fs.control.close(handle.0),
-                node => fs.release(node, handle.0),
-            }
-            reply.send(Ok(()));
-        };
-        if handle.0 == READER { self.run("release", node, release) } else { self.run_writer("release", node, release) }
+        if handle.0 == READER {
+            self.run("release", node, |fs| release(fs, node, handle, reply));
+        } else {
+            self.run_writer("release", node, move |fs| release(fs, node, handle, reply));
+        }
     }
 
     fn fsync(&self, _: &Request, node: INodeNo, handle: FileHandle, data_only: bool, reply: ReplyEmpty) {
@@ -392,11 +416,12 @@ impl Filesystem for Adapter {
         reply: ReplyEmpty,
     ) {
         let tid = req.pid();
-        let allocate = move |fs: &Arc<Fs>| match node.0 {
-            CONTROL => Err(Errno::EINVAL.into()),
-            _ => fs.allocate(tid, handle.0, offset, length, mode),
-        };
-        self.run_writer("fallocate", node, move |fs| fs.answer_patiently(Locked::File, reply, allocate));
+        self.run_writer("fallocate", node, move |fs| {
+            fs.answer_patiently(KernelLock::File, reply, move |fs| match node.0 {
+                CONTROL => Err(Errno::EINVAL.into()),
+                _ => fs.allocate(tid, handle.0, offset, length, mode),
+            })
+        });
     }
 
     fn lseek(&self, _: &Request, node: INodeNo, handle: FileHandle, offset: i64, whence: i32, reply: ReplyLseek) {

@@ -10,6 +10,7 @@ use rustc_hash::FxBuildHasher;
 pub type NodeId = u64;
 
 pub const ROOT: NodeId = 1;
+/// This bit marks the id of an inode whose own number can't serve, such as one on another device.
 const SYNTHETIC: NodeId = 1 << 63;
 
 /// A node's id is the covered inode's number, or git would hash every file again.
@@ -24,16 +25,19 @@ impl Ids {
     }
 
     pub fn of(&self, stat: &FileStat) -> NodeId {
-        match stat.st_ino {
-            ino if stat.st_dev == self.device && ino == self.root => ROOT,
-            ino if stat.st_dev == self.device && ino > ROOT && ino < SYNTHETIC => ino,
-            ino => {
-                // 62 bits of hash need no table, and leave the topmost ids for virtual files.
-                let mut hasher = DefaultHasher::new();
-                (stat.st_dev, ino).hash(&mut hasher);
-                SYNTHETIC | hasher.finish() >> 2
+        let ino = stat.st_ino;
+        if stat.st_dev == self.device {
+            if ino == self.root {
+                return ROOT;
+            }
+            if ino > ROOT && ino < SYNTHETIC {
+                return ino;
             }
         }
+        // 62 bits of hash need no table, and leave the topmost ids for virtual files.
+        let mut hasher = DefaultHasher::new();
+        (stat.st_dev, ino).hash(&mut hasher);
+        SYNTHETIC | (hasher.finish() >> 2)
     }
 
     pub fn is_synthetic(node: NodeId) -> bool {

@@ -15,7 +15,7 @@ use super::reach::stat_in;
 use super::watches::{NAME_EVENTS, Need};
 use crate::rules::RepoPath;
 
-/// By folder and name.
+/// The reports are kept by folder and name.
 type Reports = FxHashMap<(NodeId, Vec<u8>), Report>;
 
 /// All that was reported about one name.
@@ -42,7 +42,7 @@ impl Fs {
     pub fn absorb(self: &Arc<Self>, events: Vec<InotifyEvent>) -> Vec<RepoPath> {
         let (reports, mut folders) = self.gather(events);
         let mut reports = Vec::from_iter(reports);
-        // Arrivals first, so that a node which was moved is never without a name.
+        // Arrivals come first, so that a node which was moved is never without a name.
         reports.sort_by_key(|(_, report)| !report.moved_here);
         let mut paths = Vec::new();
         for ((parent, name), report) in reports {
@@ -58,15 +58,19 @@ impl Fs {
             {
                 self.watch_below(folder);
             }
-            if report.is_file || report.folder_came_or_went {
-                paths.extend(self.path(parent).map(|path| path.join(&name)));
+            if (report.is_file || report.folder_came_or_went)
+                && let Some(folder) = self.path(parent)
+            {
+                paths.push(folder.join(&name));
             }
         }
-        folders.into_iter().for_each(|folder| self.drop_content(folder));
+        for folder in folders {
+            self.drop_content(folder);
+        }
         paths
     }
 
-    /// For when events were lost: has the kernel ask again about everything that may have changed since that second.
+    /// Has the kernel ask again about everything that may have changed since that second. Call it when events were lost.
     pub fn distrust_caches(self: &Arc<Self>, since: i64) {
         let ids = {
             let mut nodes = self.nodes.lock();
@@ -80,10 +84,15 @@ impl Fs {
             if was_watched && let Ok(folder) = self.folder(id) {
                 self.nodes.lock().watch(id, folder.as_fd(), b".", Need::Changes);
             }
-            if let Some(stat) = self.stat(id).ok().filter(|stat| stat.st_ctime < since) {
+            if let Ok(stat) = self.stat(id)
+                && stat.st_ctime < since
+            {
                 // The node of an earlier daemon has no stamp yet.
-                if let Some(node) = self.nodes.lock().get_mut(id).filter(|node| node.told == 0) {
-                    (node.told, node.doubtful) = (attr::stamp(&stat), false);
+                if let Some(node) = self.nodes.lock().get_mut(id)
+                    && node.told == 0
+                {
+                    node.told = attr::stamp(&stat);
+                    node.doubtful = false;
                 }
                 continue;
             }
@@ -92,9 +101,11 @@ impl Fs {
                 let mut names = FxHashSet::from_iter(self.nodes.lock().children(id));
                 let listed = self.path(id).and_then(|path| self.disk.list(&path).ok()).unwrap_or_default();
                 names.extend(listed.iter().map(|entry| entry.path.name().into()));
-                names.iter().for_each(|name| self.expire_entry(id, name));
+                for name in &names {
+                    self.expire_entry(id, name);
+                }
             }
-            let _changing = self.changing(id);
+            let _stale = self.mark_stale(id);
             self.drop_content(id);
         }
     }
@@ -110,15 +121,20 @@ impl Fs {
         // Only this reaches the names that the kernel remembers as missing. It needs Linux 6.16.
         let has_dropped_names = self.kernel.get().is_some_and(|kernel| kernel.direct.inc_epoch().is_ok());
         for id in ids {
-            let names = if has_dropped_names { Vec::new() } else { self.nodes.lock().children(id) };
-            names.iter().for_each(|name| self.expire_entry(id, name));
+            if !has_dropped_names {
+                let names = self.nodes.lock().children(id);
+                for name in &names {
+                    self.expire_entry(id, name);
+                }
+            }
             self.drop_attributes(id);
         }
     }
 
-    /// Also returns the folders whose own attributes were changed.
+    /// Sums the events up by name. Also returns the folders whose own attributes were changed.
     fn gather(&self, events: Vec<InotifyEvent>) -> (Reports, FxHashSet<NodeId>) {
-        let (mut reports, mut folders) = (Reports::default(), FxHashSet::default());
+        let mut reports = Reports::default();
+        let mut folders = FxHashSet::default();
         // Whoever caused one of these events through the mount has recorded it by the time this lock is free.
         drop(self.names.read());
         for InotifyEvent { wd, mask, name, .. } in events {
@@ -126,7 +142,9 @@ impl Fs {
             let Some(folder) = nodes.watches.folder(wd) else { continue };
             match name.map(OsStringExt::into_vec) {
                 None if mask.contains(Events::IN_IGNORED) => nodes.mark_gone(folder),
-                None => drop(folders.insert(folder)),
+                None => {
+                    folders.insert(folder);
+                }
                 Some(name) => {
                     let came_or_went = mask.intersects(NAME_EVENTS);
                     let foreign = came_or_went && !nodes.take_echo(folder, &name);
@@ -141,6 +159,7 @@ impl Fs {
         (reports, folders)
     }
 
+    /// Has the table and the kernel agree with the disk about a name that may have come or gone.
     pub(super) fn compare_name(&self, parent: NodeId, name: &[u8], moved_here: bool) {
         let names = self.names.read_recursive();
         let found = self.folder(parent).ok().and_then(|folder| stat_in(&folder, name).ok());
@@ -150,9 +169,11 @@ impl Fs {
         // A folder that was deleted and made again often has the same number, but not the watch.
         let is_remade = known.is_some_and(|known| nodes.is_folder(known) && !nodes.is_watched(known));
         if known.is_some() && known == id && !is_remade {
-            drop((nodes, names));
+            drop(nodes);
+            drop(names);
             // The table may have it from the walk of tracked folders, while the kernel holds a negative entry.
-            return self.expire_entry(parent, name);
+            self.expire_entry(parent, name);
+            return;
         }
         if let Some(known) = nodes.unname(parent, name) {
             if nodes.is_folder(known) {
@@ -160,24 +181,25 @@ impl Fs {
             }
             nodes.drop_if_unused(known);
         }
-        if let (Some(id), Some(stat)) = (id, found)
-            && moved_here
+        if moved_here
+            && let Some(id) = id
+            && let Some(stat) = found
             && id != ROOT
             && nodes.get(id).is_some()
         {
             // Whoever has it open goes on reading it under its new name.
             nodes.admit(parent, name, id, &stat, true);
         }
-        drop((nodes, names));
+        drop(nodes);
+        drop(names);
         self.drop_entry(parent, name);
     }
 
     fn compare_file(self: &Arc<Self>, parent: NodeId, name: &[u8]) {
         let Some(node) = self.nodes.lock().child(parent, name) else { return };
         // A write through the mount is about to restamp the node; its close brings another event.
-        let is_changing = self.handles.lock().activity(node).is_some_and(|activity| activity.changes > 0);
-        if !is_changing && self.stat(node).is_ok_and(|stat| self.take_difference(node, &stat)) {
-            let _changing = self.changing(node);
+        if !self.is_changing(node) && self.take_difference(node) {
+            let _stale = self.mark_stale(node);
             self.drop_content(node);
         }
     }
@@ -187,8 +209,13 @@ impl Fs {
         let mut folders = vec![top];
         while let Some(folder) = folders.pop() {
             let listed = self.path(folder).and_then(|path| self.disk.list(&path).ok()).unwrap_or_default();
-            let inner = listed.iter().filter(|entry| entry.is_folder);
-            folders.extend(inner.filter_map(|entry| self.watch_if_tracked(folder, entry.path.name())));
+            for entry in listed {
+                if entry.is_folder
+                    && let Some(inner) = self.watch_if_tracked(folder, entry.path.name())
+                {
+                    folders.push(inner);
+                }
+            }
         }
     }
 
@@ -198,8 +225,11 @@ impl Fs {
         }
         let _names = self.names.read_recursive();
         let folder = self.folder(parent).ok()?;
-        let stat = stat_in(&folder, name).ok().filter(|stat| stat.st_mode & libc::S_IFMT == libc::S_IFDIR)?;
-        let id = Some(self.ids.of(&stat)).filter(|id| *id != ROOT)?;
+        let stat = stat_in(&folder, name).ok()?;
+        let id = self.ids.of(&stat);
+        if stat.st_mode & libc::S_IFMT != libc::S_IFDIR || id == ROOT {
+            return None;
+        }
         let mut nodes = self.nodes.lock();
         nodes.admit(parent, name, id, &stat, false);
         nodes.watch(id, folder.as_fd(), name, Need::Changes);

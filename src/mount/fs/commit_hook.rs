@@ -16,16 +16,17 @@ use crate::system::git::Invocation;
 /// The kernel's `__FMODE_EXEC`.
 pub const FOR_EXEC: i32 = 0x20;
 
-/// Through `/proc`, since a `#!` line can hold neither a space nor a long path.
+/// A part of the script that git runs in place of its hook.
+/// It names ortak through `/proc`, since a `#!` line can hold neither a space nor a long path.
 pub fn script(offset: u64, length: usize) -> Vec<u8> {
     format!("#!/proc/{}/exe commit-hook\n", std::process::id()).bytes().skip(offset as usize).take(length).collect()
 }
 
-/// A sandbox with its own `/proc` would find no such interpreter.
+/// Whether the process would find the script's interpreter, which it wouldn't in a sandbox with its own `/proc`.
 fn can_run_script(process: u32) -> bool {
-    let program = |path: String| std::fs::read_link(path).ok();
     let own = format!("/proc/{}/exe", std::process::id());
-    program(format!("/proc/{process}/root{own}")).is_some_and(|theirs| Some(theirs) == program(own))
+    let Ok(theirs) = std::fs::read_link(format!("/proc/{process}/root{own}")) else { return false };
+    std::fs::read_link(own).is_ok_and(|ours| ours == theirs)
 }
 
 impl Fs {
@@ -37,8 +38,8 @@ impl Fs {
         }
         let fs = Arc::clone(self);
         reply::aside(move || {
-            let is_beside = || fs.live.writes.guard.commits_beside_others(&caller, tid).unwrap_or(false);
-            if !can_run_script(tid) || !is_beside() {
+            let guard = &fs.live.writes.guard;
+            if !can_run_script(tid) || !guard.commits_beside_others(&caller, tid).unwrap_or(false) {
                 return fs.open_reader(tid, node, reply);
             }
             fs.handles.lock().count_readers(node, 1);

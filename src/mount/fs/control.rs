@@ -41,10 +41,13 @@ impl Fs {
         })
     }
 
+    /// The first read has the request carried out, on a side thread. Each read returns the next part of its answer.
     pub(super) fn read_control(self: &Arc<Self>, id: HandleId, length: usize, reply: ReplyData) {
         let mut exchanges = self.control.exchanges.lock();
-        let asking = exchanges.get_mut(&id).filter(|exchange| matches!(exchange, Exchange::Asking { .. }));
-        let asked = asking.map(|exchange| std::mem::replace(exchange, Exchange::Working));
+        let asked = match exchanges.get_mut(&id) {
+            Some(exchange @ Exchange::Asking { .. }) => Some(std::mem::replace(exchange, Exchange::Working)),
+            _ => None,
+        };
         drop(exchanges);
         let Some(Exchange::Asking { caller, frame }) = asked else {
             return reply.send(self.control.next_part(id, length));

@@ -16,6 +16,7 @@ const MAX_REQUEST_BYTES: usize = 256 << 20;
 /// Turns a request's frame into its answer's. It calls the last argument before it does what can't be done twice.
 pub type Answerer = Box<dyn Fn(&[u8], &Arc<Caller>, &mut dyn FnMut()) -> Vec<u8> + Send + Sync>;
 
+/// How far one open of the control file has got.
 pub enum Exchange {
     Asking { caller: Arc<Caller>, frame: Vec<u8> },
     Working,
@@ -24,9 +25,9 @@ pub enum Exchange {
 
 pub struct Control {
     pub answerer: Answerer,
-    /// Last, and not held while a request is worked on.
+    /// This isn't held while a request is worked on.
     pub exchanges: Mutex<FxHashMap<HandleId, Exchange>>,
-    /// The exchanges in which an earlier daemon had begun to act.
+    /// The exchanges in which an earlier daemon had begun to act. Take this after `exchanges`.
     begun: Mutex<Vec<(HandleId, Memo)>>,
 }
 
@@ -36,8 +37,9 @@ impl Control {
     }
 
     pub fn inherit(&self, left: &Inherited) -> Result<()> {
-        let begun = left.all(Topic::Exchange)?.into_iter();
-        self.begun.lock().extend(begun.map(|id| (id, Memo::of(Topic::Exchange, &id))));
+        for id in left.all::<HandleId>(Topic::Exchange)? {
+            self.begun.lock().push((id, Memo::of(Topic::Exchange, &id)));
+        }
         Ok(())
     }
 
@@ -47,7 +49,8 @@ impl Control {
 
     /// What a command is told about an exchange with an earlier daemon: to ask again, unless that might act twice.
     fn lost(&self, id: HandleId) -> Error {
-        if self.begun.lock().iter().any(|(begun, _)| *begun == id) { Errno::ECONNRESET } else { Errno::ESTALE }.into()
+        let had_begun = self.begun.lock().iter().any(|(begun, _)| *begun == id);
+        if had_begun { Errno::ECONNRESET.into() } else { Errno::ESTALE.into() }
     }
 
     pub fn write(&self, id: HandleId, data: &[u8]) -> Result<usize> {

@@ -2,22 +2,26 @@
 //! no path is locked.
 
 use std::collections::BTreeSet;
-use std::fs::File;
 use std::sync::Arc;
 
 use nix::fcntl::OFlag;
 
 use super::attr::{NodeId, ROOT};
+use super::remove::{Pin, Place};
 use super::{Fs, reply};
 use crate::engine::ledger::staging::steps::Front;
 use crate::rules::{RepoPath, Result};
 
-/// Paths that the kernel has yet to hear of, and what follows that.
-pub type Announcement = (Vec<RepoPath>, Box<dyn FnOnce() + Send>);
+/// Paths that the kernel has yet to hear of, and what is to be done once it has.
+pub struct Announcement {
+    paths: Vec<RepoPath>,
+    then: Box<dyn FnOnce() + Send>,
+}
 
 impl Front for Fs {
     fn is_open(&self, path: &RepoPath) -> bool {
-        self.node_at(path).is_some_and(|node| self.handles.lock().activity(node).is_some_and(|it| it.opens > 0))
+        let Some(node) = self.node_at(path) else { return false };
+        self.handles.lock().activity(node).is_some_and(|activity| activity.opens > 0)
     }
 
     fn change_names(&self, paths: &[&RepoPath], act: &mut dyn FnMut() -> Result<()>) -> Result<()> {
@@ -32,12 +36,13 @@ impl Front for Fs {
         for (path, parent, pin) in places {
             let found = self.disk.stat(path).ok().flatten();
             let id = found.map(|stat| self.ids.of(&stat));
-            if pin.as_ref().is_some_and(|(pinned, _)| Some(*pinned) != id) {
-                self.lose_name((parent, path.name()), pin);
+            if pin.as_ref().is_some_and(|pin| Some(pin.node) != id) {
+                self.lose_name(Place { parent, name: path.name() }, pin);
             }
             // A file that has moved here keeps its node.
             let mut nodes = self.nodes.lock();
-            if let (Some(id), Some(stat)) = (id, found)
+            if let Some(id) = id
+                && let Some(stat) = found
                 && nodes.pinned(id).is_some()
             {
                 nodes.readmit(parent, path.name(), id, &stat);
@@ -48,7 +53,8 @@ impl Front for Fs {
 
     fn announce(self: Arc<Self>, paths: Vec<RepoPath>, then: Box<dyn FnOnce() + Send>) {
         if self.kernel.get().is_none() {
-            return self.unannounced.lock().push((paths, then));
+            self.unannounced.lock().push(Announcement { paths, then });
+            return;
         }
         // The folders above them may have come or gone too.
         let mut names = BTreeSet::new();
@@ -74,7 +80,7 @@ impl Front for Fs {
 impl Fs {
     /// Tells the kernel what recovery has changed before there was a way to it.
     pub(super) fn announce_recovered(self: &Arc<Self>) {
-        for (paths, then) in std::mem::take(&mut *self.unannounced.lock()) {
+        for Announcement { paths, then } in std::mem::take(&mut *self.unannounced.lock()) {
             let fs = Arc::clone(self);
             reply::aside(move || fs.announce(paths, then));
         }
@@ -85,8 +91,9 @@ impl Fs {
         path.parts().try_fold(ROOT, |parent, name| nodes.child(parent, name))
     }
 
-    /// The pin also keeps the inode's number from reuse, until the kernel has been told. Where descriptors are short, only a file that is open gets one.
-    fn pin_if_known(&self, path: &RepoPath) -> Option<(NodeId, File)> {
+    /// The pin also keeps the inode's number from reuse, until the kernel has been told.
+    /// Where descriptors are short, only a file that is open gets one.
+    fn pin_if_known(&self, path: &RepoPath) -> Option<Pin> {
         let node = self.node_at(path)?;
         let is_open = self.handles.lock().activity(node).is_some();
         if !is_open && self.check_descriptors().is_err() {

@@ -17,13 +17,13 @@ use crate::system::memo::{Memo, Topic};
 
 pub type HandleId = u64;
 
-/// What a read-only open gets.
+/// Most read-only opens get this id.
 pub const READER: HandleId = 0;
 
-/// But for a viewer's, whose first read tells whether it shows the file or copies it.
+/// A pager or an editor gets this one, since its first read tells whether it shows the file or copies it.
 pub const VIEWER: HandleId = HandleId::MAX;
 
-/// And for a program that `git commit` starts, which reads as another.
+/// A program that `git commit` starts is opened with this one, and reads as the script in `commit_hook`.
 pub const COMMIT_HOOK: HandleId = HandleId::MAX - 1;
 
 pub fn is_reader(id: HandleId) -> bool {
@@ -35,13 +35,13 @@ pub struct Handle {
     pub id: HandleId,
     pub node: NodeId,
     pub file: Arc<File>,
-    /// Absent for an untracked file.
+    /// This is absent for an untracked file.
     pub writer: Option<Arc<Writer>>,
     /// It matters only where there is no writer.
     pub watch: Arc<Watch>,
     /// Its reads and writes go around the page cache.
     pub direct: bool,
-    /// Holds its [`Opening`].
+    /// This keeps its [`Opening`] for the next daemon.
     pub _memo: Arc<Memo>,
 }
 
@@ -52,6 +52,7 @@ pub struct Opening {
     pub node: NodeId,
     pub flags: i32,
     pub direct: bool,
+    /// The id of the request that opened it.
     pub call: u64,
     /// The thread whose truncation may follow as part of the same `open` call. A create has none.
     pub opener: Option<u32>,
@@ -59,23 +60,24 @@ pub struct Opening {
 }
 
 /// Gives the supervisor a file to hold, or with `None` takes it back.
-pub type Safe = Box<dyn Fn(NodeId, Option<BorrowedFd>) + Send + Sync>;
+pub type HoldDeleted = Box<dyn Fn(NodeId, Option<BorrowedFd>) + Send + Sync>;
 
-/// Exists while a node is open or being changed.
+/// What is going on with a node. It exists only while the node is open or being changed.
 #[derive(Default)]
 pub struct Activity {
+    /// This counts the readers and the writers.
     pub opens: u32,
-    /// Tracked writes and invalidations in flight.
+    /// This counts the edits and invalidations that are under way.
     pub changes: u32,
-    /// Shared by the readers, and opened when the first of them misses the page cache.
+    /// The readers share this descriptor, which is opened when the first of them misses the page cache.
     pub readable: Option<Arc<File>>,
     /// The thread whose open for writing was last sent back to look the name up again.
-    pub bounced: Option<u32>,
+    pub sent_back: Option<u32>,
     /// The last daemon counted some of the readers.
     pub is_inherited: bool,
     /// The supervisor holds the file, which has lost its name or is about to.
-    is_deposited: bool,
-    /// How many readers there are.
+    is_held: bool,
+    /// This tells the next daemon how many readers there are.
     memo: Memo,
     writers: SmallVec<[HandleId; 1]>,
     /// Handles that nothing has been done with yet, each with the thread that opened it.
@@ -87,7 +89,7 @@ pub struct Handles {
     handles: FxHashMap<HandleId, Handle>,
     active: FxHashMap<NodeId, Activity>,
     last: HandleId,
-    pub safe: Option<Safe>,
+    pub supervisor: Option<HoldDeleted>,
 }
 
 impl Handles {
@@ -110,16 +112,21 @@ impl Handles {
         });
     }
 
-    /// Keeps the file for the next daemon too, for as long as it is open.
-    pub fn deposit(&mut self, node: NodeId, file: &File) {
-        let unheld = self.active.get_mut(&node).filter(|activity| activity.opens > 0 && !activity.is_deposited);
-        if let Some((activity, safe)) = unheld.zip(self.safe.as_ref()) {
-            activity.is_deposited = true;
-            safe(node, Some(file.as_fd()));
+    /// Has the supervisor hold a file that is losing its name, for as long as it is open. The next daemon would have no
+    /// other way to it.
+    pub fn hold_deleted(&mut self, node: NodeId, file: &File) {
+        if let Some(activity) = self.active.get_mut(&node)
+            && activity.opens > 0
+            && !activity.is_held
+            && let Some(supervisor) = &self.supervisor
+        {
+            activity.is_held = true;
+            supervisor(node, Some(file.as_fd()));
         }
     }
 
-    /// The kernel has forgotten the node, so nobody has it open. An open that two daemons counted says otherwise.
+    /// The kernel has forgotten the node, so nobody has it open. The count can say otherwise if a daemon died between
+    /// counting an open and answering it, since the next one then counts it too.
     pub fn forget(&mut self, node: NodeId) {
         if self.activity(node).is_some_and(|activity| activity.is_inherited) {
             self.count_readers(node, i32::MIN);
@@ -134,12 +141,16 @@ impl Handles {
         self.active.get(&node)
     }
 
+    /// Changes the node's activity, and drops it if nothing is going on any more.
     pub fn update<T>(&mut self, node: NodeId, change: impl FnOnce(&mut Activity) -> T) -> T {
         let activity = self.active.entry(node).or_default();
         let result = change(activity);
         if activity.opens == 0 && activity.changes == 0 {
-            let was_deposited = self.active.remove(&node).is_some_and(|activity| activity.is_deposited);
-            self.safe.iter().filter(|_| was_deposited).for_each(|safe| safe(node, None));
+            let was_held = activity.is_held;
+            self.active.remove(&node);
+            if was_held && let Some(supervisor) = &self.supervisor {
+                supervisor(node, None);
+            }
         }
         result
     }
@@ -149,8 +160,10 @@ impl Handles {
         self.update(node, |activity| {
             activity.opens += 1;
             activity.writers.push(id);
-            activity.unused.retain(|(thread, _)| Some(*thread) != opener);
-            activity.unused.extend(opener.map(|thread| (thread, id)));
+            if let Some(opener) = opener {
+                activity.unused.retain(|(thread, _)| *thread != opener);
+                activity.unused.push((opener, id));
+            }
         });
         let watch = Watch::new(opener).into();
         self.handles.insert(
@@ -159,7 +172,7 @@ impl Handles {
         );
     }
 
-    /// From now on the handle doesn't count as just opened.
+    /// Returns the handle, which from now on doesn't count as just opened.
     pub fn use_handle(&mut self, id: HandleId) -> Option<Handle> {
         let handle = self.handles.get(&id)?.clone();
         self.update(handle.node, |activity| activity.unused.retain(|(_, unused)| *unused != id));
@@ -174,9 +187,12 @@ impl Handles {
     pub fn close(&mut self, node: NodeId, id: HandleId) -> Option<Handle> {
         if is_reader(id) {
             self.count_readers(node, -1);
-            // The count may never reach zero, and the file can be opened again.
             self.update(node, |activity| {
-                activity.readable.take_if(|_| activity.is_inherited && !activity.is_deposited)
+                // An inherited count may be too high and never reach zero. So the descriptor is closed now, if the file
+                // still has a name to be opened by.
+                if activity.is_inherited && !activity.is_held {
+                    activity.readable = None;
+                }
             });
         }
         let handle = self.handles.remove(&id)?;
@@ -191,8 +207,11 @@ impl Handles {
     /// Any descriptor that is open on the node.
     pub fn descriptor(&self, node: NodeId) -> Option<Arc<File>> {
         let activity = self.activity(node)?;
-        let written = || Some(&self.handles.get(activity.writers.first()?)?.file);
-        activity.readable.as_ref().or_else(written).cloned()
+        if let Some(readable) = &activity.readable {
+            return Some(Arc::clone(readable));
+        }
+        let writer = self.handles.get(activity.writers.first()?)?;
+        Some(Arc::clone(&writer.file))
     }
 
     /// Whether anyone has the node open through the page cache.

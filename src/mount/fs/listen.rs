@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use nix::poll::{self, PollFd, PollFlags, PollTimeout};
 use parking_lot::Mutex;
 
-/// About 50 µs on a core that has nothing else to do.
+/// This many looks take about 50 µs on a core that has nothing else to do.
 const LOOKS: u32 = 50;
 
 /// A yield that takes this long has given a whole time slice away.
@@ -25,16 +25,16 @@ const ENOUGH_PROMPT: u32 = 10;
 const REST: Duration = Duration::from_millis(200);
 
 thread_local! {
-    /// Since this thread's last late one.
+    /// This counts the thread's prompt yields since its last late one.
     static PROMPT_YIELDS: Cell<u32> = const { Cell::new(0) };
 }
 
 pub struct Listener {
     device: OwnedFd,
-    /// Held with no other lock.
+    /// This is held with no other lock.
     rests_until: Mutex<Instant>,
     is_leaving: AtomicBool,
-    /// The threads that will take no more requests.
+    /// This counts the threads that will take no more requests.
     stopped: AtomicUsize,
 }
 
@@ -61,7 +61,10 @@ impl Listener {
         if now < *self.rests_until.lock() {
             return;
         }
-        for _ in (0..LOOKS).take_while(|_| !self.has_request()) {
+        for _ in 0..LOOKS {
+            if self.has_request() {
+                return;
+            }
             thread::yield_now();
             let before = std::mem::replace(&mut now, Instant::now());
             if now - before < LATE {
@@ -73,7 +76,7 @@ impl Listener {
         }
     }
 
-    /// Also true once the connection has ended.
+    /// This is also true once the connection has ended.
     fn has_request(&self) -> bool {
         poll::poll(&mut [PollFd::new(self.device.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) != Ok(0)
     }

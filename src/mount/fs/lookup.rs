@@ -30,6 +30,11 @@ impl Entry {
     pub fn bare(attr: FileAttr, lifetime: Duration) -> Self {
         Self { attr, generation: Generation(0), attr_lifetime: lifetime, name_lifetime: lifetime }
     }
+
+    /// An entry in a listing of which the kernel caches nothing.
+    fn name_only(id: NodeId, kind: FileType) -> Self {
+        Self::bare(attr::blank(id, kind), Duration::ZERO)
+    }
 }
 
 impl Fs {
@@ -38,7 +43,8 @@ impl Fs {
             return Ok(Entry::bare(self.control_attr(), Duration::ZERO));
         }
         let folder = self.folder(parent)?;
-        if (parent, name) == (ROOT, control::FOLDER) && !self.is_detached() && stat_in(&folder, name).is_err() {
+        // Commands reach the daemon through `.ortak`, so that is made again if it has been deleted.
+        if parent == ROOT && name == control::FOLDER && !self.is_detached() && stat_in(&folder, name).is_err() {
             self.live.store.link(&self.disk)?;
         }
         let _names = self.names.read_recursive();
@@ -66,13 +72,17 @@ impl Fs {
         let generation = Generation(node.generation.into());
         nodes.note(id);
         nodes.watch(id, folder.as_fd(), name, Need::Speed);
-        let (attr_lifetime, name_lifetime) = (self.lifetime(&nodes, id), self.lifetime(&nodes, parent));
+        let attr_lifetime = self.lifetime(&nodes, id);
+        let name_lifetime = self.lifetime(&nodes, parent);
         Ok(Entry { attr: attr::of(id, stat), generation, attr_lifetime, name_lifetime })
     }
 
     pub(super) fn forget(&self, id: NodeId, lookups: u64) {
+        if id == ROOT {
+            return;
+        }
         let mut nodes = self.nodes.lock();
-        let Some(node) = nodes.get_mut(id).filter(|_| id != ROOT) else { return };
+        let Some(node) = nodes.get_mut(id) else { return };
         node.lookups = node.lookups.saturating_sub(lookups);
         let is_known = node.lookups > 0;
         nodes.note(id);
@@ -89,18 +99,22 @@ impl Fs {
             }
             nodes = self.nodes.lock();
         }
-        let pin = nodes.get(id).is_some_and(|node| node.lookups == 0).then(|| nodes.remove(id));
-        drop(nodes);
-        if pin.is_some() {
-            self.handles.lock().forget(id);
+        // It may have been looked up again while the lock was free.
+        if nodes.get(id).is_none_or(|node| node.lookups > 0) {
+            return;
         }
+        let pin = nodes.remove(id);
+        drop(nodes);
+        self.handles.lock().forget(id);
+        drop(pin);
     }
 
     pub(super) fn getattr(&self, node: NodeId) -> Result<(FileAttr, Duration)> {
         if node == CONTROL {
             return Ok((self.control_attr(), Duration::ZERO));
         }
-        Ok((attr::of(node, &self.stat(node)?), self.lifetime(&self.nodes.lock(), node)))
+        let attributes = attr::of(node, &self.stat(node)?);
+        Ok((attributes, self.lifetime(&self.nodes.lock(), node)))
     }
 
     pub(super) fn readlink(&self, node: NodeId) -> Result<Vec<u8>> {
@@ -131,28 +145,32 @@ impl Fs {
             let kind = attr::kind(found.type_bits());
             let Some(entry) = self.listed(node, &folder, name, kind) else { continue };
             let Entry { attr, generation, attr_lifetime, name_lifetime } = entry;
-            let (next, name) = (found.next_offset(), OsStr::from_bytes(name));
-            if reply.add_with_ttls(attr.ino, next, name, &attr_lifetime, &name_lifetime, &attr, generation) {
+            let next = found.next_offset();
+            let name = OsStr::from_bytes(name);
+            let is_full = reply.add_with_ttls(attr.ino, next, name, &attr_lifetime, &name_lifetime, &attr, generation);
+            if is_full {
                 break;
             }
         }
         Ok(())
     }
 
+    /// The entry for one name in the listing of the folder `node`, or `None` to leave it out.
     fn listed(&self, node: NodeId, folder: &File, name: &[u8], kind: FileType) -> Option<Entry> {
-        let name_only = |id| Some(Entry::bare(attr::blank(id, kind), Duration::ZERO));
-        match name {
-            b"." => name_only(node),
-            b".." => name_only(self.nodes.lock().parent(node).unwrap_or(ROOT)),
-            _ if self.is_control(node, name) => None,
-            _ => {
-                let _names = self.names.read_recursive();
-                match stat_in(folder, name) {
-                    Err(Errno::ENOENT) => None,
-                    Err(_) => name_only(0),
-                    Ok(stat) => self.admit(node, folder, name, &stat).ok().or_else(|| name_only(0)),
-                }
-            }
+        if name == b"." {
+            return Some(Entry::name_only(node, kind));
+        }
+        if name == b".." {
+            return Some(Entry::name_only(self.nodes.lock().parent(node).unwrap_or(ROOT), kind));
+        }
+        if self.is_control(node, name) {
+            return None;
+        }
+        let _names = self.names.read_recursive();
+        match stat_in(folder, name) {
+            Ok(stat) => Some(self.admit(node, folder, name, &stat).unwrap_or_else(|_| Entry::name_only(0, kind))),
+            Err(Errno::ENOENT) => None,
+            Err(_) => Some(Entry::name_only(0, kind)),
         }
     }
 }

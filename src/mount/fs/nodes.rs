@@ -10,6 +10,7 @@ use fuser::FileType;
 use nix::sys::inotify::WatchDescriptor;
 use nix::sys::stat::FileStat;
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::attr::{self, NodeId, ROOT};
@@ -19,11 +20,11 @@ use crate::system::memo::{Inherited, Memo, Topic};
 
 pub type Name = Arc<[u8]>;
 
-/// Leaves most of a descriptor limit of 1,024 for open files.
+/// At most this many folders are kept open, which leaves most of a descriptor limit of 1,024 for open files.
 const OPEN_FOLDERS: usize = 256;
 
 pub struct Node {
-    /// Each with its folder. Several for hard links, none once it is deleted or replaced.
+    /// Each name comes with its folder. Hard links give a node several, and it has none once it is deleted or replaced.
     pub names: SmallVec<[(NodeId, Name); 1]>,
     pub lookups: u64,
     /// The stamp of the file that the kernel's caches reflect.
@@ -38,8 +39,17 @@ pub struct Node {
     memo: Memo,
 }
 
-/// A node's id, generation, kind, lookups, whether it is watched, and its names.
-type Noted<Names> = (NodeId, u32, u32, u64, bool, Names);
+/// What the next daemon is told of a node. Its names are borrowed when it is written, and owned when it is read.
+#[derive(Serialize, Deserialize)]
+struct NodeMemo<Names> {
+    id: NodeId,
+    generation: u32,
+    /// These are only the bits that give the file's type.
+    mode: u32,
+    lookups: u64,
+    is_watched: bool,
+    names: Names,
+}
 
 #[derive(Default)]
 struct Folder {
@@ -53,7 +63,7 @@ struct Folder {
 
 impl Node {
     fn new(kind: FileType, told: u64) -> Self {
-        let (folder, memo) = ((kind == FileType::Directory).then(Box::default), Memo::default());
+        let folder = if kind == FileType::Directory { Some(Box::default()) } else { None };
         Self {
             names: SmallVec::new(),
             lookups: 0,
@@ -63,8 +73,13 @@ impl Node {
             doubtful: false,
             gone: false,
             folder,
-            memo,
+            memo: Memo::default(),
         }
+    }
+
+    /// Neither the kernel nor a folder refers to it.
+    fn is_unused(&self) -> bool {
+        self.lookups == 0 && self.names.is_empty()
     }
 }
 
@@ -84,19 +99,26 @@ impl Nodes {
 
     /// Takes over the last daemon's table. `deleted` are the open files that it had left with the supervisor.
     pub fn inherit(&mut self, left: &Inherited, deleted: &BTreeMap<NodeId, Arc<File>>) -> Result<()> {
-        let noted = left.all::<Noted<Vec<(NodeId, Vec<u8>)>>>(Topic::Node)?;
-        for &(id, generation, mode, lookups, was_watched, _) in &noted {
+        let memos = left.all::<NodeMemo<Vec<(NodeId, Vec<u8>)>>>(Topic::Node)?;
+        // Every folder must be there before names are put in it.
+        for &NodeMemo { id, generation, mode, lookups, is_watched, .. } in &memos {
             let mut node = Node { generation, lookups, doubtful: true, ..Node::new(attr::kind(mode), 0) };
             if let Some(folder) = &mut node.folder {
-                folder.was_watched = was_watched;
+                folder.was_watched = is_watched;
             }
             self.nodes.insert(id, node);
         }
-        for (id, .., names) in noted {
-            names.iter().for_each(|(parent, name)| self.name(*parent, name, id));
+        for NodeMemo { id, names, .. } in memos {
+            for (parent, name) in &names {
+                self.name(*parent, name, id);
+            }
             // A file may have lost its name in the call that the daemon died in.
-            self.pins.extend(deleted.get(&id).map(|file| (id, Arc::clone(file))));
-            if let Some(node) = self.nodes.get_mut(&id).filter(|node| node.names.is_empty()) {
+            if let Some(file) = deleted.get(&id) {
+                self.pins.insert(id, Arc::clone(file));
+            }
+            if let Some(node) = self.nodes.get_mut(&id)
+                && node.names.is_empty()
+            {
                 node.gone = !deleted.contains_key(&id);
                 self.note(id);
             }
@@ -104,14 +126,21 @@ impl Nodes {
         Ok(())
     }
 
-    /// Call it after each change to what the kernel relies on.
+    /// Sets the node's memo. Call it after each change to what the kernel relies on.
     pub fn note(&mut self, id: NodeId) {
-        if let Some(Node { names, lookups, generation, kind, folder, memo, .. }) =
-            self.nodes.get_mut(&id).filter(|_| id != ROOT)
-        {
-            let is_watched = folder.as_ref().is_some_and(|folder| folder.watch.is_some() || folder.was_watched);
-            memo.set(Topic::Node, &(id, *generation, attr::mode(*kind), *lookups, is_watched, &*names));
+        if id == ROOT {
+            return;
         }
+        let Some(node) = self.nodes.get_mut(&id) else { return };
+        let memo = NodeMemo {
+            id,
+            generation: node.generation,
+            mode: attr::mode(node.kind),
+            lookups: node.lookups,
+            is_watched: node.folder.as_ref().is_some_and(|folder| folder.watch.is_some() || folder.was_watched),
+            names: &node.names,
+        };
+        node.memo.set(Topic::Node, &memo);
     }
 
     pub fn get(&self, node: NodeId) -> Option<&Node> {
@@ -150,12 +179,15 @@ impl Nodes {
         Some(self.get(node)?.names.first()?.0)
     }
 
-    /// `None` for a node that has lost its name, or lies in a folder that has.
+    /// Returns `None` for a node that has lost its name, or lies in a folder that has.
     pub fn path(&self, mut node: NodeId) -> Option<RepoPath> {
         let mut parts = SmallVec::<[&[u8]; 16]>::new();
         while node != ROOT {
             // Renames beneath the mount, noticed out of order, can make a loop for a moment.
-            let (parent, name) = self.get(node)?.names.first().filter(|_| parts.len() < self.nodes.len())?;
+            if parts.len() >= self.nodes.len() {
+                return None;
+            }
+            let (parent, name) = self.get(node)?.names.first()?;
             parts.push(name);
             node = *parent;
         }
@@ -165,10 +197,14 @@ impl Nodes {
 
     /// Records that `name` is this inode. `is_open` says that a descriptor keeps the node's number from reuse.
     pub fn admit(&mut self, parent: NodeId, name: &[u8], id: NodeId, stat: &FileStat, is_open: bool) -> &mut Node {
-        let (kind, stamp) = (attr::kind(stat.st_mode), attr::stamp(stat));
+        let kind = attr::kind(stat.st_mode);
+        let stamp = attr::stamp(stat);
         let is_held = is_open || self.pins.contains_key(&id) || kind == FileType::Directory;
-        let reused = self.get(id).filter(|old| old.gone || old.kind != kind || (old.names.is_empty() && !is_held));
-        if let Some(&Node { lookups, generation, .. }) = reused {
+        if let Some(old) = self.get(id)
+            && (old.gone || old.kind != kind || (old.names.is_empty() && !is_held))
+        {
+            // The disk has given the number to another inode, which a new generation tells the kernel.
+            let Node { lookups, generation, .. } = *old;
             self.remove(id);
             // The kernel still owes a forget for the lookups of the earlier inode.
             self.nodes.insert(id, Node { lookups, generation: generation.wrapping_add(1), ..Node::new(kind, stamp) });
@@ -187,7 +223,9 @@ impl Nodes {
 
     /// As [`Self::admit`], for an inode that is known to be the node's even if that has lost its name.
     pub fn readmit(&mut self, parent: NodeId, name: &[u8], id: NodeId, stat: &FileStat) {
-        self.get_mut(id).into_iter().for_each(|node| node.gone = false);
+        if let Some(node) = self.get_mut(id) {
+            node.gone = false;
+        }
         self.admit(parent, name, id, stat, true);
     }
 
@@ -199,7 +237,9 @@ impl Nodes {
         {
             let name = Name::from(name);
             node.names.push((parent, Arc::clone(&name)));
-            self.folder_mut(parent).map(|folder| folder.children.insert(name, id));
+            if let Some(folder) = self.folder_mut(parent) {
+                folder.children.insert(name, id);
+            }
             self.pins.remove(&id);
             self.note(id);
         }
@@ -211,7 +251,7 @@ impl Nodes {
     /// Returns the node that had the name, for the caller to name again or pass to `drop_if_unused`.
     pub fn unname(&mut self, parent: NodeId, name: &[u8]) -> Option<NodeId> {
         let id = self.folder_mut(parent)?.children.remove(name)?;
-        self.get_mut(id)?.names.retain(|(folder, known)| (*folder, &**known) != (parent, name));
+        self.get_mut(id)?.names.retain(|(folder, known)| *folder != parent || **known != *name);
         self.note(id);
         Some(id)
     }
@@ -223,11 +263,12 @@ impl Nodes {
     }
 
     pub fn drop_if_unused(&mut self, id: NodeId) {
-        if id != ROOT && self.get(id).is_some_and(|node| node.lookups == 0 && node.names.is_empty()) {
+        if id != ROOT && self.get(id).is_some_and(Node::is_unused) {
             self.remove(id);
         }
     }
 
+    /// Removes a node, and whatever below it the kernel doesn't know.
     /// Returns the node's pin, since closing that frees the file's blocks and is best done without the lock.
     pub fn remove(&mut self, id: NodeId) -> Option<Arc<File>> {
         self.unname_all(id);
@@ -242,7 +283,7 @@ impl Nodes {
             for child in folder.children.into_values() {
                 let Some(node) = self.get_mut(child) else { continue };
                 node.names.retain(|(parent, _)| *parent != id);
-                if node.lookups == 0 && node.names.is_empty() {
+                if node.is_unused() {
                     doomed.push(child);
                 }
                 self.note(child);
@@ -285,7 +326,8 @@ impl Nodes {
         if let Some(Node { folder: Some(folder), .. }) = self.nodes.get_mut(&id)
             && folder.watch.is_none()
         {
-            folder.watch = self.watches.add(id, parent, name, if folder.was_watched { Need::Changes } else { need });
+            let need = if folder.was_watched { Need::Changes } else { need };
+            folder.watch = self.watches.add(id, parent, name, need);
             if folder.watch.is_some() {
                 self.note(id);
             }
@@ -319,7 +361,9 @@ impl Nodes {
     }
 
     pub fn expect_echo(&mut self, parent: NodeId, name: &[u8]) {
-        if let Some(folder) = self.folder_mut(parent).filter(|folder| folder.watch.is_some()) {
+        if let Some(folder) = self.folder_mut(parent)
+            && folder.watch.is_some()
+        {
             *folder.echoes.entry(name.into()).or_default() += 1;
         }
     }

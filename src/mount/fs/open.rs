@@ -10,8 +10,7 @@ use nix::fcntl::OFlag;
 use nix::sys::stat;
 
 use super::Fs;
-use super::attr::Ids;
-use super::attr::NodeId;
+use super::attr::{Ids, NodeId};
 use super::handles::{Handle, HandleId, Handles, Opening, READER, VIEWER};
 use super::receipt::Receipt;
 use super::reply::{self, Granted, Reply};
@@ -26,7 +25,7 @@ pub fn sync_flags(flags: i32) -> OFlag {
 }
 
 impl Fs {
-    /// Leaves the covered file closed: most reads are served from the page cache.
+    /// Answers a read-only open. The covered file stays closed, since most reads are served from the page cache.
     pub(super) fn open_reader(self: &Arc<Self>, tid: u32, node: NodeId, reply: ReplyOpen) {
         let path = self.path(node);
         if path.as_ref().is_some_and(|path| self.live.writes.guard.is_start(path)) {
@@ -44,28 +43,32 @@ impl Fs {
     }
 
     fn grant_reader(self: &Arc<Self>, tid: u32, node: NodeId, path: Option<RepoPath>, reply: ReplyOpen) {
-        if path.is_none() && self.stat(node).is_err() {
+        let mut is_in_motion = false;
+        let mut noted = Noted::Nothing;
+        if let Some(path) = &path {
+            is_in_motion = self.live.ledger.is_in_motion(path);
+            write::note_open(&self.live.writes, tid, path);
+            noted = ledger::note_read(&self.live.ledger, &self.live.callers, tid, path, self.ino(node));
+        } else if self.stat(node).is_err() {
             // The kernel looks the name up again.
             return reply.send(Err(Errno::ESTALE.into()));
         }
-        let is_in_motion = path.as_ref().is_some_and(|path| self.live.ledger.is_in_motion(path));
-        if let Some(path) = &path {
-            write::note_open(&self.live.writes, tid, path);
-        }
-        let note = |path| ledger::note_read(&self.live.ledger, &self.live.callers, tid, &path, self.ino(node));
-        let noted = path.map_or(Noted::Nothing, note);
-        let (counts, is_viewed) = (noted != Noted::Nothing, noted == Noted::Viewed);
-        let direct = (is_in_motion || is_viewed) && self.maps_direct_io.load(Ordering::Relaxed);
-        // The ledger may know of a landing, or of a change from beneath, before the kernel has been told.
-        let outdated =
-            counts && (self.is_changing(node) || self.stat(node).is_ok_and(|stat| self.take_difference(node, &stat)));
+        let is_viewed = noted == Noted::Viewed;
+        // A read that counts as seeing must get what the ledger knows. That may be a landing, or a change from beneath,
+        // of which the kernel hasn't been told yet.
+        let is_outdated = noted != Noted::Nothing && (self.is_changing(node) || self.take_difference(node));
         self.count_open(node, |handles| handles.count_readers(node, 1));
         let mut flags = self.keep_cache(node) | FopenFlags::FOPEN_NOFLUSH;
-        flags.set(FopenFlags::FOPEN_DIRECT_IO, direct);
-        flags.remove(if is_viewed { FopenFlags::FOPEN_KEEP_CACHE } else { FopenFlags::empty() });
+        if (is_in_motion || is_viewed) && self.maps_direct_io.load(Ordering::Relaxed) {
+            flags.insert(FopenFlags::FOPEN_DIRECT_IO);
+        }
+        if is_viewed {
+            // A viewer's first read must reach the daemon.
+            flags.remove(FopenFlags::FOPEN_KEEP_CACHE);
+        }
         let granted = Ok(Granted { handle: if is_viewed { VIEWER } else { READER }, flags });
-        if outdated {
-            self.changing(node).invalidate(|| reply.send(granted));
+        if is_outdated {
+            self.mark_stale(node).invalidate(|| reply.send(granted));
         } else {
             reply.send(granted);
         }
@@ -76,27 +79,34 @@ impl Fs {
         let _names = self.names.read_recursive();
         count(&mut self.handles.lock());
         let pin = self.nodes.lock().pinned(node);
-        pin.inspect(|pin| self.handles.lock().deposit(node, pin));
+        if let Some(pin) = pin {
+            self.handles.lock().hold_deleted(node, &pin);
+        }
     }
 
+    /// The number of the node's covered inode, or 0 if that can't be found.
     pub(super) fn ino(&self, node: NodeId) -> u64 {
         if Ids::is_synthetic(node) { self.stat(node).map_or(0, |stat| stat.st_ino) } else { node }
     }
 
+    /// Answers an open for writing. While another session rewrites the file, it waits for its turn on a side thread.
     pub(super) fn open_writer(self: &Arc<Self>, by: Arc<Receipt>, node: NodeId, flags: i32, reply: ReplyOpen) {
-        if let Some(result) = self.try_open_writer(&by, node, flags, false).transpose() {
-            return reply.send(result);
+        match self.try_open_writer(&by, node, flags, false) {
+            Ok(Some(granted)) => return reply.send(Ok(granted)),
+            Err(error) => return reply.send(Err(error)),
+            Ok(None) => {}
         }
         let fs = Arc::clone(self);
         reply::aside(move || {
             let granted = fs.try_open_writer(&by, node, flags, true);
             // Overtaking a slow writer can put back what it had truncated.
             fs.drop_attributes(node);
+            debug_assert!(!matches!(granted, Ok(None)), "an open that may wait gets its turn in the end");
             reply.send(granted.and_then(|granted| granted.ok_or_else(|| Errno::ETXTBSY.into())));
         });
     }
 
-    /// `None` while another session rewrites the file.
+    /// Returns `None` while another session rewrites the file, unless it may `wait`.
     fn try_open_writer(&self, by: &Receipt, node: NodeId, flags: i32, wait: bool) -> Result<Option<Granted>> {
         let tid = by.tid;
         self.check_descriptors()?;
@@ -128,11 +138,14 @@ impl Fs {
         }
         // A caller that came by name has lost a race with a rename, and finds the new file when the kernel retries.
         // One that comes back to the same node came through /proc/self/fd, and means it.
-        if path.is_none() && self.handles.lock().update(node, |activity| activity.bounced.replace(tid)) != Some(tid) {
-            return Err(Errno::ESTALE.into());
+        if path.is_none() {
+            let last_sent_back = self.handles.lock().update(node, |activity| activity.sent_back.replace(tid));
+            if last_sent_back != Some(tid) {
+                return Err(Errno::ESTALE.into());
+            }
         }
         let file = match self.open_node(node, OFlag::O_RDWR | sync_flags(flags)) {
-            Err(error) if error.errno() == Errno::EACCES && flags & libc::O_ACCMODE == libc::O_WRONLY => {
+            Err(error) if error.is(Errno::EACCES) && flags & libc::O_ACCMODE == libc::O_WRONLY => {
                 self.open_node(node, OFlag::O_WRONLY | sync_flags(flags))
             }
             file => file,
@@ -144,7 +157,7 @@ impl Fs {
         Ok((Arc::new(file), path))
     }
 
-    /// Fills in the opening's id and writer.
+    /// Makes the handle for an opening, whose id and writer are filled in here.
     pub(super) fn grant(&self, mut opening: Opening, file: Arc<File>, writer: Option<Arc<Writer>>) -> Granted {
         opening.writer = writer.as_ref().map(|writer| writer.identity());
         self.count_open(opening.node, |handles| {
@@ -160,10 +173,11 @@ impl Fs {
         Granted { handle: opening.id, flags }
     }
 
-    fn is_changing(&self, id: NodeId) -> bool {
+    pub(super) fn is_changing(&self, id: NodeId) -> bool {
         self.handles.lock().activity(id).is_some_and(|activity| activity.changes > 0)
     }
 
+    /// The flag that lets an open keep the node's cached pages, if they can be trusted.
     fn keep_cache(&self, id: NodeId) -> FopenFlags {
         let settled = !self.is_changing(id);
         let mut nodes = self.nodes.lock();
@@ -182,7 +196,7 @@ impl Fs {
         if let Some(Handle { writer: Some(writer), .. }) = &handle
             && matches!(writer.release(&self.live.writes), Cache::Stale)
         {
-            self.changing(node).invalidate(|| ());
+            self.mark_stale(node).invalidate(|| ());
         }
     }
 }

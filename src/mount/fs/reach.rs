@@ -14,7 +14,7 @@ use super::attr::NodeId;
 use crate::rules::{Error, RepoPath, Result};
 use crate::system::by_descriptor;
 
-/// For the open folders, the cache of callers, git's packs and the stores.
+/// This many descriptors are kept for the open folders, the cache of callers, git's packs and the stores.
 const RESERVED_DESCRIPTORS: u64 = 448;
 
 pub fn stat_in(folder: &File, name: &[u8]) -> nix::Result<FileStat> {
@@ -25,8 +25,13 @@ pub fn open_in(folder: &File, name: &[u8], flags: OFlag) -> nix::Result<File> {
     fcntl::openat(folder, name, flags | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC, Mode::empty()).map(File::from)
 }
 
+/// Whether a call fails like this because its name has come to mean something else.
+fn means_moved(errno: Errno) -> bool {
+    matches!(errno, Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP | Errno::EISDIR | Errno::ESTALE)
+}
+
 fn stale_if_moved(errno: Errno) -> Errno {
-    if matches!(errno, Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP | Errno::EISDIR) { Errno::ESTALE } else { errno }
+    if means_moved(errno) { Errno::ESTALE } else { errno }
 }
 
 impl Fs {
@@ -65,21 +70,27 @@ impl Fs {
     /// A descriptor for the node's attributes, which may be no good for its content.
     pub(super) fn reach(&self, node: NodeId) -> Result<Arc<File>> {
         let _names = self.names.read_recursive();
-        self.descriptor(node)?.map_or_else(|| self.open_node(node, OFlag::O_PATH).map(Arc::new), Ok)
+        match self.descriptor(node)? {
+            Some(file) => Ok(file),
+            None => Ok(Arc::new(self.open_node(node, OFlag::O_PATH)?)),
+        }
     }
 
+    /// Opens the covered file by one of its names, or else through a descriptor that is already open on it.
     pub(super) fn open_node(&self, node: NodeId, flags: OFlag) -> Result<File> {
         // A named pipe may have taken the file's place beneath the mount.
         let flags = flags | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
-        let verified = |file: File| self.verify(node, stat::fstat(&file)?).map(|_| file);
         let _names = self.names.read_recursive();
-        self.by_name(node, |folder, name| verified(open_in(folder, name, flags)?)).or_else(|error| {
-            let held = self.descriptor(node)?.ok_or(error)?;
-            verified(fcntl::open(by_descriptor(&held).as_str(), flags, Mode::empty())?.into())
-        })
+        let error = match self.by_name(node, |folder, name| self.verify_file(node, open_in(folder, name, flags)?)) {
+            Ok(file) => return Ok(file),
+            Err(error) => error,
+        };
+        let Some(held) = self.descriptor(node)? else { return Err(error) };
+        let file = fcntl::open(by_descriptor(&held).as_str(), flags, Mode::empty())?;
+        self.verify_file(node, file.into())
     }
 
-    /// Asked before a descriptor is held for a caller, so that a save under way never lacks the ones to land with.
+    /// Call this before a descriptor is held for a caller, so that a save under way never lacks the ones to land with.
     pub(super) fn check_descriptors(&self) -> Result<()> {
         // The kernel hands out the lowest free number.
         let next = self.disk.root().try_clone_to_owned()?.as_raw_fd().unsigned_abs();
@@ -103,27 +114,37 @@ impl Fs {
         Ok(file)
     }
 
+    /// A descriptor that is open on the node, which for a folder is opened if need be.
     fn descriptor(&self, node: NodeId) -> Result<Option<Arc<File>>> {
         let nodes = self.nodes.lock();
-        let (is_folder, held) = (nodes.is_folder(node), nodes.descriptor(node));
+        let is_folder = nodes.is_folder(node);
+        let held = nodes.descriptor(node);
         drop(nodes);
-        match held {
-            None if is_folder => self.folder(node).map(Some),
-            None => Ok(self.handles.lock().descriptor(node)),
-            held => Ok(held),
+        if held.is_some() {
+            Ok(held)
+        } else if is_folder {
+            self.folder(node).map(Some)
+        } else {
+            Ok(self.handles.lock().descriptor(node))
         }
     }
 
+    /// Makes the attempt with each of the node's names in turn, until one still leads to it.
     fn by_name<T>(&self, node: NodeId, attempt: impl Fn(&File, &[u8]) -> Result<T>) -> Result<T> {
         for index in 0.. {
             let name = self.nodes.lock().get(node).and_then(|node| node.names.get(index).cloned());
             let Some((parent, name)) = name else { break };
             match self.folder(parent).and_then(|folder| attempt(&folder, &name)) {
-                Err(error) if stale_if_moved(error.errno()) == Errno::ESTALE => {}
+                Err(error) if means_moved(error.errno()) => {}
                 result => return result,
             }
         }
         Err(Errno::ESTALE.into())
+    }
+
+    fn verify_file(&self, node: NodeId, file: File) -> Result<File> {
+        self.verify(node, stat::fstat(&file)?)?;
+        Ok(file)
     }
 
     fn verify(&self, node: NodeId, stat: FileStat) -> Result<FileStat> {

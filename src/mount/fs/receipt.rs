@@ -20,10 +20,12 @@ use crate::system::memo::{Memo, Topic};
 /// A folder and a name in it.
 pub type Named = (NodeId, BString);
 
+/// What a call is doing.
 #[derive(Serialize, Deserialize)]
 pub enum Effect {
-    /// A file that comes with a handle.
+    /// It makes a file that comes with a handle.
     Creates(Named),
+    /// It makes any other name.
     Makes(Named),
     Removes(Named),
     Moves {
@@ -43,15 +45,18 @@ pub enum Effect {
     },
     Flushes(HandleId),
     Releases(HandleId),
-    /// An earlier successor has worked out its answer.
+    /// A daemon that took over has worked out this answer, and may have died before it was sent.
     Answered(Vec<u8>),
 }
 
 /// Where an append goes.
 #[derive(Serialize, Deserialize)]
 pub struct Append {
+    /// The file's size before it.
     pub size: u64,
+    /// The length of the handle's draft before it, if there is one.
     pub draft: Option<usize>,
+    /// A hash of its bytes.
     pub digest: u64,
 }
 
@@ -67,10 +72,20 @@ pub struct Call {
     pub is_done: bool,
 }
 
+impl Call {
+    /// Whether it is in the middle of changing the content through this handle.
+    pub fn is_editing(&self, id: HandleId) -> bool {
+        match self.effect {
+            Effect::Writes { handle, .. } | Effect::Truncates { handle, .. } => handle == id && !self.is_done,
+            _ => false,
+        }
+    }
+}
+
 pub struct Receipt {
     pub id: u64,
     pub tid: u32,
-    /// Before the memos' own lock, and after any other.
+    /// Take this before the memos' own lock, and after any other.
     noted: Mutex<Option<(Call, Memo)>>,
 }
 
@@ -93,7 +108,7 @@ pub struct Receipted<R> {
 }
 
 impl<R> Receipted<R> {
-    /// With the receipt for the call's own use.
+    /// Also returns the receipt, for the call's own use.
     pub fn new(request: &Request, reply: R) -> (Arc<Receipt>, Self) {
         let receipt = Receipt::new(request);
         (Arc::clone(&receipt), Self { receipt, reply })
@@ -104,12 +119,18 @@ impl<R: Reply> Reply for Receipted<R> {
     type Value = R::Value;
 
     fn send(self, result: Result<R::Value>) {
-        let mut noted = self.receipt.noted.lock().take().filter(|_| result.is_ok());
+        let mut noted = self.receipt.noted.lock().take();
+        if result.is_err() {
+            // If the daemon dies before this answer is out, the call is simply made again.
+            noted = None;
+        }
         if let Some((call, memo)) = &mut noted {
             call.is_done = true;
             memo.set(Topic::Call, call);
         }
         self.reply.send(result);
+        // The memo must last until the kernel has the answer.
+        drop(noted);
     }
 }
 
@@ -127,6 +148,8 @@ impl Reply for Once {
     type Value = ();
 
     fn send(self, result: Result<()>) {
-        self.0.lock().take().into_iter().for_each(|reply| reply.send(result.clone()));
+        if let Some(reply) = self.0.lock().take() {
+            reply.send(result);
+        }
     }
 }

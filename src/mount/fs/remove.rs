@@ -10,29 +10,48 @@ use nix::unistd::{self, UnlinkatFlags};
 use super::Fs;
 use super::attr::NodeId;
 use super::reach::{open_in, stat_in};
-use super::receipt::{Effect, Receipt};
+use super::receipt::{Effect, Named, Receipt};
 use crate::engine::write::{self, by_name};
 use crate::rules::Result;
 use crate::system::config::StaleMode;
 
-/// A folder and a name in it.
-type Place<'a> = (NodeId, &'a [u8]);
+/// A name in a folder.
+#[derive(Clone, Copy)]
+pub struct Place<'a> {
+    pub parent: NodeId,
+    pub name: &'a [u8],
+}
+
+impl Place<'_> {
+    fn owned(self) -> Named {
+        (self.parent, self.name.into())
+    }
+}
+
+/// A descriptor on a node that is about to lose a name.
+pub struct Pin {
+    pub node: NodeId,
+    file: File,
+}
 
 impl Fs {
     pub(super) fn unlink(&self, by: &Receipt, parent: NodeId, name: &[u8]) -> Result<()> {
-        let act = || self.remove_name(by, (parent, name), UnlinkatFlags::NoRemoveDir);
-        by_name(&self.live.writes, by.tid, |call| write::unlink(call, &self.path_in(parent, name)?, act))
+        by_name(&self.live.writes, by.tid, |call| {
+            let path = self.path_in(parent, name)?;
+            write::unlink(call, &path, || self.remove_name(by, Place { parent, name }, UnlinkatFlags::NoRemoveDir))
+        })
     }
 
     pub(super) fn rmdir(&self, by: &Receipt, parent: NodeId, name: &[u8]) -> Result<()> {
         let path = self.path_in(parent, name)?;
         self.live.writes.guard.check_removal(by.tid, &path)?;
         self.live.ledger.sources.tracked.will_delete(&path, by.tid);
-        self.remove_name(by, (parent, name), UnlinkatFlags::RemoveDir)?;
+        self.remove_name(by, Place { parent, name }, UnlinkatFlags::RemoveDir)?;
         self.live.ledger.sources.tracked.changed(&path);
         Ok(())
     }
 
+    /// `answer` tells the caller of success before the call has ended.
     pub(super) fn rename(
         &self,
         by: &Receipt,
@@ -45,78 +64,89 @@ impl Fs {
         if flags & !(libc::RENAME_NOREPLACE | libc::RENAME_EXCHANGE) != 0 {
             return Err(Errno::EINVAL.into());
         }
-        let act = || self.move_name(by, from, to, RenameFlags::from_bits_truncate(flags));
+        let how = RenameFlags::from_bits_truncate(flags);
         by_name(&self.live.writes, by.tid, |call| {
-            let source = self.path_in(from.0, from.1)?;
-            let target = self.path_in(to.0, to.1)?;
+            let source = self.path_in(from.parent, from.name)?;
+            let target = self.path_in(to.parent, to.name)?;
             self.live.writes.guard.check_rename(by.tid, &source, &target)?;
-            write::rename(call, (&source, &target), flags, act, answer)
+            write::rename(call, (&source, &target), flags, || self.move_name(by, from, to, how), answer)
         })?;
-        // A merge has given the file other bytes than the kernel wrote.
-        let node =
-            (self.live.config.gate.stale == StaleMode::Merge).then(|| self.nodes.lock().child(to.0, to.1)).flatten();
-        if let Some(node) = node.filter(|&node| self.stat(node).is_ok_and(|stat| self.take_difference(node, &stat))) {
-            self.nodes.lock().get_mut(node).into_iter().for_each(|node| node.doubtful = true);
-            self.drop_attributes(node);
+        if self.live.config.gate.stale == StaleMode::Merge {
+            // A merge may have given the file other bytes than the kernel wrote.
+            let moved = self.nodes.lock().child(to.parent, to.name);
+            if let Some(node) = moved
+                && self.take_difference(node)
+            {
+                self.doubt_pages(node);
+                self.drop_attributes(node);
+            }
         }
         Ok(())
     }
 
-    fn remove_name(&self, by: &Receipt, (parent, name): Place<'_>, how: UnlinkatFlags) -> Result<()> {
-        let folder = self.folder(parent)?;
+    fn remove_name(&self, by: &Receipt, place: Place<'_>, how: UnlinkatFlags) -> Result<()> {
+        let folder = self.folder(place.parent)?;
         let _names = self.names.write();
-        let pin = self.pin(&folder, name);
+        let pin = self.pin(&folder, place.name);
+        // The next daemon takes a missing name for this call's work, so one that is missing already gets no receipt.
         if pin.is_some() {
-            by.note(Effect::Removes((parent, name.into())));
+            by.note(Effect::Removes(place.owned()));
         }
-        unistd::unlinkat(&folder, name, how)?;
-        self.nodes.lock().expect_echo(parent, name);
-        self.lose_name((parent, name), pin);
+        unistd::unlinkat(&folder, place.name, how)?;
+        self.nodes.lock().expect_echo(place.parent, place.name);
+        self.lose_name(place, pin);
         Ok(())
     }
 
     fn move_name(&self, by: &Receipt, from: Place<'_>, to: Place<'_>, flags: RenameFlags) -> Result<()> {
-        let (from_folder, to_folder) = (self.folder(from.0)?, self.folder(to.0)?);
-        let exchange = flags.contains(RenameFlags::RENAME_EXCHANGE);
+        let from_folder = self.folder(from.parent)?;
+        let to_folder = self.folder(to.parent)?;
+        let is_exchange = flags.contains(RenameFlags::RENAME_EXCHANGE);
         let _names = self.names.write();
-        let pin = self.pin(&to_folder, to.1);
-        let before = stat_in(&from_folder, from.1)?;
-        let (node, [source, target]) = (self.ids.of(&before), [from, to].map(|(parent, name)| (parent, name.into())));
-        by.note(Effect::Moves { from: source, to: target, node });
-        fcntl::renameat2(&from_folder, from.1, &to_folder, to.1, flags)?;
-        if let Ok(after) = stat_in(&to_folder, to.1) {
+        let pin = self.pin(&to_folder, to.name);
+        let before = stat_in(&from_folder, from.name)?;
+        let node = self.ids.of(&before);
+        by.note(Effect::Moves { from: from.owned(), to: to.owned(), node });
+        fcntl::renameat2(&from_folder, from.name, &to_folder, to.name, flags)?;
+        if let Ok(after) = stat_in(&to_folder, to.name) {
             self.restamp(node, &before, &after);
         }
-        if !exchange {
+        if !is_exchange {
             self.lose_name(to, pin);
         }
         let mut nodes = self.nodes.lock();
-        let arrivals = [(nodes.unname(from.0, from.1), to), (nodes.unname(to.0, to.1), from)];
-        for (node, (parent, name)) in arrivals {
+        let moved = nodes.unname(from.parent, from.name);
+        // Only in an exchange does a node still have the target's name.
+        let exchanged = nodes.unname(to.parent, to.name);
+        for (node, place) in [(moved, to), (exchanged, from)] {
             if let Some(node) = node {
-                nodes.name(parent, name, node);
+                nodes.name(place.parent, place.name, node);
             }
-            // inotify reports an exchange as two moves.
-            for _ in 0..=u8::from(exchange) {
-                nodes.expect_echo(parent, name);
+            nodes.expect_echo(place.parent, place.name);
+            if is_exchange {
+                // inotify reports an exchange as two moves.
+                nodes.expect_echo(place.parent, place.name);
             }
         }
         Ok(())
     }
 
-    /// For a name that is about to go.
-    pub(super) fn pin(&self, folder: &File, name: &[u8]) -> Option<(NodeId, File)> {
-        let pin = open_in(folder, name, OFlag::O_PATH).ok()?;
-        let node = self.ids.of(&nix::sys::stat::fstat(&pin).ok()?);
-        self.handles.lock().deposit(node, &pin);
-        Some((node, pin))
+    /// Call this before a name goes. If its file is open, the supervisor is given it too.
+    pub(super) fn pin(&self, folder: &File, name: &[u8]) -> Option<Pin> {
+        let file = open_in(folder, name, OFlag::O_PATH).ok()?;
+        let node = self.ids.of(&nix::sys::stat::fstat(&file).ok()?);
+        self.handles.lock().hold_deleted(node, &file);
+        Some(Pin { node, file })
     }
 
-    pub(super) fn lose_name(&self, (parent, name): Place<'_>, pin: Option<(NodeId, File)>) {
+    /// Takes a name that has gone from the disk out of the table.
+    pub(super) fn lose_name(&self, place: Place<'_>, pin: Option<Pin>) {
         let mut nodes = self.nodes.lock();
-        let Some(node) = nodes.unname(parent, name) else { return };
-        if let Some((_, pin)) = pin.filter(|(pinned, _)| *pinned == node) {
-            nodes.pin(node, pin);
+        let Some(node) = nodes.unname(place.parent, place.name) else { return };
+        if let Some(pin) = pin
+            && pin.node == node
+        {
+            nodes.pin(node, pin.file);
         }
         nodes.drop_if_unused(node);
     }

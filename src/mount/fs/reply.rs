@@ -16,6 +16,7 @@ use tokio::runtime::{Builder, Runtime};
 use super::handles::HandleId;
 use crate::rules::{Error, Result};
 
+/// What the kernel is told of a name.
 pub struct Entry {
     pub attr: FileAttr,
     pub generation: Generation,
@@ -23,13 +24,14 @@ pub struct Entry {
     pub name_lifetime: Duration,
 }
 
+/// The answer to an open.
 pub struct Granted {
     pub handle: HandleId,
     pub flags: FopenFlags,
 }
 
 pub enum Xattr {
-    /// For a caller that gave no room.
+    /// A caller that gave no room is told how much it needs.
     Size(usize),
     Data(Vec<u8>),
 }
@@ -49,18 +51,22 @@ pub fn has_work_aside() -> bool {
 
 /// Runs work that may wait, and so must not occupy one of the few threads that take requests.
 pub fn aside(work: impl FnOnce() + Send + 'static) {
-    // No bound on the threads, since one piece of work may be waiting for another. Idle ones end by themselves.
+    // The threads have no bound, since one piece of work may be waiting for another. Idle ones end by themselves.
     static POOL: LazyLock<io::Result<Runtime>> =
         LazyLock::new(|| Builder::new_current_thread().thread_name("aside").max_blocking_threads(1 << 20).build());
     match &*POOL {
         Ok(pool) => {
             let running = Arc::clone(&RUNNING);
-            pool.spawn_blocking(move || (work(), drop(running)));
+            pool.spawn_blocking(move || {
+                work();
+                drop(running);
+            });
         }
         Err(error) => tracing::error!("can't start side threads: {error}"),
     }
 }
 
+/// Makes the errno for the kernel, and logs the error unless it is an everyday one.
 fn logged(error: &Error) -> fuser::Errno {
     match error.errno() {
         Errno::EIO | Errno::ENOSPC | Errno::EMFILE | Errno::ENFILE => tracing::error!("a request failed: {error}"),

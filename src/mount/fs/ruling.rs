@@ -14,15 +14,16 @@ const GRACE: Duration = Duration::from_secs(5);
 
 /// What the kernel keeps locked until the call is answered.
 #[derive(Clone, Copy)]
-pub enum Locked {
+pub enum KernelLock {
     File,
     Folder,
 }
 
 impl Fs {
+    /// Makes the call and replies. If it is adjourned, it is made once more after the ruling.
     pub(super) fn answer_patiently<R: Reply + Send + 'static>(
         self: &Arc<Self>,
-        locked: Locked,
+        locked: KernelLock,
         reply: R,
         call: impl Fn(&Arc<Self>) -> Result<R::Value> + Send + 'static,
     ) {
@@ -35,14 +36,14 @@ impl Fs {
     pub(super) fn after_ruling(
         self: &Arc<Self>,
         hearing: Arc<Hearing>,
-        locked: Locked,
+        locked: KernelLock,
         again: impl FnOnce(&Arc<Self>) + Send + 'static,
     ) {
         let fs = Arc::clone(self);
         reply::aside(move || {
             hearing.wait(match locked {
-                Locked::File => fs.live.config.arbiter_timeout() + GRACE,
-                Locked::Folder => LIMITS.ruling_wait,
+                KernelLock::File => fs.live.config.arbiter_timeout() + GRACE,
+                KernelLock::Folder => LIMITS.ruling_wait,
             });
             again(&fs);
         });

@@ -1,4 +1,4 @@
-//! Changing size, owner, mode and times. The kernel has already checked the caller's permission.
+//! StalePages size, owner, mode and times. The kernel has already checked the caller's permission.
 
 use std::fs::File;
 use std::sync::Arc;
@@ -14,16 +14,18 @@ use nix::unistd::{self, Gid, Uid};
 use super::attr::NodeId;
 use super::control::CONTROL;
 use super::handles::{Handle, HandleId};
+use super::io::EditCall;
 use super::receipt::{Effect, Receipt};
 use super::{Fs, attr};
 use crate::engine::write::{self, by_name};
 use crate::rules::Result;
-use crate::rules::save::{Cache, Edit, Source};
+use crate::rules::save::{Edit, Source};
 use crate::system::by_descriptor;
 
 pub const SET_ID_BITS: u32 = libc::S_ISUID | libc::S_ISGID;
 
-pub struct Changes {
+/// What a `setattr` request asks for. Whatever is `None` stays as it is.
+pub struct NewAttributes {
     pub handle: Option<HandleId>,
     pub size: Option<u64>,
     pub uid: Option<u32>,
@@ -39,7 +41,7 @@ impl Fs {
         self: &Arc<Self>,
         by: &Receipt,
         node: NodeId,
-        changes: &Changes,
+        changes: &NewAttributes,
     ) -> Result<(FileAttr, Duration)> {
         let tid = by.tid;
         if node == CONTROL {
@@ -50,11 +52,13 @@ impl Fs {
         }
         let file = self.reach(node)?;
         self.own_change(node, &file, |before| {
+            let sets_owner = changes.uid.is_some() || changes.gid.is_some();
+            let sets_times = changes.accessed.is_some() || changes.modified.is_some();
             // `chown(-1, -1)` arrives with nothing to set, and still drops set-id bits and moves ctime.
-            let is_empty =
-                changes.size.is_none() && changes.mode.is_none() && changes.accessed.or(changes.modified).is_none();
-            if changes.uid.or(changes.gid).is_some() || is_empty {
-                let (uid, gid) = (changes.uid.map(Uid::from_raw), changes.gid.map(Gid::from_raw));
+            let sets_nothing_else = changes.size.is_none() && changes.mode.is_none() && !sets_times;
+            if sets_owner || sets_nothing_else {
+                let uid = changes.uid.map(Uid::from_raw);
+                let gid = changes.gid.map(Gid::from_raw);
                 unistd::fchownat(&file, "", uid, gid, AtFlags::AT_EMPTY_PATH)?;
             }
             if changes.drops_privileges {
@@ -64,14 +68,16 @@ impl Fs {
                 self.chmod(tid, node, &file, attr::kind(before.st_mode), mode)?;
             }
             // A truncation sets the times itself, unless it went to a draft.
-            if changes.size.is_none() && changes.accessed.or(changes.modified).is_some() {
-                let (accessed, modified) = (time(changes.accessed), time(changes.modified));
+            if changes.size.is_none() && sets_times {
+                let accessed = time(changes.accessed);
+                let modified = time(changes.modified);
                 let path = by_descriptor(&file);
                 stat::utimensat(AT_FDCWD, path.as_str(), &accessed, &modified, UtimensatFlags::FollowSymlink)?;
             }
             Ok(())
         })?;
-        Ok((attr::of(node, &stat::fstat(&file)?), self.lifetime(&self.nodes.lock(), node)))
+        let attributes = attr::of(node, &stat::fstat(&file)?);
+        Ok((attributes, self.lifetime(&self.nodes.lock(), node)))
     }
 
     /// `open` with `O_TRUNC` arrives as an open, and then a truncation by the same thread with no handle.
@@ -89,7 +95,7 @@ impl Fs {
         }
         by_name(&self.live.writes, tid, |call| {
             let (file, path) = self.writable(tid, node, libc::O_WRONLY)?;
-            let _changing = self.changing(node);
+            let _stale = self.mark_stale(node);
             self.own_change(node, &file, |_| match path {
                 Some(path) => write::truncate(call, &path, &file, size),
                 None => Ok(file.set_len(size)?),
@@ -104,18 +110,8 @@ impl Fs {
         size: u64,
         source: Source,
     ) -> Result<()> {
-        let outcome = self.change(handle, |writer, before| match writer {
-            Some(writer) => writer.edit(&self.live.writes, tid, Edit::Truncate(size), source),
-            None if self.live.writes.guard.judges(&handle.file) => {
-                self.live.writes.guard.edit_in_place(tid, &handle.file, Edit::Truncate(size), source)?;
-                Ok(Cache::Stale)
-            }
-            None => {
-                self.before_untracked_edit(handle, tid, before, Edit::Truncate(size))?;
-                Ok(handle.file.set_len(size).map(|()| Cache::Kept)?)
-            }
-        });
-        outcome.invalidate_later()
+        let call = EditCall { tid, edit: Edit::Truncate(size), source, appends: false };
+        self.change(handle, |before| self.edit(handle, before, call)).invalidate_later()
     }
 
     fn chmod(&self, tid: u32, node: NodeId, file: &File, kind: FileType, mode: u32) -> Result<()> {
@@ -123,11 +119,16 @@ impl Fs {
         let needed = if kind == FileType::Directory { libc::S_IXUSR } else { libc::S_IRUSR };
         if mode & needed == 0 {
             let unread = self.handles.lock().unread();
-            for open in unread.into_iter().filter(|open| *open == node || kind == FileType::Directory) {
-                let _ = self.readable(open);
+            for open in unread {
+                if open == node || kind == FileType::Directory {
+                    let _ = self.readable(open);
+                }
             }
         }
-        by_name(&self.live.writes, tid, |call| match self.path(node).filter(|_| kind == FileType::RegularFile) {
+        if kind != FileType::RegularFile {
+            return set_mode(file, mode);
+        }
+        by_name(&self.live.writes, tid, |call| match self.path(node) {
             Some(path) => write::chmod(call, &path, mode, || set_mode(file, mode)),
             None => set_mode(file, mode),
         })
@@ -142,7 +143,9 @@ pub fn set_mode(file: &File, mode: u32) -> Result<()> {
 
 /// Clears the set-id bits, which the covered filesystem leaves for a daemon run by root. Says whether there were any.
 pub fn drop_privileges(file: &File, before: &FileStat) -> Result<bool> {
-    let bits = before.st_mode & if before.st_mode & libc::S_IXGRP == 0 { libc::S_ISUID } else { SET_ID_BITS };
+    // Set-group-id grants nothing on a file that its group can't run, and the kernel leaves it there.
+    let privileges = if before.st_mode & libc::S_IXGRP == 0 { libc::S_ISUID } else { SET_ID_BITS };
+    let bits = before.st_mode & privileges;
     if bits != 0 && stat::fstat(file)?.st_mode & bits != 0 {
         set_mode(file, before.st_mode & !bits)?;
     }

@@ -12,16 +12,17 @@ use rustc_hash::FxHashMap;
 use super::attr::NodeId;
 use crate::system::by_descriptor;
 
-/// A name came or went.
+/// These events say that a name came or went.
 pub const NAME_EVENTS: Events = Events::IN_CREATE.union(Events::IN_DELETE).union(Events::IN_MOVE);
 
 pub fn start() -> Option<Arc<Inotify>> {
-    Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK)
-        .inspect_err(|errno| {
+    match Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK) {
+        Ok(inotify) => Some(Arc::new(inotify)),
+        Err(errno) => {
             tracing::warn!("can't watch for changes beneath the mount: {errno}; raise fs.inotify.max_user_instances");
-        })
-        .ok()
-        .map(Arc::new)
+            None
+        }
+    }
 }
 
 /// What a folder is watched for.
@@ -33,7 +34,7 @@ pub enum Need {
     Speed,
 }
 
-/// The user's limit, and that of the user namespace.
+/// The lower of the user's limit on watches and the user namespace's.
 fn limit() -> usize {
     let settings = ["/proc/sys/fs/inotify/max_user_watches", "/proc/sys/user/max_inotify_watches"];
     let limits = settings.iter().filter_map(|path| std::fs::read_to_string(path).ok()?.trim().parse().ok());
@@ -67,8 +68,11 @@ impl Watches {
         let how = Events::IN_ONLYDIR | Events::IN_DONT_FOLLOW | Events::from_bits_retain(libc::IN_EXCL_UNLINK);
         let path = [by_descriptor(parent).as_bytes(), b"/", name].concat();
         match self.inotify.as_ref()?.add_watch(&path[..], events | how) {
-            // The name may have just come to mean a folder that another node watches.
-            Ok(watch) => (*self.folders.entry(watch).or_insert(node) == node).then_some(watch),
+            Ok(watch) => {
+                // The name may have just come to mean a folder that another node watches.
+                let watcher = *self.folders.entry(watch).or_insert(node);
+                if watcher == node { Some(watch) } else { None }
+            }
             Err(errno) => {
                 if errno == Errno::ENOSPC {
                     self.warn();
@@ -79,13 +83,15 @@ impl Watches {
     }
 
     fn warn(&mut self) {
-        if self.inotify.is_some() && !std::mem::replace(&mut self.warned, true) {
+        if self.inotify.is_some() && !self.warned {
+            self.warned = true;
             tracing::warn!("some folders aren't watched, and are slower; raise fs.inotify.max_user_watches");
         }
     }
 
     pub fn remove(&mut self, watch: WatchDescriptor) {
-        if let (Some(inotify), Some(_)) = (&self.inotify, self.folders.remove(&watch)) {
+        let was_known = self.folders.remove(&watch).is_some();
+        if was_known && let Some(inotify) = &self.inotify {
             // The kernel has already removed the watch of a deleted folder.
             let _ = inotify.rm_watch(watch);
         }
