@@ -115,18 +115,6 @@ impl History<'_> {
         format!("rev {}, {}, {author}{program}{}", landing.rev, landing.time, reason(note.as_deref()))
     }
 
-    /// The text of [`Self::show`], and whether it is whole.
-    pub fn landings(
-        &self,
-        id: FileId,
-        revs: &[Revision],
-        first: &[Revision],
-        budget: Option<usize>,
-    ) -> Result<(String, bool)> {
-        let shown = self.show(id, revs, first, budget)?;
-        Ok((shown.text, shown.is_whole))
-    }
-
     /// Numbers the landings and shows their diffs. With a budget of characters, the oldest are left out first, and
     /// those in `first`, which is sorted, last.
     pub fn show(&self, id: FileId, revs: &[Revision], first: &[Revision], budget: Option<usize>) -> Result<Shown> {

@@ -83,7 +83,7 @@ fn missed(ledger: &Ledger, file: &File, session: SessionId) -> Result<Option<Mis
     if unseen.is_empty() {
         return Ok(None);
     }
-    let (landings, _) = ledger.history().landings(file.id(), &unseen, &[], None)?;
+    let landings = ledger.history().show(file.id(), &unseen, &[], None)?.text;
     let rev = file.weave.rev();
     let report =
         format!("{} changed. {}\n\n{landings}", file.path(), report::position(file.bookmark(session).seen, rev));
