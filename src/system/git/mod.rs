@@ -24,6 +24,7 @@ mod arriving;
 mod attributes;
 mod checkout;
 mod command;
+mod error;
 mod folder;
 mod history;
 mod ignore_rules;

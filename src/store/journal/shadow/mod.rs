@@ -36,12 +36,6 @@ pub struct Shadow {
     root: Option<Oid>,
 }
 
-impl From<git2::Error> for Error {
-    fn from(error: git2::Error) -> Self {
-        Self::new(format!("git: {}", error.message()))
-    }
-}
-
 impl Shadow {
     /// Creates the repository if need be, and moves its branch to `tip`, the last commit that the journal recorded.
     /// Fails with `ENOENT` if it doesn't have that commit.
