@@ -20,7 +20,7 @@ use serde::de::DeserializeOwned;
 use crate::rules::{Context, Result};
 
 /// Raise it with any change to a type that is set as a memo, or that a supervisor sends. `ortak restart` hands over only
-/// between equal numbers.
+/// between equal numbers. A test in `mount::daemon::encodings` holds those types to this number.
 pub const FORMAT: u32 = 3;
 
 /// A cell starts with three words: its [`Label`], the id of its memo, and a number that grows with every value set.
@@ -36,6 +36,7 @@ const RESIDENT: usize = 64 << 10;
 static MEMORY: OnceLock<Mutex<Memory>> = OnceLock::new();
 
 #[derive(Clone, Copy)]
+#[cfg_attr(test, derive(Debug, strum::EnumIter))]
 pub enum Topic {
     Node = 1,
     Readers,
@@ -218,6 +219,9 @@ pub struct Inherited {
     map: Mmap,
     /// Each memo's latest value, by its topic and its id.
     values: BTreeMap<(u8, u64), StoredValue>,
+    /// By topic, this describes the type that its memos were read as.
+    #[cfg(test)]
+    pub shapes: std::cell::RefCell<BTreeMap<u8, String>>,
 }
 
 struct StoredValue {
@@ -243,11 +247,18 @@ impl Inherited {
             // No real cell is this large. The limit keeps a damaged label from overflowing the shift.
             cell += 1 << label.class.min(48);
         }
-        Ok(Self { map, values })
+        Ok(Self {
+            map,
+            values,
+            #[cfg(test)]
+            shapes: Default::default(),
+        })
     }
 
     /// Returns a topic's memos, in the order in which they were first set.
     pub fn all<T: DeserializeOwned>(&self, topic: Topic) -> Result<Vec<T>> {
+        #[cfg(test)]
+        self.shapes.borrow_mut().insert(topic as u8, super::shape::of::<T>(&format!("{topic:?}")));
         let mut all = Vec::new();
         for (_, value) in self.values.range((topic as u8, 0)..=(topic as u8, u64::MAX)) {
             let bytes = self.map.get(value.bytes.clone()).unwrap_or_default();

@@ -24,6 +24,8 @@ pub mod heap;
 pub mod memo;
 pub mod mount_table;
 mod oid;
+#[cfg(test)]
+pub mod shape;
 pub mod syscalls;
 
 pub use disk::{Disk, Fingerprint, Listed, by_descriptor};

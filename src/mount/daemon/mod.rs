@@ -16,6 +16,8 @@
 //! Any call on a mount can hang, so a command that asks how the daemon is does that with a time limit (`state`, `health`).
 
 mod detach;
+#[cfg(test)]
+mod encodings;
 mod gaps;
 mod health;
 mod held;
