@@ -24,36 +24,40 @@ pub struct Bisect {
     command: Vec<OsString>,
 }
 
+/// Finds the first landing after `since` with which the command in `words` fails.
 pub fn culprit(place: &Place, since: Since, words: &[OsString]) -> Result<Moment> {
-    let (survey, connect) = (survey_for_view(place.client()?, None)?, || place.client_again());
-    let (composer, past) = (Composer::new(&place.checkout, &survey, &connect)?, connect()?.ask(since)?);
-    let passes = |count| {
-        let job =
-            Job::new(past.view(&composer, count)?, &place.checkout.root, &place.folder, words.into(), Fate::Ignore);
+    let survey = survey_for_view(place.client()?, None)?;
+    let connect = || place.client_again();
+    let composer = Composer::new(&place.checkout, &survey, &connect)?;
+    let past = connect()?.ask(since)?;
+    let found = past.bisect(|count| {
+        let view = past.view(&composer, count)?;
+        let job = Job::new(view, &place.checkout.root, &place.folder, words.into(), Fate::Ignore);
         let status = job.launch(|host| host.stdin(Stdio::null()).stdout(std::io::stderr()).status())?;
-        // A shell gives 127 too, for a script that an earlier state lacks.
-        match status.code() {
-            Some(code)
-                if code == i32::from(HOST_FAILED)
-                    || (code == i32::from(CANT_START) && count == past.landings.len()) =>
-            {
-                Err(Error::new(format!("the command didn't run ({status}), so nothing was found")))
-            }
-            _ => Ok(status.success()),
+        // A shell gives 127 too, for a script that an earlier state lacks. So that only counts in the latest state.
+        let cant_start = status.code() == Some(CANT_START.into()) && count == past.landings.len();
+        if cant_start || status.code() == Some(HOST_FAILED.into()) {
+            return Err(Error::new(format!("the command didn't run ({status}), so nothing was found")));
         }
-    };
-    past.bisect(passes).cloned()
+        Ok(status.success())
+    });
+    found.cloned()
 }
 
 impl Bisect {
     pub fn run(self) -> Result<()> {
         let place = Place::here()?;
-        let since = self.since.map_or(Ok(Since::Commit), |typed| moment(&place, &typed))?;
+        let since = match &self.since {
+            Some(typed) => moment(&place, typed)?,
+            None => Since::Commit,
+        };
         let found = culprit(&place, since, &self.command)?;
         self.format.print(&found, |out| {
             let Moment { session, path, rev, time, command } = &found;
             writeln!(out, "It first fails after {path}@{rev}, by {session} at {time}.")?;
-            command.iter().try_for_each(|command| writeln!(out, "  $ {}", text::clip(&text::line(command), 200)))?;
+            if let Some(command) = command {
+                writeln!(out, "  $ {}", text::clip(&text::line(command), 200))?;
+            }
             writeln!(out, "See the change: ortak log -p {}", path.quoted())
         })
     }

@@ -27,14 +27,11 @@ impl Blame {
                 .collect();
             let width = owners.iter().map(|owner| owner.chars().count()).max().unwrap_or_default();
             let digits = lines.last().map_or(0, |last| last.line.to_string().len());
-            lines.iter().zip(owners).try_for_each(|(line, owner)| {
-                writeln!(
-                    out,
-                    "{BOLD}{owner:width$}{BOLD:#} {DIM}{:digits$}{DIM:#} {}",
-                    line.line,
-                    text::line(&line.text)
-                )
-            })
+            for (line, owner) in lines.iter().zip(owners) {
+                let content = text::line(&line.text);
+                writeln!(out, "{BOLD}{owner:width$}{BOLD:#} {DIM}{:digits$}{DIM:#} {content}", line.line)?;
+            }
+            Ok(())
         })
     }
 }

@@ -21,7 +21,8 @@ pub struct Catchup {
 impl Catchup {
     pub fn run(self) -> Result<()> {
         let place = Place::here()?;
-        let (path, client) = (place.optional_path(self.path.as_deref())?, place.client()?);
+        let path = place.optional_path(self.path.as_deref())?;
+        let client = place.client()?;
         let (missed, seen) = client.ask(queries::Catchup { path, session: self.session })?;
         self.format.print(&missed, |out| {
             if missed.is_empty() {

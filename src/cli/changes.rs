@@ -23,9 +23,15 @@ impl Preview {
     /// What was taken back must not stay staged, for the next commit to take. Unless `is_all` of a session's work has
     /// gone, that is known only of the files that are as committed now.
     pub fn unstage(&self, place: &Place, changed: &[Changed], is_all: bool) {
-        let files =
-            changed.iter().filter(|it| !self.dry_run && (it.is_as_committed || (is_all && it.change != Changed::LEFT)));
-        let paths: Vec<&RepoPath> = files.flat_map(|it| it.from.iter().chain([&it.path])).collect();
+        let mut paths: Vec<&RepoPath> = Vec::new();
+        if !self.dry_run {
+            for file in changed {
+                if file.is_as_committed || (is_all && file.change != Changed::LEFT) {
+                    paths.extend(&file.from);
+                    paths.push(&file.path);
+                }
+            }
+        }
         if let Err(error) = git::unstage(&place.checkout, &paths) {
             out::warn(format_args!("what was taken back may still be staged, which `git reset -q` mends: {error}"));
         }
@@ -46,12 +52,16 @@ pub fn print_changes(out: Out, changed: &[Changed], is_dry_run: bool, if_none: &
             Changed::LEFT if is_dry_run => "would leave",
             done => done,
         };
-        let size = lines.filter(|_| is_dry_run).map(|[added, removed]| format!(" | +{added} -{removed}"));
-        writeln!(out, "{change} {path}{}{why}", size.unwrap_or_default())?;
+        let size = match lines {
+            Some([added, removed]) if is_dry_run => format!(" | +{added} -{removed}"),
+            _ => String::new(),
+        };
+        writeln!(out, "{change} {path}{size}{why}")?;
     }
-    match changed {
-        [] => writeln!(out, "{if_none}"),
-        _ if is_dry_run => writeln!(out, "That was a dry run, so nothing has changed."),
-        _ => Ok(()),
+    if changed.is_empty() {
+        writeln!(out, "{if_none}")?;
+    } else if is_dry_run {
+        writeln!(out, "That was a dry run, so nothing has changed.")?;
     }
+    Ok(())
 }

@@ -25,7 +25,10 @@ impl Claim {
         let place = Place::here()?;
         let claimed = place.client()?.ask(handover::Claim { path: place.path(&self.path)?, session: self.session })?;
         self.format.print(&claimed, |out| {
-            claimed.iter().try_for_each(|file| writeln!(out, "Claimed {}'s lines in {}.", file.session, file.path))
+            for file in &claimed {
+                writeln!(out, "Claimed {}'s lines in {}.", file.session, file.path)?;
+            }
+            Ok(())
         })
     }
 }

@@ -5,7 +5,7 @@ use clap_complete::{ArgValueCandidates, CompleteEnv, CompletionCandidate};
 use super::out;
 use super::place::Place;
 use crate::rules::{Result, SessionId, text};
-use crate::store::journal::{Journal, Store};
+use crate::store::journal::{Journal, Session, Store};
 
 /// The printed script calls ortak with this set, at each Tab.
 const VARIABLE: &str = "ORTAK_COMPLETE";
@@ -46,25 +46,37 @@ pub fn answer_the_shell(parser: fn() -> Command) {
 
 /// An argument is known by its field's name, so a new command needs nothing here.
 fn with_candidates(argument: Arg) -> Arg {
-    let sessions = |more: &'static [&str]| {
-        ArgValueCandidates::new(move || sessions().into_iter().chain(more.iter().map(Into::into)).collect::<Vec<_>>())
-    };
     match argument.get_id().as_str() {
-        "session" | "name" => argument.add(sessions(&[])),
-        "to" => argument.add(sessions(&["all"])),
+        "session" | "name" => argument.add(ArgValueCandidates::new(sessions)),
+        "to" => argument.add(ArgValueCandidates::new(recipients)),
         "path" => argument.value_hint(ValueHint::AnyPath),
         "dir" => argument.value_hint(ValueHint::DirPath),
         _ => argument,
     }
 }
 
-/// Straight from the journal: a Tab must not wait for a lock or a scan, or count as anyone's activity.
+/// Reads the journal directly, because a Tab must not wait for a lock or a scan, or count as anyone's activity.
+fn read_sessions() -> Option<Vec<Session>> {
+    let database = Store::recorded(&Place::here().ok()?.checkout)?.database();
+    if !database.exists() {
+        return None;
+    }
+    Journal::connect(&database).ok()?.sessions().ok()
+}
+
 fn sessions() -> Vec<CompletionCandidate> {
-    let read = || {
-        let database = Store::recorded(&Place::here().ok()?.checkout)?.database();
-        Journal::connect(Some(&database).filter(|database| database.exists())?).ok()?.sessions().ok()
-    };
-    let sessions = read().unwrap_or_default().into_iter().filter(|session| session.id != SessionId::UNKNOWN);
-    let help = |intent: String| text::clip(&text::line(intent), 60).into();
-    sessions.map(|session| CompletionCandidate::new(session.name).help(session.intent.map(help))).collect()
+    let mut candidates = Vec::new();
+    for session in read_sessions().unwrap_or_default() {
+        if session.id != SessionId::UNKNOWN {
+            let help = session.intent.map(|intent| text::clip(&text::line(intent), 60).into());
+            candidates.push(CompletionCandidate::new(session.name).help(help));
+        }
+    }
+    candidates
+}
+
+fn recipients() -> Vec<CompletionCandidate> {
+    let mut candidates = sessions();
+    candidates.push("all".into());
+    candidates
 }

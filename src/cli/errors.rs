@@ -23,8 +23,12 @@ impl Errors {
             }
             for error in &open {
                 describe(out, error)?;
-                error.command.iter().try_for_each(|command| writeln!(out, "    $ {}", text::line(command)))?;
-                text::block(&error.text).lines().try_for_each(|line| writeln!(out, "    {line}"))?;
+                if let Some(command) = &error.command {
+                    writeln!(out, "    $ {}", text::line(command))?;
+                }
+                for line in text::block(&error.text).lines() {
+                    writeln!(out, "    {line}")?;
+                }
             }
             if open.is_empty() { writeln!(out, "No error is open.") } else { Ok(()) }
         })

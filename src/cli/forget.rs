@@ -28,13 +28,14 @@ fn list(paths: &[RepoPath]) -> String {
 impl Forget {
     pub fn run(self) -> Result<()> {
         let place = Place::here()?;
-        let (path, client) = (place.path(&self.path)?, place.client()?);
+        let path = place.path(&self.path)?;
+        let client = place.client()?;
         let progress = out::progress("Rewriting the journal and the shadow repository");
         let forgotten = client.ask(queries::Forget(path.clone()))?;
         drop(progress);
         self.format.print(&forgotten, |out| {
-            let (lines, refused) =
-                (text::count(forgotten.lines, "past line"), text::count(forgotten.refused_writes, "refused write"));
+            let lines = text::count(forgotten.lines, "past line");
+            let refused = text::count(forgotten.refused_writes, "refused write");
             if forgotten.kept_files > 0 {
                 writeln!(
                     out,

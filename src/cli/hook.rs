@@ -24,7 +24,8 @@ pub struct Hook {
 }
 
 impl Hook {
-    /// It runs around every tool call, so it doesn't wait for the parser of all the commands to be built.
+    /// Recognises this command without clap. A hook runs around every tool call, so it shouldn't wait for the parser of
+    /// all the commands to be built.
     pub fn if_called() -> Option<Self> {
         match &std::env::args_os().collect::<Vec<_>>()[..] {
             [_, command, harness] if command == "hook" => Some(Self { harness: harness.to_str()?.parse().ok()? }),
@@ -56,5 +57,5 @@ fn answer(harness: Harness) -> Option<String> {
     let payload = Payload::parse(harness, &input)?;
     let root = daemon::mounts_above(&payload.folder).pop()?;
     let answer = Client::control(&root).ask(payload.hook(&root)?).inspect_err(out::error).ok()?;
-    (!answer.news.is_empty()).then(|| payload.answer(answer))
+    if answer.news.is_empty() { None } else { Some(payload.answer(answer)) }
 }

@@ -29,7 +29,10 @@ impl Impact {
             if impacts.is_empty() {
                 writeln!(out, "No definition was changed or removed.")?;
             }
-            impacts.iter().try_for_each(|impact| print(out, impact))
+            for impact in &impacts {
+                print(out, impact)?;
+            }
+            Ok(())
         })
     }
 }
@@ -60,15 +63,16 @@ fn print(out: Out, impact: &impact::Impact) -> std::io::Result<()> {
     Ok(())
 }
 
-/// For after a publish: the changed names that others may trip over. Being advice, it never fails the command.
+/// Prints, after a publish, the changed names that others may trip over. This is only advice, so it never fails the
+/// command.
 pub fn summarize(place: &Place, session: &str) {
     let found =
         place.client_again().and_then(|client| impact::impact(&place.checkout.root, &client, Some(session.to_owned())));
-    let matters = |impact: &&impact::Impact| {
+    let mut found = found.unwrap_or_default();
+    // A change to a body alone matters only where another agent is at work.
+    found.retain(|impact| {
         impact.uses.iter().any(|place| impact.change != impact::Change::Body || !place.agents.is_empty())
-    };
-    let found = found.unwrap_or_default();
-    let found: Vec<_> = found.iter().filter(matters).collect();
+    });
     let _ = out::print(|out| {
         for impact in found.iter().take(MAX_SUMMARY) {
             let agents: BTreeSet<_> = impact.uses.iter().flat_map(|place| &place.agents).map(String::as_str).collect();
@@ -85,6 +89,9 @@ pub fn summarize(place: &Place, session: &str) {
                 text::count(impact.uses.len(), "other file")
             )?;
         }
-        found.first().map_or(Ok(()), |_| writeln!(out, "For the places: ortak impact {session}"))
+        if !found.is_empty() {
+            writeln!(out, "For the places: ortak impact {session}")?;
+        }
+        Ok(())
     });
 }

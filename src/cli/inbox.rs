@@ -33,20 +33,26 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 
 impl Inbox {
     pub fn run(self) -> Result<()> {
-        let (place, start) = (Place::here()?, Instant::now());
+        let place = Place::here()?;
+        let start = Instant::now();
         loop {
-            // Opened anew each time: unmounted, an open store would keep the sender out.
+            // The client is opened anew each time, because without a mount an open store would keep the sender out.
             let client = place.client()?;
             let (mail, mark) = client.ask(messages::Inbox { session: self.session.clone(), read_too: self.all })?;
             if !mail.is_empty() || start.elapsed() >= self.wait.unwrap_or_default() {
                 self.format.print(&mail, |out| {
                     if mail.is_empty() {
-                        writeln!(out, "No new messages.")
-                    } else {
-                        mail.iter().try_for_each(|mail| writeln!(out, "{mail}"))
+                        writeln!(out, "No new messages.")?;
                     }
+                    for message in &mail {
+                        writeln!(out, "{message}")?;
+                    }
+                    Ok(())
                 })?;
-                return mark.map_or(Ok(()), |mark| client.ask(mark));
+                if let Some(mark) = mark {
+                    client.ask(mark)?;
+                }
+                return Ok(());
             }
             drop(client);
             std::thread::sleep(POLL);

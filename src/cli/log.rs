@@ -43,17 +43,22 @@ impl Log {
             limit: self.limit,
             with_diffs: self.patch,
         })?;
-        self.format.page(&entries, |out| entries.iter().try_for_each(|entry| print(out, entry)))
+        self.format.page(&entries, |out| {
+            for entry in &entries {
+                print(out, entry)?;
+            }
+            Ok(())
+        })
     }
 }
 
 fn print(out: Out, entry: &LogEntry) -> std::io::Result<()> {
     let LogEntry { time, path, rev, session, op, added, removed, .. } = entry;
-    let program = entry
-        .program
-        .as_ref()
-        .map(|program| format!(" ({}{})", text::line(program), if entry.forced { ", forced" } else { "" }))
-        .unwrap_or_default();
+    let program = match &entry.program {
+        Some(program) if entry.forced => format!(" ({}, forced)", text::line(program)),
+        Some(program) => format!(" ({})", text::line(program)),
+        None => String::new(),
+    };
     let from = entry.renamed_from.as_ref().map(|from| format!(" from {from}")).unwrap_or_default();
     let reason = report::reason(entry.note.as_deref());
     writeln!(
@@ -61,7 +66,9 @@ fn print(out: Out, entry: &LogEntry) -> std::io::Result<()> {
         "{DIM}{time}{DIM:#} {YELLOW}{path}@{rev}{YELLOW:#} {op}{from} {GREEN}+{added}{GREEN:#} {RED}-{removed}{RED:#} {BOLD}{session}{BOLD:#}{program}{reason}"
     )?;
     let Some(diff) = &entry.diff else { return Ok(()) };
-    entry.command.iter().try_for_each(|command| writeln!(out, "{DIM}$ {}{DIM:#}", text::line(command)))?;
+    if let Some(command) = &entry.command {
+        writeln!(out, "{DIM}$ {}{DIM:#}", text::line(command))?;
+    }
     out::diff(out, diff)?;
     writeln!(out)
 }

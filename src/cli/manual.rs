@@ -30,16 +30,19 @@ impl Manual {
 }
 
 fn markdown(out: Out) -> std::io::Result<()> {
-    // A fixed width, or the page would depend on the terminal that it was made in.
+    // The width is fixed, or the page would depend on the terminal that it was made in.
     let mut ortak = super::parser().term_width(100).disable_help_subcommand(true);
     ortak.build();
-    let help = |command: &Command| command.clone().render_long_help().to_string();
-    let block = |help: String| help.lines().map(str::trim_end).collect::<Vec<_>>().join("\n");
-    writeln!(out, "{OPENING}\n\n```text\n{}\n```", block(help(&ortak)))?;
+    writeln!(out, "{OPENING}\n\n```text\n{}\n```", help(&ortak))?;
     for command in ortak.get_subcommands().filter(|command| !command.is_hide_set()) {
-        writeln!(out, "\n## ortak {}\n\n```text\n{}\n```", command.get_name(), block(help(command)))?;
+        writeln!(out, "\n## ortak {}\n\n```text\n{}\n```", command.get_name(), help(command))?;
     }
     Ok(())
+}
+
+fn help(command: &Command) -> String {
+    let help = command.clone().render_long_help().to_string();
+    help.lines().map(str::trim_end).collect::<Vec<_>>().join("\n")
 }
 
 #[cfg(test)]

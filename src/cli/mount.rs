@@ -8,7 +8,8 @@ use crate::rules::{Result, text};
 use crate::store::journal::Store;
 use crate::system::caller;
 
-/// The pid of a shell that has `ortak shell-init`, and steps onto the mount as soon as this command ends.
+/// This variable holds the pid of a shell that has `ortak shell-init`, and so steps onto the mount as soon as this
+/// command ends.
 const SHELL_VARIABLE: &str = "ORTAK_SHELL";
 
 /// Mount the checkout over itself, and start the daemon
@@ -39,7 +40,9 @@ impl Mount {
         }
         if !caller::running_harnesses(root).is_empty() {
             let overview = place.client()?.ask(crate::work::queries::Status)?;
-            super::setup::missing_hooks(root, &overview).into_iter().try_for_each(out::say)?;
+            for line in super::setup::missing_hooks(root, &overview) {
+                out::say(line)?;
+            }
         }
         for name in place.client()?.ask(crate::work::queries::Parked)? {
             out::say(format_args!("{name}'s work is parked. To bring it back: ortak unpark {name}"))?;
@@ -48,10 +51,16 @@ impl Mount {
             out::say(format_args!("Outside `ortak run`, {}. To prevent that: {}", need.trouble, need.fix))?;
         }
         let store = Store::recorded(&place.checkout);
-        store.iter().flat_map(Store::damaged_journals).for_each(|folder| out::warn(describe_damage(&folder)));
+        for folder in store.iter().flat_map(Store::damaged_journals) {
+            out::warn(describe_damage(&folder));
+        }
         let record = store.as_ref().map(Record::of).unwrap_or_default();
-        let (beneath, left) = (all_beneath(root, &record), stranded(&record));
-        out::print(|out| warn_of_beneath(out, &beneath).and_then(|()| warn_of_stranded(out, &left)))
+        let beneath = all_beneath(root, &record);
+        let stranded = stranded(&record);
+        out::print(|out| {
+            warn_of_beneath(out, &beneath)?;
+            warn_of_stranded(out, &stranded)
+        })
     }
 }
 
@@ -61,27 +70,36 @@ pub struct Process {
     program: String,
 }
 
-fn covered(root: &Path) -> u64 {
+/// Returns the device of the folder that the mount covers, which is taken to be that of its parent.
+fn covered_device(root: &Path) -> u64 {
     root.parent().and_then(|parent| parent.metadata().ok()).map_or(0, |parent| parent.dev())
 }
 
-/// Those too that stand elsewhere, with a file open for writing. It takes a look at every descriptor.
+/// Adds to [`beneath`] the processes that are elsewhere but have a covered file open for writing. That takes a look at
+/// every descriptor.
 fn all_beneath(root: &Path, record: &Record) -> Vec<Process> {
     let mut all = beneath(root, record);
-    for (pid, program) in caller::writers_beneath(root, covered(root)) {
-        all.extend(all.iter().all(|known| known.pid != pid).then_some(Process { pid, program }));
+    for (pid, program) in caller::writers_beneath(root, covered_device(root)) {
+        if all.iter().all(|known| known.pid != pid) {
+            all.push(Process { pid, program });
+        }
     }
     all
 }
 
 /// The processes that were inside before the mount, or on an earlier one.
 pub fn beneath(root: &Path, record: &Record) -> Vec<Process> {
-    unless_helped([caller::processes_beneath(root, covered(root)), daemon::left_behind(root, &record.devices)].concat())
+    unless_helped(
+        [caller::processes_beneath(root, covered_device(root)), daemon::left_behind(root, &record.devices)].concat(),
+    )
 }
 
-pub fn unless_helped(processes: Vec<(u32, String)>) -> Vec<Process> {
-    let stays = |(pid, _): &(u32, String)| std::env::var(SHELL_VARIABLE) != Ok(pid.to_string());
-    processes.into_iter().filter(stays).map(|(pid, program)| Process { pid, program }).collect()
+/// Leaves out the shell that will step on or off the mount by itself.
+pub fn unless_helped(mut processes: Vec<(u32, String)>) -> Vec<Process> {
+    if let Ok(shell) = std::env::var(SHELL_VARIABLE) {
+        processes.retain(|(pid, _)| pid.to_string() != shell);
+    }
+    processes.into_iter().map(|(pid, program)| Process { pid, program }).collect()
 }
 
 pub fn warn_of_beneath(out: out::Out, processes: &[Process]) -> std::io::Result<()> {

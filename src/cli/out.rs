@@ -1,4 +1,4 @@
-//! Printing: colour on a terminal, none in a pipe or under `NO_COLOR`.
+//! All printing goes through here. It is in colour on a terminal, and plain in a pipe or under `NO_COLOR`.
 
 use std::fmt::Display;
 use std::io::{BufWriter, IsTerminal, Write};
@@ -36,17 +36,30 @@ impl Format {
             return print(plain);
         }
         let json = serde_json::to_string_pretty(value).map_err(std::io::Error::from)?;
-        // JSON escapes the other control characters itself.
-        let escape = |c: char| if c.is_control() && c != '\n' { format!("\\u{:04x}", c as u32) } else { c.to_string() };
-        let json =
-            if json.contains(|c| ('\x7f'..'\u{a0}').contains(&c)) { json.chars().map(escape).collect() } else { json };
-        raw((json + "\n").as_bytes())
+        raw((escape_high_controls(json) + "\n").as_bytes())
     }
 
-    /// As [`Self::print`], for what can be long.
+    /// Does what [`Self::print`] does, and sends long plain output through a pager.
     pub fn page<T: Serialize>(&self, value: &T, plain: impl FnOnce(Out) -> std::io::Result<()>) -> Result<()> {
         if self.json { self.print(value, plain) } else { page(plain) }
     }
+}
+
+/// Escapes the control characters from DEL upwards, which a terminal may obey. JSON escapes the others itself.
+fn escape_high_controls(json: String) -> String {
+    const HIGH_CONTROLS: std::ops::Range<char> = '\x7f'..'\u{a0}';
+    if !json.contains(|c| HIGH_CONTROLS.contains(&c)) {
+        return json;
+    }
+    let mut escaped = String::with_capacity(json.len());
+    for c in json.chars() {
+        if HIGH_CONTROLS.contains(&c) {
+            escaped.push_str(&format!("\\u{:04x}", u32::from(c)));
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped
 }
 
 pub fn print(write: impl FnOnce(Out) -> std::io::Result<()>) -> Result<()> {
@@ -58,7 +71,7 @@ pub fn print(write: impl FnOnce(Out) -> std::io::Result<()>) -> Result<()> {
     Ok(out.flush()?)
 }
 
-/// A reader may stay for hours, so let go of the store first.
+/// Prints through a pager. A reader may stay in it for hours, so the caller must let go of the store first.
 fn page(write: impl FnOnce(Out) -> std::io::Result<()>) -> Result<()> {
     let stdout = std::io::stdout();
     if !stdout.is_terminal() {
@@ -80,7 +93,7 @@ fn raw(bytes: &[u8]) -> Result<()> {
     Ok(out.flush()?)
 }
 
-/// A file's bytes: exact in a pipe, and made safe by `on_terminal` otherwise.
+/// Prints a file's bytes. They are exact in a pipe. On a terminal they are made safe, and `on_terminal` prints them.
 pub fn content(bytes: &[u8], on_terminal: impl FnOnce(Out, &str) -> std::io::Result<()>) -> Result<()> {
     if std::io::stdout().is_terminal() {
         page(|out| on_terminal(out, &text::block(bytes.replace("\r\n", "\n"))))
@@ -89,9 +102,9 @@ pub fn content(bytes: &[u8], on_terminal: impl FnOnce(Out, &str) -> std::io::Res
     }
 }
 
-/// Text with diff lines in it, which is already safe to print.
+/// Colours the diff lines in a text, which must already be safe to print.
 pub fn diff(out: Out, diff: &str) -> std::io::Result<()> {
-    diff.lines().try_for_each(|line| {
+    for line in diff.lines() {
         let style = match line.as_bytes() {
             [b'+', b'+', b'+', b' ', ..]
             | [b'-', b'-', b'-', b' ', ..]
@@ -102,8 +115,9 @@ pub fn diff(out: Out, diff: &str) -> std::io::Result<()> {
             [b'@', ..] => CYAN,
             _ => Style::new(),
         };
-        writeln!(out, "{style}{line}{style:#}")
-    })
+        writeln!(out, "{style}{line}{style:#}")?;
+    }
+    Ok(())
 }
 
 pub fn warn(warning: impl Display) {

@@ -11,7 +11,7 @@ use crate::rules::text;
 const PNPM_STORE: [&str; 2] = ["pnpm_config_store_dir", "npm_config_store_dir"];
 const UV_MODE: &str = "UV_LINK_MODE";
 
-/// What one of them needs on the mount.
+/// What one package manager needs in order to work on the mount.
 pub struct Need {
     pub variables: Vec<(&'static str, OsString)>,
     pub trouble: &'static str,
@@ -26,13 +26,20 @@ fn own_folder(name: &str, default: &str) -> PathBuf {
     variable(name).map_or_else(|| std::env::home_dir().unwrap_or_default().join(default), PathBuf::from)
 }
 
+/// Whether a line in any of the files starts with one of the keys.
 fn any_sets(files: &[PathBuf], keys: &[&str]) -> bool {
-    let sets = |line: &[u8]| keys.iter().any(|key| line.trim_ascii_start().starts_with(key.as_bytes()));
-    files.iter().filter_map(|file| std::fs::read(file).ok()).any(|text| text.lines().any(sets))
+    for file in files {
+        let Ok(text) = std::fs::read(file) else { continue };
+        if text.lines().any(|line| keys.iter().any(|key| line.trim_ascii_start().starts_with_str(key))) {
+            return true;
+        }
+    }
+    false
 }
 
 fn pnpm(root: &Path) -> Option<Need> {
-    let (own, home) = (own_folder("XDG_CONFIG_HOME", ".config").join("pnpm"), std::env::home_dir().unwrap_or_default());
+    let own = own_folder("XDG_CONFIG_HOME", ".config").join("pnpm");
+    let home = std::env::home_dir().unwrap_or_default();
     let files = [
         own.join("rc"),
         own.join("config.yaml"),
@@ -46,23 +53,30 @@ fn pnpm(root: &Path) -> Option<Need> {
     {
         return None;
     }
-    // In YAML or in JSON, with a folder for the store's version at its end.
-    let installed = std::fs::read(root.join("node_modules/.modules.yaml")).unwrap_or_default();
-    let recorded = installed.lines().find_map(|line| {
-        let value = line.trim_ascii().trim_start_with(|c| c == '"').strip_prefix(b"storeDir")?.split_once_str(":")?.1;
-        value.trim_with(|c| " \"',".contains(c)).to_path().ok()?.parent().map(Path::to_owned)
-    });
-    let usual = || {
-        variable("PNPM_HOME")
-            .map_or_else(|| own_folder("XDG_DATA_HOME", ".local/share").join("pnpm"), PathBuf::from)
-            .join("store")
-    };
-    let store = recorded.unwrap_or_else(usual).into_os_string();
+    let store = installed_pnpm_store(root).unwrap_or_else(default_pnpm_store).into_os_string();
     Some(Need {
         trouble: "pnpm would start a second store inside the checkout, and refuse to add to what is installed",
         fix: format!("pnpm config set --global store-dir {}", text::shell_word(store.as_encoded_bytes())),
         variables: PNPM_STORE.map(|name| (name, store.clone())).into(),
     })
+}
+
+/// Returns the store that the installed packages came from. pnpm records it in YAML or in JSON, with a folder for the
+/// store's version at its end.
+fn installed_pnpm_store(root: &Path) -> Option<PathBuf> {
+    let record = std::fs::read(root.join("node_modules/.modules.yaml")).ok()?;
+    record.lines().find_map(|line| {
+        let after_key = line.trim_ascii().trim_start_with(|c| c == '"').strip_prefix(b"storeDir")?;
+        let (_, value) = after_key.split_once_str(":")?;
+        value.trim_with(|c| " \"',".contains(c)).to_path().ok()?.parent().map(Path::to_owned)
+    })
+}
+
+fn default_pnpm_store() -> PathBuf {
+    match variable("PNPM_HOME") {
+        Some(home) => PathBuf::from(home).join("store"),
+        None => own_folder("XDG_DATA_HOME", ".local/share").join("pnpm/store"),
+    }
 }
 
 fn uv(root: &Path) -> Option<Need> {
@@ -71,14 +85,17 @@ fn uv(root: &Path) -> Option<Need> {
         root.join("uv.toml"),
         root.join("pyproject.toml"),
     ];
-    (root.join("uv.lock").exists() && variable(UV_MODE).is_none() && !any_sets(&files, &["link-mode"])).then(|| Need {
+    if !root.join("uv.lock").exists() || variable(UV_MODE).is_some() || any_sets(&files, &["link-mode"]) {
+        return None;
+    }
+    Some(Need {
         variables: vec![(UV_MODE, "copy".into())],
         trouble: "uv would warn at each install that it can't link files from its cache",
         fix: format!("export {UV_MODE}=copy"),
     })
 }
 
-/// For the package managers that the project uses, and that aren't set up for it yet.
+/// Returns the needs of the package managers that the project uses and that aren't set up for the mount yet.
 pub fn needs(root: &Path) -> impl Iterator<Item = Need> {
     [pnpm(root), uv(root)].into_iter().flatten()
 }

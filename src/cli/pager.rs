@@ -13,7 +13,7 @@ use crate::rules::{Context, Result};
 /// The shell's status for a command that it can't find.
 const NOT_FOUND: i32 = 127;
 
-/// False if `output` is still to be printed: it is short, or there is no pager.
+/// Returns `false` if the caller still has to print `output`, because it is short or there is no pager.
 pub fn show(output: &[u8]) -> Result<bool> {
     let pager = env::var_os("PAGER").unwrap_or_else(|| "less".into());
     if pager.is_empty() || fits(output) {
@@ -27,16 +27,22 @@ pub fn show(output: &[u8]) -> Result<bool> {
         signal_hook::flag::register(signal, Arc::default())?;
     }
     let mut pager = command.stdin(Stdio::piped()).spawn().context("can't start the pager")?;
-    // Quitting before the end is no failure.
-    let _ = pager.stdin.take().map(|mut input| input.write_all(output));
+    if let Some(mut input) = pager.stdin.take() {
+        // Quitting before the end is no failure.
+        let _ = input.write_all(output);
+    }
     Ok(pager.wait()?.code() != Some(NOT_FOUND))
 }
 
 fn fits(output: &[u8]) -> bool {
     let (Width(columns), Height(rows)) = terminal_size().unwrap_or((Width(80), Height(24)));
-    let height = |line| {
+    let mut height = 0;
+    for line in output.split(|&byte| byte == b'\n') {
         let length: usize = anstream::adapter::strip_bytes(line).map(<[u8]>::len).sum();
-        length.div_ceil(columns.into()).max(1)
-    };
-    output.split(|&byte| byte == b'\n').take(usize::from(rows) + 1).map(height).sum::<usize>() <= rows.into()
+        height += length.div_ceil(columns.into()).max(1);
+        if height > usize::from(rows) {
+            return false;
+        }
+    }
+    true
 }

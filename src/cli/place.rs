@@ -53,7 +53,7 @@ impl Place {
         Ok(Self { checkout: Checkout::discover(&folder)?, folder })
     }
 
-    /// For the commands that mount, and so may clear a dead mount.
+    /// Does what [`Self::at`] does, but clears a dead mount first. This is for the commands that mount.
     pub fn revived(folder: Option<&Path>) -> Result<Self> {
         match daemon::trouble_above(&Self::absolute(folder)?) {
             Some((root, Trouble::Dead)) => daemon::clear_dead(&root)?,
@@ -78,7 +78,7 @@ impl Place {
         matches!(daemon::state(&self.checkout.root), MountState::Serving { .. })
     }
 
-    /// The pid of the one that serves the mount now.
+    /// Returns the pid of the daemon that serves the mount now.
     pub fn daemon(&self) -> Option<u32> {
         let MountState::Serving { founder } = daemon::state(&self.checkout.root) else { return None };
         Some(Store::recorded(&self.checkout).map_or(founder, |store| Record::of(&store).serving(founder)))
@@ -86,7 +86,9 @@ impl Place {
 
     pub fn config(&self) -> Result<Config> {
         let (config, warnings) = Config::load(&self.checkout.root)?;
-        warnings.iter().for_each(out::warn);
+        for warning in &warnings {
+            out::warn(warning);
+        }
         Ok(config)
     }
 
@@ -97,27 +99,30 @@ impl Place {
         })
     }
 
-    /// `None` for a checkout that has never been mounted or initialised.
+    /// Returns `None` for a checkout that has never been mounted or initialised.
     pub fn client_if_used(&self) -> Result<Option<Client>> {
-        let control = || self.is_mounted().then(|| Client::control(&self.checkout.root));
-        if let Some(client) = control() {
-            return Ok(Some(client));
+        if self.is_mounted() {
+            return Ok(Some(Client::control(&self.checkout.root)));
         }
-        // A daemon that is starting has the turn, and will never let go of the store.
+        // A daemon that is starting has the turn, and will never let go of the store. So wait for it, and look again.
         let _turn = daemon::take_turn(&self.checkout.root);
-        if let Some(client) = control() {
-            return Ok(Some(client));
+        if self.is_mounted() {
+            return Ok(Some(Client::control(&self.checkout.root)));
         }
-        Store::find(&self.checkout)?.map(|store| self.open(self.config()?, store)).transpose().map_err(sandbox::explain)
+        let Some(store) = Store::find(&self.checkout)? else { return Ok(None) };
+        let client = self.config().and_then(|config| self.open(config, store)).map_err(sandbox::explain)?;
+        Ok(Some(client))
     }
 
-    /// For a command's later requests, which need no new scan of the checkout.
+    /// Returns a client for a command's later requests, which need no new scan of the checkout.
     pub fn client_again(&self) -> Result<Client> {
-        let store = if !self.is_mounted() { Store::find(&self.checkout)? } else { None };
-        match store {
-            Some(store) => Live::open(&self.checkout, Config::load(&self.checkout.root)?.0, store).map(Client::Local),
-            None => self.client(),
+        if !self.is_mounted()
+            && let Some(store) = Store::find(&self.checkout)?
+        {
+            let (config, _) = Config::load(&self.checkout.root)?;
+            return Ok(Client::Local(Live::open(&self.checkout, config, store)?));
         }
+        self.client()
     }
 
     pub fn open(&self, config: Config, store: Store) -> Result<Client> {
@@ -130,7 +135,7 @@ impl Place {
         if !self.is_mounted() {
             sandbox::require_outside(&self.checkout.common_dir)?;
         }
-        let _progress = (!options.foreground).then(|| out::progress("Mounting"));
+        let _progress = if options.foreground { None } else { Some(out::progress("Mounting")) };
         daemon::mount(&self.checkout, options)
     }
 
@@ -141,7 +146,7 @@ impl Place {
         Ok(Client::control(&self.checkout.root))
     }
 
-    /// A path as the user typed it. It need not exist any more, and a symlink stands for itself.
+    /// Reads a path as the user typed it. It need not exist any more, and a symlink stands for itself.
     pub fn path(&self, typed: &OsStr) -> Result<RepoPath> {
         let whole = normalize(&self.folder.join(typed));
         let resolved = whole
@@ -150,24 +155,25 @@ impl Place {
             .zip(whole.file_name())
             .map(|(parent, name)| parent.join(name));
         let inside = resolved.iter().chain([&whole]).find_map(|path| path.strip_prefix(&self.checkout.root).ok());
-        let outside = || {
-            Error::new(format!("{} is outside the checkout", text::line(typed.as_bytes())))
-                .hint(format!("Name a path under {}.", self.checkout.root.display()))
+        let Some(inside) = inside else {
+            return Err(Error::new(format!("{} is outside the checkout", text::line(typed.as_bytes())))
+                .hint(format!("Name a path under {}.", self.checkout.root.display())));
         };
-        RepoPath::new(inside.ok_or_else(outside)?.as_os_str().as_bytes())
+        RepoPath::new(inside.as_os_str().as_bytes())
     }
 
     pub fn optional_path(&self, typed: Option<&OsStr>) -> Result<Option<RepoPath>> {
         typed.map(|typed| self.path(typed)).transpose()
     }
 
-    /// `PATH@REV` or `PATH:LINE`. A file that has the whole of it for a name comes first.
+    /// Reads `PATH@REV` or `PATH:LINE`. If a file has the whole text for its name, that file is meant.
     pub fn numbered_path<N: std::str::FromStr>(&self, typed: &OsStr, sign: &str) -> Result<(RepoPath, Option<N>)> {
-        let split =
-            typed.as_bytes().rsplit_once_str(sign).filter(|_| self.folder.join(typed).symlink_metadata().is_err());
-        let Some((path, number)) = split.filter(|(_, number)| !number.contains(&b'/')) else {
+        let Some((path, number)) = typed.as_bytes().rsplit_once_str(sign) else {
             return Ok((self.path(typed)?, None));
         };
+        if self.folder.join(typed).symlink_metadata().is_ok() || number.contains(&b'/') {
+            return Ok((self.path(typed)?, None));
+        }
         match number.to_str().ok().and_then(|number| number.parse().ok()) {
             Some(number) => Ok((self.path(OsStr::from_bytes(path))?, Some(number))),
             None if self.folder.join(OsStr::from_bytes(path)).is_file() => {

@@ -33,7 +33,10 @@ impl Release {
             if released.is_empty() {
                 writeln!(out, "There was no region to release.")?;
             }
-            released.iter().try_for_each(|file| writeln!(out, "Released {}'s lines in {}.", file.session, file.path))
+            for file in &released {
+                writeln!(out, "Released {}'s lines in {}.", file.session, file.path)?;
+            }
+            Ok(())
         })
     }
 }

@@ -3,7 +3,7 @@ use std::io::Read;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 
-use super::bisect::culprit;
+use super::bisect;
 use super::errors;
 use super::out::Format;
 use super::place::Place;
@@ -47,14 +47,21 @@ impl Report {
             stdin.set_limit(MAX_SKIPPED);
             let _ = std::io::copy(&mut stdin, &mut std::io::sink());
         } else {
-            let failed =
-                || [OsStr::new("this fails:"), self.command.as_deref().unwrap_or_default()].join(OsStr::new(" "));
-            output = [vec![self.text.unwrap_or_else(failed)], self.more].concat().join(OsStr::new(" ")).into_vec();
+            let mut words = match self.text {
+                Some(text) => vec![text],
+                None => vec!["this fails:".into(), self.command.clone().unwrap_or_default()],
+            };
+            words.extend(self.more);
+            output = words.join(OsStr::new(" ")).into_vec();
             output.truncate(text::MAX_TEXT_BYTES);
         }
-        let bisected = self.command.clone().filter(|_| self.bisect);
-        let found = bisected.map(|command| culprit(&place, Since::Commit, &["sh".into(), "-c".into(), command]));
-        let culprit = found.transpose()?.map(|it| (it.session, format!("{}@{}", it.path, it.rev)));
+        let mut culprit = None;
+        if self.bisect
+            && let Some(command) = &self.command
+        {
+            let found = bisect::culprit(&place, Since::Commit, &["sh".into(), "-c".into(), command.clone()])?;
+            culprit = Some((found.session, format!("{}@{}", found.path, found.rev)));
+        }
         let command = self.command.map(|command| command.to_string_lossy().into_owned());
         let request = report::Report {
             output,
@@ -82,7 +89,7 @@ impl Report {
     }
 }
 
-/// go prints paths under `PWD`, symlinks and all.
+/// Returns the checkout's root as the shell spells it. Go prints paths under `PWD`, symlinks and all.
 fn shells_root(place: &Place) -> Option<Vec<u8>> {
     let folder = PathBuf::from(std::env::var_os("PWD")?);
     let root = folder.ancestors().find(|above| above.canonicalize().is_ok_and(|real| real == place.checkout.root))?;

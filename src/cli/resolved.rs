@@ -22,12 +22,17 @@ impl Resolved {
     pub fn run(self) -> Result<()> {
         let left = Place::here()?.client()?.ask(Resolve { all: self.all, session: self.session })?;
         self.format.print(&left, |out| {
-            left.resolved.iter().try_for_each(|error| writeln!(out, "Error {} is resolved.", error.id.0))?;
+            for error in &left.resolved {
+                writeln!(out, "Error {} is resolved.", error.id.0)?;
+            }
             if left.open.is_empty() {
                 return writeln!(out, "No error is open, and everyone can write.");
             }
             writeln!(out, "The line stays stopped for:")?;
-            left.open.iter().try_for_each(|error| errors::describe(out, error))
+            for error in &left.open {
+                errors::describe(out, error)?;
+            }
+            Ok(())
         })
     }
 }

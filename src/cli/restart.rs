@@ -19,7 +19,9 @@ pub struct Restart {
 impl Restart {
     pub fn run(self) -> Result<()> {
         let folder = Place::absolute(self.dir.as_deref())?;
-        if daemon::mounts_above(&folder).last().map_or(Ok(false), |root| daemon::replace_hung(root))? {
+        if let Some(root) = daemon::mounts_above(&folder).last()
+            && daemon::replace_hung(root)?
+        {
             out::warn("the daemon wasn't answering, and was killed");
         }
         let place = Place::at(Some(&folder))?;

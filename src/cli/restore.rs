@@ -57,11 +57,15 @@ struct Listed {
 impl Restore {
     pub fn run(self) -> Result<()> {
         let place = Place::here()?;
-        let typed = self.path.as_deref().map(|typed| place.numbered_path(typed, "@")).transpose()?;
-        let (path, rev) = typed.unwrap_or((RepoPath::root(), None));
+        let (path, rev) = match &self.path {
+            Some(typed) => place.numbered_path(typed, "@")?,
+            None => (RepoPath::root(), None),
+        };
         let client = place.client()?;
+        if self.list {
+            return self.list(client.ask(Deleted(path))?);
+        }
         let changed = match rev {
-            _ if self.list => return self.list(client.ask(Deleted(path))?),
             Some(_) if self.copy.is_some() => {
                 return Err(Error::usage("a revision and --copy can't both be given").hint("Leave one of them out."));
             }
@@ -111,10 +115,10 @@ impl Restore {
         let chosen = match (copies.get(path), self.copy) {
             (Some(copies), None) => vec![latest(copies)],
             (None, None) => missing(root, &copies)?,
-            (copies, Some(number)) => {
-                let copy = copies.zip(number.checked_sub(1)).and_then(|(copies, index)| copies.get(index));
-                let unknown = Error::usage(format!("there is no copy {number} of {path}"));
-                vec![*copy.ok_or(unknown.hint(format!("To see them: ortak restore --list {}", path.quoted())))?]
+            (Some(copies), Some(number)) if (1..=copies.len()).contains(&number) => vec![copies[number - 1]],
+            (_, Some(number)) => {
+                return Err(Error::usage(format!("there is no copy {number} of {path}"))
+                    .hint(format!("To see them: ortak restore --list {}", path.quoted())));
             }
         };
         let mut changed = Vec::new();
@@ -136,7 +140,7 @@ fn by_path(copies: &[Kept]) -> BTreeMap<&RepoPath, Vec<&Kept>> {
     paths
 }
 
-/// What an earlier `restore` displaced is passed over, so that running it twice does no harm.
+/// Picks the latest copy. What an earlier `restore` displaced is passed over, so that running it twice does no harm.
 fn latest<'a>(copies: &[&'a Kept]) -> &'a Kept {
     copies.iter().find(|copy| copy.cause != Cause::Displaced).unwrap_or(&copies[0])
 }
@@ -150,7 +154,9 @@ fn missing<'a>(root: &Path, copies: &BTreeMap<&RepoPath, Vec<&'a Kept>>) -> Resu
     let logs: BTreeSet<_> = copies.keys().map(|path| kept::beside(path, "-wal")).collect();
     let files = copies.iter().filter(|(path, _)| !logs.contains(**path)).map(|(_, copies)| latest(copies));
     let (taken, missing): (Vec<_>, Vec<_>) = files.partition(|copy| is_there(root, &copy.path));
-    if let (Some(first), []) = (taken.first(), &missing[..]) {
+    if missing.is_empty()
+        && let Some(first) = taken.first()
+    {
         let hint = format!("To replace it with its copy: ortak restore {}", first.path.quoted());
         return Err(Error::new(format!("there is a file at {} again", first.path)).hint(hint));
     }
@@ -180,11 +186,11 @@ fn put_back(root: &Path, client: &Client, copy: &Kept) -> Result<()> {
     }
 }
 
-/// It appears whole or not at all.
+/// Writes a kept copy to a path, where it appears whole or not at all.
 fn write(place: &Path, copy: &Kept) -> Result<()> {
     let folder = place.parent().unwrap_or(place);
     fs::create_dir_all(folder)?;
-    // Under an editor's name for a swap file, which is never journaled.
+    // It is first written under an editor's name for a swap file, which is never journaled.
     let mut builder = tempfile::Builder::new();
     builder.prefix(".").suffix(".swp");
     let written = if copy.found.is_symlink() {

@@ -21,7 +21,8 @@ pub struct Retry {
 impl Retry {
     pub fn run(self) -> Result<()> {
         let place = Place::here()?;
-        let (path, client) = (place.optional_path(self.path.as_deref())?, place.client()?);
+        let path = place.optional_path(self.path.as_deref())?;
+        let client = place.client()?;
         let retried = client.ask_to_change(queries::Retry { path })?;
         self.format.print(&retried, |out| if retried.conflicts { Ok(()) } else { out::diff(out, &retried.report) })?;
         if !retried.conflicts {

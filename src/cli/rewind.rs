@@ -31,10 +31,12 @@ pub struct Rewind {
 impl Rewind {
     pub fn run(self) -> Result<()> {
         let Self { count, forward, prompt, session, preview, as_of } = self;
-        let (place, dry_run) = (Place::here()?, preview.dry_run);
-        let (way, heading, if_none) = match forward {
-            true => (Way::Forward, "Forward over", "There is nothing to go forward to."),
-            false => (Way::Back, "Back over", "There is nothing to rewind."),
+        let place = Place::here()?;
+        let dry_run = preview.dry_run;
+        let way = if forward { Way::Forward } else { Way::Back };
+        let (heading, if_none) = match way {
+            Way::Forward => ("Forward over", "There is nothing to go forward to."),
+            Way::Back => ("Back over", "There is nothing to rewind."),
         };
         let rewind = takeback::Rewind { session, count, way, by_prompt: prompt, dry_run, as_of: as_of.time() };
         let rewound = place.client()?.ask_to_change(rewind)?;

@@ -19,30 +19,31 @@ impl Sessions {
             if sessions.is_empty() {
                 writeln!(out, "No agent has worked here yet. Start one with: ortak run NAME -- COMMAND")?;
             }
-            let under = |parent: Option<&String>, depth| {
-                sessions
-                    .iter()
-                    .rev()
-                    .filter(|session| session.parent.as_ref() == parent)
-                    .map(|session| (session, depth))
-                    .collect::<Vec<_>>()
-            };
-            let mut left = under(None, 0);
+            let mut left = children(&sessions, None, 0);
             while let Some((session, depth)) = left.pop() {
-                let lines = session
-                    .unpublished_lines
-                    .filter(|&lines| lines > 0)
-                    .map(|lines| format!("  [{} unpublished]", text::count(lines, "line")))
-                    .unwrap_or_default();
+                let lines = match session.unpublished_lines {
+                    Some(0) | None => String::new(),
+                    Some(lines) => format!("  [{} unpublished]", text::count(lines, "line")),
+                };
                 writeln!(out, "{}{}{DIM}{lines}{DIM:#}", "  ".repeat(depth), summary(session))?;
-                left.extend(under(Some(&session.name), depth + 1));
+                left.extend(children(&sessions, Some(&session.name), depth + 1));
             }
             Ok(())
         })
     }
 }
 
-/// "alice (active, claude, seen 5 s ago): fix the port"
+/// Returns the sessions under a parent, each with its depth in the tree. The oldest is last, so that a stack pops it first.
+fn children<'a>(sessions: &'a [SessionInfo], parent: Option<&str>, depth: usize) -> Vec<(&'a SessionInfo, usize)> {
+    sessions
+        .iter()
+        .rev()
+        .filter(|session| session.parent.as_deref() == parent)
+        .map(|session| (session, depth))
+        .collect()
+}
+
+/// Describes a session in one line, such as "alice (active, claude, seen 5 s ago): fix the port".
 pub fn summary(session: &SessionInfo) -> String {
     let harness = session.harness.as_ref().map(|harness| format!(", {harness}")).unwrap_or_default();
     let details = match &session.name[..] {

@@ -29,7 +29,7 @@ pub struct Setup {
 
 impl Setup {
     pub fn run(self) -> Result<ExitCode> {
-        let place = self.project.then(Place::here).transpose()?;
+        let place = if self.project { Some(Place::here()?) } else { None };
         let root = place.as_ref().map(|place| place.checkout.root.as_path());
         let harnesses = match self.harness {
             Some(harness) => vec![harness],
@@ -62,7 +62,8 @@ impl Setup {
             (true, true) => "removed ortak's hooks from",
             (true, false) => "there are no hooks of ortak's in",
         };
-        let (title, file) = (harness.title(), text::line(change.file.as_os_str().as_encoded_bytes()));
+        let title = harness.title();
+        let file = text::line(change.file.as_os_str().as_encoded_bytes());
         out::say(format_args!("{title}: {done} {file}"))?;
         if self.remove {
             return Ok(());
@@ -83,29 +84,29 @@ impl Setup {
     }
 }
 
-/// A line for each harness that is at work in the checkout with no hooks.
+/// Returns a line for each harness that is at work in the checkout with no hooks.
 pub fn missing_hooks(root: &Path, overview: &Overview) -> Vec<String> {
     let running = caller::running_harnesses(root);
-    let describe = |harness: Harness| {
-        let its = overview.sessions.iter().filter(|work| {
+    let mut lines = Vec::new();
+    for harness in Harness::ALL {
+        let sessions = overview.sessions.iter().filter(|work| {
             work.session.state != SessionState::Ended && work.session.harness.as_deref() == Some(harness.name())
         });
-        let (unheard, hooked): (Vec<_>, Vec<_>) = its.partition(|work| work.session.hooks == Hooks::Unheard);
-        if unheard.is_empty() && !(hooked.is_empty() && running.contains(&harness)) {
-            return None;
+        let (unheard, hooked): (Vec<_>, Vec<_>) = sessions.partition(|work| work.session.hooks == Hooks::Unheard);
+        let runs_unhooked = hooked.is_empty() && running.contains(&harness);
+        if unheard.is_empty() && !runs_unhooked {
+            continue;
         }
         let fix = match harness::check(harness, Some(root)).problem {
             Some(problem) => format!("{}, then restart it", problem.fix),
-            // Hooks are first called at a prompt, and always before an edit.
-            None if unheard.iter().all(|work| work.files.is_empty()) => return None,
+            // Hooks are first called at a prompt, and always before an edit. So until an edit, silence means nothing.
+            None if unheard.iter().all(|work| work.files.is_empty()) => continue,
             None => "restart it, with its hooks turned on".to_owned(),
         };
         let names: Vec<_> = unheard.iter().map(|work| &work.session.name[..]).collect();
         let who = if names.is_empty() { String::new() } else { format!(" ({})", text::clip(&names.join(", "), 200)) };
-        Some(format!(
-            "{}{who} has no hooks, so its model won't hear why an edit is refused. Fix: {fix}.",
-            harness.title()
-        ))
-    };
-    Harness::ALL.into_iter().filter_map(describe).collect()
+        let title = harness.title();
+        lines.push(format!("{title}{who} has no hooks, so its model won't hear why an edit is refused. Fix: {fix}."));
+    }
+    lines
 }

@@ -30,7 +30,7 @@ impl Ui {
         // As with any command, what changed while unmounted lands first.
         let starter = place.client_if_used()?.map(|client| client.ask(WhoAmI)).transpose()?;
         let agent = starter.filter(SessionInfo::is_agent).map(|session| session.name);
-        // From inside, this process and the browser would keep a daemon alive after its unmount.
+        // Leave the checkout, or this process and the browser would keep a daemon alive after its unmount.
         std::env::set_current_dir("/")?;
         let server = Server::bind(place.checkout, self.port.unwrap_or(0), !self.read_only, agent)?;
         out::say(server.address())?;
@@ -45,7 +45,7 @@ impl Ui {
 fn open(address: &str) {
     use std::os::unix::process::CommandExt;
     let mut opener = Command::new("xdg-open");
-    // In a group of its own, or Ctrl-C here would close the browser too.
+    // The browser gets a process group of its own, or Ctrl-C here would close it too.
     opener.arg(address).process_group(0).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     if !opener.status().is_ok_and(|status| status.success()) {
         out::warn("xdg-open didn't start a browser. Open the address above yourself.");

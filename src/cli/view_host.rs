@@ -40,14 +40,18 @@ pub struct CommitHook {
 
 fn some_of(paths: &[RepoPath]) -> String {
     let named: Vec<_> = paths.iter().take(MAX_NAMED).map(ToString::to_string).collect();
-    let more = (paths.len() > MAX_NAMED).then(|| format!(" and {}", text::count(paths.len() - MAX_NAMED, "more file")));
-    named.join(", ") + &more.unwrap_or_default()
+    let named = named.join(", ");
+    if paths.len() <= MAX_NAMED {
+        return named;
+    }
+    format!("{named} and {}", text::count(paths.len() - MAX_NAMED, "more file"))
 }
 
 impl ViewHost {
     pub fn run(self) -> Result<ExitCode> {
         let job = Job::receive(self.descriptor)?;
-        let (root, fate) = (PathBuf::from(&job.root), job.fate.clone());
+        let root = PathBuf::from(&job.root);
+        let fate = job.fate.clone();
         let Ending { status, dropped, kept } =
             match host::run(job, || Place::at(Some(&root))?.client(), |it| out::warn(it)) {
                 Ok(ending) => ending,
@@ -94,7 +98,8 @@ impl CommitHook {
         let place = Place::here()?;
         let index =
             std::env::var_os("GIT_INDEX_FILE").map_or(place.checkout.git_dir.join("index"), |it| place.folder.join(it));
-        let (survey, connect) = (survey_for_view(place.client()?, None)?, || place.client_again());
+        let survey = survey_for_view(place.client()?, None)?;
+        let connect = || place.client_again();
         let view = Composer::new(&place.checkout, &survey, &connect)?.of_staged(&place.checkout, &index)?;
         let job = Job::new(view, &place.checkout.root, &place.folder, self.words, Fate::FixCommit(index.into()));
         job.launch(|host| {

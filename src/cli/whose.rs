@@ -11,7 +11,7 @@ pub struct Whose {
 }
 
 impl Whose {
-    /// `None` for the caller's own.
+    /// Returns `None` if the command is about the caller's own session.
     pub fn name(self) -> Option<String> {
         self.name.or(self.session)
     }

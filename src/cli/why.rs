@@ -23,20 +23,27 @@ impl Why {
     pub fn run(self) -> Result<()> {
         let place = Place::here()?;
         let (path, line) = place.numbered_path(&self.path, ":")?;
-        let note = Some(self.text.join(" ")).filter(|note| !note.trim().is_empty());
+        let words = self.text.join(" ");
+        let note = if words.trim().is_empty() { None } else { Some(words) };
         let noted = note.is_some();
         let events = place.client()?.ask(why::Why { path, line, note })?;
-        self.format.page(&events, |out| match &events[..] {
-            _ if noted => writeln!(out, "Noted."),
-            [] => writeln!(out, "It is as ortak first found it. `git log` and `git blame` go further back."),
-            events => events.iter().try_for_each(|event| print(out, event)),
+        self.format.page(&events, |out| {
+            if noted {
+                return writeln!(out, "Noted.");
+            }
+            if events.is_empty() {
+                writeln!(out, "It is as ortak first found it. `git log` and `git blame` go further back.")?;
+            }
+            for event in &events {
+                print(out, event)?;
+            }
+            Ok(())
         })
     }
 }
 
 fn print(out: Out, event: &Event) -> std::io::Result<()> {
     let Event { time, session, .. } = event;
-    let indented = |words: &str| text::block(words.trim_end()).replace('\n', "\n    ");
     let note = event.note.as_deref().map(indented);
     write!(out, "{DIM}{time}{DIM:#} {BOLD}{session}{BOLD:#} ")?;
     match (event.kind, event.op.zip(event.rev)) {
@@ -46,14 +53,20 @@ fn print(out: Out, event: &Event) -> std::io::Result<()> {
         (EventKind::Refusal, _) => writeln!(out, "was refused ({})", note.unwrap_or_default())?,
         _ => return writeln!(out, "noted: {}", note.unwrap_or_default()),
     }
-    event
-        .intent
-        .iter()
-        .filter(|&intent| Some(intent) != event.note.as_ref())
-        .try_for_each(|intent| writeln!(out, "    working on: {}", indented(intent)))?;
-    event
-        .command
-        .iter()
-        .try_for_each(|command| writeln!(out, "    {DIM}$ {}{DIM:#}", text::clip(&text::line(command), 300)))?;
-    event.text.iter().try_for_each(|line| writeln!(out, "    | {line}"))
+    if let Some(intent) = &event.intent
+        && event.intent != event.note
+    {
+        writeln!(out, "    working on: {}", indented(intent))?;
+    }
+    if let Some(command) = &event.command {
+        writeln!(out, "    {DIM}$ {}{DIM:#}", text::clip(&text::line(command), 300))?;
+    }
+    if let Some(line) = &event.text {
+        writeln!(out, "    | {line}")?;
+    }
+    Ok(())
+}
+
+fn indented(words: &str) -> String {
+    text::block(words.trim_end()).replace('\n', "\n    ")
 }

@@ -9,12 +9,12 @@ use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxReference, SyntaxSet
 
 use crate::rules::RepoPath;
 
-/// The lines that remain after this stay plain.
+/// Once a file has taken this long, the rest of its lines stay plain.
 const BUDGET: Duration = Duration::from_secs(2);
 
 static SYNTAXES: LazyLock<SyntaxSet> = LazyLock::new(two_face::syntax::extra_newlines);
 
-/// The first that matches a scope gives its class.
+/// The first of these that matches a scope gives its class.
 static CLASSES: LazyLock<Vec<(Scope, &str)>> = LazyLock::new(|| {
     let classes = [
         ("comment", "c"),
@@ -41,16 +41,18 @@ pub struct Highlighter {
 impl Highlighter {
     pub fn new(path: &RepoPath) -> Self {
         let name = String::from_utf8_lossy(path.name());
-        let by = |ending| SYNTAXES.find_syntax_by_extension(ending);
-        Self { syntax: by(&name).or_else(|| by(name.rsplit('.').next()?)), state: None, start: Instant::now() }
+        let extension = name.rsplit('.').next().unwrap_or_default();
+        // Some languages are known by a whole name, such as `Makefile`.
+        let syntax = SYNTAXES.find_syntax_by_extension(&name).or_else(|| SYNTAXES.find_syntax_by_extension(extension));
+        Self { syntax, state: None, start: Instant::now() }
     }
 
-    /// For where lines have been left out.
+    /// Forgets the lines so far. Call this where lines have been left out.
     pub fn restart(&mut self) {
         self.state = None;
     }
 
-    /// For lines that are no part of what follows, such as removed ones.
+    /// Returns a copy for lines that are no part of what follows, such as removed ones.
     pub fn fork(&self) -> Self {
         Self { state: self.state.clone(), ..*self }
     }
@@ -60,15 +62,16 @@ impl Highlighter {
     }
 
     fn tokens(&mut self, line: &str) -> Option<Markup> {
-        let syntax = self.syntax.filter(|_| self.start.elapsed() < BUDGET)?;
+        let syntax = self.syntax?;
+        if self.start.elapsed() >= BUDGET {
+            return None;
+        }
         let (parser, stack) = self.state.get_or_insert_with(|| (ParseState::new(syntax), ScopeStack::new()));
         let operations = parser.parse_line(line, &SYNTAXES).ok()?;
         let mut tokens: Vec<(&str, String)> = Vec::new();
         for (text, operation) in ScopeRegionIterator::new(&operations, line) {
             stack.apply(operation).ok()?;
-            let class_of =
-                |&scope| CLASSES.iter().find(|(prefix, _)| prefix.is_prefix_of(scope)).map(|(_, class)| *class);
-            let class = stack.as_slice().iter().rev().find_map(class_of).unwrap_or_default();
+            let class = stack.as_slice().iter().rev().copied().find_map(class_of).unwrap_or_default();
             match (text.trim_end_matches('\n'), tokens.last_mut()) {
                 ("", _) => {}
                 (text, Some((last, token))) if *last == class => token.push_str(text),
@@ -81,6 +84,10 @@ impl Highlighter {
             }
         })
     }
+}
+
+fn class_of(scope: Scope) -> Option<&'static str> {
+    CLASSES.iter().find(|(prefix, _)| prefix.is_prefix_of(scope)).map(|(_, class)| *class)
 }
 
 #[cfg(test)]

@@ -21,13 +21,17 @@ impl Link {
         Self { page: page.to_owned(), values: BTreeMap::new() }
     }
 
-    /// An empty value is none, as a form's blank field is.
+    /// Reads a query string. An empty value counts as none, as a form's blank field does.
     pub fn parse(page: &str, query: &str) -> Self {
-        let pairs = query.split('&').filter_map(|pair| pair.split_once('='));
-        let is_word = |key: &str| key.bytes().all(|byte| byte.is_ascii_lowercase());
-        pairs.filter(|(key, _)| is_word(key)).fold(Self::to(page), |link, (key, value)| {
-            link.with(key, percent_decode_str(&value.replace('+', " ")).collect::<Vec<_>>())
-        })
+        let mut link = Self::to(page);
+        for pair in query.split('&') {
+            if let Some((key, value)) = pair.split_once('=')
+                && key.bytes().all(|byte| byte.is_ascii_lowercase())
+            {
+                link = link.with(key, percent_decode_str(&value.replace('+', " ")).collect::<Vec<_>>());
+            }
+        }
+        link
     }
 
     #[must_use]
@@ -53,7 +57,7 @@ impl Link {
         self.values.get(key).cloned()
     }
 
-    /// `None` also for a value that is no path in the checkout.
+    /// Returns `None` also for a value that is no path in the checkout.
     pub fn path(&self, key: &str) -> Option<RepoPath> {
         RepoPath::new(self.bytes(key)?).ok()
     }
@@ -63,28 +67,32 @@ impl Link {
     }
 
     pub fn read<T>(&self, key: &str, read: impl FnOnce(&str) -> Option<T>) -> Result<Option<T>> {
-        let unusable = |value| {
-            Error::usage(format!("there is no {key} \"{}\"", text::clip(&text::line(value), 100)))
-                .hint("Check the address, or choose a view above.")
-        };
-        self.text(key).map(|value| read(&value).ok_or_else(|| unusable(value))).transpose()
+        let Some(value) = self.text(key) else { return Ok(None) };
+        match read(&value) {
+            Some(read) => Ok(Some(read)),
+            None => Err(Error::usage(format!("there is no {key} \"{}\"", text::clip(&text::line(value), 100)))
+                .hint("Check the address, or choose a view above.")),
+        }
     }
 }
 
-/// For an address that nobody can guess.
+/// Makes a random text, for an address that nobody can guess.
 pub fn secret() -> Result<String> {
     let mut bytes = [0; 16];
     getrandom::fill(&mut bytes).map_err(|error| Error::new(format!("can't make a random token: {error}")))?;
     Ok(hex::encode(bytes))
 }
 
-/// Relative, so that it keeps the token in front.
+/// The address is relative, so that the browser keeps the token in front of it.
 impl fmt::Display for Link {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "./{}", self.page)?;
-        self.values.iter().enumerate().try_for_each(|(index, (key, value))| {
-            write!(f, "{}{key}={}", if index == 0 { '?' } else { '&' }, percent_encode(value, ESCAPED))
-        })
+        let mut separator = '?';
+        for (key, value) in &self.values {
+            write!(f, "{separator}{key}={}", percent_encode(value, ESCAPED))?;
+            separator = '&';
+        }
+        Ok(())
     }
 }
 

@@ -7,7 +7,7 @@ use maud::Markup;
 
 use super::actions::Actions;
 use super::link::Link;
-use super::source::{Health, Source, hung};
+use super::source::{Condition, Health, Source, hung};
 use super::views::{self, Frame};
 use crate::rules::{Error, Result};
 
@@ -25,14 +25,13 @@ pub struct Site {
 }
 
 impl Site {
-    /// `is_first_screen` when the browser is loading a page, and its script can come back for more.
+    /// Answers a GET. `is_first_screen` says that the browser is loading a page, whose script can come back for more.
     pub fn show(&self, link: &Link, is_first_screen: bool) -> Reply {
-        let asset = |content_type, body: &str| Reply { status: StatusCode::OK, content_type, body: body.to_owned() };
         let view: View = match &link.page[..] {
             "style.css" => return asset("text/css; charset=utf-8", include_str!("assets/style.css")),
             "page.js" => return asset("text/javascript; charset=utf-8", include_str!("assets/page.js")),
             "icon.svg" => return asset("image/svg+xml", include_str!("assets/icon.svg")),
-            "stamp" => return asset("text/plain", &self.source.pulse().1),
+            "stamp" => return asset("text/plain", &self.source.condition().stamp),
             "act" if self.source.can_act => {
                 let actions = Arc::clone(&self.actions);
                 return self.page(link, move |source, link| views::confirmation(source, &actions, link));
@@ -54,10 +53,14 @@ impl Site {
     }
 
     fn page(&self, link: &Link, content: impl FnOnce(&Source, &Link) -> Result<Markup> + Send + 'static) -> Reply {
-        // Taken first, so that a change made during the rendering brings the page back for more.
-        let ((health, stamp), asked) = (self.source.pulse(), link.clone());
-        let content =
-            if health == Health::Hung { Err(hung()) } else { self.source.unless_hung(move |it| content(it, &asked)) };
+        // The stamp is taken first, so that a change made during the rendering brings the page back for more.
+        let Condition { health, stamp } = self.source.condition();
+        let asked = link.clone();
+        let content = if health == Health::Hung {
+            Err(hung())
+        } else {
+            self.source.unless_hung(move |source| content(source, &asked))
+        };
         let (status, content) = match content {
             Ok(content) => (StatusCode::OK, content),
             Err(error) if error.is_usage() => (StatusCode::NOT_FOUND, views::failure(&error, link)),
@@ -66,4 +69,8 @@ impl Site {
         let frame = Frame { link, root: &self.source.checkout.root, health, stamp, can_act: self.source.can_act };
         Reply { status, content_type: "text/html; charset=utf-8", body: frame.around(&content).into_string() }
     }
+}
+
+fn asset(content_type: &'static str, body: &str) -> Reply {
+    Reply { status: StatusCode::OK, content_type, body: body.to_owned() }
 }

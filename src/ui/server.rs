@@ -39,7 +39,8 @@ pub struct Server {
     listener: TcpListener,
     port: u16,
     token: String,
-    /// Leads to the token once. It goes on the browser's command line, which every user can read, so it works only on
+    /// The ticket leads to the token once. It goes on the browser's command line, which every user can read, so it
+    /// works only on
     /// a connection of this user's.
     ticket: String,
     is_ticket_used: AtomicBool,
@@ -78,7 +79,7 @@ impl Server {
             let listener = tokio::net::TcpListener::from_std(server.listener.try_clone()?)?;
             loop {
                 let Ok((stream, peer)) = listener.accept().await else {
-                    // Out of descriptors, until some connection closes.
+                    // The process is out of descriptors, until some connection closes.
                     tokio::time::sleep(Duration::from_millis(100)).await;
                     continue;
                 };
@@ -123,7 +124,9 @@ impl Server {
             }
             None if is_same(path, &self.token) || self.takes_ticket(path, peer) => {
                 let mut response = plain(StatusCode::SEE_OTHER, "");
-                response.headers_mut().extend(format!("/{}/", self.token).parse().map(|to| (header::LOCATION, to)));
+                if let Ok(address) = format!("/{}/", self.token).parse() {
+                    response.headers_mut().insert(header::LOCATION, address);
+                }
                 response
             }
             _ => plain(StatusCode::FORBIDDEN, "Open the address that `ortak ui` printed. Each run has a new one."),
@@ -145,9 +148,16 @@ impl Server {
     }
 }
 
-/// Takes as long wherever the first difference is.
+/// Compares in the same time wherever the first difference is, so that timing gives nothing away.
 fn is_same(given: &str, secret: &str) -> bool {
-    given.len() == secret.len() && given.bytes().zip(secret.bytes()).fold(0, |differs, (a, b)| differs | (a ^ b)) == 0
+    if given.len() != secret.len() {
+        return false;
+    }
+    let mut differences = 0;
+    for (a, b) in given.bytes().zip(secret.bytes()) {
+        differences |= a ^ b;
+    }
+    differences == 0
 }
 
 /// Any other name may be a web site's that resolves to this machine. Any port will do, as after `ssh -L`.
@@ -158,9 +168,9 @@ fn is_loopback(host: &HeaderValue) -> bool {
 
 /// A browser names the origin of every POST, and no page can make it name another's.
 fn is_from_own_page(request: &Parts) -> bool {
-    let [origin, host] =
-        [header::ORIGIN, header::HOST].map(|name| request.headers.get(name).map(HeaderValue::as_bytes));
-    origin.and_then(|origin| origin.strip_prefix(b"http://")).is_some_and(|origin| Some(origin) == host)
+    let Some(origin) = request.headers.get(header::ORIGIN) else { return false };
+    let Some(host) = request.headers.get(header::HOST) else { return false };
+    origin.as_bytes().strip_prefix(b"http://") == Some(host.as_bytes())
 }
 
 fn plain(status: StatusCode, text: &str) -> Response<String> {

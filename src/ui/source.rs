@@ -28,7 +28,7 @@ pub struct Source {
     pub checkout: Checkout,
     /// Whether the page offers actions.
     pub can_act: bool,
-    /// When each look at the mount began that hasn't come back. No more are started while one is overdue.
+    /// The start of each look at the mount that hasn't come back yet. No more are started while one is overdue.
     probes: Mutex<Vec<Instant>>,
 }
 
@@ -36,6 +36,18 @@ pub struct Source {
 pub enum Health {
     Is(MountState),
     Hung,
+}
+
+pub struct Condition {
+    pub health: Health,
+    /// This differs whenever a page might.
+    pub stamp: String,
+}
+
+impl Condition {
+    fn hung() -> Self {
+        Self { health: Health::Hung, stamp: "hung".to_owned() }
+    }
 }
 
 pub fn hung() -> Error {
@@ -48,19 +60,23 @@ impl Source {
         Self { checkout, can_act, probes: Mutex::default() }
     }
 
-    /// With a stamp that differs whenever a page might. It never waits for long.
-    pub fn pulse(self: &Arc<Self>) -> (Health, String) {
-        let (source, began, mut probes) = (Arc::clone(self), Instant::now(), self.probes.lock());
-        let is_hung = probes.iter().any(|probe| probe.elapsed() >= HUNG_AFTER);
-        probes.extend((!is_hung).then_some(began));
+    /// Finds out how the daemon is, and never waits long for it.
+    pub fn condition(self: &Arc<Self>) -> Condition {
+        let began = Instant::now();
+        let mut probes = self.probes.lock();
+        if probes.iter().any(|probe| probe.elapsed() >= HUNG_AFTER) {
+            return Condition::hung();
+        }
+        probes.push(began);
         drop(probes);
-        let probe = move || {
+        let source = Arc::clone(self);
+        let condition = daemon::within(HUNG_AFTER, move || {
             let state = source.state();
             let stamp = source.stamp(state);
             source.probes.lock().retain(|probe| *probe != began);
-            (Health::Is(state), stamp)
-        };
-        (!is_hung).then(|| daemon::within(HUNG_AFTER, probe)).flatten().unwrap_or((Health::Hung, "hung".to_owned()))
+            Condition { health: Health::Is(state), stamp }
+        });
+        condition.unwrap_or_else(Condition::hung)
     }
 
     /// Runs work that may wait for the daemon, and leaves it behind if that hangs.
@@ -68,12 +84,13 @@ impl Source {
         self: &Arc<Self>,
         work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (source, (sender, result)) = (Arc::clone(self), mpsc::channel());
+        let source = Arc::clone(self);
+        let (sender, result) = mpsc::channel();
         std::thread::Builder::new().spawn(move || sender.send(work(&source)).is_ok())?;
         loop {
             match result.recv_timeout(HUNG_AFTER / 4) {
                 Ok(result) => return result,
-                Err(RecvTimeoutError::Timeout) if self.pulse().0 != Health::Hung => {}
+                Err(RecvTimeoutError::Timeout) if self.condition().health != Health::Hung => {}
                 Err(RecvTimeoutError::Timeout) => return Err(hung()),
                 Err(RecvTimeoutError::Disconnected) => {
                     return Err(Error::new("ortak ui failed; its terminal says why"));
@@ -93,12 +110,15 @@ impl Source {
     /// Runs `look` again if a mount or an unmount got in its way.
     pub fn steadily<T>(&self, look: impl Fn() -> Result<T>) -> Result<T> {
         let before = self.state();
-        look().or_else(|error| if self.state() == before { Err(error) } else { look() })
+        let result = look();
+        if result.is_err() && self.state() != before { look() } else { result }
     }
 
-    /// `None` for a checkout that ortak hasn't been used in. Unmounted, a client holds the store's lock, so drop it soon.
+    /// Returns `None` for a checkout that ortak hasn't been used in. Without a mount, a client holds the store's lock,
+    /// so drop it soon.
     pub fn client(&self) -> Result<Option<Client>> {
-        let (root, start) = (&self.checkout.root, Instant::now());
+        let root = &self.checkout.root;
+        let start = Instant::now();
         let mut found = None;
         loop {
             match self.state() {
@@ -108,7 +128,10 @@ impl Source {
                 }
                 MountState::Unmounted => {}
             }
-            let Some(store) = found.take().map_or_else(|| Store::find(&self.checkout), |store| Ok(Some(store)))? else {
+            if found.is_none() {
+                found = Store::find(&self.checkout)?;
+            }
+            let Some(store) = found.take() else {
                 return Ok(None);
             };
             // Waiting for the lock itself won't do: its holder may be a daemon that is about to serve.
@@ -123,23 +146,29 @@ impl Source {
         }
     }
 
-    /// It is asked for several times a second, so it never takes the store's lock.
+    /// The page asks for the stamp several times a second, so this never takes the store's lock.
     fn stamp(&self, state: MountState) -> String {
         let mut hasher = DefaultHasher::new();
         match state {
             MountState::Serving { founder } => {
                 let roster = Client::control(&self.checkout.root).ask(TakeRoster).unwrap_or_default();
                 (founder, roster.changes).hash(&mut hasher);
-                roster.sessions.iter().for_each(|(_, session)| session.state.to_string().hash(&mut hasher));
+                for (_, session) in &roster.sessions {
+                    session.state.to_string().hash(&mut hasher);
+                }
             }
             MountState::Dead => {}
             MountState::Unmounted => {
-                let changed = |path: &Path| path.metadata().map(|found| (found.mtime(), found.mtime_nsec())).ok();
                 // The last connection to close moves its changes into the database.
-                let journal = Store::recorded(&self.checkout).map(|store| changed(&store.database()));
-                (journal, changed(&self.checkout.git_dir)).hash(&mut hasher);
+                let journal = Store::recorded(&self.checkout).map(|store| modified(&store.database()));
+                (journal, modified(&self.checkout.git_dir)).hash(&mut hasher);
             }
         }
         format!("{:x}", hasher.finish())
     }
+}
+
+fn modified(path: &Path) -> Option<(i64, i64)> {
+    let metadata = path.metadata().ok()?;
+    Some((metadata.mtime(), metadata.mtime_nsec()))
 }

@@ -1,4 +1,4 @@
-//! The checkout's daemon, settings and stores.
+//! Checks the checkout's daemon, settings and stores.
 
 use super::finding::Finding;
 use crate::cli::place::{Place, REPLACE_HUNG};
@@ -13,21 +13,23 @@ use crate::work::queries::Audit;
 
 const REPAIR: &str = "ortak doctor --repair";
 
-/// The checkout, if it can be read, and how its daemon is.
+/// Returns the checkout, if it can be read, and the findings about its daemon.
 pub fn reach(repair: bool) -> (Option<Place>, Vec<Finding>) {
     try_reach(repair).unwrap_or_else(|error| (None, vec![Finding::failed("checkout", &error)]))
 }
 
 fn try_reach(repair: bool) -> Result<(Option<Place>, Vec<Finding>)> {
     let folder = Place::absolute(None)?;
-    let unreachable = |detail: String, fix| Ok((None, vec![Finding::problem("daemon", detail, fix)]));
     let mut findings = Vec::new();
     match daemon::trouble_above(&folder) {
-        Some((_, Trouble::Hung { pid })) => return unreachable(format!("{pid} isn't answering"), REPLACE_HUNG),
+        Some((_, Trouble::Hung { pid })) => {
+            return Ok((None, vec![Finding::problem("daemon", format!("{pid} isn't answering"), REPLACE_HUNG)]));
+        }
         Some((root, Trouble::Dead)) if !repair => {
             let reason = Record::find(&root).and_then(|(_, record)| record.crash?.gave_up);
             let reason = reason.map(|reason| format!(", and the supervisor gave up because {reason}"));
-            return unreachable(format!("it has died{}", reason.unwrap_or_default()), "ortak mount && cd .");
+            let detail = format!("it has died{}", reason.unwrap_or_default());
+            return Ok((None, vec![Finding::problem("daemon", detail, "ortak mount && cd .")]));
         }
         Some((_, Trouble::Dead)) => {
             daemon::mount(&Place::revived(Some(&folder))?.checkout, MountOptions::default())?;
@@ -38,10 +40,11 @@ fn try_reach(repair: bool) -> Result<(Option<Place>, Vec<Finding>)> {
     let place = Place::at(Some(&folder))?;
     let Some(pid) = place.daemon() else { return Ok((Some(place), vec![Finding::ok("daemon", "not mounted")])) };
     let record = Store::recorded(&place.checkout).map(|store| Record::of(&store)).unwrap_or_default();
-    findings.push(match record.supervisor.is_some() && !record.is_supervised() {
-        true => Finding::warning("daemon", format!("{pid} has lost its supervisor"), daemon::REMOUNT),
-        false => Finding::ok("daemon", format!("{pid} is serving")),
-    });
+    if record.supervisor.is_some() && !record.is_supervised() {
+        findings.push(Finding::warning("daemon", format!("{pid} has lost its supervisor"), daemon::REMOUNT));
+    } else {
+        findings.push(Finding::ok("daemon", format!("{pid} is serving")));
+    }
     let strays = [
         ("beneath the mount", mount::beneath(&place.checkout.root, &record)),
         ("on a dead mount", mount::stranded(&record)),
@@ -54,21 +57,30 @@ fn try_reach(repair: bool) -> Result<(Option<Place>, Vec<Finding>)> {
 }
 
 pub fn examine(place: &Place, repair: bool) -> Vec<Finding> {
-    let mut findings =
-        Vec::from_iter(place.checkout.check_supported().err().map(|error| Finding::failed("git", &error)));
+    let mut findings = Vec::new();
+    if let Err(error) = place.checkout.check_supported() {
+        findings.push(Finding::failed("git", &error));
+    }
     match Config::load(&place.checkout.root) {
         Ok((_, warnings)) if warnings.is_empty() => findings.push(Finding::ok("settings", "they load")),
-        Ok((_, warnings)) => findings.extend(
-            warnings.iter().map(|warning| Finding::warning("settings", warning.to_string(), "$EDITOR ortak.toml")),
-        ),
+        Ok((_, warnings)) => {
+            for warning in warnings {
+                findings.push(Finding::warning("settings", warning.to_string(), "$EDITOR ortak.toml"));
+            }
+        }
         Err(error) => findings.push(Finding::failed("settings", &error)),
     }
     for need in packages::needs(&place.checkout.root) {
         findings.push(Finding::warning("packages", format!("outside `ortak run`, {}", need.trouble), need.fix));
     }
-    let audited = audit(place, repair)
-        .or_else(|error| if error.is_damage() { damage(place, &error, repair) } else { Err(error) });
-    findings.extend(audited.unwrap_or_else(|error| vec![Finding::failed("journal", &error)]));
+    let audited = match audit(place, repair) {
+        Err(error) if error.is_damage() => handle_damage(place, &error, repair),
+        audited => audited,
+    };
+    match audited {
+        Ok(audited) => findings.extend(audited),
+        Err(error) => findings.push(Finding::failed("journal", &error)),
+    }
     for folder in Store::recorded(&place.checkout).iter().flat_map(Store::damaged_journals) {
         let folder = text::shell_word(folder.as_os_str().as_encoded_bytes());
         let fix = format!("When you no longer need it: rm -r {folder}");
@@ -82,42 +94,54 @@ fn audit(place: &Place, repair: bool) -> Result<Vec<Finding>> {
         return Ok(vec![Finding::ok("journal", "there is none until the first mount")]);
     };
     let audited = client.ask(Audit { repair })?;
-    let judge = |check, fault: Option<String>, soundness: &str| match fault {
-        None => Finding::ok(check, soundness),
-        Some(fault) if repair => Finding::repaired(check, fault),
-        Some(fault) => Finding::problem(check, fault, REPAIR),
-    };
-    let name = |what: &str, paths: &[RepoPath]| {
-        let names: Vec<_> = paths.iter().map(RepoPath::to_string).collect();
-        (!names.is_empty()).then(|| format!("{what}: {}", text::clip(&names.join(", "), 300)))
-    };
-    let histories = format!("sound, with the history of {}", text::count(audited.files, "file"));
-    let mut findings = vec![
-        judge("journal", name("a wrong checkpoint", &audited.bad_checkpoints), &histories),
-        judge("files", name("not as the journal has it", &audited.differing), "each is as its last revision says"),
-        judge("shadow", audited.shadow_fault, "it has a commit for each change, and passes git fsck"),
-    ];
+    let mut findings = Vec::new();
+    findings.push(if audited.bad_checkpoints.is_empty() {
+        Finding::ok("journal", format!("sound, with the history of {}", text::count(audited.files, "file")))
+    } else {
+        fault("journal", format!("a wrong checkpoint: {}", list(&audited.bad_checkpoints)), repair)
+    });
+    findings.push(if audited.differing.is_empty() {
+        Finding::ok("files", "each is as its last revision says")
+    } else {
+        fault("files", format!("not as the journal has it: {}", list(&audited.differing)), repair)
+    });
+    findings.push(match audited.shadow_fault {
+        None => Finding::ok("shadow", "it has a commit for each change, and passes git fsck"),
+        Some(detail) => fault("shadow", detail, repair),
+    });
     let root = &place.checkout.root;
-    if let Some(store) = Store::recorded(&place.checkout).filter(|store| !store.is_linked_from(root)) {
+    if let Some(store) = Store::recorded(&place.checkout)
+        && !store.is_linked_from(root)
+    {
         if repair {
             store.link(&Disk::open(root)?)?;
         }
-        findings.push(judge("links", Some("those in .ortak don't lead to the stores".into()), ""));
+        findings.push(fault("links", "those in .ortak don't lead to the stores".to_owned(), repair));
     }
     Ok(findings)
 }
 
-/// A daemon can't change its journal while it runs.
-fn damage(place: &Place, error: &Error, repair: bool) -> Result<Vec<Finding>> {
-    let is_mounted = place.is_mounted();
-    let Some(store) = Store::recorded(&place.checkout).filter(|_| repair && !is_mounted) else {
-        let fix = match is_mounted {
-            true => format!("ortak unmount --no-publish; cd . && {REPAIR} && ortak mount && cd ."),
-            false => REPAIR.to_owned(),
-        };
+/// Describes a fault that `--repair` mends.
+fn fault(check: &'static str, detail: String, is_repaired: bool) -> Finding {
+    if is_repaired { Finding::repaired(check, detail) } else { Finding::problem(check, detail, REPAIR) }
+}
+
+fn list(paths: &[RepoPath]) -> String {
+    let names: Vec<_> = paths.iter().map(RepoPath::to_string).collect();
+    text::clip(&names.join(", "), 300)
+}
+
+/// Sets a damaged journal aside, or says how to. A daemon can't change to another journal while it runs.
+fn handle_damage(place: &Place, error: &Error, repair: bool) -> Result<Vec<Finding>> {
+    if place.is_mounted() {
+        let fix = format!("ortak unmount --no-publish; cd . && {REPAIR} && ortak mount && cd .");
         return Ok(vec![Finding::problem("journal", error.to_string(), fix)]);
-    };
-    store.set_aside(&store.lock(Live::STORE_WAIT)?)?;
-    let restarted = Finding::repaired("journal", format!("{error}; a new one has been started"));
-    Ok([restarted].into_iter().chain(audit(place, repair)?).collect())
+    }
+    if repair && let Some(store) = Store::recorded(&place.checkout) {
+        store.set_aside(&store.lock(Live::STORE_WAIT)?)?;
+        let mut findings = vec![Finding::repaired("journal", format!("{error}; a new one has been started"))];
+        findings.extend(audit(place, repair)?);
+        return Ok(findings);
+    }
+    Ok(vec![Finding::problem("journal", error.to_string(), REPAIR)])
 }

@@ -51,6 +51,9 @@ impl Finding {
             State::Problem => RED,
         };
         writeln!(out, "{style}{:<9}{style:#}{:<10}{}", self.state, self.check, text::line(&self.detail))?;
-        self.fix.iter().try_for_each(|fix| writeln!(out, "{:19}Fix: {}", "", text::line(fix)))
+        if let Some(fix) = &self.fix {
+            writeln!(out, "{:19}Fix: {}", "", text::line(fix))?;
+        }
+        Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! What ortak needs of the machine.
+//! Checks that the machine has what ortak needs.
 
 use std::collections::HashSet;
 use std::fs;
@@ -19,12 +19,13 @@ use crate::store::journal::Store;
 use crate::system::git;
 
 const OLDEST_KERNEL: (u32, u32) = (5, 15);
-/// The first with `git repack --geometric` and `GIT_CONFIG_GLOBAL`.
+/// This is the first git with `git repack --geometric` and `GIT_CONFIG_GLOBAL`.
 const OLDEST_GIT: (u32, u32) = (2, 32);
 const CAP_SYS_ADMIN: u32 = 21;
 const MEGABYTE: u64 = 1 << 20;
-/// Under the first, a file at `journal.max_file_mb` may not fit; under the second, hardly any does.
+/// With less room than this, a file as large as `journal.max_file_mb` may not fit.
 const LOW_MEGABYTES: u64 = 64;
+/// With less room than this, hardly any file fits.
 const FULL_MEGABYTES: u64 = 2;
 
 pub fn examine(place: Option<&Place>) -> Vec<Finding> {
@@ -74,23 +75,27 @@ fn fuse(place: Option<&Place>) -> Finding {
 
 struct Confinement {
     is_root: bool,
-    /// Of this process, as `/proc` has them.
+    /// This process's status, as `/proc` has it.
     status: String,
+    /// This process's AppArmor profile.
     profile: String,
     confines_fusermount: bool,
 }
 
 impl Confinement {
+    fn field(&self, name: &str) -> &str {
+        self.status.lines().find_map(|line| line.strip_prefix(name)).unwrap_or_default().trim()
+    }
+
     fn explain(&self, error: &Error, root: &Path) -> Finding {
-        let field = |name| self.status.lines().find_map(|line| line.strip_prefix(name)).unwrap_or_default().trim();
-        let capabilities = u64::from_str_radix(field(if self.is_root { "CapEff:" } else { "CapBnd:" }), 16);
-        let start = |option: &str| format!("Start the container with: --device /dev/fuse --cap-add SYS_ADMIN{option}");
+        const START: &str = "Start the container with: --device /dev/fuse --cap-add SYS_ADMIN";
+        let capabilities = u64::from_str_radix(self.field(if self.is_root { "CapEff:" } else { "CapBnd:" }), 16);
         let (cause, fix) = if capabilities.is_ok_and(|bits| bits >> CAP_SYS_ADMIN & 1 == 0) {
-            ("CAP_SYS_ADMIN is withheld here, as in a container", start(""))
-        } else if !self.is_root && field("NoNewPrivs:") == "1" {
+            ("CAP_SYS_ADMIN is withheld here, as in a container", START.to_owned())
+        } else if !self.is_root && self.field("NoNewPrivs:") == "1" {
             ("no_new_privs is set here, so fusermount3 has no rights", "Run `ortak mount` outside this sandbox.".into())
         } else if self.profile.ends_with("(enforce)") {
-            ("AppArmor confines this process", start(" --security-opt apparmor=unconfined"))
+            ("AppArmor confines this process", format!("{START} --security-opt apparmor=unconfined"))
         } else if !self.is_root && self.confines_fusermount {
             let folder = root.display();
             let rules = format!("mount fstype=fuse.ortak -> \"{folder}/\", umount \"{folder}/\",");
@@ -140,17 +145,15 @@ fn inotify(place: Option<&Place>) -> Finding {
     let folders: HashSet<PathBuf> = files.flat_map(|file| file.ancestors().skip(1)).map(Path::to_owned).collect();
     let limit: usize = setting("/proc/sys/fs/inotify/max_user_watches").parse().unwrap_or_default();
     let detail = format!("{limit} watches allowed, and {} tracked", text::count(folders.len(), "folder"));
-    // An editor and a dev server each watch as many.
-    match limit >= 3 * folders.len() {
-        true => Finding::ok("inotify", detail),
-        false => {
-            let wanted = (8 * folders.len()).next_power_of_two().max(1 << 19);
-            Finding::warning("inotify", detail, format!("sudo sysctl fs.inotify.max_user_watches={wanted}"))
-        }
+    // An editor and a dev server each watch as many folders as ortak does.
+    if limit >= 3 * folders.len() {
+        return Finding::ok("inotify", detail);
     }
+    let wanted = (8 * folders.len()).next_power_of_two().max(1 << 19);
+    Finding::warning("inotify", detail, format!("sudo sysctl fs.inotify.max_user_watches={wanted}"))
 }
 
-/// `None` for a disk that doesn't tell its size.
+/// Checks the free space. It returns `None` for a disk that doesn't tell its size.
 fn room(what: &str, folder: &Path) -> Option<Finding> {
     let disk = statvfs(folder).ok().filter(|disk| disk.blocks() > 0)?;
     let free = disk.blocks_available().saturating_mul(disk.fragment_size()) / MEGABYTE;
@@ -168,21 +171,20 @@ fn room(what: &str, folder: &Path) -> Option<Finding> {
 
 /// The gate holds without hooks, so their lack is a warning.
 fn hooks(place: Option<&Place>) -> Vec<Finding> {
-    let check = |found| {
+    let mut findings = Vec::new();
+    for found in harness::found() {
         let checkup = harness::check(found, place.map(|place| place.checkout.root.as_path()));
-        match checkup.problem {
+        findings.push(match checkup.problem {
             Some(problem) => {
                 Finding::warning("hooks", format!("{} (tested with {})", problem.cause, checkup.tested), problem.fix)
             }
             None => Finding::ok("hooks", format!("{} has them (tested with {})", checkup.harness, checkup.tested)),
-        }
-    };
-    let findings: Vec<_> = harness::found().into_iter().map(check).collect();
-    if findings.is_empty() {
-        vec![Finding::ok("hooks", "no harness is installed that would need them")]
-    } else {
-        findings
+        });
     }
+    if findings.is_empty() {
+        findings.push(Finding::ok("hooks", "no harness is installed that would need them"));
+    }
+    findings
 }
 
 #[cfg(test)]

@@ -1,3 +1,6 @@
+//! `ortak doctor`. Each check gives a **finding**, which is one line of the output with the command that mends it.
+//! A check that fails is a finding too, so that the later checks still run.
+
 mod checkout;
 mod finding;
 mod machine;
@@ -29,9 +32,17 @@ impl Doctor {
         let mut findings = machine::examine(place.as_ref());
         findings.extend(daemon);
         progress.set_message("Comparing the files, the journal and the shadow repository");
-        findings.extend(place.iter().flat_map(|place| checkout::examine(place, self.repair)));
+        if let Some(place) = &place {
+            findings.extend(checkout::examine(place, self.repair));
+        }
         drop(progress);
-        self.format.print(&findings, |out| findings.iter().try_for_each(|finding| finding.print(out)))?;
-        Ok(ExitCode::from(u8::from(findings.iter().any(|finding| finding.state == State::Problem))))
+        self.format.print(&findings, |out| {
+            for finding in &findings {
+                finding.print(out)?;
+            }
+            Ok(())
+        })?;
+        let has_problem = findings.iter().any(|finding| finding.state == State::Problem);
+        Ok(if has_problem { ExitCode::FAILURE } else { ExitCode::SUCCESS })
     }
 }

@@ -27,7 +27,7 @@ pub fn about(session: &str) -> Link {
     Link::to("act").with("agent", session)
 }
 
-/// Nothing on a page that is read-only.
+/// Renders the link that starts an action. A read-only page gets none.
 pub fn offer(source: &Source, kind: Kind, link: &Link) -> Markup {
     html! { @if source.can_act { a.act.(kind) href=(link.with("do", kind.to_string())) data-action { (label(kind)) } } }
 }
@@ -39,7 +39,8 @@ pub fn comment_on(path: &RepoPath, row: &Row) -> Link {
 
 pub fn confirmation(source: &Source, actions: &Actions, link: &Link) -> Result<Markup> {
     let action = Action::named_by(source, link)?;
-    let (preview, name) = (actions.preview(source, &action, link)?, &action.session);
+    let preview = actions.preview(source, &action, link)?;
+    let name = &action.session;
     let seen = link.with("seen", digest(&preview.outcome.said)).with("taken", preview.taken.0.to_string());
     let forward = format!("Everyone else's lines stay. To bring it back: ortak rewind --session {name} --forward");
     let (title, meaning) = match action.kind {
@@ -60,9 +61,9 @@ pub fn confirmation(source: &Source, actions: &Actions, link: &Link) -> Result<M
         form.card.step method="post" action=(seen.with("ticket", secret()?)) {
             h1 { (title) }
             p.muted { (meaning) }
-            @if let Some((path, line, text)) = &action.line {
-                p { (parts::path(path)) ", line " (line) }
-                pre.panel { (text) }
+            @if let Some(line) = &action.line {
+                p { (parts::path(&line.path)) ", line " (line.number) }
+                pre.panel { (line.text) }
                 textarea name="text" rows="4" maxlength=(MAX_COMMENT) required autofocus aria-label="Comment" {}
             } @else {
                 code.command { (action.command()) }
@@ -78,7 +79,7 @@ pub fn confirmation(source: &Source, actions: &Actions, link: &Link) -> Result<M
 
 /// Leads from an action that wasn't done to a new preview of it.
 pub fn again(link: &Link) -> Markup {
-    let preview = ["ticket", "seen", "taken", "text"].into_iter().fold(link.clone(), |link, key| link.without(key));
+    let preview = link.without("ticket").without("seen").without("taken").without("text");
     let is_offered = link.text("ticket").is_some() && link.text("text").is_none();
     html! { @if is_offered { a.button href=(preview) data-action { "Preview again" } } }
 }

@@ -36,12 +36,16 @@ pub fn icon(kind: EventKind) -> Markup {
     html! { svg.icon viewBox="-8 -8 16 16" aria-hidden="true" { (glyph(kind)) } }
 }
 
-/// What the event's session did, up to the path.
-pub fn deed(roster: &Roster, event: &Event) -> String {
-    let (word, other) = (&event.word[..], event.other.map(|other| roster.name(other)));
+/// Says what the event's session did. The caller adds the path.
+pub fn what_was_done(roster: &Roster, event: &Event) -> String {
+    let word = event.word.as_str();
+    let other = event.other.map(|other| roster.name(other));
     match (event.id.kind, other) {
         (EventKind::Landing, _) => {
-            let (force, op) = word.strip_prefix("forced ").map_or(("", word), |op| ("past the gate, ", op));
+            let (force, op) = match word.strip_prefix("forced ") {
+                Some(op) => ("past the gate, ", op),
+                None => ("", word),
+            };
             let verb = match op {
                 "create" => "created",
                 "delete" => "deleted",
@@ -79,7 +83,7 @@ pub fn deed(roster: &Roster, event: &Event) -> String {
 
 fn sentence(roster: &Roster, event: &Event) -> Markup {
     html! {
-        (deed(roster, event))
+        (what_was_done(roster, event))
         @if let Some(path) = &event.path { " " (parts::path(path)) }
         @if matches!(event.id.kind, EventKind::Refusal | EventKind::Ruling) {
             " " span.pill.(event.word) { (event.word) }
@@ -114,12 +118,10 @@ pub fn brief(roster: &Roster, item: &Item) -> Markup {
 
 /// `opened` is what the event opens to, when it is the open one.
 pub fn row(roster: &Roster, link: &Link, item: &Item, opened: Option<&Markup>) -> Markup {
-    let (event, name) = (&item.event, parts::event_name(item.event.id));
+    let event = &item.event;
+    let name = parts::event_name(event.id);
     let link = &link.without("skip").without("part");
     let toggle = if opened.is_some() { link.without("open") } else { link.with("open", &name) };
-    let related = |landing: &Event| {
-        html! { a.chip href=(parts::event_link(link, landing.id)) { (parts::badge(roster, landing.session)) (revision_of(roster, landing)) } }
-    };
     html! {
         li.event.(event.id.kind).(parts::hue(event.session)).open[opened.is_some()] id=(name) data-row {
             time datetime=(event.time.timestamp()) { (parts::local(event.time, "%T")) }
@@ -139,13 +141,33 @@ pub fn row(roster: &Roster, link: &Link, item: &Item, opened: Option<&Markup>) -
                 }
                 @if event.id.kind == EventKind::Refusal && event.file.is_some() {
                     p.relations {
-                        @if !item.causes.is_empty() { span.causes { "Caused by " @for cause in &item.causes { (related(cause)) " " } } }
-                        span.settled { @match &item.settled_by { Some(landing) => { "Settled by " (related(landing)) }, None => "Not settled" } }
+                        @if !item.causes.is_empty() { span.causes { "Caused by " @for cause in &item.causes { (related(roster, link, cause)) " " } } }
+                        span.settled { @match &item.settled_by { Some(landing) => { "Settled by " (related(roster, link, landing)) }, None => "Not settled" } }
                     }
                 }
             }
             @if let Some(opened) = opened { div.opened { (opened) } }
         }
+    }
+}
+
+/// Renders the link from a refusal to one of its causes, or to the landing that settled it.
+fn related(roster: &Roster, link: &Link, landing: &Event) -> Markup {
+    html! {
+        a.chip href=(parts::event_link(link, landing.id)) {
+            (parts::badge(roster, landing.session)) (revision_of(roster, landing))
+        }
+    }
+}
+
+/// Says how a landing is related to the open event.
+fn role(event: &Event, landing: &Event) -> &'static str {
+    if landing.id == event.id {
+        ""
+    } else if landing.rev == event.rev {
+        "Settled by "
+    } else {
+        "Caused by "
     }
 }
 
@@ -164,13 +186,8 @@ pub fn opened(checkout: &Checkout, roster: &Roster, link: &Link, detail: &Detail
             html! { p.summary { "git no longer has this commit. It held:" } pre.panel { (detail.text) } }
         });
     }
-    let role = |landing: &Event| match () {
-        () if landing.id == event.id => "",
-        () if landing.rev == event.rev => "Settled by ",
-        () => "Caused by ",
-    };
     html! {
-        @if let Some(error) = event.error.filter(|_| event.id.kind == EventKind::Triage) {
+        @if let (EventKind::Triage, Some(error)) = (event.id.kind, event.error) {
             p.muted { small { a href=(parts::event_link(link, EventId { kind: EventKind::Error, row: error.0 })) { "The error's report" } } }
         }
         @if event.id.kind == EventKind::Ruling { p.muted { "What the arbiter was asked:" } }
@@ -178,7 +195,7 @@ pub fn opened(checkout: &Checkout, roster: &Roster, link: &Link, detail: &Detail
         @for (landing, diff) in &detail.diffs {
             div.panel {
                 header {
-                    span { (role(landing)) (revision_of(roster, landing)) }
+                    span { (role(event, landing)) (revision_of(roster, landing)) }
                     @if let Some(link) = parts::revision_link(landing) { a href=(link) { "Whole file" } }
                 }
                 (code::diff(diff, &link.with("open", parts::event_name(landing.id)), false))
@@ -188,14 +205,16 @@ pub fn opened(checkout: &Checkout, roster: &Roster, link: &Link, detail: &Detail
 }
 
 fn published(checkout: &Checkout, link: &Link, commit: &str) -> Result<Markup> {
-    /// The others open one at a time, which bounds the page.
+    /// Later files open one at a time, which bounds the size of the page.
     const MAX_DIFFS: usize = 10;
-    let (chosen, skipped) = (link.path("part"), link.parsed("skip")?.unwrap_or_default());
+    let chosen = link.path("part");
+    let skipped = link.parsed("skip")?.unwrap_or_default();
     let (subject, files, more) = page::published(checkout, commit, chosen.as_ref().zip(Some(skipped)))?;
     Ok(html! {
         p { b { (parts::prose_in_full(&subject)) } }
         @for (index, file) in files.iter().enumerate() {
-            @let (own, is_shown) = (link.with("part", file.path.as_bytes()), index < MAX_DIFFS || chosen.as_ref() == Some(&file.path));
+            @let own = link.with("part", file.path.as_bytes());
+            @let is_shown = index < MAX_DIFFS || chosen.as_ref() == Some(&file.path);
             div.panel {
                 header { (code::file_line(file)) @if !is_shown { a href=(own.without("skip")) data-stay { "Show" } } }
                 @if is_shown { (code::diff(file, &own, false)) }

@@ -3,44 +3,81 @@
 use maud::{Markup, html};
 
 use super::{code, event, files, parts};
+use crate::engine::live::Client;
 use crate::rules::{RepoPath, Result, Revision, SessionId, text};
 use crate::store::journal::FileId;
 use crate::ui::link::Link;
 use crate::ui::source::Source;
-use crate::work::page::{Body, Change, FilePage, FindFiles, PAGE_LINES, ReadFile, Roster, TakeRoster, TypedPath};
+use crate::work::page::{Body, FilePage, FindFiles, PAGE_LINES, ReadFile, Roster, RowKind, TakeRoster, TypedPath};
 
+/// Shows the file that the link names, or else the files that a search for that name finds.
 pub fn file(source: &Source, link: &Link) -> Result<Option<Markup>> {
     let Some(client) = source.client()? else { return Ok(None) };
     let roster = client.ask(TakeRoster)?;
     let search = link.bytes("path").or(link.bytes("find")).unwrap_or_default();
     let typed = TypedPath::new(&search, &source.checkout.root);
-    let (id, rev, page) = (link.parsed("id")?.map(FileId), link.parsed("rev")?.map(Revision), link.parsed("page")?);
-    let read = |path: &RepoPath, line: Option<usize>| {
-        let page = page.or(line.map(|line| line.div_ceil(PAGE_LINES)));
-        client.ask(ReadFile { path: path.clone(), id, rev, page }).map(|page| (page, line))
+    let choice = Choice {
+        id: link.parsed("id")?.map(FileId),
+        rev: link.parsed("rev")?.map(Revision),
+        page: link.parsed("page")?,
     };
-    let opened = link.bytes("path").map(|exact| {
-        let line = link.parsed("line")?;
-        let exact = RepoPath::new(exact).and_then(|path| read(&path, line));
-        exact.or_else(|error| read(&typed.path, typed.line).or(Err(error)))
-    });
-    let failure = match opened {
-        Some(Ok((page, line))) => {
-            drop(client);
-            return Ok(Some(one_file(source, &roster, &link.with("path", page.diff.path.as_bytes()), &page, line)));
+    let mut failure = None;
+    if let Some(exact) = link.bytes("path") {
+        match choice.open(&client, link, exact, &typed) {
+            Ok((page, line)) => {
+                drop(client);
+                let link = link.with("path", page.diff.path.as_bytes());
+                return Ok(Some(one_file(source, &roster, &link, &page, line)));
+            }
+            Err(error) if choice.id.is_some() || choice.rev.is_some() || !error.is_usage() => return Err(error),
+            Err(error) => failure = Some(error),
         }
-        Some(Err(error)) if id.is_some() || rev.is_some() || !error.is_usage() => return Err(error),
-        failure => failure.and_then(Result::err),
-    };
+    }
     let found = client.ask(FindFiles(search))?;
+    if found.listed.is_empty()
+        && let Some(error) = failure
+    {
+        return Err(error);
+    }
     let words = link.text("path").or(link.text("find"));
-    match failure.filter(|_| found.0.is_empty()) {
-        Some(error) => Err(error),
-        None => Ok(Some(files::list(&roster, words, typed.line, &found))),
+    Ok(Some(files::list(&roster, words, typed.line, &found)))
+}
+
+/// What an address asks for, apart from the path and the line.
+struct Choice {
+    id: Option<FileId>,
+    rev: Option<Revision>,
+    page: Option<usize>,
+}
+
+impl Choice {
+    /// Reads the file with exactly this path, or else the one that it names as a pasted path. It also returns the line
+    /// to open at.
+    fn open(
+        &self,
+        client: &Client,
+        link: &Link,
+        exact: Vec<u8>,
+        typed: &TypedPath,
+    ) -> Result<(FilePage, Option<usize>)> {
+        let line = link.parsed("line")?;
+        let error = match RepoPath::new(exact).and_then(|path| self.read(client, path, line)) {
+            Ok(page) => return Ok((page, line)),
+            Err(error) => error,
+        };
+        match self.read(client, typed.path.clone(), typed.line) {
+            Ok(page) => Ok((page, typed.line)),
+            Err(_) => Err(error),
+        }
+    }
+
+    fn read(&self, client: &Client, path: RepoPath, line: Option<usize>) -> Result<FilePage> {
+        let page = self.page.or(line.map(|line| line.div_ceil(PAGE_LINES)));
+        client.ask(ReadFile { path, id: self.id, rev: self.rev, page })
     }
 }
 
-/// Revision 0 has no landing, and the last one has no number in its address, so that it follows new landings.
+/// Returns the address of a revision. The last one has no number in its address, so that the page follows new landings.
 fn at(link: &Link, page: &FilePage, rev: Revision) -> Link {
     let link = link.without("page").without("line").with("id", page.id.map(|id| id.0.to_string()).unwrap_or_default());
     if rev == page.last_rev { link.without("rev") } else { link.with("rev", rev.to_string()) }
@@ -48,27 +85,27 @@ fn at(link: &Link, page: &FilePage, rev: Revision) -> Link {
 
 fn one_file(source: &Source, roster: &Roster, link: &Link, page: &FilePage, line: Option<usize>) -> Markup {
     let landing = page.history.iter().find(|item| item.event.rev == Some(page.rev));
-    let step = |id: &str, key: &str, by: i8, label: &str, to: Option<Revision>| {
-        html! { a.button id=(id) href=[to.map(|rev| at(link, page, rev))] data-key=(key) data-step=(by) aria-disabled=(to.is_none()) { (label) } }
-    };
+    let earlier = if page.rev > Revision::BASELINE { Some(at(link, page, page.rev.previous())) } else { None };
+    let later = if page.rev < page.last_rev { Some(at(link, page, page.rev.next())) } else { None };
+    let page_number = if page.pages > 1 { Some(page.page) } else { None };
     html! {
         div.title {
             h1 { (parts::path(&page.diff.path)) }
             form.stepper #stepper action="./file" {
                 input type="hidden" name="path" value=(page.diff.path);
                 @if let Some(id) = page.id { input type="hidden" name="id" value=(id.0); }
-                (step("earlier", "[", -1, "‹ Earlier", (page.rev.0 > 0).then(|| page.rev.previous())))
+                (step("earlier", "[", -1, "‹ Earlier", earlier))
                 label { "Revision " input #rev type="number" name="rev" min="0" max=(page.last_rev) value=(page.rev); " of " (page.last_rev) }
-                (step("later", "]", 1, "Later ›", (page.rev < page.last_rev).then(|| page.rev.next())))
+                (step("later", "]", 1, "Later ›", later))
             }
         }
         div.columns.narrow-side {
-            section.card.source data-page=[(page.pages > 1).then_some(page.page)] {
+            section.card.source data-page=[page_number] {
                 header {
                     @if let Some(item) = landing {
                         div.headline {
                             (parts::who(roster, item.event.session))
-                            a href=(parts::event_link(&Link::to("timeline"), item.event.id)) { (event::deed(roster, &item.event)) " " (parts::path(&page.diff.path)) }
+                            a href=(parts::event_link(&Link::to("timeline"), item.event.id)) { (event::what_was_done(roster, &item.event)) " " (parts::path(&page.diff.path)) }
                             span.meta { (parts::ago(item.event.time)) }
                             @if let Some(size) = item.size { (parts::size(size)) }
                         }
@@ -88,12 +125,32 @@ fn one_file(source: &Source, roster: &Roster, link: &Link, page: &FilePage, line
                 } @else if page.exists && page.diff.body == Body::Text {
                     p.summary { "No lines." }
                 }
-                @if let Some(item) = landing.filter(|_| page.is_cut) {
-                    p.summary { "It removed more lines here. " a href=(parts::event_link(&Link::to("timeline"), item.event.id)) { "All of the change" } }
+                @if page.is_cut {
+                    @if let Some(item) = landing {
+                        @let whole = parts::event_link(&Link::to("timeline"), item.event.id);
+                        p.summary { "It removed more lines here. " a href=(whole) { "All of the change" } }
+                    }
                 }
                 @if page.pages > 1 { (pager(link, page)) }
             }
             (history(roster, link, page))
+        }
+    }
+}
+
+/// Renders the button that goes `by` revisions. It is disabled where there is nowhere to go.
+fn step(id: &str, key: &str, by: i8, label: &str, to: Option<Link>) -> Markup {
+    html! { a.button id=(id) href=[to.as_ref()] data-key=(key) data-step=(by) aria-disabled=(to.is_none()) { (label) } }
+}
+
+/// Names the author and the reason of a run of lines, and leads to the revision that wrote them.
+fn author_label(roster: &Roster, link: &Link, page: &FilePage, session: SessionId, rev: Revision) -> Markup {
+    let reason = page.reasons.get(&rev).and_then(|landing| landing.reason.as_deref());
+    let reason = reason.map(parts::prose).unwrap_or_default();
+    let name = roster.name(session);
+    html! {
+        a href=(at(link, page, rev)) title={ "Revision " (rev) ", by " (name) ". " (reason) } data-item data-stay {
+            (parts::badge(roster, session)) b { (name) } span { (reason) }
         }
     }
 }
@@ -109,26 +166,24 @@ fn notes(roster: &Roster, page: &FilePage, row: Option<usize>) -> Markup {
 /// The page opens at `line`, or else at the revision's first change.
 fn blame(source: &Source, roster: &Roster, link: &Link, page: &FilePage, line: Option<usize>) -> Markup {
     let rows = &page.diff.rows;
-    let asked = rows.iter().position(|row| row.change != Change::Removed && Some(row.number) == line);
-    let start = asked.or(rows.iter().position(|row| row.change != Change::Kept));
-    let takes_comment =
-        |index: usize| source.can_act && page.authors[index].is_some_and(|(by, _)| by != SessionId::UNKNOWN);
-    let label = |(session, rev): (SessionId, Revision)| {
-        let reason =
-            page.reasons.get(&rev).and_then(|landing| landing.reason.as_deref()).map(parts::prose).unwrap_or_default();
-        html! {
-            a href=(at(link, page, rev)) title={ "Revision " (rev) ", by " (roster.name(session)) ". " (reason) } data-item data-stay {
-                (parts::badge(roster, session)) b { (roster.name(session)) } span { (reason) }
-            }
-        }
-    };
+    let asked = rows.iter().position(|row| row.change != RowKind::Removed && Some(row.number) == line);
+    let start = asked.or(rows.iter().position(|row| row.change != RowKind::Kept));
+    let cells = code::cells(&page.diff, |index| {
+        source.can_act && page.authors[index].is_some_and(|(by, _)| by != SessionId::UNKNOWN)
+    });
     html! {
         table.code.blame {
-            @for (index, ((class, cells), &author)) in code::cells(&page.diff, takes_comment).into_iter().zip(&page.authors).enumerate() {
+            @for (index, ((class, cells), &author)) in cells.into_iter().zip(&page.authors).enumerate() {
+                @let row = &rows[index];
                 @let owner = author.map(|(session, _)| format!("owned {}", parts::hue(session))).unwrap_or_default();
-                @let id = (rows[index].change != Change::Removed).then(|| format!("L{}", rows[index].number));
+                @let id = if row.change == RowKind::Removed { None } else { Some(format!("L{}", row.number)) };
+                @let starts_a_run = index == 0 || page.authors[index - 1] != author;
                 tr.(class).(owner).asked[asked == Some(index)] id=[id] data-start[start == Some(index)] {
-                    td.author { @if let Some(author) = author.filter(|_| index == 0 || page.authors[index - 1] != author) { (label(author)) } }
+                    td.author {
+                        @if starts_a_run {
+                            @if let Some((session, rev)) = author { (author_label(roster, link, page, session, rev)) }
+                        }
+                    }
                     (cells)
                 }
                 @if page.notes.iter().any(|note| note.row == Some(index)) {
@@ -140,25 +195,30 @@ fn blame(source: &Source, roster: &Roster, link: &Link, page: &FilePage, line: O
 }
 
 fn pager(link: &Link, page: &FilePage) -> Markup {
-    let to = |number: usize| link.without("line").with("page", number.to_string());
+    let link = link.without("line");
     html! {
         nav.pager aria-label="Pages" {
-            @if page.page > 1 { a.button href=(to(page.page - 1)) { "Previous" } }
+            @if page.page > 1 { a.button href=(link.with("page", (page.page - 1).to_string())) { "Previous" } }
             span.muted { "Page " (page.page) " of " (page.pages) ", " (PAGE_LINES) " lines each" }
-            @if page.page < page.pages { a.button href=(to(page.page + 1)) { "Next" } }
+            @if page.page < page.pages { a.button href=(link.with("page", (page.page + 1).to_string())) { "Next" } }
         }
     }
 }
 
+/// Returns the value of `aria-current` for a revision in the list.
+fn current(page: &FilePage, rev: Revision) -> Option<&'static str> {
+    if rev == page.rev { Some("true") } else { None }
+}
+
 fn history(roster: &Roster, link: &Link, page: &FilePage) -> Markup {
-    let current = |rev| (rev == page.rev).then_some("true");
     html! {
         nav.history aria-label="Revisions" {
             ol.card.brief {
                 @for item in &page.history {
-                    @let (landing, rev) = (&item.event, item.event.rev.unwrap_or_default());
+                    @let landing = &item.event;
+                    @let rev = landing.rev.unwrap_or_default();
                     li {
-                        a id={ "rev-" (rev) } href=(at(link, page, rev)) data-stay aria-current=[current(rev)] {
+                        a id={ "rev-" (rev) } href=(at(link, page, rev)) data-stay aria-current=[current(page, rev)] {
                             span.rev { (rev) }
                             (parts::badge(roster, landing.session))
                             span { b { (roster.name(landing.session)) } small { (parts::prose(landing.reason.as_deref().unwrap_or(&landing.word))) } }
@@ -167,7 +227,7 @@ fn history(roster: &Roster, link: &Link, page: &FilePage) -> Markup {
                     }
                 }
                 li {
-                    a #rev-0 href=(at(link, page, Revision::BASELINE)) data-stay aria-current=[current(Revision::BASELINE)] { span.rev { "0" } span.muted { "Baseline" } }
+                    a #rev-0 href=(at(link, page, Revision::BASELINE)) data-stay aria-current=[current(page, Revision::BASELINE)] { span.rev { "0" } span.muted { "Baseline" } }
                 }
             }
             p.summary { a href=(Link::to("timeline").with("path", page.diff.path.as_bytes())) { "This file on the timeline" } }

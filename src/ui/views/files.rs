@@ -5,20 +5,11 @@ use maud::{Markup, html};
 use super::parts;
 use crate::rules::text;
 use crate::ui::link::Link;
-use crate::work::page::{Found, Roster};
+use crate::work::page::{FoundFile, FoundFiles, Roster};
 
 /// `line` is one that was typed after the path.
-pub fn list(
-    roster: &Roster,
-    typed: Option<String>,
-    line: Option<usize>,
-    (files, more): &(Vec<Found>, usize),
-) -> Markup {
-    let link = |file: &Found| {
-        let own = file.last.as_ref().and_then(parts::revision_link).map(|link| link.without("rev"));
-        let link: Link = own.unwrap_or_else(|| parts::file_link(&file.path));
-        link.with("line", line.map(|line| line.to_string()).unwrap_or_default())
-    };
+pub fn list(roster: &Roster, typed: Option<String>, line: Option<usize>, found: &FoundFiles) -> Markup {
+    let FoundFiles { listed: files, more } = found;
     html! {
         h1.unseen { "Files" }
         form.filters #filters action="./file" role="search" {
@@ -28,7 +19,7 @@ pub fn list(
             @for file in files {
                 li data-row {
                     span {
-                        a href=(link(file)) data-item { (parts::path(&file.path)) }
+                        a href=(link_to(file, line)) data-item { (parts::path(&file.path)) }
                         @if file.last.as_ref().is_some_and(|last| last.word.ends_with("delete")) { " " span.pill { "deleted" } }
                         @if let Some(former) = &file.formerly { " " small { "was " (parts::path(former)) } }
                     }
@@ -45,4 +36,12 @@ pub fn list(
             @if *more > 0 { li.summary { "And " (text::count(*more, "more file")) ". Search to find one of those." } }
         }
     }
+}
+
+fn link_to(file: &FoundFile, line: Option<usize>) -> Link {
+    let link = match file.last.as_ref().and_then(parts::revision_link) {
+        Some(link) => link.without("rev"),
+        None => parts::file_link(&file.path),
+    };
+    link.with("line", line.map(|line| line.to_string()).unwrap_or_default())
 }

@@ -55,7 +55,8 @@ impl Frame<'_> {
                         span.brand { img src="./icon.svg" alt="" width="22" height="22"; b { "ortak" } span { (project) } }
                         nav aria-label="Views" {
                             @for (key, (page, name)) in (1..).zip(TABS) {
-                                a href=(Link::to(page)) data-key=(key) aria-current=[(page == self.link.page).then_some("page")] { (name) }
+                                @let current = if page == self.link.page { Some("page") } else { None };
+                                a href=(Link::to(page)) data-key=(key) aria-current=[current] { (name) }
                             }
                         }
                         span #state .state.(class) { (state) }

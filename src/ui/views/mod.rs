@@ -1,6 +1,7 @@
 //! The four views. Each asks its questions, lets go of the store, and then renders.
 //!
-//! maud escapes every value, and nothing here uses `PreEscaped`. A view gives `None` when there is no story yet.
+//! maud escapes every value, and nothing here uses `PreEscaped`. A view gives `None` while nothing has happened in the
+//! checkout, and the welcome page is shown instead.
 
 mod action;
 mod code;

@@ -11,7 +11,7 @@ use crate::store::journal::{EventId, EventKind};
 use crate::ui::actions::Kind;
 use crate::ui::link::Link;
 use crate::ui::source::Source;
-use crate::work::page::{Board, BoardFile, ReadFeed, Roster, Share, Size, TakeBoard, TakeRoster, Workload};
+use crate::work::page::{Board, BoardFile, BoardFiles, ReadFeed, Roster, Share, Size, TakeBoard, TakeRoster, Workload};
 use crate::work::queries::{FileWork, SessionInfo};
 use crate::work::team::errors::ErrorInfo;
 
@@ -21,15 +21,14 @@ const LATEST: usize = 6;
 
 pub fn now(source: &Source, is_first_screen: bool) -> Result<Option<Markup>> {
     let Some(client) = source.client()? else { return Ok(None) };
-    let (roster, board) = (client.ask(TakeRoster)?, client.ask(TakeBoard { is_hurried: is_first_screen })?);
+    let roster = client.ask(TakeRoster)?;
+    let board = client.ask(TakeBoard { is_hurried: is_first_screen })?;
     let latest = client.ask(ReadFeed { limit: LATEST, ..ReadFeed::default() })?.items;
     drop(client);
     let sessions = sessions_to_show(&roster, &board);
     if sessions.is_empty() && latest.is_empty() {
         return Ok(None);
     }
-    let ((shared, shared_count), (own, own_count)) = (&board.shared, &board.own);
-    let rest = |more: usize| html! { @if more > 0 { p.summary { "And " (text::count(more, "more file")) ". " a href="./file" { "File" } " lists them." } } };
     let more =
         roster.sessions.iter().filter(|(id, _)| id.is_agent() && sessions.iter().all(|(shown, _)| shown != id)).count();
     Ok(Some(html! {
@@ -48,17 +47,16 @@ pub fn now(source: &Source, is_first_screen: bool) -> Result<Option<Markup>> {
                     small.legend { span { i.held {} "region" } span { i {} "unpublished, free to edit" } }
                 }
                 div.card.maps {
-                    @for file in shared { (map(source, &roster, file)) }
-                    (rest(shared_count.saturating_sub(shared.len())))
+                    (maps(source, &roster, &board.shared))
                     @if board.is_partial {
                         p.summary #pending { "Reading their histories…" }
-                    } @else if shared.is_empty() {
+                    } @else if board.shared.drawn.is_empty() {
                         p.summary { "No file has unpublished work by more than one session." }
                     }
                 }
-                @if !own.is_empty() {
+                @if !board.own.drawn.is_empty() {
                     h2 { "Files with one author" }
-                    div.card.maps { @for file in own { (map(source, &roster, file)) } (rest(own_count.saturating_sub(own.len()))) }
+                    div.card.maps { (maps(source, &roster, &board.own)) }
                 }
             }
             section aria-labelledby="latest" {
@@ -72,14 +70,28 @@ pub fn now(source: &Source, is_first_screen: bool) -> Result<Option<Markup>> {
     }))
 }
 
-/// Whoever is present or has unpublished work, and then those who left last. A card doesn't move when its agent acts.
+fn maps(source: &Source, roster: &Roster, files: &BoardFiles) -> Markup {
+    let more = files.count.saturating_sub(files.drawn.len());
+    html! {
+        @for file in &files.drawn { (map(source, roster, file)) }
+        @if more > 0 {
+            p.summary { "And " (text::count(more, "more file")) ". " a href="./file" { "File" } " lists them." }
+        }
+    }
+}
+
+/// Picks whoever is present or has unpublished work, and then those who left last. A card doesn't move when its agent acts.
 fn sessions_to_show<'a>(roster: &'a Roster, board: &Board) -> Vec<&'a (SessionId, SessionInfo)> {
-    let has_work = |id| board.work.get(&id).is_some_and(|load| load.count > 0) || roster.parked.contains(&id);
-    let (mut shown, mut ended): (Vec<_>, Vec<_>) = roster
-        .sessions
-        .iter()
-        .filter(|(id, _)| id.is_agent() || has_work(*id))
-        .partition(|(id, session)| session.state != SessionState::Ended || has_work(*id));
+    let mut shown = Vec::new();
+    let mut ended = Vec::new();
+    for entry @ (id, session) in &roster.sessions {
+        let has_work = board.work.get(id).is_some_and(|load| load.count > 0) || roster.parked.contains(id);
+        if has_work || (id.is_agent() && session.state != SessionState::Ended) {
+            shown.push(entry);
+        } else if id.is_agent() {
+            ended.push(entry);
+        }
+    }
     shown.sort_by_key(|(id, session)| (!id.is_agent(), session.state == SessionState::Ended));
     ended.sort_by_key(|(_, session)| std::cmp::Reverse(session.last_active));
     shown.extend(ended.into_iter().take(MAX_ENDED_CARDS.saturating_sub(shown.len())));
@@ -104,9 +116,12 @@ fn open_error(roster: &Roster, error: &ErrorInfo) -> Markup {
 }
 
 fn card(source: &Source, roster: &Roster, board: &Board, id: SessionId, session: &SessionInfo) -> Markup {
-    let (nothing, is_parked) = (Workload::default(), roster.parked.contains(&id));
+    let nothing = Workload::default();
+    let is_parked = roster.parked.contains(&id);
     let Workload { files, count, blocked_by } = board.work.get(&id).unwrap_or(&nothing);
-    let offer = |kind| action::offer(source, kind, &action::about(&session.name));
+    let about = action::about(&session.name);
+    let offered: &[Kind] =
+        if is_parked { &[Kind::Unpark, Kind::Drop] } else { &[Kind::Rewind, Kind::Park, Kind::Drop] };
     html! {
         article.card.agent.(parts::hue(id)) id={ "agent-" (id.0) } {
             header {
@@ -130,7 +145,7 @@ fn card(source: &Source, roster: &Roster, board: &Board, id: SessionId, session:
                 p.blocked { a href=(parts::event_link(&Link::to("timeline"), refusal.id)) { "Refused on " @if let Some(path) = &refusal.path { (parts::path(path)) } ", " (parts::ago(refusal.time)) } }
             }
             @if id.is_agent() && source.can_act && (is_parked || *count > 0) {
-                p.acts { @if is_parked { (offer(Kind::Unpark)) } @else { (offer(Kind::Rewind)) (offer(Kind::Park)) } (offer(Kind::Drop)) }
+                p.acts { @for &kind in offered { (action::offer(source, kind, &about)) } }
             }
             @if id.is_agent() {
                 p.meta {
@@ -144,21 +159,25 @@ fn card(source: &Source, roster: &Roster, board: &Board, id: SessionId, session:
 }
 
 fn size(file: &FileWork) -> Markup {
-    match (file.added, file.removed) {
-        _ if file.binary => parts::size(Size::Binary),
-        (0, 0) => html! { span.counts { "no lines" } },
-        (added, removed) => parts::counts(added, removed),
+    if file.binary {
+        parts::size(Size::Binary)
+    } else if file.added == 0 && file.removed == 0 {
+        html! { span.counts { "no lines" } }
+    } else {
+        parts::counts(file.added, file.removed)
     }
+}
+
+/// Draws a stretch of a file with this many lines, wide enough to be seen.
+fn stretch(class: &str, stretch: &Range<usize>, lines: f64) -> Markup {
+    let width = (stretch.len() as f64 / lines * 100.0).max(0.8);
+    let x = (stretch.start as f64 / lines * 100.0).min(100.0 - width);
+    html! { rect class=(class) x=(format!("{x:.2}%")) width=(format!("{width:.2}%")) y="1" height="14" rx="2.5" {} }
 }
 
 /// A track for each session, with the file's first line on the left.
 fn map(source: &Source, roster: &Roster, file: &BoardFile) -> Markup {
     let lines = file.lines.unwrap_or_default().max(1) as f64;
-    let stretch = |class: &str, stretch: &Range<usize>| {
-        let width = (stretch.len() as f64 / lines * 100.0).max(0.8);
-        let x = (stretch.start as f64 / lines * 100.0).min(100.0 - width);
-        html! { rect class=(class) x=(format!("{x:.2}%")) width=(format!("{width:.2}%")) y="1" height="14" rx="2.5" {} }
-    };
     html! {
         article.map {
             h3 {
@@ -169,8 +188,8 @@ fn map(source: &Source, roster: &Roster, file: &BoardFile) -> Markup {
                 div.track.(parts::hue(share.session)) {
                     (parts::who(roster, share.session))
                     svg height="16" aria-hidden="true" {
-                        @for written in &share.written { (stretch("written", written)) }
-                        @for region in &share.regions { (stretch("held", region)) }
+                        @for written in &share.written { (stretch("written", written, lines)) }
+                        @for region in &share.regions { (stretch("held", region, lines)) }
                     }
                     span.places {
                         (places(share))

@@ -15,11 +15,14 @@ pub fn hue(session: SessionId) -> String {
     if session.is_agent() { format!("hue{}", session.0.saturating_sub(3) % HUES) } else { "person".to_owned() }
 }
 
-/// "AL" for alice, and "NF" for nav-fix.
+/// Returns two letters for a name, such as "AL" for alice and "NF" for nav-fix.
 fn initials(name: &str) -> String {
     let mut words = name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-    let (first, last) = (words.next().unwrap_or(name), words.next_back());
-    let second = last.map_or(first.chars().nth(1), |last| last.chars().next());
+    let first = words.next().unwrap_or(name);
+    let second = match words.next_back() {
+        Some(last) => last.chars().next(),
+        None => first.chars().nth(1),
+    };
     first.chars().take(1).chain(second).filter_map(|letter| letter.to_uppercase().next()).collect()
 }
 
@@ -27,7 +30,7 @@ pub fn badge(roster: &Roster, session: SessionId) -> Markup {
     html! { span.badge.(hue(session)) aria-hidden="true" { (initials(roster.name(session))) } }
 }
 
-/// Leads to that session's timeline.
+/// Renders a session's name as a link to its timeline.
 pub fn who(roster: &Roster, session: SessionId) -> Markup {
     let name = roster.name(session);
     html! { a.who href=(Link::to("timeline").with("agent", name)) title=(name) { (badge(roster, session)) span { (name) } } }
@@ -100,9 +103,10 @@ pub fn prose(words: &str) -> String {
     text::clip(&text::block(words.trim()), MAX_PROSE)
 }
 
-/// As [`prose`], and it opens to the rest.
+/// Renders someone's words cut short, in an element that opens to the rest.
 pub fn prose_in_full(words: &str) -> Markup {
-    let (short, whole) = (text::clip(&text::block(words.trim()), MAX_PROSE / 2), text::block(words.trim()));
+    let whole = text::block(words.trim());
+    let short = text::clip(&whole, MAX_PROSE / 2);
     html! { @if short == whole { span.prose { (whole) } } @else { details.prose { summary { span { (short) } } (whole) } } }
 }
 

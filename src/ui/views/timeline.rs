@@ -8,7 +8,7 @@ use crate::rules::Result;
 use crate::store::journal::EventKind;
 use crate::ui::link::Link;
 use crate::ui::source::Source;
-use crate::work::page::{Cursor, Filter, OpenEvent, ReadFeed, Roster, TakeRoster};
+use crate::work::page::{Cursor, Filter, Item, OpenEvent, ReadFeed, Roster, TakeRoster};
 
 const PAGE_EVENTS: usize = 60;
 
@@ -39,12 +39,12 @@ pub fn timeline(source: &Source, link: &Link) -> Result<Option<Markup>> {
         return Ok(None);
     }
     let opened = detail.as_ref().map(|detail| event::opened(&source.checkout, &roster, link, detail));
-    let elsewhere = detail.as_ref().filter(|_| feed.items.iter().all(|item| Some(item.event.id) != open));
+    let is_in_feed = feed.items.iter().any(|item| Some(item.event.id) == open);
+    let elsewhere = if is_in_feed { None } else { detail.as_ref() };
     let mut in_time: Vec<_> = feed.items.iter().collect();
     if !oldest_first {
         in_time.reverse();
     }
-    let day = |item: &crate::work::page::Item| parts::local(item.event.time, "%A %-d %B %Y");
     let paged = link.without("open").without("skip").without("part");
     Ok(Some(html! {
         h1.unseen { "Timeline" }
@@ -81,23 +81,28 @@ fn parse_cursor(text: &str) -> Option<Cursor> {
     text.split('.').map(|row| row.parse().ok()).collect::<Option<Vec<_>>>()?.try_into().ok()
 }
 
+fn day(item: &Item) -> String {
+    parts::local(item.event.time, "%A %-d %B %Y")
+}
+
+fn option(link: &Link, key: &str, value: &str, label: &str) -> Markup {
+    html! { option value=(value) selected[link.text(key).unwrap_or_default() == value] { (label) } }
+}
+
 fn filters(roster: &Roster, link: &Link) -> Markup {
-    let option = |key: &str, value: &str, label: &str| {
-        html! { option value=(value) selected[link.text(key).unwrap_or_default() == value] { (label) } }
-    };
     html! {
         form.filters #filters action="./timeline" role="search" {
             input #text type="search" name="text" value=[link.text("text")] data-key="/" placeholder="Search reasons, commands and changed lines" aria-label="Text";
             input #path type="search" name="path" value=[link.text("path")] placeholder="Folder or file" aria-label="Path";
             select #agent name="agent" aria-label="Agent" {
-                (option("agent", "", "Everyone"))
-                @for (_, session) in &roster.sessions { (option("agent", &session.name, &session.name)) }
+                (option(link, "agent", "", "Everyone"))
+                @for (_, session) in &roster.sessions { (option(link, "agent", &session.name, &session.name)) }
             }
             select #kind name="kind" aria-label="Kind" {
-                (option("kind", "", "Every kind"))
-                @for kind in EventKind::VARIANTS { (option("kind", &kind.to_string(), &event::title(*kind))) }
+                (option(link, "kind", "", "Every kind"))
+                @for kind in EventKind::VARIANTS { (option(link, "kind", &kind.to_string(), &event::title(*kind))) }
             }
-            select #order name="order" aria-label="Order" { (option("order", "", "Newest first")) (option("order", "oldest", "Oldest first")) }
+            select #order name="order" aria-label="Order" { (option(link, "order", "", "Newest first")) (option(link, "order", "oldest", "Oldest first")) }
             button.unseen tabindex="-1" { "Filter" }
         }
     }

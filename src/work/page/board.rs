@@ -1,4 +1,4 @@
-//! Who has unpublished work where. It is what `ortak status` lists, counted in full and drawn in part.
+//! Says who has unpublished work where. It counts all that `ortak status` lists, and describes the latest in detail.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -32,28 +32,35 @@ pub struct TakeBoard {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Board {
     pub work: BTreeMap<SessionId, Workload>,
-    /// The latest files with more than one session's work, and how many there are.
-    pub shared: (Vec<BoardFile>, usize),
-    /// Each session's latest among the rest, likewise.
-    pub own: (Vec<BoardFile>, usize),
-    /// The files were left out, in a hurry.
+    /// The files with more than one session's work.
+    pub shared: BoardFiles,
+    /// The files with only one session's work.
+    pub own: BoardFiles,
+    /// The files were left out, because the request was hurried and their histories are long.
     pub is_partial: bool,
     pub errors: Vec<ErrorInfo>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
+pub struct BoardFiles {
+    /// The latest few, which the page draws.
+    pub drawn: Vec<BoardFile>,
+    pub count: usize,
+}
+
+#[derive(Default, Serialize, Deserialize)]
 pub struct Workload {
-    /// The latest few.
+    /// The session's latest few files.
     pub files: Vec<FileWork>,
     pub count: usize,
-    /// A refusal that it hasn't got past.
+    /// A refusal that the session hasn't got past.
     pub blocked_by: Option<Event>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct BoardFile {
     pub path: RepoPath,
-    /// `None` for a deleted file.
+    /// How many lines the file has, or `None` if it is deleted.
     pub lines: Option<usize>,
     pub shares: Vec<Share>,
 }
@@ -74,8 +81,8 @@ impl Request for TakeBoard {
     const NAME: &str = "board";
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Board> {
-        let (journal, mut board) =
-            (live.journal.read()?, Board { errors: errors::list(live, true)?, ..Board::default() });
+        let journal = live.journal.read()?;
+        let mut board = Board { errors: errors::list(live, true)?, ..Board::default() };
         let insight = &live.roster.insight(caller);
         for (session, row) in journal.standing_refusals(Time(Time::now().0 - LATELY.as_millis() as i64))? {
             if session.is_agent() && live.roster.state(session) != SessionState::Ended {
@@ -94,7 +101,8 @@ impl Request for TakeBoard {
         }
         files.sort_by_key(|(order, _)| *order);
         for (Reverse((_, id)), work) in files.into_iter().filter(|(_, work)| !work.is_empty()) {
-            let (is_shared, mut is_on_a_card) = (work.len() > 1, false);
+            let is_shared = work.len() > 1;
+            let mut is_on_a_card = false;
             for (session, in_file) in work {
                 let load = board.work.entry(session).or_default();
                 load.count += 1;
@@ -103,7 +111,7 @@ impl Request for TakeBoard {
                     is_on_a_card = true;
                 }
             }
-            let (drawn, count) = if is_shared { &mut board.shared } else { &mut board.own };
+            let BoardFiles { drawn, count } = if is_shared { &mut board.shared } else { &mut board.own };
             *count += 1;
             if drawn.len() < MAX_SHARED && (is_shared || is_on_a_card) {
                 drawn.extend(live.ledger.with_file(FileId(id), |file| Ok(board_file(live, file)))?);
@@ -114,32 +122,35 @@ impl Request for TakeBoard {
 }
 
 fn board_file(live: &Live, file: &File) -> BoardFile {
-    let (weave, lines) = (&file.weave, file.weave.live().len());
-    let owner = |&line| {
-        let mark = weave.line(line).uncommitted().filter(|mark| file.publish_of(mark).is_none());
-        mark.map(|mark| mark.credit.ships_with)
-    };
-    let owners: Vec<_> = weave.live().iter().map(owner).collect();
-    let share = |(session, work): (SessionId, FileWork)| Share {
-        session,
-        written: coarse(
-            lines,
-            (0..lines).filter(|&index| owners[index] == Some(session)).map(|index| index..index + 1),
-        ),
-        regions: coarse(lines, work.regions.iter().map(|region| region.first - 1..region.last)),
-        region_count: work.regions.len(),
-        place: work.regions.into_iter().next().map(|region| region.place),
-    };
-    let shares = work_in(&live.ledger, file).into_iter().map(share).collect();
-    BoardFile { path: file.path().clone(), lines: file.exists().then_some(lines), shares }
+    let mut owners = Vec::new();
+    for &line in file.weave.live() {
+        owners.push(match file.weave.line(line).uncommitted() {
+            Some(mark) if file.publish_of(mark).is_none() => Some(mark.credit.ships_with),
+            _ => None,
+        });
+    }
+    let lines = owners.len();
+    let mut shares = Vec::new();
+    for (session, work) in work_in(&live.ledger, file) {
+        let written = (0..lines).filter(|&index| owners[index] == Some(session)).map(|index| index..index + 1);
+        shares.push(Share {
+            session,
+            written: coarse(lines, written),
+            regions: coarse(lines, work.regions.iter().map(|region| region.first - 1..region.last)),
+            region_count: work.regions.len(),
+            place: work.regions.into_iter().next().map(|region| region.place),
+        });
+    }
+    BoardFile { path: file.path().clone(), lines: if file.exists() { Some(lines) } else { None }, shares }
 }
 
+/// Joins the stretches that are too close together to tell apart on the map of a file with this many lines.
 fn coarse(lines: usize, stretches: impl Iterator<Item = Range<usize>>) -> Vec<Range<usize>> {
     let mut joined: Vec<Range<usize>> = Vec::new();
     for stretch in stretches {
-        match joined.last_mut().filter(|last| stretch.start <= last.end + lines / CELLS) {
-            Some(last) => last.end = stretch.end,
-            None => joined.push(stretch),
+        match joined.last_mut() {
+            Some(last) if stretch.start <= last.end + lines / CELLS => last.end = stretch.end,
+            _ => joined.push(stretch),
         }
     }
     joined

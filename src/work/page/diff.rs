@@ -10,9 +10,10 @@ use crate::system::content::Content;
 const MAX_DIFF_ROWS: usize = 400;
 const MAX_LINE_BYTES: usize = 1000;
 const CONTEXT: usize = 3;
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Change {
+pub enum RowKind {
     Removed,
     Added,
     Kept,
@@ -20,8 +21,9 @@ pub enum Change {
 
 #[derive(Serialize, Deserialize)]
 pub struct Row {
-    pub change: Change,
-    /// In the file after the change, counted from 1. A removed line has the number of the line below it.
+    pub change: RowKind,
+    /// The line's number in the file after the change, counted from 1. A removed line has the number of the line below
+    /// it.
     pub number: usize,
     pub text: String,
     /// Lines were left out above this one.
@@ -43,7 +45,7 @@ pub struct Diff {
     pub added: usize,
     pub removed: usize,
     pub rows: Vec<Row>,
-    /// How many rows were skipped before these, and whether any follow.
+    /// How many rows were skipped before these.
     pub skipped: usize,
     pub has_more: bool,
     /// Where a moved file was.
@@ -55,8 +57,8 @@ pub struct Diff {
 }
 
 impl Row {
-    pub fn new(change: Change, number: usize, line: &[u8], follows_gap: bool) -> Self {
-        let line = line.strip_prefix(b"\xef\xbb\xbf").filter(|_| number == 1).unwrap_or(line);
+    pub fn new(change: RowKind, number: usize, line: &[u8], follows_gap: bool) -> Self {
+        let line = if number == 1 { line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line) } else { line };
         // Only the start of a minified file's one line is worth escaping.
         let text = text::clip(&text::content_line(&line[..line.len().min(MAX_LINE_BYTES + 8)]), MAX_LINE_BYTES);
         Self { change, number, text, follows_gap, ends_with_crlf: line.ends_with(b"\r\n") }
@@ -65,10 +67,12 @@ impl Row {
 
 impl Body {
     pub(super) fn of_line(line: &[u8]) -> Self {
-        match () {
-            () if line.ends_with_str("\n") => Self::Text,
-            () if Content::is_large(line) => Self::TooLarge,
-            () => Self::Binary,
+        if line.ends_with(b"\n") {
+            Self::Text
+        } else if Content::is_large(line) {
+            Self::TooLarge
+        } else {
+            Self::Binary
         }
     }
 }
@@ -77,7 +81,7 @@ impl Body {
 #[derive(Clone, Copy)]
 pub(super) struct Placed {
     pub id: LineId,
-    pub change: Change,
+    pub change: RowKind,
     pub number: usize,
 }
 
@@ -87,28 +91,36 @@ impl Placed {
     }
 }
 
-/// In each changed stretch the removed lines come first, as in any diff. A binary file has none.
+/// Returns a revision's lines together with those that it removed. In each changed stretch the removed lines come first,
+/// as in any diff. A binary file has no lines.
 pub(super) fn lines_at(weave: &Weave, rev: Revision) -> Vec<Placed> {
-    let placed = |id| {
-        let change = match [rev.previous(), rev].map(|rev| weave.line(id).was_live_at(rev)) {
-            [true, true] => Change::Kept,
-            [false, true] => Change::Added,
-            [true, false] => Change::Removed,
-            [false, false] => return None,
+    let mut lines = Vec::new();
+    for id in weave.all() {
+        let line = weave.line(id);
+        let change = match (line.was_live_at(rev.previous()), line.was_live_at(rev)) {
+            (true, true) => RowKind::Kept,
+            (false, true) => RowKind::Added,
+            (true, false) => RowKind::Removed,
+            (false, false) => continue,
         };
-        weave.text(id).ends_with(b"\n").then_some(Placed { id, change, number: 0 })
-    };
-    let mut lines: Vec<_> = weave.all().filter_map(placed).collect();
-    lines.split_mut(|line| line.change == Change::Kept).for_each(|stretch| stretch.sort_by_key(|line| line.change));
+        if weave.text(id).ends_with(b"\n") {
+            lines.push(Placed { id, change, number: 0 });
+        }
+    }
+    for stretch in lines.split_mut(|line| line.change == RowKind::Kept) {
+        stretch.sort_by_key(|line| line.change);
+    }
     let mut number = 1;
     for line in &mut lines {
         line.number = number;
-        number += usize::from(line.change != Change::Removed);
+        if line.change != RowKind::Removed {
+            number += 1;
+        }
     }
     lines
 }
 
-/// What kind of content a revision has.
+/// Returns the kind of content that a revision has, and its first line.
 fn body_at(weave: &Weave, rev: Revision) -> (Body, Option<LineId>) {
     let first = weave.all().find(|&id| weave.line(id).was_live_at(rev));
     (first.map_or(Body::Text, |id| Body::of_line(weave.text(id))), first)
@@ -123,81 +135,127 @@ fn kind(shape: &Shape, body: Body) -> &'static str {
     }
 }
 
+fn is_executable(shape: &Shape) -> bool {
+    shape.exists && shape.mode == Mode::Executable
+}
+
+fn lacks_newline(shape: &Shape) -> bool {
+    shape.exists && shape.unterminated > 0 && shape.mode != Mode::Symlink
+}
+
+/// Says what a revision changed that its lines don't show.
 fn remarks(weave: &Weave, rev: Revision, lines: &[Placed]) -> Vec<String> {
-    let [before, after] = [rev.previous(), rev].map(|rev| weave.shape_at(rev));
-    let [(was, first_before), (is, first)] = [rev.previous(), rev].map(|rev| body_at(weave, rev));
-    let (was_kind, is_kind, stays) = (kind(before, was), kind(after, is), before.exists && after.exists);
-    let changed = |change| lines.iter().filter(move |line| line.change == change).map(|line| weave.text(line.id));
-    let bare = |change| changed(change).map(|line| line.lines().next());
-    let is_crlf = |change| changed(change).next().map(|line| line.ends_with(b"\r\n"));
-    let is_executable = |shape: &Shape| shape.exists && shape.mode == Mode::Executable;
-    let lacks_newline = |shape: &Shape| shape.exists && shape.unterminated > 0 && shape.mode != Mode::Symlink;
-    let mut remarks = Vec::new();
-    let mut remark =
-        |holds: bool, words: &str| remarks.extend((holds && rev > Revision::BASELINE).then(|| words.to_owned()));
-    remark(stays && before.path != after.path, &format!("Moved from {}.", before.path));
-    remark(stays && was_kind != is_kind, &format!("It was {was_kind}, and is {is_kind} now."));
-    remark(
-        after.mode == Mode::Symlink && after.exists && !before.exists,
-        "It is a symlink, and its line is where it leads.",
-    );
-    remark(stays && was_kind == is_kind && is != Body::Text && first_before != first, "Its content changed.");
-    remark(after.exists && is_executable(after) && !is_executable(before), "It is executable now.");
-    remark(stays && is_executable(before) && after.mode == Mode::Regular, "It is no longer executable.");
-    remark(lacks_newline(after) && !lacks_newline(before), "Its last line has no newline now.");
-    remark(
-        stays && lacks_newline(before) && !lacks_newline(after) && is_kind == "text",
-        "Its last line has a newline now.",
-    );
-    if let [Some(old), Some(new)] = [Change::Removed, Change::Added].map(is_crlf) {
-        let (only, name) =
-            (bare(Change::Removed).eq(bare(Change::Added)), |is_crlf| if is_crlf { "CRLF" } else { "LF" });
-        let what = if only { "Only the line endings changed" } else { "Line endings changed" };
-        remark(old != new, &format!("{what}, from {} to {}.", name(old), name(new)));
+    if rev == Revision::BASELINE {
+        return Vec::new();
     }
-    let marks =
-        [Change::Removed, Change::Added].map(|change| changed(change).next().map(|it| it.starts_with(b"\xef\xbb\xbf")));
-    remark(marks == [Some(false), Some(true)], "It has a byte order mark now.");
-    remark(marks == [Some(true), Some(false)], "It has no byte order mark now.");
+    let mut remarks = remarks_on_the_file(weave, rev);
+    remarks.extend(remarks_on_the_encoding(weave, lines));
     remarks
 }
 
+fn remarks_on_the_file(weave: &Weave, rev: Revision) -> Vec<String> {
+    let before = weave.shape_at(rev.previous());
+    let after = weave.shape_at(rev);
+    let (old_body, old_first_line) = body_at(weave, rev.previous());
+    let (new_body, new_first_line) = body_at(weave, rev);
+    let old_kind = kind(before, old_body);
+    let new_kind = kind(after, new_body);
+    let stays = before.exists && after.exists;
+    let mut remarks = Vec::new();
+    if stays && before.path != after.path {
+        remarks.push(format!("Moved from {}.", before.path));
+    }
+    if stays && old_kind != new_kind {
+        remarks.push(format!("It was {old_kind}, and is {new_kind} now."));
+    }
+    if after.mode == Mode::Symlink && after.exists && !before.exists {
+        remarks.push("It is a symlink, and its line is where it leads.".to_owned());
+    }
+    if stays && old_kind == new_kind && new_body != Body::Text && old_first_line != new_first_line {
+        remarks.push("Its content changed.".to_owned());
+    }
+    if is_executable(after) && !is_executable(before) {
+        remarks.push("It is executable now.".to_owned());
+    }
+    if stays && is_executable(before) && after.mode == Mode::Regular {
+        remarks.push("It is no longer executable.".to_owned());
+    }
+    if lacks_newline(after) && !lacks_newline(before) {
+        remarks.push("Its last line has no newline now.".to_owned());
+    }
+    if stays && lacks_newline(before) && !lacks_newline(after) && new_kind == "text" {
+        remarks.push("Its last line has a newline now.".to_owned());
+    }
+    remarks
+}
+
+/// Compares the first removed line with the first added one, for their line endings and byte order marks.
+fn remarks_on_the_encoding(weave: &Weave, lines: &[Placed]) -> Vec<String> {
+    let removed = lines.iter().filter(|line| line.change == RowKind::Removed).map(|line| weave.text(line.id));
+    let added = lines.iter().filter(|line| line.change == RowKind::Added).map(|line| weave.text(line.id));
+    let (Some(old), Some(new)) = (removed.clone().next(), added.clone().next()) else { return Vec::new() };
+    let mut remarks = Vec::new();
+    if line_ending(old) != line_ending(new) {
+        let is_same_text = removed.map(|line| line.lines().next()).eq(added.map(|line| line.lines().next()));
+        let what = if is_same_text { "Only the line endings changed" } else { "Line endings changed" };
+        remarks.push(format!("{what}, from {} to {}.", line_ending(old), line_ending(new)));
+    }
+    match (old.starts_with(BYTE_ORDER_MARK), new.starts_with(BYTE_ORDER_MARK)) {
+        (false, true) => remarks.push("It has a byte order mark now.".to_owned()),
+        (true, false) => remarks.push("It has no byte order mark now.".to_owned()),
+        _ => {}
+    }
+    remarks
+}
+
+fn line_ending(line: &[u8]) -> &'static str {
+    if line.ends_with(b"\r\n") { "CRLF" } else { "LF" }
+}
+
+fn is_near_a_change(lines: &[Placed], index: usize) -> bool {
+    let near = &lines[index.saturating_sub(CONTEXT)..lines.len().min(index + CONTEXT + 1)];
+    near.iter().any(|line| line.change != RowKind::Kept)
+}
+
 impl Diff {
-    /// All but the rows.
+    /// Describes a revision, and leaves the rows empty.
     pub(super) fn summary(weave: &Weave, rev: Revision, lines: &[Placed]) -> Self {
-        let count = |change| lines.iter().filter(|line| line.change == change).count();
-        let [before, after] = [rev.previous(), rev].map(|rev| weave.shape_at(rev));
+        let before = weave.shape_at(rev.previous());
+        let after = weave.shape_at(rev);
+        let is_moved = before.exists && before.path != after.path;
         Self {
             path: after.path.clone(),
             body: body_at(weave, if after.exists { rev } else { rev.previous() }).0,
-            added: count(Change::Added),
-            removed: count(Change::Removed),
+            added: lines.iter().filter(|line| line.change == RowKind::Added).count(),
+            removed: lines.iter().filter(|line| line.change == RowKind::Removed).count(),
             rows: Vec::new(),
             skipped: 0,
             has_more: false,
-            from: (before.exists && before.path != after.path).then(|| before.path.clone()),
+            from: if is_moved { Some(before.path.clone()) } else { None },
             exists: [before.exists, after.exists],
             remarks: remarks(weave, rev, lines),
         }
     }
 
-    /// The changed lines and those near them, after the first `skipped`.
+    /// Describes a landing with its changed lines and those near them, leaving out the first `skipped` of those rows.
     pub(super) fn of_landing(weave: &Weave, rev: Revision, skipped: usize) -> Self {
         let lines = lines_at(weave, rev);
         let mut diff = Self { skipped, ..Self::summary(weave, rev, &lines) };
-        let is_near_change = |&index: &usize| {
-            let near = &lines[index.saturating_sub(CONTEXT)..lines.len().min(index + CONTEXT + 1)];
-            near.iter().any(|line| line.change != Change::Kept)
-        };
-        let mut near = (0..lines.len()).filter(is_near_change).skip(skipped).peekable();
-        let mut next = near.peek().copied().unwrap_or_default();
-        for index in near.by_ref().take(MAX_DIFF_ROWS) {
-            diff.rows.push(lines[index].row(weave, std::mem::replace(&mut next, index + 1) != index));
+        let mut previous = None;
+        for index in (0..lines.len()).filter(|&index| is_near_a_change(&lines, index)).skip(skipped) {
+            if diff.rows.len() == MAX_DIFF_ROWS {
+                diff.has_more = true;
+                break;
+            }
+            let follows_gap = previous.is_some_and(|previous| previous + 1 != index);
+            diff.rows.push(lines[index].row(weave, follows_gap));
+            previous = Some(index);
         }
-        Self { has_more: near.next().is_some(), ..diff }
+        diff
     }
 
-    /// As if one landing had made the one of the other, so that a branch's change reads as a file's does.
+    /// Compares two snapshots as if one landing had made `new` of `old`, so that a branch's change reads as a file's
+    /// does.
     pub(super) fn between(old: &Snapshot, new: &Snapshot, skipped: usize) -> Self {
         let mut weave = Weave::new(old);
         let patch = weave.plan(new, &Author::plain(SessionId::UNKNOWN));
@@ -205,7 +263,7 @@ impl Diff {
         Self::of_landing(&weave, weave.rev(), skipped)
     }
 
-    /// The same rows a page earlier.
+    /// Returns how many rows to skip for the part before this one.
     pub fn skipped_before(&self) -> usize {
         self.skipped.saturating_sub(MAX_DIFF_ROWS)
     }

@@ -1,11 +1,11 @@
-//! One file at any revision: whose each line is and why.
+//! Shows one file at any revision, with who wrote each line and why.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::diff::{Change, Diff, Placed, lines_at};
+use super::diff::{Diff, Placed, RowKind, lines_at};
 use super::feed::Item;
 use crate::engine::live::{Live, Request};
 use crate::rules::weave::Weave;
@@ -15,7 +15,7 @@ use crate::system::caller::Caller;
 use crate::work::queries::with_weave;
 
 pub const PAGE_LINES: usize = 1000;
-/// Of the lines that the revision has removed from one page.
+/// A page shows at most this many of the lines that the revision removed from it.
 const MAX_REMOVED: usize = 1000;
 
 /// How many revisions are listed on each side of the one that is shown.
@@ -26,15 +26,15 @@ pub struct ReadFile {
     pub path: RepoPath,
     /// Tells apart the files that have had this path.
     pub id: Option<FileId>,
-    /// By default the last.
+    /// By default the last revision is shown.
     pub rev: Option<Revision>,
-    /// Counted from 1. By default the one with the revision's first change.
+    /// Pages are counted from 1. By default the one with the revision's first change is shown.
     pub page: Option<usize>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct FilePage {
-    /// `None` for a file with no history.
+    /// This is `None` for a file with no history.
     pub id: Option<FileId>,
     pub rev: Revision,
     pub last_rev: Revision,
@@ -56,7 +56,7 @@ pub struct FilePage {
 
 #[derive(Serialize, Deserialize)]
 pub struct PlacedNote {
-    /// `None` for a note on the whole file.
+    /// This is `None` for a note on the whole file.
     pub row: Option<usize>,
     pub session: SessionId,
     pub time: Time,
@@ -109,33 +109,23 @@ impl ReadFile {
         let lines = lines_at(weave, rev);
         let mut diff = Diff::summary(weave, rev, &lines);
         // A page is a range of line numbers, so that a line stays on its page whatever a revision removes.
-        let length = lines.iter().filter(|line| line.change != Change::Removed).count();
+        let length = lines.iter().filter(|line| line.change != RowKind::Removed).count();
         let pages = length.div_ceil(PAGE_LINES).max(1);
-        let page_of = |line: &Placed| line.number.div_ceil(PAGE_LINES).min(pages);
-        let first_change = lines.iter().find(|line| line.change != Change::Kept).map(page_of);
+        let first_change = lines.iter().find(|line| line.change != RowKind::Kept).map(|line| page_with(line, pages));
         let page = self.page.or(first_change).unwrap_or(1).clamp(1, pages);
         let mut removed = 0;
-        let has_room = |line: &&Placed| {
-            removed += usize::from(line.change == Change::Removed);
-            line.change != Change::Removed || removed <= MAX_REMOVED
-        };
-        let shown = Vec::from_iter(lines.iter().filter(|line| page_of(line) == page).filter(has_room).copied());
+        let mut shown = Vec::new();
+        for line in lines.iter().filter(|line| page_with(line, pages) == page) {
+            if line.change == RowKind::Removed {
+                removed += 1;
+                if removed > MAX_REMOVED {
+                    continue;
+                }
+            }
+            shown.push(*line);
+        }
         let is_cut = removed > MAX_REMOVED;
         diff.rows = shown.iter().map(|line| line.row(weave, false)).collect();
-        let author = |line: &Placed| {
-            let credit =
-                weave.line(line.id).author_at(if line.change == Change::Removed { rev.previous() } else { rev })?;
-            Some((credit.author, credit.since))
-        };
-        let place = |Note { line, session, time, text }| {
-            let has_it =
-                |noted, line: &Placed| line.change != Change::Removed && weave.lineage(line.id).any(|id| id == noted);
-            let row = match line {
-                Some(noted) => Some(shown.iter().position(|line| has_it(noted, line))?),
-                None => None,
-            };
-            Some(PlacedNote { row, session, time, text })
-        };
         Ok(FilePage {
             id,
             rev,
@@ -145,10 +135,33 @@ impl ReadFile {
             pages,
             is_cut,
             diff,
-            authors: shown.iter().map(author).collect(),
+            authors: shown.iter().map(|line| author_of(weave, rev, line)).collect(),
             reasons: BTreeMap::new(),
-            notes: notes.into_iter().filter_map(place).collect(),
+            notes: notes.into_iter().filter_map(|note| place_note(weave, &shown, note)).collect(),
             history: Vec::new(),
         })
     }
+}
+
+fn page_with(line: &Placed, pages: usize) -> usize {
+    line.number.div_ceil(PAGE_LINES).min(pages)
+}
+
+/// Says who wrote a line and in which revision. A removed line is shown with the author that it had.
+fn author_of(weave: &Weave, rev: Revision, line: &Placed) -> Option<(SessionId, Revision)> {
+    let rev = if line.change == RowKind::Removed { rev.previous() } else { rev };
+    let credit = weave.line(line.id).author_at(rev)?;
+    Some((credit.author, credit.since))
+}
+
+/// Returns `None` for a note on a line that isn't among those shown. A note follows its line through rewrites.
+fn place_note(weave: &Weave, shown: &[Placed], note: Note) -> Option<PlacedNote> {
+    let mut row = None;
+    if let Some(noted) = note.line {
+        let index = shown
+            .iter()
+            .position(|line| line.change != RowKind::Removed && weave.lineage(line.id).any(|id| id == noted))?;
+        row = Some(index);
+    }
+    Some(PlacedNote { row, session: note.session, time: note.time, text: note.text })
 }

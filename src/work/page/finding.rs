@@ -13,29 +13,38 @@ use crate::system::caller::Caller;
 
 const MAX_LISTED: usize = 200;
 
-/// With nothing typed, the files that have changed.
+/// Asks for the files that have this text in their paths. With no text, it asks for the files that have changed.
 #[derive(Serialize, Deserialize)]
 pub struct FindFiles(pub Vec<u8>);
 
 #[derive(Serialize, Deserialize)]
-pub struct Found {
+pub struct FoundFiles {
+    /// A file with exactly the typed path comes first, and then the one that changed last.
+    pub listed: Vec<FoundFile>,
+    /// How many more were found.
+    pub more: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct FoundFile {
     pub path: RepoPath,
-    /// `None` for a file that hasn't changed.
+    /// The file's last landing, if it has changed.
     pub last: Option<Event>,
     /// The earlier name by which it was found.
     pub formerly: Option<RepoPath>,
 }
 
 impl Request for FindFiles {
-    /// The one that changed last first, and how many more there are.
-    type Reply = (Vec<Found>, usize);
+    type Reply = FoundFiles;
     const NAME: &str = "files";
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
-        let (journal, ledger) = (live.journal.read()?, &live.ledger);
+        let journal = live.journal.read()?;
+        let ledger = &live.ledger;
         let insight = &live.roster.insight(caller);
         let typed = TypedPath::new(&self.0, &live.checkout.root).path;
-        let (wanted, mut names) = (Wanted::new(typed.as_bytes()), journal.names()?);
+        let wanted = Wanted::new(typed.as_bytes());
+        let mut names = journal.names()?;
         let known = FxHashSet::from_iter(names.iter().map(|(_, name)| name.clone()));
         names.retain(|(_, name)| wanted.is_in(name.as_bytes()));
         let names = rustc_hash::FxHashMap::from_iter(names);
@@ -45,17 +54,18 @@ impl Request for FindFiles {
             unchanged.extend(ledger.sources.project.files_under(ledger.head(), &RepoPath::root())?);
             unchanged.retain(|path| !known.contains(path) && wanted.is_in(path.as_bytes()));
         }
-        let (count, mut found) = (changed.len() + unchanged.len(), Vec::new());
+        let count = changed.len() + unchanged.len();
+        let mut found = Vec::new();
         for (id, rev) in changed.into_iter().take(MAX_LISTED) {
             let last = journal.landing_events(insight, id, rev..=rev)?.pop();
             let Some(path) = last.as_ref().and_then(|last| last.path.clone()) else { continue };
-            let formerly = names.get(&id).filter(|_| !wanted.is_in(path.as_bytes())).cloned();
-            found.push(Found { path, last, formerly });
+            let formerly = if wanted.is_in(path.as_bytes()) { None } else { names.get(&id).cloned() };
+            found.push(FoundFile { path, last, formerly });
         }
         unchanged.sort_by_key(|path| path.as_bytes().len());
-        found.extend(unchanged.into_iter().map(|path| Found { path, last: None, formerly: None }));
+        found.extend(unchanged.into_iter().map(|path| FoundFile { path, last: None, formerly: None }));
         found.sort_by_key(|file| file.path != typed);
         found.truncate(MAX_LISTED);
-        Ok((found, count.saturating_sub(MAX_LISTED)))
+        Ok(FoundFiles { listed: found, more: count.saturating_sub(MAX_LISTED) })
     }
 }

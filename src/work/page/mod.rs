@@ -1,6 +1,18 @@
-//! The questions behind `ortak ui`. They only look: none moves a bookmark, reads a message for anyone, makes a
-//! landing final or counts as a session's activity. Each answer has a bounded size, and one file is locked at a
-//! time. What a command also answers comes from the function that the command uses.
+//! The requests behind the page that `ortak ui` serves. `ui/` turns their replies into HTML.
+//!
+//! # Terms
+//!
+//! - An **event** is anything that the journal has a row for and a person may want to see: a landing, a refusal, a
+//!   message, a note, an error, a ruling or a publish. The **feed** is all of them in order of time.
+//! - The **board** says who has unpublished work in which files.
+//! - A **row** is one line of a file or a diff, as the page shows it.
+//!
+//! # Assumptions
+//!
+//! - These requests only look. None moves a bookmark, reads a message for anyone, makes a landing final or counts as a
+//!   session's activity.
+//! - Each reply has a bounded size, and a request locks one file at a time.
+//! - Where a command answers the same question, the answer comes from the function that the command uses.
 
 mod board;
 mod diff;
@@ -11,11 +23,11 @@ mod roster;
 mod search;
 mod ship;
 
-pub use board::{Board, BoardFile, Share, TakeBoard, Workload};
-pub use diff::{Body, Change, Diff, Row};
+pub use board::{Board, BoardFile, BoardFiles, Share, TakeBoard, Workload};
+pub use diff::{Body, Diff, Row, RowKind};
 pub use feed::{Cursor, Detail, Item, OpenEvent, ReadFeed, Size};
 pub use file::{FilePage, PAGE_LINES, ReadFile};
-pub use finding::{FindFiles, Found};
+pub use finding::{FindFiles, FoundFile, FoundFiles};
 pub use roster::{Roster, TakeRoster};
 pub use search::{Filter, TypedPath};
 pub use ship::{Branch, Shipping, published, shipping};

@@ -1,4 +1,4 @@
-//! Who there is, and whether anything has changed.
+//! Lists the sessions, and says whether anything has changed since the page last asked.
 
 use std::sync::Arc;
 
@@ -15,10 +15,10 @@ pub struct TakeRoster;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Roster {
-    /// Oldest first, `human` and `unknown` included.
+    /// Every session, oldest first, with `human` and `unknown` among them.
     pub sessions: Vec<(SessionId, SessionInfo)>,
     pub parked: Vec<SessionId>,
-    /// Differs after any change to the journal, for as long as one daemon runs.
+    /// This number differs after any change to the journal, for as long as one daemon runs.
     pub changes: u64,
 }
 
@@ -50,7 +50,7 @@ impl Request for TakeRoster {
         let sessions = ids.map(|id| Ok((id, SessionInfo::of(&live.roster, id, &insight)?))).collect::<Result<_>>()?;
         Ok(Roster {
             sessions,
-            parked: Vec::from_iter(crate::engine::ledger::parked_sessions(&live.ledger)?),
+            parked: Vec::from_iter(ledger::parked_sessions(&live.ledger)?),
             changes: live.journal.commits(),
         })
     }

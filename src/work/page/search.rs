@@ -1,4 +1,4 @@
-//! The one rule of every search on the page: a part of the text that people see, whatever its case.
+//! Every search on the page has one rule: it looks for a part of the text that people see, whatever its case.
 
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
@@ -7,11 +7,12 @@ use crate::engine::live::Live;
 use crate::rules::{RepoPath, Result, SessionId, text};
 use crate::store::journal::{Event, EventKind, FileId, Inside};
 
-/// The dot is what lowering leaves of a Turkish `İ`.
+/// Lowers the case. The dot that is removed is what lowering leaves of a Turkish `İ`.
 fn folded(seen: &str) -> String {
     seen.to_lowercase().replace('\u{307}', "")
 }
 
+/// A text to look for.
 pub struct Wanted(String);
 
 impl Wanted {
@@ -29,19 +30,21 @@ impl Wanted {
 pub struct TypedPath {
     pub path: RepoPath,
     pub line: Option<usize>,
-    /// It ended with a slash.
+    /// The typed path ended with a slash.
     pub is_folder: bool,
 }
 
 impl TypedPath {
     pub fn new(typed: &[u8], root: &std::path::Path) -> Self {
         let typed = typed.trim_ascii();
-        let (mut rest, mut line) = (typed.strip_prefix(root.as_os_str().as_encoded_bytes()).unwrap_or(typed), None);
-        // A compiler also names the column.
+        let mut rest = typed.strip_prefix(root.as_os_str().as_encoded_bytes()).unwrap_or(typed);
+        let mut line = None;
+        // A compiler also names the column, so the line is the first of the numbers at the end.
         while let Some((path, number)) = rest.trim_end_with(|c| c == ':').rsplit_once_str(":")
             && let Some(number) = number.to_str().ok().and_then(|number| number.parse().ok())
         {
-            (rest, line) = (path, Some(number));
+            rest = path;
+            line = Some(number);
         }
         Self { path: RepoPath::cleaned(rest), line, is_folder: rest.ends_with(b"/") }
     }
@@ -57,68 +60,82 @@ pub struct Filter {
 }
 
 enum Scope {
-    /// With the files that have had this name.
+    /// A known file or folder, with the files that have ever had this name.
     Whole(RepoPath, Vec<FileId>),
+    /// Any path that contains this text.
     Part(Wanted),
 }
 
 /// A [`Filter`]'s path and text, ready to be held against events.
 pub struct Sieve {
     scope: Option<Scope>,
-    /// With the sessions whose names have it.
+    /// The text to look for, with the sessions whose names contain it.
     text: Option<(Wanted, Vec<SessionId>)>,
 }
 
 impl Sieve {
-    /// `None` where it would let everything through.
+    /// Returns `None` for a filter that would let everything through.
     pub fn new(live: &Live, filter: &Filter) -> Result<Option<Self>> {
-        let scope = |given: &[u8]| {
-            let (journal, typed) = (live.journal.read()?, TypedPath::new(given, &live.checkout.root));
-            let names = journal.names()?;
-            let is_known = |path: &&RepoPath| {
-                names.iter().any(|(_, name)| name.below(path).is_some())
-                    || live.ledger.sources.disk.stat(path).is_ok_and(|found| found.is_some())
-            };
-            let exact = names.iter().map(|(_, name)| name).find(|name| name.as_bytes() == given);
-            match Some(exact.unwrap_or(&typed.path)).filter(is_known) {
-                Some(path) => journal.files_ever_at(path).map(|files| Scope::Whole(path.clone(), files)),
-                None if typed.is_folder => Ok(Scope::Whole(typed.path, Vec::new())),
-                None => Ok(Scope::Part(Wanted::new(typed.path.as_bytes()))),
-            }
-        };
-        let text = filter.text.as_ref().map(Wanted::new).map(|wanted| {
-            let everyone =
-                live.roster.agents().into_iter().map(|it| it.id).chain([SessionId::HUMAN, SessionId::UNKNOWN]);
+        if filter.text.is_none() && filter.path.is_none() {
+            return Ok(None);
+        }
+        let mut sieve = Self { scope: None, text: None };
+        if let Some(text) = &filter.text {
+            let wanted = Wanted::new(text);
+            let agents = live.roster.agents().into_iter().map(|agent| agent.id);
+            let everyone = agents.chain([SessionId::HUMAN, SessionId::UNKNOWN]);
             let named = everyone.filter(|&id| wanted.is_in(live.roster.name(id))).collect();
-            (wanted, named)
-        });
-        let scope = filter.path.as_deref().map(scope).transpose()?;
-        Ok((scope.is_some() || text.is_some()).then_some(Self { scope, text }))
+            sieve.text = Some((wanted, named));
+        }
+        if let Some(path) = &filter.path {
+            sieve.scope = Some(Scope::new(live, path)?);
+        }
+        Ok(Some(sieve))
     }
 
     pub fn lets_through(&self, event: &Event, inside: &Inside) -> bool {
-        self.scope.as_ref().is_none_or(|scope| scope.has(event, inside))
-            && self.text.as_ref().is_none_or(|(wanted, named)| {
-                let is_landing = event.id.kind == EventKind::Landing;
-                let path = event.path.as_ref().map_or(&[][..], RepoPath::as_bytes);
-                let word = if is_landing { "" } else { &event.word };
-                [event.session].iter().chain(&event.other).any(|session| named.contains(session))
-                    || [path, word.as_bytes(), inside.reason, inside.command, inside.text]
-                        .iter()
-                        .any(|it| wanted.is_in(it))
-                    || inside.patch().is_some_and(|patch| {
-                        let added = patch.hunks.iter().flat_map(|hunk| &hunk.added).map(|line| &line.text);
-                        let removed = patch.hunks.iter().flat_map(|hunk| &hunk.removed).map(|line| &line.text);
-                        // A binary file's one line is a token that nobody is shown.
-                        let mut lines = added.chain(removed).filter(|line| line.ends_with(b"\n"));
-                        wanted.is_in(patch.before.path.as_bytes())
-                            || lines.any(|line| wanted.is_in(text::content_line(line)))
-                    })
-            })
+        if let Some(scope) = &self.scope
+            && !scope.has(event, inside)
+        {
+            return false;
+        }
+        let Some((wanted, named)) = &self.text else { return true };
+        if named.contains(&event.session) || event.other.is_some_and(|other| named.contains(&other)) {
+            return true;
+        }
+        let path = event.path.as_ref().map_or(&[][..], RepoPath::as_bytes);
+        let word = if event.id.kind == EventKind::Landing { "" } else { &event.word };
+        if [path, word.as_bytes(), inside.reason, inside.command, inside.text].iter().any(|text| wanted.is_in(text)) {
+            return true;
+        }
+        let Some(patch) = inside.patch() else { return false };
+        let added = patch.hunks.iter().flat_map(|hunk| &hunk.added).map(|line| &line.text);
+        let removed = patch.hunks.iter().flat_map(|hunk| &hunk.removed).map(|line| &line.text);
+        // A binary file's one line is a token that nobody is shown.
+        let mut lines = added.chain(removed).filter(|line| line.ends_with(b"\n"));
+        wanted.is_in(patch.before.path.as_bytes()) || lines.any(|line| wanted.is_in(text::content_line(line)))
     }
 }
 
 impl Scope {
+    fn new(live: &Live, given: &[u8]) -> Result<Self> {
+        let journal = live.journal.read()?;
+        let typed = TypedPath::new(given, &live.checkout.root);
+        let names = journal.names()?;
+        let exact = names.iter().map(|(_, name)| name).find(|name| name.as_bytes() == given);
+        let path = exact.unwrap_or(&typed.path);
+        let is_known = names.iter().any(|(_, name)| name.below(path).is_some())
+            || live.ledger.sources.disk.stat(path).is_ok_and(|found| found.is_some());
+        if is_known {
+            Ok(Self::Whole(path.clone(), journal.files_ever_at(path)?))
+        } else if typed.is_folder {
+            Ok(Self::Whole(typed.path, Vec::new()))
+        } else {
+            Ok(Self::Part(Wanted::new(typed.path.as_bytes())))
+        }
+    }
+
+    /// Whether the path is in scope.
     fn covers(&self, path: &RepoPath) -> bool {
         match self {
             Self::Whole(whole, _) => path.below(whole).is_some(),
@@ -128,20 +145,31 @@ impl Scope {
 
     /// An event with no path has to mention one.
     fn has(&self, event: &Event, inside: &Inside) -> bool {
-        let Some(path) = &event.path else {
-            let words = [inside.reason, inside.text]
-                .into_iter()
-                .flat_map(|text| text.fields_with(|c| c.is_whitespace() || "\"'`():,".contains(c)));
-            let mut paths = words.map(|word| word.trim_end_with(|c| c == '.')).chain(inside.text.lines());
-            return paths.any(|word| {
-                RepoPath::new(word.strip_prefix(b"./").unwrap_or(word).trim_end_with(|c| c == '/'))
-                    .is_ok_and(|path| self.covers(&path))
-                    || matches!(self, Self::Part(wanted) if wanted.is_in(word))
-            });
-        };
-        self.covers(path)
-            || matches!(self, Self::Whole(_, files) if event.file.is_some_and(|file| files.contains(&file)))
-            || (event.word.ends_with("rename") && inside.patch().is_some_and(|patch| self.covers(&patch.before.path)))
+        let Some(path) = &event.path else { return self.is_mentioned_in(inside) };
+        if self.covers(path) {
+            return true;
+        }
+        if let Self::Whole(_, files) = self
+            && event.file.is_some_and(|file| files.contains(&file))
+        {
+            return true;
+        }
+        event.word.ends_with("rename") && inside.patch().is_some_and(|patch| self.covers(&patch.before.path))
+    }
+
+    /// An event with no path of its own, such as a message, is in scope if a word or a line of its text is.
+    fn is_mentioned_in(&self, inside: &Inside) -> bool {
+        let words = [inside.reason, inside.text]
+            .into_iter()
+            .flat_map(|text| text.fields_with(|c| c.is_whitespace() || "\"'`():,".contains(c)))
+            .map(|word| word.trim_end_with(|c| c == '.'));
+        for word in words.chain(inside.text.lines()) {
+            let path = RepoPath::new(word.strip_prefix(b"./").unwrap_or(word).trim_end_with(|c| c == '/'));
+            if path.is_ok_and(|path| self.covers(&path)) || matches!(self, Self::Part(wanted) if wanted.is_in(word)) {
+                return true;
+            }
+        }
+        false
     }
 }
 

@@ -1,4 +1,4 @@
-//! Listing errors, handing them on and clearing them.
+//! Lists the reported errors, hands them on and clears them.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::matcher::Output;
 use crate::engine::live::{Live, Request};
-use crate::rules::{Error, Result, SessionId, Time, text};
+use crate::rules::{Error, Result, Time, text};
 use crate::store::journal::{ErrorId, ErrorState, ReportedError};
 use crate::system::caller::Caller;
 
@@ -26,7 +26,7 @@ pub struct ErrorInfo {
     pub text: String,
 }
 
-/// Oldest first.
+/// Asks for the errors, oldest first.
 #[derive(Serialize, Deserialize)]
 pub struct Errors {
     pub only_open: bool,
@@ -34,7 +34,7 @@ pub struct Errors {
 
 #[derive(Serialize, Deserialize)]
 pub struct Assign {
-    /// As it was typed.
+    /// The error's number, as it was typed.
     pub id: String,
     pub session: String,
 }
@@ -70,6 +70,7 @@ impl ErrorInfo {
 }
 
 pub fn list(live: &Live, only_open: bool) -> Result<Vec<ErrorInfo>> {
+    // Taking the lock passes on the errors whose owners have left.
     drop(live.refusals.errors.lock()?);
     Ok(live.journal.read()?.errors(only_open)?.iter().map(|error| ErrorInfo::of(live, error)).collect())
 }
@@ -109,7 +110,8 @@ impl Request for Assign {
             return Err(Error::new(format!("{} isn't active, so it can't fix an error", live.roster.name(owner)))
                 .hint(format!("Choose one of: {}", text::clip(&names.join(", "), 1000))));
         }
-        let (former, by) = (error.owner, live.roster.name(actor.session));
+        let former = error.owner;
+        let by = live.roster.name(actor.session);
         let error = open.assign(error, owner, format!("{by} assigned it"), Some(actor.session))?;
         if former != owner && former != actor.session {
             live.roster.send(former, None, &format!("{by} gave your error {} to {}.", error.id.0, self.session))?;
@@ -130,10 +132,12 @@ impl Request for Resolve {
         }
         let mut open = live.refusals.errors.lock()?;
         let mut errors = open.to_vec();
-        let owners: Vec<SessionId> = errors.iter().map(|error| error.owner).collect();
         errors.retain(|error| self.all || error.owner == owner);
-        if let Some(&other) = owners.first().filter(|_| errors.is_empty()) {
-            let (name, other) = (live.roster.name(owner), live.roster.name(other));
+        if errors.is_empty()
+            && let Some(anothers) = open.first()
+        {
+            let name = live.roster.name(owner);
+            let other = live.roster.name(anothers.owner);
             return Err(Error::new(format!("{name} owns no open error, and the line stays stopped for {other}"))
                 .hint("Take an error over with `ortak assign ID SESSION`. A person can run `ortak resolved --all`."));
         }

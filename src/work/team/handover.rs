@@ -1,14 +1,15 @@
-//! `release` and `claim`.
+//! `ortak release` frees a session's regions, and `ortak claim` adopts the lines of `human` and `unknown`.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::ledger;
+use crate::engine::ledger::{self, Locked};
 use crate::engine::live::{Live, Request};
 use crate::rules::weave;
 use crate::rules::{Error, RepoPath, Result, SessionId};
+use crate::store::journal::FileId;
 use crate::system::caller::Caller;
 use crate::work::queries::pending_files_for;
 
@@ -16,7 +17,7 @@ use crate::work::queries::pending_files_for;
 pub struct Release {
     /// A file or a folder.
     pub path: RepoPath,
-    /// By default the caller; for a person, everyone.
+    /// Whose regions to free. By default they are the caller's, or everyone's if the caller is a person.
     pub session: Option<String>,
 }
 
@@ -38,15 +39,18 @@ impl Request for Release {
             live.roster.require_person(actor, "release another session's lines")?;
         }
         let mut released = Vec::new();
-        let is_released =
-            |&owner: &SessionId| owner == whose || whose == SessionId::HUMAN || live.roster.lead(owner) == whose;
         for id in pending_files_for(&live.ledger, &self.path)? {
             let mut locked = live.ledger.lock_files(&[id])?;
             let Some(file) = locked.try_file(id)? else { continue };
-            let (path, rev) = (file.path().clone(), file.weave.rev());
+            let path = file.path().clone();
+            let rev = file.weave.rev();
             let owners: BTreeSet<_> =
                 ledger::regions(&live.ledger, file, None).iter().map(|region| region.owner).collect();
-            for owner in owners.into_iter().filter(is_released) {
+            for owner in owners {
+                let is_named = owner == whose || live.roster.lead(owner) == whose;
+                if !is_named && whose != SessionId::HUMAN {
+                    continue;
+                }
                 locked.file(id)?.seal_regardless();
                 locked.set_bookmark(id, owner, |bookmark| bookmark.freed = rev)?;
                 if owner != actor.session && live.roster.heir(owner) != actor.session {
@@ -58,7 +62,8 @@ impl Request for Release {
                 released.push(Handed { path: path.clone(), session: live.roster.name(owner) });
             }
         }
-        live.ledger.save_unsaved().map(|()| released)
+        live.ledger.save_unsaved()?;
+        Ok(released)
     }
 }
 
@@ -83,26 +88,13 @@ impl Request for Claim {
         let files = pending_files_for(&live.ledger, &self.path)?;
         let claimed = live.ledger.lock_files(&files)?.transact(|locked| {
             let mut claimed = Vec::new();
-            for (id, from) in files
-                .iter()
-                .flat_map(|&id| [(id, SessionId::UNKNOWN), (id, SessionId::HUMAN)])
-                .filter(|&(_, from)| from != by)
-            {
-                let file = locked.alter(id)?;
-                let after = file
-                    .published
-                    .iter()
-                    .filter(|mark| mark.session == from)
-                    .map(|mark| mark.rev)
-                    .max()
-                    .unwrap_or_default();
-                let claim = weave::Claim { from, after, up_to: file.weave.rev(), by };
-                if file.weave.pending_marks().any(|mark| claim.covers(mark)) {
-                    file.seal_regardless();
-                    file.weave.hand_over(&claim);
-                    let path = file.path().clone();
-                    locked.write(move |journal| journal.add_claim(id, &claim))?;
-                    claimed.push(Handed { path, session: live.roster.name(from) });
+            for &id in &files {
+                for from in [SessionId::UNKNOWN, SessionId::HUMAN] {
+                    if from != by
+                        && let Some(path) = claim_in_file(locked, id, from, by)?
+                    {
+                        claimed.push(Handed { path, session: live.roster.name(from) });
+                    }
                 }
             }
             Ok(claimed)
@@ -114,4 +106,19 @@ impl Request for Claim {
         }
         Ok(claimed)
     }
+}
+
+/// Gives `by` the marks that `from` has made in a file since its last publish. It returns the path if there were any.
+fn claim_in_file(locked: &mut Locked, id: FileId, from: SessionId, by: SessionId) -> Result<Option<RepoPath>> {
+    let file = locked.alter(id)?;
+    let last_published = file.published.iter().filter(|mark| mark.session == from).map(|mark| mark.rev).max();
+    let claim = weave::Claim { from, after: last_published.unwrap_or_default(), up_to: file.weave.rev(), by };
+    if !file.weave.pending_marks().any(|mark| claim.covers(mark)) {
+        return Ok(None);
+    }
+    file.seal_regardless();
+    file.weave.hand_over(&claim);
+    let path = file.path().clone();
+    locked.write(move |journal| journal.add_claim(id, &claim))?;
+    Ok(Some(path))
 }

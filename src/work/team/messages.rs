@@ -1,4 +1,4 @@
-//! `tell` and `inbox`.
+//! `ortak tell` sends a message, and `ortak inbox` reads a session's messages.
 
 use std::sync::Arc;
 
@@ -26,13 +26,11 @@ impl Request for Tell {
         text::check_length("a message", &self.text)?;
         let actor = &live.command(caller)?;
         let to = if self.to == "all" {
-            let agents = live
-                .roster
-                .agents()
-                .into_iter()
-                .map(|session| session.id)
-                .filter(|&id| live.roster.state(id) != SessionState::Ended);
-            agents.chain([SessionId::HUMAN]).filter(|&id| id != actor.session).collect()
+            let mut everyone: Vec<_> = live.roster.agents().into_iter().map(|session| session.id).collect();
+            everyone.retain(|&id| live.roster.state(id) != SessionState::Ended);
+            everyone.push(SessionId::HUMAN);
+            everyone.retain(|&id| id != actor.session);
+            everyone
         } else {
             vec![live.roster.heir(live.roster.named(&self.to)?)]
         };
@@ -41,7 +39,10 @@ impl Request for Tell {
                 .hint("Tell human instead."));
         }
         live.journal.write(|journal| {
-            to.iter().try_for_each(|&to| journal.add_message(to, Some(actor.session), &self.text, None, None))
+            for &recipient in &to {
+                journal.add_message(recipient, Some(actor.session), &self.text, None, None)?;
+            }
+            Ok(())
         })?;
         Ok(to.into_iter().map(|id| live.roster.name(id)).collect())
     }
@@ -57,7 +58,7 @@ pub struct Inbox {
 pub struct Mail {
     pub id: MessageId,
     pub time: Time,
-    /// `ortak` for a message that no session wrote.
+    /// The sender's name, which is `ortak` for a message that no session wrote.
     pub from: String,
     pub text: String,
 }
@@ -69,14 +70,15 @@ impl Mail {
     }
 }
 
-/// Safe to print. Later lines are indented, so that a message can't pass for two.
+/// The text is safe to print. Its later lines are indented, so that one message can't pass for two.
 impl std::fmt::Display for Mail {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} {}: {}", self.time, self.from, text::block(self.text.trim_end()).replace('\n', "\n    "))
     }
 }
 
-/// Oldest first. Errors and regions run out with no event, so that is noticed here.
+/// Returns a session's unread messages, oldest first. Errors and regions run out with no event, so this is where that
+/// is noticed and told.
 pub fn unread(live: &Live, session: SessionId) -> Result<Vec<Message>> {
     drop(live.refusals.errors.lock()?);
     crate::engine::refusal::unread(&live.ledger, session)
@@ -91,7 +93,10 @@ impl Request for Inbox {
         let actor = &live.command(caller)?;
         let session = live.roster.named_or_own(self.session.as_deref(), actor)?;
         let unread = unread(live, session)?;
-        let mark = unread.last().filter(|_| session == actor.session).map(|last| MarkRead(last.id));
+        let mark = match unread.last() {
+            Some(last) if session == actor.session => Some(MarkRead(last.id)),
+            _ => None,
+        };
         let messages = if self.read_too { live.journal.read()?.messages(session, true)? } else { unread };
         Ok((messages.into_iter().map(|message| Mail::new(live, message)).collect(), mark))
     }

@@ -19,7 +19,7 @@ use crate::system::caller::Caller;
 pub struct Report {
     pub output: Vec<u8>,
     pub command: Option<String>,
-    /// Where the reporter is.
+    /// The folder that the reporter is in.
     pub folder: RepoPath,
     /// The checkout's root as the reporter's shell spells it, which may be through a symlink.
     pub root: Option<Vec<u8>>,
@@ -44,6 +44,12 @@ pub enum Outcome {
     MidWrite,
 }
 
+impl Reported {
+    fn new(live: &Live, outcome: Outcome, error: &ReportedError) -> Self {
+        Self { outcome, owner: live.roster.name(error.owner), error: Some(ErrorInfo::of(live, error)) }
+    }
+}
+
 /// A report on its way to an owner.
 struct Case {
     error: ReportedError,
@@ -51,7 +57,9 @@ struct Case {
 }
 
 enum Finding {
+    /// This session owns the error, for this reason.
     Owner(SessionId, String),
+    /// The arbiter has to choose.
     Unclear(Question),
 }
 
@@ -71,7 +79,6 @@ impl Request for Report {
             return Err(Error::usage("there is no error to report: the text is empty")
                 .hint("Most tools print errors on stderr: COMMAND 2>&1 | ortak report -"));
         }
-        let (text, signature) = (output.text(), output.signature());
         let roots: Vec<_> = self.root.into_iter().chain([live.checkout.root.as_os_str().as_bytes().to_vec()]).collect();
         let exists = |path: &RepoPath| live.ledger.sources.disk.fingerprint(path).is_ok_and(|found| found.is_file());
         let origin = Origin { roots: &roots, folder: &self.folder, exists: &exists };
@@ -80,9 +87,9 @@ impl Request for Report {
             id: ErrorId::default(),
             time: Time::now(),
             reporter: actor.session,
-            text,
+            text: output.text(),
             command: self.command.map(|command| text::clip(&command, text::MAX_TEXT_BYTES)),
-            signature,
+            signature: output.signature(),
             owner: actor.session,
             assigned: Time::now(),
             reason: String::new(),
@@ -106,6 +113,7 @@ impl Request for Report {
 }
 
 impl Case {
+    /// Finds this error among the open ones.
     fn among(&self, open: &OpenErrors) -> Option<ReportedError> {
         open.iter().find(|open| open.signature == self.error.signature).cloned()
     }
@@ -114,9 +122,11 @@ impl Case {
         if let Some(open) = self.among(&live.refusals.errors.lock()?) {
             return Ok(Finding::Owner(open.owner, open.reason));
         }
-        let (reporter, Suspicion { suspects, places, .. }) = (self.error.reporter, &self.suspicion);
-        if let Some(&suspect) =
-            suspects.first().filter(|&&suspect| suspects.len() == 1 && suspect != SessionId::UNKNOWN)
+        let reporter = self.error.reporter;
+        let Suspicion { suspects, places, .. } = &self.suspicion;
+        if suspects.len() == 1
+            && let Some(&suspect) = suspects.first()
+            && suspect != SessionId::UNKNOWN
         {
             let places = text::clip(&places.join(", "), 300);
             return Ok(Finding::Owner(
@@ -135,16 +145,19 @@ impl Case {
         }
         let matter = Matter::Error { signature: self.error.signature.clone(), suspects: candidates.clone() };
         let rulings = live.journal.read()?.rulings(reporter, None)?;
-        let stands = |ruling: &&Ruling| {
-            ruling.owner.is_some() && ruling.matter == matter && ruling.time.age() < live.config.presence()
-        };
-        if let Some((owner, reason)) = rulings.iter().find(stands).map(owner_by) {
-            return Ok(Finding::Owner(owner, reason));
+        for ruling in &rulings {
+            // The arbiter isn't asked again about what it has lately decided.
+            if ruling.owner.is_some() && ruling.matter == matter && ruling.time.age() < live.config.presence() {
+                let (owner, reason) = owner_by(ruling);
+                return Ok(Finding::Owner(owner, reason));
+            }
         }
         let parties = candidates.iter().map(|&id| self.suspicion.party(live, id)).collect::<Result<Vec<_>>>()?;
         let prompt =
             arbiter::error_prompt(&output.headline(), places, &Party::of(&live.roster, reporter, Vec::new()), &parties);
-        candidates.extend((!candidates.contains(&reporter)).then_some(reporter));
+        if !candidates.contains(&reporter) {
+            candidates.push(reporter);
+        }
         let choices = candidates.into_iter().map(|id| (id, live.roster.name(id))).collect();
         Ok(Finding::Unclear(Question { matter, prompt, choices }))
     }
@@ -157,19 +170,15 @@ impl Case {
         };
         let session = self.error.reporter;
         let ruling = Ruling { time: Time::now(), session, file: None, matter, decision, owner, reason };
-        live.journal.write(|journal| journal.add_ruling(&ruling, &prompt)).map(|()| owner_by(&ruling))
+        live.journal.write(|journal| journal.add_ruling(&ruling, &prompt))?;
+        Ok(owner_by(&ruling))
     }
 
     fn conclude(self, live: &Live, mut owner: SessionId, mut reason: String) -> Result<Reported> {
-        let reported = |outcome, error: ReportedError| Reported {
-            outcome,
-            owner: live.roster.name(error.owner),
-            error: Some(ErrorInfo::of(live, &error)),
-        };
-        // Looked for again, since another may have reported it meanwhile.
+        // Another session may have reported the same error meanwhile, so look for it again.
         let mut errors = live.refusals.errors.lock()?;
         if let Some(open) = self.among(&errors) {
-            return Ok(reported(Outcome::AlreadyOpen, open));
+            return Ok(Reported::new(live, Outcome::AlreadyOpen, &open));
         }
         let reporter = self.error.reporter;
         if owner != reporter && !live.roster.is_present(owner) {
@@ -190,7 +199,7 @@ impl Case {
             return Ok(Reported { outcome: Outcome::MidWrite, owner: live.roster.name(owner), error: None });
         }
         let error = errors.assign(self.error, owner, reason, Some(reporter))?;
-        Ok(reported(Outcome::Opened, error))
+        Ok(Reported::new(live, Outcome::Opened, &error))
     }
 }
 

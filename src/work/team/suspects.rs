@@ -1,4 +1,4 @@
-//! Whose recent edits an error points at.
+//! Finds the sessions whose recent edits an error points at.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -11,7 +11,7 @@ use crate::rules::weave::{Mark, Weave};
 use crate::rules::{Result, SessionId, Time};
 use crate::store::journal::{FileId, RecentEdit};
 
-/// A tool often points a line or two past the cause.
+/// An edit this many lines from a blamed line is suspect too, since a tool often points a line or two past the cause.
 const NEAR: usize = 3;
 
 /// How many of a suspect's files the arbiter hears of.
@@ -26,7 +26,7 @@ pub struct Suspicion {
     since: Time,
 }
 
-/// Lines that a session wrote, as indexes of live lines. Empty at the place of a deletion.
+/// Lines that a session wrote, as indexes of live lines. The range is empty at the place of a deletion.
 struct Span {
     author: SessionId,
     lines: Range<usize>,
@@ -36,7 +36,10 @@ impl Suspicion {
     pub fn of(live: &Live, output: &Output, origin: &Origin) -> Result<Self> {
         let since = Time(Time::now().0 - live.config.blame_lookback().as_millis() as i64);
         let edits = live.journal.read()?.edits_since(since)?;
-        let (mut at_lines, mut in_files, mut places, mut named) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut at_lines = Vec::new();
+        let mut in_files = Vec::new();
+        let mut places = Vec::new();
+        let mut named = Vec::new();
         let paths: BTreeSet<_> = edits.iter().map(|edit| &edit.path).collect();
         for Mention { path, lines } in output.mentions(paths, origin) {
             let Some(id) = live.ledger.find(&path)? else { continue };
@@ -49,12 +52,14 @@ impl Suspicion {
             editors.retain(|&editor| {
                 editor != SessionId::HUMAN || edits.iter().any(|edit| (edit.file, edit.session) == (id, editor))
             });
-            let pointed: BTreeSet<_> = lines.iter().flat_map(|&line| nearest(&spans, &editors, line)).collect();
-            at_lines.extend(pointed);
+            for &line in &lines {
+                at_lines.extend(nearest(&spans, &editors, line));
+                places.push(format!("{path}:{line}"));
+            }
+            if lines.is_empty() {
+                places.push(path.to_string());
+            }
             in_files.extend(editors);
-            places.extend(
-                lines.iter().map(|line| format!("{path}:{line}")).chain(lines.is_empty().then(|| path.to_string())),
-            );
             named.push(id);
         }
         // The owner of a named line comes before whoever has only touched a named file.
@@ -67,19 +72,26 @@ impl Suspicion {
         self.edits.iter().find(|edit| edit.session == session).map(|edit| edit.time)
     }
 
-    /// Whom the arbiter may choose: the suspects, or with none the latest editors of anything.
+    /// Returns the sessions that the arbiter may choose from. They are the suspects, or with none the latest editors of
+    /// any file.
     pub fn candidates(&self, live: &Live) -> Vec<SessionId> {
         let mut seen = BTreeSet::new();
-        let editors =
-            self.edits.iter().map(|edit| live.roster.heir(edit.session)).filter(|&session| seen.insert(session));
-        let suspected = editors.filter(|session| self.suspects.is_empty() || self.suspects.contains(session));
-        let mut candidates: Vec<_> =
-            suspected.filter(|&session| live.roster.is_present(session)).take(MAX_PARTIES).collect();
+        let mut candidates = Vec::new();
+        for edit in &self.edits {
+            if candidates.len() == MAX_PARTIES {
+                break;
+            }
+            let editor = live.roster.heir(edit.session);
+            let is_suspected = self.suspects.is_empty() || self.suspects.contains(&editor);
+            if seen.insert(editor) && is_suspected && live.roster.is_present(editor) {
+                candidates.push(editor);
+            }
+        }
         candidates.sort_unstable();
         candidates
     }
 
-    /// A session with its edits, those to the files that the error names first.
+    /// Describes a session and its edits for the arbiter. The files that the error names come first.
     pub fn party(&self, live: &Live, session: SessionId) -> Result<Party> {
         let mut own: Vec<_> = self.edits.iter().filter(|edit| edit.session == session).collect();
         own.sort_by_key(|edit| !self.named.contains(&edit.file));
@@ -101,24 +113,32 @@ fn author_since(weave: &Weave, mark: &Mark, since: Time) -> Option<SessionId> {
 }
 
 fn spans(weave: &Weave, since: Time) -> Vec<Span> {
-    let (mut spans, mut index) = (Vec::<Span>::new(), 0);
+    let mut spans = Vec::<Span>::new();
+    let mut index = 0;
     for line in weave.all().map(|id| weave.line(id)) {
         let lines = index..index + usize::from(line.is_live());
         index = lines.end;
         let Some(author) = line.marks().last().and_then(|mark| author_since(weave, mark, since)) else { continue };
-        match spans.last_mut().filter(|span| span.author == author && span.lines.end == lines.start) {
-            Some(span) => span.lines.end = lines.end,
-            None => spans.push(Span { author, lines }),
+        match spans.last_mut() {
+            Some(span) if span.author == author && span.lines.end == lines.start => span.lines.end = lines.end,
+            _ => spans.push(Span { author, lines }),
         }
     }
     spans
 }
 
-/// The editor who wrote that line, or else those who wrote near it.
+/// Returns the editor who wrote that line, or else those who wrote near it.
 fn nearest(spans: &[Span], editors: &BTreeSet<SessionId>, line: usize) -> Vec<SessionId> {
-    let within = |reach: usize| -> Vec<_> {
-        let reaches = |span: &&Span| span.lines.start < line + reach && line <= span.lines.end + reach;
-        spans.iter().filter(reaches).map(|span| span.author).filter(|author| editors.contains(author)).collect()
-    };
-    Some(within(0)).filter(|authors| !authors.is_empty()).unwrap_or_else(|| within(NEAR))
+    let mut authors = Vec::new();
+    for reach in [0, NEAR] {
+        for span in spans {
+            if span.lines.start < line + reach && line <= span.lines.end + reach && editors.contains(&span.author) {
+                authors.push(span.author);
+            }
+        }
+        if !authors.is_empty() {
+            break;
+        }
+    }
+    authors
 }

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::engine::ledger::{self, File};
 use crate::engine::live::{Live, Request};
-use crate::rules::weave::LineId;
-use crate::rules::{Insight, RepoPath, Result, Revision, Time, text};
+use crate::rules::weave::{LineId, Weave};
+use crate::rules::{Insight, RepoPath, Result, Revision, SessionId, Time, text};
 use crate::store::journal::{LandingFilter, Note, Op};
 use crate::system::caller::Caller;
 use crate::work::queries;
@@ -44,20 +44,22 @@ pub struct Event {
     pub note: Option<String>,
     /// What the session is working on now.
     pub intent: Option<String>,
-    /// For one line's story: the line as this landing left it.
+    /// In the story of one line, this is the line as this landing left it.
     pub text: Option<String>,
 }
 
 impl Request for Why {
-    /// Oldest first.
+    /// The events come oldest first.
     type Reply = Vec<Event>;
     const NAME: &str = "why";
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
-        self.note.iter().try_for_each(|note| text::check_length("a note", note))?;
+        if let Some(note) = &self.note {
+            text::check_length("a note", note)?;
+        }
         let actor = &live.command(caller)?;
-        let line_in = |weave: &_| self.line.map(|line| queries::numbered_line(&self.path, weave, line)).transpose();
-        queries::with_weave(&live.ledger, &self.path, |weave| line_in(weave))?;
+        // A wrong path or line is an error also for a file that has no history.
+        queries::with_weave(&live.ledger, &self.path, |weave| self.line_in(weave))?;
         let locked = &mut live.ledger.lock_path(&self.path)?;
         let id = match live.ledger.find(&self.path)? {
             Some(id) => id,
@@ -65,9 +67,9 @@ impl Request for Why {
             None => return Ok(Vec::new()),
         };
         let file = locked.file(id)?;
-        let line = line_in(&file.weave)?;
+        let line = self.line_in(&file.weave)?;
         if let Some(text) = self.note {
-            // An amendment would number the lines anew.
+            // The note names its line, so the last landing must not be amended, which would number the lines anew.
             file.seal_regardless();
             let note = Note { line, session: actor.session, time: Time::now(), text };
             locked.write(move |journal| journal.add_note(id, &note))?;
@@ -76,55 +78,71 @@ impl Request for Why {
     }
 }
 
+impl Why {
+    fn line_in(&self, weave: &Weave) -> Result<Option<LineId>> {
+        self.line.map(|line| queries::numbered_line(&self.path, weave, line)).transpose()
+    }
+}
+
+impl Event {
+    fn new(live: &Live, insight: &Insight, kind: EventKind, time: Time, session: SessionId) -> Self {
+        Self {
+            kind,
+            time,
+            session: live.roster.name(session),
+            rev: None,
+            op: None,
+            command: None,
+            note: None,
+            intent: live.roster.intent_for(session, insight),
+            text: None,
+        }
+    }
+}
+
+/// Lists what has happened to one line, or with no line to the whole file.
 fn story(live: &Live, file: &File, line: Option<LineId>, insight: &Insight) -> Result<Vec<Event>> {
-    let (id, weave, journal) = (file.id(), &file.weave, live.journal.read()?);
+    let id = file.id();
+    let weave = &file.weave;
+    let journal = live.journal.read()?;
+    // The line's forms are the line itself and the lines that it has replaced.
     let forms: Vec<_> = line.into_iter().flat_map(|line| weave.lineage(line)).collect();
     let revs: BTreeSet<_> = forms.iter().flat_map(|&form| weave.line(form).marks()).map(|mark| mark.rev).collect();
-    let landings = match line {
-        Some(_) => {
-            revs.iter().filter_map(|&rev| journal.landing_for(id, rev, insight).transpose()).collect::<Result<_>>()?
+    let mut landings = Vec::new();
+    if line.is_some() {
+        for &rev in &revs {
+            landings.extend(journal.landing_for(id, rev, insight)?);
         }
-        None => journal.landings(&LandingFilter {
-            files: Some(vec![id]),
-            insight: insight.clone(),
-            ..LandingFilter::default()
-        })?,
-    };
-    let event = |kind, time, session, note| Event {
-        kind,
-        time,
-        session: live.roster.name(session),
-        rev: None,
-        op: None,
-        command: None,
-        note,
-        intent: live.roster.intent_for(session, insight),
-        text: None,
-    };
+    } else {
+        let filter = LandingFilter { files: Some(vec![id]), insight: insight.clone(), ..LandingFilter::default() };
+        landings = journal.landings(&filter)?;
+    }
     let mut events = Vec::new();
     for landing in landings {
-        let was_live = |form: &&LineId| weave.line(**form).was_live_at(landing.rev);
+        let form = forms.iter().find(|&&form| weave.line(form).was_live_at(landing.rev));
         events.push(Event {
             rev: Some(landing.rev),
             op: Some(Op::of(&landing.patch)),
             command: landing.command,
-            text: forms.iter().find(was_live).map(|&form| text::content_line(weave.text(form))),
-            ..event(EventKind::Landing, landing.time, landing.session, landing.note)
+            note: landing.note,
+            text: form.map(|&form| text::content_line(weave.text(form))),
+            ..Event::new(live, insight, EventKind::Landing, landing.time, landing.session)
         });
     }
-    for note in journal
-        .notes(id)?
-        .into_iter()
-        .filter(|note| line.is_none() || note.line.is_none_or(|noted| forms.contains(&noted)))
-    {
-        events.push(event(EventKind::Note, note.time, note.session, Some(note.text)));
+    for note in journal.notes(id)? {
+        if line.is_none() || note.line.is_none_or(|noted| forms.contains(&noted)) {
+            let event = Event::new(live, insight, EventKind::Note, note.time, note.session);
+            events.push(Event { note: Some(note.text), ..event });
+        }
     }
     for refusal in journal.refusals_on(id, RECENT_REFUSALS)? {
         if line.is_none() || refusal.causes.iter().any(|cause| revs.contains(cause)) {
-            events.push(Event {
-                command: insight.covers(refusal.session).then_some(refusal.command),
-                ..event(EventKind::Refusal, refusal.time, refusal.session, Some(refusal.kind.to_string()))
-            });
+            let mut event = Event::new(live, insight, EventKind::Refusal, refusal.time, refusal.session);
+            event.note = Some(refusal.kind.to_string());
+            if insight.covers(refusal.session) {
+                event.command = Some(refusal.command);
+            }
+            events.push(event);
         }
     }
     events.sort_by_key(|event| event.time);

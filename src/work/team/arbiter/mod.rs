@@ -41,7 +41,7 @@ fn hear(live: &Live, appeal: &Appeal) {
     }
 }
 
-/// Which of `choices` the arbiter gives for `field`, and its reason.
+/// Runs the arbiter. It returns the index in `choices` of the answer for `field`, and the arbiter's reason.
 pub fn ask(config: &Config, prompt: &str, field: &str, choices: &[&str]) -> Result<(usize, String)> {
     let output = program::run(&config.arbiter.command, prompt, config.arbiter_timeout())?;
     reply::parse(&output, field, choices)

@@ -20,7 +20,7 @@ const PLACEHOLDER: &str = "{prompt}";
 const MAX_OUTPUT: usize = 256 * 1024;
 const TICK_MILLISECONDS: u8 = 5;
 
-/// What the command printed. One with no placeholder reads the prompt from its stdin.
+/// Runs the command and returns what it printed. A command with no placeholder reads the prompt from its stdin.
 pub fn run(words: &[String], prompt: &str, timeout: Duration) -> Result<Vec<u8>> {
     let (program, arguments) = words.split_first().ok_or_else(|| Error::new("arbiter.command is empty"))?;
     let mut input = std::fs::File::from(memfd_create("prompt", MFdFlags::MFD_CLOEXEC)?);
@@ -43,13 +43,16 @@ pub fn run(words: &[String], prompt: &str, timeout: Duration) -> Result<Vec<u8>>
     // The child isn't reaped yet, so the group's number is still its own.
     let _ = killpg(group, Signal::SIGKILL);
     let _ = child.kill();
-    let (status, output) = (child.wait()?, output?);
+    let status = child.wait()?;
+    let output = output?;
     if status.success() { Ok(output) } else { Err(Error::new(format!("its command failed ({status})"))) }
 }
 
 /// Reads until the child has exited, whatever else still has its stdout open.
 fn collect(child: &mut Child, pid: Pid, timeout: Duration) -> Result<Vec<u8>> {
-    let (started, mut output, mut stdout) = (Instant::now(), Vec::new(), child.stdout.take());
+    let started = Instant::now();
+    let mut output = Vec::new();
+    let mut stdout = child.stdout.take();
     loop {
         let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
         let has_exited = waitid(Id::Pid(pid), flags)? != WaitStatus::StillAlive;
@@ -68,8 +71,15 @@ fn collect(child: &mut Child, pid: Pid, timeout: Duration) -> Result<Vec<u8>> {
 /// Waits a tick for output, and says whether there may be more at once.
 fn read_some(stdout: &mut Option<ChildStdout>, output: &mut Vec<u8>) -> Result<bool> {
     let mut waits: Vec<_> = stdout.iter().map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLIN)).collect();
-    let (ready, Some(pipe)) = (poll(&mut waits, TICK_MILLISECONDS), stdout.as_mut()) else { return Ok(false) };
-    let Ok(1..) = ready else { return Ok(ready.is_err()) };
+    // Once the pipe has ended there is nothing to wait for, and this only sleeps.
+    let ready = poll(&mut waits, TICK_MILLISECONDS);
+    let Some(pipe) = stdout else { return Ok(false) };
+    match ready {
+        Ok(0) => return Ok(false),
+        Ok(_) => {}
+        // A signal has cut the wait short.
+        Err(_) => return Ok(true),
+    }
     let mut buffer = [0; 16 * 1024];
     match pipe.read(&mut buffer)? {
         0 => *stdout = None,

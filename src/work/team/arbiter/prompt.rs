@@ -1,4 +1,4 @@
-//! What the arbiter is asked. Whatever an agent wrote is a JSON string in it, and no file's content is.
+//! Writes the arbiter's prompts. Whatever an agent wrote is a JSON string in them, and they hold no file's content.
 
 use serde_json::{Value, json};
 
@@ -49,12 +49,15 @@ fn quote(words: &str) -> String {
 
 fn party(party: &Party) -> Value {
     let mut facts = json!({ "session": party.name, "intent": party.intent.as_deref().map(quote) });
-    if !party.edits.is_empty() {
-        let edits = party.edits.iter().take(MAX_EDITS);
-        facts["edits"] = edits
-            .map(|(place, time)| format!("{}, edited {} ago", text::clip(place, 300), text::duration(time.age())))
-            .chain((party.edits.len() > MAX_EDITS).then(|| format!("and {} more", party.edits.len() - MAX_EDITS)))
-            .collect();
+    let mut edits = Vec::new();
+    for (place, time) in party.edits.iter().take(MAX_EDITS) {
+        edits.push(format!("{}, edited {} ago", text::clip(place, 300), text::duration(time.age())));
+    }
+    if party.edits.len() > MAX_EDITS {
+        edits.push(format!("and {} more", party.edits.len() - MAX_EDITS));
+    }
+    if !edits.is_empty() {
+        facts["edits"] = edits.into();
     }
     facts
 }

@@ -6,15 +6,19 @@ use crate::rules::text;
 
 const MAX_REASON: usize = 500;
 
-/// The index of the choice in `field`, and the reason. Answers that disagree are no answer.
+/// Returns the index of the choice in `field`, and the reason. Answers that disagree are no answer.
 pub fn parse(output: &[u8], field: &str, choices: &[&str]) -> Option<(usize, String)> {
-    let (mut rest, mut answer) = (output, None::<(usize, String)>);
+    let mut rest = output;
+    let mut answer: Option<(usize, String)> = None;
     while let Some(start) = memchr::memchr(b'{', rest) {
         let mut objects = Deserializer::from_slice(&rest[start..]).into_iter::<Map<String, Value>>();
-        let object = objects.next().and_then(Result::ok);
-        rest = &rest[start + if object.is_some() { objects.byte_offset() } else { 1 }..];
-        let Some(object) = object.filter(|object| object.contains_key(field)) else { continue };
-        let word = object.get(field)?.as_str()?.trim();
+        let Some(Ok(object)) = objects.next() else {
+            rest = &rest[start + 1..];
+            continue;
+        };
+        rest = &rest[start + objects.byte_offset()..];
+        let Some(value) = object.get(field) else { continue };
+        let word = value.as_str()?.trim();
         let exact = choices.iter().position(|choice| *choice == word);
         let choice = exact.or_else(|| choices.iter().position(|choice| choice.eq_ignore_ascii_case(word)))?;
         if answer.is_some_and(|(earlier, _)| earlier != choice) {

@@ -24,14 +24,18 @@ pub fn briefing(live: &Live, id: SessionId) -> String {
     others.sort_by_key(|other| (other.is_subagent, std::cmp::Reverse(other.last_active)));
     let mut team: Vec<_> =
         others.iter().take(MAX_OTHERS).map(|other| introduce(&other.name, live.roster.intent(other.id))).collect();
-    team.extend((others.len() > MAX_OTHERS).then(|| format!("and {} more", others.len() - MAX_OTHERS)));
+    if others.len() > MAX_OTHERS {
+        team.push(format!("and {} more", others.len() - MAX_OTHERS));
+    }
     let team = match &team[..] {
         [] => "No other agent is at work now.".to_owned(),
         team => format!("Also at work: {}.", team.join("; ")),
     };
-    let shipping = match live.roster.lead(id) {
-        lead if lead == id => "- ortak publish: put your work on your own branch".to_owned(),
-        lead => format!("Your work ships on {}'s branch.", live.roster.name(lead)),
+    let lead = live.roster.lead(id);
+    let shipping = if lead == id {
+        "- ortak publish: put your work on your own branch".to_owned()
+    } else {
+        format!("Your work ships on {}'s branch.", live.roster.name(lead))
     };
     format!(
         "ortak: you are {}, sharing this checkout with other agents and a person. {team}\n{RULES}\n{shipping}",

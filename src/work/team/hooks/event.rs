@@ -21,7 +21,9 @@ pub struct Hook {
 pub enum Event {
     /// The context is new, cleared or compacted.
     Start,
+    /// The user has sent this prompt.
     Prompt(String),
+    /// A tool call is about to run.
     Before {
         call: ToolCall,
         /// The old text of an edit or a patch.
@@ -31,8 +33,9 @@ pub enum Event {
         /// Whether the answer reaches the model.
         is_heard: bool,
     },
+    /// A tool call has ended.
     After {
-        /// `None` for all that were under way.
+        /// The call's id, or `None` if all the calls that were under way have ended.
         call: Option<String>,
         read: Option<Read>,
         /// What the model gets from any other tool, after the harness has cut it. It may hold a report already.
@@ -43,13 +46,9 @@ pub enum Event {
     /// Codex asks to try a patch again outside its sandbox, as it does when a write fails.
     Retry,
     /// The turn is over, unless the harness can be told to go on and there is a refusal to hear of.
-    Stop {
-        can_go_on: bool,
-    },
+    Stop { can_go_on: bool },
     /// The conversation is over. So is the session, unless the harness goes on with another.
-    End {
-        goes_on: bool,
-    },
+    End { goes_on: bool },
 }
 
 /// A file's new content, or `None` if it is deleted.

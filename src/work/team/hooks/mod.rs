@@ -1,4 +1,8 @@
-//! What a harness's hook does, whichever harness it is. Hooks inform; the mount alone enforces.
+//! What a harness's hook does, whichever harness it is. Hooks only inform, and the mount alone enforces.
+//!
+//! A hook tells ortak which tool calls are under way and what the model has been shown. Its answer is the **news** that
+//! the model has yet to hear: refusals, open errors and messages. A **conversation** is a harness's own name for one
+//! chat with a model, and `seat.rs` finds the session that it belongs to.
 
 mod briefing;
 mod event;
@@ -9,7 +13,7 @@ mod seat;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::engine::ledger::{self};
+use crate::engine::ledger;
 use crate::engine::live::{Live, Request};
 use crate::engine::write;
 use crate::rules::{LIMITS, Result, SessionId, text};
@@ -34,39 +38,44 @@ impl Request for Hook {
             return Ok(Answer::default());
         }
         let Some(seat) = seat::find(live, caller, &self)? else { return Ok(Answer::default()) };
-        let turn = Turn { live, harness: self.harness, seat, now: caller.process.id.started };
+        let hook = HookCall { live, harness: self.harness, seat, now: caller.process.id.started };
         // What had been called before this event may be what a refusal is about.
-        let calls = turn.conversation(|own| own.open_calls().cloned().collect()).unwrap_or_default();
-        turn.follow(&self.event);
+        let calls = hook.conversation(|own| own.open_calls().cloned().collect()).unwrap_or_default();
+        hook.follow(&self.event);
         live.bring_up_to_date()?;
-        let session = turn.seat.enter(live, turn.harness)?;
+        let session = hook.seat.enter(live, hook.harness)?;
         // Hooks of one conversation can run side by side, and each piece of news is told once.
         let telling = Arc::clone(&live.refusals.untold.of(session).telling);
         let _telling = telling.lock();
         if let Event::Before { quotes, .. } = &self.event {
-            quotes.iter().try_for_each(|quote| ledger::take_excerpt(&live.ledger, session, quote))?;
+            for quote in quotes {
+                ledger::take_excerpt(&live.ledger, session, quote)?;
+            }
         }
         if let Event::Before { call, outcomes, .. } = &self.event
-            && turn.is_futile(caller, outcomes)?
+            && hook.is_futile(caller, outcomes)?
         {
-            turn.finish(|open| open.id == call.id);
+            hook.finish(|open| open.id == call.id);
             let mut news = News::new(session, Vec::new());
             news.add_refusals(live, "");
             news.add("No part of the patch was applied.".to_owned());
             return Ok(Answer { news: news.into_text(), is_futile: true });
         }
-        turn.answer(session, self.event, calls).map(|news| Answer { news, is_futile: false })
+        let news = hook.answer(session, self.event, calls)?;
+        Ok(Answer { news, is_futile: false })
     }
 }
 
-struct Turn<'a> {
+/// One call of a hook, with the conversation that it speaks for.
+struct HookCall<'a> {
     live: &'a Live,
     harness: Harness,
     seat: seat::Seat,
+    /// When the hook's process started, in the kernel's ticks, so that it compares with the starts of other processes.
     now: u64,
 }
 
-impl Turn<'_> {
+impl HookCall<'_> {
     fn conversation<T>(&self, work: impl FnOnce(&mut Conversation) -> T) -> Option<T> {
         self.live.callers.conversations.lock().update(&self.seat.own.id, work)
     }
@@ -98,6 +107,7 @@ impl Turn<'_> {
         }
     }
 
+    /// Whether the mount would refuse a patch that leaves the files with these contents.
     fn is_futile(&self, hook: &Caller, outcomes: &[Outcome]) -> Result<bool> {
         if outcomes.is_empty() {
             return Ok(false);
@@ -106,11 +116,14 @@ impl Turn<'_> {
         let process = Process { program: self.harness.name().to_owned(), ..hook.process.clone() };
         let editor = Caller { identity, process, role: Role::Harness, lifeline: None, ..hook.clone() };
         let actor = ledger::actor(&self.live.ledger, Arc::new(editor), hook.process.id.pid)?;
-        let refused = outcomes
-            .iter()
-            .map(|(path, content)| write::would_refuse(&self.live.writes, &actor, path, content.as_ref()));
         // Every file is tried, so that the model hears of all that stands in the way.
-        Ok(refused.collect::<Result<Vec<_>>>()?.contains(&true))
+        let mut is_refused = false;
+        for (path, content) in outcomes {
+            if write::would_refuse(&self.live.writes, &actor, path, content.as_ref())? {
+                is_refused = true;
+            }
+        }
+        Ok(is_refused)
     }
 
     fn finish(&self, which: impl Fn(&ToolCall) -> bool) {
@@ -118,10 +131,8 @@ impl Turn<'_> {
     }
 
     fn answer(&self, session: SessionId, event: Event, calls: Vec<ToolCall>) -> Result<String> {
-        let (live, mut news) = (self.live, News::new(session, calls));
-        let is_under_way = |news: &News, but: Option<&str>| {
-            news.calls.iter().any(|call| call.command.is_some() && but.is_some_and(|but| but != call.id))
-        };
+        let live = self.live;
+        let mut news = News::new(session, calls);
         if event == Event::Start || (self.seat.is_new && !matches!(event, Event::Retry | Event::Stop { .. })) {
             live.refusals.untold.of(session).known_errors.clear();
             news.add(briefing::briefing(live, session));
@@ -141,7 +152,7 @@ impl Turn<'_> {
                     return Ok(String::new());
                 }
                 // A command that is still running brings its own reports.
-                if !is_under_way(&news, Some(&call.id)) {
+                if !news.has_command_besides(&call.id) {
                     news.add_refusals(live, "");
                 }
             }
@@ -150,7 +161,7 @@ impl Turn<'_> {
                     count_read(live, session, call.as_deref().unwrap_or_default(), &read)?;
                 }
                 count_output(live, session, &output, &request)?;
-                let is_alone = !is_under_way(&news, call.as_deref());
+                let is_alone = call.as_deref().is_none_or(|call| !news.has_command_besides(call));
                 if is_alone || self.harness != Harness::Claude {
                     news.add_refusals(live, &output);
                 } else {
@@ -159,8 +170,14 @@ impl Turn<'_> {
                 }
             }
             Event::Retry => {
-                let is_patched = |path| news.calls.iter().any(|call| call.writes.contains(path));
-                if !live.refusals.untold.of(session).refusals().iter().any(|refused| is_patched(&refused.path)) {
+                if !live
+                    .refusals
+                    .untold
+                    .of(session)
+                    .refusals()
+                    .iter()
+                    .any(|refused| news.has_call_writing(&refused.path))
+                {
                     return Ok(String::new());
                 }
                 self.finish(|call| !call.writes.is_empty());
@@ -171,13 +188,14 @@ impl Turn<'_> {
                     news.add_refusals(live, "");
                 }
                 if news.is_empty() {
-                    self.rest(session);
+                    self.end_turn(session);
                 }
                 return Ok(news.into_text());
             }
             Event::End { goes_on } => {
                 self.close(session, goes_on);
-                return live.ledger.save_unsaved().map(|()| String::new());
+                live.ledger.save_unsaved()?;
+                return Ok(String::new());
             }
         }
         self.conversation(|own| own.phase = Phase::InTurn);
@@ -187,7 +205,8 @@ impl Turn<'_> {
         Ok(news.into_text())
     }
 
-    fn rest(&self, session: SessionId) {
+    /// Marks the session idle, unless another of its conversations is at work. A subagent ends with its turn.
+    fn end_turn(&self, session: SessionId) {
         let live = self.live;
         if self.seat.own.is_subagent() {
             return self.close(session, false);
@@ -197,6 +216,7 @@ impl Turn<'_> {
         live.roster.update(session, |session| session.is_idle = is_idle);
     }
 
+    /// Ends the conversation. The session and its subagents end too, unless something else keeps them going.
     fn close(&self, session: SessionId, goes_on: bool) {
         let live = self.live;
         self.conversation(|own| own.phase = Phase::Over);
@@ -226,6 +246,7 @@ impl Turn<'_> {
     }
 }
 
+/// Records the start of a turn. The prompt becomes the session's intent, unless the session has a better one.
 fn take_prompt(live: &Live, id: SessionId, prompt: &str) {
     let words: Vec<_> = prompt.split_whitespace().take(MAX_INTENT).collect();
     let intent = text::clip(&words.join(" "), MAX_INTENT);
@@ -237,7 +258,8 @@ fn take_prompt(live: &Live, id: SessionId, prompt: &str) {
     live.roster.update(id, |session| {
         let is_better = session.intent.is_none() || (session.intent_is_prompt && intent.len() > LIMITS.mere_answer);
         if is_better && !is_notice && !intent.is_empty() {
-            (session.intent, session.intent_is_prompt) = (Some(intent), true);
+            session.intent = Some(intent);
+            session.intent_is_prompt = true;
         }
     });
 }

@@ -10,12 +10,12 @@ use crate::work::team::messages::{Mail, unread};
 /// Claude Code and Codex deliver 9,000 characters whole.
 const ROOM: usize = 8900;
 
-/// For each list of paths.
+/// The most characters that one list of paths may take.
 const MAX_LIST: usize = 250;
 
 pub struct News {
     session: SessionId,
-    /// The ones that were under way until this hook.
+    /// The tool calls that were under way until this hook.
     pub calls: Vec<ToolCall>,
     text: String,
 }
@@ -37,6 +37,15 @@ impl News {
 
     pub fn is_empty(&self) -> bool {
         self.text.is_empty()
+    }
+
+    /// Whether a shell command was under way besides the tool call with this id.
+    pub fn has_command_besides(&self, id: &str) -> bool {
+        self.calls.iter().any(|call| call.command.is_some() && call.id != id)
+    }
+
+    pub fn has_call_writing(&self, path: &RepoPath) -> bool {
+        self.calls.iter().any(|call| call.writes.contains(path))
     }
 
     pub fn into_text(self) -> String {
@@ -71,25 +80,33 @@ impl News {
         }
     }
 
-    /// A patch is applied a file at a time, and stops at the first that fails.
+    /// Says how far a patch of several files got. It is applied a file at a time, and stops at the first that fails.
     fn outcome_of_patch(&self, refused: &RepoPath) -> Option<String> {
-        let mut patches = self.calls.iter().map(|call| &call.writes).filter(|files| files.len() > 1);
-        let (written, rest) =
-            patches.find_map(|files| Some(files.split_at(files.iter().position(|file| file == refused)?)))?;
-        Some(format!(
-            "The patch stopped at this file. Written before it: {}. Not written: {}.",
-            list(written),
-            list(rest)
-        ))
+        for call in &self.calls {
+            if call.writes.len() > 1
+                && let Some(index) = call.writes.iter().position(|file| file == refused)
+            {
+                let (written, rest) = call.writes.split_at(index);
+                return Some(format!(
+                    "The patch stopped at this file. Written before it: {}. Not written: {}.",
+                    list(written),
+                    list(rest)
+                ));
+            }
+        }
+        None
     }
 
-    /// Each open error, once. Its owner has a message instead.
+    /// Tells of each open error once. Its owner gets a message instead.
     pub fn add_errors(&mut self, live: &Live) -> Result<()> {
         let open = live.refusals.errors.lock()?.to_vec();
         let mut known = std::mem::take(&mut live.refusals.untold.of(self.session).known_errors);
         known.retain(|id| open.iter().any(|error| error.id == *id));
         let has_mail = !open.is_empty() && !live.journal.read()?.messages(self.session, false)?.is_empty();
-        for error in open.iter().filter(|error| !known.contains(&error.id)).collect::<Vec<_>>() {
+        for error in &open {
+            if known.contains(&error.id) {
+                continue;
+            }
             let ErrorInfo { id, owner, reporter, headline, .. } = ErrorInfo::of(live, error);
             let next_step = if live.roster.lead(error.owner) == live.roster.lead(self.session) {
                 "Other agents can't write until it is fixed and its owner runs: ortak resolved"
@@ -110,7 +127,7 @@ impl News {
         Ok(())
     }
 
-    /// The rest stay unread, for the next hook.
+    /// Adds the unread messages that there is room for. The rest stay unread, for the next hook.
     pub fn add_messages(&mut self, live: &Live) -> Result<()> {
         let mut last = None;
         for message in unread(live, self.session)? {
@@ -125,6 +142,9 @@ impl News {
             self.add(part);
             last = Some(id);
         }
-        last.map_or(Ok(()), |last| live.journal.write(|journal| journal.mark_read(self.session, last)))
+        if let Some(last) = last {
+            live.journal.write(|journal| journal.mark_read(self.session, last))?;
+        }
+        Ok(())
     }
 }

@@ -25,7 +25,9 @@ const FILES: &[&str] = &[
 ];
 
 fn recorded(name: &str) -> Output {
-    Output::new(&std::fs::read(format!("{}/src/team/matcher/outputs/{name}.txt", env!("CARGO_MANIFEST_DIR"))).unwrap())
+    Output::new(
+        &std::fs::read(format!("{}/src/work/team/matcher/outputs/{name}.txt", env!("CARGO_MANIFEST_DIR"))).unwrap(),
+    )
 }
 
 fn blamed(output: &Output, folder: &str) -> String {
