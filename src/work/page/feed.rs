@@ -7,17 +7,16 @@ use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
 use super::diff::{Body, Diff};
-use super::search::{Filter, Sieve};
+use super::search::{Filter, Matcher};
 use crate::engine::live::{Live, Request};
-use crate::rules::weave::Weave;
 use crate::rules::{Insight, RepoPath, Result, text};
-use crate::store::journal::{Event, EventId, EventKind, Inside, Journal, Start};
+use crate::store::journal::{Event, EventId, EventKind, FileId, Inside, Journal, Start};
 use crate::system::caller::Caller;
 
 /// The feed doesn't unpack a larger patch only to count its lines.
 const MAX_COUNTED_BYTES: u32 = 256 << 10;
 const MAX_CAUSES: usize = 5;
-/// How many times its size a page may grow to.
+/// A page may grow to this many times its size, in order to keep an open event on it.
 const MAX_GROWTH: usize = 10;
 
 /// For each kind, the row at which a page starts. Times wouldn't do: many events can share one.
@@ -59,38 +58,54 @@ pub enum Size {
 
 impl Item {
     pub(super) fn new(journal: &Journal, insight: &Insight, event: Event) -> Result<Self> {
-        let (EventId { kind, .. }, row, file, rev) = (event.id, event.place, event.file, event.rev);
         let mut item = Self { event, size: None, moved_from: None, causes: Vec::new(), settled_by: None };
-        if kind == EventKind::Landing {
-            item.size = Some(Size::Large);
-            let Some(patch) = journal.small_patch(row, MAX_COUNTED_BYTES)? else { return Ok(item) };
-            let added = patch.hunks.iter().flat_map(|hunk| &hunk.added).map(|line| &line.text);
-            let removed = patch.hunks.iter().flat_map(|hunk| &hunk.removed).map(|line| &line.text);
-            let first = added.clone().chain(removed.clone()).next();
-            let is_text = |line: &&Vec<u8>| Body::of_line(line) == Body::Text;
-            item.size = first.map(|line| match Body::of_line(line) {
-                Body::Text => Size::Lines { added: added.count(), removed: removed.filter(is_text).count() },
-                Body::Binary => Size::Binary,
-                Body::TooLarge => Size::Large,
-            });
-            item.moved_from =
-                (patch.before.exists && patch.before.path != patch.after.path).then_some(patch.before.path);
-        } else if let (EventKind::Refusal, Some(file)) = (kind, file) {
-            let mut causes = journal.refusal_causes(row)?;
-            causes.sort_unstable();
-            causes.dedup();
-            for &cause in &causes[causes.len().saturating_sub(MAX_CAUSES)..] {
-                item.causes.extend(journal.landing_events(insight, file, cause..=cause)?);
-            }
-            for error in if item.event.word == "line" { journal.errors_open_at(item.event.time)? } else { Vec::new() } {
-                item.causes.extend(journal.event(insight, EventId { kind: EventKind::Error, row: error.0 })?);
-            }
-            item.settled_by = rev
-                .map(|rev| journal.landing_events(insight, file, rev..=rev))
-                .transpose()?
-                .and_then(|mut found| found.pop());
+        match (item.event.id.kind, item.event.file) {
+            (EventKind::Landing, _) => item.describe_landing(journal)?,
+            (EventKind::Refusal, Some(file)) => item.describe_refusal(journal, insight, file)?,
+            _ => {}
         }
         Ok(item)
+    }
+
+    fn describe_landing(&mut self, journal: &Journal) -> Result<()> {
+        let Some(patch) = journal.small_patch(self.event.place, MAX_COUNTED_BYTES)? else {
+            self.size = Some(Size::Large);
+            return Ok(());
+        };
+        let added = patch.hunks.iter().flat_map(|hunk| &hunk.added).map(|line| &line.text);
+        let removed = patch.hunks.iter().flat_map(|hunk| &hunk.removed).map(|line| &line.text);
+        let first = added.clone().chain(removed.clone()).next();
+        self.size = first.map(|line| match Body::of_line(line) {
+            Body::Text => {
+                let removed = removed.filter(|line| Body::of_line(line) == Body::Text);
+                Size::Lines { added: added.count(), removed: removed.count() }
+            }
+            Body::Binary => Size::Binary,
+            Body::TooLarge => Size::Large,
+        });
+        if patch.before.exists && patch.before.path != patch.after.path {
+            self.moved_from = Some(patch.before.path);
+        }
+        Ok(())
+    }
+
+    fn describe_refusal(&mut self, journal: &Journal, insight: &Insight, file: FileId) -> Result<()> {
+        let mut causes = journal.refusal_causes(self.event.place)?;
+        causes.sort_unstable();
+        causes.dedup();
+        for &cause in &causes[causes.len().saturating_sub(MAX_CAUSES)..] {
+            self.causes.extend(journal.landing_events(insight, file, cause..=cause)?);
+        }
+        // A refusal of this kind was made because open errors had stopped the line.
+        if self.event.word == "line" {
+            for error in journal.errors_open_at(self.event.time)? {
+                self.causes.extend(journal.event(insight, EventId { kind: EventKind::Error, row: error.0 })?);
+            }
+        }
+        if let Some(rev) = self.event.rev {
+            self.settled_by = journal.landing_events(insight, file, rev..=rev)?.pop();
+        }
+        Ok(())
     }
 }
 
@@ -101,12 +116,16 @@ impl Request for ReadFeed {
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Feed> {
         let journal = live.journal.read()?;
         let insight = &live.roster.insight(caller);
-        let sieve = Sieve::new(live, &self.filter)?;
-        let (mut events, mut next) = self.page(&journal, insight, sieve.as_ref(), self.limit)?;
-        if self.keep.is_some_and(|kept| next.is_some() && events.iter().all(|event| event.id != kept)) {
-            let (longer, _) = self.page(&journal, insight, sieve.as_ref(), self.limit * MAX_GROWTH)?;
-            if let Some(at) = longer.iter().position(|event| Some(event.id) == self.keep) {
-                (events, next) = self.page(&journal, insight, sieve.as_ref(), (at + 1).next_multiple_of(self.limit))?;
+        let matcher = Matcher::new(live, &self.filter)?;
+        let (mut events, mut next) = self.page(&journal, insight, matcher.as_ref(), self.limit)?;
+        if let Some(kept) = self.keep
+            && next.is_some()
+            && events.iter().all(|event| event.id != kept)
+        {
+            let (longer, _) = self.page(&journal, insight, matcher.as_ref(), self.limit * MAX_GROWTH)?;
+            if let Some(at) = longer.iter().position(|event| event.id == kept) {
+                (events, next) =
+                    self.page(&journal, insight, matcher.as_ref(), (at + 1).next_multiple_of(self.limit))?;
             }
         }
         Ok(Feed {
@@ -117,20 +136,21 @@ impl Request for ReadFeed {
 }
 
 impl ReadFeed {
+    /// Merges the events of each kind by their times. It returns up to `limit`, and where the next page starts if any.
     fn page(
         &self,
         journal: &Journal,
         insight: &Insight,
-        sieve: Option<&Sieve>,
+        matcher: Option<&Matcher>,
         limit: usize,
     ) -> Result<(Vec<Event>, Option<Cursor>)> {
-        let test = |event: &Event, inside: &Inside| sieve.is_none_or(|sieve| sieve.lets_through(event, inside));
+        let test = |event: &Event, inside: &Inside| matcher.is_none_or(|matcher| matcher.matches(event, inside));
         let mut next = self.from.unwrap_or([if self.oldest_first { 0 } else { i64::MAX }; _]);
         let mut queues = Vec::new();
         for (&kind, &from) in EventKind::VARIANTS.iter().zip(&next) {
             let start = if self.oldest_first { Start::UpFrom(from) } else { Start::DownFrom(from) };
             let limit = if self.kind.is_none_or(|wanted| wanted == kind) { limit + 1 } else { 0 };
-            let test = sieve.map(|_| &test as _);
+            let test = if matcher.is_some() { Some(&test as _) } else { None };
             queues.push(VecDeque::from(journal.events(insight, kind, start, self.filter.session, test, limit)?));
         }
         let mut events = Vec::new();
@@ -142,9 +162,12 @@ impl ReadFeed {
             events.push(event);
         }
         if !self.oldest_first {
-            next.iter_mut().zip(&queues).for_each(|(from, queue)| *from = queue.front().map_or(0, |event| event.place));
+            for (from, queue) in next.iter_mut().zip(&queues) {
+                *from = queue.front().map_or(0, |event| event.place);
+            }
         }
-        Ok((events, queues.iter().any(|queue| !queue.is_empty()).then_some(next)))
+        let has_more = queues.iter().any(|queue| !queue.is_empty());
+        Ok((events, if has_more { Some(next) } else { None }))
     }
 }
 
@@ -157,9 +180,9 @@ pub struct OpenEvent {
 
 #[derive(Serialize, Deserialize)]
 pub struct Detail {
-    /// With nothing cut.
+    /// The event, with none of its texts cut short.
     pub item: Item,
-    /// Safe to print.
+    /// The event's own text, such as a message or a report. It is safe to print.
     pub text: String,
     /// A landing's own diff, or those of a refusal's causes and of its settlement.
     pub diffs: Vec<(Event, Diff)>,
@@ -175,14 +198,25 @@ impl Request for OpenEvent {
         let Some((event, text)) = journal.whole_event(insight, self.id)? else { return Ok(None) };
         let item = Item::new(&journal, insight, event)?;
         let mut diffs = Vec::new();
-        let own = (self.id.kind == EventKind::Landing).then_some((&item.event, self.skipped));
-        for (landing, skipped) in item.causes.iter().chain(&item.settled_by).map(|event| (event, 0)).chain(own) {
-            let Some((file, rev)) = landing.file.zip(landing.rev) else { continue };
-            let diff = |weave: &Weave| (rev <= weave.rev()).then(|| Diff::of_landing(weave, rev, skipped));
-            diffs.extend(
-                live.ledger.with_file(file, |file| Ok(diff(&file.weave)))?.flatten().map(|it| (landing.clone(), it)),
-            );
+        for landing in item.causes.iter().chain(&item.settled_by) {
+            diffs.extend(with_diff(live, landing, 0)?);
+        }
+        if self.id.kind == EventKind::Landing {
+            diffs.extend(with_diff(live, &item.event, self.skipped)?);
         }
         Ok(Some(Detail { item, text: text::block(text), diffs }))
     }
+}
+
+/// Returns `None` for an event that is no landing, or whose revision the file no longer has.
+fn with_diff(live: &Live, landing: &Event, skipped: usize) -> Result<Option<(Event, Diff)>> {
+    let (Some(id), Some(rev)) = (landing.file, landing.rev) else { return Ok(None) };
+    let mut found = None;
+    live.ledger.with_file(id, |file| {
+        if rev <= file.weave.rev() {
+            found = Some((landing.clone(), Diff::of_landing(&file.weave, rev, skipped)));
+        }
+        Ok(())
+    })?;
+    Ok(found)
 }

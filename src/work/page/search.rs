@@ -67,33 +67,33 @@ enum Scope {
 }
 
 /// A [`Filter`]'s path and text, ready to be held against events.
-pub struct Sieve {
+pub struct Matcher {
     scope: Option<Scope>,
     /// The text to look for, with the sessions whose names contain it.
     text: Option<(Wanted, Vec<SessionId>)>,
 }
 
-impl Sieve {
+impl Matcher {
     /// Returns `None` for a filter that would let everything through.
     pub fn new(live: &Live, filter: &Filter) -> Result<Option<Self>> {
         if filter.text.is_none() && filter.path.is_none() {
             return Ok(None);
         }
-        let mut sieve = Self { scope: None, text: None };
+        let mut matcher = Self { scope: None, text: None };
         if let Some(text) = &filter.text {
             let wanted = Wanted::new(text);
             let agents = live.roster.agents().into_iter().map(|agent| agent.id);
             let everyone = agents.chain([SessionId::HUMAN, SessionId::UNKNOWN]);
             let named = everyone.filter(|&id| wanted.is_in(live.roster.name(id))).collect();
-            sieve.text = Some((wanted, named));
+            matcher.text = Some((wanted, named));
         }
         if let Some(path) = &filter.path {
-            sieve.scope = Some(Scope::new(live, path)?);
+            matcher.scope = Some(Scope::new(live, path)?);
         }
-        Ok(Some(sieve))
+        Ok(Some(matcher))
     }
 
-    pub fn lets_through(&self, event: &Event, inside: &Inside) -> bool {
+    pub fn matches(&self, event: &Event, inside: &Inside) -> bool {
         if let Some(scope) = &self.scope
             && !scope.has(event, inside)
         {

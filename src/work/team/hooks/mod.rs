@@ -2,13 +2,13 @@
 //!
 //! A hook tells ortak which tool calls are under way and what the model has been shown. Its answer is the **news** that
 //! the model has yet to hear: refusals, open errors and messages. A **conversation** is a harness's own name for one
-//! chat with a model, and `seat.rs` finds the session that it belongs to.
+//! chat with a model, and `speaker.rs` finds the session that it belongs to.
 
 mod briefing;
 mod event;
 mod evidence;
 mod news;
-mod seat;
+mod speaker;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -37,13 +37,13 @@ impl Request for Hook {
         if live.callers.runner_of(caller).is_some_and(|runner| runner != self.harness) {
             return Ok(Answer::default());
         }
-        let Some(seat) = seat::find(live, caller, &self)? else { return Ok(Answer::default()) };
-        let hook = HookCall { live, harness: self.harness, seat, now: caller.process.id.started };
+        let Some(speaker) = speaker::find(live, caller, &self)? else { return Ok(Answer::default()) };
+        let hook = HookCall { live, harness: self.harness, speaker, now: caller.process.id.started };
         // What had been called before this event may be what a refusal is about.
         let calls = hook.conversation(|own| own.open_calls().cloned().collect()).unwrap_or_default();
         hook.follow(&self.event);
         live.bring_up_to_date()?;
-        let session = hook.seat.enter(live, hook.harness)?;
+        let session = hook.speaker.enter(live, hook.harness)?;
         // Hooks of one conversation can run side by side, and each piece of news is told once.
         let telling = Arc::clone(&live.refusals.untold.of(session).telling);
         let _telling = telling.lock();
@@ -70,14 +70,14 @@ impl Request for Hook {
 struct HookCall<'a> {
     live: &'a Live,
     harness: Harness,
-    seat: seat::Seat,
+    speaker: speaker::Speaker,
     /// When the hook's process started, in the kernel's ticks, so that it compares with the starts of other processes.
     now: u64,
 }
 
 impl HookCall<'_> {
     fn conversation<T>(&self, work: impl FnOnce(&mut Conversation) -> T) -> Option<T> {
-        self.live.callers.conversations.lock().update(&self.seat.own.id, work)
+        self.live.callers.conversations.lock().update(&self.speaker.own.id, work)
     }
 
     /// Keeps up the list of calls under way, by which the mount tells one agent's writes from another's.
@@ -98,8 +98,8 @@ impl HookCall<'_> {
         let deadline = clock::now() + LIMITS.turn_wait;
         loop {
             let mut conversations = self.live.callers.conversations.lock();
-            if !conversations.is_contested(&self.seat.own.id, &call.writes) || clock::now() > deadline {
-                conversations.update(&self.seat.own.id, |own| own.begin(call.clone(), self.now));
+            if !conversations.is_contested(&self.speaker.own.id, &call.writes) || clock::now() > deadline {
+                conversations.update(&self.speaker.own.id, |own| own.begin(call.clone(), self.now));
                 return;
             }
             drop(conversations);
@@ -112,7 +112,7 @@ impl HookCall<'_> {
         if outcomes.is_empty() {
             return Ok(false);
         }
-        let identity = Identity::Agent(self.seat.own.name.clone());
+        let identity = Identity::Agent(self.speaker.own.name.clone());
         let process = Process { program: self.harness.name().to_owned(), ..hook.process.clone() };
         let editor = Caller { identity, process, role: Role::Harness, lifeline: None, ..hook.clone() };
         let actor = ledger::actor(&self.live.ledger, Arc::new(editor), hook.process.id.pid)?;
@@ -133,7 +133,7 @@ impl HookCall<'_> {
     fn answer(&self, session: SessionId, event: Event, calls: Vec<ToolCall>) -> Result<String> {
         let live = self.live;
         let mut news = News::new(session, calls);
-        if event == Event::Start || (self.seat.is_new && !matches!(event, Event::Retry | Event::Stop { .. })) {
+        if event == Event::Start || (self.speaker.is_new && !matches!(event, Event::Retry | Event::Stop { .. })) {
             live.refusals.untold.of(session).known_errors.clear();
             news.add(briefing::briefing(live, session));
         }
@@ -208,7 +208,7 @@ impl HookCall<'_> {
     /// Marks the session idle, unless another of its conversations is at work. A subagent ends with its turn.
     fn end_turn(&self, session: SessionId) {
         let live = self.live;
-        if self.seat.own.is_subagent() {
+        if self.speaker.own.is_subagent() {
             return self.close(session, false);
         }
         self.conversation(|own| own.phase = Phase::Idle);
@@ -224,8 +224,8 @@ impl HookCall<'_> {
         if goes_on || self.shares_name(|phase| phase != Phase::Over) {
             return;
         }
-        if self.seat.own.place.lifeline.is_some_and(|lifeline| live.roster.outlasts(session, lifeline))
-            && !self.seat.own.is_subagent()
+        if self.speaker.own.place.lifeline.is_some_and(|lifeline| live.roster.outlasts(session, lifeline))
+            && !self.speaker.own.is_subagent()
         {
             return;
         }
@@ -239,7 +239,7 @@ impl HookCall<'_> {
     /// Whether a harness that is still running has a conversation under the same name, and in such a phase.
     fn shares_name(&self, is_such: impl Fn(Phase) -> bool) -> bool {
         let conversations = self.live.callers.conversations.lock();
-        let others = conversations.all().filter(|other| other.name == self.seat.own.name && is_such(other.phase));
+        let others = conversations.all().filter(|other| other.name == self.speaker.own.name && is_such(other.phase));
         let processes: Vec<_> = others.filter_map(|other| other.place.lifeline.or(other.place.host)).collect();
         drop(conversations);
         processes.iter().any(|process| process.is_alive())
