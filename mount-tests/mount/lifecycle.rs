@@ -1,6 +1,8 @@
 //! Mounting and unmounting.
 
 use std::fs;
+use std::io::Read;
+use std::process::{Command, Stdio};
 
 use nix::unistd::geteuid;
 
@@ -18,6 +20,30 @@ fn the_opening_example_runs_in_one_shell() {
     assert!(!c.is_mounted());
     assert_eq!(c.on_branch("task/alice", "a.txt"), text(&[]) + "ALICE\n");
     c.await_daemon_exit();
+}
+
+#[test]
+fn a_container_with_a_copy_of_the_mount_holds_up_neither_unmount_nor_the_next_mount() {
+    let c = Checkout::mounted();
+    c.ok(ALICE, "sed -i '1c ALICE' a.txt");
+    // It ends when its input is closed.
+    let mut container = Command::new("unshare")
+        .args(["--map-root-user", "--mount", "--propagation", "private", "sh", "-c", "echo; cat"])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    container.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
+    let first = c.daemon_pid();
+
+    c.outside(r#"ortak unmount "$root" --no-publish"#).exits(0);
+    assert!(!c.is_mounted());
+    assert_eq!(c.serving_daemon().map(|pid| pid.as_raw() as u64), Some(first));
+    assert_mentions(&c.ok(HUMAN, "ortak blame a.txt"), &["alice"]);
+    assert!(!c.await_daemon_exit(), "it serves the container until it is killed");
+    c.mount();
+    c.ok(ALICE, "sed -i '2c ALICE' a.txt");
+    container.wait().unwrap();
 }
 
 #[test]
@@ -65,8 +91,10 @@ fn foreground_serves_until_unmounted() {
     eventually("it is mounted", || c.is_mounted());
     c.ok(ALICE, "echo x >> a.txt");
     assert_eq!(c.daemon_pid(), u64::from(daemon.pid()));
-    c.unmount();
-    daemon.finish().exits(0);
+    c.outside(r#"ortak unmount "$root" --no-publish"#).exits(0);
+    if c.await_daemon_exit() {
+        daemon.finish().exits(0);
+    }
 }
 
 #[test]
