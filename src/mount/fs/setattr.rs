@@ -1,4 +1,4 @@
-//! StalePages size, owner, mode and times. The kernel has already checked the caller's permission.
+//! Changes size, owner, mode and times. The kernel has already checked the caller's permission.
 
 use std::fs::File;
 use std::sync::Arc;

@@ -109,7 +109,10 @@ impl Suspicion {
 
 fn author_since(weave: &Weave, mark: &Mark, since: Time) -> Option<SessionId> {
     let credit = mark.credit;
-    (credit.reformat.is_none() && weave.step(credit.since)?.time > since).then_some(credit.author)
+    if credit.reformat.is_some() || weave.step(credit.since)?.time <= since {
+        return None;
+    }
+    Some(credit.author)
 }
 
 fn spans(weave: &Weave, since: Time) -> Vec<Span> {
