@@ -1,7 +1,6 @@
 //! The sessions: who is acting, and who is still at work. Anyone can read them without waiting for a file.
 
 use std::sync::Arc;
-use std::sync::mpsc::SyncSender;
 use std::time::Instant;
 
 use nix::errno::Errno;
@@ -9,6 +8,7 @@ use parking_lot::{Mutex, RwLock};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
+use super::chores::Chores;
 use crate::rules::gate::Grant;
 use crate::rules::weave::Epoch;
 use crate::rules::{Error, Insight, Result, SessionId, SessionName, Time, text};
@@ -21,7 +21,7 @@ use crate::system::config::Config;
 #[derive(Clone)]
 pub struct Actor {
     pub session: SessionId,
-    /// Absent for a change that was found on the disk.
+    /// This is `None` for a change that was found on the disk.
     pub caller: Option<Arc<Caller>>,
     pub tid: u32,
     /// When its call, or the open of its handle, arrived.
@@ -47,7 +47,7 @@ pub enum Client {
 #[strum(serialize_all = "lowercase")]
 pub enum SessionState {
     Active,
-    /// Waiting for its next prompt.
+    /// It is waiting for its next prompt.
     Idle,
     Ended,
 }
@@ -55,12 +55,12 @@ pub enum SessionState {
 pub struct Roster {
     journal: Arc<SharedJournal>,
     config: Arc<Config>,
-    /// Before `sessions` and the journal's. It keeps a session's rows in order.
+    /// It keeps a session's rows in order. Take this lock before `sessions` and the journal's.
     saving: Mutex<()>,
-    /// Last.
+    /// Take this lock after all the others.
     sessions: RwLock<Sessions>,
-    /// Calls for [`Self::save`].
-    chores: SyncSender<()>,
+    /// The chores run [`Self::save`].
+    chores: Chores,
 }
 
 #[derive(Default)]
@@ -71,6 +71,7 @@ struct Sessions {
 }
 
 impl Actor {
+    /// Stands for a session whose change was found on the disk, with no call to go by.
     pub fn found(session: SessionId) -> Self {
         Self { session, caller: None, tid: 0, arrived: clock::now(), grant: None, is_merged: false, client: Client::No }
     }
@@ -79,6 +80,7 @@ impl Actor {
         self.caller.as_ref().map(|caller| caller.process.id)
     }
 
+    /// Whether it has a caller, and that passes the test.
     pub fn is(&self, test: impl FnOnce(&Caller) -> bool) -> bool {
         self.caller.as_deref().is_some_and(test)
     }
@@ -91,7 +93,7 @@ impl Sessions {
     }
 }
 
-/// A session at its first start, or at a later one.
+/// Makes a session as it is at its first start, or at a later one.
 fn started(id: SessionId, name: &SessionName, earlier: Option<&Session>, epoch: Epoch) -> Session {
     let now = Time::now();
     Session {
@@ -104,9 +106,7 @@ fn started(id: SessionId, name: &SessionName, earlier: Option<&Session>, epoch: 
         start_epoch: epoch,
         last_active: now,
         // Whatever it wrote before this start holds no region.
-        ended: earlier.map(|session| {
-            session.ended.filter(|&ended| ended >= session.started).unwrap_or(session.last_active).min(Time(now.0 - 1))
-        }),
+        ended: earlier.map(|session| last_end(session).min(Time(now.0 - 1))),
         runners: Vec::new(),
         intent_is_prompt: earlier.is_some_and(|session| session.intent_is_prompt),
         is_subagent: earlier.is_some_and(|session| session.is_subagent),
@@ -115,12 +115,25 @@ fn started(id: SessionId, name: &SessionName, earlier: Option<&Session>, epoch: 
     }
 }
 
+/// When a session that is starting again had ended. One that just went quiet ended with its last activity.
+fn last_end(session: &Session) -> Time {
+    match session.ended {
+        Some(ended) if ended >= session.started => ended,
+        _ => session.last_active,
+    }
+}
+
 impl Roster {
-    pub fn open(journal: Arc<SharedJournal>, config: Arc<Config>, chores: SyncSender<()>) -> Result<Self> {
+    pub fn open(journal: Arc<SharedJournal>, config: Arc<Config>, chores: Chores) -> Result<Self> {
         let mut sessions = Sessions::default();
-        journal.read()?.sessions()?.into_iter().for_each(|session| sessions.insert(session));
-        // The first look at a process reads `/proc`, which must not happen under a file's lock.
-        sessions.by_id.values().flat_map(|session| &session.runners).for_each(|runner| _ = runner.is_alive());
+        let stored = journal.read()?.sessions()?;
+        for session in stored {
+            // The first look at a process reads `/proc`, which must not happen later under a file's lock.
+            for runner in &session.runners {
+                runner.is_alive();
+            }
+            sessions.insert(session);
+        }
         Ok(Self { journal, config, saving: Mutex::default(), sessions: sessions.into(), chores })
     }
 
@@ -131,13 +144,9 @@ impl Roster {
         harness: Option<&str>,
         epoch: impl FnOnce() -> Result<Epoch>,
     ) -> Result<SessionId> {
-        let present = || self.find(name.as_str()).filter(|&id| self.state(id) != SessionState::Ended);
-        let id = match present() {
+        let id = match self.find_running(name) {
             Some(id) => id,
-            None => {
-                let (epoch, _saving) = (epoch()?, self.saving.lock());
-                present().map_or_else(|| self.start(name, epoch), Ok)?
-            }
+            None => self.start(name, epoch()?)?,
         };
         self.update(id, |session| {
             session.last_active = Time::now();
@@ -148,7 +157,16 @@ impl Roster {
         Ok(id)
     }
 
+    fn find_running(&self, name: &SessionName) -> Option<SessionId> {
+        self.find(name.as_str()).filter(|&id| self.state(id) != SessionState::Ended)
+    }
+
     fn start(&self, name: &SessionName, epoch: Epoch) -> Result<SessionId> {
+        let _saving = self.saving.lock();
+        // Another thread may have started it meanwhile.
+        if let Some(id) = self.find_running(name) {
+            return Ok(id);
+        }
         let id = self.find(name.as_str()).unwrap_or_else(|| SessionId(self.sessions.read().by_id.len() as u32 + 1));
         let session = started(id, name, self.session(id).as_deref(), epoch);
         self.journal.write(|journal| journal.save_session(&session))?;
@@ -159,19 +177,28 @@ impl Roster {
     /// The change is saved behind the request path; [`Self::save`] saves it now.
     pub fn update(&self, id: SessionId, change: impl FnOnce(&mut Session)) {
         let mut sessions = self.sessions.write();
-        sessions.by_id.get_mut(&id).map(Arc::make_mut).map(change);
+        let Some(session) = sessions.by_id.get_mut(&id) else {
+            debug_assert!(false, "{id:?} is no session");
+            return;
+        };
+        change(Arc::make_mut(session));
         if sessions.unsaved.insert(id) {
-            let _ = self.chores.try_send(());
+            self.chores.call();
         }
     }
 
     pub fn save(&self) -> Result<()> {
         let _saving = self.saving.lock();
-        let (unsaved, mut batch) = (std::mem::take(&mut self.sessions.write().unsaved), Batch::default());
+        let unsaved = std::mem::take(&mut self.sessions.write().unsaved);
+        let mut batch = Batch::default();
         for session in unsaved.iter().filter_map(|&id| self.session(id)) {
             batch.add(move |journal| journal.save_session(&session));
         }
-        self.journal.commit(batch).inspect_err(|_| self.sessions.write().unsaved.extend(unsaved))
+        let committed = self.journal.commit(batch);
+        if committed.is_err() {
+            self.sessions.write().unsaved.extend(unsaved);
+        }
+        committed
     }
 
     /// Makes a session last as long as this process, or as any other that it is tied to.
@@ -190,7 +217,7 @@ impl Roster {
             .is_some_and(|session| session.runners.iter().any(|other| *other != process && other.is_alive()))
     }
 
-    /// Frees its regions. Its next activity starts it again.
+    /// Ends a session, which frees its regions. Its next activity starts it again.
     pub fn end(&self, id: SessionId) {
         self.update(id, |session| session.ended = Some(Time::now().max(session.started)));
     }
@@ -205,12 +232,14 @@ impl Roster {
 
     /// What a session has said that it is working on. Anyone may hear it, so it is never a prompt.
     pub fn intent(&self, id: SessionId) -> Option<String> {
-        [id, self.lead(id)]
-            .into_iter()
-            .filter_map(|id| self.session(id))
-            .find(|it| !it.intent_is_prompt)?
-            .intent
-            .clone()
+        for id in [id, self.lead(id)] {
+            if let Some(session) = self.session(id)
+                && !session.intent_is_prompt
+            {
+                return session.intent.clone();
+            }
+        }
+        None
     }
 
     /// As [`Self::intent`], or else the start of its prompt for a reader that may see that.
@@ -240,17 +269,21 @@ impl Roster {
 
     /// A session that is tied to processes lasts as long as they do; any other, while it shows activity.
     pub fn state(&self, id: SessionId) -> SessionState {
-        let present = self.session(id).filter(|session| match &session.runners[..] {
-            _ if !id.is_agent() => true,
-            _ if session.ended >= Some(session.started) => false,
-            [] => session.last_active.age() < self.config.presence(),
-            runners => runners.iter().any(ProcessId::is_alive),
-        });
-        match present {
-            Some(session) if session.is_idle => SessionState::Idle,
-            Some(_) => SessionState::Active,
-            None => SessionState::Ended,
+        let Some(session) = self.session(id) else { return SessionState::Ended };
+        if id.is_agent() && !self.is_running(&session) {
+            return SessionState::Ended;
         }
+        if session.is_idle { SessionState::Idle } else { SessionState::Active }
+    }
+
+    fn is_running(&self, agent: &Session) -> bool {
+        if agent.ended >= Some(agent.started) {
+            return false;
+        }
+        if agent.runners.is_empty() {
+            return agent.last_active.age() < self.config.presence();
+        }
+        agent.runners.iter().any(ProcessId::is_alive)
     }
 
     /// Whether the session could take on an error now.
@@ -259,7 +292,7 @@ impl Roster {
         id == SessionId::HUMAN || (id.is_agent() && is_heard_from && self.state(id) != SessionState::Ended)
     }
 
-    /// Oldest first.
+    /// Lists the agents, oldest first.
     pub fn agents(&self) -> Vec<Arc<Session>> {
         let mut agents: Vec<_> = self.sessions.read().by_id.values().filter(|it| it.id.is_agent()).cloned().collect();
         agents.sort_unstable_by_key(|session| session.id);
@@ -281,7 +314,10 @@ impl Roster {
 
     /// The session with this name, or the actor's own.
     pub fn named_or_own(&self, name: Option<&str>, actor: &Actor) -> Result<SessionId> {
-        name.map_or(Ok(actor.session), |name| self.named(name))
+        match name {
+            Some(name) => self.named(name),
+            None => Ok(actor.session),
+        }
     }
 
     /// As [`Self::named_or_own`], for work that ships: a subagent's is its lead's.

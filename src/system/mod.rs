@@ -28,7 +28,7 @@ mod oid;
 pub mod shape;
 pub mod syscalls;
 
-pub use disk::{Disk, Fingerprint, Listed, by_descriptor};
+pub use disk::{Disk, Fingerprint, by_descriptor};
 pub use oid::AsOid;
 
 /// Drops the byte order mark that some editors put at the start of a UTF-8 file.

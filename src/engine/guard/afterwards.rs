@@ -33,7 +33,7 @@ pub(super) struct Outside {
 impl Outside {
     pub fn of(ledger: &Ledger) -> Option<Self> {
         let repository = ledger.sources.project.refs().outside.clone()?;
-        ledger.start_noting_commits();
+        ledger.head.start_noting_commits();
         let head = ledger.sources.project.head().unwrap_or_default();
         let mut tips = BTreeMap::new();
         if let Some(branch) = head.branch
@@ -75,7 +75,7 @@ impl Guard {
     }
 
     fn compare(&self, outside: &mut Outside) -> Result<()> {
-        let project = &self.ledger.sources.project;
+        let project = &self.sources.project;
         // A program that ends after this line may have done its work after the look below.
         let mut running = outside.visitors.clone();
         running.retain(|visitor| visitor.process.id.is_alive());
@@ -104,7 +104,7 @@ impl Guard {
     /// Who has moved the branches: the one agent among the visitors, or the person if there is none. In any doubt it is
     /// `unknown`.
     fn mover(&self, visitors: &[Arc<Caller>]) -> SessionId {
-        let roster = &self.ledger.roster;
+        let roster = &self.roster;
         let mut sessions = BTreeSet::new();
         for visitor in visitors {
             sessions.insert(match &visitor.identity {
@@ -123,7 +123,7 @@ impl Guard {
     }
 
     fn tell_of_dropped(&self, outside: &Outside, branch: &BString, old: Oid, new: Oid, mover: SessionId) -> Result<()> {
-        let project = &self.ledger.sources.project;
+        let project = &self.sources.project;
         if project.parents(new)?.contains(&old) {
             return Ok(());
         }
@@ -148,14 +148,14 @@ impl Guard {
     fn tell_of_committed(&self, mover: SessionId) -> Result<()> {
         let ledger = &self.ledger;
         let mut taken = BTreeMap::<(Oid, SessionId), Vec<RepoPath>>::new();
-        for (commit, owner, path) in ledger.take_committed() {
-            let committer = ledger.journal.read()?.maker(commit)?.unwrap_or(mover);
-            if committer != SessionId::HUMAN && ledger.roster.lead(committer) != owner {
+        for (commit, owner, path) in ledger.head.take_committed() {
+            let committer = self.journal.read()?.maker(commit)?.unwrap_or(mover);
+            if committer != SessionId::HUMAN && self.roster.lead(committer) != owner {
                 taken.entry((commit, owner)).or_default().push(path);
             }
         }
         for ((commit, owner), paths) in taken {
-            self.tell(Some(owner), &report::committed(commit, &ledger.roster.name(owner), &paths))?;
+            self.tell(Some(owner), &report::committed(commit, &self.roster.name(owner), &paths))?;
         }
         Ok(())
     }
@@ -163,8 +163,8 @@ impl Guard {
     /// Sends the news to the person, and also to the session if that is an agent.
     fn tell(&self, session: Option<SessionId>, news: &str) -> Result<()> {
         if let Some(agent) = session.filter(|session| session.is_agent()) {
-            self.ledger.roster.send(agent, None, news)?;
+            self.roster.send(agent, None, news)?;
         }
-        self.ledger.roster.send(SessionId::HUMAN, None, news)
+        self.roster.send(SessionId::HUMAN, None, news)
     }
 }

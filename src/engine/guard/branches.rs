@@ -44,7 +44,7 @@ impl Guard {
         act: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
         let caller = self.callers.identify(edit.tid);
-        let refs = self.ledger.sources.project.refs();
+        let refs = self.sources.project.refs();
         if !self.is_on() || !matches!(caller.identity, Identity::Agent(_)) || caller.forced {
             return act();
         }
@@ -102,7 +102,7 @@ impl Guard {
 
     /// Judges a git command by the refs that its arguments name. git would delete a branch's log before the branch.
     pub(super) fn check_planned_refs(&self, actor: &Actor, git: &Invocation, head: &Head) -> Result<()> {
-        let project = &self.ledger.sources.project;
+        let project = &self.sources.project;
         let changes = git.sets_refs(head.branch.as_ref(), |name| project.refs().target(name, &[]).is_some());
         if changes.is_empty() || !actor.session.is_agent() {
             return Ok(());
@@ -127,11 +127,11 @@ impl Guard {
 
     /// Fails if another's commit is on no ref once the ref `name` has left `old`, and the refs are as in `after`.
     fn check_loss(&self, actor: &Actor, name: &BString, old: Oid, after: &Tips, stage: Stage) -> Result<()> {
-        let project = &self.ledger.sources.project;
+        let project = &self.sources.project;
         let tips: Vec<_> = after.values().copied().collect();
         let Some((tip, lost)) = project.only_from(old, &tips)? else { return Ok(()) };
         let mut others = self.others_among(actor.session, tip, &lost, Scope::Branch)?;
-        let lead = self.ledger.roster.lead(actor.session);
+        let lead = self.roster.lead(actor.session);
         let memory = self.memory.lock();
         others.retain(|made| made.maker.is_some() || memory.brought.get(&made.commit) != Some(&lead));
         drop(memory);
@@ -150,14 +150,13 @@ impl Guard {
 
     /// What no ref had before the agent made or fetched it is that agent's to let go again.
     fn note_brought(&self, actor: &Actor, before: &Tips, after: &Tips) -> Result<()> {
-        let ledger = &self.ledger;
         let tips: Vec<_> = before.values().copied().collect();
-        let lead = ledger.roster.lead(actor.session);
+        let lead = self.roster.lead(actor.session);
         let commits = runs_git(actor, "commit");
         for (_, &new) in differing(after, before) {
-            let Some((tip, brought)) = ledger.sources.project.only_from(new, &tips)? else { continue };
+            let Some((tip, brought)) = self.sources.project.only_from(new, &tips)? else { continue };
             if commits {
-                ledger.journal.write(|journal| journal.add_commit(tip, actor.session))?;
+                self.journal.write(|journal| journal.add_commit(tip, actor.session))?;
             }
             let mut memory = self.memory.lock();
             if memory.brought.len() > MAX_BROUGHT {

@@ -32,9 +32,9 @@ struct Comparison {
 impl Guard {
     /// Whether the actor has just made the commit, on top of `old` or in its place.
     pub(super) fn makes(&self, actor: &Actor, old: Option<Oid>, new: Oid) -> Result<bool> {
-        let project = &self.ledger.sources.project;
+        let project = &self.sources.project;
         let parents = project.parents(new)?;
-        if self.ledger.is_expected(new) {
+        if self.ledger.head.is_expected(new) {
             return Ok(false);
         }
         let follows = parents.first() == old.as_ref();
@@ -48,24 +48,24 @@ impl Guard {
     /// Whether there is a commit, and it has just these parents. Its amended version has the same.
     pub(super) fn has_parents(&self, commit: Option<Oid>, parents: &[Oid]) -> bool {
         let Some(commit) = commit else { return false };
-        self.ledger.sources.project.parents(commit).is_ok_and(|found| found == parents)
+        self.sources.project.parents(commit).is_ok_and(|found| found == parents)
     }
 
     /// An agent may amend only a commit that it has made itself.
     pub(super) fn check_amend(&self, actor: &Actor, amended: Oid, stage: Stage) -> Result<()> {
-        let maker = self.ledger.journal.read()?.maker(amended)?;
+        let maker = self.journal.read()?.maker(amended)?;
         if maker == Some(actor.session) {
             return Ok(());
         }
-        let name = maker.map(|maker| self.ledger.roster.name(maker));
+        let name = maker.map(|maker| self.roster.name(maker));
         Err(self.refuse_plainly(actor, report::amend(&title(actor), name, stage)))
     }
 
     /// Judges what a move of the current branch, or of a detached `HEAD`, would commit.
     pub(super) fn check_commit(&self, actor: &Actor, old: Option<Oid>, new: Oid) -> Result<()> {
         let ledger = &self.ledger;
-        let project = &ledger.sources.project;
-        if ledger.is_expected(new) {
+        let project = &self.sources.project;
+        if ledger.head.is_expected(new) {
             return Ok(());
         }
         let is_made = self.makes(actor, old, new)?;
@@ -84,7 +84,7 @@ impl Guard {
         let mut compared = BTreeSet::new();
         for path in project.changed_paths(old, Some(new))? {
             let mut files = Vec::from_iter(ledger.file_at(&path));
-            files.extend(ledger.journal.read()?.file_from_head(&path)?);
+            files.extend(self.journal.read()?.file_from_head(&path)?);
             let mut is_marked = files.iter().any(|id| compared.contains(id));
             let mut is_outdated = false;
             for id in files {
@@ -113,8 +113,8 @@ impl Guard {
     /// The commits that `HEAD` has moved on from on its way to `old`. An index may still be at any of them.
     fn past_states(&self, old: Option<Oid>) -> BTreeSet<Oid> {
         let Some(old) = old else { return BTreeSet::new() };
-        let heads = self.ledger.journal.read().and_then(|journal| journal.recent_heads(RECENT_HEADS));
-        let forks = self.ledger.sources.project.forks(old, &heads.unwrap_or_default());
+        let heads = self.journal.read().and_then(|journal| journal.recent_heads(RECENT_HEADS));
+        let forks = self.sources.project.forks(old, &heads.unwrap_or_default());
         BTreeSet::from_iter(forks.unwrap_or_default())
     }
 
@@ -139,7 +139,7 @@ impl Guard {
 
     /// What the commit has of the file, as it would be checked out.
     fn committed(&self, file: &File, commit: Oid) -> Result<Snapshot> {
-        let project = &self.ledger.sources.project;
+        let project = &self.sources.project;
         if file.row.holds_path
             && let Some(entry) = project.entry(Some(commit), file.path())?
         {
@@ -158,7 +158,7 @@ impl Guard {
 
     fn as_checked_out(&self, file: &File, path: &RepoPath, entry: Option<Entry>) -> Result<Snapshot> {
         let weave = &file.weave;
-        let mut content = self.ledger.sources.checked_out(path, entry)?.snapshot;
+        let mut content = self.sources.checked_out(path, entry)?.snapshot;
         // The index that would tell of a change of line endings may not be the shared one.
         if let Body::Text(text) = &mut content.body
             && weave.live().first().is_some_and(|&line| weave.text(line).ends_with(b"\r\n"))
@@ -180,7 +180,7 @@ impl Guard {
         past: &BTreeSet<Oid>,
         is_outdated: bool,
     ) -> Result<bool> {
-        let project = &self.ledger.sources.project;
+        let project = &self.sources.project;
         let before = project.entry(old, path)?;
         let after = project.entry(Some(new), path)?;
         let is_untracked_on_purpose =

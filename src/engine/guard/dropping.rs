@@ -59,7 +59,7 @@ impl Guard {
         if !actor.session.is_agent() {
             return Ok(());
         }
-        let project = &self.ledger.sources.project;
+        let project = &self.sources.project;
         if let Some(new) = new
             && project.parents(new).is_ok_and(|parents| parents.contains(&old))
         {
@@ -75,7 +75,7 @@ impl Guard {
     pub(super) fn maker_name(&self, maker: Option<SessionId>) -> Option<String> {
         match maker {
             None | Some(SessionId::UNKNOWN) => None,
-            Some(maker) => Some(self.ledger.roster.name(maker)),
+            Some(maker) => Some(self.roster.name(maker)),
         }
     }
 
@@ -84,7 +84,7 @@ impl Guard {
         if commits.is_empty() || added.is_empty() {
             return Ok(commits);
         }
-        let project = &self.ledger.sources.project;
+        let project = &self.sources.project;
         let mut copies = FxHashMap::default();
         for &commit in added {
             // A partial clone may lack what a commit from upstream changes.
@@ -106,7 +106,7 @@ impl Guard {
         }
         if missing.is_empty() {
             // The copy is no more the agent's to drop than the original was.
-            self.ledger.journal.write(|journal| {
+            self.journal.write(|journal| {
                 for &(copy, maker) in &copied {
                     journal.set_maker(copy, maker)?;
                 }
@@ -125,7 +125,7 @@ impl Guard {
         dropped: &[Oid],
         scope: Scope,
     ) -> Result<Vec<Made>> {
-        let roster = &self.ledger.roster;
+        let roster = &self.roster;
         let mut merged_in = FxHashSet::from_iter(dropped.iter().copied());
         let mut line = Vec::new();
         let mut next = Some(tip);
@@ -133,9 +133,9 @@ impl Guard {
             && merged_in.remove(&commit)
         {
             line.push(commit);
-            next = self.ledger.sources.project.parents(commit)?.first().copied();
+            next = self.sources.project.parents(commit)?.first().copied();
         }
-        let journal = self.ledger.journal.read()?;
+        let journal = self.journal.read()?;
         let mut others = Vec::new();
         for &commit in line.iter().chain(&merged_in) {
             let maker = journal.maker(commit)?;

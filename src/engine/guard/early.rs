@@ -29,7 +29,7 @@ impl Guard {
         let git = &call.invocation;
         if git.untracks() {
             let session = self.actor(&caller, tid, lock)?.session;
-            let head = self.ledger.sources.project.head()?.commit;
+            let head = self.sources.project.head()?.commit;
             self.memory.lock().untrackers.insert(session, head);
         }
         let may_harm = git.sweep(|_| Named::Other).is_some()
@@ -48,7 +48,7 @@ impl Guard {
 
     /// Judges what the command's arguments say that it will do to commits, and then to uncommitted work.
     pub(super) fn check_command(&self, actor: &Actor, call: &GitCall, lock: &RepoPath) -> Result<()> {
-        let project = &self.ledger.sources.project;
+        let project = &self.sources.project;
         ledger::finish_moves(&self.ledger)?;
         ledger::follow_head(&self.ledger)?;
         let head = project.head()?;
@@ -78,7 +78,7 @@ impl Guard {
         let (harm, pathspec) = match &sweep {
             Sweep::Commits { .. } | Sweep::Unstashes(_) if !actor.session.is_agent() => return Ok(()),
             Sweep::Unstashes(entry) => {
-                let stash = ledger.sources.project.refs().stash(&[])?;
+                let stash = self.sources.project.refs().stash(&[])?;
                 let taken = match *entry {
                     Some(place) => stash.get(place..=place).unwrap_or_default(),
                     None => &stash[..],

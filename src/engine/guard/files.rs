@@ -87,7 +87,7 @@ impl InPlace {
 impl Guard {
     pub(super) fn read(&self, path: &RepoPath) -> Option<Vec<u8>> {
         let mut content = Vec::new();
-        self.ledger.sources.disk.reader(path).ok()?.read_to_end(&mut content).ok()?;
+        self.sources.disk.reader(path).ok()?.read_to_end(&mut content).ok()?;
         Some(content)
     }
 

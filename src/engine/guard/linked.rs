@@ -32,7 +32,7 @@ impl Guard {
     pub fn check_start(&self, tid: u32) -> Result<()> {
         let caller = self.callers.identify(tid);
         self.note_visitor(&caller);
-        let project = &self.ledger.sources.project;
+        let project = &self.sources.project;
         let Some(call) = GitCall::starting(&self.callers, &self.root, &caller) else { return Ok(()) };
         let Ok(head) = project.head() else { return Ok(()) };
         let git = &call.invocation;
@@ -67,7 +67,7 @@ impl Guard {
     /// Judges beforehand what would be judged when a ref or a setting changes, if the repository were on the mount.
     fn check_unseen_effects(&self, actor: &Actor, call: &GitCall) -> Result<()> {
         let ledger = &self.ledger;
-        let project = &ledger.sources.project;
+        let project = &self.sources.project;
         let head = project.head()?;
         if let Some((key, value)) = call.invocation.sets()
             && is_shared(&key)
@@ -105,10 +105,10 @@ impl Guard {
         self.memory.lock().committers.append(&mut committers);
         let Some(first) = earlier.first() else { return Ok(()) };
         let Some(new) = head else { return Ok(()) };
-        let parents = self.ledger.sources.project.parents(new)?;
+        let parents = self.sources.project.parents(new)?;
         let follows_or_amends = parents.first() == first.head.as_ref() || self.has_parents(first.head, &parents);
         if follows_or_amends && earlier.iter().all(|committer| committer.session == first.session) {
-            self.ledger.journal.write(|journal| journal.add_commit(new, first.session))?;
+            self.journal.write(|journal| journal.add_commit(new, first.session))?;
         }
         Ok(())
     }

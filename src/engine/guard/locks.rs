@@ -39,7 +39,7 @@ impl Guard {
         // Another program's lock may be meant to stay, as with `touch .git/index.lock`.
         let is_holder = caller.process.is_git() || client != Client::No;
         // If the file is there, the lock was taken beneath the mount, and this call is about to fail.
-        let is_taken = self.ledger.sources.disk.fingerprint(path).is_ok_and(|found| found.is_file());
+        let is_taken = self.sources.disk.fingerprint(path).is_ok_and(|found| found.is_file());
         if is_handed_on || is_taken || !is_holder || caller.process.id.pid == 0 || !caller.process.id.is_alive() {
             self.forget_lock(path);
             return;
@@ -48,7 +48,7 @@ impl Guard {
         held.by.insert(path.clone(), caller.process.id);
         if !held.is_watched {
             let locks = Arc::clone(&self.locks);
-            let disk = Arc::clone(&self.ledger.sources.disk);
+            let disk = Arc::clone(&self.sources.disk);
             held.is_watched = std::thread::Builder::new().spawn(move || locks.watch(&disk)).is_ok();
         }
     }
@@ -61,7 +61,7 @@ impl Guard {
     }
 
     pub(super) fn remove(&self, path: &RepoPath) {
-        remove(&self.ledger.sources.disk, path);
+        remove(&self.sources.disk, path);
     }
 }
 

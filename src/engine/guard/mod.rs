@@ -42,12 +42,15 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use crate::engine::ledger::{self, Ledger, Locked};
+use crate::engine::parts::Parts;
 use crate::engine::refusal::{Attempt, Grounds, Refusals};
 use crate::engine::report::git::{self as report, Harm, Risk};
-use crate::engine::roster::Actor;
+use crate::engine::roster::{Actor, Roster};
 use crate::rules::{Error, Refused, RepoPath, Result, SessionId, text};
-use crate::store::journal::{FileId, RefusalKind};
+use crate::store::journal::{FileId, RefusalKind, SharedJournal};
 use crate::system::caller::{Caller, Callers, ProcessId};
+use crate::system::config::Config;
+use crate::system::content::Sources;
 use crate::system::git::{Invocation, Named, Sweep};
 use crate::system::memo::Memo;
 
@@ -55,9 +58,13 @@ use crate::system::memo::Memo;
 const MAX_CLEARED: usize = 64;
 
 pub struct Guard {
-    pub ledger: Arc<Ledger>,
-    pub refusals: Arc<Refusals>,
-    pub callers: Arc<Callers>,
+    config: Arc<Config>,
+    journal: Arc<SharedJournal>,
+    roster: Arc<Roster>,
+    sources: Arc<Sources>,
+    ledger: Arc<Ledger>,
+    refusals: Arc<Refusals>,
+    callers: Arc<Callers>,
     root: PathBuf,
     /// No other lock is taken while this one is held.
     memory: Mutex<Memory>,
@@ -120,12 +127,16 @@ fn title(actor: &Actor) -> String {
 }
 
 impl Guard {
-    pub fn new(refusals: Arc<Refusals>, ledger: Arc<Ledger>, callers: Arc<Callers>, root: PathBuf) -> Self {
+    pub fn new(parts: &Parts, refusals: Arc<Refusals>, ledger: Arc<Ledger>, root: PathBuf) -> Self {
         Self {
+            config: Arc::clone(&parts.config),
+            journal: Arc::clone(&parts.journal),
+            roster: Arc::clone(&parts.roster),
+            sources: Arc::clone(&parts.sources),
             outside: afterwards::Outside::of(&ledger).map(Mutex::new),
             ledger,
             refusals,
-            callers,
+            callers: Arc::clone(&parts.callers),
             root,
             memory: Mutex::default(),
             in_place: Default::default(),
@@ -134,7 +145,7 @@ impl Guard {
     }
 
     fn is_on(&self) -> bool {
-        self.ledger.config.gate.git && !self.ledger.is_closed()
+        self.config.gate.git && !self.ledger.is_closed()
     }
 
     /// Finds or starts the caller's session. A failure is explained to the caller, as being about `path`.
@@ -176,7 +187,7 @@ impl Guard {
     /// Whether a commit's hook would find others' uncommitted work to stash.
     pub fn commits_beside_others(&self, caller: &Arc<Caller>, tid: u32) -> Result<bool> {
         let ledger = &self.ledger;
-        if !ledger.config.gate.git || caller.forced || caller.process.id.cwd().as_ref() != Some(&self.root) {
+        if !self.config.gate.git || caller.forced || caller.process.id.cwd().as_ref() != Some(&self.root) {
             return Ok(false);
         }
         let actor = ledger::actor(ledger, Arc::clone(caller), tid)?;
@@ -255,7 +266,7 @@ impl Guard {
 
     fn error(&self, actor: &Actor) -> Error {
         let command = text::line(title(actor));
-        Error::refused(Refused::Git, format!("refused {command} by {}", self.ledger.roster.name(actor.session)))
+        Error::refused(Refused::Git, format!("refused {command} by {}", self.roster.name(actor.session)))
     }
 }
 

@@ -73,7 +73,7 @@ fn branch_title(head: &Head) -> String {
 impl Guard {
     /// Runs a change to one of the repository's files of refs, unless it does harm.
     pub(super) fn watch_refs(&self, edit: &Replacement, name: &[u8], act: impl FnOnce() -> Result<()>) -> Result<()> {
-        let refs = self.ledger.sources.project.refs();
+        let refs = self.sources.project.refs();
         let left = self.memory.lock().left.clone();
         self.check_return(edit, name)?;
         // git can mend refs that ortak can't read.
@@ -107,7 +107,7 @@ impl Guard {
     /// A branch that takes the shared one's name must have what that had.
     fn check_return(&self, edit: &Replacement, name: &[u8]) -> Result<()> {
         let Some(deleted) = self.memory.lock().deleted.clone() else { return Ok(()) };
-        let refs = self.ledger.sources.project.refs();
+        let refs = self.sources.project.refs();
         let Some(new) = refs.target(&branch_ref(&deleted.name), &[(name, edit.content)]) else {
             return Ok(());
         };
@@ -139,7 +139,7 @@ impl Guard {
         if !(logged == b"HEAD" || logged.starts_with(b"refs/heads/")) || !self.is_on() {
             return Ok(());
         }
-        let project = &self.ledger.sources.project;
+        let project = &self.sources.project;
         let Ok(before) = project.head() else { return Ok(()) };
         let current = match &before.branch {
             Some(branch) => branch_ref(branch),
@@ -174,7 +174,7 @@ impl Guard {
         }
         ledger::finish_moves(&self.ledger)?;
         // A client that takes no lock may have left the branch's file empty for now.
-        if self.ledger.sources.project.head().is_ok() {
+        if self.sources.project.head().is_ok() {
             ledger::follow_head(&self.ledger)?;
         }
         if before.branch != after.branch {
@@ -199,11 +199,11 @@ impl Guard {
         if !actor.session.is_agent() || taken.is_empty() {
             return Ok(());
         }
-        let roster = &self.ledger.roster;
+        let roster = &self.roster;
         let mut newest_own = None;
         let mut first_foreign = None;
         for (place, entry) in stash.iter().enumerate() {
-            let maker = self.ledger.journal.read()?.maker(*entry)?;
+            let maker = self.journal.read()?.maker(*entry)?;
             if maker.is_some_and(|maker| roster.lead(maker) == roster.lead(actor.session)) {
                 newest_own.get_or_insert(place);
             } else if taken.contains(entry) {
@@ -240,7 +240,7 @@ impl Guard {
     }
 
     fn branch_exists(&self, branch: &[u8]) -> bool {
-        self.ledger.sources.project.refs().target(&branch_ref(branch), &[]).is_some()
+        self.sources.project.refs().target(&branch_ref(branch), &[]).is_some()
     }
 
     /// Remembers what the shared branch had when an agent took its name away, until the name is back or a person switches.
@@ -281,7 +281,7 @@ impl Guard {
         drop(memory);
         let old = match deleted {
             Some(deleted) if deleted.name == branch => Some(deleted.tip),
-            _ if is_first_left => self.ledger.sources.project.refs().target(name, &[]),
+            _ if is_first_left => self.sources.project.refs().target(name, &[]),
             _ => None,
         };
         let Some(old) = old else { return Ok(()) };
@@ -316,7 +316,7 @@ impl Guard {
             made.push(new);
         }
         for commit in made {
-            self.ledger.journal.write(|journal| journal.add_commit(commit, actor.session))?;
+            self.journal.write(|journal| journal.add_commit(commit, actor.session))?;
         }
         if has_switched {
             self.note_switch(actor, before.head.branch.as_ref());
@@ -329,7 +329,7 @@ impl Guard {
     }
 
     fn tell_of_switch(&self, actor: &Actor, before: &Head, after: &Head) -> Result<()> {
-        let roster = &self.ledger.roster;
+        let roster = &self.roster;
         let news = format!(
             "{} switched the shared checkout from {} to {}. Your commits go there now, and files may have changed.",
             roster.name(actor.session),

@@ -46,7 +46,7 @@ impl Guard {
     }
 
     fn check_move_away(&self, tid: u32) -> Result<()> {
-        let roster = &self.ledger.roster;
+        let roster = &self.roster;
         let actor = self.actor_of_thread(tid, &".git".into())?;
         let mut agents = roster.agents();
         agents.retain(|agent| roster.state(agent.id) != SessionState::Ended);
@@ -84,7 +84,7 @@ impl Guard {
     /// `git branch` takes the current branch's log away only to rename it.
     fn begins_deleting_current_branch(&self, caller: &Caller, removed: &RepoPath) -> bool {
         let Some(branch) = removed.below(&".git/logs/refs/heads".into()) else { return false };
-        let Ok(head) = self.ledger.sources.project.head() else { return false };
+        let Ok(head) = self.sources.project.head() else { return false };
         head.branch.is_some_and(|current| current == branch) && Invocation::parse(&caller.process.args).verb != "branch"
     }
 }

@@ -22,7 +22,7 @@ impl Guard {
         name: &[u8],
         act: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        let Ok(refs) = Refs::beneath(&self.ledger.sources.disk, git_dir) else { return act() };
+        let Ok(refs) = Refs::beneath(&self.sources.disk, git_dir) else { return act() };
         let Ok(before) = refs.head(edit.before(name).as_slice()) else { return act() };
         let Ok(after) = refs.head(&[(name, edit.content)]) else { return act() };
         let Some(old) = before.commit else { return act() };
@@ -32,7 +32,7 @@ impl Guard {
         }
         let Some(folder) = self.folder_of_submodule(git_dir, &refs) else { return act() };
         let actor = self.actor_of_thread(edit.tid, edit.path)?;
-        self.ledger.sources.project.attach_submodule(&folder);
+        self.sources.project.attach_submodule(&folder);
         let is_made = self.makes(&actor, Some(old), new)?;
         if self.is_on() && actor.session.is_agent() {
             // A submodule is often moved to an earlier commit of its upstream's.
@@ -44,7 +44,7 @@ impl Guard {
         act()?;
         if is_made
             && !runs_git(&actor, "rebase")
-            && let Err(error) = self.ledger.journal.write(|journal| journal.add_commit(new, actor.session))
+            && let Err(error) = self.journal.write(|journal| journal.add_commit(new, actor.session))
         {
             tracing::warn!("can't record who made a submodule's commit: {error}");
         }
@@ -65,13 +65,13 @@ impl Guard {
 
     fn check_submodule_commit(&self, actor: &Actor, folder: &RepoPath, old: Oid, new: Oid) -> Result<()> {
         let ledger = &self.ledger;
-        let project = &ledger.sources.project;
+        let project = &self.sources.project;
         ledger::finish_moves(ledger)?;
         ledger::land_everything(ledger)?;
         let mut risks = Vec::new();
         for inner in project.changed_paths(Some(old), Some(new))? {
             let path = folder.join(inner.as_bytes());
-            let Some(id) = ledger.file_at(&path).or(ledger.journal.read()?.file_from_head(&path)?) else { continue };
+            let Some(id) = ledger.file_at(&path).or(self.journal.read()?.file_from_head(&path)?) else { continue };
             ledger.with_file(id, |file| {
                 // Work counts as uncommitted until the project's `HEAD` has it, though the submodule's may already.
                 let committed = self.marks_in_entry(file, &path, project.entry(Some(old), &inner)?)?;

@@ -38,11 +38,11 @@ impl Keeper {
     /// Keeps a file, and gives its batch's time and its fingerprint. A command of ortak's may yet fail and leave the
     /// file where it is, so a link wouldn't do.
     fn keep_for(&self, command: &Command, path: &RepoPath, cause: Cause, rank: Rank) -> Result<(Time, Fingerprint)> {
-        let found = self.ledger.sources.disk.fingerprint(path)?;
+        let found = self.sources.disk.fingerprint(path)?;
         let mut files = vec![(path.clone(), found)];
         files.extend(self.log_of(path, command));
         let request = CopyRequest { command, cause, rank, source: path, is_leaving: false, waits: true };
-        let batch = self.copies.lock().keep(&self.ledger.sources, &files, request).map_err(|error| {
+        let batch = self.copies.lock().keep(&self.sources, &files, request).map_err(|error| {
             Error::with_errno(error.errno(), format!("a copy of {path} can't be kept: {error}"))
                 .hint("Move it out of the checkout first.")
         })?;
@@ -51,10 +51,10 @@ impl Keeper {
 
     /// Opens the copy of the large file that the journal knows by this token.
     pub fn open_large(&self, token: &str) -> Result<Option<std::fs::File>> {
-        let sources = &self.ledger.sources;
+        let sources = &self.sources;
         let copies = self.copies.lock().under(&RepoPath::root());
         for copy in copies.iter().rev() {
-            if copy.found.size <= self.ledger.config.max_file_bytes() {
+            if copy.found.size <= self.config.max_file_bytes() {
                 continue;
             }
             let file = copy.open()?;

@@ -16,14 +16,18 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 
 use crate::engine::ledger::Ledger;
+use crate::engine::parts::Parts;
+use crate::engine::roster::Roster;
 use crate::rules::{Error, LIMITS, RepoPath, Result, Time};
-use crate::store::journal::Store;
+use crate::store::journal::{SharedJournal, Store};
 use crate::store::kept::{
     self, Cause, Command, Companion, Copies, CopyOutcome, CopyRequest, FileAtRisk, Harm, Kept, Place, Places, Rank,
     Writers, Written,
 };
 use crate::system::Fingerprint;
 use crate::system::caller::Caller;
+use crate::system::config::Config;
+use crate::system::content::Sources;
 use telling::News;
 
 /// One transaction records the last writers of this many files, since saves wait for it.
@@ -33,6 +37,10 @@ const WRITERS_AT_ONCE: usize = 500;
 pub type Identify<'a> = &'a dyn Fn() -> Arc<Caller>;
 
 pub struct Keeper {
+    config: Arc<Config>,
+    journal: Arc<SharedJournal>,
+    roster: Arc<Roster>,
+    sources: Arc<Sources>,
     ledger: Arc<Ledger>,
     places: Places,
     /// Take this lock after the ledger's paths. It is held while a copy is made.
@@ -46,15 +54,18 @@ pub struct Keeper {
 }
 
 impl Keeper {
-    pub fn new(ledger: Arc<Ledger>, store: &Store) -> Self {
-        if let Err(error) =
-            kept::migrate_format_2(&ledger.journal, &store.kept(), |session| ledger.roster.name(session))
+    pub fn new(parts: &Parts, ledger: Arc<Ledger>, store: &Store) -> Self {
+        if let Err(error) = kept::migrate_format_2(&parts.journal, &store.kept(), |session| parts.roster.name(session))
         {
             tracing::warn!("can't take in the copies that an earlier ortak kept: {error}");
         }
-        let copies = Copies::new(store.kept(), ledger.config.workspace.keep_deleted_mb.saturating_mul(1 << 20));
-        let false_caches = ledger.journal.read().and_then(|journal| journal.false_caches());
+        let copies = Copies::new(store.kept(), parts.config.workspace.keep_deleted_mb.saturating_mul(1 << 20));
+        let false_caches = parts.journal.read().and_then(|journal| journal.false_caches());
         Self {
+            config: Arc::clone(&parts.config),
+            journal: Arc::clone(&parts.journal),
+            roster: Arc::clone(&parts.roster),
+            sources: Arc::clone(&parts.sources),
             ledger,
             places: Places::new(false_caches.unwrap_or_default()),
             copies: copies.into(),
@@ -65,16 +76,16 @@ impl Keeper {
     }
 
     fn is_on(&self) -> bool {
-        self.ledger.config.workspace.keep_deleted_mb > 0
+        self.config.workspace.keep_deleted_mb > 0
     }
 
     pub fn place_of(&self, path: &RepoPath) -> Place {
-        self.places.of(&self.ledger.sources.disk, path)
+        self.places.of(&self.sources.disk, path)
     }
 
     /// Notes an untracked file that has just been created, and says whether it is of any concern.
     pub fn note_made(&self, caller: Identify, path: &RepoPath, ino: impl FnOnce() -> Result<u64>) -> bool {
-        let disk = &self.ledger.sources.disk;
+        let disk = &self.sources.disk;
         let place = self.places.of_new(disk, path);
         if self.ledger.is_closed() || place == Place::Replaceable {
             return false;
@@ -118,7 +129,7 @@ impl Keeper {
         }
         let written = self.conclude(&file);
         if let Some(saved) = &file.saved {
-            let found = self.ledger.sources.disk.fingerprint(saved).unwrap_or_default();
+            let found = self.sources.disk.fingerprint(saved).unwrap_or_default();
             self.writers.lock().set(found.ino, written.clone());
         }
         if file.path != *path {
@@ -126,7 +137,7 @@ impl Keeper {
             self.writers.lock().set(file.found.ino, written);
             return Ok(());
         }
-        let successor = if harm == Harm::Replace { self.ledger.sources.disk.fingerprint(path).ok() } else { None };
+        let successor = if harm == Harm::Replace { self.sources.disk.fingerprint(path).ok() } else { None };
         let mut writers = self.writers.lock();
         writers.forget(file.found.ino);
         // A file that a command saves over another is that file still. An older one that it moves there is not.
@@ -145,11 +156,11 @@ impl Keeper {
 
     /// Call this before any rename. What moves into a dependency folder is kept as if it were deleted.
     pub fn before_move(&self, caller: Identify, from: &RepoPath, to: &RepoPath) -> Result<()> {
-        let disk = &self.ledger.sources.disk;
+        let disk = &self.sources.disk;
         let is_backup = to.parent() == from.parent() && to.name().starts_with(from.name());
         if is_backup {
             let found = disk.fingerprint(from)?;
-            if found.is_file() && (found.size > self.ledger.config.max_file_bytes() || !self.ledger.is_tracked(from)) {
+            if found.is_file() && (found.size > self.config.max_file_bytes() || !self.ledger.is_tracked(from)) {
                 let mut written = self.written(from, &found);
                 written.backup_of = Some(from.clone());
                 self.writers.lock().set(found.ino, written);
@@ -174,19 +185,19 @@ impl Keeper {
         if !kept::is_sign(path) || Place::by_name(path) == Place::Replaceable || self.ledger.is_closed() {
             return Ok(());
         }
-        let disk = &self.ledger.sources.disk;
+        let disk = &self.sources.disk;
         let command = Command::of(&caller());
         let folder = path.parent();
         let is_false =
             !command.is_persons() && disk.walk(&folder, |_| true).iter().any(|file| self.is_anothers(file, &command));
         if self.places.set_false(&folder, is_false) {
-            self.ledger.journal.write(|journal| journal.set_false_cache(&folder, is_false))?;
+            self.journal.write(|journal| journal.set_false_cache(&folder, is_false))?;
         }
         Ok(())
     }
 
     fn is_anothers(&self, path: &RepoPath, command: &Command) -> bool {
-        let found = self.ledger.sources.disk.fingerprint(path).unwrap_or_default();
+        let found = self.sources.disk.fingerprint(path).unwrap_or_default();
         self.place_of(path) != Place::Replaceable && !self.written(path, &found).is_own(command)
     }
 
@@ -202,7 +213,7 @@ impl Keeper {
     /// Tells of an update that is no ordinary one. The command has had its copy.
     pub fn note_drop(&self, caller: &Caller, path: &RepoPath) {
         let command = Command::of(caller);
-        let Ok(found) = self.ledger.sources.disk.fingerprint(path) else { return };
+        let Ok(found) = self.sources.disk.fingerprint(path) else { return };
         let written = self.written(path, &found);
         if written.has_copy && !command.is_persons() && !written.is_own(&command) && self.place_of(path) != Place::Build
         {
@@ -213,7 +224,7 @@ impl Keeper {
 
     /// Makes the copy that the call needs, and fails if it may not go ahead without one.
     fn prepare(&self, caller: Identify, path: &RepoPath, harm: Harm) -> Result<Option<FileAtRisk>> {
-        let disk = &self.ledger.sources.disk;
+        let disk = &self.sources.disk;
         let mut place = self.place_of(path);
         if place == Place::Replaceable || self.ledger.is_closed() {
             return Ok(None);
@@ -226,7 +237,7 @@ impl Keeper {
             None => (path.clone(), harm),
         };
         let Some(found) = disk.fingerprint(&path).ok().filter(Fingerprint::is_file) else { return Ok(None) };
-        if found.size > self.ledger.config.max_file_bytes() && self.ledger.is_tracked(&path) {
+        if found.size > self.config.max_file_bytes() && self.ledger.is_tracked(&path) {
             place = Place::Other;
         }
         let command = Command::of(&caller());
@@ -269,7 +280,7 @@ impl Keeper {
         if let Some(known) = self.writers.lock().get(found.ino) {
             return known.clone();
         }
-        let stored = self.ledger.journal.read().and_then(|journal| journal.writer_of_ignored(path, found.ino));
+        let stored = self.journal.read().and_then(|journal| journal.writer_of_ignored(path, found.ino));
         match stored {
             // It may not be the only writer, since anyone may have written to the file while there was no daemon.
             Ok(Some(session)) => Written::earlier_by(session, false),
@@ -287,12 +298,12 @@ impl Keeper {
         let paths = std::mem::take(&mut *self.unsaved.lock());
         let mut rows = Vec::new();
         for path in paths {
-            let ino = self.ledger.sources.disk.fingerprint(&path).unwrap_or_default().ino;
+            let ino = self.sources.disk.fingerprint(&path).unwrap_or_default().ino;
             let writer = self.writers.lock().get(ino).and_then(|written| written.last.clone());
             rows.push((path, ino, writer));
         }
         for rows in rows.chunks(WRITERS_AT_ONCE) {
-            self.ledger.journal.write(|journal| {
+            self.journal.write(|journal| {
                 for (path, ino, writer) in rows {
                     journal.set_writer_of_ignored(path, writer.as_deref().map(|session| (*ino, session)))?;
                 }
@@ -305,9 +316,9 @@ impl Keeper {
     /// The journal knows the writers of a large file, and of one that has only lately become ignored.
     fn written_in_journal(&self, path: &RepoPath) -> Written {
         let Some(id) = self.ledger.file_at(path) else { return Written::default() };
-        let writer = self.ledger.journal.read().and_then(|journal| journal.last_writer(id));
+        let writer = self.journal.read().and_then(|journal| journal.last_writer(id));
         match writer {
-            Ok(Some(writer)) => Written::earlier_by(self.ledger.roster.name(writer.session), writer.is_sole),
+            Ok(Some(writer)) => Written::earlier_by(self.roster.name(writer.session), writer.is_sole),
             _ => Written::default(),
         }
     }
@@ -329,7 +340,7 @@ impl Keeper {
         };
         let mut files = vec![(file.name().clone(), file.found)];
         files.extend(self.log_of(&file.path, &file.command));
-        let kept = self.copies.lock().keep(&self.ledger.sources, &files, request);
+        let kept = self.copies.lock().keep(&self.sources, &files, request);
         self.ledger.call_for_chores();
         match kept {
             Ok(batch) => Ok(CopyOutcome::Made(batch, files)),
@@ -344,7 +355,7 @@ impl Keeper {
     /// A database's write-ahead log, unless all of it is this command's.
     fn log_of(&self, database: &RepoPath, command: &Command) -> Option<(RepoPath, Fingerprint)> {
         let log = kept::beside(database, "-wal");
-        let found = self.ledger.sources.disk.fingerprint(&log).ok()?;
+        let found = self.sources.disk.fingerprint(&log).ok()?;
         if !found.is_file() || found.size == 0 || self.written(&log, &found).is_made_by(command) {
             return None;
         }
@@ -353,7 +364,7 @@ impl Keeper {
 
     fn rank(&self, file: &FileAtRisk) -> Rank {
         let FileAtRisk { path, found, .. } = file;
-        let sources = &self.ledger.sources;
+        let sources = &self.sources;
         // What was there before this session first wrote over it has had its copy, and its message.
         let is_rewritten =
             file.written.is_told && file.written.is_last_by(&file.command) && file.cause() != Cause::Deleted;
@@ -433,7 +444,7 @@ impl Keeper {
     }
 
     fn is_any_parked(&self) -> Result<bool> {
-        Ok(!self.ledger.journal.read()?.parked_sessions()?.is_empty())
+        Ok(!self.journal.read()?.parked_sessions()?.is_empty())
     }
 }
 

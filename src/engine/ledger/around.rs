@@ -14,6 +14,7 @@ use super::touch::{first_touch, land_unlanded, touch};
 use crate::engine::roster::Actor;
 use crate::rules::weave::Epoch;
 use crate::rules::{Error, RepoPath, Result, SessionId};
+use crate::system::Fingerprint;
 
 /// How many files one transaction of a scan takes, which bounds its memory.
 const BATCH: usize = 500;
@@ -27,23 +28,31 @@ pub fn scan(ledger: &Ledger, dirty: Vec<RepoPath>, finder: SessionId) -> Result<
     recover(ledger)?;
     follow_head(ledger)?;
     follow_moves(ledger, &dirty)?;
-    let known = ledger.files_under(&RepoPath::root()).into_iter().map(|(path, _)| path);
-    let paths: Vec<_> = known.chain(dirty).collect::<BTreeSet<_>>().into_iter().collect();
+    let mut paths = ledger.paths_under(&RepoPath::root());
+    paths.extend(dirty);
+    paths.sort_unstable();
+    paths.dedup();
     in_batches(ledger, &paths, look_at)
 }
 
-/// Comes before anything else looks at the files, which would take these changes for `unknown`'s.
+/// Lands what a dead daemon left. It runs before anything else looks at the files, which would take these changes
+/// for `unknown`'s.
 fn recover(ledger: &Ledger) -> Result<()> {
     settle_torn(ledger)?;
     let stamps = ledger.in_flight.lock().stamps();
-    for stamp in stamps.iter().filter(|stamp| !ledger.in_flight.lock().is_served_elsewhere(stamp.file)) {
-        // Its save may have ended since the stamps were read.
-        let Some(stamp) = ledger.in_flight.lock().stamp_of(stamp.file) else { continue };
-        if ledger.shelf.lock().unlanded().contains(&stamp.file) {
-            // Its save goes on.
+    for listed in stamps {
+        if ledger.in_flight.lock().is_served_elsewhere(listed.file) {
             continue;
         }
-        land_interrupted(ledger, &stamp).or_else(|error| skip_unreadable("an unfinished write", error))?;
+        // Its save may have ended since the stamps were listed.
+        let Some(stamp) = ledger.in_flight.lock().stamp_of(listed.file) else { continue };
+        let save_goes_on = ledger.cache.lock().unlanded().contains(&stamp.file);
+        if save_goes_on {
+            continue;
+        }
+        if let Err(error) = land_interrupted(ledger, &stamp) {
+            skip_unreadable("an unfinished write", error)?;
+        }
         ledger.in_flight.lock().clear(stamp.file);
     }
     Ok(())
@@ -51,20 +60,21 @@ fn recover(ledger: &Ledger) -> Result<()> {
 
 /// Finishes or takes back the changes that ortak itself was making.
 pub fn settle_torn(ledger: &Ledger) -> Result<()> {
-    let settle = |record: super::applying::Record| {
+    ledger.applying.drain(|record| {
         settle_torn_write(ledger, record).or_else(|error| skip_unreadable("a half-applied write", error))
-    };
-    ledger.applying.drain(settle)?;
-    super::staging::steps::recover(ledger)?;
+    })?;
+    ledger.renamer().recover()?;
     finish_moves(ledger)
 }
 
 fn take_baseline(ledger: &Ledger, dirty: &[RepoPath], finder: &Actor) -> Result<()> {
     let head = ledger.sources.project.head()?.commit;
-    ledger.head.lock().commit = head;
-    in_batches(ledger, dirty, |locked, path| match ledger.is_tracked(path) && ledger.file_at(path).is_none() {
-        true => first_touch(locked, path, finder).map(drop),
-        false => Ok(()),
+    ledger.head.start_from(head);
+    in_batches(ledger, dirty, |locked, path| {
+        if ledger.is_tracked(path) && ledger.file_at(path).is_none() {
+            first_touch(locked, path, finder)?;
+        }
+        Ok(())
     })?;
     ledger.journal.write(|journal| journal.add_head(Epoch::default(), head))
 }
@@ -72,7 +82,12 @@ fn take_baseline(ledger: &Ledger, dirty: &[RepoPath], finder: &Actor) -> Result<
 fn in_batches(ledger: &Ledger, paths: &[RepoPath], look: impl Fn(&mut Locked, &RepoPath) -> Result<()>) -> Result<()> {
     for batch in paths.chunks(BATCH) {
         ledger.lock(batch)?.transact(|locked| {
-            batch.iter().try_for_each(|path| look(locked, path).or_else(|error| skip_unreadable(path, error)))
+            for path in batch {
+                if let Err(error) = look(locked, path) {
+                    skip_unreadable(path, error)?;
+                }
+            }
+            Ok(())
         })?;
         ledger.trim_memory()?;
     }
@@ -81,12 +96,15 @@ fn in_batches(ledger: &Ledger, paths: &[RepoPath], look: impl Fn(&mut Locked, &R
 
 /// Looks at files or folders that may have changed beneath the mount.
 pub fn look_around(ledger: &Ledger, paths: &[RepoPath]) {
-    paths.iter().for_each(|path| ledger.sources.tracked.changed(path));
-    for path in paths.iter().filter(|path| ledger.is_tracked(path) || ledger.folder_is_tracked(path)) {
-        let is_known =
-            |found| ledger.index.lock().get(path).is_some_and(|slot| slot.fingerprint == found && found.is_file());
-        if !ledger.sources.disk.fingerprint(path).is_ok_and(is_known)
-            && let Err(error) = look_under(ledger, path)
+    for path in paths {
+        ledger.sources.tracked.changed(path);
+    }
+    for path in paths {
+        let may_be_tracked = ledger.is_tracked(path) || ledger.folder_is_tracked(path);
+        if !may_be_tracked || is_file_as_journaled(ledger, path) {
+            continue;
+        }
+        if let Err(error) = look_under(ledger, path)
             && !ledger.is_closed()
         {
             ledger.look_later(path, &error);
@@ -94,59 +112,84 @@ pub fn look_around(ledger: &Ledger, paths: &[RepoPath]) {
     }
 }
 
+fn is_file_as_journaled(ledger: &Ledger, path: &RepoPath) -> bool {
+    let Ok(found) = ledger.sources.disk.fingerprint(path) else { return false };
+    found.is_file() && ledger.index.lock().get(path).is_some_and(|slot| slot.fingerprint == found)
+}
+
 /// Looks at every path there that the journal, `HEAD` or the disk has, one at a time.
 fn look_under(ledger: &Ledger, folder: &RepoPath) -> Result<()> {
     follow_head(ledger)?;
     let sources = &ledger.sources;
-    let mut paths: BTreeSet<_> = ledger.files_under(folder).into_iter().map(|(path, _)| path).collect();
+    let mut paths = BTreeSet::from_iter(ledger.paths_under(folder));
     paths.extend(sources.project.files_under(ledger.head(), folder)?);
     paths.extend(sources.disk.walk(folder, |folder| sources.tracked.folder(folder)));
     paths.insert(folder.clone());
-    for path in paths.iter().filter(|path| !path.is_root() && sources.tracked.file(path)) {
-        look_at(&mut ledger.lock_path(path)?, path).or_else(|error| skip_unreadable(path, error))?;
+    for path in &paths {
+        if path.is_root() || !sources.tracked.file(path) {
+            continue;
+        }
+        if let Err(error) = look_at(&mut ledger.lock_path(path)?, path) {
+            skip_unreadable(path, error)?;
+        }
     }
     Ok(())
 }
 
-/// Reads the file only if it has moved, and starts its history only if it differs from `HEAD`.
+/// Reads the file only if its fingerprint has changed, and starts its history only if it differs from `HEAD`.
 pub fn look_at(locked: &mut Locked, path: &RepoPath) -> Result<()> {
-    let (ledger, sources) = (locked.ledger, &locked.ledger.sources);
-    if !sources.tracked.file(path) {
+    let ledger = locked.ledger;
+    if !ledger.sources.tracked.file(path) {
         return Ok(());
     }
-    let found = sources.disk.fingerprint(path)?;
+    let found = ledger.sources.disk.fingerprint(path)?;
     let known = ledger.index.lock().get(path).map(|slot| (slot.file, slot.fingerprint));
     let is_unchanged = match known {
         Some((id, known)) => {
-            known == found || !(known.is_file() || found.is_file()) || ledger.in_flight.lock().is_served_elsewhere(id)
+            let is_still_absent = !known.is_file() && !found.is_file();
+            known == found || is_still_absent || ledger.in_flight.lock().is_served_elsewhere(id)
         }
-        None => {
-            let has_stayed =
-                || ledger.journal.read().and_then(|it| it.file_from_head(path)).is_ok_and(|id| id.is_none());
-            match sources.project.entry(ledger.head(), path)?.filter(|_| has_stayed()) {
-                None => !found.is_file(),
-                Some(_) if !found.is_file() => sources.project.is_sparse(path),
-                Some(entry) if sources.project.index_has_as_it_is(path, entry, &found) => true,
-                entry => sources.checked_out(path, entry)?.snapshot == sources.on_disk(path)?.0.snapshot,
-            }
-        }
+        None => is_as_head_has_it(ledger, path, &found)?,
     };
-    if is_unchanged { Ok(()) } else { touch(locked, path).map(drop) }
+    if !is_unchanged {
+        touch(locked, path)?;
+    }
+    Ok(())
+}
+
+/// Compares what is at a path with no history with what `HEAD` leads one to expect there.
+fn is_as_head_has_it(ledger: &Ledger, path: &RepoPath, found: &Fingerprint) -> Result<bool> {
+    let sources = &ledger.sources;
+    let Some(entry) = sources.project.entry(ledger.head(), path)? else { return Ok(!found.is_file()) };
+    let moved_away = ledger.journal.read().and_then(|journal| journal.file_from_head(path));
+    if !matches!(moved_away, Ok(None)) {
+        return Ok(!found.is_file());
+    }
+    if !found.is_file() {
+        return Ok(sources.project.is_sparse(path));
+    }
+    if sources.project.index_has_as_it_is(path, entry, found) {
+        return Ok(true);
+    }
+    let committed = sources.checked_out(path, Some(entry))?;
+    let (on_disk, _) = sources.on_disk(path)?;
+    Ok(committed.snapshot == on_disk.snapshot)
 }
 
 /// Tries again what is on the disk and failed to reach the journal.
 pub fn clear_backlog(ledger: &Ledger) -> Result<()> {
-    let orphans = ledger.shelf.lock().orphans();
+    let orphans = ledger.cache.lock().orphans();
     for id in orphans {
         let mut locked = ledger.lock_files(&[id])?;
         // Another handle may be writing by now.
-        if locked.if_in_memory(id).and_then(|file| file.activity.unlanded.as_ref()).is_some_and(|it| it.is_orphan) {
+        let unlanded = locked.if_in_memory(id).and_then(|file| file.activity.unlanded.as_ref());
+        if unlanded.is_some_and(|unlanded| unlanded.is_orphan) {
             land_unlanded(&mut locked, id)?;
         }
     }
-    let paths = ledger.backlog.lock().clone();
+    let paths: Vec<_> = ledger.backlog.lock().iter().cloned().collect();
     if !paths.is_empty() {
-        follow_moves(ledger, &Vec::from_iter(paths.iter().cloned()))?;
+        follow_moves(ledger, &paths)?;
     }
     for path in paths {
         look_under(ledger, &path)?;
@@ -155,9 +198,10 @@ pub fn clear_backlog(ledger: &Ledger) -> Result<()> {
     Ok(())
 }
 
-/// Another user's private file is no reason to refuse the mount.
+/// Logs the error and goes on if it only says that a file can't be read. Another user's private file is no reason to
+/// refuse the mount.
 pub fn skip_unreadable(what: impl std::fmt::Display, error: Error) -> Result<()> {
-    if !matches!(error.errno(), Errno::EACCES | Errno::EPERM | Errno::ENOENT) {
+    if !error.is(Errno::EACCES) && !error.is(Errno::EPERM) && !error.is(Errno::ENOENT) {
         return Err(error);
     }
     tracing::warn!("{what} isn't journaled: {error}");

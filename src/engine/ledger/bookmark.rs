@@ -9,7 +9,8 @@ use crate::store::journal::FileId;
 pub fn see(locked: &mut Locked, id: FileId, session: SessionId, rev: Revision) -> Result<()> {
     note_viewer(locked, id, session, rev)?;
     locked.set_bookmark(id, session, |bookmark| {
-        (bookmark.seen, bookmark.refused) = (bookmark.seen.max(Some(rev)), false);
+        bookmark.seen = bookmark.seen.max(Some(rev));
+        bookmark.refused = false;
         if bookmark.shown.up_to() <= rev {
             bookmark.shown = Shown::default();
         }
@@ -20,7 +21,8 @@ pub fn see(locked: &mut Locked, id: FileId, session: SessionId, rev: Revision) -
 pub fn show(locked: &mut Locked, id: FileId, session: SessionId, passages: &[Passage]) -> Result<()> {
     let ledger = locked.ledger;
     let file = locked.file(id)?;
-    let (mut sight, rev) = (file.sight(&ledger.roster, session), file.weave.rev());
+    let rev = file.weave.rev();
+    let mut sight = file.sight(&ledger.roster, session);
     sight.take_in(&file.weave, passages);
     if sight.bookmark == Some(rev) {
         return see(locked, id, session, rev);
@@ -35,14 +37,16 @@ pub fn reread(locked: &mut Locked, id: FileId, session: SessionId, rev: Revision
     locked.set_bookmark(id, session, |bookmark| bookmark.reread = bookmark.reread.max(rev))
 }
 
-/// A landing that another has been shown is final. If its save is still under way, the bookmark goes back instead
-/// when it is amended.
+/// Seals a landing that another session has been shown. If its save is still under way it can't be sealed, so the
+/// viewer's bookmark will go back when it is amended.
 pub(super) fn note_viewer(locked: &mut Locked, id: FileId, session: SessionId, rev: Revision) -> Result<()> {
     let file = locked.file(id)?;
     if rev == file.weave.rev() && file.last.as_ref().is_some_and(|last| last.landing.session != session) {
         file.seal();
         let before = file.bookmark(session);
-        if let Some(last) = file.last.as_mut().filter(|last| last.viewers.iter().all(|(known, _)| *known != session)) {
+        if let Some(last) = &mut file.last
+            && !last.viewers.iter().any(|(viewer, _)| *viewer == session)
+        {
             last.viewers.push((session, before));
         }
     }

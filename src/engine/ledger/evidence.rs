@@ -22,13 +22,14 @@ use crate::store::journal::FileId;
 pub struct Sighting {
     file: FileId,
     rev: Revision,
+    /// The time of that revision's landing, which tells it from an amendment with the same number.
     landed: Option<Time>,
 }
 
-/// A file as it was when a harness's read tool was about to run. What lands later, the model may not get.
+/// A file as it was when a harness's read tool was about to run. The model may not get what lands later.
 pub struct Offer {
     path: RepoPath,
-    /// `None` for a file with no history yet.
+    /// This is `None` for a file with no history yet.
     at: Option<Sighting>,
 }
 
@@ -50,8 +51,15 @@ pub struct Output<'a> {
     pub request: &'a str,
     /// When the first of them began.
     pub since: Option<Instant>,
-    /// The session's latest refusals.
+    /// The reports of the session's latest refusals.
     pub reports: &'a [String],
+}
+
+/// A file whose lines may be in an [`Output`].
+struct Candidate {
+    file: FileId,
+    /// The tools were asked for it or have opened it. Otherwise they have only printed its name.
+    is_meant: bool,
 }
 
 impl Sighting {
@@ -63,22 +71,22 @@ impl Sighting {
 
     /// The session got all of it.
     pub fn confirm(self, ledger: &Ledger, session: SessionId) -> Result<()> {
-        let Self { file: id, rev, landed } = self;
-        let mut locked = ledger.lock_files(&[id])?;
-        // The caller sends this back, and nobody has seen a revision that is still to come.
-        let stands = locked
-            .try_file(id)?
-            .is_some_and(|file| rev <= file.weave.rev() && file.weave.step(rev).map(|step| step.time) == landed);
-        if stands { see(&mut locked, id, session, rev) } else { Ok(()) }
+        let mut locked = ledger.lock_files(&[self.file])?;
+        let Some(file) = locked.try_file(self.file)? else { return Ok(()) };
+        // A command sends this value back, so it can't be trusted to name a revision that has been made.
+        if self.rev <= file.weave.rev() && file.weave.step(self.rev).map(|step| step.time) == self.landed {
+            see(&mut locked, self.file, session, self.rev)?;
+        }
+        Ok(())
     }
 }
 
-/// `None` where the read can't count.
+/// Notes the file as it is before a read tool runs. It returns `None` where the read can't count.
 pub fn offer(ledger: &Ledger, path: &RepoPath, reader: SessionId) -> Result<Option<Offer>> {
     keep_up_with_head(ledger)?;
-    let mut locked = ledger.lock_with([path.clone()].into(), || Ok(Vec::new()))?;
+    let mut locked = ledger.lock_only(path)?;
     let Some(id) = ledger.file_at(path) else {
-        return Ok(ledger.is_tracked(path).then(|| Offer { path: path.clone(), at: None }));
+        return Ok(if ledger.is_tracked(path) { Some(Offer { path: path.clone(), at: None }) } else { None });
     };
     if is_half_written(locked.file(id)?, reader) {
         return Ok(None);
@@ -89,53 +97,70 @@ pub fn offer(ledger: &Ledger, path: &RepoPath, reader: SessionId) -> Result<Opti
 
 /// The model got all of the file that was on offer.
 pub fn accept(ledger: &Ledger, offer: Offer, session: SessionId) -> Result<()> {
-    if offer.at.is_none() && note_early_read(ledger, &offer.path, session, true) {
+    if let Some(sighting) = offer.at {
+        return sighting.confirm(ledger, session);
+    }
+    if note_early_read(ledger, &offer.path, session, true) {
         return Ok(());
     }
-    // A file that has gained a history meanwhile was read no later than at its baseline, for all that is known.
-    let baseline = || Some(Sighting { file: ledger.file_at(&offer.path)?, rev: Revision::BASELINE, landed: None });
-    offer.at.or_else(baseline).map_or(Ok(()), |sighting| sighting.confirm(ledger, session))
+    // The file has gained a history meanwhile. For all that is known, it was read no later than at its baseline.
+    match ledger.file_at(&offer.path) {
+        Some(file) => Sighting { file, rev: Revision::BASELINE, landed: None }.confirm(ledger, session),
+        None => Ok(()),
+    }
 }
 
-pub fn take_excerpt(
-    ledger: &Ledger,
-    session: SessionId,
-    Excerpt { path, text, first, is_last }: &Excerpt,
-) -> Result<()> {
-    let is_early = ledger.is_tracked(path) && note_early_read(ledger, path, session, false);
-    let Some(id) = ledger.file_at(path).filter(|_| !is_early) else { return Ok(()) };
+pub fn take_excerpt(ledger: &Ledger, session: SessionId, excerpt: &Excerpt) -> Result<()> {
+    if ledger.is_tracked(&excerpt.path) && note_early_read(ledger, &excerpt.path, session, false) {
+        return Ok(());
+    }
+    let Some(id) = ledger.file_at(&excerpt.path) else { return Ok(()) };
     take_passages(ledger, id, session, |weave| {
-        let (mut passages, count) = (Transcript::of_file(text, *first).passages(weave, true), weave.live().len());
-        let ends_alike = *is_last && first.is_some_and(|first| first.saturating_add(text.lines().count()) == count + 1);
-        passages.iter_mut().for_each(|passage| passage.to_end |= ends_alike && passage.lines.end == count);
+        let mut passages = Transcript::of_file(&excerpt.text, excerpt.first).passages(weave, true);
+        let count = weave.live().len();
+        let line_after = excerpt.first.map(|first| first.saturating_add(excerpt.text.lines().count()));
+        if excerpt.is_last && line_after == Some(count + 1) {
+            for passage in &mut passages {
+                passage.to_end |= passage.lines.end == count;
+            }
+        }
         passages
     })
 }
 
-/// It is searched for the lines of the files that it or its request names, and of those that the session has opened since.
+/// Searches the output for the lines of the files that it or its request names, and of those that the session has
+/// opened since the tools began.
 pub fn take_output(ledger: &Ledger, session: SessionId, output: &Output) -> Result<()> {
     if output.text.is_empty() {
         return Ok(());
     }
-    let [printed, asked] =
-        [output.text, output.request].map(|text| names_in(text.as_bytes()).collect::<FxHashSet<_>>());
-    let (name, root) = (ledger.roster.name(session), RepoPath::root());
-    let index = ledger.index.lock();
-    let candidates = index.under(&root).filter(|(_, slot)| slot.rev > Revision::BASELINE).filter_map(|(path, slot)| {
-        let word = names_in(path.name()).next_back().unwrap_or_default();
-        let is_meant = asked.contains(word) || slot.readers.has_read_since(&name, output.since);
-        (is_meant || printed.contains(word)).then_some((slot.file, is_meant))
-    });
-    let candidates: Vec<_> = candidates.collect();
-    drop(index);
+    let candidates = candidates(ledger, session, output);
     let mut transcript = None;
-    for &(id, is_meant) in &candidates {
-        take_passages(ledger, id, session, |weave| {
+    for candidate in &candidates {
+        take_passages(ledger, candidate.file, session, |weave| {
             let transcript = transcript.get_or_insert_with(|| Transcript::of_output(output.text, output.reports));
-            transcript.passages(weave, is_meant && candidates.len() == 1)
+            transcript.passages(weave, candidate.is_meant && candidates.len() == 1)
         })?;
     }
     Ok(())
+}
+
+fn candidates(ledger: &Ledger, session: SessionId, output: &Output) -> Vec<Candidate> {
+    let printed: FxHashSet<_> = names_in(output.text.as_bytes()).collect();
+    let asked: FxHashSet<_> = names_in(output.request.as_bytes()).collect();
+    let name = ledger.roster.name(session);
+    let mut candidates = Vec::new();
+    for (path, slot) in ledger.index.lock().under(&RepoPath::root()) {
+        if slot.rev == Revision::BASELINE {
+            continue;
+        }
+        let word = names_in(path.name()).next_back().unwrap_or_default();
+        let is_meant = asked.contains(word) || slot.readers.has_read_since(&name, output.since);
+        if is_meant || printed.contains(word) {
+            candidates.push(Candidate { file: slot.file, is_meant });
+        }
+    }
+    candidates
 }
 
 /// The stretches that may be a file's name, or the last word of one.
@@ -144,6 +169,7 @@ fn names_in(text: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
     words.map(|word| word.trim_end_with(|c| c == '.')).filter(|word| !word.is_empty())
 }
 
+/// Shows the session the passages that `find` finds, which is asked only if something is unseen.
 fn take_passages(
     ledger: &Ledger,
     id: FileId,
@@ -151,10 +177,13 @@ fn take_passages(
     find: impl FnOnce(&Weave) -> Vec<Passage>,
 ) -> Result<()> {
     let mut locked = ledger.lock_files(&[id])?;
-    let Some(file) = locked.try_file(id)?.filter(|file| !file.sight(&ledger.roster, session).is_complete(&file.weave))
-    else {
+    let Some(file) = locked.try_file(id)? else { return Ok(()) };
+    if file.sight(&ledger.roster, session).is_complete(&file.weave) {
         return Ok(());
-    };
+    }
     let passages = find(&file.weave);
-    if passages.is_empty() { Ok(()) } else { show(&mut locked, id, session, &passages) }
+    if !passages.is_empty() {
+        show(&mut locked, id, session, &passages)?;
+    }
+    Ok(())
 }

@@ -6,8 +6,9 @@ use std::time::Instant;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
+use super::memos::{AmendableMemo, LeftoverMemo, ViewingMemo, WarningMemo};
 use crate::engine::roster::Actor;
-use crate::rules::save::{Departure, SaveId, Since, Way};
+use crate::rules::save::{Departure, FileSaves, SaveId, Saving, Way};
 use crate::rules::sight::Shown;
 use crate::rules::weave::{LineId, Mark, Weave};
 use crate::rules::{LIMITS, RepoPath, Result, Revision, SessionId, Time};
@@ -20,9 +21,9 @@ use crate::system::{Fingerprint, clock};
 pub struct File {
     pub row: FileRow,
     pub weave: Weave,
-    /// Oldest first.
+    /// The oldest comes first.
     pub published: Vec<PublishMark>,
-    /// In order of their lines.
+    /// They are in the order of their lines.
     pub loans: Vec<Loan>,
     /// Some of these may have been undone since. [`File::parked`] has the others.
     pub(super) cleanings: Vec<Cleaning>,
@@ -31,7 +32,9 @@ pub struct File {
     pub(super) editors: FxHashMap<SessionId, Time>,
     /// The sessions that may have a refusal here which no landing has settled.
     pub refused: FxHashSet<SessionId>,
+    /// It may hold uncommitted work.
     pub(super) pending: bool,
+    /// The revision from which the journal would have to replay its weave.
     pub(super) checkpoint: Revision,
     /// The last landing, for as long as it may be amended.
     pub last: Option<Last>,
@@ -42,23 +45,27 @@ pub struct File {
 #[derive(Default)]
 pub struct Activity {
     pub unlanded: Option<Unlanded>,
-    /// The rewrites under way, oldest first.
-    pub saving: Vec<Saving>,
-    /// The save that the gate could refuse nothing, until something else changes the file.
-    pub cleared: Option<SaveId>,
+    pub saving: FileSaves<Actor>,
     pub(super) viewings: Vec<Viewing>,
     pub(super) captures: Vec<Capture>,
-    /// The process that created it.
+    /// The process that created the file.
     pub creator: Option<ProcessId>,
-    /// The process that made its last landing, which [`File::last`] forgets once that is final.
+    /// The process that made its last landing, which [`File::last`] forgets once that is sealed.
     pub changer: Option<ProcessId>,
-    /// The backup that the save under way began by making, and who is saving.
-    pub backup: Option<(FileId, Actor)>,
+    pub backup: Option<Backup>,
     /// The threads that have reached it as a backup under its present name, and were sent to look their path up again.
     pub turned_back: FxHashSet<u32>,
-    /// See [`File::note_warning`].
+    /// [`File::note_warning`] explains these.
     warnings: FxHashMap<SessionId, Memo>,
-    leftover: Option<(Leftover, Memo)>,
+    leftover: Option<Leftover>,
+    leftover_memo: Memo,
+}
+
+/// The backup that a save under way began by making.
+#[derive(Clone)]
+pub struct Backup {
+    pub file: FileId,
+    pub saver: Actor,
 }
 
 /// How a save came to leave a file behind.
@@ -73,7 +80,7 @@ pub struct Last {
     pub landing: Arc<Landing>,
     pub process: Option<ProcessId>,
     pub save: Option<SaveId>,
-    /// Who has seen it while its save was under way, and where their bookmarks were before.
+    /// The sessions that have seen it while its save was under way, and where their bookmarks were before.
     pub(super) viewers: Vec<(SessionId, Bookmark)>,
     pub(super) _memo: Memo,
 }
@@ -82,40 +89,22 @@ pub struct Last {
 #[derive(Clone)]
 pub struct Unlanded {
     pub actor: Actor,
+    /// This is `None` for a rename or a delete whose landing has failed.
     pub save: Option<SaveId>,
     pub way: Way,
     /// The file as its last write left it.
     pub(super) left: Fingerprint,
-    /// All that lies before them is known to be as it was.
+    /// All that lies before these bytes is known to be as it was.
     pub(super) is_only_appended: bool,
     /// No handle is left to land them.
     pub is_orphan: bool,
-}
-
-/// A rewrite whose handle is still open. What it has landed is no revision for others to build on or ship.
-pub struct Saving {
-    pub id: SaveId,
-    pub actor: Actor,
-    /// Its landings so far. There are several only if one had to become final.
-    pub revs: Vec<Revision>,
-    /// The file's revision when it began.
-    pub began_at: Revision,
-    pub since: Since,
-    pub(super) active: Instant,
-    pub(super) began_as_text: bool,
-    /// It has extended the file with zeros.
-    pub(super) has_padded: bool,
-    /// What it had synced, which is as far as it can be rolled back.
-    pub(super) synced: Option<Vec<u8>>,
-    /// It was refused, and is rolled back once the later saves have ended.
-    pub(super) is_abandoned: bool,
 }
 
 /// A viewer's open, which moved a bookmark before anything was read.
 pub(super) struct Viewing {
     pub session: SessionId,
     pub process: ProcessId,
-    pub began: Instant,
+    began: Instant,
     pub before: Bookmark,
     _memo: Memo,
 }
@@ -130,22 +119,22 @@ pub(super) struct Capture {
 
 impl Last {
     pub(super) fn new(landing: Arc<Landing>, process: Option<ProcessId>, save: Option<SaveId>) -> Self {
-        let _memo = Memo::of(Topic::Amendable, &(landing.file.0, landing.rev, landing.session, process, save));
-        Self { landing, process, save, viewers: Vec::new(), _memo }
+        let memo = AmendableMemo { file: landing.file, rev: landing.rev, session: landing.session, process, save };
+        Self { landing, process, save, viewers: Vec::new(), _memo: Memo::of(Topic::Amendable, &memo) }
     }
 }
 
 impl Viewing {
-    pub fn new(file: FileId, session: SessionId, process: ProcessId, before: Bookmark) -> Self {
-        let _memo = Memo::of(Topic::Viewing, &(file.0, session, process, &before));
-        Self { session, process, began: clock::now(), before, _memo }
+    pub fn new(memo: ViewingMemo) -> Self {
+        let _memo = Memo::of(Topic::Viewing, &memo);
+        Self { session: memo.session, process: memo.process, began: clock::now(), before: memo.before, _memo }
     }
 
     pub fn is_recent(&self) -> bool {
         clock::since(self.began) < LIMITS.viewer_read
     }
 
-    /// Whether another session's viewer may yet be shown what the file holds now.
+    /// Whether it is another session's viewer, and may yet be shown what the file holds now.
     pub fn is_under_way(&self, writer: SessionId) -> bool {
         self.session != writer && self.is_recent() && self.process.exists()
     }
@@ -154,7 +143,7 @@ impl Viewing {
 impl Unlanded {
     /// Whether something beneath the mount has changed the file too, so that its bytes are no longer one writer's.
     pub(super) fn is_disturbed(&self, found: &Fingerprint) -> bool {
-        (self.left.ino, self.left.size) != (found.ino, found.size)
+        self.left.ino != found.ino || self.left.size != found.size
     }
 }
 
@@ -195,7 +184,7 @@ impl File {
         !self.exists() && is_placeholder_name(self.path())
     }
 
-    /// What the history is to make of this content.
+    /// Turns a placeholder into no file at all, and leaves any other content as it is.
     pub fn without_placeholder(&self, content: Content) -> Content {
         let is_empty = content.bytes().is_some_and(<[u8]>::is_empty) && &content.snapshot.path == self.path();
         if is_empty && self.may_be_placeholder() { Content::absent(self.path()) } else { content }
@@ -219,7 +208,9 @@ impl File {
 
     /// Takes from the journal what has been published, lent and cleaned away.
     pub fn reread_shipping(&mut self, journal: &Journal) -> Result<()> {
-        (self.published, self.loans) = (journal.publish_marks(self.id())?, journal.loans(self.id())?);
+        let published = journal.publish_marks(self.id())?;
+        self.loans = journal.loans(self.id())?;
+        self.published = published;
         self.cleanings = journal.cleanings(self.id())?;
         Ok(())
     }
@@ -231,75 +222,117 @@ impl File {
 
     /// From now on the last landing stays as it is, unless its save is still under way.
     pub fn seal(&mut self) {
-        if !self.is_last_under_way() {
+        let save = self.last.as_ref().and_then(|last| last.save);
+        let is_under_way = save.is_some_and(|save| self.saving(save).is_some());
+        if !is_under_way {
             self.last = None;
         }
     }
 
-    /// For what can't be taken back with a landing, such as a note on its lines.
+    /// Seals the last landing even so. It is for what can't be taken back with a landing, such as a note on its lines.
     pub fn seal_regardless(&mut self) {
         self.last = None;
     }
 
-    pub(super) fn is_last_under_way(&self) -> bool {
-        self.last.as_ref().and_then(|last| last.save).is_some_and(|save| self.saving(save).is_some())
+    /// The file's last landing, if this save made it and may still amend it.
+    pub(super) fn amendable_by(&self, save: Option<SaveId>) -> Option<&Last> {
+        self.last.as_ref().filter(|last| save.is_some() && last.save == save)
+    }
+
+    /// Shows `look` the file without the landing that `save` may amend.
+    pub fn before_amendment<T>(&mut self, save: Option<SaveId>, look: impl FnOnce(&Self) -> T) -> T {
+        let Some(last) = self.amendable_by(save) else { return look(self) };
+        let set_aside = SetAside { landing: Arc::clone(&last.landing), file: self };
+        set_aside.file.weave.retract(&set_aside.landing.patch);
+        look(set_aside.file)
     }
 
     /// The revision that a save began from, if it has landed since and nobody else has. A move of `HEAD` makes such a
     /// landing final, and the lines that it had cut off must keep their owners when the rest arrives.
     pub(super) fn start_of_landed_part(&self, save: SaveId) -> Option<Revision> {
-        let saving = self.saving(save).filter(|saving| saving.began_at < self.weave.rev())?;
-        let is_alone = self.weave.steps_after(saving.began_at).all(|(_, step)| step.actor == saving.actor.session);
-        is_alone.then_some(saving.began_at)
+        let saving = self.saving(save)?;
+        let has_landed = saving.began_at < self.weave.rev();
+        if has_landed && self.weave.steps_after(saving.began_at).all(|(_, step)| step.actor == saving.session) {
+            return Some(saving.began_at);
+        }
+        None
     }
 
-    pub fn saving(&self, save: SaveId) -> Option<&Saving> {
-        self.activity.saving.iter().find(|saving| saving.id == save)
+    pub fn saving(&self, save: SaveId) -> Option<&Saving<Actor>> {
+        self.activity.saving.get(save)
     }
 
-    pub(super) fn saving_mut(&mut self, save: SaveId) -> Option<&mut Saving> {
-        self.activity.saving.iter_mut().find(|saving| saving.id == save)
+    /// The save whose bytes are in the file with no landing.
+    pub fn unlanded_save(&self) -> Option<SaveId> {
+        self.activity.unlanded.as_ref()?.save
+    }
+
+    /// The session whose bytes are in the file with no landing.
+    pub fn unlanded_session(&self) -> Option<SessionId> {
+        Some(self.activity.unlanded.as_ref()?.actor.session)
+    }
+
+    /// Whether a viewer of another session than the writer's may yet be shown what the file holds now.
+    pub(super) fn is_being_viewed(&self, writer: SessionId) -> bool {
+        self.activity.viewings.iter().any(|viewing| viewing.is_under_way(writer))
     }
 
     /// The last revision that holds no part of a save under way.
     pub fn whole_rev(&self) -> Revision {
-        let first = self.activity.saving.iter().filter_map(|saving| saving.revs.first()).min();
-        first.map_or(self.weave.rev(), |first| first.previous())
+        self.activity.saving.first_landing().map_or(self.weave.rev(), Revision::previous)
     }
 
     /// The inode that was last known to be at its path.
     pub fn inode(&self) -> u64 {
-        self.activity.unlanded.as_ref().map_or(self.row.fingerprint.ino, |unlanded| unlanded.left.ino)
+        self.last_fingerprint().ino
     }
 
     /// The size that it was last known to have.
     pub fn last_size(&self) -> u64 {
-        self.activity.unlanded.as_ref().map_or(self.row.fingerprint.size, |unlanded| unlanded.left.size)
+        self.last_fingerprint().size
     }
 
-    /// If its last landing took it from this path.
+    pub(super) fn last_fingerprint(&self) -> &Fingerprint {
+        match &self.activity.unlanded {
+            Some(unlanded) => &unlanded.left,
+            None => &self.row.fingerprint,
+        }
+    }
+
+    /// Its leaving this path, if that is what its last landing did.
     pub fn departure_from(&self, path: &RepoPath) -> Option<Departure> {
-        let (rev, after) = (self.weave.rev(), self.weave.shape());
-        let (step, before) = (self.weave.step(rev)?, self.weave.shape_at(rev.previous()));
-        let to = after.exists.then_some(&after.path);
+        let rev = self.weave.rev();
+        let step = self.weave.step(rev)?;
+        let before = self.weave.shape_at(rev.previous());
+        let to = if self.exists() { Some(self.path()) } else { None };
+        if !before.exists || &before.path != path || to == Some(path) {
+            return None;
+        }
         // Once it has been committed, it is no step of a save.
-        let is_uncommitted = || self.weave.pending_reshapings().next_back().is_some_and(|(mark, ..)| mark.rev == rev);
-        (before.exists && &before.path == path && to != Some(path) && is_uncommitted())
-            .then(|| Departure::new(path, to, step.actor, step.time))
+        let (last_uncommitted, ..) = self.weave.pending_reshapings().next_back()?;
+        if last_uncommitted.rev != rev {
+            return None;
+        }
+        Some(Departure::new(path, to, step.actor, step.time))
     }
 
     pub fn leftover(&self) -> Option<Leftover> {
-        self.activity.leftover.as_ref().map(|(how, _)| *how)
+        self.activity.leftover
     }
 
     pub fn set_leftover(&mut self, how: Option<Leftover>) {
-        self.activity.leftover = how.map(|how| (how, Memo::of(Topic::Leftover, &(self.row.id.0, how))));
+        self.activity.leftover = how;
+        self.activity.leftover_memo = match how {
+            Some(how) => Memo::of(Topic::Leftover, &LeftoverMemo { file: self.id(), how }),
+            None => Memo::default(),
+        };
     }
 
-    /// A warning of its deletion comes only once. If the daemon dies, the warned program may not have heard it.
+    /// A warning of its deletion comes only once. If the daemon dies, the warned program may not have heard it, so the
+    /// next daemon has to know which that was.
     pub fn note_warning(&mut self, actor: &Actor) {
-        let noted = (self.row.id.0, actor.session, actor.process());
-        self.activity.warnings.entry(actor.session).or_default().set(Topic::Warning, &noted);
+        let memo = WarningMemo { file: self.id(), session: actor.session, process: actor.process() };
+        self.activity.warnings.entry(actor.session).or_default().set(Topic::Warning, &memo);
     }
 
     /// Whether it stands as a save would leave its backup.
@@ -311,56 +344,41 @@ impl File {
 
     /// The session whose running program has just made this file as the backup of one that it is saving.
     pub fn backed_up_by(&self) -> Option<SessionId> {
-        let last = self.last.as_ref().filter(|last| last.landing.time.age() < LIMITS.next_step)?;
-        (self.is_backup() && last.process?.exists()).then_some(last.landing.session)
+        let last = self.last.as_ref()?;
+        if last.landing.time.age() < LIMITS.next_step && self.is_backup() && last.process?.exists() {
+            return Some(last.landing.session);
+        }
+        None
     }
 
     /// Whether it is a large new file of which nothing has landed, and all of it that session's. Most such files
     /// are about to be renamed over another, and a landing of their own would cost more than that save.
     pub fn may_land_late(&self, session: SessionId) -> bool {
-        let is_large = |it: &Unlanded| it.actor.session == session && it.left.size >= LIMITS.late_landing;
         self.weave.rev() == Revision::BASELINE
             && !self.exists()
-            && self.activity.unlanded.as_ref().is_some_and(is_large)
+            && self.unlanded_session() == Some(session)
+            && self.last_size() >= LIMITS.late_landing
     }
 
+    /// Whether its first landing is so recent that it may be a temporary file of a save that is still going on.
     pub fn is_young(&self) -> bool {
         self.weave.step(Revision(1)).is_some_and(|step| step.time.age() < LIMITS.next_step)
     }
 
     /// Whether forgetting the file would forget no more than one save by this session.
     pub fn is_only_from(&self, session: SessionId) -> bool {
-        let steps = || self.weave.steps_after(Revision::BASELINE).map(|(_, step)| step);
         let is_new = !self.weave.shape_at(Revision::BASELINE).exists
             && !self.weave.head_shape().exists
             && self.published.is_empty();
-        is_new
-            && self.editors.keys().all(|&editor| editor == session)
-            && (self.is_young() || steps().filter(|step| !step.touched.is_empty()).nth(1).is_none())
+        if !is_new || self.has_editor_besides(session) {
+            return false;
+        }
+        let mut edits = self.weave.steps_after(Revision::BASELINE).filter(|(_, step)| !step.touched.is_empty());
+        self.is_young() || edits.nth(1).is_none()
     }
 
-    /// Shows `look` the file without the landing that `save` may amend, and says whether there is one.
-    pub fn before_amendment<T>(&mut self, save: Option<SaveId>, look: impl FnOnce(&Self) -> T) -> (T, bool) {
-        let Some(last) = self.last.as_ref().filter(|last| save.is_some() && last.save == save) else {
-            return (look(self), false);
-        };
-        let aside = Aside { landing: Arc::clone(&last.landing), file: self };
-        aside.file.weave.retract(&aside.landing.patch);
-        (look(aside.file), true)
-    }
-
-    /// A save, or a call by name, has changed the file.
-    pub(super) fn unsettle(&mut self, session: SessionId, changer: Option<SaveId>) {
-        let activity = &mut self.activity;
-        activity.cleared.take_if(|cleared| Some(*cleared) != changer);
-        activity.saving.retain_mut(|saving| {
-            if Some(saving.id) == changer {
-                saving.since = Since::Nothing;
-            } else if saving.actor.session != session {
-                saving.since = Since::Another;
-            }
-            Some(saving.id) == changer || saving.actor.session != session || saving.is_abandoned
-        });
+    pub(super) fn has_editor_besides(&self, session: SessionId) -> bool {
+        self.editors.keys().any(|&editor| editor != session)
     }
 
     pub(super) fn note_pending(&mut self) {
@@ -368,13 +386,13 @@ impl File {
     }
 }
 
-/// Puts a landing back when dropped, also after a panic.
-struct Aside<'a> {
+/// Puts a landing back in the weave when dropped, also after a panic.
+struct SetAside<'a> {
     file: &'a mut File,
     landing: Arc<Landing>,
 }
 
-impl Drop for Aside<'_> {
+impl Drop for SetAside<'_> {
     fn drop(&mut self) {
         self.file.weave.apply(&self.landing.patch, self.landing.session, self.landing.time);
     }

@@ -5,12 +5,14 @@ use std::sync::atomic::Ordering;
 
 use super::cleaning::{end_cleanings, note_cleaning, ship_with_move};
 use super::file::{File, Last};
-use super::judge::{Proposal, Purpose, acknowledge, ask};
+use super::judge::{Proposal, ProposalKind, Purpose, acknowledge, ask};
 use super::locked::{Landed, Locked};
+use super::saving::tell_readers_if_none_saves;
 use super::shared::Ledger;
 use super::watcher::ship_with_cause;
 use crate::engine::report::notices;
-use crate::engine::roster::Actor;
+use crate::engine::roster::{Actor, Roster};
+use crate::rules::save::SaveId;
 use crate::rules::sight::Shown;
 use crate::rules::weave::Patch;
 use crate::rules::{Result, SessionId, Time};
@@ -19,12 +21,25 @@ use crate::store::journal::{FileId, Landing};
 /// A weave is checkpointed once this many landings, and a quarter of its history, would need replaying.
 const CHECKPOINT_AFTER: u32 = 1000;
 
+/// What else goes into the journal with a landing.
+#[derive(Default)]
+struct Consequences {
+    /// The sessions whose lines it removes, each with the message that tells it so.
+    losses: Vec<(SessionId, String)>,
+    /// The rows of the refusals that it settles.
+    settled: Vec<i64>,
+}
+
 /// Journals a change that has just been made on the disk.
 pub fn land(locked: &mut Locked, actor: &Actor, mut proposal: Proposal) -> Result<()> {
-    let (id, save, patch) = (proposal.file, proposal.save, proposal.accepted.patch());
-    let disk = &locked.ledger.sources.disk;
-    let fingerprint = proposal.fingerprint.map_or_else(|| disk.fingerprint(&patch.after.path), Ok)?;
-    let (amends, is_change) = (proposal.amends, !patch.is_empty());
+    let ledger = locked.ledger;
+    let Proposal { file: id, save, amends, .. } = proposal;
+    let patch = proposal.accepted.patch();
+    let is_change = !patch.is_empty();
+    let fingerprint = match proposal.fingerprint {
+        Some(fingerprint) => fingerprint,
+        None => ledger.sources.disk.fingerprint(&patch.after.path)?,
+    };
     locked.transact(|locked| {
         if amends {
             retract(locked, id)?;
@@ -38,157 +53,210 @@ pub fn land(locked: &mut Locked, actor: &Actor, mut proposal: Proposal) -> Resul
         locked.save_row(id, fingerprint)
     })?;
     if amends || is_change {
-        let ledger = locked.ledger;
         let file = locked.file(id)?;
-        file.unsettle(actor.session, save);
-        if let Some(slot) = ledger.index.lock().of(&file.row).filter(|_| file.activity.saving.is_empty()) {
-            slot.readers.stop_saving();
-        }
+        file.activity.saving.note_change(actor.session, save);
+        tell_readers_if_none_saves(ledger, file);
     }
     Ok(())
 }
 
-/// A landing that changes nothing, as `ortak forget` leaves.
+/// Makes a landing that changes nothing, as `ortak forget` leaves.
 pub fn land_nothing(locked: &mut Locked, id: FileId, actor: &Actor) -> Result<()> {
     let file = locked.file(id)?;
-    let (current, fingerprint) = (file.weave.current(), file.row.fingerprint);
+    let current = file.weave.current();
+    let fingerprint = file.row.fingerprint;
     let proposal = acknowledge(locked, id, actor, current.into(), None)?;
-    locked.transact(|locked| record(locked, actor, proposal).and_then(|_| locked.save_row(id, fingerprint)))
+    locked.transact(|locked| {
+        record(locked, actor, proposal)?;
+        locked.save_row(id, fingerprint)
+    })
 }
 
+/// Adds a landing to the open transaction and to the file in memory. It returns `None` for a rollback.
 fn record(locked: &mut Locked, actor: &Actor, proposal: Proposal) -> Result<Option<Landed>> {
-    let Proposal { file: id, accepted, save, is_rollback, is_planned, .. } = proposal;
-    let (ledger, session, time, mut patch) = (locked.ledger, actor.session, Time::now(), accepted.into_patch());
+    let ledger = locked.ledger;
+    let session = actor.session;
+    let Proposal { file: id, accepted, save, kind, .. } = proposal;
+    let time = Time::now();
+    let mut patch = accepted.into_patch();
     let file = locked.alter(id)?;
-    if !is_rollback && !is_planned {
+    if kind == ProposalKind::Written {
         ship_with_cause(ledger, file, actor, &mut patch)?;
         ship_with_move(file, actor, &mut patch);
     }
-    let (before, rev, path) = (file.weave.rev(), file.weave.rev().next(), patch.after.path.clone());
+    let before = file.weave.rev();
     let mut sight = file.sight(&ledger.roster, session);
     let is_up_to_date = actor.caller.is_some() && sight.is_complete(&file.weave);
-    let (mut losses, mut settled) = (Vec::new(), Vec::new());
-    if !is_rollback {
-        losses = notices::losses(&ledger.roster, &file.weave, &patch, session);
-        settled = settled_refusals(ledger, file, session, &patch, is_up_to_date)?;
-    }
-    if !losses.is_empty() && ledger.sources.is_generated(&file.weave) {
-        losses.clear();
-    }
+    let consequences = match kind {
+        ProposalKind::Rollback => Consequences::default(),
+        ProposalKind::Written | ProposalKind::Planned => consequences(ledger, file, session, &patch, is_up_to_date)?,
+    };
+    let landing = Arc::new(new_landing(&ledger.roster, file, actor, time, patch));
     if before.0.saturating_sub(file.checkpoint.0) > CHECKPOINT_AFTER.max(before.0 / 4) {
         locked.save_checkpoint(id)?;
     }
+    write_landing(locked, actor, Arc::clone(&landing), consequences)?;
+
+    let patch = &landing.patch;
+    if patch.before.path != patch.after.path {
+        ledger.moves.fetch_add(1, Ordering::Relaxed);
+    }
+    if !session.is_agent() && kind != ProposalKind::Planned && patch.before.exists != patch.after.exists {
+        ledger.may_have_returns.store(true, Ordering::Release);
+    }
+    ledger.call_for_chores();
+    let file = locked.file(id)?;
+    apply_landing(file, actor, &landing, save);
+
+    if !is_up_to_date && actor.caller.is_some() {
+        sight.follow_tidying(&file.weave, patch);
+    }
+    if is_up_to_date {
+        // A session's own landing needs no bookmark. Moving it just keeps later checks short.
+        locked.set_bookmark(id, session, |bookmark| {
+            bookmark.seen = Some(before);
+            bookmark.shown = Shown::default();
+            bookmark.has_read = true;
+        })?;
+    } else if sight.shown.up_to() == landing.rev {
+        locked.set_bookmark(id, session, |bookmark| bookmark.shown = sight.shown)?;
+    }
+
+    match kind {
+        ProposalKind::Rollback => return Ok(None),
+        ProposalKind::Written => note_cleaning(locked, id, actor)?,
+        ProposalKind::Planned => {}
+    }
+    Ok(Some(Landed { file: id, path: patch.after.path.clone(), actor: actor.clone(), rev: landing.rev }))
+}
+
+fn new_landing(roster: &Roster, file: &File, actor: &Actor, time: Time, patch: Patch) -> Landing {
     let caller = actor.caller.as_deref();
-    let landing = Arc::new(Landing {
-        file: id,
-        rev,
-        session,
+    Landing {
+        file: file.id(),
+        rev: file.weave.rev().next(),
+        session: actor.session,
         time,
         program: caller.map(|caller| caller.process.program.clone()),
         command: caller.map(|caller| caller.process.command_line()),
-        note: caller.and_then(|caller| caller.note.clone().or_else(|| ledger.roster.intent(session))),
+        note: caller.and_then(|caller| caller.note.clone().or_else(|| roster.intent(actor.session))),
         forced: actor.is(|caller| caller.forced),
         commit: None,
         patch,
-    });
-    let (row, moves) = (Arc::clone(&landing), landing.patch.before.path != path);
-    let (caller, lead) = (actor.caller.clone(), ledger.roster.session(ledger.roster.lead(session)));
-    locked.write(move |journal| {
-        if moves {
-            journal.vacate(&row.patch.before.path, id)?;
-        }
-        let landing = journal.add_landing(&row, caller.as_ref().map(|it| &it.origin), lead.as_deref())?;
-        for (loser, text) in &losses {
-            journal.add_message(*loser, None, text, Some(&format!("lost {} {}", id.0, session.0)), Some(landing))?;
-        }
-        settled.iter().try_for_each(|&refusal| journal.settle_refusal(refusal, rev))
-    })?;
-    ledger.moves.fetch_add(moves.into(), Ordering::Relaxed);
-    ledger.call_for_chores();
+    }
+}
 
-    let file = locked.file(id)?;
-    file.weave.apply(&landing.patch, session, time);
-    file.editors.insert(session, time);
+fn write_landing(locked: &mut Locked, actor: &Actor, landing: Arc<Landing>, consequences: Consequences) -> Result<()> {
+    let roster = &locked.ledger.roster;
+    let lead = roster.session(roster.lead(actor.session));
+    let caller = actor.caller.clone();
+    locked.write(move |journal| {
+        let Patch { before, after, .. } = &landing.patch;
+        if before.path != after.path {
+            journal.vacate(&before.path, landing.file)?;
+        }
+        let row = journal.add_landing(&landing, caller.as_ref().map(|caller| &caller.origin), lead.as_deref())?;
+        for (loser, text) in &consequences.losses {
+            let topic = format!("lost {} {}", landing.file.0, landing.session.0);
+            journal.add_message(*loser, None, text, Some(&topic), Some(row))?;
+        }
+        for &refusal in &consequences.settled {
+            journal.settle_refusal(refusal, landing.rev)?;
+        }
+        Ok(())
+    })
+}
+
+fn apply_landing(file: &mut File, actor: &Actor, landing: &Arc<Landing>, save: Option<SaveId>) {
+    let patch = &landing.patch;
+    file.weave.apply(patch, landing.session, landing.time);
+    file.editors.insert(landing.session, landing.time);
     file.pending = true;
-    if moves {
+    if patch.before.path != patch.after.path {
         file.set_leftover(None);
         file.activity.turned_back.clear();
     }
-    if !landing.patch.before.exists {
+    if !patch.before.exists {
         file.activity.creator = actor.process();
     }
-    if !is_up_to_date && actor.caller.is_some() {
-        sight.follow_tidying(&file.weave, &landing.patch);
-    }
-    if !session.is_agent() && !is_planned && landing.patch.before.exists != landing.patch.after.exists {
-        ledger.may_have_returns.store(true, Ordering::Release);
-    }
     file.activity.changer = actor.process();
-    file.last = Some(Last::new(landing, actor.process(), save));
-    save.and_then(|save| file.saving_mut(save)).into_iter().for_each(|saving| saving.revs.push(rev));
-    // One's own landing needs no bookmark; moving it just keeps later checks short.
-    if is_up_to_date {
-        let moved = (Some(before), Shown::default(), true);
-        locked.set_bookmark(id, session, |bookmark| (bookmark.seen, bookmark.shown, bookmark.has_read) = moved)?;
-    } else if sight.shown.up_to() == rev {
-        locked.set_bookmark(id, session, |bookmark| bookmark.shown = sight.shown)?;
+    file.last = Some(Last::new(Arc::clone(landing), actor.process(), save));
+    if let Some(save) = save {
+        file.activity.saving.note_landing(save, landing.rev);
     }
-    if !is_rollback && !is_planned {
-        note_cleaning(locked, id, actor)?;
-    }
-    Ok((!is_rollback).then(|| Landed { file: id, path, actor: actor.clone(), rev }))
 }
 
-/// The rows of the session's refusals that this patch is about.
-fn settled_refusals(
+fn consequences(
     ledger: &Ledger,
     file: &mut File,
     session: SessionId,
     patch: &Patch,
     has_seen_all: bool,
-) -> Result<Vec<i64>> {
-    if !file.refused.contains(&session) {
-        return Ok(Vec::new());
+) -> Result<Consequences> {
+    let mut losses = notices::losses(&ledger.roster, &file.weave, patch, session);
+    if !losses.is_empty() && ledger.sources.is_generated(&file.weave) {
+        losses.clear();
     }
-    let open = ledger.journal.read()?.open_refusals(file.id(), session)?;
-    if open.is_empty() {
-        file.refused.remove(&session);
+    let mut settled = Vec::new();
+    if file.refused.contains(&session) {
+        let open = ledger.journal.read()?.open_refusals(file.id(), session)?;
+        if open.is_empty() {
+            file.refused.remove(&session);
+        }
+        for (row, subject) in open {
+            if subject.is_settled_by(&file.weave, patch, has_seen_all) {
+                settled.push(row);
+            }
+        }
     }
-    let settled = open.into_iter().filter(|(_, subject)| subject.is_settled_by(&file.weave, patch, has_seen_all));
-    Ok(settled.map(|(row, _)| row).collect())
+    Ok(Consequences { losses, settled })
 }
 
-/// As [`retract`], or by a landing of the actor's where the last one has become final.
+/// Takes back the file's last landing: it is retracted, or if it has been sealed, undone by a landing of the actor's.
 pub fn take_back(locked: &mut Locked, id: FileId, actor: &Actor) -> Result<()> {
     if locked.file(id)?.last.is_some() {
         return retract(locked, id);
     }
     let purpose = Purpose { skips_regions: true, ..Purpose::default() };
-    let answer =
-        ask(locked, id, actor, purpose, |it, weave| it.acknowledge_rollback(weave, &weave.at(weave.rev().previous())))?;
-    record(locked, actor, Proposal { is_rollback: true, ..Proposal::new(id, answer, None) }).map(drop)
+    let accepted = ask(locked, id, actor, purpose, |standing, weave| {
+        standing.acknowledge_rollback(weave, &weave.at(weave.rev().previous()))
+    })?;
+    let proposal = Proposal { kind: ProposalKind::Rollback, ..Proposal::new(locked.file(id)?, accepted, None) };
+    record(locked, actor, proposal)?;
+    Ok(())
 }
 
-/// Takes back the file's last landing, within a transaction that goes on to save its row.
+/// Removes the file's last landing, which must not be sealed. The open transaction goes on to save the file's row.
 pub(super) fn retract(locked: &mut Locked, id: FileId) -> Result<()> {
     let ledger = locked.ledger;
     let file = locked.alter(id)?;
-    let Some(Last { landing, viewers, .. }) = file.last.take() else { return Ok(()) };
+    let Some(Last { landing, viewers, .. }) = file.last.take() else {
+        debug_assert!(false, "the last landing of {} is sealed, and can't be retracted", file.path());
+        return Ok(());
+    };
     file.weave.retract(&landing.patch);
-    let (rev, taken) = (file.weave.rev(), landing.rev);
-    file.activity.saving.iter_mut().for_each(|saving| saving.revs.retain(|&landed| landed != taken));
-    ledger.index.lock().of(&file.row).into_iter().for_each(|slot| slot.readers.unread_above(rev));
+    let rev = file.weave.rev();
+    file.activity.saving.forget_landings_after(rev);
     file.activity.captures.retain(|capture| capture.rev <= rev);
-    let warned = file.bookmarks.iter().filter(|(_, bookmark)| bookmark.warned > rev).map(|(&session, _)| session);
-    for session in Vec::from_iter(warned.chain([landing.session])) {
+    if let Some(slot) = ledger.index.lock().of(&file.row) {
+        slot.readers.unread_above(rev);
+    }
+
+    let mut knew_of_it = vec![landing.session];
+    for (&session, bookmark) in &file.bookmarks {
+        if bookmark.warned > rev {
+            knew_of_it.push(session);
+        }
+    }
+    for session in knew_of_it {
         locked.set_bookmark(id, session, |bookmark| bookmark.forget_above(rev))?;
     }
     for (session, before) in viewers {
         locked.set_bookmark(id, session, |now| now.go_back_to(before))?;
-        // With the amendment itself, since a crash must not leave it counting as seen.
-        let bookmark = locked.file(id)?.bookmark(session);
-        locked.write(move |journal| journal.save_bookmark(id, session, &bookmark))?;
+        // A crash must not leave the amendment counting as seen.
+        locked.save_bookmark(id, session)?;
     }
-    end_cleanings(locked, id, |cleaning| cleaning.last == taken)?;
-    locked.write(move |journal| journal.remove_landing(id, taken))
+    let retracted = landing.rev;
+    end_cleanings(locked, id, |cleaning| cleaning.last == retracted)?;
+    locked.write(move |journal| journal.remove_landing(id, retracted))
 }

@@ -13,7 +13,7 @@ pub type Paths = BTreeSet<RepoPath>;
 
 #[derive(Default)]
 pub struct Locks {
-    /// Those who have their paths and those who wait, in order of arrival. Nobody passes one that it overlaps.
+    /// The threads that have their paths and those that wait, in order of arrival. None passes one that it overlaps.
     queue: Mutex<Vec<Arc<Paths>>>,
     freed: Condvar,
 }
@@ -23,25 +23,39 @@ pub struct Lock<'a> {
     paths: Arc<Paths>,
 }
 
+/// Whether the path, or a folder above it, is among these.
 fn covers(paths: &Paths, path: &RepoPath) -> bool {
-    let mut folders = std::iter::successors(Some(path.parent()), |it| (!it.is_root()).then(|| it.parent()));
-    paths.contains(path) || folders.any(|folder| paths.contains(&folder))
+    if paths.contains(path) {
+        return true;
+    }
+    let mut folder = path.parent();
+    while !paths.contains(&folder) {
+        if folder.is_root() {
+            return false;
+        }
+        folder = folder.parent();
+    }
+    true
 }
 
 fn overlap(a: &Paths, b: &Paths) -> bool {
-    let (few, many) = if a.len() <= b.len() { (a, b) } else { (b, a) };
-    few.iter().any(|path| {
-        let mut sharing_prefix = many.range(path..).take_while(|other| other.as_bytes().starts_with(path.as_bytes()));
-        covers(many, path) || sharing_prefix.any(|other| other.below(path).is_some())
+    if a.len() > b.len() {
+        return overlap(b, a);
+    }
+    a.iter().any(|path| {
+        let mut sharing_prefix = b.range(path..).take_while(|other| other.as_bytes().starts_with(path.as_bytes()));
+        covers(b, path) || sharing_prefix.any(|other| other.below(path).is_some())
     })
 }
 
 impl Locks {
     pub fn lock(&self, paths: Paths) -> Lock<'_> {
-        let (paths, mut queue) = (Arc::new(paths), self.queue.lock());
+        let paths = Arc::new(paths);
+        let mut queue = self.queue.lock();
         queue.push(Arc::clone(&paths));
         self.freed.wait_while(&mut queue, |queue| {
-            queue.iter().take_while(|other| !Arc::ptr_eq(other, &paths)).any(|other| overlap(other, &paths))
+            let mut ahead = queue.iter().take_while(|other| !Arc::ptr_eq(other, &paths));
+            ahead.any(|other| overlap(other, &paths))
         });
         Lock { locks: self, paths }
     }
@@ -68,9 +82,12 @@ impl Drop for Lock<'_> {
 mod tests {
     use super::*;
 
+    fn paths(names: &str) -> Paths {
+        names.split(',').map(RepoPath::from).collect()
+    }
+
     #[test]
     fn only_a_path_and_its_folders_overlap() {
-        let paths = |names: &str| names.split(',').map(RepoPath::from).collect::<Paths>();
         for (a, b, expected) in [
             ("a", "a", true),
             ("a", "a/b/c", true),
@@ -79,7 +96,8 @@ mod tests {
             ("a,z", "a.txt,a/b,q", true),
             ("a/b", "a/c,b", false),
         ] {
-            assert_eq!([overlap(&paths(a), &paths(b)), overlap(&paths(b), &paths(a))], [expected; 2], "{a} and {b}");
+            assert_eq!(overlap(&paths(a), &paths(b)), expected, "{a} and {b}");
+            assert_eq!(overlap(&paths(b), &paths(a)), expected, "{b} and {a}");
         }
     }
 }

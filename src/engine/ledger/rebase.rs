@@ -18,12 +18,14 @@ pub struct Sent<'a> {
     pub is_whole: bool,
 }
 
-/// What a refused content comes to.
+/// What can be said of a refused content.
 #[derive(Default)]
 pub struct Study {
+    /// The lines that it was about.
     pub subject: Subject,
+    /// The revision that it was made from, where that can be told.
     pub basis: Option<Basis>,
-    /// Merged, it would land now.
+    /// It would land now if it were merged.
     pub can_retry: bool,
 }
 
@@ -34,11 +36,13 @@ pub struct Merged {
     pub basis: Basis,
 }
 
-/// `None` unless it and the file are both text.
+/// Takes the bytes for a copy of the file, provided that both are text.
 fn as_copy(weave: &Weave, bytes: &[u8]) -> Option<Snapshot> {
+    if !Body::is_text(bytes) || weave.byte_len().is_none() {
+        return None;
+    }
     let shape = weave.shape();
-    let copy = || Snapshot { path: shape.path.clone(), mode: Some(shape.mode), body: Body::Text(bytes.to_vec()) };
-    (Body::is_text(bytes) && weave.byte_len().is_some()).then(copy)
+    Some(Snapshot { path: shape.path.clone(), mode: Some(shape.mode), body: Body::Text(bytes.to_vec()) })
 }
 
 pub fn study(
@@ -49,38 +53,44 @@ pub fn study(
     sent: Option<Sent>,
 ) -> Result<Study> {
     let weave = &locked.file(id)?.weave;
-    let Some((copy, sent)) = sent.and_then(|sent| Some((as_copy(weave, sent.bytes)?, sent))) else {
-        let subject =
-            if let Objection::Stale(revs) = objection { Subject::of_unseen(weave, revs) } else { Subject::Anything };
-        return Ok(Study { subject, ..Study::default() });
+    if let Some(sent) = sent
+        && let Some(copy) = as_copy(weave, sent.bytes)
+    {
+        return ask(locked, id, actor, Purpose::default(), |standing, weave| {
+            let basis = standing.basis(weave, &copy, objection, sent.is_whole);
+            let can_retry = matches!(objection, Objection::Stale(_))
+                && basis.is_some_and(|basis| standing.judge_rebased(weave, &copy, basis).is_some());
+            Study { subject: Subject::of_patch(weave, &standing.plan(weave, &copy)), basis, can_retry }
+        });
+    }
+    let subject = match objection {
+        Objection::Stale(revs) => Subject::of_unseen(weave, revs),
+        _ => Subject::Anything,
     };
-    let (study, _) = ask(locked, id, actor, Purpose::default(), |standing, weave| {
-        let basis = standing.basis(weave, &copy, objection, sent.is_whole);
-        let is_stale = |_: &Basis| matches!(objection, Objection::Stale(_));
-        let can_retry = basis.filter(is_stale).and_then(|basis| standing.judge_rebased(weave, &copy, basis)).is_some();
-        Study { subject: Subject::of_patch(weave, &standing.plan(weave, &copy)), basis, can_retry }
-    })?;
-    Ok(study)
+    Ok(Study { subject, ..Study::default() })
 }
 
-/// For content that has met this objection, where `gate.stale` says to merge.
+/// Merges content that has met this objection, where `gate.stale` says to and the merge is clean.
 pub fn merge(
     locked: &mut Locked,
     id: FileId,
     actor: &Actor,
     objection: &Objection,
-    (sent, save): (Sent, Option<SaveId>),
+    sent: Sent,
+    save: Option<SaveId>,
 ) -> Result<Option<Merged>> {
     if locked.ledger.config.gate.stale != StaleMode::Merge || !matches!(objection, Objection::Stale(_)) {
         return Ok(None);
     }
-    let (merged, amends) = ask(locked, id, actor, Purpose { save, ..Purpose::default() }, |standing, weave| {
-        let copy = as_copy(weave, sent.bytes).filter(|_| standing.may_be_behind())?;
+    let rebased = ask(locked, id, actor, Purpose { save, ..Purpose::default() }, |standing, weave| {
+        if !standing.may_be_behind() {
+            return None;
+        }
+        let copy = as_copy(weave, sent.bytes)?;
         let basis = standing.basis(weave, &copy, objection, sent.is_whole)?;
-        Some((standing.judge_rebased(weave, &copy, basis)?, basis))
+        let (accepted, merged) = standing.judge_rebased(weave, &copy, basis)?;
+        Some((accepted, merged.body, basis))
     })?;
-    Ok(merged.and_then(|((accepted, merged), basis)| {
-        let Body::Text(bytes) = merged.body else { return None };
-        Some(Merged { proposal: Proposal::new(id, (accepted, amends), save), bytes, basis })
-    }))
+    let Some((accepted, Body::Text(bytes), basis)) = rebased else { return Ok(None) };
+    Ok(Some(Merged { proposal: Proposal::new(locked.file(id)?, accepted, save), bytes, basis }))
 }

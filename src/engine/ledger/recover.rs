@@ -1,4 +1,4 @@
-//! Picks up what a daemon that died had begun.
+//! Picks up what a daemon that died had begun, from the store alone.
 //!
 //! Each step leaves a state from which it can be run again, so recovery is itself safe to kill.
 
@@ -14,38 +14,52 @@ use crate::rules::{RepoPath, Result, SessionId};
 use crate::store::journal::Stamp;
 use crate::system::Fingerprint;
 
-/// A write that got all the way is kept, also because its program may have made it again since. A torn one was
-/// never acknowledged, and is rolled back.
-pub fn settle_torn_write(ledger: &Ledger, Record { file: id, rev, session, new, unlanded }: Record) -> Result<()> {
-    let (sources, mut locked) = (&ledger.sources, ledger.lock_files(&[id])?);
-    let Some(file) = locked.try_file(id)?.filter(|file| file.row.rev == rev && file.row.holds_path) else {
+/// Settles a file that ortak was putting new bytes into. A write that got all the way is kept, also because its
+/// program may have made it again since. A torn one was never acknowledged, and is rolled back. A torn rollback is
+/// finished.
+pub fn settle_torn_write(ledger: &Ledger, record: Record) -> Result<()> {
+    let sources = &ledger.sources;
+    let mut locked = ledger.lock_files(&[record.file])?;
+    let Some(file) = locked.try_file(record.file)? else { return Ok(()) };
+    if file.row.rev != record.rev || !file.row.holds_path {
         return Ok(());
-    };
-    let (path, journaled) = (file.path().clone(), file.weave.current());
+    }
+    let path = file.path().clone();
     let (found, fingerprint) = sources.on_disk(&path)?;
-    let Some(found) = found.into_bytes().filter(|_| fingerprint.is_file()) else { return Ok(()) };
-    let old = unlanded.map(|bytes| bytes.to_vec()).or(ledger.bytes_of(journaled)?);
-    let settled = match &old {
-        _ if found == **new => new,
-        Some(old) if is_mixture(&found, old, new) && unlanded.is_some() => new,
-        Some(old) if is_mixture(&found, old, new) => old[..].into(),
-        _ => return Ok(()),
+    if !fingerprint.is_file() {
+        return Ok(());
+    }
+    let Some(found) = found.into_bytes() else { return Ok(()) };
+    let journaled = ledger.bytes_of(file.weave.current())?;
+    let old = record.unlanded.map(|bytes| bytes.to_vec()).or(journaled);
+    let new: &[u8] = record.new;
+
+    let settled = if found == new {
+        new
+    } else {
+        match &old {
+            Some(old) if !is_mixture(&found, old, new) => return Ok(()),
+            Some(_) if record.unlanded.is_some() => new,
+            Some(old) => old,
+            None => return Ok(()),
+        }
     };
-    if found == **settled {
+    if found == settled {
         // The daemon may have died before it had waited for the disk.
         sources.disk.reader(&path)?.sync_data()?;
     } else {
         overwrite(&sources.disk.open_at(&path, OFlag::O_WRONLY | OFlag::O_NONBLOCK)?.into(), &found, settled)?;
     }
-    absorb(&mut locked, id, &path, &Actor::found(session), None)
+    absorb(&mut locked, record.file, &path, &Actor::found(record.session), None)
 }
 
-/// Lands what a session had written straight through, if nothing has changed the file since.
+/// Lands what a session had written straight through, if nothing has changed the file since. The session is told if
+/// that may be only a part of its save.
 pub fn land_interrupted(ledger: &Ledger, stamp: &Stamp) -> Result<()> {
-    let row = ledger.journal.read()?.file(stamp.file)?;
-    let Some(row) = row.filter(|row| row.holds_path && ledger.roster.session(stamp.session).is_some()) else {
+    let Some(row) = ledger.journal.read()?.file(stamp.file)? else { return Ok(()) };
+    if !row.holds_path || ledger.roster.session(stamp.session).is_none() {
         return Ok(());
-    };
+    }
     if !stamp.explains(row.rev, &ledger.sources.disk.fingerprint(&row.path)?) {
         return Ok(());
     }
@@ -54,26 +68,32 @@ pub fn land_interrupted(ledger: &Ledger, stamp: &Stamp) -> Result<()> {
         if locked.file(row.id)?.weave.rev() == row.rev || stamp.is_whole || stamp.session == SessionId::UNKNOWN {
             return Ok(());
         }
-        let (to, text) = (ledger.roster.heir(stamp.session), notices::interrupted(&row.path));
-        locked.write(move |journal| journal.add_message(to, None, &text, None, None))
+        let heir = ledger.roster.heir(stamp.session);
+        let text = notices::interrupted(&row.path);
+        locked.write(move |journal| journal.add_message(heir, None, &text, None, None))
     })
 }
 
-/// A file that has moved with no landing is known by its inode, so that its lines keep their owners.
+/// Finds the files that have moved to one of these paths with no landing. They are known by their inodes, so that
+/// their lines keep their owners.
 pub fn follow_moves(ledger: &Ledger, changed: &[RepoPath]) -> Result<()> {
-    let (sources, identity) = (&ledger.sources, |file: Fingerprint| (file.ino, file.size, file.modified));
+    let sources = &ledger.sources;
     let mut arrivals = FxHashMap::default();
     for path in changed {
-        let is_known = ledger.index.lock().get(path).is_some_and(|slot| slot.fingerprint.is_file());
-        if !is_known && let Some(found) = sources.disk.fingerprint(path).ok().filter(Fingerprint::is_file) {
-            arrivals.insert(identity(found), path);
+        let is_known = ledger.index.lock().is_filled(path);
+        if !is_known
+            && let Ok(found) = sources.disk.fingerprint(path)
+            && found.is_file()
+        {
+            arrivals.insert(kept_by_a_move(&found), path);
         }
     }
-    let (index, root) = (ledger.index.lock(), RepoPath::root());
-    let moves: Vec<_> = (index.under(&root))
-        .filter_map(|(from, slot)| Some((slot.file, from.clone(), arrivals.remove(&identity(slot.fingerprint))?)))
-        .collect();
-    drop(index);
+    let mut moves = Vec::new();
+    for (from, slot) in ledger.index.lock().under(&RepoPath::root()) {
+        if let Some(to) = arrivals.remove(&kept_by_a_move(&slot.fingerprint)) {
+            moves.push((slot.file, from.clone(), to));
+        }
+    }
     for (id, from, to) in moves {
         let replaces_committed = sources.project.entry(ledger.head(), to)?.is_some();
         if sources.tracked.file(to) && !replaces_committed && !sources.disk.fingerprint(&from)?.is_file() {
@@ -81,4 +101,9 @@ pub fn follow_moves(ledger: &Ledger, changed: &[RepoPath]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// The parts of a fingerprint that a rename leaves as they are.
+fn kept_by_a_move(file: &Fingerprint) -> impl Eq + std::hash::Hash + use<> {
+    (file.ino, file.size, file.modified)
 }

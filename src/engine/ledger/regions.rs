@@ -7,26 +7,34 @@ use super::shared::Ledger;
 use crate::engine::roster::{Roster, SessionState};
 use crate::rules::gate::{self, Region, Tenure};
 use crate::rules::sight::Sight;
-use crate::rules::weave::Mark;
+use crate::rules::weave::{LineId, Mark, Weave};
 use crate::rules::{Result, Revision, SessionId, Time};
 use crate::store::journal::{Decision, Matter, Stake};
 
 impl File {
     /// Whether it is gone, and may be made again with no warning: it was empty, or has a placeholder's name.
     pub fn is_free_to_make(&self) -> bool {
-        let was_empty = || self.weave.step(self.weave.rev()).is_none_or(|deletion| deletion.touched.is_empty());
-        self.may_be_placeholder() || (!self.exists() && was_empty())
+        if self.exists() {
+            return false;
+        }
+        self.may_be_placeholder()
+            || self.weave.step(self.weave.rev()).is_none_or(|deletion| deletion.touched.is_empty())
     }
 
     /// A crash forgets the latest reads, so a session that is older than this daemon may have read whatever has
     /// changed since it started.
     pub fn may_have_been_read(&self, roster: &Roster, session: SessionId) -> bool {
-        let started = |session| roster.session(session).map(|session| session.started);
+        if self.bookmark(session).has_read {
+            return true;
+        }
+        let session_started = roster.session(session).map(|session| session.started);
+        // The person's session starts with each daemon.
+        let daemon_started = roster.session(SessionId::HUMAN).map(|person| person.started);
         let changed = self.weave.step(self.weave.rev()).map(|step| step.time);
-        self.bookmark(session).has_read || started(session) < started(SessionId::HUMAN).min(changed)
+        session_started < daemon_started && session_started < changed
     }
 
-    /// What the session puts into such a file is judged all the same, if it may be an old copy.
+    /// What the session puts into a file that is free to make is judged all the same, if it may be an old copy.
     pub fn judges_new_content(&self, roster: &Roster, session: SessionId) -> bool {
         self.is_free_to_make()
             && self.may_have_been_read(roster, session)
@@ -42,23 +50,36 @@ impl File {
 
 /// The regions in a file, but for those of `except`, its lead and their subagents.
 pub fn regions(ledger: &Ledger, file: &File, except: Option<SessionId>) -> Vec<Region> {
-    let (now, presence, roster) = (Time::now(), ledger.config.presence(), &ledger.roster);
-    let except = except.map(|id| roster.lead(id));
-    let recent = (file.editors.iter())
-        .filter(|&(&id, &edited)| id.is_agent() && now.since(edited) < presence && Some(roster.lead(id)) != except);
-    let tenures: FxHashMap<_, _> = recent.filter_map(|(&id, _)| Some((id, tenure(ledger, file, id)?))).collect();
+    let roster = &ledger.roster;
+    let now = Time::now();
+    let presence = ledger.config.presence();
+    let excepted_lead = except.map(|id| roster.lead(id));
+    let mut tenures = FxHashMap::default();
+    for (&editor, &edited) in &file.editors {
+        if editor.is_agent()
+            && now.since(edited) < presence
+            && Some(roster.lead(editor)) != excepted_lead
+            && let Some(tenure) = tenure(ledger, file, editor)
+        {
+            tenures.insert(editor, tenure);
+        }
+    }
     if tenures.is_empty() || !ledger.config.gate.regions || !file.exists() || ledger.sources.is_generated(&file.weave) {
         return Vec::new();
     }
     gate::regions(&file.weave, now, presence, |owner| tenures.get(&owner).copied())
 }
 
+/// The terms on which a session holds its lines in this file. It is `None` once the session has ended.
 fn tenure(ledger: &Ledger, file: &File, owner: SessionId) -> Option<Tenure> {
+    let roster = &ledger.roster;
     // A subagent's lines are its own for as long as its lead's.
-    let (roster, lead) = (&ledger.roster, ledger.roster.lead(owner));
-    let session = roster.session(lead).filter(|_| roster.state(lead) != SessionState::Ended)?;
+    let lead = roster.lead(owner);
+    if roster.state(lead) == SessionState::Ended {
+        return None;
+    }
     let published = file.published.iter().filter(|mark| mark.session == lead).map(|mark| mark.rev).max();
-    let before_start = session.ended.map(|ended| file.weave.rev_at(ended));
+    let before_start = roster.session(lead)?.ended.map(|ended| file.weave.rev_at(ended));
     let freed = published.max(before_start).unwrap_or_default().max(file.bookmark(owner).freed);
     let is_idle = roster.state(roster.heir(owner)) == SessionState::Idle;
     Some(Tenure { freed, margin: if is_idle { 0 } else { ledger.config.gate.margin_lines } })
@@ -72,11 +93,15 @@ pub(super) fn binding_regions(
     takes_file: bool,
 ) -> Result<Vec<Region>> {
     let mut regions = regions(ledger, file, Some(session));
-    if ledger.config.arbiter.enabled && !regions.is_empty() {
-        let rulings = ledger.journal.read()?.rulings(session, Some(file.id()))?;
-        for ruling in rulings.iter().filter(|ruling| ruling.decision == Decision::Allow) {
-            let matter = |region| matter(&ledger.roster, file, session, std::slice::from_ref(region), takes_file);
-            regions = regions.iter().filter(|region| !ruling.matter.covers(&matter(region))).cloned().collect();
+    if !ledger.config.arbiter.enabled || regions.is_empty() {
+        return Ok(regions);
+    }
+    let rulings = ledger.journal.read()?.rulings(session, Some(file.id()))?;
+    for ruling in &rulings {
+        if ruling.decision == Decision::Allow {
+            regions.retain(|region| {
+                !ruling.matter.covers(&matter(&ledger.roster, file, session, std::slice::from_ref(region), takes_file))
+            });
         }
     }
     Ok(regions)
@@ -84,71 +109,90 @@ pub(super) fn binding_regions(
 
 /// A conflict over these regions, in terms that edits elsewhere don't change.
 pub fn matter(roster: &Roster, file: &File, session: SessionId, regions: &[Region], takes_file: bool) -> Matter {
-    let stake = |region: &Region| Stake {
-        owner: region.owner,
-        intent: roster.intent(region.owner),
-        rev: region.rev,
-        lines: match file.weave.live().get(region.lines.clone()) {
-            Some(lines) if !lines.is_empty() => lines.to_vec(),
-            _ => {
-                let is_owners = |mark: &Mark| mark.credit.author == region.owner;
-                let gap = file.weave.gap(region.lines.start.min(file.weave.live().len()));
-                gap.filter(|&line| file.weave.line(line).marks().last().is_some_and(is_owners)).collect()
-            }
-        },
-    };
-    Matter::Conflict { intent: roster.intent(session), takes_file, stakes: regions.iter().map(stake).collect() }
+    let mut stakes = Vec::new();
+    for region in regions {
+        let intent = roster.intent(region.owner);
+        stakes.push(Stake { owner: region.owner, intent, rev: region.rev, lines: lines_at_stake(&file.weave, region) });
+    }
+    Matter::Conflict { intent: roster.intent(session), takes_file, stakes }
+}
+
+/// A region's lines, or for a region with none, the lines that its owner removed there.
+fn lines_at_stake(weave: &Weave, region: &Region) -> Vec<LineId> {
+    if let Some(lines) = weave.live().get(region.lines.clone())
+        && !lines.is_empty()
+    {
+        return lines.to_vec();
+    }
+    let removed = weave.gap(region.lines.start.min(weave.live().len()));
+    removed.filter(|&line| weave.line(line).marks().last().is_some_and(|it| it.credit.author == region.owner)).collect()
 }
 
 impl Matter {
     /// Whether a ruling on this is also one on `other`. A region stays the same until its owner writes in it again.
     pub fn covers(&self, other: &Self) -> bool {
-        let (
-            Self::Conflict { intent, takes_file, stakes },
-            Self::Conflict { intent: why, takes_file: takes, stakes: parts },
-        ) = (self, other)
-        else {
+        let Self::Conflict { intent, takes_file, stakes } = self else { return false };
+        let Self::Conflict { intent: other_intent, takes_file: other_takes_file, stakes: other_stakes } = other else {
             return false;
         };
-        let is_within = |part: &Stake| {
-            let same =
-                |stake: &&Stake| stake.owner == part.owner && stake.intent == part.intent && stake.rev >= part.rev;
-            let lines: FxHashSet<_> = stakes.iter().filter(same).flat_map(|stake| &stake.lines).collect();
-            !lines.is_empty() && part.lines.iter().all(|line| lines.contains(line))
-        };
-        intent == why && takes_file == takes && parts.iter().all(is_within)
+        intent == other_intent
+            && takes_file == other_takes_file
+            && other_stakes.iter().all(|other| is_within(other, stakes))
     }
 }
 
-/// Others' uncommitted work in a file, less what git may replace unseen.
+fn is_within(part: &Stake, stakes: &[Stake]) -> bool {
+    let mut lines = FxHashSet::default();
+    for stake in stakes {
+        if stake.owner == part.owner && stake.intent == part.intent && stake.rev >= part.rev {
+            lines.extend(stake.lines.iter().copied());
+        }
+    }
+    !lines.is_empty() && part.lines.iter().all(|line| lines.contains(line))
+}
+
+/// Others' uncommitted work in a file, less what git may replace unseen. It is given as by [`owners`].
 pub fn at_risk(ledger: &Ledger, file: &File, session: SessionId) -> Vec<(SessionId, Option<Revision>)> {
-    let roster = &ledger.roster;
-    let is_safe = |mark: &Mark| {
-        file.publish_of(mark).is_some()
-            && (!mark.credit.ships_with.is_agent() || roster.state(mark.credit.ships_with) == SessionState::Ended)
-    };
-    let mut work = owners(file.weave.uncommitted().filter(|mark| !mark.is_some_and(is_safe)), session);
-    work.retain(|(owner, _)| !(session == SessionId::HUMAN && *owner == SessionId::UNKNOWN));
+    let unsafe_marks =
+        file.weave.uncommitted().filter(|mark| !mark.is_some_and(|it| is_safe(&ledger.roster, file, it)));
+    let mut work = owners(unsafe_marks, session);
+    if session == SessionId::HUMAN {
+        work.retain(|(owner, _)| *owner != SessionId::UNKNOWN);
+    }
     if work.is_empty() || is_committed_in_submodule(ledger, file) { Vec::new() } else { work }
+}
+
+/// Whether a mark is on a branch, and no running agent still needs it in the checkout.
+fn is_safe(roster: &Roster, file: &File, mark: &Mark) -> bool {
+    let shipper = mark.credit.ships_with;
+    file.publish_of(mark).is_some() && (!shipper.is_agent() || roster.state(shipper) == SessionState::Ended)
 }
 
 /// A submodule's lines count as uncommitted until the project's own `HEAD` has them, but git can't lose these.
 fn is_committed_in_submodule(ledger: &Ledger, file: &File) -> bool {
-    let (sources, path) = (&ledger.sources, file.path());
-    let entry = ledger.submodule_of(path).and_then(|folder| sources.project.entry_in_submodule(&folder, path));
-    entry.is_some_and(|entry| sources.checked_out(path, entry).is_ok_and(|it| it.snapshot == file.weave.current()))
+    let sources = &ledger.sources;
+    let Some(folder) = ledger.submodule_of(file.path()) else { return false };
+    let Some(entry) = sources.project.entry_in_submodule(&folder, file.path()) else { return false };
+    sources.checked_out(file.path(), entry).is_ok_and(|committed| committed.snapshot == file.weave.current())
 }
 
-/// Whose these marks are, but for the session's own and a formatter's.
+/// Whose these marks are and from which revision, but for the session's own and a formatter's. A difference from
+/// `HEAD` that has no mark is `unknown`'s, with no revision.
 pub fn owners<'a>(
     marks: impl Iterator<Item = Option<&'a Mark>>,
     session: SessionId,
 ) -> Vec<(SessionId, Option<Revision>)> {
-    let marks = marks.filter(|mark| mark.is_none_or(|mark| mark.credit.reformat.is_none()));
-    let mut work: Vec<_> = marks
-        .map(|mark| mark.map_or((SessionId::UNKNOWN, None), |mark| (mark.credit.author, Some(mark.credit.since))))
-        .filter(|(owner, _)| *owner != session)
-        .collect();
+    let mut work = Vec::new();
+    for mark in marks {
+        let (owner, rev) = match mark {
+            Some(mark) if mark.credit.reformat.is_some() => continue,
+            Some(mark) => (mark.credit.author, Some(mark.credit.since)),
+            None => (SessionId::UNKNOWN, None),
+        };
+        if owner != session {
+            work.push((owner, rev));
+        }
+    }
     work.sort_unstable_by_key(|&(owner, rev)| (rev, owner));
     work.dedup();
     work

@@ -14,7 +14,10 @@ use crate::rules::{LIMITS, RepoPath, Result, Revision, Time, text};
 use crate::store::journal::{FileId, Journal, Landing, LandingId, Op, Shadow, SharedJournal, Store, Unshadowed};
 use crate::system::content::Content;
 
+/// How many landings are listed at once.
 const BATCH: u32 = 4000;
+
+/// New objects go to the disk once they take this many bytes of memory.
 const MAX_PACK_BYTES: usize = 16 << 20;
 
 /// How many files may be in the middle of a run of appends. Each is held in memory.
@@ -26,12 +29,13 @@ const LINK_BATCH: usize = 200;
 pub struct ShadowWriter {
     ledger: Arc<Ledger>,
     store: Store,
-    /// Before the ledger's locks. Empty until it is first needed, and after an error.
-    open: Mutex<Option<Open>>,
+    /// It is empty until it is first needed, and after an error. Take this lock before the ledger's.
+    open: Mutex<Option<OpenShadow>>,
 }
 
-struct Open {
+struct OpenShadow {
     shadow: Shadow,
+    /// A connection of its own, for reading landings.
     journal: Journal,
     roster: Arc<Roster>,
     /// The runs of appends that have no commit yet, oldest first.
@@ -40,7 +44,16 @@ struct Open {
     unlinked: Vec<(LandingId, FileId, Oid)>,
 }
 
-type Change = (RepoPath, Option<(u32, Vec<u8>)>);
+/// A path, and the mode and the bytes that a commit gives it. With `None` the commit removes it.
+type TreeEdit = (RepoPath, Option<(u32, Vec<u8>)>);
+
+/// Which landings are to get their commits.
+#[derive(Clone, Copy, PartialEq)]
+enum Scope {
+    /// Only those that are too old for a save's next step to amend them.
+    Settled,
+    Everything,
+}
 
 enum Readiness {
     Final,
@@ -58,18 +71,22 @@ impl ShadowWriter {
     /// Commits the landings that are final by now, and says whether others are still too recent.
     pub fn catch_up(&self) -> Result<bool> {
         let mut slot = self.open.lock();
-        let is_behind = self.write(&mut slot, false)?;
-        slot.as_mut().map_or(Ok(()), |open| open.shadow.tidy()).map(|()| is_behind)
+        let is_behind = self.write(&mut slot, Scope::Settled)?;
+        if let Some(open) = &mut *slot {
+            open.shadow.tidy()?;
+        }
+        Ok(is_behind)
     }
 
     /// Gives every whole landing so far its commit, which makes it final.
     pub fn flush(&self) -> Result<()> {
-        self.write(&mut self.open.lock(), true).map(drop)
+        self.write(&mut self.open.lock(), Scope::Everything)?;
+        Ok(())
     }
 
     pub fn check(&self) -> Result<()> {
         let mut slot = self.open.lock();
-        self.write(&mut slot, true)?;
+        self.write(&mut slot, Scope::Everything)?;
         Shadow::check(&self.store.shadow(), &self.ledger.journal.read()?.linked_commits()?)
     }
 
@@ -79,7 +96,8 @@ impl ShadowWriter {
         self.while_closed(|| {
             let done = work()?;
             self.ledger.call_for_chores();
-            Shadow::discard(&self.store.shadow()).map(|()| done)
+            Shadow::discard(&self.store.shadow())?;
+            Ok(done)
         })
     }
 
@@ -90,29 +108,46 @@ impl ShadowWriter {
     }
 
     /// Starts from what the journal has linked. The journal has everything, so a repository that lacks that is redone.
-    fn open(&self) -> Result<Open> {
+    fn open(&self) -> Result<OpenShadow> {
         let (tip, _) = self.ledger.journal.read()?.shadow_progress()?;
         let shadow = match Shadow::open(&self.store.shadow(), tip) {
-            Err(error) if error.errno() == Errno::ENOENT => {
+            Err(error) if error.is(Errno::ENOENT) => {
                 tracing::warn!("{error}; writing it again from the journal");
                 self.ledger.journal.write(Journal::unlink_commits)?;
                 Shadow::discard(&self.store.shadow())?;
-                Shadow::open(&self.store.shadow(), None)
+                Shadow::open(&self.store.shadow(), None)?
             }
-            opened => opened,
-        }?;
-        let journal = Journal::connect(&self.store.database())?;
-        Ok(Open { shadow, journal, roster: Arc::clone(&self.ledger.roster), runs: Vec::new(), unlinked: Vec::new() })
+            opened => opened?,
+        };
+        Ok(OpenShadow {
+            shadow,
+            journal: Journal::connect(&self.store.database())?,
+            roster: Arc::clone(&self.ledger.roster),
+            runs: Vec::new(),
+            unlinked: Vec::new(),
+        })
     }
 
-    fn write(&self, slot: &mut Option<Open>, everything: bool) -> Result<bool> {
-        let (journal, mut open) = (&self.ledger.journal, slot.take().map_or_else(|| self.open(), Ok)?);
+    /// Says whether it has stopped at a landing that is too recent. After an error the slot stays empty.
+    fn write(&self, slot: &mut Option<OpenShadow>, scope: Scope) -> Result<bool> {
+        let mut open = match slot.take() {
+            Some(open) => open,
+            None => self.open()?,
+        };
+        let is_behind = self.add_landings(&mut open, scope)?;
+        open.link(&self.ledger.journal)?;
+        *slot = Some(open);
+        Ok(is_behind)
+    }
+
+    fn add_landings(&self, open: &mut OpenShadow, scope: Scope) -> Result<bool> {
+        let journal = &self.ledger.journal;
         let (_, mut after) = journal.read()?.shadow_progress()?;
-        let is_behind = 'all: loop {
+        loop {
             let found = journal.read()?.unshadowed(after, BATCH)?;
             for listed in &found {
-                match self.seal(listed, everything)? {
-                    Readiness::Recent => break 'all true,
+                match self.seal(listed, scope)? {
+                    Readiness::Recent => return Ok(true),
                     Readiness::UnderWay => {}
                     Readiness::Final => open.add(listed)?,
                 }
@@ -122,17 +157,15 @@ impl ShadowWriter {
                 }
             }
             if found.len() < BATCH as usize {
-                break false;
+                return Ok(false);
             }
-        };
-        open.link(journal)?;
-        *slot = Some(open);
-        Ok(is_behind)
+        }
     }
 
     /// Makes the landing final if no save can still amend it.
-    fn seal(&self, listed: &Unshadowed, everything: bool) -> Result<Readiness> {
-        if !everything && listed.time.age() <= LIMITS.next_step && listed.time <= Time::now() {
+    fn seal(&self, listed: &Unshadowed, scope: Scope) -> Result<Readiness> {
+        // A landing from the future, after the clock was set back, would otherwise hold up all the rest.
+        if scope == Scope::Settled && listed.time.age() <= LIMITS.next_step && listed.time <= Time::now() {
             return Ok(Readiness::Recent);
         }
         let mut locked = self.ledger.lock_files(&[listed.file])?;
@@ -140,8 +173,9 @@ impl ShadowWriter {
         let Some(last) = file.last.as_ref().filter(|last| last.landing.rev == listed.rev) else {
             return Ok(Readiness::Final);
         };
+        let is_amended = last.landing.time != listed.time;
         // With a commit of its own, the move to a backup would leave the save a new file, all the saver's.
-        if last.landing.time != listed.time || (last.landing.patch.takes_file() && file.backed_up_by().is_some()) {
+        if is_amended || (last.landing.patch.takes_file() && file.backed_up_by().is_some()) {
             return Ok(Readiness::Recent);
         }
         file.seal();
@@ -149,7 +183,7 @@ impl ShadowWriter {
     }
 }
 
-impl Open {
+impl OpenShadow {
     /// Puts the commits so far on the disk, and tells the journal of them.
     fn link(&mut self, journal: &SharedJournal) -> Result<()> {
         self.end_runs(|_| true)?;
@@ -157,8 +191,8 @@ impl Open {
             return Ok(());
         }
         self.shadow.flush()?;
-        for some in std::mem::take(&mut self.unlinked).chunks(LINK_BATCH) {
-            journal.write(|journal| journal.link_commits(some))?;
+        for batch in std::mem::take(&mut self.unlinked).chunks(LINK_BATCH) {
+            journal.write(|journal| journal.link_commits(batch))?;
         }
         Ok(())
     }
@@ -166,20 +200,26 @@ impl Open {
     fn add(&mut self, listed: &Unshadowed) -> Result<()> {
         // A temporary file's landing may have been erased meanwhile.
         let Some(mut landing) = self.journal.landing_as_listed(listed)? else { return Ok(()) };
-        if self.runs.iter_mut().any(|run| run.file == landing.file && run.take(listed.id, &landing)) {
-            return Ok(());
+        for run in &mut self.runs {
+            if run.file == landing.file && run.take(listed.id, &landing) {
+                return Ok(());
+            }
         }
         // Any change but an edit may be about another file's path.
-        let ends_all = Op::of(&landing.patch) != Op::Edit || self.runs.len() >= MAX_RUNS;
+        let op = Op::of(&landing.patch);
+        let ends_all = op != Op::Edit || self.runs.len() >= MAX_RUNS;
         self.end_runs(|run| ends_all || run.file == landing.file)?;
+
         let before = &landing.patch.before;
         if landing.rev == Revision(1) && before.exists {
-            let baseline = self.change(self.journal.baseline(landing.file)?)?;
+            let baseline = self.tree_edit(self.journal.baseline(landing.file)?)?;
             self.shadow.commit("ortak", landing.time, &format!("baseline {}\n", before.path), vec![baseline])?;
         }
-        let is_edit = before.exists && landing.patch.after.exists;
-        let mut old = if is_edit { self.shadow.content(&before.path)? } else { None };
-        if let Some(text) = old.take() {
+        let mut old = None;
+        if before.exists
+            && landing.patch.after.exists
+            && let Some(text) = self.shadow.content(&before.path)?
+        {
             match Appends::start(listed.id, &landing, text) {
                 Ok(run) => {
                     self.runs.push(run);
@@ -189,7 +229,7 @@ impl Open {
             }
         }
         let content = self.result_of(&landing, old)?;
-        let op = Op::of(&landing.patch);
+        // The hunks of a large change would otherwise be in memory beside the objects that are made of it.
         landing.patch.hunks.clear();
         let commit = self.commit(&landing, op, content)?;
         self.unlinked.push((listed.id, listed.file, commit));
@@ -197,14 +237,17 @@ impl Open {
     }
 
     fn end_runs(&mut self, is_ending: impl Fn(&Appends) -> bool) -> Result<()> {
-        for mut run in Vec::from_iter(self.runs.extract_if(.., |run| is_ending(run))) {
+        let ending: Vec<_> = self.runs.extract_if(.., |run| is_ending(run)).collect();
+        for mut run in ending {
             let file = run.file;
-            let ids = std::mem::take(&mut run.landings);
+            let landings = std::mem::take(&mut run.landings);
             let commit = match self.journal.landing(file, run.last)? {
                 Some(only) if run.first == run.last => self.commit(&only, Op::Edit, run.into_content())?,
                 _ => self.commit_run(run)?,
             };
-            self.unlinked.extend(ids.into_iter().map(|id| (id, file, commit)));
+            for landing in landings {
+                self.unlinked.push((landing, file, commit));
+            }
         }
         Ok(())
     }
@@ -216,21 +259,27 @@ impl Open {
         let details = format!("Revisions: {} to {}\nSessions: {}\n", run.first, run.last, names.join(", "));
         let content = run.into_content();
         let message = format!("append to {}\n\n{details}", content.path);
-        self.shadow.commit(author, time, &message, vec![self.change(content)?])
+        self.shadow.commit(author, time, &message, vec![self.tree_edit(content)?])
     }
 
     fn commit(&mut self, landing: &Landing, op: Op, content: Snapshot) -> Result<Oid> {
         let Patch { before, after, .. } = &landing.patch;
-        let mut changes = vec![self.change(content)?];
+        let mut edits = Vec::new();
         if before.exists && before.path != after.path {
-            changes.insert(0, (before.path.clone(), None));
+            edits.push((before.path.clone(), None));
         }
-        let note = landing.note.as_ref().map(|note| format!("{}\n\n", text::block(note))).unwrap_or_default();
+        edits.push(self.tree_edit(content)?);
+
+        let mut message = format!("{op} {}\n\n", after.path);
+        if let Some(note) = &landing.note {
+            message += &format!("{}\n\n", text::block(note));
+        }
+        message += &format!("Revision: {}\n", landing.rev);
         // Every agent can read the shadow repository, so it has no command line.
-        let program =
-            landing.program.as_ref().map(|program| format!("Program: {}\n", text::line(program))).unwrap_or_default();
-        let message = format!("{op} {}\n\n{note}Revision: {}\n{program}", after.path, landing.rev);
-        self.shadow.commit(&self.roster.name(landing.session), landing.time, &message, changes)
+        if let Some(program) = &landing.program {
+            message += &format!("Program: {}\n", text::line(program));
+        }
+        self.shadow.commit(&self.roster.name(landing.session), landing.time, &message, edits)
     }
 
     /// Patches the last commit's text where that works, which spares replaying the file's history.
@@ -250,13 +299,13 @@ impl Open {
         }
     }
 
-    fn change(&self, snapshot: Snapshot) -> Result<Change> {
+    fn tree_edit(&self, snapshot: Snapshot) -> Result<TreeEdit> {
         let bytes = match snapshot.body {
             Body::Text(text) => text,
-            Body::Whole(token) => self
-                .journal
-                .blob(&token)?
-                .unwrap_or_else(|| format!("ortak did not keep this content ({token})\n").into()),
+            Body::Whole(token) => match self.journal.blob(&token)? {
+                Some(bytes) => bytes,
+                None => format!("ortak did not keep this content ({token})\n").into(),
+            },
         };
         Ok((snapshot.path, snapshot.mode.map(|mode| (mode.git_bits(), bytes))))
     }

@@ -1,122 +1,102 @@
 //! What all files share. None of it is locked for longer than a lookup.
 
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering};
-use std::sync::mpsc::SyncSender;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
 use git2::Oid;
-use nix::errno::Errno;
 use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
 
 use super::applying::Applying;
+use super::cache::FileCache;
 use super::clients::Clients;
-use super::head::ExpectedHead;
+use super::head_state::{ExpectedHead, Head};
 use super::index::Index;
 use super::locks::{Locks, Paths};
-use super::shelf::Shelf;
-use super::staging::steps::Front;
+use super::room::Room;
+use super::staging::steps::{Front, Renamer};
+use super::unsaved::Unsaved;
+use crate::engine::chores::Chores;
+use crate::engine::parts::Parts;
 use crate::engine::report::History;
 use crate::engine::roster::Roster;
 use crate::rules::weave::{Body, Epoch, Snapshot};
-use crate::rules::{Error, LIMITS, RepoPath, Result, Revision, SessionId};
-use crate::store::journal::{Batch, Bookmark, FileId, InFlight, Journal, SharedJournal, Store};
+use crate::rules::{Error, LIMITS, RepoPath, Result, Revision};
+use crate::store::journal::{FileId, InFlight, SharedJournal, Store};
 use crate::system::caller::Caller;
 use crate::system::config::Config;
 use crate::system::content::{Content, Sources};
-use crate::system::memo::Memo;
-use crate::system::{Disk, Fingerprint, clock};
+use crate::system::{Fingerprint, clock};
 
-type Unsaved = (Bookmark, Arc<Memo>);
-
-/// Lock order: `following`, the paths in `locks`, `saving`, then any one of the rest.
+/// The order of its locks is the one for following `HEAD`, the paths in `locks`, the one for saving `unsaved`, and then
+/// any one of the rest.
 pub struct Ledger {
+    // These are given to it, and shared with the other parts.
     pub config: Arc<Config>,
     pub journal: Arc<SharedJournal>,
     pub roster: Arc<Roster>,
-    pub sources: Sources,
+    pub sources: Arc<Sources>,
+    pub(super) chores: Chores,
+
+    // These find a file and guard it.
+    pub(super) locks: Locks,
+    pub(super) index: Mutex<Index>,
+    pub(super) cache: Mutex<FileCache>,
+
+    // These keep a change from being lost to a crash or a full disk.
     pub applying: Applying,
-    pub clients: Clients,
-    /// Unset in a command's own process.
-    pub front: OnceLock<Weak<dyn Front>>,
     pub in_flight: Mutex<InFlight>,
-    /// Counts the landings that moved a file, and the moves of `HEAD`.
+    pub room: Room,
+    pub(super) unsaved: Unsaved,
+    /// The paths that changed beneath the mount, and failed to reach the journal.
+    pub(super) backlog: Mutex<Paths>,
+
+    // These follow what git does.
+    pub head: Head,
+    pub clients: Clients,
+    /// It counts the landings that moved a file, and the moves of `HEAD`.
     pub moves: AtomicU64,
     /// A person has made or deleted a file since anyone looked for the moves that git has undone or made again.
     pub may_have_returns: AtomicBool,
-    pub(super) locks: Locks,
-    pub(super) index: Mutex<Index>,
-    pub(super) shelf: Mutex<Shelf>,
-    /// Taken by the one thread that takes in a move of `HEAD`.
-    pub(super) following: Mutex<()>,
-    pub(super) head: Mutex<Head>,
-    /// It keeps a bookmark's rows in order.
-    saving: Mutex<()>,
-    /// Written behind the request path. Losing one with the supervisor can cost a needless refusal, no more.
-    pub(super) unsaved: Mutex<FxHashMap<(FileId, SessionId), Unsaved>>,
-    /// They changed beneath the mount, and failed to reach the journal.
-    pub(super) backlog: Mutex<Paths>,
-    last_file: AtomicI64,
-    /// The store's folder, for asking how much room is left.
-    store: Disk,
-    pub(super) chores: SyncSender<()>,
-    /// False in a command's own process.
+
+    // These say where it is running. In a command's own process there is no mount.
+    pub front: OnceLock<Weak<dyn Front>>,
     pub is_mounted: AtomicBool,
     is_closed: AtomicBool,
 }
 
-#[derive(Default)]
-pub(super) struct Head {
-    pub commit: Option<Oid>,
-    pub epoch: Epoch,
-    /// The move that is being taken in, whose files are locked.
-    pub heading_for: Option<Option<Oid>>,
-    /// Where a sync is taking it, whose lines are nobody's to commit.
-    pub syncing_to: Option<Arc<ExpectedHead>>,
-    /// Blobs as git checked them out for a sync, until `HEAD` moves.
-    pub incoming: FxHashMap<(RepoPath, Oid), Content>,
-    /// Whose unpublished work new commits have taken in, and in which file. Only noted where the guard sees no ref move.
-    pub committed: Option<Vec<(Oid, SessionId, RepoPath)>>,
-}
-
 impl Ledger {
-    /// `chores` hears whenever there is work for behind the request path.
-    pub fn open(
-        config: Arc<Config>,
-        journal: Arc<SharedJournal>,
-        roster: Arc<Roster>,
-        sources: Sources,
-        store: &Store,
-        chores: SyncSender<()>,
-    ) -> Result<Self> {
+    pub fn open(parts: &Parts, store: &Store) -> Result<Self> {
+        let Parts { config, journal, roster, sources, chores, .. } = parts;
         let stored = journal.read()?;
-        let ((epoch, commit), files, last) = (stored.head()?.unwrap_or_default(), stored.files()?, stored.last_file()?);
+        let (epoch, commit) = stored.head()?.unwrap_or_default();
+        let index = Index::new(stored.files()?, stored.last_file()?);
         drop(stored);
         Ok(Self {
-            config,
-            journal,
-            roster,
-            sources,
+            locks: Locks::default(),
+            index: Mutex::new(index),
+            cache: Mutex::default(),
             applying: Applying::open(store.clone())?,
-            in_flight: InFlight::open(&store.in_flight())?.into(),
+            in_flight: Mutex::new(InFlight::open(&store.in_flight())?),
+            room: Room::open(&store.folder, Arc::clone(journal), config.max_file_bytes())?,
+            unsaved: Unsaved::default(),
+            backlog: Mutex::default(),
+            head: Head::new(commit, epoch),
             clients: Clients::default(),
-            front: OnceLock::new(),
             moves: AtomicU64::new(0),
             may_have_returns: AtomicBool::new(true),
-            locks: Locks::default(),
-            index: Index::new(files).into(),
-            shelf: Mutex::default(),
-            following: Mutex::default(),
-            head: Head { commit, epoch, ..Head::default() }.into(),
-            saving: Mutex::default(),
-            unsaved: Mutex::default(),
-            backlog: Mutex::default(),
-            last_file: last.0.into(),
-            store: Disk::open(&store.folder)?,
-            chores,
+            front: OnceLock::new(),
             is_mounted: AtomicBool::new(false),
             is_closed: AtomicBool::new(false),
+            config: Arc::clone(config),
+            journal: Arc::clone(journal),
+            roster: Arc::clone(roster),
+            sources: Arc::clone(sources),
+            chores: chores.clone(),
         })
+    }
+
+    pub fn is_mounted(&self) -> bool {
+        self.is_mounted.load(Ordering::Relaxed)
     }
 
     pub fn is_closed(&self) -> bool {
@@ -145,18 +125,19 @@ impl Ledger {
     /// Whether the file may well be rewritten under a reader. A cached read that races a change of size
     /// can return zeros that were never in the file.
     pub fn is_in_motion(&self, path: &RepoPath) -> bool {
-        self.index
-            .lock()
-            .get(path)
-            .and_then(|slot| slot.stirred)
-            .is_some_and(|stirred| clock::since(stirred) < LIMITS.in_motion)
+        let last_active = self.index.lock().get(path).and_then(|slot| slot.last_active);
+        last_active.is_some_and(|last_active| clock::since(last_active) < LIMITS.in_motion)
     }
 
     /// Whether git's index vouches that the file found at this path is the one that `HEAD` has.
     pub fn is_as_committed(&self, path: &RepoPath, found: &Fingerprint) -> bool {
-        let project = &self.sources.project;
-        let entry = self.is_tracked(path).then(|| project.entry(self.head(), path).ok().flatten()).flatten();
-        entry.is_some_and(|entry| project.index_has_as_it_is(path, entry, found))
+        if !self.is_tracked(path) {
+            return false;
+        }
+        match self.sources.project.entry(self.head(), path) {
+            Ok(Some(entry)) => self.sources.project.index_has_as_it_is(path, entry, found),
+            Ok(None) | Err(_) => false,
+        }
     }
 
     /// The submodule that this path is in.
@@ -168,35 +149,25 @@ impl Ledger {
         History { journal: &self.journal, roster: &self.roster }
     }
 
+    pub fn renamer(&self) -> Renamer<'_> {
+        Renamer { disk: &self.sources.disk, journal: &self.journal, front: self.front.get() }
+    }
+
     /// The commit that the files are aligned with.
     pub fn head(&self) -> Option<Oid> {
-        self.head.lock().commit
-    }
-
-    pub fn expect_head(&self, expected: ExpectedHead) {
-        self.head.lock().syncing_to = Some(Arc::new(expected));
-    }
-
-    pub fn start_noting_commits(&self) {
-        self.head.lock().committed = Some(Vec::new());
-    }
-
-    /// Each commit since the last call that has taken in unpublished work, with its owner and its file.
-    pub fn take_committed(&self) -> Vec<(Oid, SessionId, RepoPath)> {
-        self.head.lock().committed.as_mut().map(std::mem::take).unwrap_or_default()
-    }
-
-    pub fn is_expected(&self, commit: Oid) -> bool {
-        self.head.lock().syncing_to.as_ref().is_some_and(|expected| expected.commit == commit)
+        self.head.commit()
     }
 
     pub fn epoch(&self) -> Epoch {
-        self.head.lock().epoch
+        self.head.epoch()
     }
 
-    /// A merged file can't show the daemon, which runs no filter, what the new blob looks like checked out.
+    pub fn expect_head(&self, expected: ExpectedHead) {
+        self.head.expect(expected);
+    }
+
     pub fn expect_blob(&self, blob: Oid, content: Content) {
-        self.head.lock().incoming.insert((content.snapshot.path.clone(), blob), content);
+        self.head.expect_blob(blob, content);
     }
 
     /// The file that is at this path, or that was there when it was deleted.
@@ -206,15 +177,13 @@ impl Ledger {
 
     /// As [`Self::file_at`], or else the file that last moved away from the path.
     pub fn find(&self, path: &RepoPath) -> Result<Option<FileId>> {
-        let holder = self.index.lock().get(path).map(|slot| (slot.file, slot.rev, slot.fingerprint));
-        match holder {
-            // A command's look at the empty path has started a history in which nothing has happened.
-            Some((blank, Revision::BASELINE, found)) if !found.is_file() => {
-                Ok(self.journal.read()?.former_file(path)?.or(Some(blank)))
-            }
-            Some((id, ..)) => Ok(Some(id)),
-            None => self.journal.read()?.former_file(path),
-        }
+        let holder = match self.index.lock().get(path) {
+            // A command's look at an empty path starts a history in which nothing has happened. That one comes last.
+            Some(slot) if slot.rev == Revision::BASELINE && !slot.fingerprint.is_file() => Some(slot.file),
+            Some(slot) => return Ok(Some(slot.file)),
+            None => None,
+        };
+        Ok(self.journal.read()?.former_file(path)?.or(holder))
     }
 
     /// The files at or under this path, deleted ones too.
@@ -222,22 +191,31 @@ impl Ledger {
         self.index.lock().under(folder).map(|(path, slot)| (path.clone(), slot.file)).collect()
     }
 
+    /// The paths of [`Self::files_under`].
+    pub(super) fn paths_under(&self, folder: &RepoPath) -> Vec<RepoPath> {
+        self.index.lock().under(folder).map(|(path, _)| path.clone()).collect()
+    }
+
     /// The paths at which this inode was last seen.
     pub fn names_of(&self, ino: u64) -> Vec<RepoPath> {
-        let (index, root) = (self.index.lock(), RepoPath::root());
+        let root = RepoPath::root();
+        let index = self.index.lock();
         index.under(&root).filter(|(_, slot)| slot.fingerprint.ino == ino).map(|(path, _)| path.clone()).collect()
     }
 
-    /// The path whose lock is this file's. `None` for a temporary file that has been erased.
+    /// The path whose lock is this file's. It is `None` for a temporary file that has been erased.
     pub fn home(&self, id: FileId) -> Result<Option<RepoPath>> {
-        let indexed = self.index.lock().path_of(id).cloned();
-        indexed.map_or_else(|| Ok(self.journal.read()?.file(id)?.map(|row| row.path)), |path| Ok(Some(path)))
+        if let Some(path) = self.index.lock().path_of(id) {
+            return Ok(Some(path.clone()));
+        }
+        Ok(self.journal.read()?.file(id)?.map(|row| row.path))
     }
 
     pub fn pending_files(&self) -> Result<Vec<FileId>> {
         self.journal.read()?.pending_files()
     }
 
+    /// Notes a read that shows nobody anything, and says whether it counts.
     pub fn note_scan(&self, path: &RepoPath, ino: u64, caller: &Arc<Caller>) -> bool {
         self.index.lock().note_scan(path, ino, caller)
     }
@@ -255,25 +233,7 @@ impl Ledger {
         }
     }
 
-    /// Asked before a file changes, since a change that can't be journaled must not be made.
-    pub fn check_room(&self, bytes: u64) -> Result<()> {
-        // The content of a large file isn't kept, and deleting one may be how room is made.
-        let needed = LIMITS.journal_room + if bytes > self.config.max_file_bytes() { 0 } else { 2 * bytes };
-        let is_full = || -> Result<bool> {
-            let room = nix::sys::statvfs::fstatvfs(self.store.root())?;
-            Ok(room.blocks() > 0 && room.blocks_available().saturating_mul(room.fragment_size()) < needed)
-        };
-        // SQLite's log may be what has taken the room.
-        if is_full()? && (self.journal.maintain(|journal| journal.empty_log(false)).is_err() || is_full()?) {
-            let cause = "the disk that holds ortak's state folder is full, so this change can't be journaled";
-            return Err(
-                Error::with_errno(Errno::ENOSPC, cause).hint("Make room there, then try again. Nothing was changed.")
-            );
-        }
-        Ok(())
-    }
-
-    /// For changes beneath the mount that failed to reach the journal. They are tried again until they do.
+    /// Notes a change beneath the mount that failed to reach the journal. It is tried again until it does.
     pub fn look_later(&self, path: &RepoPath, cause: &Error) {
         tracing::warn!("can't journal a change to {path} yet: {cause}");
         self.backlog.lock().insert(path.clone());
@@ -281,38 +241,21 @@ impl Ledger {
     }
 
     pub fn call_for_chores(&self) {
-        let _ = self.chores.try_send(());
+        self.chores.call();
     }
 
-    pub(super) fn next_file(&self) -> FileId {
-        FileId(self.last_file.fetch_add(1, Ordering::Relaxed) + 1)
-    }
-
-    /// Saves what was kept off the request path.
+    /// Saves the sessions, bookmarks and reads that were kept off the request path.
     pub fn save_unsaved(&self) -> Result<()> {
         self.roster.save()?;
-        let _saving = self.saving.lock();
-        let (bookmarks, reads) = (self.unsaved.lock().clone(), self.index.lock().early_reads.clone());
-        let mut batch = Batch::default();
-        for ((file, session), (bookmark, _)) in bookmarks.clone() {
-            batch.add(move |journal| journal.save_bookmark(file, session, &bookmark));
-        }
-        for (path, reads) in reads.clone() {
-            let save =
-                move |journal: &Journal| reads.iter().try_for_each(|&(by, all, _)| journal.add_read(&path, by, all));
-            batch.add(save);
-        }
-        self.journal.commit(batch)?;
-        self.unsaved.lock().retain(|key, (now, _)| bookmarks.get(key).is_none_or(|(saved, _)| saved != now));
-        self.index.lock().early_reads.retain(|path, now| reads.get(path).is_none_or(|saved| saved.len() != now.len()));
-        Ok(())
+        self.unsaved.save(&self.journal, &self.index)
     }
 
     /// Saves what is unsaved, and lets go of the weaves that are over the budget.
     pub fn trim_memory(&self) -> Result<()> {
-        let saved = clock::now();
+        let saved_at = clock::now();
         self.save_unsaved()?;
-        let trimmed = self.shelf.lock().trim(saved);
+        // Freeing them takes a while, so it happens once the lock is free.
+        let trimmed = self.cache.lock().trim(saved_at);
         drop(trimmed);
         Ok(())
     }

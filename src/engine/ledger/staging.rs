@@ -20,7 +20,7 @@ use crate::rules::weave::Mode;
 use crate::rules::{Context, RepoPath, Result, Time};
 use crate::store::journal::Rename;
 use crate::system::syscalls::xattr;
-use crate::system::{Disk, Fingerprint, Listed, by_descriptor};
+use crate::system::{Disk, Fingerprint, by_descriptor};
 
 const HOME: &str = ".ortak";
 const PREFIX: &str = ".ortak/rewrite-";
@@ -37,14 +37,15 @@ pub fn is_staged(path: &RepoPath) -> bool {
 
 pub fn make_folder(disk: &Disk, number: u64) -> Result<RepoPath> {
     let folder = RepoPath::new(format!("{PREFIX}{}-{number}", Time::now().0))?;
-    disk.make_folder(&folder).context("can't make a folder in .ortak").map(|_| folder)
+    disk.make_folder(&folder).context("can't make a folder in .ortak")?;
+    Ok(folder)
 }
 
 fn parent(disk: &Disk, path: &RepoPath) -> Result<OwnedFd> {
     Ok(disk.open_at(&path.parent(), OFlag::O_PATH | OFlag::O_DIRECTORY)?)
 }
 
-/// Keeps the permissions of the `old` file, but for being executable.
+/// Makes a new file with the permissions of the `old` one, except that `mode` says whether it is executable.
 pub fn write(disk: &Disk, path: &RepoPath, mode: Mode, bytes: &[u8], old: Fingerprint) -> Result<()> {
     let folder = parent(disk, path)?;
     if mode == Mode::Symlink {
@@ -53,13 +54,16 @@ pub fn write(disk: &Disk, path: &RepoPath, mode: Mode, bytes: &[u8], old: Finger
     let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
     let mut file =
         std::fs::File::from(fcntl::openat(folder, path.name(), flags, stat::Mode::from_bits_truncate(0o666))?);
-    let bits =
-        if old.is_file() && !old.is_symlink() { old.mode } else { file.metadata()?.permissions().mode() } & 0o777;
-    let bits = match mode {
-        _ if Mode::from_bits(bits) == mode => bits,
-        Mode::Executable => bits | 0o100 | ((bits & 0o044) >> 2),
-        _ => bits & !0o111,
-    };
+    let usual = if old.is_file() && !old.is_symlink() { old.mode } else { file.metadata()?.permissions().mode() };
+    let mut bits = usual & 0o777;
+    if Mode::from_bits(bits) != mode {
+        if mode == Mode::Executable {
+            // The owner may run it, and so may whoever else may read it.
+            bits |= 0o100 | ((bits & 0o044) >> 2);
+        } else {
+            bits &= !0o111;
+        }
+    }
     file.set_permissions(Permissions::from_mode(bits))?;
     Ok(file.write_all(bytes)?)
 }
@@ -67,7 +71,8 @@ pub fn write(disk: &Disk, path: &RepoPath, mode: Mode, bytes: &[u8], old: Finger
 /// Gives a new file the owner and the extended attributes, access lists among them, of the one that it will replace.
 /// What the daemon may not set is left out, as it is by `sed -i`.
 pub fn inherit(disk: &Disk, old: &RepoPath, new: &RepoPath) -> Result<()> {
-    let (Ok(old), Ok(new)) = (disk.reader(old), disk.reader(new)) else { return Ok(()) };
+    let Ok(old) = disk.reader(old) else { return Ok(()) };
+    let Ok(new) = disk.reader(new) else { return Ok(()) };
     let was = old.metadata()?;
     let permissions = new.metadata()?.permissions();
     if fchown(&new, Some(was.uid()), Some(was.gid())).is_err() {
@@ -95,20 +100,11 @@ pub fn inherit(disk: &Disk, old: &RepoPath, new: &RepoPath) -> Result<()> {
 /// Waits until the files in the folder are on the disk, and runs `meanwhile`. Otherwise a rename could get there
 /// before the content does, and a power cut would leave the file empty.
 pub fn sync_files(disk: &Disk, folder: &RepoPath, meanwhile: impl FnOnce() -> Result<()>) -> Result<()> {
-    let files = disk.list(folder)?;
-    let sync = |files: &[Listed]| -> Result<()> {
-        for Listed { path, .. } in files {
-            let found = disk.fingerprint(path)?;
-            if !found.is_symlink() {
-                disk.reader(path).or_else(|_| disk.reader_despite_mode(path, found.mode))?.sync_data()?;
-            }
-        }
-        Ok(())
-    };
+    let files: Vec<_> = disk.list(folder)?.into_iter().map(|entry| entry.path).collect();
     std::thread::scope(|scope| {
         let mut threads = Vec::new();
         for share in files.chunks(files.len().div_ceil(SYNCING_THREADS).max(1)) {
-            threads.push(std::thread::Builder::new().spawn_scoped(scope, || sync(share))?);
+            threads.push(std::thread::Builder::new().spawn_scoped(scope, || sync_each(disk, share))?);
         }
         meanwhile()?;
         for thread in threads {
@@ -118,7 +114,17 @@ pub fn sync_files(disk: &Disk, folder: &RepoPath, meanwhile: impl FnOnce() -> Re
     })
 }
 
-/// Makes the folders above `to`, and takes the place of one that holds no file.
+fn sync_each(disk: &Disk, files: &[RepoPath]) -> Result<()> {
+    for path in files {
+        let found = disk.fingerprint(path)?;
+        if !found.is_symlink() {
+            disk.reader(path).or_else(|_| disk.reader_despite_mode(path, found.mode))?.sync_data()?;
+        }
+    }
+    Ok(())
+}
+
+/// Renames a file. It makes the folders above `to`, and takes the place of one that holds no file.
 pub fn rename(disk: &Disk, from: &RepoPath, to: &RepoPath) -> Result<()> {
     if disk.fingerprint(to)?.is_folder() {
         remove_empty(disk, to)?;
@@ -132,7 +138,10 @@ fn remove_empty(disk: &Disk, folder: &RepoPath) -> Result<()> {
         folders.push(inner.clone());
         true
     });
-    folders.iter().rev().try_for_each(|folder| remove(disk, folder, UnlinkatFlags::RemoveDir))
+    for folder in folders.iter().rev() {
+        remove(disk, folder, UnlinkatFlags::RemoveDir)?;
+    }
+    Ok(())
 }
 
 fn remove(disk: &Disk, path: &RepoPath, how: UnlinkatFlags) -> Result<()> {
@@ -146,7 +155,8 @@ pub fn set_aside(disk: &Disk, folder: &RepoPath) -> Result<RepoPath> {
     Ok(aside)
 }
 
-/// Removes the staging folder, and as git does those that the steps have left empty, but not this process's own.
+/// Removes the staging folder. As git does, it also removes the folders that the steps have left empty, except the one
+/// that this process is in.
 pub fn tidy(disk: &Disk, folder: &RepoPath, steps: &[Rename]) {
     for file in disk.list(folder).unwrap_or_default() {
         let _ = remove(disk, &file.path, UnlinkatFlags::NoRemoveDir);

@@ -1,4 +1,5 @@
-//! Keeps the files that may hold an ignored file's secrets out of the journal, and stores which those are.
+//! Keeps the files that may hold an ignored file's secrets out of the journal, and stores which those are. Such a file
+//! is called withheld.
 
 use std::sync::Arc;
 
@@ -8,15 +9,16 @@ use crate::engine::roster::Actor;
 use crate::rules::save::SaveId;
 use crate::rules::{RepoPath, Result, Revision};
 use crate::store::journal::FileId;
-use crate::system::caller::Caller;
-use crate::system::content::Content;
+use crate::system::content::{Content, Sources};
 
 /// Call this once, before anything asks whether a path is tracked.
 pub fn recall_withheld(ledger: &Arc<Ledger>) -> Result<()> {
     let records = ledger.journal.read()?.withheld()?;
     let weak = Arc::downgrade(ledger);
-    let has_history = move |path: &RepoPath| weak.upgrade().is_some_and(|ledger| has_history(&ledger, path));
-    ledger.sources.tracked.remember(records, Box::new(has_history));
+    ledger.sources.tracked.remember(
+        records,
+        Box::new(move |path: &RepoPath| weak.upgrade().is_some_and(|ledger| has_history(&ledger, path))),
+    );
     Ok(())
 }
 
@@ -29,38 +31,46 @@ fn has_history(ledger: &Ledger, path: &RepoPath) -> bool {
 
 pub fn save_withheld(ledger: &Ledger) -> Result<()> {
     ledger.sources.tracked.save_withheld(|records| {
-        ledger.journal.write(|journal| records.iter().try_for_each(|record| journal.save_withheld(record)))
+        ledger.journal.write(|journal| {
+            for record in records {
+                journal.save_withheld(record)?;
+            }
+            Ok(())
+        })
     })
 }
 
-/// What the history is to make of the content found in a file: nothing, if that is a new copy of an ignored file.
+/// Returns the content that was found in a file of `size` bytes, or no file at all if it is a new copy of an ignored one.
 pub fn unless_withheld(
     locked: &mut Locked,
     id: FileId,
-    (actor, save): (&Actor, Option<SaveId>),
-    (content, size): (Content, u64),
+    actor: &Actor,
+    save: Option<SaveId>,
+    content: Content,
+    size: u64,
 ) -> Result<Content> {
     let ledger = locked.ledger;
-    let tracked = &ledger.sources.tracked;
+    let sources = &ledger.sources;
     let file = locked.file(id)?;
-    if file.weave.head_shape().exists || content.snapshot.mode.is_none() || content.snapshot.path != *file.path() {
+    let path = file.path();
+    if file.weave.head_shape().exists || content.snapshot.mode.is_none() || content.snapshot.path != *path {
         return Ok(content);
     }
-    let is_being_made =
-        file.last.as_ref().is_some_and(|it| save.is_some() && it.save == save && !it.landing.patch.before.exists);
+    let is_being_made = file.amendable_by(save).is_some_and(|last| !last.landing.patch.before.exists);
     if !file.weave.live().is_empty() && !is_being_made {
         return Ok(content);
     }
-    let path = file.path();
-    let is_made_of_one = |caller: &Caller| {
-        let fed = ledger.sources.ignored_reads.fed_to(caller, actor.arrived);
-        size > 0 && save.is_some() && fed.iter().any(|source| source != path)
-    };
-    let is_copy =
-        actor.is(|caller| is_made_of_one(caller) || ledger.sources.is_copy_of_ignored(&content, size, caller));
-    if is_copy && !tracked.is_in_index(path) {
-        tracked.withhold(path, Some(actor.session));
+    let has_been_written = size > 0 && save.is_some();
+    let is_copy = (has_been_written && is_fed_an_ignored_file(sources, actor, path))
+        || actor.is(|caller| sources.is_copy_of_ignored(&content, size, caller));
+    if is_copy && !sources.tracked.is_in_index(path) {
+        sources.tracked.withhold(path, Some(actor.session));
         save_withheld(ledger)?;
     }
-    Ok(if tracked.is_withheld(path) { Content::absent(path) } else { content })
+    Ok(if sources.tracked.is_withheld(path) { Content::absent(path) } else { content })
+}
+
+/// Whether the actor's command has been reading an ignored file other than the one that it writes.
+fn is_fed_an_ignored_file(sources: &Sources, actor: &Actor, written: &RepoPath) -> bool {
+    actor.is(|caller| sources.ignored_reads.fed_to(caller, actor.arrived).iter().any(|source| source != written))
 }

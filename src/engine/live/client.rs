@@ -8,7 +8,7 @@ use nix::errno::Errno;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::parts::Live;
+use super::lifecycle::Live;
 use crate::rules::{Error, Result, surviving_panic, text};
 use crate::store::journal::Store;
 use crate::system::caller::Caller;
@@ -23,7 +23,10 @@ const ANY_BUILD: &str = "0.1.0";
 
 pub const REMOUNT: &str = "ortak unmount --no-publish; ortak mount && cd .";
 
+/// How often a request is made again when daemons keep taking over in the middle of it.
 const ATTEMPTS: usize = 8;
+
+/// Most answers fit in this many bytes.
 const FIRST_READ: usize = 16 * 1024;
 
 /// One question about the checkout, or one order. Its types must not use serde's `skip` or `flatten`.
@@ -61,7 +64,8 @@ impl Client {
         match self {
             Self::Local(live) => {
                 let reply = request.run(live, &live.callers.identify(std::process::id()))?;
-                live.ledger.save_unsaved().map(|()| reply)
+                live.ledger.save_unsaved()?;
+                Ok(reply)
             }
             Self::Control(path) => {
                 let build = if R::IS_FOR_ANY_BUILD { ANY_BUILD } else { BUILD };
@@ -78,11 +82,6 @@ impl Client {
     }
 }
 
-/// Whether a daemon of another build has turned the request away.
-pub fn is_other_build(error: &Error) -> bool {
-    error.errno() == Errno::EPROTO
-}
-
 fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     match postcard::take_from_bytes(bytes)? {
         (value, []) => Ok(value),
@@ -92,13 +91,17 @@ fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
 
 /// A daemon that takes over in the middle has the request made again, unless the last one had begun to act on it.
 fn exchange(path: &Path, frame: &[u8]) -> std::io::Result<Vec<u8>> {
-    let is_cut = |error: &std::io::Error| matches!(error.raw_os_error(), Some(libc::ESTALE | libc::ECONNABORTED));
-    let mut attempts = std::iter::repeat_with(|| exchange_once(path, frame)).take(ATTEMPTS);
-    attempts.find(|result| !result.as_ref().is_err_and(is_cut)).unwrap_or_else(|| exchange_once(path, frame))
+    for _ in 0..ATTEMPTS {
+        match exchange_once(path, frame) {
+            Err(error) if matches!(error.raw_os_error(), Some(libc::ESTALE | libc::ECONNABORTED)) => {}
+            result => return result,
+        }
+    }
+    exchange_once(path, frame)
 }
 
 fn exchange_once(path: &Path, frame: &[u8]) -> std::io::Result<Vec<u8>> {
-    let mut control = Patient(std::fs::File::options().read(true).write(true).open(path)?);
+    let mut control = ControlFile(std::fs::File::options().read(true).write(true).open(path)?);
     control.0.write_all(frame)?;
     let mut answer = vec![0; FIRST_READ];
     let length = control.read(&mut answer)?;
@@ -110,10 +113,11 @@ fn exchange_once(path: &Path, frame: &[u8]) -> std::io::Result<Vec<u8>> {
     Ok(answer)
 }
 
-/// Before Linux 6.9 a read fails when its daemon dies. Only the next daemon knows how far the request got.
-struct Patient(std::fs::File);
+/// Before Linux 6.9 a read fails when its daemon dies. This reads again then, because only the next daemon knows how far
+/// the request got.
+struct ControlFile(std::fs::File);
 
-impl Read for Patient {
+impl Read for ControlFile {
     fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
         loop {
             match self.0.read(buffer) {

@@ -6,10 +6,12 @@ use parking_lot::Mutex;
 
 use super::hearing::Hearing;
 use crate::engine::ledger::{self, File, Ledger};
+use crate::engine::parts::Parts;
 use crate::engine::roster::Roster;
 use crate::rules::gate::{Objection, Region};
 use crate::rules::{LIMITS, RepoPath, Result, SessionId, Time, text};
-use crate::store::journal::{Decision, FileId, Matter, Ruling};
+use crate::store::journal::{Decision, FileId, Matter, Ruling, SharedJournal};
+use crate::system::config::Config;
 
 /// How many owners or suspects the arbiter is told of.
 pub const MAX_PARTIES: usize = 5;
@@ -45,6 +47,9 @@ struct Question {
 type Arbiter = Box<dyn Fn(Appeal) + Send + Sync>;
 
 pub struct Appeals {
+    config: Arc<Config>,
+    journal: Arc<SharedJournal>,
+    roster: Arc<Roster>,
     ledger: Arc<Ledger>,
     /// It is called with a file locked, so it only sets the work going.
     arbiter: OnceLock<Arbiter>,
@@ -85,8 +90,15 @@ impl OpenAppeals {
 }
 
 impl Appeals {
-    pub(super) fn new(ledger: Arc<Ledger>) -> Self {
-        Self { ledger, arbiter: OnceLock::new(), open: Mutex::default() }
+    pub(super) fn new(parts: &Parts, ledger: Arc<Ledger>) -> Self {
+        Self {
+            config: Arc::clone(&parts.config),
+            journal: Arc::clone(&parts.journal),
+            roster: Arc::clone(&parts.roster),
+            ledger,
+            arbiter: OnceLock::new(),
+            open: Mutex::default(),
+        }
     }
 
     pub fn appoint(&self, arbiter: impl Fn(Appeal) + Send + Sync + 'static) {
@@ -98,7 +110,7 @@ impl Appeals {
     pub fn appeal(&self, file: &File, session: SessionId, objection: &Objection, takes_file: bool) -> Result<()> {
         let Objection::Regions(regions) = objection else { return Ok(()) };
         let Some(arbiter) = self.arbiter.get() else { return Ok(()) };
-        let roster = &self.ledger.roster;
+        let roster = &self.roster;
         let id = file.id();
         let owners = first_owners(regions);
         let regions = regions_of(&owners, regions);
@@ -134,7 +146,7 @@ impl Appeals {
 
     /// An earlier ruling that keeps the session from asking about this matter again.
     fn adverse_ruling(&self, id: FileId, session: SessionId, matter: &Matter) -> Result<Option<Ruling>> {
-        let rulings = self.ledger.journal.read()?.rulings(session, Some(id))?;
+        let rulings = self.journal.read()?.rulings(session, Some(id))?;
         for ruling in rulings {
             let stands = match ruling.decision {
                 Decision::Deny => true,
@@ -156,11 +168,11 @@ impl Appeals {
         let id = file.id();
         let regions = regions_of(&first_owners(regions), regions);
         // The appeal may have been about the lines, or about taking the whole file.
-        let matters = [false, true].map(|takes| ledger::matter(&self.ledger.roster, file, session, &regions, takes));
+        let matters = [false, true].map(|takes| ledger::matter(&self.roster, file, session, &regions, takes));
         let mut open = self.open.lock();
         if let Some(hearing) = matters.iter().find_map(|matter| open.hearing(id, session, matter)) {
             open.promised.push(hearing);
-            let seconds = self.ledger.config.arbiter_timeout().as_secs() + 5;
+            let seconds = self.config.arbiter_timeout().as_secs() + 5;
             return Ok(format!(
                 "\nThe arbiter's ruling is on its way. Wait for it with ortak inbox --wait {seconds}, then try again.\n"
             ));
@@ -176,7 +188,7 @@ impl Appeals {
     /// Journals the arbiter's answer, and tells those whom it concerns.
     pub fn rule(&self, appeal: &Appeal, prompt: &str, decision: Decision, reason: &str) -> Result<()> {
         let Question { session, file, matter, hearing } = appeal.question.clone();
-        let roster = &self.ledger.roster;
+        let roster = &self.roster;
         let ruling = Ruling {
             time: Time::now(),
             session,
@@ -189,7 +201,7 @@ impl Appeals {
         // The file's lock keeps a ruling from coming between a verdict and its report.
         let _locked = self.ledger.lock_files(&[file])?;
         let open = self.open.lock();
-        self.ledger.journal.write(|journal| journal.add_ruling(&ruling, prompt))?;
+        self.journal.write(|journal| journal.add_ruling(&ruling, prompt))?;
         hearing.end();
         if open.promised.iter().any(|promised| Arc::ptr_eq(promised, &hearing)) {
             let next_step = if decision == Decision::Allow { "\nMake the change again." } else { "" };

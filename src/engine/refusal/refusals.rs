@@ -12,10 +12,11 @@ use super::line::Errors;
 use super::untold::Untold;
 use super::waits::{start_waiting, stop_waiting};
 use crate::engine::ledger::{self, Landed, Ledger, Locked, Sent, Study, at_risk};
+use crate::engine::parts::Parts;
 use crate::engine::report::git::{Harm, Risk, sweep};
 use crate::engine::report::merge::beneath;
 use crate::engine::report::refusal::{Situation, advice, no_intent};
-use crate::engine::roster::{Actor, Client};
+use crate::engine::roster::{Actor, Client, Roster};
 use crate::rules::gate::{Objection, Subject};
 use crate::rules::save::Reason;
 use crate::rules::weave::Basis;
@@ -23,6 +24,7 @@ use crate::rules::{Error, Insight, LIMITS, Refused, RepoPath, Result, Revision, 
 use crate::store::journal::{FileId, Hooks, Refusal, RefusalKind};
 use crate::system::caller::{Caller, Identity, ProcessId};
 use crate::system::clock;
+use crate::system::config::Config;
 use crate::system::content::token;
 
 /// The call that is being refused.
@@ -44,6 +46,8 @@ pub struct Attempt<'a> {
 }
 
 pub struct Refusals {
+    config: Arc<Config>,
+    roster: Arc<Roster>,
     ledger: Arc<Ledger>,
     pub errors: Errors,
     pub appeals: Appeals,
@@ -127,10 +131,12 @@ fn study(locked: &mut Locked, id: FileId, reason: &Reason<Objection>, attempt: &
 }
 
 impl Refusals {
-    pub fn open(ledger: Arc<Ledger>, root: PathBuf) -> Result<Self> {
+    pub fn open(parts: &Parts, ledger: Arc<Ledger>, root: PathBuf) -> Result<Self> {
         Ok(Self {
-            errors: Errors::open(Arc::clone(&ledger.journal), Arc::clone(&ledger.roster), Arc::clone(&ledger.config))?,
-            appeals: Appeals::new(Arc::clone(&ledger)),
+            config: Arc::clone(&parts.config),
+            roster: Arc::clone(&parts.roster),
+            errors: Errors::open(Arc::clone(&parts.journal), Arc::clone(&parts.roster), Arc::clone(&parts.config))?,
+            appeals: Appeals::new(parts, Arc::clone(&ledger)),
             untold: Untold::default(),
             letters: Arc::new(Letters::new(root)),
             recent: Arc::default(),
@@ -173,7 +179,7 @@ impl Refusals {
 
     /// Whether [`Self::admit`] could refuse anyone.
     pub fn may_bar(&self) -> bool {
-        self.ledger.config.gate.require_intent || self.errors.is_any_open()
+        self.config.gate.require_intent || self.errors.is_any_open()
     }
 
     /// The checks that bar a session from every tracked file, whatever it would write. Every gated change passes
@@ -187,7 +193,7 @@ impl Refusals {
         let stopped = self.errors.lock()?.stop(session, path)?;
         let (kind, report) = if let Some(report) = stopped {
             (RefusalKind::Line, report)
-        } else if ledger.config.gate.require_intent && ledger.roster.intent_for(session, &Insight::Everyone).is_none() {
+        } else if self.config.gate.require_intent && self.roster.intent_for(session, &Insight::Everyone).is_none() {
             (RefusalKind::Intent, no_intent(path))
         } else {
             return Ok(());
@@ -206,7 +212,7 @@ impl Refusals {
             RefusalKind::Line => Refused::Line,
             RefusalKind::Intent => Refused::Intent,
         };
-        Error::refused(why, format!("refused {} on {path}: {kind}", self.ledger.roster.name(session)))
+        Error::refused(why, format!("refused {} on {path}: {kind}", self.roster.name(session)))
     }
 
     /// Refuses a change to the file `id`, which must be locked. Returns the error for the refused call.
@@ -258,7 +264,7 @@ impl Refusals {
         let file = locked.file(id)?;
         let session = attempt.actor.session;
         // Reading the file again wouldn't help a git client.
-        let is_client = ledger.config.gate.git && attempt.actor.client != Client::No;
+        let is_client = self.config.gate.git && attempt.actor.client != Client::No;
         if is_client
             && matches!(reason, Reason::Gate(Objection::Stale(_)))
             && let Some(caller) = &attempt.actor.caller
@@ -272,12 +278,12 @@ impl Refusals {
             file: id,
             weave: &file.weave,
             bookmark: file.bookmark(session),
-            sight: file.sight(&ledger.roster, session),
-            presence: ledger.config.presence(),
+            sight: file.sight(&self.roster, session),
+            presence: self.config.presence(),
             can_retry,
             takes_file: attempt.takes_file,
-            is_judged_anew: !file.exists() && file.judges_new_content(&ledger.roster, session),
-            has_hooks: ledger.roster.session(session).is_some_and(|session| session.hooks == Hooks::Heard),
+            is_judged_anew: !file.exists() && file.judges_new_content(&self.roster, session),
+            has_hooks: self.roster.session(session).is_some_and(|session| session.hooks == Hooks::Heard),
         };
         let mut report = situation.report(reason, attempt.path)?;
         if let Reason::Gate(Objection::Regions(regions)) = reason {
@@ -360,7 +366,7 @@ impl Refusals {
         if let Some(next_step) = error.next_step() {
             let report = format!("ortak: can't change {path}: {error}.\n{next_step}\n");
             if let Identity::Agent(name) = &caller.identity
-                && let Some(session) = self.ledger.roster.find(name.as_str())
+                && let Some(session) = self.roster.find(name.as_str())
             {
                 self.untold.add(&Actor::found(session), path, None, &report);
             }

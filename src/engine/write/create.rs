@@ -1,14 +1,14 @@
-//! A path gets a file: by a create, a symlink or a hard link. Also a change of mode.
+//! The calls that give a path a file: a create, a symlink and a hard link. A change of mode is here too.
 
 use std::os::unix::fs::MetadataExt;
 use std::slice;
 use std::sync::Arc;
 
 use super::backups::{self, add_backup};
-use super::change::{Call, Change};
 use super::entering;
 use super::handle::Writer;
 use super::open::add_writer;
+use super::operation::{Call, Operation};
 use super::stopped_patch::after_failure;
 use super::untracked;
 use crate::engine::ledger::{self, Purpose};
@@ -23,193 +23,253 @@ use crate::system::content::is_placeholder_name;
 /// An empty path that the gate has let a session fill.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Vacancy {
-    /// The session has just deleted this file, or moved it to a backup: it is saving it.
+    /// The session has just deleted this file, or moved it to a backup, so it is saving it.
     MidSave(FileId),
     Free,
 }
 
+/// Returns a writer if the new file is tracked.
 pub fn create(
     call: Call,
     path: &RepoPath,
     flags: i32,
     act: impl FnOnce() -> Result<Arc<std::fs::File>>,
 ) -> Result<Option<Arc<Writer>>> {
-    ledger::check_backup(&call.writes.ledger, &call.writes.callers, call.tid, path);
-    call.writes.keeper.before_create(&|| call.writes.callers.writer(call.tid, &[path]), path)?;
-    if !call.writes.ledger.is_tracked(path) {
-        call.writes.guard.check_create(call.tid, path)?;
+    let Call { writes, tid, .. } = call;
+    ledger::check_backup(&writes.ledger, &writes.callers, tid, path);
+    writes.keeper.before_create(&|| writes.callers.writer(tid, &[path]), path)?;
+    if !writes.ledger.is_tracked(path) {
+        writes.guard.check_create(tid, path)?;
         let file = call.untracked(path, act)?;
         untracked::note_made(call, path, || Ok(file.metadata()?.ino()));
         return Ok(None);
     }
-    if flags & libc::O_EXCL != 0 && call.writes.refusals.may_bar() {
-        // A refusal is about the file that its program meant, whose landing will settle it.
-        let callers = &call.writes.callers;
-        let meant = callers.is_replacing(&callers.identify(call.tid), path);
-        if let Some(meant) = meant.filter(|meant| call.writes.ledger.is_tracked(meant)) {
-            call.change(slice::from_ref(&meant), |change| change.map_or(Ok(()), |change| change.admit(&meant)))?;
-        }
+    if flags & libc::O_EXCL != 0 && writes.refusals.may_bar() {
+        admit_for_replaced_file(call, path)?;
     }
-    call.change(slice::from_ref(path), |change| {
-        let Some(change) = change else { return act().map(|_| None) };
-        let (id, file) = fill(change, path, act)?;
-        add_writer(change, &[id], &file, Access::of(flags), Event::Create).map(Some)
+    let created = call.tracked(slice::from_ref(path), |operation| {
+        let Some(operation) = operation else {
+            act()?;
+            return Ok(None);
+        };
+        let (id, file) = fill(operation, path, act)?;
+        Ok(Some(add_writer(operation, &[id], &file, Access::of(flags), Event::Create)?))
+    });
+    created.inspect_err(|error| after_failure(call, error))
+}
+
+/// A refusal of a temporary file is made about the file that its program means to replace, whose landing will settle it.
+fn admit_for_replaced_file(call: Call, temporary: &RepoPath) -> Result<()> {
+    let callers = &call.writes.callers;
+    let Some(meant) = callers.is_replacing(&callers.identify(call.tid), temporary) else { return Ok(()) };
+    if !call.writes.ledger.is_tracked(&meant) {
+        return Ok(());
+    }
+    call.tracked(slice::from_ref(&meant), |operation| match operation {
+        Some(operation) => operation.admit(&meant),
+        None => Ok(()),
     })
-    .inspect_err(|error| after_failure(call, error))
 }
 
 pub fn symlink(call: Call, path: &RepoPath, act: impl FnOnce() -> Result<()>) -> Result<()> {
     if !call.writes.ledger.is_tracked(path) {
         call.untracked(path, act)?;
-        untracked::note_made(call, path, || Ok(call.writes.ledger.sources.disk.fingerprint(path)?.ino));
+        untracked::note_made(call, path, || Ok(call.writes.sources.disk.fingerprint(path)?.ino));
         return Ok(());
     }
-    call.change(slice::from_ref(path), |change| match change {
-        Some(change) => fill_and_land(change, path, act),
+    let made = call.tracked(slice::from_ref(path), |operation| match operation {
+        Some(operation) => fill_and_land(operation, path, act),
         None => act(),
-    })
-    .inspect_err(|error| after_failure(call, error))
+    });
+    made.inspect_err(|error| after_failure(call, error))
 }
 
 pub fn link(call: Call, from: &RepoPath, to: &RepoPath, act: impl FnOnce() -> Result<()>) -> Result<()> {
     entering::before_naming(call, from, to)?;
-    let [tracks_from, tracks_to] = [from, to].map(|path| call.writes.ledger.is_tracked(path));
+    let tracks_from = call.writes.ledger.is_tracked(from);
+    let tracks_to = call.writes.ledger.is_tracked(to);
     if !tracks_from && !tracks_to {
         return call.untracked(to, act);
     }
-    call.change(&[to.clone(), from.clone()], |change| {
-        let Some(change) = change else { return act() };
+    call.tracked(&[to.clone(), from.clone()], |operation| {
+        let Some(operation) = operation else { return act() };
         // With a history, the file is found by its inode when it is opened under the new name.
         if tracks_from {
-            ledger::prepare(&mut change.locked, from)?;
+            ledger::prepare(&mut operation.locked, from)?;
         }
-        if tracks_to { fill_and_land(change, to, act) } else { act() }
+        if tracks_to { fill_and_land(operation, to, act) } else { act() }
     })
 }
 
 pub fn chmod(call: Call, path: &RepoPath, mode: u32, act: impl FnOnce() -> Result<()>) -> Result<()> {
-    let (ledger, mode) = (&call.writes.ledger, Mode::from_bits(mode & !libc::S_IFMT));
-    let found = if ledger.is_tracked(path) { ledger.sources.disk.stat(path)? } else { None };
-    let Some(found) = found.filter(|found| Mode::from_bits(found.st_mode) != mode) else { return act() };
+    let writes = call.writes;
+    let mode = Mode::from_bits(mode & !libc::S_IFMT);
+    if !writes.ledger.is_tracked(path) {
+        return act();
+    }
+    // The history knows no more of a mode than git does.
+    let Some(found) = writes.sources.disk.stat(path)?.filter(|found| Mode::from_bits(found.st_mode) != mode) else {
+        return act();
+    };
     // Its tracked hard links change with it.
-    let twins = if found.st_nlink > 1 { call.writes.hard_links.others(ledger, path, found.st_ino) } else { Vec::new() };
-    call.change(&[slice::from_ref(path), &twins].concat(), |change| {
-        let Some(change) = change else { return act() };
-        let actor = change.actor.clone();
-        let unlanded = ledger.file_at(path).and_then(|id| change.locked.if_in_memory(id)?.activity.unlanded.as_ref());
-        if unlanded.is_some_and(|unlanded| unlanded.actor.session == actor.session && unlanded.way != Way::Update) {
-            return act();
-        }
-        let others = twins.iter().map(|name| ledger::prepare(&mut change.locked, name)).collect::<Result<Vec<_>>>()?;
-        let id = change.secure(path)?;
-        let file = change.locked.file(id)?;
-        // A program such as `install` sets the mode as the last step of its save.
-        let last = file.last.as_ref().filter(|last| last.process == actor.process());
-        let save = last.filter(|last| last.landing.time.age() < LIMITS.next_step).and_then(|last| last.save);
-        let snapshot = Snapshot { mode: Some(mode), ..file.weave.current() };
-        let (proposal, locked) = (change.pass(id, path, snapshot.into())?, &mut change.locked);
-        act()?;
-        others.into_iter().zip(&twins).try_for_each(|(twin, name)| ledger::absorb(locked, twin, name, &actor, None))?;
-        if save.is_some() {
-            ledger::absorb(locked, id, path, &actor, save)
-        } else {
-            ledger::land(locked, &actor, proposal)
-        }
+    let mut paths = vec![path.clone()];
+    if found.st_nlink > 1 {
+        paths.extend(writes.hard_links.others(&writes.ledger, &writes.sources, path, found.st_ino));
+    }
+    call.tracked(&paths, |operation| match operation {
+        Some(operation) => change_mode(operation, path, &paths[1..], mode, act),
+        None => act(),
     })
 }
 
-/// Lets `act` put a file at an empty path, and says which file that is. It hasn't landed yet.
-fn fill<T>(change: &mut Change, path: &RepoPath, act: impl FnOnce() -> Result<T>) -> Result<(FileId, T)> {
-    let vacancy = vacancy(change, path)?;
-    let id = match vacancy {
-        Vacancy::MidSave(id) => id,
-        // Its first byte is asked instead.
-        Vacancy::Free if is_placeholder_name(path) => ledger::prepare(&mut change.locked, path)?,
-        Vacancy::Free => change.admit(path).and_then(|()| ledger::prepare(&mut change.locked, path))?,
+fn change_mode(
+    operation: &mut Operation,
+    path: &RepoPath,
+    hard_links: &[RepoPath],
+    mode: Mode,
+    act: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    if let Some(id) = operation.ledger.file_at(path)
+        && let Some(file) = operation.locked.if_in_memory(id)
+        && let Some(unlanded) = &file.activity.unlanded
+        && unlanded.actor.session == operation.actor.session
+        && unlanded.way != Way::Update
+    {
+        // The mode will land with the bytes that the session is writing.
+        return act();
+    }
+    let mut linked = Vec::new();
+    for name in hard_links {
+        linked.push((ledger::prepare(&mut operation.locked, name)?, name));
+    }
+    let id = operation.secure(path)?;
+    let file = operation.locked.file(id)?;
+    // A program such as `install` sets the mode as the last step of its save.
+    let save = match &file.last {
+        Some(last) if last.process == operation.actor.process() && last.landing.time.age() < LIMITS.next_step => {
+            last.save
+        }
+        _ => None,
     };
-    let made = act()?;
-    change.ledger.sources.tracked.changed_by_name(path);
-    resume_save(change, vacancy).map(|()| (id, made))
+    let snapshot = Snapshot { mode: Some(mode), ..file.weave.current() };
+    let proposal = operation.pass(id, path, snapshot.into())?;
+    act()?;
+    for (other, name) in linked {
+        operation.absorb(other, name)?;
+    }
+    if save.is_some() {
+        ledger::absorb(&mut operation.locked, id, path, &operation.actor, save)
+    } else {
+        operation.land(proposal)
+    }
 }
 
-fn fill_and_land(change: &mut Change, path: &RepoPath, act: impl FnOnce() -> Result<()>) -> Result<()> {
+/// Lets `act` put a file at an empty path, and says which file that is. It hasn't landed yet.
+fn fill<T>(operation: &mut Operation, path: &RepoPath, act: impl FnOnce() -> Result<T>) -> Result<(FileId, T)> {
+    let vacancy = vacancy(operation, path)?;
+    let id = match vacancy {
+        Vacancy::MidSave(id) => id,
+        Vacancy::Free => {
+            // A sandbox's placeholder is no work, so such a file is admitted only with its first byte.
+            if !is_placeholder_name(path) {
+                operation.admit(path)?;
+            }
+            ledger::prepare(&mut operation.locked, path)?
+        }
+    };
+    let made = act()?;
+    operation.sources.tracked.changed_by_name(path);
+    resume_save(operation, vacancy)?;
+    Ok((id, made))
+}
+
+fn fill_and_land(operation: &mut Operation, path: &RepoPath, act: impl FnOnce() -> Result<()>) -> Result<()> {
     if is_placeholder_name(path) {
-        change.admit(path)?;
+        operation.admit(path)?;
     }
-    let ((id, ()), locked, actor) = (fill(change, path, act)?, &mut change.locked, &change.actor);
-    if let Err(error) = ledger::absorb(locked, id, path, actor, None) {
-        return ledger::land_later(locked, id, actor, &error);
+    let (id, ()) = fill(operation, path, act)?;
+    if let Err(error) = operation.absorb(id, path) {
+        return ledger::land_later(&mut operation.locked, id, &operation.actor, &error);
     }
-    backups::settle(change, id);
+    backups::settle(operation, id);
     Ok(())
 }
 
 /// Asks whether the session may put a file at an empty path.
-pub fn vacancy(change: &mut Change, path: &RepoPath) -> Result<Vacancy> {
-    change.ledger.check_room(0)?;
-    ledger::look_at(&mut change.locked, path)?;
-    let Some(id) = change.ledger.find(path)? else { return Ok(Vacancy::Free) };
-    if arrival(change, id, path)?.is_some() {
+pub fn vacancy(operation: &mut Operation, path: &RepoPath) -> Result<Vacancy> {
+    operation.ledger.room.check(0)?;
+    ledger::look_at(&mut operation.locked, path)?;
+    let Some(id) = operation.ledger.find(path)? else { return Ok(Vacancy::Free) };
+    if arrival(operation, id, path)?.is_some() {
         // What a handle has written to the moved file must not pass for part of a backup, and go with it.
-        ledger::land_unlanded(&mut change.locked, id)?;
+        ledger::land_unlanded(&mut operation.locked, id)?;
     }
-    let arrival = arrival(change, id, path)?;
+    let arrival = arrival(operation, id, path)?;
     if arrival == Some(Arrival::Resumes) {
         return Ok(Vacancy::MidSave(id));
     }
-    if change.locked.file(id)?.is_free_to_make() {
+    if operation.locked.file(id)?.is_free_to_make() {
         return Ok(Vacancy::Free);
     }
-    warn_of_deletion(change, id, path)?;
-    match arrival.filter(|_| !change.actor.is(|caller| caller.forced)) {
-        Some(Arrival::Interrupts(saver)) => Err(change.refuse(id, path, &Reason::Busy(saver))),
-        _ => Ok(Vacancy::Free),
+    warn_of_deletion(operation, id, path)?;
+    if let Some(Arrival::Interrupts(saver)) = arrival
+        && !operation.actor.is(|caller| caller.forced)
+    {
+        return Err(operation.refuse(id, path, &Reason::Busy(saver)));
     }
+    Ok(Vacancy::Free)
 }
 
-/// What filling the path would come to, if that file has left it.
-pub fn arrival(change: &mut Change, id: FileId, path: &RepoPath) -> Result<Option<Arrival>> {
-    let (actor, file) = (&change.actor, change.locked.file(id)?);
+/// Says what it would mean to fill the path, if that file has just left it.
+pub fn arrival(operation: &mut Operation, id: FileId, path: &RepoPath) -> Result<Option<Arrival>> {
+    let actor = &operation.actor;
+    let file = operation.locked.file(id)?;
     let Some(departure) = file.departure_from(path) else { return Ok(None) };
     let mover = file.last.as_ref().and_then(|last| last.process).or(file.activity.changer);
-    let resumed = departure.across(&change.writes.pauses.lock().0);
-    // After a pause its landing may have become final, which forgets the process.
-    let mover_runs = || mover.map_or(resumed.is_some(), |it| it.exists());
     let is_mover = mover.is_some() && mover == actor.process();
-    Ok(Some(resumed.unwrap_or(departure).meet(actor.session, is_mover, mover_runs, Time::now())))
+    let after_pause = departure.across(operation.writes.pauses.lock().all());
+    let departure = after_pause.unwrap_or(departure);
+    // After a pause its landing may have become final, which forgets the process.
+    Ok(Some(departure.meet(
+        actor.session,
+        is_mover,
+        || mover.map_or(after_pause.is_some(), |it| it.exists()),
+        Time::now(),
+    )))
 }
 
 /// Refuses, once, to bring back a file that the session has read and another has deleted or moved.
-fn warn_of_deletion(change: &mut Change, id: FileId, path: &RepoPath) -> Result<()> {
-    let (locked, actor) = (&mut change.locked, &change.actor);
+fn warn_of_deletion(operation: &mut Operation, id: FileId, path: &RepoPath) -> Result<()> {
+    let Operation { writes, sources, locked, actor, .. } = operation;
     let file = locked.file(id)?;
-    let bookmark = file.bookmark(actor.session);
-    if !file.may_have_been_read(&change.ledger.roster, actor.session)
-        || change.ledger.sources.disk.fingerprint(path)?.is_file()
-    {
+    let warned = file.bookmark(actor.session).warned;
+    if !file.may_have_been_read(&writes.roster, actor.session) || sources.disk.fingerprint(path)?.is_file() {
         return Ok(());
     }
     let purpose = Purpose { takes_file: true, skips_regions: true, save: None };
-    let missed = ledger::ask(locked, id, actor, purpose, |standing, weave| standing.missed_departure(weave, path))?.0;
-    let Some(left) =
-        missed.filter(|&left| bookmark.warned < left || change.writes.refusals.is_repeat(actor, path, false))
-    else {
+    let missed = ledger::ask(locked, id, actor, purpose, |standing, weave| standing.missed_departure(weave, path))?;
+    let Some(departure) = missed else { return Ok(()) };
+    // The kernel repeats a refused call by itself, and that is no second try of the program's.
+    if warned >= departure && !writes.refusals.is_repeat(actor, path, false) {
         return Ok(());
-    };
+    }
     locked.file(id)?.note_warning(actor);
-    locked.set_bookmark(id, actor.session, |bookmark| bookmark.warned = left)?;
-    Err(change.refuse(id, path, &Reason::Gate(Objection::Stale(vec![left]))))
+    locked.set_bookmark(id, actor.session, |bookmark| bookmark.warned = departure)?;
+    Err(operation.refuse(id, path, &Reason::Gate(Objection::Stale(vec![departure]))))
 }
 
 /// Takes back the delete or the move that began a save, so that the save is one landing.
-pub fn resume_save(change: &mut Change, vacancy: Vacancy) -> Result<()> {
+pub fn resume_save(operation: &mut Operation, vacancy: Vacancy) -> Result<()> {
     let Vacancy::MidSave(id) = vacancy else { return Ok(()) };
-    let backup = Some(change.locked.file(id)?).filter(|file| file.exists()).map(|file| file.path().clone());
-    change.transact(|change| {
-        ledger::take_back(&mut change.locked, id, &change.actor)?;
-        change.locked.save_row(id, Fingerprint::UNREAD)?;
-        let Some(backup) = backup else { return Ok(()) };
-        let copy = add_backup(change, id, &backup)?;
-        change.redirect(id, Some(copy))
+    let file = operation.locked.file(id)?;
+    let backup_path = if file.exists() { Some(file.path().clone()) } else { None };
+    operation.transact(|operation| {
+        ledger::take_back(&mut operation.locked, id, &operation.actor)?;
+        operation.locked.save_row(id, Fingerprint::UNREAD)?;
+        if let Some(backup_path) = backup_path {
+            let backup = add_backup(operation, id, &backup_path)?;
+            operation.redirect(id, Some(backup))?;
+        }
+        Ok(())
     })
 }

@@ -12,12 +12,30 @@ use crate::system::caller::ProcessId;
 pub struct Deleted {
     pub file: FileId,
     pub path: RepoPath,
+    /// The file as it was before its deletion.
     pub found: Fingerprint,
+    /// The revision that the deletion landed as.
     pub rev: Revision,
-    /// `git am` commits each patch before it begins the next.
+    /// `git am` commits each patch before it begins the next, and a committed deletion stays.
     pub epoch: Epoch,
 }
 
-/// What each running git has deleted. Its lock comes last.
 #[derive(Default)]
-pub struct Deletions(pub Mutex<FxHashMap<ProcessId, Vec<Deleted>>>);
+pub struct Deletions {
+    /// Take this lock after all the others.
+    by_process: Mutex<FxHashMap<ProcessId, Vec<Deleted>>>,
+}
+
+impl Deletions {
+    pub fn add(&self, process: ProcessId, deleted: Deleted) {
+        let mut by_process = self.by_process.lock();
+        if !by_process.contains_key(&process) {
+            by_process.retain(|other, _| other.exists());
+        }
+        by_process.entry(process).or_default().push(deleted);
+    }
+
+    pub fn take(&self, process: ProcessId) -> Vec<Deleted> {
+        self.by_process.lock().remove(&process).unwrap_or_default()
+    }
+}

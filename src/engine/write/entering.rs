@@ -1,32 +1,32 @@
 //! Files that come into the gate. One that was ignored, or came from an ignored one, stays out until `git add` names it.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::Ordering;
 
-use super::change::Call;
-use super::desk::Writes;
-use crate::engine::ledger::{self, Ledger};
+use super::operation::Call;
+use super::writes::Writes;
+use crate::engine::ledger;
 use crate::engine::roster::Actor;
 use crate::rules::{RepoPath, Result, SessionId};
 use crate::store::kept::Place;
 use crate::system::caller::Caller;
+use crate::system::content::Sources;
 use crate::system::git::{Hold, Invocation, Staging, is_dependency_folder};
 
 /// Whether a file at this path may hold secrets. A build's files don't.
 fn is_private(writes: &Writes, path: &RepoPath) -> bool {
     !path.parts().any(is_dependency_folder)
-        && writes.ledger.sources.tracked.is_ignored(path)
+        && writes.sources.tracked.is_ignored(path)
         && !matches!(writes.keeper.place_of(path), Place::Replaceable | Place::Build)
 }
 
 /// Whether the file that is at `place` now is a temporary one of the caller's command.
 fn is_temporary(writes: &Writes, caller: &Caller, place: &RepoPath) -> bool {
-    writes.ledger.sources.disk.fingerprint(place).is_ok_and(|found| writes.keeper.is_made_by(caller, &found))
+    writes.sources.disk.fingerprint(place).is_ok_and(|found| writes.keeper.is_made_by(caller, &found))
 }
 
-/// Called at each open of a file that can be read.
+/// Call this at each open of a file that can be read.
 pub fn note_open(writes: &Writes, tid: u32, path: &RepoPath) {
-    let reads = &writes.ledger.sources.ignored_reads;
+    let reads = &writes.sources.ignored_reads;
     reads.note_any(tid);
     if !writes.ledger.is_closed() && is_private(writes, path) {
         let reader = writes.callers.reader(tid, path).unwrap_or_else(|| writes.callers.identify(tid));
@@ -36,10 +36,10 @@ pub fn note_open(writes: &Writes, tid: u32, path: &RepoPath) {
     }
 }
 
-/// Comes before a file gets the name `to` by a rename or a link. No path may be locked.
+/// Call this before a file gets the name `to` by a rename or a link. No path may be locked.
 pub fn before_naming(call: Call, from: &RepoPath, to: &RepoPath) -> Result<()> {
     let writes = call.writes;
-    let sources = &writes.ledger.sources;
+    let sources = &writes.sources;
     if !writes.ledger.is_tracked(to) || !is_private(writes, from) || !sources.disk.fingerprint(from)?.is_file() {
         return Ok(());
     }
@@ -55,74 +55,98 @@ pub fn before_naming(call: Call, from: &RepoPath, to: &RepoPath) -> Result<()> {
     ledger::save_withheld(&writes.ledger)
 }
 
-/// For a file with no history that has come from `from` to `to` with its folder. Says whether it stays out.
+/// Withholds a file with no history that has come from `from` to `to` with its folder, if it may hold secrets. It says
+/// whether it did.
 pub fn arrives_withheld(writes: &Writes, actor: &Actor, from: &RepoPath, to: &RepoPath) -> bool {
     let stays_out = is_private(writes, from) && !actor.is(|caller| is_temporary(writes, caller, to));
     if stays_out {
-        writes.ledger.sources.tracked.withhold(to, Some(actor.session));
+        writes.sources.tracked.withhold(to, Some(actor.session));
     }
     stays_out
 }
 
-/// Called when a program lets go of git's index, whether or not it has changed it. No path may be locked.
+/// Call this when a program lets go of git's index, whether or not it has changed it. No path may be locked.
 pub fn after_index(call: Call) {
-    let ledger = &call.writes.ledger;
-    if ledger.is_closed() || ledger.sources.tracked.withheld().is_empty() {
+    let writes = call.writes;
+    if writes.ledger.is_closed() || writes.sources.tracked.withheld().is_empty() {
         return;
     }
-    let caller = call.writes.callers.identify(call.tid);
-    let is_named = |path: &RepoPath| adds_by_name(ledger, &caller, path);
-    if let Err(error) = follow_index(ledger, is_named, || Ok(call.actor(&caller)?.session)) {
+    let caller = writes.callers.identify(call.tid);
+    let followed =
+        follow_index(writes, |path| adds_by_name(&writes.sources, &caller, path), || Ok(call.actor(&caller)?.session));
+    if let Err(error) = followed {
         tracing::warn!("can't follow a change to git's index: {error}");
     }
 }
 
 /// As [`after_index`], for changes that the mount hasn't seen. Nothing tells how those were made.
-pub fn catch_up_with_index(ledger: &Ledger) -> Result<()> {
-    let sees_index =
-        ledger.is_mounted.load(Ordering::Relaxed) && ledger.sources.disk.fingerprint(&".git".into())?.is_folder();
-    let tracked = &ledger.sources.tracked;
-    let unstaged: BTreeSet<_> =
-        tracked.withheld().into_iter().filter(|(_, hold)| hold.staging == Staging::Unstaged).map(|it| it.0).collect();
-    follow_index(ledger, |path| !sees_index && unstaged.contains(path), || Ok(SessionId::UNKNOWN))
+pub fn catch_up_with_index(writes: &Writes) -> Result<()> {
+    let sees_index = writes.ledger.is_mounted() && writes.sources.disk.fingerprint(&".git".into())?.is_folder();
+    let mut may_be_named = BTreeSet::new();
+    if !sees_index {
+        for (path, hold) in writes.sources.tracked.withheld() {
+            if hold.staging == Staging::Unstaged {
+                may_be_named.insert(path);
+            }
+        }
+    }
+    follow_index(writes, |path| may_be_named.contains(path), || Ok(SessionId::UNKNOWN))
 }
 
-/// A folder names its files only if it holds nothing else.
-fn adds_by_name(ledger: &Ledger, caller: &Caller, path: &RepoPath) -> bool {
+/// Whether the caller is a `git add` that names this file. A folder names its files only if it holds nothing else.
+fn adds_by_name(sources: &Sources, caller: &Caller, path: &RepoPath) -> bool {
     let args = &caller.process.args;
     if !caller.process.is_git() || !matches!(&Invocation::parse(args).verb[..], "add" | "stage" | "update-index") {
         return false;
     }
-    let is_argument = |path: &RepoPath| args.iter().skip(2).any(|arg| path.may_be_named_by(arg));
-    let holds_no_other = |folder: &RepoPath| {
-        let tracked = &ledger.sources.tracked;
-        let files = ledger.sources.disk.walk(folder, |inner| tracked.folder(inner));
-        files.iter().all(|file| !tracked.file(file) || tracked.is_listed_as_withheld(file))
-    };
-    let folders = std::iter::successors(Some(path.parent()), |folder| Some(folder.parent()));
-    is_argument(path) || folders.take_while(|it| !it.is_root()).any(|it| is_argument(&it) && holds_no_other(&it))
+    if is_argument(caller, path) {
+        return true;
+    }
+    let mut folder = path.parent();
+    while !folder.is_root() {
+        if is_argument(caller, &folder) && holds_only_withheld(sources, &folder) {
+            return true;
+        }
+        folder = folder.parent();
+    }
+    false
+}
+
+fn is_argument(git: &Caller, path: &RepoPath) -> bool {
+    git.process.args.iter().skip(2).any(|arg| path.may_be_named_by(arg))
+}
+
+fn holds_only_withheld(sources: &Sources, folder: &RepoPath) -> bool {
+    let tracked = &sources.tracked;
+    let files = sources.disk.walk(folder, |inner| tracked.folder(inner));
+    files.iter().all(|file| !tracked.file(file) || tracked.is_listed_as_withheld(file))
 }
 
 /// Journals the withheld files that have been named or committed, each as the work of whoever put it there or else of
 /// `adder`.
 fn follow_index(
-    ledger: &Ledger,
+    writes: &Writes,
     is_named: impl Fn(&RepoPath) -> bool,
     adder: impl Fn() -> Result<SessionId>,
 ) -> Result<()> {
-    let tracked = &ledger.sources.tracked;
+    let ledger = &writes.ledger;
+    let tracked = &writes.sources.tracked;
     for (path, hold) in tracked.withheld() {
         if !tracked.is_in_index(&path) {
             tracked.set_hold(&path, Hold { staging: Staging::Unstaged, ..hold });
-        } else if ledger.sources.project.entry(ledger.head(), &path)?.is_some() {
+        } else if writes.sources.project.entry(ledger.head(), &path)?.is_some() {
             tracked.release(&path);
         } else if hold.staging != Staging::Named && is_named(&path) {
             tracked.set_hold(&path, Hold { staging: Staging::Named, ..hold });
-            let actor = Actor::found(hold.session.map_or_else(&adder, Ok)?);
+            let actor = match hold.session {
+                Some(session) => Actor::found(session),
+                None => Actor::found(adder()?),
+            };
             let mut locked = ledger.lock_path(&path)?;
-            match ledger.file_at(&path) {
-                Some(id) => ledger::absorb(&mut locked, id, &path, &actor, None)?,
-                None => _ = ledger::first_touch(&mut locked, &path, &actor)?,
+            if let Some(id) = ledger.file_at(&path) {
+                ledger::absorb(&mut locked, id, &path, &actor, None)?;
+            } else {
+                ledger::first_touch(&mut locked, &path, &actor)?;
             }
         } else if hold.staging == Staging::Unstaged {
             tracked.set_hold(&path, Hold { staging: Staging::Swept, ..hold });

@@ -2,8 +2,8 @@
 
 use bstr::BString;
 
-use super::desk::Writes;
-use crate::engine::ledger::{self, Sent};
+use super::writes::Writes;
+use crate::engine::ledger::{self, Judgement, Sent};
 use crate::engine::refusal::Attempt;
 use crate::engine::roster::Actor;
 use crate::rules::gate::Objection;
@@ -12,7 +12,7 @@ use crate::rules::{RepoPath, Result};
 use crate::system::content::Content;
 
 /// A refusal is journaled and reported like any other. Where the mount might yet let the save through,
-/// the answer is no. `bytes: None` is a delete.
+/// the answer is no. `bytes` is `None` for a delete.
 pub fn would_refuse(writes: &Writes, actor: &Actor, path: &RepoPath, bytes: Option<&BString>) -> Result<bool> {
     let ledger = &writes.ledger;
     if !ledger.is_tracked(path) {
@@ -26,30 +26,34 @@ pub fn would_refuse(writes: &Writes, actor: &Actor, path: &RepoPath, bytes: Opti
         return Ok(false);
     }
     let id = ledger::prepare(locked, path)?;
-    let weave = &locked.file(id)?.weave;
-    let Some(shape) = Some(weave.shape()).filter(|shape| shape.exists && !ledger.sources.is_generated(weave)) else {
+    let file = locked.file(id)?;
+    if !file.exists() || writes.sources.is_generated(&file.weave) {
+        return Ok(false);
+    }
+    let bytes = bytes.map(|bytes| &bytes[..]);
+    let content = match bytes {
+        Some(bytes) => Content::new(path, file.weave.shape().mode, bytes.to_vec()),
+        None => Content::absent(path),
+    };
+    let Judgement::Refused { objection, .. } = ledger::judge(locked, id, actor, content, None)? else {
         return Ok(false);
     };
-    let content = bytes.map_or_else(|| Content::absent(path), |bytes| Content::new(path, shape.mode, bytes.to_vec()));
-    match ledger::judge(locked, id, actor, content, None)? {
-        Ok(_) => Ok(false),
-        Err((Objection::Regions(_), _)) if ledger.config.arbiter.enabled => Ok(false),
-        Err((objection, _)) => {
-            let content = bytes.map(|bytes| &bytes[..]);
-            if let Some(bytes) = content
-                && ledger::merge(locked, id, actor, &objection, (Sent { bytes, is_whole: false }, None))?.is_some()
-            {
-                return Ok(false);
-            }
-            let attempt = Attempt {
-                content,
-                is_repeated: false,
-                is_whole: true,
-                takes_file: bytes.is_none(),
-                ..Attempt::by_path(actor, path)
-            };
-            let _ = writes.refusals.refuse(locked, id, &Reason::Gate(objection), attempt);
-            Ok(true)
-        }
+    if matches!(objection, Objection::Regions(_)) && writes.config.arbiter.enabled {
+        return Ok(false);
     }
+    if let Some(bytes) = bytes
+        && ledger::merge(locked, id, actor, &objection, Sent { bytes, is_whole: false }, None)?.is_some()
+    {
+        return Ok(false);
+    }
+    let attempt = Attempt {
+        content: bytes,
+        is_repeated: false,
+        is_whole: true,
+        takes_file: bytes.is_none(),
+        ..Attempt::by_path(actor, path)
+    };
+    // No call is waiting for the error.
+    let _ = writes.refusals.refuse(locked, id, &Reason::Gate(objection), attempt);
+    Ok(true)
 }

@@ -8,33 +8,39 @@ use smallvec::SmallVec;
 
 use super::memory::Memory;
 use super::overwrite::Stretch;
+use crate::engine::ledger::HandedOff;
 use crate::rules::save::Saves;
-use crate::rules::{Revision, SessionId};
 use crate::store::journal::FileId;
 use crate::system::caller::ProcessId;
 
 pub struct Inode {
-    /// Tells it from an earlier inode with the same number.
+    /// It tells the inode from an earlier one with the same number.
     serial: u64,
     pub ino: u64,
     /// The descriptor of its first handle.
     pub file: Arc<std::fs::File>,
-    /// After the locks of all its names, and before any other.
-    pub saves: Mutex<Saves>,
-    /// Last, like the rest. It changes only while all of them are locked.
+    /// Take this lock after the paths of all its names, and before any other.
+    pub state: Mutex<InodeState>,
+    /// Take this lock after all the others. The names change only while all their paths are locked.
     pub names: Mutex<Names>,
-    pub last_writer: Mutex<Option<ProcessId>>,
-    /// The files whose save goes on after the unmount: whose it is, and what the journal had.
-    pub handed_off: Mutex<Vec<(FileId, SessionId, Revision)>>,
-    /// Changed only while `saves` is held.
-    pub memory: Mutex<Memory>,
-    /// The updates in place that may yet turn out to be a save. Changed only while `saves` is held.
-    pub stretch: Mutex<Option<Stretch>>,
+}
+
+/// All that is known of the saves on one inode.
+#[derive(Default)]
+pub struct InodeState {
+    pub saves: Saves,
+    /// The process that made the last edit. It is `None` after a page of a mapping.
+    pub last_writer: Option<ProcessId>,
+    /// The updates in place that may yet turn out to be a save.
+    pub stretch: Option<Stretch>,
+    pub handed_off: Vec<HandedOff>,
+    /// The copy of `saves` that the next daemon will find.
+    pub memory: Memory,
 }
 
 #[derive(Clone, Default)]
 pub struct Names {
-    /// The file under each of its tracked names. Empty once it has lost the last.
+    /// The file under each of its tracked names. It is empty once the inode has lost the last.
     pub files: SmallVec<[FileId; 1]>,
     /// The file whose name it last lost.
     pub former: Option<FileId>,
@@ -42,14 +48,19 @@ pub struct Names {
 
 #[derive(Default)]
 pub struct Inodes {
-    all: FxHashMap<u64, Arc<Inode>>,
+    by_serial: FxHashMap<u64, Arc<Inode>>,
     by_file: FxHashMap<FileId, Arc<Inode>>,
-    serials: u64,
+    last_serial: u64,
 }
 
 impl Names {
     pub fn with_former(&self) -> Vec<FileId> {
         self.files.iter().copied().chain(self.former).collect()
+    }
+
+    /// The file that stands for the inode where one is enough.
+    pub fn first(&self) -> Option<FileId> {
+        self.files.first().copied().or(self.former)
     }
 }
 
@@ -65,21 +76,22 @@ impl Inodes {
     }
 
     pub fn all(&self) -> Vec<Arc<Inode>> {
-        self.all.values().cloned().collect()
+        self.by_serial.values().cloned().collect()
     }
 
     pub fn add(&mut self, ino: u64, file: Arc<std::fs::File>) -> Arc<Inode> {
-        self.serials += 1;
-        let (saves, names, last_writer, handed_off, memory, stretch) = Default::default();
+        self.last_serial += 1;
         let inode =
-            Arc::new(Inode { serial: self.serials, ino, file, saves, names, last_writer, handed_off, memory, stretch });
-        self.all.insert(inode.serial, Arc::clone(&inode));
+            Arc::new(Inode { serial: self.last_serial, ino, file, state: Mutex::default(), names: Mutex::default() });
+        self.by_serial.insert(inode.serial, Arc::clone(&inode));
         inode
     }
 
     pub fn remove(&mut self, inode: &Inode) {
-        self.all.remove(&inode.serial);
-        inode.names().files.iter().for_each(|file| _ = self.by_file.remove(file));
+        self.by_serial.remove(&inode.serial);
+        for file in inode.names().files {
+            self.by_file.remove(&file);
+        }
     }
 
     /// No other inode may have that name.
@@ -97,5 +109,16 @@ impl Inodes {
         names.former = Some(file);
         drop(names);
         Some(inode)
+    }
+
+    pub fn exchange(&mut self, a: FileId, b: FileId) {
+        let was_a = self.unname(a);
+        let was_b = self.unname(b);
+        if let Some(inode) = was_a {
+            self.name(&inode, b);
+        }
+        if let Some(inode) = was_b {
+            self.name(&inode, a);
+        }
     }
 }

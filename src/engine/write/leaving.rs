@@ -6,35 +6,38 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::entering::catch_up_with_index;
+use super::writes::Writes;
 use crate::engine::ledger::{self, Ledger};
 use crate::rules::{RepoPath, Result, SessionId, text};
 use crate::store::journal::FileId;
 use crate::system::caller::{Caller, Identity};
+use crate::system::content::Sources;
 use crate::system::git::Hold;
 
 /// Takes in what a change of the ignore rules, of the nested repositories or of the index has done to the gate.
 /// No path may be locked.
-pub fn follow_gate(ledger: &Ledger) -> Result<()> {
-    if ledger.sources.tracked.take_change(ledger.head()) {
-        ledger.sources.tracked.settle_lost_rules();
-        catch_up_with_index(ledger)?;
-        tell_of_ungated(ledger)?;
+pub fn follow_gate(writes: &Writes) -> Result<()> {
+    if writes.sources.tracked.take_change(writes.ledger.head()) {
+        writes.sources.tracked.settle_lost_rules();
+        catch_up_with_index(writes)?;
+        tell_of_ungated(writes)?;
     }
-    ledger::save_withheld(ledger)
+    ledger::save_withheld(&writes.ledger)
 }
 
-fn tell_of_ungated(ledger: &Ledger) -> Result<()> {
-    let told = ledger.journal.read()?.ungated()?;
+fn tell_of_ungated(writes: &Writes) -> Result<()> {
+    let ledger = &writes.ledger;
+    let told = writes.journal.read()?.ungated()?;
     let mut ungated = Vec::new();
     let mut news = BTreeMap::<_, Vec<_>>::new();
     for id in ledger.pending_files()? {
         let Some(path) = ledger.home(id)? else { continue };
-        if ledger.is_tracked(&path) || !ledger.sources.disk.fingerprint(&path)?.is_file() {
+        if ledger.is_tracked(&path) || !writes.sources.disk.fingerprint(&path)?.is_file() {
             continue;
         }
         ungated.push(id);
         if told.binary_search(&id).is_err() {
-            for owner in owners(ledger, id)? {
+            for owner in owners(writes, id)? {
                 news.entry(owner).or_default().push(path.clone());
             }
         }
@@ -43,8 +46,8 @@ fn tell_of_ungated(ledger: &Ledger) -> Result<()> {
     if ungated == told {
         return Ok(());
     }
-    let messages: Vec<_> = news.into_iter().map(|(owner, paths)| (owner, notice(ledger, &paths))).collect();
-    ledger.journal.write(|journal| {
+    let messages: Vec<_> = news.into_iter().map(|(owner, paths)| (owner, notice(&writes.sources, &paths))).collect();
+    writes.journal.write(|journal| {
         for (owner, text) in &messages {
             journal.add_message(*owner, None, text, None, None)?;
         }
@@ -52,22 +55,26 @@ fn tell_of_ungated(ledger: &Ledger) -> Result<()> {
     })
 }
 
-fn owners(ledger: &Ledger, id: FileId) -> Result<BTreeSet<SessionId>> {
-    let authors = ledger.with_file(id, |file| {
+/// The sessions that answer for a file's uncommitted work. The person answers for `unknown`'s.
+fn owners(writes: &Writes, id: FileId) -> Result<BTreeSet<SessionId>> {
+    let authors = writes.ledger.with_file(id, |file| {
         if !file.exists() {
             return Ok(BTreeSet::new());
         }
-        Ok(file.weave.uncommitted().flatten().map(|mark| mark.credit.author).collect::<BTreeSet<_>>())
+        Ok(file.weave.uncommitted().flatten().map(|mark| mark.credit.author).collect())
     })?;
-    let person = |author| if author == SessionId::UNKNOWN { SessionId::HUMAN } else { author };
-    Ok(authors.into_iter().flatten().map(|author| ledger.roster.heir(person(author))).collect())
+    let mut owners = BTreeSet::new();
+    for author in authors.unwrap_or_default() {
+        owners.insert(writes.roster.heir(if author == SessionId::UNKNOWN { SessionId::HUMAN } else { author }));
+    }
+    Ok(owners)
 }
 
-fn notice(ledger: &Ledger, paths: &[RepoPath]) -> String {
+fn notice(sources: &Sources, paths: &[RepoPath]) -> String {
     let Some((first, others)) = paths.split_first() else { return String::new() };
     let more =
         if others.is_empty() { String::new() } else { format!(" and {}", text::count(others.len(), "more file")) };
-    let cause = match ledger.sources.tracked.repository_of(first) {
+    let cause = match sources.tracked.repository_of(first) {
         Some(folder) => format!("{folder} is a repository of its own now. If that is a mistake, remove its .git."),
         None => {
             format!("It is ignored now. If that is a mistake, remove the rule, or run: git add -f {}", first.quoted())
@@ -79,31 +86,31 @@ fn notice(ledger: &Ledger, paths: &[RepoPath]) -> String {
 }
 
 /// Notes that the caller has written to an untracked file, if that is in a nested repository.
-pub fn note_nested_work(ledger: &Ledger, path: &RepoPath, caller: impl FnOnce() -> Arc<Caller>) -> Result<()> {
+pub fn note_nested_work(writes: &Writes, path: &RepoPath, caller: impl FnOnce() -> Arc<Caller>) -> Result<()> {
     if path.is_private() {
         return Ok(());
     }
-    let Some(folder) = ledger.sources.tracked.repository_of(path) else { return Ok(()) };
+    let Some(folder) = writes.sources.tracked.repository_of(path) else { return Ok(()) };
     let caller = caller();
     let Identity::Agent(name) = &caller.identity else { return Ok(()) };
-    let session = ledger.roster.lead(ledger::enter(ledger, name, None)?);
-    if ledger.journal.read()?.nested_work()?.contains(&(folder.clone(), session)) {
+    let session = writes.roster.lead(ledger::enter(&writes.ledger, name, None)?);
+    if writes.journal.read()?.nested_work()?.contains(&(folder.clone(), session)) {
         return Ok(());
     }
-    ledger.journal.write(|journal| journal.add_nested_work(&folder, session))
+    writes.journal.write(|journal| journal.add_nested_work(&folder, session))
 }
 
 /// A file or a folder with work that no branch can take.
 #[derive(Serialize, Deserialize)]
 pub struct Outside {
     pub path: RepoPath,
-    /// `None` where it is nobody's in particular.
+    /// This is `None` where the work is nobody's in particular.
     pub session: Option<SessionId>,
-    /// Otherwise it is a withheld file.
+    /// It is a nested repository. Otherwise it is a withheld file.
     pub is_repository: bool,
 }
 
-/// It also forgets the withheld files that are gone, or ignored again.
+/// Lists that work. It also forgets the withheld files that are gone, or ignored again.
 pub fn outside_work(ledger: &Ledger) -> Result<Vec<Outside>> {
     let tracked = &ledger.sources.tracked;
     let mut work = Vec::new();

@@ -4,71 +4,77 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
 use nix::errno::Errno;
+use parking_lot::Mutex;
 
-use super::change::{Call, Change};
 use super::entering;
 use super::handle::{Writer, manner};
 use super::inodes::Inode;
+use super::operation::{Call, Operation};
 use super::target::{Acting, redirect, step};
 use super::untracked;
+use super::writes::Writes;
 use crate::engine::ledger::{self, Purpose};
 use crate::engine::refusal::Listener;
 use crate::rules::gate::Standing;
-use crate::rules::save::{self, Access, Edit, Event, HandleId, Source};
+use crate::rules::save::{Access, Edit, EditCall, Event, HandleId, Source};
 use crate::rules::{LIMITS, RepoPath, Result, SessionId};
 use crate::store::journal::FileId;
 use crate::store::kept::Harm;
+use crate::system::caller::Caller;
 use crate::system::clock;
 
 pub enum Opened {
     Untracked,
     /// Another session is rewriting the file.
     Busy,
-    /// With whether it can read, and its writes may be refused.
-    Writer(Arc<Writer>, bool),
+    Writer {
+        writer: Arc<Writer>,
+        /// The handle can read, and its writes may be refused.
+        is_contested: bool,
+    },
 }
 
-/// The tracked paths of an open file, the one that it was opened by first.
-pub fn names(call: Call, path: &RepoPath, file: &std::fs::File) -> Result<Vec<RepoPath>> {
-    let (ledger, found) = (&call.writes.ledger, file.metadata()?);
-    let mut names = Vec::from_iter((found.is_file() && ledger.is_tracked(path)).then(|| path.clone()));
-    if found.is_file() && found.nlink() > 1 && !ledger.is_closed() {
-        names.extend(call.writes.hard_links.others(ledger, path, found.ino()));
+/// The tracked paths of an open file. The one that it was opened by comes first.
+pub fn names(writes: &Writes, path: &RepoPath, file: &std::fs::File) -> Result<Vec<RepoPath>> {
+    let found = file.metadata()?;
+    let mut names = Vec::new();
+    if !found.is_file() {
+        return Ok(names);
+    }
+    if writes.ledger.is_tracked(path) {
+        names.push(path.clone());
+    }
+    if found.nlink() > 1 && !writes.ledger.is_closed() {
+        names.extend(writes.hard_links.others(&writes.ledger, &writes.sources, path, found.ino()));
     }
     Ok(names)
 }
 
 /// With `wait`, it waits for its turn instead of answering [`Opened::Busy`].
 pub fn open(call: Call, path: &RepoPath, file: &Arc<std::fs::File>, flags: i32, wait: bool) -> Result<Opened> {
-    ledger::check_backup(&call.writes.ledger, &call.writes.callers, call.tid, path);
-    let (writes, names) = (call.writes, names(call, path, file)?);
+    let Call { writes, tid, .. } = call;
+    ledger::check_backup(&writes.ledger, &writes.callers, tid, path);
+    let access = Access::of(flags);
+    let names = names(writes, path, file)?;
     if names.is_empty() {
-        if Access::of(flags).reads {
-            entering::note_open(writes, call.tid, path);
+        if access.reads {
+            entering::note_open(writes, tid, path);
         }
-        return writes.guard.check_log(call.tid, path).map(|()| Opened::Untracked);
+        writes.guard.check_log(tid, path)?;
+        return Ok(Opened::Untracked);
     }
-    let (caller, access) = (writes.callers.writer(call.tid, &[path]), Access::of(flags));
-    let opened = call.actor(&caller).and_then(|actor| {
-        let inodes = || names.iter().filter_map(|name| writes.inode_at(name));
-        let is_taken = || inodes().any(|inode| inode.saves.lock().is_taken(actor.session));
-        let deadline = clock::now() + LIMITS.turn_wait;
-        loop {
-            let is_overdue = wait && !writes.wait_while(is_taken, deadline);
-            let mut change = call.lock(actor.clone(), &names)?;
-            if is_overdue || !is_taken() {
-                return open_now(&mut change, path, &names, file, access);
-            } else if !wait {
-                return Ok(Opened::Busy);
-            }
-        }
-    });
+    let caller = writes.callers.writer(tid, &[path]);
+    let opened = match lock_in_turn(call, &caller, &names, wait) {
+        Ok(Some(mut operation)) => open_now(&mut operation, path, &names, file, access),
+        Ok(None) => Ok(Opened::Busy),
+        Err(error) => Err(error),
+    };
     match opened {
         Err(_) if writes.ledger.is_closed() => Ok(Opened::Untracked),
         Err(error) => Err(writes.refusals.explain(&caller, path, error)),
         Ok(opened) => {
             // A write through a mapping is refused with no program waiting to be told.
-            if let Opened::Writer(writer, true) = &opened {
+            if let Opened::Writer { writer, is_contested: true } = &opened {
                 *writer.late_listener.lock() = Some(writes.refusals.letters.listener_for_later(&caller));
             }
             Ok(opened)
@@ -76,94 +82,150 @@ pub fn open(call: Call, path: &RepoPath, file: &Arc<std::fs::File>, flags: i32, 
     }
 }
 
+/// Locks the names once no other session has the turn, or the wait for that is over. Without `wait` it returns `None`
+/// instead of waiting.
+fn lock_in_turn<'a>(
+    call: Call<'a>,
+    caller: &Arc<Caller>,
+    names: &[RepoPath],
+    wait: bool,
+) -> Result<Option<Operation<'a>>> {
+    let writes = call.writes;
+    let actor = call.actor(caller)?;
+    let deadline = clock::now() + LIMITS.turn_wait;
+    loop {
+        let is_overdue = wait && !writes.wait_while(deadline, || is_taken(writes, names, actor.session));
+        let operation = call.lock(actor.clone(), names)?;
+        if is_overdue || !is_taken(writes, names, actor.session) {
+            return Ok(Some(operation));
+        }
+        if !wait {
+            return Ok(None);
+        }
+    }
+}
+
+fn is_taken(writes: &Writes, names: &[RepoPath], session: SessionId) -> bool {
+    let mut inodes = names.iter().filter_map(|name| writes.inode_at(name));
+    inodes.any(|inode| inode.state.lock().saves.is_taken(session))
+}
+
 fn open_now(
-    change: &mut Change,
+    operation: &mut Operation,
     path: &RepoPath,
     names: &[RepoPath],
     file: &Arc<std::fs::File>,
     access: Access,
 ) -> Result<Opened> {
-    let files = touch_names(change, path, names, file)?;
+    let files = touch_names(operation, path, names, file)?;
     let mut is_contested = false;
-    // Where nothing could refuse it, its reads may never reach the daemon.
-    if let Some(formatter) = change.actor.caller.as_ref().filter(|caller| access.reads && caller.formatter.is_some()) {
-        change.ledger.note_scan(path, file.metadata()?.ino(), formatter);
-    }
     // Only a handle that can also read is opened differently when it is contested.
-    for &id in files.iter().filter(|_| access.reads) {
-        let (locked, actor) = (&mut change.locked, &change.actor);
-        is_contested |= !locked.file(id)?.is_one_line()
-            && ledger::ask(locked, id, actor, Purpose::default(), Standing::is_contested)?.0;
+    if access.reads {
+        let Operation { ledger, locked, actor, .. } = operation;
+        // Where nothing could refuse a formatter, its reads may never reach the daemon.
+        if let Some(caller) = &actor.caller
+            && caller.formatter.is_some()
+        {
+            ledger.note_scan(path, file.metadata()?.ino(), caller);
+        }
+        for &id in &files {
+            if !locked.file(id)?.is_one_line() {
+                is_contested |= ledger::ask(locked, id, actor, Purpose::default(), Standing::is_contested)?;
+            }
+        }
     }
-    Ok(Opened::Writer(add_writer(change, &files, file, access, Event::Open)?, is_contested))
+    let writer = add_writer(operation, &files, file, access, Event::Open)?;
+    Ok(Opened::Writer { writer, is_contested })
 }
 
-fn touch_names(change: &mut Change, path: &RepoPath, names: &[RepoPath], file: &std::fs::File) -> Result<Vec<FileId>> {
+/// Gives each name a history. An `ESTALE` from here is no refusal: it has the kernel look the path up again.
+fn touch_names(
+    operation: &mut Operation,
+    path: &RepoPath,
+    names: &[RepoPath],
+    file: &std::fs::File,
+) -> Result<Vec<FileId>> {
     let found = file.metadata()?;
-    if change.ledger.sources.disk.fingerprint(path)?.ino != found.ino() {
-        // It was replaced since the lookup. The kernel looks it up again.
+    let is_replaced = operation.sources.disk.fingerprint(path)?.ino != found.ino();
+    if is_replaced {
         return Err(Errno::ESTALE.into());
     }
-    change.ledger.check_room(found.size())?;
-    let files = names.iter().map(|name| ledger::touch(&mut change.locked, name)).collect::<Result<Vec<_>>>()?;
-    // The kernel doesn't say by which name it came, and a save may have moved the file aside since the lookup.
-    // Whoever comes back after a fresh one means the backup.
-    let (file, tid) = (change.locked.file(files[0])?, change.actor.tid);
-    if file.is_backup() && !file.activity.turned_back.remove(&tid) {
-        file.activity.turned_back.insert(tid);
+    operation.ledger.room.check(found.size())?;
+    let mut files = Vec::new();
+    for name in names {
+        files.push(ledger::touch(&mut operation.locked, name)?);
+    }
+    // The kernel doesn't say by which name the open came, and a save may have moved the file aside since the lookup.
+    // A thread that comes back after a fresh lookup means the backup.
+    let tid = operation.actor.tid;
+    let first = operation.locked.file(files[0])?;
+    if first.is_backup() && !first.activity.turned_back.remove(&tid) {
+        first.activity.turned_back.insert(tid);
         return Err(Errno::ESTALE.into());
     }
     Ok(files)
 }
 
-/// The inode that these files are the names of.
-fn inode_for(change: &mut Change, files: &[FileId], file: &Arc<std::fs::File>) -> Result<Arc<Inode>> {
-    let (writes, ino) = (change.writes, file.metadata()?.ino());
+/// Finds or adds the inode that these files are the names of.
+fn inode_for(operation: &mut Operation, files: &[FileId], file: &Arc<std::fs::File>) -> Result<Arc<Inode>> {
+    let writes = operation.writes;
+    let ino = file.metadata()?.ino();
     let known = files.iter().filter_map(|&id| writes.inode_of(id)).find(|inode| inode.ino == ino);
     let inode = known.unwrap_or_else(|| writes.inodes.lock().add(ino, Arc::clone(file)));
     for &id in files {
+        // Another inode that is open under this name has been replaced beneath the mount.
         if writes.inode_of(id).is_some_and(|other| !Arc::ptr_eq(&other, &inode)) {
-            redirect(writes, &mut change.locked, id, None, SessionId::UNKNOWN)?;
+            redirect(writes, &mut operation.locked, id, None, SessionId::UNKNOWN)?;
         }
         writes.inodes.lock().name(&inode, id);
-        change.locked.stir(id)?;
+        operation.locked.note_writer(id)?;
     }
     Ok(inode)
 }
 
+/// `event` is [`Event::Open`] or [`Event::Create`].
 pub fn add_writer(
-    change: &mut Change,
+    operation: &mut Operation,
     files: &[FileId],
     file: &Arc<std::fs::File>,
     access: Access,
     event: fn(HandleId, SessionId, Access) -> Event<'static>,
 ) -> Result<Arc<Writer>> {
-    let (id, inode, actor) = (change.writes.next_handle(), inode_for(change, files, file)?, change.actor.clone());
+    let id = operation.writes.next_handle();
+    let inode = inode_for(operation, files, file)?;
+    let actor = operation.actor.clone();
     let acting = Acting { actor: &actor, file, listener: Listener::Nobody, is_repeated: false };
-    step(change.writes, &mut change.locked, &inode, &acting, event(id, actor.session, access))?;
-    let follows_backup = change.locked.file(files[0])?.activity.backup.is_some();
+    step(operation.writes, &mut operation.locked, &inode, &acting, event(id, actor.session, access))?;
+    let follows_backup = operation.locked.file(files[0])?.activity.backup.is_some();
     let file = Arc::clone(file);
-    Ok(Arc::new(Writer { id, actor, access, file, inode, follows_backup, late_listener: Default::default() }))
+    Ok(Arc::new(Writer { id, actor, access, file, inode, follows_backup, late_listener: Mutex::default() }))
 }
 
-/// `truncate(2)`, as a save through a handle of its own.
+/// Carries out `truncate(2)`, as a save through a handle of its own.
 pub fn truncate(call: Call, path: &RepoPath, file: &Arc<std::fs::File>, size: u64) -> Result<()> {
-    let names = names(call, path, file)?;
+    let edit = Edit::Truncate(size);
+    let names = names(call.writes, path, file)?;
     if names.is_empty() {
-        untracked::before_write(call.writes, call.tid, path, Harm::of(Edit::Truncate(size), file.metadata()?.size()))?;
+        untracked::before_write(call.writes, call.tid, path, Harm::of(edit, file.metadata()?.size()))?;
         return Ok(file.set_len(size)?);
     }
-    call.change(&names, |change| {
-        let Some(change) = change else { return Ok(file.set_len(size)?) };
-        names.iter().try_for_each(|name| change.take_turn(name))?;
-        let files = touch_names(change, path, &names, file)?;
-        let writer = add_writer(change, &files, file, Access { appends: true, reads: false }, Event::Open)?;
+    call.tracked(&names, |operation| {
+        let Some(operation) = operation else { return Ok(file.set_len(size)?) };
+        for name in &names {
+            operation.take_turn(name)?;
+        }
+        let files = touch_names(operation, path, &names, file)?;
+        // An appending handle takes no turn, and this one is gone before the paths are free.
+        let writer = add_writer(operation, &files, file, Access { appends: true, reads: false }, Event::Open)?;
         let manner = writer.actor.caller.as_deref().map(manner).unwrap_or_default();
-        let cut = Event::Edit(writer.id, save::Call { edit: Edit::Truncate(size), source: Source::Path, manner });
         let acting = Acting { actor: &writer.actor, file, listener: Listener::of(&writer.actor), is_repeated: true };
-        let [cut, released] = [cut, Event::Release(writer.id)]
-            .map(|event| step(change.writes, &mut change.locked, &writer.inode, &acting, event));
-        released.inspect_err(|error| tracing::warn!("after a truncation: {error}")).ok();
-        cut.map(drop)
+        let Operation { writes, locked, .. } = operation;
+        let event = Event::Edit(writer.id, EditCall { edit, source: Source::Path, manner });
+        let truncated = step(writes, locked, &writer.inode, &acting, event);
+        if let Err(error) = step(writes, locked, &writer.inode, &acting, Event::Release(writer.id)) {
+            tracing::warn!("after a truncation: {error}");
+        }
+        truncated?;
+        Ok(())
     })
 }

@@ -17,14 +17,14 @@ use crate::system::Fingerprint;
 /// Writes in one stretch from the start of a file in which their session could undo another's change.
 pub struct Stretch {
     save: SaveId,
-    /// What they have covered.
+    /// The bytes that they have covered.
     old: Vec<u8>,
     old_size: u64,
     /// The updates from before them that had no landing.
     earlier: Option<Unlanded>,
 }
 
-/// What an edit in place comes to.
+/// What an edit in place turns out to be.
 pub enum Finding {
     Update,
     /// It may yet turn out to be a save.
@@ -59,17 +59,17 @@ pub fn examine(locked: &mut Locked, site: Site, stretch: Option<Stretch>, edit: 
         }
         _ => return Ok(Finding::Update),
     };
-    let locks = || site.actor.process().map(|process| process.locks_on(found.ino)).unwrap_or_default();
     match edit {
         Edit::Write { data, .. } => {
             let end = stretch.old.len() + data.len();
             if end < LIMITS.database_stretch && (end as u64) < stretch.old_size {
                 return stretch.cover(site.file, end).map(Finding::Undecided);
             }
-            Ok(if locks().has_range { Finding::Update } else { Finding::Save(stretch) })
+            let is_database = site.actor.process().is_some_and(|process| process.locks_on(found.ino).has_range);
+            Ok(if is_database { Finding::Update } else { Finding::Save(stretch) })
         }
         Edit::Truncate(size) if size < found.size => {
-            let locks = locks();
+            let locks = site.actor.process().map(|process| process.locks_on(found.ino)).unwrap_or_default();
             let is_database = locks.has_range || (locks.has_any && size != stretch.old.len() as u64);
             Ok(if is_database { Finding::Update } else { Finding::Save(stretch) })
         }
@@ -81,10 +81,10 @@ fn is_contested(locked: &mut Locked, site: Site, unlanded: Option<&Unlanded>) ->
     if unlanded.is_some_and(|unlanded| unlanded.actor.session != site.actor.session) {
         return Ok(true);
     }
-    Ok(ledger::ask(locked, site.id, site.actor, Purpose::default(), Standing::is_contested)?.0)
+    ledger::ask(locked, site.id, site.actor, Purpose::default(), Standing::is_contested)
 }
 
-fn fingerprint(file: &std::fs::File) -> Result<Fingerprint> {
+pub fn fingerprint(file: &std::fs::File) -> Result<Fingerprint> {
     Ok((&nix::sys::stat::fstat(file)?).into())
 }
 

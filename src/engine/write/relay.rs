@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use parking_lot::{Condvar, Mutex};
+use serde::{Deserialize, Serialize};
 
 use crate::rules::{RepoPath, Result};
 use crate::store::journal::Rename;
@@ -14,18 +15,23 @@ use crate::system::caller::ProcessId;
 /// How long the daemon waits for the command's next rename.
 const STALL: Duration = Duration::from_millis(500);
 
-/// The same while a write waits for a path. The kernel may hold a lock for it that the rename needs.
+/// How long it waits while a write is waiting for a path. The kernel may hold a lock for that which the rename needs.
 const BRIEF_STALL: Duration = Duration::from_millis(20);
 
-/// How long a command's question about its steps waits for them.
+/// How long a command's question about its renames waits for them.
 const POLL: Duration = Duration::from_millis(15);
 
-/// The staging folder, and the steps.
-pub type Errand = (RepoPath, Vec<Rename>);
+/// The renames that bring the disk up to a command's change.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct StagedRenames {
+    /// The staging folder, which one end of each rename is in.
+    pub folder: RepoPath,
+    pub steps: Vec<Rename>,
+}
 
 #[derive(Default)]
 pub struct Relay {
-    /// After the paths' locks, and before those that a rename takes.
+    /// Take this lock after the paths' locks, and before those that a rename takes.
     offers: Mutex<Vec<Offer>>,
     changed: Condvar,
     waiting_writes: AtomicUsize,
@@ -33,50 +39,66 @@ pub struct Relay {
 
 struct Offer {
     to: Option<ProcessId>,
-    errand: Errand,
+    renames: StagedRenames,
+    /// How many of the steps the command has made.
     done: usize,
     is_taken: bool,
     /// The daemon has stopped waiting. A command that comes late still learns which files have changed.
     is_over: bool,
 }
 
+impl Offer {
+    fn awaits(&self, process: ProcessId) -> bool {
+        self.to == Some(process) && !self.is_taken
+    }
+
+    fn is_spent(&self) -> bool {
+        self.is_over && self.is_taken
+    }
+
+    fn has_next(&self, from: &RepoPath, to: &RepoPath) -> bool {
+        !self.is_over && self.renames.steps.get(self.done).is_some_and(|step| step.from == *from && step.to == *to)
+    }
+}
+
 impl Relay {
-    /// Returns how many of the steps the process has made. It can make no more after that.
-    pub(super) fn offer(&self, to: Option<ProcessId>, errand: Errand) -> usize {
-        let folder = errand.0.clone();
+    /// Waits for the process to make the steps, and returns how many it has made. It can make no more after that.
+    pub(super) fn offer(&self, to: Option<ProcessId>, renames: StagedRenames) -> usize {
+        let folder = renames.folder.clone();
         let mut offers = self.offers.lock();
+        // An old offer goes when its process has ended or has moved on to this change.
         offers.retain(|offer| !offer.is_over || (offer.to != to && offer.to.is_some_and(|process| process.exists())));
-        offers.push(Offer { to, errand, done: 0, is_taken: false, is_over: false });
+        offers.push(Offer { to, renames, done: 0, is_taken: false, is_over: false });
         self.changed.notify_all();
         let mut done = 0;
         let mut last_step = Instant::now();
-        while let Some(offer) = offers.iter_mut().find(|offer| offer.errand.0 == folder) {
+        while let Some(offer) = offers.iter_mut().find(|offer| offer.renames.folder == folder) {
             if offer.done > done {
                 done = offer.done;
                 last_step = Instant::now();
             }
             let patience = if self.waiting_writes.load(Ordering::Relaxed) > 0 { BRIEF_STALL } else { STALL };
-            if done == offer.errand.1.len() || last_step.elapsed() >= patience {
+            if done == offer.renames.steps.len() || last_step.elapsed() >= patience {
                 offer.is_over = true;
                 break;
             }
             self.changed.wait_for(&mut offers, BRIEF_STALL);
         }
-        offers.retain(|offer| !(offer.is_over && offer.is_taken));
+        offers.retain(|offer| !offer.is_spent());
         done
     }
 
-    pub fn errand(&self, process: ProcessId, waits: bool) -> Option<Errand> {
-        let is_its = |offer: &Offer| offer.to == Some(process) && !offer.is_taken;
+    /// Hands a command its renames, once. With `waits`, it waits briefly for the daemon to offer them.
+    pub fn take(&self, process: ProcessId, waits: bool) -> Option<StagedRenames> {
         let mut offers = self.offers.lock();
         if waits {
-            self.changed.wait_while_for(&mut offers, |offers| !offers.iter().any(is_its), POLL);
+            self.changed.wait_while_for(&mut offers, |offers| !offers.iter().any(|offer| offer.awaits(process)), POLL);
         }
-        let offer = offers.iter_mut().find(|offer| is_its(offer))?;
+        let offer = offers.iter_mut().find(|offer| offer.awaits(process))?;
         offer.is_taken = true;
-        let errand = offer.errand.clone();
-        offers.retain(|offer| !(offer.is_over && offer.is_taken));
-        Some(errand)
+        let renames = offer.renames.clone();
+        offers.retain(|offer| !offer.is_spent());
+        Some(renames)
     }
 
     /// Runs a write's wait for paths that are locked.
@@ -90,11 +112,7 @@ impl Relay {
     /// A rename into or out of a staging folder goes ahead only as the next step of its change.
     pub(super) fn pass(&self, from: &RepoPath, to: &RepoPath, act: impl FnOnce() -> Result<()>) -> Result<()> {
         let mut offers = self.offers.lock();
-        let is_next = |offer: &&mut Offer| {
-            let next = offer.errand.1.get(offer.done);
-            !offer.is_over && next.is_some_and(|step| step.from == *from && step.to == *to)
-        };
-        let offer = offers.iter_mut().find(is_next).ok_or(Errno::ECANCELED)?;
+        let offer = offers.iter_mut().find(|offer| offer.has_next(from, to)).ok_or(Errno::ECANCELED)?;
         act()?;
         offer.done += 1;
         self.changed.notify_all();

@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use nix::errno::Errno;
 
-use super::change::{Call, Change};
-use super::desk::Writes;
 use super::entering;
-use super::inodes::Inode;
+use super::operation::{Call, Operation};
 use super::stopped_patch::note_deletion;
 use super::untracked;
+use super::writes::Writes;
 use crate::engine::ledger::{self, Proposal};
 use crate::rules::{Error, RepoPath, Result};
 use crate::store::journal::FileId;
@@ -25,56 +24,83 @@ pub enum Removal {
     Temporary(FileId),
 }
 
-pub fn pass_removal(change: &mut Change, id: FileId, path: &RepoPath, is_temporary: bool) -> Result<Removal> {
+pub fn pass_removal(operation: &mut Operation, id: FileId, path: &RepoPath, is_temporary: bool) -> Result<Removal> {
     if is_temporary {
-        Ok(Removal::Temporary(id))
-    } else {
-        change.pass(id, path, Content::absent(path)).map(|deletion| Removal::Deletion(deletion.into()))
+        return Ok(Removal::Temporary(id));
     }
+    let deletion = operation.pass(id, path, Content::absent(path))?;
+    Ok(Removal::Deletion(Box::new(deletion)))
 }
 
 pub fn unlink(call: Call, path: &RepoPath, act: impl FnOnce() -> Result<()>) -> Result<()> {
-    let sources = &call.writes.ledger.sources;
-    if !call.writes.ledger.is_tracked(path) {
-        let (Writes { guard, .. }, tid) = (call.writes, call.tid);
-        guard.check_removal(tid, path)?;
-        sources.tracked.will_delete(path, tid);
-        let delete = || untracked::remove(call, path, Harm::Delete, act).map(|()| sources.tracked.release_copy(path));
-        call.untracked(path, || guard.watch_ref(tid, path, None, delete))?;
-        if path.as_bytes() == b".git/index.lock" {
-            entering::after_index(call);
-        }
-        return Ok(());
+    let writes = call.writes;
+    if !writes.ledger.is_tracked(path) {
+        return unlink_untracked(call, path, act);
     }
-    call.change(std::slice::from_ref(path), |change| {
-        let found = sources.disk.fingerprint(path)?;
-        let Some(change) = change.filter(|_| found.is_file()) else { return act() };
-        let caller = change.actor.caller.clone();
-        let act = || keep_if_large(call.writes, caller, (path, Harm::Delete), act);
-        let act = || act().inspect(|()| sources.tracked.changed_by_name(path));
-        let id = match change.secure(path) {
-            Err(full) if full.errno() == Errno::ENOSPC => return make_room(change, path, act, full),
-            secured => secured?,
-        };
-        let (file, actor) = (change.locked.file(id)?, &change.actor);
-        let is_scratch = file.leftover().is_some() || (file.activity.creator == actor.process() && file.is_young());
-        let is_temporary = is_scratch && file.is_only_from(actor.session) && change.is_spare_name(path)?;
-        let removal = pass_removal(change, id, path, is_temporary)?;
-        act()?;
-        remove(change, removal, None)
-            .map(|()| note_deletion(change, id, path, found))
-            .or_else(|error| ledger::land_later(&mut change.locked, id, &change.actor, &error))
+    call.tracked(std::slice::from_ref(path), |operation| {
+        let found = writes.sources.disk.fingerprint(path)?;
+        let Some(operation) = operation else { return act() };
+        if !found.is_file() {
+            return act();
+        }
+        let caller = operation.actor.caller.clone();
+        unlink_tracked(operation, path, found, || {
+            keep_if_large(writes, caller, path, Harm::Delete, act)?;
+            writes.sources.tracked.changed_by_name(path);
+            Ok(())
+        })
     })
 }
 
-/// Runs the deletion of a tracked file, or a rename over it. The journal has no content of a large one.
+fn unlink_untracked(call: Call, path: &RepoPath, act: impl FnOnce() -> Result<()>) -> Result<()> {
+    let Call { writes, tid, .. } = call;
+    writes.guard.check_removal(tid, path)?;
+    writes.sources.tracked.will_delete(path, tid);
+    call.untracked(path, || {
+        writes.guard.watch_ref(tid, path, None, || {
+            untracked::remove(call, path, Harm::Delete, act)?;
+            writes.sources.tracked.release_copy(path);
+            Ok(())
+        })
+    })?;
+    if path.as_bytes() == b".git/index.lock" {
+        entering::after_index(call);
+    }
+    Ok(())
+}
+
+fn unlink_tracked(
+    operation: &mut Operation,
+    path: &RepoPath,
+    found: Fingerprint,
+    act: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let id = match operation.secure(path) {
+        Err(full) if full.is(Errno::ENOSPC) => return make_room(operation, path, act, full),
+        secured => secured?,
+    };
+    let actor = &operation.actor;
+    let file = operation.locked.file(id)?;
+    let is_scratch = file.leftover().is_some() || (file.activity.creator == actor.process() && file.is_young());
+    let is_temporary = is_scratch && file.is_only_from(actor.session) && operation.is_spare_name(path)?;
+    let removal = pass_removal(operation, id, path, is_temporary)?;
+    act()?;
+    if let Err(error) = remove(operation, removal, None) {
+        return ledger::land_later(&mut operation.locked, id, &operation.actor, &error);
+    }
+    note_deletion(operation, id, path, found);
+    Ok(())
+}
+
+/// Runs the deletion of a tracked file, or a rename over it. A large one is kept first, since the journal lacks it.
 pub fn keep_if_large(
     writes: &Writes,
     caller: Option<Arc<Caller>>,
-    (path, harm): (&RepoPath, Harm),
+    path: &RepoPath,
+    harm: Harm,
     act: impl FnOnce() -> Result<()>,
 ) -> Result<()> {
-    let is_large = writes.ledger.sources.disk.fingerprint(path)?.size > writes.ledger.config.max_file_bytes();
+    let is_large = writes.sources.disk.fingerprint(path)?.size > writes.config.max_file_bytes();
     match caller {
         Some(caller) if is_large => writes.keeper.remove(&|| Arc::clone(&caller), path, harm, act),
         _ => act(),
@@ -82,35 +108,38 @@ pub fn keep_if_large(
 }
 
 /// Deleting a file may be the only way to make room for the journal, so it goes ahead of its landing
-/// where the journal already has all that it would keep of the file.
-fn make_room(change: &mut Change, path: &RepoPath, act: impl FnOnce() -> Result<()>, full: Error) -> Result<()> {
-    let (ledger, actor) = (change.ledger, change.actor.clone());
-    let Some(id) = ledger.file_at(path) else { return Err(full) };
-    let (found, file) = (ledger.sources.disk.fingerprint(path)?, change.locked.file(id)?);
-    let is_own = file.activity.unlanded.as_ref().is_some_and(|unlanded| unlanded.actor.session == actor.session);
-    let is_never_kept = found.size > ledger.config.max_file_bytes() && (is_own || actor.is(|caller| caller.forced));
+/// where the journal already has all that it would keep of the file. Otherwise the call fails with `full`.
+fn make_room(operation: &mut Operation, path: &RepoPath, act: impl FnOnce() -> Result<()>, full: Error) -> Result<()> {
+    let writes = operation.writes;
+    let actor = operation.actor.clone();
+    let Some(id) = operation.ledger.file_at(path) else { return Err(full) };
+    let found = operation.sources.disk.fingerprint(path)?;
+    let file = operation.locked.file(id)?;
+    let is_own = file.unlanded_session() == Some(actor.session);
+    let is_never_kept = found.size > writes.config.max_file_bytes() && (is_own || actor.is(|caller| caller.forced));
     if file.row.fingerprint != found && !is_never_kept {
         return Err(full);
     }
-    change.writes.guard.check_file(&mut change.locked, &actor, id)?;
-    change.pass(id, path, Content::absent(path))?;
+    writes.guard.check_file(&mut operation.locked, &actor, id)?;
+    operation.pass(id, path, Content::absent(path))?;
     act()?;
-    change.redirect(id, None)?;
-    ledger::land_later(&mut change.locked, id, &actor, &full)
+    operation.redirect(id, None)?;
+    ledger::land_later(&mut operation.locked, id, &actor, &full)
 }
 
 /// Records that a file has left its path. Its open handles follow its inode to `successor`.
-pub fn remove(change: &mut Change, removal: Removal, successor: Option<FileId>) -> Result<()> {
+pub fn remove(operation: &mut Operation, removal: Removal, successor: Option<FileId>) -> Result<()> {
     let id = match &removal {
         Removal::Deletion(deletion) => deletion.file,
         Removal::Temporary(id) => *id,
     };
-    // The refusal of a write through such a handle will have to name the file.
-    let is_held = |inode: Arc<Inode>| inode.saves.lock().is_open_to_another(change.actor.session);
-    let is_needed = successor.is_none() && change.writes.inode_of(id).is_some_and(is_held);
-    change.redirect(id, successor)?;
-    let actor = &change.actor;
-    change.locked.transact(|locked| {
+    // If another session still has it open, the refusal of that one's next write will have to name the file.
+    let session = operation.session();
+    let is_needed = successor.is_none()
+        && operation.writes.inode_of(id).is_some_and(|inode| inode.state.lock().saves.is_open_to_another(session));
+    operation.redirect(id, successor)?;
+    let actor = &operation.actor;
+    operation.locked.transact(|locked| {
         locked.alter(id)?.set_leftover(None);
         if let Removal::Deletion(deletion) = removal {
             return ledger::land(locked, actor, *deletion);

@@ -5,31 +5,33 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::change::{Call, Change, by_name};
+use parking_lot::Mutex;
+
 use super::create::{Vacancy, arrival, resume_save};
-use super::desk::Writes;
-use super::handle::Writer;
-use super::memory::{self, Remembered};
+use super::handle::{Writer, WriterId};
+use super::memory::{self, SavesMemo};
 use super::open::names;
-use super::rename::absorb_from;
+use super::operation::{Operation, by_name};
+use super::rename::{absorb_from, is_folder};
 use super::target::notify;
-use crate::engine::ledger;
+use super::writes::Writes;
+use crate::engine::ledger::{self, Locked};
 use crate::engine::roster::Actor;
-use crate::rules::save::{Access, Arrival, Event, HandleId};
+use crate::rules::save::{Access, Arrival, Event, Saves};
 use crate::rules::{RepoPath, Result, SessionId, Time};
 use crate::store::journal::FileId;
 use crate::system::caller::ProcessId;
 use crate::system::clock;
-use crate::system::memo::{Inherited, Topic};
-
-const MAX_PAUSES: usize = 16;
+use crate::system::memo::Inherited;
 
 /// The saves that the last daemon had under way.
-pub struct Left(Vec<Remembered>);
+pub struct Left {
+    inodes: Vec<SavesMemo>,
+}
 
 /// A handle of the last daemon's, with its file open again.
 pub struct Reopened {
-    pub identity: (HandleId, SessionId, Option<ProcessId>),
+    pub identity: WriterId,
     pub access: Access,
     pub file: Arc<File>,
     /// The daemon died in an edit through it.
@@ -40,59 +42,76 @@ impl Left {
     /// `ended` is when that daemon did.
     pub fn recall(writes: &Writes, left: &Inherited, ended: Time) -> Result<Self> {
         // A handle's id is part of its saves', and none of the last daemon's may come again.
-        writes.handles.store(Time::now().0.unsigned_abs() << 20, Ordering::Relaxed);
-        let mut pauses = left.all::<Vec<(i64, i64)>>(Topic::Pauses)?.pop().unwrap_or_default();
-        pauses.drain(..pauses.len().saturating_sub(MAX_PAUSES));
-        writes.pauses.lock().0 = pauses.iter().map(|it| Time(it.0)..Time(it.1)).chain([ended..ended]).collect();
-        pause_until_now(writes);
-        memory::recall(left).map(Self)
+        writes.next_handle.store(Time::now().0.unsigned_abs() << 20, Ordering::Relaxed);
+        writes.pauses.lock().recall(left, ended)?;
+        Ok(Self { inodes: memory::recall(left)? })
+    }
+
+    /// Takes the latest memo of the inode that these handles are open on.
+    fn take(&mut self, handles: &[Reopened]) -> Option<SavesMemo> {
+        let mut memos = self.inodes.iter();
+        let position = memos.rposition(|memo| handles.iter().any(|it| memo.saves.has_handle(it.identity.handle)))?;
+        Some(self.inodes.remove(position))
     }
 }
 
+/// Call this when the daemon begins to serve, which ends the pause in which the mount had none.
 pub fn pause_until_now(writes: &Writes) {
-    let (pauses, memo) = &mut *writes.pauses.lock();
-    pauses.last_mut().into_iter().for_each(|pause| pause.end = Time::now());
-    memo.set(Topic::Pauses, &Vec::from_iter(pauses.iter().map(|pause| (pause.start.0, pause.end.0))));
+    writes.pauses.lock().extend_until_now();
 }
 
 /// Lands what that thread's call has done to these names. With two, a file went from the second to the first.
 pub fn claim_names(writes: &Writes, tid: u32, paths: &[RepoPath]) -> Result<()> {
-    let (ledger, disk) = (&writes.ledger, &writes.ledger.sources.disk);
-    let is_folder = |path| disk.fingerprint(path).is_ok_and(|found| found.is_folder());
-    if !paths.iter().any(|path| ledger.is_tracked(path))
-        || paths.iter().any(is_folder)
+    if !paths.iter().any(|path| writes.ledger.is_tracked(path))
+        || paths.iter().any(|path| is_folder(&writes.sources, path))
         || paths.iter().any(ledger::staging::is_staged)
     {
         return Ok(());
     }
-    let claim = |call: Call| {
-        let change = &mut call.lock(call.actor(&writes.callers.writer(tid, &Vec::from_iter(paths)))?, paths)?;
-        let (to, found) = (&paths[0], disk.fingerprint(&paths[0])?);
-        let (earlier, source) = (ledger.find(to)?, paths.get(1).and_then(|from| ledger.file_at(from)));
-        let is_vacant = found.is_file() && ledger.is_tracked(to) && !exists(change, ledger.file_at(to))?;
-        if let Some(id) = earlier.filter(|&id| is_vacant && Some(id) != source)
-            && arrival(change, id, to)? == Some(Arrival::Resumes)
-        {
-            resume_save(change, Vacancy::MidSave(id))?;
-        } else if let Some(id) = source.filter(|_| is_vacant)
-            && exists(change, source)?
-        {
-            ledger::land_move(&mut change.locked, id, to, &change.actor)?;
+    by_name(writes, tid, |call| {
+        let actor = call.actor(&writes.callers.writer(tid, &Vec::from_iter(paths)))?;
+        let operation = &mut call.lock(actor, paths)?;
+        claim_arrival(operation, &paths[0], paths.get(1))?;
+        for path in paths {
+            ledger::claim(&mut operation.locked, path, &operation.actor)?;
         }
-        if let Some(from) = paths.get(1).filter(|_| found.is_file() && ledger.is_tracked(to))
-            && let (Some(source), Some(target)) = (ledger.file_at(from), ledger.file_at(to))
-            && exists(change, Some(source))?
-            && change.locked.file(target)?.row.fingerprint != found
-        {
-            absorb_from(change, Some(source), target, to)?;
-        }
-        paths.iter().try_for_each(|path| ledger::claim(&mut change.locked, path, &change.actor))
-    };
-    by_name(writes, tid, claim)
+        Ok(())
+    })
 }
 
-fn exists(change: &mut Change, id: Option<FileId>) -> Result<bool> {
-    id.map_or(Ok(false), |id| Ok(change.locked.file(id)?.exists()))
+/// Gives a file that has arrived at `to` the history that it would have had if the daemon had lived.
+fn claim_arrival(operation: &mut Operation, to: &RepoPath, from: Option<&RepoPath>) -> Result<()> {
+    let ledger = operation.ledger;
+    let found = operation.sources.disk.fingerprint(to)?;
+    if !found.is_file() || !ledger.is_tracked(to) {
+        return Ok(());
+    }
+    let earlier = ledger.find(to)?;
+    if existing_file(operation, Some(to))?.is_none() {
+        if let Some(id) = earlier
+            && Some(id) != from.and_then(|from| ledger.file_at(from))
+            && arrival(operation, id, to)? == Some(Arrival::Resumes)
+        {
+            resume_save(operation, Vacancy::MidSave(id))?;
+        } else if let Some(source) = existing_file(operation, from)? {
+            ledger::land_move(&mut operation.locked, source, to, &operation.actor)?;
+        }
+    }
+    if let Some(target) = ledger.file_at(to)
+        && let Some(source) = existing_file(operation, from)?
+        && operation.locked.file(target)?.row.fingerprint != found
+    {
+        absorb_from(operation, Some(source), target, to)?;
+    }
+    Ok(())
+}
+
+/// The file that the journal has at this path, unless that is a deleted one.
+fn existing_file(operation: &mut Operation, path: Option<&RepoPath>) -> Result<Option<FileId>> {
+    match path.and_then(|path| operation.ledger.file_at(path)) {
+        Some(id) if operation.locked.file(id)?.exists() => Ok(Some(id)),
+        _ => Ok(None),
+    }
 }
 
 /// Makes a writer of each handle that is open on one inode, whose name is `path` unless it has lost that. A handle
@@ -103,59 +122,95 @@ pub fn resume(
     path: Option<&RepoPath>,
     mut handles: Vec<Reopened>,
 ) -> Result<Vec<Arc<Writer>>> {
-    let is_its = |known: &Remembered| handles.iter().any(|handle| known.saves.has_handle(handle.identity.0));
-    let Some(at) = left.0.iter().rposition(is_its) else { return Ok(Vec::new()) };
-    let Remembered { mut saves, rewrites, former } = left.0.remove(at);
-    handles.retain(|handle| saves.has_handle(handle.identity.0));
+    let ledger = &writes.ledger;
+    let Some(SavesMemo { mut saves, file: former, rewrites, .. }) = left.take(&handles) else { return Ok(Vec::new()) };
+    handles.retain(|handle| saves.has_handle(handle.identity.handle));
     let Some(first) = handles.first() else { return Ok(Vec::new()) };
-    saves.keep_handles(|id| handles.iter().any(|handle| handle.identity.0 == id));
-    let actors = Vec::from_iter(handles.iter().map(|handle| {
-        let (_, session, process) = handle.identity;
-        let caller = process.filter(ProcessId::is_alive).map(|process| writes.callers.identify(process.pid));
-        Actor { tid: process.map_or(0, |process| process.pid), caller, ..Actor::found(session) }
-    }));
-    let actor = |session| actors.iter().find(|it| it.session == session).cloned().unwrap_or(Actor::found(session));
+    saves.keep_handles(|id| handles.iter().any(|handle| handle.identity.handle == id));
+    let actors: Vec<_> = handles.iter().map(|handle| opener(writes, handle.identity)).collect();
 
-    let (ledger, found) = (&writes.ledger, first.file.metadata()?);
-    let paths = path.map(|path| by_name(writes, 0, |call| names(call, path, &first.file))).transpose()?;
-    let paths = paths.unwrap_or_default();
-    let locked = &mut ledger.lock(&[&paths[..], &ledger.homes(&Vec::from_iter(former))?].concat())?;
-    let inode = writes.inodes.lock().add(found.ino(), Arc::clone(&first.file));
-    let editing = handles.iter().filter(|handle| handle.was_editing && !handle.access.appends);
-    let editors = Vec::from_iter(editing.map(|handle| (handle.identity.0, handle.identity.1)));
-    for path in &paths {
-        let id = ledger.file_at(path).map_or_else(|| ledger::touch(locked, path), Ok)?;
-        writes.inodes.lock().name(&inode, id);
-        ledger::resume_rewrites(locked, id, &rewrites, actor)?;
-        let is_text = !locked.file(id)?.is_one_line();
-        if let Some(session) = ledger::unlanded_writer(locked, id, handles.iter().any(|it| it.was_editing))? {
-            match saves.owner_of_unlanded(session, found.size(), is_text, clock::now()) {
-                Some(save) => ledger::resume_unlanded(locked, id, &actor(session), save)?,
-                None => ledger::claim(locked, path, &actor(session))?,
-            }
-        } else if let Some(session) = ledger::unrecorded_saver(locked, id, &editors)?
-            && let Some(save) = saves.owner_of_unlanded(session, found.size(), is_text, clock::now())
-        {
-            ledger::adopt_last_landing(locked, id, &actor(session), save)?;
-        }
-        locked.stir(id)?;
-    }
-    let was_named = saves.lost_to().is_none();
-    *inode.saves.lock() = saves;
-    inode.names.lock().former = former.filter(|_| paths.is_empty());
-    match former.filter(|_| paths.is_empty() && was_named) {
-        // It lost its name in the call that the daemon died in, which has landed since.
-        Some(former) => {
-            let by = locked.try_file(former)?.and_then(|file| Some(file.weave.step(file.weave.rev())?.actor));
-            let by = by.unwrap_or(SessionId::UNKNOWN);
-            notify(writes, locked, &inode, Event::Lose(by))?;
-        }
-        None => notify(writes, locked, &inode, Event::Resume)?,
-    }
-    let writer = |(Reopened { identity, access, file, .. }, actor)| {
-        let late_listener = Default::default();
-        let inode = Arc::clone(&inode);
-        Arc::new(Writer { id: identity.0, actor, access, file, inode, follows_backup: false, late_listener })
+    let found = first.file.metadata()?;
+    let paths = match path {
+        Some(path) => names(writes, path, &first.file)?,
+        None => Vec::new(),
     };
-    Ok(handles.into_iter().zip(actors).map(writer).collect())
+    let locked = &mut ledger.lock(&[&paths[..], &ledger.homes(former.as_slice())?].concat())?;
+    let inode = writes.inodes.lock().add(found.ino(), Arc::clone(&first.file));
+    for path in &paths {
+        let id = match ledger.file_at(path) {
+            Some(id) => id,
+            None => ledger::touch(locked, path)?,
+        };
+        writes.inodes.lock().name(&inode, id);
+        ledger::resume_rewrites(locked, id, &rewrites, |session| actor_of(&actors, session))?;
+        resume_last_edit(locked, id, &mut saves, &handles, &actors, found.size())?;
+        locked.note_writer(id)?;
+    }
+
+    let had_name = saves.lost_to().is_none();
+    inode.state.lock().saves = saves;
+    let mut event = Event::Resume;
+    if paths.is_empty() {
+        inode.names.lock().former = former;
+        if had_name && let Some(former) = former {
+            // It lost its name in the call that the daemon died in, which has landed since.
+            let taker = locked.try_file(former)?.and_then(|file| Some(file.weave.step(file.weave.rev())?.actor));
+            event = Event::Lose(taker.unwrap_or(SessionId::UNKNOWN));
+        }
+    }
+    notify(writes, locked, &inode, event)?;
+
+    let mut writers = Vec::new();
+    for (handle, actor) in handles.into_iter().zip(actors) {
+        writers.push(Arc::new(Writer {
+            id: handle.identity.handle,
+            actor,
+            access: handle.access,
+            file: handle.file,
+            inode: Arc::clone(&inode),
+            follows_backup: false,
+            late_listener: Mutex::default(),
+        }));
+    }
+    Ok(writers)
+}
+
+/// Gives what is in the file and not on record to the save that wrote it. `size` is the file's.
+fn resume_last_edit(
+    locked: &mut Locked,
+    id: FileId,
+    saves: &mut Saves,
+    handles: &[Reopened],
+    actors: &[Actor],
+    size: u64,
+) -> Result<()> {
+    let is_text = !locked.file(id)?.is_one_line();
+    if let Some(session) = ledger::unlanded_writer(locked, id, handles.iter().any(|handle| handle.was_editing))? {
+        let actor = actor_of(actors, session);
+        if let Some(save) = saves.owner_of_unlanded(session, size, is_text, clock::now()) {
+            return ledger::resume_unlanded(locked, id, &actor, save);
+        }
+        let path = locked.file(id)?.path().clone();
+        return ledger::claim(locked, &path, &actor);
+    }
+    let rewriting = handles.iter().filter(|handle| handle.was_editing && !handle.access.appends);
+    let editors: Vec<_> = rewriting.map(|handle| (handle.identity.handle, handle.identity.session)).collect();
+    if let Some(session) = ledger::unrecorded_saver(locked, id, &editors)?
+        && let Some(save) = saves.owner_of_unlanded(session, size, is_text, clock::now())
+    {
+        ledger::adopt_last_landing(locked, id, &actor_of(actors, session), save)?;
+    }
+    Ok(())
+}
+
+fn opener(writes: &Writes, writer: WriterId) -> Actor {
+    Actor {
+        tid: writer.process.map_or(0, |process| process.pid),
+        caller: writer.process.filter(ProcessId::is_alive).map(|process| writes.callers.identify(process.pid)),
+        ..Actor::found(writer.session)
+    }
+}
+
+fn actor_of(actors: &[Actor], session: SessionId) -> Actor {
+    actors.iter().find(|actor| actor.session == session).cloned().unwrap_or_else(|| Actor::found(session))
 }

@@ -5,24 +5,24 @@
 
 use std::sync::atomic::Ordering;
 
-use super::change::Change;
-use super::desk::Writes;
+use super::operation::Operation;
 use super::remove::{Removal, remove};
+use super::writes::Writes;
 use crate::engine::ledger::{self, File, Proposal};
 use crate::engine::roster::Actor;
 use crate::rules::weave::{Patch, Reach, Snapshot, Weave};
 use crate::rules::{RepoPath, Result, Revision};
 use crate::store::journal::FileId;
 
-/// The thread must have no path locked.
+/// Looks at every path that a file has moved away from and that has a file again. No path may be locked.
 pub fn follow_returns(writes: &Writes) -> Result<()> {
     let ledger = &writes.ledger;
     if !ledger.may_have_returns.swap(false, Ordering::AcqRel) {
         return Ok(());
     }
-    let vacated = ledger.journal.read()?.vacated_paths()?;
+    let vacated = writes.journal.read()?.vacated_paths()?;
     for (path, mover) in vacated {
-        if ledger.file_at(&path) != Some(mover) && ledger.sources.disk.fingerprint(&path).is_ok_and(|it| it.is_file()) {
+        if ledger.file_at(&path) != Some(mover) && writes.sources.disk.fingerprint(&path).is_ok_and(|it| it.is_file()) {
             follow_return(writes, &path, mover)?;
         }
     }
@@ -53,12 +53,12 @@ fn follow_return(writes: &Writes, path: &RepoPath, mover: FileId) -> Result<()> 
     let Some(deletion) = file.weave.step(file.weave.rev()).filter(|it| !it.actor.is_agent()) else { return Ok(()) };
     let actor = Actor::found(deletion.actor);
     let Some(patch) = way_back(&file.weave, &found) else { return Ok(()) };
-    Change { writes, ledger, locked, actor }.transact(|change| {
-        ledger::end_cleanings(&mut change.locked, newcomer, |_| true)?;
-        remove(change, Removal::Temporary(newcomer), Some(mover))?;
-        ledger::land(&mut change.locked, &change.actor, Proposal::planned(mover, patch, None))?;
-        change.locked.file(mover)?.seal_regardless();
-        ledger::note_cleaning(&mut change.locked, mover, &change.actor)
+    Operation::new(writes, locked, actor).transact(|operation| {
+        ledger::end_cleanings(&mut operation.locked, newcomer, |_| true)?;
+        remove(operation, Removal::Temporary(newcomer), Some(mover))?;
+        operation.land(Proposal::planned(mover, patch, None))?;
+        operation.locked.file(mover)?.seal_regardless();
+        ledger::note_cleaning(&mut operation.locked, mover, &operation.actor)
     })
 }
 
@@ -80,5 +80,5 @@ fn way_back(weave: &Weave, found: &Snapshot) -> Option<Patch> {
         }
         weave.take_back(Reach::All, |_, mark| mark.rev >= left.rev)
     };
-    (back.then == *found).then_some(back.patch)
+    if back.then == *found { Some(back.patch) } else { None }
 }

@@ -40,23 +40,37 @@ impl Changed {
     pub const LEFT: &str = "left";
 }
 
+/// Two absent files are alike, whatever their paths.
+fn are_alike(a: &Snapshot, b: &Snapshot) -> bool {
+    a == b || (a.mode.is_none() && b.mode.is_none())
+}
+
 impl Rewrite {
-    /// `None` where the file is like that already, unless it goes there and back.
+    /// Returns `None` where the file is like that already, unless the patches take it away and back.
     pub fn new(file: &mut File, then: Content, patches: Vec<Patch>) -> Option<Self> {
         let now = file.weave.current();
-        if patches.len() < 2 && (now == then.snapshot || now.mode.or(then.snapshot.mode).is_none()) {
+        if patches.len() < 2 && are_alike(&now, &then.snapshot) {
             return None;
         }
         file.seal();
         let committed = file.weave.split(|_| Share::LeftOut).before;
-        let is_as_committed = committed == then.snapshot || committed.mode.or(then.snapshot.mode).is_none();
+        let is_as_committed = are_alike(&committed, &then.snapshot);
         Some(Self { now, then, patches, is_as_committed, is_left: false, ..Self::left(file) })
     }
 
+    /// Names a file in the command's answer, and leaves it as it is.
     pub fn left(file: &File) -> Self {
-        let (now, rev) = (Snapshot::absent(file.path().clone()), file.weave.rev());
-        let (then, staged, patches) = (now.clone().into(), None, Vec::new());
-        Self { file: file.id(), rev, now, then, staged, patches, is_as_committed: false, is_left: true }
+        let now = Snapshot::absent(file.path().clone());
+        Self {
+            file: file.id(),
+            rev: file.weave.rev(),
+            then: now.clone().into(),
+            now,
+            staged: None,
+            patches: Vec::new(),
+            is_as_committed: false,
+            is_left: true,
+        }
     }
 
     #[must_use]
@@ -64,34 +78,61 @@ impl Rewrite {
         Self { staged, ..self }
     }
 
-    pub(super) fn moves(&self) -> bool {
-        self.now.mode.and(self.then.snapshot.mode).is_some() && self.now.path != self.then.snapshot.path
+    /// The path that the file has, and the one that it will have.
+    pub(super) fn paths(&self) -> [&RepoPath; 2] {
+        [&self.now.path, &self.then.snapshot.path]
     }
 
+    pub(super) fn moves(&self) -> bool {
+        self.now.mode.is_some() && self.then.snapshot.mode.is_some() && self.now.path != self.then.snapshot.path
+    }
+
+    /// Whether it empties a path.
     pub(super) fn leaves(&self) -> bool {
         self.moves() || (self.now.mode.is_some() && self.then.snapshot.mode.is_none())
     }
 
-    pub(super) fn keeps_content(&self) -> bool {
-        (self.now.mode, &self.now.body) == (self.then.snapshot.mode, &self.then.snapshot.body)
+    /// Whether it fills a path that the file isn't at.
+    pub(super) fn arrives(&self) -> bool {
+        self.moves() || (self.now.mode.is_none() && !self.keeps_content())
     }
 
-    pub(super) fn changes(&self) -> impl Iterator<Item = Changed> {
-        let then = &self.then.snapshot;
-        let effect = if then.mode.is_none() { "deleted" } else { "wrote" };
-        let changes = [
-            self.moves().then_some("moved back"),
-            (!self.keeps_content()).then_some(effect),
-            self.is_left.then_some(Changed::LEFT),
-        ];
-        let hunks = || self.patches.iter().flat_map(|patch| &patch.hunks);
-        let lines = [hunks().map(|hunk| hunk.added.len()).sum(), hunks().map(|hunk| hunk.removed.len()).sum()];
-        changes.into_iter().flatten().map(move |change| Changed {
-            lines: Some(lines).filter(|_| change == effect && lines != [0, 0]),
-            path: then.path.clone(),
+    pub(super) fn keeps_content(&self) -> bool {
+        self.now.mode == self.then.snapshot.mode && self.now.body == self.then.snapshot.body
+    }
+
+    pub(super) fn changes(&self) -> Vec<Changed> {
+        let mut rows = Vec::new();
+        if self.moves() {
+            rows.push(self.row("moved back"));
+        }
+        if !self.keeps_content() {
+            let effect = if self.then.snapshot.mode.is_none() { "deleted" } else { "wrote" };
+            rows.push(Changed { lines: self.planned_lines(), ..self.row(effect) });
+        }
+        if self.is_left {
+            rows.push(self.row(Changed::LEFT));
+        }
+        rows
+    }
+
+    fn row(&self, change: &str) -> Changed {
+        Changed {
+            path: self.then.snapshot.path.clone(),
             change: change.to_owned(),
-            from: self.moves().then(|| self.now.path.clone()),
+            from: if self.moves() { Some(self.now.path.clone()) } else { None },
             is_as_committed: self.is_as_committed,
-        })
+            lines: None,
+        }
+    }
+
+    fn planned_lines(&self) -> Option<[usize; 2]> {
+        let mut added = 0;
+        let mut removed = 0;
+        for hunk in self.patches.iter().flat_map(|patch| &patch.hunks) {
+            added += hunk.added.len();
+            removed += hunk.removed.len();
+        }
+        if added + removed > 0 { Some([added, removed]) } else { None }
     }
 }

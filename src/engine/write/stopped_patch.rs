@@ -3,60 +3,61 @@
 
 use std::io::Write;
 use std::os::fd::OwnedFd;
+use std::sync::Arc;
 
 use nix::errno::Errno;
 use nix::fcntl::{self, OFlag};
 use nix::sys::stat;
 
-use super::change::{Call, Change};
 use super::deletions::Deleted;
+use super::operation::{Call, Operation};
+use super::writes::Writes;
 use crate::engine::ledger;
 use crate::engine::refusal::Listener;
 use crate::rules::{Error, RepoPath, Result, text};
 use crate::store::journal::FileId;
 use crate::system::Fingerprint;
+use crate::system::caller::Caller;
 
-/// `found` is the file as it was before its deletion, which has just landed.
-pub fn note_deletion(change: &mut Change, file: FileId, path: &RepoPath, found: Fingerprint) {
-    let Some(process) = change.actor.process().filter(|_| change.actor.is(|it| it.habits.replaces_anyway)) else {
+/// Notes a deletion that has just landed, if git has made it. `found` is the file as it was before.
+pub fn note_deletion(operation: &mut Operation, file: FileId, path: &RepoPath, found: Fingerprint) {
+    let Some(caller) = &operation.actor.caller else { return };
+    if !caller.habits.replaces_anyway {
         return;
-    };
-    let Some(rev) = change.locked.if_in_memory(file).map(|file| file.weave.rev()) else { return };
-    let deletions = &mut *change.writes.deletions.0.lock();
-    if !deletions.contains_key(&process) {
-        deletions.retain(|other, _| other.exists());
     }
-    let deleted = Deleted { file, path: path.clone(), found, rev, epoch: change.ledger.epoch() };
-    deletions.entry(process).or_default().push(deleted);
+    let Some(rev) = operation.locked.if_in_memory(file).map(|file| file.weave.rev()) else { return };
+    let deleted = Deleted { file, path: path.clone(), found, rev, epoch: operation.ledger.epoch() };
+    operation.writes.deletions.add(caller.process.id, deleted);
 }
 
-/// For a create or a rename that has failed. No path may be locked.
+/// Call this after a create or a rename has failed. No path may be locked.
 pub fn after_failure(call: Call, error: &Error) {
     // git also stops at a file that the disk won't let it make.
     if error.refusal().is_none() && !error.is(Errno::EACCES) {
         return;
     }
-    let caller = call.writes.callers.identify(call.tid);
-    let (writes, process) = (call.writes, caller.process.id);
+    let writes = call.writes;
+    let caller = writes.callers.identify(call.tid);
     if !caller.habits.replaces_anyway {
         return;
     }
-    // They were about deletes that only began a save.
-    writes.refusals.letters.withdraw_all(process);
-    let (deletions, mut back) = (writes.deletions.0.lock().remove(&process), 0);
-    let listener = Listener::Process(std::sync::Arc::clone(&caller));
-    for deleted in deletions.into_iter().flatten() {
-        let (path, before) = (&deleted.path, deleted.rev.previous());
-        let change = call.actor(&caller).and_then(|actor| call.lock(actor, std::slice::from_ref(path)));
-        match change.and_then(|mut change| put_back(&mut change, &deleted)) {
-            Ok(is_back) => back += usize::from(is_back),
-            Err(error) => writes.refusals.letters.deliver(
-                &listener,
-                &format!(
-                    "ortak: git has deleted {path}, and it can't be put back: {error}.\nTry: ortak restore {}@{before}\n",
-                    path.quoted()
-                ),
-            ),
+    // The reports that are waiting for its exit were about deletes that only began a save.
+    writes.refusals.letters.withdraw_all(caller.process.id);
+    let listener = Listener::Process(Arc::clone(&caller));
+    let mut back = 0;
+    for deleted in writes.deletions.take(caller.process.id) {
+        match put_back(call, &caller, &deleted) {
+            Ok(true) => back += 1,
+            Ok(false) => {}
+            Err(error) => {
+                let path = &deleted.path;
+                let text = format!(
+                    "ortak: git has deleted {path}, and it can't be put back: {error}.\nTry: ortak restore {}@{}\n",
+                    path.quoted(),
+                    deleted.rev.previous()
+                );
+                writes.refusals.letters.deliver(&listener, &text);
+            }
         }
     }
     if back > 0 {
@@ -68,22 +69,30 @@ pub fn after_failure(call: Call, error: &Error) {
     }
 }
 
-/// Leaves a file that anything has happened to since. Says whether it is back.
-fn put_back(change: &mut Change, deleted: &Deleted) -> Result<bool> {
-    let (ledger, Deleted { file: id, path, found, rev, epoch }) = (change.ledger, deleted);
-    let is_there = ledger.file_at(path) == Some(*id) && ledger.epoch() == *epoch;
-    let file = is_there.then(|| change.locked.file(*id)).transpose()?;
-    let Some(file) = file.filter(|file| !file.exists() && file.weave.rev() == *rev) else { return Ok(false) };
-    let bytes = ledger.bytes_of(file.weave.at(rev.previous()))?.ok_or_else(|| Error::new("its content wasn't kept"))?;
-    match make(&ledger.sources.disk.make_folder(&path.parent())?, path.name(), found, &bytes) {
-        Err(error) if error.errno() == Errno::EEXIST => return Ok(false),
+/// Puts a file back unless anything has happened to it since, and says whether it did.
+fn put_back(call: Call, git: &Arc<Caller>, deleted: &Deleted) -> Result<bool> {
+    let Writes { ledger, sources, .. } = call.writes;
+    let path = &deleted.path;
+    let mut operation = call.lock(call.actor(git)?, std::slice::from_ref(path))?;
+    if ledger.file_at(path) != Some(deleted.file) || ledger.epoch() != deleted.epoch {
+        return Ok(false);
+    }
+    let file = operation.locked.file(deleted.file)?;
+    if file.exists() || file.weave.rev() != deleted.rev {
+        return Ok(false);
+    }
+    let before = file.weave.at(deleted.rev.previous());
+    let bytes = ledger.bytes_of(before)?.ok_or_else(|| Error::new("its content wasn't kept"))?;
+    match make(&sources.disk.make_folder(&path.parent())?, path.name(), &deleted.found, &bytes) {
+        Err(error) if error.is(Errno::EEXIST) => return Ok(false),
         made => made?,
     }
-    ledger.sources.tracked.changed_by_name(path);
-    change.transact(|change| {
-        ledger::take_back(&mut change.locked, *id, &change.actor)?;
-        change.locked.save_row(*id, Fingerprint::UNREAD).map(|()| true)
-    })
+    sources.tracked.changed_by_name(path);
+    operation.transact(|operation| {
+        ledger::take_back(&mut operation.locked, deleted.file, &operation.actor)?;
+        operation.locked.save_row(deleted.file, Fingerprint::UNREAD)
+    })?;
+    Ok(true)
 }
 
 fn make(folder: &OwnedFd, name: &[u8], like: &Fingerprint, bytes: &[u8]) -> Result<()> {

@@ -1,19 +1,20 @@
-//! Runs the save machine on a real inode: answers its questions from the ledger, and carries out its effects.
+//! Runs the save machine of `rules::save` on a real inode: it answers the machine's questions from the ledger, and
+//! carries out its effects. It keeps no state of its own from one event to the next.
 
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use nix::fcntl::FallocateFlags;
 
-use super::desk::Writes;
-use super::inodes::{Inode, Names};
+use super::inodes::{Inode, InodeState, Names};
 use super::memory::Memory;
-use super::overwrite::{self, Finding, Site};
-use crate::engine::ledger::{self, Locked, Merged, Proposal, Purpose, Record, Sent};
+use super::overwrite::{self, Finding, Site, Stretch};
+use super::writes::Writes;
+use crate::engine::ledger::{self, HandedOff, Judgement, Locked, Proposal, Purpose, Record, Sent};
 use crate::engine::refusal::{Attempt, Listener};
 use crate::engine::roster::Actor;
 use crate::rules::gate::{Objection, Prefix, Standing};
-use crate::rules::save::{Cache, Edit, Event, Reason, Refusal, SaveId, Since, Target, Way};
+use crate::rules::save::{Cache, Edit, Event, Known, Reason, Refusal, SaveId, Since, Target, Verdict, Way};
 use crate::rules::weave::{Basis, Body, Mode, Weave};
 use crate::rules::{Error, RepoPath, Result, SessionId, surviving_panic};
 use crate::store::journal::FileId;
@@ -32,57 +33,80 @@ pub struct Acting<'a> {
     pub is_repeated: bool,
 }
 
-struct Real<'a, 'l> {
+/// An inode and its files, for the length of one event.
+struct RealFile<'a, 'l> {
     writes: &'a Writes,
     locked: &'a mut Locked<'l>,
-    inode: &'a Inode,
-    names: Names,
+    names: &'a Names,
+    stretch: &'a mut Option<Stretch>,
+    handed_off: &'a mut Vec<HandedOff>,
     acting: &'a Acting<'a>,
-    /// The file has changed in a way that the kernel didn't ask for.
-    has_rolled_back: bool,
     /// The event is a handle's flush or release.
     is_closing: bool,
+    /// The file has changed in a way that the kernel didn't ask for.
+    has_rolled_back: bool,
 }
 
-/// The gate's leave under each of the inode's names. With a merge, the file gets other bytes than were sent.
+/// The gate's permission under each of the inode's names.
 struct Pass {
     proposals: Vec<Proposal>,
-    merge: Option<(Vec<u8>, Basis)>,
+    merge: Option<Merge>,
+}
+
+/// The bytes that the file gets in place of a stale copy, and what that copy was made from.
+struct Merge {
+    bytes: Vec<u8>,
+    basis: Basis,
 }
 
 /// An objection under one of the inode's names.
-type Objected = (FileId, Objection);
+struct Objected {
+    file: FileId,
+    objection: Objection,
+}
 
 /// Gives an inode's saves one event. All its names must be locked.
 pub fn step(writes: &Writes, locked: &mut Locked, inode: &Inode, acting: &Acting, event: Event) -> Result<Cache> {
-    let mut saves = inode.saves.lock();
-    let is_closing = matches!(event, Event::Flush(..) | Event::Release(_));
-    let mut real = Real { writes, locked, inode, names: inode.names(), acting, has_rolled_back: false, is_closing };
-    let result = surviving_panic(|| saves.step(event, clock::now(), &mut real));
+    let InodeState { saves, stretch, handed_off, memory, .. } = &mut *inode.state.lock();
+    let names = &inode.names();
+    let is_closing = matches!(event, Event::Flush { .. } | Event::Release(_));
+    let mut target =
+        RealFile { writes, locked, names, stretch, handed_off, acting, is_closing, has_rolled_back: false };
+    let result = surviving_panic(|| saves.step(event, clock::now(), &mut target));
+    let has_rolled_back = target.has_rolled_back;
+
     if saves.is_over() {
         writes.inodes.lock().remove(inode);
-        *inode.memory.lock() = Memory::default();
+        *memory = Memory::default();
     } else if memo::is_kept() {
-        let id = real.first().ok();
-        let rewrites: Option<Vec<_>> =
-            id.and_then(|id| real.locked.if_in_memory(id)).map(|file| ledger::rewrites(file).collect());
-        inode.memory.lock().set(&mut saves, id, &rewrites.unwrap_or_default());
+        let rewrites = match names.first().and_then(|id| locked.if_in_memory(id)) {
+            Some(file) => file.activity.saving.remember(file.weave.rev()),
+            None => Vec::new(),
+        };
+        memory.set(saves, names.first(), rewrites);
     }
-    result.map(|cache| if real.has_rolled_back { Cache::Stale } else { cache })
+    let cache = result?;
+    Ok(if has_rolled_back { Cache::Stale } else { cache })
 }
 
 /// As [`step`], for an event that comes through none of the inode's handles.
 pub fn notify(writes: &Writes, locked: &mut Locked, inode: &Inode, event: Event) -> Result<()> {
     let actor = Actor::found(SessionId::UNKNOWN);
     let acting = Acting { actor: &actor, file: &inode.file, listener: Listener::Nobody, is_repeated: false };
-    step(writes, locked, inode, &acting, event).map(drop)
+    step(writes, locked, inode, &acting, event)?;
+    Ok(())
 }
 
 /// The handles open on `from` now reach `to`, or an inode that has lost this name to that session.
 pub fn redirect(writes: &Writes, locked: &mut Locked, from: FileId, to: Option<FileId>, by: SessionId) -> Result<()> {
     let Some(inode) = writes.inodes.lock().unname(from) else { return Ok(()) };
-    to.into_iter().for_each(|to| writes.inodes.lock().name(&inode, to));
-    if inode.names().files.is_empty() { notify(writes, locked, &inode, Event::Lose(by)) } else { Ok(()) }
+    if let Some(to) = to {
+        writes.inodes.lock().name(&inode, to);
+    }
+    if inode.names().files.is_empty() {
+        notify(writes, locked, &inode, Event::Lose(by))?;
+    }
+    Ok(())
 }
 
 pub fn perform(edit: Edit, file: &std::fs::File) -> Result<()> {
@@ -98,38 +122,38 @@ pub fn perform(edit: Edit, file: &std::fs::File) -> Result<()> {
     Ok(())
 }
 
-impl Real<'_, '_> {
+impl RealFile<'_, '_> {
     fn first(&self) -> Result<FileId> {
-        self.names.files.first().copied().or(self.names.former).ok_or_else(|| Error::new("an open file has no name"))
+        self.names.first().ok_or_else(|| Error::new("an open file has no name"))
     }
 
-    fn path(&mut self) -> Result<RepoPath> {
+    fn first_file(&mut self) -> Result<&mut ledger::File> {
         let id = self.first()?;
-        Ok(self.locked.file(id)?.path().clone())
+        self.locked.file(id)
     }
 
     fn fingerprint(&self) -> Result<Fingerprint> {
-        Ok((&nix::sys::stat::fstat(self.acting.file)?).into())
+        overwrite::fingerprint(self.acting.file)
     }
 
     fn ask<T>(&mut self, id: FileId, save: SaveId, question: impl FnOnce(&Standing, &Weave) -> T) -> Result<T> {
         let purpose = Purpose { save: Some(save), ..Purpose::default() };
-        Ok(ledger::ask(self.locked, id, self.acting.actor, purpose, question)?.0)
+        ledger::ask(self.locked, id, self.acting.actor, purpose, question)
     }
 
     /// Asks the gate about new content under each of the inode's names.
     fn propose(
         &mut self,
         save: SaveId,
-        content: impl Fn(&RepoPath, Mode) -> Content,
-    ) -> Result<Result<Vec<Proposal>, Objected>> {
+        content_for: impl Fn(&RepoPath, Mode) -> Content,
+    ) -> Result<Verdict<Self, Vec<Proposal>>> {
         let mut proposals = Vec::new();
-        for id in self.names.files.clone() {
-            let shape = self.locked.file(id)?.weave.shape();
-            let content = content(&shape.path, shape.mode);
-            match ledger::judge(self.locked, id, self.acting.actor, content, Some(save))? {
-                Ok(proposal) => proposals.push(proposal),
-                Err((objection, _)) => return Ok(Err((id, objection))),
+        for &file in &self.names.files {
+            let shape = self.locked.file(file)?.weave.shape();
+            let content = content_for(&shape.path, shape.mode);
+            match ledger::judge(self.locked, file, self.acting.actor, content, Some(save))? {
+                Judgement::Passed(proposal) => proposals.push(proposal),
+                Judgement::Refused { objection, .. } => return Ok(Err(Objected { file, objection })),
             }
         }
         Ok(Ok(proposals))
@@ -137,25 +161,25 @@ impl Real<'_, '_> {
 
     /// Whether a stale copy may be merged once it is whole. Its program must hear of a refusal then, or send it all at once.
     fn may_merge(&self) -> bool {
-        self.writes.ledger.config.gate.stale == StaleMode::Merge
+        self.writes.config.gate.stale == StaleMode::Merge
             && self.names.files.len() == 1
             && self.acting.actor.is(|caller| caller.role == Role::Harness || caller.habits.checks_close)
     }
 
-    fn each_name(&mut self, mut work: impl FnMut(&mut Locked, FileId) -> Result<()>) -> Result<()> {
-        self.names.files.iter().try_for_each(|&id| work(self.locked, id))
-    }
-
     fn clear(&mut self, save: SaveId) -> Result<()> {
-        self.each_name(|locked, id| locked.file(id).map(|file| file.activity.cleared = Some(save)))
+        for &id in &self.names.files {
+            self.locked.file(id)?.activity.saving.clear(save);
+        }
+        Ok(())
     }
 
-    /// The journal lacks the content of a large file, and the updates in place that have no landing yet.
+    /// Has the keeper copy what an edit would destroy and the journal lacks: the content of a large file, and the
+    /// updates in place that have no landing yet.
     fn keep_unjournaled(&mut self, way: Way, edit: Edit) -> Result<()> {
         let limit = self.size_limit();
-        let id = self.first()?;
-        let file = self.locked.file(id)?;
-        let Some(caller) = &self.acting.actor.caller else { return Ok(()) };
+        let acting = self.acting;
+        let file = self.first_file()?;
+        let Some(caller) = &acting.actor.caller else { return Ok(()) };
         if way != Way::Update && file.last_size().max(edit.size_after(file.last_size())) <= limit {
             return Ok(());
         }
@@ -172,37 +196,62 @@ impl Real<'_, '_> {
         if let Err(error) = kept.clone() {
             let refusals = Arc::clone(&self.writes.refusals);
             let caller = Arc::clone(caller);
-            self.locked.afterwards(move || _ = refusals.explain(&caller, &path, error));
+            self.locked.afterwards(move || drop(refusals.explain(&caller, &path, error)));
         }
         kept
     }
 
-    fn note_write(&mut self, save: SaveId, way: Way, edit: Option<Edit>) -> Result<()> {
-        let actor = self.acting.actor;
+    /// Makes an edit in the real file, with the ledger's notes around it. `edit` is `None` for the file's creation.
+    fn write_on_record(&mut self, save: SaveId, way: Way, edit: Option<Edit>) -> Result<()> {
         if let Some(edit) = edit {
             self.keep_unjournaled(way, edit)?;
         }
-        self.each_name(|locked, id| ledger::note_write(locked, id, actor, (save, way), edit))?;
+        for &id in &self.names.files {
+            ledger::note_write(self.locked, id, self.acting.actor, save, way, edit)?;
+        }
+        // An edit that fails may have changed the file all the same.
         let performed = edit.map_or(Ok(()), |edit| perform(edit, self.acting.file));
         let left = self.fingerprint()?;
-        self.each_name(|locked, id| ledger::note_left(locked, id, left)).and(performed)
+        for &id in &self.names.files {
+            ledger::note_left(self.locked, id, left)?;
+        }
+        performed
     }
 
-    /// Runs one of the ledger's ways back on every file that the save may have changed.
-    fn undo(&mut self, undo: impl Fn(&mut Locked, FileId, Option<&std::fs::File>) -> Result<bool>) -> Result<()> {
+    /// Runs one of the ledger's rollbacks on every file that the save may have changed.
+    fn undo(&mut self, roll_back: impl Fn(&mut Locked, FileId, &std::fs::File) -> Result<bool>) -> Result<()> {
         for id in self.names.with_former() {
-            if undo(self.locked, id, Some(self.acting.file))? {
-                self.has_rolled_back = true;
-                // The inode's other names have changed with it, and each has a save of its own to take back.
-                let left = self.fingerprint()?;
-                self.each_name(|locked, other| ledger::note_rolled_back(locked, other, left))?;
+            if !roll_back(self.locked, id, self.acting.file)? {
+                continue;
+            }
+            self.has_rolled_back = true;
+            // The inode's other names have changed with it, and each has a save of its own to take back.
+            let left = self.fingerprint()?;
+            for &other in &self.names.files {
+                ledger::note_rolled_back(self.locked, other, left)?;
             }
         }
         Ok(())
     }
+
+    fn judge_append_to(&mut self, file: FileId, save: SaveId, data: &[u8]) -> Result<Verdict<Self>> {
+        ledger::land_unlanded(self.locked, file)?;
+        let quick_verdict =
+            ledger::ask(self.locked, file, self.acting.actor, Purpose::default(), |standing, weave| {
+                standing.judge_append(weave, data)
+            })?;
+        match quick_verdict {
+            Some(Ok(_)) => Ok(Ok(())),
+            Some(Err(objection)) => Ok(Err(Objected { file, objection })),
+            None => {
+                let whole = [&self.read()?, data].concat();
+                Ok(self.judge_whole(save, &whole)?.map(drop))
+            }
+        }
+    }
 }
 
-impl Target for Real<'_, '_> {
+impl Target for RealFile<'_, '_> {
     type Pass = Pass;
     type Objection = Objected;
 
@@ -211,143 +260,140 @@ impl Target for Real<'_, '_> {
     }
 
     fn size_limit(&self) -> u64 {
-        self.writes.ledger.config.max_file_bytes()
+        self.writes.config.max_file_bytes()
     }
 
     fn read(&mut self) -> Result<Vec<u8>> {
-        let path = self.path()?;
-        let bytes = self.writes.ledger.sources.on_disk(&path)?.0.into_bytes();
-        bytes.ok_or_else(|| Error::new(format!("{path} outgrew journal.max_file_mb during a write")))
+        let path = self.first_file()?.path().clone();
+        let (content, _) = self.writes.sources.on_disk(&path)?;
+        content.into_bytes().ok_or_else(|| Error::new(format!("{path} outgrew journal.max_file_mb during a write")))
     }
 
     fn is_binary(&mut self) -> Result<bool> {
-        let id = self.first()?;
-        Ok(self.locked.file(id)?.is_one_line())
+        Ok(self.first_file()?.is_one_line())
     }
 
     fn is_backup(&mut self) -> Result<bool> {
-        let id = self.first()?;
-        Ok(self.locked.file(id)?.is_backup())
+        Ok(self.first_file()?.is_backup())
     }
 
     fn since(&mut self, save: SaveId) -> Result<Since> {
-        let id = self.first()?;
-        Ok(self.locked.file(id)?.saving(save).map_or(Since::Own, |saving| saving.since))
+        Ok(self.first_file()?.saving(save).map_or(Since::Own, |saving| saving.since))
     }
 
     fn left_by(&mut self, save: SaveId) -> Result<Option<Vec<u8>>> {
-        let id = self.first()?;
-        let file = self.locked.file(id)?;
-        let last = file.saving(save).and_then(|saving| saving.revs.last());
-        last.map_or(Ok(None), |&last| self.writes.ledger.bytes_of(file.weave.at(last)))
+        let ledger = &self.writes.ledger;
+        let file = self.first_file()?;
+        match file.saving(save).and_then(|saving| saving.revs.last()) {
+            Some(&last) => ledger.bytes_of(file.weave.at(last)),
+            None => Ok(None),
+        }
     }
 
-    fn known(&mut self, save: SaveId) -> Result<(Vec<u8>, usize)> {
-        let (old, unseen) = self.ask(self.first()?, save, |it, weave| (weave.current(), it.unseen_ending(weave)))?;
-        let is_text = matches!(old.body, Body::Text(_));
-        let old = self.writes.ledger.bytes_of(old)?.unwrap_or_default();
-        let known_end = old.len().saturating_sub(if is_text { unseen } else { 0 });
-        Ok((old, known_end))
+    fn known(&mut self, save: SaveId) -> Result<Known> {
+        let (old, unseen_ending) =
+            self.ask(self.first()?, save, |standing, weave| (weave.current(), standing.unseen_ending(weave)))?;
+        let unseen = if matches!(old.body, Body::Text(_)) { unseen_ending } else { 0 };
+        let bytes = self.writes.ledger.bytes_of(old)?.unwrap_or_default();
+        Ok(Known { seen_end: bytes.len().saturating_sub(unseen), bytes })
     }
 
     fn admit(&mut self) -> Result<()> {
-        let path = self.path()?;
+        let path = self.first_file()?.path().clone();
         self.writes.refusals.admit(self.locked, self.acting.actor, &path)
     }
 
     fn is_clear(&mut self, save: SaveId) -> Result<bool> {
-        let id = self.first()?;
-        if self.locked.file(id)?.may_be_placeholder() {
+        // A placeholder wasn't admitted when it was created.
+        if self.first_file()?.may_be_placeholder() {
             self.admit()?;
         }
-        for id in self.names.files.clone() {
-            if self.locked.file(id)?.activity.cleared != Some(save) && self.ask(id, save, Standing::is_contested)? {
+        for &id in &self.names.files {
+            if !self.locked.file(id)?.activity.saving.is_cleared(save) && self.ask(id, save, Standing::is_contested)? {
                 return Ok(false);
             }
         }
-        self.clear(save).map(|()| true)
+        self.clear(save)?;
+        Ok(true)
     }
 
-    fn judge_emptying(&mut self, save: SaveId) -> Result<Result<(), Objected>> {
+    fn judge_emptying(&mut self, save: SaveId) -> Result<Verdict<Self>> {
+        if self.may_merge() {
+            // Only the whole copy can be merged, so the verdict waits for that.
+            return Ok(Ok(()));
+        }
         let by_shell = self.acting.actor.is(|caller| caller.habits.is_shell);
-        let may_merge = self.may_merge();
-        for id in self.names.files.clone().into_iter().filter(|_| !may_merge) {
-            if let Err(objection) = self.ask(id, save, |standing, weave| standing.judge_emptying(weave, by_shell))? {
-                return Ok(Err((id, objection)));
+        for &file in &self.names.files {
+            if let Err(objection) = self.ask(file, save, |standing, weave| standing.judge_emptying(weave, by_shell))? {
+                return Ok(Err(Objected { file, objection }));
             }
         }
         Ok(Ok(()))
     }
 
-    fn judge_start(&mut self, save: SaveId, start: &[u8]) -> Result<Result<Prefix, Objected>> {
+    fn judge_start(&mut self, save: SaveId, start: &[u8]) -> Result<Verdict<Self, Prefix>> {
         if self.is_binary()? {
             return Ok(Ok(Prefix::MayBeAll));
         }
-        let id = self.first()?;
-        Ok(match self.ask(id, save, |standing, weave| standing.judge_start(weave, start))? {
+        let file = self.first()?;
+        Ok(match self.ask(file, save, |standing, weave| standing.judge_start(weave, start))? {
+            Ok(prefix) => Ok(prefix),
             Err(Objection::Stale(_)) if self.may_merge() => Ok(Prefix::MoreToCome),
-            verdict => verdict.map_err(|objection| (id, objection)),
+            Err(objection) => Err(Objected { file, objection }),
         })
     }
 
-    fn judge_whole(&mut self, save: SaveId, bytes: &[u8]) -> Result<Result<Pass, Objected>> {
-        let (id, objection) = match self.propose(save, |path, mode| Content::new(path, mode, bytes.to_vec()))? {
+    fn judge_whole(&mut self, save: SaveId, bytes: &[u8]) -> Result<Verdict<Self, Pass>> {
+        let objected = match self.propose(save, |path, mode| Content::new(path, mode, bytes.to_vec()))? {
             Ok(proposals) => return Ok(Ok(Pass { proposals, merge: None })),
             Err(objected) => objected,
         };
-        let (actor, sent) = (self.acting.actor, Sent { bytes, is_whole: false });
-        let is_all = self.may_merge() && (self.is_closing || actor.is(|caller| caller.role == Role::Harness));
-        Ok(
-            match is_all
-                .then(|| ledger::merge(self.locked, id, actor, &objection, (sent, Some(save))))
-                .transpose()?
-                .flatten()
-            {
-                Some(Merged { proposal, bytes, basis }) => {
-                    Ok(Pass { proposals: vec![proposal], merge: Some((bytes, basis)) })
-                }
-                None => Err((id, objection)),
-            },
-        )
+        let actor = self.acting.actor;
+        let has_sent_all = self.is_closing || actor.is(|caller| caller.role == Role::Harness);
+        let sent = Sent { bytes, is_whole: false };
+        if self.may_merge()
+            && has_sent_all
+            && let Some(merged) =
+                ledger::merge(self.locked, objected.file, actor, &objected.objection, sent, Some(save))?
+        {
+            let merge = Merge { bytes: merged.bytes, basis: merged.basis };
+            return Ok(Ok(Pass { proposals: vec![merged.proposal], merge: Some(merge) }));
+        }
+        Ok(Err(objected))
     }
 
-    fn judge_append(&mut self, save: SaveId, data: &[u8], beside_another: bool) -> Result<Result<(), Objected>> {
+    fn judge_append(&mut self, save: SaveId, data: &[u8], beside_another: bool) -> Result<Verdict<Self>> {
         let is_large = self.size()? + data.len() as u64 > self.size_limit();
-        let is_strict = self.writes.ledger.config.gate.stale == StaleMode::File;
+        let is_strict = self.writes.config.gate.stale == StaleMode::File;
         if is_large && is_strict {
             return self.judge_large(save);
         }
         // Two programs that append to one file may each stop in the middle of a line.
-        let is_judged = !is_large && (is_strict || !beside_another);
-        for id in self.names.files.clone().into_iter().filter(|_| is_judged) {
-            ledger::land_unlanded(self.locked, id)?;
-            let actor = self.acting.actor;
-            let question = |standing: &Standing, weave: &Weave| standing.judge_append(weave, data);
-            let verdict = match ledger::ask(self.locked, id, actor, Purpose::default(), question)?.0 {
-                Some(verdict) => verdict.map(drop).map_err(|objection| (id, objection)),
-                None => self.read().and_then(|old| self.judge_whole(save, &[&old, data].concat()))?.map(drop),
-            };
-            if verdict.is_err() {
-                return Ok(verdict);
+        if !is_large && (is_strict || !beside_another) {
+            for &file in &self.names.files {
+                if let Err(objected) = self.judge_append_to(file, save, data)? {
+                    return Ok(Err(objected));
+                }
             }
         }
-        self.clear(save).map(Ok)
+        self.clear(save)?;
+        Ok(Ok(()))
     }
 
-    fn judge_large(&mut self, save: SaveId) -> Result<Result<(), Objected>> {
-        match self.propose(save, |path, mode| Content::large(path, mode, "new", (0, 0)))? {
-            Ok(_) => self.clear(save).map(Ok),
-            Err(objected) => Ok(Err(objected)),
+    fn judge_large(&mut self, save: SaveId) -> Result<Verdict<Self>> {
+        if let Err(objected) = self.propose(save, |path, mode| Content::large(path, mode, "new", (0, 0)))? {
+            return Ok(Err(objected));
         }
+        self.clear(save)?;
+        Ok(Ok(()))
     }
 
-    fn judge_update(&mut self, save: SaveId, edit: Edit) -> Result<Result<(), Objected>> {
+    fn judge_update(&mut self, save: SaveId, edit: Edit) -> Result<Verdict<Self>> {
         let site = Site { id: self.first()?, file: self.acting.file, actor: self.acting.actor, save };
-        let stretch = self.inode.stretch.lock().take();
-        let stretch = match overwrite::examine(self.locked, site, stretch, edit)? {
+        let stretch = match overwrite::examine(self.locked, site, self.stretch.take(), edit)? {
             Finding::Update => return Ok(Ok(())),
             Finding::Undecided(stretch) => {
-                *self.inode.stretch.lock() = Some(stretch);
+                *self.stretch = Some(stretch);
                 return Ok(Ok(()));
             }
             Finding::Save(stretch) => stretch,
@@ -357,82 +403,111 @@ impl Target for Real<'_, '_> {
         let verdict = self.judge_large(save)?;
         if verdict.is_ok() {
             for edit in withdrawn.edits() {
-                self.note_write(save, Way::Update, Some(edit))?;
+                self.write_on_record(save, Way::Update, Some(edit))?;
             }
         }
         Ok(verdict)
     }
 
-    fn appeal(&mut self, save: SaveId, (id, objection): &Objected) -> Result<()> {
-        let (appeals, session) = (&self.writes.refusals.appeals, self.acting.actor.session);
-        self.locked.file(*id)?.before_amendment(Some(save), |file| appeals.appeal(file, session, objection, false)).0
+    fn appeal(&mut self, save: SaveId, objected: &Objected) -> Result<()> {
+        let appeals = &self.writes.refusals.appeals;
+        let session = self.acting.actor.session;
+        let file = self.locked.file(objected.file)?;
+        file.before_amendment(Some(save), |file| appeals.appeal(file, session, &objected.objection, false))
     }
 
     fn make_way(&mut self, save: SaveId, way: Way) -> Result<()> {
-        let actor = self.acting.actor;
-        self.each_name(|locked, id| {
-            let unlanded = locked.file(id)?.activity.unlanded.as_ref();
-            if unlanded.is_some_and(|it| it.save != Some(save) && (it.way, way) != (Way::Update, Way::Update)) {
-                ledger::land_unlanded(locked, id)?;
+        for &id in &self.names.files {
+            if let Some(unlanded) = &self.locked.file(id)?.activity.unlanded {
+                // A database's writers take turns too often for each turn to have a landing.
+                let are_both_updates = unlanded.way == Way::Update && way == Way::Update;
+                if unlanded.save != Some(save) && !are_both_updates {
+                    ledger::land_unlanded(self.locked, id)?;
+                }
             }
-            if way == Way::Rewrite { ledger::begin_save(locked, id, actor, save) } else { Ok(()) }
-        })
+            if way == Way::Rewrite {
+                ledger::begin_save(self.locked, id, self.acting.actor, save)?;
+            }
+        }
+        Ok(())
     }
 
     fn created(&mut self, save: SaveId, way: Way) -> Result<()> {
         let actor = self.acting.actor;
         if way == Way::Rewrite {
-            self.each_name(|locked, id| ledger::begin_save(locked, id, actor, save))?;
+            for &id in &self.names.files {
+                ledger::begin_save(self.locked, id, actor, save)?;
+            }
         }
-        self.note_write(save, way, None)?;
+        self.write_on_record(save, way, None)?;
         // A save that began by taking the file away is judged against what it took.
-        let id = self.first()?;
-        let file = self.locked.file(id)?;
-        if file.exists() || file.judges_new_content(&self.writes.ledger.roster, actor.session) {
-            Ok(())
-        } else {
-            self.clear(save)
+        let roster = &self.writes.roster;
+        let file = self.first_file()?;
+        if !file.exists() && !file.judges_new_content(roster, actor.session) {
+            self.clear(save)?;
         }
+        Ok(())
     }
 
     fn write(&mut self, save: SaveId, edit: Edit, way: Way) -> Result<()> {
-        self.note_write(save, way, Some(edit))
+        self.write_on_record(save, way, Some(edit))
     }
 
     fn write_plainly(&mut self, edit: Edit) -> Result<()> {
         perform(edit, self.acting.file)
     }
 
-    fn replace(&mut self, _: SaveId, Pass { proposals, merge }: Pass, bytes: &[u8]) -> Result<()> {
-        let bytes = merge.as_ref().map_or(bytes, |(merged, _)| merged);
-        let (id, old, actor) = (self.first()?, self.read()?, self.acting.actor);
-        let file = self.locked.file(id)?;
-        let unlanded = file.activity.unlanded.as_ref().map(|_| old[..].into());
-        let record = Record { file: id, rev: file.weave.rev(), session: actor.session, new: bytes.into(), unlanded };
-        self.each_name(|locked, id| ledger::tear_reads(locked, id, actor))?;
-        let land = |locked: &mut Locked| proposals.into_iter().try_for_each(|it| ledger::land(locked, actor, it));
-        self.writes.ledger.applying.apply(&record, self.acting.file, &old, || self.locked.transact(land))?;
-        if let Some((_, basis)) = merge {
-            self.writes.refusals.tell_of_merge(self.locked, id, actor, basis, self.acting.listener.clone());
+    fn replace(&mut self, _: SaveId, pass: Pass, sent: &[u8]) -> Result<()> {
+        let actor = self.acting.actor;
+        let old = self.read()?;
+        let file = self.first_file()?;
+        let record = Record {
+            file: file.id(),
+            rev: file.weave.rev(),
+            session: actor.session,
+            new: pass.merge.as_ref().map_or(sent, |merge| &merge.bytes).into(),
+            unlanded: if file.activity.unlanded.is_some() { Some(old[..].into()) } else { None },
+        };
+        for &id in &self.names.files {
+            ledger::tear_reads(self.locked, id, actor)?;
         }
-        self.each_name(|locked, id| locked.file(id).map(|file| file.activity.unlanded = None))
+        self.writes.ledger.applying.apply(&record, self.acting.file, &old, || {
+            self.locked.transact(|locked| {
+                for proposal in pass.proposals {
+                    ledger::land(locked, actor, proposal)?;
+                }
+                Ok(())
+            })
+        })?;
+        if let Some(merge) = &pass.merge {
+            let listener = self.acting.listener.clone();
+            self.writes.refusals.tell_of_merge(self.locked, record.file, actor, merge.basis, listener);
+        }
+        for &id in &self.names.files {
+            self.locked.file(id)?.activity.unlanded = None;
+        }
+        Ok(())
     }
 
     fn land(&mut self, save: SaveId) -> Result<bool> {
-        let (tracked, mut has_landed) = (&self.writes.ledger.sources.tracked, true);
-        let closer = self.is_closing.then_some(self.acting.actor.session);
-        self.each_name(|locked, id| {
-            let file = locked.file(id)?;
+        let mut has_landed = true;
+        for &id in &self.names.files {
+            let file = self.locked.file(id)?;
             let path = file.path().clone();
-            if closer.is_some_and(|session| file.may_land_late(session)) {
-                ledger::land_when_able(locked, id);
-            } else if file.activity.unlanded.as_ref().is_some_and(|unlanded| unlanded.save == Some(save)) {
-                // What it wrote is in the file, and must get its landing even if its handle is gone by then.
-                has_landed &= ledger::land_unlanded(locked, id).inspect_err(|_| ledger::land_when_able(locked, id))?;
+            if self.is_closing && file.may_land_late(self.acting.actor.session) {
+                ledger::land_when_able(self.locked, id);
+            } else if file.unlanded_save() == Some(save) {
+                match ledger::land_unlanded(self.locked, id) {
+                    Ok(landed) => has_landed &= landed,
+                    Err(error) => {
+                        // What it wrote is in the file, and must get its landing even if its handle is gone by then.
+                        ledger::land_when_able(self.locked, id);
+                        return Err(error);
+                    }
+                }
             }
-            tracked.changed_by_name(&path);
-            Ok(())
-        })?;
+            self.writes.sources.tracked.changed_by_name(&path);
+        }
         Ok(has_landed)
     }
 
@@ -446,34 +521,41 @@ impl Target for Real<'_, '_> {
     }
 
     fn end(&mut self, save: SaveId) -> Result<()> {
-        self.names.with_former().into_iter().try_for_each(|id| ledger::end_save(self.locked, id, save))?;
-        let tracked = &self.writes.ledger.sources.tracked;
-        self.each_name(|locked, id| locked.file(id).map(|file| tracked.changed_by_name(file.path())))?;
+        for id in self.names.with_former() {
+            ledger::end_save(self.locked, id, save);
+        }
+        for &id in &self.names.files {
+            self.writes.sources.tracked.changed_by_name(self.locked.file(id)?.path());
+        }
         self.undo(ledger::settle_abandoned)
     }
 
     fn hand_off(&mut self, save: SaveId) -> Result<()> {
-        let inode = self.inode;
-        self.each_name(|locked, id| {
-            let (session, rev) = (ledger::hand_off(locked, id, save)?, locked.file(id)?.weave.rev());
-            inode.handed_off.lock().extend(session.map(|session| (id, session, rev)));
-            Ok(())
-        })
+        for &id in &self.names.files {
+            self.handed_off.extend(ledger::hand_off(self.locked, id, save)?);
+        }
+        Ok(())
     }
 
-    fn refuse(&mut self, Refusal { reason, content, is_partial }: Refusal<Objected>) -> Error {
-        let (id, reason) = match reason {
-            Reason::Gate((id, objection)) => (Ok(id), Reason::Gate(objection)),
+    fn refuse(&mut self, refusal: Refusal<Objected>) -> Error {
+        let (id, reason) = match refusal.reason {
+            Reason::Gate(Objected { file, objection }) => (Ok(file), Reason::Gate(objection)),
             Reason::Busy(saver) => (self.first(), Reason::Busy(saver)),
-            Reason::Replaced(by) => (self.first(), Reason::Replaced(by)),
+            Reason::Replaced(taker) => (self.first(), Reason::Replaced(taker)),
         };
-        let (id, path) = match id.and_then(|id| Ok((id, self.locked.file(id)?.path().clone()))) {
-            Ok(found) => found,
+        let file = match id.and_then(|id| self.locked.file(id)) {
+            Ok(file) => file,
             Err(error) => return error,
         };
-        let Acting { actor, is_repeated, ref listener, .. } = *self.acting;
-        let (content, listener) = (content.as_deref(), listener.clone());
-        let attempt = Attempt { content, is_repeated, is_partial, listener, ..Attempt::by_path(actor, &path) };
+        let id = file.id();
+        let path = file.path().clone();
+        let attempt = Attempt {
+            content: refusal.content.as_deref(),
+            is_repeated: self.acting.is_repeated,
+            is_partial: refusal.is_partial,
+            listener: self.acting.listener.clone(),
+            ..Attempt::by_path(self.acting.actor, &path)
+        };
         self.writes.refusals.refuse(self.locked, id, &reason, attempt)
     }
 }

@@ -2,25 +2,33 @@
 
 use rustc_hash::FxHashSet;
 
-use super::change::{Call, Change, by_name};
 use super::create::{arrival, vacancy};
-use super::desk::Writes;
-use super::renames;
+use super::operation::{Call, Operation, by_name};
 use super::rewrite::{Changed, Rewrite};
-use crate::engine::ledger::{self, Ledger, Locked, Proposal};
+use super::staged;
+use super::writes::Writes;
+use crate::engine::ledger::{self, File, Locked, Proposal};
 use crate::engine::refusal::patiently;
 use crate::engine::roster::Actor;
 use crate::rules::save::Arrival;
-use crate::rules::weave::Step;
-use crate::rules::{Error, LIMITS, Refused, Result, Revision};
+use crate::rules::{Error, LIMITS, Refused, RepoPath, Result, Revision, SessionId};
 use crate::store::journal::FileId;
-use crate::system::{Fingerprint, clock};
+use crate::system::{Disk, Fingerprint, clock};
 
 /// How often to start over when someone lands on a file between its plan and its change.
-const ATTEMPTS: usize = 50;
+const ATTEMPTS: u32 = 50;
 
 /// Each file with the revision that it has landed as.
 pub type Landings<'a> = &'a [(FileId, Revision)];
+
+/// A command's change, which may have to be planned several times.
+struct Attempts<'a, P, A> {
+    actor: &'a Actor,
+    is_dry_run: bool,
+    plan: P,
+    also: A,
+    made: u32,
+}
 
 /// Makes the changes that `plan` gives, which is asked again if a file changes meanwhile. What `also` writes goes into
 /// the landings' transaction. A dry run stops before the gate.
@@ -28,126 +36,155 @@ pub fn together(
     writes: &Writes,
     actor: &Actor,
     is_dry_run: bool,
-    mut plan: impl FnMut() -> Result<Vec<Rewrite>>,
+    plan: impl FnMut() -> Result<Vec<Rewrite>>,
     also: impl Fn(&mut Locked, Landings) -> Result<()>,
 ) -> Result<Vec<Changed>> {
-    let (ledger, mut attempts) = (&writes.ledger, 0..ATTEMPTS);
-    let mut attempt = |call: Call| {
-        let restless = || Error::new("its files kept changing, so nothing was changed").hint("Run this again.");
-        attempts.next().ok_or_else(restless)?;
-        ledger::land_everything(ledger)?;
-        let mut rewrites = plan()?;
-        // A path is emptied before it is filled.
-        rewrites.sort_by_key(|it| (it.then.snapshot.mode.is_some(), !it.moves()));
-        let changed = rewrites.iter().flat_map(Rewrite::changes).collect();
-        rewrites.retain(|it| !it.is_left);
-        if is_dry_run {
-            return check_paths(ledger, &rewrites).map(|()| changed);
+    let mut attempts = Attempts { actor, is_dry_run, plan, also, made: 0 };
+    let (result, hearing) = patiently(|| by_name(writes, actor.tid, |call| attempts.next(call)));
+    let Some(hearing) = hearing else { return result };
+    hearing.wait(writes.config.arbiter_timeout());
+    by_name(writes, actor.tid, |call| attempts.next(call))
+}
+
+impl<P, A> Attempts<'_, P, A>
+where
+    P: FnMut() -> Result<Vec<Rewrite>>,
+    A: Fn(&mut Locked, Landings) -> Result<()>,
+{
+    fn next(&mut self, call: Call) -> Result<Vec<Changed>> {
+        let writes = call.writes;
+        if self.made == ATTEMPTS {
+            return Err(Error::new("its files kept changing, so nothing was changed").hint("Run this again."));
         }
-        let paths: Vec<_> =
-            rewrites.iter().flat_map(|it| [it.now.path.clone(), it.then.snapshot.path.clone()]).collect();
-        if let Some(caller) = &actor.caller {
+        self.made += 1;
+        ledger::land_everything(&writes.ledger)?;
+        let mut rewrites = (self.plan)()?;
+        // A path is emptied before it is filled, so deletions come first and moves next.
+        rewrites.sort_by_key(|rewrite| (rewrite.then.snapshot.mode.is_some(), !rewrite.moves()));
+        let changed = rewrites.iter().flat_map(Rewrite::changes).collect();
+        rewrites.retain(|rewrite| !rewrite.is_left);
+        if self.is_dry_run {
+            check_paths(&writes.sources.disk, &rewrites)?;
+            return Ok(changed);
+        }
+        let paths: Vec<_> = rewrites.iter().flat_map(Rewrite::paths).cloned().collect();
+        if let Some(caller) = &self.actor.caller {
             writes.callers.require_access(caller, &paths)?;
         }
-        let mut change = call.lock(actor.clone(), &paths)?;
-        if interrupts_a_save(&mut change, &rewrites)? {
-            drop(change);
-            clock::sleep(LIMITS.next_step / (ATTEMPTS as u32 / 2));
+        let mut operation = call.lock(self.actor.clone(), &paths)?;
+        if interrupts_a_save(&mut operation, &rewrites)? {
+            drop(operation);
+            // Half of the attempts outlast the time that the save has for its next step.
+            clock::sleep(LIMITS.next_step / (ATTEMPTS / 2));
             return Err(Error::outdated());
         }
-        make(&mut change, rewrites, &also).map(|()| changed)
-    };
-    match patiently(|| by_name(writes, actor.tid, &mut attempt)) {
-        (result, None) => result,
-        (_, Some(hearing)) => {
-            hearing.wait(ledger.config.arbiter_timeout());
-            by_name(writes, actor.tid, &mut attempt)
-        }
+        make(&mut operation, &rewrites, &self.also)?;
+        Ok(changed)
     }
 }
 
 /// Whether another session has just deleted or moved one of the files and may be about to make it anew, or has just
 /// made it as a backup and may be about to remove it.
-fn interrupts_a_save(change: &mut Change, rewrites: &[Rewrite]) -> Result<bool> {
+fn interrupts_a_save(operation: &mut Operation, rewrites: &[Rewrite]) -> Result<bool> {
+    let session = operation.session();
     for rewrite in rewrites {
         // The path that it fills may have been left by a file that the command doesn't change.
         let path = &rewrite.then.snapshot.path;
-        if let Some(former) = change.ledger.find(path)?.filter(|&id| id != rewrite.file)
-            && matches!(arrival(change, former, path)?, Some(Arrival::Interrupts(_)))
+        if let Some(former) = operation.ledger.find(path)?
+            && former != rewrite.file
+            && matches!(arrival(operation, former, path)?, Some(Arrival::Interrupts(_)))
         {
             return Ok(true);
         }
-        let Some(file) = change.locked.if_in_memory(rewrite.file) else { continue };
-        let is_anothers_and_fresh =
-            |step: &Step| step.actor != change.actor.session && step.time.age() < LIMITS.next_step;
-        if file.is_backup()
-            && file.weave.step(file.weave.rev()).is_some_and(is_anothers_and_fresh)
-            // After a takeover nobody knows which process made it.
-            && file.activity.changer.is_none_or(|process| process.exists())
-        {
+        let Some(file) = operation.locked.if_in_memory(rewrite.file) else { continue };
+        if is_anothers_fresh_backup(file, session) {
             return Ok(true);
         }
         let left = file.weave.shape_at(file.weave.rev().previous()).path.clone();
-        if matches!(arrival(change, rewrite.file, &left)?, Some(Arrival::Interrupts(_))) {
+        if matches!(arrival(operation, rewrite.file, &left)?, Some(Arrival::Interrupts(_))) {
             return Ok(true);
         }
     }
     Ok(false)
 }
 
-fn make(change: &mut Change, rewrites: Vec<Rewrite>, also: impl Fn(&mut Locked, Landings) -> Result<()>) -> Result<()> {
+fn is_anothers_fresh_backup(file: &File, session: SessionId) -> bool {
+    let Some(step) = file.weave.step(file.weave.rev()) else { return false };
+    file.is_backup()
+        && step.actor != session
+        && step.time.age() < LIMITS.next_step
+        // After a takeover nobody knows which process made it.
+        && file.activity.changer.is_none_or(|process| process.exists())
+}
+
+fn make(
+    operation: &mut Operation,
+    rewrites: &[Rewrite],
+    also: impl Fn(&mut Locked, Landings) -> Result<()>,
+) -> Result<()> {
     if rewrites.is_empty() {
-        return change.locked.transact(|locked| also(locked, &[]));
+        return operation.locked.transact(|locked| also(locked, &[]));
     }
-    let ledger = change.ledger;
-    rewrites.iter().try_for_each(|rewrite| secure(change, rewrite).map_err(|error| explain(error, rewrite)))?;
-    check_paths(ledger, &rewrites)?;
-    let kept = rewrites.iter().filter(|it| !it.keeps_content()).filter_map(|it| it.then.bytes());
-    ledger.check_room(kept.map(|bytes| bytes.len() as u64).sum::<u64>().min(ledger.config.max_file_bytes()))?;
-    let proposals = rewrites.iter().map(|rewrite| propose(change, rewrite).map_err(|error| explain(error, rewrite)));
-    let proposals = proposals.collect::<Result<Vec<_>>>()?;
-    renames::carry_out(change, &rewrites, |change, results| {
+    let mut new_bytes = 0;
+    for rewrite in rewrites {
+        secure(operation, rewrite).map_err(|error| explain(error, rewrite))?;
+        if !rewrite.keeps_content() {
+            new_bytes += rewrite.then.bytes().map_or(0, |bytes| bytes.len() as u64);
+        }
+    }
+    check_paths(&operation.sources.disk, rewrites)?;
+    operation.ledger.room.check(new_bytes.min(operation.writes.config.max_file_bytes()))?;
+    let mut proposals = Vec::new();
+    for rewrite in rewrites {
+        proposals.push(propose(operation, rewrite).map_err(|error| explain(error, rewrite))?);
+    }
+    staged::carry_out(operation, rewrites, |operation, results| {
         let mut landings = Vec::new();
         for ((rewrite, proposals), &result) in rewrites.iter().zip(proposals).zip(results) {
             for mut proposal in proposals {
-                // The path still has the old file.
+                // The path still has the old file, so its fingerprint can't be taken from there.
                 let exists = proposal.accepted.patch().after.exists;
                 proposal.fingerprint = Some(if exists { result } else { Fingerprint::ABSENT });
-                ledger::land(&mut change.locked, &change.actor, proposal)?;
+                operation.land(proposal)?;
             }
-            let file = change.locked.file(rewrite.file)?;
+            let file = operation.locked.file(rewrite.file)?;
             file.seal_regardless();
             landings.push((rewrite.file, file.weave.rev()));
         }
-        also(&mut change.locked, &landings)
+        also(&mut operation.locked, &landings)
     })
 }
 
 /// Fails as outdated unless the file is as it was planned on.
-fn secure(change: &mut Change, Rewrite { file: id, rev, now, then, .. }: &Rewrite) -> Result<()> {
-    change.admit(&now.path)?;
-    for path in [&now.path, &then.snapshot.path] {
-        if change.ledger.file_at(path).is_some() {
-            change.take_turn(path)?;
-            ledger::prepare(&mut change.locked, path)?;
+fn secure(operation: &mut Operation, rewrite: &Rewrite) -> Result<()> {
+    operation.admit(&rewrite.now.path)?;
+    for path in rewrite.paths() {
+        if operation.ledger.file_at(path).is_some() {
+            operation.take_turn(path)?;
+            ledger::prepare(&mut operation.locked, path)?;
         }
     }
-    let is_there = change.ledger.home(*id)?.as_ref() == Some(&now.path);
-    let file = if is_there { change.locked.try_file(*id)? } else { None };
-    file.filter(|file| file.weave.rev() == *rev && file.weave.current() == *now).map(drop).ok_or(Error::outdated())
+    if operation.ledger.home(rewrite.file)?.as_ref() != Some(&rewrite.now.path) {
+        return Err(Error::outdated());
+    }
+    match operation.locked.try_file(rewrite.file)? {
+        Some(file) if file.weave.rev() == rewrite.rev && file.weave.current() == rewrite.now => Ok(()),
+        _ => Err(Error::outdated()),
+    }
 }
 
-fn propose(change: &mut Change, rewrite: &Rewrite) -> Result<Vec<Proposal>> {
-    let (id, path, mut content) = (rewrite.file, &rewrite.now.path, rewrite.then.clone());
+fn propose(operation: &mut Operation, rewrite: &Rewrite) -> Result<Vec<Proposal>> {
+    let id = rewrite.file;
+    let mut content = rewrite.then.clone();
     if !rewrite.patches.is_empty() {
         let mut blob = content.take_blob();
-        Ok(rewrite.patches.iter().map(|patch| Proposal::planned(id, patch.clone(), blob.take())).collect())
-    } else if rewrite.now.mode.is_none() {
-        vacancy(change, path)?;
-        ledger::acknowledge(&mut change.locked, id, &change.actor, content, None).map(|proposal| vec![proposal])
-    } else {
-        change.pass(id, path, content).map(|proposal| vec![proposal])
+        return Ok(rewrite.patches.iter().map(|patch| Proposal::planned(id, patch.clone(), blob.take())).collect());
     }
+    if rewrite.now.mode.is_some() {
+        return Ok(vec![operation.pass(id, &rewrite.now.path, content)?]);
+    }
+    vacancy(operation, &rewrite.now.path)?;
+    Ok(vec![ledger::acknowledge(&mut operation.locked, id, &operation.actor, content, None)?])
 }
 
 fn explain(error: Error, rewrite: &Rewrite) -> Error {
@@ -161,22 +198,32 @@ fn explain(error: Error, rewrite: &Rewrite) -> Error {
 }
 
 /// A file must not take the place of one that stays, or of another that arrives.
-fn check_paths(ledger: &Ledger, rewrites: &[Rewrite]) -> Result<()> {
-    let (disk, mut taken) = (&ledger.sources.disk, FxHashSet::default());
+fn check_paths(disk: &Disk, rewrites: &[Rewrite]) -> Result<()> {
     let emptied: FxHashSet<_> = rewrites.iter().filter(|it| it.leaves()).map(|it| &it.now.path).collect();
-    for path in rewrites
-        .iter()
-        .filter(|it| it.moves() || (it.now.mode.is_none() && !it.keeps_content()))
-        .map(|it| &it.then.snapshot.path)
-    {
-        let above = std::iter::successors(Some(path.clone()), |it| Some(it.parent())).take_while(|it| !it.is_root());
-        let above = above.filter(|it| disk.fingerprint(it).is_ok_and(|found| found.ino != 0 && !found.is_folder()));
-        let other = above.chain(disk.walk(path, |_| true)).find(|file| !emptied.contains(file));
-        if let Some(other) = other.or_else(|| taken.replace(path).cloned()) {
-            let what = if other == *path { "another file".to_owned() } else { other.to_string() };
-            return Err(Error::new(format!("nothing was changed, because {path} can't be made: {what} is there now"))
-                .hint("Move that one away first."));
-        }
+    let mut filled = FxHashSet::default();
+    for rewrite in rewrites.iter().filter(|rewrite| rewrite.arrives()) {
+        let path = &rewrite.then.snapshot.path;
+        let obstacle = match files_in_the_way(disk, path).into_iter().find(|file| !emptied.contains(file)) {
+            Some(other) if other != *path => other.to_string(),
+            None if filled.insert(path) => continue,
+            _ => "another file".to_owned(),
+        };
+        return Err(Error::new(format!("nothing was changed, because {path} can't be made: {obstacle} is there now"))
+            .hint("Move that one away first."));
     }
     Ok(())
+}
+
+/// The files at this path, in place of a folder above it, or below it.
+fn files_in_the_way(disk: &Disk, path: &RepoPath) -> Vec<RepoPath> {
+    let mut files = Vec::new();
+    let mut place = path.clone();
+    while !place.is_root() {
+        if disk.fingerprint(&place).is_ok_and(|found| found.ino != 0 && !found.is_folder()) {
+            files.push(place.clone());
+        }
+        place = place.parent();
+    }
+    files.extend(disk.walk(path, |_| true));
+    files
 }

@@ -4,10 +4,9 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::change::{Call, Change};
-use super::desk::Writes;
 use super::leaving::note_nested_work;
-use crate::engine::ledger;
+use super::operation::{Call, Operation};
+use super::writes::Writes;
 use crate::rules::save::Edit;
 use crate::rules::{RepoPath, Result};
 use crate::store::kept::{self, Harm};
@@ -17,6 +16,7 @@ use crate::system::caller::Caller;
 pub struct Watch {
     /// The thread that opened the file. The writeback of a mapping names none.
     opener: u32,
+    /// The greatest harm that the keeper has allowed for so far.
     worst: Mutex<Option<Harm>>,
     /// Its path at its first edit, if that may be an ignore file's.
     rules: OnceLock<Option<RepoPath>>,
@@ -27,25 +27,25 @@ impl Watch {
     pub fn new(opener: Option<u32>) -> Self {
         Self {
             opener: opener.unwrap_or_default(),
-            worst: Mutex::new(opener.is_none().then_some(Harm::Update)),
+            worst: Mutex::new(if opener.is_none() { Some(Harm::Update) } else { None }),
             rules: OnceLock::new(),
         }
     }
 
-    /// Comes after each edit, since an ignore file that is itself untracked counts at once too.
+    /// Call this after each edit, since an ignore file that is itself untracked counts at once too.
     pub fn after_edit(&self, writes: &Writes, path: impl FnOnce() -> Option<RepoPath>) {
-        let is_for_rules = |path: &RepoPath| matches!(path.name(), b".gitignore" | b"exclude");
-        if let Some(path) = self.rules.get_or_init(|| path().filter(is_for_rules)) {
-            writes.ledger.sources.tracked.changed(path);
+        if let Some(path) = self.rules.get_or_init(|| path().filter(may_hold_ignore_rules)) {
+            writes.sources.tracked.changed(path);
         }
     }
 
-    /// Comes before each edit. `path` gives `None` for a file that has been deleted.
+    /// Call this before each edit. `path` gives `None` for a file that has been deleted.
     pub fn before_edit(
         &self,
         writes: &Writes,
         tid: u32,
-        (file, size): (&std::fs::File, u64),
+        file: &std::fs::File,
+        size: u64,
         edit: Edit,
         path: impl FnOnce() -> Option<RepoPath>,
     ) -> Result<()> {
@@ -66,6 +66,10 @@ impl Watch {
         }
         Ok(())
     }
+}
+
+fn may_hold_ignore_rules(path: &RepoPath) -> bool {
+    matches!(path.name(), b".gitignore" | b"exclude")
 }
 
 fn caller(writes: &Writes, tid: u32, path: &RepoPath) -> Arc<Caller> {
@@ -90,33 +94,37 @@ pub fn remove(call: Call, path: &RepoPath, harm: Harm, act: impl FnOnce() -> Res
     Ok(())
 }
 
-/// For an untracked file or folder that has gone. What was there may have a history from when it was tracked, and be
-/// open through a handle from then.
+/// Call this for an untracked file or folder that has gone. What was there may have a history from when it was tracked,
+/// and be open through a handle from then.
 pub fn let_go(call: Call, path: &RepoPath) {
     if call.writes.ledger.files_under(path).is_empty() {
         return;
     }
-    let let_go =
-        call.change(std::slice::from_ref(path), |change| change.map_or(Ok(()), |it| land_departures(it, path)));
+    let landed = call.tracked(std::slice::from_ref(path), |operation| match operation {
+        Some(operation) => land_departures(operation, path),
+        None => Ok(()),
+    });
     // The name has gone, whatever becomes of its history.
-    let_go.unwrap_or_else(|error| tracing::warn!("can't journal that {path} has gone: {error}"));
+    if let Err(error) = landed {
+        tracing::warn!("can't journal that {path} has gone: {error}");
+    }
 }
 
 /// Journals the actor's deletion of each file at or under this path that has a history and is there no more.
-pub fn land_departures(change: &mut Change, folder: &RepoPath) -> Result<()> {
-    for (path, id) in change.ledger.files_under(folder) {
-        if change.ledger.sources.disk.fingerprint(&path)?.is_file() {
+pub fn land_departures(operation: &mut Operation, folder: &RepoPath) -> Result<()> {
+    for (path, id) in operation.ledger.files_under(folder) {
+        if operation.sources.disk.fingerprint(&path)?.is_file() {
             continue;
         }
-        change.redirect(id, None)?;
-        if change.locked.file(id)?.exists() {
-            ledger::absorb(&mut change.locked, id, &path, &change.actor, None)?;
+        operation.redirect(id, None)?;
+        if operation.locked.file(id)?.exists() {
+            operation.absorb(id, &path)?;
         }
     }
     Ok(())
 }
 
-/// Comes before the rename of an untracked file or folder. Moving it into a cache is as good as deleting it.
+/// Call this before the rename of an untracked file or folder. Moving it into a cache is as good as deleting it.
 pub fn before_move(call: Call, from: &RepoPath, to: &RepoPath) -> Result<()> {
     let Call { writes, tid, .. } = call;
     let moving = writes.keeper.before_move(&|| caller(writes, tid, from), from, to);
@@ -125,7 +133,7 @@ pub fn before_move(call: Call, from: &RepoPath, to: &RepoPath) -> Result<()> {
 
 fn note_work(writes: &Writes, tid: u32, path: &RepoPath) {
     if !writes.ledger.is_closed()
-        && let Err(error) = note_nested_work(&writes.ledger, path, || caller(writes, tid, path))
+        && let Err(error) = note_nested_work(writes, path, || caller(writes, tid, path))
     {
         tracing::warn!("can't note work in a nested repository: {error}");
     }

@@ -54,7 +54,7 @@ requests! {
     repeatable: [
         Heartbeat,
         Stop,
-        live::TakeErrand,
+        live::TakeRenames,
         queries::Audit,
         queries::Blame,
         queries::Catchup,

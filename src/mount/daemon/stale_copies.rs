@@ -80,7 +80,7 @@ impl StaleCopies {
 
     /// Notes the agents that work in the covered folder or on an earlier mount. It makes no call on this mount.
     pub fn look_for_agents(&mut self, live: &Live) -> Result<()> {
-        let covered = nix::sys::stat::fstat(live.ledger.sources.disk.root())?.st_dev;
+        let covered = nix::sys::stat::fstat(live.sources.disk.root())?.st_dev;
         for (pid, _) in working_on(&[covered], |_| true) {
             if works_inside(pid, &live.checkout.root)
                 && let Identity::Agent(name) = &live.callers.identify(pid).identity

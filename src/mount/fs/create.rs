@@ -106,7 +106,7 @@ impl Fs {
         let path = self.path_in(new.parent, new.name)?;
         self.live.writes.guard.check_new_folder(new.by.tid, &path)?;
         let entry = self.make(new, mode, |folder| stat::mkdirat(folder, new.name, first_mode(mode)))?;
-        self.live.ledger.sources.tracked.changed(&path);
+        self.live.sources.tracked.changed(&path);
         Ok(entry)
     }
 

@@ -9,10 +9,8 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::attr::NodeId;
-use crate::engine::write::{Watch, Writer};
-use crate::rules::save;
-use crate::rules::{SessionId, Time};
-use crate::system::caller::ProcessId;
+use crate::engine::write::{Watch, Writer, WriterId};
+use crate::rules::Time;
 use crate::system::memo::{Memo, Topic};
 
 pub type HandleId = u64;
@@ -56,7 +54,7 @@ pub struct Opening {
     pub call: u64,
     /// The thread whose truncation may follow as part of the same `open` call. A create has none.
     pub opener: Option<u32>,
-    pub writer: Option<(save::HandleId, SessionId, Option<ProcessId>)>,
+    pub writer: Option<WriterId>,
 }
 
 /// Gives the supervisor a file to hold, or with `None` takes it back.

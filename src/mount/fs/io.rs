@@ -111,7 +111,7 @@ impl Fs {
             Edit::Write { data, .. } if call.appends => Edit::Append(data),
             edit => edit,
         };
-        handle.watch.before_edit(writes, tid, (&handle.file, size), edit, || self.path(handle.node))?;
+        handle.watch.before_edit(writes, tid, &handle.file, size, edit, || self.path(handle.node))?;
         // The guard works out a file's new content only from writes and truncations.
         if !matches!(edit, Edit::Allocate { .. }) && writes.guard.judges(&handle.file) {
             writes.guard.edit_in_place(tid, &handle.file, edit, source)?;

@@ -98,7 +98,7 @@ pub struct Fs {
 impl Fs {
     /// Call it before starting other threads that create files: the umask can't be read without being set.
     pub fn new(live: Arc<Live>, answerer: Answerer) -> Result<Arc<Self>> {
-        let disk = Arc::clone(&live.ledger.sources.disk);
+        let disk = Arc::clone(&live.sources.disk);
         let root = stat::fstat(disk.root()).context("can't read the checkout's folder")?;
         let umask = stat::umask(Mode::S_IRWXG | Mode::S_IRWXO);
         stat::umask(umask);

@@ -119,7 +119,7 @@ impl Fs {
         })?;
         let (writer, contested) = match opened {
             Some(Opened::Busy) => return Ok(None),
-            Some(Opened::Writer(writer, contested)) => (Some(writer), contested),
+            Some(Opened::Writer { writer, is_contested }) => (Some(writer), is_contested),
             Some(Opened::Untracked) | None => (None, false),
         };
         let direct =

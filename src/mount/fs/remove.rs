@@ -45,9 +45,9 @@ impl Fs {
     pub(super) fn rmdir(&self, by: &Receipt, parent: NodeId, name: &[u8]) -> Result<()> {
         let path = self.path_in(parent, name)?;
         self.live.writes.guard.check_removal(by.tid, &path)?;
-        self.live.ledger.sources.tracked.will_delete(&path, by.tid);
+        self.live.sources.tracked.will_delete(&path, by.tid);
         self.remove_name(by, Place { parent, name }, UnlinkatFlags::RemoveDir)?;
-        self.live.ledger.sources.tracked.changed(&path);
+        self.live.sources.tracked.changed(&path);
         Ok(())
     }
 
@@ -69,7 +69,7 @@ impl Fs {
             let source = self.path_in(from.parent, from.name)?;
             let target = self.path_in(to.parent, to.name)?;
             self.live.writes.guard.check_rename(by.tid, &source, &target)?;
-            write::rename(call, (&source, &target), flags, || self.move_name(by, from, to, how), answer)
+            write::rename(call, &source, &target, flags, || self.move_name(by, from, to, how), answer)
         })?;
         if self.live.config.gate.stale == StaleMode::Merge {
             // A merge may have given the file other bytes than the kernel wrote.

@@ -393,8 +393,8 @@ impl Fs {
         let writers = write::resume(&self.live.writes, saves, self.path(node).as_ref(), tracked)?;
         for (opening, file) in openings.iter().zip(files) {
             let mut writer = None;
-            if let Some((id, ..)) = opening.writer {
-                writer = writers.iter().find(|writer| writer.identity().0 == id).cloned();
+            if let Some(identity) = opening.writer {
+                writer = writers.iter().find(|writer| writer.identity().handle == identity.handle).cloned();
                 if writer.is_none() {
                     // The handle must not write with no gate.
                     continue;

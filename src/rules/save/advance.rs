@@ -1,43 +1,23 @@
-//! How one save moves from state to state.
-//!
-//! A verdict comes as early as it can, since most programs ignore an error from `close`. It waits only where more
-//! of the content is likely to follow.
+//! How one save moves from state to state. The moves of a save that has a draft are in `drafting.rs`.
 
 use super::draft::Draft;
-use super::edit::{Access, Call, Edit, MAX_WRITE, Source};
-use super::pace::Pace;
+use super::drafting::When;
+use super::edit::{Access, Edit, EditCall};
 use super::state::{Awaits, Save, State};
 use super::target::{Cache, Reason, Refusal, Target, Way};
-use crate::rules::gate::Prefix;
-use crate::rules::{Error, LIMITS, Result};
+use crate::rules::{Error, Result};
 
-/// The kernel splits a larger write at a page's edge.
-const SPLIT_PIECE: usize = MAX_WRITE - 4096;
-
-/// Why a call fails.
+/// Why a call fails, and what becomes of its save.
 pub enum Stop<O> {
-    /// The save is rolled back, and its handles fail from now on.
+    /// The save is refused. It is rolled back, and its handles fail from now on.
     Refused(Refusal<O>),
-    /// The same, for a cause that isn't the gate's or that has been reported.
+    /// The save ends in the same way, for a cause that isn't the gate's or that has been reported already.
     Failed(Error),
     /// Only this call fails, as it would on a disk.
     Error(Error),
 }
 
 pub type Outcome<T, V = Cache> = Result<V, Stop<<T as Target>::Objection>>;
-
-/// When a draft is judged as the whole file.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum When {
-    /// Nothing more will come.
-    Last,
-    /// This may be its last verdict, though zeros that it has added may yet be filled.
-    Flushed,
-    Now,
-    /// Now if it passes, and else later.
-    Hopefully,
-    Later(Awaits),
-}
 
 impl<O> From<Error> for Stop<O> {
     fn from(error: Error) -> Self {
@@ -46,8 +26,9 @@ impl<O> From<Error> for Stop<O> {
 }
 
 impl<O> Stop<O> {
-    /// An error that leaves a draft unlike what its program was told must end the save.
-    fn spoiling(self) -> Self {
+    /// Makes an error end the save, because it leaves a draft unlike what its program was told. An adjourned call is
+    /// the exception, since it will be made again.
+    fn ending_the_save(self) -> Self {
         match self {
             Self::Error(error) if !error.is_adjourned() => Self::Failed(error),
             stop => stop,
@@ -56,18 +37,22 @@ impl<O> Stop<O> {
 }
 
 impl Save {
-    pub fn edit<T: Target>(&mut self, call: &Call, access: Access, beside_another: bool, target: &mut T) -> Outcome<T> {
-        let is_first = matches!(self.state, State::Whole | State::Appending);
-        if is_first {
+    /// `beside_another` is whether another save is appending to the same inode.
+    pub fn edit<T: Target>(
+        &mut self,
+        call: &EditCall,
+        access: Access,
+        beside_another: bool,
+        target: &mut T,
+    ) -> Outcome<T> {
+        if matches!(self.state, State::Whole | State::Appending) {
             target.admit().map_err(Stop::Failed)?;
         }
         target.make_way(self.id, self.way())?;
         let cache = match self.state {
             State::Updating => self.update(call.edit, target)?,
             State::Appending => self.append(call.edit, beside_another, target)?,
-            State::Drafting(..) | State::Applied(_) => self.draft(call, access, target).map_err(Stop::spoiling)?,
-            _ if target.is_clear(self.id)? => self.write_through(call.edit, target)?,
-            _ => self.draft(call, access, target).map_err(Stop::spoiling)?,
+            _ => self.rewrite(call, access, target)?,
         };
         self.end = match call.edit {
             Edit::Write { offset, data } => offset + data.len() as u64,
@@ -91,46 +76,73 @@ impl Save {
         Ok(cache)
     }
 
-    /// Lands all that the save has done so far, unless that leaves text padded.
+    /// Lands the save and makes it whole, since what has been reported as safe on the disk is never rolled back.
+    pub fn sync<T: Target>(&mut self, target: &mut T) -> Outcome<T> {
+        let cache = self.land(target)?;
+        if matches!(self.state, State::Emptied | State::Written | State::Applied(_)) {
+            target.end(self.id)?;
+            self.state = State::Whole;
+        }
+        Ok(cache)
+    }
+
+    /// Lands all that the save has done so far, unless that leaves text padded with zeros.
     pub fn land<T: Target>(&mut self, target: &mut T) -> Outcome<T> {
         match self.state {
-            State::Drafting(..) => return self.finish_draft(When::Flushed, target).map_err(Stop::spoiling),
-            State::Grown | State::Writing if target.land(self.id)? => self.state = State::Written,
-            State::Emptied | State::Appending => drop(target.land(self.id)?),
-            _ => {}
+            State::Drafting(..) => return self.finish_draft(When::Flushed, target).map_err(Stop::ending_the_save),
+            State::Grown | State::Writing => {
+                if target.land(self.id)? {
+                    self.state = State::Written;
+                }
+            }
+            State::Emptied | State::Appending => {
+                target.land(self.id)?;
+            }
+            State::Whole | State::Written | State::Applied(_) | State::Updating => {}
         }
         Ok(Cache::Kept)
     }
 
-    /// As [`Self::land`], once no handle will add to it.
+    /// Lands the save once no handle will add to it.
     pub fn close<T: Target>(&mut self, target: &mut T) -> Outcome<T> {
         match self.state {
-            State::Drafting(..) => self.finish_draft(When::Last, target).map_err(Stop::spoiling),
+            State::Drafting(..) => self.finish_draft(When::Last, target).map_err(Stop::ending_the_save),
             _ => self.land(target),
         }
     }
 
-    /// Another session goes ahead. What the save has written stays beneath that one's change, since it may be all
+    /// Lets another session go ahead. What the save has written stays beneath that one's change, since it may be all
     /// that there will be. What is plainly unfinished leaves the file, and waits as a draft.
     pub fn yield_turn<T: Target>(&mut self, target: &mut T) -> Result<()> {
         match self.state {
-            State::Grown | State::Writing if target.land(self.id)? => self.state = State::Written,
-            State::Emptied | State::Grown | State::Writing => {
-                let is_empty = matches!(self.state, State::Emptied);
-                let draft = Draft::new(target.read()?, Some(self.end as usize), !is_empty);
+            State::Grown | State::Writing => {
+                if target.land(self.id)? {
+                    self.state = State::Written;
+                    return Ok(());
+                }
+                let draft = Draft::maybe_padded(target.read()?, self.end as usize);
                 target.roll_back(self.id)?;
-                self.state = State::Drafting(draft, if is_empty { Awaits::Bytes } else { Awaits::More });
+                self.state = State::Drafting(draft, Awaits::More);
+            }
+            State::Emptied => {
+                let draft = Draft::new(target.read()?, self.end as usize);
+                target.roll_back(self.id)?;
+                self.state = State::Drafting(draft, Awaits::Bytes);
             }
             State::Drafting(..) => target.roll_back(self.id)?,
-            _ => {}
+            State::Whole | State::Written | State::Applied(_) | State::Appending | State::Updating => {}
         }
         Ok(())
     }
 
-    /// Its own session has taken the inode out of the checkout, where it needs no gate.
+    /// Puts the draft in the inode with no verdict. The save's own session has taken that inode out of the checkout,
+    /// where it needs no gate.
     pub fn write_out<T: Target>(&mut self, target: &mut T) -> Result<Cache> {
         let State::Drafting(draft, _) = std::mem::take(&mut self.state) else { return Ok(Cache::Kept) };
-        draft.edits().into_iter().try_for_each(|edit| target.write_plainly(edit)).map(|()| Cache::Stale)
+        for edit in draft.edits() {
+            target.write_plainly(edit)?;
+        }
+        Ok(Cache::Stale)
     }
 
     fn update<T: Target>(&mut self, edit: Edit, target: &mut T) -> Outcome<T> {
@@ -138,7 +150,8 @@ impl Save {
             // Its earlier edits are gone, so it can't wait for the arbiter and be made again.
             return Err(Stop::Refused(Refusal { reason: Reason::Gate(objection), content: None, is_partial: false }));
         }
-        Ok(target.write(self.id, edit, Way::Update).map(|()| Cache::Kept)?)
+        target.write(self.id, edit, Way::Update)?;
+        Ok(Cache::Kept)
     }
 
     fn append<T: Target>(&mut self, edit: Edit, beside_another: bool, target: &mut T) -> Outcome<T> {
@@ -146,14 +159,28 @@ impl Save {
         if !target.is_clear(self.id)?
             && let Err(objection) = target.judge_append(self.id, data, beside_another)?
         {
-            let mut content = (target.size()? <= target.size_limit()).then(|| target.read()).transpose()?;
-            content.iter_mut().for_each(|content| content.extend_from_slice(data));
-            return self.object(objection, content.as_deref(), false, target);
+            if target.size()? > target.size_limit() {
+                return Err(self.object(objection, None, target));
+            }
+            let mut content = target.read()?;
+            content.extend_from_slice(data);
+            return Err(self.object(objection, Some(&content), target));
         }
-        Ok(target.write(self.id, edit, Way::Append).map(|()| Cache::Kept)?)
+        target.write(self.id, edit, Way::Append)?;
+        Ok(Cache::Kept)
     }
 
-    fn write_through<T: Target>(&mut self, edit: Edit, target: &mut T) -> Result<Cache> {
+    fn rewrite<T: Target>(&mut self, call: &EditCall, access: Access, target: &mut T) -> Outcome<T> {
+        let has_draft = matches!(self.state, State::Drafting(..) | State::Applied(_));
+        if !has_draft && target.is_clear(self.id)? {
+            self.write_through(call.edit, target)?;
+            return Ok(Cache::Kept);
+        }
+        self.edit_draft(call, access, target).map_err(Stop::ending_the_save)
+    }
+
+    /// Makes an edit in the real file, for a save that is clear.
+    pub(super) fn write_through<T: Target>(&mut self, edit: Edit, target: &mut T) -> Result<()> {
         let grows = edit.data().is_none() && edit.pads(target.size()?);
         self.state = match (edit, &self.state) {
             (Edit::Truncate(0), _) => State::Emptied,
@@ -161,201 +188,20 @@ impl Save {
             (_, State::Emptied) if edit.reserves() => State::Emptied,
             _ => State::Writing,
         };
-        target.write(self.id, edit, Way::Rewrite).map(|()| Cache::Kept)
+        target.write(self.id, edit, Way::Rewrite)
     }
 
-    fn draft<T: Target>(&mut self, call: &Call, access: Access, target: &mut T) -> Outcome<T> {
-        let is_all = call.source == Source::Path || (call.manner.only_resizes && call.edit.data().is_none());
-        if matches!(call.edit, Edit::Truncate(0)) && !is_all {
-            if matches!(self.state, State::Whole)
-                && let Err(objection) = target.judge_emptying(self.id)?
-            {
-                return self.object(objection, None, false, target);
-            }
-            // A program that cuts its open file has finished when it closes it. Only a shell flushes before it writes.
-            let awaits = if call.source == Source::Open { Awaits::Bytes } else { Awaits::More };
-            self.state = State::Drafting(Draft::new(Vec::new(), Some(0), false), awaits);
-            return Ok(Cache::Kept);
-        }
-        let on_disk = target.size()?;
-        let size = match &self.state {
-            State::Drafting(draft, _) | State::Applied(draft) => draft.bytes.len() as u64,
-            _ => on_disk,
-        };
-        if on_disk.max(call.edit.size_after(size)) > target.size_limit() {
-            self.go_large(target)?;
-            return Ok(self.write_through(call.edit, target).map(|_| Cache::Stale)?);
-        }
-        let (mut draft, awaits) = match std::mem::take(&mut self.state) {
-            State::Drafting(draft, awaits) => (draft, awaits),
-            State::Applied(draft) => (draft, Awaits::More),
-            State::Whole => {
-                let mut draft = Draft::new(target.read()?, Some(0), false);
-                draft.will_be_cut = !access.reads && matches!(call.edit, Edit::Write { offset: 0, .. });
-                (draft, Awaits::More)
-            }
-            State::Emptied => (Draft::new(Vec::new(), Some(0), false), Awaits::More),
-            _ => (Draft::new(target.read()?, Some(self.end as usize), true), Awaits::More),
-        };
-        let progress = draft.progress();
-        let pads = call.edit.pads(size);
-        draft.apply(call);
-        let when = match call.edit.data() {
-            _ if is_all => Ok(When::Last),
-            None if pads => self.leave_room(&draft, access, on_disk, target),
-            None if call.edit.reserves() => Ok(When::Later(awaits)),
-            None => Ok(When::Now),
-            Some(data) => self.after_write(&mut draft, call, data.len(), target),
-        };
-        let judged = when.and_then(|when| self.judge(&draft, when, target));
-        if judged.is_err() {
-            draft.go_back(progress);
-        }
-        self.settle(draft, judged, awaits)
-    }
-
-    /// A mapping can't reach past the size of the real file. Zeros at its end harm no line.
-    fn leave_room<T: Target>(&self, draft: &Draft, access: Access, on_disk: u64, target: &mut T) -> Outcome<T, When> {
-        let size = draft.bytes.len() as u64;
-        if access.reads && size > on_disk {
-            target.write(self.id, Edit::Truncate(size), Way::Rewrite)?;
-        }
-        Ok(When::Later(Awaits::More))
-    }
-
-    fn after_write<T: Target>(&self, draft: &mut Draft, call: &Call, size: usize, target: &mut T) -> Outcome<T, When> {
-        let is_writeback = call.source == Source::Writeback;
-        if is_writeback || draft.start().is_none() {
-            return Ok(match () {
-                () if draft.is_padded() => When::Later(Awaits::More),
-                // No program waits for a page. The one that syncs or closes hears the verdict.
-                () if is_writeback => When::Hopefully,
-                () => When::Now,
-            });
-        }
-        let is_large = size >= if call.manner.writes_at_once { SPLIT_PIECE } else { LIMITS.full_buffer };
-        if !is_large && call.manner.formats {
-            // One write that brings whole lines is more likely the file than its first word or line.
-            let start = draft.start().unwrap_or_default();
-            let has_several_lines = memchr::memchr_iter(b'\n', start).nth(1).is_some();
-            let is_much = has_several_lines || 2 * size as u64 > target.size()?;
-            if start.len() != size || !start.ends_with(b"\n") || !is_much {
-                return Ok(When::Later(Awaits::More));
-            }
-        }
-        if !is_large && !call.manner.checks_close {
-            return Ok(When::Now);
-        }
-        if draft.pace.is_none() {
-            draft.pace = Some(Pace::new(target.known(self.id)?));
-        }
-        let is_only_piece = size < SPLIT_PIECE && draft.start().is_some_and(|start| start.len() == size);
-        if !(draft.is_due() || (is_only_piece && 2 * size as u64 > target.size()?)) {
-            return Ok(When::Later(Awaits::More));
-        }
-        match target.judge_start(self.id, draft.start().unwrap_or_default())? {
-            Err(objection) => self.object(objection, draft.start(), is_large, target),
-            // This is more often a whole file than a buffer, and its program may never hear of a later verdict.
-            Ok(Prefix::NearlyAll) if is_only_piece && !call.manner.checks_close => {
-                let start = draft.start().unwrap_or_default();
-                match target.judge_whole(self.id, start)? {
-                    Ok(_) => Ok(When::Later(Awaits::More)),
-                    Err(objection) => self.object(objection, Some(start), true, target),
-                }
-            }
-            Ok(Prefix::MoreToCome | Prefix::NearlyAll) if is_large => Ok(When::Later(Awaits::More)),
-            Ok(_) if call.manner.checks_close => Ok(When::Hopefully),
-            Ok(_) => Ok(When::Now),
-        }
-    }
-
-    /// Applies the draft if it passes. Otherwise says what it waits for, or refuses it.
-    fn judge<T: Target>(&self, draft: &Draft, when: When, target: &mut T) -> Outcome<T, Option<Awaits>> {
-        if let When::Later(awaits) = when {
-            return Ok(Some(awaits));
-        }
-        let start = draft.start_before_tail().filter(|_| !matches!(when, When::Last | When::Flushed));
-        // Zeros that are still to be filled, and old bytes that are about to be cut off, are no content.
-        let content = start.filter(|_| draft.is_padded() || draft.will_be_cut);
-        let mut verdict = target.judge_whole(self.id, content.unwrap_or(&draft.bytes))?;
-        if verdict.is_ok() && draft.is_padded() && (content.is_some() || when == When::Flushed) {
-            return Ok(Some(Awaits::More));
-        }
-        let start_has_passed = verdict.is_ok() && content.is_some();
-        if start_has_passed {
-            verdict = target.judge_whole(self.id, &draft.bytes)?;
-        }
-        let objection = match verdict {
-            Ok(pass) => return Ok(target.replace(self.id, pass, &draft.bytes).map(|()| None)?),
-            Err(objection) => objection,
-        };
-        // Where only the old file's tail is in the way, a truncation is about to remove it.
-        let mut start_passes = |start| target.judge_whole(self.id, start).map(|verdict| verdict.is_ok());
-        if when == When::Hopefully
-            || start_has_passed
-            || start.filter(|_| content.is_none()).map_or(Ok(false), &mut start_passes)?
-        {
-            return Ok(Some(Awaits::More));
-        }
-        let on_disk = target.size()?;
-        let is_partial = draft
-            .start()
-            .is_some_and(|start| start.len() >= LIMITS.cut_off_start || 2 * (start.len() as u64) < on_disk);
-        self.object(objection, Some(content.unwrap_or(&draft.bytes)), is_partial, target)
-    }
-
-    fn settle<O>(
-        &mut self,
-        draft: Draft,
-        judged: Result<Option<Awaits>, Stop<O>>,
-        awaited: Awaits,
-    ) -> Result<Cache, Stop<O>> {
-        self.state = match judged {
-            Ok(None) => State::Applied(draft),
-            Ok(Some(awaits)) => State::Drafting(draft, awaits),
-            Err(_) => State::Drafting(draft, awaited),
-        };
-        judged.map(|awaits| if awaits.is_some() { Cache::Kept } else { Cache::Stale })
-    }
-
-    fn finish_draft<T: Target>(&mut self, when: When, target: &mut T) -> Outcome<T> {
-        target.make_way(self.id, Way::Rewrite)?;
-        if target.size()? > target.size_limit() {
-            self.go_large(target)?;
-            return self.land(target).map(|_| Cache::Stale);
-        }
-        match std::mem::take(&mut self.state) {
-            State::Drafting(draft, awaits) => {
-                let judged = self.judge(&draft, when, target);
-                self.settle(draft, judged, awaits)
-            }
-            state => {
-                self.state = state;
-                Ok(Cache::Kept)
-            }
-        }
-    }
-
-    /// A file past the size limit counts as one line, so all that was there goes with the first such edit.
-    fn go_large<T: Target>(&mut self, target: &mut T) -> Outcome<T, ()> {
-        if let Err(objection) = target.judge_large(self.id)? {
-            return self.object(objection, None, false, target);
-        }
-        if let State::Drafting(draft, _) = std::mem::replace(&mut self.state, State::Writing) {
-            draft.edits().into_iter().try_for_each(|edit| target.write(self.id, edit, Way::Rewrite))?;
-        }
-        Ok(())
-    }
-
-    fn object<T: Target, V>(
+    /// Refuses the save for the gate's objection, unless the arbiter is to hear it first.
+    pub(super) fn object<T: Target>(
         &self,
         objection: T::Objection,
         content: Option<&[u8]>,
-        is_partial: bool,
         target: &mut T,
-    ) -> Outcome<T, V> {
-        target.appeal(self.id, &objection)?;
+    ) -> Stop<T::Objection> {
+        if let Err(error) = target.appeal(self.id, &objection) {
+            return Stop::Error(error);
+        }
         let content = content.map(<[u8]>::to_vec);
-        Err(Stop::Refused(Refusal { reason: Reason::Gate(objection), content, is_partial }))
+        Stop::Refused(Refusal { reason: Reason::Gate(objection), content, is_partial: false })
     }
 }

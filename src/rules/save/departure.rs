@@ -7,11 +7,11 @@ use crate::rules::{LIMITS, RepoPath, SessionId, Time};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum How {
     Deleted,
-    /// To a name that starts with its own, such as `a.c~`.
+    /// It went to a name that starts with its own, such as `a.c~`.
     BackedUp,
-    /// To another name. That is a backup only if the same process goes on to fill the path.
+    /// It went to another name. That is a backup only if the same process goes on to fill the path.
     Renamed,
-    /// To another folder, under its own name.
+    /// It went to another folder, under its own name.
     Moved,
 }
 
@@ -23,13 +23,14 @@ pub struct Departure {
     time: Time,
 }
 
-/// What putting a file at that path comes to.
+/// What it means when a file is put at the path that another has left.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Arrival {
-    /// The departure is taken back, so that the save is one landing.
+    /// It is the next step of a save. The departure is taken back, so that the save is one landing.
     Resumes,
-    /// That session's next step would be refused, and leave the file deleted.
+    /// It cuts into that session's save, whose next step would be refused and leave the file deleted.
     Interrupts(SessionId),
+    /// It has nothing to do with the departure.
     Begins,
 }
 
@@ -45,24 +46,32 @@ impl Departure {
         Self { how, session, time }
     }
 
-    /// A save has its time afresh after each pause, in which the mount had no daemon. `None` if none has cut into it.
+    /// A program can't take its next step during a pause, in which the mount has no daemon. So this moves the
+    /// departure to the end of each pause that cuts into its time. It returns `None` if none does.
     pub fn across(self, pauses: &[Range<Time>]) -> Option<Self> {
-        let cuts = |time: Time, pause: &Range<Time>| time <= pause.end && pause.start.since(time) < LIMITS.next_step;
-        let time = pauses.iter().fold(self.time, |time, pause| if cuts(time, pause) { pause.end } else { time });
-        (time != self.time).then_some(Self { time, ..self })
+        let mut time = self.time;
+        for pause in pauses {
+            if time <= pause.end && pause.start.since(time) < LIMITS.next_step {
+                time = pause.end;
+            }
+        }
+        if time == self.time { None } else { Some(Self { time, ..self }) }
     }
 
     pub fn is_backup(&self) -> bool {
         self.how == How::BackedUp
     }
 
-    /// `is_mover` says whether the process that made the departure is the one that arrives, and `mover_runs`
-    /// whether it is still there.
+    /// Says what it means that `session` fills the path now. `is_mover` is whether it does so with the process that
+    /// made the departure, and `mover_runs` is whether that process is still there.
     pub fn meet(&self, session: SessionId, is_mover: bool, mover_runs: impl FnOnce() -> bool, now: Time) -> Arrival {
+        if now.since(self.time) >= LIMITS.next_step {
+            return Arrival::Begins;
+        }
+        if session != self.session {
+            return if mover_runs() { Arrival::Interrupts(self.session) } else { Arrival::Begins };
+        }
         match self.how {
-            _ if now.since(self.time) >= LIMITS.next_step => Arrival::Begins,
-            _ if session != self.session && mover_runs() => Arrival::Interrupts(self.session),
-            _ if session != self.session => Arrival::Begins,
             How::Deleted | How::BackedUp => Arrival::Resumes,
             How::Renamed if is_mover => Arrival::Resumes,
             How::Renamed | How::Moved => Arrival::Begins,
@@ -89,15 +98,15 @@ mod tests {
             (Some("src/b.c"), Arrival::Resumes, Arrival::Begins),
             (Some("old/a.c"), Arrival::Begins, Arrival::Begins),
         ] {
-            let meet = |is_mover| departure(to).meet(ALICE, is_mover, || true, Time(1999));
-            assert_eq!((meet(true), meet(false)), (by_mover, by_sibling), "{to:?}");
+            assert_eq!(departure(to).meet(ALICE, true, || true, Time(1999)), by_mover, "{to:?}");
+            assert_eq!(departure(to).meet(ALICE, false, || true, Time(1999)), by_sibling, "{to:?}");
         }
     }
 
     #[test]
     fn another_waits_only_while_the_save_may_go_on() {
-        let meet = |runs, now| departure(None).meet(BOB, false, || runs, Time(now));
-        assert_eq!(meet(true, 1999), Arrival::Interrupts(ALICE));
-        assert_eq!([meet(false, 1), meet(true, 2000)], [Arrival::Begins; 2]);
+        assert_eq!(departure(None).meet(BOB, false, || true, Time(1999)), Arrival::Interrupts(ALICE));
+        assert_eq!(departure(None).meet(BOB, false, || false, Time(1)), Arrival::Begins);
+        assert_eq!(departure(None).meet(BOB, false, || true, Time(2000)), Arrival::Begins);
     }
 }

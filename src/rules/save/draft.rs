@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::edit::{Call, Edit, Source};
+use super::edit::{Edit, EditCall, Source};
 use super::pace::Pace;
 use crate::rules::weave::Body;
 
@@ -10,10 +10,10 @@ use crate::rules::weave::Body;
 pub struct Draft {
     #[serde(skip)]
     pub bytes: Vec<u8>,
-    /// How many of them are as they were when [`Self::take_changes`] was last called.
+    /// How many of the bytes are as they were when [`Self::take_changes`] was last called.
     #[serde(skip)]
     unchanged: usize,
-    /// How far it has been written in order from the top. `None` once a write has gone elsewhere.
+    /// How far it has been written in order from the top. It is `None` once a write has gone elsewhere.
     written: Option<usize>,
     /// It has been extended with zeros, which may not have been filled yet.
     was_padded: bool,
@@ -23,7 +23,7 @@ pub struct Draft {
     pub pace: Option<Pace>,
 }
 
-/// What an edit that is adjourned must put back. Bytes that it overwrote or cut off needn't return, since its
+/// What must be put back when an edit is adjourned. Bytes that the edit overwrote or cut off needn't return, since its
 /// repeat does the same to them.
 pub struct Progress {
     length: usize,
@@ -31,26 +31,30 @@ pub struct Progress {
 }
 
 impl Draft {
-    /// Of a file that holds these bytes, whose first `written` the save has written.
-    pub fn new(bytes: Vec<u8>, written: Option<usize>, was_padded: bool) -> Self {
-        Self {
-            written: written.filter(|&written| written <= bytes.len()),
-            bytes,
-            unchanged: 0,
-            was_padded,
-            will_be_cut: false,
-            pace: None,
-        }
+    /// Starts from a file that holds these bytes, of which the save has written the first `written`.
+    pub fn new(bytes: Vec<u8>, written: usize) -> Self {
+        let written = if written <= bytes.len() { Some(written) } else { None };
+        Self { bytes, written, ..Self::default() }
     }
 
-    /// The caller has checked the size.
-    pub fn apply(&mut self, call: &Call) {
+    /// As [`Self::new`], for a file that the save may have extended with zeros.
+    pub fn maybe_padded(bytes: Vec<u8>, written: usize) -> Self {
+        Self { was_padded: true, ..Self::new(bytes, written) }
+    }
+
+    pub fn empty() -> Self {
+        Self::new(Vec::new(), 0)
+    }
+
+    /// The caller has checked that the result isn't too large.
+    pub fn apply(&mut self, call: &EditCall) {
         let length = self.bytes.len();
         let edit = match call.edit {
             // A page may reach past the end, but a mapping never extends a file.
             Edit::Write { offset, data } if call.source == Source::Writeback => {
                 let offset = offset.min(length as u64);
-                Edit::Write { offset, data: &data[..data.len().min(length - offset as usize)] }
+                let within_file = data.len().min(length - offset as usize);
+                Edit::Write { offset, data: &data[..within_file] }
             }
             Edit::Append(data) => Edit::Write { offset: length as u64, data },
             edit => edit,
@@ -60,24 +64,29 @@ impl Draft {
         if let Edit::Write { offset: at, .. } | Edit::Truncate(at) | Edit::Allocate { offset: at, .. } = edit {
             self.unchanged = self.unchanged.min(at as usize);
         }
-        self.written = match edit {
-            Edit::Write { offset, data } => {
-                self.written.filter(|&end| end as u64 == offset).map(|end| end + data.len())
+        match edit {
+            Edit::Write { offset, data } if self.written == Some(offset as usize) => {
+                self.written = Some(offset as usize + data.len());
             }
+            Edit::Write { .. } => self.written = None,
             Edit::Truncate(0) => {
-                (self.was_padded, self.pace) = (false, None);
-                Some(0)
+                self.written = Some(0);
+                self.was_padded = false;
+                self.pace = None;
             }
-            _ => self.written.map(|end| end.min(self.bytes.len())),
-        };
+            _ => self.written = self.written.map(|end| end.min(self.bytes.len())),
+        }
     }
 
-    /// What has been written in order from the top.
+    /// The bytes that have been written in order from the top, if there are any.
     pub fn start(&self) -> Option<&[u8]> {
-        self.written.filter(|&end| end > 0).map(|end| &self.bytes[..end])
+        match self.written {
+            Some(end) if end > 0 => Some(&self.bytes[..end]),
+            _ => None,
+        }
     }
 
-    /// As [`Self::start`], where old bytes or zeros lie beyond it.
+    /// As [`Self::start`], but only where old bytes or zeros lie beyond it.
     pub fn start_before_tail(&self) -> Option<&[u8]> {
         self.start().filter(|start| start.len() < self.bytes.len())
     }
@@ -92,22 +101,25 @@ impl Draft {
         self.was_padded && !Body::is_text(&self.bytes)
     }
 
-    /// The calls that make a file hold it.
+    /// The edits that make a file hold the draft.
     pub fn edits(&self) -> [Edit<'_>; 2] {
         [Edit::Write { offset: 0, data: &self.bytes }, Edit::Truncate(self.bytes.len() as u64)]
     }
 
-    /// From where on the bytes may have changed since the last call.
+    /// Returns the offset from which the bytes may have changed since the last call.
     pub fn take_changes(&mut self) -> usize {
-        std::mem::replace(&mut self.unchanged, self.bytes.len()).min(self.bytes.len())
+        let first_changed = self.unchanged.min(self.bytes.len());
+        self.unchanged = self.bytes.len();
+        first_changed
     }
 
     pub fn progress(&self) -> Progress {
         Progress { length: self.bytes.len(), written: self.written }
     }
 
-    pub fn go_back(&mut self, Progress { length, written }: Progress) {
-        self.bytes.truncate(length);
-        (self.written, self.pace) = (written.map(|end| end.min(self.bytes.len())), None);
+    pub fn go_back(&mut self, progress: Progress) {
+        self.bytes.truncate(progress.length);
+        self.written = progress.written.map(|end| end.min(self.bytes.len()));
+        self.pace = None;
     }
 }

@@ -8,9 +8,12 @@ pub const MAX_WRITE: usize = 1 << 20;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct HandleId(pub u64);
 
-/// The handle that began a save, and how many its inode had had by then.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct SaveId(pub(super) HandleId, pub(super) u64);
+pub struct SaveId {
+    pub(super) first_handle: HandleId,
+    /// How many saves its inode had had, this one included.
+    pub(super) number: u64,
+}
 
 /// How a handle was opened.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -27,14 +30,16 @@ pub enum Edit<'a> {
     Allocate { offset: u64, length: u64, mode: i32 },
 }
 
+/// The kind of call that an edit comes from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Source {
+    /// It is a call on an open descriptor, such as `write` or `ftruncate`.
     Handle,
-    /// `O_TRUNC`.
+    /// It is the truncation that an open with `O_TRUNC` makes.
     Open,
-    /// `truncate(2)`.
+    /// It is `truncate(2)`, which names a path.
     Path,
-    /// A dirty page of a mapping, with no program waiting.
+    /// It is a dirty page of a mapping, for which no program is waiting.
     Writeback,
 }
 
@@ -43,20 +48,26 @@ pub enum Source {
 pub struct Manner {
     /// It fails when `close` does, so a verdict can wait until then.
     pub checks_close: bool,
-    /// Nothing follows a write of its, unless the kernel has split that write.
+    /// It sends a whole file in one write, so nothing follows unless the kernel has split that write.
     pub writes_at_once: bool,
     /// It is a formatter, which writes a whole file, and may do so a few bytes at a time.
     pub formats: bool,
-    /// A change of size is all that it came for.
+    /// It only changes a file's size, as `truncate(1)` does.
     pub only_resizes: bool,
 }
 
 /// One edit, and how it came about.
 #[derive(Debug, Clone, Copy)]
-pub struct Call<'a> {
+pub struct EditCall<'a> {
     pub edit: Edit<'a>,
     pub source: Source,
     pub manner: Manner,
+}
+
+impl SaveId {
+    pub fn began_with(self, handle: HandleId) -> bool {
+        self.first_handle == handle
+    }
 }
 
 impl Access {
@@ -64,7 +75,8 @@ impl Access {
         Self { appends: flags & libc::O_APPEND != 0, reads: flags & libc::O_ACCMODE != libc::O_WRONLY }
     }
 
-    /// The kernel gives an append the offset of the last size that it heard of.
+    /// Turns a write through an appending handle into an append. The kernel gives it the offset of the last size that
+    /// it heard of, which may be out of date.
     pub fn interpret(self, edit: Edit<'_>, source: Source) -> Edit<'_> {
         match edit {
             Edit::Write { data, .. } if self.appends && source == Source::Handle => Edit::Append(data),
@@ -100,15 +112,17 @@ impl<'a> Edit<'a> {
         matches!(self, Self::Allocate { mode, .. } if mode & zeroing == 0)
     }
 
-    /// Does to bytes in memory what the call does to a file. The caller has checked the size.
+    /// Does to bytes in memory what the call does to a file. The caller has checked that the result isn't too large.
     pub(super) fn apply_to(self, bytes: &mut Vec<u8>) {
-        let old = bytes.len();
-        bytes.resize(self.size_after(old as u64) as usize, 0);
+        let old_length = bytes.len();
+        bytes.resize(self.size_after(old_length as u64) as usize, 0);
         match self {
             Self::Write { offset, data } => bytes[offset as usize..][..data.len()].copy_from_slice(data),
-            Self::Append(data) => bytes[old..].copy_from_slice(data),
+            Self::Append(data) => bytes[old_length..].copy_from_slice(data),
             Self::Allocate { offset, length, .. } if !self.reserves() => {
-                bytes.iter_mut().skip(offset as usize).take(length as usize).for_each(|byte| *byte = 0);
+                for byte in bytes.iter_mut().skip(offset as usize).take(length as usize) {
+                    *byte = 0;
+                }
             }
             Self::Truncate(_) | Self::Allocate { .. } => {}
         }

@@ -2,27 +2,31 @@
 
 use memchr::memmem;
 
+use super::target::Known;
 use crate::rules::LIMITS;
 
-/// How much of a piece's end is looked for in the old file, and how far from where it is expected.
+/// How many bytes from the end of a draft are looked for in the old file.
 const ENDING: usize = 256;
+
+/// How far from where it is expected that ending is looked for.
 const REACH: usize = 64 << 10;
 
 #[derive(Debug)]
 pub struct Pace {
     old: Vec<u8>,
-    /// Where the last line that the writer has seen ends.
-    known_end: usize,
-    /// The place in `old` that the draft has got to.
+    /// The offset in `old` at which the last line that the writer has seen ends.
+    seen_end: usize,
+    /// The offset in `old` that the draft has got to.
     place: usize,
-    /// The draft's length at its last piece, and when it was last judged.
+    /// The draft's length after its last piece.
     followed: usize,
+    /// The draft's length when it was last judged.
     judged: usize,
 }
 
 impl Pace {
-    pub fn new((old, known_end): (Vec<u8>, usize)) -> Self {
-        Self { old, known_end, place: 0, followed: 0, judged: 0 }
+    pub fn new(known: Known) -> Self {
+        Self { old: known.bytes, seen_end: known.seen_end, place: 0, followed: 0, judged: 0 }
     }
 
     /// Takes in the draft's latest piece. One that only copies the middle of the old file needs no verdict, and
@@ -32,9 +36,11 @@ impl Pace {
         let is_copy = self.old.get(self.place..).is_some_and(|rest| rest.starts_with(piece));
         let expected = self.place + piece.len();
         let found = if is_copy { Some(expected) } else { self.find(draft, expected) };
-        (self.place, self.followed) = (found.unwrap_or(expected), draft.len());
+        self.place = found.unwrap_or(expected);
+        self.followed = draft.len();
+
         let may_be_last =
-            found.is_some_and(|place| place == self.old.len() || (place >= self.known_end && draft.ends_with(b"\n")));
+            found.is_some_and(|place| place == self.old.len() || (place >= self.seen_end && draft.ends_with(b"\n")));
         let is_due = draft.len() <= LIMITS.small_draft || draft.len() >= self.judged + self.judged / 4;
         let calls = may_be_last || (!is_copy && is_due);
         if calls {
@@ -43,13 +49,17 @@ impl Pace {
         calls
     }
 
-    /// Where the draft's ending ends in the old file. Repeated text counts as the last of its kind.
+    /// Finds the offset in the old file that the draft's end matches. Repeated text counts as the last of its kind.
     fn find(&self, draft: &[u8], expected: usize) -> Option<usize> {
         let ending = &draft[draft.len().saturating_sub(ENDING)..];
+        for end in [self.old.len(), self.seen_end] {
+            if self.old[..end].ends_with(ending) {
+                return Some(end);
+            }
+        }
         let from = expected.min(self.old.len()).saturating_sub(REACH);
         let near = &self.old[from..self.old.len().min(expected + REACH)];
-        let ends = [self.old.len(), self.known_end].into_iter().find(|&end| self.old[..end].ends_with(ending));
-        ends.or_else(|| memmem::rfind(near, ending).map(|at| from + at + ending.len()))
+        memmem::rfind(near, ending).map(|at| from + at + ending.len())
     }
 }
 
@@ -62,8 +72,8 @@ mod tests {
     }
 
     /// The lengths at which a draft that arrives in such pieces is judged.
-    fn verdicts(old: &[u8], known_end: usize, new: &[u8], piece: usize) -> Vec<usize> {
-        let mut pace = Pace::new((old.to_vec(), known_end));
+    fn verdicts(old: &[u8], seen_end: usize, new: &[u8], piece: usize) -> Vec<usize> {
+        let mut pace = Pace::new(Known { bytes: old.to_vec(), seen_end });
         let lengths = (piece..new.len()).step_by(piece).chain([new.len()]);
         lengths.filter(|&length| pace.calls_for_verdict(&new[..length])).collect()
     }

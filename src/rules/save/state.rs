@@ -1,11 +1,10 @@
-//! What one save can be.
-
-use std::time::Instant;
+//! The states that one save can be in.
 
 use serde::{Deserialize, Serialize};
 
 use super::draft::Draft;
 use super::edit::{Edit, HandleId, SaveId};
+use super::lease::Lease;
 use super::target::Way;
 use crate::rules::SessionId;
 
@@ -20,7 +19,7 @@ pub enum State {
     Grown,
     /// Its bytes go straight to the real file, and some have no landing yet.
     Writing,
-    /// They have a landing, which later writes amend.
+    /// All of its bytes have a landing, which later writes amend.
     Written,
     /// The gate could refuse it, so the real file is left alone.
     Drafting(Draft, Awaits),
@@ -33,9 +32,9 @@ pub enum State {
 /// What a draft that hasn't been judged as a whole is waiting for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Awaits {
-    /// Its first write. A shell flushes once before that, so only a close ends the wait.
+    /// It waits for its first write. A shell flushes once before that, so only a release ends the wait.
     Bytes,
-    /// More from the process that last wrote, whose flush ends the wait.
+    /// It waits for more from the process that last wrote, whose flush ends the wait.
     More,
 }
 
@@ -45,12 +44,12 @@ pub struct Save {
     pub id: SaveId,
     pub session: SessionId,
     pub state: State,
-    /// Where its last write ended.
+    /// The offset at which its last write ended.
     pub end: u64,
     /// No edit has followed its last flush, so its program may have closed it.
     pub is_flushed: bool,
-    #[serde(skip, default = "Instant::now")]
-    pub active: Instant,
+    #[serde(skip)]
+    pub lease: Lease,
 }
 
 impl Save {
@@ -62,9 +61,14 @@ impl Save {
         }
     }
 
-    /// Whether the real file may hold a part of it.
+    /// Whether it is a rewrite that has begun to change the file, or a draft of it.
     pub fn is_under_way(&self) -> bool {
         self.way() == Way::Rewrite && !matches!(self.state, State::Whole)
+    }
+
+    /// Whether it has a draft that the next flush by its writer will have judged.
+    pub fn awaits_more(&self) -> bool {
+        matches!(self.state, State::Drafting(_, Awaits::More))
     }
 
     /// Whether an edit through another of its session's handles is part of it.
@@ -81,8 +85,9 @@ impl Save {
     /// emptied the file are a log's, and each stands alone.
     pub fn is_continued_by(&self, handle: HandleId, edit: Edit) -> bool {
         match edit {
-            Edit::Write { offset: at, .. } | Edit::Truncate(at) => at == self.end,
-            Edit::Append(_) => handle != self.id.0,
+            Edit::Write { offset, .. } => offset == self.end,
+            Edit::Truncate(size) => size == self.end,
+            Edit::Append(_) => !self.id.began_with(handle),
             Edit::Allocate { .. } => false,
         }
     }

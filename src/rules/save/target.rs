@@ -1,4 +1,4 @@
-//! The file that saves go to: what the machine asks of it, and what it has it do.
+//! The file that saves go to: the questions that they ask of it, and the effects that they have on it.
 
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +13,7 @@ pub enum Cache {
     Stale,
 }
 
-/// What else has changed the file since a save began.
+/// What else has changed the file since a save last did.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Since {
     Nothing,
@@ -25,14 +25,15 @@ pub enum Since {
 /// The kinds of change that go straight to the inode.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Way {
-    /// Part of a save that is whole only when it ends.
+    /// The edit is part of a save that is whole only when it ends.
     Rewrite,
     /// Each write is whole by itself.
     Append,
-    /// In place, to a binary file. It lands only when it has to.
+    /// The edit changes a binary file in place. It lands only when something needs it to.
     Update,
 }
 
+/// Why a save is refused.
 #[derive(Debug)]
 pub enum Reason<O> {
     Gate(O),
@@ -45,14 +46,24 @@ pub enum Reason<O> {
 #[derive(Debug)]
 pub struct Refusal<O> {
     pub reason: Reason<O>,
-    /// What the writer had sent.
+    /// The bytes that the writer had sent.
     pub content: Option<Vec<u8>>,
     /// It was judged on the bytes so far, and more might have come.
     pub is_partial: bool,
 }
 
+/// The file as it was before a save, and how much of that its writer knows.
+pub struct Known {
+    pub bytes: Vec<u8>,
+    /// The offset at which the last line that the writer has seen ends.
+    pub seen_end: usize,
+}
+
+/// The gate's answer, which is `P` or an objection. It is not an error of the call that asked.
+pub type Verdict<T, P = ()> = Result<P, <T as Target>::Objection>;
+
 pub trait Target {
-    /// The gate's leave to land one content.
+    /// The gate's permission to land one content.
     type Pass;
     type Objection;
 
@@ -60,49 +71,48 @@ pub trait Target {
     /// Past this size a file has no lines, and is never kept in memory.
     fn size_limit(&self) -> u64;
     fn read(&mut self) -> Result<Vec<u8>>;
-    /// As its last landing left it.
+    /// Whether the file's last landing left it binary.
     fn is_binary(&mut self) -> Result<bool>;
-    /// Whether it has been moved aside, as by a program that saves under its old name.
+    /// Whether the file has been moved aside, as by a program that saves under its old name.
     fn is_backup(&mut self) -> Result<bool>;
     fn since(&mut self, save: SaveId) -> Result<Since>;
-    /// What the file held after the save's last landing.
+    /// Returns what the file held after the save's last landing.
     fn left_by(&mut self, save: SaveId) -> Result<Option<Vec<u8>>>;
-    /// What the file held before the save, and where the last line that the writer has seen ends in that.
-    fn known(&mut self, save: SaveId) -> Result<(Vec<u8>, usize)>;
+    fn known(&mut self, save: SaveId) -> Result<Known>;
 
     /// Fails if the writer may change no file at all.
     fn admit(&mut self) -> Result<()>;
     /// Whether the gate could refuse nothing that the save may do.
     fn is_clear(&mut self, save: SaveId) -> Result<bool>;
-    fn judge_emptying(&mut self, save: SaveId) -> Result<Result<(), Self::Objection>>;
+    fn judge_emptying(&mut self, save: SaveId) -> Result<Verdict<Self>>;
     /// Objects only to what no later write could put right.
-    fn judge_start(&mut self, save: SaveId, start: &[u8]) -> Result<Result<Prefix, Self::Objection>>;
-    fn judge_whole(&mut self, save: SaveId, bytes: &[u8]) -> Result<Result<Self::Pass, Self::Objection>>;
-    /// Once one append has passed, the save is clear: the lines at the end are its own.
-    fn judge_append(&mut self, save: SaveId, data: &[u8], beside_another: bool) -> Result<Result<(), Self::Objection>>;
-    /// For content past the size limit, which takes the place of every line. If that passes, the save is clear.
-    fn judge_large(&mut self, save: SaveId) -> Result<Result<(), Self::Objection>>;
+    fn judge_start(&mut self, save: SaveId, start: &[u8]) -> Result<Verdict<Self, Prefix>>;
+    fn judge_whole(&mut self, save: SaveId, bytes: &[u8]) -> Result<Verdict<Self, Self::Pass>>;
+    /// Once one append has passed, the save is clear, because the lines at the end are its own.
+    fn judge_append(&mut self, save: SaveId, data: &[u8], beside_another: bool) -> Result<Verdict<Self>>;
+    /// Judges content past the size limit, which takes the place of every line. If that passes, the save is clear.
+    fn judge_large(&mut self, save: SaveId) -> Result<Verdict<Self>>;
     /// Objects to an edit in place once it shows itself as part of a save that the gate refuses, and then takes that
     /// save's earlier edits back.
-    fn judge_update(&mut self, save: SaveId, edit: Edit) -> Result<Result<(), Self::Objection>>;
-    /// Comes before a refusal by the gate, and may fail with [`Error::adjourned`].
+    fn judge_update(&mut self, save: SaveId, edit: Edit) -> Result<Verdict<Self>>;
+    /// Gives the arbiter its chance before a refusal by the gate. It may fail with [`Error::adjourned`].
     fn appeal(&mut self, save: SaveId, objection: &Self::Objection) -> Result<()>;
 
-    /// Comes before each edit. It lands what other saves have written, and marks a rewrite as under way.
+    /// Lands what other saves have written, and marks a rewrite as under way. It is called before each edit.
     fn make_way(&mut self, save: SaveId, way: Way) -> Result<()>;
     /// The save has made the file, after a verdict on that. It may still be refused what it goes on to write.
     fn created(&mut self, save: SaveId, way: Way) -> Result<()>;
     fn write(&mut self, save: SaveId, edit: Edit, way: Way) -> Result<()>;
-    /// For an inode that has left the checkout.
+    /// Edits an inode that has left the checkout, with no gate and no record.
     fn write_plainly(&mut self, edit: Edit) -> Result<()>;
     /// Puts these bytes in the file and lands them, or leaves the file as it was.
     fn replace(&mut self, save: SaveId, pass: Self::Pass, bytes: &[u8]) -> Result<()>;
-    /// Lands what the save has written, in place of its last landing where it can. It declines while a rewrite
-    /// under way has left a text file padded with zeros.
+    /// Lands what the save has written, in place of its last landing where it can, and says whether it did. It
+    /// declines while a rewrite under way has left a text file padded with zeros.
     fn land(&mut self, save: SaveId) -> Result<bool>;
     /// Takes all that the save did out of the file. What others have landed stays.
     fn roll_back(&mut self, save: SaveId) -> Result<()>;
-    /// As [`Self::roll_back`], for good. Where a later save is under way on top of it, that one ends first.
+    /// Rolls the save back for good. Where a later save is under way on top of it, that one ends first.
     fn abandon(&mut self, save: SaveId) -> Result<()>;
     /// What the save has done is whole.
     fn end(&mut self, save: SaveId) -> Result<()>;

@@ -125,7 +125,7 @@ impl Scope {
         let exact = names.iter().map(|(_, name)| name).find(|name| name.as_bytes() == given);
         let path = exact.unwrap_or(&typed.path);
         let is_known = names.iter().any(|(_, name)| name.below(path).is_some())
-            || live.ledger.sources.disk.stat(path).is_ok_and(|found| found.is_some());
+            || live.sources.disk.stat(path).is_ok_and(|found| found.is_some());
         if is_known {
             Ok(Self::Whole(path.clone(), journal.files_ever_at(path)?))
         } else if typed.is_folder {

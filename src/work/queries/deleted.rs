@@ -37,12 +37,12 @@ impl Request for MakeWay {
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<()> {
         let actor = live.command(caller)?;
-        let is_there = live.ledger.sources.disk.fingerprint(&self.path)?.is_file();
+        let is_there = live.sources.disk.fingerprint(&self.path)?.is_file();
         let is_small = self.size <= live.config.max_file_bytes();
         if is_there {
             live.writes.keeper.displace(caller, &self.path)?;
         }
-        let tracked = &live.ledger.sources.tracked;
+        let tracked = &live.sources.tracked;
         if is_small && !is_there && live.ledger.is_tracked(&self.path) && !tracked.is_in_index(&self.path) {
             // The file was outside the gate when it was kept, so it may hold secrets. Keep it out of the journal.
             tracked.withhold(&self.path, None);

@@ -80,7 +80,7 @@ impl Request for Report {
                 .hint("Most tools print errors on stderr: COMMAND 2>&1 | ortak report -"));
         }
         let roots: Vec<_> = self.root.into_iter().chain([live.checkout.root.as_os_str().as_bytes().to_vec()]).collect();
-        let exists = |path: &RepoPath| live.ledger.sources.disk.fingerprint(path).is_ok_and(|found| found.is_file());
+        let exists = |path: &RepoPath| live.sources.disk.fingerprint(path).is_ok_and(|found| found.is_file());
         let origin = Origin { roots: &roots, folder: &self.folder, exists: &exists };
         let actor = live.command(caller)?;
         let error = ReportedError {

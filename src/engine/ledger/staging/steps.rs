@@ -11,10 +11,9 @@ use nix::fcntl::{AtFlags, OFlag};
 use nix::unistd::{AccessFlags, faccessat};
 use rustc_hash::FxHashSet;
 
-use crate::engine::ledger::shared::Ledger;
 use crate::engine::ledger::staging::{self, is_staged};
 use crate::rules::{Context, Error, RepoPath, Result};
-use crate::store::journal::Rename;
+use crate::store::journal::{Rename, SharedJournal};
 use crate::system::syscalls::{self, Placement};
 use crate::system::{Disk, Fingerprint};
 
@@ -37,7 +36,7 @@ pub fn path_of(step: &Rename) -> &RepoPath {
 
 /// Whether a file is the one that it was, though it may have been renamed.
 pub fn is_same_file(a: &Fingerprint, b: &Fingerprint) -> bool {
-    (a.ino, a.size, a.modified) == (b.ino, b.size, b.modified)
+    a.ino == b.ino && a.size == b.size && a.modified == b.modified
 }
 
 /// Fails where a rename would, as far as that can be known without making it.
@@ -45,17 +44,19 @@ pub fn check(disk: &Disk, folder: &RepoPath, steps: &[Rename]) -> Result<()> {
     let home = describe(disk, folder)?;
     let mut checked = FxHashSet::default();
     for step in steps {
-        let path = path_of(step);
-        let mut check_step = || {
-            let parent = nearest_folder(disk, path)?;
-            if checked.insert(parent.clone()) {
-                check_folder(disk, &parent, &home)?;
-            }
-            if step.displaces.is_file() { check_entry(&describe(disk, path)?, &home) } else { check_room(disk, path) }
-        };
-        check_step().context(format_args!("can't change {path}"))?;
+        check_step(disk, step, &home, &mut checked).context(format_args!("can't change {}", path_of(step)))?;
     }
     Ok(())
+}
+
+/// `home` is the staging folder, and `checked` has the other folders that have passed already.
+fn check_step(disk: &Disk, step: &Rename, home: &Placement, checked: &mut FxHashSet<RepoPath>) -> Result<()> {
+    let path = path_of(step);
+    let parent = nearest_folder(disk, path)?;
+    if checked.insert(parent.clone()) {
+        check_folder(disk, &parent, home)?;
+    }
+    if step.displaces.is_file() { check_entry(&describe(disk, path)?, home) } else { check_room(disk, path) }
 }
 
 fn describe(disk: &Disk, path: &RepoPath) -> Result<Placement> {
@@ -103,99 +104,106 @@ fn check_room(disk: &Disk, path: &RepoPath) -> Result<()> {
     Ok(())
 }
 
-fn front(ledger: &Ledger) -> Option<Arc<dyn Front>> {
-    ledger.front.get().and_then(Weak::upgrade)
+/// Makes the daemon's own renames.
+pub struct Renamer<'a> {
+    pub disk: &'a Disk,
+    pub journal: &'a Arc<SharedJournal>,
+    /// This is `None` in a command's own process, where there is no mount.
+    pub front: Option<&'a Weak<dyn Front>>,
 }
 
-fn change_names(ledger: &Ledger, paths: &[&RepoPath], mut act: impl FnMut() -> Result<()>) -> Result<()> {
-    match front(ledger) {
-        Some(front) => front.change_names(paths, &mut act),
-        None => act(),
+impl Renamer<'_> {
+    /// Makes the steps from `first` on, and removes the staging folder. One that fails keeps no other from being made.
+    pub fn finish(&self, folder: &RepoPath, steps: &[Rename], first: usize) -> Result<()> {
+        let mut made = Ok(());
+        for step in &steps[first..] {
+            made = made.and(self.make_step(step).context(format_args!("can't change {}", path_of(step))));
+        }
+        if let Err(error) = made {
+            // A large file that was on its way to another path has no other copy.
+            let aside = staging::set_aside(self.disk, folder)?;
+            return Err(error.hint(format!(
+                "The other files have changed. `ortak log` shows which, and {aside} holds what couldn't be put in place."
+            )));
+        }
+        let mut may_go = BTreeSet::from([folder.clone()]);
+        may_go.extend(self.disk.list(folder).unwrap_or_default().into_iter().map(|entry| entry.path));
+        for step in steps.iter().filter(|step| !is_staged(&step.from)) {
+            let mut above = step.from.parent();
+            while !above.is_root() && may_go.insert(above.clone()) {
+                above = above.parent();
+            }
+        }
+        let deepest_first: Vec<_> = may_go.iter().rev().collect();
+        self.change_names(&deepest_first, || {
+            staging::tidy(self.disk, folder, steps);
+            Ok(())
+        })
     }
-}
 
-/// Makes a step unless it has been made. A file that anyone has changed since the plan stays as it is.
-fn make_step(ledger: &Ledger, step: &Rename) -> Result<()> {
-    let disk = &ledger.sources.disk;
-    let is_arrival = is_staged(&step.from);
-    let is_in_folder = disk.fingerprint(if is_arrival { &step.from } else { &step.to })?.is_file();
-    if is_in_folder != is_arrival {
-        return Ok(());
-    }
-    let found = disk.fingerprint(path_of(step))?;
-    if found.is_file() && !is_same_file(&found, &step.displaces) {
-        return if is_arrival { Err(Error::new("it has been written to beneath the mount")) } else { Ok(()) };
-    }
-    if !found.is_file() && !is_arrival {
-        return Ok(());
-    }
-    change_names(ledger, &[&step.from, &step.to], || staging::rename(disk, &step.from, &step.to))
-}
-
-/// Makes the steps from `first` on, and removes the staging folder. One that fails keeps no other from being made.
-pub fn finish(ledger: &Ledger, folder: &RepoPath, steps: &[Rename], first: usize) -> Result<()> {
-    let disk = &ledger.sources.disk;
-    let mut made = Ok(());
-    for step in &steps[first..] {
-        let path = path_of(step);
-        made = made.and(make_step(ledger, step).context(format_args!("can't change {path}")));
-    }
-    if let Err(error) = made {
-        // A large file that was on its way to another path has no other copy.
-        let aside = staging::set_aside(disk, folder)?;
-        return Err(error.hint(format!(
-            "The other files have changed. `ortak log` shows which, and {aside} holds what couldn't be put in place."
-        )));
-    }
-    let mut doomed = BTreeSet::from([folder.clone()]);
-    doomed.extend(disk.list(folder).unwrap_or_default().into_iter().map(|entry| entry.path));
-    for step in steps.iter().filter(|step| !is_staged(&step.from)) {
-        let mut above = step.from.parent();
-        while !above.is_root() && doomed.insert(above.clone()) {
-            above = above.parent();
+    /// Returns what is left to do once the paths are free: to tell the kernel of the daemon's own renames, and then to
+    /// drop the journal's record of the change.
+    pub fn ending(&self, folder: RepoPath, unannounced: &[Rename]) -> impl FnOnce() + use<> {
+        let mut paths: Vec<_> = unannounced.iter().map(path_of).cloned().collect();
+        if !paths.is_empty() {
+            paths.push(folder.clone());
+        }
+        let front = self.front.and_then(Weak::upgrade);
+        let journal = Arc::clone(self.journal);
+        move || match front {
+            Some(front) => front.announce(paths, Box::new(move || drop_record(&journal, &folder))),
+            None => drop_record(&journal, &folder),
         }
     }
-    change_names(ledger, &Vec::from_iter(doomed.iter().rev()), || {
-        staging::tidy(disk, folder, steps);
+
+    /// Finishes the changes that a daemon or a command died in the middle of.
+    pub fn recover(&self) -> Result<()> {
+        let stagings = self.journal.read()?.stagings()?;
+        for (folder, steps) in stagings {
+            if self.disk.fingerprint(&folder)?.is_folder()
+                && let Err(error) = self.finish(&folder, &steps, 0)
+            {
+                tracing::warn!("{error}. {}", error.next_step().unwrap_or_default());
+            }
+            self.ending(folder, &steps)();
+        }
+        // These belong to changes that never landed, or whose command died before it had cleared up.
+        for folder in staging::folders(self.disk) {
+            self.finish(&folder, &[], 0)?;
+        }
         Ok(())
-    })
+    }
+
+    /// Makes a step unless it has been made. A file that anyone has changed since the plan stays as it is.
+    fn make_step(&self, step: &Rename) -> Result<()> {
+        let is_arrival = is_staged(&step.from);
+        let staged_end = if is_arrival { &step.from } else { &step.to };
+        let is_made = self.disk.fingerprint(staged_end)?.is_file() != is_arrival;
+        if is_made {
+            return Ok(());
+        }
+        let found = self.disk.fingerprint(path_of(step))?;
+        let has_changed = found.is_file() && !is_same_file(&found, &step.displaces);
+        if is_arrival && has_changed {
+            return Err(Error::new("it has been written to beneath the mount"));
+        }
+        if !is_arrival && (has_changed || !found.is_file()) {
+            return Ok(());
+        }
+        self.change_names(&[&step.from, &step.to], || staging::rename(self.disk, &step.from, &step.to))
+    }
+
+    fn change_names(&self, paths: &[&RepoPath], mut act: impl FnMut() -> Result<()>) -> Result<()> {
+        match self.front.and_then(Weak::upgrade) {
+            Some(front) => front.change_names(paths, &mut act),
+            None => act(),
+        }
+    }
 }
 
-/// What is left to do once the paths are free: to tell the kernel of the daemon's own renames, and to drop the record.
-pub fn ending(ledger: &Ledger, folder: RepoPath, unannounced: &[Rename]) -> impl FnOnce() + use<> {
-    let mut paths = Vec::from_iter(unannounced.iter().map(path_of).cloned());
-    if !paths.is_empty() {
-        paths.push(folder.clone());
+/// If this fails, the next start finds that there is nothing to do.
+fn drop_record(journal: &SharedJournal, folder: &RepoPath) {
+    if let Err(error) = journal.write(|journal| journal.remove_staging(folder)) {
+        tracing::warn!("can't note the end of a command's change: {error}");
     }
-    let front = front(ledger);
-    let journal = Arc::clone(&ledger.journal);
-    let drop_record = move || {
-        // The next start finds that there is nothing to do.
-        if let Err(error) = journal.write(|journal| journal.remove_staging(&folder)) {
-            tracing::warn!("can't note the end of a command's change: {error}");
-        }
-    };
-    move || match front {
-        Some(front) => front.announce(paths, Box::new(drop_record)),
-        None => drop_record(),
-    }
-}
-
-/// Finishes the changes that a daemon or a command died in the middle of.
-pub fn recover(ledger: &Ledger) -> Result<()> {
-    let disk = &ledger.sources.disk;
-    let stagings = ledger.journal.read()?.stagings()?;
-    for (folder, steps) in stagings {
-        if disk.fingerprint(&folder)?.is_folder()
-            && let Err(error) = finish(ledger, &folder, &steps, 0)
-        {
-            tracing::warn!("{error}. {}", error.next_step().unwrap_or_default());
-        }
-        ending(ledger, folder, &steps)();
-    }
-    // These belong to changes that never landed, or whose command died before it had cleared up.
-    for folder in staging::folders(disk) {
-        finish(ledger, &folder, &[], 0)?;
-    }
-    Ok(())
 }

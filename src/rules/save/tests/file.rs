@@ -2,16 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nix::errno::Errno;
-
 use crate::rules::gate::Prefix;
-use crate::rules::save::{Edit, Reason, Refusal, SaveId, Since, Target, Way};
-use crate::rules::{Error, Result, SessionId};
+use crate::rules::save::{Edit, Known, Reason, Refusal, SaveId, Since, Target, Way};
+use crate::rules::{Error, Refused, Result, SessionId};
 
 pub type Lines = BTreeSet<usize>;
 
 /// One line's coming or going.
-struct Change {
+struct LineChange {
     save: SaveId,
     session: SessionId,
     time: usize,
@@ -31,7 +29,7 @@ pub struct File {
     /// On whose behalf the current event is.
     pub session: SessionId,
     width: usize,
-    changes: BTreeMap<usize, Vec<Change>>,
+    changes: BTreeMap<usize, Vec<LineChange>>,
     time: usize,
     seen: BTreeMap<SessionId, usize>,
     saving: Vec<(SaveId, Saving)>,
@@ -42,11 +40,19 @@ pub struct File {
 
 impl File {
     pub fn new(lines: &Lines, width: usize) -> Self {
-        let (changes, seen, saving) = Default::default();
-        let session = SessionId::UNKNOWN;
-        let file =
-            Self { disk: Vec::new(), session, width, changes, time: 0, seen, saving, cleared: None, unlanded: None };
-        Self { disk: file.bytes(lines), ..file }
+        let mut file = Self {
+            disk: Vec::new(),
+            session: SessionId::UNKNOWN,
+            width,
+            changes: BTreeMap::new(),
+            time: 0,
+            seen: BTreeMap::new(),
+            saving: Vec::new(),
+            cleared: None,
+            unlanded: None,
+        };
+        file.disk = file.bytes(lines);
+        file
     }
 
     pub fn bytes(&self, lines: &Lines) -> Vec<u8> {
@@ -68,8 +74,10 @@ impl File {
 
     /// Whether a save that may still be rolled back has changed the line, other than the one that the session is making.
     pub fn is_out_for_now(&self, line: usize, session: SessionId) -> bool {
-        let others = || self.saving.iter().filter(|(_, saving)| saving.session != session || saving.is_abandoned);
-        self.changes.get(&line).into_iter().flatten().any(|change| others().any(|(save, _)| *save == change.save))
+        let changes = self.changes.get(&line).map(Vec::as_slice).unwrap_or_default();
+        self.saving.iter().any(|(save, saving)| {
+            (saving.session != session || saving.is_abandoned) && changes.iter().any(|change| change.save == *save)
+        })
     }
 
     pub fn show(&mut self, session: SessionId) -> Lines {
@@ -84,7 +92,8 @@ impl File {
     }
 
     fn judge(&self, bytes: &[u8]) -> Result<(), ()> {
-        let (old, new) = (self.lines(&self.disk), self.lines(bytes));
+        let old = self.lines(&self.disk);
+        let new = self.lines(bytes);
         if old.symmetric_difference(&new).any(|line| self.is_unseen(line)) { Err(()) } else { Ok(()) }
     }
 
@@ -96,19 +105,21 @@ impl File {
         let old = self.lines(&self.disk);
         edit(&mut self.disk);
         self.time += 1;
-        let (session, time) = (self.session, self.time);
+        let Self { session, time, .. } = *self;
         for &line in old.symmetric_difference(&self.lines(&self.disk)) {
             let changes = self.changes.entry(line).or_default();
             if changes.pop_if(|last| last.save == save).is_none() {
-                changes.push(Change { save, session, time });
+                changes.push(LineChange { save, session, time });
             }
         }
         self.cleared.take_if(|cleared| *cleared != save);
         for (id, saving) in &mut self.saving {
-            match *id == save {
-                true => (saving.left, saving.wrote_at, saving.since) = (Some(self.disk.clone()), time, Since::Nothing),
-                false if saving.session != session => saving.since = Since::Another,
-                false => {}
+            if *id == save {
+                saving.left = Some(self.disk.clone());
+                saving.wrote_at = time;
+                saving.since = Since::Nothing;
+            } else if saving.session != session {
+                saving.since = Since::Another;
             }
         }
     }
@@ -123,17 +134,21 @@ impl File {
                 lines.insert(*line);
             }
         }
-        (self.disk, self.unlanded, self.cleared) = (self.bytes(&lines), None, None);
-        self.saving(save).into_iter().for_each(|saving| saving.since = Since::Nothing);
+        self.disk = self.bytes(&lines);
+        self.unlanded = None;
+        self.cleared = None;
+        if let Some(saving) = self.saving(save) {
+            saving.since = Since::Nothing;
+        }
+    }
+
+    /// Whether a later save has written on top of this one.
+    fn is_covered(&self, lower: &Saving) -> bool {
+        lower.left.is_some() && self.saving.iter().any(|(_, it)| it.left.is_some() && it.wrote_at > lower.wrote_at)
     }
 
     fn settle_abandoned(&mut self) -> Result<()> {
-        let is_covered = |file: &Self, refused: &Saving| {
-            file.saving
-                .iter()
-                .any(|(_, it)| it.left.is_some() && refused.left.is_some() && it.wrote_at > refused.wrote_at)
-        };
-        while let Some(&(save, _)) = self.saving.iter().find(|(_, it)| it.is_abandoned && !is_covered(self, it)) {
+        while let Some(&(save, _)) = self.saving.iter().find(|(_, it)| it.is_abandoned && !self.is_covered(it)) {
             self.take_out(save);
             self.saving.retain(|(id, _)| *id != save);
         }
@@ -173,9 +188,9 @@ impl Target for File {
         Ok(self.saving(save).and_then(|saving| saving.left.clone()))
     }
 
-    fn known(&mut self, _: SaveId) -> Result<(Vec<u8>, usize)> {
+    fn known(&mut self, _: SaveId) -> Result<Known> {
         let unseen = self.lines(&self.disk).iter().rev().take_while(|line| self.is_unseen(line)).count();
-        Ok((self.disk.clone(), self.disk.len() - unseen * self.width))
+        Ok(Known { bytes: self.disk.clone(), seen_end: self.disk.len() - unseen * self.width })
     }
 
     fn admit(&mut self) -> Result<()> {
@@ -221,9 +236,9 @@ impl Target for File {
     fn make_way(&mut self, save: SaveId, way: Way) -> Result<()> {
         self.unlanded.take_if(|unlanded| *unlanded != save);
         if way == Way::Rewrite && self.saving(save).is_none() {
-            let (session, wrote_at) = (self.session, 0);
-            self.saving
-                .push((save, Saving { session, since: Since::Nothing, left: None, wrote_at, is_abandoned: false }));
+            let saving =
+                Saving { session: self.session, since: Since::Nothing, left: None, wrote_at: 0, is_abandoned: false };
+            self.saving.push((save, saving));
         }
         Ok(())
     }
@@ -267,7 +282,9 @@ impl Target for File {
     }
 
     fn abandon(&mut self, save: SaveId) -> Result<()> {
-        self.saving(save).into_iter().for_each(|saving| saving.is_abandoned = true);
+        if let Some(saving) = self.saving(save) {
+            saving.is_abandoned = true;
+        }
         self.settle_abandoned()
     }
 
@@ -281,9 +298,7 @@ impl Target for File {
     }
 
     fn refuse(&mut self, refusal: Refusal<()>) -> Error {
-        Error::with_errno(
-            if matches!(refusal.reason, Reason::Busy(_)) { Errno::EBUSY } else { Errno::ESTALE },
-            "refused",
-        )
+        let why = if matches!(refusal.reason, Reason::Busy(_)) { Refused::Busy } else { Refused::Stale };
+        Error::refused(why, "refused")
     }
 }

@@ -1,5 +1,6 @@
 //! Several programs save one file, their calls in a random order and with random pauses. Afterwards the file must
-//! hold exactly the saves that were reported to have happened.
+//! hold exactly the saves that were reported to have happened. The file here is a model, which makes this
+//! quick enough for many cases. `engine/tests/model.rs` asks the same of a real file, ledger and gate.
 
 mod file;
 
@@ -16,7 +17,7 @@ use crate::rules::{LIMITS, SessionId};
 #[derive(Debug, Clone, Copy)]
 enum Style {
     Truncating,
-    /// As `{ cat new >> f; } > f` does it.
+    /// It saves as `{ cat new >> f; } > f` does.
     ThroughASecondHandle,
     CuttingLast,
     GrowingFirst,
@@ -58,7 +59,7 @@ struct World {
     handles: u64,
     /// Each session's copy of the file, and what it is running.
     sessions: Vec<(Lines, Option<Run>)>,
-    /// By what the programs were told.
+    /// The lines that have come and gone, by what the programs were told.
     added: Lines,
     removed: Lines,
     /// A save dropped them while an unfinished one had them out, whose rollback may put them back.
@@ -72,22 +73,24 @@ fn session(number: usize) -> SessionId {
     SessionId(3 + number as u32)
 }
 
+fn edit(handle: HandleId, edit: Edit<'_>, source: Source) -> Event<'_> {
+    Event::Edit(handle, EditCall { edit, source, manner: Manner::default() })
+}
+
 impl World {
     fn new(width: usize) -> Self {
         let added: Lines = (1..=6).map(|line| line * 1000).collect();
-        let (file, sessions) = (File::new(&added, width), (0..3).map(|_| (added.clone(), None)).collect());
-        let (removed, undecided, trace) = Default::default();
         Self {
             saves: Saves::default(),
-            file,
+            file: File::new(&added, width),
             now: Instant::now(),
             handles: 0,
-            sessions,
+            sessions: (0..3).map(|_| (added.clone(), None)).collect(),
             added,
-            removed,
-            undecided,
+            removed: Lines::new(),
+            undecided: Lines::new(),
             refused: 0,
-            trace,
+            trace: String::new(),
         }
     }
 
@@ -96,40 +99,52 @@ impl World {
             self.sessions[who].0 = self.file.show(session(who));
         }
         self.handles += 2;
-        let (first, second, serial) = (HandleId(self.handles), HandleId(self.handles + 1), self.handles as usize);
-        let mut lines = self.sessions[who].0.clone();
+        let first = HandleId(self.handles);
+        let second = HandleId(self.handles + 1);
         let appends = matches!(plan.style, Style::Appending);
-        let grows = matches!(plan.style, Style::GrowingFirst);
-        let adds = if appends { 100_000 } else { plan.place * 1000 } + serial;
-        let removes = lines.iter().copied().nth(plan.place).filter(|_| !appends && !grows);
-        lines.retain(|&line| !appends && Some(line) != removes);
+        let adds = if appends { 100_000 } else { plan.place * 1000 } + self.handles as usize;
+        let mut lines = if appends { Lines::new() } else { self.sessions[who].0.clone() };
+        let removes = match plan.style {
+            Style::Appending | Style::GrowingFirst => None,
+            _ => lines.iter().copied().nth(plan.place),
+        };
+        lines.retain(|&line| Some(line) != removes);
         lines.insert(adds);
-        let (bytes, width) = (self.file.bytes(&lines), self.file.bytes(&[adds].into()).len());
-        let (write_only, read_write) = (Access::of(libc::O_WRONLY), Access::of(libc::O_RDWR));
+        let bytes = self.file.bytes(&lines);
+
+        let write_only = Access::of(libc::O_WRONLY);
+        let read_write = Access::of(libc::O_RDWR);
         let appending = Access::of(libc::O_WRONLY | libc::O_APPEND);
         let emptying = [Step::Open(first, write_only), Step::Truncate(first, 0, Source::Open), Step::Flush(first)];
-        let (mut steps, writer) = match plan.style {
-            Style::Truncating => (VecDeque::from(emptying), first),
+        let mut steps = VecDeque::new();
+        let mut writer = first;
+        match plan.style {
+            Style::Truncating => steps.extend(emptying),
             Style::ThroughASecondHandle => {
-                (emptying.into_iter().chain([Step::Open(second, appending)]).collect(), second)
+                steps.extend(emptying);
+                steps.push_back(Step::Open(second, appending));
+                writer = second;
             }
-            Style::CuttingLast => ([Step::Open(first, read_write)].into(), first),
+            Style::CuttingLast => steps.push_back(Step::Open(first, read_write)),
             Style::GrowingFirst => {
-                ([Step::Open(first, read_write), Step::Truncate(first, bytes.len(), Source::Handle)].into(), first)
+                steps.extend([Step::Open(first, read_write), Step::Truncate(first, bytes.len(), Source::Handle)]);
             }
-            Style::Appending => ([Step::Open(first, appending)].into(), first),
-        };
-        let piece = lines.len().div_ceil(plan.pieces) * width;
+            Style::Appending => steps.push_back(Step::Open(first, appending)),
+        }
+        let piece = lines.len().div_ceil(plan.pieces) * (bytes.len() / lines.len());
         for (number, bytes) in bytes.chunks(piece).enumerate() {
             steps.push_back(Step::Write(writer, number * piece, self.file.lines(bytes)));
-            steps.extend(plan.flushes.then_some(Step::Flush(writer)));
+            if plan.flushes {
+                steps.push_back(Step::Flush(writer));
+            }
         }
         if matches!(plan.style, Style::CuttingLast) {
             steps.push_back(Step::Truncate(first, bytes.len(), Source::Handle));
         }
-        for handle in [second, first].into_iter().filter(|&handle| handle == first || handle == writer) {
-            steps.extend([Step::Flush(handle), Step::Release(handle)]);
+        if writer == second {
+            steps.extend([Step::Flush(second), Step::Release(second)]);
         }
+        steps.extend([Step::Flush(first), Step::Release(first)]);
         self.sessions[who].1 = Some(Run { steps, adds, removes, has_failed: false });
     }
 
@@ -139,12 +154,11 @@ impl World {
         let Some(run) = slot else { return };
         let step = run.steps.pop_front().unwrap();
         let data = if let Step::Write(_, _, lines) = &step { self.file.bytes(lines) } else { Vec::new() };
-        let edit = |id, edit, source| Event::Edit(id, Call { edit, source, manner: Manner::default() });
         let event = match step {
             Step::Open(id, access) => Event::Open(id, session(who), access),
             Step::Truncate(id, size, source) => edit(id, Edit::Truncate(size as u64), source),
             Step::Write(id, offset, _) => edit(id, Edit::Write { offset: offset as u64, data: &data }, Source::Handle),
-            Step::Flush(id) => Event::Flush(id, true),
+            Step::Flush(handle) => Event::Flush { handle, by_writer: true },
             Step::Release(id) => Event::Release(id),
         };
         if matches!(event, Event::Open(..)) && self.saves.is_taken(session(who)) {
@@ -178,7 +192,9 @@ impl World {
     }
 
     fn check(&mut self) -> Result<(), TestCaseError> {
-        (0..self.sessions.len()).for_each(|who| self.finish(who));
+        for who in 0..self.sessions.len() {
+            self.finish(who);
+        }
         self.saves.step(Event::Look, self.now, &mut self.file).unwrap();
         let back = &self.undecided & &self.file.lines(&self.file.disk);
         let expected = &(&self.added - &self.removed) | &back;
@@ -214,7 +230,9 @@ proptest! {
             if world.sessions[who].1.is_none() {
                 world.start(who, plan);
             }
-            (0..calls).for_each(|_| world.step(who));
+            for _ in 0..calls {
+                world.step(who);
+            }
             world.now += Duration::from_secs(pause);
         }
         world.check()?;

@@ -9,26 +9,32 @@ use nix::unistd::{self, Uid};
 use serde::{Deserialize, Serialize};
 
 use super::client::{Client, Request};
-use super::parts::Live;
+use super::lifecycle::Live;
 use crate::engine::ledger::staging::{self, steps};
-use crate::engine::write::Errand;
+use crate::engine::write::StagedRenames;
 use crate::rules::{RepoPath, Result};
 use crate::system::Disk;
 use crate::system::caller::Caller;
 
 /// Asks for the renames of this process's other request.
 #[derive(Serialize, Deserialize)]
-pub struct TakeErrand {
+pub struct TakeRenames {
     /// That request hasn't been answered yet.
     waits: bool,
 }
 
-impl Request for TakeErrand {
-    type Reply = Option<Errand>;
-    const NAME: &str = "errand";
+/// The renames that a command was given, and how many of them it has made.
+struct Progress {
+    renames: StagedRenames,
+    made: usize,
+}
+
+impl Request for TakeRenames {
+    type Reply = Option<StagedRenames>;
+    const NAME: &str = "renames";
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
-        Ok(live.writes.relay.errand(caller.process.id, self.waits))
+        Ok(live.writes.relay.take(caller.process.id, self.waits))
     }
 }
 
@@ -39,12 +45,14 @@ impl Client {
         let disk = Disk::open(root)?;
         let is_answered = AtomicBool::new(false);
         std::thread::scope(|scope| {
-            let helper = std::thread::Builder::new().spawn_scoped(scope, || self.run_errand(&disk, &is_answered))?;
+            let renamer = std::thread::Builder::new().spawn_scoped(scope, || self.make_renames(&disk, &is_answered))?;
             let reply = self.ask(request);
             is_answered.store(true, Ordering::Relaxed);
-            if let (Ok(Some(((folder, all), made))), Ok(_)) = (helper.join(), &reply) {
-                staging::tidy(&disk, &folder, &all);
-                for step in &all[made..] {
+            if let Ok(Some(Progress { renames, made })) = renamer.join()
+                && reply.is_ok()
+            {
+                staging::tidy(&disk, &renames.folder, &renames.steps);
+                for step in &renames.steps[made..] {
                     wake_watchers(&disk, steps::path_of(step));
                 }
             }
@@ -52,14 +60,19 @@ impl Client {
         })
     }
 
-    /// Returns the errand, and how many of its steps it has made. Whatever fails here, the daemon does itself.
-    fn run_errand(&self, disk: &Disk, is_answered: &AtomicBool) -> Option<(Errand, usize)> {
+    /// Waits for the renames and makes them. Whatever fails here, the daemon does itself.
+    fn make_renames(&self, disk: &Disk, is_answered: &AtomicBool) -> Option<Progress> {
         loop {
             let waits = !is_answered.load(Ordering::Relaxed);
-            if let Some(errand) = self.ask(TakeErrand { waits }).ok()? {
-                let made = errand.1.iter().take_while(|step| staging::rename(disk, &step.from, &step.to).is_ok());
-                let made = made.count();
-                return Some((errand, made));
+            if let Some(renames) = self.ask(TakeRenames { waits }).ok()? {
+                let mut made = 0;
+                for step in &renames.steps {
+                    if staging::rename(disk, &step.from, &step.to).is_err() {
+                        break;
+                    }
+                    made += 1;
+                }
+                return Some(Progress { renames, made });
             }
             if !waits {
                 return None;
