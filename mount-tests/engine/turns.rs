@@ -1,67 +1,17 @@
-//! One session at a time rewrites a file.
-
-use std::thread::sleep;
-use std::time::Duration;
+//! One session at a time rewrites a file. Whatever depends on how long a save has taken is tested with a clock that
+//! stands still, in `src/engine/tests/turns.rs`.
 
 use crate::fixture::*;
 
-/// alice stops half way through saving `../draft`, with the file open.
-const HALF_A_SAVE: &str = "{ head -n 20 ../draft; pause >&4; tail -n 20 ../draft; } 4>&1 > a.txt";
-
-/// Long enough for a resumed script to reach its open, and well inside the two seconds it waits.
-const HEAD_START: Duration = Duration::from_millis(200);
-
 #[test]
-fn a_second_writer_waits_and_holds_up_no_other_file() {
-    let c = Checkout::mounted();
-    let edit = "
-        pause()
-        with A.open('r+') as file:
-            both = file.read().replace('row 30', 'BOB 30')
-            file.seek(0)
-            file.write(both)";
-    let mut bob = c.paused(BOB, python(edit));
-    let carol = c.paused(CAROL, "pause; echo CAROL >> b.txt; echo CAROL > new.txt");
-    let alice = c.paused(ALICE, HALF_A_SAVE);
-
-    bob.resume();
-    sleep(HEAD_START);
-    carol.finish().exits(0);
-    assert!(bob.is_running(), "bob didn't wait, or carol waited for him");
-
-    alice.finish().exits(0);
-    bob.finish().exits(0);
-    assert_eq!(c.read("a.txt"), text(&[(5, "ALICE"), (30, "BOB 30")]));
-    assert_eq!(c.authors("a.txt"), [ALICE, BOB]);
-}
-
-#[test]
-fn the_writer_that_waited_is_judged_afresh() {
+fn an_open_that_waits_in_vain_cannot_cut_into_a_save() {
     let c = Checkout::mounted_with(STALE_ONLY);
-    let mut bob = c.paused(BOB, "cat a.txt; pause; echo BOB > a.txt");
-    let alice = c.paused(ALICE, HALF_A_SAVE);
-    bob.resume();
-    sleep(HEAD_START);
-    alice.finish().exits(0);
-    assert_mentions(&bob.finish().fails().stderr, &["alice", "+ALICE"]);
-    assert_eq!(c.read("a.txt"), text(&[(5, "ALICE")]));
-}
-
-fn cannot_cut_into_a_save(script: &str) {
-    let c = Checkout::mounted_with(STALE_ONLY);
-    let alice = c.paused(ALICE, HALF_A_SAVE);
-    assert_mentions(&c.refused(BOB, script), &["alice"]);
+    let alice = c.paused(ALICE, "{ head -n 20 ../draft; pause >&4; tail -n 20 ../draft; } 4>&1 > a.txt");
+    assert_mentions(&c.refused(BOB, "echo BOB > a.txt"), &["alice"]);
     alice.finish().exits(0);
     assert_eq!(c.read("a.txt"), text(&[(5, "ALICE")]));
     assert_eq!(c.authors("a.txt"), [ALICE]);
 }
-
-cases!(cannot_cut_into_a_save {
-    an_open_that_waits_in_vain: "echo BOB > a.txt",
-    an_unlink: "rm a.txt",
-    a_rename_over: "mv b.txt a.txt",
-    a_rename_away: "mv a.txt moved.txt",
-});
 
 #[test]
 fn a_killed_writer_gives_up_its_turn_and_its_old_content_is_safe() {

@@ -146,6 +146,8 @@ fn a_warning_of_a_deletion_is_not_spent_unheard(interrupt: fn(&Checkout)) {
     let c = Checkout::mounted();
     c.ok(ALICE, "cat a.txt");
     c.ok(BOB, "cat a.txt && rm a.txt");
+    // Until this has passed, the deletion may be the first step of a save of bob's, which a takeover gives more time.
+    std::thread::sleep(std::time::Duration::from_secs(2));
     let create = "attempt(os.open, A, os.O_WRONLY | os.O_CREAT)";
     let creator = c.paused(ALICE, python(&format!("{create}; pause(); {create}")));
     interrupt(&c);

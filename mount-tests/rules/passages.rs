@@ -120,46 +120,32 @@ fn a_copy_that_a_persons_program_makes_as_it_saves_is_no_seeing() {
     c.refused(HUMAN, python(save));
 }
 
-/// What one process is told when it is refused, reads the file again, waits, and saves `line`
-/// in place of bob's: a harness with no hooks.
-fn retry(seconds: f32, line: &str) -> String {
-    retry_as("exec", seconds, line)
-}
-
-/// With `exec` it is its session's first program, and with `command` something that the session's shell runs.
-fn retry_as(start: &str, seconds: f32, line: &str) -> String {
+/// What one process is told when it is refused, reads the file again, waits for longer than a model takes to answer, and
+/// alters bob's line. With `exec` it is its session's first program, and with `command` something that the session's
+/// shell runs. Shorter waits are tested with a clock that stands still, in `src/engine/tests/refusals.rs`.
+fn retry_as(start: &str) -> String {
     let c = Checkout::alice_behind(STALE_ONLY);
-    let script = python(&format!(
+    let script = python(
         "
         def save(content):
             Path('a.new').write_text(content)
             attempt(os.rename, 'a.new', A)
         save(Path('../draft').read_text())
         current = A.read_text()
-        time.sleep({seconds})
-        save(current.replace('BOB', '{line}'))"
-    ));
+        time.sleep(0.7)
+        save(current.replace('BOB', 'ALTERED'))",
+    );
     c.ok(ALICE, format!("{start} {script}"))
 }
 
 #[test]
 fn a_script_that_reads_again_has_shown_no_model_anything() {
-    assert_eq!(retry_as("command", 0.7, "ALTERED"), "ESTALE\nESTALE\n");
+    assert_eq!(retry_as("command"), "ESTALE\nESTALE\n");
 }
 
 #[test]
 fn a_refused_process_may_alter_what_it_reads_again() {
-    assert_eq!(retry(0.7, "ALTERED"), "ESTALE\nok\n");
-}
-
-#[test]
-fn reading_again_just_before_the_write_allows_nothing() {
-    assert_eq!(retry(0.0, "ALTERED"), "ESTALE\nESTALE\n");
-}
-
-#[test]
-fn reading_again_allows_no_restoring() {
-    assert_eq!(retry(0.7, "row 30"), "ESTALE\nESTALE\n");
+    assert_eq!(retry_as("exec"), "ESTALE\nok\n");
 }
 
 #[test]

@@ -29,4 +29,6 @@ mod parts;
 pub mod refusal;
 pub mod report;
 pub mod roster;
+#[cfg(test)]
+mod tests;
 pub mod write;

@@ -89,7 +89,8 @@ impl Store {
         stores
     }
 
-    fn create(checkout: &Checkout, state: &Path) -> Result<Self> {
+    /// Makes a new store for the checkout in this state folder.
+    pub fn create(checkout: &Checkout, state: &Path) -> Result<Self> {
         refuse_inside(checkout, state)?;
         let name = checkout.root.file_name().unwrap_or_default().to_string_lossy();
         let name: String = name.chars().filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c)).take(40).collect();

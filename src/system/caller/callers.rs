@@ -25,6 +25,9 @@ pub struct Callers {
     /// Take this lock after all the others, and never hold it across a system call.
     pub conversations: Mutex<Conversations>,
     pub(super) launchers: Launchers,
+    /// The processes that a test has described, by pid.
+    #[cfg(test)]
+    pretended: RwLock<rustc_hash::FxHashMap<u32, Arc<Caller>>>,
 }
 
 impl Callers {
@@ -38,7 +41,15 @@ impl Callers {
             registered: RwLock::default(),
             conversations: Mutex::default(),
             launchers: Launchers::default(),
+            #[cfg(test)]
+            pretended: RwLock::default(),
         }
+    }
+
+    /// From now on the caller's process is taken to be as it says, whatever `/proc` shows.
+    #[cfg(test)]
+    pub fn pretend(&self, caller: Caller) {
+        self.pretended.write().insert(caller.process.id.pid, Arc::new(caller));
     }
 
     /// Takes over what the last daemon was told.
@@ -62,6 +73,10 @@ impl Callers {
     }
 
     pub fn identify(&self, tid: u32) -> Arc<Caller> {
+        #[cfg(test)]
+        if let Some(caller) = self.pretended.read().get(&tid) {
+            return Arc::clone(caller);
+        }
         match self.thread(tid) {
             Some(thread) => Arc::clone(thread.caller.get_or_init(|| Arc::new(self.describe(&thread)))),
             None => Arc::new(Caller::unknown()),
@@ -103,6 +118,10 @@ impl Callers {
 
     /// Finds the caller's role alone, without a look at its ancestors.
     pub fn read_role(&self, tid: u32) -> Role {
+        #[cfg(test)]
+        if let Some(caller) = self.pretended.read().get(&tid) {
+            return caller.role;
+        }
         self.thread(tid).map_or(Role::Other, |thread| thread.role)
     }
 
