@@ -52,6 +52,10 @@ pub fn land(locked: &mut Locked, actor: &Actor, mut proposal: Proposal) -> Resul
         locked.note_journaled(id, landed);
         locked.save_row(id, fingerprint)
     })?;
+    if !is_change && let Some(save) = save {
+        let file = locked.file(id)?;
+        file.activity.saving.note_unchanged(save, file.weave.rev());
+    }
     if amends || is_change {
         let file = locked.file(id)?;
         file.activity.saving.note_change(actor.session, save);

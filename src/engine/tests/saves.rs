@@ -80,6 +80,21 @@ fn a_refused_save_is_rolled_back_from_under_what_others_appended() {
 }
 
 #[test]
+fn a_paused_save_that_has_changed_nothing_yet_is_not_spliced_into_anothers() {
+    let rig = Rig::without_regions();
+    let mut start = text(&[(30, "ALICE")]);
+    let rest = start.split_off(start.find("row 21").unwrap());
+    let alice = rig.program("alice");
+    let mut handle = alice.open("a.txt", libc::O_RDWR).unwrap();
+    handle.write(&start).unwrap();
+    let bobs = format!("a first line by bob\n{}", text(&[]));
+    rig.program("bob").save("a.txt", &bobs).unwrap();
+
+    assert_eq!(refusal(handle.write(&rest)), Some(Refused::Stale));
+    assert_eq!(rig.on_disk("a.txt").unwrap(), bobs);
+}
+
+#[test]
 fn what_a_save_has_synced_is_never_rolled_back() {
     let rig = Rig::without_regions();
     let alice = rig.program("alice");

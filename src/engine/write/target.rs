@@ -284,8 +284,8 @@ impl Target for RealFile<'_, '_> {
     fn left_by(&mut self, save: SaveId) -> Result<Option<Vec<u8>>> {
         let ledger = &self.writes.ledger;
         let file = self.first_file()?;
-        match file.saving(save).and_then(|saving| saving.revs.last()) {
-            Some(&last) => ledger.bytes_of(file.weave.at(last)),
+        match file.saving(save).and_then(|saving| saving.left_at()) {
+            Some(rev) => ledger.bytes_of(file.weave.at(rev)),
             None => Ok(None),
         }
     }

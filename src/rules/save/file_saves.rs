@@ -26,6 +26,8 @@ pub struct Saving<A> {
     pub actor: A,
     /// Its landings so far. There are several only if one had to become final.
     pub revs: Vec<Revision>,
+    /// The revision that the file was at when the save's writes turned out to have changed nothing so far.
+    unchanged_at: Option<Revision>,
     /// The file's revision when it began.
     pub began_at: Revision,
     pub since: Since,
@@ -74,6 +76,11 @@ impl<A> Default for FileSaves<A> {
 }
 
 impl<A> Saving<A> {
+    /// The revision that holds the file as the save has left it, where that is known.
+    pub fn left_at(&self) -> Option<Revision> {
+        self.revs.last().copied().or(self.unchanged_at)
+    }
+
     /// Whether zeros in the file may be room that it is about to fill with text.
     pub fn may_have_padded_text(&self) -> bool {
         self.began_as_text && self.has_padded
@@ -134,6 +141,7 @@ impl<A> FileSaves<A> {
             session: beginning.session,
             actor: beginning.actor,
             revs: if beginning.follows_sync { vec![beginning.rev] } else { Vec::new() },
+            unchanged_at: None,
             began_at: beginning.rev,
             since: Since::Nothing,
             lease: Lease::new(now),
@@ -155,6 +163,7 @@ impl<A> FileSaves<A> {
         if let Some(saving) = self.get_mut(save) {
             saving.lease = Lease::new(now);
             saving.has_padded |= pads;
+            saving.unchanged_at = None;
         }
     }
 
@@ -178,6 +187,14 @@ impl<A> FileSaves<A> {
     pub fn note_landing(&mut self, save: SaveId, rev: Revision) {
         if let Some(saving) = self.get_mut(save) {
             saving.revs.push(rev);
+            saving.unchanged_at = None;
+        }
+    }
+
+    /// What the save has written so far is what revision `rev` has already, so it gets no landing.
+    pub fn note_unchanged(&mut self, save: SaveId, rev: Revision) {
+        if let Some(saving) = self.get_mut(save) {
+            saving.unchanged_at = Some(rev);
         }
     }
 
@@ -185,6 +202,7 @@ impl<A> FileSaves<A> {
     pub fn forget_landings_after(&mut self, rev: Revision) {
         for saving in &mut self.rewrites {
             saving.revs.retain(|&landed| landed <= rev);
+            saving.unchanged_at.take_if(|unchanged_at| *unchanged_at > rev);
         }
     }
 
@@ -222,6 +240,7 @@ impl<A> FileSaves<A> {
         self.cleared = None;
         if let Some(saving) = self.get_mut(save) {
             saving.revs.clear();
+            saving.unchanged_at = None;
             saving.since = Since::Nothing;
             saving.synced = None;
         }
