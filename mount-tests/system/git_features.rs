@@ -27,7 +27,7 @@ fn everything_works_with(flags: &str) {
         ALICE,
         "ortak try -- sh -ec '! grep -q BOB a.txt; git commit -q --allow-empty -m inside; git log | grep -q better'",
     );
-    c.ok(BOB, "ortak publish --check 'git log | grep -q better' --try 'git diff --quiet HEAD' --push");
+    c.ok(BOB, "ortak publish --try 'git log | grep -q better && git diff --quiet HEAD' --push");
     c.pushes_to("task/bob", "echo review >> b.txt");
     c.ok(BOB, "ortak publish --push");
     c.squashes("task/bob");

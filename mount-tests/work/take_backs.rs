@@ -129,7 +129,7 @@ fn a_dropped_session_starts_afresh() {
     let c = Checkout::new().shared(STALE_ONLY);
     c.ok(ALICE, "sed -i '5c ALICE' a.txt; ortak publish");
     c.ok(BOB, "cat a.txt; sed -i '5c BOB' a.txt; echo new > new; ortak publish --stack --push; echo more >> b.txt");
-    assert_mentions(&c.refused(HUMAN, "ortak drop alice"), &["task/bob", "built on"]);
+    assert_mentions(&c.refused(HUMAN, "ortak drop alice"), &["bob at a.txt:5", "built on"]);
     assert_mentions(&c.refused(ALICE, "ortak drop bob"), &["only a person"]);
     assert_mentions(&c.refused(HUMAN, "git worktree add -q ../other task/bob; ortak drop bob"), &["checked out"]);
     assert_mentions(

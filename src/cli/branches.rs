@@ -8,7 +8,7 @@ const MAX_NAMED_FILES: usize = 3;
 /// List the published branches, and what has become of each
 ///
 /// A branch is open, behind (its base has moved on), conflicts (git can't merge it into the base), merged or dropped.
-/// The remote isn't asked, so run `ortak sync` first.
+/// The remote isn't asked, so run `ortak sync` first. `ortak sync --push` brings them all up to date.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ortak branches")]
 pub struct Branches {
@@ -19,40 +19,48 @@ pub struct Branches {
 impl Branches {
     pub fn run(self) -> Result<()> {
         let place = Place::here()?;
-        let list = publish::list_branches(&place.checkout, &place.client()?.ask(BareSurvey { session: None })?)?;
-        self.format.print(&list, |out| match list.is_empty() {
-            true => writeln!(out, "Nothing has been published yet."),
-            false => print(out, &list, ""),
+        let survey = place.client()?.ask(BareSurvey { session: None })?;
+        let list = publish::list_branches(&place.checkout, &survey)?.branches;
+        self.format.print(&list, |out| {
+            if list.is_empty() { writeln!(out, "Nothing has been published yet.") } else { print(out, &list, "") }
         })
     }
 }
 
 pub fn print(out: Out, list: &[BranchInfo], indent: &str) -> std::io::Result<()> {
     let width = list.iter().map(|it| it.branch.chars().count()).max().unwrap_or_default().min(40);
-    for BranchInfo { branch, sessions, state, stacked_on, conflicts, pushed, has_review, .. } in list {
-        let style = match state {
+    for info in list {
+        let style = match info.state {
             State::Open => GREEN,
             State::Behind => YELLOW,
             State::Conflicts => RED,
             State::Merged | State::Dropped => DIM,
         };
-        let mut notes = vec![sessions.join(" and ")];
-        notes.extend(stacked_on.last().map(|lower| format!("on {lower}")));
-        notes.extend(conflicts.iter().take(MAX_NAMED_FILES).map(|path| format!("in {path}")));
-        let more = conflicts.len().saturating_sub(MAX_NAMED_FILES);
-        notes.extend((more > 0).then(|| format!("in {}", text::count(more, "more file"))));
-        notes.extend((state.is_open() && !pushed).then(|| "not pushed".to_owned()));
-        notes.extend(has_review.then(|| "the remote has more".to_owned()));
-        writeln!(
-            out,
-            "{indent}{BOLD}{branch:width$}{BOLD:#}  {style}{:9}{style:#}  {}",
-            state.to_string(),
-            notes.join(", ")
-        )?;
+        let BranchInfo { branch, state, .. } = info;
+        let state = state.to_string();
+        writeln!(out, "{indent}{BOLD}{branch:width$}{BOLD:#}  {style}{state:9}{style:#}  {}", notes(info).join(", "))?;
     }
-    let stale = list.iter().find(|it| it.has_review || matches!(it.state, State::Behind | State::Conflicts));
-    stale.and_then(|it| it.sessions.first().zip(Some(&it.branch))).map_or(Ok(()), |(session, branch)| {
-        let branch = text::shell_word(branch.as_bytes());
-        writeln!(out, "{indent}To bring one up to date: ortak publish {session} --branch {branch} --push")
-    })
+    if list.iter().any(|it| it.has_review || matches!(it.state, State::Behind | State::Conflicts)) {
+        writeln!(out, "{indent}To bring them up to date: ortak sync --push")?;
+    }
+    Ok(())
+}
+
+fn notes(info: &BranchInfo) -> Vec<String> {
+    let mut notes = vec![info.sessions.join(" and ")];
+    if !info.sessions.contains(&info.task) {
+        notes.push(format!("task {}", info.task));
+    }
+    notes.extend(info.stacked_on.last().map(|lower| format!("on {lower}")));
+    notes.extend(info.conflicts.iter().take(MAX_NAMED_FILES).map(|path| format!("in {path}")));
+    if info.conflicts.len() > MAX_NAMED_FILES {
+        notes.push(format!("in {}", text::count(info.conflicts.len() - MAX_NAMED_FILES, "more file")));
+    }
+    if info.state.is_open() && !info.pushed {
+        notes.push("not pushed".to_owned());
+    }
+    if info.has_review {
+        notes.push("the remote has more".to_owned());
+    }
+    notes
 }

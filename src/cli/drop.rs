@@ -3,13 +3,16 @@ use super::place::Place;
 use crate::rules::{Result, text};
 use crate::work::publish;
 
-/// Take all of a session's work out, and delete its branch
+/// Take all of a task's work out, and delete its branch
 ///
 /// This is for a pull request that was rejected. Its published and unpublished lines leave the checkout, and nothing
-/// publishes them again. The journal keeps them. Only a person can drop another session's work.
+/// publishes them again. Others' edits within those lines go with them. The journal keeps it all.
+/// Only a person can drop another session's work.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ortak drop bob")]
 pub struct Drop {
+    /// A task, or a session for the task that has its name
+    #[arg(value_name = "TASK")]
     session: String,
     #[command(flatten)]
     preview: Preview,
@@ -22,8 +25,7 @@ impl Drop {
         let place = Place::here()?;
         let dry_run = self.preview.dry_run;
         super::sandbox::require_outside(&place.checkout.common_dir)?;
-        let dropped =
-            publish::drop_session(&place.checkout, &place.client()?, self.session, dry_run, self.as_of.time())?;
+        let dropped = publish::drop_task(&place.checkout, &place.client()?, self.session, dry_run, self.as_of.time())?;
         self.preview.unstage(&place, &dropped.files, true);
         self.preview.format.print(&dropped, |out| {
             let verb = if dry_run { "Would delete" } else { "Deleted" };
@@ -36,6 +38,15 @@ impl Drop {
                 let remote = text::shell_word(dropped.remote.as_bytes());
                 let branch = text::shell_word(branch.as_bytes());
                 writeln!(out, "To delete the remote's copy too: git push {remote} --delete {branch}")?;
+            }
+            for commit in &dropped.commits {
+                writeln!(
+                    out,
+                    "Its commit {commit:.7} stays on the shared branch. To take that out too: git revert {commit:.10}"
+                )?;
+            }
+            if !dropped.stacked.is_empty() {
+                writeln!(out, "To take that work off {}: ortak sync --push", dropped.stacked.join(" and "))?;
             }
             Ok(())
         })

@@ -2,6 +2,7 @@ use super::out::Format;
 use super::place::Place;
 use super::sessions;
 use crate::rules::Result;
+use crate::work::publish::{BareSurvey, State, list_branches};
 use crate::work::queries::SetIntent;
 
 /// Say what this session is working on
@@ -22,7 +23,22 @@ pub struct Intent {
 
 impl Intent {
     pub fn run(self) -> Result<()> {
-        let session = Place::here()?.client()?.ask(SetIntent { session: self.session, text: self.text.join(" ") })?;
-        self.format.print(&session, |out| writeln!(out, "{}", sessions::summary(&session)))
+        let place = Place::here()?;
+        let client = place.client()?;
+        let session = client.ask(SetIntent { session: self.session, text: self.text.join(" ") })?;
+        // The intent is set, and a sandbox may leave git no way to tell of branches.
+        let survey = client.ask(BareSurvey { session: Some(session.task.clone()) });
+        let tasks = survey.and_then(|survey| list_branches(&place.checkout, &survey)).unwrap_or_default().tasks;
+        self.format.print(&session, |out| {
+            writeln!(out, "{}", sessions::summary(&session))?;
+            if let Some(row) = tasks.iter().find(|row| row.current && row.state.is_some_and(State::is_open)) {
+                writeln!(
+                    out,
+                    "This work will join {}, which has been published. To give it another branch: ortak task NAME",
+                    row.branch
+                )?;
+            }
+            Ok(())
+        })
     }
 }

@@ -64,6 +64,7 @@ mod shell_init;
 mod show;
 mod status;
 mod sync;
+mod task;
 mod tell;
 mod try_it;
 mod ui;
@@ -126,6 +127,7 @@ commands! {
         Status(status::Status),
         Diff(diff::Diff),
         Try(try_it::Try),
+        Task(task::Task),
         Publish(publish::Publish),
         Ui(ui::Ui),
         Unmount(unmount::Unmount),

@@ -39,7 +39,7 @@ impl Mount {
             Mounted::Already => out::say(format_args!("{shown} is mounted already."))?,
         }
         if !caller::running_harnesses(root).is_empty() {
-            let overview = place.client()?.ask(crate::work::queries::Status)?;
+            let overview = place.client()?.ask(crate::work::queries::Status::default())?;
             for line in super::setup::missing_hooks(root, &overview) {
                 out::say(line)?;
             }

@@ -5,15 +5,16 @@ use super::out::{self, BOLD, Format, GREEN, Out, RED, YELLOW};
 use super::place::Place;
 use super::sandbox;
 use super::whose::Whose;
-use crate::rules::{Result, text};
-use crate::work::publish::{self, Options, Outcome, Reason, Shipment};
+use crate::rules::{Context, Result, text};
+use crate::work::publish::{self, Announce, FileStat, Options, Outcome, Reason, Shipment};
 use crate::work::queries::WhoAmI;
+use crate::work::sync;
 
-/// Put one session's work on its own branch
+/// Put a task's work on its own branch
 ///
-/// The branch is the base with that session's changes and nobody else's. HEAD and the index
-/// don't move. A file that builds on another session's work is left out, and the exit status is 3.
-/// A base that has moved is merged in, also when there is no new work.
+/// The branch is the base as upstream has it, the branches that the task needs, and the task's lines. HEAD and the index
+/// don't move. A file that builds on unpublished work of another's is left out, and the exit status is 3.
+/// If `git config ortak.check` names a command, the branch must pass it.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ortak publish alice -m 'Fix the port' --try 'cargo test' --push")]
 pub struct Publish {
@@ -25,10 +26,10 @@ pub struct Publish {
     /// Start this branch, with only the work that isn't published yet
     #[arg(long, value_name = "NAME")]
     branch: Option<String>,
-    /// What the branch starts from [default: publish.base_branch, else HEAD]
+    /// What the branch is built on, from now on [default: publish.base_branch, else the shared branch]
     #[arg(long, value_name = "REF")]
     base: Option<String>,
-    /// Build on the branches of the sessions that this work depends on, publishing them if need be
+    /// Also publish the unpublished work that this builds on, and stack on its branch
     #[arg(long)]
     stack: bool,
     /// Leave this file or folder unpublished; may be repeated
@@ -52,12 +53,12 @@ pub struct Publish {
     /// Run the commit hooks for the branch [default: publish.hooks]
     #[arg(long)]
     hooks: bool,
-    /// Publish only if this passes on a scratch copy of the branch [default: publish.check]
-    #[arg(long, value_name = "CMD")]
-    check: Option<String>,
     /// Bring home any commits that a reviewer has pushed, then push, and print the command that opens a pull request
     #[arg(long)]
     push: bool,
+    /// Put the task on the shared branch as one commit, and sync; for a project with no forge
+    #[arg(long, conflicts_with = "push")]
+    merge: bool,
     /// Show what would be published, and move nothing
     #[arg(long)]
     dry_run: bool,
@@ -71,7 +72,7 @@ impl Publish {
     pub fn run(self) -> Result<ExitCode> {
         let place = Place::here()?;
         if let Err(error) = sandbox::require_outside(&place.checkout.common_dir) {
-            let own = place.client()?.ask(WhoAmI)?.name;
+            let own = place.client()?.ask(WhoAmI)?.task;
             let name = self.whose.name().unwrap_or(own);
             let hint = error.next_step().unwrap_or_default().to_owned();
             let name = text::shell_word(name.as_bytes());
@@ -82,7 +83,6 @@ impl Publish {
             branch: self.branch,
             base: self.base,
             message: self.message,
-            check: self.check,
             trial: self.trial,
             explain: self.explain,
             hooks: self.hooks,
@@ -92,62 +92,68 @@ impl Publish {
             run: self.run,
             stack: self.stack,
             push: self.push,
+            merge: self.merge,
             dry_run: self.dry_run,
             as_of: self.as_of.time(),
         };
-        let outcome = publish::publish(&place.checkout, place.client()?, &|| place.client_again(), &options)?;
-        self.format.print(&outcome, |out| print(out, &outcome))?;
-        if !self.format.json {
-            outcome
-                .branches
-                .iter()
-                .flat_map(|branch| &branch.sessions)
-                .for_each(|session| super::impact::summarize(&place, session));
+        let announce: Announce = if self.format.json { &|_| {} } else { &announce };
+        let outcome = publish::publish(&place.checkout, place.client()?, &|| place.client_again(), &options, announce)?;
+        if let Some(commit) = outcome.merge_commit.clone()
+            && !self.dry_run
+        {
+            let options = sync::Options { target: Some(commit), winners: Vec::new(), dry_run: false };
+            sync::sync(&place.checkout, &place.client_again()?, options)
+                .context("the task is published, and not merged")?;
+        }
+        self.format.print(&outcome, |out| print_pushes(out, &outcome))?;
+        if !self.format.json && outcome.merge_commit.is_none() {
+            for shipment in outcome.branches.iter().filter(|shipment| !shipment.files.is_empty()) {
+                super::impact::summarize(&place, &shipment.task);
+            }
         }
         Ok(conclude(&outcome))
     }
 }
 
-/// Prints the errors, and gives the exit status.
+/// Prints the warnings and the errors, and gives the exit status.
 pub fn conclude(outcome: &Outcome) -> ExitCode {
-    outcome.warnings.iter().for_each(out::warn);
-    outcome.errors.iter().for_each(out::error);
-    ExitCode::from(match outcome.errors.len() {
-        0 if outcome.is_partial() => 3,
-        0 => 0,
-        _ => 1,
-    })
+    for warning in &outcome.warnings {
+        out::warn(warning);
+    }
+    for error in &outcome.errors {
+        out::error(error);
+    }
+    if !outcome.errors.is_empty() {
+        ExitCode::from(1)
+    } else if outcome.is_partial() {
+        ExitCode::from(3)
+    } else {
+        ExitCode::SUCCESS
+    }
 }
 
-pub fn print(out: Out, outcome: &Outcome) -> std::io::Result<()> {
-    for review in outcome.reviews.iter().filter(|review| review.is_rewrite) {
-        let verb = if outcome.dry_run { "would follow" } else { "follows" };
-        writeln!(
-            out,
-            "{} was rebased or amended on the remote, and {verb} that here. The checkout's files stay as they are.",
-            review.branch
-        )?;
-    }
-    for review in outcome.reviews.iter().filter(|review| !review.is_rewrite) {
-        let verb = if outcome.dry_run { "Would bring" } else { "Brought" };
-        writeln!(
-            out,
-            "{verb} {} from the remote's {} into the checkout:",
-            text::count(review.commits.len(), "commit"),
-            review.branch
-        )?;
-        review.commits.iter().try_for_each(|commit| writeln!(out, "  {commit}"))?;
-        review.files.iter().try_for_each(|file| writeln!(out, "  {} {}", file.change, file.path))?;
-    }
+/// Says what has been published. The push goes ahead even if nobody is reading.
+pub fn announce(outcome: &Outcome) {
+    let _ = out::print(|out| print(out, outcome));
+}
+
+fn print(out: Out, outcome: &Outcome) -> std::io::Result<()> {
+    print_reviews(out, outcome)?;
     if outcome.branches.is_empty() && outcome.errors.is_empty() {
-        writeln!(
-            out,
-            "{}",
-            if outcome.left_out.is_empty() { "Nothing to publish." } else { "Nothing was published." }
-        )?;
+        let is_idle = outcome.left_out.is_empty() && outcome.riders.is_empty();
+        writeln!(out, "{}", if is_idle { "Nothing to publish." } else { "Nothing was published." })?;
     }
     for shipment in &outcome.branches {
         print_branch(out, shipment, outcome.dry_run)?;
+    }
+    if !outcome.riders.is_empty() {
+        writeln!(
+            out,
+            "These edits lie within another task's new lines. Each joins whichever branch is merged second:"
+        )?;
+    }
+    for rider in &outcome.riders {
+        writeln!(out, "  {} ({}): rides on {}", rider.path, rider.task, rider.rides_on.join(" and "))?;
     }
     if !outcome.left_out.is_empty() {
         writeln!(out, "{YELLOW}Left out, and still in the checkout:{YELLOW:#}")?;
@@ -155,63 +161,110 @@ pub fn print(out: Out, outcome: &Outcome) -> std::io::Result<()> {
     for file in &outcome.left_out {
         writeln!(out, "  {} ({}): {}", file.path, file.sessions.join(", "), file.explanation())?;
     }
-    let first =
-        |reason| outcome.left_out.iter().find(|file| file.reason == reason).and_then(|file| file.sessions.first());
-    if let Some(session) = first(Reason::Depends) {
-        writeln!(out, "To build on that work's branch: ortak publish {session} --stack")?;
+    if let Some(task) = first_task(outcome, Reason::Depends) {
+        writeln!(out, "To publish that work too, and build on its branch: ortak publish {task} --stack")?;
     }
-    if let Some(session) = first(Reason::Unpublished) {
-        writeln!(out, "To give a session's files a branch, name it: ortak publish {session}")?;
+    if let Some(task) = first_task(outcome, Reason::Unpublished) {
+        writeln!(out, "To give a session's files a branch, name it: ortak publish {task}")?;
+    }
+    Ok(())
+}
+
+fn first_task(outcome: &Outcome, reason: Reason) -> Option<&String> {
+    outcome.left_out.iter().find(|file| file.reason == reason)?.tasks.first()
+}
+
+pub fn print_reviews(out: Out, outcome: &Outcome) -> std::io::Result<()> {
+    for review in &outcome.reviews {
+        if review.is_rewrite {
+            let verb = if outcome.dry_run { "would go" } else { "goes" };
+            writeln!(out, "{} was rebased or amended, and {verb} on from that.", review.branch)?;
+        } else {
+            let verb = if outcome.dry_run { "Would bring" } else { "Brought" };
+            let commits = text::count(review.commits.len(), "commit");
+            writeln!(out, "{verb} {commits} from {} into the checkout:", review.branch)?;
+            for commit in &review.commits {
+                writeln!(out, "  {commit}")?;
+            }
+        }
+        for file in &review.files {
+            writeln!(out, "  {} {}", file.change, file.path)?;
+        }
+        for path in &review.stayed {
+            writeln!(out, "  left {path} as it is here; the branch keeps that change")?;
+        }
     }
     Ok(())
 }
 
 fn print_branch(out: Out, shipment: &Shipment, dry_run: bool) -> std::io::Result<()> {
-    let Shipment { branch, files, .. } = shipment;
-    let sessions = shipment.sessions.join(" and ");
+    let Shipment { branch, task, files, pull_request_files, .. } = shipment;
     for name in &shipment.merged {
-        writeln!(
-            out,
-            "{} {} into {BOLD}{branch}{BOLD:#}.",
-            if dry_run { "Would merge" } else { "Merged" },
-            text::line(name)
-        )?;
+        let verb = if dry_run { "Would merge" } else { "Merged" };
+        writeln!(out, "{verb} {} into {BOLD}{branch}{BOLD:#}.", text::line(name))?;
     }
     if files.is_empty() {
-        writeln!(out, "Nothing new from {sessions} for {BOLD}{branch}{BOLD:#}.")?;
+        writeln!(out, "Nothing new from {task} for {BOLD}{branch}{BOLD:#}.")?;
     } else {
         let verb = if dry_run { "Would publish" } else { "Published" };
         let commit = shipment.commit.as_ref().map(|commit| format!(" ({commit:.7})")).unwrap_or_default();
-        let stack = if shipment.stacked_on.is_empty() {
-            String::new()
-        } else {
-            format!(", stacked on {}", shipment.stacked_on.join(" and "))
-        };
-        writeln!(out, "{verb} {sessions} to {BOLD}{branch}{BOLD:#}{commit}{stack}: {}", text::line(&shipment.subject))?;
-        let names: Vec<_> = files
-            .iter()
-            .map(|file| {
-                file.from.iter().map(|from| format!("{from} => ")).chain([file.path.to_string()]).collect::<String>()
-            })
-            .collect();
-        let width = names.iter().map(|name| name.chars().count()).max().unwrap_or_default().min(60);
-        for (file, name) in files.iter().zip(names) {
-            if file.binary {
-                writeln!(out, "  {name:width$} | binary")?;
-            } else {
-                writeln!(out, "  {name:width$} | {GREEN}+{}{GREEN:#} {RED}-{}{RED:#}", file.added, file.removed)?;
-            }
+        let mut stack = String::new();
+        if !shipment.stacked_on.is_empty() {
+            stack = format!(", stacked on {}", shipment.stacked_on.join(" and "));
         }
-        let added = text::count(files.iter().map(|file| file.added).sum(), "insertion");
-        let removed = text::count(files.iter().map(|file| file.removed).sum(), "deletion");
-        writeln!(out, "  {} changed, {added}(+), {removed}(-)", text::count(files.len(), "file"))?;
+        writeln!(out, "{verb} {task} to {BOLD}{branch}{BOLD:#}{commit}{stack}: {}", text::line(&shipment.subject))?;
+        print_files(out, files)?;
     }
     for path in &shipment.regenerated {
         writeln!(out, "{} {path} as the command left it.", if dry_run { "Would commit" } else { "Committed" })?;
     }
-    match &shipment.pull_request {
-        Some(command) => writeln!(out, "Pushed {branch}. To open its pull request:\n  {command}"),
-        None if shipment.pushed => writeln!(out, "Pushed {branch}."),
+    if shipment.is_changed && !pull_request_files.iter().map(FileStat::counts).eq(files.iter().map(FileStat::counts)) {
+        let against = shipment.base.as_ref().map(|base| format!(" against {}", text::line(base))).unwrap_or_default();
+        writeln!(out, "In all, its pull request{against} shows:")?;
+        print_files(out, pull_request_files)?;
+    }
+    Ok(())
+}
+
+fn print_files(out: Out, files: &[FileStat]) -> std::io::Result<()> {
+    let mut names = Vec::new();
+    for file in files {
+        names.push(match &file.from {
+            Some(from) => format!("{from} => {}", file.path),
+            None => file.path.to_string(),
+        });
+    }
+    let width = names.iter().map(|name| name.chars().count()).max().unwrap_or_default().min(60);
+    for (file, name) in files.iter().zip(names) {
+        if file.binary {
+            writeln!(out, "  {name:width$} | binary")?;
+        } else {
+            writeln!(out, "  {name:width$} | {GREEN}+{}{GREEN:#} {RED}-{}{RED:#}", file.added, file.removed)?;
+        }
+    }
+    writeln!(out, "  {}", totals(files))
+}
+
+pub fn totals(files: &[FileStat]) -> String {
+    let added = text::count(files.iter().map(|file| file.added).sum(), "insertion");
+    let removed = text::count(files.iter().map(|file| file.removed).sum(), "deletion");
+    format!("{} changed, {added}(+), {removed}(-)", text::count(files.len(), "file"))
+}
+
+/// Says what has come of pushing or merging.
+pub fn print_pushes(out: Out, outcome: &Outcome) -> std::io::Result<()> {
+    for Shipment { branch, pull_request, .. } in outcome.branches.iter().filter(|shipment| shipment.pushed) {
+        match pull_request {
+            Some(command) => writeln!(out, "Pushed {branch}. To open its pull request:\n  {command}")?,
+            None => writeln!(out, "Pushed {branch}.")?,
+        }
+    }
+    for why in &outcome.unpushed {
+        writeln!(out, "{YELLOW}{why}{YELLOW:#}")?;
+    }
+    match &outcome.merge_commit {
+        Some(_) if outcome.dry_run => writeln!(out, "Would put it on the shared branch as one commit."),
+        Some(commit) => writeln!(out, "Put it on the shared branch as {commit:.7}, and moved the checkout there."),
         None => Ok(()),
     }
 }

@@ -51,5 +51,7 @@ pub fn summary(session: &SessionInfo) -> String {
         "unknown" => "changes that went around the mount, or came from upstream".to_owned(),
         _ => format!("{}{harness}, seen {} ago", session.state, text::duration(session.last_active.age())),
     };
-    format!("{BOLD}{}{BOLD:#} {DIM}({details}){DIM:#}{}", session.name, report::reason(session.intent.as_deref()))
+    let is_in_own_task = session.task == session.name || session.parent.as_ref() == Some(&session.task);
+    let task = if is_in_own_task { String::new() } else { format!(" in the task {}", session.task) };
+    format!("{BOLD}{}{BOLD:#}{task} {DIM}({details}){DIM:#}{}", session.name, report::reason(session.intent.as_deref()))
 }

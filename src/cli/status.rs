@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde::Serialize;
@@ -99,15 +100,19 @@ impl Report {
         let mut overview = Overview::default();
         let mut errors = Vec::new();
         let mut branches = Vec::new();
+        let mut lost = BTreeSet::new();
         if let Some(client) = client {
             store = Store::recorded(&place.checkout);
-            overview = client.ask(queries::Status)?;
             errors = client.ask(Errors { only_open: true })?;
             match list_branches(&place.checkout, &client.ask(BareSurvey { session: None })?) {
-                Ok(all) => branches = all.into_iter().filter(|branch| branch.state.is_open()).collect(),
+                Ok(listing) => {
+                    branches = listing.branches.into_iter().filter(|branch| branch.state.is_open()).collect();
+                    lost = listing.lost;
+                }
                 // The rest is worth having where git can't be asked, as in a sandbox with nowhere to write.
                 Err(error) => out::warn(format_args!("can't list the branches: {error}")),
             }
+            overview = client.ask(queries::Status { lost })?;
         }
         let record = store.as_ref().map(Record::of);
         let beneath = match &record {
@@ -221,12 +226,21 @@ fn print_work(out: Out, work: &SessionWork) -> std::io::Result<()> {
         if file.regions.len() > MAX_REGIONS {
             places.push(format!("{} more", file.regions.len() - MAX_REGIONS));
         }
-        let holds = if places.is_empty() { String::new() } else { format!("  holds {}", places.join(", ")) };
+        let mut holds = String::new();
+        if file.tasks.iter().any(|task| *task != work.session.task) {
+            holds += &format!("  in {}", Vec::from_iter(file.tasks.iter().map(String::as_str)).join(" and "));
+        }
+        if file.rides {
+            holds += "  rides on another task";
+        }
+        if !places.is_empty() {
+            holds += &format!("  holds {}", places.join(", "));
+        }
         writeln!(out, "  {}  {GREEN}+{}{GREEN:#} {RED}-{}{RED:#}{holds}", file.path, file.added, file.removed)?;
     }
     if work.files.len() > MAX_FILES {
         let more = text::count(work.files.len() - MAX_FILES, "more file");
-        writeln!(out, "  {DIM}and {more}: ortak diff {}{DIM:#}", work.session.name)?;
+        writeln!(out, "  {DIM}and {more}: ortak diff {}{DIM:#}", work.session.task)?;
     }
     Ok(())
 }

@@ -8,7 +8,8 @@ use crate::rules::{Context, Result, text};
 
 /// Give the plain files back, and publish every agent's work
 ///
-/// Work that depends on another's is stacked on that one's branch. Shells and editors that are still inside
+/// Work that depends on another's is stacked on that one's branch. Work under a new intent joins no branch that
+/// has been pushed, and gets one of its own. Shells and editors that are still inside
 /// keep working, with no gate. While other agents are active, only a person can do this.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ortak unmount --push")]
@@ -52,19 +53,20 @@ impl Unmount {
             return Ok(ExitCode::SUCCESS);
         }
         let place = Place::at(Some(&root))?;
-        let outcome = place
-            .client()
-            .and_then(|client| {
-                crate::work::publish::publish_everyone(&place.checkout, client, &|| place.client_again(), self.push)
-            })
-            .context("the checkout is unmounted, but publishing failed")?;
+        let outcome = crate::work::publish::publish_everyone(
+            &place.checkout,
+            &|| place.client_again(),
+            self.push,
+            &publish::announce,
+        )
+        .context("the checkout is unmounted, but publishing failed")?;
         let status = publish::conclude(&outcome);
         if !outcome.errors.is_empty() {
             out::warn(
                 "the checkout is unmounted, with all the work in its files. `ortak publish SESSION` still works.",
             );
         }
-        out::print(|out| publish::print(out, &outcome))?;
+        out::print(|out| publish::print_pushes(out, &outcome))?;
         Ok(status)
     }
 }

@@ -29,6 +29,7 @@ mod parts;
 pub mod refusal;
 pub mod report;
 pub mod roster;
+pub mod tasks;
 #[cfg(test)]
 mod tests;
 pub mod write;

@@ -9,6 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use super::chores::Chores;
+use crate::engine::tasks::Tasks;
 use crate::rules::gate::Grant;
 use crate::rules::weave::Epoch;
 use crate::rules::{Error, Insight, Result, SessionId, SessionName, Time, text};
@@ -53,6 +54,7 @@ pub enum SessionState {
 }
 
 pub struct Roster {
+    pub tasks: Tasks,
     journal: Arc<SharedJournal>,
     config: Arc<Config>,
     /// It keeps a session's rows in order. Take this lock before `sessions` and the journal's.
@@ -134,7 +136,8 @@ impl Roster {
             }
             sessions.insert(session);
         }
-        Ok(Self { journal, config, saving: Mutex::default(), sessions: sessions.into(), chores })
+        let tasks = Tasks::open(&journal)?;
+        Ok(Self { tasks, journal, config, saving: Mutex::default(), sessions: sessions.into(), chores })
     }
 
     /// Notes activity of an agent, making or restarting its session. `epoch` is asked for only then.
@@ -227,6 +230,12 @@ impl Roster {
     }
 
     pub fn name(&self, id: SessionId) -> String {
+        let id = id.task();
+        if id.is_named_task()
+            && let Some(task) = self.tasks.get(id)
+        {
+            return task.name;
+        }
         self.session(id).map_or_else(|| "unknown".to_owned(), |session| session.name.clone())
     }
 
@@ -259,16 +268,19 @@ impl Roster {
 
     /// The session that a subagent works for. Any other leads itself.
     pub fn lead(&self, id: SessionId) -> SessionId {
+        let id = self.tasks.owner(id);
         self.session(id).filter(|session| session.is_subagent).and_then(|session| session.parent).unwrap_or(id)
     }
 
     /// Who answers for a session's work: a subagent that has finished leaves it to its lead.
     pub fn heir(&self, id: SessionId) -> SessionId {
+        let id = self.tasks.owner(id);
         if self.state(id) == SessionState::Ended { self.lead(id) } else { id }
     }
 
     /// A session that is tied to processes lasts as long as they do; any other, while it shows activity.
     pub fn state(&self, id: SessionId) -> SessionState {
+        let id = self.tasks.owner(id);
         let Some(session) = self.session(id) else { return SessionState::Ended };
         if id.is_agent() && !self.is_running(&session) {
             return SessionState::Ended;
@@ -320,9 +332,28 @@ impl Roster {
         }
     }
 
-    /// As [`Self::named_or_own`], for work that ships: a subagent's is its lead's.
+    /// Returns the task that a session's writes go to. A subagent's go to its lead's.
+    pub fn task_of(&self, session: SessionId) -> SessionId {
+        self.tasks.current(self.lead(session))
+    }
+
+    /// Returns what a task is for. While it is current, its session has that. This is never a prompt.
+    pub fn intent_of_task(&self, task: SessionId) -> Option<String> {
+        let owner = self.lead(task);
+        if self.tasks.current(owner) == task { self.intent(owner) } else { self.tasks.get(task)?.intent }
+    }
+
+    /// Returns the task with this name, or the actor's current one. A subagent's name stands for its lead's current task.
     pub fn shipper(&self, name: Option<&str>, actor: &Actor) -> Result<SessionId> {
-        self.named_or_own(name, actor).map(|id| self.lead(id))
+        let Some(name) = name else { return Ok(self.task_of(actor.session)) };
+        // A session may have been given the name of a task since. Only the task's owner then means the task.
+        if let Some(task) = self.tasks.named(name)
+            && (task.owner == self.lead(actor.session) || self.find(name).is_none())
+        {
+            return Ok(task.id);
+        }
+        let session = self.named(name)?;
+        Ok(if self.lead(session) == session { session } else { self.task_of(session) })
     }
 
     pub fn require_person(&self, actor: &Actor, to: &str) -> Result<()> {

@@ -32,7 +32,10 @@ impl fmt::Display for Revision {
     }
 }
 
-/// A session's row in the journal.
+/// A session's row in the journal. Where it says what a mark ships with, it names a task.
+///
+/// A session's first task has the session's id, and the tasks that are started by name have ids from two ranges above
+/// those. The high bits set some of a task's edits apart: the riders that wait, and each lot of riders that has joined it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct SessionId(pub u32);
 
@@ -40,8 +43,42 @@ impl SessionId {
     pub const HUMAN: Self = Self(1);
     pub const UNKNOWN: Self = Self(2);
 
+    const AGENTS_TASKS: u32 = 1 << 20;
+    const PERSONS_TASKS: u32 = 1 << 21;
+    const TASK_BITS: u32 = 22;
+
+    /// Whether it is an agent, or a task of one.
     pub fn is_agent(self) -> bool {
-        self != Self::HUMAN && self != Self::UNKNOWN
+        let task = self.task();
+        task != Self::HUMAN && task != Self::UNKNOWN && task.0 < Self::PERSONS_TASKS
+    }
+
+    /// Returns the id for the task with this number.
+    pub fn named_task(number: usize, owner: Self) -> Self {
+        Self(number as u32 + if owner.is_agent() { Self::AGENTS_TASKS } else { Self::PERSONS_TASKS })
+    }
+
+    pub fn is_named_task(self) -> bool {
+        self.task().0 >= Self::AGENTS_TASKS
+    }
+
+    /// Returns the task, without what sets some of its edits apart.
+    pub fn task(self) -> Self {
+        Self(self.0 & ((1 << Self::TASK_BITS) - 1))
+    }
+
+    /// Returns the id that the task's riders ship with while they wait.
+    pub fn riding(self) -> Self {
+        Self(self.task().0 | 1 << Self::TASK_BITS)
+    }
+
+    pub fn is_riding(self) -> bool {
+        self.0 >> Self::TASK_BITS == 1
+    }
+
+    /// Returns the ids that riders can ship with once they have joined the task.
+    pub fn joined_ids(self) -> impl Iterator<Item = Self> {
+        (2..1 << (u32::BITS - Self::TASK_BITS)).map(move |lot| Self(self.task().0 | lot << Self::TASK_BITS))
     }
 }
 

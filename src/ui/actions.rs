@@ -211,7 +211,7 @@ impl Actions {
 fn regions(source: &Source, action: &Action, link: &Link) -> Result<Outcome> {
     let client = source.used_client()?;
     let path = link.path("path").unwrap_or_default();
-    let overview = client.ask(crate::work::queries::Status)?;
+    let overview = client.ask(crate::work::queries::Status::default())?;
     let own = overview.sessions.iter().filter(|work| work.session.name == action.session);
     let regions = own.flat_map(|work| &work.files).filter(|file| file.path == path).flat_map(|file| &file.regions);
     let places = Vec::from_iter(regions.map(|region| &region.place[..]));

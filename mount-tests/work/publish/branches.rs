@@ -14,10 +14,10 @@ fn a_new_branch_takes_only_later_work_and_then_the_next() {
     c.ok(ALICE, "ortak publish; echo x >> b.txt; ortak publish --branch later; echo y > new; ortak publish");
     assert_eq!(c.changed_on("later"), ["b.txt", "new"]);
     assert_eq!(c.changed_on("task/alice"), ["a.txt"]);
-    let said = c.run(ALICE, "sed -i s/ALICE/AGAIN/ a.txt; ortak publish").exits(3).said();
-    assert_mentions(&said, &["task/alice"]);
-    c.ok(ALICE, "ortak publish --branch task/alice");
+    c.ok(ALICE, "sed -i s/ALICE/AGAIN/ a.txt; ortak publish --branch task/alice");
     assert_eq!(c.on_branch("task/alice", "a.txt"), text(&[(5, "AGAIN")]));
+    let said = c.ok(ALICE, "sed -i s/AGAIN/ON_TOP/ a.txt; ortak publish --branch later");
+    assert_mentions(&said, &["stacked on task/alice"]);
 }
 
 fn a_branch_that_reached_the_base_starts_again(merge: &str) {
@@ -131,13 +131,13 @@ cases!(a_mistake_moves_nothing_and_marks_nothing {
     a_persons_branch: ("--branch theirs", "theirs"),
     checked_out: ("--branch main", "checked out"),
     empty_message: ("-m ' '", "empty"),
-    failing_check: ("--check 'grep ALICE a.txt'", "check"),
+    failing_check: ("--try 'grep ALICE a.txt'", "check"),
 });
 
 #[test]
 fn a_publish_that_was_interrupted_is_finished_by_the_next() {
     let c = both_worked("");
-    // The hook ends the command between the branch's move and the journal's record of it.
+    // The hook ends the command as soon as the branch has moved.
     let hook = "#!/bin/sh\ntest $1 != committed || kill -9 $(cat ../pid)\n";
     c.put("../hook", hook);
     c.ok(HUMAN, "install ../hook .git/hooks/reference-transaction");

@@ -24,7 +24,7 @@ fn blobs_are_what_git_add_makes(setup: &str) {
     for (session, edit) in edits {
         c.ok(session, edit);
     }
-    c.ok(ALICE, "ortak publish --exclude new.txt --check 'grep alice a.txt'");
+    c.ok(ALICE, "ortak publish --exclude new.txt --try 'grep alice a.txt'");
     c.unmount_and_publish();
     for (session, edit) in edits {
         let added =
@@ -68,20 +68,30 @@ fn commits_are_signed_when_git_is_set_to() {
 fn a_check_sees_the_branch_alone_and_may_run_ortak() {
     let c = both_worked("");
     c.unmount();
-    let check = r#"grep ALICE a.txt && ! test -e bob.txt && git diff --quiet HEAD && cd "$ORTAK_CHECKOUT" && timeout 20 ortak log"#;
-    assert_eq!(
-        c.json(HUMAN, &format!("publish alice --check {}", quote(check)))["branches"][0]["branch"],
-        "task/alice"
-    );
+    let check = r#"grep ALICE a.txt && ! test -e bob.txt && git diff --quiet HEAD && timeout 20 ortak log"#;
+    assert_eq!(c.json(HUMAN, &format!("publish alice --try {}", quote(check)))["branches"][0]["branch"], "task/alice");
 }
 
 #[test]
-fn only_the_users_own_settings_can_name_a_check() {
-    let c = both_worked("[publish]\ncheck = \"false\"\n");
-    c.ok(ALICE, "ortak publish");
-    c.put("../home/.config/ortak/config.toml", "[publish]\ncheck = \"grep ALICE a.txt\"\n");
+fn the_checkouts_check_is_one_of_gits_settings() {
+    let c = both_worked("");
+    c.ok(HUMAN, "git config ortak.check 'grep ALICE a.txt'");
     c.outside(r#"ortak unmount "$root""#).exits(1);
     assert_eq!(c.branches(), ["main", "task/alice"]);
+    c.put("../home/.config/ortak/config.toml", "[publish]\ncheck = \"true\"\n");
+    assert_mentions(&c.run(HUMAN, "ortak publish bob").fails().stderr, &["config.toml", "git config ortak.check"]);
+}
+
+#[test]
+fn every_commit_passes_the_message_hook() {
+    let c = Checkout::new().shared("");
+    c.put("../hook", "#!/bin/sh\nhead -1 \"$1\" | grep -q '^[a-z]*: '\n");
+    c.ok(HUMAN, "install ../hook .git/hooks/commit-msg");
+    c.ok(ALICE, "echo alice >> a.txt; ortak publish --hooks -m 'feat: x' --run 'echo made >> b.txt'");
+    c.pushes_to("main", "echo mate >> src/c.txt");
+    c.ok(ALICE, "ortak publish --hooks --push");
+    assert_eq!(c.ok(HUMAN, "git log --format=%s origin/main..task/alice"), "feat: x\n".repeat(3));
+    assert_eq!(c.on_branch("task/alice", "b.txt"), text(&[]) + "made\n");
 }
 
 /// The remote looks like a forge, and is a folder beside the checkout.

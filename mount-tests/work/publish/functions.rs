@@ -275,8 +275,11 @@ impl Life {
         let branch = format!("task/{session}");
         let rows = self.c.json(HUMAN, "branches");
         let is_open = rows.as_array().unwrap().iter().any(|row| row["branch"] == branch && row["state"] != "merged");
-        let holder = if is_open { &branch } else { "main" };
-        self.check(&format!("git show {holder}:"), &self.model.branch(session));
+        let holder = if is_open { &branch } else { "origin/main" };
+        // A branch is on its base as upstream has it, unless git can't merge the two before a sync.
+        let is_up_to_date = self.c.run(HUMAN, format!("git merge-base --is-ancestor origin/main {holder}")).code == 0;
+        let expected = if is_up_to_date { self.merged_with(session) } else { self.model.branch(session) };
+        self.check(&format!("git show {holder}:"), &expected);
     }
 
     /// Whether the session's branch has anything that upstream lacks.

@@ -1,13 +1,16 @@
 //! Each agent's work leaves as its own branch.
 
+mod bases;
 mod branches;
 mod commits;
 mod functions;
 mod lives;
 mod random;
 mod review;
+mod riders;
 mod selection;
 mod stacks;
+mod tasks;
 
 use crate::fixture::*;
 

@@ -17,13 +17,13 @@ fn branches_are_brought_up_to_a_moved_base() {
     c.squashes("task/alice");
     c.pushes_to("main", "git mv b.txt moved.txt");
     c.ok(HUMAN, "git fetch -q");
-    assert_mentions(&c.run(BOB, "ortak publish --base origin/main").exits(0).stderr, &["conflicts with origin/main"]);
     c.ok(CAROL, "ortak drop carol; echo carol >> src/c.txt; ortak publish");
-    c.ok(HUMAN, "ortak sync");
+    c.pushes_to("main", "echo later > later");
+    assert_mentions(&c.ok(HUMAN, "ortak sync"), &["ortak sync --push"]);
     assert_eq!(states(&c), "merged conflicts behind");
     assert_mentions(&c.ok(HUMAN, "ortak status"), &["task/bob", "in a.txt"]);
     assert_mentions(&c.ok(BOB, "ortak publish --dry-run"), &["Would merge main"]);
-    c.ok(HUMAN, "ortak publish bob --push; ortak publish carol --push");
+    c.ok(HUMAN, "ortak sync --push");
     assert_eq!(states(&c), "merged open open");
     c.colleague("git merge -qm all origin/task/bob origin/task/carol; diff -r -x .git -x .ortak . ../repo");
 }
@@ -102,10 +102,45 @@ fn nothing_is_pushed_over_an_amended_commit() {
     c.ok(BOB, "echo bob >> a.txt; ortak publish --push; echo unpushed >> a.txt; ortak publish");
     let amend = "git checkout -q task/bob; echo x >> b.txt; git commit -qa --amend --no-edit; git push -qf";
     let theirs = c.colleague(format!("{amend}; git rev-parse HEAD"));
-    assert_mentions(&c.refused(BOB, "ortak publish --push"), &["git push origin task/bob:NAME"]);
-    c.ok(BOB, "ortak drop bob; echo anew >> b.txt");
-    c.refused(BOB, "ortak publish --push");
+    let has_theirs = format!("git -C ../origin merge-base --is-ancestor {} task/bob", theirs.trim());
+    c.ok(BOB, format!("ortak publish --push; {has_theirs}"));
+    assert_eq!(c.on_branch("origin/task/bob", "a.txt"), text(&[]) + "bob\nunpushed\n");
+    assert_eq!(c.on_branch("origin/task/bob", "b.txt"), text(&[]) + "x\n");
+    c.ok(BOB, format!("ortak drop bob; echo anew >> src/c.txt; ortak publish --push; {has_theirs}"));
+    assert_eq!(c.pull_request("task/bob"), ["src/c.txt"]);
+}
+
+#[test]
+fn nothing_is_pushed_over_someone_elses_branch_of_that_name() {
+    let c = Checkout::new().shared("");
+    let theirs = c.colleague("git commit -qm mine --allow-empty; git push -q origin HEAD:task/bob; git rev-parse HEAD");
+    assert_mentions(&c.run(BOB, "echo bob >> a.txt; ortak publish --push").exits(1).stderr, &["task/bob:NAME"]);
     assert_eq!(c.ok(HUMAN, "git -C ../origin rev-parse task/bob"), theirs);
+}
+
+#[test]
+fn a_review_that_clashes_with_anothers_lines_stays_on_the_branch() {
+    let c = Checkout::new().shared(STALE_ONLY);
+    c.ok(BOB, "sed -i '30c BOB' a.txt; ortak publish --push");
+    c.ok(ALICE, "cat a.txt; sed -i '5c ALICE' a.txt");
+    c.pushes_to("task/bob", "sed -i '5c REVIEW' a.txt");
+    assert_mentions(&c.ok(HUMAN, "ortak sync --push"), &["left a.txt as it is here"]);
+    c.pushes_to("main", "sed -i '15c MATE' a.txt");
+    c.ok(BOB, "ortak sync --push; cat a.txt; sed -i s/BOB/AGAIN/ a.txt; ortak publish --push");
+    assert_eq!(c.on_branch("origin/task/bob", "a.txt"), text(&[(5, "REVIEW"), (15, "MATE"), (30, "AGAIN")]));
+    assert_eq!(c.read("a.txt"), text(&[(5, "ALICE"), (15, "MATE"), (30, "AGAIN")]));
+}
+
+#[test]
+fn a_rebase_on_the_remote_keeps_what_it_changed() {
+    let c = Checkout::new().shared("");
+    c.ok(BOB, "sed -i '30c BOB' a.txt; ortak publish --push");
+    c.pushes_to("main", "sed -i '5c MATE' a.txt");
+    let rebase = "git checkout -q task/bob; git rebase -q main; sed -i s/BOB/REVIEWED/ a.txt";
+    c.colleague(format!("{rebase}; git commit -qa --amend --no-edit; git push -qf"));
+    c.ok(BOB, "echo more >> b.txt; ortak publish --push");
+    assert_eq!(c.on_branch("origin/task/bob", "a.txt"), text(&[(5, "MATE"), (30, "REVIEWED")]));
+    assert_eq!(c.read("a.txt"), text(&[(30, "REVIEWED")]));
 }
 
 #[test]
@@ -113,13 +148,15 @@ fn a_regenerated_lockfile_gives_way_to_the_bases() {
     let c = Checkout::new();
     c.commit("Cargo.lock", "c.txt\n");
     let (c, lock) = (c.shared(""), "ls src > Cargo.lock");
-    [ALICE, BOB].iter().for_each(|who| _ = c.ok(who, format!("echo x > src/{who}; cat Cargo.lock; {lock}")));
-    [ALICE, BOB].iter().for_each(|who| _ = c.ok(who, format!("ortak publish --run '{lock}' --push")));
+    for who in [ALICE, BOB] {
+        c.ok(who, format!("echo x > src/{who}; ortak publish --run '{lock}' --push"));
+    }
     assert_omits(&c.ok(BOB, "ortak publish"), &["Left out"]);
     c.squashes("task/alice");
     assert_mentions(&c.run(BOB, "ortak sync; ortak publish").exits(0).stderr, &["Cargo.lock", "--run"]);
+    assert_mentions(&c.run(HUMAN, "ortak sync --push").exits(3).said(), &["not pushed", "Cargo.lock", "--run"]);
     c.ok(BOB, format!("ortak publish --run '{lock}' --push"));
-    c.colleague("git merge -q origin/task/bob; diff -r -x .git -x .ortak . ../repo");
+    c.colleague("git merge -q origin/task/bob; ls src | diff - Cargo.lock");
 }
 
 #[test]

@@ -14,13 +14,14 @@ fn bob_built_on_alice() -> Checkout {
 #[test]
 fn a_dependency_is_named_down_to_its_lines() {
     let c = bob_built_on_alice();
-    c.ok(ALICE, "ortak publish");
     let said = c.run(BOB, "ortak publish --json").exits(3).stdout;
     let outcome: serde_json::Value = serde_json::from_str(&said).unwrap();
-    let needed = json!([{"session": ALICE, "branch": "task/alice", "path": "a.txt", "lines": [[5, 5]]}]);
+    let needed =
+        json!([{"session": ALICE, "task": ALICE, "branch": null, "path": "a.txt", "lines": [[5, 5]], "commit": null}]);
     assert_eq!(outcome["left_out"][0]["depends_on"], needed);
 
-    c.ok(BOB, "ortak publish --stack; git merge-base --is-ancestor task/alice task/bob");
+    c.ok(ALICE, "ortak publish");
+    c.ok(BOB, "ortak publish; git merge-base --is-ancestor task/alice task/bob");
     assert_eq!(c.on_branch("task/bob", "a.txt"), text(&[(5, "BOTH"), (30, "BOB")]));
     c.ok(BOB, "sed -i s/BOTH/AGAIN/ a.txt");
     assert_eq!(c.json(BOB, "publish")["branches"][0]["base"], "task/alice");
@@ -29,9 +30,12 @@ fn a_dependency_is_named_down_to_its_lines() {
 #[test]
 fn stacking_publishes_what_it_needs_or_nothing() {
     let c = bob_built_on_alice();
-    c.run(BOB, "ortak publish --stack --check false").exits(1);
+    c.run(BOB, "ortak publish --stack --try false").exits(1);
     assert_eq!(c.branches(), ["main"]);
-    c.ok(BOB, "ortak publish --stack --check 'grep BOTH a.txt'; test $(git rev-parse task/bob~) = $(git rev-parse task/alice)");
+    c.ok(
+        BOB,
+        "ortak publish --stack --try 'grep BOTH a.txt'; test $(git rev-parse task/bob~) = $(git rev-parse task/alice)",
+    );
     assert_eq!(c.on_branch("task/alice", "a.txt"), text(&[(5, "ALICE")]));
 }
 
@@ -49,13 +53,13 @@ fn one_branch_stacks_on_two_whose_edits_touch() {
 }
 
 #[test]
-fn agents_that_need_each_other_share_a_branch() {
+fn agents_that_need_each_other_make_no_circle() {
     let c = bob_built_on_alice();
     c.ok(ALICE, "cat a.txt; sed -i s/BOB/TOO/ a.txt");
-    assert_mentions(&c.unmount_and_publish(), &["alice and bob"]);
-    assert_eq!(c.branches(), ["main", "task/alice"]);
+    assert_omits(&c.unmount_and_publish(), &["Left out"]);
+    assert_eq!(c.on_branch("task/bob", "a.txt"), text(&[(30, "BOB")]));
     assert_eq!(c.on_branch("task/alice", "a.txt"), text(&[(5, "BOTH"), (30, "TOO")]));
-    assert_eq!(c.ok(HUMAN, "git log -1 --format='%(trailers:valueonly,separator=%x20)' task/alice"), "alice bob\n");
+    c.ok(HUMAN, "git merge-base --is-ancestor task/bob task/alice");
 }
 
 #[test]
@@ -121,15 +125,36 @@ fn a_generated_file_ships_whole_or_not_at_all() {
     assert_eq!(c.changed_on("task/bob"), ["a.txt"]);
 }
 
-#[test]
-fn lines_added_to_anothers_new_file_stand_alone_wherever_it_moves_afterwards() {
+fn no_branch_holds_a_fragment_of_a_file(who: &str) {
     let c = Checkout::mounted_with(STALE_ONLY);
-    c.ok(ALICE, "echo ALICE > notes");
-    c.ok(BOB, "echo BOB >> notes; ortak publish");
-    c.ok(ALICE, "cat notes; mv notes moved");
-    c.ok(BOB, "echo MORE >> moved; ortak publish");
-    assert_eq!(c.on_branch("task/bob", "notes"), "BOB\nMORE\n");
-    assert_mentions(&c.run(CAROL, "echo CAROL >> moved; ortak publish").exits(3).said(), &["depends on alice"]);
+    c.ok(ALICE, "echo ALICE > notes; ortak publish");
+    c.ok(who, "echo MORE >> notes; echo other >> b.txt; ortak publish --branch second");
+    assert_eq!(c.on_branch("second", "notes"), "ALICE\nMORE\n");
+}
+
+cases!(no_branch_holds_a_fragment_of_a_file { its_own: ALICE, anothers: BOB });
+
+#[test]
+fn a_second_move_is_stacked_on_the_first() {
+    let c = Checkout::mounted();
+    c.ok(ALICE, "mv a.txt one; ortak publish");
+    c.ok(BOB, "cat one; mv one two; ortak publish; git merge-base --is-ancestor task/alice task/bob");
+    assert_eq!(c.changed_on("task/bob"), ["a.txt", "two"]);
+}
+
+#[test]
+fn a_branch_that_lacks_a_file_is_not_pushed() {
+    let c = Checkout::new().shared(STALE_ONLY);
+    c.ok(ALICE, "sed -i '5c ALICE' a.txt");
+    c.ok(BOB, "cat a.txt; sed -i s/ALICE/BOTH/ a.txt; echo bob >> b.txt");
+    c.run(BOB, "ortak publish --push").exits(3);
+    assert_eq!(c.branches(), ["main"]);
+    assert_mentions(&c.ok(ALICE, "ortak inbox"), &["bob", "a.txt", "ortak publish alice"]);
+    c.run(BOB, "ortak publish").exits(3);
+    assert_mentions(&c.run(HUMAN, "ortak sync --push").exits(3).said(), &["task/bob was not pushed", "a.txt"]);
+    assert_eq!(c.ok(HUMAN, "git -C ../origin branch --list 'task/*'"), "");
+    c.ok(BOB, "ortak publish --stack --push");
+    assert_eq!(c.pull_request("task/bob"), ["a.txt", "b.txt"]);
 }
 
 #[test]

@@ -149,6 +149,7 @@ impl Guard {
         let ledger = &self.ledger;
         let mut taken = BTreeMap::<(Oid, SessionId), Vec<RepoPath>>::new();
         for (commit, owner, path) in ledger.head.take_committed() {
+            let owner = self.roster.lead(owner);
             let committer = self.journal.read()?.maker(commit)?.unwrap_or(mover);
             if committer != SessionId::HUMAN && self.roster.lead(committer) != owner {
                 taken.entry((commit, owner)).or_default().push(path);

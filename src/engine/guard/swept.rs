@@ -55,6 +55,6 @@ pub fn swept(
 
 /// The work among these marks that the session may not commit, because it ships with another's branch.
 pub fn not_shipping<'a>(ledger: &Ledger, session: SessionId, marks: impl Iterator<Item = &'a Mark>) -> Work {
-    let foreign = marks.filter(|mark| mark.credit.ships_with != ledger.roster.lead(session));
+    let foreign = marks.filter(|mark| ledger.roster.lead(mark.credit.ships_with) != ledger.roster.lead(session));
     owners(foreign.map(Some), session)
 }

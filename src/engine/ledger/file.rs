@@ -212,6 +212,9 @@ impl File {
         self.loans = journal.loans(self.id())?;
         self.published = published;
         self.cleanings = journal.cleanings(self.id())?;
+        for handover in journal.handovers(self.id())? {
+            self.weave.hand_edit_over(&handover);
+        }
         Ok(())
     }
 

@@ -143,7 +143,7 @@ pub fn ask<T>(
     let scans = scans(ledger, locked.file(id)?, actor);
     let writer = Writer {
         session,
-        lead: ledger.roster.lead(session),
+        task: ledger.roster.task_of(session),
         is_forced: actor.is(|caller| caller.forced),
         is_formatter: actor.is(|caller| caller.formatter.is_some()),
         is_harness: actor.is(|caller| caller.role == Role::Harness),

@@ -78,7 +78,7 @@ fn tenure(ledger: &Ledger, file: &File, owner: SessionId) -> Option<Tenure> {
     if roster.state(lead) == SessionState::Ended {
         return None;
     }
-    let published = file.published.iter().filter(|mark| mark.session == lead).map(|mark| mark.rev).max();
+    let published = last_published(roster, file, lead);
     let before_start = roster.session(lead)?.ended.map(|ended| file.weave.rev_at(ended));
     let freed = published.max(before_start).unwrap_or_default().max(file.bookmark(owner).freed);
     let is_idle = roster.state(roster.heir(owner)) == SessionState::Idle;
@@ -196,4 +196,19 @@ pub fn owners<'a>(
     work.sort_unstable_by_key(|&(owner, rev)| (rev, owner));
     work.dedup();
     work
+}
+
+/// Returns the revision up to which a session's lines in the file have been published. Publishing one task frees no line
+/// of another.
+fn last_published(roster: &Roster, file: &File, lead: SessionId) -> Option<Revision> {
+    let last = file.published.iter().filter(|mark| roster.lead(mark.session) == lead).max_by_key(|mark| mark.rev)?;
+    let mut rev = last.rev;
+    for mark in file.weave.pending_marks() {
+        let task = mark.credit.ships_with;
+        let is_other_task = task != last.session && !task.is_riding() && roster.lead(task) == lead;
+        if is_other_task && file.publish_of(mark).is_none() {
+            rev = rev.min(mark.rev.previous());
+        }
+    }
+    Some(rev)
 }

@@ -31,7 +31,7 @@ pub fn ship_with_cause(ledger: &Ledger, file: &File, actor: &Actor, patch: &mut 
     }
     if let Some(cause) = causing_session(ledger, file, actor.session, &caller.origin, age)? {
         for credit in patch.credits_mut() {
-            credit.ships_with = cause;
+            credit.ships_with = ledger.roster.task_of(cause);
         }
     }
     Ok(())

@@ -108,6 +108,7 @@ requests! {
         team::why::Why,
         publish::Borrow,
         publish::Record,
+        team::tasks::SwitchTask,
         crate::work::view::Keep,
         crate::work::team::errors::Assign,
         crate::work::team::errors::Resolve,

@@ -28,8 +28,8 @@ pub struct Reads {
 #[derive(Debug, Clone, Copy)]
 pub struct Writer {
     pub session: SessionId,
-    /// This is the session itself, or for a subagent its lead.
-    pub lead: SessionId,
+    /// The task that its lines ship with.
+    pub task: SessionId,
     pub is_forced: bool,
     pub is_formatter: bool,
     pub is_git: bool,
@@ -106,7 +106,7 @@ impl Standing {
         let author = Author {
             began_at: terms.began_at,
             session,
-            ships_with: writer.lead,
+            ships_with: writer.task,
             is_formatter,
             is_restoring: writer.is_git || grant == Some(Grant::Restore),
             behind: if may_be_behind { Some(sight.bookmark.unwrap_or_default()) } else { None },

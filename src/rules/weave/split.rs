@@ -34,6 +34,12 @@ pub struct Split {
     pub needs: Vec<Need>,
 }
 
+impl Need {
+    fn of(mark: &Mark, line: Option<usize>) -> Self {
+        Self { owner: mark.credit.ships_with, rev: mark.rev, line }
+    }
+}
+
 impl Weave {
     pub fn split(&self, share: impl Fn(&Mark) -> Share) -> Split {
         self.split_by_line(|_, mark| share(mark))
@@ -114,7 +120,7 @@ impl Weave {
             }
         }
         let mut shape = self.shape_with(|mark| share(None, mark) <= upto);
-        // Lines added at the edge of another's new file stand alone, where that file was made.
+        // Lines of a new file whose making is left out stand where that file was made.
         if let Some((_, made)) = self.creation_left_out(|mark| share(None, mark) <= upto).filter(|_| !kept.is_empty()) {
             shape = made.clone();
         }
@@ -147,48 +153,73 @@ impl Weave {
     }
 
     fn needs(&self, share: &impl Fn(Option<LineId>, &Mark) -> Share) -> Vec<Need> {
-        let need = |mark: &Mark, line| Need { owner: mark.credit.ships_with, rev: mark.rev, line };
-        let (mut needs, mut number) = (Vec::new(), 1);
+        let mut needs = Vec::new();
+        let mut number = 1;
+        let mut ships_a_line = false;
         for id in self.all() {
-            let line = self.line(id);
             let marks = self.standing(id, share);
             if let Some(last) = marks.iter().rposition(|it| it.share == Share::Shipping) {
+                ships_a_line = true;
                 let here = Some(number.min(self.live.len()).max(1));
-                needs
-                    .extend(marks[..last].iter().filter(|it| it.share == Share::LeftOut).map(|it| need(it.mark, here)));
-                let birth = |id| {
-                    Some(self.line(id))
-                        .filter(|line| line.committed() == 0)
-                        .and_then(|line| line.marks().first())
-                        .filter(|mark| share(Some(id), mark) == Share::LeftOut)
-                };
+                for earlier in marks[..last].iter().filter(|it| it.share == Share::LeftOut) {
+                    needs.push(Need::of(earlier.mark, here));
+                }
                 if marks[last].adds
-                    && let Some([Some(above), Some(_)]) = self.hosts_of(id).map(|pair| pair.map(birth))
+                    && let Some([above, below]) = self.hosts_of(id)
+                    && let Some(birth) = self.birth_left_out(above, share)
+                    && self.birth_left_out(below, share).is_some()
                 {
-                    needs.push(need(above, here));
+                    needs.push(Need::of(birth, here));
                 }
             }
-            number += usize::from(line.is_live());
+            number += usize::from(self.line(id).is_live());
         }
-        // Lines can't stand alone in a new file that had moved by then: their writer never knew its first name.
-        if let Some((creation, made)) = self.creation_left_out(|mark| share(None, mark) != Share::LeftOut)
-            && let taken = self.all().flat_map(|id| self.standing(id, share)).filter(|it| it.share != Share::LeftOut)
-            && let Some(first) = taken.min_by_key(|it| it.mark.rev)
-            && first.share == Share::Shipping
-            && self.shape_at(first.mark.rev).path != made.path
+        // No branch holds a fragment of a file.
+        if ships_a_line
+            && needs.is_empty()
+            && let Some((creation, _)) = self.creation_left_out(|mark| share(None, mark) != Share::LeftOut)
         {
-            needs.push(need(creation, None));
+            needs.push(Need::of(creation, None));
         }
-        // Moving, deleting or recreating a file builds on whoever made or deleted it.
-        let mut missing: Option<&Mark> = None;
-        for change @ (mark, ..) in self.reshapings() {
-            let pending = |part| self.part_is_pending(part, change);
-            match share(None, mark) {
-                Share::LeftOut if pending(Part::Exists) => missing = missing.xor(Some(mark)),
-                Share::Shipping if [Part::Exists, Part::Path, Part::Mode].into_iter().any(pending) => {
-                    needs.extend(missing.map(|mark| need(mark, None)))
+        needs.extend(self.needs_of_reshapings(share));
+        needs
+    }
+
+    /// Returns the mark that added an uncommitted line, if it is left out.
+    fn birth_left_out(&self, id: LineId, share: &impl Fn(Option<LineId>, &Mark) -> Share) -> Option<&Mark> {
+        let line = self.line(id);
+        let birth = line.marks().first()?;
+        if line.committed() == 0 && share(Some(id), birth) == Share::LeftOut { Some(birth) } else { None }
+    }
+
+    /// Moving, deleting or making a file again builds on whoever made or deleted it. Moving or deleting it also builds
+    /// on whoever put it where it was.
+    fn needs_of_reshapings(&self, share: &impl Fn(Option<LineId>, &Mark) -> Share) -> Vec<Need> {
+        let mut needs = Vec::new();
+        let mut maker: Option<&Mark> = None;
+        let mut mover = None;
+        let mut path = &self.head.path;
+        for change @ (mark, before, after) in self.reshapings() {
+            let [changes_existence, moves, changes_mode] =
+                [Part::Exists, Part::Path, Part::Mode].map(|part| self.part_is_pending(part, change));
+            let share = share(None, mark);
+            if share == Share::LeftOut {
+                if changes_existence {
+                    maker = maker.xor(Some(mark));
                 }
-                _ => {}
+                if moves {
+                    mover = Some(mark);
+                }
+                continue;
+            }
+            if share == Share::Shipping && (changes_existence || moves || changes_mode) {
+                needs.extend(maker.map(|mark| Need::of(mark, None)));
+            }
+            if share == Share::Shipping && (changes_existence || moves) && before.exists && before.path != *path {
+                needs.extend(mover.map(|mark| Need::of(mark, None)));
+            }
+            if moves || !before.exists {
+                path = &after.path;
             }
         }
         needs

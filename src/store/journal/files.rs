@@ -218,6 +218,9 @@ impl Journal {
         for claim in self.claims(file)? {
             weave.hand_over(&claim);
         }
+        for handover in self.handovers(file)? {
+            weave.hand_edit_over(&handover);
+        }
         weave.load_lines(Line::is_present, |stub| self.long_line(file, stub))?;
         Ok((weave, start))
     }

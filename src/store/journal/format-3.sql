@@ -35,3 +35,30 @@ CREATE TABLE nested_work (folder BLOB NOT NULL, session INTEGER NOT NULL, PRIMAR
 CREATE TABLE last_writers (path BLOB PRIMARY KEY, ino INTEGER NOT NULL, session TEXT NOT NULL) WITHOUT ROWID;
 -- A folder that held others' files when an agent marked it as a cache, and so is none.
 CREATE TABLE false_caches (folder BLOB PRIMARY KEY) WITHOUT ROWID;
+
+-- A task that was started by name, or a session's first task once the session has left it. That one has the session's id.
+CREATE TABLE tasks (
+    id INTEGER PRIMARY KEY,
+    name TEXT NOT NULL,
+    owner INTEGER NOT NULL,
+    -- NULL for the branch that is named after it.
+    branch TEXT,
+    -- While it is current, its session's row has the intent.
+    intent TEXT,
+    is_current INTEGER NOT NULL
+);
+
+-- A packed Handover: an edit that has become a rider, or has joined a task.
+CREATE TABLE handovers (file INTEGER NOT NULL, handover BLOB NOT NULL);
+CREATE INDEX handovers_by_file ON handovers (file);
+
+-- The task that the branch belongs to. NULL for the session's first.
+ALTER TABLE publishes ADD COLUMN task INTEGER;
+ALTER TABLE publishes ADD COLUMN is_pushed INTEGER NOT NULL DEFAULT 0;
+-- packed PublishDetails. Where a row has them, its `holds` are the last commits of the other branches whose work it has.
+ALTER TABLE publishes ADD COLUMN details BLOB;
+
+-- The task that the commit was made in, NULL for the session's first, and the branch that it has been published to.
+-- That is empty for a commit whose task was dropped.
+ALTER TABLE commits ADD COLUMN task INTEGER;
+ALTER TABLE commits ADD COLUMN branch TEXT;

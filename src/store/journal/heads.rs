@@ -8,6 +8,11 @@ use crate::rules::weave::Epoch;
 use crate::rules::{Result, SessionId, Time};
 use crate::system::AsOid;
 
+/// A commit belongs to the task that its session, or a subagent's lead, is working in.
+const COMMIT_ROW: &str =
+    "commits SELECT ?1, ?2, coalesce((SELECT id FROM tasks WHERE owner = lead AND is_current), lead), NULL
+    FROM (SELECT coalesce((SELECT parent FROM sessions WHERE id = ?2 AND is_subagent), ?2) AS lead)";
+
 impl Journal {
     /// Gives the last epoch and its commit. There is none until the baseline has been taken.
     pub fn head(&self) -> Result<Option<(Epoch, Option<Oid>)>> {
@@ -29,11 +34,16 @@ impl Journal {
     }
 
     pub fn add_commit(&self, commit: Oid, session: SessionId) -> Result<()> {
-        self.run("INSERT OR IGNORE INTO commits VALUES (?, ?)", params![commit.to_string(), session])
+        self.run(&format!("INSERT OR IGNORE INTO {COMMIT_ROW}"), params![commit.to_string(), session])
     }
 
     pub fn set_maker(&self, commit: Oid, session: SessionId) -> Result<()> {
-        self.run("INSERT OR REPLACE INTO commits VALUES (?, ?)", params![commit.to_string(), session])
+        // A copy that a sync has made is on record already, with its task and its branch.
+        let sql = format!(
+            "INSERT INTO {COMMIT_ROW} WHERE true ON CONFLICT (commit_id) DO UPDATE
+             SET session = excluded.session, task = excluded.task, branch = NULL WHERE session != excluded.session"
+        );
+        self.run(&sql, params![commit.to_string(), session])
     }
 
     /// Says which session made a commit, if it was made on the mount.

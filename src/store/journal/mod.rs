@@ -51,6 +51,7 @@ mod shared;
 mod stagings;
 mod store;
 mod take_backs;
+mod tasks;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -73,7 +74,7 @@ pub use loans::Loan;
 pub use messages::{Message, MessageId, Wait};
 pub use moves::FolderMove;
 pub use notes::Note;
-pub use publishes::{Publish, PublishId, PublishMark};
+pub use publishes::{Extra, NamedEntry, Publish, PublishDetails, PublishId, PublishKind, PublishMark};
 pub use refusals::{Refusal, RefusalKind};
 pub use rulings::{Decision, Matter, Ruling, Stake};
 pub use sessions::{Hooks, Joined, Session};
@@ -82,6 +83,7 @@ pub use shared::{Batch, SharedJournal};
 pub use stagings::Rename;
 pub use store::{Store, StoreLock};
 pub use take_backs::{PastLanding, TakeBack};
+pub use tasks::{AgentCommit, Task};
 
 /// Each entry takes the schema from the version that is its index to the next one.
 const MIGRATIONS: [&str; 3] = [include_str!("schema.sql"), include_str!("format-2.sql"), include_str!("format-3.sql")];

@@ -13,13 +13,8 @@ use crate::rules::{Context, Error, Result, text};
 use crate::system::without_bom;
 
 /// These are the tables and keys of the settings that name a program to run, which a cloned repository must not choose.
-const USER_ONLY: &[(&str, &str)] = &[
-    ("publish", "check"),
-    ("publish", "hooks"),
-    ("arbiter", "enabled"),
-    ("arbiter", "command"),
-    ("arbiter", "timeout_secs"),
-];
+const USER_ONLY: &[(&str, &str)] =
+    &[("publish", "hooks"), ("arbiter", "enabled"), ("arbiter", "command"), ("arbiter", "timeout_secs")];
 
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -84,6 +79,10 @@ fn parse(file: &Path, bytes: &[u8]) -> Result<Table> {
     let bytes = without_bom(bytes);
     let source =
         str::from_utf8(bytes).map_err(|error| fault_at(file, bytes, error.valid_up_to(), "this isn't UTF-8 text"))?;
+    if source.parse::<Table>().is_ok_and(|table| table.get("publish").is_some_and(|it| it.get("check").is_some())) {
+        return Err(Error::new(format!("{}: the setting publish.check has become `git config ortak.check`", file.display()))
+            .hint("Remove it there, and run this in each checkout: git config ortak.check 'COMMAND'. The command runs at the checkout's root, with its ignored files."));
+    }
     // The values are checked against `Config` now, because after the two files are merged an error has no line.
     let parsed = toml::from_str::<Config>(source).and_then(|_| source.parse());
     parsed.map_err(|error| {

@@ -103,8 +103,6 @@ pub struct Publish {
     pub base_branch: Option<String>,
     #[serde(deserialize_with = "values::branch_prefix")]
     pub branch_prefix: String,
-    /// A shell command that each branch must pass.
-    pub check: Option<String>,
     /// Run the commit hooks for each branch.
     pub hooks: bool,
 }
@@ -190,7 +188,7 @@ impl Default for Workspace {
 
 impl Default for Publish {
     fn default() -> Self {
-        Self { base_branch: None, branch_prefix: "task/".to_owned(), check: None, hooks: false }
+        Self { base_branch: None, branch_prefix: "task/".to_owned(), hooks: false }
     }
 }
 

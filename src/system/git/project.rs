@@ -101,11 +101,6 @@ impl Project {
         self.entry(Some(head), &RepoPath::cleaned(path.below(folder)?)).ok()
     }
 
-    /// Has objects looked for in that folder too.
-    pub fn also_read(&self, objects: &std::path::Path) -> Result<()> {
-        Ok(self.objects.add_disk_alternate(&objects.to_string_lossy())?)
-    }
-
     pub fn head(&self) -> Result<Head> {
         self.refs.head(&[])
     }

@@ -21,7 +21,8 @@ pub fn ship(source: &Source, link: &Link) -> Result<Option<Markup>> {
         return Ok(None);
     }
     let has_news = shipping.branches.iter().any(|branch| !branch.plan.shipment.files.is_empty());
-    let (check, hooks) = (shipping.settings.check.as_ref().filter(|_| has_news), shipping.settings.hooks && has_news);
+    let check = if has_news { shipping.check.as_ref() } else { None };
+    let hooks = has_news && shipping.has_hooks;
     Ok(Some(html! {
         h1.unseen { "Ship" }
         @for error in &shipping.errors {
@@ -71,20 +72,20 @@ fn state(branch: &BranchInfo) -> Markup {
 
 /// What there is to do about a branch, and whether the page's Publish does it.
 fn next_command(branch: &Branch) -> Option<(String, bool)> {
-    let (shipment, now) = (&branch.plan.shipment, branch.plan.now.as_ref());
-    let session = text::shell_word(shipment.sessions.first()?.as_bytes());
-    let publish = format!("ortak publish {session}{}", if is_stacked(shipment) { " --stack" } else { "" });
-    match now {
-        _ if !branch.plan.is_current => None,
-        Some(now) if now.has_review => Some((format!("{publish} --push"), false)),
-        Some(now) if now.state == State::Conflicts => Some(("ortak sync".to_owned(), false)),
-        _ if !shipment.files.is_empty() || now.is_some_and(|now| now.state == State::Behind) => Some((publish, true)),
-        _ => None,
+    let shipment = &branch.plan.shipment;
+    let now = branch.plan.now.as_ref();
+    if now.is_some_and(|now| now.has_review || now.state == State::Conflicts) {
+        return Some(("ortak sync --push".to_owned(), false));
     }
+    if branch.plan.is_current && !shipment.files.is_empty() {
+        let stack = if is_stacked(shipment) { " --stack" } else { "" };
+        return Some((format!("ortak publish {}{stack}", text::shell_word(shipment.task.as_bytes())), true));
+    }
+    if now?.state == State::Behind { Some(("ortak sync --push".to_owned(), false)) } else { None }
 }
 
 fn is_stacked(shipment: &Shipment) -> bool {
-    !shipment.stacked_on.is_empty() || shipment.sessions.len() > 1
+    !shipment.stacked_on.is_empty()
 }
 
 /// A tree for each base, with each branch under the one that its pull request goes against.
@@ -131,12 +132,11 @@ fn branch_card(
     branch: &Branch,
 ) -> Markup {
     let (shipment, now) = (&branch.plan.shipment, branch.plan.now.as_ref());
-    let needs =
-        shipping.dependencies.iter().filter(|file| file.sessions.iter().any(|name| shipment.sessions.contains(name)));
+    let needs = shipping.dependencies.iter().filter(|file| file.tasks.contains(&shipment.task));
     let hue = shipment.sessions.first().and_then(|name| roster.named(name)).map(parts::hue).unwrap_or_default();
     let own = |file: &Diff| Link::to("ship").with("branch", &shipment.branch).with("open", file.path.as_bytes());
     let bases = if shipment.stacked_on.is_empty() { shipment.base.as_slice() } else { &shipment.stacked_on[..] };
-    let about = action::about(shipment.sessions.first().map_or("", String::as_str));
+    let about = action::about(&shipment.task);
     html! {
         article.card.branch.(hue) id={ "branch-" (index) } {
             header {
@@ -145,12 +145,16 @@ fn branch_card(
                     span.muted { "onto " @for (at, base) in bases.iter().enumerate() { @if at > 0 { " and " } code { (text::line(base)) } } }
                 }
                 span.states {
+                    @if !shipment.sessions.contains(&shipment.task) { span.pill { "task " (shipment.task) } }
                     @if let Some(now) = now { (state(now)) }
                     @if !shipment.files.is_empty() { span.pill.idle { (text::count(shipment.files.len(), "file")) " to publish" } }
                 }
             }
             div.subject { @for name in &shipment.sessions { (parts::who_named(roster, name)) " " } (parts::prose_in_full(&shipment.subject)) }
             @for file in needs.filter(|_| branch.plan.is_current).take(MAX_LISTED) { p.needs { (parts::path(&file.path)) " " (text::line(file.explanation())) } }
+            @for rider in shipping.riders.iter().filter(|rider| rider.task == shipment.task).take(MAX_LISTED) {
+                p.needs { (parts::path(&rider.path)) " rides on " (rider.rides_on.join(" and ")) ", and joins whichever branch is merged second" }
+            }
             @for path in now.iter().flat_map(|now| &now.conflicts).take(MAX_LISTED) { p.needs { (parts::path(path)) " conflicts with the base" } }
             ul {
                 @for (number, file) in branch.files.iter().enumerate() {
@@ -185,8 +189,8 @@ fn left_out(roster: &Roster, file: &LeftOut) -> Markup {
             a href=(parts::file_link(&file.path)) data-item { (parts::path(&file.path)) }
             span { @for name in &file.sessions { (parts::who_named(roster, name)) " " } }
             small {
-                @if let (Reason::Unpublished, Some(session)) = (file.reason, file.sessions.first()) {
-                    @if roster.named(session).is_some_and(|id| id.is_agent()) {
+                @if let (Reason::Unpublished, Some(session)) = (file.reason, file.tasks.first()) {
+                    @if file.sessions.first().and_then(|name| roster.named(name)).is_some_and(|id| id.is_agent()) {
                         "Publishing " (session) " would fail, as the warning above says."
                     } @else {
                         "It ships only when named: " code { "ortak publish " (session) }

@@ -125,7 +125,7 @@ fn board_file(live: &Live, file: &File) -> BoardFile {
     let mut owners = Vec::new();
     for &line in file.weave.live() {
         owners.push(match file.weave.line(line).uncommitted() {
-            Some(mark) if file.publish_of(mark).is_none() => Some(mark.credit.ships_with),
+            Some(mark) if file.publish_of(mark).is_none() => Some(live.roster.lead(mark.credit.ships_with)),
             _ => None,
         });
     }

@@ -6,10 +6,9 @@ use super::diff::Diff;
 use crate::rules::weave::Mode;
 use crate::rules::{Error, RepoPath, Result};
 use crate::system::AsOid;
-use crate::system::config;
 use crate::system::content::Content;
 use crate::system::git::Checkout;
-use crate::work::publish::{self, BranchInfo, Connect, Foreseen, LeftOut};
+use crate::work::publish::{self, BranchInfo, Connect, Foreseen, LeftOut, Rider};
 
 const MAX_FILES: usize = 200;
 const MAX_DIFFED_BYTES: usize = 4 << 20;
@@ -20,9 +19,12 @@ pub struct Shipping {
     /// Each file in which one session builds on another's unpublished work.
     pub dependencies: Vec<LeftOut>,
     pub left_out: Vec<LeftOut>,
+    pub riders: Vec<Rider>,
     pub warnings: Vec<String>,
     pub errors: Vec<Error>,
-    pub settings: config::Publish,
+    /// The check and the hooks that a publish would run, and that haven't run for this.
+    pub check: Option<String>,
+    pub has_hooks: bool,
 }
 
 pub struct Branch {
@@ -47,9 +49,11 @@ pub fn shipping(checkout: &Checkout, connect: Connect, reading: Reading) -> Resu
             closed: preview.closed,
             dependencies: preview.dependencies,
             left_out: preview.outcome.left_out,
+            riders: preview.outcome.riders,
             warnings: preview.outcome.warnings,
             errors: preview.outcome.errors,
-            settings: preview.settings,
+            check: preview.check,
+            has_hooks: preview.has_hooks,
         })
     })
 }

@@ -38,7 +38,7 @@ impl Request for Borrow {
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
         let (actor, ledger, path) = (live.command(caller)?, &live.ledger, &self.path);
         let session = live.roster.shipper(self.session.as_deref(), &actor)?;
-        if session != live.roster.lead(actor.session) {
+        if live.roster.lead(session) != live.roster.lead(actor.session) {
             live.roster.require_person(&actor, "borrow for another session")?;
         }
         let is_there = match self.lines {
@@ -81,8 +81,8 @@ impl Borrow {
             if weave.line(line).is_live() {
                 number += 1;
             } else if let [.., added, removed] = weave.line(line).pending()
-                && (added.credit.ships_with == session || known(added).is_some())
-                && removed.credit.ships_with != session
+                && (added.credit.ships_with.task() == session || known(added).is_some())
+                && removed.credit.ships_with.task() != session
             {
                 let remover = ledger.roster.name(removed.credit.author);
                 let text = text::content_line(weave.text(line));
@@ -116,7 +116,7 @@ impl Borrow {
             return Err(Error::new(format!("{path} has {}", text::count(weave.live().len(), "line"))).hint(hint));
         };
         let (mut borrowed, mut loans) = (Vec::new(), Vec::new());
-        let is_anothers = |mark: &&Mark| mark.credit.ships_with != session && mark.credit.reformat.is_none();
+        let is_anothers = |mark: &&Mark| mark.credit.ships_with.task() != session && mark.credit.reformat.is_none();
         for (&id, number) in lines.iter().zip(first..) {
             if let Some(mark) = weave.line(id).uncommitted().filter(is_anothers) {
                 let (session, text) = (ledger.roster.name(mark.credit.author), text::content_line(weave.text(id)));

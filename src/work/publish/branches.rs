@@ -1,134 +1,454 @@
 //! Where published work is now. People merge, rebase, reset and delete branches, so the journal's
 //! record is held against the repository each time.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
-use bstr::ByteSlice;
 use git2::Oid;
 
+use super::base::{self, Trunk};
 use super::message;
-use super::repo::{Move, Repo};
-use super::requests::{Pending, Survey};
+use super::repo::Repo;
+use super::select::Publishes;
+use super::survey::Survey;
 use crate::rules::{Error, Result, SessionId, text};
-use crate::store::journal::Publish;
+use crate::store::journal::{Publish, PublishId, PublishKind};
 use crate::system::AsOid;
-
-/// Published commits, by name.
-pub type Commits = BTreeSet<String>;
 
 /// How far down a rewritten branch to look for a commit that names its session.
 const TRAILER_DEPTH: usize = 200;
 
-/// A published branch that hasn't reached the base.
-#[derive(Clone)]
-pub struct Open {
-    pub tip: Oid,
-    pub holds: Commits,
-    pub last: Publish,
+/// The published branches, as they stand towards their bases.
+pub struct Branches<'a> {
+    pub repo: &'a Repo<'a>,
+    pub survey: &'a Survey,
+    pub trunk: &'a Trunk,
+    /// Each branch's publishes, oldest first.
+    rows: BTreeMap<&'a str, Vec<&'a Publish>>,
+    merged: RefCell<BTreeMap<Oid, Rc<Publishes>>>,
 }
 
-/// The published work, as seen from one base.
-#[derive(Default)]
-pub struct Branches {
-    pub in_base: Commits,
-    pub open: BTreeMap<String, Open>,
+/// A branch with published work that hasn't reached its base.
+pub struct Open<'a> {
+    /// Its publishes since it was last merged, oldest first.
+    pub rows: Vec<&'a Publish>,
+    pub last: &'a Publish,
+    /// The commit of the last one, unless git has pruned it.
+    pub tip: Option<Oid>,
 }
 
-impl Branches {
-    /// Looks at the branches that hold uncommitted work, and at the `wanted` ones, as they will be after the `planned` moves.
-    pub fn read(repo: &Repo, survey: &Survey, base: Option<Oid>, wanted: &[String], planned: &[Move]) -> Result<Self> {
-        let pending: Commits = survey.files.iter().flat_map(Pending::commits).cloned().collect();
-        let has_reached = |commit| base.map_or(Ok(false), |base| repo.has_reached(commit, base));
-        let mut branches = Self::default();
-        let mut seen = BTreeSet::new();
-        for publish in survey.publishes.iter().rev() {
-            let matters = pending.contains(&publish.commit);
-            if matters && !branches.in_base.contains(&publish.commit) && has_reached(publish.commit.oid()?)? {
-                branches.in_base.extend(publish.holds.iter().chain([&publish.commit]).cloned());
-            }
-            if (matters || wanted.contains(&publish.branch))
-                && seen.insert(&publish.branch)
-                && let Some(open) = follow(repo, survey, &publish.branch, planned)?
-            {
-                if has_reached(open.tip)? {
-                    branches.in_base.extend(open.holds);
-                } else {
-                    branches.open.insert(publish.branch.clone(), open);
-                }
+/// What a branch starts from.
+#[derive(Clone, Default)]
+pub struct Base {
+    /// The name to put on record. `None` is the shared branch.
+    pub name: Option<String>,
+    /// The task's branch that this name stands for, while that is open.
+    pub lower: Option<String>,
+    /// The ref beneath all tasks' branches, and its commit.
+    pub root: Option<String>,
+    pub commit: Option<Oid>,
+}
+
+/// Commits on a branch that ortak didn't make.
+pub struct Foreign {
+    pub head: Oid,
+    /// The last state of the branch that whoever made them had.
+    pub since: Oid,
+}
+
+impl Open<'_> {
+    pub fn publishes(&self) -> Publishes {
+        self.rows.iter().map(|row| row.id).collect()
+    }
+}
+
+impl<'a> Branches<'a> {
+    pub fn new(repo: &'a Repo<'a>, survey: &'a Survey, trunk: &'a Trunk) -> Self {
+        let mut rows = BTreeMap::<_, Vec<_>>::new();
+        for row in &survey.publishes {
+            rows.entry(row.branch.as_str()).or_default().push(row);
+        }
+        Self { repo, survey, trunk, rows, merged: RefCell::default() }
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &'a str> {
+        self.rows.keys().copied()
+    }
+
+    fn rows(&self, branch: &str) -> &[&'a Publish] {
+        self.rows.get(branch).map_or(&[], Vec::as_slice)
+    }
+
+    /// Returns the publishes whose work this commit has, as far as a weave still has lines of them.
+    pub fn merged_in(&self, base: Option<Oid>) -> Result<Rc<Publishes>> {
+        let Some(base) = base else { return Ok(Rc::default()) };
+        if let Some(known) = self.merged.borrow().get(&base) {
+            return Ok(Rc::clone(known));
+        }
+        let mut merged = Publishes::new();
+        for branch in self.with_uncommitted_work() {
+            let Some(last) = self.last_merged(branch, base)? else { continue };
+            merged.extend(self.up_to(last));
+            // The branches beneath it have come along, whatever it has changed of theirs.
+            for lower in last.holds.iter().filter_map(|commit| self.survey.publish_of_commit(commit)) {
+                merged.extend(self.up_to(lower));
             }
         }
-        Ok(branches)
+        let merged = Rc::new(merged);
+        self.merged.borrow_mut().insert(base, Rc::clone(&merged));
+        Ok(merged)
     }
 
-    /// The open branch on which a commit was published.
-    pub fn home(&self, survey: &Survey, commit: &String) -> Option<&Open> {
-        let rows = survey.publishes.iter().filter(|publish| publish.commit == *commit);
-        rows.filter_map(|publish| self.open.get(&publish.branch)).find(|open| open.holds.contains(commit))
+    /// Returns the branches that a weave still has lines of. A survey with no files can't tell, so then all count.
+    fn with_uncommitted_work(&self) -> BTreeSet<&'a str> {
+        let survey = self.survey;
+        if survey.files.is_empty() {
+            return self.names().collect();
+        }
+        let mut rows = BTreeSet::new();
+        for file in &survey.files {
+            rows.extend(file.shipped.iter().map(|run| run.publish));
+            rows.extend(file.loans.iter().filter_map(|loan| Some(survey.publish_of_commit(loan.commit.as_ref()?)?.id)));
+        }
+        rows.into_iter().filter_map(|id| survey.publish(id)).map(|row| row.branch.as_str()).collect()
     }
 
-    /// The branches that one is still stacked on.
-    pub fn beneath(&self, survey: &Survey, open: &Open) -> Vec<String> {
-        let homes: Vec<_> =
-            open.holds.difference(&self.in_base).filter_map(|commit| self.home(survey, commit)).collect();
-        open.last
-            .stacked_on
-            .iter()
-            .filter(|&branch| homes.iter().any(|home| home.last.branch == *branch))
-            .cloned()
-            .collect()
+    /// Returns this publish and the earlier ones of its branch.
+    fn up_to(&self, last: &Publish) -> impl Iterator<Item = PublishId> {
+        let earlier = self.rows(&last.branch).iter().filter(|row| row.id <= last.id || row.commit == last.commit);
+        earlier.map(|row| row.id).collect::<Vec<_>>().into_iter()
     }
 
-    /// Work on a branch that was deleted or reset before it reached the base is in none of these, and ships again.
-    pub fn surviving(&self, survey: &Survey) -> Commits {
-        let is_home = |publish: &&Publish| {
-            self.open.get(&publish.branch).is_some_and(|open| open.holds.contains(&publish.commit))
-        };
-        survey.publishes.iter().filter(is_home).map(|publish| &publish.commit).chain(&self.in_base).cloned().collect()
-    }
-}
-
-/// What has become of the last publish to a branch. `None` where the branch is gone, or is something else now.
-pub fn follow(repo: &Repo, survey: &Survey, branch: &str, planned: &[Move]) -> Result<Option<Open>> {
-    let Some(last) = survey.publishes.iter().rfind(|publish| publish.branch == branch) else { return Ok(None) };
-    let planned = planned.iter().find(|step| step.branch == branch).map(|step| step.to);
-    // A branch that was pushed and then deleted here is still open there.
-    let Some(tip) = planned.or_else(|| repo.tip(branch)).or_else(|| repo.remote_tip(branch)) else { return Ok(None) };
-    let commit = last.commit.oid()?;
-    let mut holds: Commits = last.holds.iter().chain([&last.commit]).cloned().collect();
-    if !repo.contains(tip, commit) {
-        if repo.contains(commit, tip) {
-            holds.retain(|held| held.oid().is_ok_and(|held| repo.contains(tip, held)));
-            if !survey.publishes.iter().any(|publish| publish.branch == branch && holds.contains(&publish.commit)) {
-                return Ok(None);
+    /// Returns the branch's last publish whose work `base` has.
+    fn last_merged(&self, branch: &str, base: Oid) -> Result<Option<&'a Publish>> {
+        let rows = self.rows(branch);
+        // A squash may have taken the branch together with a reviewer's changes to its lines.
+        let mut reviewed = Vec::new();
+        for head in [self.repo.tip(branch), self.repo.remote_tip(branch)].into_iter().flatten() {
+            if let Some(foreign) = self.foreign(rows, head)?
+                && self.repo.has_reached(head, base)?
+            {
+                reviewed.push(foreign.since);
             }
-        } else if !is_rewrite(repo, survey, tip, last)? {
+        }
+        for &row in rows.iter().rev() {
+            let commit = row.commit.oid()?;
+            if reviewed.contains(&commit) || self.repo.has_reached(commit, base)? {
+                return Ok(Some(row));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Returns `None` for a branch that has never been published, or has been merged or dropped since.
+    pub fn open(&self, branch: &str) -> Result<Option<Open<'a>>> {
+        let mut rows = self.rows(branch).to_vec();
+        let Some(&last) = rows.last() else { return Ok(None) };
+        for base in self.destinations(last) {
+            if let Some(merged) = self.last_merged(branch, base)? {
+                rows.retain(|row| row.id > merged.id && row.commit != merged.commit);
+            }
+            let merged = self.merged_in(Some(base))?;
+            rows.retain(|row| !merged.contains(&row.id));
+        }
+        // A stacked branch's pull request may have been merged into the branch beneath.
+        let lowers: BTreeSet<_> = rows.iter().flat_map(|row| &row.stacked_on).collect();
+        for lower in lowers {
+            let taken = self.merged_into(branch, lower)?;
+            rows.retain(|row| !taken.contains(&row.id));
+        }
+        if rows.is_empty() {
             return Ok(None);
         }
+        Ok(Some(Open { rows, last, tip: self.repo.existing(&last.commit) }))
     }
-    Ok(Some(Open { tip, holds, last: last.clone() }))
-}
 
-/// An amended or rebased branch is known by its trailer.
-pub fn is_rewrite(repo: &Repo, survey: &Survey, tip: Oid, last: &Publish) -> Result<bool> {
-    let mut walk = repo.objects.revwalk()?;
-    walk.push(tip)?;
-    walk.simplify_first_parent()?;
-    // What the checkout has is not the branch's own, and a pruned commit hides nothing.
-    for known in survey.head.iter().chain(&last.base_commit) {
-        let _ = walk.hide(known.oid()?);
-    }
-    for commit in walk.take(TRAILER_DEPTH) {
-        let commit = repo.objects.find_commit(commit?)?;
-        let named: Vec<_> = message::sessions_in(commit.message_bytes()).collect();
-        if !named.is_empty() {
-            return Ok(named.contains(&survey.name(last.session).as_bytes()));
+    /// Returns the commits at which a publish counts as merged. A fix for a release branch is still due there when the
+    /// shared branch has it.
+    fn destinations(&self, row: &Publish) -> BTreeSet<Oid> {
+        let base = self.root_base(row);
+        let mut commits = BTreeSet::from_iter(base.commit);
+        let shared = self.survey.head_branch.as_ref().map(|branch| format!("{}/{branch}", self.repo.remote()));
+        if base.root.is_none() || base.root == shared {
+            commits.extend(self.trunk.commit);
         }
+        commits
     }
-    Ok(false)
-}
 
-pub fn default_name(survey: &Survey, session: SessionId) -> String {
-    format!("{}{}", survey.settings.branch_prefix, survey.name(session))
+    /// Returns the publishes of `upper` that have been merged into `lower`.
+    fn merged_into(&self, upper: &str, lower: &str) -> Result<Publishes> {
+        let Some(tip) = self.rows(lower).last().and_then(|row| self.repo.existing(&row.commit)) else {
+            return Ok(Publishes::new());
+        };
+        // Only someone else merges into a task's branch.
+        if self.rows(lower).iter().all(|row| row.details.is_some() && row.kind() != PublishKind::Review) {
+            return Ok(Publishes::new());
+        }
+        Ok(self.last_merged(upper, tip)?.into_iter().flat_map(|last| self.up_to(last)).collect())
+    }
+
+    /// Returns the publishes whose work belongs on this branch: its own, and those that were merged into it.
+    pub fn held_by(&self, open: &Open) -> Result<Publishes> {
+        let mut held = open.publishes();
+        for upper in self.names() {
+            if self.rows(upper).iter().any(|row| row.stacked_on.contains(&open.last.branch)) {
+                held.extend(self.merged_into(upper, &open.last.branch)?);
+            }
+        }
+        Ok(held)
+    }
+
+    /// Returns the open branch that has a publish's work.
+    pub fn home(&self, publish: PublishId) -> Result<Option<&'a str>> {
+        let Some(row) = self.survey.publish(publish) else { return Ok(None) };
+        for branch in [&row.branch].into_iter().chain(&row.stacked_on) {
+            if let Some(open) = self.open(branch)?
+                && self.held_by(&open)?.contains(&publish)
+            {
+                return Ok(Some(branch));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether neither this repository nor the remote has the branch.
+    pub fn is_deleted(&self, branch: &str) -> bool {
+        self.repo.tip(branch).is_none() && self.repo.remote_tip(branch).is_none()
+    }
+
+    /// Returns `lower` if `row` was stacked on publishes of it that are still open. It may have started afresh since.
+    fn still_beneath(&self, row: &Publish, lower: &str) -> Result<Option<Open<'a>>> {
+        Ok(self.open(lower)?.filter(|open| open.rows.iter().any(|own| row.holds.contains(&own.commit))))
+    }
+
+    /// Returns the open branches that a publish was stacked on.
+    pub fn lowers_of(&self, row: &Publish) -> Result<Vec<String>> {
+        let mut lowers = Vec::new();
+        for lower in &row.stacked_on {
+            if self.still_beneath(row, lower)?.is_some() {
+                lowers.push(lower.clone());
+            }
+        }
+        Ok(lowers)
+    }
+
+    /// Returns these branches and all that they are stacked on, each after those beneath it.
+    pub fn stack_of(&self, tops: &[String]) -> Result<Vec<Open<'a>>> {
+        let mut stack = Vec::new();
+        let mut seen = BTreeSet::new();
+        for top in tops {
+            self.add_to_stack(top, &mut stack, &mut seen)?;
+        }
+        Ok(stack)
+    }
+
+    fn add_to_stack(&self, branch: &str, stack: &mut Vec<Open<'a>>, seen: &mut BTreeSet<String>) -> Result<()> {
+        if !seen.insert(branch.to_owned()) {
+            return Ok(());
+        }
+        if let Some(open) = self.open(branch)? {
+            for lower in self.lowers_of(open.last)? {
+                self.add_to_stack(&lower, stack, seen)?;
+            }
+            stack.push(open);
+        }
+        Ok(())
+    }
+
+    /// Returns the task's branch that a base's name stands for, here or on the remote.
+    fn task_branch<'n>(&self, name: &'n str) -> Option<&'n str> {
+        let on_remote = name.strip_prefix(&format!("{}/", self.repo.remote()));
+        let mut spellings = [Some(name), name.strip_prefix("refs/heads/"), on_remote].into_iter().flatten();
+        spellings.find(|branch| self.survey.all_rows(branch).next().is_some())
+    }
+
+    /// Returns the base beneath a publish and all the tasks' branches that it names. Its `lower` isn't filled in.
+    fn root_base(&self, row: &Publish) -> Base {
+        let mut row = row;
+        let mut seen = BTreeSet::new();
+        while let Some(branch) = row.base.as_deref().and_then(|name| self.task_branch(name)) {
+            let held = self.survey.all_rows(branch).filter(|lower| row.holds.contains(&lower.commit));
+            let lower = held.max_by_key(|it| it.id).or(self.survey.all_rows(branch).max_by_key(|it| it.id));
+            match lower {
+                Some(lower) if seen.insert(branch) => row = lower,
+                _ => return self.default_base(),
+            }
+        }
+        // A base that is gone has been merged or given up.
+        row.base.as_deref().and_then(|name| self.plain_base(name)).unwrap_or_else(|| self.default_base())
+    }
+
+    fn default_base(&self) -> Base {
+        let set = self.survey.settings.base_branch.as_deref().and_then(|name| self.plain_base(name));
+        set.unwrap_or(Base { commit: self.trunk.commit, ..Base::default() })
+    }
+
+    /// Returns a base that is no task's branch, with whatever its upstream has gained.
+    fn plain_base(&self, name: &str) -> Option<Base> {
+        if name == "HEAD" || self.survey.head_branch.as_deref() == Some(name) {
+            return Some(Base { commit: self.trunk.commit, ..Base::default() });
+        }
+        let mut commit = self.repo.resolve(name)?;
+        if let Some(upstream) = self.repo.upstream_tip(name) {
+            commit = base::joined(self.repo, commit, upstream).unwrap_or(commit);
+        }
+        Some(Base { name: Some(name.to_owned()), lower: None, root: Some(name.to_owned()), commit: Some(commit) })
+    }
+
+    /// Returns the base that was asked for, else the one that an open branch has, else the default.
+    pub fn base(&self, asked: Option<&str>, open: Option<&Open>) -> Result<Base> {
+        if let (None, Some(open)) = (asked, open) {
+            let mut base = self.root_base(open.last);
+            if let Some(lower) = open.last.base.as_deref().and_then(|name| self.task_branch(name))
+                && !self.is_deleted(lower)
+                && let Some(beneath) = self.still_beneath(open.last, lower)?
+            {
+                base = self.base_on(&beneath);
+            }
+            return Ok(base);
+        }
+        let Some(name) = asked.or(self.survey.settings.base_branch.as_deref()) else { return Ok(self.default_base()) };
+        if let Some(branch) = self.task_branch(name) {
+            if let Some(lower) = self.open(branch)? {
+                return Ok(self.base_on(&lower));
+            }
+            if let Some(last) = self.survey.all_rows(branch).max_by_key(|row| row.id) {
+                return Ok(self.root_base(last));
+            }
+        }
+        self.plain_base(name).ok_or_else(|| {
+            Error::new(format!("the base {} names no commit", text::line(name)))
+                .hint("Give --base a branch, tag or commit that exists here. A remote's branch may need `git fetch`.")
+        })
+    }
+
+    fn base_on(&self, lower: &Open) -> Base {
+        let branch = Some(lower.last.branch.clone());
+        Base { name: branch.clone(), lower: branch, ..self.root_base(lower.last) }
+    }
+
+    /// Returns the branch that a task's next publish goes to: that of its last, while it is open, and else its own.
+    pub fn target(&self, task: SessionId) -> Result<String> {
+        let mut rows = self.survey.publishes.iter();
+        if let Some(last) = rows.rfind(|row| row.task == task && row.kind() == PublishKind::Work)
+            && self.open(&last.branch)?.is_some_and(|open| open.last.task == task)
+        {
+            return Ok(last.branch.clone());
+        }
+        Ok(self.survey.default_branch(task).to_owned())
+    }
+
+    /// Whether the commit is part of any state that ortak has on record for the branch.
+    pub fn is_known(&self, branch: &str, commit: Oid) -> bool {
+        let name = commit.to_string();
+        self.survey.all_rows(branch).any(|row| row.commit == name)
+            || self.survey.all_rows(branch).any(|row| row.commit.oid().is_ok_and(|it| self.repo.contains(it, commit)))
+    }
+
+    /// Returns what someone has added to these publishes of one branch, or made of them, to arrive at `head`.
+    pub fn foreign(&self, rows: &[&Publish], head: Oid) -> Result<Option<Foreign>> {
+        let Some(last) = rows.last() else { return Ok(None) };
+        if self.is_known(&last.branch, head) {
+            return Ok(None);
+        }
+        let is_local = self.repo.tip(&last.branch) == Some(head);
+        let is_rewrite = self.is_rewrite(last, head)?;
+        for row in rows.iter().rev() {
+            let Some(since) = self.repo.existing(&row.commit) else { continue };
+            if self.repo.contains(head, since) || (is_rewrite && (is_local || self.was_pushed(row))) {
+                return Ok(Some(Foreign { head, since }));
+            }
+        }
+        Ok(None)
+    }
+
+    /// git's log of the remote's branch also knows of a push by hand.
+    pub fn was_pushed(&self, row: &Publish) -> bool {
+        if row.is_pushed {
+            return true;
+        }
+        let log = self.repo.objects.reflog(&format!("refs/remotes/{}/{}", self.repo.remote(), row.branch));
+        log.is_ok_and(|log| log.iter().any(|entry| entry.id_new().to_string() == row.commit))
+    }
+
+    /// An amended or rebased branch is known by its trailer, on a commit that ortak didn't make.
+    pub fn is_rewrite(&self, last: &Publish, head: Oid) -> Result<bool> {
+        let mut walk = self.repo.objects.revwalk()?;
+        walk.push(head)?;
+        walk.simplify_first_parent()?;
+        // What the checkout has is not the branch's own.
+        for known in self.survey.head.iter().chain(&last.base_commit).filter_map(|name| self.repo.existing(name)) {
+            walk.hide(known)?;
+        }
+        for id in walk.take(TRAILER_DEPTH) {
+            let commit = self.repo.objects.find_commit(id?)?;
+            let named: Vec<_> = message::sessions_in(commit.message_bytes()).collect();
+            if !named.is_empty() {
+                let is_its = named.contains(&self.survey.name(last.session).as_bytes());
+                return Ok(is_its && !self.is_known(&last.branch, commit.id()));
+            }
+        }
+        Ok(false)
+    }
+
+    /// Whether ortak made every commit that `head` has and the `kept` ones lack, so that they may be replaced.
+    pub fn is_all_made_here(&self, head: Oid, kept: &[Oid]) -> Result<bool> {
+        for id in self.repo.commits_between(kept, head)? {
+            let commit = self.repo.objects.find_commit(id)?;
+            let mut rows = self.survey.publishes.iter().chain(&self.survey.dropped);
+            let is_made_here = if message::is_a_link(&commit) {
+                rows.any(|row| row.commit.oid().is_ok_and(|it| self.repo.contains(it, id)))
+            } else {
+                // An amended commit has the trailer too.
+                let name = id.to_string();
+                message::sessions_in(commit.message_bytes()).next().is_some()
+                    && rows.any(|row| row.commit == name && row.kind() != PublishKind::Review)
+            };
+            if !is_made_here {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Fails unless this task may create or move the branch.
+    pub fn require_own(&self, branch: &str, task: SessionId) -> Result<()> {
+        let survey = self.survey;
+        self.repo.require_not_checked_out(branch)?;
+        let open = self.open(branch)?;
+        let holder = open.as_ref().map(|open| open.last.task).or(survey.namesake(branch));
+        let cause = match (holder, self.repo.tip(branch)) {
+            (Some(holder), _) if survey.owner(holder) != survey.owner(task) => {
+                format!("the branch {branch} is {}'s", survey.owner_name(holder))
+            }
+            (_, Some(head)) if !self.may_replace(branch, head, open.as_ref())? => {
+                format!("the branch {branch} exists, and isn't one that {} published", survey.owner_name(task))
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::new(cause)
+            .hint(format!("It was left alone. Choose another name: ortak publish {} --branch NAME", survey.name(task))))
+    }
+
+    /// Whether nothing is lost when a local branch leaves this commit.
+    fn may_replace(&self, branch: &str, head: Oid, open: Option<&Open>) -> Result<bool> {
+        if self.is_known(branch, head) {
+            return Ok(true);
+        }
+        if let Some(open) = open
+            && self.foreign(&open.rows, head)?.is_some()
+        {
+            return Ok(true);
+        }
+        let Some(last) = self.rows(branch).last() else { return Ok(false) };
+        for base in [self.root_base(last).commit, self.trunk.commit].into_iter().flatten() {
+            if self.repo.has_reached(head, base)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
 }
 
 pub fn check_name(branch: &str) -> Result<()> {
@@ -137,61 +457,4 @@ pub fn check_name(branch: &str) -> Result<()> {
         return Ok(());
     }
     Err(Error::new(format!("\"{}\" can't name a branch", text::line(branch))).hint("Choose a name such as fix-login."))
-}
-
-/// Fails unless these sessions may create or move the branch.
-pub fn require_own(
-    repo: &Repo,
-    survey: &Survey,
-    branches: &Branches,
-    branch: &str,
-    group: &[SessionId],
-    base: Option<Oid>,
-) -> Result<()> {
-    repo.require_not_checked_out(branch)?;
-    let rows = || survey.publishes.iter().filter(|publish| publish.branch == branch);
-    let has_used = rows().any(|publish| group.contains(&publish.session));
-    let namesake = survey.authors.iter().map(|author| author.id).find(|&id| default_name(survey, id) == branch);
-
-    let is_own = match (branches.open.get(branch), repo.tip(branch)) {
-        (Some(open), _) => {
-            let is_on_it = |publish: &Publish| publish.commit.oid().is_ok_and(|commit| repo.contains(open.tip, commit));
-            rows().any(|publish| {
-                group.contains(&publish.session) && (open.holds.contains(&publish.commit) || is_on_it(publish))
-            })
-        }
-        (None, None) => namesake.is_none_or(|id| group.contains(&id)),
-        (None, Some(tip)) => {
-            let is_finished = has_used && base.map_or(Ok(false), |base| repo.has_reached(tip, base))?;
-            is_finished || interrupted(repo, survey, branch, group).is_some()
-        }
-    };
-    if is_own {
-        return Ok(());
-    }
-    let owner =
-        branches.open.get(branch).map(|open| open.last.session).or(namesake).filter(|owner| !group.contains(owner));
-    let cause = match owner {
-        Some(owner) => format!("the branch {branch} is {}'s", survey.name(owner)),
-        None => {
-            format!("the branch {branch} exists, and isn't one that {} published", survey.names(group).join(" or "))
-        }
-    };
-    let session = group.first().map_or("", |&id| survey.name(id));
-    Err(Error::new(cause)
-        .hint(format!("It was left alone. Choose another name: ortak publish {session} --branch NAME")))
-}
-
-/// The branch's tip, if a publish of this group moved it there and ended before it could tell the journal.
-pub fn interrupted(repo: &Repo, survey: &Survey, branch: &str, group: &[SessionId]) -> Option<Oid> {
-    let tip = repo.tip(branch)?;
-    let name = tip.to_string();
-    if survey.publishes.iter().any(|publish| publish.commit == name) {
-        return None;
-    }
-    let (log, commit) =
-        (repo.objects.reflog(&format!("refs/heads/{branch}")).ok()?, repo.objects.find_commit(tip).ok()?);
-    let is_ours = message::sessions_in(commit.message_bytes())
-        .any(|name| group.iter().any(|&id| survey.name(id).as_bytes() == name));
-    (is_ours && log.get(0)?.message_bytes()?.trim() == repo.reflog_message().as_bytes()).then_some(tip)
 }

@@ -1,7 +1,7 @@
 //! Turns working-tree bytes into the blobs that `git add` would make of them.
 
+use std::cell::RefCell;
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
 
 use bstr::ByteSlice;
@@ -9,24 +9,26 @@ use git2::Oid;
 use rustc_hash::FxHashMap;
 
 use super::Connect;
-use super::repo::{Repo, parse_oid};
-use super::requests::{Contents, Whereabouts};
+use super::repo::{Repo, Slot, parse_oid};
+use super::surveying::{Contents, Whereabouts};
 use crate::rules::weave::{Body, Mode, Snapshot};
 use crate::rules::{RepoPath, Result};
 use crate::store::journal::FileId;
-use crate::system::git::{self, Entry};
+use crate::system::git;
 
 /// How many binary files are fetched from the journal at once.
 const BATCH: usize = 16;
+
+const ATTRIBUTES: [&str; 6] = ["text", "crlf", "eol", "filter", "ident", "working-tree-encoding"];
 
 /// What git does to a path's content on its way into the repository.
 #[derive(Clone, Copy, PartialEq)]
 enum Conversion {
     None,
-    /// Line endings, unless the committed file has CRLF already.
+    /// It changes line endings, unless the committed file has CRLF already.
     AutoEndings,
     Endings,
-    /// A filter, an encoding or `ident`.
+    /// It applies a filter, an encoding or `ident`.
     Other,
 }
 
@@ -34,92 +36,112 @@ enum Conversion {
 pub struct Version<'a> {
     pub file: FileId,
     pub snapshot: &'a Snapshot,
-    pub committed: Option<Entry>,
+    pub committed: Slot,
 }
 
-/// A blob for each version: `None` for an absent file, and for content that was too large to keep and is gone.
-pub fn blobs(repo: &Repo, connect: Connect, versions: &[Version]) -> Result<Vec<Option<Oid>>> {
-    let conversions = conversions(repo, versions)?;
-    let conversion = |version: &Version| match version.snapshot.mode {
-        Some(Mode::Symlink) => Conversion::None,
-        _ => conversions.get(version.snapshot.path.as_bytes()).copied().unwrap_or(Conversion::Other),
-    };
-    let (mut blobs, mut whole) = (vec![None; versions.len()], Vec::new());
-    for (index, version) in versions.iter().enumerate().filter(|(_, version)| version.snapshot.mode.is_some()) {
-        match &version.snapshot.body {
-            Body::Text(text) => blobs[index] = Some(store(repo, version, conversion(version), text)?),
-            Body::Whole(token) => whole.push((index, (version.file, token.clone()))),
-        }
-    }
-    for batch in whole.chunks(BATCH) {
-        let found = connect()?.ask(Contents(batch.iter().map(|(_, token)| token.clone()).collect()))?;
-        for ((index, token), whereabouts) in batch.iter().zip(found) {
-            let version = &versions[*index];
-            blobs[*index] = match &whereabouts {
-                Whereabouts::Kept(bytes) => Some(store(repo, version, conversion(version), bytes)?),
-                Whereabouts::Working(path, _) => {
-                    let hashed = git::run(hash_object(repo, version).arg("--").arg(path.as_path()));
-                    let is_unchanged = connect()?.ask(Contents(vec![token.clone()]))?.first() == Some(&whereabouts);
-                    is_unchanged.then(|| parse_oid(&hashed?)).transpose()?
-                }
-                Whereabouts::Gone => None,
-            };
-        }
-    }
-    Ok(blobs)
+pub struct Cleaner<'a> {
+    repo: &'a Repo<'a>,
+    connect: Connect<'a>,
+    conversions: RefCell<FxHashMap<Vec<u8>, Conversion>>,
 }
 
-fn store(repo: &Repo, version: &Version, conversion: Conversion, bytes: &[u8]) -> Result<Oid> {
-    let is_untouched = match conversion {
-        Conversion::None => true,
-        Conversion::Endings | Conversion::AutoEndings if !bytes.contains(&b'\r') => true,
-        // `git add` asks the index about this, and `hash-object` doesn't.
-        Conversion::AutoEndings => {
-            let committed = version.committed.map(|entry| repo.blob(entry.oid)).transpose()?;
-            committed.is_some_and(|blob| blob.contains_str("\r\n") && !blob.contains(&0))
-        }
-        Conversion::Endings | Conversion::Other => false,
-    };
-    if is_untouched {
-        return Ok(repo.objects.blob(bytes)?);
+impl<'a> Cleaner<'a> {
+    pub fn new(repo: &'a Repo<'a>, connect: Connect<'a>) -> Self {
+        Self { repo, connect, conversions: RefCell::default() }
     }
-    parse_oid(&git::run_with_input(hash_object(repo, version).arg("--stdin"), bytes)?)
-}
 
-fn hash_object(repo: &Repo, version: &Version) -> Command {
-    let mut path = OsString::from("--path=");
-    path.push(std::ffi::OsStr::from_bytes(version.snapshot.path.as_bytes()));
-    let mut git = repo.git();
-    git.args(["hash-object", "-w"]).arg(path);
-    git
-}
-
-/// One question to git for all paths, so that most files need no process of their own.
-fn conversions(repo: &Repo, versions: &[Version]) -> Result<FxHashMap<Vec<u8>, Conversion>> {
-    const ATTRIBUTES: [&str; 6] = ["text", "crlf", "eol", "filter", "ident", "working-tree-encoding"];
-    if versions.is_empty() {
-        return Ok(FxHashMap::default());
-    }
-    let terminated = |path: &RepoPath| [path.as_bytes(), b"\0"].concat();
-    let paths: Vec<_> = versions.iter().flat_map(|version| terminated(&version.snapshot.path)).collect();
-    let answer = git::run_with_input(repo.git().args(["check-attr", "--stdin", "-z"]).args(ATTRIBUTES), &paths)?;
-    let has_autocrlf = repo.is_on("core.autocrlf")
-        || repo.setting("core.autocrlf").is_some_and(|value| value.eq_ignore_ascii_case("input"));
-    // Each attribute comes as its path, its name and its value.
-    let fields: Vec<_> = answer.split_str("\0").collect();
-    let of_path = |fields: &[&[u8]]| {
-        let value = |index: usize| Some(fields[3 * index + 2]).filter(|&value| value != b"unspecified");
-        let conversion = match value(0).or(value(1)) {
-            _ if (3..ATTRIBUTES.len()).any(|index| value(index).is_some_and(|value| value != b"unset")) => {
-                Conversion::Other
+    /// Returns a blob for each version, or `None` for content that was too large to keep and is gone.
+    pub fn blobs(&self, versions: &[Version]) -> Result<Vec<Option<Oid>>> {
+        self.ask_about(versions.iter().map(|version| &version.snapshot.path))?;
+        let mut blobs = vec![None; versions.len()];
+        let mut whole = Vec::new();
+        for (index, version) in versions.iter().enumerate() {
+            match &version.snapshot.body {
+                Body::Text(text) => blobs[index] = Some(self.store(version, text)?),
+                Body::Whole(token) => whole.push((index, (version.file, token.clone()))),
             }
-            Some(b"unset") => Conversion::None,
-            Some(b"auto") => Conversion::AutoEndings,
-            None if value(2).is_none() && has_autocrlf => Conversion::AutoEndings,
-            None if value(2).is_none() => Conversion::None,
-            _ => Conversion::Endings,
+        }
+        for batch in whole.chunks(BATCH) {
+            let found = (self.connect)()?.ask(Contents(batch.iter().map(|(_, token)| token.clone()).collect()))?;
+            for ((index, token), whereabouts) in batch.iter().zip(found) {
+                let version = &versions[*index];
+                match &whereabouts {
+                    Whereabouts::Kept(bytes) => blobs[*index] = Some(self.store(version, bytes)?),
+                    Whereabouts::Working(path, _) => {
+                        let hashed = git::run(self.hash_object(version).arg("--").arg(path.as_path()));
+                        if (self.connect)()?.ask(Contents(vec![token.clone()]))?.first() == Some(&whereabouts) {
+                            blobs[*index] = Some(parse_oid(&hashed?)?);
+                        }
+                    }
+                    Whereabouts::Gone => {}
+                }
+            }
+        }
+        Ok(blobs)
+    }
+
+    fn store(&self, version: &Version, bytes: &[u8]) -> Result<Oid> {
+        let known = self.conversions.borrow().get(version.snapshot.path.as_bytes()).copied();
+        let is_untouched = match known.unwrap_or(Conversion::Other) {
+            _ if version.snapshot.mode == Some(Mode::Symlink) => true,
+            Conversion::None => true,
+            Conversion::Endings | Conversion::AutoEndings if !bytes.contains(&b'\r') => true,
+            // `git add` asks the index about this, and `hash-object` doesn't.
+            Conversion::AutoEndings => {
+                let committed = version.committed.map(|entry| self.repo.blob(entry.oid)).transpose()?;
+                committed.is_some_and(|blob| blob.contains_str("\r\n") && !blob.contains(&0))
+            }
+            Conversion::Endings | Conversion::Other => false,
         };
-        (fields[0].to_vec(), conversion)
-    };
-    Ok(fields.chunks_exact(3 * ATTRIBUTES.len()).map(of_path).collect())
+        if is_untouched {
+            return Ok(self.repo.objects.blob(bytes)?);
+        }
+        parse_oid(&git::run_with_input(self.hash_object(version).arg("--stdin"), bytes)?)
+    }
+
+    fn hash_object(&self, version: &Version) -> Command {
+        let mut path = OsString::from("--path=");
+        path.push(version.snapshot.path.as_path());
+        let mut git = self.repo.git();
+        git.args(["hash-object", "-w"]).arg(path);
+        git
+    }
+
+    /// Puts one question to git for all the paths that it hasn't been asked about, so that most files need no process.
+    pub fn ask_about<'p>(&self, paths: impl Iterator<Item = &'p RepoPath>) -> Result<()> {
+        let mut conversions = self.conversions.borrow_mut();
+        let mut list = Vec::new();
+        for path in paths.filter(|path| !conversions.contains_key(path.as_bytes())) {
+            list.extend(path.as_bytes());
+            list.push(0);
+        }
+        if list.is_empty() {
+            return Ok(());
+        }
+        let answer =
+            git::run_with_input(self.repo.git().args(["check-attr", "--stdin", "-z"]).args(ATTRIBUTES), &list)?;
+        let has_autocrlf = self.repo.is_on("core.autocrlf")
+            || self.repo.setting("core.autocrlf").is_some_and(|value| value.eq_ignore_ascii_case("input"));
+        // Each attribute comes as its path, its name and its value.
+        let fields: Vec<_> = answer.split_str("\0").collect();
+        for of_path in fields.chunks_exact(3 * ATTRIBUTES.len()) {
+            let values = std::array::from_fn(|index| Some(of_path[3 * index + 2]).filter(|&it| it != b"unspecified"));
+            conversions.insert(of_path[0].to_vec(), conversion(values, has_autocrlf));
+        }
+        Ok(())
+    }
+}
+
+fn conversion(values: [Option<&[u8]>; ATTRIBUTES.len()], has_autocrlf: bool) -> Conversion {
+    let [text, crlf, eol, others @ ..] = values;
+    if others.into_iter().flatten().any(|value| value != b"unset") {
+        return Conversion::Other;
+    }
+    match text.or(crlf) {
+        Some(b"unset") => Conversion::None,
+        Some(b"auto") => Conversion::AutoEndings,
+        None if eol.is_none() && has_autocrlf => Conversion::AutoEndings,
+        None if eol.is_none() => Conversion::None,
+        _ => Conversion::Endings,
+    }
 }

@@ -7,78 +7,85 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use git2::Oid;
 
+use super::branches::Branches;
 use super::message;
 use super::plan::Plan;
-use super::requests::Pending;
-use super::select::{Change, Selection};
-use super::target::Target;
-use crate::rules::weave::{Mark, Share, Split};
+use super::select::{Change, Place, Selection, Stage};
+use super::ship::Wanted;
+use super::stats::{self, Moves};
+use super::survey::Pending;
+use crate::rules::weave::{Share, Split};
 use crate::rules::{Result, SessionId};
 use crate::store::journal::Loan;
-use crate::system::AsOid;
-
-impl Pending {
-    pub fn lent_mark(&self, loan: &Loan) -> Option<&Mark> {
-        self.weave.line(loan.line).pending().iter().find(|mark| mark.rev == loan.rev)
-    }
-
-    pub fn lender(&self, loan: &Loan) -> Option<SessionId> {
-        self.lent_mark(loan).map(|mark| mark.credit.ships_with)
-    }
-}
 
 impl Plan<'_> {
-    /// For each lender, a commit with just what the `shipping` changes borrow, where that can stand alone.
-    pub fn make_common<'s>(
+    /// Returns, for each lender, a commit with just what the new work borrows, where that can stand alone.
+    pub fn make_common(
         &self,
-        target: &Target,
-        (selection, shipping): (&Selection<'s>, &[&Change<'s>]),
+        branches: &Branches,
+        wanted: &Wanted,
         parent: Option<Oid>,
     ) -> Result<BTreeMap<SessionId, Oid>> {
-        let lenders = shipping.iter().flat_map(|it| selection.loans(it.file).filter_map(|loan| it.file.lender(loan)));
-        let root = parent.zip(target.base.commit).and_then(|(own, base)| self.repo.objects.merge_base(own, base).ok());
-        let (base, mut commits) =
-            (Selection { group: &[], present: &target.branches.in_base, ..*selection }, BTreeMap::new());
-        for lender in lenders.filter(|id| root.is_some() && !selection.group.contains(id)).collect::<BTreeSet<_>>() {
-            let borrowed = |&&Change { index, file, .. }: &&Change<'s>| {
-                let loans: Vec<_> =
-                    selection.loans(file).filter(|loan| file.lender(loan) == Some(lender)).cloned().collect();
-                let share = |line, mark: &Mark| {
-                    Loan::of(&loans, line, mark).map(|_| Share::Shipping).fold(base.share(file, mark), Share::min)
-                };
-                let Split { before, after, needs } = (!loans.is_empty()).then(|| file.weave.split_by_line(share))?;
-                let needs = needs.into_iter().map(|need| (file, need)).collect();
-                Some(Change { index, file, before, after, needs, left_out: None })
-            };
-            let changes: Vec<_> = shipping.iter().filter_map(borrowed).collect();
-            let applied = self.builder.apply(root, &Vec::from_iter(&changes))?;
+        let selection = &wanted.work.selection;
+        let mut by_lender = BTreeMap::<_, Vec<(&Pending, Vec<Loan>)>>::new();
+        for file in wanted.shipping().map(|change| change.file) {
+            let lenders: BTreeSet<_> = selection.new_loans(file).filter_map(|loan| file.lender(loan)).collect();
+            for lender in lenders.into_iter().filter(|lender| !selection.tasks.contains(lender)) {
+                let loans = selection.new_loans(file).filter(|loan| file.lender(loan) == Some(lender));
+                by_lender.entry(lender).or_default().push((file, loans.cloned().collect()));
+            }
+        }
+        let mut commits = BTreeMap::new();
+        let Some(root) = parent.zip(wanted.base).and_then(|(own, base)| self.repo.fork(own, base)) else {
+            return Ok(commits);
+        };
+        for (lender, files) in by_lender {
+            let mut base = Selection::new(&self.survey, Vec::new());
+            base.beneath = (*branches.merged_in(Some(root))?).clone();
+            let changes: Vec<_> = files.iter().map(|(file, loans)| borrowed(&base, file, loans)).collect();
+            let applied = self.applier.apply(Some(root), &Vec::from_iter(&changes), &BTreeSet::new())?;
             let is_sound = changes.iter().all(|it| it.needs.is_empty()) && applied.failures.iter().all(Option::is_none);
-            if is_sound && !applied.files.is_empty() {
-                let message = message::of_loan(self.survey.name(lender), &applied.files);
-                commits.insert(lender, self.repo.commit(applied.tree, root.as_slice(), &message)?);
+            let files = stats::between(self.repo, Some(root), applied.tree, &Moves::new())?;
+            if is_sound && !files.is_empty() {
+                let message = message::of_loan(self.survey.owner_name(lender), &files);
+                commits.insert(lender, self.repo.commit(applied.tree, &[root], &message)?);
             }
         }
         Ok(commits)
     }
 
-    /// The commits of lines that were borrowed from the group, which `tip` lacks and can take. With the `shipping`
-    /// changes, the branch has all their lines.
+    /// Returns the commits of lines that were borrowed from this branch, which `tip` lacks and can take. With the
+    /// `shipping` changes, the branch has all their lines.
     pub fn lent_commits(&self, selection: &Selection, shipping: &[&Change], tip: Oid) -> Vec<Oid> {
         let mut has_lines = BTreeMap::new();
-        for (index, file) in self.survey.files.iter().enumerate() {
-            for (loan, common) in file.loans.iter().filter_map(|loan| Some((loan, loan.common.as_ref()?))) {
-                let is_there = |mark: &Mark| match selection.share(file, mark) {
-                    Share::Present => selection.group.contains(&mark.credit.ships_with),
-                    Share::Shipping => !loan.is_given && shipping.iter().any(|change| change.index == index),
-                    Share::LeftOut => false,
+        for file in &self.survey.files {
+            for loan in &file.loans {
+                let Some(common) = &loan.common else { continue };
+                let is_there = match file.lent_mark(loan).map(|mark| selection.own_place(file, mark)) {
+                    Some(Place::Held | Place::Settled) => true,
+                    Some(Place::New) => !loan.is_given && shipping.iter().any(|change| change.file.id == file.id),
+                    _ => false,
                 };
-                *has_lines.entry(common).or_insert(true) &= file.lent_mark(loan).is_some_and(is_there);
+                *has_lines.entry(common).or_insert(true) &= is_there;
             }
         }
-        let commits = has_lines.into_iter().filter(|(_, has)| *has).filter_map(|(name, _)| name.oid().ok());
-        let root = |commit| self.repo.objects.find_commit(commit).ok()?.parent_id(0).ok();
+        has_lines.retain(|_, has_all| *has_all);
+        let mut commits = Vec::new();
+        for commit in has_lines.into_keys().filter_map(|name| self.repo.existing(name)) {
+            let root = self.repo.first_parent(commit).ok().flatten();
+            if !self.repo.contains(tip, commit) && root.is_some_and(|root| self.repo.contains(tip, root)) {
+                commits.push(commit);
+            }
+        }
         commits
-            .filter(|&it| !self.repo.contains(tip, it) && root(it).is_some_and(|root| self.repo.contains(tip, root)))
-            .collect()
     }
+}
+
+/// Returns the change that only these loans make to the `base`.
+fn borrowed<'a>(base: &Selection, file: &'a Pending, loans: &[Loan]) -> Change<'a> {
+    let Split { before, after, needs } = file.weave.split_by_line(|line, mark| {
+        let share = Stage::New.share(base.own_place(file, mark));
+        if Loan::of(loans, line, mark).next().is_some() { share.min(Share::Shipping) } else { share }
+    });
+    Change { file, before, after, needs: needs.into_iter().map(|need| (file, need)).collect(), left_out: None }
 }

@@ -1,22 +1,23 @@
 //! `ortak drop`: the lines go first, in one step with the record, and then the branches. It can be run again.
+//!
+//! A branch that was stacked on a dropped one loses that work when it is next worked out.
 
 use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::branches::follow;
-use super::listing::{Bases, State, describe};
+use super::base::Trunk;
+use super::branches::Branches;
 use super::repo::Repo;
-use super::requests::{BareSurvey, Survey};
+use super::surveying::BareSurvey;
 use crate::engine::live::Client;
 use crate::engine::write::Changed;
-use crate::rules::{Error, Result};
-use crate::store::journal::Publish;
-use crate::system::AsOid;
+use crate::rules::{Error, Result, Time};
+use crate::store::journal::{AgentCommit, Publish, PublishId};
 use crate::system::git::{self, Checkout};
 use crate::work::takeback::DropWork;
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Dropped {
     pub session: String,
     pub files: Vec<Changed>,
@@ -25,6 +26,10 @@ pub struct Dropped {
     /// The remote, and the branches that it still had at the last fetch or push.
     pub remote: String,
     pub pushed: Vec<String>,
+    /// The open branches that were stacked on those, and still have their work.
+    pub stacked: Vec<String>,
+    /// The task's commits on the shared branch, which stay there.
+    pub commits: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -33,65 +38,78 @@ pub struct Deleted {
     pub commit: String,
 }
 
-pub fn drop_session(
+pub fn drop_task(
     checkout: &Checkout,
     client: &Client,
     name: String,
     dry_run: bool,
-    as_of: Option<crate::rules::Time>,
+    as_of: Option<Time>,
 ) -> Result<Dropped> {
-    let (survey, repo) = (client.ask(BareSurvey { session: Some(name.clone()) })?, Repo::open(checkout, true)?);
-    let rows = unmerged(&repo, &survey)?;
-    let mut branches = Vec::new();
-    let earlier = survey.dropped.iter().filter(|row| row.session == survey.session);
-    let names: BTreeSet<_> = rows.iter().copied().chain(earlier).map(|row| &row.branch).collect();
-    for &branch in &names {
-        let Some(tip) = repo.tip(branch) else { continue };
-        let last =
-            survey.publishes.iter().chain(&survey.dropped).filter(|row| row.branch == *branch).max_by_key(|row| row.id);
-        let is_its = match last.filter(|last| last.session == survey.session) {
-            Some(last) if last.is_dropped => repo.contains(tip, last.commit.oid()?),
-            Some(last) => rows.iter().any(|row| row.id == last.id) && follow(&repo, &survey, branch, &[])?.is_some(),
-            None => false,
-        };
-        if is_its {
-            let hint = "Nothing was changed. Switch that worktree to another branch, then run this again.";
-            repo.require_not_checked_out(branch).map_err(|error| error.hint(hint))?;
-            branches.push(Deleted { branch: branch.clone(), commit: tip.to_string() });
-        }
+    let survey = client.ask(BareSurvey { session: Some(name.clone()) })?;
+    let repo = Repo::open(checkout, true)?;
+    let trunk = Trunk::find(&repo, &survey)?;
+    let branches = Branches::new(&repo, &survey, &trunk);
+    let mut dropped = Dropped { session: name.clone(), remote: repo.remote(), ..Dropped::default() };
+    let publishes = choose(&branches, &mut dropped)?;
+    let mut commits = Vec::new();
+    for (_, made) in trunk.agents.iter().filter(|(_, made)| made.task == survey.task && survey.branch.is_none()) {
+        dropped.commits.push(made.commit.clone());
+        commits.push(AgentCommit { branch: Some(String::new()), ..made.clone() });
     }
-    let publishes = rows.iter().map(|row| row.id).collect();
-    let files = client.ask_to_change(DropWork { session: name.clone(), publishes, dry_run, as_of })?;
-    if !dry_run && !branches.is_empty() {
-        let orders: String =
-            branches.iter().map(|it| format!("delete refs/heads/{} {}\n", it.branch, it.commit)).collect();
+    let held_up: Vec<_> =
+        dropped.branches.iter().filter_map(|it| repo.require_not_checked_out(&it.branch).err()).collect();
+    let request = DropWork { session: name, publishes, commits, dry_run: dry_run || !held_up.is_empty(), as_of };
+    let changed = client.ask_to_change(request);
+    if !held_up.is_empty() {
+        let mut causes: Vec<_> = held_up.iter().map(Error::to_string).collect();
+        causes.extend(changed.err().map(|error| error.to_string()));
+        return Err(Error::new(causes.join("\n"))
+            .hint("Nothing was changed. Switch that worktree to another branch, then run this again."));
+    }
+    dropped.files = changed?;
+    if !dry_run && !dropped.branches.is_empty() {
+        let mut orders = String::new();
+        for Deleted { branch, commit } in &dropped.branches {
+            orders += &format!("delete refs/heads/{branch} {commit}\n");
+        }
         git::run_with_input(repo.git().args(["update-ref", "--no-deref", "--stdin"]), orders.as_bytes())
             .map_err(|error| error.hint("The lines are out, and the branch is still there. Run this again."))?;
     }
-    let pushed = names.into_iter().filter(|branch| repo.remote_tip(branch).is_some()).cloned().collect();
-    Ok(Dropped { session: name, files, branches, remote: repo.remote(), pushed })
+    Ok(dropped)
 }
 
-/// The session's publishes that haven't reached a base. Fails if another's open branch has one.
-fn unmerged<'a>(repo: &'a Repo<'a>, survey: &'a Survey) -> Result<Vec<&'a Publish>> {
-    let (list, mut bases, mut rows) = (describe(repo, survey)?, Bases::new(repo, survey), Vec::new());
-    let mut merged: BTreeSet<_> = list.iter().filter(|it| it.state == State::Merged).map(|it| &it.branch).collect();
-    for row in survey.publishes.iter().rev().filter(|row| row.session == survey.session) {
-        if merged.contains(&row.branch) || bases.have(row, row.commit.oid()?)? {
-            merged.insert(&row.branch);
-        } else {
-            rows.push(row);
+/// Returns the task's publishes that haven't been merged, and notes what becomes of their branches.
+fn choose(branches: &Branches, dropped: &mut Dropped) -> Result<Vec<PublishId>> {
+    let Branches { repo, survey, .. } = branches;
+    let is_its =
+        |row: &Publish| row.task == survey.task && survey.branch.as_ref().is_none_or(|named| *named == row.branch);
+    let rows = survey.publishes.iter().chain(&survey.dropped).filter(|row| is_its(row));
+    let mut publishes = Vec::new();
+    let mut names = BTreeSet::new();
+    for branch in rows.map(|row| &row.branch).collect::<BTreeSet<_>>() {
+        let open = branches.open(branch)?;
+        let open_rows = open.as_ref().map(|open| open.rows.clone()).unwrap_or_default();
+        publishes.extend(open_rows.iter().filter(|row| is_its(row)).map(|row| row.id));
+        // An earlier drop may have ended before it deleted the branch.
+        let was_dropped =
+            survey.all_rows(branch).max_by_key(|row| row.id).is_some_and(|row| row.is_dropped && is_its(row));
+        if !open_rows.iter().all(|row| is_its(row)) || (open.is_none() && !was_dropped) {
+            continue;
+        }
+        names.insert(branch);
+        if let Some(head) = repo.tip(branch)
+            && (branches.is_known(branch, head) || branches.foreign(&open_rows, head)?.is_some())
+        {
+            dropped.branches.push(Deleted { branch: branch.clone(), commit: head.to_string() });
+        }
+        if repo.remote_tip(branch).is_some() {
+            dropped.pushed.push(branch.clone());
         }
     }
-    let name = survey.name(survey.session);
-    for other in list.iter().filter(|it| it.state.is_open() && it.sessions != [name]) {
-        let tip = other.commit.oid()?;
-        if rows.iter().any(|row| row.commit.oid().is_ok_and(|commit| repo.contains(tip, commit))) {
-            let (branch, owners) = (&other.branch, other.sessions.join(" and "));
-            return Err(Error::new(format!("nothing was changed, because {branch} ({owners}) is built on {name}'s work")).hint(format!(
-                "Drop that work first. Or delete the branch with `git branch -D {branch}`, here and on the remote, and publish it again afterwards."
-            )));
+    for other in branches.names().filter(|other| !names.iter().any(|name| name == other)) {
+        if branches.open(other)?.is_some_and(|open| open.last.stacked_on.iter().any(|lower| names.contains(lower))) {
+            dropped.stacked.push(other.to_owned());
         }
     }
-    Ok(rows)
+    Ok(publishes)
 }

@@ -5,7 +5,6 @@ use std::fmt::Write;
 
 use bstr::ByteSlice;
 
-use super::branches::default_name;
 use super::views::Composer;
 use crate::rules::weave::diff::{self, Change};
 use crate::rules::{RepoPath, Result, SessionId, text};
@@ -61,9 +60,11 @@ fn narrow<T: Clone>(mut needed: Vec<T>, passes: &mut impl FnMut(&[T]) -> Result<
     Ok(needed)
 }
 
-/// What to tell whoever published `group`.
-pub fn explain(composer: &Composer, group: &[SessionId], passes: impl Fn(View) -> Result<bool>) -> Result<String> {
-    let (own, all) = (composer.of_group(group.iter().copied().collect())?.0, composer.of_group(composer.everyone())?.0);
+/// Returns what to tell whoever published the task.
+pub fn explain(composer: &Composer, task: SessionId, passes: impl Fn(View) -> Result<bool>) -> Result<String> {
+    let group = &[task];
+    let (own, _) = composer.of_group(BTreeSet::from(*group))?;
+    let (all, _) = composer.of_group(composer.everyone())?;
     if !passes(all.clone())? {
         return Ok("It fails with everyone's work too, so it lacks nobody's lines.".into());
     } else if passes(own.clone())? {
@@ -111,18 +112,22 @@ fn describe(composer: &Composer, group: &[SessionId], all: &View, needed: &[Piec
         let count = rows.len();
         for (at, lines) in added {
             let mark = weave.live().get(at).and_then(|&id| weave.line(id).uncommitted());
-            let owner = mark.filter(|mark| mark.credit.reformat.is_none()).map(|mark| mark.credit.ships_with);
+            let owner = mark.filter(|mark| mark.credit.reformat.is_none()).map(|mark| mark.credit.ships_with.task());
             owners.extend(owner);
             let line = text::clip(&text::line(lines[at].trim_ascii_end()), 200);
             rows.push(format!("{path}:{} ({}): {line}", at + 1, owner.map_or("nobody's", |owner| survey.name(owner))));
         }
         if rows.len() == count {
-            let others = weave.pending_marks().map(|mark| mark.credit.ships_with).filter(|id| !group.contains(id));
+            let others =
+                weave.pending_marks().map(|mark| mark.credit.ships_with.task()).filter(|id| !group.contains(id));
             let others = Vec::from_iter(others.collect::<BTreeSet<_>>());
             let what = change
                 .as_ref()
                 .map_or("the whole file".into(), |it| format!("the deletion above line {}", it.new.start + 1));
-            rows.push(format!("{path} (changed by {}): {what}", survey.names(&others).join(", ")));
+            rows.push(format!(
+                "{path} (changed by {}): {what}",
+                others.iter().map(|&id| survey.name(id)).collect::<Vec<_>>().join(", ")
+            ));
             owners.extend(others);
         }
     }
@@ -135,8 +140,8 @@ fn describe(composer: &Composer, group: &[SessionId], all: &View, needed: &[Piec
         return out.trim_end().to_owned();
     };
     let (name, branch) =
-        (survey.name(owner), survey.publishes.iter().rfind(|it| it.session == owner).map(|it| it.branch.clone()));
-    let word = text::shell_word(branch.unwrap_or_else(|| default_name(survey, owner)).as_bytes());
+        (survey.name(owner), survey.publishes.iter().rfind(|it| it.task == owner).map(|it| it.branch.clone()));
+    let word = text::shell_word(branch.unwrap_or_else(|| survey.default_branch(owner).to_owned()).as_bytes());
     out + &format!(
         "Ship such lines on this branch too with `ortak borrow PATH:LINE`. Or build on {name}'s branch with --base {word}, provided that it has them."
     )

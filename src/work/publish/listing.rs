@@ -1,17 +1,19 @@
-//! What has become of each published branch. This is the `--json` of `ortak branches`: a field may be added, and
-//! none renamed or removed.
+//! What has become of each published branch. This is the `--json` of `ortak branches` and `ortak task`: a field may be
+//! added, and none renamed or removed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use git2::Oid;
 use serde::Serialize;
 
-use super::branches::follow;
-use super::repo::Repo;
-use super::requests::Survey;
+use super::base::Trunk;
+use super::branches::{Branches, Open};
+use super::draft::Draft;
+use super::outcome::Shipment;
+use super::repo::{Difference, Repo};
+use super::survey::Survey;
 use crate::rules::{RepoPath, Result, Time};
-use crate::store::journal::Publish;
-use crate::system::AsOid;
+use crate::store::journal::{Publish, PublishId};
 use crate::system::git::Checkout;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
@@ -29,6 +31,7 @@ pub enum State {
 #[derive(Serialize)]
 pub struct BranchInfo {
     pub branch: String,
+    pub task: String,
     pub sessions: Vec<String>,
     pub state: State,
     pub commit: String,
@@ -43,89 +46,27 @@ pub struct BranchInfo {
     pub published: Time,
 }
 
-/// The commits that branches are to be merged into.
-pub struct Bases<'a> {
-    repo: &'a Repo<'a>,
-    survey: &'a Survey,
-    known: BTreeMap<Option<&'a String>, Option<Oid>>,
+#[derive(Serialize)]
+pub struct TaskRow {
+    pub task: String,
+    pub session: String,
+    /// Its next publish goes there.
+    pub branch: String,
+    /// This is absent until the branch has been published.
+    pub state: Option<State>,
+    pub intent: Option<String>,
+    /// The session's writes go to it.
+    pub current: bool,
 }
 
-impl<'a> Bases<'a> {
-    pub fn new(repo: &'a Repo<'a>, survey: &'a Survey) -> Self {
-        Self { repo, survey, known: BTreeMap::new() }
-    }
-
-    fn named(&mut self, name: Option<&'a String>) -> Option<Oid> {
-        let resolve = || name.map_or_else(|| self.survey.head().ok()?, |name| self.repo.resolve(name).ok());
-        *self.known.entry(name).or_insert_with(resolve)
-    }
-
-    /// Its own base, or the checkout's if that is gone, and the checkout's.
-    fn of(&mut self, publish: &'a Publish) -> [Option<Oid>; 2] {
-        let common = self.named(self.survey.settings.base_branch.as_ref());
-        [publish.base.as_ref().and_then(|name| self.named(Some(name))).or(common), common]
-    }
-
-    pub fn have(&mut self, publish: &'a Publish, commit: Oid) -> Result<bool> {
-        let bases: BTreeSet<_> = self.of(publish).into_iter().flatten().collect();
-        bases.into_iter().try_fold(false, |has, base| Ok(has || self.repo.has_reached(commit, base)?))
-    }
-}
-
-/// In order of their names. A branch that was deleted before it was merged is none: its work counts as unpublished.
-pub fn list_branches(checkout: &Checkout, survey: &Survey) -> Result<Vec<BranchInfo>> {
-    if survey.publishes.is_empty() && survey.dropped.is_empty() {
-        return Ok(Vec::new());
-    }
-    describe(&Repo::open(checkout, true)?.with_scratch_objects()?, survey)
-}
-
-pub(super) fn describe(repo: &Repo, survey: &Survey) -> Result<Vec<BranchInfo>> {
-    let mut rows = BTreeMap::<_, Vec<_>>::new();
-    survey.publishes.iter().chain(&survey.dropped).for_each(|row| rows.entry(&row.branch).or_default().push(row));
-    let (mut bases, mut list) = (Bases::new(repo, survey), Vec::new());
-    for (branch, rows) in rows {
-        let Some(&last) = rows.iter().max_by_key(|row| row.id) else { continue };
-        let open = if last.is_dropped { None } else { follow(repo, survey, branch, &[])? };
-        let (tip, remote) = (open.as_ref().map_or(last.commit.oid(), |open| Ok(open.tip))?, repo.remote_tip(branch));
-        let review = remote.filter(|&remote| !last.is_dropped && remote != tip && repo.contains(remote, tip));
-        let mut conflicts = Vec::new();
-        let state = match bases.of(last)[0].filter(|&base| !repo.contains(tip, base)) {
-            _ if last.is_dropped => State::Dropped,
-            _ if bases.have(last, tip)? || review.map_or(Ok(false), |review| bases.have(last, review))? => {
-                State::Merged
-            }
-            _ if open.is_none() => continue,
-            None => State::Open,
-            Some(base) => {
-                conflicts = conflicting(repo, tip, base)?;
-                if conflicts.is_empty() { State::Behind } else { State::Conflicts }
-            }
-        };
-        let sessions: BTreeSet<_> = rows
-            .iter()
-            .filter(|row| row.commit == last.commit || last.holds.contains(&row.commit))
-            .map(|row| row.session)
-            .collect();
-        list.push(BranchInfo {
-            branch: branch.clone(),
-            sessions: survey.names(&Vec::from_iter(sessions)),
-            state,
-            commit: tip.to_string(),
-            base: last.base.clone().or(survey.head_branch.clone()),
-            stacked_on: last.stacked_on.clone(),
-            conflicts,
-            pushed: remote.is_some_and(|remote| repo.contains(remote, tip)),
-            has_review: state.is_open()
-                && remote.is_some_and(|remote| {
-                    !repo.contains(tip, remote) && rows.iter().all(|row| row.commit != remote.to_string())
-                }),
-            published: last.time,
-        });
-    }
-    let open: BTreeSet<_> = list.iter().filter(|it| it.state.is_open()).map(|it| it.branch.clone()).collect();
-    list.iter_mut().for_each(|it| it.stacked_on.retain(|lower| open.contains(lower)));
-    Ok(list)
+#[derive(Default)]
+pub struct Listing {
+    /// These are in the order of their names.
+    pub branches: Vec<BranchInfo>,
+    /// The publishes of the branches that were deleted before they were merged. No branch has their work.
+    pub lost: BTreeSet<PublishId>,
+    /// The tasks of the session that the survey was taken for, and its other open branches.
+    pub tasks: Vec<TaskRow>,
 }
 
 impl State {
@@ -134,15 +75,146 @@ impl State {
     }
 }
 
+pub fn list_branches(checkout: &Checkout, survey: &Survey) -> Result<Listing> {
+    let mut listing = Listing::default();
+    let own = survey.owner(survey.task);
+    let tasks: Vec<_> = survey.tasks.iter().filter(|info| info.owner == own && info.stands_for == info.id).collect();
+    let mut targets: Vec<_> = tasks.iter().map(|info| info.branch.clone()).collect();
+    if !survey.publishes.is_empty() || !survey.dropped.is_empty() {
+        let repo = Repo::for_looking(checkout)?;
+        let trunk = Trunk::find(&repo, survey)?;
+        let branches = Branches::new(&repo, survey, &trunk);
+        listing = branches.list()?;
+        targets = tasks.iter().map(|info| branches.target(info.id)).collect::<Result<_>>()?;
+    }
+    let session = survey.name(own).to_owned();
+    for (info, branch) in tasks.iter().zip(targets) {
+        listing.tasks.push(TaskRow {
+            task: info.name.clone(),
+            session: session.clone(),
+            state: listing.branches.iter().find(|it| it.branch == branch).map(|it| it.state),
+            branch,
+            intent: info.intent.clone(),
+            current: info.is_current,
+        });
+    }
+    for other in listing.branches.iter().filter(|it| it.state.is_open() && it.sessions.contains(&session)) {
+        if listing.tasks.iter().all(|row| row.branch != other.branch) {
+            listing.tasks.push(TaskRow {
+                task: other.branch.strip_prefix(&survey.settings.branch_prefix).unwrap_or(&other.branch).to_owned(),
+                session: session.clone(),
+                branch: other.branch.clone(),
+                state: Some(other.state),
+                intent: None,
+                current: false,
+            });
+        }
+    }
+    Ok(listing)
+}
+
+impl Branches<'_> {
+    pub fn list(&self) -> Result<Listing> {
+        let survey = self.survey;
+        let mut listing = Listing::default();
+        let names: BTreeSet<_> = survey.publishes.iter().chain(&survey.dropped).map(|row| &row.branch).collect();
+        for branch in names {
+            let Some(last) = survey.all_rows(branch).max_by_key(|row| row.id) else { continue };
+            match self.open(branch)? {
+                Some(open) if self.is_deleted(branch) => listing.lost.extend(open.publishes()),
+                Some(open) => listing.branches.push(self.describe_open(&open)?),
+                None if last.is_dropped => listing.branches.push(self.describe(last, State::Dropped)),
+                None => listing.branches.push(self.describe(last, State::Merged)),
+            }
+        }
+        Ok(listing)
+    }
+
+    fn describe(&self, last: &Publish, state: State) -> BranchInfo {
+        let repo = self.repo;
+        let pushed = repo.remote_tip(&last.branch).zip(repo.existing(&last.commit));
+        BranchInfo {
+            branch: last.branch.clone(),
+            task: self.survey.name(last.task).to_owned(),
+            sessions: vec![self.survey.owner_name(last.task).to_owned()],
+            state,
+            commit: last.commit.clone(),
+            base: last.base.clone().or(self.survey.head_branch.clone()),
+            stacked_on: Vec::new(),
+            conflicts: Vec::new(),
+            pushed: pushed.is_some_and(|(remote, commit)| repo.contains(remote, commit)),
+            has_review: false,
+            published: last.time,
+        }
+    }
+
+    fn describe_open(&self, open: &Open) -> Result<BranchInfo> {
+        let repo = self.repo;
+        let mut info = self.describe(open.last, State::Open);
+        let remote = repo.remote_tip(&info.branch);
+        let Some(head) = repo.tip(&info.branch).or(remote) else { return Ok(info) };
+        let base = self.base(None, Some(open))?;
+        info.commit = head.to_string();
+        info.base = base.name.or(self.survey.head_branch.clone());
+        info.stacked_on = self.lowers_of(open.last)?;
+        if let Some(remote) = remote {
+            info.pushed = repo.contains(remote, head);
+            info.has_review = !repo.contains(head, remote) && self.foreign(&open.rows, remote)?.is_some();
+        }
+        let mut beneath = Vec::from_iter(base.commit);
+        beneath.extend(info.stacked_on.iter().filter_map(|lower| repo.tip(lower)));
+        beneath.retain(|&commit| !repo.contains(head, commit));
+        for &commit in &beneath {
+            info.conflicts.extend(conflicting(repo, head, commit)?);
+        }
+        info.conflicts.sort();
+        info.conflicts.dedup();
+        let is_reset = open.tip.is_some_and(|tip| tip != head && repo.contains(tip, head));
+        if !info.conflicts.is_empty() {
+            info.state = State::Conflicts;
+        } else if !beneath.is_empty() || info.stacked_on != open.last.stacked_on || is_reset {
+            info.state = State::Behind;
+        }
+        Ok(info)
+    }
+
+    /// Returns the branch that a pull request against this base names. `None` is for a base that is no branch.
+    pub fn base_name(&self, root: Option<&str>) -> Option<String> {
+        let Some(name) = root else { return self.survey.head_branch.clone() };
+        if self.repo.tip(name).is_some() {
+            return Some(name.to_owned());
+        }
+        self.repo.on_remote(name).map(|(_, branch)| branch)
+    }
+
+    /// Describes an open branch that gets nothing new.
+    pub fn shipment(&self, open: &Open, with_commit: bool) -> Result<Shipment> {
+        let stacked_on = self.lowers_of(open.last)?;
+        let root = self.base_name(self.base(None, Some(open))?.root.as_deref());
+        Ok(Shipment {
+            branch: open.last.branch.clone(),
+            task: self.survey.name(open.last.task).to_owned(),
+            sessions: vec![self.survey.owner_name(open.last.task).to_owned()],
+            commit: if with_commit { Some(open.last.commit.clone()) } else { None },
+            subject: self.subject(open),
+            base: stacked_on.last().cloned().or(root),
+            stacked_on,
+            ..Shipment::default()
+        })
+    }
+}
+
 /// Merging whole trees takes time for every file in them, so that is done only where a move may be in play.
 fn conflicting(repo: &Repo, tip: Oid, base: Oid) -> Result<Vec<RepoPath>> {
-    let (fork, mut paths, mut may_have_moved) = (repo.objects.merge_base(tip, base).ok(), Vec::new(), false);
-    for path in repo.project.changed_paths(fork, Some(tip))? {
-        let [old, ours, theirs] =
-            [repo.entry(fork, &path)?, repo.entry(Some(tip), &path)?, repo.entry(Some(base), &path)?];
-        let is_taken = || super::draft::Draft::new(repo, Some(base)).clashes(&path);
-        may_have_moved |= old != theirs && ours.and(theirs).is_none() || (old.is_none() && is_taken()?);
-        paths.extend(repo.merge(old, ours, theirs)?.is_none().then_some(path));
+    let mut paths = Vec::new();
+    let mut may_have_moved = false;
+    for Difference { path, old, new } in repo.differences(repo.fork(tip, base), Some(tip))? {
+        let theirs = repo.entry(Some(base), &path)?;
+        may_have_moved |= old != theirs && new.and(theirs).is_none();
+        may_have_moved |= old.is_none() && Draft::new(repo, Some(base)).clashes(&path)?;
+        if repo.merge(old, new, theirs)?.is_none() {
+            paths.push(path);
+        }
     }
     if !may_have_moved {
         return Ok(paths);

@@ -2,45 +2,34 @@
 
 use bstr::ByteSlice;
 
+use super::branches::{Branches, Open};
 use super::outcome::FileStat;
-use super::requests::Survey;
-use crate::rules::{RepoPath, SessionId, text};
+use crate::rules::{RepoPath, text};
+use crate::store::journal::{Publish, PublishKind};
 
 const TRAILER: &str = "Ortak-Session: ";
 
-/// Marks a commit of what `--run` changed.
+/// This marks a commit of what `--run` changed.
 const RUN_TRAILER: &str = "Ortak-Run: ";
 
-/// Marks a commit of borrowed lines, and names their owner.
+/// This marks a commit of borrowed lines, and names their owner.
 const LOAN_TRAILER: &str = "Ortak-Lender: ";
 
 /// How many files a summary names.
 const NAMED_FILES: usize = 3;
 
-/// The subject and body: what was given, else the sessions' intents, else a summary of the files.
-pub fn describe(survey: &Survey, group: &[SessionId], given: Option<&str>, files: &[FileStat]) -> String {
-    if let Some(given) = given {
-        return given.trim().to_owned();
+/// An intent's first line is the subject, and the rest is the body.
+pub fn of_intent(intent: &str) -> String {
+    let intent = text::block(intent.trim().replace("\r\n", "\n"));
+    match intent.split_once('\n') {
+        Some((subject, body)) => format!("{}\n\n{}", subject.trim(), body.trim()),
+        None => intent,
     }
-    let intents = group
-        .iter()
-        .filter_map(|&id| survey.author(id)?.intent.as_deref())
-        .map(str::trim)
-        .filter(|intent| !intent.is_empty());
-    let (subjects, bodies): (Vec<_>, Vec<_>) =
-        intents.map(|intent| intent.split_once('\n').unwrap_or((intent, ""))).unzip();
-    if subjects.is_empty() {
-        return summary(files);
-    }
-    let subject = subjects.iter().map(|subject| subject.trim()).collect::<Vec<_>>().join("; ");
-    let bodies = bodies.into_iter().map(str::trim).filter(|body| !body.is_empty());
-    text::block([&subject[..]].into_iter().chain(bodies).collect::<Vec<_>>().join("\n\n").replace("\r\n", "\n"))
 }
 
-fn summary(files: &[FileStat]) -> String {
-    let is_all = |op| files.iter().all(|file| file.op == op);
+pub fn summary(files: &[FileStat]) -> String {
     let verbs = [("create", "Add"), ("delete", "Remove"), ("rename", "Move")];
-    let verb = verbs.into_iter().find(|(op, _)| is_all(*op)).map_or("Update", |(_, verb)| verb);
+    let verb = verbs.into_iter().find(|(op, _)| files.iter().all(|file| file.op == *op)).map_or("Update", |it| it.1);
     let named = if files.len() > NAMED_FILES { NAMED_FILES - 1 } else { files.len() };
     let mut names: Vec<_> = files[..named].iter().map(|file| file.path.to_string()).collect();
     if named < files.len() {
@@ -50,19 +39,21 @@ fn summary(files: &[FileStat]) -> String {
     if names.is_empty() { format!("{verb} {last}") } else { format!("{verb} {} and {last}", names.join(", ")) }
 }
 
-/// The whole message, with a trailer for each session.
-pub fn with_trailers(description: &str, sessions: &[String]) -> String {
-    let is_trailer =
-        |line: &str| line.split_once(": ").is_some_and(|(key, _)| key.chars().all(|c| c.is_alphanumeric() || c == '-'));
-    // git reads trailers from the last paragraph only, so ours join any that are there.
+/// Returns the whole message, with the trailer that names the session.
+pub fn with_trailer(description: &str, session: &str) -> String {
+    // git reads trailers from the last paragraph only, so ours joins any that are there.
     let ends_in_trailers = description.rsplit_once("\n\n").is_some_and(|(_, last)| last.lines().all(is_trailer));
-    let trailers: String = sessions.iter().flat_map(|name| [TRAILER, name, "\n"]).collect();
-    format!("{description}\n{}{trailers}", if ends_in_trailers { "" } else { "\n" })
+    let gap = if ends_in_trailers { "" } else { "\n" };
+    format!("{description}\n{gap}{TRAILER}{session}\n")
 }
 
-pub fn of_run(command: &str, paths: &[RepoPath], sessions: &[String]) -> String {
+fn is_trailer(line: &str) -> bool {
+    line.split_once(": ").is_some_and(|(key, _)| key.chars().all(|c| c.is_alphanumeric() || c == '-'))
+}
+
+pub fn of_run(command: &str, paths: &[RepoPath]) -> String {
     let what = if let [path] = paths { path.to_string() } else { text::count(paths.len(), "file") };
-    with_trailers(&format!("Regenerate {what}\n\n{RUN_TRAILER}{}", text::line(command)), sessions)
+    format!("Regenerate {what}\n\n{RUN_TRAILER}{}", text::line(command))
 }
 
 pub fn is_run(message: &[u8]) -> bool {
@@ -89,14 +80,46 @@ pub fn sessions_in(message: &[u8]) -> impl Iterator<Item = &[u8]> {
     message.lines().filter_map(|line| line.strip_prefix(TRAILER.as_bytes()))
 }
 
+impl Branches<'_> {
+    /// Returns what a publish of new work said, without the trailer. Its intent stands in for a commit that is gone.
+    fn description_of(&self, row: &Publish) -> Option<String> {
+        if row.kind() != PublishKind::Work {
+            return None;
+        }
+        let Some(message) = self.repo.existing(&row.commit).and_then(|commit| self.repo.message(commit).ok()) else {
+            return row.details.as_ref()?.intent.as_deref().map(of_intent);
+        };
+        if is_run(message.as_bytes()) || sessions_in(message.as_bytes()).next().is_none() {
+            return None;
+        }
+        let lines: Vec<_> = message.lines().filter(|line| !line.starts_with(TRAILER)).collect();
+        Some(lines.join("\n").trim().to_owned())
+    }
+
+    pub fn subject_of(&self, row: &Publish) -> Option<String> {
+        Some(self.description_of(row)?.lines().next()?.to_owned())
+    }
+
+    /// Returns the subject of the branch's latest work.
+    pub fn subject(&self, open: &Open) -> String {
+        open.rows.iter().rev().find_map(|row| self.subject_of(row)).unwrap_or_default()
+    }
+
+    /// Returns a message for all of the branch's work in one commit.
+    pub fn description(&self, open: &Open) -> String {
+        let mut parts: Vec<_> = open.rows.iter().filter_map(|row| self.description_of(row)).collect();
+        parts.dedup();
+        parts.join("\n\n")
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn the_trailer_joins_those_in_the_message() {
-        let alice = ["alice".to_owned()];
-        assert_eq!(with_trailers("fix: port", &alice), "fix: port\n\nOrtak-Session: alice\n");
-        assert_eq!(with_trailers("Fix\n\nCloses: 7", &alice), "Fix\n\nCloses: 7\nOrtak-Session: alice\n");
+        assert_eq!(with_trailer("fix: port", "alice"), "fix: port\n\nOrtak-Session: alice\n");
+        assert_eq!(with_trailer("Fix\n\nCloses: 7", "alice"), "Fix\n\nCloses: 7\nOrtak-Session: alice\n");
     }
 }

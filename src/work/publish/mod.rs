@@ -1,77 +1,103 @@
-//! Builds each session's branch in memory: `HEAD`, the index and the working files don't move.
+//! Works each task's branch out in memory. `HEAD` and the index don't move, and no file changes but for a review.
 //!
-//! The ledger is asked once for its pending weaves, and told at the end what shipped. Everything
-//! between happens in the command's own process, with no lock held.
+//! A branch is never patched. Each time, its tree is its **floor** (the base, with the branches that it needs), plus its
+//! own lines, plus its **extras** (what no weave has). ortak then adds whichever commits make the branch hold that tree.
+//!
+//! | Step | Files | |
+//! |---|---|---|
+//! | Ask | `survey`, `surveying` | The daemon hands over the uncommitted weaves, and the journal's record of publishes. |
+//! | Look | `branches`, `base`, `review` | Which publishes are merged, what each base is now, and what others have pushed. |
+//! | Choose | `select`, `riders`, `stack` | Which marks the branch has, and which branches it needs. The first two are pure. |
+//! | Build | `trees`, `commits` | The wanted trees, and then the commits. |
+//! | Settle | `record`, `push` | The journal is told, the refs move, and they are pushed. |
+//!
+//! `ship` takes one branch through those steps, and `run` has the commands. All of it happens in the command's own
+//! process, with no lock held.
+//!
+//! A **need** is another task's work without which a change makes no sense. A **rider** is an edit within another task's
+//! new lines, which is no need. A file is **carried** when the weave can't give its published form, so that it is taken
+//! from the branch as it was.
 
-mod aim;
+mod apply;
 mod arrivals;
+mod base;
 mod borrow;
 mod branches;
-mod build;
 mod check;
 mod clean;
-mod commit;
+mod commits;
 mod common;
 mod draft;
 mod dropping;
 mod explain;
+mod extras;
+mod forge;
+mod intents;
 mod listing;
 mod lockfiles;
+mod merging;
 mod message;
 mod names;
-mod order;
 mod outcome;
-mod parent;
 mod past;
 mod plan;
 mod preview;
 mod push;
 mod record;
+mod refs;
 mod regenerate;
 mod repo;
-mod requests;
 mod review;
+mod riders;
 mod run;
 mod select;
 mod ship;
-mod target;
+mod squash;
+mod stack;
+mod stats;
+mod survey;
+mod surveying;
+mod take_review;
+mod trees;
 mod views;
 
 use crate::engine::live::Client;
 use crate::rules::{RepoPath, Result, Time};
 
-pub use arrivals::{Arrivals, arrivals, require_shared};
+pub use arrivals::{Arrivals, arrivals, require_shared, with_local_commits};
 pub use borrow::Borrow;
-pub use dropping::drop_session;
-pub use listing::{BranchInfo, State, list_branches};
-pub use outcome::{LeftOut, Outcome, Reason, Shipment};
+pub use dropping::drop_task;
+pub use listing::{BranchInfo, State, TaskRow, list_branches};
+pub use outcome::{FileStat, LeftOut, Outcome, Reason, Rider, Shipment};
 pub use past::{Moment, Since};
 pub use preview::{Foreseen, preview};
 pub use record::{Record, reread};
-pub use requests::{BareSurvey, Contents, PeekSurvey, TakeSurvey};
-pub use review::TakeReview;
-pub use run::{publish, publish_everyone};
+pub use refs::RefUpdate;
+pub use run::{publish, publish_everyone, refresh_branches};
+pub use surveying::{BareSurvey, Contents, PeekSurvey, TakeSurvey};
+pub use take_review::TakeReview;
 pub use views::{Choice, Composer, survey_for_view};
 
 #[derive(Default)]
 pub struct Options {
-    /// The caller's own when absent.
+    /// The name of a task or a session. The caller's current task is meant when it is absent.
     pub session: Option<String>,
     pub branch: Option<String>,
     pub base: Option<String>,
     pub message: Option<String>,
-    pub check: Option<String>,
-    /// As `check`, in a view at the checkout's path.
+    /// This must pass in a view of the branch.
     pub trial: Option<String>,
     pub explain: bool,
     pub hooks: bool,
-    /// Runs in a view of the branch, and what it changes is committed there.
+    /// This runs in a view of the branch, and what it changes is committed there.
     pub run: Option<String>,
     pub exclude: Vec<RepoPath>,
     pub only: Vec<RepoPath>,
     pub intent: Option<String>,
     pub stack: bool,
     pub push: bool,
+    /// The task is to go on the shared branch as one commit.
+    pub merge: bool,
     pub dry_run: bool,
     pub as_of: Option<Time>,
 }
@@ -79,3 +105,6 @@ pub struct Options {
 /// Reaches the ledger for one request. Unmounted, a client holds the store's lock, for which a check
 /// or a hook that runs `ortak` would wait.
 pub type Connect<'a> = &'a dyn Fn() -> Result<Client>;
+
+/// Is shown the outcome once the branches have moved, and before anything is pushed.
+pub type Announce<'a> = &'a dyn Fn(&Outcome);

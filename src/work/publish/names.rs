@@ -7,8 +7,8 @@ use bstr::ByteSlice;
 use regex::bytes::Regex;
 use rustc_hash::FxHashSet;
 
-use super::select::{Change, Selection};
-use crate::rules::weave::{Body, Share, diff};
+use super::select::{Change, Place, Selection};
+use crate::rules::weave::{Body, diff};
 use crate::rules::{RepoPath, text};
 use crate::work::team::impact::{is_code, name_defined};
 
@@ -56,8 +56,8 @@ pub fn missing(selection: &Selection, Change { file, before, after, .. }: &Chang
     let lender = |at: usize| {
         let id = *weave.live().get(at)?;
         let mark =
-            weave.line(id).uncommitted().filter(|mark| selection.share_on(file, Some(id), mark) == Share::LeftOut);
-        mark.map(|mark| mark.credit.ships_with).filter(|owner| !selection.group.contains(owner))
+            weave.line(id).uncommitted().filter(|mark| selection.place(file, Some(id), mark) == Place::Elsewhere);
+        mark.map(|mark| mark.credit.ships_with.task()).filter(|owner| !selection.tasks.contains(owner))
     };
     if !weave.unsettled_places().any(|at| lender(at).is_some()) {
         return Vec::new();
@@ -85,7 +85,7 @@ pub fn missing(selection: &Selection, Change { file, before, after, .. }: &Chang
         let place =
             format!("{}:{}{}", path.quoted(), at + 1, end.map(|end| format!("-{}", end + 1)).unwrap_or_default());
         let (needed, owner) = (Vec::from_iter(needed).join(" and "), selection.survey.name(owner));
-        let whose = selection.group.first().map_or("", |&id| selection.survey.name(id));
+        let whose = selection.tasks.first().map_or("", |&id| selection.survey.name(id));
         (!needed.is_empty()).then(|| {
             format!(
                 "{whose}'s lines in {path} use {needed}, which only {owner}'s uncommitted work there brings in. To ship that on both branches: ortak borrow {place} --session {whose}"

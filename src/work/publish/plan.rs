@@ -1,211 +1,186 @@
-//! Builds branches one after another, each knowing of those before it, and moves no ref until told to settle.
+//! A command's branches in the making. Each knows of those before it, and no ref moves until the plan is settled.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::rc::Rc;
 
 use git2::Oid;
 
-use super::branches::{Branches, Commits, Open};
-use super::build::Builder;
-use super::outcome::{Dependency, LeftOut, Outcome, Reason};
+use super::apply::Applier;
+use super::base::Trunk;
+use super::branches::Branches;
+use super::outcome::Outcome;
 use super::record::Record;
-use super::repo::{Move, Repo};
-use super::requests::{Pending, Survey};
-use super::select::{Change, Selection};
-use super::target::Base;
+use super::refs::RefUpdate;
+use super::repo::Repo;
+use super::select::Narrowing;
+use super::survey::Survey;
+use super::surveying::TakeSurvey;
 use super::{Connect, Options};
-use crate::rules::weave::Need;
 use crate::rules::{Result, SessionId};
+use crate::store::journal::PublishId;
+
+/// A planned publish has an id above any in the journal until it is recorded.
+const FIRST_PLANNED_ID: i64 = 1 << 48;
 
 pub struct Plan<'a> {
     pub repo: &'a Repo<'a>,
+    pub connect: Connect<'a>,
     pub options: &'a Options,
-    /// With the planned publishes in it, as if they had happened.
+    /// How to get the survey again. A preview has none, since it asks the daemon for no change.
+    pub request: Option<TakeSurvey>,
+    /// The planned publishes are in it, as if they had happened.
     pub survey: Survey,
-    pub base: Base,
-    pub by_base: BTreeMap<Option<Oid>, Rc<Branches>>,
-    pub moves: Vec<Move>,
-    pub outcome: Outcome,
-    pub builder: Builder<'a>,
+    pub trunk: Trunk,
+    pub applier: Applier<'a>,
+    /// Work under a new intent gets a branch of its own, rather than join one that has been pushed.
+    pub keeps_intents_apart: bool,
+    /// The branches that are being worked out, each of which waits for the next.
+    pub underway: Vec<String>,
+    /// The branches that have been brought up to date.
+    pub done: BTreeSet<String>,
+    /// The trees that have passed the checkout's check.
+    pub checked: RefCell<BTreeSet<Oid>>,
+    pub moves: BTreeMap<String, Oid>,
     pub record: Record,
-    /// The moves that a dry run has got past, where a real one would have made them.
-    supposed: Vec<Move>,
+    pub outcome: Outcome,
 }
 
-/// What the command line says of the named session's branch, and not of those beneath it.
-#[derive(Clone, Copy, Default)]
-pub struct Aim<'a> {
-    pub branch: Option<&'a str>,
-    pub message: Option<&'a str>,
-    pub check: Option<&'a str>,
-    pub trial: Option<&'a str>,
-    pub run: Option<&'a str>,
-    /// It is brought up to its base even with no new work.
-    pub refreshes: bool,
+/// What is to be done to one branch.
+#[derive(Clone)]
+pub struct Aim {
+    pub task: SessionId,
+    pub branch: String,
+    pub purpose: Purpose,
+    pub narrowing: Narrowing,
+    /// What the work was done for, which becomes its commit's message.
+    pub intent: Option<String>,
 }
 
-#[derive(Clone, Copy)]
-pub enum Check<'a> {
-    /// It starts in a scratch copy with no ignored files.
-    InCopy(&'a str),
-    InPlace(&'a str),
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// The command names it, so the command's options are about this branch.
+    Named,
+    /// Its task's unpublished work ships, if there is any.
+    Ship,
+    /// It is brought up to date, and gets no new work.
+    Refresh,
+    /// As `Refresh`, because another branch is stacked on it.
+    Support,
 }
 
-impl<'a> Aim<'a> {
-    /// `standing` is run where no check is given.
-    pub fn checks(self, standing: Option<&'a str>) -> impl Iterator<Item = Check<'a>> {
-        self.check.or(standing).map(Check::InCopy).into_iter().chain(self.trial.map(Check::InPlace))
+impl Aim {
+    pub fn new(survey: &Survey, task: SessionId, branch: String, purpose: Purpose) -> Self {
+        let intent = survey.info(task).and_then(|info| info.intent.clone());
+        Self { task, branch, purpose, narrowing: Narrowing::default(), intent }
+    }
+
+    pub fn ships(&self) -> bool {
+        matches!(self.purpose, Purpose::Named | Purpose::Ship)
     }
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(repo: &'a Repo<'a>, connect: Connect<'a>, options: &'a Options, survey: Survey) -> Result<Self> {
-        let head = survey.head()?;
-        let name = options.base.clone().or(survey.settings.base_branch.clone()).filter(|name| name != "HEAD");
-        let commit = name.as_deref().map(|name| repo.resolve(name)).transpose()?.or(head);
+    pub fn new(
+        repo: &'a Repo<'a>,
+        connect: Connect<'a>,
+        options: &'a Options,
+        request: Option<TakeSurvey>,
+        survey: Survey,
+    ) -> Result<Self> {
         Ok(Self {
             repo,
+            connect,
             options,
+            request,
+            trunk: Trunk::find(repo, &survey)?,
+            applier: Applier::new(repo, connect, survey.head()?),
             survey,
-            base: Base { name, commit },
-            by_base: BTreeMap::new(),
-            moves: Vec::new(),
-            outcome: Outcome { dry_run: options.dry_run, ..Outcome::default() },
-            builder: Builder { repo, connect, head },
+            keeps_intents_apart: false,
+            underway: Vec::new(),
+            done: BTreeSet::new(),
+            checked: RefCell::default(),
+            moves: BTreeMap::new(),
             record: Record::default(),
-            supposed: Vec::new(),
+            outcome: Outcome { dry_run: options.dry_run, ..Outcome::default() },
         })
     }
 
-    pub fn sessions_with_work(&self) -> BTreeSet<SessionId> {
-        self.survey
-            .files
-            .iter()
-            .flat_map(|file| file.shippers.iter().copied().chain(file.loans.iter().map(|loan| loan.session)))
-            .collect()
+    pub fn branches(&self) -> Branches<'_> {
+        Branches::new(self.repo, &self.survey, &self.trunk)
     }
 
-    pub fn agents_with_work(&self) -> Vec<SessionId> {
-        self.sessions_with_work().into_iter().filter(|id| id.is_agent()).collect()
+    /// Returns an option of the command's, if it is about this branch.
+    pub fn option(&self, aim: &Aim, option: &'a Option<String>) -> Option<&'a str> {
+        if aim.purpose == Purpose::Named { option.as_deref() } else { None }
     }
 
-    pub fn select<'s>(&'s self, group: &'s [SessionId], present: &'s Commits, surviving: &'s Commits) -> Selection<'s> {
-        Selection {
-            survey: &self.survey,
-            group,
-            present,
-            surviving,
-            exclude: &self.options.exclude,
-            only: &self.options.only,
+    pub fn next_id(&self) -> PublishId {
+        let last = self.survey.publishes.last().map_or(0, |row| row.id.0);
+        PublishId(FIRST_PLANNED_ID.max(last + 1))
+    }
+
+    /// From now on the plan takes this for done.
+    pub fn note(&mut self, record: Record) {
+        self.survey.include(&record);
+        for (_, made) in &mut self.trunk.agents {
+            if let Some(changed) = record.commits.iter().find(|changed| changed.commit == made.commit) {
+                made.clone_from(changed);
+            }
         }
+        self.record.append(record);
     }
 
-    /// The open branch that holds the needed work.
-    pub fn home<'l>(&self, branches: &'l Branches, (file, need): &(&Pending, Need)) -> Option<&'l Open> {
-        file.commits_with(need.owner, need.rev).find_map(|commit| branches.home(&self.survey, commit))
+    /// Takes the survey again, after the checkout or the journal has changed.
+    pub fn look_again(&mut self) -> Result<()> {
+        let Some(request) = self.request.clone() else { return Ok(()) };
+        self.survey = (self.connect)()?.ask(request)?;
+        self.survey.include(&self.record);
+        self.trunk = Trunk::find(self.repo, &self.survey)?;
+        self.applier.head = self.survey.head()?;
+        Ok(())
     }
 
-    /// The sessions whose unpublished work this one's builds on.
-    pub fn needs_of(&mut self, session: SessionId, aim: Aim) -> Result<BTreeSet<SessionId>> {
-        let target = self.target(session, aim.branch)?;
-        let surviving = target.branches.surviving(&self.survey);
-        let changes = self
-            .select(&[session], &surviving, &surviving)
-            .changes()
-            .into_iter()
-            .flat_map(|change| change.needs)
-            .map(|(_, need)| need.owner)
-            .collect();
-        Ok(changes)
-    }
-
-    /// The files in which it does so, each with the lines that it needs.
-    pub fn dependencies_of(&mut self, session: SessionId) -> Result<Vec<LeftOut>> {
-        let (target, group) = (self.target(session, None)?, [session]);
-        let (present, surviving) = (target.present(), target.branches.surviving(&self.survey));
-        let selection = self.select(&group, &present, &surviving);
-        let needy = selection.changes().into_iter().filter(|change| !change.needs.is_empty());
-        Ok(needy.map(|change| self.left_out(&target.branches, &selection, &change, Reason::Depends)).collect())
-    }
-
-    /// `None` for a base that is no branch, against which no pull request can be opened.
-    pub fn base_name(&self, base: &Base) -> Option<String> {
-        let is_branch = |name: &String| {
-            self.repo.tip(name).is_some() || self.repo.objects.refname_to_id(&format!("refs/remotes/{name}")).is_ok()
-        };
-        base.name.clone().map_or_else(|| self.survey.head_branch.clone(), |name| Some(name).filter(is_branch))
-    }
-
-    pub fn left_out<'s>(
-        &self,
-        branches: &Branches,
-        selection: &Selection<'s>,
-        change: &Change<'s>,
-        reason: Reason,
-    ) -> LeftOut {
-        let mut needed = BTreeMap::<_, BTreeSet<_>>::new();
-        for pair @ (file, need) in &change.needs {
-            let branch = self.home(branches, pair).map(|open| open.last.branch.clone());
-            needed.entry((need.owner, branch, file.path())).or_default().extend(need.line);
-        }
-        let depends_on = needed.into_iter().map(|((owner, branch, path), lines)| {
-            let lines: Vec<usize> = lines.into_iter().collect();
-            let lines = lines.chunk_by(|a, b| a + 1 == *b).map(|run| [run[0], run[run.len() - 1]]).collect();
-            Dependency { session: self.survey.name(owner).to_owned(), branch, path: path.clone(), lines }
-        });
-        let sessions = self.survey.names(&selection.sessions_in(change.file));
-        LeftOut { path: change.path().clone(), sessions, reason, depends_on: depends_on.collect() }
-    }
-
-    /// Moves the planned branches, then marks their work as published.
+    /// Records the planned publishes, and moves their branches.
+    ///
+    /// The journal comes first, with the refs locked. If the command ends in between, the branch is only behind its
+    /// record, as one that has been reset is, and the next publish brings it forward.
     pub fn settle(&mut self) -> Result<()> {
-        if self.options.dry_run || self.moves.is_empty() {
-            (self.supposed, self.record) = (self.moves.clone(), Record::default());
+        if self.options.dry_run {
             return Ok(());
         }
-        self.repo.move_branches(&self.moves)?;
-        self.moves.clear();
-        let record = std::mem::take(&mut self.record);
-        (self.builder.connect)().and_then(|client| client.ask(record)).map_err(|error| {
-            error.hint("The branch has moved, but its work isn't marked as published. Publish again to mark it.")
-        })
-    }
-
-    /// Forgets what was planned and not settled.
-    pub fn abandon(&mut self) {
-        let is_planned = |commit: &String| self.record.publishes.iter().any(|publish| publish.commit == *commit);
-        self.survey.publishes.retain(|publish| !is_planned(&publish.commit));
-        self.survey.files.iter_mut().for_each(|file| file.shipped.retain(|run| !is_planned(&run.commit)));
-        self.survey
-            .files
-            .iter_mut()
-            .flat_map(|file| &mut file.loans)
-            .for_each(|loan| _ = loan.commit.take_if(|it| is_planned(it)));
-        self.outcome.branches.retain(|shipment| !shipment.commit.as_ref().is_some_and(is_planned));
-        (self.moves, self.record) = (self.supposed.clone(), Record::default());
-        self.by_base.clear();
-    }
-
-    /// Adds to the outcome each changed file that no branch took and that it doesn't name yet.
-    pub fn name_the_rest(&mut self) -> Result<()> {
-        let surviving = self.branches(self.base.commit)?.surviving(&self.survey);
-        let everyone: Vec<_> = self.sessions_with_work().into_iter().collect();
-        let selection = self.select(&everyone, &surviving, &surviving);
-        let mut rest = Vec::new();
-        for change in selection.changes().iter().filter(|change| !change.is_empty()) {
-            let mut file =
-                self.left_out(&Branches::default(), &selection, change, change.left_out.unwrap_or(Reason::Unpublished));
-            let named: Vec<_> = self
-                .outcome
-                .left_out
-                .iter()
-                .filter(|named| named.path == file.path)
-                .flat_map(|named| &named.sessions)
-                .collect();
-            file.sessions.retain(|session| !named.contains(&session));
-            rest.extend(Some(file).filter(|file| !file.sessions.is_empty()));
+        let mut orders = String::new();
+        for (branch, to) in std::mem::take(&mut self.moves) {
+            match self.repo.tip(&branch) {
+                Some(from) if from == to => {}
+                Some(from) => orders += &format!("update refs/heads/{branch} {to} {from}\n"),
+                None => orders += &format!("create refs/heads/{branch} {to}\n"),
+            }
         }
-        self.outcome.left_out.extend(rest);
+        let mut update = None;
+        if !orders.is_empty() {
+            let mut git = self.repo.git();
+            git.args(["update-ref", "--no-deref", "--create-reflog", "-m", "ortak publish", "--stdin"]);
+            let hint = "No branch was moved. Publish again, or with --branch NAME if the name is in the way.";
+            update = Some(RefUpdate::prepare(git, &orders, "the branch").map_err(|error| error.hint(hint))?);
+        }
+        let record = std::mem::take(&mut self.record);
+        if !record.is_empty() {
+            (self.connect)()?.ask(record)?;
+        }
+        if let Some(update) = update {
+            let hint = "The work is on record as published, and its branch hasn't moved. Run this again.";
+            update.commit().map_err(|error| error.hint(hint))?;
+        }
+        self.repo.forget_refs();
         Ok(())
+    }
+
+    /// Forgets what was planned and not settled. `settled` is how many branches the outcome had by then.
+    pub fn abandon(&mut self, settled: usize) -> Result<()> {
+        self.moves.clear();
+        self.record = Record::default();
+        self.done.clear();
+        self.outcome.branches.truncate(settled);
+        self.look_again()
     }
 }

@@ -2,36 +2,36 @@
 
 use git2::{Oid, Repository};
 
-use super::listing::{BranchInfo, describe};
-use super::outcome::{LeftOut, Outcome, Shipment};
+use super::listing::BranchInfo;
+use super::outcome::{LeftOut, Outcome, Reason, Shipment};
 use super::plan::Plan;
 use super::repo::Repo;
-use super::requests::PeekSurvey;
+use super::surveying::PeekSurvey;
 use super::{Connect, Options, run};
-use crate::rules::Result;
-use crate::system::AsOid;
-use crate::system::config;
+use crate::rules::{Result, SessionId};
 use crate::system::git::Checkout;
 
 pub struct Preview {
     /// Its branches have gone into the next field.
     pub outcome: Outcome,
-    /// Those that would be published to, and then the other open ones.
+    /// Those that would be published to come first, and then the other open ones.
     pub branches: Vec<Foreseen>,
-    /// Merged or dropped.
+    /// These are merged or dropped.
     pub closed: Vec<BranchInfo>,
     /// The files that make one branch need another.
     pub dependencies: Vec<LeftOut>,
-    /// Its checks and hooks haven't run.
-    pub settings: config::Publish,
+    /// The checkout's check, which hasn't run.
+    pub check: Option<String>,
+    /// A publish would run the commit hooks, which haven't run either.
+    pub has_hooks: bool,
 }
 
 pub struct Foreseen {
     /// Its `files` are those with work that isn't published yet.
     pub shipment: Shipment,
-    /// As `ortak branches` has it now.
+    /// The branch as `ortak branches` has it now.
     pub now: Option<BranchInfo>,
-    /// A session's next publish goes to it.
+    /// Its task's next publish goes to it.
     pub is_current: bool,
     /// The tree that its own work starts from, and the one that it would have.
     pub trees: (Option<Oid>, Oid),
@@ -45,68 +45,50 @@ pub fn preview<T>(
 ) -> Result<T> {
     let options = Options { stack: true, dry_run: true, ..Options::default() };
     let survey = connect()?.ask(PeekSurvey)?;
-    let repo = Repo::open(checkout, true)?.with_scratch_objects()?;
-    let (mut open, closed): (Vec<_>, _) = describe(&repo, &survey)?.into_iter().partition(|it| it.state.is_open());
-    let mut plan = Plan::new(&repo, connect, &options, survey)?;
-    // A session that can't be looked at fails again below, where that is reported.
-    let dependencies =
-        plan.agents_with_work().into_iter().flat_map(|id| plan.dependencies_of(id).unwrap_or_default()).collect();
+    let repo = Repo::for_looking(checkout)?;
+    let mut plan = Plan::new(&repo, connect, &options, None, survey)?;
+    let (mut open, closed): (Vec<_>, _) =
+        plan.branches().list()?.branches.into_iter().partition(|it| it.state.is_open());
+    let mut dependencies = Vec::new();
+    for task in run::agents_tasks(&plan) {
+        // A task that can't be looked at fails again below, where that is reported.
+        dependencies.extend(dependencies_of(&plan, task).unwrap_or_default());
+    }
     run::ship_everyone(&mut plan)?;
-    let (mut outcome, mut branches) = (std::mem::take(&mut plan.outcome), Vec::new());
-    for shipment in std::mem::take(&mut outcome.branches) {
+    let mut outcome = std::mem::take(&mut plan.outcome);
+    let planned = plan.branches();
+    let mut shipments = std::mem::take(&mut outcome.branches);
+    for now in &open {
+        if shipments.iter().all(|shipment| shipment.branch != now.branch)
+            && let Some(branch) = planned.open(&now.branch)?
+        {
+            shipments.push(planned.shipment(&branch, false)?);
+        }
+    }
+    let mut branches = Vec::new();
+    for shipment in shipments {
+        let Some(branch) = planned.open(&shipment.branch)? else { continue };
         let now = open.extract_if(.., |it| it.branch == shipment.branch).next();
-        branches.extend(foresee(&plan, shipment, now)?);
+        branches.push(Foreseen {
+            now,
+            is_current: planned.target(branch.last.task)? == shipment.branch,
+            trees: (Some(repo.tree_of(planned.floor_of(&branch))?), repo.tree_of(branch.tip)?),
+            shipment,
+        });
     }
-    for now in open {
-        branches.extend(foresee(&plan, unchanged(&repo, &now)?, Some(now))?);
-    }
-    look(&repo.objects, Preview { outcome, branches, closed, dependencies, settings: plan.survey.settings.clone() })
+    let has_hooks = plan.survey.settings.hooks;
+    look(&repo.objects, Preview { outcome, branches, closed, dependencies, check: repo.own_check(), has_hooks })
 }
 
-fn unchanged(repo: &Repo, branch: &BranchInfo) -> Result<Shipment> {
-    let tip = repo.objects.find_commit(branch.commit.oid()?)?;
-    Ok(Shipment {
-        branch: branch.branch.clone(),
-        sessions: branch.sessions.clone(),
-        subject: String::from_utf8_lossy(tip.summary_bytes().unwrap_or_default()).into_owned(),
-        base: branch.stacked_on.last().or(branch.base.as_ref()).cloned(),
-        stacked_on: branch.stacked_on.clone(),
-        ..Shipment::default()
-    })
-}
-
-fn foresee(plan: &Plan, shipment: Shipment, now: Option<BranchInfo>) -> Result<Option<Foreseen>> {
-    let (repo, publishes) = (plan.repo, &plan.survey.publishes);
-    let tip = |branch: &String| {
-        plan.moves.iter().find(|step| step.branch == *branch).map(|step| step.to).or_else(|| repo.tip(branch))
-    };
-    let last = publishes.iter().rfind(|publish| publish.branch == shipment.branch);
-    let Some((own, last)) = tip(&shipment.branch).or_else(|| now.as_ref()?.commit.oid().ok()).zip(last) else {
-        return Ok(None);
-    };
-    let base = last.base.as_ref().and_then(|name| repo.resolve(name).ok()).or(plan.base.commit);
-    let beneath = base.into_iter().chain(shipment.stacked_on.iter().filter_map(tip));
-    let mut start = None;
-    for fork in beneath.filter_map(|commit| repo.objects.merge_base(commit, own).ok()) {
-        start = Some(start.map_or(Ok(fork), |start| join(repo, start, fork))?);
+/// Returns the files in which a task builds on work that its branch lacks, each with the lines that it needs.
+fn dependencies_of(plan: &Plan, task: SessionId) -> Result<Vec<LeftOut>> {
+    let branches = plan.branches();
+    let mut files = Vec::new();
+    for aim in plan.aims_for(task)? {
+        let work = plan.work_as_it_stands(&branches, &aim)?;
+        for change in work.new.iter().filter(|change| !change.needs.is_empty()) {
+            files.push(plan.left_out(&branches, &work.selection, change, Reason::Depends)?);
+        }
     }
-    let tree = |commit| repo.objects.find_commit(commit).map(|commit| commit.tree_id());
-    let is_current = publishes.iter().rfind(|it| it.session == last.session).is_some_and(|it| it.branch == last.branch);
-    Ok(Some(Foreseen { shipment, now, is_current, trees: (start.map(tree).transpose()?, tree(own)?) }))
-}
-
-/// A commit with what both have. Where they conflict, the branch on top has settled that, which is part of its work.
-fn join(repo: &Repo, earlier: Oid, later: Oid) -> Result<Oid> {
-    if repo.contains(earlier, later) {
-        return Ok(earlier);
-    } else if repo.contains(later, earlier) {
-        return Ok(later);
-    }
-    let (objects, mut options) = (&repo.objects, git2::MergeOptions::new());
-    let parents = [&objects.find_commit(earlier)?, &objects.find_commit(later)?];
-    let mut merged =
-        objects.merge_commits(parents[0], parents[1], Some(options.file_favor(git2::FileFavor::Theirs)))?;
-    let Ok(tree) = merged.write_tree_to(objects) else { return Ok(later) };
-    let by = parents[1].committer();
-    Ok(objects.commit(None, &by, &by, "", &objects.find_tree(tree)?, &parents)?)
+    Ok(files)
 }

@@ -1,135 +1,193 @@
-//! Pushes a branch, and words the command that opens its pull request.
+//! Fetches and pushes tasks' branches.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use bstr::ByteSlice;
 use git2::Oid;
 
-use super::message;
-use super::repo::{Move, Repo};
-use super::requests::Survey;
-use crate::rules::{Error, Result, text};
-use crate::system::AsOid;
+use super::branches::Branches;
+use super::forge::Forge;
+use super::lockfiles::advice;
+use super::plan::Plan;
+use super::record::Record;
+use super::repo::Repo;
+use super::ship::listed;
+use super::survey::Survey;
+use crate::rules::{Context, Error, Result, text};
 use crate::system::git;
 
 pub struct Remote {
     name: String,
-    /// As the user wrote it, before any `insteadOf`.
-    url: String,
+    /// What is known of its branches is as they are now.
+    pub is_fetched: bool,
 }
 
 impl Remote {
-    pub fn find(repo: &Repo) -> Result<Self> {
+    /// Learns where the remotes have the tasks' branches, these `others` and the bases. If one can't be reached, the push
+    /// says so.
+    pub fn fetch(repo: &Repo, survey: &Survey, others: &[&str]) -> Result<Self> {
         let name = repo.remote();
-        let url =
-            repo.setting(&format!("remote.{name}.url")).or_else(|| repo.setting(&format!("remote.{name}.pushurl")));
-        let missing = Error::new(format!("there is no remote named {}", text::line(&name)))
-            .hint("Add it with `git remote add`, or choose another with `git config ortak.remote NAME`.");
-        Ok(Self { url: url.ok_or(missing)?, name })
-    }
-
-    /// Learns where the remote has these branches. If it can't be reached, the push says so.
-    pub fn fetch(&self, repo: &Repo, branches: &[String]) {
-        // As a pattern, a branch that isn't there is no error.
-        let specs = branches.iter().map(|branch| format!("+refs/heads/{branch}*:refs/remotes/{}/{branch}*", self.name));
-        let fetch = ["fetch", "--quiet", "--prune", "--no-tags", "--no-recurse-submodules", "--", &self.name];
-        if !branches.is_empty() {
-            let _ = git::run(repo.git().args(fetch).args(specs));
+        if repo.url_of(&name).is_none() {
+            return Err(Error::new(format!("there is no remote named {}", text::line(&name)))
+                .hint("Add it with `git remote add`, or choose another with `git config ortak.remote NAME`."));
         }
+        let prefix = &survey.settings.branch_prefix;
+        let mut wanted = BTreeMap::<String, BTreeSet<String>>::new();
+        let own = wanted.entry(name.clone()).or_default();
+        own.insert(prefix.clone());
+        let branches = survey.publishes.iter().map(|row| row.branch.as_str()).chain(others.iter().copied());
+        own.extend(branches.filter(|branch| !branch.starts_with(prefix)).map(str::to_owned));
+        let mut bases: BTreeSet<_> = survey.publishes.iter().filter_map(|row| row.base.as_ref()).collect();
+        bases.extend(survey.head_branch.iter().chain(&survey.settings.base_branch));
+        for (remote, branch) in bases.into_iter().filter_map(|base| repo.upstream_of(base).or(repo.on_remote(base))) {
+            wanted.entry(remote).or_default().insert(branch);
+        }
+        let mut is_fetched = false;
+        for (remote, branches) in wanted {
+            let mut git = repo.git();
+            git.args(["-c", "maintenance.auto=false", "fetch", "--quiet", "--prune", "--no-tags"]);
+            git.args(["--no-recurse-submodules", "--", &remote]);
+            // As a pattern, a branch that isn't there is no error.
+            git.args(branches.iter().map(|branch| format!("+refs/heads/{branch}*:refs/remotes/{remote}/{branch}*")));
+            is_fetched |= git::run(&mut git).is_ok() && remote == name;
+        }
+        repo.forget_refs();
+        Ok(Self { name, is_fetched })
     }
 
-    pub fn push(&self, repo: &Repo, survey: &Survey, branch: &str) -> Result<()> {
-        let (mut git, last) = (repo.git(), survey.publishes.iter().rfind(|publish| publish.branch == branch));
-        let (base, session) =
-            (last.and_then(|it| it.base_commit.as_ref()?.oid().ok()), last.map_or("", |it| survey.name(it.session)));
-        git.args(["push", "--quiet"]);
-        if let Some((old, tip)) =
-            repo.remote_tip(branch).zip(repo.tip(branch)).filter(|&(old, tip)| !repo.contains(tip, old))
-            && self.still_has(repo, branch)?
-        {
-            let is_merged = base.map_or(Ok(false), |base| repo.has_reached(old, base))?;
-            let is_dropped = survey.dropped.iter().any(|row| row.commit.oid().is_ok_and(|it| repo.contains(old, it)));
-            let lost = repo.commits_between(Some(tip), old)?;
-            if (is_merged || is_dropped) && lost.iter().all(|&commit| is_made_here(repo, survey, commit)) {
-                git.arg(format!("--force-with-lease=refs/heads/{branch}:{old}"));
-            } else if is_merged {
-                // The base has all of it, so it can stay in the history and change nothing.
-                let subject = format!("Merge {}/{branch}, which was merged already", self.name);
-                let (tree, message) =
-                    (repo.objects.find_commit(tip)?.tree_id(), message::with_trailers(&subject, &[session.to_owned()]));
-                let to = repo.commit(tree, &[tip, old], &message)?;
-                repo.move_branches(&[Move { branch: branch.to_owned(), from: Some(tip), to }])?;
-            } else {
-                let [remote, word] = [&self.name, branch].map(|it| text::shell_word(it.as_bytes()));
-                return Err(Error::new("the remote's has commits that this one lacks, and that can't be merged for you").hint(format!(
-                    "`git log {word}..{remote}/{word}` shows them. Merge them with git, or push under another name: git push {remote} {word}:NAME"
-                )));
+    /// Pushes them all in one go, and returns why each that failed did.
+    fn push(&self, branches: &Branches, tips: &BTreeMap<String, Oid>) -> Result<BTreeMap<String, Error>> {
+        let repo = branches.repo;
+        let mut failures = BTreeMap::new();
+        let mut git = repo.git();
+        git.args(["push", "--porcelain"]);
+        let mut sent = Vec::new();
+        for (branch, &tip) in tips {
+            match repo.remote_tip(branch) {
+                Some(old) if old == tip && self.is_fetched => continue,
+                Some(old) if repo.contains(tip, old) => {}
+                Some(old) if branches.may_be_forced(branch, old, tip)? => {
+                    git.arg(format!("--force-with-lease=refs/heads/{branch}:{old}"));
+                }
+                Some(_) => {
+                    failures.insert(branch.clone(), self.anothers(branch));
+                    continue;
+                }
+                None => {}
+            }
+            sent.push(branch);
+        }
+        if sent.is_empty() {
+            return Ok(failures);
+        }
+        git.args(["--", &self.name]).args(sent.iter().map(|branch| format!("refs/heads/{branch}:refs/heads/{branch}")));
+        let output = git.output().context("can't run git")?;
+        repo.forget_refs();
+        for branch in sent {
+            // Each ref gets a line with a flag, its two names and a summary, with tabs between them.
+            let names = format!("\trefs/heads/{branch}:refs/heads/{branch}\t");
+            let summary = match output.stdout.lines().find_map(|line| line.split_once_str(&names)) {
+                Some((flag, _)) if flag != b"!" => continue,
+                Some((_, summary)) => summary,
+                None => b"",
+            };
+            let said = text::block([summary, b"\n", output.stderr.trim_ascii()].concat().trim_ascii());
+            failures.insert(branch.clone(), Error::new(format!("git push failed: {}", text::clip(&said, 4000))));
+        }
+        Ok(failures)
+    }
+
+    fn anothers(&self, branch: &str) -> Error {
+        let remote = text::shell_word(self.name.as_bytes());
+        let word = text::shell_word(branch.as_bytes());
+        Error::new("the remote has someone else's branch of that name").hint(format!(
+            "`git log {word}..{remote}/{word}` shows its commits. To push under another name: git push {remote} {word}:NAME"
+        ))
+    }
+}
+
+impl Branches<'_> {
+    /// Whether the remote's branch may go from `old` to a `new` commit that lacks it. That loses only ortak's own commits,
+    /// or those that someone has rewritten here.
+    pub fn may_be_forced(&self, branch: &str, old: Oid, new: Oid) -> Result<bool> {
+        if !self.is_known(branch, old) {
+            return Ok(false);
+        }
+        // What its earlier bases had is on other branches.
+        let bases = self.survey.all_rows(branch).filter_map(|row| self.repo.existing(row.base_commit.as_ref()?));
+        let mut kept: Vec<_> = bases.collect();
+        kept.push(new);
+        self.is_all_made_here(old, &kept)
+    }
+}
+
+impl Plan<'_> {
+    /// Pushes the outcome's branches, and those beneath them, but for any that is known to be incomplete.
+    /// `again` is the command that tries once more, if it isn't each task's publish.
+    pub fn push(&mut self, remote: &Remote, again: Option<&str>) -> Result<()> {
+        let mut outcome = std::mem::take(&mut self.outcome);
+        let branches = self.branches();
+        let mut tips = BTreeMap::new();
+        let mut stacks = Vec::new();
+        for shipment in &outcome.branches {
+            let mut stack = branches.stack_of(std::slice::from_ref(&shipment.branch))?;
+            if let Some(why) = stack.iter().find_map(|open| self.why_incomplete(open.last)) {
+                outcome.unpushed.push(format!("{} was not pushed, because {why}", shipment.branch));
+                stack.clear();
+            }
+            for open in &stack {
+                tips.extend(self.repo.tip(&open.last.branch).map(|tip| (open.last.branch.clone(), tip)));
+            }
+            stacks.push(stack);
+        }
+        let failures = remote.push(&branches, &tips)?;
+        for (shipment, stack) in outcome.branches.iter_mut().zip(&stacks) {
+            shipment.pushed = !stack.is_empty() && stack.iter().all(|open| !failures.contains_key(&open.last.branch));
+            if let Some(open) = stack.last()
+                && shipment.pushed
+            {
+                let root = branches.base_name(branches.base(None, Some(open))?.root.as_deref());
+                shipment.pull_request = Forge::find(self.repo, &self.survey).map(|it| it.pull_request(shipment, root));
             }
         }
-        git::run(git.args(["--", &self.name, &format!("refs/heads/{branch}:refs/heads/{branch}")])).map(drop)
+        let mut record = Record::default();
+        for (branch, tip) in tips {
+            let commit = tip.to_string();
+            let is_new = !self.survey.all_rows(&branch).any(|row| row.commit == commit && row.is_pushed);
+            if is_new && !failures.contains_key(&branch) {
+                record.pushed.push((branch, commit));
+            }
+        }
+        for (branch, error) in failures {
+            let task =
+                self.survey.all_rows(&branch).max_by_key(|row| row.id).map_or("", |row| self.survey.name(row.task));
+            let command = again.map_or(format!("ortak publish {task} --push"), str::to_owned);
+            let hint = error.next_step().map_or(format!("To try again: {command}"), str::to_owned);
+            outcome.errors.push(
+                Error::new(format!("can't push {branch}: {error}")).hint(format!("The branch is kept here. {hint}")),
+            );
+        }
+        drop(stacks);
+        self.outcome = outcome;
+        if !record.is_empty() {
+            (self.connect)()?.ask(record)?;
+        }
+        Ok(())
     }
 
-    /// Forges often delete a merged branch, and a lease on that would fail.
-    fn still_has(&self, repo: &Repo, branch: &str) -> Result<bool> {
-        let listed = git::run(repo.git().args(["ls-remote", "--", &self.name, &format!("refs/heads/{branch}")]))?;
-        Ok(!listed.trim().is_empty())
-    }
-
-    /// `None` for a remote that is no forge. A host that doesn't say which it is gets GitHub's command.
-    pub fn pull_request(&self, branch: &str, base: Option<&str>, title: &str) -> Option<String> {
-        let host = host(&self.url)?.to_ascii_lowercase();
-        let is = |names: &[&str]| names.iter().any(|name| host.contains(name));
-        let (command, [head_flag, base_flag]) = if is(&["gitlab"]) {
-            ("glab mr create", ["--source-branch", "--target-branch"])
-        } else if is(&["gitea", "forgejo", "codeberg"]) {
-            ("tea pr create", ["--head", "--base"])
-        } else {
-            ("gh pr create", ["--head", "--base"])
-        };
-        let base = base.map(|base| base.strip_prefix(&format!("{}/", self.name)).unwrap_or(base));
-        let flags = [(head_flag, Some(branch)), (base_flag, base), ("--title", Some(title))];
-        let words = flags
-            .into_iter()
-            .filter_map(|(flag, value)| Some(format!(" {flag} {}", text::shell_word(value?.as_bytes()))));
-        Some(format!("{command}{}", words.collect::<String>()))
-    }
-}
-
-/// A reviewer's commit is on record too, and an amended one has the trailer too.
-pub fn is_made_here(repo: &Repo, survey: &Survey, id: Oid) -> bool {
-    let rows = || survey.publishes.iter().chain(&survey.dropped).filter_map(|row| row.commit.oid().ok());
-    repo.objects.find_commit(id).is_ok_and(|commit| match message::is_a_link(&commit) {
-        true => rows().any(|row| repo.contains(row, id)),
-        false => message::sessions_in(commit.message_bytes()).next().is_some() && rows().any(|row| row == id),
-    })
-}
-
-/// Of a URL, or of `user@host:path`. A local path has none.
-fn host(url: &str) -> Option<&str> {
-    let authority = match url.split_once("://") {
-        Some((_, rest)) => rest.split('/').next()?,
-        None => url.split_once(':').map(|(before, _)| before).filter(|before| !before.contains('/'))?,
-    };
-    authority.rsplit('@').next().filter(|host| !host.is_empty())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_forge_gets_its_own_command() {
-        let command = |url: &str| {
-            Remote { name: "origin".into(), url: url.into() }.pull_request("task/a", Some("origin/main"), "a $b")
-        };
-        assert_eq!(
-            command("git@github.com:gitlab/x.git").unwrap(),
-            "gh pr create --head task/a --base main --title 'a $b'"
-        );
-        assert!(
-            command("https://me@gitlab.example.com/x")
-                .unwrap()
-                .starts_with("glab mr create --source-branch task/a --target-branch main")
-        );
-        assert!(command("ssh://git@codeberg.org/x").unwrap().starts_with("tea pr create --head task/a --base main"));
-        assert_eq!((command("../github:x"), command("file:///srv/gitea")), (None, None));
+    pub fn why_incomplete(&self, last: &crate::store::journal::Publish) -> Option<String> {
+        let details = last.details.as_ref()?;
+        let name = self.survey.name(last.task);
+        if let Some(path) = details.outdated.first() {
+            return Some(format!("{path} must be made again on {}; {} --push", last.branch, advice(path, name)));
+        }
+        if details.lacks.is_empty() {
+            return None;
+        }
+        Some(format!(
+            "{} lacks its work in {}; `ortak publish {name} --push` says why",
+            last.branch,
+            listed(&details.lacks)
+        ))
     }
 }

@@ -1,179 +1,271 @@
-//! The two ways to publish: one session, which happens whole or not at all, and every agent.
+//! The three ways to publish: one task, which happens whole or not at all; every agent; and bringing every open branch
+//! up to date.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
-use super::branches::Open;
 use super::outcome::{LeftOut, Outcome, Reason};
-use super::plan::{Aim, Plan};
+use super::plan::{Aim, Plan, Purpose};
 use super::push::Remote;
+use super::record::Record;
 use super::repo::Repo;
-use super::requests::{Survey, TakeSurvey};
-use super::{Connect, Options, branches, order};
+use super::select::{Selection, Stage};
+use super::surveying::TakeSurvey;
+use super::{Announce, Connect, Options, branches, intents};
 use crate::engine::live::Client;
 use crate::rules::{Context, Error, Result, SessionId, text};
 use crate::system::git::Checkout;
 
-fn take_survey(client: Client, options: &Options) -> Result<Survey> {
-    client.ask(TakeSurvey {
+/// Publishes one task and, with `stack`, the work that it needs.
+pub fn publish(
+    checkout: &Checkout,
+    client: Client,
+    connect: Connect,
+    options: &Options,
+    announce: Announce,
+) -> Result<Outcome> {
+    let request = TakeSurvey {
         session: options.session.clone(),
         with_others: options.stack,
-        intent: options.intent.clone(),
+        with_intents: options.intent.is_some(),
         as_of: options.as_of,
-    })
+    };
+    let survey = client.ask(request.clone())?;
+    drop(client);
+    require_sound(options)?;
+    let repo = Repo::open(checkout, options.dry_run)?;
+    let mut remote = None;
+    if options.push {
+        remote = Some(Remote::fetch(&repo, &survey, options.branch.as_deref().as_slice())?);
+    }
+    let mut plan = Plan::new(&repo, connect, options, Some(request), survey)?;
+    let aim = named_aim(&plan)?;
+    plan.ship(&aim)?;
+    if (options.push || options.merge) && plan.outcome.is_partial() {
+        hold_back(&mut plan, &aim);
+    } else if options.merge {
+        plan.outcome.merge_commit = Some(plan.squash(&aim)?.to_string());
+    }
+    plan.settle()?;
+    name_other_tasks(&mut plan, aim.task);
+    finish(plan, Some(aim.task), remote, announce)
 }
 
-/// Publishes one session and, with `stack`, the work that it needs.
-pub fn publish(checkout: &Checkout, client: Client, connect: Connect, options: &Options) -> Result<Outcome> {
-    let survey = take_survey(client, options)?;
-    options.branch.as_deref().map_or(Ok(()), branches::check_name)?;
+fn require_sound(options: &Options) -> Result<()> {
+    if let Some(branch) = &options.branch {
+        branches::check_name(branch)?;
+    }
     if let Some(message) = &options.message {
         text::check_length("a message", message)?;
         if message.trim().is_empty() {
             return Err(Error::usage("the message is empty").hint("Give -m some text, or leave it out."));
         }
     }
-    let repo = Repo::open(checkout, options.dry_run)?;
-    let remote = options.push.then(|| Remote::find(&repo)).transpose()?;
-    let session = survey.session;
-    let mut plan = Plan::new(&repo, connect, options, survey)?;
-    if let Some(remote) = &remote {
-        take_reviews(&mut plan, remote, &[session], Some(session))?;
-    }
-    let aim = Aim {
-        branch: options.branch.as_deref(),
-        message: options.message.as_deref(),
-        check: options.check.as_deref(),
-        trial: options.trial.as_deref(),
-        run: options.run.as_deref(),
-        refreshes: true,
-    };
-    let needs = |plan: &mut Plan, id| {
-        if options.stack { plan.needs_of(id, if id == session { aim } else { Aim::default() }) } else { Ok([].into()) }
-    };
-    for mut group in order::groups(&[session], |id| needs(&mut plan, id))? {
-        group.sort_by_key(|&id| id != session);
-        plan.ship(&group, if group[0] == session { aim } else { Aim::default() })?;
-    }
-    plan.settle()?;
-    Ok(finish(&repo, plan, remote.filter(|_| !options.dry_run), false))
-}
-
-/// Publishes every agent, stacking where it must. One's failure doesn't hold up the others.
-pub fn publish_everyone(checkout: &Checkout, client: Client, connect: Connect, push: bool) -> Result<Outcome> {
-    let options = Options { stack: true, push, ..Options::default() };
-    let survey = take_survey(client, &options)?;
-    let repo = Repo::open(checkout, false)?;
-    let mut plan = Plan::new(&repo, connect, &options, survey)?;
-    let remote = push.then(|| Remote::find(&repo)).transpose().unwrap_or_else(|error| {
-        plan.outcome.errors.push(error);
-        None
-    });
-    if let Some(remote) = &remote {
-        let agents = plan.agents_with_work();
-        take_reviews(&mut plan, remote, &agents, None)?;
-    }
-    ship_everyone(&mut plan)?;
-    Ok(finish(&repo, plan, remote, true))
-}
-
-/// Brings home what others have pushed to these sessions' branches. Only the named session's failure stops the rest.
-fn take_reviews(plan: &mut Plan, remote: &Remote, sessions: &[SessionId], named: Option<SessionId>) -> Result<()> {
-    let asked = |id| plan.options.branch.as_deref().filter(|_| Some(id) == named);
-    let sessions: Vec<_> = sessions.iter().map(|&id| (id, asked(id))).collect();
-    let targets = sessions
-        .into_iter()
-        .filter_map(|(id, asked)| plan.target(id, asked).ok().map(|it| (it.branch.clone(), (id, it))));
-    let targets: BTreeMap<_, _> = targets.collect();
-    remote.fetch(plan.repo, &Vec::from_iter(targets.keys().cloned()));
-    for (session, target) in targets.into_values() {
-        let is_its = |open: &&Open| {
-            plan.survey.publishes.iter().any(|it| it.branch == open.last.branch && it.session == session)
-        };
-        match target.open().filter(is_its).map_or(Ok(None), |open| plan.bring_home(session, open)) {
-            Ok(review) => plan.outcome.reviews.extend(review),
-            Err(error) if Some(session) == named => return Err(error),
-            Err(error) => plan.outcome.errors.push(error),
-        }
-    }
-    if !plan.outcome.reviews.is_empty() {
-        plan.survey = take_survey((plan.builder.connect)()?, plan.options)?;
-        plan.builder.head = plan.survey.head()?;
-        plan.by_base.clear();
-    }
     Ok(())
 }
 
+fn named_aim(plan: &Plan) -> Result<Aim> {
+    let Plan { options, survey, .. } = plan;
+    let target = plan.branches().target(survey.task)?;
+    let branch = options.branch.clone().or(survey.branch.clone()).unwrap_or_else(|| target.clone());
+    let mut aim = Aim::new(survey, survey.task, branch, Purpose::Named);
+    aim.narrowing.exclude.clone_from(&options.exclude);
+    aim.narrowing.only.clone_from(&options.only);
+    if let Some(words) = &options.intent {
+        intents::narrow(&mut aim, survey, words)?;
+    } else if options.branch.is_none() && aim.branch != target {
+        // An earlier branch was named, and the task's unpublished work belongs to its present one.
+        aim.narrowing.intents = Some(BTreeSet::new());
+    }
+    Ok(aim)
+}
+
+/// A branch that is known to be incomplete is neither pushed nor merged. Nor does it move here, so that what has been
+/// pushed of it can still be kept up to date.
+fn hold_back(plan: &mut Plan, aim: &Aim) {
+    plan.moves.clear();
+    plan.record = Record { messages: std::mem::take(&mut plan.record.messages), ..Record::default() };
+    plan.outcome.branches.clear();
+    plan.outcome.riders.clear();
+    let verb = if plan.options.merge { "merged" } else { "pushed" };
+    plan.outcome.unpushed.push(format!("Nothing was {verb}, because {} would lack that work.", aim.branch));
+}
+
+/// Whoever names a session may not know that it has gone on to another task.
+fn name_other_tasks(plan: &mut Plan, task: SessionId) {
+    let survey = &plan.survey;
+    if survey.owner(task) != task || plan.options.session.is_none() {
+        return;
+    }
+    for other in survey.tasks_with_work() {
+        let selection = Selection::new(survey, vec![other]);
+        if other != task
+            && survey.owner(other) == task
+            && survey.files.iter().any(|file| selection.has_work(file, Stage::New))
+        {
+            let name = survey.name(other);
+            plan.outcome.warnings.push(format!("the task {name} has unpublished work too: ortak publish {name}"));
+        }
+    }
+}
+
+/// Publishes every agent's tasks, stacking where it must. One's failure doesn't hold up the others.
+pub fn publish_everyone(checkout: &Checkout, connect: Connect, push: bool, announce: Announce) -> Result<Outcome> {
+    let options = Options { stack: true, push, ..Options::default() };
+    let request = TakeSurvey { session: None, with_others: true, with_intents: true, as_of: None };
+    let survey = connect()?.ask(request.clone())?;
+    let repo = Repo::open(checkout, false)?;
+    let remote = if push { Some(Remote::fetch(&repo, &survey, &[])) } else { None };
+    let mut plan = Plan::new(&repo, connect, &options, Some(request), survey)?;
+    plan.keeps_intents_apart = true;
+    ship_everyone(&mut plan)?;
+    let remote = remote.transpose().unwrap_or_else(|error| {
+        plan.outcome.errors.push(error);
+        None
+    });
+    finish(plan, None, remote, announce)
+}
+
+pub(super) fn agents_tasks(plan: &Plan) -> Vec<SessionId> {
+    let mut tasks = plan.survey.tasks_with_work();
+    tasks.extend(plan.trunk.agents.iter().map(|(_, made)| made.task));
+    tasks.into_iter().filter(|task| task.is_agent()).collect()
+}
+
 pub(super) fn ship_everyone(plan: &mut Plan) -> Result<()> {
-    // A session that can't be looked at fails again below, where that is reported.
-    for mut group in
-        order::groups(&plan.agents_with_work(), |id| Ok(plan.needs_of(id, Aim::default()).unwrap_or_default()))?
-    {
-        group.sort_by_key(|id| !id.is_agent());
-        let shipped = plan.ship(&group, Aim::default()).and_then(|()| plan.settle());
-        if let Err(error) = shipped.context(format_args!("can't publish {}", plan.survey.names(&group).join(" and "))) {
-            plan.abandon();
+    for task in agents_tasks(plan) {
+        let shipped = plan.ship_task(task);
+        let name = plan.survey.name(task).to_owned();
+        // What it needed may have been planned before it failed, and is no worse for that.
+        let settled = plan.outcome.branches.iter().take_while(|it| !plan.moves.contains_key(&it.branch)).count();
+        let moved = plan.settle();
+        if moved.is_err() {
+            plan.abandon(settled)?;
+        }
+        if let Err(error) = shipped.and(moved).context(format_args!("can't publish {name}")) {
             plan.outcome.errors.push(error);
         }
     }
-    plan.name_the_rest()
+    name_the_rest(plan)
 }
 
-fn finish(repo: &Repo, plan: Plan, remote: Option<Remote>, is_for_all: bool) -> Outcome {
-    let Plan { mut outcome, survey, .. } = plan;
-    outcome.left_out.extend(survey.unfinished.iter().map(|save| LeftOut {
-        path: save.path.clone(),
-        sessions: survey.names(&[save.session]),
-        reason: Reason::Unfinished,
-        depends_on: Vec::new(),
-    }));
-    for work in &survey.outside {
-        if is_for_all || work.session.is_none_or(|session| session == survey.session) {
-            outcome.left_out.retain(|file| file.path != work.path);
-            outcome.left_out.push(LeftOut {
-                path: work.path.clone(),
-                sessions: survey.names(&[work.session.unwrap_or(SessionId::UNKNOWN)]),
-                reason: if work.is_repository { Reason::Repository } else { Reason::Withheld },
-                depends_on: Vec::new(),
-            });
+/// Adds to the outcome each changed file that no branch took and that it doesn't name yet.
+fn name_the_rest(plan: &mut Plan) -> Result<()> {
+    let branches = plan.branches();
+    let mut selection = Selection::new(&plan.survey, Vec::from_iter(plan.survey.tasks_with_work()));
+    selection.beneath = plan.survey.publishes.iter().map(|row| row.id).collect();
+    let mut rest = Vec::new();
+    for change in selection.changes(Stage::New).iter().filter(|change| !change.is_empty()) {
+        let mut file = plan.left_out(&branches, &selection, change, change.left_out.unwrap_or(Reason::Unpublished))?;
+        file.depends_on.clear();
+        for named in plan.outcome.left_out.iter().filter(|named| named.path == file.path) {
+            file.sessions.retain(|session| !named.sessions.contains(session));
+            file.tasks.retain(|task| !named.tasks.contains(task));
+        }
+        if !file.sessions.is_empty() {
+            rest.push(file);
         }
     }
-    let is_concerned = |id: &&SessionId| is_for_all || **id == survey.session;
-    for name in survey.parked.iter().filter(is_concerned).map(|&id| survey.name(id)) {
+    plan.outcome.left_out.extend(rest);
+    Ok(())
+}
+
+/// Brings every open branch up to date with its base and its reviewers, and pushes it. No new work ships, and one
+/// branch's failure doesn't hold up the others.
+pub fn refresh_branches(checkout: &Checkout, connect: Connect, dry_run: bool) -> Result<Outcome> {
+    let options = Options { push: true, dry_run, ..Options::default() };
+    let request = TakeSurvey { session: None, with_others: true, with_intents: false, as_of: None };
+    let survey = connect()?.ask(request.clone())?;
+    let repo = Repo::open(checkout, dry_run)?;
+    let remote = Remote::fetch(&repo, &survey, &[])?;
+    let mut plan = Plan::new(&repo, connect, &options, Some(request), survey)?;
+    plan.applier.expect(&plan.survey.files)?;
+    let names: Vec<_> = plan.branches().names().map(str::to_owned).collect();
+    for branch in names {
+        if let Err(error) = refresh(&mut plan, &remote, &branch).context(format_args!("can't update {branch}")) {
+            plan.outcome.errors.push(error);
+        }
+    }
+    plan.settle()?;
+    name_stranded_riders(&mut plan);
+    if !dry_run {
+        plan.push(&remote, Some("ortak sync --push"))?;
+    }
+    Ok(plan.outcome)
+}
+
+fn refresh(plan: &mut Plan, remote: &Remote, branch: &str) -> Result<()> {
+    let branches = plan.branches();
+    let Some(open) = branches.open(branch)? else { return Ok(()) };
+    let task = open.last.task;
+    let is_closed =
+        remote.is_fetched && plan.repo.remote_tip(branch).is_none() && open.rows.iter().any(|row| row.is_pushed);
+    if plan.done.contains(branch) {
+        // It was brought up to date beneath another, and is listed only if that changed it.
+        if plan.outcome.branches.iter().all(|shipment| shipment.branch != branch) {
+            let shipment = branches.shipment(&open, !plan.options.dry_run)?;
+            plan.outcome.branches.push(shipment);
+        }
+        return Ok(());
+    }
+    if is_closed || branches.is_deleted(branch) {
+        let name = plan.survey.name(task);
+        let warning = format!(
+            "{branch} has been deleted without being merged. To take its work out: ortak drop {name}. To push it again: ortak publish {} --push",
+            text::shell_word(branch.as_bytes())
+        );
+        plan.outcome.warnings.push(warning);
+        return Ok(());
+    }
+    plan.ship(&Aim::new(&plan.survey, task, branch.to_owned(), Purpose::Refresh))
+}
+
+/// A rider has no branch left to join if both were merged before either was brought up to date.
+fn name_stranded_riders(plan: &mut Plan) {
+    let mut stranded = BTreeSet::new();
+    for file in plan.survey.files.iter().filter(|file| file.shippers.iter().any(|shipper| shipper.is_riding())) {
+        for edit in file.weave.edits().iter().filter(|edit| edit.ships_with.is_riding() && edit.on.is_empty()) {
+            stranded.insert((edit.ships_with.task(), file.path()));
+        }
+    }
+    for (task, path) in stranded {
+        let name = plan.survey.name(task);
+        let warning = format!(
+            "{name}'s edit in {path} was waiting for work that has been merged without it: ortak publish {name} --push"
+        );
+        plan.outcome.warnings.push(warning);
+    }
+}
+
+/// Names the work that no weave has, and pushes. `task` is the one that was published, unless all were.
+fn finish(mut plan: Plan, task: Option<SessionId>, remote: Option<Remote>, announce: Announce) -> Result<Outcome> {
+    let Plan { survey, outcome, .. } = &mut plan;
+    let owner = task.map(|task| survey.owner(task));
+    for save in &survey.unfinished {
+        let mut file = LeftOut::new(survey, save.path.clone(), [save.session], Reason::Unfinished);
+        file.sessions = vec![survey.name(save.session).to_owned()];
+        outcome.left_out.push(file);
+    }
+    for work in &survey.outside {
+        if owner.is_none() || work.session.is_none() || work.session == owner {
+            let reason = if work.is_repository { Reason::Repository } else { Reason::Withheld };
+            outcome.left_out.retain(|file| file.path != work.path);
+            outcome.left_out.push(LeftOut::new(
+                survey,
+                work.path.clone(),
+                [work.session.unwrap_or(SessionId::UNKNOWN)],
+                reason,
+            ));
+        }
+    }
+    for &parked in survey.parked.iter().filter(|&&parked| task.is_none_or(|task| task == parked)) {
+        let name = survey.name(parked);
         outcome.warnings.push(format!("{name}'s parked work is on no branch. `ortak unpark {name}` brings it back."));
     }
-    let Some(remote) = remote else { return outcome };
-    let mut pushed = Vec::new();
-    for shipment in &mut outcome.branches {
-        // A pull request needs its base to be there too.
-        let mut chain = vec![shipment.branch.clone()];
-        chain.splice(
-            ..0,
-            shipment
-                .stacked_on
-                .iter()
-                .filter(|branch| repo.tip(branch).is_some() && repo.remote_tip(branch) != repo.tip(branch))
-                .cloned(),
-        );
-        let result = chain.into_iter().try_for_each(|branch| {
-            if !pushed.contains(&branch) {
-                remote.push(repo, &survey, &branch).context(format_args!("can't push {branch}"))?;
-                pushed.push(branch);
-            }
-            Ok::<_, Error>(())
-        });
-        match result {
-            Ok(()) => {
-                (shipment.pushed, shipment.commit) = (true, repo.tip(&shipment.branch).map(|tip| tip.to_string()));
-                shipment.pull_request =
-                    remote.pull_request(&shipment.branch, shipment.base.as_deref(), &shipment.subject);
-            }
-            Err(error) => {
-                let session = shipment.sessions.first().map_or("", String::as_str);
-                let hint =
-                    error.next_step().map_or(format!("To try again: ortak publish {session} --push"), str::to_owned);
-                outcome.errors.push(error.hint(format!("The branch is kept here. {hint}")));
-            }
-        }
+    announce(&plan.outcome);
+    if let Some(remote) = remote
+        && !plan.options.dry_run
+    {
+        plan.push(&remote, None)?;
     }
-    outcome
+    Ok(plan.outcome)
 }

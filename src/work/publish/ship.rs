@@ -1,199 +1,404 @@
-//! Plans one branch: what it is stacked on, what goes into its commit, and what is left out.
+//! Takes one branch from its task to its planned commits.
 
 use std::collections::BTreeSet;
 
-use super::branches::{self, Commits, Open};
-use super::commit::Built;
+use git2::Oid;
+
+use super::branches::{self, Branches, Open};
+use super::commits::History;
+use super::lockfiles::advice;
 use super::names;
-use super::outcome::{Reason, Shipment};
-use super::plan::{Aim, Plan};
-use super::repo::Move;
-use super::requests::Pending;
-use super::target::Target;
-use crate::rules::{RepoPath, Result, SessionId, Time};
-use crate::store::journal::{Loan, Publish, PublishId};
+use super::outcome::{Dependency, LeftOut, Outcome, Reason, Rider, Shipment};
+use super::plan::{Aim, Plan, Purpose};
+use super::record::Record;
+use super::select::{Change, Place};
+use super::stack::{Stack, Work};
+use super::stats::{self, Moves};
+use super::trees::{Added, Floor, Held, Trees};
+use crate::rules::{Error, RepoPath, Result, SessionId, text};
+use crate::store::journal::{AgentCommit, Extra, Loan, PublishMark};
+
+/// How many files a message names.
+const MAX_NAMED: usize = 5;
+
+/// A branch's trees on one commit of its base.
+pub struct Wanted<'a> {
+    pub base: Option<Oid>,
+    pub floor: Floor,
+    pub work: Work<'a>,
+    pub held: Held,
+    pub added: Added,
+}
+
+/// What planning a branch adds to the plan.
+#[derive(Default)]
+struct Planned {
+    tip: Option<Oid>,
+    record: Record,
+    outcome: Outcome,
+}
+
+impl Wanted<'_> {
+    /// Returns the files in which the published work conflicts with what is beneath it.
+    fn conflicts(&self) -> Vec<RepoPath> {
+        [&self.floor.conflicts[..], &self.held.conflicts].concat()
+    }
+
+    fn new_conflicts(&self) -> Vec<RepoPath> {
+        let failed =
+            self.work.new.iter().zip(&self.added.reasons).filter(|(_, reason)| **reason == Some(Reason::Conflict));
+        failed.map(|(change, _)| change.path().clone()).chain(self.added.commit_conflicts.iter().cloned()).collect()
+    }
+}
+
+impl<'a> Wanted<'a> {
+    /// Returns the new changes that the branch gets.
+    pub fn shipping(&self) -> impl Iterator<Item = &Change<'a>> {
+        self.work.new.iter().zip(&self.added.reasons).filter(|(_, reason)| reason.is_none()).map(|(change, _)| change)
+    }
+}
 
 impl Plan<'_> {
-    /// The branches to stack on, and the publishes that the new commit's parent then holds.
-    fn stack<'t>(&self, group: &[SessionId], target: &'t Target, surviving: &Commits) -> (Vec<&'t Open>, Commits) {
-        let mut present = target.present();
-        let mut stack = Vec::<&Open>::new();
-        if !self.options.stack {
-            return (stack, present);
+    /// Ships all of a task's unpublished work.
+    pub fn ship_task(&mut self, task: SessionId) -> Result<()> {
+        for aim in self.aims_for(task)? {
+            self.ship(&aim)?;
         }
-        let beneath = target.open().map(|open| target.branches.beneath(&self.survey, open)).unwrap_or_default();
-        for lower in beneath.iter().rev().filter_map(|branch| target.branches.open.get(branch)) {
-            if !lower.holds.is_subset(&present)
-                && target.open().is_some_and(|open| !self.repo.contains(open.tip, lower.tip))
-            {
-                present.extend(lower.holds.iter().cloned());
-                stack.push(lower);
-            }
-        }
-        loop {
-            let changes = self.select(group, &present, surviving).changes();
-            let homes =
-                changes.iter().flat_map(|change| &change.needs).filter_map(|need| self.home(&target.branches, need));
-            // The one that holds most may be stacked on the others already.
-            let Some(home) = homes.max_by_key(|open| open.holds.len()) else { break };
-            drop(changes);
-            present.extend(home.holds.iter().cloned());
-            stack.push(home);
-        }
-        (stack, present)
-    }
-
-    /// Plans one commit with the group's unpublished work, on the branch of its first session.
-    pub fn ship(&mut self, group: &[SessionId], aim: Aim) -> Result<()> {
-        let target = self.target(group[0], aim.branch)?;
-        let surviving = target.branches.surviving(&self.survey);
-        let (stack, present) = self.stack(group, &target, &surviving);
-        let selection = self.select(group, &present, &surviving);
-        let changes = selection.changes();
-        let mut reasons: Vec<_> = changes
-            .iter()
-            .map(|change| change.left_out.or((!change.needs.is_empty()).then_some(Reason::Depends)))
-            .collect();
-        let has_work = changes.iter().zip(&reasons).any(|(change, reason)| reason.is_none() && !change.is_empty());
-        let is_its = |open: &&Open| {
-            self.survey.publishes.iter().any(|row| row.branch == open.last.branch && group.contains(&row.session))
-        };
-        let own = target.open().filter(is_its);
-        let is_behind = |open: &Open| {
-            !stack.is_empty()
-                || !self.lent_commits(&selection, &[], open.tip).is_empty()
-                || target.base.commit.is_some_and(|base| !self.repo.contains(open.tip, base))
-        };
-        let builds = has_work || aim.run.is_some() || (aim.refreshes && own.is_some_and(is_behind));
-        if builds || aim.branch.is_some() {
-            branches::require_own(
-                self.repo,
-                &self.survey,
-                &target.branches,
-                &target.branch,
-                group,
-                target.base.commit,
-            )?;
-        }
-        let mut warnings = Vec::new();
-        let built = match builds {
-            true => self.build(&target, &stack, (&selection, &changes, &mut reasons), aim, &mut warnings)?,
-            false => None,
-        };
-        let mut left_out = Vec::new();
-        for (change, reason) in changes.iter().zip(reasons) {
-            let is_regenerated = || match built.as_ref().map(|it| it.tip).or(own.map(|open| open.tip)) {
-                _ if built.as_ref().is_some_and(|it| it.regenerated.contains(change.path())) => Ok(true),
-                tip => tip.map_or(Ok(false), |tip| self.is_regenerated(&target.branch, tip, group, change.file)),
-            };
-            match reason {
-                Some(Reason::Generated) if is_regenerated()? => {}
-                Some(reason) => left_out.push(self.left_out(&target.branches, &selection, change, reason)),
-                None => warnings.extend(names::missing(&selection, change)),
-            }
-        }
-        let is_idle = |only: &&RepoPath| {
-            aim.refreshes
-                && !changes.iter().any(|it| [&it.before, &it.after].iter().any(|it| it.path.below(only).is_some()))
-        };
-        warnings.extend(
-            self.options
-                .only
-                .iter()
-                .filter(is_idle)
-                .map(|only| format!("there is no unpublished work of {}'s at {only}", self.survey.name(group[0]))),
-        );
-        drop(changes);
-        self.outcome.left_out.extend(left_out);
-        self.outcome.warnings.extend(warnings);
-
-        let mut stacked_on = target.open().map(|open| target.branches.beneath(&self.survey, open)).unwrap_or_default();
-        for open in stack.iter().filter(|_| built.is_some()).rev() {
-            stacked_on.retain(|branch| *branch != open.last.branch);
-            stacked_on.push(open.last.branch.clone());
-        }
-        let planned = self.moves.iter().position(|step| step.branch == target.branch);
-        let from = planned.map_or_else(|| self.repo.tip(&target.branch), |at| Some(self.moves[at].to));
-        let Some(mut built) = built else {
-            let is_listed = self.outcome.branches.iter().any(|shipment| shipment.branch == target.branch);
-            if let Some(open) = own.filter(|_| from.is_some() && !is_listed) {
-                // It may be about to be pushed.
-                aim.checks(None).try_for_each(|check| self.check(check, group, &target.branch, open.tip))?;
-                self.report(&target, group, stacked_on, Built::at(open.tip))?;
-            }
-            return Ok(());
-        };
-        self.note(&target, group, &stacked_on, present, &mut built);
-        match planned {
-            Some(at) => self.moves[at].to = built.tip,
-            None => self.moves.push(Move { branch: target.branch.clone(), from, to: built.tip }),
-        }
-        self.by_base.clear();
-        self.report(&target, group, stacked_on, built)
-    }
-
-    /// Adds the new commits to the survey, and to the record that is to be made.
-    fn note(
-        &mut self,
-        target: &Target,
-        group: &[SessionId],
-        stacked_on: &[String],
-        mut holds: Commits,
-        built: &mut Built,
-    ) {
-        let pending: BTreeSet<_> = self.survey.files.iter().flat_map(Pending::commits).collect();
-        holds.retain(|commit| pending.contains(commit));
-        for commit in built.commit.filter(|&commit| commit != built.tip).into_iter().chain([built.tip]) {
-            let base_commit = target.base.commit.map(|base| self.repo.objects.merge_base(base, commit).unwrap_or(base));
-            for &session in group {
-                let publish = Publish {
-                    id: PublishId::default(),
-                    time: Time::now(),
-                    session,
-                    branch: target.branch.clone(),
-                    commit: commit.to_string(),
-                    base: target.base.name.clone(),
-                    base_commit: base_commit.map(|commit| commit.to_string()),
-                    stacked_on: stacked_on.to_vec(),
-                    holds: holds.iter().cloned().collect(),
-                    is_dropped: false,
-                };
-                self.survey.publishes.push(publish.clone());
-                self.record.publishes.push(publish);
-            }
-            holds.insert(commit.to_string());
-        }
-        for (index, run) in built.shipped.drain(..) {
-            self.record.shipped.push((self.survey.files[index].id, run.clone()));
-            self.survey.files[index].shipped.push(run);
-        }
-        for (index, loan) in built.loans.drain(..) {
-            let file = &mut self.survey.files[index];
-            let is_it =
-                |known: &&mut Loan| (known.line, known.rev, known.session) == (loan.line, loan.rev, loan.session);
-            file.loans.iter_mut().filter(is_it).for_each(|known| known.clone_from(&loan));
-            self.record.loans.push((file.id, loan));
-        }
-    }
-
-    fn report(&mut self, target: &Target, group: &[SessionId], stacked_on: Vec<String>, built: Built) -> Result<()> {
-        let Built { commit, tip, files, merged, regenerated, .. } = built;
-        let found = self.repo.objects.find_commit(commit.unwrap_or(tip))?;
-        let subject = String::from_utf8_lossy(found.summary_bytes().unwrap_or_default()).into_owned();
-        let shipment = Shipment {
-            branch: target.branch.clone(),
-            sessions: self.survey.names(group),
-            commit: (!self.options.dry_run).then(|| tip.to_string()),
-            subject,
-            base: stacked_on.last().cloned().or_else(|| self.base_name(&target.base)),
-            stacked_on,
-            files,
-            merged,
-            regenerated,
-            pushed: false,
-            pull_request: None,
-        };
-        self.outcome.branches.push(shipment);
         Ok(())
     }
+
+    pub fn ship(&mut self, aim: &Aim) -> Result<()> {
+        branches::check_name(&aim.branch)?;
+        if self.option(aim, &self.options.branch).is_some() {
+            self.branches().require_own(&aim.branch, aim.task)?;
+        }
+        if !self.done.contains(&aim.branch) {
+            self.take_reviews(aim)?;
+        }
+        let planned = if aim.purpose == Purpose::Ship && self.work_as_it_stands(&self.branches(), aim)?.is_idle() {
+            self.as_it_is(aim)?
+        } else {
+            self.underway.push(aim.branch.clone());
+            let planned = self.find_stack(aim).and_then(|stack| self.work_out(aim, &stack));
+            self.underway.pop();
+            let planned = planned?;
+            self.done.insert(aim.branch.clone());
+            planned
+        };
+        if let Some(tip) = planned.tip {
+            self.moves.insert(aim.branch.clone(), tip);
+        }
+        self.note(planned.record);
+        self.outcome.append(planned.outcome);
+        Ok(())
+    }
+
+    /// A task with no new work leaves its branch where the journal has it.
+    fn as_it_is(&mut self, aim: &Aim) -> Result<Planned> {
+        let branches = self.branches();
+        let open = branches.open(&aim.branch)?.filter(|open| open.last.session == self.survey.owner(aim.task));
+        let Some(open) = open else { return Ok(Planned::default()) };
+        let Some(tip) = open.tip else {
+            let stack = Stack { base: branches.base(None, Some(&open))?, lowers: branches.lowers_of(open.last)? };
+            return self.work_out(aim, &stack);
+        };
+        let mut planned = Planned::default();
+        if self.repo.tip(&aim.branch) != Some(tip) {
+            branches.require_own(&aim.branch, aim.task)?;
+            planned.tip = Some(tip);
+        }
+        if self.outcome.branches.iter().all(|shipment| shipment.branch != aim.branch) {
+            planned.outcome.branches.push(branches.shipment(&open, !self.options.dry_run)?);
+        }
+        Ok(planned)
+    }
+
+    fn work_out(&self, aim: &Aim, stack: &Stack) -> Result<Planned> {
+        let branches = self.branches();
+        let open = branches.open(&aim.branch)?;
+        let lowers = branches.stack_of(&stack.lowers)?;
+        let mut planned = Planned::default();
+        let (wanted, conflicts) = self.want_on_best_base(&branches, aim, stack, open.as_ref(), &lowers)?;
+        let left_out = self.left_out_of(&branches, aim, &wanted)?;
+        planned.record.messages = self.waiting_news(aim, &left_out);
+        let is_whole = !left_out.iter().any(LeftOut::was_meant_to_ship);
+        if aim.purpose == Purpose::Named && (self.options.push || self.options.merge) && !is_whole {
+            planned.outcome.left_out = left_out;
+            return Ok(planned);
+        }
+        let has_work = wanted.added.tree != wanted.held.tree || self.option(aim, &self.options.run).is_some();
+        let is_its = open.as_ref().is_some_and(|open| self.survey.owner(open.last.task) == self.survey.owner(aim.task));
+        let mut history = History::new(self, &branches, aim, stack, open.as_ref(), &wanted);
+        if has_work || is_its {
+            branches.require_own(&aim.branch, aim.task)?;
+            history.make(&lowers, &left_out)?;
+        }
+        self.record_work(&mut planned, aim, &wanted, &mut history);
+        self.describe(&mut planned.outcome, aim, &wanted, &history, left_out);
+        let base_name = branches.base_name(stack.base.root.as_deref());
+        if !conflicts.is_empty() {
+            planned.outcome.warnings.push(self.stays_behind(aim, stack, base_name.as_deref(), &conflicts));
+        }
+        let Some(tip) = history.tip else { return Ok(planned) };
+        planned.tip = Some(tip);
+        let shipment = Shipment {
+            branch: aim.branch.clone(),
+            task: self.survey.name(history.task).to_owned(),
+            sessions: vec![self.survey.owner_name(aim.task).to_owned()],
+            commit: if self.options.dry_run { None } else { Some(tip.to_string()) },
+            subject: history.subject(),
+            base: stack.lowers.last().cloned().or(base_name),
+            stacked_on: stack.lowers.clone(),
+            conflicts,
+            is_changed: history.has_made_a_commit,
+            ..Shipment::default()
+        };
+        if aim.purpose != Purpose::Support || shipment.is_changed {
+            planned.outcome.branches.push(self.with_files(shipment, &wanted, &mut history, tip)?);
+        }
+        planned.record.publishes = history.rows;
+        Ok(planned)
+    }
+
+    /// Tries the base as it is now, and then older commits of it. Also returns the conflicts that ruled out the first.
+    fn want_on_best_base<'b>(
+        &'b self,
+        branches: &'b Branches<'b>,
+        aim: &Aim,
+        stack: &Stack,
+        open: Option<&Open>,
+        lowers: &[Open],
+    ) -> Result<(Wanted<'b>, Vec<RepoPath>)> {
+        let newest = stack.base.commit;
+        let oldest = self.old_base(stack, open, lowers);
+        let want = |base| {
+            let trees = Trees { branches, applier: &self.applier, base, is_last_resort: base == oldest };
+            self.want(&trees, aim, open, lowers)
+        };
+        let first = want(newest)?;
+        let conflicts = [first.conflicts(), first.new_conflicts()].concat();
+        if conflicts.is_empty() {
+            return Ok((first, conflicts));
+        }
+        // What upstream has and the checkout lacks is a sync's to settle, and holds nobody up until then.
+        if let (None, Some(head), Some(base)) = (&stack.base.root, self.applier.head, newest)
+            && let Some(synced) = self.repo.fork(head, base).filter(|&synced| synced != base)
+            && (open.is_none() || oldest.is_none_or(|oldest| self.repo.contains(synced, oldest)))
+        {
+            let second = want(Some(synced))?;
+            if second.conflicts().is_empty() && second.new_conflicts().len() < conflicts.len() {
+                return Ok((second, conflicts));
+            }
+        }
+        if first.conflicts().is_empty() {
+            return Ok((first, Vec::new()));
+        }
+        if oldest != newest {
+            let last = want(oldest)?;
+            if last.conflicts().is_empty() {
+                return Ok((last, first.conflicts()));
+            }
+        }
+        Err(Error::new(format!("{} conflicts with what it is built on, in {}", aim.branch, listed(&first.conflicts())))
+            .hint("It was left as it is. `ortak sync` shows a conflict with the base, and settles it. Then run `ortak sync --push`."))
+    }
+
+    /// Returns the commit of its base that the branch has now.
+    fn old_base(&self, stack: &Stack, open: Option<&Open>, lowers: &[Open]) -> Option<Oid> {
+        let base = stack.base.commit?;
+        let Some(open) = open.filter(|open| open.tip.is_some()).or(lowers.first()) else { return Some(base) };
+        let recorded = open.last.base_commit.as_ref().and_then(|name| self.repo.existing(name));
+        if let Some(recorded) = recorded
+            && open.last.base == stack.base.name
+            && !self.repo.contains(base, recorded)
+        {
+            return Some(recorded);
+        }
+        open.tip.and_then(|tip| self.repo.fork(tip, base)).or(Some(base))
+    }
+
+    fn want<'b>(&self, trees: &Trees<'b>, aim: &Aim, open: Option<&Open>, lowers: &[Open]) -> Result<Wanted<'b>> {
+        let floor = trees.floor(lowers)?;
+        let work = self.work(trees.branches, aim, floor.publishes.clone())?;
+        let held = match open {
+            Some(open) => trees.held(open, &work.held, &work.unsettled, floor.root)?,
+            None => Held::nothing(self.repo.tree_of(floor.root)?),
+        };
+        let added = trees.add(&held, floor.root, &work.commits, &work.new)?;
+        Ok(Wanted { base: trees.base, floor, work, held, added })
+    }
+
+    fn left_out_of(&self, branches: &Branches, aim: &Aim, wanted: &Wanted) -> Result<Vec<LeftOut>> {
+        let mut left_out = Vec::new();
+        for (change, reason) in wanted.work.new.iter().zip(&wanted.added.reasons) {
+            let Some(reason) = *reason else { continue };
+            if reason == Reason::Generated && is_regenerated(&wanted.held.extras, aim.task, change) {
+                continue;
+            }
+            let mut file = self.left_out(branches, &wanted.work.selection, change, reason)?;
+            if reason == Reason::Conflict {
+                for made in self.needed_commits(aim, wanted.floor.root, [change].into_iter())? {
+                    let need = Dependency::new(&self.survey, made.task, file.path.clone());
+                    file.depends_on.push(Dependency {
+                        branch: made.branch.clone(),
+                        commit: Some(made.commit.clone()),
+                        ..need
+                    });
+                    file.reason = Reason::Depends;
+                }
+            }
+            left_out.push(file);
+        }
+        for path in &wanted.added.commit_conflicts {
+            left_out.push(LeftOut::new(&self.survey, path.clone(), [aim.task], Reason::Conflict));
+        }
+        Ok(left_out)
+    }
+
+    /// Notes which marks, loans and commits the branch has gained, and what has been decided about riders.
+    fn record_work(&self, planned: &mut Planned, aim: &Aim, wanted: &Wanted, history: &mut History) {
+        let selection = &wanted.work.selection;
+        let record = &mut planned.record;
+        let mut runs = Vec::new();
+        for change in &wanted.work.held {
+            if !wanted.held.carried.contains(change.path()) {
+                runs.extend(selection.runs(change.file, Place::Settled).into_iter().map(|run| (change.file.id, run)));
+            }
+        }
+        let mut has_gained = !runs.is_empty() || !wanted.added.commits.is_empty();
+        for change in wanted.shipping() {
+            let file = change.file;
+            has_gained |= !change.is_empty();
+            runs.extend(selection.runs(file, Place::New).into_iter().map(|run| (file.id, run)));
+            for handover in selection.riders.get(&file.id).iter().flat_map(|it| it.handovers(file, history.task)) {
+                has_gained = true;
+                if !handover.to.is_riding() {
+                    runs.push((file.id, (handover.to, handover.rev, handover.rev)));
+                }
+                if history.tip.is_some() || handover.to.is_riding() {
+                    record.handovers.push((file.id, handover));
+                }
+            }
+        }
+        let Some((publish, commit)) = history.row_for_marks(has_gained) else { return };
+        for (file, (session, first, rev)) in runs {
+            record.marks.push((file, PublishMark { session, first, rev, publish }));
+        }
+        for change in wanted.shipping() {
+            for loan in selection.new_loans(change.file) {
+                let common =
+                    change.file.lender(loan).and_then(|lender| history.common.get(&lender)).map(Oid::to_string);
+                record.loans.push((change.file.id, Loan { commit: Some(commit.clone()), common, ..loan.clone() }));
+            }
+        }
+        for (_, made) in self.trunk.agents.iter().filter(|(id, _)| wanted.added.commits.contains(id)) {
+            record.commits.push(AgentCommit { branch: Some(aim.branch.clone()), ..made.clone() });
+        }
+    }
+
+    /// Says what stays behind, and what the user should know of what doesn't.
+    fn describe(&self, outcome: &mut Outcome, aim: &Aim, wanted: &Wanted, history: &History, left_out: Vec<LeftOut>) {
+        let survey = &self.survey;
+        let name = survey.name(aim.task);
+        let selection = &wanted.work.selection;
+        outcome.left_out = left_out;
+        outcome.left_out.retain(|file| !history.regenerated.contains(&file.path));
+        for change in wanted.shipping() {
+            outcome.warnings.extend(names::missing(selection, change));
+            if let Some(riders) = selection.riders.get(&change.file.id).filter(|riders| !riders.waiting.is_empty()) {
+                let rides_on = riders.hosts.iter().map(|&host| survey.name(host).to_owned()).collect();
+                outcome.riders.push(Rider { path: change.file.path().clone(), task: name.to_owned(), rides_on });
+            }
+        }
+        for path in history.outdated.iter().filter(|path| wanted.held.outdated.contains(path)) {
+            outcome.warnings.push(format!(
+                "{path} on {} is as its base has it now; {}",
+                aim.branch,
+                advice(path, name)
+            ));
+        }
+        if let Some(command) = self.option(aim, &self.options.run)
+            && history.regenerated.is_empty()
+        {
+            outcome.warnings.push(format!("`{}` changed no tracked file on {}", text::line(command), aim.branch));
+        }
+        for only in &aim.narrowing.only {
+            if !wanted.work.new.iter().flat_map(Change::paths).any(|path| path.below(only).is_some()) {
+                outcome.warnings.push(format!("there is no unpublished work of {name}'s at {only}"));
+            }
+        }
+        if history.has_made_a_commit && wanted.base == self.trunk.commit && self.trunk.unpushed > 0 {
+            outcome.warnings.push(format!(
+                "the base has {} of the person's that upstream lacks. Pull requests show that work too, until it is pushed.",
+                text::count(self.trunk.unpushed, "commit")
+            ));
+        }
+    }
+
+    fn stays_behind(&self, aim: &Aim, stack: &Stack, base: Option<&str>, conflicts: &[RepoPath]) -> String {
+        let base = base.unwrap_or("its base");
+        let is_here = self.applier.head.zip(stack.base.commit).is_some_and(|(head, it)| self.repo.contains(head, it));
+        let next_step = if is_here {
+            format!(
+                "Those lines aren't the checkout's, so merge {base} into the branch with git. ortak goes on from there."
+            )
+        } else if stack.base.root.is_none() {
+            "`ortak sync --push` brings the conflict here, and updates the branch once it is settled.".to_owned()
+        } else {
+            format!("Bring {base} here with `ortak sync`, or merge it into the branch with git.")
+        };
+        format!(
+            "{} conflicts with {base} in {}, and stays on an older commit of it. {next_step}",
+            aim.branch,
+            listed(conflicts)
+        )
+    }
+
+    /// Fills in what the branch has gained, and what its pull request shows.
+    fn with_files(&self, mut shipment: Shipment, wanted: &Wanted, history: &mut History, tip: Oid) -> Result<Shipment> {
+        shipment.files = std::mem::take(&mut history.files);
+        shipment.merged = std::mem::take(&mut history.merged);
+        shipment.regenerated = std::mem::take(&mut history.regenerated);
+        let is_all_new = wanted.held.tree == self.repo.tree_of(wanted.floor.root)? && shipment.regenerated.is_empty();
+        shipment.pull_request_files = if is_all_new {
+            shipment.files.clone()
+        } else {
+            stats::between(
+                self.repo,
+                wanted.floor.root,
+                tip,
+                &moves_in(wanted.work.held.iter().chain(wanted.shipping())),
+            )?
+        };
+        Ok(shipment)
+    }
+}
+
+/// `changes` has each file's earlier change before its later one.
+pub fn moves_in<'c>(changes: impl Iterator<Item = &'c Change<'c>>) -> Moves {
+    let mut moves = Moves::new();
+    for change in changes.filter(|change| change.arrives() && change.before.mode.is_some()) {
+        let from = moves.remove(&change.before.path).unwrap_or_else(|| change.before.path.clone());
+        moves.insert(change.after.path.clone(), from);
+    }
+    moves
+}
+
+/// Whether `--run` has made the file on the branch since the task last wrote it.
+fn is_regenerated(extras: &[Extra], task: SessionId, change: &Change) -> bool {
+    let weave = &change.file.weave;
+    let Some(time) = extras.iter().rfind(|extra| extra.path == *change.path()).and_then(|extra| extra.generated) else {
+        return false;
+    };
+    let mut own = weave.pending_marks().filter(|mark| mark.credit.ships_with.task() == task);
+    own.all(|mark| weave.step(mark.rev).is_some_and(|step| step.time <= time))
+}
+
+pub fn listed(paths: &[RepoPath]) -> String {
+    let paths: BTreeSet<_> = paths.iter().collect();
+    let mut names: Vec<_> = paths.iter().take(MAX_NAMED).map(|path| path.to_string()).collect();
+    if paths.len() > MAX_NAMED {
+        names.push(format!("and {} more", paths.len() - MAX_NAMED));
+    }
+    names.join(", ")
 }

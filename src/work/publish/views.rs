@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use git2::Oid;
 
 use super::Connect;
-use super::branches::Commits;
 use super::outcome::Reason;
-use super::requests::{Contents, Survey, TakeSurvey, Whereabouts};
-use super::select::Selection;
+use super::riders::Above;
+use super::select::{Selection, Stage};
+use super::survey::Survey;
+use super::surveying::{Contents, TakeSurvey, Whereabouts};
 use crate::engine::live::Client;
 use crate::rules::weave::{Body, Mode, Share, Snapshot, Weave};
 use crate::rules::{Error, RepoPath, Result, SessionId, text};
@@ -33,7 +34,7 @@ pub struct Composer<'a> {
 }
 
 pub fn survey_for_view(client: Client, session: Option<String>) -> Result<Survey> {
-    client.ask(TakeSurvey { session, with_others: true, intent: None, as_of: None })
+    client.ask(TakeSurvey { session, with_others: true, with_intents: false, as_of: None })
 }
 
 impl<'a> Composer<'a> {
@@ -42,57 +43,95 @@ impl<'a> Composer<'a> {
         Ok(Self { survey, checkout: checkout.clone(), project: Project::open(checkout)?, head, connect })
     }
 
+    /// Returns every task.
     pub fn everyone(&self) -> BTreeSet<SessionId> {
-        self.survey.authors.iter().map(|author| author.lead).collect()
+        self.survey.tasks.iter().map(|info| info.stands_for).collect()
     }
 
-    fn named(&self, name: &str) -> Result<SessionId> {
-        self.survey.authors.iter().find(|author| author.name == name).map(|author| author.lead).ok_or_else(|| {
+    /// Returns the task of that name. A session's name stands for all its tasks.
+    fn named(&self, name: &str) -> Result<BTreeSet<SessionId>> {
+        let info = self.survey.tasks.iter().find(|info| info.name == name).ok_or_else(|| {
             Error::new(format!("there is no session named {}", text::line(name))).hint("`ortak sessions` lists them.")
-        })
+        })?;
+        Ok(if info.id.is_named_task() { BTreeSet::from([info.id]) } else { self.tasks_of(info.owner) })
+    }
+
+    fn tasks_of(&self, owner: SessionId) -> BTreeSet<SessionId> {
+        self.survey.tasks.iter().filter(|info| info.owner == owner).map(|info| info.stands_for).collect()
     }
 
     /// Also returns a line for each way in which the view differs from what was asked for.
     pub fn of_choice(&self, Choice { session, with, without }: &Choice) -> Result<(View, Vec<String>)> {
-        let is_open = session.is_none() && with.is_empty() && (!self.survey.session.is_agent() || !without.is_empty());
-        let mut group = BTreeSet::from([self.survey.session]);
-        for name in with {
-            group.extend(if name == "all" { self.everyone() } else { [self.named(name)?].into() });
+        let mut group = BTreeSet::from([self.survey.task]);
+        if session.is_none() && with.is_empty() && (!self.survey.task.is_agent() || !without.is_empty()) {
+            group = self.everyone();
         }
-        group.extend(self.everyone().into_iter().filter(|_| is_open));
-        without.iter().try_for_each(|name| self.named(name).map(|id| _ = group.remove(&id)))?;
+        for name in with {
+            group.extend(if name == "all" { self.everyone() } else { self.named(name)? });
+        }
+        for name in without {
+            group = &group - &self.named(name)?;
+        }
         self.of_group(group)
+    }
+
+    /// Selects all the work of these tasks, published or not, as their branches would have it.
+    fn select(&self, group: &BTreeSet<SessionId>) -> Selection<'a> {
+        let survey = self.survey;
+        let mut selection = Selection::new(survey, Vec::from_iter(group.iter().copied()));
+        let mut rows: Vec<_> = survey.publishes.iter().filter(|row| group.contains(&row.task)).collect();
+        if let Some(branch) = survey.branch.as_ref().filter(|_| group.len() == 1) {
+            if rows.last().is_some_and(|row| row.branch != *branch) {
+                selection.tasks.clear();
+            }
+            rows.retain(|row| row.branch == *branch);
+        }
+        selection.held = rows.iter().map(|row| row.id).collect();
+        selection.place_riders(&Above::default(), false);
+        selection
     }
 
     /// Takes in whoever the work builds on, as `publish --stack` does.
     pub fn of_group(&self, mut group: BTreeSet<SessionId>) -> Result<(View, Vec<String>)> {
-        let (survey, none, mut notes) = (self.survey, Commits::default(), Vec::new());
+        let survey = self.survey;
+        let mut notes = Vec::new();
         loop {
-            let members = Vec::from_iter(group.iter().copied());
-            let changes =
-                Selection { survey, group: &members, present: &none, surviving: &none, exclude: &[], only: &[] }
-                    .changes();
-            let mut needs = changes.iter().flat_map(|change| &change.needs);
-            if let Some((file, need)) = needs.find(|(_, need)| !group.contains(&need.owner)) {
-                let (name, path) = (survey.name(need.owner), file.path());
+            let selection = self.select(&group);
+            let mut changes = selection.changes(Stage::Held);
+            changes.extend(selection.changes(Stage::New));
+            let mut needed = None;
+            for (file, need) in changes.iter().flat_map(|change| &change.needs) {
+                let publish = file.publishes_with(need.owner, need.rev).last().and_then(|id| survey.publish(id));
+                let task = publish.map_or(need.owner.task(), |row| row.task);
+                if !group.contains(&task) && needed.is_none() {
+                    needed = Some((task, file.path()));
+                }
+            }
+            if let Some((task, path)) = needed {
+                let name = survey.name(task);
                 notes.push(format!("this view has {name}'s work too, since its own builds on that in {path}"));
-                group.insert(need.owner);
+                group.insert(task);
                 continue;
             }
-            let mut shipping = BTreeMap::new();
+            // A file's new stage comes after its held one, and includes that.
+            let mut states = BTreeMap::new();
             for change in changes {
-                if change.left_out == Some(Reason::Generated) {
+                if change.left_out == Some(Reason::Generated)
+                    && !change.file.shippers.iter().all(|it| group.contains(&it.task()))
+                {
                     let path = change.path();
                     notes.push(format!(
                         "{path} is generated and has other writers too, so this view has it as committed"
                     ));
+                    states.remove(&change.file.id);
                 } else {
-                    shipping.insert(change.file.id, change.after);
+                    states.insert(change.file.id, change.after);
                 }
             }
+            notes.dedup();
             let files = survey.files.iter().filter(|file| !file.is_ignored).map(|file| {
-                let is_whole = file.shippers.is_subset(&group);
-                let snapshot = if is_whole { Some(file.weave.current()) } else { shipping.remove(&file.id) };
+                let is_whole = survey.branch.is_none() && file.shippers.iter().all(|it| group.contains(&it.task()));
+                let snapshot = if is_whole { Some(file.weave.current()) } else { states.remove(&file.id) };
                 (file.id, &file.weave, snapshot.unwrap_or_else(|| committed(&file.weave)))
             });
             return Ok((self.of_files(files)?, notes));
@@ -101,12 +140,15 @@ impl<'a> Composer<'a> {
 
     /// For a commit hook: the committer's work, and what is staged of the files that others have worked on.
     pub fn of_staged(&self, checkout: &Checkout, index: &std::path::Path) -> Result<View> {
-        let own = self.survey.session;
-        let group = BTreeSet::from_iter([own].into_iter().chain((!own.is_agent()).then_some(SessionId::UNKNOWN)));
+        let own = self.survey.owner(self.survey.task);
+        let mut group = self.tasks_of(own);
+        if !own.is_agent() {
+            group.insert(SessionId::UNKNOWN);
+        }
         let (mut view, staged) = (self.of_group(group.clone())?.0, checkout.open_index(index)?);
         let staged: BTreeMap<_, _> =
             staged.iter().map(|it| (RepoPath::cleaned(&it.path), Entry { oid: it.id, mode: it.mode })).collect();
-        let shared = self.survey.files.iter().filter(|file| !file.shippers.is_subset(&group));
+        let shared = self.survey.files.iter().filter(|file| file.shippers.iter().any(|it| !group.contains(&it.task())));
         for weave in shared.map(|file| &file.weave) {
             for path in [&weave.shape().path, &weave.head_shape().path] {
                 let entry = staged.get(path).copied();

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize};
 
+use super::scope::Scope;
 use crate::engine::ledger::File;
 use crate::engine::live::{Live, Request};
 use crate::rules::weave::{Body, Share, Snapshot, Split, diff};
@@ -42,14 +43,14 @@ impl Request for Work {
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
         let actor = live.command(caller)?;
-        let session = live.roster.shipper(self.session.as_deref(), &actor)?;
+        let scope = Scope::named(live, self.session.as_deref(), &actor)?;
         let mut splits = Vec::new();
         live.ledger.each_pending(|file| {
             let mut beneath = Vec::new();
-            let mut split = split_for(file, session, &beneath);
+            let mut split = split_for(file, &scope, &beneath);
             while let Some(need) = split.needs.iter().find(|need| !beneath.contains(&need.owner)) {
                 beneath.push(need.owner);
-                split = split_for(file, session, &beneath);
+                split = split_for(file, &scope, &beneath);
             }
             let ever_exists = split.before.mode.is_some() || split.after.mode.is_some();
             if ever_exists && split.before != split.after {
@@ -58,18 +59,22 @@ impl Request for Work {
             }
             Ok(())
         })?;
-        Ok((live.roster.name(session), splits))
+        Ok((live.roster.name(live.roster.lead(scope.task)), splits))
     }
 }
 
-/// Separates the session's work in a file from the rest. The work of the sessions in `beneath` is on both sides.
-fn split_for(file: &File, session: SessionId, beneath: &[SessionId]) -> Split {
+/// Separates a task's work in a file from the rest. The work of the tasks in `beneath` is on both sides.
+fn split_for(file: &File, scope: &Scope, beneath: &[SessionId]) -> Split {
     file.weave.split_by_line(|line, mark| {
         let line = Loan::deciding_line(&file.loans, &file.weave, line, mark);
         let owner = mark.credit.ships_with;
         // What is left of a dropped session's work belongs to those who were given it.
         let mut heirs = Loan::of(&file.loans, line, mark).filter(|loan| loan.is_given).peekable();
-        let is_own = if heirs.peek().is_some() { heirs.any(|loan| loan.session == session) } else { owner == session };
+        let is_own = if heirs.peek().is_some() {
+            heirs.any(|loan| loan.session == scope.task)
+        } else {
+            scope.covers(file, mark)
+        };
         if is_own {
             Share::Shipping
         } else if beneath.contains(&owner) {

@@ -14,6 +14,8 @@ pub struct SessionInfo {
     pub harness: Option<String>,
     pub hooks: Hooks,
     pub intent: Option<String>,
+    /// The task that its writes go to.
+    pub task: String,
     pub started: Time,
     pub last_active: Time,
     /// How many lines it has added and removed. Only `ortak sessions` counts them.
@@ -35,6 +37,7 @@ impl SessionInfo {
             harness: session.harness.clone(),
             hooks: session.hooks,
             intent: roster.intent_for(id, insight),
+            task: roster.name(roster.task_of(id)),
             started: session.started,
             last_active: session.last_active,
         })

@@ -36,7 +36,7 @@ impl Request for Sessions {
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
         live.command(caller)?;
         let insight = live.roster.insight(caller);
-        let everyones_work = overview(&live.ledger, &insight)?.sessions;
+        let everyones_work = overview(&live.ledger, &insight, &Default::default())?.sessions;
         let mut sessions = Vec::new();
         for session in live.roster.agents() {
             let mut lines = 0;

@@ -1,6 +1,6 @@
 //! Who is active, on which files and lines, and what was refused lately.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,15 +12,18 @@ use crate::engine::live::{Live, Request};
 use crate::engine::roster::SessionState;
 use crate::rules::weave::{LineId, Mark};
 use crate::rules::{Insight, RepoPath, Result, SessionId, Time};
-use crate::store::journal::{Cleaning, Loan, RefusalKind};
+use crate::store::journal::{Cleaning, Loan, PublishId, RefusalKind};
 use crate::system::caller::Caller;
 use crate::system::content::Content;
 
 pub const LATELY: Duration = Duration::from_secs(3600);
 const MAX_REFUSALS: u32 = 8;
 
-#[derive(Serialize, Deserialize)]
-pub struct Status;
+#[derive(Default, Serialize, Deserialize)]
+pub struct Status {
+    /// The publishes whose branches have been deleted. Their work counts as unpublished.
+    pub lost: BTreeSet<PublishId>,
+}
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Overview {
@@ -48,6 +51,10 @@ pub struct FileWork {
     pub removed: usize,
     /// The file is binary or too large, and counts as one line.
     pub binary: bool,
+    /// The tasks that the work is in.
+    pub tasks: BTreeSet<String>,
+    /// Some of the work is a rider, which waits to join a branch.
+    pub rides: bool,
     pub regions: Vec<RegionInfo>,
 }
 
@@ -77,7 +84,7 @@ impl Request for Status {
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Overview> {
         live.command(caller)?;
-        overview(&live.ledger, &live.roster.insight(caller))
+        overview(&live.ledger, &live.roster.insight(caller), &self.lost)
     }
 }
 
@@ -96,10 +103,11 @@ impl Request for Parked {
 }
 
 fn parked_names(ledger: &Ledger) -> Result<Vec<String>> {
-    Ok(ledger::parked_sessions(ledger)?.into_iter().map(|id| ledger.roster.name(id)).collect())
+    let tasks: BTreeSet<_> = ledger::parked_sessions(ledger)?.into_iter().map(SessionId::task).collect();
+    Ok(tasks.into_iter().map(|id| ledger.roster.name(id)).collect())
 }
 
-pub fn overview(ledger: &Ledger, insight: &Insight) -> Result<Overview> {
+pub fn overview(ledger: &Ledger, insight: &Insight, lost: &BTreeSet<PublishId>) -> Result<Overview> {
     let mut work = BTreeMap::<SessionId, Vec<FileWork>>::new();
     for session in ledger.roster.agents() {
         if ledger.roster.state(session.id) != SessionState::Ended {
@@ -108,7 +116,7 @@ pub fn overview(ledger: &Ledger, insight: &Insight) -> Result<Overview> {
     }
     let mut overview = Overview { parked: parked_names(ledger)?, ..Overview::default() };
     ledger.each_pending(|file| {
-        for (session, in_file) in work_in(ledger, file) {
+        for (session, in_file) in work_counting(ledger, file, lost) {
             work.entry(session).or_default().push(in_file);
         }
         if file.weave.live().first().is_some_and(|&line| Content::is_large(file.weave.text(line))) {
@@ -133,46 +141,62 @@ pub fn overview(ledger: &Ledger, insight: &Insight) -> Result<Overview> {
     Ok(overview)
 }
 
-/// Whether all that has happened to a line since it was published cancels out.
-fn is_back_as_published(file: &File, marks: &[Mark]) -> bool {
-    let Some(published) = marks.iter().rposition(|mark| file.publish_of(mark).is_some()) else { return false };
-    let since = &marks[published + 1..];
-    since.len().is_multiple_of(2) && since.iter().all(|it| it.credit.ships_with == marks[published].credit.ships_with)
+/// Tells a file's unpublished work from the rest.
+struct Unpublished<'a> {
+    file: &'a File,
+    parked: Vec<Cleaning>,
+    lost: &'a BTreeSet<PublishId>,
 }
 
-/// Whether a mark is neither on a branch nor set aside by one of the `parked` cleanings.
-fn is_unpublished(file: &File, parked: &[Cleaning], mark: &Mark) -> bool {
-    file.publish_of(mark).is_none() && !parked.iter().any(|cleaning| cleaning.covers(mark))
-}
+impl<'a> Unpublished<'a> {
+    fn is_on_a_branch(&self, mark: &Mark) -> bool {
+        let mut runs = self.file.published.iter();
+        runs.any(|run| run.covers(mark.credit.ships_with, mark.rev) && !self.lost.contains(&run.publish))
+    }
 
-/// Returns the mark by which a line counts as someone's unpublished work, if it does.
-fn unpublished_mark<'a>(file: &'a File, parked: &[Cleaning], id: LineId) -> Option<&'a Mark> {
-    let line = file.weave.line(id);
-    let pending = line.pending();
-    if is_back_as_published(file, pending) {
-        return None;
+    /// Whether a mark is neither on a branch nor parked.
+    fn has(&self, mark: &Mark) -> bool {
+        !self.is_on_a_branch(mark) && !self.parked.iter().any(|cleaning| cleaning.covers(mark))
     }
-    let mark = match line.uncommitted() {
-        Some(mark) => mark,
-        // A line that was published and then removed is as `HEAD` has it, but its branch has yet to lose it.
-        None if file.publish_of(pending.first()?).is_some() && !line.is_live() => pending.last()?,
-        None => return None,
-    };
-    if !is_unpublished(file, parked, mark) || Loan::of(&file.loans, Some(id), mark).any(|loan| loan.is_given) {
-        return None;
-    }
-    Some(mark)
-}
 
-/// Whether the file's path, mode or existence is neither as committed nor as last published.
-fn is_reshaped(file: &File) -> bool {
-    let shape = file.weave.shape();
-    let in_head = file.weave.head_shape();
-    if shape == in_head || (!shape.exists && !in_head.exists) {
-        return false;
+    /// Whether all that has happened to a line since it was published cancels out.
+    fn is_back_as_published(&self, marks: &[Mark]) -> bool {
+        let Some(published) = marks.iter().rposition(|mark| self.is_on_a_branch(mark)) else { return false };
+        let since = &marks[published + 1..];
+        since.len().is_multiple_of(2)
+            && since.iter().all(|it| it.credit.ships_with == marks[published].credit.ships_with)
     }
-    let last_published = file.weave.pending_reshapings().rfind(|(mark, ..)| file.publish_of(mark).is_some());
-    last_published.is_none_or(|(.., published)| published != shape)
+
+    /// Returns the mark by which a line counts as someone's unpublished work, if it does.
+    fn mark_on(&self, id: LineId) -> Option<&'a Mark> {
+        let line = self.file.weave.line(id);
+        let pending = line.pending();
+        if self.is_back_as_published(pending) {
+            return None;
+        }
+        let mark = match line.uncommitted() {
+            Some(mark) => mark,
+            // A line that was published and then removed is as `HEAD` has it, but its branch has yet to lose it.
+            None if self.is_on_a_branch(pending.first()?) && !line.is_live() => pending.last()?,
+            None => return None,
+        };
+        if !self.has(mark) || Loan::of(&self.file.loans, Some(id), mark).any(|loan| loan.is_given) {
+            return None;
+        }
+        Some(mark)
+    }
+
+    /// Whether the file's path, mode or existence is neither as committed nor as last published.
+    fn is_reshaped(&self) -> bool {
+        let weave = &self.file.weave;
+        let shape = weave.shape();
+        let in_head = weave.head_shape();
+        if shape == in_head || (!shape.exists && !in_head.exists) {
+            return false;
+        }
+        let last_published = weave.pending_reshapings().rfind(|(mark, ..)| self.is_on_a_branch(mark));
+        last_published.is_none_or(|(.., published)| published != shape)
+    }
 }
 
 impl FileWork {
@@ -183,23 +207,31 @@ impl FileWork {
 
 /// Returns each session's unpublished work in a file.
 pub fn work_in(ledger: &Ledger, file: &File) -> BTreeMap<SessionId, FileWork> {
-    let parked = file.parked();
-    let mut work = BTreeMap::new();
+    work_counting(ledger, file, &BTreeSet::new())
+}
+
+/// As [`work_in`], with the work of the `lost` publishes.
+fn work_counting(ledger: &Ledger, file: &File, lost: &BTreeSet<PublishId>) -> BTreeMap<SessionId, FileWork> {
+    let unpublished = Unpublished { file, parked: file.parked(), lost };
+    // These are the lines that were added and removed, for each id that marks ship with.
+    let mut counts = BTreeMap::<SessionId, [usize; 2]>::new();
     for id in file.weave.all() {
-        let Some(mark) = unpublished_mark(file, &parked, id) else { continue };
-        let own = work.entry(mark.credit.ships_with).or_insert_with(|| FileWork::empty(file));
-        if file.weave.line(id).is_live() {
-            own.added += 1;
-        } else {
-            own.removed += 1;
+        if let Some(mark) = unpublished.mark_on(id) {
+            counts.entry(mark.credit.ships_with).or_default()[usize::from(!file.weave.line(id).is_live())] += 1;
         }
     }
-    if is_reshaped(file) {
-        for (mark, ..) in file.weave.pending_reshapings() {
-            if is_unpublished(file, &parked, mark) {
-                work.entry(mark.credit.ships_with).or_insert_with(|| FileWork::empty(file));
-            }
+    if unpublished.is_reshaped() {
+        for (mark, ..) in file.weave.pending_reshapings().filter(|(mark, ..)| unpublished.has(mark)) {
+            counts.entry(mark.credit.ships_with).or_default();
         }
+    }
+    let mut work = BTreeMap::new();
+    for (ships_with, [added, removed]) in counts {
+        let own = work.entry(ledger.roster.lead(ships_with)).or_insert_with(|| FileWork::empty(file));
+        own.added += added;
+        own.removed += removed;
+        own.tasks.insert(ledger.roster.name(ships_with));
+        own.rides |= ships_with.is_riding();
     }
     for region in ledger::regions(ledger, file, None) {
         let info = RegionInfo {

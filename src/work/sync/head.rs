@@ -2,25 +2,20 @@
 //! sync which couldn't move them changes nothing.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, ErrorKind, Write};
-use std::os::fd::AsFd;
+use std::io::{self, ErrorKind};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Child, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use nix::poll::{PollFd, PollFlags, poll};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use crate::rules::{Context, Error, Result, text};
+use crate::rules::{Context, Error, Result};
 use crate::system::git::{self, Checkout};
+use crate::work::publish::RefUpdate;
 
 /// `git status` holds the index's lock for a moment, so a lock that is taken gets this long to come free.
 const LOCK_PATIENCE: Duration = Duration::from_secs(1);
-
-/// In milliseconds. Before 2.34 git doesn't say that it has a ref's lock, so a git that hasn't failed by then has it.
-const ANSWER_PATIENCE: u16 = 2000;
 
 /// Both locks are given up when this is dropped.
 pub struct HeadMove<'a> {
@@ -37,7 +32,12 @@ impl<'a> HeadMove<'a> {
             signal_hook::flag::register(signal, Arc::default())?;
         }
         let index = IndexLock::take(checkout)?;
-        Ok(Self { checkout, to, index, refs: RefUpdate::prepare(checkout, from, to)? })
+        let mut git = checkout.git();
+        git.args(["-c", "core.fsync=reference", "update-ref", "-m", "ortak sync", "--stdin"]);
+        let from = from.map_or_else(|| "0".repeat(to.len()), str::to_owned);
+        let refs = RefUpdate::prepare(git, &format!("update HEAD {to} {from}\n"), "HEAD")
+            .map_err(|error| error.hint("Nothing was changed. Run `ortak sync` again once HEAD can move."))?;
+        Ok(Self { checkout, to, index, refs })
     }
 
     /// `paths` are those that differ between the two commits, each ending in NUL.
@@ -107,61 +107,5 @@ impl Drop for IndexLock {
         if self.is_held {
             let _ = fs::remove_file(&self.path);
         }
-    }
-}
-
-/// A `git update-ref` that holds `HEAD`'s locks. It gives them up by itself if its input ends with no `commit`.
-struct RefUpdate(Option<Child>);
-
-impl RefUpdate {
-    fn prepare(checkout: &Checkout, from: Option<&str>, to: &str) -> Result<Self> {
-        let mut git = checkout.git();
-        git.args(["-c", "core.fsync=reference", "update-ref", "-m", "ortak sync", "--stdin"]);
-        // In a group of its own, it doesn't get the terminal's Ctrl-C.
-        git.process_group(0);
-        let child = git.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-        let mut update = Self(Some(child.context("can't run git")?));
-        let from = from.map_or_else(|| "0".repeat(to.len()), str::to_owned);
-        update.send(&format!("start\nupdate HEAD {to} {from}\nprepare\n"));
-        if update.is_prepared()? {
-            return Ok(update);
-        }
-        let error = update.wait().err().unwrap_or_else(|| Error::new("git didn't lock HEAD"));
-        Err(error.hint("Nothing was changed. Run `ortak sync` again once HEAD can move."))
-    }
-
-    /// If git has stopped reading, its status says why.
-    fn send(&mut self, commands: &str) {
-        if let Some(input) = self.0.as_mut().and_then(|child| child.stdin.as_mut()) {
-            let _ = input.write_all(commands.as_bytes());
-        }
-    }
-
-    fn is_prepared(&mut self) -> Result<bool> {
-        let Some(output) = self.0.as_mut().and_then(|child| child.stdout.as_mut()) else { return Ok(false) };
-        if poll(&mut [PollFd::new(output.as_fd(), PollFlags::POLLIN)], ANSWER_PATIENCE)? == 0 {
-            return Ok(true);
-        }
-        Ok(BufReader::new(output).lines().map_while(io::Result::ok).any(|line| line == "prepare: ok"))
-    }
-
-    fn commit(mut self) -> Result<()> {
-        self.send("commit\n");
-        self.wait()
-    }
-
-    fn wait(&mut self) -> Result<()> {
-        let Some(child) = self.0.take() else { return Ok(()) };
-        let output = child.wait_with_output()?;
-        if output.status.success() {
-            return Ok(());
-        }
-        Err(Error::new(format!("git can't move HEAD ({}): {}", output.status, text::block(output.stderr.trim_ascii()))))
-    }
-}
-
-impl Drop for RefUpdate {
-    fn drop(&mut self) {
-        let _ = self.wait();
     }
 }

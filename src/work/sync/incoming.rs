@@ -202,7 +202,7 @@ impl Incoming {
         };
         // A commit that names a session has some form of its published work.
         let may_be_upstream =
-            |mark: &Mark| file.publish_of(mark).is_some_and(|it| self.arrivals.sessions.contains(&it.session));
+            |mark: &Mark| file.publish_of(mark).is_some_and(|it| self.arrivals.tasks.contains(&it.session.task()));
         let normalized = Normalized::new(&theirs);
         let merger = Merger::new(&file.weave, &normalized, &record, &may_be_upstream);
         let is_about = |(folder, _): &&(RepoPath, Side)| [path, &here].iter().any(|it| it.below(folder).is_some());

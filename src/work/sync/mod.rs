@@ -43,51 +43,39 @@ pub struct Synced {
 
 pub fn sync(checkout: &Checkout, client: &Client, Options { target, winners, dry_run }: Options) -> Result<Synced> {
     let target = target.as_deref();
-    let git = |args: &[&str]| git::run(checkout.git().args(args));
-    let commit = |name: &str| {
-        git(&["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{name}^{{commit}}")])
-            .map(|id| id.trim().to_str_lossy().into_owned())
-    };
-    let is_ancestor = |old: &str, new: &str| git(&["merge-base", "--is-ancestor", old, new]).is_ok();
-    if let Some(state) = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "rebase-merge", "rebase-apply"]
-        .iter()
-        .find(|state| checkout.git_dir.join(state).exists())
-    {
-        return Err(Error::new(format!("git is in the middle of something ({state})"))
-            .hint("Finish or abort it first; `git status` says how."));
+    for state in ["MERGE_HEAD", "CHERRY_PICK_HEAD", "rebase-merge", "rebase-apply"] {
+        if checkout.git_dir.join(state).exists() {
+            return Err(Error::new(format!("git is in the middle of something ({state})"))
+                .hint("Finish or abort it first; `git status` says how."));
+        }
     }
-    let to = match target {
-        Some(name) => commit(name).map_err(|_| {
+    let mut to = match target {
+        Some(name) => commit_named(checkout, name).map_err(|_| {
             Error::new(format!("there is no commit named {}", text::line(name)))
                 .hint("Name a branch, a tag or a commit; `git fetch` gets new ones.")
         })?,
-        None => {
-            let no_upstream = |_| {
-                Error::new("this branch has no upstream").hint("Name what to move to, such as: ortak sync origin/main")
-            };
-            git(&["rev-parse", "--symbolic-full-name", "@{upstream}"]).map_err(no_upstream)?;
-            git(&["-c", "core.fsync=loose-object,reference", "-c", "core.fsyncMethod=batch", "fetch", "--quiet"])
-                .map_err(|error| error.hint("To use what was fetched before: ortak sync @{upstream}"))?;
-            commit("@{upstream}").map_err(no_upstream)?
-        }
+        None => fetch_upstream(checkout)?,
     };
     let from = head(checkout)?;
-    if let Some(head) = from.clone().filter(|head| is_ancestor(&to, head)) {
+    if let Some(head) = from.clone().filter(|head| *head == to || is_ancestor(checkout, &to, head)) {
         return Ok(Synced { from, to: head, dry_run, ..Synced::default() });
     }
-    if from.as_ref().is_some_and(|head| !is_ancestor(head, &to)) {
-        let cause = format!(
-            "HEAD has commits that {} lacks, and sync only moves forward",
-            text::line(target.unwrap_or("the upstream branch"))
-        );
-        return Err(
-            Error::new(cause).hint("Push or merge those commits first (git merge), then sync. Nothing was changed.")
-        );
-    }
-
     let survey = client.ask(BareSurvey { session: None })?;
-    if let Some(name) = target.filter(|_| survey.session.is_agent()) {
+    if let Some(name) = target
+        && survey.task.is_agent()
+    {
         publish::require_shared(checkout, &survey, name, &to)?;
+    }
+    if let Some(head) = from.as_ref().filter(|head| !is_ancestor(checkout, head, &to)) {
+        let Some((commit, record)) = publish::with_local_commits(checkout, &survey, head.oid()?, to.oid()?)? else {
+            let name = text::line(target.unwrap_or("the upstream branch"));
+            return Err(Error::new(format!("HEAD has commits that {name} lacks, and sync only moves forward"))
+                .hint("Push or merge those commits first (git merge), then sync. Nothing was changed."));
+        };
+        if !dry_run {
+            client.ask(record)?;
+        }
+        to = commit.to_string();
     }
     let arrivals = publish::arrivals(checkout, &survey, to.oid()?)?;
     let staging = tempfile::Builder::new().prefix("staging-").tempdir_in(checkout.root.join(".ortak"));
@@ -110,7 +98,30 @@ pub fn sync(checkout: &Checkout, client: &Client, Options { target, winners, dry
     Ok(Synced { from, to, files, settled, reverted, dry_run })
 }
 
-/// `None` only before the first commit. A git that fails for another reason fails the sync.
+fn commit_named(checkout: &Checkout, name: &str) -> Result<String> {
+    let commit = format!("{name}^{{commit}}");
+    let id = git::run(checkout.git().args(["rev-parse", "--verify", "--quiet", "--end-of-options", &commit]))?;
+    Ok(id.trim().to_str_lossy().into_owned())
+}
+
+fn is_ancestor(checkout: &Checkout, old: &str, new: &str) -> bool {
+    git::run(checkout.git().args(["merge-base", "--is-ancestor", old, new])).is_ok()
+}
+
+/// Returns the commit that the upstream branch has after a fetch.
+fn fetch_upstream(checkout: &Checkout) -> Result<String> {
+    git::run(checkout.git().args(["rev-parse", "--symbolic-full-name", "@{upstream}"])).map_err(|_| no_upstream())?;
+    let fetch = ["-c", "core.fsync=loose-object,reference", "-c", "core.fsyncMethod=batch", "fetch", "--quiet"];
+    git::run(checkout.git().args(fetch))
+        .map_err(|error| error.hint("To use what was fetched before: ortak sync @{upstream}"))?;
+    commit_named(checkout, "@{upstream}").map_err(|_| no_upstream())
+}
+
+fn no_upstream() -> Error {
+    Error::new("this branch has no upstream").hint("Name what to move to, such as: ortak sync origin/main")
+}
+
+/// Returns `None` only before the first commit. A git that fails for another reason fails the sync.
 fn head(checkout: &Checkout) -> Result<Option<String>> {
     let listed = git::run(checkout.git().args(["rev-list", "--max-count=1", "--ignore-missing", "HEAD", "--"]))?;
     Ok((!listed.is_empty()).then(|| listed.trim().to_str_lossy().into_owned()))

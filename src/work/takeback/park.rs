@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::reversal::{announce, begin, label, places, require_lead, rewrite};
+use super::reversal::{announce, begin_on_task, built_on, label, places, rewrite};
 use crate::engine::ledger::{self, File, Ledger, Unmerged};
 use crate::engine::live::{Live, Request};
 use crate::engine::write::{Changed, Rewrite, together};
 use crate::rules::weave::{LineId, Mark, Reach, TakenBack};
-use crate::rules::{Error, Result, Revision, SessionId, Time};
+use crate::rules::{Error, Result, Revision, SessionId, Time, text};
 use crate::store::journal::{Cleaning, FileId, Loan, TakeBack};
 use crate::system::caller::Caller;
 
@@ -37,25 +37,24 @@ pub(super) enum Purpose {
     Drop,
 }
 
-/// Plans to take out those of the session's marks that `is_chosen` picks and that nobody has borrowed. It fails if the
-/// session has done any work since `as_of`.
+/// Plans to take out the marks that `is_chosen` picks for a task, unless someone has borrowed them. It fails if the
+/// task's session has done any work since `as_of`, and names all the work that others have built on those marks.
 pub(super) fn take_out(
     live: &Live,
     session: SessionId,
     as_of: Option<Time>,
     purpose: Purpose,
-    is_chosen: impl Fn(&File, &Mark) -> bool,
+    is_chosen: impl Fn(&File, Option<LineId>, &Mark) -> bool,
 ) -> Result<Vec<Rewrite>> {
     let ledger = &live.ledger;
     let mut rewrites = Vec::new();
+    let mut obstacles = Vec::new();
     ledger.each_pending(|file| {
         let is_gone = !file.weave.shape().exists && !file.weave.head_shape().exists;
         if is_gone && file.loans.iter().any(|loan| is_cancelled(file, loan.line, session)) {
             return Ok(());
         }
-        if file.loans.is_empty()
-            && !file.weave.pending_marks().any(|mark| mark.credit.ships_with == session && is_chosen(file, mark))
-        {
+        if file.loans.is_empty() && !file.weave.pending_marks().any(|mark| is_chosen(file, None, mark)) {
             return Ok(());
         }
         let mut back = file.weave.take_back(Reach::Uncommitted, |line, mark| {
@@ -65,14 +64,22 @@ pub(super) fn take_out(
                 purpose == Purpose::Drop
                     && Loan::of(&file.loans, line, mark).all(|loan| loan.is_given && loan.session == session)
             } else {
-                mark.credit.ships_with == session && is_chosen(file, mark)
+                is_chosen(file, line, mark)
             }
         });
         back.obstacles.append(&mut back.others_in_new_file);
-        rewrites.extend(rewrite(ledger, file, back)?);
+        back.obstacles.append(&mut back.rivals);
+        if back.obstacles.is_empty() || ledger.sources.is_generated(&file.weave) {
+            rewrites.extend(rewrite(ledger, file, back)?);
+        } else {
+            obstacles.push(places(ledger, file, &back.obstacles));
+        }
         Ok(())
     })?;
-    live.require_no_work_since(session, as_of)?;
+    if !obstacles.is_empty() {
+        return Err(built_on(&text::clip(&obstacles.join(", "), 4000)));
+    }
+    live.require_no_work_since(live.roster.lead(session), as_of)?;
     Ok(rewrites)
 }
 
@@ -94,9 +101,13 @@ impl Request for Park {
     const NAME: &str = "park";
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
-        let (actor, session) = begin(live, caller, self.session.as_deref(), "park")?;
-        require_lead(live, session)?;
-        let plan = || take_out(live, session, self.as_of, Purpose::Park, is_unpublished);
+        let (actor, scope) = begin_on_task(live, caller, self.session.as_deref(), "park")?;
+        let session = scope.task;
+        // A rider has been published, though no branch has it yet.
+        let is_chosen = |file: &File, _, mark: &Mark| {
+            scope.covers(file, mark) && is_unpublished(file, mark) && !mark.credit.ships_with.is_riding()
+        };
+        let plan = || take_out(live, session, self.as_of, Purpose::Park, is_chosen);
         together(&live.writes, &actor, self.dry_run, plan, |locked, landings| {
             announce(
                 locked,
@@ -115,13 +126,14 @@ impl Request for Unpark {
     const NAME: &str = "unpark";
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
-        let (actor, session) = begin(live, caller, self.session.as_deref(), "unpark")?;
+        let (actor, scope) = begin_on_task(live, caller, self.session.as_deref(), "unpark")?;
+        let session = scope.task;
         let plan = || self.plan(&live.ledger, session);
         together(&live.writes, &actor, self.dry_run, plan, |locked, landings| {
             announce(locked, &actor, session, landings, "brought your parked work back.")?;
             label(locked, landings, session, TakeBack::Settled)?;
             for &(id, _) in landings {
-                ledger::end_cleanings(locked, id, |cleaning| cleaning.session == session)?;
+                ledger::end_cleanings(locked, id, |cleaning| cleaning.session.task() == session)?;
             }
             locked.write(move |journal| journal.end_parking(session))
         })
@@ -133,7 +145,7 @@ impl Request for Unpark {
 fn cleanings_to_undo(file: &File, session: SessionId, unmerged: &mut Unmerged) -> Vec<Cleaning> {
     let mut parked = file.parked();
     let mut own = parked.clone();
-    own.retain(|cleaning| cleaning.session == session && unmerged.still_have(file, cleaning));
+    own.retain(|cleaning| cleaning.session.task() == session && unmerged.still_have(file, cleaning));
     parked.retain(|other| own.iter().any(|own| own == other || (own.is_entangled && own.last == other.last)));
     parked
 }

@@ -10,6 +10,7 @@ use crate::rules::weave::{Need, TakenBack};
 use crate::rules::{Error, Result, SessionId};
 use crate::store::journal::TakeBack;
 use crate::system::caller::Caller;
+use crate::work::queries::Scope;
 
 const MAX_NAMED: usize = 5;
 
@@ -25,8 +26,23 @@ pub fn begin(live: &Live, caller: &Arc<Caller>, name: Option<&str>, verb: &str) 
     Ok((actor, session))
 }
 
+/// As [`begin`], for a command that is about a task, and takes the name of a task or of a session.
+pub fn begin_on_task(live: &Live, caller: &Arc<Caller>, name: Option<&str>, verb: &str) -> Result<(Actor, Scope)> {
+    let actor = live.command(caller)?;
+    let scope = Scope::named(live, name, &actor)?;
+    if live.roster.lead(scope.task) != live.roster.lead(actor.session) {
+        live.roster.require_person(&actor, &format!("{verb} another session's work"))?;
+    }
+    require_lead(live, actor.session)?;
+    if let Some(session) = name.and_then(|name| live.roster.find(name)) {
+        require_lead(live, session)?;
+    }
+    write::await_saves(&live.writes);
+    Ok((actor, scope))
+}
+
 /// Fails for a subagent, whose work is part of its lead's.
-pub fn require_lead(live: &Live, session: SessionId) -> Result<()> {
+fn require_lead(live: &Live, session: SessionId) -> Result<()> {
     let name = live.roster.name(session);
     let lead = live.roster.lead(session);
     if lead == session {
@@ -56,16 +72,22 @@ pub fn rewrite(ledger: &Ledger, file: &mut File, mut back: TakenBack) -> Result<
     if ledger.sources.is_generated(&file.weave) {
         return Ok(Some(Rewrite::left(file)));
     }
-    let places = places(ledger, file, &back.obstacles);
-    Err(Error::new(format!("nothing was changed, because others have built on that work: {places}"))
-        .hint("Their work has to be taken back first, or edit the lines instead."))
+    Err(built_on(&places(ledger, file, &back.obstacles)))
+}
+
+pub fn built_on(places: &str) -> Error {
+    Error::new(format!("nothing was changed, because others have built on that work: {places}"))
+        .hint("Their work has to be taken back first, or edit the lines instead.")
 }
 
 /// Tells the session what another has done to its work. An agent that only heard of lost lines might write them again.
 pub fn announce(locked: &mut Locked, actor: &Actor, session: SessionId, landings: Landings, done: &str) -> Result<()> {
     let roster = &locked.ledger.roster;
     let to = roster.heir(session);
-    let text = format!("{} has {done}", roster.name(actor.session));
+    let mut text = format!("{} has {done}", roster.name(actor.session));
+    if session.is_named_task() {
+        text += &format!(" That is about the task {}.", roster.name(session));
+    }
     let is_news = !landings.is_empty() && to != actor.session && session != actor.session;
     locked.write(move |journal| if is_news { journal.add_message(to, None, &text, None, None) } else { Ok(()) })
 }

@@ -90,6 +90,8 @@ impl Request for Rewind {
 impl Rewind {
     fn plan(&self, ledger: &Ledger, session: SessionId, reached: &mut Reached) -> Result<Vec<Rewrite>> {
         let mut authors: Vec<_> = ledger.roster.agents().into_iter().map(|agent| agent.id).collect();
+        // A take-back is on record under its task.
+        authors.extend(ledger.roster.tasks.all().iter().map(|task| task.id).filter(|id| id.is_named_task()));
         authors.retain(|&id| ledger.roster.lead(id) == session);
         authors.push(session);
         let landings = ledger.journal.read()?.past_landings(&authors)?;

@@ -81,7 +81,7 @@ impl Request for Claim {
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
         let actor = &live.command(caller)?;
         let by = live.roster.shipper(self.session.as_deref(), actor)?;
-        if by != live.roster.lead(actor.session) {
+        if live.roster.lead(by) != live.roster.lead(actor.session) {
             live.roster.require_person(actor, "claim lines for another session")?;
         }
         ledger::land_everything(&live.ledger)?;

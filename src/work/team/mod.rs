@@ -25,4 +25,5 @@ mod matcher;
 pub mod messages;
 pub mod report;
 mod suspects;
+pub mod tasks;
 pub mod why;

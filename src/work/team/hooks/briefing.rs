@@ -33,7 +33,8 @@ pub fn briefing(live: &Live, id: SessionId) -> String {
     };
     let lead = live.roster.lead(id);
     let shipping = if lead == id {
-        "- ortak publish: put your work on your own branch".to_owned()
+        "- ortak publish: put your work on its branch\n- ortak task NAME 'TEXT': start your next job, on another branch"
+            .to_owned()
     } else {
         format!("Your work ships on {}'s branch.", live.roster.name(lead))
     };

@@ -59,7 +59,7 @@ pub fn impact(root: &Path, client: &Client, session: Option<String>) -> Result<V
         return Ok(Vec::new());
     }
     let mut agents = BTreeMap::<_, Vec<_>>::new();
-    for other in client.ask(Status)?.sessions.into_iter().filter(|other| {
+    for other in client.ask(Status::default())?.sessions.into_iter().filter(|other| {
         other.session.is_agent() && other.session.state != SessionState::Ended && other.session.name != session
     }) {
         other.files.into_iter().for_each(|file| agents.entry(file.path).or_default().push(other.session.name.clone()));
