@@ -27,6 +27,8 @@ GROUPS: dict[str, Callable[[int], Iterator[Row]]] = {
     "first-test": views.first_test,
     "branches": branches.listing,
     "sync": branches.syncing,
+    "push": branches.pushing,
+    "sync-push": branches.updating,
     "guard": guard.everyday,
     "ui": screen.first_screen,
     "pieces": costs.pieces,

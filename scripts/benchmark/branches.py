@@ -1,12 +1,14 @@
-"""Listing many branches, and syncing, on a large tree."""
+"""Listing, pushing and updating many branches, and syncing, on a large tree."""
 
 from collections.abc import Iterator
 
 from . import projects
 from .rows import Ratio, Row
-from .sides import copies, shell, timed
+from .sides import Disk, copies, shell, timed
 
 BRANCHES = 50
+OPEN_BRANCHES = 20
+REBASED_BRANCHES = 5
 
 
 def listing(runs: int) -> Iterator[Row]:
@@ -39,3 +41,50 @@ def syncing(runs: int) -> Iterator[Row]:
             own.append(timed(f"ortak sync next{run}", ortak.root))
             plain.append(timed(f"git merge -q --ff-only next{run}", disk.root))
         yield Row("sync of 100 files among 20,000, against git merge --ff-only", [Ratio("ortak", own, plain)])
+
+
+def add_remote(side: Disk) -> None:
+    """Gives the checkout a remote, and a teammate a clone of that."""
+    shell("git branch -M main; git clone -q --bare . ../origin; git remote add origin ../origin", side.root)
+    shell("git push -qu origin main; git clone -q --no-checkout ../origin ../mate", side.root)
+
+
+def pushing(runs: int) -> Iterator[Row]:
+    with copies(projects.generated(20_000), with_peers=False) as (disk, ortak, _):
+        add_remote(disk)
+        add_remote(ortak)
+        ortak.mount()
+        own, plain = [], []
+        for run in range(runs):
+            edit = f"git ls-files src | sed -n '1~50p' | xargs sed -i '1i // {run}'"
+            shell(edit, ortak.root)
+            shell(edit, disk.root)
+            own.append(timed("ortak publish --push 2>&1", ortak.root))
+            plain.append(timed("git commit -qam work; git push -q origin HEAD:refs/heads/work", disk.root))
+        yield Row("publish --push of 400 files among 20,000, against git commit and push", [Ratio("ortak", own, plain)])
+
+
+def updating(runs: int) -> Iterator[Row]:
+    """Each branch has 5 files, and upstream gains a commit before each run."""
+    with copies(projects.generated(20_000), with_peers=False) as (disk, ortak, _):
+        add_remote(disk)
+        add_remote(ortak)
+        ortak.mount()
+        for number in range(OPEN_BRANCHES):
+            edit = f"git ls-files src | sed -n '{number + 1}~4000p' | xargs sed -i '$a //'"
+            shell(f"{edit}; ortak publish --push 2>&1", ortak.root, session=f"agent{number}")
+            if number < REBASED_BRANCHES:
+                shell(f"git checkout -qb work{number} main; {edit}; git commit -qam work", disk.root)
+                shell("git push -q origin HEAD", disk.root)
+        rebase = "git rebase -q origin/main work$n; git push -q --force-with-lease origin HEAD"
+        by_hand = f"git fetch -q; for n in $(seq 0 {REBASED_BRANCHES - 1}); do {rebase}; done"
+        own, plain = [], []
+        for run in range(runs):
+            commit = f"git reset -q; echo x > moved{run}; git add moved{run}; git commit -qm moved; git push -q"
+            for side in (disk, ortak):
+                shell(commit, side.home / "mate")
+            own.append(timed("env -u ORTAK_SESSION ortak sync --push 2>&1", ortak.root))
+            plain.append(timed(by_hand, disk.root))
+        shell(f"test $(ortak branches | grep -cw open) = {OPEN_BRANCHES}", ortak.root)
+        name = f"sync --push with {OPEN_BRANCHES} open branches, against rebasing and pushing {REBASED_BRANCHES}"
+        yield Row(name, [Ratio("ortak", own, plain)])

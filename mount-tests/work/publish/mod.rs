@@ -5,6 +5,7 @@ mod branches;
 mod commits;
 mod functions;
 mod lives;
+mod pull_requests;
 mod random;
 mod review;
 mod riders;
