@@ -62,3 +62,8 @@ ALTER TABLE publishes ADD COLUMN details BLOB;
 -- That is empty for a commit whose task was dropped.
 ALTER TABLE commits ADD COLUMN task INTEGER;
 ALTER TABLE commits ADD COLUMN branch TEXT;
+
+-- The message is to wake its recipient, and has yet to. For the person, that means to run `notify.command`.
+ALTER TABLE messages ADD COLUMN wakes INTEGER NOT NULL DEFAULT 0;
+-- How often others have asked for a session to be woken since the person last spoke to it.
+CREATE TABLE wakings (session INTEGER PRIMARY KEY, in_a_row INTEGER NOT NULL);
