@@ -70,19 +70,19 @@ pub fn regions(ledger: &Ledger, file: &File, except: Option<SessionId>) -> Vec<R
     gate::regions(&file.weave, now, presence, |owner| tenures.get(&owner).copied())
 }
 
-/// The terms on which a session holds its lines in this file. It is `None` once the session has ended.
+/// The terms on which a session holds its lines in this file. It is `None` while the session is idle, and once it has
+/// ended.
 fn tenure(ledger: &Ledger, file: &File, owner: SessionId) -> Option<Tenure> {
     let roster = &ledger.roster;
     // A subagent's lines are its own for as long as its lead's.
     let lead = roster.lead(owner);
-    if roster.state(lead) == SessionState::Ended {
+    if roster.state(lead) == SessionState::Ended || roster.state(roster.heir(owner)) == SessionState::Idle {
         return None;
     }
     let published = last_published(roster, file, lead);
     let before_start = roster.session(lead)?.ended.map(|ended| file.weave.rev_at(ended));
     let freed = published.max(before_start).unwrap_or_default().max(file.bookmark(owner).freed);
-    let is_idle = roster.state(roster.heir(owner)) == SessionState::Idle;
-    Some(Tenure { freed, margin: if is_idle { 0 } else { ledger.config.gate.margin_lines } })
+    Some(Tenure { freed, margin: ledger.config.gate.margin_lines })
 }
 
 /// The other agents' regions, but for those that the arbiter has opened to this one.

@@ -206,7 +206,9 @@ impl Appeals {
         if open.promised.iter().any(|promised| Arc::ptr_eq(promised, &hearing)) {
             let next_step = if decision == Decision::Allow { "\nMake the change again." } else { "" };
             let verdict = verdict(decision, &format!("your change to {}", appeal.path), reason);
-            roster.send(session, None, &(verdict + next_step))?;
+            let news = verdict + next_step;
+            let heir = roster.heir(session);
+            self.journal.write(|journal| journal.add_waking_message(heir, &news))?;
         }
         if decision == Decision::Allow {
             for owner in &appeal.owners {

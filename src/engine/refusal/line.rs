@@ -118,7 +118,7 @@ impl OpenErrors<'_> {
                     text::line(&error.reason),
                     error.excerpt()
                 );
-                journal.add_message(heir, None, &message, None, None)?;
+                journal.add_waking_message(heir, &message)?;
             }
             Ok(ReportedError { id: ErrorId(id), ..error })
         })
@@ -134,7 +134,7 @@ impl OpenErrors<'_> {
             if is_last {
                 let message = format!("Error {} is {state}, and no other is open. You can write again.", error.id.0);
                 for waiting in journal.take_stopped()? {
-                    journal.add_message(roster.heir(waiting), None, &message, None, None)?;
+                    journal.add_waking_message(roster.heir(waiting), &message)?;
                 }
             }
             Ok(error)

@@ -78,7 +78,7 @@ fn end_waits_in(locked: &mut Locked, id: FileId, session: SessionId) -> Result<(
         let to = ledger.roster.heir(session);
         let text = notices::freed(&ledger.roster.name(owner), file.path());
         locked.write(move |journal| {
-            journal.add_message(to, None, &text, None, None)?;
+            journal.add_waking_message(to, &text)?;
             journal.end_waits(session, id, Some(owner))
         })?;
     }

@@ -22,6 +22,12 @@ pub struct Message {
     pub text: String,
 }
 
+impl Message {
+    fn from_row(row: &rusqlite::Row) -> rusqlite::Result<Self> {
+        Ok(Self { id: row.get(0)?, time: row.get(1)?, from: row.get(2)?, text: row.get(3)? })
+    }
+}
+
 /// A refused agent wants the owner's region at `anchor`.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Wait {
@@ -33,6 +39,7 @@ pub struct Wait {
 impl Journal {
     /// With a `topic`, nothing is added while a message on that topic is unread.
     /// With a `landing`, the message goes if that landing is amended before it is read.
+    /// A message with a sender wakes an idle recipient. One of ortak's own waits for the recipient's next turn.
     pub fn add_message(
         &self,
         to: SessionId,
@@ -41,9 +48,42 @@ impl Journal {
         topic: Option<&str>,
         landing: Option<LandingId>,
     ) -> Result<()> {
-        let sql = "INSERT INTO messages (time, recipient, sender, text, topic, landing) SELECT ?1, ?2, ?3, ?4, ?5, ?6
+        let sql = "INSERT INTO messages (time, recipient, sender, text, topic, landing, wakes)
+                   SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?3 IS NOT NULL
                    WHERE NOT EXISTS (SELECT 1 FROM messages WHERE recipient = ?2 AND read IS NULL AND topic = ?5)";
         self.run(sql, params![Time::now(), to, from, text, topic, landing])
+    }
+
+    /// Adds a message of ortak's own that calls for an answer, and so wakes an idle recipient.
+    pub fn add_waking_message(&self, to: SessionId, text: &str) -> Result<()> {
+        let sql = "INSERT INTO messages (time, recipient, text, wakes) VALUES (?, ?, ?, 1)";
+        self.run(sql, params![Time::now(), to, text])
+    }
+
+    pub fn has_waking_message(&self, to: SessionId) -> Result<bool> {
+        let sql = "SELECT id FROM messages WHERE recipient = ? AND read IS NULL AND wakes LIMIT 1";
+        Ok(!self.rows(sql, [to], |row| row.get::<_, MessageId>(0))?.is_empty())
+    }
+
+    /// Returns the unread messages that have yet to wake their recipient, oldest first. They stay unread, and won't wake
+    /// it again.
+    pub fn take_waking_messages(&self, to: SessionId) -> Result<Vec<Message>> {
+        let sql = "UPDATE messages SET wakes = 0 WHERE recipient = ? AND read IS NULL AND wakes
+                   RETURNING id, time, sender, text";
+        let mut messages = self.rows(sql, [to], Message::from_row)?;
+        messages.sort_by_key(|message| message.id);
+        Ok(messages)
+    }
+
+    /// Counts one more waking, and returns how many there have been in a row.
+    pub fn count_waking(&self, session: SessionId) -> Result<u32> {
+        let sql =
+            "INSERT INTO wakings VALUES (?, 1) ON CONFLICT DO UPDATE SET in_a_row = in_a_row + 1 RETURNING in_a_row";
+        Ok(self.rows(sql, [session], |row| row.get(0))?.pop().unwrap_or(1))
+    }
+
+    pub fn forget_wakings(&self, session: SessionId) -> Result<()> {
+        self.run("DELETE FROM wakings WHERE session = ?", [session])
     }
 
     /// Lists a session's messages, oldest first.
@@ -52,9 +92,7 @@ impl Journal {
             "SELECT id, time, sender, text FROM messages WHERE recipient = ? {} ORDER BY id",
             if read_too { "" } else { "AND read IS NULL" }
         );
-        self.rows(&sql, [to], |row| {
-            Ok(Message { id: row.get(0)?, time: row.get(1)?, from: row.get(2)?, text: row.get(3)? })
-        })
+        self.rows(&sql, [to], Message::from_row)
     }
 
     pub fn mark_read(&self, to: SessionId, up_to: MessageId) -> Result<()> {

@@ -11,6 +11,7 @@ use super::matcher::{Origin, Output};
 use super::suspects::Suspicion;
 use crate::engine::live::{Live, Request};
 use crate::engine::refusal::{OpenErrors, Party};
+use crate::engine::roster::SessionState;
 use crate::rules::{Error, RepoPath, Result, SessionId, Time, text};
 use crate::store::journal::{Decision, ErrorId, ErrorState, Matter, ReportedError, Ruling};
 use crate::system::caller::Caller;
@@ -188,14 +189,17 @@ impl Case {
             );
             owner = reporter;
         }
-        let is_writing = self.suspicion.last_write(owner).is_some_and(|time| time.age() < live.config.mid_write());
+        // An agent whose turn has ended is not half way through, however lately it wrote.
+        let is_writing = live.roster.state(owner) != SessionState::Idle
+            && self.suspicion.last_write(owner).is_some_and(|time| time.age() < live.config.mid_write());
         if owner != reporter && is_writing {
             let message = format!(
                 "{} met an error, and {reason}. You seem to be half way through, so nobody is stopped yet.\n{}",
                 live.roster.name(reporter),
                 self.error.excerpt()
             );
-            live.roster.send(owner, None, &message)?;
+            let heir = live.roster.heir(owner);
+            live.journal.write(|journal| journal.add_waking_message(heir, &message))?;
             return Ok(Reported { outcome: Outcome::MidWrite, owner: live.roster.name(owner), error: None });
         }
         let error = errors.assign(self.error, owner, reason, Some(reporter))?;
