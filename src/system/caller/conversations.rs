@@ -221,6 +221,16 @@ impl Conversations {
         self.list.iter().filter(move |known| known.place.host == Some(host))
     }
 
+    /// Whether a conversation is in the lead's process, and works for the lead or for one of its teammates there.
+    pub fn is_under(&self, conversation: &Conversation, lead: &Conversation) -> bool {
+        if conversation.place.host != lead.place.host {
+            return false;
+        }
+        let mut members =
+            self.list.iter().filter(|known| known.place.host == lead.place.host && known.lead == lead.name);
+        conversation.lead == lead.name || members.any(|member| member.name == conversation.lead)
+    }
+
     /// Finds whose a shell is that has this conversation's tag, was started at that time and has that command line.
     ///
     /// A subagent's shell may have its lead's tag, and is then told apart by the command that it was started for.
@@ -228,8 +238,7 @@ impl Conversations {
     pub fn of_shell(&self, tagged: &Conversation, is_subagents: bool, started: u64, line: &[u8]) -> Attribution {
         let mut candidates = Vec::new();
         for conversation in &self.list {
-            let is_in_team = conversation.place.host == tagged.place.host && conversation.lead == tagged.name;
-            if is_in_team && (!is_subagents || conversation.is_subagent()) {
+            if self.is_under(conversation, tagged) && (!is_subagents || conversation.is_subagent()) {
                 candidates.extend(conversation.commands_at(started).map(|timed| Candidate { conversation, timed }));
             }
         }

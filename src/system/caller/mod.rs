@@ -51,6 +51,7 @@ mod run_mark;
 mod sandbox;
 mod scan;
 mod stderr;
+mod teams;
 #[cfg(test)]
 mod tests;
 

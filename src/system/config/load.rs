@@ -12,9 +12,15 @@ use super::{Config, FILE_NAME};
 use crate::rules::{Context, Error, Result, text};
 use crate::system::without_bom;
 
-/// These are the tables and keys of the settings that name a program to run, which a cloned repository must not choose.
-const USER_ONLY: &[(&str, &str)] =
-    &[("publish", "hooks"), ("arbiter", "enabled"), ("arbiter", "command"), ("arbiter", "timeout_secs")];
+/// These are the tables and keys of the settings that run a program or a model, which a cloned repository must not choose.
+const USER_ONLY: &[(&str, &str)] = &[
+    ("publish", "hooks"),
+    ("arbiter", "enabled"),
+    ("arbiter", "command"),
+    ("arbiter", "timeout_secs"),
+    ("wake", "limit"),
+    ("notify", "command"),
+];
 
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -46,7 +52,7 @@ fn layer(mut settings: Table, project: Table, user_only: &[(&str, &str)]) -> Res
         let Value::Table(table) = table else { return Err(not_a_table(&name)) };
         for (key, value) in table {
             if user_only.contains(&(&name, &key)) {
-                warnings.push(format!("{FILE_NAME}: {name}.{key} is ignored, because it decides what program ortak runs. Set it in ~/.config/ortak/config.toml."));
+                warnings.push(format!("{FILE_NAME}: {name}.{key} is ignored, because it decides what ortak runs. Set it in ~/.config/ortak/config.toml."));
             } else {
                 below.insert(key, value);
             }

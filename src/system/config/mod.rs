@@ -42,6 +42,8 @@ pub struct Config {
     pub publish: Publish,
     pub line: Line,
     pub arbiter: Arbiter,
+    pub wake: Wake,
+    pub notify: Notify,
     /// The globs of `gate.generated`, which are compiled at their first use.
     #[serde(skip)]
     generated: OnceLock<GlobSet>,
@@ -124,6 +126,28 @@ pub struct Arbiter {
     pub command: Vec<String>,
     #[serde(deserialize_with = "values::timeout")]
     pub timeout_secs: f64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a [wake] table")]
+pub struct Wake {
+    /// How many times in a row others may wake an idle agent. At zero nobody does, not even the person.
+    #[serde(deserialize_with = "values::wakings")]
+    pub limit: u32,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a [notify] table")]
+pub struct Notify {
+    /// It is empty if the user has chosen none.
+    #[serde(deserialize_with = "values::notifier")]
+    pub command: Vec<String>,
+}
+
+impl Default for Wake {
+    fn default() -> Self {
+        Self { limit: 5 }
+    }
 }
 
 impl Default for Line {

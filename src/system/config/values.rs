@@ -40,6 +40,16 @@ pub fn arguments<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::
     })
 }
 
+pub fn notifier<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
+    checked(input, "a program and its arguments, such as [\"notify-send\", \"{message}\"]", |words: &Vec<String>| {
+        words.first().is_none_or(|program| !program.is_empty())
+    })
+}
+
+pub fn wakings<'de, D: Deserializer<'de>>(input: D) -> Result<u32, D::Error> {
+    checked(input, "a whole number from 0 to 1000", |times| *times <= 1000)
+}
+
 pub fn megabytes<'de, D: Deserializer<'de>>(input: D) -> Result<u64, D::Error> {
     // SQLite holds no value over a billion bytes.
     checked(input, "a whole number from 1 to 512", |size| (1..=512).contains(size))
