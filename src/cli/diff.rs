@@ -2,7 +2,7 @@ use super::out::{self, Format};
 use super::place::Place;
 use super::whose::Whose;
 use crate::rules::Result;
-use crate::work::queries;
+use crate::work::{apart, queries};
 
 /// Print one session's uncommitted work as a patch against HEAD
 #[derive(clap::Args)]
@@ -16,7 +16,10 @@ pub struct Diff {
 
 impl Diff {
     pub fn run(self) -> Result<()> {
-        let files = Place::here()?.client()?.ask(queries::Diff { session: self.whose.name() })?;
+        let place = Place::here()?;
+        let name = self.whose.name();
+        let mut files = place.client()?.ask(queries::Diff { session: name.clone() })?;
+        files.extend(apart::diffs(&place.checkout, &|| place.client_again(), name)?);
         if self.format.json {
             return self.format.print(&files, |_| Ok(()));
         }

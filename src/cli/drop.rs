@@ -1,6 +1,8 @@
 use super::changes::{Preview, print_changes};
+use super::out::Out;
 use super::place::Place;
 use crate::rules::{Result, text};
+use crate::work::apart::DroppedApart;
 use crate::work::publish;
 
 /// Take all of a task's work out, and delete its branch
@@ -33,7 +35,12 @@ impl Drop {
                 writeln!(out, "{verb} the branch {} (at {:.7}).", deleted.branch, deleted.commit)?;
             }
             let if_none = format!("No file has work of {}'s to take out.", dropped.session);
-            print_changes(out, &dropped.files, dry_run, &if_none)?;
+            if let Some(apart) = &dropped.apart {
+                print_apart(out, apart, dry_run)?;
+            }
+            if dropped.apart.is_none() || !dropped.files.is_empty() {
+                print_changes(out, &dropped.files, dry_run, &if_none)?;
+            }
             for branch in &dropped.pushed {
                 let remote = text::shell_word(dropped.remote.as_bytes());
                 let branch = text::shell_word(branch.as_bytes());
@@ -51,4 +58,17 @@ impl Drop {
             Ok(())
         })
     }
+}
+
+fn print_apart(out: Out, apart: &DroppedApart, dry_run: bool) -> std::io::Result<()> {
+    let verb = if dry_run { "Would drop" } else { "Dropped" };
+    let commit = apart.commit.as_ref().map(|commit| format!(" (at {commit:.10})")).unwrap_or_default();
+    writeln!(out, "{verb} the work apart{commit}, in {}.", text::count(apart.files.len(), "file"))?;
+    for path in &apart.files {
+        writeln!(out, "  {path}")?;
+    }
+    if let Some(folder) = &apart.kept_in {
+        writeln!(out, "What was written there stays for a week in {}", text::line(folder))?;
+    }
+    Ok(())
 }

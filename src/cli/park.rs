@@ -1,8 +1,9 @@
 use super::changes::Preview;
+use super::out;
 use super::place::Place;
 use super::whose::Whose;
-use crate::rules::Result;
-use crate::work::takeback;
+use crate::rules::{Context, Result, text};
+use crate::work::{apart, takeback};
 
 /// Set a session's unpublished work aside
 ///
@@ -45,9 +46,24 @@ impl Park {
 
 impl Unpark {
     pub fn run(self) -> Result<()> {
-        let unpark =
-            takeback::Unpark { session: self.whose.name(), keep_both: self.keep_both, dry_run: self.preview.dry_run };
-        let changed = Place::here()?.client()?.ask_to_change(unpark)?;
+        let place = Place::here()?;
+        let name = self.whose.name();
+        let dry_run = self.preview.dry_run;
+        let unpark = takeback::Unpark { session: name.clone(), keep_both: self.keep_both, dry_run };
+        let mut changed = place.client()?.ask_to_change(unpark)?;
+        let mut from_apart = apart::unpark(&place.checkout, &|| place.client_again(), name, self.keep_both, dry_run);
+        if !changed.is_empty() && !dry_run {
+            from_apart = from_apart.context("only what was parked from the checkout is back");
+        }
+        let from_apart = from_apart?;
+        changed.extend(from_apart.changed);
+        for file in &from_apart.left_out {
+            out::warn(format_args!("{} stays apart: {}", file.path, file.explanation()));
+        }
+        if let Some(folder) = &from_apart.kept_in {
+            let folder = text::line(folder.as_os_str().as_encoded_bytes());
+            anstream::eprintln!("ortak: the view has ended. Its ignored files stay for a week in {folder}");
+        }
         self.preview.print(&changed, "There is no parked work to bring back.")
     }
 }

@@ -10,6 +10,7 @@ use super::{branches, errors, sessions};
 use crate::mount::daemon::{self, Crash, Record, Trouble};
 use crate::rules::{Result, text};
 use crate::store::journal::Store;
+use crate::work::apart::{self, Summary};
 use crate::work::publish::{BareSurvey, BranchInfo, list_branches};
 use crate::work::queries::{self, Overview, SessionWork};
 use crate::work::team::errors::{ErrorInfo, Errors};
@@ -51,6 +52,8 @@ struct Report {
     errors: Vec<ErrorInfo>,
     /// The published branches that are neither merged nor dropped.
     branches: Vec<BranchInfo>,
+    /// The tasks that are running apart, or have work there.
+    apart: Vec<Summary>,
     #[serde(flatten)]
     overview: Overview,
 }
@@ -114,12 +117,19 @@ impl Report {
             }
             overview = client.ask(queries::Status { lost })?;
         }
+        let mut apart = Vec::new();
+        if store.is_some() {
+            match apart::summaries(&place.checkout, &|| place.client_again()) {
+                Ok(summaries) => apart = summaries,
+                Err(error) => out::warn(format_args!("can't list the work apart: {error}")),
+            }
+        }
         let record = store.as_ref().map(Record::of);
         let beneath = match &record {
             Some(record) if pid.is_some() => mount::beneath(root, record),
             _ => Vec::new(),
         };
-        let mut report = Self { pid, beneath, errors, branches, overview, ..Self::new(root, store.zip(record)) };
+        let mut report = Self { pid, beneath, errors, branches, apart, overview, ..Self::new(root, store.zip(record)) };
         if pid.is_some() {
             report.mounted = true;
             report.missing_hooks = super::setup::missing_hooks(root, &report.overview);
@@ -186,6 +196,9 @@ impl Report {
         for name in &self.overview.parked {
             writeln!(out, "\n{name}'s work is {YELLOW}parked{YELLOW:#}. To bring it back: ortak unpark {name}")?;
         }
+        for summary in &self.apart {
+            print_apart(out, summary)?;
+        }
         if !self.branches.is_empty() {
             writeln!(out, "\n{BOLD}Branches{BOLD:#}")?;
             branches::print(out, &self.branches[..self.branches.len().min(MAX_FILES)], "  ")?;
@@ -241,6 +254,39 @@ fn print_work(out: Out, work: &SessionWork) -> std::io::Result<()> {
     if work.files.len() > MAX_FILES {
         let more = text::count(work.files.len() - MAX_FILES, "more file");
         writeln!(out, "  {DIM}and {more}: ortak diff {}{DIM:#}", work.session.task)?;
+    }
+    Ok(())
+}
+
+fn print_apart(out: Out, summary: &Summary) -> std::io::Result<()> {
+    let Summary { task, files, clashes, .. } = summary;
+    let base = summary.base.as_ref().map(|base| format!(" on {}", text::line(base))).unwrap_or_default();
+    if summary.running {
+        write!(out, "\n{task} is working {YELLOW}apart{YELLOW:#}{base}.")?;
+    } else {
+        write!(out, "\n{task}'s work is {YELLOW}parked{YELLOW:#}, apart{base}.")?;
+    }
+    if files.is_empty() {
+        writeln!(out)?;
+    } else {
+        let published = if summary.unpublished { "" } else { " It is published." };
+        writeln!(out, "{published} To bring it into the checkout: ortak unpark {task}")?;
+    }
+    for file in files.iter().take(MAX_FILES) {
+        writeln!(out, "  {}  {GREEN}+{}{GREEN:#} {RED}-{}{RED:#}", file.path, file.added, file.removed)?;
+    }
+    if files.len() > MAX_FILES {
+        let more = text::count(files.len() - MAX_FILES, "more file");
+        writeln!(out, "  {DIM}and {more}: ortak diff {task}{DIM:#}")?;
+    }
+    for clash in clashes.iter().take(MAX_FILES) {
+        writeln!(out, "  would {RED}clash{RED:#} with the checkout at {}", clash.in_words())?;
+    }
+    if clashes.len() > MAX_FILES {
+        writeln!(out, "  {DIM}and in {}{DIM:#}", text::count(clashes.len() - MAX_FILES, "more file"))?;
+    }
+    for path in summary.left_out.iter().take(MAX_FILES) {
+        writeln!(out, "  {path}  {DIM}is left out; `ortak publish {task} --dry-run` says why{DIM:#}")?;
     }
     Ok(())
 }

@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use super::place::Place;
 use crate::rules::{Error, Result, Revision, Time};
+use crate::work::apart;
 use crate::work::publish::{Choice, Composer, Since, survey_for_view};
 use crate::work::view::{Fate, HOST_FAILED, Job};
 
@@ -70,7 +71,12 @@ impl Try {
                 let past = connect()?.ask(moment(&place, typed)?)?;
                 (past.view(&composer, 0)?, Vec::new())
             }
-            None => composer.of_choice(&Choice { session: self.session, with: self.with, without: self.without })?,
+            None => {
+                let choice = Choice { session: self.session, with: self.with, without: self.without };
+                let (mut view, mut notes) = composer.of_choice(&choice)?;
+                notes.extend(apart::add_to_view(&place.checkout, &composer, &choice, &mut view)?);
+                (view, notes)
+            }
         };
         for note in &notes {
             anstream::eprintln!("ortak: {note}");

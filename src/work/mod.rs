@@ -7,6 +7,7 @@
 //! | `publish/` | Puts each session's work on a branch. |
 //! | `sync/` | Brings upstream's commits into the checkout. |
 //! | `view/` | Works out the files that `ortak try` runs a command on. |
+//! | `apart/` | Reads, moves and brings in the work of a view that lasts. |
 //! | `team/` | Hooks, messages, errors and everything else by which agents work together. |
 //! | `page/` | Answers the questions of `ortak ui`. |
 //!
@@ -25,6 +26,8 @@
 //! - Agents go on saving while a request runs. A file stands still only while the request holds that file's lock.
 //! - A request doesn't trust its sender. It takes the caller's identity from the kernel, and checks what that may do.
 
+#[allow(dead_code, unused_imports, reason = "no command starts a view that lasts yet")]
+pub mod apart;
 pub mod page;
 pub mod publish;
 pub mod queries;

@@ -7,6 +7,7 @@ use super::stop::Stop;
 use crate::engine::live::{self, Live, Request};
 use crate::rules::Result;
 use crate::system::caller::Caller;
+use crate::work::apart;
 use crate::work::page;
 use crate::work::publish;
 use crate::work::queries;
@@ -55,6 +56,7 @@ requests! {
         Heartbeat,
         Stop,
         live::TakeRenames,
+        apart::RequireFree,
         queries::Audit,
         queries::Blame,
         queries::Catchup,
@@ -93,6 +95,7 @@ requests! {
     once: [
         crate::work::sync::Arrived,
         crate::work::sync::Incoming,
+        apart::BringIn,
         queries::Forget,
         queries::MakeWay,
         queries::Retry,

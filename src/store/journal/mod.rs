@@ -81,6 +81,7 @@ pub use sessions::{Hooks, Joined, Session};
 pub use shadow::Shadow;
 pub use shared::{Batch, SharedJournal};
 pub use stagings::Rename;
+pub(super) use store::replace;
 pub use store::{Store, StoreLock};
 pub use take_backs::{PastLanding, TakeBack};
 pub use tasks::{AgentCommit, Task};

@@ -56,7 +56,8 @@ pub enum PublishKind {
     Review,
 }
 
-/// A change on a branch that no weave has: what `--run` made, or a reviewer's change that couldn't come into the checkout.
+/// A change on a branch that no weave has: work apart, what `--run` made, or a reviewer's change that couldn't come into
+/// the checkout.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Extra {
     pub path: RepoPath,
@@ -67,7 +68,7 @@ pub struct Extra {
 }
 
 /// An entry of one of git's trees.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct NamedEntry {
     pub oid: String,
     pub mode: u32,

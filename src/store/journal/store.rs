@@ -290,7 +290,7 @@ fn remove_entry(folder: impl AsFd, name: &str) -> Result<()> {
 }
 
 /// Writes a file so that a crash leaves either the old content or the new.
-pub(super) fn replace(path: &Path, content: &[u8]) -> Result<()> {
+pub fn replace(path: &Path, content: &[u8]) -> Result<()> {
     write_and_rename(path, content).context(format_args!("can't write {}", path.display()))
 }
 

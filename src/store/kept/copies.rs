@@ -23,7 +23,7 @@ use crate::rules::{Error, RepoPath, Result, Time};
 use crate::system::content::Sources;
 use crate::system::{Disk, Fingerprint, clock};
 
-const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
+pub const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// A batch takes copies for this long, so its time is theirs.
 const BATCH_TIME: Duration = Duration::from_secs(1);

@@ -25,8 +25,9 @@ mod place;
 mod writers;
 
 pub use at_risk::{CopyOutcome, FileAtRisk, Harm};
-pub use copies::{Cause, Copies, CopyRequest, Kept, Rank, sync};
+pub use copies::{Cause, Copies, CopyRequest, Kept, Rank, WEEK, sync};
 pub use database::{Companion, beside, companion, drops_something, is_binary, is_sqlite};
 pub use format_2::migrate_format_2;
+pub use free_space::beside as free_space_beside;
 pub use place::{Place, Places, folders_above, is_sign};
 pub use writers::{Command, Writers, Written};

@@ -3,6 +3,10 @@
 //! ortak makes its system calls through `nix`, as fuser does. This folder is the only place that uses `rustix`, which
 //! has the rest. Its functions fail with `nix`'s `Errno`, so their callers deal with one library.
 
+#[allow(dead_code, unused_imports, reason = "no command starts a view that lasts yet")]
+pub mod locks;
+#[allow(dead_code, unused_imports, reason = "no command starts a view that lasts yet")]
+pub mod mounts;
 pub mod socket;
 pub mod xattr;
 
@@ -109,5 +113,13 @@ pub fn copy_descriptor_of(pid: u32, number: RawFd) -> nix::Result<OwnedFd> {
 
 pub fn take_lowest_priority() -> nix::Result<()> {
     rustix::process::nice(19).map_err(to_nix)?;
+    Ok(())
+}
+
+/// Keeps a descriptor that this process has inherited from the programs that it starts.
+#[allow(dead_code, unused_imports, reason = "no command starts a view that lasts yet")]
+pub fn close_on_exec(number: RawFd) -> nix::Result<()> {
+    // SAFETY: the call takes only integers, and fails for a number that isn't open.
+    Errno::result(unsafe { libc::fcntl(number, libc::F_SETFD, libc::FD_CLOEXEC) })?;
     Ok(())
 }

@@ -238,6 +238,7 @@ impl<'a> History<'a> {
         parents.retain(|&parent| !others.iter().any(|&other| plan.repo.contains(other, parent)));
         parents.extend(others);
         self.files = stats::between(plan.repo, Some(wanted.held.tree), tree, &moves_in(wanted.shipping()))?;
+        self.extras.extend(wanted.apart.extras.iter().cloned());
         if aim.ships() {
             let message = self.with_trailer(&self.description()?);
             self.commit(tree, &parents, &message, Hooks::All, PublishKind::Work)?;

@@ -15,6 +15,7 @@ use crate::engine::write::Changed;
 use crate::rules::{Error, Result, Time};
 use crate::store::journal::{AgentCommit, Publish, PublishId};
 use crate::system::git::{self, Checkout};
+use crate::work::apart::{DroppedApart, Dropping};
 use crate::work::takeback::DropWork;
 
 #[derive(Default, Serialize)]
@@ -30,6 +31,7 @@ pub struct Dropped {
     pub stacked: Vec<String>,
     /// The task's commits on the shared branch, which stay there.
     pub commits: Vec<String>,
+    pub apart: Option<DroppedApart>,
 }
 
 #[derive(Serialize)]
@@ -58,6 +60,7 @@ pub fn drop_task(
     }
     let held_up: Vec<_> =
         dropped.branches.iter().filter_map(|it| repo.require_not_checked_out(&it.branch).err()).collect();
+    let apart = Dropping::prepare(&repo, &survey, as_of)?;
     let request = DropWork { session: name, publishes, commits, dry_run: dry_run || !held_up.is_empty(), as_of };
     let changed = client.ask_to_change(request);
     if !held_up.is_empty() {
@@ -67,6 +70,9 @@ pub fn drop_task(
             .hint("Nothing was changed. Switch that worktree to another branch, then run this again."));
     }
     dropped.files = changed?;
+    if let Some(apart) = apart {
+        dropped.apart = Some(apart.finish(&repo, &survey, client, dry_run)?);
+    }
     if !dry_run && !dropped.branches.is_empty() {
         let mut orders = String::new();
         for Deleted { branch, commit } in &dropped.branches {

@@ -8,7 +8,7 @@
 //! | Ask | `survey`, `surveying` | The daemon hands over the uncommitted weaves, and the journal's record of publishes. |
 //! | Look | `branches`, `base`, `review` | Which publishes are merged, what each base is now, and what others have pushed. |
 //! | Choose | `select`, `riders`, `stack` | Which marks the branch has, and which branches it needs. The first two are pure. |
-//! | Build | `trees`, `commits` | The wanted trees, and then the commits. |
+//! | Build | `trees`, `apart`, `commits` | The wanted trees, with any work apart, and then the commits. |
 //! | Settle | `record`, `push` | The journal is told, the refs move, and they are pushed. |
 //!
 //! `ship` takes one branch through those steps, and `run` has the commands. All of it happens in the command's own
@@ -18,6 +18,7 @@
 //! new lines, which is no need. A file is **carried** when the weave can't give its published form, so that it is taken
 //! from the branch as it was.
 
+mod apart;
 mod apply;
 mod arrivals;
 mod base;
@@ -30,7 +31,7 @@ mod common;
 mod draft;
 mod dropping;
 mod explain;
-mod extras;
+pub(super) mod extras;
 mod forge;
 mod intents;
 mod listing;
@@ -54,7 +55,7 @@ mod select;
 mod ship;
 mod squash;
 mod stack;
-mod stats;
+pub(super) mod stats;
 mod survey;
 mod surveying;
 mod take_review;
@@ -77,6 +78,16 @@ pub use run::{publish, publish_everyone, refresh_branches};
 pub use surveying::{BareSurvey, Contents, PeekSurvey, TakeSurvey};
 pub use take_review::TakeReview;
 pub use views::{Choice, Composer, survey_for_view};
+
+// Work apart is read and merged as trees, with the same tools.
+pub(super) use {
+    base::Trunk,
+    branches::Branches,
+    draft::Draft,
+    repo::{Difference, Repo, Slot, parse_oid},
+    ship::listed,
+    survey::Survey,
+};
 
 #[derive(Default)]
 pub struct Options {

@@ -202,12 +202,7 @@ impl Dependency {
 }
 
 impl LeftOut {
-    pub(super) fn new(
-        survey: &Survey,
-        path: RepoPath,
-        tasks: impl IntoIterator<Item = SessionId>,
-        reason: Reason,
-    ) -> Self {
+    pub fn new(survey: &Survey, path: RepoPath, tasks: impl IntoIterator<Item = SessionId>, reason: Reason) -> Self {
         let mut file = Self { path, sessions: Vec::new(), tasks: Vec::new(), reason, depends_on: Vec::new() };
         for task in tasks {
             file.sessions.push(survey.owner_name(task).to_owned());

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use git2::Oid;
 
+use super::apart::Apart;
 use super::apply::Applier;
 use super::base::Trunk;
 use super::branches::Branches;
@@ -32,6 +33,8 @@ pub struct Plan<'a> {
     pub survey: Survey,
     pub trunk: Trunk,
     pub applier: Applier<'a>,
+    /// The work apart that ships with its task's other work.
+    pub apart: BTreeMap<SessionId, Apart>,
     /// Work under a new intent gets a branch of its own, rather than join one that has been pushed.
     pub keeps_intents_apart: bool,
     /// The branches that are being worked out, each of which waits for the next.
@@ -95,6 +98,7 @@ impl<'a> Plan<'a> {
             trunk: Trunk::find(repo, &survey)?,
             applier: Applier::new(repo, connect, survey.head()?),
             survey,
+            apart: BTreeMap::new(),
             keeps_intents_apart: false,
             underway: Vec::new(),
             done: BTreeSet::new(),

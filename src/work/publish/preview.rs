@@ -10,6 +10,7 @@ use super::surveying::PeekSurvey;
 use super::{Connect, Options, run};
 use crate::rules::{Result, SessionId};
 use crate::system::git::Checkout;
+use crate::work::apart::tasks_apart;
 
 pub struct Preview {
     /// Its branches have gone into the next field.
@@ -49,6 +50,11 @@ pub fn preview<T>(
     let mut plan = Plan::new(&repo, connect, &options, None, survey)?;
     let (mut open, closed): (Vec<_>, _) =
         plan.branches().list()?.branches.into_iter().partition(|it| it.state.is_open());
+    for task in tasks_apart(checkout, &plan.survey) {
+        if let Err(error) = plan.include_apart(task) {
+            plan.outcome.errors.push(error);
+        }
+    }
     let mut dependencies = Vec::new();
     for task in run::agents_tasks(&plan) {
         // A task that can't be looked at fails again below, where that is reported.

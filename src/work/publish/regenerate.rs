@@ -6,11 +6,8 @@ use git2::Oid;
 
 use super::draft::Draft;
 use super::plan::Plan;
-use super::repo::parse_oid;
-use crate::rules::weave::Mode;
-use crate::rules::{Error, RepoPath, Result, text};
-use crate::system::git::{self, Entry};
-use crate::work::view::{Change, Fate, Version};
+use crate::rules::{Error, Result, text};
+use crate::work::view::{Change, Fate};
 
 impl Plan<'_> {
     /// Returns the tree of `tip` with what the command changes in a view of it.
@@ -25,20 +22,11 @@ impl Plan<'_> {
         let mut draft = Draft::new(self.repo, Some(tip));
         for Change { path, after, .. } in postcard::from_bytes::<Vec<Change>>(&std::fs::read(&list)?)? {
             let slot = match after {
-                Some(version) => Some(self.store(&path, &version)?),
+                Some(version) => Some(self.repo.store(&path, &version)?),
                 None => None,
             };
             draft.set(&path, slot);
         }
         draft.write()
-    }
-
-    fn store(&self, path: &RepoPath, version: &Version) -> Result<Entry> {
-        let mut git = self.repo.git();
-        git.args(["hash-object", "-w", "--stdin"]);
-        if version.mode != Mode::Symlink {
-            git.arg("--path").arg(path.as_path());
-        }
-        Ok(Entry { oid: parse_oid(&git::run_with_input(&mut git, &version.bytes)?)?, mode: version.mode.git_bits() })
     }
 }

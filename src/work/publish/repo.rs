@@ -10,9 +10,11 @@ use bstr::ByteSlice;
 use git2::{ObjectFormat, ObjectType, Oid, Repository, RepositoryInitOptions, RepositoryOpenFlags};
 use rustc_hash::FxHashMap;
 
+use crate::rules::weave::Mode;
 use crate::rules::{Context, Error, RepoPath, Result, text};
 use crate::system::AsOid;
 use crate::system::git::{self, Checkout, Entry, tree};
+use crate::work::view::Version;
 
 /// What a path holds: a file, a submodule, or nothing.
 pub type Slot = Option<Entry>;
@@ -273,6 +275,28 @@ impl<'a> Repo<'a> {
     pub fn blob(&self, blob: Oid) -> Result<Vec<u8>> {
         tree::read_object(&self.objects.odb()?, blob, ObjectType::Blob)
             .or_else(|_| git::run(self.git().args(["cat-file", "blob", &blob.to_string()])))
+    }
+
+    /// Returns a file as git would check it out.
+    pub fn checked_out(&self, slot: Slot, path: &RepoPath) -> Result<Option<Version>> {
+        let Some(Entry { oid, mode }) = slot else { return Ok(None) };
+        let mode = Mode::from_bits(mode);
+        let bytes = if mode == Mode::Symlink {
+            self.blob(oid)?
+        } else {
+            git::run(self.git().args(["cat-file", "--filters", "--path"]).arg(path.as_path()).arg(oid.to_string()))?
+        };
+        Ok(Some(Version { mode, bytes: bytes.into() }))
+    }
+
+    /// Stores a file as `git add` would.
+    pub fn store(&self, path: &RepoPath, version: &Version) -> Result<Entry> {
+        let mut git = self.git();
+        git.args(["hash-object", "-w", "--stdin"]);
+        if version.mode != Mode::Symlink {
+            git.arg("--path").arg(path.as_path());
+        }
+        Ok(Entry { oid: parse_oid(&git::run_with_input(&mut git, &version.bytes)?)?, mode: version.mode.git_bits() })
     }
 
     /// Commits as `git commit` would, with the user's identity and signature.

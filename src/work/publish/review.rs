@@ -8,14 +8,13 @@ use super::draft::Draft;
 use super::outcome::Review;
 use super::plan::{Aim, Plan};
 use super::record::Record;
-use super::repo::{Difference, Slot};
+use super::repo::Difference;
 use super::take_review::{ReviewedFile, TakeReview};
 use super::{extras, message};
-use crate::rules::weave::Mode;
-use crate::rules::{RepoPath, Result, Time, WorkPath, text};
+use crate::rules::{Result, Time, WorkPath, text};
 use crate::store::journal::{Publish, PublishDetails, PublishKind};
-use crate::system::git::{self, Entry};
-use crate::work::view::Version;
+use crate::system::git;
+use crate::work::apart::folder_of;
 
 /// A review that is ready to go on record.
 struct Found {
@@ -131,13 +130,17 @@ impl Plan<'_> {
     }
 
     fn take_review(&mut self, Found { mut row, changes, mut review }: Found) -> Result<()> {
+        // The checkout lacks what is reviewed of work apart, so such a review stays on its branch.
+        let is_apart = folder_of(self.repo.checkout, &self.survey, row.task)?.exists();
         let mut files = Vec::new();
         for change in changes {
             let is_submodule = [change.old, change.new].iter().flatten().any(|entry| !entry.is_file());
             let mut versions = None;
-            if !is_submodule && self.request.is_some() {
-                versions =
-                    Some([self.checked_out(change.old, &change.path)?, self.checked_out(change.new, &change.path)?]);
+            if !is_submodule && !is_apart && self.request.is_some() {
+                versions = Some([
+                    self.repo.checked_out(change.old, &change.path)?,
+                    self.repo.checked_out(change.new, &change.path)?,
+                ]);
             }
             let path = WorkPath::try_from(change.path.clone())?;
             files.push(ReviewedFile { path, versions, extra: extras::extra(change, None) });
@@ -159,18 +162,5 @@ impl Plan<'_> {
         }
         self.note(Record { publishes: vec![row], ..Record::default() });
         Ok(())
-    }
-
-    fn checked_out(&self, slot: Slot, path: &RepoPath) -> Result<Option<Version>> {
-        let Some(Entry { oid, mode }) = slot else { return Ok(None) };
-        let mode = Mode::from_bits(mode);
-        let bytes = if mode == Mode::Symlink {
-            self.repo.blob(oid)?
-        } else {
-            git::run(
-                self.repo.git().args(["cat-file", "--filters", "--path"]).arg(path.as_path()).arg(oid.to_string()),
-            )?
-        };
-        Ok(Some(Version { mode, bytes: bytes.into() }))
     }
 }

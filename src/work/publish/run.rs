@@ -38,6 +38,7 @@ pub fn publish(
         remote = Some(Remote::fetch(&repo, &survey, options.branch.as_deref().as_slice())?);
     }
     let mut plan = Plan::new(&repo, connect, options, Some(request), survey)?;
+    plan.include_apart(plan.survey.task)?;
     let aim = named_aim(&plan)?;
     plan.ship(&aim)?;
     if (options.push || options.merge) && plan.outcome.is_partial() {
@@ -118,6 +119,7 @@ pub fn publish_everyone(checkout: &Checkout, connect: Connect, push: bool, annou
     let mut plan = Plan::new(&repo, connect, &options, Some(request), survey)?;
     plan.keeps_intents_apart = true;
     ship_everyone(&mut plan)?;
+    plan.name_work_apart();
     let remote = remote.transpose().unwrap_or_else(|error| {
         plan.outcome.errors.push(error);
         None
@@ -128,6 +130,7 @@ pub fn publish_everyone(checkout: &Checkout, connect: Connect, push: bool, annou
 pub(super) fn agents_tasks(plan: &Plan) -> Vec<SessionId> {
     let mut tasks = plan.survey.tasks_with_work();
     tasks.extend(plan.trunk.agents.iter().map(|(_, made)| made.task));
+    tasks.extend(plan.apart.keys());
     tasks.into_iter().filter(|task| task.is_agent()).collect()
 }
 

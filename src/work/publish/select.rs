@@ -75,7 +75,7 @@ impl Narrowing {
         self.exclude.is_empty() && self.only.is_empty() && self.intents.is_none()
     }
 
-    fn excludes(&self, paths: [&RepoPath; 2]) -> bool {
+    pub fn excludes(&self, paths: [&RepoPath; 2]) -> bool {
         let is_among =
             |folders: &[RepoPath]| folders.iter().any(|it| paths.iter().any(|path| path.below(it).is_some()));
         is_among(&self.exclude) || !(self.only.is_empty() || is_among(&self.only))

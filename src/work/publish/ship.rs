@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use git2::Oid;
 
+use super::apart::FromApart;
 use super::branches::{self, Branches, Open};
 use super::commits::History;
 use super::lockfiles::advice;
@@ -28,6 +29,7 @@ pub struct Wanted<'a> {
     pub work: Work<'a>,
     pub held: Held,
     pub added: Added,
+    pub apart: FromApart,
 }
 
 /// What planning a branch adds to the plan.
@@ -75,7 +77,11 @@ impl Plan<'_> {
         if !self.done.contains(&aim.branch) {
             self.take_reviews(aim)?;
         }
-        let planned = if aim.purpose == Purpose::Ship && self.work_as_it_stands(&self.branches(), aim)?.is_idle() {
+        let is_due_apart = self.apart_for(aim).is_some_and(|apart| apart.work.has_unpublished());
+        let planned = if aim.purpose == Purpose::Ship
+            && !is_due_apart
+            && self.work_as_it_stands(&self.branches(), aim)?.is_idle()
+        {
             self.as_it_is(aim)?
         } else {
             self.underway.push(aim.branch.clone());
@@ -124,6 +130,7 @@ impl Plan<'_> {
         let is_whole = !left_out.iter().any(LeftOut::was_meant_to_ship);
         if aim.purpose == Purpose::Named && (self.options.push || self.options.merge) && !is_whole {
             planned.outcome.left_out = left_out;
+            self.conclude_apart(aim, &wanted.apart, &[], &mut planned.outcome)?;
             return Ok(planned);
         }
         let has_work = wanted.added.tree != wanted.held.tree || self.option(aim, &self.options.run).is_some();
@@ -135,6 +142,7 @@ impl Plan<'_> {
         }
         self.record_work(&mut planned, aim, &wanted, &mut history);
         self.describe(&mut planned.outcome, aim, &wanted, &history, left_out);
+        self.conclude_apart(aim, &wanted.apart, &history.rows, &mut planned.outcome)?;
         let base_name = branches.base_name(stack.base.root.as_deref());
         if !conflicts.is_empty() {
             planned.outcome.warnings.push(self.stays_behind(aim, stack, base_name.as_deref(), &conflicts));
@@ -220,12 +228,13 @@ impl Plan<'_> {
     fn want<'b>(&self, trees: &Trees<'b>, aim: &Aim, open: Option<&Open>, lowers: &[Open]) -> Result<Wanted<'b>> {
         let floor = trees.floor(lowers)?;
         let work = self.work(trees.branches, aim, floor.publishes.clone())?;
-        let held = match open {
+        let mut held = match open {
             Some(open) => trees.held(open, &work.held, &work.unsettled, floor.root)?,
             None => Held::nothing(self.repo.tree_of(floor.root)?),
         };
-        let added = trees.add(&held, floor.root, &work.commits, &work.new)?;
-        Ok(Wanted { base: trees.base, floor, work, held, added })
+        let mut added = trees.add(&held, floor.root, &work.commits, &work.new)?;
+        let apart = self.add_apart(aim, open, &work.selection, &mut held, &mut added)?;
+        Ok(Wanted { base: trees.base, floor, work, held, added, apart })
     }
 
     fn left_out_of(&self, branches: &Branches, aim: &Aim, wanted: &Wanted) -> Result<Vec<LeftOut>> {
@@ -323,7 +332,8 @@ impl Plan<'_> {
             outcome.warnings.push(format!("`{}` changed no tracked file on {}", text::line(command), aim.branch));
         }
         for only in &aim.narrowing.only {
-            if !wanted.work.new.iter().flat_map(Change::paths).any(|path| path.below(only).is_some()) {
+            let apart = wanted.apart.extras.iter().map(|extra| &extra.path);
+            if !wanted.work.new.iter().flat_map(Change::paths).chain(apart).any(|path| path.below(only).is_some()) {
                 outcome.warnings.push(format!("there is no unpublished work of {name}'s at {only}"));
             }
         }

@@ -154,7 +154,8 @@ impl Plan<'_> {
     fn base_for(&self, aim: &Aim) -> Result<Base> {
         let branches = self.branches();
         let asked = self.option(aim, &self.options.base);
-        let mut base = branches.base(asked, branches.open(&aim.branch)?.as_ref())?;
+        let open = branches.open(&aim.branch)?;
+        let mut base = branches.base(asked.or(self.base_of_apart(aim, open.as_ref())), open.as_ref())?;
         if let Some(lower) = &base.lower
             && self.is_above(&branches, aim, lower)?
         {

@@ -27,7 +27,7 @@ pub use audit::Audit;
 pub use blame::{Blame, BlameLine, numbered_line};
 pub use catchup::{Catchup, Seen};
 pub use deleted::{Deleted, MakeWay};
-pub use diff::{Diff, Work};
+pub use diff::{Diff, FileDiff, Work};
 pub use files::{pending_files_for, with_weave};
 pub use forget::Forget;
 pub use log::{Log, LogEntry};

@@ -3,6 +3,7 @@
 use crate::engine::live::Live;
 use crate::engine::roster::SessionState;
 use crate::rules::{SessionId, text};
+use crate::work::apart;
 
 const MAX_OTHERS: usize = 4;
 const MAX_INTENT_WORDS: usize = 10;
@@ -19,6 +20,9 @@ Never work around a refusal. Don't stash, reset or switch branches.
 - ortak release PATH: free your lines";
 
 pub fn briefing(live: &Live, id: SessionId) -> String {
+    if let Some(briefing) = apart::briefing(live, id) {
+        return briefing;
+    }
     let mut others = live.roster.agents();
     others.retain(|other| other.id != id && live.roster.state(other.id) != SessionState::Ended);
     others.sort_by_key(|other| (other.is_subagent, std::cmp::Reverse(other.last_active)));
