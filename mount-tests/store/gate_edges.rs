@@ -82,6 +82,12 @@ cases!(a_copy_stays_out_until_it_is_added {
     through_a_temporary_file: ("cp .env x.tmp; mv x.tmp env.old", "env.old"),
     copied_twice: ("cp .env one; sed -i s/dev/test/ one; cp one two; rm one", "two"),
     reworded: ("sed 's/^/export /' .env | tr = : > env.sh", "env.sh"),
+    reworded_late: ("sed 's/^/export /' .env | (sleep .3; tr = : > env.sh)", "env.sh"),
+    reworded_in_stages: ("base64 .env | rev | (sleep .3; tee env.sh)", "env.sh"),
+    reworded_by_dash: ("dash -c 'base64 .env | rev | (sleep .3; cat > env.sh)'", "env.sh"),
+    reworded_from_its_input: ("base64 < .env > env.sh", "env.sh"),
+    given_its_input_last: ("base64 > env.sh < .env", "env.sh"),
+    piped_from_its_input: ("base64 < .env | (sleep .3; cat > env.sh)", "env.sh"),
     archived: ("tar cf backup.tar .env", "backup.tar"),
     compressed: ("gzip -k .env", ".env.gz"),
     swept_into_the_index: ("cp .env env.old; git add -A; git add .", "env.old"),
@@ -97,6 +103,15 @@ cases!(a_copy_stays_out_until_it_is_added {
     its_folders_rule_removed: ("sed -i /private/d .gitignore", "private/key"),
     its_rule_overruled: ("echo '!.env' >> .gitignore", ".env"),
 });
+
+#[test]
+fn a_pipeline_that_outlasts_its_daemon_lets_nothing_in() {
+    let c = with_secrets();
+    let job = c.paused(ALICE, "exec 3<&0; base64 .env | { x=$(cat); pause <&3; echo $x > env.sh; }");
+    c.crash();
+    job.finish().exits(0);
+    assert_mentions(&c.ok(ALICE, "ortak publish"), &["git add env.sh"]);
+}
 
 #[test]
 fn a_rule_that_is_gone_for_a_moment_lets_nothing_in() {
@@ -133,6 +148,8 @@ cases!(an_ordinary_new_file {
     copied_from_a_build: "cp build/made new.txt",
     copied_from_a_dependency: "cp node_modules/got new.txt",
     written_after_a_search: "grep -c KEY .env; sed 1d b.txt > new.txt",
+    written_by_another_pipeline: "cat .env | wc -l; echo other | cat > new.txt",
+    written_with_its_variables: "export $(cat .env | xargs); . ./.env; sed 1d b.txt > new.txt",
     where_a_copy_was: "cp .env new.txt; rm new.txt; echo other > new.txt",
 });
 

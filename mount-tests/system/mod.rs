@@ -5,5 +5,6 @@ mod checkouts;
 mod foreign_paths;
 pub mod git_features;
 mod panes;
+mod servers;
 mod settings;
 mod tracked;

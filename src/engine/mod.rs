@@ -3,7 +3,8 @@
 //! `mount/` hands each call that could change a file to `write`, and each open for reading to `ledger`. `write` asks
 //! `guard` about git and `rules::save` about saves. The `ledger` asks the gate, and journals what passes. `refusal`
 //! journals what doesn't, and delivers a report in the words of `report`. `keeper` copies what no journal has before it
-//! is destroyed. `live` puts these together, and carries a command's request to them.
+//! is destroyed. `inputs` notes whose work each program has read. `live` puts these together, and carries a command's
+//! request to them.
 //!
 //! # Terms
 //!
@@ -22,6 +23,8 @@
 
 mod chores;
 pub mod guard;
+#[allow(dead_code, unused_imports)]
+pub mod inputs;
 pub mod keeper;
 pub mod ledger;
 pub mod live;

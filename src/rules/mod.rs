@@ -7,6 +7,7 @@
 //! | [`gate`] | May this writer make this change? |
 //! | [`save`] | Where does one program's save stand, from its open to its close? |
 //! | [`syntax`] | Is this change only one of layout? |
+//! | [`words`] | Has a program's output taken in the work that it had read? |
 //!
 //! # Terms
 //!
@@ -34,6 +35,7 @@ pub mod sight;
 pub mod syntax;
 pub mod text;
 pub mod weave;
+pub mod words;
 mod work_path;
 
 pub use error::{Context, Error, Refused, Result, surviving_panic};

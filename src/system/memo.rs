@@ -58,6 +58,9 @@ pub enum Topic {
     Warning,
     LeftBranches,
     DeletedBranch,
+    IgnoredRead,
+    Inputs,
+    Output,
 }
 
 /// One value for the next daemon. It is withdrawn when this is dropped. In a process that has no successor, it does nothing.

@@ -12,6 +12,7 @@ mod riders;
 mod selection;
 mod stacks;
 mod tasks;
+mod words;
 
 use crate::fixture::*;
 

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::memos::EarlyReadMemo;
 use super::readers::Readers;
@@ -40,6 +40,8 @@ pub struct Slot {
     pub fingerprint: Fingerprint,
     /// When it was last changed or opened for writing, in this run of the daemon.
     pub last_active: Option<Instant>,
+    /// It may hold uncommitted work.
+    pub is_pending: bool,
     pub readers: Readers,
 }
 
@@ -61,6 +63,14 @@ impl Index {
             slot.last_active = None;
         }
         index
+    }
+
+    /// Notes that no other files than these hold uncommitted work.
+    pub fn keep_only_pending(&mut self, pending: &[FileId]) {
+        let pending = FxHashSet::from_iter(pending);
+        for slot in self.slots() {
+            slot.is_pending = pending.contains(&slot.file);
+        }
     }
 
     pub fn next_file(&mut self) -> FileId {
@@ -138,8 +148,14 @@ impl Index {
         if row.fingerprint.ino != 0 {
             readers.unlanded_ino = None;
         }
-        let slot =
-            Slot { file: row.id, rev: row.rev, fingerprint: row.fingerprint, last_active: Some(clock::now()), readers };
+        let slot = Slot {
+            file: row.id,
+            rev: row.rev,
+            fingerprint: row.fingerprint,
+            last_active: Some(clock::now()),
+            is_pending: true,
+            readers,
+        };
         if let Some(displaced) = self.slots.insert(row.path.clone(), slot) {
             self.paths.remove(&displaced.file);
         }

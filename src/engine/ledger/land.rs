@@ -100,6 +100,9 @@ fn record(locked: &mut Locked, actor: &Actor, proposal: Proposal) -> Result<Opti
         locked.save_checkpoint(id)?;
     }
     write_landing(locked, actor, Arc::clone(&landing), consequences)?;
+    if kind == ProposalKind::Written {
+        write_inputs(locked, actor, &landing)?;
+    }
 
     let patch = &landing.patch;
     if patch.before.path != patch.after.path {
@@ -169,6 +172,22 @@ fn write_landing(locked: &mut Locked, actor: &Actor, landing: Arc<Landing>, cons
         }
         Ok(())
     })
+}
+
+/// Records what the landing's program had read in other files. A formatter brings no words from there.
+fn write_inputs(locked: &mut Locked, actor: &Actor, landing: &Landing) -> Result<()> {
+    let &Landing { file, rev, ref patch, .. } = landing;
+    let Some(caller) = &actor.caller else { return Ok(()) };
+    if caller.formatter.is_some() || patch.hunks.is_empty() || !patch.after.exists {
+        return Ok(());
+    }
+    let command = caller.origin.chain.first().copied();
+    let Some(inputs) = locked.ledger.outputs.of_landing(&patch.after.path, command) else { return Ok(()) };
+    let inputs = inputs.without(file);
+    if inputs.is_empty() {
+        return Ok(());
+    }
+    locked.write(move |journal| journal.set_inputs(file, rev, &inputs))
 }
 
 fn apply_landing(file: &mut File, actor: &Actor, landing: &Arc<Landing>, save: Option<SaveId>) {

@@ -349,6 +349,7 @@ impl<'a> Locked<'a> {
         file.row.fingerprint = fingerprint;
         file.row.holds_path |= file.exists();
         let row = file.row.clone();
+        let is_pending = file.pending;
         self.write_row(id)?;
         if row.holds_path
             && let Some(displaced) = ledger.file_at(&row.path)
@@ -361,6 +362,9 @@ impl<'a> Locked<'a> {
         let readers = index.take(id);
         if row.holds_path {
             index.put(&row, readers);
+        }
+        if let Some(slot) = index.of(&row) {
+            slot.is_pending = is_pending;
         }
         Ok(())
     }

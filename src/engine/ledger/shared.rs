@@ -16,6 +16,7 @@ use super::room::Room;
 use super::staging::steps::{Front, Renamer};
 use super::unsaved::Unsaved;
 use crate::engine::chores::Chores;
+use crate::engine::inputs::Outputs;
 use crate::engine::parts::Parts;
 use crate::engine::report::History;
 use crate::engine::roster::Roster;
@@ -50,6 +51,9 @@ pub struct Ledger {
     /// The paths that changed beneath the mount, and failed to reach the journal.
     pub(super) backlog: Mutex<Paths>,
 
+    /// What each file was made from, which its landings record.
+    pub outputs: Outputs,
+
     // These follow what git does.
     pub head: Head,
     pub clients: Clients,
@@ -69,7 +73,9 @@ impl Ledger {
         let Parts { config, journal, roster, sources, chores, .. } = parts;
         let stored = journal.read()?;
         let (epoch, commit) = stored.head()?.unwrap_or_default();
-        let index = Index::new(stored.files()?, stored.last_file()?);
+        let mut index = Index::new(stored.files()?, stored.last_file()?);
+        index.keep_only_pending(&stored.pending_files()?);
+        let outputs = Outputs::open(&stored, chores.clone())?;
         drop(stored);
         Ok(Self {
             locks: Locks::default(),
@@ -80,6 +86,7 @@ impl Ledger {
             room: Room::open(&store.folder, Arc::clone(journal), config.max_file_bytes())?,
             unsaved: Unsaved::default(),
             backlog: Mutex::default(),
+            outputs,
             head: Head::new(commit, epoch),
             clients: Clients::default(),
             moves: AtomicU64::new(0),
@@ -127,6 +134,16 @@ impl Ledger {
     pub fn is_in_motion(&self, path: &RepoPath) -> bool {
         let last_active = self.index.lock().get(path).and_then(|slot| slot.last_active);
         last_active.is_some_and(|last_active| clock::since(last_active) < LIMITS.in_motion)
+    }
+
+    /// The file at this path and the revision that a reader gets, if it may hold uncommitted work.
+    pub fn uncommitted_at(&self, path: &RepoPath) -> Option<(FileId, Revision)> {
+        let index = self.index.lock();
+        let slot = index.get(path)?;
+        if slot.readers.is_being_saved() {
+            return Some((slot.file, slot.rev.next()));
+        }
+        if slot.is_pending { Some((slot.file, slot.rev)) } else { None }
     }
 
     /// Whether git's index vouches that the file found at this path is the one that `HEAD` has.

@@ -21,7 +21,9 @@ const RECENT_LANDINGS: u32 = 200;
 /// If the patch is a watcher's output, this has it ship with the session that caused it.
 pub fn ship_with_cause(ledger: &Ledger, file: &File, actor: &Actor, patch: &mut Patch) -> Result<()> {
     let Some(caller) = &actor.caller else { return Ok(()) };
-    if caller.formatter.is_some() || actor.session == SessionId::UNKNOWN || actor.grant.is_some() {
+    // A dev server is a watcher too, also when nobody can be told to be using it.
+    let is_stranger = actor.session == SessionId::UNKNOWN && !caller.is_serving;
+    if caller.formatter.is_some() || is_stranger || actor.grant.is_some() {
         return Ok(());
     }
     // A command that has only just started was run for this output, and waits for nobody's change.

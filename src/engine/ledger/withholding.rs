@@ -9,7 +9,7 @@ use crate::engine::roster::Actor;
 use crate::rules::save::SaveId;
 use crate::rules::{RepoPath, Result, Revision};
 use crate::store::journal::FileId;
-use crate::system::content::{Content, Sources};
+use crate::system::content::Content;
 
 /// Call this once, before anything asks whether a path is tracked.
 pub fn recall_withheld(ledger: &Arc<Ledger>) -> Result<()> {
@@ -61,16 +61,11 @@ pub fn unless_withheld(
         return Ok(content);
     }
     let has_been_written = size > 0 && save.is_some();
-    let is_copy = (has_been_written && is_fed_an_ignored_file(sources, actor, path))
+    let is_copy = (has_been_written && actor.is(|caller| sources.ignored_reads.has_fed(path, caller, actor.arrived)))
         || actor.is(|caller| sources.is_copy_of_ignored(&content, size, caller));
     if is_copy && !sources.tracked.is_in_index(path) {
         sources.tracked.withhold(path, Some(actor.session));
         save_withheld(ledger)?;
     }
     Ok(if sources.tracked.is_withheld(path) { Content::absent(path) } else { content })
-}
-
-/// Whether the actor's command has been reading an ignored file other than the one that it writes.
-fn is_fed_an_ignored_file(sources: &Sources, actor: &Actor, written: &RepoPath) -> bool {
-    actor.is(|caller| sources.ignored_reads.fed_to(caller, actor.arrived).iter().any(|source| source != written))
 }

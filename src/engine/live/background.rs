@@ -54,6 +54,8 @@ fn do_chores(live: &Live) -> Result<()> {
         live.ledger.call_for_chores();
     }
     let tidied = live.writes.keeper.tidy();
-    cleared.and(followed).and(tidied)?;
+    live.writes.processes.forget_ended();
+    let saved = live.ledger.outputs.save(&live.journal, live.ledger.epoch());
+    cleared.and(followed).and(tidied).and(saved)?;
     live.journal.read()?.checkpoint()
 }

@@ -176,6 +176,7 @@ impl Live {
             self.ledger.save_unsaved(),
             locked.save_checkpoints(),
             ledger::save_withheld(&self.ledger),
+            self.ledger.outputs.save(&self.journal, self.ledger.epoch()),
         ];
         self.ledger.close();
         self.journal.close();

@@ -38,12 +38,14 @@ pub fn create(
     let Call { writes, tid, .. } = call;
     ledger::check_backup(&writes.ledger, &writes.callers, tid, path);
     writes.keeper.before_create(&|| writes.callers.writer(tid, &[path]), path)?;
+    writes.ledger.outputs.forget(path);
     if !writes.ledger.is_tracked(path) {
         writes.guard.check_create(tid, path)?;
         let file = call.untracked(path, act)?;
         untracked::note_made(call, path, || Ok(file.metadata()?.ino()));
         return Ok(None);
     }
+    writes.sources.ignored_reads.note_write(&writes.callers, tid, || Some(path.clone()));
     if flags & libc::O_EXCL != 0 && writes.refusals.may_bar() {
         admit_for_replaced_file(call, path)?;
     }
@@ -86,6 +88,11 @@ pub fn symlink(call: Call, path: &RepoPath, act: impl FnOnce() -> Result<()>) ->
 
 pub fn link(call: Call, from: &RepoPath, to: &RepoPath, act: impl FnOnce() -> Result<()>) -> Result<()> {
     entering::before_naming(call, from, to)?;
+    let act = || {
+        act()?;
+        call.writes.ledger.outputs.note_link(from, to);
+        Ok(())
+    };
     let tracks_from = call.writes.ledger.is_tracked(from);
     let tracks_to = call.writes.ledger.is_tracked(to);
     if !tracks_from && !tracks_to {

@@ -1,6 +1,7 @@
 //! Files that come into the gate. One that was ignored, or came from an ignored one, stays out until `git add` names it.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::operation::Call;
 use super::writes::Writes;
@@ -24,16 +25,19 @@ fn is_temporary(writes: &Writes, caller: &Caller, place: &RepoPath) -> bool {
     writes.sources.disk.fingerprint(place).is_ok_and(|found| writes.keeper.is_made_by(caller, &found))
 }
 
-/// Call this at each open of a file that can be read.
-pub fn note_open(writes: &Writes, tid: u32, path: &RepoPath) {
+/// Notes an open for reading if the file may hold secrets. It returns a reader whose pipeline is still to be followed.
+pub fn note_private_read(writes: &Writes, tid: u32, path: &RepoPath) -> Option<Arc<Caller>> {
     let reads = &writes.sources.ignored_reads;
     reads.note_any(tid);
-    if !writes.ledger.is_closed() && is_private(writes, path) {
-        let reader = writes.callers.reader(tid, path).unwrap_or_else(|| writes.callers.identify(tid));
-        if !is_temporary(writes, &reader, path) {
-            reads.note(path, reader, tid);
-        }
+    if writes.ledger.is_closed() || !is_private(writes, path) {
+        return None;
     }
+    let reader = writes.callers.reader(tid, path).unwrap_or_else(|| writes.callers.identify(tid));
+    if is_temporary(writes, &reader, path) {
+        return None;
+    }
+    let must_follow = reads.note(path, &reader, tid);
+    if must_follow { Some(reader) } else { None }
 }
 
 /// Call this before a file gets the name `to` by a rename or a link. No path may be locked.

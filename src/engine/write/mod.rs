@@ -20,6 +20,7 @@
 //! | Calls by name | `create`, `remove`, `rename`, `folder`, `backups` |
 //! | Commands' changes | `together`, `rewrite`, `staged`, `relay`, `forecast` |
 //! | The edge of the gate | `untracked`, `entering`, `leaving` |
+//! | What programs have read | `noting` |
 //! | What git does | `returns`, `stopped_patch`, `deletions` |
 //! | From one daemon to the next | `memory`, `resume` |
 //!
@@ -43,6 +44,7 @@ mod inodes;
 mod leaving;
 mod links;
 mod memory;
+mod noting;
 mod open;
 mod operation;
 mod overwrite;
@@ -61,10 +63,10 @@ mod untracked;
 mod writes;
 
 pub use create::{chmod, create, link, symlink};
-pub use entering::note_open;
 pub use forecast::would_refuse;
 pub use handle::{Writer, WriterId};
 pub use leaving::{Outside, follow_gate, outside_work};
+pub use noting::{note_edit, note_open};
 pub use open::{Opened, open, truncate};
 pub use operation::by_name;
 pub use relay::StagedRenames;

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use nix::errno::Errno;
 use parking_lot::Mutex;
 
-use super::entering;
 use super::handle::{Writer, manner};
 use super::inodes::Inode;
+use super::noting::note_open;
 use super::operation::{Call, Operation};
 use super::target::{Acting, redirect, step};
 use super::untracked;
@@ -56,13 +56,16 @@ pub fn open(call: Call, path: &RepoPath, file: &Arc<std::fs::File>, flags: i32, 
     ledger::check_backup(&writes.ledger, &writes.callers, tid, path);
     let access = Access::of(flags);
     let names = names(writes, path, file)?;
+    if access.reads
+        && let Some(unnoted) = note_open(writes, tid, path)
+    {
+        unnoted.note(writes, false);
+    }
     if names.is_empty() {
-        if access.reads {
-            entering::note_open(writes, tid, path);
-        }
         writes.guard.check_log(tid, path)?;
         return Ok(Opened::Untracked);
     }
+    writes.sources.ignored_reads.note_write(&writes.callers, tid, || Some(path.clone()));
     let caller = writes.callers.writer(tid, &[path]);
     let opened = match lock_in_turn(call, &caller, &names, wait) {
         Ok(Some(mut operation)) => open_now(&mut operation, path, &names, file, access),

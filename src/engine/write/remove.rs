@@ -34,6 +34,11 @@ pub fn pass_removal(operation: &mut Operation, id: FileId, path: &RepoPath, is_t
 
 pub fn unlink(call: Call, path: &RepoPath, act: impl FnOnce() -> Result<()>) -> Result<()> {
     let writes = call.writes;
+    let act = || {
+        act()?;
+        writes.ledger.outputs.forget(path);
+        Ok(())
+    };
     if !writes.ledger.is_tracked(path) {
         return unlink_untracked(call, path, act);
     }

@@ -42,6 +42,7 @@ pub fn rename(
     route(call, Renaming { from, to, flags }, &is_done, answer, || {
         act()?;
         is_done.set(true);
+        call.writes.ledger.outputs.note_rename(from, to, flags & libc::RENAME_EXCHANGE != 0);
         call.writes.sources.tracked.changed_by_name(from);
         call.writes.sources.tracked.changed_by_name(to);
         Ok(())

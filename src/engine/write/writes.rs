@@ -12,6 +12,7 @@ use super::links::HardLinks;
 use super::memory::Pauses;
 use super::relay::Relay;
 use crate::engine::guard::Guard;
+use crate::engine::inputs::Processes;
 use crate::engine::keeper::Keeper;
 use crate::engine::ledger::{Ledger, Locked};
 use crate::engine::parts::Parts;
@@ -39,6 +40,7 @@ pub struct Writes {
 
     // These are its own.
     pub relay: Relay,
+    pub processes: Processes,
     pub(super) hard_links: HardLinks,
     pub(super) deletions: Deletions,
     /// Take this lock after an inode's state, and before its names.
@@ -66,6 +68,7 @@ impl Writes {
             guard,
             keeper,
             relay: Relay::default(),
+            processes: Processes::default(),
             hard_links: HardLinks::default(),
             deletions: Deletions::default(),
             inodes: Mutex::default(),

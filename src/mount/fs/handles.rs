@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::attr::NodeId;
+use crate::engine::inputs::Feed;
 use crate::engine::write::{Watch, Writer, WriterId};
 use crate::rules::Time;
 use crate::system::memo::{Memo, Topic};
@@ -37,6 +38,7 @@ pub struct Handle {
     pub writer: Option<Arc<Writer>>,
     /// It matters only where there is no writer.
     pub watch: Arc<Watch>,
+    pub feed: Arc<Feed>,
     /// Its reads and writes go around the page cache.
     pub direct: bool,
     /// This keeps its [`Opening`] for the next daemon.
@@ -166,7 +168,16 @@ impl Handles {
         let watch = Watch::new(opener).into();
         self.handles.insert(
             id,
-            Handle { id, node, file, writer, watch, direct, _memo: Memo::of(Topic::Handle, opening).into() },
+            Handle {
+                id,
+                node,
+                file,
+                writer,
+                watch,
+                feed: Arc::default(),
+                direct,
+                _memo: Memo::of(Topic::Handle, opening).into(),
+            },
         );
     }
 

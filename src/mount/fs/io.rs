@@ -21,7 +21,7 @@ use super::ruling::KernelLock;
 use super::setattr::drop_privileges;
 use crate::engine::ledger;
 use crate::engine::refusal::patiently;
-use crate::engine::write::Writer;
+use crate::engine::write::{self, Writer};
 use crate::rules::save::{Cache, Edit, Source};
 use crate::rules::{Error, Result};
 use crate::system::syscalls;
@@ -103,6 +103,7 @@ impl Fs {
     pub(super) fn edit(&self, handle: &Handle, before: &FileStat, call: EditCall) -> Result<Cache> {
         let writes = &self.live.writes;
         let EditCall { tid, source, .. } = call;
+        write::note_edit(writes, &handle.feed, tid, call.edit, handle.writer.is_some(), || self.path(handle.node));
         if let Some(writer) = &handle.writer {
             return writer.edit(writes, tid, call.edit, source);
         }

@@ -31,15 +31,27 @@ impl Fs {
         if path.as_ref().is_some_and(|path| self.live.writes.guard.is_start(path)) {
             let fs = Arc::clone(self);
             return reply::aside(move || match fs.live.writes.guard.check_start(tid) {
-                Ok(()) => fs.grant_reader(tid, node, path, reply),
+                Ok(()) => fs.note_reader(tid, node, path, reply),
                 Err(error) => reply.send(Err(error)),
             });
         }
         if path.as_ref().is_some_and(|path| ledger::read_may_wait(&self.live.ledger, &self.live.callers, tid, path)) {
             let fs = Arc::clone(self);
-            return reply::aside(move || fs.grant_reader(tid, node, path, reply));
+            return reply::aside(move || fs.note_reader(tid, node, path, reply));
         }
-        self.grant_reader(tid, node, path, reply);
+        self.note_reader(tid, node, path, reply);
+    }
+
+    /// A program's first read of uncommitted work, or of a file that may hold secrets, waits until its pipeline is known.
+    fn note_reader(self: &Arc<Self>, tid: u32, node: NodeId, path: Option<RepoPath>, reply: ReplyOpen) {
+        let Some(unnoted) = path.as_ref().and_then(|path| write::note_open(&self.live.writes, tid, path)) else {
+            return self.grant_reader(tid, node, path, reply);
+        };
+        let fs = Arc::clone(self);
+        reply::aside(move || {
+            unnoted.note(&fs.live.writes, true);
+            fs.grant_reader(tid, node, path, reply);
+        });
     }
 
     fn grant_reader(self: &Arc<Self>, tid: u32, node: NodeId, path: Option<RepoPath>, reply: ReplyOpen) {
@@ -47,7 +59,6 @@ impl Fs {
         let mut noted = Noted::Nothing;
         if let Some(path) = &path {
             is_in_motion = self.live.ledger.is_in_motion(path);
-            write::note_open(&self.live.writes, tid, path);
             noted = ledger::note_read(&self.live.ledger, &self.live.callers, tid, path, self.ino(node));
         } else if self.stat(node).is_err() {
             // The kernel looks the name up again.

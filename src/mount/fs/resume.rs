@@ -82,6 +82,9 @@ impl Fs {
         self.control.inherit(left)?;
         live.callers.inherit(left)?;
         live.writes.guard.inherit(left)?;
+        live.writes.processes.inherit(left)?;
+        live.ledger.outputs.inherit(left)?;
+        live.sources.ignored_reads.inherit(left)?;
         ledger::resume_reads(&live.ledger, &live.callers, left)?;
 
         // The disk tells how far each call got only until recovery changes it.

@@ -67,3 +67,7 @@ ALTER TABLE commits ADD COLUMN branch TEXT;
 ALTER TABLE messages ADD COLUMN wakes INTEGER NOT NULL DEFAULT 0;
 -- How often others have asked for a session to be woken since the person last spoke to it.
 CREATE TABLE wakings (session INTEGER PRIMARY KEY, in_a_row INTEGER NOT NULL);
+-- A packed Output: the uncommitted work that the program which wrote this file had read.
+CREATE TABLE outputs (path BLOB PRIMARY KEY, output BLOB NOT NULL) WITHOUT ROWID;
+-- packed Inputs: the same for one landing. NULL where its program had read none in other files.
+ALTER TABLE landings ADD COLUMN inputs BLOB;

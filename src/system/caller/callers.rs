@@ -9,6 +9,7 @@ use super::cache::{Cache, Thread};
 use super::conversations::{Access, Conversations};
 use super::declared::{Registered, RegisteredShell};
 use super::launchers::Launchers;
+use super::serving::Servers;
 use super::{Caller, Identity, ProcessId, Role, RunMark};
 use crate::rules::{RepoPath, Result, SessionName};
 use crate::system::config::Config;
@@ -25,6 +26,7 @@ pub struct Callers {
     /// Take this lock after all the others, and never hold it across a system call.
     pub conversations: Mutex<Conversations>,
     pub(super) launchers: Launchers,
+    pub(super) servers: Servers,
     /// The processes that a test has described, by pid.
     #[cfg(test)]
     pretended: RwLock<rustc_hash::FxHashMap<u32, Arc<Caller>>>,
@@ -41,6 +43,7 @@ impl Callers {
             registered: RwLock::default(),
             conversations: Mutex::default(),
             launchers: Launchers::default(),
+            servers: Servers::default(),
             #[cfg(test)]
             pretended: RwLock::default(),
         }
@@ -84,10 +87,10 @@ impl Callers {
     }
 
     /// Identifies the maker of a change to these paths. A harness makes all its agents' edits itself, and only the path
-    /// tells whose this one is.
+    /// tells whose this one is. A server makes its clients'.
     pub fn writer(&self, tid: u32, paths: &[&RepoPath]) -> Arc<Caller> {
         let caller = self.identify(tid);
-        self.agent_by_paths(&caller, paths, Access::Write).unwrap_or(caller)
+        self.agent_by_paths(&caller, paths, Access::Write).or_else(|| self.as_its_client(&caller)).unwrap_or(caller)
     }
 
     /// Identifies the reader of a path. A read that a harness with hooks makes for no agent's tool call has none.

@@ -35,6 +35,11 @@ impl Callers {
         RepoPath::new(namesake).ok()
     }
 
+    /// The file in the checkout that the caller's standard input comes from.
+    pub fn standard_input(&self, caller: &Caller) -> Option<RepoPath> {
+        self.path_in_checkout(Descriptor { pid: caller.process.id.pid, number: 0 })
+    }
+
     fn path_in_checkout(&self, descriptor: Descriptor) -> Option<RepoPath> {
         let file = descriptor.target()?;
         RepoPath::new(file.strip_prefix(&self.root).ok()?.as_os_str().as_encoded_bytes()).ok()

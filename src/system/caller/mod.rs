@@ -32,6 +32,7 @@ mod copying;
 mod declared;
 mod describe;
 mod descriptors;
+mod flow;
 mod habits;
 mod harness;
 mod instance;
@@ -50,6 +51,7 @@ mod role;
 mod run_mark;
 mod sandbox;
 mod scan;
+mod serving;
 mod stderr;
 mod teams;
 #[cfg(test)]
@@ -58,6 +60,7 @@ mod tests;
 pub use callers::Callers;
 pub use conversations::{Conversation, Phase, ToolCall};
 pub use descriptors::descriptors;
+pub use flow::{Member, first_program};
 pub use habits::Habits;
 pub use harness::Harness;
 pub use launchers::running_harnesses;
@@ -98,6 +101,8 @@ pub struct Caller {
     pub is_first: bool,
     /// Whether hooks will tell what the model gets of its output.
     pub is_hooked: bool,
+    /// Whether it is a server, or a server's child, whose identity is its client's and not its starter's.
+    pub is_serving: bool,
     /// The processes that it is a fork of, with no `exec` since.
     pub forked_from: Vec<ProcessId>,
 }
@@ -126,7 +131,12 @@ impl Caller {
     }
 
     pub fn shares_session_with(&self, other: &Self) -> bool {
-        match (&self.identity, &other.identity) {
+        self.has_identity(&other.identity)
+    }
+
+    /// Whether it is known to be that person or that agent.
+    pub fn has_identity(&self, identity: &Identity) -> bool {
+        match (&self.identity, identity) {
             (Identity::Human, Identity::Human) => true,
             (Identity::Agent(a), Identity::Agent(b)) => a == b,
             _ => false,
@@ -149,6 +159,7 @@ impl Caller {
             family: ProcessId::default(),
             is_first: false,
             is_hooked: false,
+            is_serving: false,
             forked_from: Vec::new(),
         }
     }

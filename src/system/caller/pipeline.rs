@@ -16,13 +16,13 @@ use crate::rules::LIMITS;
 
 const MAX_PRINTERS: usize = 16;
 
-const POLL: Duration = Duration::from_micros(300);
+pub(super) const POLL: Duration = Duration::from_micros(300);
 
 const TERMINALS: [&str; 3] = ["/dev/pts/", "/dev/tty", "/dev/console"];
 
-const STDIN: u32 = 0;
-const STDOUT: u32 = 1;
-const STDERR: u32 = 2;
+pub(super) const STDIN: u32 = 0;
+pub(super) const STDOUT: u32 = 1;
+pub(super) const STDERR: u32 = 2;
 
 /// The printers that a file's lines pass through, and who gets what is left of them.
 pub struct Printout {
@@ -54,11 +54,11 @@ impl ProcessId {
     }
 
     /// What this descriptor is open on: a path, or a label such as `pipe:[1234]`.
-    fn target_of(&self, number: u32) -> Option<Vec<u8>> {
+    pub(super) fn target_of(&self, number: u32) -> Option<Vec<u8>> {
         Some(Descriptor { pid: self.pid, number }.target()?.into_os_string().into_vec())
     }
 
-    fn has_at(&self, number: u32, pipe: &[u8]) -> bool {
+    pub(super) fn has_at(&self, number: u32, pipe: &[u8]) -> bool {
         self.target_of(number).as_deref() == Some(pipe)
     }
 
@@ -162,7 +162,7 @@ fn runs_commands(status: &Status) -> bool {
 }
 
 /// The kernel function that the process sleeps in. A wait for a mount such as this one doesn't count as sleep.
-fn sleep_of(status: &Status) -> Option<Vec<u8>> {
+pub(super) fn sleep_of(status: &Status) -> Option<Vec<u8>> {
     if !status.is_asleep {
         return None;
     }
@@ -171,6 +171,12 @@ fn sleep_of(status: &Status) -> Option<Vec<u8>> {
         return None;
     }
     Some(function)
+}
+
+/// Lists the processes that a shell has started.
+pub(super) fn children_of(shell: ProcessId) -> Option<Vec<Status>> {
+    let children = read(shell.pid, &format!("task/{}/children", shell.pid))?;
+    Some(children.fields().filter_map(|pid| Status::of(pid.to_str().ok()?.parse().ok()?)).collect())
 }
 
 /// Finds who reads a pipe that this shell has made. A shell that is asleep has started all that it is going to.
@@ -182,10 +188,8 @@ fn await_reader(shell: ProcessId, pipe: &[u8]) -> Option<Destination> {
         // The pipeline has settled once none of its processes is still on the way to becoming a reader.
         let mut is_settled = sleep.is_some();
         let mut fork_has_pipe = false;
-        let children = read(shell.pid, &format!("task/{}/children", shell.pid))?;
-        let children = children.fields().filter_map(|pid| Status::of(pid.to_str().ok()?.parse().ok()?));
         // The shell is looked at too, since zsh may become a pipeline's last program itself.
-        for process in children.chain([status]) {
+        for process in children_of(shell)?.into_iter().chain([status]) {
             if process.is_fork && process.id != shell {
                 if !process.exited && sleep_of(&process).is_none() {
                     is_settled = false;

@@ -105,6 +105,11 @@ impl Status {
         Self::of(field(&read(tid, "status")?, "Tgid:")?.parse().ok()?)
     }
 
+    /// Whether it has left the kernel's session of its parent, or has lost that parent, as a daemon has.
+    pub fn is_adrift(&self) -> bool {
+        self.parent().is_none_or(|parent| parent.id.pid == 1 || parent.job.session != self.job.session)
+    }
+
     pub fn parent(&self) -> Option<Self> {
         // A parent younger than its child is a stranger that got the pid just now.
         Self::of(self.parent).filter(|parent| parent.id.started <= self.id.started)

@@ -47,7 +47,7 @@ pub fn processes_where(mut test: impl FnMut(u32) -> bool) -> Vec<(u32, String)> 
     found
 }
 
-fn other_processes() -> impl Iterator<Item = u32> {
+pub(super) fn other_processes() -> impl Iterator<Item = u32> {
     process::numbered_entries("/proc").filter(|&pid| pid != std::process::id())
 }
 

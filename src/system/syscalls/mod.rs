@@ -7,13 +7,16 @@
 pub mod locks;
 #[allow(dead_code, unused_imports, reason = "no command starts a view that lasts yet")]
 pub mod mounts;
+pub mod peer;
 pub mod socket;
 pub mod xattr;
 
 use std::io::IoSlice;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
+use std::process::ExitStatus;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use nix::errno::Errno;
@@ -104,6 +107,17 @@ impl FolderEntry<'_> {
 pub fn open_pidfd(pid: u32) -> nix::Result<OwnedFd> {
     let pid = i32::try_from(pid).ok().and_then(Pid::from_raw).ok_or(Errno::ESRCH)?;
     rustix::process::pidfd_open(pid, PidfdFlags::empty()).map_err(to_nix)
+}
+
+/// How the process has ended, once its parent has collected it. Only Linux 6.15 and later tell.
+pub fn exit_status(pidfd: impl AsFd) -> nix::Result<Option<ExitStatus>> {
+    let wanted = u64::from(libc::PIDFD_INFO_EXIT);
+    // SAFETY: the struct has only numbers.
+    let mut info: libc::pidfd_info = unsafe { std::mem::zeroed() };
+    info.mask = wanted;
+    // SAFETY: the request's number has the size of this struct, and the kernel writes no more than that.
+    Errno::result(unsafe { libc::ioctl(pidfd.as_fd().as_raw_fd(), libc::PIDFD_GET_INFO, &raw mut info) })?;
+    Ok(if info.mask & wanted == 0 { None } else { Some(ExitStatus::from_raw(info.exit_code)) })
 }
 
 /// A copy of another process's descriptor, which shares its offset. The kernel allows this only where it allows ptrace.

@@ -87,5 +87,12 @@ fn borrowed<'a>(base: &Selection, file: &'a Pending, loans: &[Loan]) -> Change<'
         let share = Stage::New.share(base.own_place(file, mark));
         if Loan::of(loans, line, mark).next().is_some() { share.min(Share::Shipping) } else { share }
     });
-    Change { file, before, after, needs: needs.into_iter().map(|need| (file, need)).collect(), left_out: None }
+    Change {
+        file,
+        before,
+        after,
+        needs: needs.into_iter().map(|need| (file, need)).collect(),
+        left_out: None,
+        has_taken_in: false,
+    }
 }

@@ -22,6 +22,12 @@ fn command_for(path: &RepoPath) -> Option<String> {
 }
 
 pub fn advice(path: &RepoPath, session: &str) -> String {
-    let command = command_for(path).map_or("COMMAND".into(), |it| text::shell_word(it.as_bytes()));
+    advice_with(path, session, None)
+}
+
+/// `recipe` is the command line that made the file in the checkout.
+pub fn advice_with(path: &RepoPath, session: &str, recipe: Option<&str>) -> String {
+    let command = command_for(path).or(recipe.map(str::to_owned));
+    let command = command.map_or("COMMAND".into(), |it| text::shell_word(it.as_bytes()));
     format!("to regenerate it on the branch: ortak publish {session} --run {command}")
 }

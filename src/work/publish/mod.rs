@@ -7,7 +7,7 @@
 //! |---|---|---|
 //! | Ask | `survey`, `surveying` | The daemon hands over the uncommitted weaves, and the journal's record of publishes. |
 //! | Look | `branches`, `base`, `review` | Which publishes are merged, what each base is now, and what others have pushed. |
-//! | Choose | `select`, `riders`, `stack` | Which marks the branch has, and which branches it needs. The first two are pure. |
+//! | Choose | `select`, `riders`, `stack`, `words` | Which marks the branch has, and which branches it needs. The first two are pure. |
 //! | Build | `trees`, `apart`, `commits` | The wanted trees, with any work apart, and then the commits. |
 //! | Settle | `record`, `push` | The journal is told, the refs move, and they are pushed. |
 //!
@@ -61,6 +61,7 @@ mod surveying;
 mod take_review;
 mod trees;
 mod views;
+mod words;
 
 use crate::engine::live::Client;
 use crate::rules::{RepoPath, Result, Time};

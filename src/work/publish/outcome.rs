@@ -93,6 +93,8 @@ pub struct LeftOut {
     pub tasks: Vec<String>,
     pub reason: Reason,
     pub depends_on: Vec<Dependency>,
+    /// Where a program has put others' work into the file, this says how to make it without that.
+    pub remake: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -203,7 +205,8 @@ impl Dependency {
 
 impl LeftOut {
     pub fn new(survey: &Survey, path: RepoPath, tasks: impl IntoIterator<Item = SessionId>, reason: Reason) -> Self {
-        let mut file = Self { path, sessions: Vec::new(), tasks: Vec::new(), reason, depends_on: Vec::new() };
+        let mut file =
+            Self { path, sessions: Vec::new(), tasks: Vec::new(), reason, depends_on: Vec::new(), remake: None };
         for task in tasks {
             file.sessions.push(survey.owner_name(task).to_owned());
             file.tasks.push(survey.name(task).to_owned());
@@ -218,6 +221,13 @@ impl LeftOut {
 
     /// Says why, in words.
     pub fn explanation(&self) -> String {
+        if let Some(remake) = &self.remake {
+            let sources: Vec<_> =
+                self.depends_on.iter().map(|need| format!("{}'s work in {}", need.session, need.path)).collect();
+            let sources =
+                if sources.is_empty() { "others' work".to_owned() } else { text::clip(&sources.join(", "), 400) };
+            return format!("a program made it from {sources}; {remake}");
+        }
         match self.reason {
             Reason::Depends => {
                 let needs: Vec<_> = self.depends_on.iter().map(Dependency::in_words).collect();

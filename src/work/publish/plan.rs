@@ -16,6 +16,7 @@ use super::repo::Repo;
 use super::select::Narrowing;
 use super::survey::Survey;
 use super::surveying::TakeSurvey;
+use super::words::Vocabulary;
 use super::{Connect, Options};
 use crate::rules::{Result, SessionId};
 use crate::store::journal::PublishId;
@@ -43,6 +44,7 @@ pub struct Plan<'a> {
     pub done: BTreeSet<String>,
     /// The trees that have passed the checkout's check.
     pub checked: RefCell<BTreeSet<Oid>>,
+    pub vocabulary: Vocabulary,
     pub moves: BTreeMap<String, Oid>,
     pub record: Record,
     pub outcome: Outcome,
@@ -103,6 +105,7 @@ impl<'a> Plan<'a> {
             underway: Vec::new(),
             done: BTreeSet::new(),
             checked: RefCell::default(),
+            vocabulary: Vocabulary::default(),
             moves: BTreeMap::new(),
             record: Record::default(),
             outcome: Outcome { dry_run: options.dry_run, ..Outcome::default() },

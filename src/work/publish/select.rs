@@ -68,6 +68,8 @@ pub struct Change<'a> {
     pub needs: Vec<(&'a Pending, Need)>,
     /// Why it stays behind whatever the branch is stacked on.
     pub left_out: Option<Reason>,
+    /// A program has put others' work into it.
+    pub has_taken_in: bool,
 }
 
 impl Narrowing {
@@ -269,7 +271,7 @@ impl<'a> Selection<'a> {
         if left_out.is_none() {
             needs.extend(split.needs.into_iter().map(|need| (file, need)));
         }
-        Change { file, before: split.before, after: split.after, needs, left_out }
+        Change { file, before: split.before, after: split.after, needs, left_out, has_taken_in: false }
     }
 
     /// A generated file ships whole, with whatever its writer put on earlier branches.

@@ -16,8 +16,9 @@ use super::select::{Change, Place};
 use super::stack::{Stack, Work};
 use super::stats::{self, Moves};
 use super::trees::{Added, Floor, Held, Trees};
+use super::words::is_regenerated;
 use crate::rules::{Error, RepoPath, Result, SessionId, text};
-use crate::store::journal::{AgentCommit, Extra, Loan, PublishMark};
+use crate::store::journal::{AgentCommit, Loan, PublishMark};
 
 /// How many files a message names.
 const MAX_NAMED: usize = 5;
@@ -311,7 +312,12 @@ impl Plan<'_> {
         let name = survey.name(aim.task);
         let selection = &wanted.work.selection;
         outcome.left_out = left_out;
-        outcome.left_out.retain(|file| !history.regenerated.contains(&file.path));
+        // A new file, such as a migration, may have got another name on the branch.
+        outcome.left_out.retain(|file| {
+            let takes_its_place =
+                |made: &RepoPath| *made == file.path || (file.remake.is_some() && made.parent() == file.path.parent());
+            !history.regenerated.iter().any(takes_its_place)
+        });
         for change in wanted.shipping() {
             outcome.warnings.extend(names::missing(selection, change));
             if let Some(riders) = selection.riders.get(&change.file.id).filter(|riders| !riders.waiting.is_empty()) {
@@ -392,16 +398,6 @@ pub fn moves_in<'c>(changes: impl Iterator<Item = &'c Change<'c>>) -> Moves {
         moves.insert(change.after.path.clone(), from);
     }
     moves
-}
-
-/// Whether `--run` has made the file on the branch since the task last wrote it.
-fn is_regenerated(extras: &[Extra], task: SessionId, change: &Change) -> bool {
-    let weave = &change.file.weave;
-    let Some(time) = extras.iter().rfind(|extra| extra.path == *change.path()).and_then(|extra| extra.generated) else {
-        return false;
-    };
-    let mut own = weave.pending_marks().filter(|mark| mark.credit.ships_with.task() == task);
-    own.all(|mark| weave.step(mark.rev).is_some_and(|step| step.time <= time))
 }
 
 pub fn listed(paths: &[RepoPath]) -> String {

@@ -5,11 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use git2::Oid;
 
 use super::branches::{Base, Branches, Open};
+use super::lockfiles;
 use super::outcome::{Dependency, LeftOut, Reason};
 use super::plan::{Aim, Plan, Purpose};
 use super::riders::Above;
 use super::select::{Change, Publishes, Selection, Stage};
 use super::survey::Pending;
+use super::words;
 use crate::rules::weave::Need;
 use crate::rules::{Error, RepoPath, Result, SessionId, text};
 use crate::store::journal::{AgentCommit, FileId};
@@ -50,8 +52,10 @@ impl Plan<'_> {
     pub fn work<'b>(&self, branches: &Branches<'b>, aim: &Aim, beneath: Publishes) -> Result<Work<'b>> {
         let mut selection = Selection::new(branches.survey, Vec::new());
         selection.beneath = beneath;
+        let mut extras = Vec::new();
         if let Some(open) = branches.open(&aim.branch)? {
             selection.held = branches.held_by(&open)?;
+            extras = branches.extras(&open)?;
         }
         let mut commits = Vec::new();
         if aim.ships() {
@@ -72,13 +76,12 @@ impl Plan<'_> {
         }
         let unsettled = selection.settle(aim.task);
         selection.place_riders(&self.above(branches, aim)?, !commits.is_empty());
-        Ok(Work {
-            held: selection.changes(Stage::Held),
-            new: selection.changes(Stage::New),
-            selection,
-            commits,
-            unsettled,
-        })
+        let mut held = selection.changes(Stage::Held);
+        let mut new = selection.changes(Stage::New);
+        words::add_needs(self.repo.checkout, &self.vocabulary, &selection, &mut held, Stage::Held)?;
+        words::add_needs(self.repo.checkout, &self.vocabulary, &selection, &mut new, Stage::New)?;
+        words::leave_to_run(&mut new, &extras, aim.task, self.option(aim, &self.options.run).is_some());
+        Ok(Work { selection, held, new, commits, unsettled })
     }
 
     /// Returns the publishes that a base and these branches have between them.
@@ -266,6 +269,10 @@ impl Plan<'_> {
         }
         let tasks = selection.tasks_in(change.file);
         let mut file = LeftOut::new(&self.survey, change.path().clone(), tasks, reason);
+        if change.has_taken_in {
+            let name = file.tasks.first().map_or("", String::as_str);
+            file.remake = Some(lockfiles::advice_with(change.path(), name, change.file.recipe.as_deref()));
+        }
         for ((task, branch, path), lines) in needed {
             let lines = Vec::from_iter(lines);
             file.depends_on.push(Dependency {

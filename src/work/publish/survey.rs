@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::engine::write::{Outside, Unfinished};
 use crate::rules::weave::{Mark, Weave};
 use crate::rules::{RepoPath, Result, Revision, SessionId, Time};
-use crate::store::journal::{AgentCommit, Cleaning, FileId, Loan, Publish, PublishId, PublishMark};
+use crate::store::journal::{AgentCommit, Cleaning, Derivation, FileId, Loan, Publish, PublishId, PublishMark};
 use crate::system::{AsOid, config};
 
 #[derive(Serialize, Deserialize)]
@@ -67,6 +67,10 @@ pub struct Pending {
     pub settlements: Vec<Revision>,
     /// The intents of its landings, in order, where the survey was asked for them.
     pub intents: Vec<Intent>,
+    /// Its uncommitted landings whose programs had read work in other files, in order.
+    pub derivations: Vec<Derivation>,
+    /// The command line that last made it, where that is known and the reader may see it.
+    pub recipe: Option<String>,
     pub is_generated: bool,
     pub is_ignored: bool,
     pub is_in_submodule: bool,
@@ -151,6 +155,10 @@ impl Pending {
 
     pub fn is_published(&self, mark: &Mark) -> bool {
         self.publishes_with(mark.credit.ships_with, mark.rev).next().is_some()
+    }
+
+    pub fn is_derived(&self, rev: Revision) -> bool {
+        self.derivations.binary_search_by_key(&rev, |derivation| derivation.rev).is_ok()
     }
 
     pub fn intent_at(&self, rev: Revision) -> Option<&Intent> {

@@ -5,16 +5,16 @@ use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use bstr::BString;
+use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize};
 
 use super::survey::{Intent, Pending, Survey, TaskInfo};
 use crate::engine::ledger::{self, File};
 use crate::engine::live::{Live, Request};
 use crate::engine::write::{self, Unfinished};
-use crate::rules::weave::{Body, Line, Mark};
+use crate::rules::weave::{Body, Line, Mark, Span, Weave};
 use crate::rules::{Error, Insight, RepoPath, Result, Revision, SessionId, Time};
-use crate::store::journal::FileId;
+use crate::store::journal::{Derivation, FileId};
 use crate::system::Fingerprint;
 use crate::system::caller::Caller;
 use crate::system::content::token;
@@ -54,6 +54,12 @@ impl Request for TakeSurvey {
         let mut survey = survey(live, scope.task, intents, |file| {
             self.with_others || file.weave.pending_marks().any(|mark| mark.credit.ships_with.task() == scope.task)
         })?;
+        for file in &mut survey.files {
+            let last = file.derivations.last().and_then(|derivation| file.weave.step(derivation.rev));
+            if last.is_some_and(|step| insight.covers(step.actor)) {
+                file.recipe = live.ledger.outputs.recipe_of(file.path()).as_deref().map(str::to_owned);
+            }
+        }
         survey.taken = taken;
         survey.branch = scope.branch;
         survey.outside = write::outside_work(&live.ledger)?;
@@ -204,6 +210,8 @@ fn pending(live: &Live, file: &File, intents: Option<&Insight>) -> Result<Pendin
     Ok(Pending {
         id: file.id(),
         shippers: weave.pending_marks().map(|mark| mark.credit.ships_with).collect(),
+        derivations: derivations(live, file.id(), &weave)?,
+        recipe: None,
         weave,
         shipped: file.published.clone(),
         loans: file.loans.clone(),
@@ -218,6 +226,24 @@ fn pending(live: &Live, file: &File, intents: Option<&Insight>) -> Result<Pendin
         is_in_submodule: live.ledger.submodule_of(file.path()).is_some(),
         is_ignored: file.exists() && !live.ledger.is_tracked(file.path()),
     })
+}
+
+/// Of a command line, these keep only the words that the file's uncommitted lines have too, which are no secret.
+fn derivations(live: &Live, id: FileId, weave: &Weave) -> Result<Vec<Derivation>> {
+    let Some(first) = weave.pending_marks().map(|mark| mark.rev).min() else { return Ok(Vec::new()) };
+    let mut derivations = live.journal.read()?.derivations(id, first)?;
+    if derivations.is_empty() {
+        return Ok(derivations);
+    }
+    let mut unseen: BTreeSet<_> = derivations.iter().flat_map(|derivation| derivation.typed.clone()).collect();
+    for line in weave.effects_within(Span { first, last: weave.rev() }).iter().filter_map(|effect| effect.line) {
+        let text = weave.text_at_hand(line);
+        unseen.retain(|typed| !text.contains_str(typed));
+    }
+    for derivation in &mut derivations {
+        derivation.typed.retain(|typed| !unseen.contains(typed));
+    }
+    Ok(derivations)
 }
 
 /// Returns the syncs that have left unpublished marks in a file with published work.

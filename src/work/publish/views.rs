@@ -10,6 +10,7 @@ use super::riders::Above;
 use super::select::{Selection, Stage};
 use super::survey::Survey;
 use super::surveying::{Contents, TakeSurvey, Whereabouts};
+use super::words::{self, Vocabulary};
 use crate::engine::live::Client;
 use crate::rules::weave::{Body, Mode, Share, Snapshot, Weave};
 use crate::rules::{Error, RepoPath, Result, SessionId, text};
@@ -95,10 +96,15 @@ impl<'a> Composer<'a> {
     pub fn of_group(&self, mut group: BTreeSet<SessionId>) -> Result<(View, Vec<String>)> {
         let survey = self.survey;
         let mut notes = Vec::new();
+        let vocabulary = Vocabulary::default();
         loop {
             let selection = self.select(&group);
             let mut changes = selection.changes(Stage::Held);
-            changes.extend(selection.changes(Stage::New));
+            let mut new = selection.changes(Stage::New);
+            words::add_needs(&self.checkout, &vocabulary, &selection, &mut changes, Stage::Held)?;
+            words::add_needs(&self.checkout, &vocabulary, &selection, &mut new, Stage::New)?;
+            let waiting = words::set_aside(&mut new);
+            changes.extend(new);
             let mut needed = None;
             for (file, need) in changes.iter().flat_map(|change| &change.needs) {
                 let publish = file.publishes_with(need.owner, need.rev).last().and_then(|id| survey.publish(id));
@@ -128,9 +134,17 @@ impl<'a> Composer<'a> {
                     states.insert(change.file.id, change.after);
                 }
             }
+            for file in &waiting {
+                notes.push(format!(
+                    "{} was made from others' unpublished work, so this view goes without that change",
+                    file.path()
+                ));
+            }
             notes.dedup();
             let files = survey.files.iter().filter(|file| !file.is_ignored).map(|file| {
-                let is_whole = survey.branch.is_none() && file.shippers.iter().all(|it| group.contains(&it.task()));
+                let is_whole = survey.branch.is_none()
+                    && waiting.iter().all(|other| other.id != file.id)
+                    && file.shippers.iter().all(|it| group.contains(&it.task()));
                 let snapshot = if is_whole { Some(file.weave.current()) } else { states.remove(&file.id) };
                 (file.id, &file.weave, snapshot.unwrap_or_else(|| committed(&file.weave)))
             });

@@ -1,0 +1,268 @@
+//! What each running process has read, or has been handed by another.
+//!
+//! A read reaches the reader, the later stages of its pipeline, and its ancestors within its command. A process knows all
+//! that those ancestors know. So `gcc` passes a source from its compiler to its assembler, while the two programs in
+//! `cp a x && cp b y` stay apart, because a command line only keeps a list of what was read below it.
+
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::runs::Runs;
+use crate::rules::{LIMITS, Result, Time};
+use crate::store::journal::Inputs;
+use crate::system::caller::{Caller, Callers, ProcessId, first_program};
+use crate::system::clock;
+use crate::system::memo::{Inherited, Memo, Topic};
+
+/// A thread's id is taken to be the same thread's for this long, since the kernel needs far longer to use it again.
+const SAME_THREAD: Duration = Duration::from_millis(50);
+
+const MAX_WRITERS: usize = 64;
+
+#[derive(Default)]
+pub struct Processes {
+    state: Mutex<State>,
+    pub runs: Runs,
+}
+
+#[derive(Default)]
+struct State {
+    nodes: FxHashMap<ProcessId, Node>,
+    /// The threads that have lately written, so that a stream of new files costs one look at `/proc`.
+    writers: FxHashMap<u32, (Instant, Arc<Writer>)>,
+}
+
+struct Node {
+    knowledge: Knowledge,
+    /// This grows whenever the knowledge does.
+    version: u64,
+    /// This is found at its own first read.
+    route: Option<Arc<Route>>,
+    changed: Instant,
+    memo: Memo,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Knowledge {
+    /// It may write these out, or hand them to its children.
+    inputs: Inputs,
+    /// A command line's programs have read these, and may have left them in a file outside the checkout.
+    below: Inputs,
+}
+
+#[derive(Default)]
+struct Route {
+    /// The reader is among these.
+    receivers: Vec<ProcessId>,
+    command_lines: Vec<ProcessId>,
+    /// The first process of its run, if a failure of that is worth explaining.
+    run: Option<ProcessId>,
+}
+
+/// A thread that writes.
+struct Writer {
+    tid: u32,
+    caller: Arc<Caller>,
+    /// This is worked out once any process in its command knows something.
+    sources: OnceLock<Sources>,
+    /// What it knew when it was last asked. Take this lock before the state's.
+    known: Mutex<Option<Known>>,
+}
+
+struct Sources {
+    members: Vec<ProcessId>,
+    is_given_scratch_file: bool,
+    recipe: Option<Arc<str>>,
+}
+
+/// What a writer knows at one moment.
+#[derive(Clone)]
+pub struct Known {
+    /// The sum of the versions of its sources.
+    version: u64,
+    pub all: Arc<Inputs>,
+    pub beyond_manifests: Arc<Inputs>,
+    pub command: Option<ProcessId>,
+    pub recipe: Option<Arc<str>>,
+}
+
+/// What has been noted of the writes through one handle, so that most of them note nothing.
+#[derive(Default)]
+pub struct Feed(Mutex<Option<(Arc<Writer>, u64)>>);
+
+impl Sources {
+    fn of(callers: &Callers, writer: &Caller) -> Self {
+        let members = callers.members_of_command(writer);
+        Self {
+            members: members.iter().map(|member| member.id).collect(),
+            is_given_scratch_file: callers.is_given_scratch_file(writer),
+            recipe: first_program(&members).and_then(|program| callers.recipe(program)).map(Arc::from),
+        }
+    }
+}
+
+impl Feed {
+    /// Has the next write noted afresh.
+    pub fn clear(&self) {
+        *self.0.lock() = None;
+    }
+}
+
+impl State {
+    fn node(&mut self, process: ProcessId) -> &mut Node {
+        self.nodes.entry(process).or_insert_with(|| Node {
+            knowledge: Knowledge::default(),
+            version: 0,
+            route: None,
+            changed: clock::now(),
+            memo: Memo::default(),
+        })
+    }
+
+    fn teach(&mut self, process: ProcessId, learn: impl FnOnce(&mut Knowledge) -> bool) {
+        let node = self.node(process);
+        if learn(&mut node.knowledge) {
+            node.version += 1;
+            node.changed = clock::now();
+            node.memo.set(Topic::Inputs, &(process, &node.knowledge));
+        }
+    }
+
+    fn version_of<'a>(&self, processes: impl Iterator<Item = &'a ProcessId>) -> u64 {
+        processes.filter_map(|process| self.nodes.get(process)).map(|node| node.version).sum()
+    }
+}
+
+impl Processes {
+    pub fn inherit(&self, left: &Inherited) -> Result<()> {
+        for (process, inherited) in left.all::<(ProcessId, Knowledge)>(Topic::Inputs)? {
+            self.state.lock().teach(process, |knowledge| {
+                *knowledge = inherited;
+                true
+            });
+        }
+        Ok(())
+    }
+
+    pub fn has_route(&self, reader: &Caller) -> bool {
+        self.state.lock().nodes.get(&reader.process.id).is_some_and(|node| node.route.is_some())
+    }
+
+    /// Finds the reader's route. With `may_wait` that includes its pipeline, which a shell may still be starting.
+    pub fn find_route(&self, callers: &Callers, reader: &Caller, may_wait: bool) {
+        let members = callers.members_of_command(reader);
+        let mut route = Route::default();
+        for member in &members {
+            if member.is_command_line && member.id != reader.process.id && !route.receivers.contains(&member.id) {
+                route.command_lines.push(member.id);
+                continue;
+            }
+            route.receivers.push(member.id);
+            if may_wait {
+                let downstream = member.id.downstream();
+                route.receivers.extend(downstream.stages);
+                route.receivers.extend(downstream.captor.filter(|&captor| members.iter().any(|it| it.id == captor)));
+            }
+        }
+        route.run = self.runs.begin(reader, &members);
+        self.state.lock().node(reader.process.id).route = Some(Arc::new(route));
+    }
+
+    /// The reader must have its route.
+    pub fn note_read(&self, reader: &Caller, read: &Inputs) {
+        let now = Time::now();
+        let mut state = self.state.lock();
+        let Some(route) = state.node(reader.process.id).route.clone() else { return };
+        for &process in &route.receivers {
+            state.teach(process, |knowledge| knowledge.inputs.add(read, now));
+        }
+        for &process in &route.command_lines {
+            state.teach(process, |knowledge| knowledge.below.add(read, now));
+        }
+        drop(state);
+        if let Some(run) = route.run {
+            self.runs.note_read(run, read);
+        }
+    }
+
+    /// Returns what the thread knows, if that is more than has been noted for this handle. The writeback of a mapping
+    /// names no thread, and counts as the last writer's.
+    pub fn news_for(&self, callers: &Callers, feed: &Feed, tid: u32) -> Option<Known> {
+        if self.state.lock().nodes.is_empty() {
+            return None;
+        }
+        let last = feed.0.lock().clone();
+        let (writer, noted) = match last {
+            Some((writer, noted)) if tid == 0 || tid == writer.tid => (writer, noted),
+            _ => (self.writer(callers, tid), 0),
+        };
+        let known = self.known_to(callers, &writer);
+        *feed.0.lock() = Some((writer, known.as_ref().map_or(0, |known| known.version)));
+        known.filter(|known| known.version != noted)
+    }
+
+    fn writer(&self, callers: &Callers, tid: u32) -> Arc<Writer> {
+        if let Some((since, writer)) = self.state.lock().writers.get(&tid)
+            && since.elapsed() < SAME_THREAD
+        {
+            return Arc::clone(writer);
+        }
+        let caller = callers.identify(tid);
+        let mut state = self.state.lock();
+        let writer = match state.writers.get(&tid) {
+            Some((_, writer)) if Arc::ptr_eq(&writer.caller, &caller) => Arc::clone(writer),
+            _ => Arc::new(Writer { tid, caller, sources: OnceLock::new(), known: Mutex::default() }),
+        };
+        if state.writers.len() >= MAX_WRITERS {
+            state.writers.clear();
+        }
+        state.writers.insert(tid, (Instant::now(), Arc::clone(&writer)));
+        writer
+    }
+
+    fn known_to(&self, callers: &Callers, writer: &Writer) -> Option<Known> {
+        let caller = &writer.caller;
+        if self.state.lock().version_of(caller.origin.chain.iter().chain([&caller.process.id])) == 0 {
+            return None;
+        }
+        let sources = writer.sources.get_or_init(|| Sources::of(callers, caller));
+        let mut known = writer.known.lock();
+        let state = self.state.lock();
+        let version = state.version_of(sources.members.iter());
+        if known.as_ref().is_none_or(|known| known.version != version) {
+            let now = Time::now();
+            let mut all = Inputs::default();
+            for node in sources.members.iter().filter_map(|member| state.nodes.get(member)) {
+                all.add(&node.knowledge.inputs, now);
+                if sources.is_given_scratch_file {
+                    all.add(&node.knowledge.below, now);
+                }
+            }
+            let beyond_manifests = Arc::new(all.without_manifests());
+            let command = caller.origin.chain.first().copied();
+            *known =
+                Some(Known { version, all: Arc::new(all), beyond_manifests, command, recipe: sources.recipe.clone() });
+        }
+        known.clone()
+    }
+
+    /// Forgets the processes that have ended. A child may outlive its parent for a moment, and still write what that
+    /// handed it.
+    pub fn forget_ended(&self) {
+        let mut quiet = Vec::new();
+        for (&process, node) in &self.state.lock().nodes {
+            if clock::since(node.changed) > LIMITS.next_step {
+                quiet.push(process);
+            }
+        }
+        quiet.retain(|process| !process.exists());
+        let mut state = self.state.lock();
+        for process in quiet {
+            state.nodes.remove(&process);
+        }
+    }
+}
