@@ -118,6 +118,17 @@ fn a_sync_goes_on_past_agents_commits(who: &str) {
     assert_eq!(c.ok(HUMAN, "git status --porcelain"), "");
 }
 
+#[test]
+fn an_agent_syncs_past_anothers_commit_that_was_merged_with_a_review() {
+    let c = Checkout::new().shared("");
+    c.ok(DAVE, "sed -i '5c DAVE' b.txt; git commit -qm dave b.txt; ortak publish --push");
+    c.pushes_to("task/dave", "sed -i s/DAVE/REVIEWED/ b.txt");
+    c.squashes("task/dave");
+    c.ok(CAROL, "ortak sync --push; test $(git rev-parse HEAD) = $(git rev-parse origin/main)");
+    assert_eq!(c.read("b.txt"), text(&[(5, "REVIEWED")]));
+    assert_eq!(c.ok(HUMAN, "git status --porcelain"), "");
+}
+
 cases!(a_sync_goes_on_past_agents_commits { by_the_person: HUMAN, by_another_agent: CAROL });
 
 #[test]

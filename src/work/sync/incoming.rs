@@ -1,25 +1,22 @@
 //! The daemon's part of a sync: it merges each incoming file, and lands them all or none.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Write;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::conflicts::{self, Conflict, Settled};
 use crate::engine::ledger::{self, ExpectedHead, File, Ledger, Locked};
 use crate::engine::live::{Live, Request};
-use crate::engine::report;
 use crate::engine::roster::Actor;
 use crate::engine::write::{self, Rewrite, Unfinished, together};
-use crate::rules::weave::{Carried, Clash, Mark, Merger, Normalized, Published, Reach, Side, Snapshot};
-use crate::rules::{Error, RepoPath, Result, Revision, SessionId};
+use crate::rules::weave::{Carried, Mark, Merger, Normalized, Published, Reach, Side, Snapshot};
+use crate::rules::{Error, RepoPath, Result, SessionId};
 use crate::store::journal::FileId;
 use crate::system::caller::Caller;
 use crate::system::content::Content;
 use crate::system::{AsOid, Disk};
 use crate::work::publish::Arrivals;
-
-const MAX_CONFLICTS: usize = 20;
 
 #[derive(Serialize, Deserialize)]
 pub struct Incoming {
@@ -34,41 +31,13 @@ pub struct Incoming {
     pub dry_run: bool,
 }
 
-/// What planning a sync finds out, beside the files' new contents.
+/// What a sync would do.
 #[derive(Default)]
-struct Notes {
+struct Plan {
+    rewrites: Vec<Rewrite>,
+    conflicts: Vec<Conflict>,
     settled: Vec<Settled>,
     carried: BTreeMap<FileId, Carried>,
-}
-
-/// One file's conflicts, in words.
-struct Conflict {
-    path: RepoPath,
-    owners: BTreeSet<SessionId>,
-    text: String,
-    /// If not, a file is in the way, and no side can win.
-    is_in_lines: bool,
-}
-
-/// A file in which a side has won.
-struct Settled {
-    path: RepoPath,
-    /// From before that.
-    rev: Revision,
-    /// The others whose lines have gone.
-    losers: BTreeSet<SessionId>,
-}
-
-impl Settled {
-    fn tell(&self, ledger: &Ledger, asker: SessionId) {
-        let (Self { path, rev, .. }, name) = (self, ledger.roster.name(asker));
-        let news = format!(
-            "{name} ran `ortak sync --theirs`, so upstream's lines replaced yours in {path}. Yours are in: ortak show {}@{rev}",
-            path.quoted()
-        );
-        let told = self.losers.iter().try_for_each(|&loser| ledger.roster.send(loser, None, &news));
-        told.unwrap_or_else(|error| tracing::warn!("can't tell of a settled conflict: {error}"));
-    }
 }
 
 impl Request for Incoming {
@@ -79,7 +48,6 @@ impl Request for Incoming {
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
         let ledger = &live.ledger;
         let asker = live.command(caller)?;
-        let mut notes = Notes::default();
         // The files are taken out of that folder, so it must be one that a sync has made.
         if !self.staged.as_bytes().starts_with(b".ortak/staging-") {
             return Err(Error::usage(format!("{} is no folder of a sync's", self.staged)));
@@ -93,35 +61,45 @@ impl Request for Incoming {
                 );
             }
         }
-        let plan = || {
-            let (mut rewrites, mut conflicts) = (Vec::new(), Vec::new());
-            notes = Notes::default();
-            for (id, path) in self.files(ledger)? {
-                let locked = &mut ledger.lock_files(&[id])?;
-                match self.arrive(locked, asker.session, (id, path), &mut notes)? {
-                    Ok(rewrite) => rewrites.extend(rewrite),
-                    Err(conflict) => conflicts.push(conflict),
-                }
-            }
-            rewrites.extend(self.refills(ledger)?);
-            if conflicts.is_empty() { Ok(rewrites) } else { Err(self.report(ledger, asker.session, &conflicts)) }
+        let mut plan = Plan::default();
+        let make_plan = || {
+            plan = self.plan(ledger, asker.session)?;
+            Ok(std::mem::take(&mut plan.rewrites))
         };
         // Incoming changes are no session's work, and even the one that asked for them hasn't seen them.
         let actor = Actor { session: SessionId::UNKNOWN, ..asker.clone() };
-        together(&live.writes, &actor, self.dry_run, plan, |_, _| Ok(()))?;
+        together(&live.writes, &actor, self.dry_run, make_plan, |_, _| Ok(()))?;
         if !self.dry_run {
             let merged = self.arrivals.publishes;
-            ledger.expect_head(ExpectedHead { commit: self.commit.oid()?, merged, carried: notes.carried });
-            for settled in &notes.settled {
-                settled.tell(ledger, asker.session);
+            ledger.expect_head(ExpectedHead { commit: self.commit.oid()?, merged, carried: plan.carried });
+            for settled in &plan.settled {
+                settled.tell_losers(ledger, asker.session);
             }
         }
-        Ok(notes.settled.into_iter().map(|settled| settled.path).collect())
+        Ok(plan.settled.into_iter().map(|settled| settled.path).collect())
     }
 }
 
 impl Incoming {
-    /// Each file that the new commit changes, with the path at which that has it or has deleted it.
+    /// A conflict is an error, and its owners are told.
+    fn plan(&self, ledger: &Ledger, asker: SessionId) -> Result<Plan> {
+        let mut plan = Plan::default();
+        for (id, path) in self.files(ledger)? {
+            self.plan_file(&mut plan, &mut ledger.lock_files(&[id])?, asker, id, path)?;
+        }
+        plan.rewrites.extend(self.refills(ledger)?);
+        if plan.conflicts.is_empty() {
+            return Ok(plan);
+        }
+        if !self.dry_run {
+            for conflict in &plan.conflicts {
+                conflict.tell_owners(ledger, asker);
+            }
+        }
+        Err(conflicts::error(&plan.conflicts))
+    }
+
+    /// Returns each file that the new commit changes, with the path at which that has it or has deleted it.
     fn files(&self, ledger: &Ledger) -> Result<BTreeMap<FileId, &RepoPath>> {
         ledger::follow_head(ledger)?;
         let mut files = BTreeMap::new();
@@ -131,7 +109,8 @@ impl Incoming {
             let id = match from_head.or(ledger::published_at(locked, path, Some(self.commit.oid()?))?) {
                 Some(id) if locked.file(id)?.path() != path => {
                     let moved = locked.file(id)?.path().clone();
-                    ledger::prepare(locked, &moved).map(|_| id)?
+                    ledger::prepare(locked, &moved)?;
+                    id
                 }
                 _ => ledger::prepare(locked, path)?,
             };
@@ -140,7 +119,8 @@ impl Incoming {
             if is_there && !self.paths[*known] {
                 *known = path;
             } else if is_there && *known != path {
-                let (moved, old) = (locked.file(id)?.path(), if from_head.is_some() { path } else { *known });
+                let moved = locked.file(id)?.path();
+                let old = if from_head.is_some() { path } else { *known };
                 return Err(Error::new(format!(
                     "{old} has moved to {moved} here, and upstream has a file at both paths"
                 ))
@@ -167,30 +147,47 @@ impl Incoming {
         Ok(rewrites)
     }
 
-    fn arrive(
-        &self,
-        locked: &mut Locked,
-        asker: SessionId,
-        (id, path): (FileId, &RepoPath),
-        notes: &mut Notes,
-    ) -> Result<Result<Option<Rewrite>, Conflict>> {
-        let (ledger, sources, staged) = (locked.ledger, &locked.ledger.sources, self.staged.join(path.as_bytes()));
-        let mut theirs = if self.paths[path] { sources.on_disk(&staged)?.0 } else { Content::absent(path) };
-        if self.paths[path] && theirs.snapshot.mode.is_none() {
-            return Err(Error::new(format!("{staged} has gone")).hint("Nothing was changed. Run `ortak sync` again."));
+    /// Returns a file as the new commit has it, to go where the checkout has that file now.
+    fn their_version(&self, locked: &mut Locked, id: FileId, path: &RepoPath) -> Result<Snapshot> {
+        let ledger = locked.ledger;
+        let mut theirs = Content::absent(path);
+        if self.paths[path] {
+            let staged = self.staged.join(path.as_bytes());
+            (theirs, _) = ledger.sources.on_disk(&staged)?;
+            if theirs.snapshot.mode.is_none() {
+                let hint = "Nothing was changed. Run `ortak sync` again.";
+                return Err(Error::new(format!("{staged} has gone")).hint(hint));
+            }
         }
-        let is_merged = !locked.file(id)?.weave.equals_head();
-        if let Some(entry) = sources.project.entry(Some(self.commit.oid()?), path)?.filter(|_| is_merged) {
+        if !locked.file(id)?.weave.equals_head()
+            && let Some(entry) = ledger.sources.project.entry(Some(self.commit.oid()?), path)?
+        {
             ledger.expect_blob(entry.oid, theirs.clone().at(path));
         }
-        locked.keep_blob(theirs.take_blob().filter(|_| !self.dry_run))?;
+        let blob = theirs.take_blob();
+        if !self.dry_run {
+            locked.keep_blob(blob)?;
+        }
+        Ok(theirs.at(locked.file(id)?.path()).snapshot)
+    }
+
+    fn plan_file(
+        &self,
+        plan: &mut Plan,
+        locked: &mut Locked,
+        asker: SessionId,
+        id: FileId,
+        path: &RepoPath,
+    ) -> Result<()> {
+        let ledger = locked.ledger;
+        let theirs = self.their_version(locked, id, path)?;
         let file = locked.file(id)?;
-        let (here, theirs) = (file.path().clone(), theirs.at(file.path()).snapshot);
-        if let Some(other) = theirs.mode.and_then(|_| self.in_the_way(&sources.disk, &here)) {
-            let last = |id| ledger.journal.read().ok()?.last_lander(id).ok()?;
-            let owners = BTreeSet::from_iter(ledger.file_at(&other).and_then(last));
-            let text = format!("{other} ({})\n  It is in the way of {here}.\n", names(ledger, &owners));
-            return Ok(Err(Conflict { path: other, owners, text, is_in_lines: false }));
+        let here = file.path().clone();
+        if theirs.mode.is_some()
+            && let Some(other) = self.in_the_way(&ledger.sources.disk, &here)
+        {
+            plan.conflicts.push(Conflict::in_the_way(ledger, other, &here)?);
+            return Ok(());
         }
         // Parked work and its leaving are one piece that changes nothing, so what upstream has of it comes in anew.
         let parked = file.parked();
@@ -205,95 +202,49 @@ impl Incoming {
             |mark: &Mark| file.publish_of(mark).is_some_and(|it| self.arrivals.tasks.contains(&it.session.task()));
         let normalized = Normalized::new(&theirs);
         let merger = Merger::new(&file.weave, &normalized, &record, &may_be_upstream);
-        let is_about = |(folder, _): &&(RepoPath, Side)| [path, &here].iter().any(|it| it.below(folder).is_some());
-        let winner = self.winners.iter().filter(is_about).max_by_key(|it| it.0.as_bytes().len()).map(|it| it.1);
+        let winner = self.winner([path, &here]);
         let clashes = merger.clashes();
         if !clashes.is_empty() {
-            let conflict = conflict(ledger, &merger, [&file.weave.current(), &theirs], clashes);
-            let Some(winner) = winner else { return Ok(Err(conflict)) };
+            let conflict = Conflict::in_lines(ledger, &merger, &file.weave.current(), &theirs, clashes);
+            let Some(winner) = winner else {
+                plan.conflicts.push(conflict);
+                return Ok(());
+            };
             let mut losers = conflict.owners;
             losers.retain(|&id| winner == Side::Theirs && ledger.roster.lead(id) != ledger.roster.lead(asker));
-            if asker.is_agent() && !losers.is_empty() && !sources.is_generated(&file.weave) {
-                let cause = format!("--theirs would discard work of {} in {here}", names(ledger, &losers));
+            if asker.is_agent() && !losers.is_empty() && !ledger.sources.is_generated(&file.weave) {
+                let cause = format!("--theirs would discard work of {} in {here}", conflicts::names(ledger, &losers));
                 return Err(Error::new(cause)
                     .hint("Nothing was changed. Leave that to its owner or to a person, or keep it with --ours."));
             }
-            notes.settled.push(Settled { path: here, rev: file.weave.rev(), losers });
+            plan.settled.push(Settled { path: here, rev: file.weave.rev(), losers });
         }
-        let plan = merger.sync(winner.unwrap_or(Side::Theirs));
-        let staged = (plan.content == theirs).then_some(staged);
-        let is_planned = !plan.patches.is_empty();
-        let rewrite = Rewrite::new(file, plan.content.into(), plan.patches);
-        if rewrite.is_some() == is_planned {
-            notes.carried.insert(id, plan.carried);
+        let merged = merger.sync(winner.unwrap_or(Side::Theirs));
+        let staged = if merged.content == theirs { Some(self.staged.join(path.as_bytes())) } else { None };
+        let has_patches = !merged.patches.is_empty();
+        let rewrite = Rewrite::new(file, merged.content.into(), merged.patches);
+        if rewrite.is_some() == has_patches {
+            plan.carried.insert(id, merged.carried);
         }
-        Ok(Ok(rewrite.map(|rewrite| rewrite.taken_from(staged))))
+        plan.rewrites.extend(rewrite.map(|rewrite| rewrite.taken_from(staged)));
+        Ok(())
     }
 
-    /// A file that stays where upstream has a folder, or in a folder where upstream has a file.
+    /// Returns the side that is to win a file's conflicts. The file may be named by upstream's path or the checkout's.
+    fn winner(&self, paths: [&RepoPath; 2]) -> Option<Side> {
+        let chosen = self.winners.iter().filter(|(folder, _)| paths.iter().any(|path| path.below(folder).is_some()));
+        chosen.max_by_key(|(folder, _)| folder.as_bytes().len()).map(|&(_, side)| side)
+    }
+
+    /// Returns a file that stays where upstream has a folder, or in a folder where upstream has a file.
     fn in_the_way(&self, disk: &Disk, path: &RepoPath) -> Option<RepoPath> {
-        let above = std::iter::successors(Some(path.parent()), |folder| Some(folder.parent()))
-            .take_while(|folder| !folder.is_root());
-        let above = above.filter(|folder| disk.fingerprint(folder).is_ok_and(|found| found.is_file()));
-        above.chain(disk.walk(path, |_| true)).find(|file| !self.paths.contains_key(file))
-    }
-
-    /// Tells the owners too.
-    fn report(&self, ledger: &Ledger, asker: SessionId, conflicts: &[Conflict]) -> Error {
-        let mut cause = "the incoming changes conflict with uncommitted work:\n".to_owned();
-        conflicts.iter().take(MAX_CONFLICTS).for_each(|conflict| cause += &conflict.text);
-        if conflicts.len() > MAX_CONFLICTS {
-            let _ = writeln!(cause, "and {} more files", conflicts.len() - MAX_CONFLICTS);
-        }
-        for Conflict { path, owners, text, .. } in conflicts.iter().filter(|_| !self.dry_run) {
-            let news = format!(
-                "{} couldn't sync, because upstream conflicts with your work:\n{text}",
-                ledger.roster.name(asker)
-            );
-            for owner in
-                owners.iter().map(|&id| ledger.roster.heir(id)).filter(|&id| id != asker && id != SessionId::UNKNOWN)
-            {
-                let topic = format!("sync {path}");
-                let told = ledger.journal.write(|it| it.add_message(owner, None, news.trim_end(), Some(&topic), None));
-                told.unwrap_or_else(|error| tracing::warn!("can't tell of a conflict: {error}"));
+        let mut above = path.parent();
+        while !above.is_root() {
+            if !self.paths.contains_key(&above) && disk.fingerprint(&above).is_ok_and(|found| found.is_file()) {
+                return Some(above);
             }
+            above = above.parent();
         }
-        let hint = match conflicts.iter().all(|conflict| conflict.is_in_lines) {
-            true => {
-                "Keep the lines that are here with `ortak sync --ours`, or take upstream's with `ortak sync --theirs`. Paths may follow either."
-            }
-            false => "Move away what is in the way, then sync again.",
-        };
-        Error::new(cause.trim_end()).hint(format!("Nothing was changed. {hint}"))
+        disk.walk(path, |_| true).into_iter().find(|file| !self.paths.contains_key(file))
     }
-}
-
-fn names(ledger: &Ledger, owners: &BTreeSet<SessionId>) -> String {
-    let names: Vec<_> = owners.iter().map(|&id| ledger.roster.name(id)).collect();
-    if names.is_empty() { "not tracked".to_owned() } else { names.join(", ") }
-}
-
-fn conflict(ledger: &Ledger, merger: &Merger, [ours, theirs]: [&Snapshot; 2], clashes: Vec<[Clash; 2]>) -> Conflict {
-    let (clashes, their_clashes): (Vec<_>, Vec<_>) = clashes.into_iter().map(|[ours, theirs]| (ours, theirs)).unzip();
-    let path = ours.path.clone();
-    let mut owners = BTreeSet::new();
-    let mut text = String::new();
-    for (number, clash) in clashes.iter().enumerate() {
-        let authors = merger.marks_at(clash).into_iter().map(|mark| mark.credit.author).collect();
-        let lines = clash.0.as_ref().map_or(String::new(), |lines| match lines.len() {
-            0 | 1 => format!(":{}", lines.start + 1),
-            _ => format!(":{}-{}", lines.start + 1, lines.end),
-        });
-        if number < MAX_CONFLICTS {
-            let _ = writeln!(text, "{path}{lines} ({})", names(ledger, &authors));
-        }
-        owners.extend(authors);
-    }
-    let sides = if ours.mode.is_some() == theirs.mode.is_some() {
-        report::merge::side("Here", ours, &clashes) + &report::merge::side("Upstream", theirs, &their_clashes)
-    } else {
-        report::merge::sides(&merger.base(), [("Here", ours), ("Upstream", theirs)], &clashes)
-    };
-    sides.lines().for_each(|line| _ = writeln!(text, "  {line}"));
-    Conflict { path, owners, text, is_in_lines: true }
 }

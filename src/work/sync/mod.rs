@@ -4,6 +4,7 @@
 //! repeated, so an interrupted sync can too.
 
 mod arrived;
+mod conflicts;
 mod head;
 mod incoming;
 
@@ -57,7 +58,9 @@ pub fn sync(checkout: &Checkout, client: &Client, Options { target, winners, dry
         None => fetch_upstream(checkout)?,
     };
     let from = head(checkout)?;
-    if let Some(head) = from.clone().filter(|head| *head == to || is_ancestor(checkout, &to, head)) {
+    if let Some(head) = from.clone()
+        && (head == to || is_ancestor(checkout, &to, &head))
+    {
         return Ok(Synced { from, to: head, dry_run, ..Synced::default() });
     }
     let survey = client.ask(BareSurvey { session: None })?;
@@ -66,7 +69,9 @@ pub fn sync(checkout: &Checkout, client: &Client, Options { target, winners, dry
     {
         publish::require_shared(checkout, &survey, name, &to)?;
     }
-    if let Some(head) = from.as_ref().filter(|head| !is_ancestor(checkout, head, &to)) {
+    if let Some(head) = &from
+        && !is_ancestor(checkout, head, &to)
+    {
         let Some((commit, record)) = publish::with_local_commits(checkout, &survey, head.oid()?, to.oid()?)? else {
             let name = text::line(target.unwrap_or("the upstream branch"));
             return Err(Error::new(format!("HEAD has commits that {name} lacks, and sync only moves forward"))
@@ -84,7 +89,8 @@ pub fn sync(checkout: &Checkout, client: &Client, Options { target, winners, dry
     let written = files.iter().filter(|(_, is_there)| *is_there).map(|(path, _)| path);
     check_out(checkout, &to, written, &staging.path().join("index"), &staging.path().join("new-files/"))?;
     let name = staging.path().file_name().unwrap_or_default().as_bytes();
-    let (staged, paths) = (RepoPath::from(".ortak").join(name).join(b"new-files"), files.iter().cloned().collect());
+    let staged = RepoPath::from(".ortak").join(name).join(b"new-files");
+    let paths = files.iter().cloned().collect();
     let merged = arrivals.publishes.clone();
     let head_move = if dry_run { None } else { Some(HeadMove::prepare(checkout, from.as_deref(), &to)?) };
     let settled = client.ask_to_change(Incoming { commit: to.clone(), paths, staged, arrivals, winners, dry_run })?;
@@ -124,7 +130,7 @@ fn no_upstream() -> Error {
 /// Returns `None` only before the first commit. A git that fails for another reason fails the sync.
 fn head(checkout: &Checkout) -> Result<Option<String>> {
     let listed = git::run(checkout.git().args(["rev-list", "--max-count=1", "--ignore-missing", "HEAD", "--"]))?;
-    Ok((!listed.is_empty()).then(|| listed.trim().to_str_lossy().into_owned()))
+    Ok(if listed.is_empty() { None } else { Some(listed.trim().to_str_lossy().into_owned()) })
 }
 
 struct Changed {
