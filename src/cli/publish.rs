@@ -155,6 +155,14 @@ fn print(out: Out, outcome: &Outcome) -> std::io::Result<()> {
     for rider in &outcome.riders {
         writeln!(out, "  {} ({}): rides on {}", rider.path, rider.task, rider.rides_on.join(" and "))?;
     }
+    if let Some(rider) = outcome.riders.first()
+        && !rider.rides_on.is_empty()
+    {
+        writeln!(
+            out,
+            "Edits within those tasks' new lines wait, and join whichever branch is merged second. If this branch needs them now, give it that task's branch with --base."
+        )?;
+    }
     if !outcome.left_out.is_empty() {
         writeln!(out, "{YELLOW}Left out, and still in the checkout:{YELLOW:#}")?;
     }
@@ -264,7 +272,9 @@ pub fn print_pushes(out: Out, outcome: &Outcome) -> std::io::Result<()> {
     }
     match &outcome.merge_commit {
         Some(_) if outcome.dry_run => writeln!(out, "Would put it on the shared branch as one commit."),
-        Some(commit) => writeln!(out, "Put it on the shared branch as {commit:.7}, and moved the checkout there."),
+        Some(commit) => {
+            writeln!(out, "Put it on the shared branch as {commit:.7}, and moved the checkout there. It isn't pushed.")
+        }
         None => Ok(()),
     }
 }

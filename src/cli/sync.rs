@@ -9,7 +9,7 @@ use super::place::Place;
 use crate::rules::weave::Side;
 use crate::rules::{Error, RepoPath, Result, text};
 use crate::system::git;
-use crate::work::publish::{self, BareSurvey, Outcome, State};
+use crate::work::publish::{self, BareSurvey, MergedBranch, Outcome, State};
 use crate::work::sync::{Options, Reverted, Synced, sync};
 
 /// Move the checkout forward to a newer commit, keeping everyone's uncommitted lines
@@ -144,6 +144,16 @@ fn print(out: Out, synced: &Synced) -> std::io::Result<()> {
         writeln!(out, "Settled the conflicts in {path}.")?;
     }
     writeln!(out, "Moved to {to:.10}: {files} changed. Uncommitted lines kept their owners.")?;
+    for MergedBranch { branch, came_along } in &synced.merged {
+        if *came_along {
+            writeln!(
+                out,
+                "{branch} was merged along with a branch that was stacked on it. Its pull request can be closed."
+            )?;
+        } else {
+            writeln!(out, "{branch} is merged.")?;
+        }
+    }
     for Reverted { path, session } in &synced.reverted {
         writeln!(out, "Upstream merged {session}'s work in {path}, and no longer has it. It stays here, unpublished.")?;
     }

@@ -139,3 +139,25 @@ fn published_lines_stay_on_a_release_branch_once_the_checkout_has_committed_them
     c.ok(ALICE, "ortak publish --base release; echo more >> b.txt; ortak publish --base release");
     assert_eq!(c.on_branch("task/alice", "a.txt"), text(&[(5, "FIX")]));
 }
+
+#[test]
+fn a_sync_puts_no_unpushed_commit_of_the_persons_into_a_pull_request() {
+    let c = Checkout::new().shared("");
+    c.ok(ALICE, "sed -i '5c ALICE' a.txt; ortak publish --push");
+    c.ok(HUMAN, "echo mine >> b.txt; ortak publish human --merge; ortak sync --push");
+    assert_eq!(c.pull_request("task/alice"), ["a.txt"]);
+    assert_mentions(&c.ok(HUMAN, "ortak branches | grep alice"), &["open"]);
+    let published = c.run(ALICE, "cat b.txt; sed -i s/mine/ours/ b.txt; ortak publish --push").exits(0);
+    assert_mentions(&published.stderr, &["1 commit of the person's"]);
+}
+
+fn many_files_are_published_as_a_pack(format: &str) {
+    let c = Checkout::new();
+    c.ok(HUMAN, format!("rm -rf .git; git init -qb main --object-format={format}; git add -A; git commit -qm start"));
+    c.mount();
+    c.ok(ALICE, "for n in $(seq 110); do mkdir d$n; echo $n > d$n/f; done; ortak publish --dry-run; ortak publish");
+    assert_eq!(c.ok(HUMAN, "git fsck --no-dangling 2>&1; ls .git/objects/pack/*.pack | wc -l"), "2\n");
+    assert_eq!(c.on_branch("task/alice", "d110/f"), "110\n");
+}
+
+cases!(many_files_are_published_as_a_pack { sha1: "sha1", sha256: "sha256" });

@@ -169,3 +169,71 @@ fn a_squash_with_a_reviewers_line_next_to_ones_own_is_a_merge() {
     c.ok(HUMAN, "ortak sync; git diff --quiet");
     assert_eq!(states(&c), "merged");
 }
+
+/// A reviewer changes one of alice's lines and squashes her branch, which the forge then deletes.
+fn reworked(lines: &str, subject: &str) -> Checkout {
+    let c = Checkout::new().shared("");
+    c.ok(ALICE, format!("sed -i '5c {lines}' a.txt; ortak publish -m 'Greet the user' --push"));
+    c.pushes_to("task/alice", "sed -i s/helo/hello/ a.txt");
+    c.colleague(format!("git merge -q --squash origin/task/alice; git commit -qm '{subject}'; git push -q"));
+    c.colleague("git push -q origin :task/alice");
+    c
+}
+
+fn a_squash_with_an_unseen_review_is_a_merge((lines, subject): (&str, &str)) {
+    let c = reworked(lines, subject);
+    assert_mentions(&c.ok(HUMAN, "ortak sync"), &["task/alice is merged"]);
+    assert_eq!(c.ok(HUMAN, "git diff origin/main"), "");
+    assert_eq!(states(&c), "merged");
+}
+
+cases!(a_squash_with_an_unseen_review_is_a_merge {
+    by_its_lines: ("helo\\nworld", "squashed"),
+    by_its_subject: ("helo", "Greet the user (#7)"),
+});
+
+#[test]
+fn a_deleted_branch_of_which_a_sync_has_left_nothing_is_done_with() {
+    let c = reworked("helo", "squashed");
+    assert_mentions(&c.refused(HUMAN, "ortak sync"), &["conflict", "helo"]);
+    assert_eq!(c.run(HUMAN, "ortak sync --theirs --push").exits(0).stderr, "");
+    assert_eq!(states(&c), "merged");
+}
+
+#[test]
+fn a_push_that_came_too_late_for_the_squash_is_not_taken_for_merged() {
+    let c = Checkout::new().shared("");
+    c.ok(ALICE, "seq 20 > new; ortak publish --push");
+    c.colleague("git merge -q --squash origin/task/alice; git commit -qm squashed");
+    c.ok(ALICE, "sed -i '5c FIX' new; ortak publish --push; cd ../mate; git push -q origin main :task/alice");
+    c.ok(HUMAN, "ortak sync; grep -q FIX new");
+    assert_ne!(states(&c), "merged");
+}
+
+fn a_branch_is_squashed_into_the_one_beneath_beside_newer_work((lower, upper): (&str, &str)) {
+    let c = Checkout::new().shared("");
+    c.ok(lower, "printf 'a = 1\\nb = 2\\n' > new; ortak publish --push");
+    c.ok(upper, format!("cat new; sed -i s/1/10/ new; ortak publish --base task/{lower} --push"));
+    c.ok(lower, "cat new; sed -i s/2/20/ new; ortak publish");
+    c.pushes_to(&format!("task/{lower}"), &format!("git merge -q --squash origin/task/{upper}"));
+    c.colleague(format!("git push -q origin :task/{upper}"));
+    assert_eq!(c.run(HUMAN, "ortak sync --push").exits(0).stderr, "");
+    assert_eq!(c.on_branch(&format!("origin/task/{lower}"), "new"), "a = 10\nb = 20\n");
+    c.squashes(&format!("task/{lower}"));
+    c.ok(HUMAN, "ortak sync; git diff --quiet");
+    assert_eq!(states(&c), "merged merged");
+}
+
+cases!(a_branch_is_squashed_into_the_one_beneath_beside_newer_work {
+    into_an_earlier_name: (ALICE, CAROL),
+    into_a_later_name: (CAROL, ALICE),
+});
+
+#[test]
+fn a_sync_names_a_branch_that_came_along_with_the_one_above() {
+    let c = Checkout::new().shared("");
+    c.ok(ALICE, "sed -i '5c ALICE' a.txt; ortak publish --push");
+    c.ok(CAROL, "cat a.txt; sed -i s/ALICE/CAROL/ a.txt; ortak publish --push");
+    c.squashes("task/carol");
+    assert_mentions(&c.ok(HUMAN, "ortak sync"), &["task/carol is merged", "task/alice was merged along with"]);
+}

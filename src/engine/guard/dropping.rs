@@ -66,7 +66,15 @@ impl Guard {
             return Ok(());
         }
         let divergence = project.divergence(old, new)?;
-        let others = self.others_among(actor.session, old, &divergence.dropped, scope)?;
+        let mut others = self.others_among(actor.session, old, &divergence.dropped, scope)?;
+        if new.is_some_and(|new| self.ledger.head.is_expected(new)) {
+            // A sync leaves out a commit whose branch has been merged, perhaps with a reviewer's changes to its lines.
+            for made in self.journal.read()?.agent_commits()? {
+                if made.branch.is_some_and(|branch| !branch.is_empty()) {
+                    others.retain(|other| other.commit.to_string() != made.commit);
+                }
+            }
+        }
         let missing = self.without_copies(others, &divergence.added)?;
         let Some(&Made { commit, maker }) = missing.first() else { return Ok(()) };
         Err(self.refuse_plainly(actor, report::dropping(&title(actor), commit, self.maker_name(maker), stage)))

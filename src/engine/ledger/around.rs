@@ -1,5 +1,5 @@
 //! Finds the changes that went around the mount or were made while there was none, and what a full disk kept out
-//! of the journal.
+//! of the journal. At a mount, [`recover`] first runs the steps of `recover.rs` in order.
 
 use std::collections::BTreeSet;
 

@@ -199,7 +199,7 @@ impl Fs {
         stat_in(&*self.folder(*parent).ok()?, name).ok()
     }
 
-    /// Has the table agree with the disk about a name. The nodes that these calls move have only changed their names.
+    /// Returns the node of whatever the disk has at this name.
     fn node_named(&self, place: &Named) -> Option<NodeId> {
         self.find(place).map(|stat| self.ids.of(&stat))
     }

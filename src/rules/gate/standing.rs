@@ -51,7 +51,7 @@ pub struct Terms {
     pub git_may_replace: bool,
     /// ortak has merged the content onto the file as it is, so it lacks nothing by accident.
     pub is_merged: bool,
-    /// This is the last landing by another above the writer's bookmark.
+    /// The last landing by another that the writer hasn't seen, if there is one.
     pub last_foreign: Option<Revision>,
     /// See [`Author::began_at`].
     pub began_at: Option<Revision>,
@@ -63,7 +63,7 @@ pub struct Standing {
     gate: Option<Gate>,
     author: Author,
     torn_by: Option<SessionId>,
-    /// This session has saved the file since anything in the writer's session last opened it to read.
+    /// Another session that has saved the file since anything in the writer's session last opened it to read.
     overtaken_by: Option<SessionId>,
     last_read: Revision,
     /// Something in its session has read every change that others made.

@@ -71,3 +71,6 @@ CREATE TABLE wakings (session INTEGER PRIMARY KEY, in_a_row INTEGER NOT NULL);
 CREATE TABLE outputs (path BLOB PRIMARY KEY, output BLOB NOT NULL) WITHOUT ROWID;
 -- packed Inputs: the same for one landing. NULL where its program had read none in other files.
 ALTER TABLE landings ADD COLUMN inputs BLOB;
+
+-- A publish that its base took in a form that ortak never saw, and the commit that has it.
+CREATE TABLE merged_as (publish INTEGER PRIMARY KEY, commit_id TEXT NOT NULL);

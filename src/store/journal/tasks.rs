@@ -1,10 +1,12 @@
 //! Tasks, and the edits and commits that belong to them.
 
+use std::collections::BTreeMap;
+
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
 use super::columns::{Packed, unpack};
-use super::{FileId, Journal};
+use super::{FileId, Journal, PublishId};
 use crate::rules::weave::Handover;
 use crate::rules::{Result, Revision, SessionId};
 
@@ -67,6 +69,15 @@ impl Journal {
     pub fn save_agent_commit(&self, made: &AgentCommit) -> Result<()> {
         let values = params![made.commit, made.session, made.task, made.branch];
         self.run("INSERT OR REPLACE INTO commits VALUES (?, ?, ?, ?)", values)
+    }
+
+    pub fn merged_as(&self) -> Result<BTreeMap<PublishId, String>> {
+        let rows = self.rows("SELECT publish, commit_id FROM merged_as", [], |row| Ok((row.get(0)?, row.get(1)?)))?;
+        Ok(rows.into_iter().collect())
+    }
+
+    pub fn note_merged_as(&self, publish: PublishId, commit: &str) -> Result<()> {
+        self.run("INSERT OR REPLACE INTO merged_as VALUES (?, ?)", params![publish, commit])
     }
 
     /// Returns the file's landings that a sync or a review made, in order.

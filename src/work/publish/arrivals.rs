@@ -23,6 +23,15 @@ pub struct Arrivals {
     pub publishes: BTreeSet<PublishId>,
     /// The new commits name the sessions of these tasks, so some form of their work may be there.
     pub tasks: BTreeSet<SessionId>,
+    /// `HEAD` lacks some of each one's work, and the newer commit has all of it.
+    pub branches: Vec<MergedBranch>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct MergedBranch {
+    pub branch: String,
+    /// It has only come along with a branch that was stacked on it, so its own pull request may still be open.
+    pub came_along: bool,
 }
 
 pub fn arrivals(checkout: &Checkout, survey: &Survey, commit: Oid) -> Result<Arrivals> {
@@ -31,7 +40,16 @@ pub fn arrivals(checkout: &Checkout, survey: &Survey, commit: Oid) -> Result<Arr
         return Ok(arrivals);
     }
     let repo = Repo::for_looking(checkout)?;
-    arrivals.publishes = (*Branches::new(&repo, survey, &Trunk::default()).merged_in(Some(commit))?).clone();
+    let trunk = Trunk::default();
+    let branches = Branches::new(&repo, survey, &trunk);
+    arrivals.publishes = (*branches.merged_in(Some(commit))?).clone();
+    for branch in branches.names() {
+        let Some(last) = survey.all_rows(branch).max_by_key(|row| row.id) else { continue };
+        if arrivals.publishes.contains(&last.id) && !branches.merged_in(survey.head()?)?.contains(&last.id) {
+            let came_along = branches.last_merged(branch, commit)?.is_none();
+            arrivals.branches.push(MergedBranch { branch: branch.to_owned(), came_along });
+        }
+    }
     for id in repo.commits_between(survey.head()?.as_slice(), commit)? {
         let found = repo.objects.find_commit(id)?;
         // ortak's own commits are known for what they hold.

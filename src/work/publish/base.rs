@@ -14,6 +14,8 @@ pub struct Trunk {
     pub commit: Option<Oid>,
     /// How many of the person's commits it has that upstream lacks.
     pub unpushed: usize,
+    /// Where it has any of those, this is upstream's own commit.
+    pub upstream: Option<Oid>,
     /// The agents' commits that `HEAD` has and upstream lacks, oldest first. Each is still its task's work.
     pub agents: Vec<(Oid, AgentCommit)>,
 }
@@ -41,6 +43,7 @@ impl Trunk {
         trunk.commit = Some(base);
         if base != upstream {
             trunk.unpushed = persons.len();
+            trunk.upstream = Some(upstream);
         }
         Ok(trunk)
     }

@@ -121,7 +121,7 @@ impl<'a> Branches<'a> {
     }
 
     /// Returns the branch's last publish whose work `base` has.
-    fn last_merged(&self, branch: &str, base: Oid) -> Result<Option<&'a Publish>> {
+    pub fn last_merged(&self, branch: &str, base: Oid) -> Result<Option<&'a Publish>> {
         let rows = self.rows(branch);
         // A squash may have taken the branch together with a reviewer's changes to its lines.
         let mut reviewed = Vec::new();
@@ -134,7 +134,9 @@ impl<'a> Branches<'a> {
         }
         for &row in rows.iter().rev() {
             let commit = row.commit.oid()?;
-            if reviewed.contains(&commit) || self.repo.has_reached(commit, base)? {
+            let recorded = self.survey.merged_as.get(&row.id).and_then(|name| self.repo.existing(name));
+            let is_on_record = recorded.is_some_and(|merge| self.repo.contains(base, merge));
+            if is_on_record || reviewed.contains(&commit) || self.repo.has_reached(commit, base)? {
                 return Ok(Some(row));
             }
         }
@@ -296,6 +298,23 @@ impl<'a> Branches<'a> {
         Some(Base { name: Some(name.to_owned()), lower: None, root: Some(name.to_owned()), commit: Some(commit) })
     }
 
+    /// Returns upstream's commit where a branch lacks the person's unpushed commits and can do without them. It then takes
+    /// them in only with new work, since its pull request would show them.
+    fn upstream_alone(&self, open: &Open) -> Result<Option<Oid>> {
+        let Some(upstream) = self.trunk.upstream else { return Ok(None) };
+        let built_on = open.last.base_commit.as_ref().and_then(|name| self.repo.existing(name));
+        if !built_on.is_some_and(|commit| self.repo.contains(upstream, commit)) {
+            return Ok(None);
+        }
+        let merged_here = self.merged_in(self.trunk.commit)?;
+        let mut beneath = open.last.holds.iter().filter_map(|commit| self.survey.publish_of_commit(commit));
+        let merged_upstream = self.merged_in(Some(upstream))?;
+        if beneath.any(|row| merged_here.contains(&row.id) && !merged_upstream.contains(&row.id)) {
+            return Ok(None);
+        }
+        Ok(Some(upstream))
+    }
+
     /// Returns the base that was asked for, else the one that an open branch has, else the default.
     pub fn base(&self, asked: Option<&str>, open: Option<&Open>) -> Result<Base> {
         if let (None, Some(open)) = (asked, open) {
@@ -305,6 +324,11 @@ impl<'a> Branches<'a> {
                 && let Some(beneath) = self.still_beneath(open.last, lower)?
             {
                 base = self.base_on(&beneath);
+            }
+            if base.root.is_none()
+                && let Some(upstream) = self.upstream_alone(open)?
+            {
+                base.commit = Some(upstream);
             }
             return Ok(base);
         }

@@ -5,10 +5,11 @@ use std::ffi::OsString;
 use std::process::Command;
 
 use bstr::ByteSlice;
-use git2::Oid;
+use git2::{ObjectType, Oid};
 use rustc_hash::FxHashMap;
 
 use super::Connect;
+use super::batch::Batch;
 use super::repo::{Repo, Slot, parse_oid};
 use super::surveying::{Contents, Whereabouts};
 use crate::rules::weave::{Body, Mode, Snapshot};
@@ -17,7 +18,7 @@ use crate::store::journal::FileId;
 use crate::system::git;
 
 /// How many binary files are fetched from the journal at once.
-const BATCH: usize = 16;
+const FETCHED_AT_ONCE: usize = 16;
 
 const ATTRIBUTES: [&str; 6] = ["text", "crlf", "eol", "filter", "ident", "working-tree-encoding"];
 
@@ -55,13 +56,18 @@ impl<'a> Cleaner<'a> {
         self.ask_about(versions.iter().map(|version| &version.snapshot.path))?;
         let mut blobs = vec![None; versions.len()];
         let mut whole = Vec::new();
+        let mut texts = Batch::new(&self.repo.objects)?;
         for (index, version) in versions.iter().enumerate() {
             match &version.snapshot.body {
+                Body::Text(text) if self.is_untouched(version, text)? => {
+                    blobs[index] = Some(texts.add(ObjectType::Blob, text)?)
+                }
                 Body::Text(text) => blobs[index] = Some(self.store(version, text)?),
                 Body::Whole(token) => whole.push((index, (version.file, token.clone()))),
             }
         }
-        for batch in whole.chunks(BATCH) {
+        texts.write()?;
+        for batch in whole.chunks(FETCHED_AT_ONCE) {
             let found = (self.connect)()?.ask(Contents(batch.iter().map(|(_, token)| token.clone()).collect()))?;
             for ((index, token), whereabouts) in batch.iter().zip(found) {
                 let version = &versions[*index];
@@ -80,9 +86,10 @@ impl<'a> Cleaner<'a> {
         Ok(blobs)
     }
 
-    fn store(&self, version: &Version, bytes: &[u8]) -> Result<Oid> {
+    /// Whether git would store these bytes as they are.
+    fn is_untouched(&self, version: &Version, bytes: &[u8]) -> Result<bool> {
         let known = self.conversions.borrow().get(version.snapshot.path.as_bytes()).copied();
-        let is_untouched = match known.unwrap_or(Conversion::Other) {
+        Ok(match known.unwrap_or(Conversion::Other) {
             _ if version.snapshot.mode == Some(Mode::Symlink) => true,
             Conversion::None => true,
             Conversion::Endings | Conversion::AutoEndings if !bytes.contains(&b'\r') => true,
@@ -92,8 +99,11 @@ impl<'a> Cleaner<'a> {
                 committed.is_some_and(|blob| blob.contains_str("\r\n") && !blob.contains(&0))
             }
             Conversion::Endings | Conversion::Other => false,
-        };
-        if is_untouched {
+        })
+    }
+
+    fn store(&self, version: &Version, bytes: &[u8]) -> Result<Oid> {
+        if self.is_untouched(version, bytes)? {
             return Ok(self.repo.objects.blob(bytes)?);
         }
         parse_oid(&git::run_with_input(self.hash_object(version).arg("--stdin"), bytes)?)

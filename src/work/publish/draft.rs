@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use bstr::ByteSlice;
 use git2::{ObjectType, Oid};
 
+use super::batch::Batch;
 use super::repo::{Repo, Slot};
 use crate::rules::{RepoPath, Result};
 use crate::system::git::{Entry, tree};
@@ -67,16 +68,20 @@ impl<'a> Draft<'a> {
         if self.changes.is_empty() {
             return Ok(root);
         }
-        let objects = self.repo.objects.odb()?;
+        let mut batch = Batch::new(&self.repo.objects)?;
         let changes: Vec<_> = self.changes.iter().map(|(path, &slot)| (path.as_bytes(), slot)).collect();
-        Ok(objects.write(ObjectType::Tree, &rewrite(&objects, self.repo.name_width(), Some(root), &changes)?)?)
+        let bytes = rewrite(self.repo, &mut batch, Some(root), &changes)?;
+        let tree = batch.add(ObjectType::Tree, &bytes)?;
+        batch.write()?;
+        Ok(tree)
     }
 }
 
 /// Returns the bytes of a folder's tree with these changes, whose paths are relative to it.
-fn rewrite(objects: &git2::Odb, width: usize, folder: Option<Oid>, changes: &[(&[u8], Slot)]) -> Result<Vec<u8>> {
+fn rewrite(repo: &Repo, batch: &mut Batch, folder: Option<Oid>, changes: &[(&[u8], Slot)]) -> Result<Vec<u8>> {
+    let width = repo.name_width();
     let mut bytes = match folder {
-        Some(oid) => tree::read_object(objects, oid, ObjectType::Tree)?,
+        Some(oid) => tree::read_object(&repo.objects.odb()?, oid, ObjectType::Tree)?,
         None => Vec::new(),
     };
     let mut here = Vec::new();
@@ -89,9 +94,9 @@ fn rewrite(objects: &git2::Odb, width: usize, folder: Option<Oid>, changes: &[(&
     }
     for (name, changes) in deeper {
         let old = tree::find(&bytes, width, name).filter(Entry::is_folder);
-        let new = rewrite(objects, width, old.map(|entry| entry.oid), &changes)?;
+        let new = rewrite(repo, batch, old.map(|entry| entry.oid), &changes)?;
         if !new.is_empty() {
-            let entry = Entry { oid: objects.write(ObjectType::Tree, &new)?, mode: tree::FOLDER };
+            let entry = Entry { oid: batch.add(ObjectType::Tree, &new)?, mode: tree::FOLDER };
             tree::set(&mut bytes, width, name, Some(entry));
         } else if old.is_some() {
             tree::set(&mut bytes, width, name, None);

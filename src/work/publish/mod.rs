@@ -9,10 +9,10 @@
 //! | Look | `branches`, `base`, `review` | Which publishes are merged, what each base is now, and what others have pushed. |
 //! | Choose | `select`, `riders`, `stack`, `words` | Which marks the branch has, and which branches it needs. The first two are pure. |
 //! | Build | `trees`, `apart`, `commits` | The wanted trees, with any work apart, and then the commits. |
-//! | Settle | `record`, `push` | The journal is told, the refs move, and they are pushed. |
+//! | Settle | `plan`, `record`, `refs`, `push` | The journal is told, the refs move, and they are pushed. |
 //!
 //! `ship` takes one branch through those steps, and `run` has the commands. All of it happens in the command's own
-//! process, with no lock held.
+//! process, with none of the daemon's locks held.
 //!
 //! A **need** is another task's work without which a change makes no sense. A **rider** is an edit within another task's
 //! new lines, which is no need. A file is **carried** when the weave can't give its published form, so that it is taken
@@ -22,6 +22,7 @@ mod apart;
 mod apply;
 mod arrivals;
 mod base;
+mod batch;
 mod borrow;
 mod branches;
 mod check;
@@ -49,6 +50,7 @@ mod refs;
 mod regenerate;
 mod repo;
 mod review;
+mod reworked;
 mod riders;
 mod run;
 mod select;
@@ -66,7 +68,7 @@ mod words;
 use crate::engine::live::Client;
 use crate::rules::{RepoPath, Result, Time};
 
-pub use arrivals::{Arrivals, arrivals, require_shared, with_local_commits};
+pub use arrivals::{Arrivals, MergedBranch, arrivals, require_shared, with_local_commits};
 pub use borrow::Borrow;
 pub use dropping::drop_task;
 pub use listing::{BranchInfo, State, TaskRow, list_branches};
@@ -75,6 +77,7 @@ pub use past::{Moment, Since};
 pub use preview::{Foreseen, preview};
 pub use record::{Record, reread};
 pub use refs::RefUpdate;
+pub use reworked::reworked_merges;
 pub use run::{publish, publish_everyone, refresh_branches};
 pub use surveying::{BareSurvey, Contents, PeekSurvey, TakeSurvey};
 pub use take_review::TakeReview;

@@ -10,7 +10,7 @@ use crate::engine::ledger::Ledger;
 use crate::engine::live::{Live, Request};
 use crate::rules::weave::Handover;
 use crate::rules::{Result, SessionId};
-use crate::store::journal::{AgentCommit, FileId, Journal, Loan, Publish, PublishMark};
+use crate::store::journal::{AgentCommit, FileId, Journal, Loan, Publish, PublishId, PublishMark};
 use crate::system::caller::Caller;
 
 /// Marks work as published, which frees its regions.
@@ -24,6 +24,8 @@ pub struct Record {
     pub commits: Vec<AgentCommit>,
     /// Each is a branch, and the commit of it that the remote has been given.
     pub pushed: Vec<(String, String)>,
+    /// Each is a publish, and a commit of its base that has taken its place in a form that ortak never saw.
+    pub merged_as: Vec<(PublishId, String)>,
     /// Each is a session, and what it is to be told.
     pub messages: Vec<(SessionId, String)>,
 }
@@ -34,6 +36,7 @@ impl Record {
             && self.handovers.is_empty()
             && self.commits.is_empty()
             && self.pushed.is_empty()
+            && self.merged_as.is_empty()
             && self.messages.is_empty()
     }
 
@@ -44,6 +47,7 @@ impl Record {
         self.handovers.extend(other.handovers);
         self.commits.extend(other.commits);
         self.pushed.extend(other.pushed);
+        self.merged_as.extend(other.merged_as);
         self.messages.extend(other.messages);
     }
 
@@ -66,6 +70,9 @@ impl Record {
         for (branch, commit) in &self.pushed {
             journal.note_pushed(branch, commit)?;
         }
+        for (publish, commit) in &self.merged_as {
+            journal.note_merged_as(*publish, commit)?;
+        }
         for (to, text) in &self.messages {
             journal.add_message(*to, None, text, Some(text), None)?;
         }
@@ -77,6 +84,7 @@ impl Survey {
     /// Takes in what a record says, as if the journal had it.
     pub fn include(&mut self, record: &Record) {
         self.publishes.extend(record.publishes.iter().cloned());
+        self.merged_as.extend(record.merged_as.iter().cloned());
         let mut files: BTreeMap<_, _> = self.files.iter_mut().map(|file| (file.id, file)).collect();
         for (id, mark) in &record.marks {
             if let Some(file) = files.get_mut(id) {

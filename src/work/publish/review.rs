@@ -53,7 +53,7 @@ impl Plan<'_> {
         for lower in &open.last.stacked_on {
             beneath.extend(repo.remote_tip(lower).or(repo.tip(lower)));
         }
-        let changes = self.reviewers_changes(&foreign, &beneath)?;
+        let changes = self.reviewers_changes(&branches, &aim.branch, &foreign, &beneath)?;
         let is_rewrite = !repo.contains(head, foreign.since);
         let commit = self.with_unpushed(aim, &open, &foreign, is_rewrite)?;
         let row = self.review_row(&branches, &open, commit, base)?;
@@ -69,14 +69,33 @@ impl Plan<'_> {
     }
 
     /// Returns how the foreign commits differ from the state that they began with, leaving aside what a merge or a rebase
-    /// has brought from the commits `beneath`. That is a sync's to bring.
-    fn reviewers_changes(&self, foreign: &Foreign, beneath: &[Oid]) -> Result<Vec<Difference>> {
+    /// has brought from the commits `beneath`. That is a sync's to bring. The work of a branch that was stacked on this
+    /// one and has been merged into it is left aside too, since the checkout has that.
+    fn reviewers_changes(
+        &self,
+        branches: &Branches,
+        branch: &str,
+        foreign: &Foreign,
+        beneath: &[Oid],
+    ) -> Result<Vec<Difference>> {
         let repo = self.repo;
         let mut expected = Draft::new(repo, Some(foreign.since));
         for &commit in beneath {
             for change in repo.differences(repo.fork(foreign.since, commit), repo.fork(foreign.head, commit))? {
                 let own = expected.get(&change.path)?;
                 expected.set(&change.path, repo.merge_for_theirs(change.old, change.new, own)?);
+            }
+        }
+        for upper in branches.names() {
+            let Some(open) = branches.open(upper)? else { continue };
+            if !open.last.stacked_on.iter().any(|lower| lower == branch) {
+                continue;
+            }
+            let Some(merged) = branches.last_merged(upper, foreign.head)? else { continue };
+            let Some(tip) = repo.existing(&merged.commit) else { continue };
+            for change in repo.differences(repo.fork(tip, foreign.since), Some(tip))? {
+                let own = expected.get(&change.path)?;
+                expected.set(&change.path, repo.merge_for_theirs(change.old, own, change.new)?);
             }
         }
         repo.differences(Some(expected.write()?), Some(foreign.head))

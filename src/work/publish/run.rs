@@ -3,6 +3,9 @@
 
 use std::collections::BTreeSet;
 
+use git2::Oid;
+
+use super::branches::{Branches, Open};
 use super::outcome::{LeftOut, Outcome, Reason};
 use super::plan::{Aim, Plan, Purpose};
 use super::push::Remote;
@@ -182,7 +185,9 @@ pub fn refresh_branches(checkout: &Checkout, connect: Connect, dry_run: bool) ->
     let remote = Remote::fetch(&repo, &survey, &[])?;
     let mut plan = Plan::new(&repo, connect, &options, Some(request), survey)?;
     plan.applier.expect(&plan.survey.files)?;
-    let names: Vec<_> = plan.branches().names().map(str::to_owned).collect();
+    let mut names: Vec<_> = plan.branches().names().map(str::to_owned).collect();
+    // One that the remote has deleted may have been merged into another, which that one's review shows.
+    names.sort_by_key(|branch| repo.remote_tip(branch).is_none());
     for branch in names {
         if let Err(error) = refresh(&mut plan, &remote, &branch).context(format_args!("can't update {branch}")) {
             plan.outcome.errors.push(error);
@@ -210,16 +215,34 @@ fn refresh(plan: &mut Plan, remote: &Remote, branch: &str) -> Result<()> {
         }
         return Ok(());
     }
+    if is_closed && let Some(base) = base_in_place_of(plan, &branches, &open)? {
+        let merged_as = vec![(open.last.id, base.to_string())];
+        plan.note(Record { merged_as, ..Record::default() });
+        return Ok(());
+    }
     if is_closed || branches.is_deleted(branch) {
         let name = plan.survey.name(task);
         let warning = format!(
-            "{branch} has been deleted without being merged. To take its work out: ortak drop {name}. To push it again: ortak publish {} --push",
+            "{branch} has been deleted, and its base lacks its work. To take its work out: ortak drop {name}. To push it again: ortak publish {} --push",
             text::shell_word(branch.as_bytes())
         );
         plan.outcome.warnings.push(warning);
         return Ok(());
     }
     plan.ship(&Aim::new(&plan.survey, task, branch.to_owned(), Purpose::Refresh))
+}
+
+/// Returns the branch's base, if a sync has put that one's lines in the place of all its work.
+fn base_in_place_of(plan: &Plan, branches: &Branches, open: &Open) -> Result<Option<Oid>> {
+    let Some(base) = branches.base(None, Some(open))?.commit else { return Ok(None) };
+    let aim = Aim::new(&plan.survey, open.last.task, open.last.branch.clone(), Purpose::Refresh);
+    let work = plan.work_as_it_stands(branches, &aim)?;
+    // Lines that only the checkout has committed are in no weave either.
+    let is_all_gone = plan.applier.head.is_some_and(|head| plan.repo.contains(base, head))
+        && work.held.iter().all(|change| change.is_empty() && change.needs.is_empty())
+        && work.unsettled.is_empty()
+        && branches.extras(open)?.is_empty();
+    Ok(if is_all_gone { Some(base) } else { None })
 }
 
 /// A rider has no branch left to join if both were merged before either was brought up to date.

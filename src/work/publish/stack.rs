@@ -159,6 +159,10 @@ impl Plan<'_> {
         let asked = self.option(aim, &self.options.base);
         let open = branches.open(&aim.branch)?;
         let mut base = branches.base(asked.or(self.base_of_apart(aim, open.as_ref())), open.as_ref())?;
+        // New work may build on the person's unpushed commits.
+        if base.root.is_none() && base.commit == self.trunk.upstream && self.has_new_work(&branches, aim)? {
+            base.commit = self.trunk.commit;
+        }
         if let Some(lower) = &base.lower
             && self.is_above(&branches, aim, lower)?
         {
@@ -170,6 +174,10 @@ impl Plan<'_> {
             base.name.clone_from(&base.root);
         }
         Ok(base)
+    }
+
+    fn has_new_work(&self, branches: &Branches, aim: &Aim) -> Result<bool> {
+        Ok(aim.ships() && !self.work_as_it_stands(branches, aim)?.is_idle())
     }
 
     fn stack_on(&mut self, stack: &mut Stack, aim: &Aim, lower: String) -> Result<()> {

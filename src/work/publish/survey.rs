@@ -1,6 +1,6 @@
 //! What publishing knows of the checkout: its uncommitted work, its tasks, and what has been published.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +24,8 @@ pub struct Survey {
     /// These are oldest first, and without the dropped ones.
     pub publishes: Vec<Publish>,
     pub dropped: Vec<Publish>,
+    /// For some publishes, the commit that merged them in a form that ortak never saw.
+    pub merged_as: BTreeMap<PublishId, String>,
     pub agent_commits: Vec<AgentCommit>,
     pub parked: Vec<SessionId>,
     pub files: Vec<Pending>,

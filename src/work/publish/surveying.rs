@@ -164,6 +164,7 @@ fn bare_survey(live: &Live, task: SessionId) -> Result<Survey> {
     let ledger = &live.ledger;
     let rows = live.journal.read()?.publishes()?;
     let (dropped, publishes) = rows.into_iter().partition(|publish| publish.is_dropped);
+    let merged_as = live.journal.read()?.merged_as()?;
     let agent_commits = live.journal.read()?.agent_commits()?;
     let parked = live.journal.read()?.parked_sessions()?;
     let mut beneath = None;
@@ -179,6 +180,7 @@ fn bare_survey(live: &Live, task: SessionId) -> Result<Survey> {
         settings: live.config.publish.clone(),
         publishes,
         dropped,
+        merged_as,
         agent_commits,
         parked,
         files: Vec::new(),

@@ -19,7 +19,7 @@ use crate::rules::weave::Side;
 use crate::rules::{Context, Error, RepoPath, Result, text};
 use crate::system::AsOid;
 use crate::system::git::{self, Checkout};
-use crate::work::publish::{self, BareSurvey};
+use crate::work::publish::{self, BareSurvey, MergedBranch};
 pub use arrived::{Arrived, Reverted};
 use head::HeadMove;
 pub use incoming::Incoming;
@@ -38,6 +38,7 @@ pub struct Synced {
     pub files: Vec<RepoPath>,
     /// Those in which `--ours` or `--theirs` settled a conflict.
     pub settled: Vec<RepoPath>,
+    pub merged: Vec<MergedBranch>,
     pub reverted: Vec<Reverted>,
     pub dry_run: bool,
 }
@@ -63,11 +64,16 @@ pub fn sync(checkout: &Checkout, client: &Client, Options { target, winners, dry
     {
         return Ok(Synced { from, to: head, dry_run, ..Synced::default() });
     }
-    let survey = client.ask(BareSurvey { session: None })?;
+    let mut survey = client.ask(BareSurvey { session: None })?;
     if let Some(name) = target
         && survey.task.is_agent()
     {
         publish::require_shared(checkout, &survey, name, &to)?;
+    }
+    let reworked = publish::reworked_merges(checkout, &survey, to.oid()?)?;
+    survey.include(&reworked);
+    if !dry_run && !reworked.is_empty() {
+        client.ask(reworked)?;
     }
     if let Some(head) = &from
         && !is_ancestor(checkout, head, &to)
@@ -91,17 +97,18 @@ pub fn sync(checkout: &Checkout, client: &Client, Options { target, winners, dry
     let name = staging.path().file_name().unwrap_or_default().as_bytes();
     let staged = RepoPath::from(".ortak").join(name).join(b"new-files");
     let paths = files.iter().cloned().collect();
-    let merged = arrivals.publishes.clone();
+    let publishes = arrivals.publishes.clone();
+    let merged = arrivals.branches.clone();
     let head_move = if dry_run { None } else { Some(HeadMove::prepare(checkout, from.as_deref(), &to)?) };
     let settled = client.ask_to_change(Incoming { commit: to.clone(), paths, staged, arrivals, winners, dry_run })?;
     let mut reverted = Vec::new();
     if let Some(head_move) = head_move {
         let again = |error: Error| error.hint("The files are up to date, and HEAD isn't. Run `ortak sync` again.");
         head_move.finish(&everything).map_err(again)?;
-        reverted = client.ask(Arrived { merged })?;
+        reverted = client.ask(Arrived { merged: publishes })?;
     }
     let files = files.into_iter().map(|(path, _)| path).collect();
-    Ok(Synced { from, to, files, settled, reverted, dry_run })
+    Ok(Synced { from, to, files, settled, merged, reverted, dry_run })
 }
 
 fn commit_named(checkout: &Checkout, name: &str) -> Result<String> {
