@@ -24,6 +24,7 @@ GROUPS: dict[str, Callable[[int], Iterator[Row]]] = {
     "history": history.growth,
     "commands": commands.beside_git,
     "views": views.opening,
+    "in-views": views.everyday,
     "first-test": views.first_test,
     "branches": branches.listing,
     "sync": branches.syncing,

@@ -11,6 +11,7 @@ from .sides import shell
 
 CRATE, CRATE_VERSION = "hexyl", "0.17.0"
 NPM_PACKAGES = {"eslint": "9.17.0", "typescript": "5.7.2", "lodash": "4.17.21"}
+PYTHON_PACKAGES = "mypy==2.5.0 pandas sympy"
 
 
 def source(lines: int) -> str:
@@ -18,7 +19,7 @@ def source(lines: int) -> str:
 
 
 def committed(folder: Path, files: Iterable[tuple[str, str]] = ()) -> Path:
-    for name, text in [(".gitignore", "target/\nnode_modules/\n"), *files]:
+    for name, text in [(".gitignore", "target/\nnode_modules/\n.venv/\n.mypy_cache/\n__pycache__/\n"), *files]:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
     # One pack, in place of a loose object for each file.
@@ -51,6 +52,15 @@ def fetch(work: Path, groups: list[str]) -> None:
             cat ../vendor.toml >> .cargo/config.toml
         """
         shell(fetch_crate, work)
+    if "in-views" in groups:
+        # The project is click's own source, and its environment is found through `PYTHONPATH`.
+        install = "../pip/bin/pip install --quiet --disable-pip-version-check --target"
+        fetch_python = f"""
+            python3 -m venv pip; mkdir python; cd python
+            {install} .venv {PYTHON_PACKAGES}
+            {install} src --no-compile click
+        """
+        shell(fetch_python, work)
     if "npm" in groups:
         (work / "npm").mkdir()
         (work / "npm/package.json").write_text(json.dumps({"private": True, "dependencies": NPM_PACKAGES}))

@@ -3,9 +3,10 @@ use std::os::unix::process::CommandExt;
 use std::process::ExitCode;
 
 use super::place::Place;
+use super::view_host::tell;
 use crate::rules::{Error, Result, Revision, Time};
 use crate::work::apart;
-use crate::work::publish::{Choice, Composer, Since, survey_for_view};
+use crate::work::publish::{Choice, Composer, Since, chosen_view, survey_for_view};
 use crate::work::view::{Fate, HOST_FAILED, Job};
 
 /// Run a command on your work alone, at the checkout's own path
@@ -32,6 +33,9 @@ pub struct Try {
     /// If the command succeeds, keep its changes to tracked files as yours, all or none
     #[arg(long)]
     keep: bool,
+    /// Let programs outside, such as your browser, reach the command's servers at their own ports
+    #[arg(long)]
+    share_ports: bool,
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
 }
@@ -63,25 +67,27 @@ impl Try {
 
     fn start(self) -> Result<ExitCode> {
         let place = Place::here()?;
-        let survey = survey_for_view(place.client()?, self.session.clone())?;
         let connect = || place.client_again();
-        let composer = Composer::new(&place.checkout, &survey, &connect)?;
-        let (view, notes) = match &self.at {
+        let (view, shares_ports) = match &self.at {
             Some(typed) => {
+                let survey = survey_for_view(place.client()?, None)?;
                 let past = connect()?.ask(moment(&place, typed)?)?;
-                (past.view(&composer, 0)?, Vec::new())
+                (past.view(&Composer::new(&place.checkout, &survey, &connect)?, 0)?, false)
             }
             None => {
                 let choice = Choice { session: self.session, with: self.with, without: self.without };
-                let (mut view, mut notes) = composer.of_choice(&choice)?;
-                notes.extend(apart::add_to_view(&place.checkout, &composer, &choice, &mut view)?);
-                (view, notes)
+                let mut chosen = chosen_view(&place.checkout, place.client()?, &connect, &choice)?;
+                let composer = Composer::new(&place.checkout, &chosen.survey, &connect)?;
+                chosen.notes.extend(apart::add_to_view(&place.checkout, &composer, &choice, &mut chosen.view)?);
+                for note in &chosen.notes {
+                    tell(note);
+                }
+                (chosen.view, chosen.is_everyones)
             }
         };
-        for note in &notes {
-            anstream::eprintln!("ortak: {note}");
-        }
         let fate = if self.keep { Fate::Keep } else { Fate::Drop };
-        Job::new(view, &place.checkout.root, &place.folder, self.command, fate).launch(|host| Err(host.exec()))
+        let mut job = Job::new(view, &place.checkout.root, &place.folder, self.command, fate);
+        job.shares_ports = shares_ports || self.share_ports;
+        job.launch(|host| Err(host.exec()))
     }
 }

@@ -1,18 +1,25 @@
 //! The commands that only ortak itself starts, to run a view.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
+use std::fs::File;
+use std::io::{Read, Seek, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use bstr::ByteSlice;
+use git2::Oid;
+use nix::sys::memfd::{MFdFlags, memfd_create};
+
 use super::out;
 use super::place::{Place, become_command};
-use crate::mount::host::{self, Ending};
-use crate::rules::{RepoPath, Result, text};
+use crate::mount::host::{self, Ending, Outlook};
+use crate::rules::Result;
+use crate::system::AsOid;
+use crate::system::git::{self, hooks};
 use crate::work::publish::{Composer, survey_for_view};
 use crate::work::view::{CANT_START, Fate, HOST_FAILED, Job};
-
-const MAX_NAMED: usize = 3;
 
 #[derive(clap::Args)]
 #[command(hide = true)]
@@ -28,9 +35,12 @@ pub struct ViewJanitor {
 
 #[derive(clap::Args)]
 #[command(hide = true)]
-pub struct ViewProbe;
+pub struct ViewProbe {
+    /// With a checkout's root, all that a view needs is tried, and the outlook is printed.
+    root: Option<PathBuf>,
+}
 
-/// What the mount has `git commit` start in place of a hook.
+/// What the mount has git start in place of a hook.
 #[derive(clap::Args)]
 #[command(hide = true, disable_help_flag = true)]
 pub struct CommitHook {
@@ -38,37 +48,24 @@ pub struct CommitHook {
     words: Vec<OsString>,
 }
 
-fn some_of(paths: &[RepoPath]) -> String {
-    let named: Vec<_> = paths.iter().take(MAX_NAMED).map(ToString::to_string).collect();
-    let named = named.join(", ");
-    if paths.len() <= MAX_NAMED {
-        return named;
-    }
-    format!("{named} and {}", text::count(paths.len() - MAX_NAMED, "more file"))
+/// Prints what a view has to say.
+pub fn tell(line: &str) {
+    anstream::eprintln!("ortak: {line}");
 }
 
 impl ViewHost {
     pub fn run(self) -> Result<ExitCode> {
         let job = Job::receive(self.descriptor)?;
-        let root = PathBuf::from(&job.root);
-        let fate = job.fate.clone();
-        let Ending { status, dropped, kept } =
-            match host::run(job, || Place::at(Some(&root))?.client(), |it| out::warn(it)) {
-                Ok(ending) => ending,
-                Err(error) => {
-                    out::error(&error);
-                    return Ok(ExitCode::from(if fate == Fate::Keep { 1 } else { HOST_FAILED }));
-                }
-            };
-        if !dropped.is_empty() {
-            let why = if fate == Fate::Drop { "--keep would keep them" } else { "the command didn't succeed" };
-            anstream::eprintln!("ortak: the changes to {} were dropped with the view: {why}.", some_of(&dropped));
-        }
-        if !kept.is_empty() {
-            anstream::eprintln!("ortak: the changes to {} are in the checkout now.", some_of(&kept));
-        }
+        let connect = || Place::at(Some(job.root.as_ref()))?.client_again();
+        let Ending { status, has_kept } = match host::run(&job, &connect, tell) {
+            Ok(ending) => ending,
+            Err(error) => {
+                out::error(&error);
+                return Ok(ExitCode::from(if job.fate == Fate::Keep { 1 } else { HOST_FAILED }));
+            }
+        };
         Ok(match status {
-            Ok(_) if fate == Fate::FixBranch && !kept.is_empty() => ExitCode::FAILURE,
+            Ok(_) if job.fate == Fate::FixBranch && has_kept => ExitCode::FAILURE,
             Ok(status) => host::end_like(status),
             Err(error) => {
                 out::error(&error);
@@ -86,24 +83,58 @@ impl ViewJanitor {
 
 impl ViewProbe {
     pub fn run(self) -> Result<()> {
-        host::enter()
+        let Some(root) = self.root else { return host::enter() };
+        Ok(std::io::stdout().write_all(&postcard::to_stdvec(&Outlook::try_here(&root)?)?)?)
     }
 }
 
 impl CommitHook {
     pub fn run(self) -> Result<ExitCode> {
-        if !self.words.first().is_some_and(|hook| Path::new(hook).ends_with("pre-commit")) {
+        let stage = self.words.first().and_then(|hook| Path::new(hook).file_name()).unwrap_or_default();
+        if !hooks::is_stage(stage.as_encoded_bytes()) {
             return become_command(&self.words, |command| command);
         }
         let place = Place::here()?;
-        let index =
-            std::env::var_os("GIT_INDEX_FILE").map_or(place.checkout.git_dir.join("index"), |it| place.folder.join(it));
         let survey = survey_for_view(place.client()?, None)?;
         let connect = || place.client_again();
-        let view = Composer::new(&place.checkout, &survey, &connect)?.of_staged(&place.checkout, &index)?;
-        let job = Job::new(view, &place.checkout.root, &place.folder, self.words, Fate::FixCommit(index.into()));
-        job.launch(|host| {
-            Err(host.env("GIT_INDEX_FILE", ".git/index").env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").exec())
+        let composer = Composer::new(&place.checkout, &survey, &connect)?;
+        let mut pushed = if stage == "pre-push" { pushed_commit(&place)? } else { None };
+        if pushed == survey.head()? {
+            pushed = None;
+        }
+        let (view, fate) = match pushed {
+            Some(commit) => (composer.of_commit(commit)?, Fate::FixBranch),
+            None => {
+                let index = match std::env::var_os("GIT_INDEX_FILE") {
+                    Some(index) => place.folder.join(index),
+                    None => place.checkout.git_dir.join("index"),
+                };
+                (composer.of_staged(&place.checkout, &index)?, Fate::FixCommit(index.into()))
+            }
+        };
+        Job::new(view, &place.checkout.root, &place.folder, self.words, fate).launch(|host| {
+            if std::env::var_os("GIT_INDEX_FILE").is_some() {
+                host.env("GIT_INDEX_FILE", ".git/index");
+            }
+            Err(host.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").exec())
         })
     }
+}
+
+/// Returns the newest of the commits that are pushed, if that has all the others. git lists them on the hook's input,
+/// which is left for the hook to read again.
+fn pushed_commit(place: &Place) -> Result<Option<Oid>> {
+    let mut list = Vec::new();
+    std::io::stdin().read_to_end(&mut list)?;
+    let mut copy = File::from(memfd_create(c"pushed", MFdFlags::MFD_CLOEXEC)?);
+    copy.write_all(&list)?;
+    copy.rewind()?;
+    nix::unistd::dup2_stdin(&copy)?;
+    // A line has a ref and its object, and then the remote's. A ref that is deleted has only zeros.
+    let objects = list.lines().filter_map(|line| line.fields().nth(1)?.to_str().ok());
+    let objects: BTreeSet<_> = objects.filter(|name| name.bytes().any(|digit| digit != b'0')).collect();
+    let Ok(newest) = git::run(place.checkout.git().args(["merge-base", "--independent"]).args(objects)) else {
+        return Ok(None);
+    };
+    Ok(newest.trim_ascii().to_str_lossy().oid().ok())
 }

@@ -3,8 +3,9 @@
 //! `mount/` hands each call that could change a file to `write`, and each open for reading to `ledger`. `write` asks
 //! `guard` about git and `rules::save` about saves. The `ledger` asks the gate, and journals what passes. `refusal`
 //! journals what doesn't, and delivers a report in the words of `report`. `keeper` copies what no journal has before it
-//! is destroyed. `inputs` notes whose work each program has read. `live` puts these together, and carries a command's
-//! request to them.
+//! is destroyed. `inputs` notes whose work each program has read. For views, `standstill` keeps ignored files as they
+//! were, and `outside_servers` knows which servers read the checkout. `live` puts these together, and carries a
+//! command's request to them.
 //!
 //! # Terms
 //!
@@ -28,10 +29,12 @@ pub mod inputs;
 pub mod keeper;
 pub mod ledger;
 pub mod live;
+pub mod outside_servers;
 mod parts;
 pub mod refusal;
 pub mod report;
 pub mod roster;
+pub mod standstill;
 pub mod tasks;
 #[cfg(test)]
 mod tests;

@@ -40,6 +40,10 @@ fn try_reach(repair: bool) -> Result<(Option<Place>, Vec<Finding>)> {
     let place = Place::at(Some(&folder))?;
     let Some(pid) = place.daemon() else { return Ok((Some(place), vec![Finding::ok("daemon", "not mounted")])) };
     let record = Store::recorded(&place.checkout).map(|store| Record::of(&store)).unwrap_or_default();
+    if record.daemon.is_some_and(|daemon| !daemon.is_alive()) {
+        // It has just answered, so this is a sandbox that hides the machine's processes.
+        return Ok((Some(place), vec![Finding::ok("daemon", "it is serving, from outside this sandbox")]));
+    }
     if record.supervisor.is_some() && !record.is_supervised() {
         findings.push(Finding::warning("daemon", format!("{pid} has lost its supervisor"), daemon::REMOUNT));
     } else {

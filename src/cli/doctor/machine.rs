@@ -13,7 +13,7 @@ use super::finding::Finding;
 use crate::cli::harness;
 use crate::cli::place::Place;
 use crate::mount::daemon;
-use crate::mount::host;
+use crate::mount::host::{self, Kind, Outlook};
 use crate::rules::{Error, text};
 use crate::store::journal::Store;
 use crate::system::git;
@@ -29,7 +29,8 @@ const LOW_MEGABYTES: u64 = 64;
 const FULL_MEGABYTES: u64 = 2;
 
 pub fn examine(place: Option<&Place>) -> Vec<Finding> {
-    let mut findings = vec![fuse(place), kernel(), git_version(), inotify(place), views()];
+    let mut findings = vec![fuse(place), kernel(), git_version(), inotify(place)];
+    findings.push(views(place));
     if let Some(Place { checkout, .. }) = place {
         findings.extend(room("the checkout", &checkout.root));
         findings.extend(Store::recorded(checkout).and_then(|store| room("the state folder", &store.folder)));
@@ -42,20 +43,37 @@ fn setting(path: &str) -> String {
     fs::read_to_string(path).unwrap_or_default().trim().to_owned()
 }
 
-fn views() -> Finding {
-    match host::is_allowed() {
-        Ok(()) => Finding::ok("views", "namespaces are allowed"),
-        Err(cause) => Finding::warning("views", format!("{cause}, so a view is a copy at another path"), host::REMEDY),
+fn views(place: Option<&Place>) -> Finding {
+    let outlook = match Outlook::of(place.map_or("/".as_ref(), |place| &place.checkout.root)) {
+        Ok(outlook) => outlook,
+        Err(error) => return Finding::failed("views", &error),
+    };
+    let seccomp = "Run ortak outside the container or the sandbox that has taken seccomp for itself.";
+    match (outlook.kind, outlook.trap_trouble) {
+        (Kind::InPlace, None) => Finding::ok("views", "a view is at the checkout's own path"),
+        (Kind::ThroughDaemon, None) => {
+            Finding::ok("views", "a view is at the checkout's own path, served by the daemon")
+        }
+        (Kind::Copy(cause), None) => {
+            Finding::warning("views", format!("{cause}, so a view is a copy at another path"), host::REMEDY)
+        }
+        (Kind::Copy(cause), Some(trouble)) => {
+            Finding::warning("views", format!("{cause}, and {trouble}, so no view can be made"), host::REMEDY)
+        }
+        (_, Some(trouble)) => {
+            Finding::warning("views", format!("{trouble}, so a server outside may do a view's work"), seccomp)
+        }
     }
 }
 
 /// Only a mount shows what a container or a security module lets through.
 fn fuse(place: Option<&Place>) -> Finding {
-    if let Err(error) = daemon::check_fuse(false) {
-        return Finding::failed("fuse", &error);
-    }
+    // A sandbox has no FUSE device, and needs none.
     if place.is_some_and(|place| place.is_mounted()) {
         return Finding::ok("fuse", "the checkout is mounted");
+    }
+    if let Err(error) = daemon::check_fuse(false) {
+        return Finding::failed("fuse", &error);
     }
     let folder = place.map_or_else(std::env::temp_dir, |place| place.checkout.git_dir.clone());
     match daemon::try_mount(&folder) {

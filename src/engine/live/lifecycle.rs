@@ -11,9 +11,11 @@ use crate::engine::chores::Chores;
 use crate::engine::guard::Guard;
 use crate::engine::keeper::Keeper;
 use crate::engine::ledger::{self, Ledger, Locked, ShadowWriter};
+use crate::engine::outside_servers::OutsideServers;
 use crate::engine::parts::Parts;
 use crate::engine::refusal::Refusals;
 use crate::engine::roster::{Actor, Client, Roster};
+use crate::engine::standstill::Standstills;
 use crate::engine::write::{self, Writes};
 use crate::rules::{Error, RepoPath, Result, SessionId, Time};
 use crate::store::journal::{Joined, Shadow, SharedJournal, Store, StoreLock};
@@ -34,6 +36,8 @@ pub struct Live {
     pub refusals: Arc<Refusals>,
     pub writes: Writes,
     pub shadow: ShadowWriter,
+    pub standstills: Standstills,
+    pub outside_servers: OutsideServers,
     /// It hears whenever there is work for behind the request path.
     pub(super) chores: Mutex<Receiver<()>>,
     /// This field comes last, so that the lock is dropped only once the journal has closed.
@@ -83,6 +87,8 @@ impl Live {
             checkout: checkout.clone(),
             writes: Writes::new(&parts, ledger.clone(), refusals.clone(), guard, keeper),
             shadow: ShadowWriter::new(ledger.clone(), store.clone()),
+            standstills: Standstills::new(&store, parts.sources.clone()),
+            outside_servers: OutsideServers::watching(root),
             chores: Mutex::new(calls_for_chores),
             store_lock: Mutex::new(Some(lock)),
             config: parts.config,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::health::Heartbeat;
 use super::stop::Stop;
 use crate::engine::live::{self, Live, Request};
+use crate::mount::fs::window;
 use crate::rules::Result;
 use crate::system::caller::Caller;
 use crate::work::apart;
@@ -13,6 +14,7 @@ use crate::work::publish;
 use crate::work::queries;
 use crate::work::takeback;
 use crate::work::team;
+use crate::work::view;
 
 /// These say what the repository holds, which lifts the gate, or they end the protection of everyone. A caller that is
 /// kept from changing the repository is believed in none of them.
@@ -90,6 +92,12 @@ requests! {
         publish::PeekSurvey,
         publish::Since,
         publish::TakeSurvey,
+        publish::WithParkedBack,
+        view::AskAboutServer,
+        view::CloseView,
+        view::OpenView,
+        window::CloseWindow,
+        window::OpenWindow,
         crate::work::team::errors::Errors,
     ],
     once: [
@@ -112,7 +120,7 @@ requests! {
         publish::Borrow,
         publish::Record,
         team::tasks::SwitchTask,
-        crate::work::view::Keep,
+        view::Keep,
         crate::work::team::errors::Assign,
         crate::work::team::errors::Resolve,
         crate::work::team::report::Report,

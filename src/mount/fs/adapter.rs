@@ -30,6 +30,7 @@ use super::remove::Place;
 use super::reply::{self, Reply};
 use super::ruling::KernelLock;
 use super::setattr::NewAttributes;
+use super::window;
 use crate::rules::Result;
 use crate::rules::save::MAX_WRITE;
 
@@ -119,7 +120,7 @@ fn serve(fs: &Arc<Fs>, call: &'static str, node: INodeNo, work: impl FnOnce(&Arc
 fn release(fs: &Arc<Fs>, node: INodeNo, handle: FileHandle, reply: Receipted<ReplyEmpty>) {
     if node.0 == CONTROL {
         fs.control.close(handle.0);
-    } else {
+    } else if !window::owns(node.0) {
         fs.release(node.0, handle.0);
     }
     reply.send(Ok(()));
@@ -308,6 +309,8 @@ impl Filesystem for Adapter {
         let tid = req.pid();
         if node.0 == CONTROL {
             self.answer("open", node, reply, |fs| fs.open_control(tid, req.uid()));
+        } else if window::owns(node.0) {
+            self.answer("open", node, reply, |_| window::open(flags.0));
         } else if flags.0 & FOR_EXEC != 0 {
             self.run("open", node, |fs| fs.open_program(tid, node.0, reply));
         } else if flags.0 & libc::O_ACCMODE == libc::O_RDONLY {
@@ -331,6 +334,7 @@ impl Filesystem for Adapter {
     ) {
         self.run("read", node, |fs| match node.0 {
             CONTROL => fs.read_control(handle.0, length as usize, reply),
+            node if window::owns(node) => reply.send(window::read(node, offset, length as usize)),
             node => fs.read(req.pid(), node, handle.0, offset, length as usize, reply),
         });
     }
@@ -425,7 +429,10 @@ impl Filesystem for Adapter {
     }
 
     fn lseek(&self, _: &Request, node: INodeNo, handle: FileHandle, offset: i64, whence: i32, reply: ReplyLseek) {
-        self.answer("lseek", node, reply, |fs| fs.seek(node.0, handle.0, offset, whence));
+        self.answer("lseek", node, reply, |fs| match node.0 {
+            node if window::owns(node) => window::seek(node, offset, whence),
+            node => fs.seek(node, handle.0, offset, whence),
+        });
     }
 
     /// After this answer the kernel opens folders without asking, and caches their listings.

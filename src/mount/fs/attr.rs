@@ -105,7 +105,7 @@ pub fn blank(node: NodeId, kind: FileType) -> FileAttr {
     }
 }
 
-fn time(seconds: i64, nanoseconds: i64) -> SystemTime {
+pub fn time(seconds: i64, nanoseconds: i64) -> SystemTime {
     let whole = Duration::from_secs(seconds.unsigned_abs());
     let time = if seconds < 0 { UNIX_EPOCH.checked_sub(whole) } else { UNIX_EPOCH.checked_add(whole) };
     time.and_then(|time| time.checked_add(Duration::from_nanos(nanoseconds.unsigned_abs()))).unwrap_or(UNIX_EPOCH)

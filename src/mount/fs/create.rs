@@ -17,6 +17,7 @@ use super::receipt::{Effect, Named, Receipt};
 use super::reply::{Entry, Granted};
 use super::setattr::{SET_ID_BITS, set_mode};
 use super::{Fs, attr};
+use crate::engine::standstill::Upcoming;
 use crate::engine::write::{self, by_name};
 use crate::rules::Result;
 use crate::system::by_descriptor;
@@ -105,6 +106,7 @@ impl Fs {
     pub(super) fn mkdir(&self, new: NewName<'_>, mode: u32) -> Result<Entry> {
         let path = self.path_in(new.parent, new.name)?;
         self.live.writes.guard.check_new_folder(new.by.tid, &path)?;
+        self.live.standstills.before(Upcoming::NewFolder, || Some(path.clone()));
         let entry = self.make(new, mode, |folder| stat::mkdirat(folder, new.name, first_mode(mode)))?;
         self.live.sources.tracked.changed(&path);
         Ok(entry)
@@ -173,6 +175,7 @@ impl Fs {
         make: impl FnOnce(&File) -> Result<(FileStat, T)>,
     ) -> Result<(Entry, T)> {
         let folder = self.folder(new.parent)?;
+        self.live.standstills.before(Upcoming::Naming, || self.path_in(new.parent, new.name).ok());
         let _names = self.names.write();
         new.by.note(effect((new.parent, new.name.into())));
         let (stat, made) = make(&folder)?;

@@ -22,11 +22,14 @@ pub const READER: HandleId = 0;
 /// A pager or an editor gets this one, since its first read tells whether it shows the file or copies it.
 pub const VIEWER: HandleId = HandleId::MAX;
 
-/// A program that `git commit` starts is opened with this one, and reads as the script in `commit_hook`.
+/// A program that git starts for a commit or a push is opened with this one, and reads as the script in `commit_hook`.
 pub const COMMIT_HOOK: HandleId = HandleId::MAX - 1;
 
+/// With this one, git's settings read with the lines that `commit_hook` adds.
+pub const GIT_SETTINGS: HandleId = HandleId::MAX - 2;
+
 pub fn is_reader(id: HandleId) -> bool {
-    matches!(id, READER | VIEWER | COMMIT_HOOK)
+    matches!(id, READER | VIEWER | COMMIT_HOOK | GIT_SETTINGS)
 }
 
 #[derive(Clone)]

@@ -13,7 +13,7 @@ use nix::sys::stat::FileStat;
 use super::Fs;
 use super::attr::NodeId;
 use super::cache::StalePages;
-use super::handles::{COMMIT_HOOK, Handle, HandleId, VIEWER, is_reader};
+use super::handles::{COMMIT_HOOK, GIT_SETTINGS, Handle, HandleId, VIEWER, is_reader};
 use super::reach::open_in;
 use super::receipt::{Append, Effect, Receipt, Receipted, digest};
 use super::reply::{self, Reply};
@@ -21,6 +21,7 @@ use super::ruling::KernelLock;
 use super::setattr::drop_privileges;
 use crate::engine::ledger;
 use crate::engine::refusal::patiently;
+use crate::engine::standstill::Upcoming;
 use crate::engine::write::{self, Writer};
 use crate::rules::save::{Cache, Edit, Source};
 use crate::rules::{Error, Result};
@@ -86,6 +87,7 @@ impl Fs {
     /// Runs a change to the handle's file, which is given the file's attributes from before. Until it has been told of
     /// the change, the kernel's pages count as stale.
     pub(super) fn change(self: &Arc<Self>, handle: &Handle, change: impl FnOnce(&FileStat) -> Result<Cache>) -> Edited {
+        self.live.standstills.before(Upcoming::Edit, || self.path(handle.node));
         let stale = self.mark_stale(handle.node);
         let result = self.own_change(handle.node, &handle.file, change);
         if handle.writer.is_none() {
@@ -151,7 +153,12 @@ impl Fs {
 
     fn read_now(&self, tid: u32, node: NodeId, id: HandleId, offset: u64, length: usize) -> Result<Vec<u8>> {
         if id == COMMIT_HOOK {
-            return Ok(super::commit_hook::script(offset, length));
+            return self.hook_script(offset, length);
+        }
+        if id == GIT_SETTINGS {
+            let file = self.readable(node)?;
+            let real = read_at(&file, 0, file.metadata()?.len() as usize)?;
+            return Ok(self.git_settings(tid, &real, offset, length));
         }
         if is_reader(id) {
             return read_at(&*self.readable(node)?, offset, length);

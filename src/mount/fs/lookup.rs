@@ -18,7 +18,7 @@ use super::control::{self, CONTROL};
 use super::reach::{open_in, stat_in};
 use super::reply::Entry;
 use super::watches::Need;
-use super::{Fs, attr};
+use super::{Fs, attr, window};
 use crate::rules::Result;
 use crate::system::syscalls::FolderReader;
 
@@ -41,6 +41,9 @@ impl Fs {
     pub(super) fn lookup(&self, parent: NodeId, name: &[u8]) -> Result<Entry> {
         if self.is_control(parent, name) {
             return Ok(Entry::bare(self.control_attr(), Duration::ZERO));
+        }
+        if let Some(entry) = self.look_up_in_window(parent, name) {
+            return entry;
         }
         let folder = self.folder(parent)?;
         // Commands reach the daemon through `.ortak`, so that is made again if it has been deleted.
@@ -113,16 +116,25 @@ impl Fs {
         if node == CONTROL {
             return Ok((self.control_attr(), Duration::ZERO));
         }
+        if window::owns(node) {
+            return window::served(node)?.attributes(node);
+        }
         let attributes = attr::of(node, &self.stat(node)?);
         Ok((attributes, self.lifetime(&self.nodes.lock(), node)))
     }
 
     pub(super) fn readlink(&self, node: NodeId) -> Result<Vec<u8>> {
+        if window::owns(node) {
+            return window::served(node)?.link_target(node);
+        }
         Ok(fcntl::readlinkat(self.reach(node)?, "")?.into_vec())
     }
 
     /// The offsets are the covered folder's own, so they stay valid while it changes and need no open handle.
     pub(super) fn list(&self, node: NodeId, offset: u64, reply: &mut ReplyDirectoryPlus) -> Result<()> {
+        if window::owns(node) {
+            return window::served(node)?.list(node, offset, reply);
+        }
         let mut folder = open_in(&*self.folder(node)?, b".", OFlag::O_DIRECTORY)?;
         if offset != 0 {
             folder.seek(SeekFrom::Start(offset))?;

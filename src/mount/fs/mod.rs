@@ -30,7 +30,7 @@ mod exchange;
 mod front;
 mod handles;
 mod io;
-mod listen;
+pub mod listen;
 mod lookup;
 mod nodes;
 mod notifier;
@@ -43,6 +43,7 @@ mod resume;
 mod ruling;
 mod setattr;
 mod watches;
+pub mod window;
 mod xattr;
 
 use std::os::fd::AsFd;

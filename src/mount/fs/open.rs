@@ -26,8 +26,17 @@ pub fn sync_flags(flags: i32) -> OFlag {
 
 impl Fs {
     /// Answers a read-only open. The covered file stays closed, since most reads are served from the page cache.
-    pub(super) fn open_reader(self: &Arc<Self>, tid: u32, node: NodeId, reply: ReplyOpen) {
+    pub(super) fn open_reader(self: &Arc<Self>, tid: u32, node: NodeId, mut reply: ReplyOpen) {
         let path = self.path(node);
+        if let Some(path) = &path {
+            if let Err(error) = self.live.outside_servers.check_open(tid, path, &self.live.sources.tracked) {
+                return reply.send(Err(error));
+            }
+            if path.as_bytes() == b".git/config" {
+                let Some(unused) = self.open_git_settings(tid, node, reply) else { return };
+                reply = unused;
+            }
+        }
         if path.as_ref().is_some_and(|path| self.live.writes.guard.is_start(path)) {
             let fs = Arc::clone(self);
             return reply::aside(move || match fs.live.writes.guard.check_start(tid) {
@@ -54,7 +63,7 @@ impl Fs {
         });
     }
 
-    fn grant_reader(self: &Arc<Self>, tid: u32, node: NodeId, path: Option<RepoPath>, reply: ReplyOpen) {
+    pub(super) fn grant_reader(self: &Arc<Self>, tid: u32, node: NodeId, path: Option<RepoPath>, reply: ReplyOpen) {
         let mut is_in_motion = false;
         let mut noted = Noted::Nothing;
         if let Some(path) = &path {

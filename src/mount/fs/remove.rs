@@ -11,6 +11,7 @@ use super::Fs;
 use super::attr::NodeId;
 use super::reach::{open_in, stat_in};
 use super::receipt::{Effect, Named, Receipt};
+use crate::engine::standstill::Upcoming;
 use crate::engine::write::{self, by_name};
 use crate::rules::Result;
 use crate::system::config::StaleMode;
@@ -86,6 +87,7 @@ impl Fs {
 
     fn remove_name(&self, by: &Receipt, place: Place<'_>, how: UnlinkatFlags) -> Result<()> {
         let folder = self.folder(place.parent)?;
+        self.live.standstills.before(Upcoming::Naming, || self.path_in(place.parent, place.name).ok());
         let _names = self.names.write();
         let pin = self.pin(&folder, place.name);
         // The next daemon takes a missing name for this call's work, so one that is missing already gets no receipt.
@@ -102,6 +104,10 @@ impl Fs {
         let from_folder = self.folder(from.parent)?;
         let to_folder = self.folder(to.parent)?;
         let is_exchange = flags.contains(RenameFlags::RENAME_EXCHANGE);
+        self.before_move(from, to);
+        if is_exchange {
+            self.before_move(to, from);
+        }
         let _names = self.names.write();
         let pin = self.pin(&to_folder, to.name);
         let before = stat_in(&from_folder, from.name)?;
@@ -129,6 +135,12 @@ impl Fs {
             }
         }
         Ok(())
+    }
+
+    fn before_move(&self, from: Place<'_>, to: Place<'_>) {
+        if let Ok(target) = self.path_in(to.parent, to.name) {
+            self.live.standstills.before(Upcoming::Move(&target), || self.path_in(from.parent, from.name).ok());
+        }
     }
 
     /// Call this before a name goes. If its file is open, the supervisor is given it too.

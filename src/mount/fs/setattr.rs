@@ -17,6 +17,7 @@ use super::handles::{Handle, HandleId};
 use super::io::EditCall;
 use super::receipt::{Effect, Receipt};
 use super::{Fs, attr};
+use crate::engine::standstill::Upcoming;
 use crate::engine::write::{self, by_name};
 use crate::rules::Result;
 use crate::rules::save::{Edit, Source};
@@ -47,6 +48,9 @@ impl Fs {
         if node == CONTROL {
             return Err(Errno::EPERM.into());
         }
+        let upcoming =
+            if changes.size.is_some() || changes.modified.is_some() { Upcoming::Edit } else { Upcoming::Naming };
+        self.live.standstills.before(upcoming, || self.path(node));
         if let Some(size) = changes.size {
             self.truncate(by, node, changes.handle, size)?;
         }

@@ -38,7 +38,7 @@ impl Fs {
         room: u32,
         call: impl FnOnce(&str, &mut [u8]) -> nix::Result<usize>,
     ) -> Result<Xattr> {
-        if node == CONTROL {
+        if node == CONTROL || super::window::owns(node) {
             return Err(Errno::EOPNOTSUPP.into());
         }
         let file = self.reach(node)?;

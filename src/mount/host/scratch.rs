@@ -1,4 +1,4 @@
-//! A view's folder, and the janitor that clears it and the view's processes away, however the host ends.
+//! A view's folder, and the janitor that clears up after the view however its host ends.
 
 use std::fs::{self, File, Permissions};
 use std::os::unix::ffi::OsStrExt;
@@ -10,18 +10,18 @@ use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use tempfile::TempDir;
 
+use super::outside;
+use crate::engine::outside_servers::VIEW_VARIABLE;
 use crate::rules::{Context, Result};
 use crate::store::journal::Store;
-use crate::system::caller::ProcessId;
-use crate::system::git::Checkout;
+use crate::system::caller::{ProcessId, processes_where};
 use crate::work::view::own_program;
 
-/// Names the folder, in every process of a view.
-pub const VIEW_VARIABLE: &str = "ORTAK_VIEW";
-
-/// In the folder: a file with the checkout's path, and where a copy goes.
+/// This file in the folder has the checkout's path.
 pub const ROOT: &str = "root";
+/// A view that is a copy goes in this folder.
 pub const COPY: &str = "copy";
 
 const PREFIX: &str = "ortak-view-";
@@ -37,20 +37,21 @@ pub struct Scratch {
     janitor: Child,
 }
 
+fn new_folder_in(parent: &Path) -> std::io::Result<TempDir> {
+    tempfile::Builder::new()
+        .prefix(PREFIX)
+        .permissions(Permissions::from_mode(0o700))
+        .tempdir_in(parent.canonicalize()?)
+}
+
 impl Scratch {
-    /// Beside the journal, since a build's output may be too large for a `/tmp` in memory.
-    pub fn new(checkout: &Checkout) -> Result<Self> {
-        let make = |parent: &Path| {
-            tempfile::Builder::new()
-                .prefix(PREFIX)
-                .permissions(Permissions::from_mode(0o700))
-                .tempdir_in(parent.canonicalize()?)
+    /// It is beside the journal where it can be, since a build's output may be too large for a `/tmp` in memory.
+    pub fn new(root: &Path, store: Option<Store>) -> Result<Self> {
+        let folder = match store.map(|store| new_folder_in(&store.folder)) {
+            Some(Ok(folder)) => folder,
+            _ => new_folder_in(&std::env::temp_dir()).context("can't make a folder for the view")?,
         };
-        let in_store = Store::recorded(checkout).and_then(|store| make(&store.folder).ok());
-        let folder =
-            in_store.map_or_else(|| make(&std::env::temp_dir()), Ok).context("can't make a folder for the view")?;
-        fs::write(folder.path().join(ROOT), checkout.root.as_os_str().as_bytes())
-            .context("can't write in the view's folder")?;
+        fs::write(folder.path().join(ROOT), root.as_os_str().as_bytes()).context("can't write in the view's folder")?;
         let mut janitor = own_program("view-janitor");
         janitor.arg(folder.path()).current_dir("/").process_group(0).env_remove(VIEW_VARIABLE);
         let janitor = janitor.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
@@ -65,50 +66,63 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        // This closes its input first.
+        // This closes the janitor's input first, which sets it to work.
         let _ = self.janitor.wait();
     }
 }
 
 fn end_processes(folder: &Path) {
     for _ in 0..KILL_ROUNDS {
-        let pids = fs::read_dir("/proc").into_iter().flatten().flatten();
-        let processes = pids.filter_map(|entry| ProcessId::of(entry.file_name().to_str()?.parse().ok()?));
-        let own =
-            processes.filter(|it| it.variable(VIEW_VARIABLE).is_some_and(|it| it == folder.as_os_str().as_bytes()));
-        if own.filter(|it| kill(Pid::from_raw(it.pid.cast_signed()), Signal::SIGKILL).is_ok()).count() == 0 {
+        let own = processes_where(|pid| {
+            ProcessId { pid, started: 0 }.variable(VIEW_VARIABLE).is_some_and(|it| it == folder.as_os_str().as_bytes())
+        });
+        let mut has_killed = false;
+        for (pid, _) in own {
+            has_killed |= kill(Pid::from_raw(pid.cast_signed()), Signal::SIGKILL).is_ok();
+        }
+        if !has_killed {
             return;
         }
         std::thread::sleep(Duration::from_millis(2));
     }
 }
 
-/// The janitor. Its input closes when the host ends. It also clears what a power cut has left of earlier views.
+/// The janitor's life. It waits until the host has let go of its input, and then also clears what a reboot has left.
 pub fn clean_up_after_host(folder: &Path) -> Result<()> {
-    let is_a_views = |folder: &Path| {
-        folder.file_name().is_some_and(|name| name.as_bytes().starts_with(PREFIX.as_bytes()))
-            && folder.join(ROOT).is_file()
-    };
     let lock = File::open(folder)?;
     lock.lock()?;
     std::io::copy(&mut std::io::stdin(), &mut std::io::sink())?;
     end_processes(folder);
-    let siblings =
-        folder.parent().map(fs::read_dir).into_iter().flatten().flatten().flatten().map(|entry| entry.path());
-    let is_left = |other: &PathBuf| {
-        let age = other.metadata().and_then(|found| found.modified()).ok().and_then(|time| time.elapsed().ok());
-        age > Some(SETTLED) && File::open(other).is_ok_and(|it| it.try_lock().is_ok())
-    };
-    let due: Vec<_> = siblings.filter(|other| is_a_views(other) && (other == folder || is_left(other))).collect();
-    due.iter().try_for_each(|folder| Ok(remove(folder)?))
+    let Some(parent) = folder.parent() else { return Ok(()) };
+    for entry in fs::read_dir(parent)? {
+        let other = entry?.path();
+        if is_a_views(&other) && (other == folder || is_left_behind(&other)) {
+            outside::date_back(&other);
+            remove(&other)?;
+        }
+    }
+    Ok(())
+}
+
+fn is_a_views(folder: &Path) -> bool {
+    folder.file_name().is_some_and(|name| name.as_bytes().starts_with(PREFIX.as_bytes())) && folder.join(ROOT).is_file()
+}
+
+fn is_left_behind(folder: &Path) -> bool {
+    let age = folder.metadata().and_then(|found| found.modified()).ok().and_then(|time| time.elapsed().ok());
+    age > Some(SETTLED) && File::open(folder).is_ok_and(|folder| folder.try_lock().is_ok())
 }
 
 /// An overlay's work folder has no permissions, and nor may what a command made.
-fn remove(folder: &Path) -> std::io::Result<()> {
+pub fn remove(folder: &Path) -> std::io::Result<()> {
     fs::set_permissions(folder, Permissions::from_mode(0o700))?;
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
-        if entry.file_type()?.is_dir() { remove(&entry.path()) } else { fs::remove_file(entry.path()) }?;
+        if entry.file_type()?.is_dir() {
+            remove(&entry.path())?;
+        } else {
+            fs::remove_file(entry.path())?;
+        }
     }
     fs::remove_dir(folder)
 }

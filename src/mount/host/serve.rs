@@ -1,213 +1,120 @@
-//! Serves a view's still files over FUSE, read-only, as the lower layer of its overlay.
+//! Serves a view's still files on a FUSE mount of the host's own.
+//!
+//! A view starts with nothing in the kernel's caches, so its speed is the number of its requests. A listing brings the
+//! attributes of its files along, and neither a file nor a folder is opened or closed here.
 
 use std::ffi::OsStr;
-use std::fs::File;
+use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileExt;
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, mpsc};
 
 use fuser::{
-    FileAttr, FileHandle, FileType, Filesystem, FopenFlags, Generation, INodeNo, LockOwner, OpenFlags, ReplyAttr,
-    ReplyData, ReplyDirectory, ReplyEmpty, ReplyEntry, ReplyOpen, Request, Session, SessionACL,
+    FileHandle, Filesystem, Generation, INodeNo, InitFlags, KernelConfig, LockOwner, OpenFlags, ReplyAttr, ReplyData,
+    ReplyDirectoryPlus, ReplyEntry, ReplyOpen, Request, Session, SessionACL,
 };
-use nix::errno::Errno;
-use nix::unistd::{getegid, geteuid};
-use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
 
-use crate::mount::fs::attr::{self, NodeId, ROOT};
-use crate::rules::{Error, RepoPath, Result};
-use crate::work::view::{Found, Source, Still};
+use crate::mount::fs::attr::ROOT;
+use crate::mount::fs::listen::Listener;
+use crate::mount::served::Served;
+use crate::rules::{Error, Result};
+use crate::work::view::Still;
 
-const FOR_GOOD: Duration = Duration::from_secs(365 * 24 * 60 * 60);
-const BRIEFLY: Duration = Duration::from_secs(1);
+const WANTED: InitFlags =
+    InitFlags::FUSE_DO_READDIRPLUS.union(InitFlags::FUSE_PARALLEL_DIROPS).union(InitFlags::FUSE_CACHE_SYMLINKS);
 
-/// Above any number that a disk gives.
-const FIRST_MADE_UP: NodeId = 1 << 62;
+const MAX_THREADS: usize = 4;
 
-struct Server(Mutex<Nodes>);
-
-/// A view is short-lived, so nothing is forgotten.
-struct Nodes {
-    still: Arc<Still>,
-    found: FxHashMap<NodeId, (RepoPath, Found)>,
-    ids: FxHashMap<RepoPath, NodeId>,
-    listings: FxHashMap<NodeId, Vec<(NodeId, FileType, Vec<u8>)>>,
-    open: FxHashMap<u64, File>,
-    last_handle: u64,
+struct Server {
+    served: Served,
+    listener: Listener,
+    git_has_come: mpsc::Sender<()>,
 }
 
-/// Returns when the mount has gone.
-pub fn run(still: Arc<Still>, device: OwnedFd) -> Result<()> {
-    let root = still.find(&RepoPath::root())?.ok_or(Errno::ENOENT)?;
-    let (found, (ids, listings, open)) = (FxHashMap::from_iter([(ROOT, (RepoPath::root(), root))]), Default::default());
-    let server = Server(Mutex::new(Nodes { still, found, ids, listings, open, last_handle: 0 }));
-    Ok(Session::from_fd(server, device, SessionACL::All, fuser::Config::default())?.run()?)
+/// Returns when the mount has gone. `git_has_come` hears when a program looks for git's index.
+pub fn run(still: Arc<Still>, device: OwnedFd, git_has_come: mpsc::Sender<()>) -> Result<()> {
+    let server =
+        Server { served: Served::new(still, ROOT)?, listener: Listener::new(device.try_clone()?), git_has_come };
+    let mut config = fuser::Config::default();
+    config.n_threads = Some(std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS));
+    Ok(Session::from_fd(server, device, SessionACL::All, config)?.run()?)
 }
 
 /// The command gets only a number, so a cause that has words is printed.
-fn errno(error: Error) -> fuser::Errno {
+fn errno(error: &Error) -> fuser::Errno {
     if !error.is_bare_errno() {
         anstream::eprintln!("ortak: {error}");
     }
     fuser::Errno::from_i32(error.errno() as i32)
 }
 
-impl Nodes {
-    fn get(&self, id: NodeId) -> Result<&(RepoPath, Found)> {
-        Ok(self.found.get(&id).ok_or(Errno::ESTALE)?)
-    }
-
-    /// A file keeps its inode's number where it can, or git would read every file again.
-    fn look_up(&mut self, path: &RepoPath) -> Result<NodeId> {
-        let known = self.ids.get(path).and_then(|id| Some((*id, &self.found.get(id)?.1)));
-        if let Some((id, _)) = known.filter(|(_, found)| !matches!(found.source, Source::Live(_))) {
-            return Ok(id);
+impl Server {
+    fn send_data(&self, data: Result<Vec<u8>>, reply: ReplyData) {
+        match data {
+            Ok(bytes) => reply.data(&bytes),
+            Err(error) => reply.error(errno(&error)),
         }
-        let found = self.still.find(path)?.ok_or(Errno::ENOENT)?;
-        let is_same_kind =
-            |(_, earlier): &(NodeId, &Found)| attr::kind(earlier.stat.st_mode) == attr::kind(found.stat.st_mode);
-        let own =
-            Some(found.stat.st_ino).filter(|ino| (1..FIRST_MADE_UP).contains(ino) && !self.found.contains_key(ino));
-        let id =
-            known.filter(is_same_kind).map(|(id, _)| id).or(own).unwrap_or(FIRST_MADE_UP + self.found.len() as u64);
-        self.ids.insert(path.clone(), id);
-        self.found.insert(id, (path.clone(), found));
-        Ok(id)
-    }
-
-    /// Only the user's own ids mean anything in the namespace.
-    fn attributes(&self, id: NodeId) -> Result<(Duration, FileAttr)> {
-        let (_, Found { stat, source }) = self.get(id)?;
-        let lifetime = if matches!(source, Source::Live(_)) { BRIEFLY } else { FOR_GOOD };
-        Ok((lifetime, FileAttr { nlink: 1, uid: geteuid().as_raw(), gid: getegid().as_raw(), ..attr::of(id, stat) }))
-    }
-
-    fn read(&mut self, id: NodeId, handle: u64, offset: u64, length: usize) -> Result<Vec<u8>> {
-        if let Some(file) = self.open.get(&handle) {
-            let mut bytes = vec![0; length];
-            let read = file.read_at(&mut bytes, offset)?;
-            bytes.truncate(read);
-            return Ok(bytes);
-        }
-        let (path, found) = self.found.get_mut(&id).ok_or(Errno::ESTALE)?;
-        if let Source::Bytes(bytes) = &found.source {
-            let rest = bytes.get(offset as usize..).unwrap_or_default();
-            return Ok(rest[..length.min(rest.len())].to_vec());
-        }
-        if let Some(bytes) = self.still.read_unchanged(path, &found.stat, offset, length) {
-            return Ok(bytes);
-        }
-        found.source = Source::Bytes(self.still.content(path, found)?.into());
-        self.read(id, handle, offset, length)
-    }
-
-    fn list(&mut self, id: NodeId, offset: u64, reply: &mut ReplyDirectory) -> Result<()> {
-        if offset == 0 {
-            let mut listing = Vec::from([".", ".."].map(|name| (id, FileType::Directory, Vec::from(name))));
-            for path in self.still.candidates(&self.get(id)?.0)? {
-                match self.look_up(&path) {
-                    Ok(child) => {
-                        listing.push((child, attr::kind(self.get(child)?.1.stat.st_mode), path.name().to_vec()))
-                    }
-                    Err(error) if error.errno() == Errno::ENOENT && error.is_bare_errno() => {}
-                    Err(error) => return Err(error),
-                }
-            }
-            self.listings.insert(id, listing);
-        }
-        let rest = (1..).zip(self.listings.get(&id).into_iter().flatten()).skip(offset as usize);
-        for (next, (child, kind, name)) in rest {
-            if reply.add(INodeNo(*child), next, *kind, OsStr::from_bytes(name)) {
-                break;
-            }
-        }
-        Ok(())
+        self.listener.linger();
     }
 }
 
 impl Filesystem for Server {
+    fn init(&mut self, _: &Request, config: &mut KernelConfig) -> io::Result<()> {
+        config.add_capabilities(WANTED & config.capabilities()).map_err(|_| io::ErrorKind::Unsupported.into())
+    }
+
     fn lookup(&self, _: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
-        let nodes = &mut *self.0.lock();
-        let path = nodes.get(parent.0).map(|(folder, _)| folder.join(name.as_bytes()));
-        match path.and_then(|path| nodes.look_up(&path)).and_then(|id| nodes.attributes(id)) {
-            Ok((lifetime, attr)) => reply.entry(&lifetime, &attr, Generation(0)),
-            Err(error) => reply.error(errno(error)),
+        if name == "index" && self.served.is_at(parent.0, ".git") {
+            // Only the first time is waited for.
+            let _ = self.git_has_come.send(());
         }
+        match self.served.look_up(parent.0, name.as_bytes()) {
+            Ok(told) => reply.entry_with_ttls(&told.attr_lifetime, &told.name_lifetime, &told.attr, Generation(0)),
+            Err(error) => reply.error(errno(&error)),
+        }
+        self.listener.linger();
     }
 
     fn getattr(&self, _: &Request, node: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
-        let nodes = &mut *self.0.lock();
-        if let Some(path) = nodes.get(node.0).ok().filter(|_| node.0 != ROOT).map(|(path, _)| path.clone()) {
-            // A file that has gone keeps its last attributes, for whoever has it open.
-            let _ = nodes.look_up(&path);
-        }
-        match nodes.attributes(node.0) {
-            Ok((lifetime, attr)) => reply.attr(&lifetime, &attr),
-            Err(error) => reply.error(errno(error)),
+        match self.served.attributes(node.0) {
+            Ok((attr, lifetime)) => reply.attr(&lifetime, &attr),
+            Err(error) => reply.error(errno(&error)),
         }
     }
 
     fn readlink(&self, _: &Request, node: INodeNo, reply: ReplyData) {
-        let nodes = self.0.lock();
-        match nodes.get(node.0).and_then(|(path, found)| nodes.still.content(path, found)) {
-            Ok(target) => reply.data(&target),
-            Err(error) => reply.error(errno(error)),
-        }
+        self.send_data(self.served.link_target(node.0), reply);
     }
 
-    fn open(&self, _: &Request, node: INodeNo, _: OpenFlags, _: bool, reply: ReplyOpen) {
-        let nodes = &mut *self.0.lock();
-        let Ok((_, Found { source: Source::Live(path), .. })) = nodes.get(node.0) else {
-            return reply.opened(FileHandle(0), FopenFlags::FOPEN_KEEP_CACHE | FopenFlags::FOPEN_NOFLUSH);
-        };
-        match nodes.still.open_live(path) {
-            Ok(file) => {
-                nodes.last_handle += 1;
-                nodes.open.insert(nodes.last_handle, file);
-                reply.opened(FileHandle(nodes.last_handle), FopenFlags::FOPEN_NOFLUSH)
-            }
-            Err(error) => reply.error(errno(error)),
-        }
+    /// After this answer the kernel opens files without asking, and keeps their pages.
+    fn open(&self, _: &Request, _: INodeNo, _: OpenFlags, _: bool, reply: ReplyOpen) {
+        reply.error(fuser::Errno::ENOSYS);
+    }
+
+    /// After this answer the kernel opens folders without asking, and keeps their listings.
+    fn opendir(&self, _: &Request, _: INodeNo, _: OpenFlags, reply: ReplyOpen) {
+        reply.error(fuser::Errno::ENOSYS);
     }
 
     fn read(
         &self,
         _: &Request,
         node: INodeNo,
-        handle: FileHandle,
+        _: FileHandle,
         offset: u64,
         length: u32,
         _: OpenFlags,
         _: Option<LockOwner>,
         reply: ReplyData,
     ) {
-        match self.0.lock().read(node.0, handle.0, offset, length as usize) {
-            Ok(bytes) => reply.data(&bytes),
-            Err(error) => reply.error(errno(error)),
-        }
+        self.send_data(self.served.read(node.0, offset, length as usize), reply);
     }
 
-    fn release(
-        &self,
-        _: &Request,
-        _: INodeNo,
-        handle: FileHandle,
-        _: OpenFlags,
-        _: Option<LockOwner>,
-        _: bool,
-        reply: ReplyEmpty,
-    ) {
-        self.0.lock().open.remove(&handle.0);
-        reply.ok();
-    }
-
-    fn readdir(&self, _: &Request, node: INodeNo, _: FileHandle, offset: u64, mut reply: ReplyDirectory) {
-        match self.0.lock().list(node.0, offset, &mut reply) {
+    fn readdirplus(&self, _: &Request, node: INodeNo, _: FileHandle, offset: u64, mut reply: ReplyDirectoryPlus) {
+        match self.served.list(node.0, offset, &mut reply) {
             Ok(()) => reply.ok(),
-            Err(error) => reply.error(errno(error)),
+            Err(error) => reply.error(errno(&error)),
         }
+        self.listener.linger();
     }
 }

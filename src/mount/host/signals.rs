@@ -4,7 +4,9 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitCode, ExitStatus};
 use std::sync::atomic::{AtomicI32, Ordering};
 
-use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
+use nix::sys::resource::{Resource, setrlimit};
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, kill, sigaction};
+use nix::unistd::Pid;
 
 const PASSED_ON: [Signal; 6] =
     [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGUSR1, Signal::SIGUSR2];
@@ -39,16 +41,17 @@ pub fn run_passing_on(command: &mut Command) -> std::io::Result<ExitStatus> {
     let mut child = command.spawn()?;
     CHILD.store(child.id().cast_signed(), Ordering::SeqCst);
     if let Ok(signal) = Signal::try_from(EARLY.load(Ordering::SeqCst)) {
-        nix::sys::signal::kill(nix::unistd::Pid::from_raw(child.id().cast_signed()), signal)?;
+        kill(Pid::from_raw(child.id().cast_signed()), signal)?;
     }
-    child.wait().inspect(|_| CHILD.store(0, Ordering::SeqCst))
+    let status = child.wait()?;
+    CHILD.store(0, Ordering::SeqCst);
+    Ok(status)
 }
 
 /// Dies of the command's signal, so that a shell stops its loop at Ctrl-C.
 pub fn end_like(status: ExitStatus) -> ExitCode {
-    if let Some(signal) = status.signal() {
-        let _ = nix::sys::resource::setrlimit(nix::sys::resource::Resource::RLIMIT_CORE, 0, 0);
-        let _ = signal_hook::low_level::emulate_default_handler(signal);
-    }
-    ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
+    let Some(signal) = status.signal() else { return ExitCode::from(status.code().unwrap_or(1) as u8) };
+    let _ = setrlimit(Resource::RLIMIT_CORE, 0, 0);
+    let _ = signal_hook::low_level::emulate_default_handler(signal);
+    ExitCode::from(128 + signal as u8)
 }

@@ -2,6 +2,7 @@
 //!
 //! A sandbox is a mount namespace in which parts of the checkout are read-only, covered or missing.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use nix::errno::Errno;
@@ -39,6 +40,25 @@ impl Callers {
         Ok(())
     }
 
+    /// Returns the paths that the caller's sandbox covers with something else, and so keeps it from reading. Those in
+    /// the repository, which is in `git_dir`, are given as below `.git`. It fails unless the caller has all the rest.
+    pub fn covered_for(&self, caller: &Caller, git_dir: &Path) -> Result<Vec<RepoPath>> {
+        let Some(mounts) = self.mounts_of(caller)? else { return Ok(Vec::new()) };
+        let table = &mounts.table;
+        let shown = mount_table::holding(table, &self.root).filter(|mount| mount.device == mounts.checkout_device);
+        let mut has_all = shown.is_some_and(|mount| mount.place == self.root && mount.root == Path::new("/"));
+        let mut covered = mounts.covers_below(&self.root, &RepoPath::root());
+        if !git_dir.starts_with(&self.root) {
+            let theirs = Path::new(&format!("/proc/{}/root", caller.process.id.pid)).join(relative(git_dir));
+            has_all &= identity(&theirs).is_some() && identity(&theirs) == identity(git_dir);
+            covered.extend(mounts.covers_below(git_dir, &".git".into()));
+        }
+        if !has_all {
+            return Err(Error::with_errno(Errno::EACCES, "this sandbox doesn't have the whole checkout"));
+        }
+        Ok(covered)
+    }
+
     /// Returns `None` where the caller can be in no sandbox.
     fn mounts_of(&self, caller: &Caller) -> Result<Option<CallersMounts>> {
         let process = caller.process.id;
@@ -64,6 +84,23 @@ struct CallersMounts {
 }
 
 impl CallersMounts {
+    /// Returns each place below `top` at which a mount shows something other than what lies beneath it, with `name`
+    /// for `top`. A folder that is bound on itself, as to make it read-only, hides nothing.
+    fn covers_below(&self, top: &Path, name: &RepoPath) -> Vec<RepoPath> {
+        let mut covered = Vec::new();
+        let Some(base) = mount_table::holding(&self.table, top) else { return covered };
+        for mount in &self.table {
+            if let Ok(rest) = mount.place.strip_prefix(top)
+                && let Ok(from_base) = mount.place.strip_prefix(&base.place)
+                && !rest.as_os_str().is_empty()
+                && (mount.device != base.device || mount.root != base.root.join(from_base))
+            {
+                covered.push(name.join(rest.as_os_str().as_encoded_bytes()));
+            }
+        }
+        covered
+    }
+
     /// Whether one of the checkout's mounts shows the path, is writable, and isn't covered there by another.
     fn can_write(&self, path: &RepoPath) -> bool {
         let whole = Path::new("/").join(path.as_path());
@@ -80,6 +117,14 @@ impl CallersMounts {
         // Whoever has stayed inside since the unmount has none of them in its table, and is in no sandbox.
         !has_checkout
     }
+}
+
+fn relative(path: &Path) -> &Path {
+    path.strip_prefix("/").unwrap_or(path)
+}
+
+fn identity(path: &Path) -> Option<(u64, u64)> {
+    path.metadata().ok().map(|found| (found.dev(), found.ino()))
 }
 
 fn closed(what: impl std::fmt::Display) -> Error {

@@ -27,6 +27,7 @@ mod command;
 mod error;
 mod folder;
 mod history;
+pub mod hooks;
 mod ignore_rules;
 mod index;
 mod invocation;

@@ -3,11 +3,14 @@
 //! ortak makes its system calls through `nix`, as fuser does. This folder is the only place that uses `rustix`, which
 //! has the rest. Its functions fail with `nix`'s `Errno`, so their callers deal with one library.
 
+pub mod addresses;
+pub mod listeners;
 #[allow(dead_code, unused_imports, reason = "no command starts a view that lasts yet")]
 pub mod locks;
 #[allow(dead_code, unused_imports, reason = "no command starts a view that lasts yet")]
 pub mod mounts;
 pub mod peer;
+pub mod seccomp;
 pub mod socket;
 pub mod xattr;
 

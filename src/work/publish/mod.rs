@@ -26,6 +26,7 @@ mod batch;
 mod borrow;
 mod branches;
 mod check;
+mod choosing;
 mod clean;
 mod commits;
 mod common;
@@ -70,6 +71,7 @@ use crate::rules::{RepoPath, Result, Time};
 
 pub use arrivals::{Arrivals, MergedBranch, arrivals, require_shared, with_local_commits};
 pub use borrow::Borrow;
+pub use choosing::{WithParkedBack, chosen_view};
 pub use dropping::drop_task;
 pub use listing::{BranchInfo, State, TaskRow, list_branches};
 pub use outcome::{FileStat, LeftOut, Outcome, Reason, Rider, Shipment};

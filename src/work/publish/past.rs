@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::views::Composer;
 use crate::engine::live::{Live, Request};
-use crate::rules::weave::{Line, Weave};
+use crate::rules::weave::{Line, Share, Weave};
 use crate::rules::{Error, Insight, RepoPath, Result, Revision, Time};
-use crate::store::journal::{FileId, LandingFilter};
+use crate::store::journal::{FileId, Landing, LandingFilter};
 use crate::system::caller::Caller;
 use crate::work::view::View;
 
@@ -19,7 +19,7 @@ use crate::work::view::View;
 pub enum Since {
     Time(Time),
     Revision(RepoPath, Revision),
-    /// Just before the first landing that isn't committed.
+    /// Today's `HEAD`, and then the landings that it lacks.
     Commit,
 }
 
@@ -30,6 +30,8 @@ pub struct Past {
     /// The places among them at which another command begins.
     command_starts: BTreeSet<usize>,
     weaves: BTreeMap<FileId, Weave>,
+    /// Each state is today's `HEAD` with the work so far, and not the checkout as it was then.
+    is_on_head: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -41,59 +43,91 @@ pub struct Moment {
     pub command: Option<String>,
 }
 
+impl Since {
+    /// Returns the landings from that moment on, oldest first.
+    fn landings(&self, live: &Live) -> Result<Vec<Landing>> {
+        match self {
+            Self::Time(time) => landings_from(live, Time(time.0.saturating_add(1))),
+            Self::Revision(path, rev) => landings_after(live, path, *rev),
+            Self::Commit => uncommitted_landings(live),
+        }
+    }
+}
+
+fn landings_from(live: &Live, time: Time) -> Result<Vec<Landing>> {
+    let filter = LandingFilter { since: Some(time), insight: Insight::Everyone, ..LandingFilter::default() };
+    live.journal.read()?.landings(&filter)
+}
+
+/// Revision 0 is the file as it was before its first landing.
+fn landings_after(live: &Live, path: &RepoPath, rev: Revision) -> Result<Vec<Landing>> {
+    let landed = rev.max(Revision(1));
+    let mut named = None;
+    if let Some(id) = live.ledger.find(path)? {
+        named = live.journal.read()?.landing(id, landed)?;
+    }
+    let named = named.ok_or_else(|| {
+        Error::new(format!("{path} has no revision {landed}"))
+            .hint(format!("`ortak log {}` lists its revisions.", path.quoted()))
+    })?;
+    let mut landings = landings_from(live, named.time)?;
+    if let Some(at) = landings.iter().position(|landing| landing.file == named.file && landing.rev == landed) {
+        landings.drain(..at + usize::from(rev == landed));
+    }
+    Ok(landings)
+}
+
+fn uncommitted_landings(live: &Live) -> Result<Vec<Landing>> {
+    let mut uncommitted = BTreeSet::new();
+    let mut first = Time::now();
+    live.ledger.each_pending(|file| {
+        for mark in file.weave.pending_marks() {
+            if uncommitted.insert((file.id(), mark.rev))
+                && let Some(step) = file.weave.step(mark.rev)
+            {
+                first = first.min(step.time);
+            }
+        }
+        Ok(())
+    })?;
+    let mut landings = landings_from(live, first)?;
+    landings.retain(|landing| uncommitted.contains(&(landing.file, landing.rev)));
+    Ok(landings)
+}
+
 impl Request for Since {
     type Reply = Past;
     const NAME: &str = "past";
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Past> {
         live.command(caller)?;
-        let (ledger, mut mark) = (&live.ledger, None);
-        let since = match self {
-            Self::Time(time) => Time(time.0.saturating_add(1)),
-            Self::Commit => {
-                let mut first = Time::now();
-                ledger.each_pending(|file| {
-                    let rev = file.weave.pending_marks().map(|mark| mark.rev).min();
-                    first = rev.and_then(|rev| file.weave.step(rev)).map_or(first, |step| step.time.min(first));
-                    Ok(())
-                })?;
-                first
-            }
-            Self::Revision(path, rev) => {
-                let (id, landed) = (ledger.find(&path)?, rev.max(Revision(1)));
-                let landing = id.map(|id| live.journal.read()?.landing(id, landed)).transpose()?.flatten();
-                let landing = landing.ok_or_else(|| {
-                    Error::new(format!("{path} has no revision {landed}"))
-                        .hint(format!("`ortak log {}` lists its revisions.", path.quoted()))
-                })?;
-                mark = Some((landing.file, landed, rev == landed));
-                landing.time
-            }
+        let mut past = Past {
+            landings: Vec::new(),
+            command_starts: BTreeSet::new(),
+            weaves: BTreeMap::new(),
+            is_on_head: matches!(self, Self::Commit),
         };
-        let filter = LandingFilter { since: Some(since), insight: Insight::Everyone, ..LandingFilter::default() };
-        let mut landings = live.journal.read()?.landings(&filter)?;
-        if let Some((file, rev, is_before)) = mark {
-            let at = landings.iter().position(|landing| (landing.file, landing.rev) == (file, rev));
-            landings.drain(..at.map_or(0, |at| at + usize::from(is_before)));
-        }
-        let mut past = Past { landings: Vec::new(), command_starts: BTreeSet::new(), weaves: BTreeMap::new() };
         let insight = live.roster.insight(caller);
         let mut last_command = None;
-        for landing in landings {
+        for landing in self.landings(live)? {
             if let Entry::Vacant(place) = past.weaves.entry(landing.file) {
                 let has_changed_since = |line: &Line| line.marks().last().is_some_and(|mark| mark.rev >= landing.rev);
-                let weave = ledger.with_file(landing.file, |file| file.weave.detached(has_changed_since))?;
+                let weave = live.ledger.with_file(landing.file, |file| file.weave.detached(has_changed_since))?;
                 let Some(weave) = weave else { continue };
                 place.insert(weave);
             }
-            let (session, path) = (live.roster.name(landing.session), landing.patch.after.path);
             let this_command = Some((landing.session, landing.command.clone()));
             if this_command != last_command {
                 past.command_starts.insert(past.landings.len());
                 last_command = this_command;
             }
-            let command = if insight.covers(landing.session) { landing.command } else { None };
-            let moment = Moment { session, path, rev: landing.rev, time: landing.time, command };
+            let moment = Moment {
+                session: live.roster.name(landing.session),
+                path: landing.patch.after.path,
+                rev: landing.rev,
+                time: landing.time,
+                command: if insight.covers(landing.session) { landing.command } else { None },
+            };
             past.landings.push((landing.file, moment));
         }
         Ok(past)
@@ -101,15 +135,32 @@ impl Request for Since {
 }
 
 impl Past {
-    /// With the first `count` of its landings made.
+    /// Returns the view in which the first `count` of the landings have been made.
     pub fn view(&self, composer: &Composer, count: usize) -> Result<View> {
-        let revs: BTreeMap<_, _> =
-            self.landings[count..].iter().rev().map(|(id, it)| (*id, it.rev.previous())).collect();
-        let others =
-            composer.survey.files.iter().filter(|file| !file.is_ignored && !self.weaves.contains_key(&file.id));
-        let files = self.weaves.iter().map(|(id, weave)| (*id, weave)).chain(others.map(|file| (file.id, &file.weave)));
-        let state = |id, weave: &Weave| weave.at(revs.get(&id).map_or(weave.rev(), |&rev| rev.min(weave.rev())));
-        composer.of_files(files.map(|(id, weave)| (id, weave, state(id, weave))))
+        let later = &self.landings[count..];
+        let mut first_left_out = BTreeMap::new();
+        for (id, moment) in later {
+            first_left_out.entry(*id).or_insert(moment.rev);
+        }
+        let mut states = Vec::new();
+        for (id, weave) in &self.weaves {
+            let state = match first_left_out.get(id) {
+                None => weave.current(),
+                Some(&end) if self.is_on_head => {
+                    weave.split(|mark| if mark.rev < end { Share::Shipping } else { Share::LeftOut }).after
+                }
+                Some(end) => weave.at(end.previous().min(weave.rev())),
+            };
+            states.push((*id, weave, state));
+        }
+        for file in &composer.survey.files {
+            if !file.is_ignored && !self.weaves.contains_key(&file.id) {
+                states.push((file.id, &file.weave, file.weave.current()));
+            }
+        }
+        let mut view = composer.of_files(states.into_iter())?;
+        view.holds.only_before = later.first().map(|(_, moment)| moment.time);
+        Ok(view)
     }
 
     /// The landing after which `passes` stops holding. It steps by whole commands first, since half a rename never builds.
@@ -160,6 +211,7 @@ mod tests {
             landings: (1..).zip(commands).map(|it| (FileId(1), moment(it))).collect(),
             command_starts,
             weaves: BTreeMap::new(),
+            is_on_head: false,
         }
     }
 

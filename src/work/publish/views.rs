@@ -15,8 +15,9 @@ use crate::engine::live::Client;
 use crate::rules::weave::{Body, Mode, Share, Snapshot, Weave};
 use crate::rules::{Error, RepoPath, Result, SessionId, text};
 use crate::store::journal::FileId;
-use crate::system::git::{self, Checkout, Entry, Project};
-use crate::work::view::{Item, Version, View};
+use crate::system::Disk;
+use crate::system::git::{Checkout, Entry, Project};
+use crate::work::view::{Holds, Item, Version, View};
 
 /// Whose work a view is asked to hold.
 #[derive(Default)]
@@ -41,7 +42,8 @@ pub fn survey_for_view(client: Client, session: Option<String>) -> Result<Survey
 impl<'a> Composer<'a> {
     pub fn new(checkout: &Checkout, survey: &'a Survey, connect: Connect<'a>) -> Result<Self> {
         let head = survey.head()?;
-        Ok(Self { survey, checkout: checkout.clone(), project: Project::open(checkout)?, head, connect })
+        let project = Project::open(checkout)?.with_submodules(checkout, Disk::open(&checkout.root)?.into());
+        Ok(Self { survey, checkout: checkout.clone(), project, head, connect })
     }
 
     /// Returns every task.
@@ -61,19 +63,32 @@ impl<'a> Composer<'a> {
         self.survey.tasks.iter().filter(|info| info.owner == owner).map(|info| info.stands_for).collect()
     }
 
-    /// Also returns a line for each way in which the view differs from what was asked for.
-    pub fn of_choice(&self, Choice { session, with, without }: &Choice) -> Result<(View, Vec<String>)> {
-        let mut group = BTreeSet::from([self.survey.task]);
-        if session.is_none() && with.is_empty() && (!self.survey.task.is_agent() || !without.is_empty()) {
-            group = self.everyone();
+    /// Returns the tasks that a choice names one by one.
+    pub fn named_in(&self, choice: &Choice) -> Result<BTreeSet<SessionId>> {
+        let mut tasks = BTreeSet::new();
+        if choice.session.is_some() {
+            tasks.insert(self.survey.task);
         }
-        for name in with {
-            group.extend(if name == "all" { self.everyone() } else { self.named(name)? });
+        for name in choice.with.iter().filter(|name| *name != "all") {
+            tasks.extend(self.named(name)?);
+        }
+        Ok(tasks)
+    }
+
+    pub fn group_of(&self, choice: &Choice) -> Result<BTreeSet<SessionId>> {
+        let Choice { session, with, without } = choice;
+        let mut group = self.named_in(choice)?;
+        group.insert(self.survey.task);
+        let names_nobody = session.is_none() && with.is_empty();
+        if with.iter().any(|name| name == "all")
+            || (names_nobody && (!self.survey.task.is_agent() || !without.is_empty()))
+        {
+            group = self.everyone();
         }
         for name in without {
             group = &group - &self.named(name)?;
         }
-        self.of_group(group)
+        Ok(group)
     }
 
     /// Selects all the work of these tasks, published or not, as their branches would have it.
@@ -92,7 +107,8 @@ impl<'a> Composer<'a> {
         selection
     }
 
-    /// Takes in whoever the work builds on, as `publish --stack` does.
+    /// Takes in whoever the work builds on, as `publish --stack` does. Also returns a line for each way in which the view
+    /// differs from what was asked for.
     pub fn of_group(&self, mut group: BTreeSet<SessionId>) -> Result<(View, Vec<String>)> {
         let survey = self.survey;
         let mut notes = Vec::new();
@@ -116,6 +132,15 @@ impl<'a> Composer<'a> {
             if let Some((task, path)) = needed {
                 let name = survey.name(task);
                 notes.push(format!("this view has {name}'s work too, since its own builds on that in {path}"));
+                group.insert(task);
+                continue;
+            }
+            if let Some((task, path)) = self.host_of_a_rider(&selection, &group) {
+                notes.push(format!(
+                    "this view has {}'s work too, since an edit of its own lies within that in {path}. The branch has \
+                     neither, and `ortak publish --try` tests the branch",
+                    survey.name(task)
+                ));
                 group.insert(task);
                 continue;
             }
@@ -148,8 +173,33 @@ impl<'a> Composer<'a> {
                 let snapshot = if is_whole { Some(file.weave.current()) } else { states.remove(&file.id) };
                 (file.id, &file.weave, snapshot.unwrap_or_else(|| committed(&file.weave)))
             });
-            return Ok((self.of_files(files)?, notes));
+            let mut view = self.of_files(files)?;
+            // A view of an earlier branch leaves out some of its own task's work.
+            view.holds.only_tasks = Some(if survey.branch.is_some() { BTreeSet::new() } else { group });
+            return Ok((view, notes));
         }
+    }
+
+    /// Returns a task outside the group whose lines one of the group's riders lies within, and that rider's file.
+    fn host_of_a_rider(&self, selection: &Selection, group: &BTreeSet<SessionId>) -> Option<(SessionId, &'a RepoPath)> {
+        if self.survey.branch.is_some() {
+            return None;
+        }
+        for file in &self.survey.files {
+            let mut hosts = selection.riders.get(&file.id).map(|riders| riders.hosts.clone()).unwrap_or_default();
+            if file.shippers.iter().any(|shipper| shipper.is_riding() && group.contains(&shipper.task())) {
+                let edits = file.weave.edits();
+                for rider in
+                    edits.iter().filter(|edit| edit.ships_with.is_riding() && group.contains(&edit.ships_with.task()))
+                {
+                    hosts.extend(rider.on.iter().map(|&host| edits[host].ships_with.task()));
+                }
+            }
+            if let Some(&host) = hosts.difference(group).next() {
+                return Some((host, file.path()));
+            }
+        }
+        None
     }
 
     /// For a commit hook: the committer's work, and what is staged of the files that others have worked on.
@@ -163,7 +213,8 @@ impl<'a> Composer<'a> {
         let staged: BTreeMap<_, _> =
             staged.iter().map(|it| (RepoPath::cleaned(&it.path), Entry { oid: it.id, mode: it.mode })).collect();
         let shared = self.survey.files.iter().filter(|file| file.shippers.iter().any(|it| !group.contains(&it.task())));
-        for weave in shared.map(|file| &file.weave) {
+        // The project's index has none of a submodule's files.
+        for weave in shared.filter(|file| !file.is_in_submodule).map(|file| &file.weave) {
             for path in [&weave.shape().path, &weave.head_shape().path] {
                 let entry = staged.get(path).copied();
                 if entry != self.project.entry(self.head, path)? {
@@ -183,10 +234,11 @@ impl<'a> Composer<'a> {
         let paths = weaves.flat_map(|weave| [weave.shape().path.clone(), weave.head_shape().path.clone()]);
         let mut view = self.of_files(std::iter::empty())?;
         let unfinished = std::mem::take(&mut view.files).into_keys();
-        let changed = git::changed_paths(&self.checkout, self.survey.head.as_deref(), &commit.to_string())?;
-        for path in paths.chain(unfinished).chain(changed.into_iter().map(|changed| changed.path.into())) {
+        let changed = self.project.changed_paths(self.head, Some(commit))?;
+        for path in paths.chain(unfinished).chain(changed) {
             view.files.insert(path.clone(), Item::of_entry(self.project.entry(Some(commit), &path)?));
         }
+        view.holds.only_tasks = Some(BTreeSet::new());
         Ok(View { commit: Some(commit.to_string()), head: Some(commit.to_string()), branch: None, ..view })
     }
 
@@ -225,7 +277,7 @@ impl<'a> Composer<'a> {
         }
         files.extend(present);
         let (head, branch, beneath) = (survey.head.clone(), survey.head_branch.clone(), survey.beneath.clone());
-        Ok(View { opened: survey.taken, commit: head.clone(), files, head, branch, beneath })
+        Ok(View { opened: survey.taken, commit: head.clone(), files, head, branch, beneath, holds: Holds::default() })
     }
 }
 

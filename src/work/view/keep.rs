@@ -16,7 +16,7 @@ use crate::rules::weave::{Body, Snapshot, merge};
 use crate::rules::{Context, Error, RepoPath, Result};
 use crate::system::caller::Caller;
 use crate::system::content::{Content, token};
-use crate::system::git::Invocation;
+use crate::system::git::hooks;
 
 /// Merges each change onto the file as the checkout has it, and puts that to the gate.
 #[derive(Serialize, Deserialize)]
@@ -24,72 +24,90 @@ pub struct Keep {
     changes: Vec<Change>,
 }
 
-fn content(path: &RepoPath, version: Option<&Version>) -> Content {
-    version.map_or_else(|| Content::absent(path), |it| Content::new(path, it.mode, it.bytes.to_vec()))
-}
-
 impl Request for Keep {
     type Reply = Vec<Changed>;
     const NAME: &str = "keep";
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
-        let grant = hosts_commit_hooks(live, caller).then_some(Grant::Format);
+        let grant = if hosts_a_hook(live, caller) { Some(Grant::Format) } else { None };
         let actor = Actor { grant, is_merged: true, ..live.command(caller)? };
-        let plan = || {
-            let rewrites = self.changes.iter().filter_map(|change| rewrite(&live.ledger, change).transpose());
-            rewrites.collect::<Result<_>>().map(with_moves)
-        };
-        together(&live.writes, &actor, false, plan, |_, _| Ok(()))
+        together(&live.writes, &actor, false, || self.plan(&live.ledger), |_, _| Ok(()))
     }
 }
 
-/// A commit hook's fixes land as a formatter's. Only `git commit` and a publish start a view for hooks, and neither
-/// gets that far where the repository can't be changed.
-fn hosts_commit_hooks(live: &Live, host: &Caller) -> bool {
-    let Some(starter) = host.process.id.parent().map(|parent| live.callers.identify(parent.pid)) else { return false };
-    let starter = &starter.process;
-    let commits = if starter.is_git() {
-        Invocation::parse(&starter.args).verb == "commit"
+impl Keep {
+    fn plan(&self, ledger: &Ledger) -> Result<Vec<Rewrite>> {
+        let mut rewrites = Vec::new();
+        for change in &self.changes {
+            rewrites.extend(rewrite(ledger, change)?);
+        }
+        Ok(with_moves(rewrites))
+    }
+}
+
+/// A hook's fixes land as a formatter's. Only git and a publish start a view for hooks, and neither gets that far where
+/// the repository can't be changed.
+fn hosts_a_hook(live: &Live, host: &Caller) -> bool {
+    let Some(parent) = host.process.id.parent() else { return false };
+    let starter = &live.callers.identify(parent.pid).process;
+    let runs_hooks = if starter.is_git() {
+        hooks::runs_hooks(&starter.args)
     } else {
         starter.exe == host.process.exe
             && starter.args.get(1).is_some_and(|verb| verb == "publish" || verb == "unmount")
     };
-    commits && live.callers.require_git_access(host, &live.checkout.common_dir).is_ok()
+    runs_hooks && live.callers.require_git_access(host, &live.checkout.common_dir).is_ok()
+}
+
+fn content(path: &RepoPath, version: Option<&Version>) -> Content {
+    match version {
+        Some(version) => Content::new(path, version.mode, version.bytes.to_vec()),
+        None => Content::absent(path),
+    }
 }
 
 fn rewrite(ledger: &Ledger, Change { path, before, after }: &Change) -> Result<Option<Rewrite>> {
     let locked = &mut ledger.lock_path(path)?;
-    let file = ledger::prepare(locked, path).and_then(|id| locked.file(id))?;
-    let (now, base, ours) =
-        (file.weave.current(), content(path, before.as_ref()).snapshot, content(path, after.as_ref()));
-    let clash = |_| {
-        Error::new(format!("the change to {path} clashes with work that the view didn't have"))
-            .hint(format!("See that work with `ortak catchup {}`, then run it again with --with all.", path.quoted()))
+    let id = ledger::prepare(locked, path)?;
+    let file = locked.file(id)?;
+    let now = file.weave.current();
+    let base = content(path, before.as_ref()).snapshot;
+    let mut wanted = content(path, after.as_ref());
+    if now != base {
+        let Ok(merged) = merge(&base, &wanted.snapshot, &now, false) else {
+            return Err(Error::new(format!("the change to {path} clashes with work that the view didn't have")).hint(
+                format!("See that work with `ortak catchup {}`, then run it again with --with all.", path.quoted()),
+            ));
+        };
+        if merged != wanted.snapshot {
+            wanted = Content::from(merged);
+        }
+    }
+    Ok(Rewrite::new(file, wanted, Vec::new()))
+}
+
+/// What two files have alike when one is the other, moved.
+fn identity(Snapshot { mode, body, .. }: &Snapshot) -> (Option<u32>, String) {
+    let token = match body {
+        Body::Text(text) => token(text),
+        Body::Whole(token) => token.clone(),
     };
-    let merged = if now == base { None } else { Some(merge(&base, &ours.snapshot, &now, false).map_err(clash)?) };
-    Ok(Rewrite::new(file, merged.filter(|merged| *merged != ours.snapshot).map_or(ours, Content::from), Vec::new()))
+    (mode.map(|mode| mode.git_bits()), token)
 }
 
 /// A file that goes and comes back elsewhere unchanged has moved, and its lines keep their owners.
-fn with_moves(rewrites: Vec<Rewrite>) -> Vec<Rewrite> {
-    let (gone, rest): (Vec<_>, Vec<_>) = rewrites.into_iter().partition(|it| it.then.snapshot.mode.is_none());
-    let identity = |Snapshot { mode, body, .. }: &Snapshot| {
-        let token = match body {
-            Body::Text(text) => token(text),
-            Body::Whole(token) => token.clone(),
-        };
-        (mode.map(|mode| mode.git_bits()), token)
-    };
-    let mut sources = FxHashMap::<_, Vec<_>>::default();
-    gone.into_iter().for_each(|rewrite| sources.entry(identity(&rewrite.now)).or_default().push(rewrite));
-    let moved = |rewrite: Rewrite| {
-        let source = rewrite.now.mode.is_none().then(|| sources.get_mut(&identity(&rewrite.then.snapshot))?.pop());
-        let Some(mut source) = source.flatten() else { return rewrite };
-        source.then = rewrite.then;
-        source
-    };
-    let rest: Vec<_> = rest.into_iter().map(moved).collect();
-    sources.into_values().flatten().chain(rest).collect()
+fn with_moves(mut rewrites: Vec<Rewrite>) -> Vec<Rewrite> {
+    let mut gone = FxHashMap::<_, Vec<_>>::default();
+    for rewrite in rewrites.extract_if(.., |rewrite| rewrite.then.snapshot.mode.is_none()) {
+        gone.entry(identity(&rewrite.now)).or_default().push(rewrite);
+    }
+    for rewrite in rewrites.iter_mut().filter(|rewrite| rewrite.now.mode.is_none()) {
+        if let Some(mut source) = gone.get_mut(&identity(&rewrite.then.snapshot)).and_then(Vec::pop) {
+            std::mem::swap(&mut source.then, &mut rewrite.then);
+            *rewrite = source;
+        }
+    }
+    gone.into_values().flatten().chain(rewrites).collect()
 }
 
 /// Returns the paths that it has changed.

@@ -1,66 +1,89 @@
 //! The files that give a view a repository of its own, on top of the checkout's.
 
-use super::spec::{Item, Version, View};
-use crate::rules::weave::Mode;
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
+use super::spec::{Item, View};
 use crate::rules::{Context, RepoPath, Result};
 use crate::system::git::{self, Checkout};
 
-fn text(line: String) -> Item {
-    Item::Bytes(Version { mode: Mode::from_bits(0o644), bytes: line.into() })
-}
-
-/// A copy of the tables, in which git has set the view's `HEAD`.
-fn private_reftable(view: &View, checkout: &Checkout) -> Result<Vec<(String, Item)>> {
-    let scratch = tempfile::tempdir()?;
-    let (folder, tables) = (scratch.path(), scratch.path().join("reftable"));
-    [&tables, &folder.join("refs")].into_iter().try_for_each(std::fs::create_dir)?;
-    ["HEAD", "config"]
-        .into_iter()
-        .try_for_each(|it| std::fs::copy(checkout.common_dir.join(it), folder.join(it)).map(drop))?;
-    git::tables_of(checkout)?.into_iter().try_for_each(|(name, bytes)| std::fs::write(tables.join(name), bytes))?;
-    let run = |words: &[&str]| {
-        let mut git = git::command();
-        git.env("GIT_DIR", folder).env("GIT_OBJECT_DIRECTORY", checkout.common_dir.join("objects"));
-        git::run(git.args(["-c", "core.hooksPath=/dev/null"]).args(words)).context("can't set git up for a view")
-    };
-    let name = view.branch.as_ref().map_or("HEAD".to_owned(), |branch| format!("refs/heads/{branch}"));
-    view.branch.iter().try_for_each(|_| run(&["symbolic-ref", "HEAD", &name]).map(drop))?;
-    view.head.iter().try_for_each(|head| run(&["update-ref", "--no-deref", &name, head]).map(drop))?;
-    let mut own = vec![("reftable/tables.list.lock".to_owned(), Item::Absent)];
-    for entry in std::fs::read_dir(&tables)? {
-        let (name, mode) = (entry?.file_name(), Mode::from_bits(0o644));
-        let bytes = std::fs::read(tables.join(&name))?.into();
-        own.push((format!("reftable/{}", name.display()), Item::Bytes(Version { mode, bytes })));
-    }
-    Ok(own)
-}
+/// Files by their names in the repository's folder.
+type Files = BTreeMap<String, Item>;
 
 /// Gives the view a `HEAD` and an index of its own, and none of the checkout's locks or its journal.
 pub fn make_git_private(view: &mut View, checkout: &Checkout) -> Result<()> {
-    let mut own = vec![("index".to_owned(), Item::Index)];
-    let head = view.head.as_ref().map(|head| format!("{head}\n"));
-    match &view.branch {
-        _ if checkout.has_reftable() => own.extend(private_reftable(view, checkout)?),
-        Some(branch) => {
-            own.push(("HEAD".into(), text(format!("ref: refs/heads/{branch}\n"))));
-            own.push((format!("refs/heads/{branch}"), head.map_or(Item::Absent, text)));
-        }
-        None => own.extend(head.map(|head| ("HEAD".into(), text(head)))),
-    }
+    let mut files = if checkout.has_reftable() { own_reftable(view, checkout)? } else { own_head(view) };
+    files.insert("index".into(), Item::Index);
     // Other worktrees' files are outside the view, and would take its refs for theirs.
-    own.extend(["index.lock", "HEAD.lock", "ortak-store", "worktrees"].map(|name| (name.into(), Item::Absent)));
-    if checkout.common_dir != checkout.root.join(".git") {
-        let scratch = tempfile::NamedTempFile::new()?;
-        std::fs::copy(checkout.common_dir.join("config"), &scratch)?;
-        for setting in [["--replace-all", "core.bare", "false"], ["--replace-all", "core.worktree", ".."]] {
-            git::run(git::command().args(["config", "--file"]).arg(scratch.path()).args(setting))
-                .context("can't set git up for a view")?;
-        }
-        let bytes = std::fs::read(scratch.path())?.into();
-        own.push(("config".into(), Item::Bytes(Version { mode: Mode::from_bits(0o644), bytes })));
+    for name in ["index.lock", "HEAD.lock", "ortak-store", "worktrees"] {
+        files.insert(name.into(), Item::Absent);
     }
-    for (name, item) in own {
+    if checkout.common_dir != checkout.root.join(".git") {
+        files.insert("config".into(), settings_for_a_plain_checkout(checkout)?);
+    }
+    for (name, item) in files {
         view.files.entry(RepoPath::new(format!(".git/{name}"))?).or_insert(item);
     }
     Ok(())
+}
+
+fn own_head(view: &View) -> Files {
+    let mut files = Files::new();
+    let commit = view.head.as_ref().map(|head| Item::plain_file(format!("{head}\n")));
+    if let Some(branch) = &view.branch {
+        files.insert("HEAD".into(), Item::plain_file(format!("ref: refs/heads/{branch}\n")));
+        files.insert(format!("refs/heads/{branch}"), commit.unwrap_or(Item::Absent));
+    } else if let Some(commit) = commit {
+        files.insert("HEAD".into(), commit);
+    }
+    files
+}
+
+/// Returns a copy of the tables, in which git has set the view's `HEAD`.
+fn own_reftable(view: &View, checkout: &Checkout) -> Result<Files> {
+    let scratch = tempfile::tempdir()?;
+    let repository = scratch.path();
+    let tables = repository.join("reftable");
+    fs::create_dir(&tables)?;
+    fs::create_dir(repository.join("refs"))?;
+    for name in ["HEAD", "config"] {
+        fs::copy(checkout.common_dir.join(name), repository.join(name))?;
+    }
+    for (name, bytes) in git::tables_of(checkout)? {
+        fs::write(tables.join(name), bytes)?;
+    }
+    let mut name = "HEAD".to_owned();
+    if let Some(branch) = &view.branch {
+        name = format!("refs/heads/{branch}");
+        run_in(repository, checkout, &["symbolic-ref", "HEAD", &name])?;
+    }
+    if let Some(head) = &view.head {
+        run_in(repository, checkout, &["update-ref", "--no-deref", &name, head])?;
+    }
+    let mut files = Files::from([("reftable/tables.list.lock".to_owned(), Item::Absent)]);
+    for entry in fs::read_dir(&tables)? {
+        let entry = entry?;
+        files.insert(format!("reftable/{}", entry.file_name().display()), Item::plain_file(fs::read(entry.path())?));
+    }
+    Ok(files)
+}
+
+fn run_in(repository: &Path, checkout: &Checkout, words: &[&str]) -> Result<()> {
+    let mut git = git::command();
+    git.env("GIT_DIR", repository).env("GIT_OBJECT_DIRECTORY", checkout.common_dir.join("objects"));
+    git::run(git.args(["-c", "core.hooksPath=/dev/null"]).args(words)).context("can't set git up for a view")?;
+    Ok(())
+}
+
+/// In a view the repository is at `.git`, wherever the checkout has it.
+fn settings_for_a_plain_checkout(checkout: &Checkout) -> Result<Item> {
+    let copy = tempfile::NamedTempFile::new()?;
+    fs::copy(checkout.common_dir.join("config"), &copy)?;
+    for setting in [["core.bare", "false"], ["core.worktree", ".."]] {
+        let mut git = git::command();
+        git.args(["config", "--file"]).arg(copy.path()).arg("--replace-all").args(setting);
+        git::run(&mut git).context("can't set git up for a view")?;
+    }
+    Ok(Item::plain_file(fs::read(copy.path())?))
 }

@@ -1,6 +1,6 @@
 //! What a view holds, and how it is handed to the process that hosts it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::Write;
@@ -14,7 +14,7 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use serde::{Deserialize, Serialize};
 
 use crate::rules::weave::Mode;
-use crate::rules::{Context, RepoPath, Result, Time};
+use crate::rules::{Context, RepoPath, Result, SessionId, Time};
 use crate::system::git::Entry;
 
 /// Exit statuses that are the host's and not the command's, as `env` and `timeout` have them.
@@ -50,6 +50,22 @@ pub struct View {
     pub branch: Option<String>,
     /// A way to the covered folder, while the checkout is mounted.
     pub beneath: Option<String>,
+    pub holds: Holds,
+}
+
+/// Which of the uncommitted work a view has. By default that is all of it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Holds {
+    pub only_tasks: Option<BTreeSet<SessionId>>,
+    /// The work from this time on is left out.
+    pub only_before: Option<Time>,
+}
+
+impl Holds {
+    pub fn leaves_out(&self, task: SessionId, made: Time) -> bool {
+        self.only_tasks.as_ref().is_some_and(|tasks| !tasks.contains(&task))
+            || self.only_before.is_some_and(|end| made >= end)
+    }
 }
 
 /// What becomes of the command's changes to tracked files.
@@ -60,7 +76,7 @@ pub enum Fate {
     Drop,
     /// They land if the command succeeds.
     Keep,
-    /// They land as a formatter's, and what the command stages goes to this index.
+    /// The command is one of git's hooks. They land as a formatter's, and what it stages goes to this index.
     FixCommit(OsString),
     /// They land as a formatter's, and the command then counts as failed.
     FixBranch,
@@ -76,11 +92,17 @@ pub struct Job {
     /// Where the command starts.
     pub folder: OsString,
     pub fate: Fate,
+    /// Programs outside may reach the command's servers at their own ports, where those are free.
+    pub shares_ports: bool,
 }
 
 impl Item {
     pub fn of_entry(entry: Option<Entry>) -> Self {
         entry.map_or(Self::Absent, |entry| Self::Blob(entry.oid.to_string(), Mode::from_bits(entry.mode)))
+    }
+
+    pub fn plain_file(bytes: impl Into<BString>) -> Self {
+        Self::Bytes(Version { mode: Mode::from_bits(0o644), bytes: bytes.into() })
     }
 }
 
@@ -93,7 +115,7 @@ pub fn own_program(verb: &str) -> Command {
 
 impl Job {
     pub fn new(view: View, root: &Path, folder: &Path, words: Vec<OsString>, fate: Fate) -> Self {
-        Self { view, root: root.into(), words, folder: folder.into(), fate }
+        Self { view, root: root.into(), words, folder: folder.into(), fate, shares_ports: false }
     }
 
     /// Lets `start` run or become the host. That is a process of its own, since only one with a single thread can

@@ -1,9 +1,30 @@
 //! A command runs on chosen work, at the checkout's own path, and disturbs nobody.
 
+mod confined;
+mod ignored;
+mod servers;
+mod shipped;
+
 use crate::fixture::*;
 
 /// As where user namespaces are forbidden.
 const FORBIDDING: &str = "strace -f -qq -o /dev/null -e trace=unshare -e inject=unshare:error=EPERM";
+
+/// As Codex's sandbox: it has no FUSE device, no network and its own `/proc`, and only the checkout and `../tmp` can be
+/// written.
+const SANDBOX: &str = "mkdir -p ../tmp; tmp=$(realpath ../tmp); TMPDIR=$tmp bwrap --die-with-parent --ro-bind / / \
+    --dev /dev --bind $tmp $tmp --bind $PWD $PWD --ro-bind $PWD/.git $PWD/.git --unshare-user --unshare-pid \
+    --unshare-net --proc /proc --";
+
+/// A script in a view waits here until the test makes `../tmp/go`.
+const WAIT: &str = "touch ../tmp/begun; until test -e ../tmp/go; do sleep 0.05; done";
+
+/// Starts a script in alice's view, and returns once it has come to [`WAIT`].
+fn paused_view(c: &Checkout, wrapper: &str, script: &str) -> Job {
+    let job = c.start(ALICE, format!("mkdir -p ../tmp; {wrapper} ortak try -- sh -c {}", quote(script)));
+    eventually("the view", || c.top().join("tmp/begun").exists());
+    job
+}
 
 const VIEW_FOLDERS: &str = "ls -d \"$(cat .git/ortak-store)\"/ortak-view-* 2> /dev/null || :";
 
