@@ -57,7 +57,7 @@ fn a_request_cannot_claim_to_be_a_formatter() {
 #[test]
 fn a_sandbox_is_not_believed_about_the_repository() {
     let c = Checkout::mounted();
-    let requests = by_hand(r"ask(b'record', b'\0\0\0'); ask(b'take-review', b'\0\0\0')");
+    let requests = by_hand("ask(b'record', bytes(64)); ask(b'take-review', bytes(64))");
     assert_eq!(c.ok(ALICE, &requests), "done\ndone\n");
     let answers = c.ok(ALICE, sandboxed(".git", &format!("{requests}; {}", by_hand("ask(b'stop')"))));
     assert_eq!(answers.matches("written from this sandbox").count(), 3, "{answers}");

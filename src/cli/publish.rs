@@ -101,7 +101,7 @@ impl Publish {
         if let Some(commit) = outcome.merge_commit.clone()
             && !self.dry_run
         {
-            let options = sync::Options { target: Some(commit), winners: Vec::new(), dry_run: false };
+            let options = sync::Options { target: Some(commit), is_merge: true, winners: Vec::new(), dry_run: false };
             sync::sync(&place.checkout, &place.client_again()?, options)
                 .context("the task is published, and not merged")?;
         }

@@ -64,7 +64,7 @@ impl Sync {
                 winners.push((path, side));
             }
         }
-        Ok(Options { target, winners, dry_run: self.preview.dry_run })
+        Ok(Options { target, is_merge: false, winners, dry_run: self.preview.dry_run })
     }
 
     pub fn run(mut self) -> Result<ExitCode> {

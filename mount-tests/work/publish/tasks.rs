@@ -110,3 +110,11 @@ fn a_task_is_merged_with_no_forge_once_its_check_passes() {
     assert_eq!(c.owners("a.txt"), ["30 bob"]);
     assert_eq!(c.ok(HUMAN, "git status --porcelain"), " M a.txt\n");
 }
+
+#[test]
+fn an_agent_merges_a_task_whose_squash_is_its_branchs_only_commit() {
+    let c = Checkout::mounted();
+    let same_second = "export GIT_AUTHOR_DATE='@1700000000 +0000' GIT_COMMITTER_DATE='@1700000000 +0000'";
+    c.ok(ALICE, format!("{same_second}; sed -i '5c ALICE' a.txt; ortak publish --merge"));
+    assert_eq!(c.ok(HUMAN, "git rev-parse main"), c.ok(HUMAN, "git rev-parse task/alice"));
+}

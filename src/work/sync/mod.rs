@@ -27,6 +27,8 @@ pub use incoming::Incoming;
 pub struct Options {
     /// With none, it fetches first and takes the upstream branch.
     pub target: Option<String>,
+    /// The target is what `publish --merge` has made, which may be the very commit that the task's branch has.
+    pub is_merge: bool,
     pub winners: Vec<(RepoPath, Side)>,
     pub dry_run: bool,
 }
@@ -43,7 +45,8 @@ pub struct Synced {
     pub dry_run: bool,
 }
 
-pub fn sync(checkout: &Checkout, client: &Client, Options { target, winners, dry_run }: Options) -> Result<Synced> {
+pub fn sync(checkout: &Checkout, client: &Client, options: Options) -> Result<Synced> {
+    let Options { target, is_merge, winners, dry_run } = options;
     let target = target.as_deref();
     for state in ["MERGE_HEAD", "CHERRY_PICK_HEAD", "rebase-merge", "rebase-apply"] {
         if checkout.git_dir.join(state).exists() {
@@ -67,6 +70,7 @@ pub fn sync(checkout: &Checkout, client: &Client, Options { target, winners, dry
     let mut survey = client.ask(BareSurvey { session: None })?;
     if let Some(name) = target
         && survey.task.is_agent()
+        && !is_merge
     {
         publish::require_shared(checkout, &survey, name, &to)?;
     }
