@@ -14,6 +14,8 @@ from model import PATIENCE
 PROJECT = Path(__file__).resolve().parent.parent
 ORTAK = PROJECT / "target/debug/ortak"
 HARNESSES = PROJECT / "target/tools/harnesses/node_modules/.bin"
+# It is there only if the machine's own Node.js is too old for pi.
+NEWER_NODE = PROJECT / "target/tools/node-22/bin"
 
 
 def text(**changes):
@@ -36,7 +38,7 @@ class Checkout:
         (top / "bin/ortak").symlink_to(ORTAK)
         (self.home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.com\n")
         self.environment = {
-            "PATH": f"{top / 'bin'}:{HARNESSES}:/usr/local/bin:/usr/bin:/bin",
+            "PATH": f"{top / 'bin'}:{HARNESSES}:{NEWER_NODE}:/usr/local/bin:/usr/bin:/bin",
             "HOME": str(self.home),
             "TMPDIR": str(top / "tmp"),
             # tmux ignores TMPDIR, and would join the server of another test or of the user.

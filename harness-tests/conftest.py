@@ -4,7 +4,7 @@ import socket
 
 import pytest
 from checkout import Checkout
-from harnesses import Claude, Codex, Copilot, Gemini, OpenCode, Pi
+from harnesses import Claude, Codex, Copilot, DirectCodex, Gemini, OpenCode, OpenCode1, Pi
 from model import Model
 
 
@@ -44,6 +44,16 @@ def opencode(checkout, model):
 
 
 @pytest.fixture
+def direct_codex(checkout, model):
+    return DirectCodex(checkout, model)
+
+
+@pytest.fixture
+def opencode1(checkout, model):
+    return OpenCode1(checkout, model)
+
+
+@pytest.fixture
 def copilot(checkout, model):
     return Copilot(checkout, model)
 
@@ -66,4 +76,16 @@ def harness(request):
 @pytest.fixture(params=["claude", "codex", "opencode", "copilot"])
 def delegating(request):
     """A harness whose hooks tell its subagents apart."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=["claude", "codex", "direct_codex", "opencode", "opencode1", "copilot", "gemini", "pi"])
+def any_version(request):
+    """Also the older ways of working that a harness still has."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=["codex", "pi"])
+def scripting(request):
+    """A harness whose model's scripts can read and write files."""
     return request.getfixturevalue(request.param)

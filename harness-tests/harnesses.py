@@ -3,12 +3,15 @@
 import json
 import shlex
 
+from checkout import HARNESSES
 from model import Call
 
 
 class Harness:
     # Whether its model can say what a command is for.
     describes = True
+    # How often its model gets a report that a command has printed.
+    printed_reports = 1
 
     def __init__(self, checkout, model):
         self.checkout, self.model = checkout, model
@@ -82,20 +85,24 @@ class Claude(Harness):
 
 
 class Codex(Harness):
+    """Its default model calls tools only from scripts."""
+
     name = "codex"
     describes = False
+    # The hook can't know that the script will print it.
+    printed_reports = 2
+    model_settings = ""
 
     def configure(self):
         (self.checkout.home / ".codex").mkdir()
         (self.checkout.home / ".codex/config.toml").write_text(f"""
-model = "gpt-5.5"
+{self.model_settings}
 model_provider = "scripted"
 sandbox_mode = "workspace-write"
 check_for_update_on_startup = false
 analytics.enabled = false
 features.plugins = false
 features.apps = false
-notice.model_migrations."gpt-5.5" = "gpt-6-sol"
 model_providers.scripted = {{ name = "scripted", base_url = "{self.model.url}/v1", wire_api = "responses" }}
 projects."{self.checkout.root}".trust_level = "trusted"
 """)
@@ -103,8 +110,16 @@ projects."{self.checkout.root}".trust_level = "trusted"
     def one_turn(self, options, prompt):
         return f"codex exec {options} {prompt}"
 
+    def script(self, source, **options):
+        return Call("exec", f"// @exec: {json.dumps({'yield_time_ms': 200000} | options)}\n{source}")
+
+    def command_in_script(self, command):
+        """An expression whose value has the command's `output`."""
+        return f"(await tools.exec_command({json.dumps({'cmd': command, 'login': False, 'yield_time_ms': 30000})}))"
+
     def shell(self, command, why=None):
-        return Call("exec_command", {"cmd": command, "login": False, "yield_time_ms": 30000})
+        printing = "text(`It exited with code ${result.exit_code}`); text(result.output)"
+        return self.script(f"const result = {self.command_in_script(command)}; {printing}")
 
     def read(self, name):
         return self.shell(f"cat {name}")
@@ -113,7 +128,10 @@ projects."{self.checkout.root}".trust_level = "trusted"
         return self.shell(f"sed -n 1,{lines}p {name}")
 
     def patch(self, *parts):
-        return Call("apply_patch", f"*** Begin Patch\n{''.join(parts)}*** End Patch\n")
+        return self.script(f"await tools.apply_patch({json.dumps(self.patch_text(parts))}); text('Success')")
+
+    def patch_text(self, parts):
+        return f"*** Begin Patch\n{''.join(parts)}*** End Patch\n"
 
     def update(self, name, old, new):
         return f"*** Update File: {name}\n@@\n-{old}\n+{new}\n"
@@ -128,13 +146,30 @@ projects."{self.checkout.root}".trust_level = "trusted"
         return self.patch(self.add(name, content))
 
     def delegate(self, tag):
-        return Call("spawn_agent", {"message": f"Help out <<{tag}>>"}, "multi_agent_v1")
+        task = {"task_name": tag, "message": f"Help out <<{tag}>>", "fork_turns": "none"}
+        return Call("spawn_agent", task, "collaboration")
 
 
-class OpenCode(Harness):
+class DirectCodex(Codex):
+    """With the one model that calls its tools itself."""
+
+    printed_reports = 1
+    model_settings = 'model = "gpt-5.5"\nnotice.model_migrations."gpt-5.5" = "gpt-6-sol"'
+
+    def shell(self, command, why=None):
+        return Call("exec_command", {"cmd": command, "login": False, "yield_time_ms": 30000})
+
+    def patch(self, *parts):
+        return Call("apply_patch", self.patch_text(parts))
+
+
+class OpenCode1(Harness):
     name = "opencode"
+    program = "opencode-ai/bin/opencode.exe"
 
     def configure(self):
+        # Both versions call their command this.
+        (self.checkout.top / "bin/opencode").symlink_to(HARNESSES.parent / self.program)
         provider = {"npm": "@ai-sdk/anthropic", "options": {"baseURL": f"{self.model.url}/v1", "apiKey": "scripted"}}
         settings = {"model": "scripted/one", "provider": {"scripted": provider | {"models": {"one": {}}}}}
         folder = self.checkout.home / ".config/opencode"
@@ -164,6 +199,29 @@ class OpenCode(Harness):
 
     def delegate(self, tag):
         return Call("task", {"description": "Help", "prompt": f"Help out <<{tag}>>", "subagent_type": "general"})
+
+
+class OpenCode(OpenCode1):
+    program = "@opencode/cli/bin/opencode.exe"
+    describes = False
+
+    def shell(self, command, why=None):
+        return Call("shell", {"command": command})
+
+    def read(self, name):
+        return Call("read", {"path": name})
+
+    def read_start(self, name, lines):
+        return Call("read", {"path": name, "limit": lines})
+
+    def edit(self, name, old, new):
+        return Call("edit", {"path": name, "oldString": f"{old}\n", "newString": f"{new}\n"})
+
+    def write(self, name, content):
+        return Call("write", {"path": name, "content": content})
+
+    def delegate(self, tag):
+        return Call("subagent", {"description": "Help", "prompt": f"Help out <<{tag}>>", "agent": "general"})
 
 
 class Copilot(Harness):
@@ -256,11 +314,18 @@ class Pi(Harness):
         folder.mkdir(parents=True)
         models = {"providers": {"scripted": provider | {"models": [{"id": "one"}]}}}
         (folder / "models.json").write_text(json.dumps(models))
-        (folder / "settings.json").write_text(json.dumps({"defaultProvider": "scripted", "defaultModel": "one"}))
+        settings = {"defaultProvider": "scripted", "defaultModel": "one", "defaultTools": ["+codemode"]}
+        (folder / "settings.json").write_text(json.dumps(settings))
         self.checkout.environment["PI_OFFLINE"] = "1"
 
     def one_turn(self, options, prompt):
         return f"pi {options} -p {prompt}"
+
+    def script(self, source):
+        return Call("codemode", {"code": source})
+
+    def command_in_script(self, command):
+        return f"(await tools.bash({json.dumps({'command': command})}))"
 
     def shell(self, command, why=None):
         return Call("bash", {"command": command})

@@ -63,10 +63,9 @@ class Request:
     @property
     def is_housekeeping(self):
         """The harness asks for a title or a summary, and the test has no part in that."""
+        has_tools = self.body.get("tools") or any(item.get("tools") for item in self.items)
         return (
-            not self.body.get("tools")
-            or self.body.get("text", {}).get("format")
-            or "<summary>" in self.news.replace(LAST_WORDS, "")
+            not has_tools or self.body.get("text", {}).get("format") or "<summary>" in self.news.replace(LAST_WORDS, "")
         )
 
     @property

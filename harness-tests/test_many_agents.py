@@ -38,9 +38,13 @@ def collide(checkout, harness, first, second):
         agent.do(harness.read("a.txt"))
     first.do(harness.edit("a.txt", "line 5", "FIRST"))
     second.do(harness.edit("a.txt", "line 30", "SECOND"))
-    for call in (harness.write("a.txt", text(l30="STALE")), harness.shell("cat b.txt > a.txt")):
+    stale = (
+        (harness.write("a.txt", text(l30="STALE")), 1),
+        (harness.shell("cat b.txt > a.txt"), harness.printed_reports),
+    )
+    for call, reports in stale:
         told = second.do(call)
-        assert told.count(REFUSAL) == 1 and "+FIRST" in told, told
+        assert told.count(REFUSAL) == reports and "+FIRST" in told, told
     assert REFUSAL not in first.do(harness.shell("true"))
     assert checkout.read("a.txt") == text(l5="FIRST", l30="SECOND")
 
@@ -96,7 +100,8 @@ def test_what_a_subagent_was_shown_is_its_own_sight(checkout, delegating):
     assert "BOB" not in checkout.read("a.txt")
 
 
-def test_two_agents_behind_opencodes_server(checkout, opencode):
+def test_two_agents_behind_opencode_1s_server(checkout, opencode1):
+    opencode = opencode1
     checkout.run("ortak mount; ortak setup opencode")
     server = checkout.start("exec opencode serve --port 4096", "alice")
     eventually("the server listens", lambda: "listening" in server.said())
@@ -106,6 +111,20 @@ def test_two_agents_behind_opencodes_server(checkout, opencode):
         assert f"you are {name}" in agents[-1].hear()
     assert collide(checkout, opencode, *agents) == ["alice", "bob"]
     agents[1].finish()
+    assert (checkout.state("alice"), checkout.state("bob")) == ("active", "ended")
+
+
+def test_three_terminals_with_opencode_2_are_three_sessions(checkout, opencode):
+    """The first two share its background service."""
+    checkout.run("ortak mount; ortak setup opencode")
+    agents = {}
+    for name, before in (("alice", ""), ("bob", ""), ("carol", "ortak run carol --")):
+        agents[name] = opencode.start(name, session=name, before=before)
+        assert f"you are {name}" in agents[name].hear()
+    assert collide(checkout, opencode, agents["alice"], agents["bob"]) == ["alice", "bob"]
+    agents["carol"].do(opencode.write("carol.txt", "x\n"))
+    assert checkout.authors("carol.txt") == ["carol"]
+    agents["bob"].finish()
     assert (checkout.state("alice"), checkout.state("bob")) == ("active", "ended")
 
 

@@ -35,7 +35,8 @@ def test_without_hooks_a_stale_write_fails_and_status_says_why_nobody_hears(chec
     assert checkout.authors("a.txt") == ["bob", "alice", "alice"]
 
 
-def test_a_refused_model_hears_once_and_recovers(checkout, harness):
+def test_a_refused_model_hears_once_and_recovers(checkout, any_version):
+    harness = any_version
     checkout.run("ortak mount && ortak intent 'Fix the port'", "carol")
     alice = harness.run("alice", prompt="A private wish")
     assert "you are alice" in alice.hear() and "carol (Fix the port)" in alice.hear()
@@ -47,7 +48,7 @@ def test_a_refused_model_hears_once_and_recovers(checkout, harness):
     stale = [harness.shell(f"cat b.txt {hidden} > a.txt") for hidden in ("", "2> /dev/null")]
     for call in [*stale, harness.write("a.txt", text(l5="STALE"))] * 2:
         told = alice.do(call)
-        assert told.count(REFUSAL) == 1 and "+BOB" in told, told
+        assert told.count(REFUSAL) == (harness.printed_reports if call is stale[0] else 1) and "+BOB" in told, told
     assert REFUSAL not in alice.do(harness.read("a.txt"))
     assert REFUSAL not in alice.do(harness.write("a.txt", text(l5="ALICE", l30="SEEN")))
     assert checkout.read("a.txt") == text(l5="ALICE", l30="SEEN")
@@ -76,7 +77,8 @@ def test_an_edit_tool_hears_of_a_region_and_each_prompt_can_be_rewound(checkout,
     assert checkout.read("a.txt") == text(l30="BOB")
 
 
-def test_only_what_reached_the_model_is_seen(checkout, harness):
+def test_only_what_reached_the_model_is_seen(checkout, any_version):
+    harness = any_version
     (checkout.root / "long.txt").write_text("".join(f"row {number} {'x' * 60}\n" for number in range(20000)))
     checkout.run("git add . && git commit -qm long")
     alice = harness.run("alice")
@@ -88,7 +90,7 @@ def test_only_what_reached_the_model_is_seen(checkout, harness):
     assert "MIDDLE" not in alice.do(harness.shell("cat long.txt"))
     alice.do(harness.edit("a.txt", "QUOTED", "ALICE"))
     told = alice.do(harness.shell("sed -i '/NEAR/d; /FOUND/d' a.txt; sed -i /BOB/d a.txt; sed -i /MIDDLE/d long.txt"))
-    assert told.count(REFUSAL) == 2, told
+    assert told.count(REFUSAL) == 2 * harness.printed_reports, told
     assert checkout.read("a.txt") == text(l2="", l10="", l20="ALICE", l30="BOB").replace("\n\n", "\n")
     alice.finish()
 
@@ -116,7 +118,8 @@ def test_the_harness_outlives_the_mount(checkout, harness):
     assert alice.job.returncode == 0
 
 
-def test_codex_hears_which_files_of_a_patch_were_written(checkout, codex):
+def test_codex_hears_which_files_of_a_patch_were_written(checkout, direct_codex):
+    codex = direct_codex
     alice = codex.run("alice")
     alice.do(codex.read("b.txt"))
     bob_edits(checkout, path="b.txt")
@@ -127,7 +130,8 @@ def test_codex_hears_which_files_of_a_patch_were_written(checkout, codex):
 
 
 @pytest.mark.parametrize("options", ["-c approval_policy=never", "--dangerously-bypass-approvals-and-sandbox"])
-def test_codex_hears_of_a_refusal_though_it_never_asks_for_approval(checkout, codex, options):
+def test_codex_hears_of_a_refusal_though_it_never_asks_for_approval(checkout, direct_codex, options):
+    codex = direct_codex
     alice = codex.run("alice", options=options)
     alice.do(codex.read("a.txt"))
     bob_edits(checkout)

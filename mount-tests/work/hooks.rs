@@ -112,7 +112,7 @@ fn a_read_counts_for_what_was_there_before_it() {
     c.ok(BOB, "sed -i 30s/.*/LATE/ a.txt");
     // Twice, as with hooks in both the user's settings and the project's.
     for _ in 0..2 {
-        told(&c, ALICE, "PostToolUse", reading(json!({ "type": "text" })));
+        told(&c, ALICE, "PostToolUse", reading(json!({ "type": "text", "file": { "content": "" } })));
     }
     c.refused(ALICE, "sed -i /LATE/d a.txt");
     c.ok(ALICE, "sed -i /EARLY/d a.txt");
@@ -170,6 +170,90 @@ fn an_answer_fits_what_a_harness_delivers_and_leaves_nothing_out() {
     for letter in ["letter 1", "letter 2", "letter 3"] {
         assert_eq!(answers.concat().matches(letter).count(), 1);
     }
+}
+
+#[test]
+fn news_that_a_hook_could_not_print_comes_with_the_next() {
+    let c = started("");
+    c.ok(BOB, "sed -i 30s/.*/BOB/ a.txt");
+    c.refused(ALICE, "cp ../draft a.txt");
+    c.ok(BOB, "ortak tell alice 'The schema moved'; echo x >> b.txt; ortak report 'b.txt:1: it broke'");
+    for name in ["SessionStart", "PostToolBatch"] {
+        c.ok(ALICE, format!("exec > /dev/full; {}", event(name, json!({}))));
+    }
+    assert_mentions(&news(&c), &["you are alice", "+BOB", "it broke", "The schema moved"]);
+    assert_eq!(news(&c), "");
+    assert_omits(&c.ok(ALICE, "ortak inbox"), &["The schema moved"]);
+}
+
+/// Another connection's lock on the journal holds the daemon up in the middle of the request.
+#[test]
+fn a_hook_ends_while_the_daemon_is_stuck_with_its_request() {
+    let c = started("");
+    c.ok(BOB, "ortak tell alice 'The schema moved'");
+    c.put("../prompt", event("UserPromptSubmit", json!({ "prompt": "Go on" })));
+    let stuck = "
+        import os, sqlite3, subprocess
+        journal = sqlite3.connect(os.readlink('.ortak/db.sqlite'), timeout=60)
+        journal.execute('BEGIN IMMEDIATE')
+        print(subprocess.run(['bash', '../prompt'], capture_output=True, check=True).stdout)";
+    assert_eq!(c.ok(ALICE, python(stuck)), "b''\n");
+    eventually("the message comes", || news(&c).contains("The schema moved"));
+}
+
+#[test]
+fn a_mount_that_nobody_unmounted_is_missed_until_someone_does() {
+    let c = started("");
+    let start = format!("cd .; {}", event("SessionStart", json!({ "source": "resume" })));
+    // A machine that shuts down sends this signal.
+    c.ok(HUMAN, format!("kill -TERM {}", c.daemon_pid()));
+    eventually("the hook warns", || c.ok(ALICE, &start).contains("no longer mounted"));
+    let answer: Value = serde_json::from_str(&c.ok(ALICE, &start)).unwrap();
+    assert_mentions(answer["systemMessage"].as_str().unwrap(), &["ortak mount"]);
+    assert_mentions(answer["hookSpecificOutput"]["additionalContext"].as_str().unwrap(), &["Change no file"]);
+    assert_eq!(c.ok(ALICE, format!("cp -r . ../copy; cd ../copy; {start}")), "");
+    c.ok(HUMAN, "ortak unmount --no-publish");
+    assert_eq!(c.ok(ALICE, &start), "");
+}
+
+#[test]
+fn a_result_of_an_unknown_shape_counts_for_nothing_and_doctor_says_so() {
+    let c = started(STALE_ONLY);
+    c.ok(BOB, "sed -i 30s/.*/BOB/ a.txt");
+    assert_omits(&c.run(HUMAN, "ortak doctor").stdout, &["count as seen"]);
+    for response in [json!({ "summary": "Forty rows" }), json!({ "type": "text", "pages": [] }), json!(null)] {
+        told(&c, ALICE, "PreToolUse", reading(json!(null)));
+        told(&c, ALICE, "PostToolUse", reading(response));
+        c.refused(ALICE, "sed -i /BOB/d a.txt");
+    }
+    assert_mentions(
+        &c.run(HUMAN, "ortak doctor").stdout,
+        &["Claude Code gave a result of its tool Read", "tested with"],
+    );
+}
+
+#[test]
+fn doctor_and_run_say_when_a_project_turns_the_hooks_off() {
+    let c = Checkout::new();
+    c.disguise("true", "claude");
+    c.commit(".claude/settings.json", r#"{"disableAllHooks": true}"#);
+    c.ok(HUMAN, "ortak setup claude");
+    let off = [".claude/settings.json turns every hook off"];
+    assert_mentions(&c.run(HUMAN, "ortak doctor").stdout, &off);
+    assert_mentions(&c.run(HUMAN, "ortak run alice -- claude").stderr, &off);
+    c.ok(HUMAN, r#"echo '{"disableAllHooks": false}' > .claude/settings.local.json"#);
+    assert_omits(&c.run(HUMAN, "ortak doctor").stdout, &off);
+}
+
+#[test]
+fn a_compiled_pi_is_an_agent_and_its_own_commands_stay_commands() {
+    let c = Checkout::new();
+    c.disguise("bash", "pi");
+    c.put("mcp", "echo \"mcp $*\"");
+    c.mount();
+    c.ok(HUMAN, "pi -c 'echo x >> a.txt'");
+    assert!(c.authors("a.txt")[0].starts_with("pi-"));
+    assert_eq!(c.ok(HUMAN, "ortak run alice -- pi mcp list"), "mcp list\n");
 }
 
 #[test]

@@ -29,7 +29,7 @@ impl Env {
         }
         // This process may be the child of a subshell, so the shell itself has to ask.
         let ortak = text::shell_word(std::env::current_exe()?.as_os_str().as_bytes());
-        let packages = super::packages::needs(&place.checkout.root).flat_map(|need| need.variables);
+        let packages = super::packages::variables(&place.checkout).into_iter();
         let more: String =
             packages.map(|(key, value)| format!(" {key}={}", text::shell_word(value.as_bytes()))).collect();
         out::say(format_args!("{ortak} env {name} --join && export {SESSION_VARIABLE}={name}{more} && cd \"$PWD\""))

@@ -1,11 +1,12 @@
 use std::io::{IsTerminal, Read};
 use std::time::Duration;
 
+use super::courier::{self, Parcel, Sender};
 use super::out;
 use crate::cli::harness::Payload;
 use crate::engine::live::Client;
 use crate::mount::daemon;
-use crate::rules::{Error, Result};
+use crate::rules::{Error, Result, text};
 use crate::system::caller::Harness;
 
 /// After this the harness goes on without an answer.
@@ -13,8 +14,8 @@ const PATIENCE: Duration = Duration::from_secs(4);
 
 /// Answer one of a harness's hooks, whose JSON comes on stdin
 ///
-/// `ortak setup` and `ortak run` make a harness call this. Whatever it is given, it exits 0, and outside a
-/// mounted checkout it does nothing.
+/// `ortak setup` and `ortak run` make a harness call this. Whatever it is given, it exits 0. Outside a
+/// mounted checkout it does nothing, but say when a mount has been lost.
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  echo '{\"hook_event_name\": \"SessionStart\"}' | ORTAK_SESSION=alice ortak hook claude"
@@ -39,23 +40,40 @@ impl Hook {
                 Error::usage("a harness runs this, with an event on stdin").hint("Install it with: ortak setup")
             );
         }
-        // A wait for a hung daemon ends only with the process.
-        let _ = std::thread::Builder::new().spawn(|| {
-            std::thread::sleep(PATIENCE);
-            std::process::exit(0)
-        });
-        if let Some(answer) = answer(self.harness) {
-            let _ = out::say(answer);
+        if let Err(error) = courier::run(PATIENCE, |sender| answer(self.harness, sender)) {
+            out::error(&error);
         }
         Ok(())
     }
 }
 
-fn answer(harness: Harness) -> Option<String> {
+fn answer(harness: Harness, sender: &mut Sender) -> Result<()> {
     let mut input = Vec::with_capacity(16 * 1024);
-    std::io::stdin().read_to_end(&mut input).ok()?;
-    let payload = Payload::parse(harness, &input)?;
-    let root = daemon::mounts_above(&payload.folder).pop()?;
-    let answer = Client::control(&root).ask(payload.hook(&root)?).inspect_err(out::error).ok()?;
-    if answer.news.is_empty() { None } else { Some(payload.answer(answer)) }
+    std::io::stdin().read_to_end(&mut input)?;
+    let Some(payload) = Payload::parse(harness, &input) else { return Ok(()) };
+    let Some(root) = daemon::mounts_above(&payload.folder).pop() else {
+        return warn_of_lost_mount(&payload, sender);
+    };
+    let Some(hook) = payload.hook(&root) else { return Ok(()) };
+    let client = Client::control(&root);
+    let mut answer = client.ask(hook)?;
+    let Some(receipt) = answer.receipt.take() else { return Ok(()) };
+    sender.print(Parcel { stdout: payload.answer(answer), stderr: String::new() })?;
+    client.ask(receipt)
+}
+
+fn warn_of_lost_mount(payload: &Payload, sender: &mut Sender) -> Result<()> {
+    if !payload.is_worth_a_warning() {
+        return Ok(());
+    }
+    let Some(root) = daemon::lost_mount_above(&payload.folder) else { return Ok(()) };
+    let root = text::shell_word(root.as_os_str().as_encoded_bytes());
+    let for_person = format!(
+        "ortak: {root} is no longer mounted, as after a restart of the machine, so nothing keeps agents from writing \
+         over each other's work. Run `ortak mount {root}` and start the agent again, or `ortak unmount {root}` to go \
+         on without ortak."
+    );
+    let for_model = format!("{for_person}\nChange no file until then, and tell the person you work for.");
+    let stdout = payload.warning(for_model, &for_person);
+    sender.print(Parcel { stdout, stderr: for_person })
 }

@@ -27,6 +27,7 @@ mod catchup;
 mod changes;
 mod claim;
 mod completions;
+mod courier;
 mod diff;
 mod doctor;
 mod drop;

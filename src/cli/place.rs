@@ -188,6 +188,7 @@ impl Place {
 /// Replaces this process with the command, so that its terminal, signals and exit status are its own.
 pub fn become_command(words: &[OsString], prepare: impl FnOnce(&mut Command) -> &mut Command) -> Result<ExitCode> {
     let (program, arguments) = words.split_first().ok_or_else(|| Error::usage("there is no command after --"))?;
+    crate::system::apparmor::leave_profile().context("can't leave ortak's AppArmor profile")?;
     let failure = prepare(Command::new(program).args(arguments)).exec();
     Err(failure)
         .context(format_args!("can't run {}", text::line(program.as_bytes())))

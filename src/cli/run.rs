@@ -45,7 +45,7 @@ impl Run {
                 "can't set `ulimit -x` ({errno}), so a job that clears its environment and detaches will count as human"
             ));
         }
-        let packages = super::packages::needs(&place.checkout.root).flat_map(|need| need.variables);
+        let packages = super::packages::variables(&place.checkout);
         become_command(&launch.words, |command| {
             command.envs(packages).envs(launch.variables).env(SESSION_VARIABLE, name.as_str())
         })

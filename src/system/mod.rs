@@ -14,6 +14,7 @@
 //! - Other programs change files, refs and processes at any moment. An answer from here says how things just were.
 //! - This folder reports facts and decides nothing about a save. It uses only `rules/`.
 
+pub mod apparmor;
 pub mod caller;
 pub mod clock;
 pub mod config;

@@ -4,6 +4,7 @@
 mod checkout;
 mod finding;
 mod machine;
+mod payloads;
 
 use std::process::ExitCode;
 
@@ -30,6 +31,7 @@ impl Doctor {
         let (place, daemon) = checkout::reach(self.repair);
         progress.set_message("Checking the machine");
         let mut findings = machine::examine(place.as_ref());
+        findings.extend(place.iter().flat_map(payloads::examine));
         findings.extend(daemon);
         progress.set_message("Comparing the files, the journal and the shadow repository");
         if let Some(place) = &place {

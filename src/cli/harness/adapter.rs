@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde_json::Value;
 
+use super::transcript::Transcript;
 use super::{Launch, Payload};
 use crate::rules::{RepoPath, Result, SessionName};
 use crate::system::caller::ToolCall;
@@ -19,6 +20,8 @@ pub struct Adapter {
     /// The file that a project's hooks go into, relative to the checkout's root.
     pub project_file: &'static str,
     pub hooks: Hooks,
+    /// The setting that turns all its hooks off, wherever they come from.
+    pub switch: Option<Switch>,
     /// Says why it wouldn't run the hooks in a file.
     pub obstacle: fn(&Installed) -> Option<Problem>,
     /// Gives it the hooks for one run.
@@ -28,6 +31,10 @@ pub struct Adapter {
     /// Puts an event in Claude Code's terms.
     pub restate: fn(&mut Value),
     pub tools: Tools,
+    /// Whether a tool's response has the shape that it has in the tested version. No other counts for anything.
+    pub knows_response: fn(&Payload) -> bool,
+    /// Reads the end of its transcript, where its hooks don't say all that the model got.
+    pub transcript: Option<fn(&Payload) -> Option<Transcript>>,
     /// What the model got from the read tool.
     pub read: fn(&Payload, &Path, RepoPath) -> Option<Read>,
     /// What the model got from any other tool.
@@ -48,6 +55,15 @@ pub struct Home {
     pub within: &'static str,
     /// The path from the user's home folder, for when the variable isn't set.
     pub usual: &'static str,
+}
+
+pub struct Switch {
+    /// The setting, as a JSON pointer.
+    pub pointer: &'static str,
+    /// The value with which no hook runs.
+    pub off: bool,
+    /// The project's files that may have it. The first that does decides, and after them the user's `settings.json`.
+    pub project_files: &'static [&'static str],
 }
 
 /// A file that has all of ortak's hooks.

@@ -24,11 +24,13 @@ mod tests {
         let packages = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/harness-tests/package.json"));
         let packages = packages.unwrap();
         for harness in Harness::ALL {
-            let version = format!("\"{}\"", of(harness).tested);
-            assert!(
-                packages.lines().any(|line| line.contains(harness.name()) && line.contains(&version)),
-                "{harness:?}"
-            );
+            for version in of(harness).tested.split(" and ") {
+                let version = format!("\"{version}\"");
+                assert!(
+                    packages.lines().any(|line| line.contains(harness.name()) && line.contains(&version)),
+                    "{harness:?}"
+                );
+            }
         }
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::adapter::{Adapter, Events, Home, Hooks, OneRun, Tools};
+use super::adapter::{Adapter, Events, Home, Hooks, OneRun, Switch, Tools};
 use super::settings::Settings;
 use super::{Launch, Payload, usual};
 use crate::engine::ledger::Excerpt;
@@ -19,7 +19,12 @@ pub const ADAPTER: Adapter = Adapter {
     user_file: "settings.json",
     project_file: ".claude/settings.json",
     hooks: Hooks::Commands(EVENTS),
-    obstacle: |installed| usual::switched_off(installed.file, "/disableAllHooks", true),
+    switch: Some(Switch {
+        pointer: "/disableAllHooks",
+        off: true,
+        project_files: &[".claude/settings.local.json", ".claude/settings.json"],
+    }),
+    obstacle: |_| None,
     launch,
     leftover: None,
     restate,
@@ -30,6 +35,8 @@ pub const ADAPTER: Adapter = Adapter {
         patches: &[],
         shells: &["Bash", "Monitor"],
     },
+    knows_response,
+    transcript: None,
     read,
     results,
     outcomes: |_, _| Vec::new(),
@@ -61,6 +68,20 @@ fn restate(event: &mut Value) {
     if !event["cursor_version"].is_null() {
         event["hook_event_name"] = Value::Null;
     }
+    if event["hook_event_name"] == "PostToolUse" {
+        event["has_failed"] = false.into();
+    }
+}
+
+fn knows_response(payload: &Payload) -> bool {
+    let response = payload.response();
+    match (payload.tool(), response["type"].as_str()) {
+        ("Read", Some("text")) => response["file"]["content"].is_string(),
+        ("Read", kind) => matches!(kind, Some("image" | "notebook" | "pdf" | "parts" | "file_unchanged")),
+        ("Bash", _) => response["stdout"].is_string() || response.is_string(),
+        // Nothing else counts before the hook for the whole batch, but a text that `Grep` has found.
+        _ => true,
+    }
 }
 
 /// Returns `None` where the model got none of the file, as when Claude Code says that it is unchanged.
@@ -71,12 +92,12 @@ fn read(payload: &Payload, _: &Path, path: RepoPath) -> Option<Read> {
     let shown = file["numLines"].as_u64();
     let total = file["totalLines"].as_u64();
     let is_whole = match response["type"].as_str() {
-        None | Some("text") => match (shown, total) {
+        Some("text") => match (shown, total) {
             (Some(shown), Some(total)) => shown >= total,
             _ => !payload.asks_for_a_range(),
         },
         Some("image" | "notebook" | "pdf") => true,
-        Some(_) => return None,
+        _ => return None,
     };
     // Claude Code counts the empty line after the last newline.
     let is_last = match (first, shown, total) {

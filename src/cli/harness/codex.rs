@@ -10,22 +10,26 @@ use sha2::{Digest, Sha256};
 use super::adapter::{Adapter, Events, Home, Hooks, Installed, OneRun, Problem, Tools};
 use super::patch::{Action, Part};
 use super::settings::{self, Position, Settings};
-use super::{Launch, Payload, patch, usual};
+use super::{Launch, Payload, codex_transcript, patch, usual};
 use crate::rules::Result;
 use crate::work::team::hooks::Outcome;
 
 pub const ADAPTER: Adapter = Adapter {
-    tested: "0.177.3",
+    tested: "0.177.4",
     home: Home { variable: "CODEX_HOME", within: "", usual: ".codex" },
     user_file: "hooks.json",
     project_file: ".codex/hooks.json",
     hooks: Hooks::Commands(EVENTS),
+    switch: None,
     obstacle,
     launch,
     leftover: None,
-    restate: |_| (),
+    restate,
     // It reads through its shell. A patch may come as a command too.
     tools: Tools { paths: &[], reads: &[], writes: &[], patches: &["apply_patch", "Bash"], shells: &["Bash"] },
+    // An MCP tool's response is an object, and counts for nothing.
+    knows_response: |payload| payload.tool() != "Bash" || usual::knows_response(payload),
+    transcript: Some(codex_transcript::read),
     read: |_, _, _| None,
     results: usual::results,
     outcomes,
@@ -50,10 +54,18 @@ const EVENTS: Events = &[
 /// What Codex calls the source of the settings on its command line.
 const FLAGS: &str = "/<session-flags>/config.toml";
 
-/// What a patch would do, where Codex never asks for approval and so would call no hook after a refusal.
-/// A file is left out if that isn't certain.
+/// A script's calls have the same hooks as the model's own, and differ only in their ids.
+fn restate(event: &mut Value) {
+    if event["tool_use_id"].as_str().is_some_and(|id| id.starts_with("exec-")) {
+        event["calling_script"] = "".into();
+    }
+}
+
+/// What a patch would do, where no hook after its refusal could tell the model: in a script, and where Codex never asks
+/// for approval. A file is left out if that isn't certain.
 fn outcomes(payload: &Payload, root: &Path) -> Vec<Outcome> {
-    if payload.tool() != "apply_patch" || payload.text("permission_mode") != Some("bypassPermissions") {
+    let is_told_afterwards = !payload.is_scripted() && payload.text("permission_mode") != Some("bypassPermissions");
+    if payload.tool() != "apply_patch" || is_told_afterwards {
         return Vec::new();
     }
     let parts = patch::parts(payload.input("command").unwrap_or_default());

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::adapter::{Adapter, Events, Home, Hooks, OneRun, Tools};
+use super::adapter::{Adapter, Events, Home, Hooks, OneRun, Switch, Tools};
 use super::{Launch, Payload, files, settings, usual};
 use crate::rules::Result;
 use crate::work::team::hooks::Answer;
@@ -13,7 +13,12 @@ pub const ADAPTER: Adapter = Adapter {
     user_file: "hooks/ortak.json",
     project_file: ".github/hooks/ortak.json",
     hooks: Hooks::Commands(EVENTS),
-    obstacle: |installed| usual::switched_off(&installed.home.join("settings.json"), "/disableAllHooks", true),
+    switch: Some(Switch {
+        pointer: "/disableAllHooks",
+        off: true,
+        project_files: &[".github/copilot/settings.local.json", ".github/copilot/settings.json"],
+    }),
+    obstacle: |_| None,
     launch,
     leftover: None,
     restate,
@@ -24,6 +29,8 @@ pub const ADAPTER: Adapter = Adapter {
         patches: &["Edit", "apply_patch", "Bash"],
         shells: &["Bash"],
     },
+    knows_response: usual::knows_response,
+    transcript: None,
     read: usual::read,
     results: usual::results,
     outcomes: |_, _| Vec::new(),
@@ -53,6 +60,11 @@ fn restate(event: &mut Value) {
         input["offset"] = first.into();
     }
     event["tool_response"] = event["tool_result"]["text_result_for_llm"].clone();
+    // A command's result ends with a line such as `<exited with exit code 1>`.
+    let last_line = event["tool_response"].as_str().and_then(|text| text.lines().next_back()).unwrap_or_default();
+    if let Some((_, code)) = last_line.rsplit_once("with exit code ") {
+        event["has_failed"] = (!code.starts_with('0')).into();
+    }
 }
 
 fn answer(payload: &Payload, answer: Answer) -> String {

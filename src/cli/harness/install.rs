@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use serde::Serialize;
+use serde_json::Value;
 
 use super::adapter::{Hooks, Installed, Problem};
 use super::files::replace;
 use super::settings::{self, Settings};
-use super::{adapters, plugin};
+use super::{adapters, plugin, usual};
 use crate::rules::{Context, Error, Result, text};
 use crate::system::caller::Harness;
 
@@ -73,7 +74,35 @@ pub fn check(harness: Harness, root: Option<&Path>) -> Checkup {
             break;
         }
     }
+    if let Some(problem) = switched_off(harness, root) {
+        checkup.problem = Some(problem);
+    }
     checkup
+}
+
+/// Finds a setting, of the user's or of the checkout at `root`, that turns all of a harness's hooks off.
+pub(super) fn switched_off(harness: Harness, root: Option<&Path>) -> Option<Problem> {
+    let adapter = adapters::of(harness);
+    let switch = adapter.switch.as_ref()?;
+    let mut files = Vec::new();
+    if let Some(root) = root {
+        files.extend(switch.project_files.iter().map(|file| root.join(file)));
+    }
+    files.extend(adapter.home.find().map(|home| home.join("settings.json")));
+    for file in files {
+        let Some(value) = usual::read_json(&file).pointer(switch.pointer).and_then(Value::as_bool) else { continue };
+        if value != switch.off {
+            return None;
+        }
+        let file = text::line(file.as_os_str().as_bytes());
+        let key = switch.pointer[1..].replace('/', ".");
+        return Some(Problem { cause: format!("{file} turns every hook off"), fix: format!("take {key} out of it") });
+    }
+    None
+}
+
+pub fn tested_version(harness: Harness) -> &'static str {
+    adapters::of(harness).tested
 }
 
 pub fn install(harness: Harness, scope: Scope) -> Result<SetupResult> {

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 
 use super::adapter::{HookCommand, OneRun};
 use super::{Launch, adapters, install};
+use crate::cli::out;
 use crate::rules::{Error, Result, SessionName};
 use crate::store::journal::Store;
 use crate::system::caller::Harness;
@@ -24,6 +25,10 @@ impl Launch {
         let folder = Store::find(checkout)?.ok_or_else(|| Error::new("the checkout has no store"))?.folder;
         let hook = if is_set_up { None } else { Some(HookCommand { program, line }) };
         (adapter.launch)(&mut launch, &OneRun { name, hook, folder, home: adapter.home.find()? })?;
+        if let Some(problem) = install::switched_off(harness, Some(&checkout.root)) {
+            out::warn(format_args!("running without ortak's hooks: {}. To have them, {}.", problem.cause, problem.fix));
+            return Ok(launch);
+        }
         Ok(Self { hooked: Some(harness), ..launch })
     }
 }

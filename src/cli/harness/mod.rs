@@ -6,6 +6,8 @@
 //!   **hook**, which is `ortak hook`. A harness that has no hooks loads a **plugin** that runs the same command.
 //! - A [`Payload`] is the JSON that the hook is given, put into Claude Code's terms. The hook's **answer** is what it
 //!   prints, for the harness to pass on to the model.
+//! - A **script** is a program that the model writes and its harness runs, and that calls tools. The model gets only
+//!   what the script prints. A **transcript** is the file in which a harness records what it has sent to the model.
 //! - An [`adapter::Adapter`] is all that differs between harnesses. Each harness has one small file with its own.
 //!
 //! # Assumptions
@@ -20,6 +22,7 @@ mod adapter;
 mod adapters;
 mod claude;
 mod codex;
+mod codex_transcript;
 mod command;
 mod copilot;
 mod files;
@@ -32,9 +35,10 @@ mod payload;
 mod pi;
 mod plugin;
 mod settings;
+mod transcript;
 mod translate;
 mod usual;
 
 pub use command::Launch;
-pub use install::{Scope, check, found, install, remove};
+pub use install::{Scope, check, found, install, remove, tested_version};
 pub use payload::Payload;

@@ -41,6 +41,11 @@ impl Payload {
         self.text("hook_event_name").unwrap_or_default()
     }
 
+    /// Whether a script makes the call. The field has the script's source, or is empty where the hook isn't given that.
+    pub(super) fn is_scripted(&self) -> bool {
+        self.json["calling_script"].is_string()
+    }
+
     pub(super) fn patch(&self) -> &str {
         self.input("patchText").or(self.input("command")).unwrap_or_default()
     }

@@ -6,15 +6,17 @@ import { text } from "node:stream/consumers";
 
 const PROGRAM = "ortak";
 
-/** @typedef {import("@mariozechner/pi-coding-agent").ExtensionContext} Context */
+/** @typedef {import("@earendil-works/pi-coding-agent").ExtensionContext} Context */
 
 /**
- * @param {import("@mariozechner/pi-coding-agent").ExtensionAPI} pi
+ * @param {import("@earendil-works/pi-coding-agent").ExtensionAPI} pi
  * @returns {void}
  */
 export default function ortak(pi) {
   /** What ortak has answered and the model has yet to get. @type {string[]} */
   const unsaid = [];
+  /** The input of each call of the model's that is under way. A script's is its source. @type {Map<string, string>} */
+  const inputs = new Map();
 
   /**
    * Never fails, since pi would block the tool call.
@@ -23,14 +25,18 @@ export default function ortak(pi) {
    * @param {Record<string, unknown>} [fields]
    * @returns {Promise<void>}
    */
-  async function send({ cwd, sessionManager }, name, fields) {
+  async function send({ cwd, sessionManager, ui }, name, fields) {
     try {
       const event = { hook_event_name: name, cwd, session_id: sessionManager.getSessionId(), ...fields };
-      const child = spawn(PROGRAM, ["hook", "pi"], { cwd: "/", timeout: 10_000, stdio: ["pipe", "pipe", "ignore"] });
-      for (const source of [child, child.stdin]) source.addListener("error", () => child.stdout.destroy());
-      child.stdin.end(JSON.stringify(event));
-      const answer = (await text(child.stdout)).trim();
-      if (answer) unsaid.push(answer);
+      const child = spawn(PROGRAM, ["hook", "pi"], { cwd: "/", timeout: 10_000 });
+      child.on("error", () => {
+        child.stdout.destroy();
+        child.stderr.destroy();
+      });
+      child.stdin.on("error", () => {}).end(JSON.stringify(event));
+      const [answer, warning] = await Promise.all([text(child.stdout), text(child.stderr)]);
+      if (answer.trim()) unsaid.push(answer.trim());
+      if (warning.trim()) ui.notify(warning.trim(), "warning");
     } catch {
       // There is no ortak here.
     }
@@ -48,15 +54,28 @@ export default function ortak(pi) {
     return content ? { message: { customType: "ortak", content, display: false } } : {};
   });
 
-  pi.on("tool_call", ({ toolCallId, toolName, input }, context) =>
-    send(context, "PreToolUse", { tool_use_id: toolCallId, tool_name: toolName, tool_input: input }),
-  );
+  /**
+   * @param {{ toolCallId: string, toolName: string, input: object, parentToolCallId?: string }} event
+   * @returns {Record<string, unknown>}
+   */
+  function describe({ toolCallId, toolName, input, parentToolCallId }) {
+    const script = parentToolCallId && (inputs.get(parentToolCallId) ?? "");
+    return { tool_use_id: toolCallId, tool_name: toolName, tool_input: input, calling_script: script };
+  }
 
-  pi.on("tool_result", async ({ toolCallId, toolName, input, content, isError }, context) => {
+  pi.on("tool_call", (event, context) => {
+    if (!event.parentToolCallId) inputs.set(event.toolCallId, Object.values(event.input).join("\n"));
+    return send(context, "PreToolUse", describe(event));
+  });
+
+  pi.on("tool_result", async (event, context) => {
+    const { content, isError } = event;
     const shown = content.flatMap((part) => (part.type === "text" ? [part.text] : [])).join("\n");
-    const call = { tool_use_id: toolCallId, tool_name: toolName, tool_input: input };
-    if (isError) await send(context, "PostToolUseFailure", { ...call, error: shown });
-    else await send(context, "PostToolUse", { ...call, tool_response: shown });
+    inputs.delete(event.toolCallId);
+    if (isError) await send(context, "PostToolUseFailure", { ...describe(event), error: shown });
+    else await send(context, "PostToolUse", { ...describe(event), tool_response: shown });
+    // What is added to the result of a script's call goes to the script, which may write it into a file.
+    if (event.parentToolCallId) return undefined;
     const news = unsaid.splice(0).join("\n\n");
     return news ? { content: [...content, { type: "text", text: news }] } : {};
   });

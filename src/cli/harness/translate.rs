@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{Payload, adapters, patch};
+use super::adapter::Hooks;
+use super::{Payload, adapters, patch, transcript};
 use crate::engine::ledger::Excerpt;
 use crate::rules::text;
 use crate::system::caller::{Harness, ToolCall};
@@ -42,6 +43,17 @@ impl Payload {
     /// Returns `None` for an event that ortak has no use for.
     pub fn hook(&self, root: &Path) -> Option<Hook> {
         let adapter = adapters::of(self.harness);
+        let mut unknown_shape = None;
+        let mut transcript = transcript::Transcript::default();
+        // These are the first events after the model has got a result.
+        if matches!(self.event(), "PreToolUse" | "Stop" | "SubagentStop" | "Interrupt")
+            && let Some(read_transcript) = adapter.transcript
+        {
+            match read_transcript(self) {
+                Some(found) => transcript = found,
+                None => unknown_shape = Some("its transcript".to_owned()),
+            }
+        }
         let event = match self.event() {
             "SessionStart" | "SubagentStart" => Event::Start,
             "UserPromptSubmit" => Event::Prompt(self.text("prompt")?.to_owned()),
@@ -49,12 +61,18 @@ impl Payload {
                 let outcomes = (adapter.outcomes)(self, root);
                 Event::Before {
                     call: self.tool_call(root),
-                    quotes: self.quotes(root),
+                    quotes: self.quotes(root, &transcript.script),
                     outcomes,
-                    is_heard: adapter.hears_before,
+                    is_heard: adapter.hears_before && self.is_heard(),
+                    is_scripted: self.is_scripted(),
                 }
             }
             "PermissionRequest" if self.harness == Harness::Codex => Event::Retry,
+            "PostToolUse" | "PostToolUseFailure" if self.is_scripted() => self.after_unshown(),
+            "PostToolUse" if !(adapter.knows_response)(self) => {
+                unknown_shape = Some(format!("a result of its tool {}", text::clip(self.tool(), MAX_ID)));
+                self.after_unshown()
+            }
             "PostToolUse" => {
                 let call = self.tool_call(root);
                 let read = call.reads.and_then(|path| (adapter.read)(self, root, path));
@@ -68,7 +86,55 @@ impl Payload {
             _ => return None,
         };
         let conversation = self.id("session_id").unwrap_or_default();
-        Some(Hook { harness: self.harness, conversation, subagent: self.id("agent_id"), event })
+        let subagent = self.id("agent_id");
+        Some(Hook { harness: self.harness, conversation, subagent, event, recorded: transcript.results, unknown_shape })
+    }
+
+    /// Whether the event comes ahead of the model's writes, and its answer reaches the model.
+    pub fn is_worth_a_warning(&self) -> bool {
+        let adapter = adapters::of(self.harness);
+        match self.event() {
+            "SessionStart" | "SubagentStart" | "UserPromptSubmit" => true,
+            "PreToolUse" => {
+                let is_edit = adapter.tools.writes.contains(&self.tool()) || !patch::parts(self.patch()).is_empty();
+                is_edit && adapter.hears_before
+            }
+            _ => false,
+        }
+    }
+
+    /// Makes an answer that also shows the person a text. A plugin takes that one from stderr.
+    pub fn warning(&self, for_model: String, for_person: &str) -> String {
+        let answer = self.answer(Answer { news: for_model, ..Answer::default() });
+        if let Hooks::Commands(_) = adapters::of(self.harness).hooks
+            && let Ok(Value::Object(mut fields)) = serde_json::from_str(&answer)
+        {
+            fields.insert("systemMessage".to_owned(), json!(for_person));
+            return Value::from(fields).to_string();
+        }
+        answer
+    }
+
+    /// A plugin has an event for the end of the script itself, and the news waits for that.
+    fn is_heard(&self) -> bool {
+        !self.is_scripted() || matches!(adapters::of(self.harness).hooks, Hooks::Commands(_))
+    }
+
+    fn has_failed(&self) -> Option<bool> {
+        if self.event() == "PostToolUseFailure" { Some(true) } else { self.json["has_failed"].as_bool() }
+    }
+
+    /// Makes the event for the end of a call of whose result the model isn't known to get anything.
+    fn after_unshown(&self) -> Event {
+        Event::After {
+            call: Some(self.call_id()),
+            read: None,
+            output: String::new(),
+            may_be_cut: false,
+            request: String::new(),
+            is_heard: self.is_heard(),
+            has_failed: self.has_failed(),
+        }
     }
 
     pub fn answer(&self, answer: Answer) -> String {
@@ -95,7 +161,15 @@ impl Payload {
         let mut results = if adapter.tools.reads.contains(&self.tool()) { Vec::new() } else { (adapter.results)(self) };
         results.push(&self.json["error"]);
         let read = read.filter(|read| read.excerpt.text.len() <= MAX_TEXT);
-        Event::After { call, read, output: joined(&results), request: joined(&self.commands_and_paths()) }
+        Event::After {
+            call,
+            read,
+            output: joined(&results),
+            may_be_cut: self.json["may_be_cut"] == true,
+            request: joined(&self.commands_and_paths()),
+            is_heard: true,
+            has_failed: self.has_failed(),
+        }
     }
 
     /// What the event's calls asked for.
@@ -104,7 +178,7 @@ impl Payload {
         for call in self.batch().iter().chain([&self.json]) {
             let Some(input) = call["tool_input"].as_object() else { continue };
             for (field, value) in input {
-                if field == "command" || field == "path" {
+                if matches!(field.as_str(), "command" | "path" | "code") {
                     asked.push(value);
                 }
             }
@@ -113,9 +187,13 @@ impl Payload {
     }
 
     /// The passages that an edit is to replace. A model that can quote one has seen it.
-    fn quotes(&self, root: &Path) -> Vec<Excerpt> {
+    fn quotes(&self, root: &Path, recorded_script: &str) -> Vec<Excerpt> {
+        let script = self.text("calling_script").filter(|script| !script.is_empty()).unwrap_or(recorded_script);
         let mut quotes = Vec::new();
         for (typed_path, text) in self.old_texts().into_iter().take(MAX_QUOTES) {
+            if self.is_scripted() && !transcript::is_spelled_out(&text, script) {
+                continue;
+            }
             if text.len() <= MAX_TEXT
                 && let Some(path) = self.path(typed_path, root)
             {

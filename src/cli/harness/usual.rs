@@ -5,9 +5,8 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::Payload;
-use super::adapter::Problem;
 use crate::engine::ledger::Excerpt;
-use crate::rules::{RepoPath, text};
+use crate::rules::RepoPath;
 use crate::work::team::hooks::{Answer, Read};
 
 /// This suits a read tool whose response is the lines from `offset` on, or else a notice, which matches no line.
@@ -26,9 +25,13 @@ pub fn results(payload: &Payload) -> Vec<&Value> {
 }
 
 /// Answers in Claude Code's form.
-pub fn answer(payload: &Payload, Answer { news, is_futile }: Answer) -> String {
+pub fn answer(payload: &Payload, Answer { news, is_futile, .. }: Answer) -> String {
     let event = payload.event();
-    let mut fields = if is_futile {
+    let mut fields = if is_futile && payload.is_scripted() {
+        // The reason goes to the script, and only added context to the model.
+        let reason = "The write was refused.";
+        json!({ "permissionDecision": "deny", "permissionDecisionReason": reason, "additionalContext": news })
+    } else if is_futile {
         json!({ "permissionDecision": "deny", "permissionDecisionReason": news })
     } else if event == "Stop" || event == "SubagentStop" {
         return json!({ "decision": "block", "reason": news }).to_string();
@@ -41,13 +44,13 @@ pub fn answer(payload: &Payload, Answer { news, is_futile }: Answer) -> String {
     json!({ "hookSpecificOutput": fields }).to_string()
 }
 
-/// Reports a problem if the setting at this JSON pointer has the value `off`, which turns every hook off.
-pub fn switched_off(file: &Path, pointer: &str, off: bool) -> Option<Problem> {
-    let settings: Value = serde_json::from_slice(&std::fs::read(file).ok()?).ok()?;
-    if *settings.pointer(pointer)? != off {
-        return None;
-    }
-    let file = text::line(file.as_os_str().as_encoded_bytes());
-    let key = pointer[1..].replace('/', ".");
-    Some(Problem { cause: format!("{file} turns every hook off"), fix: format!("take {key} out of it") })
+/// This suits a harness whose tools all respond with a text.
+pub fn knows_response(payload: &Payload) -> bool {
+    payload.response().is_string()
+}
+
+/// A file that is missing or isn't JSON reads as `null`.
+pub fn read_json(file: &Path) -> Value {
+    let bytes = std::fs::read(file).unwrap_or_default();
+    serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)).unwrap_or_default()
 }

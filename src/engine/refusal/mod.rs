@@ -26,5 +26,5 @@ pub use hearing::{Hearing, patiently};
 pub use letters::Listener;
 pub use line::OpenErrors;
 pub use refusals::{Attempt, Grounds, Refusals};
-pub use untold::UntoldRefusal;
+pub use untold::{Delivery, UntoldRefusal};
 pub use waits::unread;

@@ -35,6 +35,7 @@ mod state;
 mod stop;
 mod supervise;
 mod unmount;
+mod wanted;
 mod warm;
 mod watch;
 
@@ -47,4 +48,5 @@ pub use setup::MountOptions;
 pub use state::{MountState, dead_mount_above, mounts_above, state, within};
 pub use supervise::supervise;
 pub use unmount::{Unmounted, unmount};
+pub use wanted::lost_mount_above;
 pub use warm::warm;

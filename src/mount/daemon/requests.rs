@@ -84,6 +84,8 @@ requests! {
         page::TakeBoard,
         page::TakeRoster,
         team::hooks::Hook,
+        team::hooks::Receipt,
+        team::hooks::UnknownShapes,
         team::messages::Inbox,
         team::messages::MarkRead,
         publish::BareSurvey,

@@ -110,6 +110,7 @@ impl Daemon {
                 record.devices.push(facts.mount.device);
             }
         });
+        super::wanted::mark(&setup.store);
         let watched_until = taken_over.as_ref().map(|taken_over| taken_over.watched_until);
         let watcher = watch::Watcher::new(Arc::clone(&fs), Arc::clone(&live), watched_until)?;
         if let Some(link) = &link

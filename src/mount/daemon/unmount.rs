@@ -8,6 +8,7 @@ use super::detach::{detach_if_dead, detach_mount, take_turn};
 use super::health::{self, Trouble};
 use super::state::{self, MountState, state};
 use super::stop::{Stop, require_nobody};
+use super::wanted;
 use crate::engine::live::Client;
 use crate::rules::{Error, Result};
 use crate::system::caller::{Callers, Identity, processes_where};
@@ -26,7 +27,10 @@ pub enum Unmounted {
 /// Returns once the plain files are back, whatever state the daemon is in. Safe to repeat.
 pub fn unmount(root: &Path) -> Result<Unmounted> {
     let _turn = take_turn(root);
-    let Some(mount) = state::topmost(root) else { return Ok(Unmounted::Already) };
+    let Some(mount) = state::topmost(root) else {
+        wanted::unmark(root);
+        return Ok(Unmounted::Already);
+    };
     let outcome = match health::trouble(root) {
         Some(Trouble::Dead) => {
             require_person_or_alone(root, "`ortak mount && cd .` starts the daemon again.")?;
@@ -47,6 +51,7 @@ pub fn unmount(root: &Path) -> Result<Unmounted> {
         }
     };
     detach_if_dead(root)?;
+    wanted::unmark(root);
     Ok(outcome)
 }
 

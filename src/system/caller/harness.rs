@@ -56,8 +56,9 @@ impl Harness {
             },
             Self::OpenCode => Profile {
                 title: "OpenCode",
-                programs: &["opencode", "opencode.exe", ".opencode"],
-                tag_variable: OWN_TAG,
+                programs: &["opencode", "opencode2", "opencode.exe", ".opencode"],
+                // Version 2 sets it, and in version 1 ortak's plugin does.
+                tag_variable: "OPENCODE_SESSION_ID",
                 tags_every_shell: true,
             },
             Self::Copilot => Profile {
@@ -122,8 +123,9 @@ impl Harness {
         }
         let harness =
             Self::named(process.program.as_bytes()).or_else(|| Self::named(process.exe.file_name()?.as_bytes()))?;
-        // Other programs have these two names too.
-        if matches!(harness, Self::Gemini | Self::Pi) && !program::is_javascript(process) {
+        // Other programs have these two names too. pi also ships compiled, and its binary then has the name.
+        let is_compiled_pi = harness == Self::Pi && exe.ends_with(b"/pi");
+        if matches!(harness, Self::Gemini | Self::Pi) && !program::is_javascript(process) && !is_compiled_pi {
             return None;
         }
         Some(harness)

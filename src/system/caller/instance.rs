@@ -54,8 +54,10 @@ fn is_codex_server(process: &Process) -> bool {
         && !process.has_any_argument(&["stdio://"])
 }
 
+/// With `--stdio` it serves only the terminal that started it.
 fn is_opencode_server(process: &Process) -> bool {
     process.args.get(1).is_some_and(|command| command == "serve" || command == "web")
+        && !process.has_any_argument(&["--stdio"])
 }
 
 impl Instance {

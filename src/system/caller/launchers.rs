@@ -62,7 +62,9 @@ impl Launchers {
         {
             return known.clients;
         }
-        let clients: Arc<[Client]> = running(root).iter().filter_map(Client::of).collect();
+        let service = opencodes_service();
+        let clients: Arc<[Client]> =
+            running(root).iter().filter_map(|running| Client::of(running, service.as_ref())).collect();
         *self.clients.lock() = Some(FoundClients { at: Instant::now(), clients: Arc::clone(&clients) });
         clients
     }
@@ -85,11 +87,11 @@ impl Launchers {
 }
 
 impl Client {
-    fn of(running: &Running) -> Option<Self> {
+    fn of(running: &Running, opencodes_service: Option<&Process>) -> Option<Self> {
         let process = &running.process;
         let is_client = match running.harness {
             Harness::Codex => is_codex_client(process),
-            Harness::OpenCode => is_opencode_client(process),
+            Harness::OpenCode => is_opencode_client(process, opencodes_service),
             _ => false,
         };
         // npm's launcher stays beside the client that it has started, and is no second client.
@@ -106,8 +108,28 @@ fn is_codex_client(process: &Process) -> bool {
         && !process.args.iter().any(|arg| arg.starts_with(b"--codex-run-as"))
 }
 
-fn is_opencode_client(process: &Process) -> bool {
-    process.has_any_argument(&["attach"]) || process.args.iter().any(|arg| arg.starts_with(b"--attach"))
+fn is_opencode_client(process: &Process, service: Option<&Process>) -> bool {
+    let names_a_server = process.args.iter().any(|arg| arg.starts_with(b"--attach") || arg.starts_with(b"--server"));
+    if names_a_server || process.has_any_argument(&["attach"]) {
+        return true;
+    }
+    // Version 2 joins its service unasked. Version 1 has the same command line, and is another binary.
+    service.is_some_and(|service| service.exe == process.exe) && !process.has_any_argument(&["serve", "--standalone"])
+}
+
+/// The background service of OpenCode 2, which may work in any folder.
+fn opencodes_service() -> Option<Process> {
+    for pid in process::numbered_entries("/proc") {
+        if process::read(pid, "comm").is_some_and(|name| name.contains_str(Harness::OpenCode.name()))
+            && let Some(status) = Status::of(pid)
+        {
+            let process = Process::read(&status);
+            if process.has_any_argument(&["--service"]) {
+                return Some(process);
+            }
+        }
+    }
+    None
 }
 
 /// The session in a process's environment, unless a multiplexer's server has only handed that down.

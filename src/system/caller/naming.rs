@@ -34,7 +34,9 @@ impl Callers {
     pub fn runner_of(&self, hook: &Caller) -> Option<Harness> {
         hook.harness?;
         let lineage = Status::lineage(hook.process.id);
-        lineage.iter().skip(1).take(2).find_map(|ancestor| Harness::of(&Process::read(ancestor)))
+        // A hook asks the daemon from a fork of itself.
+        let own_processes = if lineage.first()?.is_fork { 2 } else { 1 };
+        lineage.iter().skip(own_processes).take(2).find_map(|ancestor| Harness::of(&Process::read(ancestor)))
     }
 
     /// Names a conversation whose hook is calling. `earlier` is the name that it had, if it is being resumed.

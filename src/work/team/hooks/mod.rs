@@ -5,6 +5,7 @@
 //! chat with a model, and `speaker.rs` finds the session that it belongs to.
 
 mod briefing;
+mod delivery;
 mod event;
 mod evidence;
 mod news;
@@ -19,9 +20,10 @@ use crate::engine::write;
 use crate::rules::{LIMITS, Result, SessionId, text};
 use crate::system::caller::{Caller, Conversation, Harness, Identity, Phase, Process, Role, ToolCall};
 use crate::system::clock;
+pub use delivery::Receipt;
 pub use event::{Answer, Event, Hook, Outcome};
-pub use evidence::Read;
-use evidence::{count_output, count_read};
+pub use evidence::{Read, Recorded, UnknownShapes};
+use evidence::{count_output, count_read, count_recorded};
 use news::News;
 
 const TURN_POLL: Duration = Duration::from_millis(5);
@@ -47,6 +49,14 @@ impl Request for Hook {
         // Hooks of one conversation can run side by side, and each piece of news is told once.
         let telling = Arc::clone(&live.refusals.untold.of(session).telling);
         let _telling = telling.lock();
+        delivery::recall_undelivered(live, session);
+        if let Some(part) = self.unknown_shape {
+            live.refusals.untold.unknown_shapes.lock().insert(self.harness, part);
+        }
+        if self.event == Event::Start || hook.speaker.is_new {
+            live.refusals.untold.of(session).needs_briefing = true;
+        }
+        count_recorded(live, session, &self.recorded)?;
         if let Event::Before { quotes, .. } = &self.event {
             for quote in quotes {
                 ledger::take_excerpt(&live.ledger, session, quote)?;
@@ -59,10 +69,14 @@ impl Request for Hook {
             let mut news = News::new(session, Vec::new());
             news.add_refusals(live, "");
             news.add("No part of the patch was applied.".to_owned());
-            return Ok(Answer { news: news.into_text(), is_futile: true });
+            return Ok(Answer { is_futile: true, ..news.send(live, caller.process.id) });
         }
-        let news = hook.answer(session, self.event, calls)?;
-        Ok(Answer { news, is_futile: false })
+        let mut news = News::new(session, calls);
+        if let Err(error) = hook.answer(session, self.event, &mut news) {
+            news.keep_untold(live);
+            return Err(error);
+        }
+        Ok(news.send(live, caller.process.id))
     }
 }
 
@@ -130,58 +144,66 @@ impl HookCall<'_> {
         self.conversation(|own| own.finish(which, self.now));
     }
 
-    fn answer(&self, session: SessionId, event: Event, calls: Vec<ToolCall>) -> Result<String> {
+    fn answer(&self, session: SessionId, event: Event, news: &mut News) -> Result<()> {
         let live = self.live;
-        let mut news = News::new(session, calls);
-        if event == Event::Start || (self.speaker.is_new && !matches!(event, Event::Retry | Event::Stop { .. })) {
-            live.refusals.untold.of(session).known_errors.clear();
-            news.add(briefing::briefing(live, session));
+        if event.takes_any_news() {
+            news.add_briefing_if_due(live);
         }
         match event {
             Event::Start => {}
             Event::Prompt(prompt) => take_prompt(live, session, &prompt),
-            Event::Before { call, is_heard, .. } => {
+            Event::Before { call, is_heard, is_scripted, .. } => {
+                let mut pending = live.refusals.untold.of(session);
                 if news.calls.iter().all(|open| open.id == call.id) {
-                    live.refusals.untold.of(session).calls_began = Some(clock::now());
+                    pending.calls_began = Some(clock::now());
                 }
+                pending.unrecorded_since.get_or_insert_with(clock::now);
+                pending.is_in_script = is_scripted;
+                drop(pending);
                 if let Some(path) = &call.reads {
                     let offer = ledger::offer(&live.ledger, path, session)?;
                     live.refusals.untold.of(session).await_read(&call.id, offer);
                 }
                 if !is_heard {
-                    return Ok(String::new());
+                    return Ok(());
                 }
                 // A command that is still running brings its own reports.
                 if !news.has_command_besides(&call.id) {
                     news.add_refusals(live, "");
                 }
             }
-            Event::After { call, read, output, request } => {
+            Event::After { call, read, output, may_be_cut, request, is_heard, .. } => {
                 if let Some(read) = read {
                     count_read(live, session, call.as_deref().unwrap_or_default(), &read)?;
                 }
-                count_output(live, session, &output, &request)?;
+                if !may_be_cut {
+                    count_output(live, session, &output, &request)?;
+                    live.refusals.untold.of(session).drop_refusals(|refused| news::is_in(refused, &output));
+                }
+                if !is_heard {
+                    return Ok(());
+                }
+                // Claude Code has one more hook once all the calls have ended.
                 let is_alone = call.as_deref().is_none_or(|call| !news.has_command_besides(call));
                 if is_alone || self.harness != Harness::Claude {
                     news.add_refusals(live, &output);
-                } else {
-                    // Claude Code has one more hook once all the calls have ended.
-                    live.refusals.untold.of(session).drop_refusals(|refused| news::is_in(refused, &output));
                 }
             }
             Event::Retry => {
-                if !live
-                    .refusals
-                    .untold
-                    .of(session)
-                    .refusals()
-                    .iter()
-                    .any(|refused| news.has_call_writing(&refused.path))
-                {
-                    return Ok(String::new());
+                let pending = live.refusals.untold.of(session);
+                let was_refused = pending.refusals().iter().any(|refused| news.has_call_writing(&refused.path));
+                let is_in_script = pending.is_in_script;
+                drop(pending);
+                if !was_refused {
+                    return Ok(());
                 }
                 self.finish(|call| !call.writes.is_empty());
                 news.add_refusals(live, "");
+                if is_in_script {
+                    // The script gets this answer as its call's error, and may not print it.
+                    news.keep_untold(live);
+                    return Ok(());
+                }
             }
             Event::Stop { can_go_on } => {
                 if can_go_on {
@@ -190,19 +212,17 @@ impl HookCall<'_> {
                 if news.is_empty() {
                     self.end_turn(session);
                 }
-                return Ok(news.into_text());
+                return Ok(());
             }
             Event::End { goes_on } => {
                 self.close(session, goes_on);
-                live.ledger.save_unsaved()?;
-                return Ok(String::new());
+                return live.ledger.save_unsaved();
             }
         }
         self.conversation(|own| own.phase = Phase::InTurn);
         live.roster.update(session, |session| session.is_idle = false);
         news.add_errors(live)?;
-        news.add_messages(live)?;
-        Ok(news.into_text())
+        news.add_messages(live)
     }
 
     /// Marks the session idle, unless another of its conversations is at work. A subagent ends with its turn.

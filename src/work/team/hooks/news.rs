@@ -1,9 +1,12 @@
 //! One hook's answer: refusals first, then errors, then as many messages as there is room for.
 
+use super::briefing::briefing;
+use super::delivery::Receipt;
+use super::event::Answer;
 use crate::engine::live::Live;
-use crate::engine::refusal::UntoldRefusal;
+use crate::engine::refusal::{Delivery, UntoldRefusal};
 use crate::rules::{RepoPath, Result, SessionId, text};
-use crate::system::caller::ToolCall;
+use crate::system::caller::{ProcessId, ToolCall};
 use crate::work::team::errors::ErrorInfo;
 use crate::work::team::messages::{Mail, unread};
 
@@ -18,6 +21,8 @@ pub struct News {
     /// The tool calls that were under way until this hook.
     pub calls: Vec<ToolCall>,
     text: String,
+    /// What the text tells of.
+    delivery: Delivery,
 }
 
 /// Whether the model has the whole report already, from the refused program's stderr.
@@ -32,7 +37,7 @@ fn list<'a>(paths: impl IntoIterator<Item = &'a RepoPath>) -> String {
 
 impl News {
     pub fn new(session: SessionId, calls: Vec<ToolCall>) -> Self {
-        Self { session, calls, text: String::new() }
+        Self { session, calls, text: String::new(), delivery: Delivery::default() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -48,8 +53,29 @@ impl News {
         self.calls.iter().any(|call| call.writes.contains(path))
     }
 
-    pub fn into_text(self) -> String {
-        self.text.trim_end().to_owned()
+    /// Gives the news to this hook to carry.
+    pub fn send(self, live: &Live, hook: ProcessId) -> Answer {
+        if self.text.is_empty() {
+            return Answer::default();
+        }
+        live.refusals.untold.of(self.session).send(hook, self.delivery);
+        Answer { news: self.text.trim_end().to_owned(), is_futile: false, receipt: Some(Receipt(self.session)) }
+    }
+
+    /// Makes what has been added so far news again, for an answer that may never reach the model.
+    pub fn keep_untold(&mut self, live: &Live) {
+        live.refusals.untold.of(self.session).put_back(std::mem::take(&mut self.delivery));
+    }
+
+    pub fn add_briefing_if_due(&mut self, live: &Live) {
+        let mut pending = live.refusals.untold.of(self.session);
+        if !std::mem::take(&mut pending.needs_briefing) {
+            return;
+        }
+        pending.known_errors.clear();
+        drop(pending);
+        self.delivery.has_briefing = true;
+        self.add(briefing(live, self.session));
     }
 
     pub fn add(&mut self, part: String) {
@@ -61,19 +87,18 @@ impl News {
         ROOM.saturating_sub(self.text.len())
     }
 
+    /// Adds the reports that `output` doesn't hold. Those that it does hold stay untold, unless they are dropped.
     pub fn add_refusals(&mut self, live: &Live, output: &str) {
         let mut left_out = Vec::new();
-        let refusals = live.refusals.untold.of(self.session).take_refusals();
+        let refusals = live.refusals.untold.of(self.session).take_refusals(|refused| !is_in(refused, output));
         for refused in refusals {
-            if is_in(&refused, output) {
-                continue;
-            }
             if refused.report.len() + 3 * MAX_LIST < self.room() {
                 let outcome = self.outcome_of_patch(&refused.path).unwrap_or_default();
-                self.add(refused.report + &outcome);
+                self.add(format!("{}{outcome}", refused.report));
             } else if !left_out.contains(&refused.path) {
-                left_out.push(refused.path);
+                left_out.push(refused.path.clone());
             }
+            self.delivery.refusals.push(refused);
         }
         if !left_out.is_empty() {
             self.add(format!("ortak: also refused: {}. For the reports: ortak catchup", list(&left_out)));
@@ -120,6 +145,7 @@ impl News {
                 known.push(id);
             } else if part.len() < self.room() {
                 known.push(id);
+                self.delivery.errors.push(id);
                 self.add(part);
             }
         }
@@ -129,7 +155,10 @@ impl News {
 
     /// Adds the unread messages that there is room for. The rest stay unread, for the next hook.
     pub fn add_messages(&mut self, live: &Live) -> Result<()> {
-        let mut last = None;
+        // Messages are marked as read in order, so those that another hook carries hold up the later ones.
+        if live.refusals.untold.of(self.session).has_messages_under_way() {
+            return Ok(());
+        }
         for message in unread(live, self.session)? {
             let id = message.id;
             let mut part = format!("ortak: message at {}", Mail::new(live, message));
@@ -140,10 +169,7 @@ impl News {
                 break;
             }
             self.add(part);
-            last = Some(id);
-        }
-        if let Some(last) = last {
-            live.journal.write(|journal| journal.mark_read(self.session, last))?;
+            self.delivery.last_message = Some(id);
         }
         Ok(())
     }
