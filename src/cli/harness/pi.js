@@ -48,8 +48,9 @@ export default function ortak(pi) {
   });
   pi.on("session_compact", (_, context) => send(context, "SessionStart"));
 
-  pi.on("before_agent_start", async ({ prompt }, context) => {
-    await send(context, "UserPromptSubmit", { prompt });
+  pi.on("before_agent_start", async (event, context) => {
+    // A turn that an extension starts has no prompt.
+    await send(context, "UserPromptSubmit", { prompt: "prompt" in event ? event.prompt : "" });
     const content = unsaid.splice(0).join("\n\n");
     return content ? { message: { customType: "ortak", content, display: false } } : {};
   });
