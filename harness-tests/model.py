@@ -16,7 +16,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 # It tells a hang from a slow machine, and measures nothing.
 PATIENCE = 240
-LAST_WORDS = "<analysis>None.</analysis><summary>Finished.</summary>"
+# Each harness takes this for a summary too.
+LAST_WORDS = "<analysis>None.</analysis><summary>Finished.</summary>\n## Objective\nNone."
+SUMMARY_REQUEST = re.compile("<summary>|You MUST summarize the conversation|CONTEXT CHECKPOINT COMPACTION")
 GEMINIS_CONTEXT = re.compile(r"<hook_context>.*?</hook_context>", re.DOTALL)
 TAG = re.compile(r"<<(\w+)>>")
 
@@ -37,7 +39,7 @@ def strings(value):
         for item in value:
             yield from strings(item)
     elif isinstance(value, dict):
-        for key in ("text", "content", "output", "functionResponse", "response", "error"):
+        for key in ("text", "content", "encrypted_content", "output", "functionResponse", "response", "error"):
             yield from strings(value.get(key))
 
 
@@ -65,7 +67,9 @@ class Request:
         """The harness asks for a title or a summary, and the test has no part in that."""
         has_tools = self.body.get("tools") or any(item.get("tools") for item in self.items)
         return (
-            not has_tools or self.body.get("text", {}).get("format") or "<summary>" in self.news.replace(LAST_WORDS, "")
+            not has_tools
+            or self.body.get("text", {}).get("format")
+            or SUMMARY_REQUEST.search(self.news.replace(LAST_WORDS, ""))
         )
 
     @property

@@ -160,11 +160,11 @@ def test_commands_work_in_codexs_sandbox_or_say_how(checkout, codex):
     alice.finish()
 
 
-@pytest.mark.parametrize(("name", "clear"), [("claude", "/clear"), ("codex", "/clear"), ("opencode", "/new")])
+@pytest.mark.parametrize(("name", "clear"), [("claude", "/clear"), ("codex", "/clear"), ("opencode1", "/new")])
 def test_in_a_terminal_the_model_is_briefed_again_and_keeps_its_name(checkout, request, name, clear):
     harness = request.getfixturevalue(name)
-    prompt = "--prompt" if name == "opencode" else ""
-    alice = harness.in_terminal("alice", f"ortak run alice -- {name} {prompt} 'Work <<alice>>'")
+    prompt = "--prompt" if harness.name == "opencode" else ""
+    alice = harness.in_terminal("alice", f"ortak run alice -- {harness.name} {prompt} 'Work <<alice>>'")
     for number, command in enumerate(("/compact", clear)):
         alice.do(harness.write(f"{number}.txt", "x\n"))
         alice.send()

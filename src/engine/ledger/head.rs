@@ -17,7 +17,7 @@ use crate::engine::roster::{Actor, Client};
 use crate::rules::weave::{Epoch, Mark, Published, Snapshot};
 use crate::rules::{Error, RepoPath, Result, SessionId, SessionName};
 use crate::store::journal::{FileId, PublishId};
-use crate::system::caller::{Caller, Identity};
+use crate::system::caller::{Caller, Identity, Role};
 use crate::system::clock;
 
 /// A file that a move of `HEAD` affects, through one of the paths that the move changes.
@@ -53,7 +53,9 @@ pub fn actor(ledger: &Ledger, caller: Arc<Caller>, tid: u32) -> Result<Actor> {
     {
         ledger.roster.tie(session, lifeline);
     }
-    let client = if caller.process.is_git() { Client::No } else { ledger.clients.of(tid) };
+    // A harness may read the repository in the thread that then runs its edit tool, as OpenCode 2 does at each step.
+    let client =
+        if caller.process.is_git() || caller.role == Role::Harness { Client::No } else { ledger.clients.of(tid) };
     Ok(Actor { session, caller: Some(caller), tid, arrived, grant: None, is_merged: false, client })
 }
 
