@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod commands;
+mod comments;
 mod doctor;
 mod run;
 mod scripts;

@@ -6,7 +6,7 @@ use crate::fixture::*;
 
 /// Opens the action, checks its preview, and carries it out.
 #[track_caller]
-fn act(page: &Browser, link: &str, preview: &[&str]) {
+pub fn act(page: &Browser, link: &str, preview: &[&str]) {
     page.has(1, link);
     page.click(link);
     page.shows("dialog[open]", preview);
@@ -14,22 +14,23 @@ fn act(page: &Browser, link: &str, preview: &[&str]) {
     page.click("dialog button");
     page.shows("dialog h1", &["Done"]);
     page.click("dialog [data-close]");
+    page.has(0, "dialog[open]");
 }
 
 /// Where the form of an action's preview posts to.
-fn confirmed(ui: &Ui, action: &str) -> String {
+pub fn confirmed(ui: &Ui, action: &str) -> String {
     let page = ui.get(&format!("act?{action}")).1;
     let address = page.split("action=\"./").nth(1).and_then(|rest| rest.split('"').next());
     format!("{}{}", ui.address, address.unwrap_or_else(|| panic!("{page}")).replace("&amp;", "&"))
 }
 
-fn post(address: &str, origin: Option<&str>) -> (u16, String) {
+pub fn post(address: &str, origin: Option<&str>) -> (u16, String) {
     let request = origin.iter().fold(http().post(address), |request, origin| request.header("origin", *origin));
     let mut response = request.send("").unwrap();
     (response.status().as_u16(), response.body_mut().read_to_string().unwrap())
 }
 
-fn origin(ui: &Ui) -> Option<&str> {
+pub fn origin(ui: &Ui) -> Option<&str> {
     ui.address.trim_end_matches('/').rsplit_once('/').map(|(origin, _)| origin)
 }
 
@@ -40,7 +41,7 @@ fn a_person_steers_from_the_page() {
     page.click("#L30 [data-action]");
     page.has(1, "dialog textarea:focus");
     c.ok(CAROL, "cat a.txt; sed -i '1i CAROL' a.txt");
-    page.press(&format!("--Why $(this)?{TAB}{TAB}{ENTER}"));
+    page.press(&format!("--Why $(this)?{TAB}{ENTER}"));
     page.shows("dialog", &["Done"]);
     assert_mentions(&c.ok(BOB, "ortak inbox"), &["human", "a.txt:31", "> BOB", "--Why $(this)?"]);
 
@@ -67,16 +68,15 @@ fn a_dialog_keeps_an_unsent_comment_offers_a_new_preview_and_closes_on_back() {
     let page = Browser::on(&c, "file?path=a.txt");
     page.click("#L30 [data-action]");
     page.has(1, "dialog textarea:focus");
-    c.ok(BOB, "sed -i '30c LATER' a.txt");
-    page.press(&format!("Careful words{TAB}{TAB}{ENTER}"));
-    page.shows("dialog", &["nothing was done"]);
-    assert_eq!(page.eval("document.querySelector('dialog textarea').value"), "Careful words");
+    page.press(&format!("  {TAB}{ENTER}"));
+    page.shows("dialog .problem", &["the comment is empty"]);
+    assert_eq!(page.eval("document.querySelector('dialog textarea').value"), "  ");
     page.click("dialog [data-close]");
 
     page.press("4");
     page.has(1, ".act.publish[href*=bob]");
     page.click(".act.publish[href*=bob]");
-    page.has(1, "dialog button");
+    page.has(1, "dialog .main.publish");
     c.ok(BOB, "echo new > new.txt");
     page.click("dialog button");
     page.has(1, "dialog [data-action]");
@@ -87,9 +87,8 @@ fn a_dialog_keeps_an_unsent_comment_offers_a_new_preview_and_closes_on_back() {
 }
 
 #[test]
-fn what_is_published_is_told_from_what_is_not_and_ends_a_block() {
+fn what_is_published_is_told_from_what_is_not() {
     let c = Checkout::bob_holds_line_30("");
-    c.refused(ALICE, "cat a.txt; sed -i '30c ALICE' a.txt");
     c.ok(ALICE, "echo one > one.txt; ortak publish; echo two > two.txt");
     let page = Browser::on(&c, "");
     page.shows(".agent", &["alice active"]);

@@ -9,6 +9,7 @@ use crate::fixture::*;
 
 /// WebDriver's codes for keys.
 pub const ENTER: &str = "\u{E007}";
+pub const ESCAPE: &str = "\u{E00C}";
 pub const TAB: &str = "\u{E004}";
 
 /// Chromium without the browser around it, which starts far sooner. Not every distribution has it.
@@ -106,6 +107,17 @@ impl Browser {
 
     pub fn back(&self) {
         self.post("/back", json!({}));
+    }
+
+    pub fn forward(&self) {
+        self.post("/forward", json!({}));
+    }
+
+    /// Moves the pointer to the middle of the first match, which must be in sight.
+    pub fn point_at(&self, selector: &str) {
+        let found = self.post("/element", json!({"using": "css selector", "value": selector}));
+        let step = json!({"type": "pointerMove", "origin": found, "x": 0, "y": 0});
+        self.post("/actions", json!({"actions": [{"type": "pointer", "id": "mouse", "actions": [step]}]}));
     }
 
     #[track_caller]

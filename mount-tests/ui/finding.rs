@@ -1,6 +1,6 @@
 //! Search, and the ways to name a file.
 
-use super::browser::{Browser, ENTER};
+use super::browser::{Browser, ENTER, Ui};
 use crate::fixture::*;
 
 #[test]
@@ -44,5 +44,23 @@ fn a_folder_filter_means_that_whole_folder() {
     for folder in ["src", "src/", "./src"] {
         page.open(&format!("timeline?path={folder}"));
         assert_eq!(page.texts(".event .toggle"), ["moved a file to out.txt from src/c.txt", "created src/deep/f"]);
+    }
+}
+
+#[test]
+fn search_folds_as_unicode_does_and_finds_a_rows_own_words_and_subjects() {
+    let c = Checkout::mounted();
+    c.ok(ALICE, "echo 'Straße café' >> a.txt");
+    c.ok(BOB, "rm b.txt; ortak publish -m 'Retire the spare'");
+    let ui = Ui::start(&c);
+    for (text, event) in [
+        ("STRASSE", "landing-1"),
+        ("cafe%CC%81+", "landing-1"),
+        ("bob+deleted+b.txt", "landing-2"),
+        ("retire+the", "publish-1"),
+    ] {
+        let page = ui.get(&format!("timeline?text={text}")).1;
+        assert_eq!(page.matches("id=\"toggle-").count(), 1, "{text}");
+        assert_mentions(&page, &[&format!("id=\"toggle-{event}\"")]);
     }
 }

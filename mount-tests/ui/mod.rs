@@ -8,6 +8,8 @@ mod content;
 mod finding;
 mod firefox;
 mod place;
+mod review;
+mod steering;
 mod truth;
 mod using;
 mod views;

@@ -97,3 +97,61 @@ fn a_phone_shows_authors_files_and_notices() {
     page.ui.server = c.start(HUMAN, ":");
     page.holds(&format!("!document.getElementById('lost').hidden && {}", is_in_sight("#lost")));
 }
+
+cases!(reload_and_forward_keep_the_place { file: "file?path=long", ship: "ship?branch=task/alice&open=long" });
+
+fn reload_and_forward_keep_the_place(view: &str) {
+    let c = Checkout::mounted();
+    c.ok(ALICE, "seq 1500 > long");
+    let page = Browser::on(&c, "");
+    page.has(1, ".agent");
+    page.eval(&format!(
+        "document.body.appendChild(Object.assign(document.createElement('a'), {{ href: './{view}' }})).click()"
+    ));
+    page.holds("document.querySelector('.code') !== null && !document.querySelector('.loading')");
+    page.eval("scrollTo(0, 3000)");
+    page.back();
+    page.holds("document.querySelector('.agent') !== null && !document.querySelector('.loading')");
+    page.forward();
+    page.holds("scrollY === 3000");
+    page.eval("scrollTo(0, 4000)");
+    page.reload();
+    page.holds("scrollY === 4000");
+}
+
+#[test]
+fn news_moves_neither_the_row_that_is_being_read_nor_a_button_under_the_pointer() {
+    let c = collision();
+    many_events(&c, 60);
+    let page = Browser::on(&c, "timeline");
+    let top = "Math.round(document.getElementById('landing-5').getBoundingClientRect().top)";
+    page.has(60, ".event");
+    page.eval("document.getElementById('landing-5').scrollIntoView({ block: 'center' })");
+    let before = page.eval(top);
+    c.ok(BOB, "for n in $(seq 30); do echo $n > bob$n; done");
+    page.shows(".event", &["bob30"]);
+    page.holds(&format!("Math.abs({top} - {before}) <= 1"));
+
+    page.open("");
+    let button = ".act.park[href*=alice]";
+    page.has(1, button);
+    page.point_at(button);
+    page.has(1, &format!("{button}:hover"));
+    let place = format!(
+        "(({{ x, y }}) => [x, y].map(Math.round).join())(document.querySelector('{button}').getBoundingClientRect())"
+    );
+    let before = page.eval(&place);
+    c.ok(CAROL, "ortak report 'a.txt:30:1: error: BOB is undefined'");
+    page.has(1, ".alarm");
+    assert_eq!(page.eval(&place), before);
+}
+
+#[test]
+fn a_phone_shows_that_lines_take_comments_and_keeps_drop_away_from_publish() {
+    let c = collision();
+    let page = Browser::on(&c, "ship?branch=task/bob&open=a.txt");
+    page.narrow(390);
+    page.shows(".tools", &["tap a line's number to comment"]);
+    let edge = |kind, side| format!("document.querySelector('.act.{kind}[href*=bob]').getBoundingClientRect().{side}");
+    page.holds(&format!("{} - {} > 30", edge("drop", "top"), edge("publish", "bottom")));
+}

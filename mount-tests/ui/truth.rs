@@ -46,7 +46,7 @@ fn ship_shows_a_branch_against_its_own_base() {
 #[test]
 fn ship_promises_nothing_that_a_check_may_refuse() {
     let c = Checkout::new();
-    c.put("../home/.config/ortak/config.toml", "[publish]\ncheck = 'false'\n");
+    c.ok(HUMAN, "git config ortak.check false");
     c.mount();
     c.ok(ALICE, "echo ALICE >> a.txt");
     let page = Browser::on(&c, "ship");

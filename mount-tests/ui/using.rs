@@ -124,7 +124,7 @@ fn the_main_paths_work_in_firefox() {
     page.shows(".blame .added", &["5 + ALICE"]);
     page.click("#L30 [data-action]");
     page.has(1, "dialog textarea:focus");
-    page.press(&format!("Why?{TAB}{TAB}{ENTER}"));
+    page.press(&format!("Why?{TAB}{ENTER}"));
     page.shows("dialog", &["Done"]);
     assert_mentions(&c.ok(BOB, "ortak inbox"), &["a.txt:30", "Why?"]);
     page.open("ship");

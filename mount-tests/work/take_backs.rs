@@ -209,3 +209,38 @@ fn a_lockfile_that_others_have_built_on_is_no_obstacle() {
     assert_mentions(&c.ok(HUMAN, "ortak drop bob"), &["wrote b.txt", "left Cargo.lock", "generator"]);
     assert_eq!(c.read("Cargo.lock"), "a\nb\nc\n");
 }
+
+fn a_park_and_an_unpark_leave_each_step_to_be_rewound(steps: &[&str]) {
+    let c = Checkout::mounted();
+    let mut states = Vec::new();
+    for step in steps {
+        states.push(c.state());
+        c.ok(BOB, step);
+    }
+    let last = c.state();
+    c.ok(HUMAN, "ortak park bob; ortak unpark bob");
+    for state in states.iter().rev() {
+        c.ok(HUMAN, "ortak rewind --session bob");
+        assert_eq!(c.state(), *state);
+    }
+    c.ok(BOB, "ortak rewind --forward 9");
+    assert_eq!(c.state(), last);
+}
+
+cases!(a_park_and_an_unpark_leave_each_step_to_be_rewound {
+    a_deletion: &["rm a.txt"],
+    two_moves: &["mv a.txt one", "mv one two"],
+    a_mode_and_a_move: &["chmod +x a.txt", "mv a.txt one"],
+    a_new_file_and_its_move: &["echo new > new", "mv new moved"],
+    two_edits_of_a_line: &["sed -i '5c ONE' a.txt", "sed -i '5c TWO' a.txt"],
+    everything: &STEPS,
+});
+
+#[test]
+fn work_from_before_a_park_stays_when_work_done_meanwhile_is_rewound() {
+    let c = Checkout::mounted();
+    c.ok(BOB, "sed -i '5c ONE' a.txt");
+    c.ok(BOB, "ortak park; sed -i '30c TWO' a.txt");
+    c.ok(BOB, "ortak unpark; ortak rewind");
+    assert_eq!(c.read("a.txt"), text(&[(5, "ONE")]));
+}

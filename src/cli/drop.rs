@@ -34,7 +34,13 @@ impl Drop {
             for deleted in &dropped.branches {
                 writeln!(out, "{verb} the branch {} (at {:.7}).", deleted.branch, deleted.commit)?;
             }
-            let if_none = format!("No file has work of {}'s to take out.", dropped.session);
+            for path in &dropped.parked {
+                writeln!(out, "{} the parked work in {path}.", if dry_run { "Would drop" } else { "Dropped" })?;
+            }
+            let mut if_none = format!("No file has work of {}'s to take out.", dropped.session);
+            if !dropped.parked.is_empty() {
+                if_none = "That work is out of the checkout already, so no file changes.".to_owned();
+            }
             if let Some(apart) = &dropped.apart {
                 print_apart(out, apart, dry_run)?;
             }

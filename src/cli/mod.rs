@@ -26,6 +26,7 @@ mod branches;
 mod catchup;
 mod changes;
 mod claim;
+mod comment;
 mod completions;
 mod courier;
 mod diff;
@@ -168,6 +169,8 @@ commands! {
         Intent(intent::Intent),
         Tell(tell::Tell),
         Inbox(inbox::Inbox),
+        Comment(comment::Comment),
+        Reply(comment::Reply),
         Claim(claim::Claim),
         Report(report::Report),
         Errors(errors::Errors),

@@ -64,6 +64,9 @@ pub struct Publish {
     dry_run: bool,
     #[command(flatten)]
     format: Format,
+    /// The page's flag: publish only the trees that its preview had
+    #[arg(long, hide = true)]
+    seal: Option<String>,
     #[command(flatten)]
     as_of: super::as_of::AsOf,
 }
@@ -94,6 +97,7 @@ impl Publish {
             push: self.push,
             merge: self.merge,
             dry_run: self.dry_run,
+            seal: self.seal,
             as_of: self.as_of.time(),
         };
         let announce: Announce = if self.format.json { &|_| {} } else { &announce };

@@ -266,6 +266,15 @@ impl Roster {
         Insight::Only(self.agents().iter().map(|agent| agent.id).filter(|&id| Some(self.lead(id)) == own).collect())
     }
 
+    /// Returns a caller's session, if it has one yet. Unlike a command, this counts as no activity.
+    pub fn session_of(&self, caller: &Caller) -> Option<SessionId> {
+        match &caller.identity {
+            Identity::Human => Some(SessionId::HUMAN),
+            Identity::Agent(name) => self.find(name.as_str()),
+            Identity::Unusable(_) | Identity::Unknown => None,
+        }
+    }
+
     /// The session that a subagent works for. Any other leads itself.
     pub fn lead(&self, id: SessionId) -> SessionId {
         let id = self.tasks.owner(id);

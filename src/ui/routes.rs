@@ -11,6 +11,8 @@ use super::source::{Condition, Health, Source, hung};
 use super::views::{self, Frame};
 use crate::rules::{Error, Result};
 
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+
 pub struct Reply {
     pub status: StatusCode,
     pub content_type: &'static str,
@@ -29,9 +31,17 @@ impl Site {
     pub fn show(&self, link: &Link, is_first_screen: bool) -> Reply {
         let view: View = match &link.page[..] {
             "style.css" => return asset("text/css; charset=utf-8", include_str!("assets/style.css")),
-            "page.js" => return asset("text/javascript; charset=utf-8", include_str!("assets/page.js")),
+            "page.js" => return asset(SCRIPT, include_str!("assets/page.js")),
+            "attention.js" => return asset(SCRIPT, include_str!("assets/attention.js")),
+            "dialog.js" => return asset(SCRIPT, include_str!("assets/dialog.js")),
+            "markup.js" => return asset(SCRIPT, include_str!("assets/markup.js")),
+            "place.js" => return asset(SCRIPT, include_str!("assets/place.js")),
             "icon.svg" => return asset("image/svg+xml", include_str!("assets/icon.svg")),
             "stamp" => return asset("text/plain", &self.source.condition().stamp),
+            "attention" => {
+                let calls = self.source.unless_hung(views::attention).ok();
+                return asset("application/json", &serde_json::json!(calls).to_string());
+            }
             "act" if self.source.can_act => {
                 let actions = Arc::clone(&self.actions);
                 return self.page(link, move |source, link| views::confirmation(source, &actions, link));

@@ -16,6 +16,7 @@ use crate::rules::{Error, Result};
 use crate::store::journal::Store;
 use crate::system::config::Config;
 use crate::system::git::Checkout;
+use crate::work::apart;
 use crate::work::page::TakeRoster;
 
 /// How long to wait for a mount that is starting, or for another command.
@@ -149,6 +150,7 @@ impl Source {
     /// The page asks for the stamp several times a second, so this never takes the store's lock.
     fn stamp(&self, state: MountState) -> String {
         let mut hasher = DefaultHasher::new();
+        apart::stamp(&self.checkout).hash(&mut hasher);
         match state {
             MountState::Serving { founder } => {
                 let roster = Client::control(&self.checkout.root).ask(TakeRoster).unwrap_or_default();

@@ -86,7 +86,7 @@ pub use locked::{Landed, Locked};
 pub use moving::{MOVE_BATCH, begin_move, end_move, finish_moves, land_move, land_moves, moved_path};
 pub use reads::{Noted, check_backup, check_viewer, note_read, note_scan, read_may_wait};
 pub use rebase::{Merged, Sent, Study, merge, study};
-pub use regions::{at_risk, matter, owners, regions};
+pub use regions::{at_risk, binding_regions, matter, owners, regions};
 pub use resume::{
     adopt_last_landing, claim, resume_reads, resume_rewrites, resume_unlanded, unlanded_writer, unrecorded_saver,
 };

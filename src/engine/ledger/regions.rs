@@ -86,12 +86,7 @@ fn tenure(ledger: &Ledger, file: &File, owner: SessionId) -> Option<Tenure> {
 }
 
 /// The other agents' regions, but for those that the arbiter has opened to this one.
-pub(super) fn binding_regions(
-    ledger: &Ledger,
-    file: &File,
-    session: SessionId,
-    takes_file: bool,
-) -> Result<Vec<Region>> {
+pub fn binding_regions(ledger: &Ledger, file: &File, session: SessionId, takes_file: bool) -> Result<Vec<Region>> {
     let mut regions = regions(ledger, file, Some(session));
     if !ledger.config.arbiter.enabled || regions.is_empty() {
         return Ok(regions);

@@ -3,8 +3,19 @@
 use crate::engine::ledger::{self, Ledger, Locked};
 use crate::engine::report::notices;
 use crate::rules::gate::Region;
+use crate::rules::weave::Weave;
 use crate::rules::{Result, SessionId};
 use crate::store::journal::{FileId, Message, Wait};
+
+impl Wait {
+    /// Whether one of these regions still covers the place that is waited for.
+    pub fn is_held(&self, weave: &Weave, regions: &[Region]) -> bool {
+        let at = self.anchor.map_or(0, |anchor| weave.place_of(anchor));
+        regions
+            .iter()
+            .any(|region| region.owner == self.owner && region.lines.start <= at + 1 && at <= region.lines.end)
+    }
+}
 
 /// The messages about one wait share this topic, by which they can be withdrawn.
 fn topic(file: FileId, waiter: SessionId) -> String {
@@ -68,11 +79,7 @@ fn end_waits_in(locked: &mut Locked, id: FileId, session: SessionId) -> Result<(
         let file = locked.file(id)?;
         let owner = waits[0].owner;
         let regions = ledger::regions(ledger, file, Some(session));
-        let is_still_held = waits.iter().any(|wait| {
-            let at = wait.anchor.map_or(0, |anchor| file.weave.place_of(anchor));
-            regions.iter().any(|region| region.owner == owner && region.lines.start <= at + 1 && at <= region.lines.end)
-        });
-        if is_still_held {
+        if waits.iter().any(|wait| wait.is_held(&file.weave, &regions)) {
             continue;
         }
         let to = ledger.roster.heir(session);

@@ -15,7 +15,7 @@ use super::untracked;
 use super::writes::Writes;
 use crate::engine::ledger::{self, Judgement, Leftover, Merged, Proposal, Sent};
 use crate::engine::refusal::Listener;
-use crate::rules::{RepoPath, Result};
+use crate::rules::{RepoPath, Result, Revision};
 use crate::store::journal::FileId;
 use crate::store::kept::Harm;
 use crate::system::config::StaleMode;
@@ -213,8 +213,9 @@ fn rename_onto(
     let is_spare = !is_save && operation.is_spare_name(from)?;
     let mut is_temporary = false;
     if let Some(id) = source {
+        let is_passing = is_spare && is_fresh_from_this_command(operation, id)?;
         let file = operation.locked.file(id)?;
-        is_temporary = file.is_only_from(session) && (is_save || !file.exists() || (is_spare && file.is_young()));
+        is_temporary = file.is_only_from(session) && (is_save || !file.exists() || is_passing);
         if !is_save && !is_temporary {
             // It is a plain move, and the file keeps its history.
             let moved = Content::from(file.weave.current()).at(to);
@@ -224,6 +225,16 @@ fn rename_onto(
         }
     }
     save_by_rename(operation, SaveByRename { source, is_temporary, from, to, replaces, vacancy }, act)
+}
+
+/// Whether the command that is renaming a file has just made it. What an earlier command made is a step of its own,
+/// which `rewind` must be able to go back to.
+fn is_fresh_from_this_command(operation: &mut Operation, id: FileId) -> Result<bool> {
+    if !operation.locked.file(id)?.is_young() {
+        return Ok(false);
+    }
+    let maker = operation.writes.journal.read()?.origin_of(id, Revision(1))?;
+    Ok(!maker.is_some_and(|maker| operation.actor.is(|caller| caller.origin.is_apart_from(&maker))))
 }
 
 /// A rename that gives the file at `to` a new content, and ends the history of its source.

@@ -18,11 +18,12 @@ use crate::work::view;
 
 /// These say what the repository holds, which lifts the gate, or they end the protection of everyone. A caller that is
 /// kept from changing the repository is believed in none of them.
-const NEEDING_GIT: [&str; 7] = [
+const NEEDING_GIT: [&str; 8] = [
     crate::work::sync::Arrived::NAME,
     crate::work::sync::Incoming::NAME,
     publish::TakeReview::NAME,
     publish::Record::NAME,
+    publish::RecordCheck::NAME,
     takeback::DropWork::NAME,
     queries::Forget::NAME,
     Stop::NAME,
@@ -78,11 +79,15 @@ requests! {
         queries::WhoAmI,
         queries::Work,
         page::FindFiles,
+        page::MarkFileRead,
         page::OpenEvent,
         page::ReadFeed,
         page::ReadFile,
         page::TakeBoard,
+        page::TakeProgress,
         page::TakeRoster,
+        team::comments::Foretell,
+        team::comments::Threads,
         team::hooks::Hook,
         team::hooks::Receipt,
         team::hooks::UnknownShapes,
@@ -92,6 +97,7 @@ requests! {
         publish::Contents,
         publish::TakeReview,
         publish::PeekSurvey,
+        publish::RecordCheck,
         publish::Since,
         publish::TakeSurvey,
         publish::WithParkedBack,
@@ -115,6 +121,10 @@ requests! {
         takeback::Rewind,
         takeback::Undo,
         takeback::Unpark,
+        team::comments::Discard,
+        team::comments::Open,
+        team::comments::Reply,
+        team::comments::SendReview,
         team::handover::Claim,
         team::handover::Release,
         team::messages::Tell,

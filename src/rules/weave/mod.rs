@@ -44,6 +44,7 @@ mod distance;
 mod edits;
 mod follow;
 mod formatting;
+mod forms;
 mod headings;
 mod host;
 mod identify;

@@ -61,6 +61,12 @@ impl Weave {
         (shape, kept)
     }
 
+    /// Lists the lines that [`Split::before`] and [`Split::after`] are made of.
+    pub fn split_lines(&self, share: impl Fn(Option<LineId>, &Mark) -> Share) -> [Vec<LineId>; 2] {
+        let share = self.with_reformats(share);
+        [Share::Present, Share::Shipping].map(|upto| self.select(&share, upto).kept)
+    }
+
     /// The same shares, with each rewrite of a formatter's going wherever the work that builds on it goes.
     fn with_reformats(
         &self,

@@ -157,14 +157,14 @@ impl<'a, F: Fn(Option<LineId>, &Mark) -> bool> Undoing<'a, F> {
         Some(self.withdrawal(above)?.max(self.withdrawal(below)?))
     }
 
-    /// Finds another's removal of a line that this one, which comes back, was written in place of.
-    fn rival_of(&self, id: LineId) -> Option<&'a Mark> {
+    /// Finds a line that this one, which comes back, was written in place of, and another's removal of that.
+    fn rival_of(&self, id: LineId) -> Option<(LineId, &'a Mark)> {
         for old in self.weave.lineage(id).skip(1) {
             let line = self.weave.line(old);
             if !line.is_live()
                 && let Some(index) = self.stack(old).overruling()
             {
-                return Some(&line.marks()[index]);
+                return Some((old, &line.marks()[index]));
             }
         }
         None
@@ -175,12 +175,17 @@ impl<'a, F: Fn(Option<LineId>, &Mark) -> bool> Undoing<'a, F> {
         let mut found = LinesWithout::default();
         // This has each line that is withdrawn or replaces a withdrawn one, with the first landing that is taken back.
         let mut withdrawn = FxHashMap::default();
+        // This has the number of the live line below each line whose removal is overruled. Its replacement is there.
+        let mut overruled = FxHashMap::default();
         let mut at = 0;
         for id in weave.all() {
             let line = weave.line(id);
             let marks = line.marks();
             let stack = self.stack(id);
             let number = Some(at + 1);
+            if stack.overruling().is_some() {
+                overruled.insert(id, at + 1);
+            }
             // A replacement always follows the line that it replaces, so that one has been looked at.
             let inherited = line.replaces().and_then(|old| withdrawn.get(&old).copied());
             let withdrawn_since = self.withdrawal(id).into_iter().chain(inherited).min();
@@ -209,8 +214,8 @@ impl<'a, F: Fn(Option<LineId>, &Mark) -> bool> Undoing<'a, F> {
                     found.hunk_at(at).removed.push(Removed { text, credit });
                 } else {
                     found.hunk_at(at).added.push(Added { text, credit, origin: Origin::Revives(id) });
-                    if let Some(rival) = self.rival_of(id) {
-                        found.rivals.push(need(rival, number));
+                    if let Some((old, rival)) = self.rival_of(id) {
+                        found.rivals.push(need(rival, overruled.get(&old).copied().or(number)));
                     }
                 }
             }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
 use super::columns::unpack;
-use super::{ErrorId, FileId, Journal};
+use super::{ErrorId, FileId, Journal, TakeBack};
 use crate::rules::weave::Patch;
 use crate::rules::{Insight, RepoPath, Result, Revision, SessionId, Time};
 
@@ -39,9 +39,9 @@ pub struct Event {
     /// This is its place among those of its kind. A refusal keeps its id when a repeat moves it to the end.
     pub place: i64,
     pub time: Time,
-    /// This session acted. Where ortak did, the event concerns this session.
+    /// This session acted. Where ortak did, or where work was taken back, the event concerns this session.
     pub session: SessionId,
-    /// The recipient of a session's message, or whom an error was given to or was closed for.
+    /// The recipient of a session's message, whom an error was given to or was closed for, or who took work back.
     pub other: Option<SessionId>,
     pub file: Option<FileId>,
     pub path: Option<RepoPath>,
@@ -53,6 +53,7 @@ pub struct Event {
     /// The reason is cut to 2,000 characters. A publish has its commit here.
     pub reason: Option<String>,
     pub command: Option<String>,
+    pub take_back: Option<TakeBack>,
 }
 
 /// What a search looks into, besides an [`Event`]'s own fields.
@@ -82,14 +83,17 @@ impl EventKind {
         let command = insight.command_column();
         let reason = insight.reason_column();
         let select = match self {
-            Self::Landing => {
-                &format!("l.id, l.id, time, session, NULL, file, l.path, l.rev, NULL, iif(forced, 'forced ' || op, op), {reason},
-                 {command}, diff FROM landings l CROSS JOIN files ON files.id = file WHERE NOT temporary")
-            }
-            Self::Refusal => {
-                &format!("id, coalesce(first_id, id), time, session, NULL, file, path, settled_by, NULL, kind,
-                 substr(report, 1, instr(report || char(10), char(10)) - 1), {command}, report FROM refusals")
-            }
+            Self::Landing => &format!(
+                "l.id, l.id, time, coalesce((SELECT owner FROM tasks WHERE tasks.id = whose), whose, session),
+                 iif(whose IS NULL, NULL, session), file, l.path, l.rev, NULL, iif(forced, 'forced ' || op, op),
+                 iif(whose IS NULL, {reason}, NULL), {command}, diff FROM landings l CROSS JOIN files ON files.id = file
+                 LEFT JOIN (SELECT file AS its_file, rev AS its_rev, session AS whose FROM take_backs)
+                 ON its_file = file AND its_rev = l.rev WHERE NOT temporary"
+            ),
+            Self::Refusal => &format!(
+                "id, coalesce(first_id, id), time, session, NULL, file, path, settled_by, NULL, kind,
+                 substr(report, 1, instr(report || char(10), char(10)) - 1), {command}, report FROM refusals"
+            ),
             Self::Message => {
                 "id, id, time, coalesce(sender, recipient), iif(sender IS NULL, NULL, recipient), NULL, NULL, NULL,
                  NULL, '', text, NULL, NULL FROM messages"
@@ -195,7 +199,7 @@ impl Journal {
         while found.len() < limit
             && let Some(row) = rows.next()?
         {
-            let event = Event {
+            let mut event = Event {
                 place: row.get(0)?,
                 id: EventId { kind, row: row.get(1)? },
                 time: row.get(2)?,
@@ -208,7 +212,11 @@ impl Journal {
                 word: row.get(9)?,
                 reason: row.get(10)?,
                 command: row.get(11)?,
+                take_back: None,
             };
+            if let (EventKind::Landing, Some(_), Some(file), Some(rev)) = (kind, event.other, event.file, event.rev) {
+                event.take_back = self.take_back(file, rev)?;
+            }
             if test.is_none_or(|test| test(&event, &self.inside(&event, row))) {
                 found.push(event);
             }

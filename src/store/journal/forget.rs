@@ -19,7 +19,7 @@ const SHORTEST_QUOTE: usize = 8;
 const HISTORIES: [(&str, &str); 3] = [("baselines", "snapshot"), ("landings", "diff"), ("alignments", "alignment")];
 
 /// These tables and columns hold texts that may quote a line.
-const PROSE: [(&str, &[&str]); 8] = [
+const PROSE: [(&str, &[&str]); 9] = [
     ("landings", &["command", "note", "intent"]),
     ("refusals", &["command", "report"]),
     ("rulings", &["prompt", "reason"]),
@@ -27,6 +27,7 @@ const PROSE: [(&str, &[&str]); 8] = [
     ("error_steps", &["reason"]),
     ("messages", &["text"]),
     ("notes", &["text"]),
+    ("comments", &["text"]),
     ("sessions", &["intent"]),
 ];
 

@@ -74,3 +74,26 @@ ALTER TABLE landings ADD COLUMN inputs BLOB;
 
 -- A publish that its base took in a form that ortak never saw, and the commit that has it.
 CREATE TABLE merged_as (publish INTEGER PRIMARY KEY, commit_id TEXT NOT NULL);
+
+-- A comment and its replies. `line` is a packed Option<LineId>, with none for the whole file.
+CREATE TABLE threads (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    file INTEGER NOT NULL,
+    line BLOB NOT NULL,
+    -- It is about the removal of that line.
+    is_removal INTEGER NOT NULL,
+    -- The task that the line ships with, and the session that answers for it.
+    task INTEGER NOT NULL,
+    recipient INTEGER NOT NULL,
+    opener INTEGER NOT NULL,
+    state TEXT NOT NULL
+);
+CREATE INDEX threads_by_file ON threads (file);
+CREATE TABLE comments (id INTEGER PRIMARY KEY, thread INTEGER NOT NULL, session INTEGER NOT NULL, time INTEGER NOT NULL, text TEXT NOT NULL);
+CREATE INDEX comments_by_thread ON comments (thread);
+
+-- The version of a branch's change to a file that was last read in the page. `history` is a packed Option<(FileId, Revision)>.
+CREATE TABLE files_read (reader INTEGER, branch TEXT, path BLOB, version TEXT NOT NULL, history BLOB NOT NULL, PRIMARY KEY (reader, branch, path)) WITHOUT ROWID;
+
+-- The last run of the checkout's check on each branch.
+CREATE TABLE check_runs (branch TEXT PRIMARY KEY, tree TEXT NOT NULL, command TEXT NOT NULL, has_passed INTEGER NOT NULL, time INTEGER NOT NULL) WITHOUT ROWID;

@@ -89,13 +89,11 @@ impl Journal {
         })
     }
 
-    /// Each session's latest refusal since then that no landing has settled, and no publish has followed.
-    /// Only a landing settles one, so git's are left out.
-    pub fn standing_refusals(&self, since: Time) -> Result<Vec<(SessionId, i64)>> {
+    /// Lists the refusals since then that no landing has settled, newest first. Of those with one session, file and
+    /// kind, it has only the latest.
+    pub fn unsettled_refusals(&self, since: Time) -> Result<Vec<(SessionId, i64)>> {
         let sql = "SELECT session, coalesce(first_id, id), max(id) FROM refusals INDEXED BY open_refusals
-                   WHERE settled_by IS NULL AND time > ? AND kind != 'git'
-                     AND time > coalesce((SELECT max(time) FROM publishes WHERE session = refusals.session), 0)
-                   GROUP BY session";
+                   WHERE settled_by IS NULL AND time > ? GROUP BY session, file, kind ORDER BY 3 DESC";
         self.rows(sql, [since], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 

@@ -3,7 +3,7 @@
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
-use super::columns::{Packed, unpack_optional, unpack_or_default};
+use super::columns::{Packed, unpack, unpack_optional, unpack_or_default};
 use super::{FileId, Journal, LandingId};
 use crate::rules::{Result, Revision, SessionId, Time};
 use crate::system::caller::Origin;
@@ -15,8 +15,25 @@ pub enum TakeBack {
     Rewind(LandingId),
     /// It took out work that is parked now.
     Parked,
-    /// It was a drop, an unpark, or a park that one of those has ended.
+    /// It was a drop, an unpark, or a park that one of those had ended. Format 2 didn't tell those apart.
     Settled,
+    /// As `Rewind`, on the way forward.
+    Forward(LandingId),
+    /// It parked work that has been unparked since.
+    WasParked,
+    Unparked,
+    /// It parked work that has been dropped since.
+    Discarded,
+    Dropped,
+    /// An undo is work like any other. It has this label only so that the page can say what it was.
+    Undo,
+}
+
+/// A landing that took a session's work to just before the landing `point`.
+pub struct Rewinding {
+    pub session: SessionId,
+    pub landing: LandingId,
+    pub point: LandingId,
 }
 
 /// One landing in a session's past.
@@ -47,20 +64,54 @@ impl Journal {
         self.rows(sql, [Packed(TakeBack::Parked)], |row| row.get(0))
     }
 
-    pub fn end_parking(&self, session: SessionId) -> Result<()> {
+    /// Gives the landings that parked the session's work the label that says what has become of it.
+    pub fn end_parking(&self, session: SessionId, end: TakeBack) -> Result<()> {
         let sql = "UPDATE take_backs SET purpose = ? WHERE purpose = ? AND session = ?";
-        self.run(sql, params![Packed(TakeBack::Settled), Packed(TakeBack::Parked), session])
+        self.run(sql, params![Packed(end), Packed(TakeBack::Parked), session])
+    }
+
+    pub(super) fn take_back(&self, file: FileId, rev: Revision) -> Result<Option<TakeBack>> {
+        self.row("SELECT purpose FROM take_backs WHERE file = ? AND rev = ?", params![file, rev], |row| unpack(row, 0))
+    }
+
+    /// Lists the landings of all rewinds, in either direction, oldest first.
+    pub fn rewindings(&self) -> Result<Vec<Rewinding>> {
+        let sql =
+            "SELECT take_backs.session, id, purpose FROM take_backs CROSS JOIN landings USING (file, rev) ORDER BY id";
+        let rows = self.rows(sql, [], |row| match unpack(row, 2)? {
+            TakeBack::Rewind(point) | TakeBack::Forward(point) => {
+                Ok(Some(Rewinding { session: row.get(0)?, landing: row.get(1)?, point }))
+            }
+            _ => Ok(None),
+        })?;
+        Ok(rows.into_iter().flatten().collect())
+    }
+
+    /// Returns the last landing from `first` on that is work of one of these sessions.
+    pub fn last_work(&self, sessions: &[SessionId], first: LandingId) -> Result<Option<LandingId>> {
+        let sessions = serde_json::to_string(sessions).map_err(std::io::Error::from)?;
+        let sql = "SELECT id FROM landings l WHERE id >= ? AND session IN (SELECT value FROM json_each(?))
+                   AND NOT EXISTS (SELECT 1 FROM take_backs WHERE file = l.file AND rev = l.rev AND purpose != ?)
+                   ORDER BY id DESC LIMIT 1";
+        self.row(sql, params![first, sessions, Packed(TakeBack::Undo)], |row| row.get(0))
+    }
+
+    /// Returns the command that a landing was part of.
+    pub fn origin_of(&self, file: FileId, rev: Revision) -> Result<Option<Origin>> {
+        let sql = "SELECT origin FROM landings WHERE file = ? AND rev = ?";
+        Ok(self.row(sql, params![file, rev], |row| unpack_optional(row, 0))?.flatten())
     }
 
     /// Lists, oldest first, the landings that these sessions made or that took back their work.
     pub fn past_landings(&self, sessions: &[SessionId]) -> Result<Vec<PastLanding>> {
         let sessions = serde_json::to_string(sessions).map_err(std::io::Error::from)?;
-        let sql = "SELECT landings.id, file, landings.rev, time, command, origin, take_backs.session, purpose
-                   FROM landings LEFT JOIN take_backs USING (file, rev) CROSS JOIN files ON files.id = file
+        let sql = "SELECT l.id, l.file, l.rev, time, command, origin, t.session, purpose FROM landings l
+                   LEFT JOIN take_backs t ON t.file = l.file AND t.rev = l.rev AND purpose != ?
+                   CROSS JOIN files ON files.id = l.file
                    WHERE NOT temporary AND op != 'forget'
-                   AND coalesce(take_backs.session, landings.session) IN (SELECT value FROM json_each(?))
-                   ORDER BY landings.id";
-        self.rows(sql, [sessions], |row| {
+                   AND coalesce(t.session, l.session) IN (SELECT value FROM json_each(?))
+                   ORDER BY l.id";
+        self.rows(sql, params![Packed(TakeBack::Undo), sessions], |row| {
             let purpose = unpack_optional(row, 7)?;
             Ok(PastLanding {
                 id: row.get(0)?,

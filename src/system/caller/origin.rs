@@ -27,6 +27,14 @@ impl Origin {
         Duration::from(clock_gettime(ClockId::CLOCK_BOOTTIME).ok()?).checked_sub(started)
     }
 
+    /// Whether the two are known to be different commands.
+    pub fn is_apart_from(&self, other: &Self) -> bool {
+        match (&self.call, &other.call) {
+            (Some(call), Some(other)) => call != other,
+            _ => self.chain.first() != other.chain.first(),
+        }
+    }
+
     /// `lineage` must stop short of any harness.
     pub(super) fn of(lineage: &[Status]) -> Self {
         let Some((own, ancestors)) = lineage.split_first() else { return Self::default() };

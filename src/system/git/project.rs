@@ -155,6 +155,13 @@ impl Project {
         tree::parents(&self.objects, commit)
     }
 
+    /// The first line of a commit's message.
+    pub fn subject(&self, commit: Oid) -> Result<String> {
+        let text = tree::read_object(&self.objects, commit, ObjectType::Commit)?;
+        let subject = text.lines().skip_while(|line| !line.is_empty()).nth(1);
+        Ok(subject.unwrap_or_default().to_str_lossy().into_owned())
+    }
+
     pub fn is_index_locked(&self) -> bool {
         self.git_dir.fingerprint("index.lock").is_file()
     }

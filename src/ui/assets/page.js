@@ -1,6 +1,11 @@
 // Keeps the page current, follows links without a reload, and adds the keys.
 // The server renders everything: nothing here builds markup from data.
 
+import { setTitle } from "./attention.js";
+import { act, confirmAction, markAsRead } from "./dialog.js";
+import { morph, request } from "./markup.js";
+import { enterEntry, holdPlace, inSight, leaveEntry } from "./place.js";
+
 const POLL_MS = 250;
 const TYPING_MS = 200;
 // Changes to one field that come this close together are one step back.
@@ -22,69 +27,6 @@ let typing;
 let editing;
 
 /**
- * Makes `old` like `fresh`, keeping the nodes that stay so that focus, selection and scroll stay too.
- * @param {Node} old
- * @param {Node} fresh
- * @returns {void}
- */
-function morph(old, fresh) {
-  if (old.isEqualNode(fresh) || old instanceof HTMLDialogElement) return;
-  if (!(old instanceof Element && fresh instanceof Element)) {
-    old.nodeValue = fresh.nodeValue;
-    return;
-  }
-  if (old instanceof HTMLDetailsElement) fresh.toggleAttribute("open", old.open);
-  for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
-  for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
-
-  /** @type {(node: Node) => string} */
-  const key = (node) => `${node.nodeName}#${node instanceof Element ? node.id : ""}`;
-  /** @type {Map<string, ChildNode[]>} */
-  const spare = new Map();
-  for (const child of [...old.childNodes].reverse()) {
-    const alike = spare.get(key(child)) ?? [];
-    alike.push(child);
-    spare.set(key(child), alike);
-  }
-  const pairs = [...fresh.childNodes].map((child) => ({ child, kept: spare.get(key(child))?.pop() }));
-  for (const unused of [...spare.values()].flat()) unused.remove();
-  let next = old.firstChild;
-  for (const { child, kept } of pairs) {
-    if (kept) morph(kept, child);
-    if (kept === next) next = next.nextSibling;
-    else old.insertBefore(kept ?? child, next);
-  }
-}
-
-/**
- * @param {string} address
- * @param {string} [method]
- * @returns {Promise<Document>}
- */
-async function request(address, method = "GET") {
-  const response = await fetch(address, { method });
-  const page = new DOMParser().parseFromString(await response.text(), "text/html");
-  if (!page.body.dataset.stamp) throw new Error(page.body.textContent ?? "");
-  return page;
-}
-
-/**
- * Notes what the reader is looking at: the open row, or else the first one in sight.
- * @returns {() => void} Puts that back where it was on the screen.
- */
-function holdPlace() {
-  /** @type {(row: Element) => boolean} */
-  const isInSight = (row) => row.getBoundingClientRect().bottom > 0 && row.getBoundingClientRect().top < innerHeight;
-  const held =
-    [...document.querySelectorAll(".event.open")].find(isInSight) ??
-    [...document.querySelectorAll("main :is(li, tr, article)[id]")].find(isInSight);
-  if (!held || scrollY === 0) return () => {};
-  const { id } = held;
-  const { top } = held.getBoundingClientRect();
-  return () => scrollBy(0, (document.getElementById(id)?.getBoundingClientRect().top ?? top) - top);
-}
-
-/**
  * A long file opens at its latest change, and stays on that page whatever changes next.
  * @returns {void}
  */
@@ -99,26 +41,30 @@ function pinPage() {
 }
 
 /**
- * Starts an entry in the history, and leaves the scroll position with the last one.
+ * Starts an entry in the history.
  * @param {string | URL} address
  * @returns {void}
  */
 function push(address) {
-  history.replaceState({ scrollY }, "");
+  leaveEntry();
   if (new URL(address, location.href).href !== location.href) history.pushState(null, "", address);
+  else history.replaceState(null, "");
 }
 
 /**
  * Shows what the server has for the address in the location bar.
+ * @param {boolean} isUnasked The reader has done nothing to bring this about.
  * @returns {Promise<boolean>} False if a later load overtook this one.
  */
-async function load() {
+async function load(isUnasked) {
   const turn = ++loads;
   const address = location.pathname + location.search;
-  const page = await request(address);
+  // New events must not push the ones that are being read off the page.
+  const last = address === shown && scrollY > 0 ? inSight(".event").pop() : undefined;
+  const page = await request(last ? `${address}${location.search ? "&" : "?"}keep=${last.id}` : address);
   if (turn !== loads) return false;
-  const restore = address === shown ? holdPlace() : undefined;
-  document.title = page.title;
+  const restore = address === shown ? holdPlace(isUnasked) : undefined;
+  setTitle(page.title);
   morph(document.body, page.body);
   restore?.();
   pinPage();
@@ -136,7 +82,7 @@ async function arrive(settle) {
   navigations += 1;
   document.documentElement.classList.add("loading");
   try {
-    if (await load()) settle?.();
+    if (await load(false)) settle?.();
   } catch {
     location.reload();
   } finally {
@@ -178,6 +124,8 @@ function follow(address, link) {
   editing = undefined;
   push(address);
   void arrive(() => {
+    enterEntry();
+    markAsRead();
     resetForms();
     const target = document.getElementById(location.hash.slice(1));
     if (target) reveal(target);
@@ -210,7 +158,10 @@ function submit(form, settle = showStart) {
   if (edit.id && edit.id === editing?.id && edit.at - editing.at < ONE_EDIT_MS) history.replaceState(null, "", address);
   else push(address);
   editing = edit;
-  void arrive(settle);
+  void arrive(() => {
+    enterEntry();
+    settle();
+  });
 }
 
 /**
@@ -228,30 +179,11 @@ function stepRevision(by) {
 }
 
 /**
- * Shows an action's preview, or with POST carries it out and shows what came of it. Neither changes by itself.
- * @param {string} address
- * @param {string} [method]
+ * Shows what an action has changed. If the server has gone, the page stays, with whatever was typed into it.
  * @returns {Promise<void>}
  */
-async function act(address, method) {
-  const dialog = document.querySelector("dialog");
-  if (!dialog || dialog.ariaBusy === "true") return;
-  const typed = method && dialog.querySelector("textarea");
-  dialog.ariaBusy = "true";
-  document.documentElement.classList.add("loading");
-  try {
-    dialog.replaceChildren(...((await request(address, method)).querySelector("main")?.children ?? []));
-  } catch (error) {
-    dialog.textContent = `No answer came, so ${method ? "it may or may not have been done" : "nothing was done"}. ${error}`;
-  }
-  // A comment that wasn't sent is there to be copied.
-  if (typed && !dialog.querySelector("pre:not(.failed)")) (dialog.querySelector("p") ?? dialog.lastChild)?.after(typed);
-  dialog.ariaBusy = "false";
-  document.documentElement.classList.remove("loading");
-  if (!dialog.open) dialog.showModal();
-  const first = dialog.querySelector("[autofocus]");
-  if (first instanceof HTMLElement) first.focus();
-  if (method) void arrive();
+async function refresh() {
+  if (navigations === 0) await load(false).catch(() => undefined);
 }
 
 /**
@@ -278,7 +210,7 @@ async function poll() {
       // What is on the screen is the last that is known.
       isHung = stamp === "hung";
       const isStale = stamp !== document.body.dataset.stamp || start - loadedAt > REFRESH_MS;
-      if (isStale && !isLost && !isHung && navigations === 0 && (await load())) {
+      if (isStale && !isLost && !isHung && navigations === 0 && (await load(true))) {
         const field = document.getElementById("rev");
         if (field instanceof HTMLInputElement && field !== document.activeElement) field.form?.reset();
       }
@@ -302,17 +234,19 @@ document.addEventListener("click", (event) => {
   event.preventDefault();
   const address = link.getAttribute("href") ?? "";
   if (link.hasAttribute("data-step")) stepRevision(Number(link.getAttribute("data-step")));
-  else if (link.hasAttribute("data-action")) void act(address);
+  else if (link.hasAttribute("data-now")) void act(address, "POST").then(refresh);
+  else if (link.hasAttribute("data-action")) void act(address, "GET");
   else if (link.matches("dialog [data-close]")) link.closest("dialog")?.close();
   else follow(address, link);
 });
 
-addEventListener("popstate", ({ state }) => {
+addEventListener("popstate", () => {
+  leaveEntry();
   document.querySelector("dialog")?.close();
   editing = undefined;
   const settle = () => {
     resetForms();
-    if (state) scrollTo(0, state.scrollY);
+    enterEntry();
   };
   if (shown === location.pathname + location.search && navigations === 0) settle();
   else void arrive(settle);
@@ -322,13 +256,12 @@ document.addEventListener("submit", (event) => {
   event.preventDefault();
   const form = event.target;
   if (!(form instanceof HTMLFormElement)) return;
-  if (form.method !== "post") return submit(form, openOnlyFile);
-  const comment = form.querySelector("textarea")?.value;
-  void act(form.action + (comment ? `&text=${encodeURIComponent(comment)}` : ""), "POST");
+  if (form.method === "post") void confirmAction(form, event.submitter).then(refresh);
+  else submit(form, openOnlyFile);
 });
 
 document.addEventListener("change", ({ target }) => {
-  if (target instanceof HTMLSelectElement && target.form) submit(target.form);
+  if (target instanceof HTMLSelectElement && target.form?.method === "get") submit(target.form);
 });
 
 document.addEventListener("input", ({ target }) => {
@@ -356,14 +289,15 @@ document.addEventListener("keydown", (event) => {
   event.preventDefault();
 });
 
-addEventListener("pagehide", () => history.replaceState({ scrollY }, ""));
+addEventListener("pagehide", leaveEntry);
+addEventListener("pageshow", ({ persisted }) => persisted && enterEntry());
 
 history.scrollRestoration = "manual";
 pinPage();
-if (history.state) scrollTo(0, history.state.scrollY);
-else {
+if (!enterEntry()) {
   document.querySelector("[aria-expanded=true]")?.scrollIntoView({ block: "nearest" });
   showStart();
 }
+markAsRead();
 if (document.getElementById("pending")) void arrive();
 setTimeout(poll, POLL_MS);

@@ -2,22 +2,35 @@
 
 use maud::{Markup, html};
 
-use super::{action, parts};
-use crate::rules::text;
+use super::parts;
+use super::threads::{Placement, Review};
+use crate::rules::{Result, text};
 use crate::ui::highlight::Highlighter;
 use crate::ui::link::Link;
-use crate::work::page::{Body, Diff, RowKind, Size};
+use crate::work::page::{Body, Diff, Extent, Row, RowKind, Size};
 
-/// Returns each row's class and its cells, which are the number, the sign and the text. Where a row `takes_comment`, its
-/// number is the link to the comment form.
-pub fn cells(diff: &Diff, takes_comment: impl Fn(usize) -> bool) -> Vec<(&'static str, Markup)> {
+pub const HOW_TO_COMMENT: &str = "Click or tap a line's number to comment on it.";
+
+/// Reads which part of a diff an address asks for.
+pub fn extent(link: &Link) -> Result<Extent> {
+    Ok(Extent { skipped: link.parsed("skip")?.unwrap_or_default(), has_whole_lines: link.text("wide").is_some() })
+}
+
+/// Returns what the script knows a row by, whatever its number becomes.
+pub fn line_name(row: &Row) -> Option<String> {
+    row.anchor.as_ref().map(ToString::to_string)
+}
+
+/// Returns each row's class and its cells, which are the number, the sign and the text. Where a row takes comments, its
+/// number is the link to the form.
+pub fn cells(diff: &Diff, review: Option<&Review>) -> Vec<(&'static str, Markup)> {
     let has_both_endings =
         diff.rows.iter().any(|row| row.ends_with_crlf) && diff.rows.iter().any(|row| !row.ends_with_crlf);
     let mut kept = Highlighter::new(&diff.path);
     // Each run of removed lines has a highlighter of its own, so that it doesn't colour the lines that follow.
     let mut removed = None;
     let mut rows = Vec::new();
-    for (index, row) in diff.rows.iter().enumerate() {
+    for row in &diff.rows {
         if row.follows_gap {
             kept.restart();
         }
@@ -29,14 +42,15 @@ pub fn cells(diff: &Diff, takes_comment: impl Fn(usize) -> bool) -> Vec<(&'stati
             RowKind::Added => ("added", "+", kept.line(&row.text)),
             RowKind::Kept => ("kept", "", kept.line(&row.text)),
         };
+        let number = if row.change == RowKind::Removed { None } else { Some(row.number) };
         let cells = html! {
             td.number {
-                @if row.change != RowKind::Removed {
-                    @if takes_comment(index) {
-                        a href=(action::comment_on(&diff.path, row)) data-action title="Comment on this line" { (row.number) }
-                    } @else {
-                        (row.number)
+                @if let Some((kind, link)) = review.and_then(|review| review.link(Some(row))) {
+                    a href=(link.with("do", kind.to_string())) data-action title="Comment on this line" {
+                        @if let Some(number) = number { (number) }
                     }
+                } @else if let Some(number) = number {
+                    (number)
                 }
             }
             td.sign { (sign) }
@@ -59,20 +73,33 @@ pub fn remarks(diff: &Diff) -> Markup {
     }
 }
 
-/// `own` is an address that shows this diff, and takes `skip` for its other parts.
-pub fn diff(diff: &Diff, own: &Link, takes_comments: bool) -> Markup {
-    let cells = cells(diff, |index| takes_comments && diff.rows[index].change == RowKind::Added);
+/// Leads to the rest of the lines that are cut short.
+pub fn cut_lines(diff: &Diff, own: &Link) -> Markup {
     html! {
+        @if diff.has_cut_lines() {
+            p.summary { "Long lines are cut at “…”. " a.wide href=(own.with("wide", "yes")) data-stay { "Show them whole" } }
+        }
+    }
+}
+
+/// `own` is an address that shows this diff, and takes `skip` and `wide` for its other parts.
+pub fn diff(diff: &Diff, own: &Link, review: Option<&Review>) -> Markup {
+    let placement = review.map_or_else(Placement::default, |review| review.place(&diff.rows));
+    let cells = cells(diff, review);
+    html! {
+        @if let Some(review) = review { (review.above(&placement)) }
         (remarks(diff))
         @if diff.rows.is_empty() && diff.body == Body::Text && diff.remarks.is_empty() { p.summary { "No line changed." } }
         @if !diff.rows.is_empty() {
             table.code {
-                @for (row, (class, cells)) in diff.rows.iter().zip(cells) {
+                @for (index, (row, (class, cells))) in diff.rows.iter().zip(cells).enumerate() {
                     @if row.follows_gap { tr.gap { td.number { "⋯" } td.sign {} td {} } }
-                    tr.(class) { (cells) }
+                    tr.(class) data-line=[line_name(row)] { (cells) }
+                    @if let Some(review) = review { (review.beside(&placement, index, row, 3)) }
                 }
             }
         }
+        (cut_lines(diff, &part(own, diff.skipped)))
         @if diff.has_more || diff.skipped > 0 {
             p.summary.parts {
                 "A large change: " (text::count(diff.added, "line")) " added and " (diff.removed) " removed. "

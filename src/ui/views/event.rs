@@ -7,7 +7,7 @@ use crate::rules::{Result, text};
 use crate::store::journal::{Event, EventId, EventKind};
 use crate::system::git::Checkout;
 use crate::ui::link::Link;
-use crate::work::page::{self, Detail, Item, Roster};
+use crate::work::page::{self, Commit, Detail, Item, PAGE_FILES, Roster};
 
 /// A shape for each kind, drawn around the origin.
 pub fn glyph(kind: EventKind) -> Markup {
@@ -38,46 +38,15 @@ pub fn icon(kind: EventKind) -> Markup {
 
 /// Says what the event's session did. The caller adds the path.
 pub fn what_was_done(roster: &Roster, event: &Event) -> String {
-    let word = event.word.as_str();
-    let other = event.other.map(|other| roster.name(other));
-    match (event.id.kind, other) {
-        (EventKind::Landing, _) => {
-            let (force, op) = match word.strip_prefix("forced ") {
-                Some(op) => ("past the gate, ", op),
-                None => ("", word),
-            };
-            let verb = match op {
-                "create" => "created",
-                "delete" => "deleted",
-                "rename" => "moved a file to",
-                "mode" => "changed the mode of",
-                "symlink" => "linked",
-                "forget" => "had ortak forget the past of",
-                _ => "edited",
-            };
-            format!("{force}{verb}")
-        }
-        (EventKind::Refusal, _) if event.path.as_ref().is_none_or(|path| path.is_root()) => "was refused".to_owned(),
-        (EventKind::Refusal, _) => "was refused on".to_owned(),
-        (EventKind::Message, Some(to)) => format!("told {to}"),
-        (EventKind::Message, None) => "heard from ortak".to_owned(),
-        (EventKind::Note, _) => "left a note on".to_owned(),
-        (EventKind::Error, owner) => {
-            format!("reported error {}, which went to {}", event.id.row, owner.unwrap_or_default())
-        }
-        (EventKind::Triage, owner) => {
-            let error = event.error.unwrap_or_default().0;
-            match (word, owner) {
-                ("open", Some(owner)) => format!("gave error {error} to {owner}"),
-                ("open", None) => format!("was given error {error} by ortak"),
-                (_, Some(_)) => format!("{word} error {error}"),
-                (_, None) => format!("had error {error}, which is {word} now"),
-            }
-        }
-        (EventKind::Ruling, Some(owner)) => format!("got a ruling: the error is {owner}'s"),
-        (EventKind::Ruling, None) if event.path.is_some() => "got a ruling on".to_owned(),
-        (EventKind::Ruling, None) => "got a ruling".to_owned(),
-        (EventKind::Publish, _) => format!("published to {}", text::line(word)),
+    page::what_was_done(event, |session| roster.name(session).to_owned())
+}
+
+/// Says in a few words why a landing was made, or else what it was.
+pub fn why(roster: &Roster, landing: &Event) -> String {
+    match &landing.reason {
+        Some(reason) => parts::prose(reason),
+        None if landing.take_back.is_some() => what_was_done(roster, landing) + " this file",
+        None => landing.word.clone(),
     }
 }
 
@@ -91,10 +60,11 @@ fn sentence(roster: &Roster, event: &Event) -> Markup {
     }
 }
 
-fn reason(event: &Event, is_whole: bool) -> Option<String> {
+fn reason(item: &Item, is_whole: bool) -> Option<String> {
+    let event = &item.event;
     let reason = event.reason.as_deref()?;
     Some(match event.id.kind {
-        EventKind::Publish => format!("commit {reason:.10}"),
+        EventKind::Publish => format!("{} (commit {reason:.10})", parts::prose(&item.subject)),
         EventKind::Refusal => parts::prose(reason.strip_prefix("ortak: refused: ").unwrap_or(reason)),
         _ if is_whole => text::block(reason.trim()),
         _ => parts::prose(reason),
@@ -109,7 +79,7 @@ pub fn brief(roster: &Roster, item: &Item) -> Markup {
                 (icon(event.id.kind))
                 span {
                     b { (roster.name(event.session)) } " " (sentence(roster, event))
-                    small { @if let Some(reason) = reason(event, false) { (reason) } }
+                    small { @if let Some(reason) = reason(item, false) { (reason) } }
                 }
             }
         }
@@ -120,7 +90,7 @@ pub fn brief(roster: &Roster, item: &Item) -> Markup {
 pub fn row(roster: &Roster, link: &Link, item: &Item, opened: Option<&Markup>) -> Markup {
     let event = &item.event;
     let name = parts::event_name(event.id);
-    let link = &link.without("skip").without("part");
+    let link = &link.without("skip").without("part").without("wide").without("first");
     let toggle = if opened.is_some() { link.without("open") } else { link.with("open", &name) };
     html! {
         li.event.(event.id.kind).(parts::hue(event.session)).open[opened.is_some()] id=(name) data-row {
@@ -135,7 +105,7 @@ pub fn row(roster: &Roster, link: &Link, item: &Item, opened: Option<&Markup>) -
                     }
                     @if let Some(size) = item.size { (parts::size(size)) }
                 }
-                @if let Some(reason) = reason(event, opened.is_some()) { p.reason.muted[event.id.kind == EventKind::Message && event.other.is_none()] { (reason) } }
+                @if let Some(reason) = reason(item, opened.is_some()) { p.reason.muted[event.id.kind == EventKind::Message && event.other.is_none()] { (reason) } }
                 @if let Some(command) = event.command.as_ref().filter(|command| !command.is_empty()) {
                     code.command { (text::line(command)) }
                 }
@@ -198,7 +168,7 @@ pub fn opened(checkout: &Checkout, roster: &Roster, link: &Link, detail: &Detail
                     span { (role(event, landing)) (revision_of(roster, landing)) }
                     @if let Some(link) = parts::revision_link(landing) { a href=(link) { "Whole file" } }
                 }
-                (code::diff(diff, &link.with("open", parts::event_name(landing.id)), false))
+                (code::diff(diff, &link.with("open", parts::event_name(landing.id)), None))
             }
         }
     }
@@ -208,18 +178,28 @@ fn published(checkout: &Checkout, link: &Link, commit: &str) -> Result<Markup> {
     /// Later files open one at a time, which bounds the size of the page.
     const MAX_DIFFS: usize = 10;
     let chosen = link.path("part");
-    let skipped = link.parsed("skip")?.unwrap_or_default();
-    let (subject, files, more) = page::published(checkout, commit, chosen.as_ref().zip(Some(skipped)))?;
+    let first: usize = link.parsed("first")?.unwrap_or_default();
+    let Commit { subject, files, count } =
+        page::published(checkout, commit, first, chosen.as_ref(), code::extent(link)?)?;
+    let link = link.without("skip").without("wide");
+    let list = link.without("part");
+    let end = first + files.len();
     Ok(html! {
         p { b { (parts::prose_in_full(&subject)) } }
         @for (index, file) in files.iter().enumerate() {
             @let own = link.with("part", file.path.as_bytes());
             @let is_shown = index < MAX_DIFFS || chosen.as_ref() == Some(&file.path);
             div.panel {
-                header { (code::file_line(file)) @if !is_shown { a href=(own.without("skip")) data-stay { "Show" } } }
-                @if is_shown { (code::diff(file, &own, false)) }
+                header { (code::file_line(file)) @if !is_shown { a href=(own) data-stay { "Show" } } }
+                @if is_shown { (code::diff(file, &own, None)) }
             }
         }
-        @if more > 0 { p.summary { "And " (text::count(more, "more file")) ". For all of it: " code { "git show " (commit) } } }
+        @if files.len() < count {
+            p.summary {
+                "It has " (text::count(count, "file")) ". "
+                @if first > 0 { a href=(list.with("first", first.saturating_sub(PAGE_FILES).to_string())) data-part { "The files before" } " " }
+                @if end < count { a href=(list.with("first", end.to_string())) data-part { "The next files" } }
+            }
+        }
     })
 }

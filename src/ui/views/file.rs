@@ -2,13 +2,16 @@
 
 use maud::{Markup, html};
 
-use super::{code, event, files, parts};
+use super::threads::{self, Placement, Review};
+use super::{action, code, event, files, parts};
 use crate::engine::live::Client;
 use crate::rules::{RepoPath, Result, Revision, SessionId, text};
 use crate::store::journal::FileId;
+use crate::ui::actions::Kind;
 use crate::ui::link::Link;
 use crate::ui::source::Source;
 use crate::work::page::{Body, FilePage, FindFiles, PAGE_LINES, ReadFile, Roster, RowKind, TakeRoster, TypedPath};
+use crate::work::team::comments::Threads;
 
 /// Shows the file that the link names, or else the files that a search for that name finds.
 pub fn file(source: &Source, link: &Link) -> Result<Option<Markup>> {
@@ -20,14 +23,19 @@ pub fn file(source: &Source, link: &Link) -> Result<Option<Markup>> {
         id: link.parsed("id")?.map(FileId),
         rev: link.parsed("rev")?.map(Revision),
         page: link.parsed("page")?,
+        has_whole_lines: link.text("wide").is_some(),
     };
     let mut failure = None;
     if let Some(exact) = link.bytes("path") {
         match choice.open(&client, link, exact, &typed) {
             Ok((page, line)) => {
+                let threads = page.id.map(|id| client.ask(Threads::InFile(id))).transpose()?.unwrap_or_default();
+                let unresolved = client.ask(Threads::Unresolved)?;
                 drop(client);
-                let link = link.with("path", page.diff.path.as_bytes());
-                return Ok(Some(one_file(source, &roster, &link, &page, line)));
+                let path = &page.diff.path;
+                let review = Review { source, roster: &roster, path, file: page.id, branch: None, threads: &threads };
+                let content = one_file(&review, &link.with("path", path.as_bytes()), &page, line);
+                return Ok(Some(html! { (content) (threads::drafts(source, &unresolved)) }));
             }
             Err(error) if choice.id.is_some() || choice.rev.is_some() || !error.is_usage() => return Err(error),
             Err(error) => failure = Some(error),
@@ -48,6 +56,7 @@ struct Choice {
     id: Option<FileId>,
     rev: Option<Revision>,
     page: Option<usize>,
+    has_whole_lines: bool,
 }
 
 impl Choice {
@@ -73,7 +82,7 @@ impl Choice {
 
     fn read(&self, client: &Client, path: RepoPath, line: Option<usize>) -> Result<FilePage> {
         let page = self.page.or(line.map(|line| line.div_ceil(PAGE_LINES)));
-        client.ask(ReadFile { path, id: self.id, rev: self.rev, page })
+        client.ask(ReadFile { path, id: self.id, rev: self.rev, page, has_whole_lines: self.has_whole_lines })
     }
 }
 
@@ -83,7 +92,9 @@ fn at(link: &Link, page: &FilePage, rev: Revision) -> Link {
     if rev == page.last_rev { link.without("rev") } else { link.with("rev", rev.to_string()) }
 }
 
-fn one_file(source: &Source, roster: &Roster, link: &Link, page: &FilePage, line: Option<usize>) -> Markup {
+fn one_file(review: &Review, link: &Link, page: &FilePage, line: Option<usize>) -> Markup {
+    let roster = review.roster;
+    let placement = review.place(&page.diff.rows);
     let landing = page.history.iter().find(|item| item.event.rev == Some(page.rev));
     let earlier = if page.rev > Revision::BASELINE { Some(at(link, page, page.rev.previous())) } else { None };
     let later = if page.rev < page.last_rev { Some(at(link, page, page.rev.next())) } else { None };
@@ -118,10 +129,13 @@ fn one_file(source: &Source, roster: &Roster, link: &Link, page: &FilePage, line
                     }
                     (notes(roster, page, None))
                 }
+                (tools(review, page))
+                (review.above(&placement))
                 @if !page.exists { p.summary { "The file doesn't exist at this revision." } }
                 (code::remarks(&page.diff))
                 @if !page.diff.rows.is_empty() {
-                    (blame(source, roster, link, page, line))
+                    (blame(review, &placement, link, page, line))
+                    (code::cut_lines(&page.diff, link))
                 } @else if page.exists && page.diff.body == Body::Text {
                     p.summary { "No lines." }
                 }
@@ -134,6 +148,21 @@ fn one_file(source: &Source, roster: &Roster, link: &Link, page: &FilePage, line
                 @if page.pages > 1 { (pager(link, page)) }
             }
             (history(roster, link, page))
+        }
+    }
+}
+
+/// Offers a comment on the whole file to each agent that has work in it.
+fn tools(review: &Review, page: &FilePage) -> Markup {
+    let Some((_, link)) = review.link(None) else { return Markup::default() };
+    html! {
+        @if !page.tasks.is_empty() {
+            p.tools {
+                span { (code::HOW_TO_COMMENT) }
+                @for task in &page.tasks {
+                    (action::offer_as(review.source, Kind::Comment, &link.with("agent", task), &format!("Comment for {task}")))
+                }
+            }
         }
     }
 }
@@ -164,13 +193,12 @@ fn notes(roster: &Roster, page: &FilePage, row: Option<usize>) -> Markup {
 }
 
 /// The page opens at `line`, or else at the revision's first change.
-fn blame(source: &Source, roster: &Roster, link: &Link, page: &FilePage, line: Option<usize>) -> Markup {
+fn blame(review: &Review, placement: &Placement, link: &Link, page: &FilePage, line: Option<usize>) -> Markup {
+    let roster = review.roster;
     let rows = &page.diff.rows;
     let asked = rows.iter().position(|row| row.change != RowKind::Removed && Some(row.number) == line);
     let start = asked.or(rows.iter().position(|row| row.change != RowKind::Kept));
-    let cells = code::cells(&page.diff, |index| {
-        source.can_act && page.authors[index].is_some_and(|(by, _)| by != SessionId::UNKNOWN)
-    });
+    let cells = code::cells(&page.diff, Some(review));
     html! {
         table.code.blame {
             @for (index, ((class, cells), &author)) in cells.into_iter().zip(&page.authors).enumerate() {
@@ -178,7 +206,7 @@ fn blame(source: &Source, roster: &Roster, link: &Link, page: &FilePage, line: O
                 @let owner = author.map(|(session, _)| format!("owned {}", parts::hue(session))).unwrap_or_default();
                 @let id = if row.change == RowKind::Removed { None } else { Some(format!("L{}", row.number)) };
                 @let starts_a_run = index == 0 || page.authors[index - 1] != author;
-                tr.(class).(owner).asked[asked == Some(index)] id=[id] data-start[start == Some(index)] {
+                tr.(class).(owner).asked[asked == Some(index)] id=[id] data-line=[code::line_name(row)] data-start[start == Some(index)] {
                     td.author {
                         @if starts_a_run {
                             @if let Some((session, rev)) = author { (author_label(roster, link, page, session, rev)) }
@@ -189,6 +217,7 @@ fn blame(source: &Source, roster: &Roster, link: &Link, page: &FilePage, line: O
                 @if page.notes.iter().any(|note| note.row == Some(index)) {
                     tr.(owner) { td.author {} td.number {} td.sign {} td { (notes(roster, page, Some(index))) } }
                 }
+                (review.beside(placement, index, row, 4))
             }
         }
     }
@@ -221,7 +250,7 @@ fn history(roster: &Roster, link: &Link, page: &FilePage) -> Markup {
                         a id={ "rev-" (rev) } href=(at(link, page, rev)) data-stay aria-current=[current(page, rev)] {
                             span.rev { (rev) }
                             (parts::badge(roster, landing.session))
-                            span { b { (roster.name(landing.session)) } small { (parts::prose(landing.reason.as_deref().unwrap_or(&landing.word))) } }
+                            span { b { (roster.name(landing.session)) } small { (event::why(roster, landing)) } }
                             @if let Some(size) = item.size { (parts::size(size)) }
                         }
                     }

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::parts;
+use super::{event, parts};
 use crate::rules::text;
 use crate::ui::link::Link;
 use crate::work::page::{FoundFile, FoundFiles, Roster};
@@ -25,7 +25,7 @@ pub fn list(roster: &Roster, typed: Option<String>, line: Option<usize>, found: 
                     }
                     @if let Some(landing) = &file.last {
                         (parts::who(roster, landing.session))
-                        span.muted.why { (parts::prose(landing.reason.as_deref().unwrap_or_default())) }
+                        span.muted.why { (event::why(roster, landing)) }
                         span.meta { "rev " (landing.rev.unwrap_or_default()) " · " (parts::ago(landing.time)) }
                     } @else {
                         span.muted { "unchanged" }

@@ -59,6 +59,7 @@ impl Frame<'_> {
                                 a href=(Link::to(page)) data-key=(key) aria-current=[current] { (name) }
                             }
                         }
+                        button.act #notify type="button" title="Hear when an agent is blocked or has finished" { "Notify me" }
                         span #state .state.(class) { (state) }
                     }
                     main #main tabindex="-1" { (content) }
@@ -67,13 +68,20 @@ impl Frame<'_> {
                         "The daemon isn't answering, so every agent is waiting. If that lasts: " code { "ortak restart" }
                     }
                     dialog #dialog {}
+                    div #no-answer hidden {
+                        section.card.step {
+                            h2 { "No answer came" }
+                            p { "ortak ui can't be reached. Its terminal says whether it is still running." }
+                            div.buttons { a.button href="./" data-close autofocus { "Close" } }
+                        }
+                    }
                     footer {
                         span { kbd { "1" } "–" kbd { "4" } " views" }
                         span { kbd { "j" } " " kbd { "k" } " next, previous" }
                         span { kbd { "Enter" } " open" }
                         span { kbd { "/" } " search" }
                         span { kbd { "[" } " " kbd { "]" } " revisions" }
-                        span { @if self.can_act { "Click the number of an agent's line to comment" } @else { "Read-only" } }
+                        @if !self.can_act { span { "Read-only" } }
                     }
                 }
             }

@@ -4,6 +4,9 @@
 //! checkout, and the welcome page is shown instead.
 
 mod action;
+mod agents;
+mod attention;
+mod branch;
 mod code;
 mod event;
 mod file;
@@ -12,10 +15,13 @@ mod frame;
 mod lanes;
 mod now;
 mod parts;
+mod publishing;
 mod ship;
+mod threads;
 mod timeline;
 
 pub use action::{confirmation, outcome};
+pub use attention::attention;
 pub use file::file;
 pub use frame::{Frame, failure, welcome};
 pub use now::now;

@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use crate::rules::{RepoPath, SessionId, Time, text};
 use crate::store::journal::{Event, EventId};
 use crate::ui::link::Link;
-use crate::work::page::{Roster, Size};
+use crate::work::page::{ReadState, Roster, Size};
 
 const HUES: u32 = 8;
 const MAX_PROSE: usize = 400;
@@ -82,6 +82,16 @@ pub fn size(size: Size) -> Markup {
         Size::Lines { added, removed } => counts(added, removed),
         Size::Binary => html! { span.counts { "binary" } },
         Size::Large => html! { span.counts { "large" } },
+    }
+}
+
+pub fn read_state(state: ReadState) -> Markup {
+    html! {
+        @match state {
+            ReadState::Unread => span.pill.unread { "unread" },
+            ReadState::Read => span.pill.allow.read { "read" },
+            ReadState::Changed => span.pill.changed { "changed since read" },
+        }
     }
 }
 

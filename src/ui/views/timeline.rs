@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 use strum::VariantArray;
 
-use super::{event, lanes, parts};
+use super::{code, event, lanes, parts};
 use crate::rules::Result;
 use crate::store::journal::EventKind;
 use crate::ui::link::Link;
@@ -16,8 +16,10 @@ pub fn timeline(source: &Source, link: &Link) -> Result<Option<Markup>> {
     let Some(client) = source.client()? else { return Ok(None) };
     let roster = client.ask(TakeRoster)?;
     let open = link.read("open", parts::parse_event_name)?;
+    let keep = open.into_iter().chain(link.read("keep", parts::parse_event_name)?).collect();
+    let link = &link.without("keep");
     let question = ReadFeed {
-        keep: open,
+        keep,
         filter: Filter {
             session: link.read("agent", |name| roster.named(name))?,
             path: link.bytes("path"),
@@ -30,8 +32,8 @@ pub fn timeline(source: &Source, link: &Link) -> Result<Option<Markup>> {
     };
     let oldest_first = question.oldest_first;
     let feed = client.ask(question)?;
-    let skipped = link.parsed("skip")?.unwrap_or_default();
-    let detail = open.map(|id| client.ask(OpenEvent { id, skipped })).transpose()?.flatten();
+    let extent = code::extent(link)?;
+    let detail = open.map(|id| client.ask(OpenEvent { id, extent })).transpose()?.flatten();
     drop(client);
 
     let is_narrowed = link.without("order") != Link::to("timeline");
@@ -45,7 +47,7 @@ pub fn timeline(source: &Source, link: &Link) -> Result<Option<Markup>> {
     if !oldest_first {
         in_time.reverse();
     }
-    let paged = link.without("open").without("skip").without("part");
+    let paged = link.without("open").without("skip").without("part").without("wide").without("first");
     Ok(Some(html! {
         h1.unseen { "Timeline" }
         (filters(&roster, link))

@@ -1,19 +1,20 @@
 //! Says who has unpublished work where. It counts all that `ortak status` lists, and describes the latest in detail.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::blocked::blocked;
 use crate::engine::ledger::File;
 use crate::engine::live::{Live, Request};
-use crate::engine::roster::SessionState;
-use crate::rules::{RepoPath, Result, SessionId, Time};
-use crate::store::journal::{Event, EventId, EventKind, FileId};
+use crate::rules::{RepoPath, Result, SessionId};
+use crate::store::journal::{Event, FileId};
 use crate::system::caller::Caller;
-use crate::work::queries::{FileWork, LATELY, work_in};
+use crate::work::queries::{FileWork, work_in};
+use crate::work::takeback::rewound_sessions;
 use crate::work::team::errors::{self, ErrorInfo};
 
 const HURRIED_LANDINGS: i64 = 2000;
@@ -39,6 +40,8 @@ pub struct Board {
     /// The files were left out, because the request was hurried and their histories are long.
     pub is_partial: bool,
     pub errors: Vec<ErrorInfo>,
+    /// The sessions that a rewind has left with a way forward.
+    pub rewound: Vec<SessionId>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -53,7 +56,9 @@ pub struct Workload {
     /// The session's latest few files.
     pub files: Vec<FileWork>,
     pub count: usize,
-    /// A refusal that the session hasn't got past.
+    /// The tasks that its unpublished work is in.
+    pub tasks: BTreeSet<String>,
+    /// A refusal that the session would get again.
     pub blocked_by: Option<Event>,
 }
 
@@ -81,18 +86,14 @@ impl Request for TakeBoard {
     const NAME: &str = "board";
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Board> {
-        let journal = live.journal.read()?;
         let mut board = Board { errors: errors::list(live, true)?, ..Board::default() };
-        let insight = &live.roster.insight(caller);
-        for (session, row) in journal.standing_refusals(Time(Time::now().0 - LATELY.as_millis() as i64))? {
-            if session.is_agent() && live.roster.state(session) != SessionState::Ended {
-                board.work.entry(session).or_default().blocked_by =
-                    journal.event(insight, EventId { kind: EventKind::Refusal, row })?;
-            }
-        }
-        board.is_partial = self.is_hurried && journal.pending_landings()? > HURRIED_LANDINGS;
+        board.is_partial = self.is_hurried && live.journal.read()?.pending_landings()? > HURRIED_LANDINGS;
         let mut files = Vec::new();
         if !board.is_partial {
+            for (session, refusal) in blocked(live, &live.roster.insight(caller))? {
+                board.work.entry(session).or_default().blocked_by = Some(refusal);
+            }
+            board.rewound = rewound_sessions(&live.ledger)?;
             live.ledger.each_pending(|file| {
                 let changed = file.weave.step(file.weave.rev()).map(|step| step.time);
                 files.push((Reverse((changed, file.id().0)), work_in(&live.ledger, file)));
@@ -106,6 +107,7 @@ impl Request for TakeBoard {
             for (session, in_file) in work {
                 let load = board.work.entry(session).or_default();
                 load.count += 1;
+                load.tasks.extend(in_file.tasks.iter().cloned());
                 if load.files.len() < FILES_OF_A_SESSION {
                     load.files.push(in_file);
                     is_on_a_card = true;

@@ -1,14 +1,18 @@
 //! Lines as a page shows them: a file at one revision with what that revision changed, cut to size.
 
 use bstr::ByteSlice;
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::rules::weave::{Author, LineId, Mode, Shape, Snapshot, Weave};
+use crate::rules::weave::{Author, LineId, Mode, Shape, Snapshot, Weave, diff};
 use crate::rules::{RepoPath, Revision, SessionId, Time, text};
 use crate::system::content::Content;
+use crate::work::team::comments::{self, Anchor};
 
 const MAX_DIFF_ROWS: usize = 400;
 const MAX_LINE_BYTES: usize = 1000;
+/// Where a long line first differs from its other form, this many bytes before that are shown.
+const LEAD_IN_BYTES: usize = 200;
 const CONTEXT: usize = 3;
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
@@ -29,6 +33,26 @@ pub struct Row {
     /// Lines were left out above this one.
     pub follows_gap: bool,
     pub ends_with_crlf: bool,
+    /// The text is only a part of the line.
+    pub is_cut: bool,
+    /// Which line of the file's weave this is, where that is known.
+    pub anchor: Option<Anchor>,
+    /// An agent answers for the line, or for its removal.
+    pub has_agent: bool,
+}
+
+/// Which part of a diff is wanted.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Extent {
+    /// This many rows are left out at the start.
+    pub skipped: usize,
+    pub has_whole_lines: bool,
+}
+
+/// The lines of a weave that the two sides of a diff are thought to be made of.
+pub(super) struct Identities<'a> {
+    pub weave: &'a Weave,
+    pub lines: [Vec<LineId>; 2],
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,12 +81,77 @@ pub struct Diff {
 }
 
 impl Row {
-    pub fn new(change: RowKind, number: usize, line: &[u8], follows_gap: bool) -> Self {
-        let line = if number == 1 { line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line) } else { line };
-        // Only the start of a minified file's one line is worth escaping.
-        let text = text::clip(&text::content_line(&line[..line.len().min(MAX_LINE_BYTES + 8)]), MAX_LINE_BYTES);
-        Self { change, number, text, follows_gap, ends_with_crlf: line.ends_with(b"\r\n") }
+    /// Makes the row for one of `lines`. Of a long line it shows the part where its change begins.
+    pub(super) fn new(weave: &Weave, lines: &[Placed], index: usize, is_whole: bool) -> Self {
+        let Placed { id, change, number } = lines[index];
+        let mut line = weave.text(id);
+        if number == 1 {
+            line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
+        }
+        let content = line.lines().next().unwrap_or_default();
+        let is_cut = !is_whole && content.len() > MAX_LINE_BYTES;
+        let text = if is_cut {
+            let other = counterpart(weave, lines, index).map(|other| weave.text(other));
+            excerpt(content, other.unwrap_or_default())
+        } else {
+            text::line(content)
+        };
+        let ends_with_crlf = line.ends_with(b"\r\n");
+        Self { change, number, text, follows_gap: false, ends_with_crlf, is_cut, anchor: None, has_agent: false }
     }
+
+    pub(super) fn identify(&mut self, weave: &Weave, id: LineId) {
+        let is_removal = self.change == RowKind::Removed;
+        self.anchor = Some(Anchor::new(weave, id, is_removal));
+        self.has_agent = comments::has_agent(weave, id, is_removal);
+    }
+}
+
+/// Returns the line that a changed one replaces, or is replaced by.
+fn counterpart(weave: &Weave, lines: &[Placed], index: usize) -> Option<LineId> {
+    let own = lines[index];
+    if own.change == RowKind::Kept {
+        return None;
+    }
+    let start = lines[..index].iter().rposition(|line| line.change == RowKind::Kept).map_or(0, |kept| kept + 1);
+    let stretch = lines[start..].iter().take_while(|line| line.change != RowKind::Kept);
+    let (alike, others): (Vec<&Placed>, Vec<_>) = stretch.partition(|line| line.change == own.change);
+    let replaced = weave.lineage(own.id).nth(1);
+    let paired =
+        others.iter().find(|other| Some(other.id) == replaced || weave.lineage(other.id).nth(1) == Some(own.id));
+    let ordinal = alike.iter().position(|line| line.id == own.id)?;
+    paired.or(others.get(ordinal)).map(|line| line.id)
+}
+
+/// Cuts a long line down to the part in which it first differs from `other`.
+fn excerpt(line: &[u8], other: &[u8]) -> String {
+    let common = line.iter().zip(other).take_while(|(a, b)| a == b).count();
+    let start = if common + LEAD_IN_BYTES > MAX_LINE_BYTES { character_start(line, common - LEAD_IN_BYTES) } else { 0 };
+    let end = character_start(line, line.len().min(start + MAX_LINE_BYTES));
+    let before = if start > 0 { "…" } else { "" };
+    let after = if end < line.len() { "…" } else { "" };
+    format!("{before}{}{after}", text::line(&line[start..end]))
+}
+
+/// Goes back from an offset to the start of the UTF-8 character that it is in.
+fn character_start(line: &[u8], offset: usize) -> usize {
+    let is_start = |at: &usize| line.get(*at).is_none_or(|byte| byte & 0xc0 != 0x80);
+    (offset.saturating_sub(3)..=offset).rfind(is_start).unwrap_or(offset)
+}
+
+impl Identities<'_> {
+    /// Finds the line of the real weave for each line that one side of a comparison has in the weave `compared`.
+    fn matched(&self, side: usize, compared: &Weave, lines: &[LineId]) -> FxHashMap<LineId, LineId> {
+        let own = &self.lines[side];
+        let shown: Vec<_> = lines.iter().map(|&id| without_ending(compared.text(id))).collect();
+        let known: Vec<_> = own.iter().map(|&id| without_ending(self.weave.text(id))).collect();
+        diff::matches(&shown, &known).into_iter().map(|(shown, known)| (lines[shown], own[known])).collect()
+    }
+}
+
+/// A branch may have other line endings than the checkout, and other commas at the ends of lines.
+fn without_ending(line: &[u8]) -> &[u8] {
+    line.trim_end_with(|c| matches!(c, ',' | '\r' | '\n'))
 }
 
 impl Body {
@@ -83,12 +172,6 @@ pub(super) struct Placed {
     pub id: LineId,
     pub change: RowKind,
     pub number: usize,
-}
-
-impl Placed {
-    pub fn row(&self, weave: &Weave, follows_gap: bool) -> Row {
-        Row::new(self.change, self.number, weave.text(self.id), follows_gap)
-    }
 }
 
 /// Returns a revision's lines together with those that it removed. In each changed stretch the removed lines come first,
@@ -237,30 +320,52 @@ impl Diff {
         }
     }
 
-    /// Describes a landing with its changed lines and those near them, leaving out the first `skipped` of those rows.
-    pub(super) fn of_landing(weave: &Weave, rev: Revision, skipped: usize) -> Self {
+    /// Describes a landing with its changed lines and those near them.
+    pub(super) fn of_landing(weave: &Weave, rev: Revision, extent: Extent) -> Self {
+        Self::with_lines(weave, rev, extent).0
+    }
+
+    /// As [`Self::of_landing`]. It also returns the line that each row shows.
+    fn with_lines(weave: &Weave, rev: Revision, extent: Extent) -> (Self, Vec<LineId>) {
         let lines = lines_at(weave, rev);
-        let mut diff = Self { skipped, ..Self::summary(weave, rev, &lines) };
+        let mut diff = Self { skipped: extent.skipped, ..Self::summary(weave, rev, &lines) };
+        let mut shown = Vec::new();
         let mut previous = None;
-        for index in (0..lines.len()).filter(|&index| is_near_a_change(&lines, index)).skip(skipped) {
+        for index in (0..lines.len()).filter(|&index| is_near_a_change(&lines, index)).skip(extent.skipped) {
             if diff.rows.len() == MAX_DIFF_ROWS {
                 diff.has_more = true;
                 break;
             }
             let follows_gap = previous.is_some_and(|previous| previous + 1 != index);
-            diff.rows.push(lines[index].row(weave, follows_gap));
+            diff.rows.push(Row { follows_gap, ..Row::new(weave, &lines, index, extent.has_whole_lines) });
+            shown.push(lines[index].id);
             previous = Some(index);
         }
-        diff
+        (diff, shown)
     }
 
     /// Compares two snapshots as if one landing had made `new` of `old`, so that a branch's change reads as a file's
     /// does.
-    pub(super) fn between(old: &Snapshot, new: &Snapshot, skipped: usize) -> Self {
+    pub(super) fn between(old: &Snapshot, new: &Snapshot, extent: Extent, identities: Option<Identities>) -> Self {
         let mut weave = Weave::new(old);
+        let old_lines = weave.live().to_vec();
         let patch = weave.plan(new, &Author::plain(SessionId::UNKNOWN));
         weave.apply(&patch, SessionId::UNKNOWN, Time::default());
-        Self::of_landing(&weave, weave.rev(), skipped)
+        let (mut diff, shown) = Self::with_lines(&weave, weave.rev(), extent);
+        let Some(identities) = identities else { return diff };
+        let before = identities.matched(0, &weave, &old_lines);
+        let after = identities.matched(1, &weave, weave.live());
+        for (row, line) in diff.rows.iter_mut().zip(shown) {
+            let side = if row.change == RowKind::Removed { &before } else { &after };
+            if let Some(&id) = side.get(&line) {
+                row.identify(identities.weave, id);
+            }
+        }
+        diff
+    }
+
+    pub fn has_cut_lines(&self) -> bool {
+        self.rows.iter().any(|row| row.is_cut)
     }
 
     /// Returns how many rows to skip for the part before this one.

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
-use super::diff::{Body, Diff};
+use super::diff::{Body, Diff, Extent};
 use super::search::{Filter, Matcher};
 use crate::engine::live::{Live, Request};
 use crate::rules::{Insight, RepoPath, Result, text};
 use crate::store::journal::{Event, EventId, EventKind, FileId, Inside, Journal, Start};
+use crate::system::AsOid;
 use crate::system::caller::Caller;
 
 /// The feed doesn't unpack a larger patch only to count its lines.
@@ -29,8 +30,8 @@ pub struct ReadFeed {
     pub oldest_first: bool,
     pub from: Option<Cursor>,
     pub limit: usize,
-    /// The page grows to keep this event on it, as newer ones push it down.
-    pub keep: Option<EventId>,
+    /// The page grows to keep these events on it, as newer ones push them down.
+    pub keep: Vec<EventId>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -44,6 +45,8 @@ pub struct Item {
     pub event: Event,
     pub size: Option<Size>,
     pub moved_from: Option<RepoPath>,
+    /// A publish has its commit's subject here, for as long as git has that commit.
+    pub subject: String,
     /// For a refusal: the last landings or the errors that stood in its way, and the landing that settled it.
     pub causes: Vec<Event>,
     pub settled_by: Option<Event>,
@@ -56,9 +59,23 @@ pub enum Size {
     Large,
 }
 
+pub(super) fn subject_of(live: &Live, event: &Event) -> String {
+    match (event.id.kind, event.reason.as_deref().map(str::oid)) {
+        (EventKind::Publish, Some(Ok(commit))) => live.sources.project.subject(commit).unwrap_or_default(),
+        _ => String::new(),
+    }
+}
+
 impl Item {
-    pub(super) fn new(journal: &Journal, insight: &Insight, event: Event) -> Result<Self> {
-        let mut item = Self { event, size: None, moved_from: None, causes: Vec::new(), settled_by: None };
+    pub(super) fn new(live: &Live, journal: &Journal, insight: &Insight, event: Event) -> Result<Self> {
+        let mut item = Self {
+            subject: subject_of(live, &event),
+            event,
+            size: None,
+            moved_from: None,
+            causes: Vec::new(),
+            settled_by: None,
+        };
         match (item.event.id.kind, item.event.file) {
             (EventKind::Landing, _) => item.describe_landing(journal)?,
             (EventKind::Refusal, Some(file)) => item.describe_refusal(journal, insight, file)?,
@@ -118,18 +135,15 @@ impl Request for ReadFeed {
         let insight = &live.roster.insight(caller);
         let matcher = Matcher::new(live, &self.filter)?;
         let (mut events, mut next) = self.page(&journal, insight, matcher.as_ref(), self.limit)?;
-        if let Some(kept) = self.keep
-            && next.is_some()
-            && events.iter().all(|event| event.id != kept)
-        {
+        if next.is_some() && self.keep.iter().any(|&kept| events.iter().all(|event| event.id != kept)) {
             let (longer, _) = self.page(&journal, insight, matcher.as_ref(), self.limit * MAX_GROWTH)?;
-            if let Some(at) = longer.iter().position(|event| event.id == kept) {
+            if let Some(at) = longer.iter().rposition(|event| self.keep.contains(&event.id)) {
                 (events, next) =
                     self.page(&journal, insight, matcher.as_ref(), (at + 1).next_multiple_of(self.limit))?;
             }
         }
         Ok(Feed {
-            items: events.into_iter().map(|event| Item::new(&journal, insight, event)).collect::<Result<_>>()?,
+            items: events.into_iter().map(|event| Item::new(live, &journal, insight, event)).collect::<Result<_>>()?,
             next,
         })
     }
@@ -174,8 +188,8 @@ impl ReadFeed {
 #[derive(Serialize, Deserialize)]
 pub struct OpenEvent {
     pub id: EventId,
-    /// How many rows of a landing's diff to skip.
-    pub skipped: usize,
+    /// Which part of a landing's diff is wanted.
+    pub extent: Extent,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -196,25 +210,25 @@ impl Request for OpenEvent {
         let journal = live.journal.read()?;
         let insight = &live.roster.insight(caller);
         let Some((event, text)) = journal.whole_event(insight, self.id)? else { return Ok(None) };
-        let item = Item::new(&journal, insight, event)?;
+        let item = Item::new(live, &journal, insight, event)?;
         let mut diffs = Vec::new();
         for landing in item.causes.iter().chain(&item.settled_by) {
-            diffs.extend(with_diff(live, landing, 0)?);
+            diffs.extend(with_diff(live, landing, Extent::default())?);
         }
         if self.id.kind == EventKind::Landing {
-            diffs.extend(with_diff(live, &item.event, self.skipped)?);
+            diffs.extend(with_diff(live, &item.event, self.extent)?);
         }
         Ok(Some(Detail { item, text: text::block(text), diffs }))
     }
 }
 
 /// Returns `None` for an event that is no landing, or whose revision the file no longer has.
-fn with_diff(live: &Live, landing: &Event, skipped: usize) -> Result<Option<(Event, Diff)>> {
+fn with_diff(live: &Live, landing: &Event, extent: Extent) -> Result<Option<(Event, Diff)>> {
     let (Some(id), Some(rev)) = (landing.file, landing.rev) else { return Ok(None) };
     let mut found = None;
     live.ledger.with_file(id, |file| {
         if rev <= file.weave.rev() {
-            found = Some((landing.clone(), Diff::of_landing(&file.weave, rev, skipped)));
+            found = Some((landing.clone(), Diff::of_landing(&file.weave, rev, extent)));
         }
         Ok(())
     })?;

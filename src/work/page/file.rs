@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::diff::{Diff, Placed, RowKind, lines_at};
+use super::diff::{Diff, Placed, Row, RowKind, lines_at};
 use super::feed::Item;
 use crate::engine::live::{Live, Request};
 use crate::rules::weave::Weave;
@@ -13,6 +13,7 @@ use crate::rules::{Error, RepoPath, Result, Revision, SessionId, Time};
 use crate::store::journal::{Event, FileId, Note};
 use crate::system::caller::Caller;
 use crate::work::queries::with_weave;
+use crate::work::team::comments;
 
 pub const PAGE_LINES: usize = 1000;
 /// A page shows at most this many of the lines that the revision removed from it.
@@ -30,6 +31,7 @@ pub struct ReadFile {
     pub rev: Option<Revision>,
     /// Pages are counted from 1. By default the one with the revision's first change is shown.
     pub page: Option<usize>,
+    pub has_whole_lines: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -50,6 +52,8 @@ pub struct FilePage {
     /// The landings that those revisions stand for.
     pub reasons: BTreeMap<Revision, Event>,
     pub notes: Vec<PlacedNote>,
+    /// The agents' tasks that have uncommitted work in the file.
+    pub tasks: Vec<String>,
     /// The revisions around this one, newest first.
     pub history: Vec<Item>,
 }
@@ -74,7 +78,8 @@ impl Request for ReadFile {
             None => live.ledger.find(&self.path)?,
         };
         let Some(id) = id else {
-            let unchanged = with_weave(&live.ledger, &self.path, |weave| Ok(self.page_of(None, weave, Vec::new())));
+            let unchanged =
+                with_weave(&live.ledger, &self.path, |weave| Ok(self.page_of(live, None, weave, Vec::new())));
             return unchanged.map_err(|error| {
                 let cause =
                     if error.is_bare_errno() { format!("there is no file {}", self.path) } else { error.to_string() };
@@ -83,13 +88,13 @@ impl Request for ReadFile {
         };
         let insight = &live.roster.insight(caller);
         let notes = journal.notes(id)?;
-        let mut page = self.page_of(Some(id), &live.ledger.lock_files(&[id])?.file(id)?.weave, notes)?;
+        let mut page = self.page_of(live, Some(id), &live.ledger.lock_files(&[id])?.file(id)?.weave, notes)?;
         for rev in page.authors.iter().flatten().map(|&(_, rev)| rev).collect::<BTreeSet<_>>() {
             page.reasons.extend(journal.landing_events(insight, id, rev..=rev)?.pop().map(|landing| (rev, landing)));
         }
         let around = Revision(page.rev.0.saturating_sub(NEIGHBOURS))..=Revision(page.rev.0.saturating_add(NEIGHBOURS));
         for landing in journal.landing_events(insight, id, around)? {
-            page.history.push(Item::new(&journal, insight, landing)?);
+            page.history.push(Item::new(live, &journal, insight, landing)?);
         }
         Ok(page)
     }
@@ -100,7 +105,7 @@ fn no_history(path: &RepoPath) -> Error {
 }
 
 impl ReadFile {
-    fn page_of(&self, id: Option<FileId>, weave: &Weave, notes: Vec<Note>) -> Result<FilePage> {
+    fn page_of(&self, live: &Live, id: Option<FileId>, weave: &Weave, notes: Vec<Note>) -> Result<FilePage> {
         let rev = self.rev.unwrap_or(weave.rev());
         if rev > weave.rev() {
             return Err(Error::usage(format!("{} has no revision {rev}", self.path))
@@ -125,7 +130,11 @@ impl ReadFile {
             shown.push(*line);
         }
         let is_cut = removed > MAX_REMOVED;
-        diff.rows = shown.iter().map(|line| line.row(weave, false)).collect();
+        for (index, line) in shown.iter().enumerate() {
+            let mut row = Row::new(weave, &shown, index, self.has_whole_lines);
+            row.identify(weave, line.id);
+            diff.rows.push(row);
+        }
         Ok(FilePage {
             id,
             rev,
@@ -138,6 +147,7 @@ impl ReadFile {
             authors: shown.iter().map(|line| author_of(weave, rev, line)).collect(),
             reasons: BTreeMap::new(),
             notes: notes.into_iter().filter_map(|note| place_note(weave, &shown, note)).collect(),
+            tasks: comments::tasks_in(weave).into_iter().map(|task| live.roster.name(task)).collect(),
             history: Vec::new(),
         })
     }

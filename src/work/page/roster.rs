@@ -1,5 +1,6 @@
 //! Lists the sessions, and says whether anything has changed since the page last asked.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -17,9 +18,17 @@ pub struct TakeRoster;
 pub struct Roster {
     /// Every session, oldest first, with `human` and `unknown` among them.
     pub sessions: Vec<(SessionId, SessionInfo)>,
-    pub parked: Vec<SessionId>,
+    /// The sessions that could take on an error now.
+    pub present: Vec<SessionId>,
+    pub parked: Vec<ParkedTask>,
     /// This number differs after any change to the journal, for as long as one daemon runs.
     pub changes: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ParkedTask {
+    pub task: String,
+    pub owner: SessionId,
 }
 
 impl Roster {
@@ -47,10 +56,14 @@ impl Request for TakeRoster {
         let agents = live.roster.agents().into_iter().map(|session| session.id);
         let ids = [SessionId::HUMAN, SessionId::UNKNOWN].into_iter().chain(agents);
         let insight = live.roster.insight(caller);
-        let sessions = ids.map(|id| Ok((id, SessionInfo::of(&live.roster, id, &insight)?))).collect::<Result<_>>()?;
+        let sessions: Vec<_> =
+            ids.map(|id| Ok((id, SessionInfo::of(&live.roster, id, &insight)?))).collect::<Result<_>>()?;
+        let tasks: BTreeSet<_> = ledger::parked_sessions(&live.ledger)?.into_iter().map(SessionId::task).collect();
+        let parked = tasks.into_iter().map(|id| ParkedTask { task: live.roster.name(id), owner: live.roster.lead(id) });
         Ok(Roster {
+            present: sessions.iter().map(|(id, _)| *id).filter(|&id| live.roster.is_present(id)).collect(),
             sessions,
-            parked: Vec::from_iter(ledger::parked_sessions(&live.ledger)?),
+            parked: parked.collect(),
             changes: live.journal.commits(),
         })
     }

@@ -1,15 +1,23 @@
-//! Every search on the page has one rule: it looks for a part of the text that people see, whatever its case.
+//! Every search on the page has one rule: it looks for a part of the text that people see, whatever its case and
+//! however its accents are encoded.
 
 use bstr::ByteSlice;
+use caseless::Caseless;
 use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
 
+use super::feed::subject_of;
+use super::wording::what_was_done;
 use crate::engine::live::Live;
 use crate::rules::{RepoPath, Result, SessionId, text};
 use crate::store::journal::{Event, EventKind, FileId, Inside};
 
-/// Lowers the case. The dot that is removed is what lowering leaves of a Turkish `İ`.
+/// Folds the case as Unicode does. The dot that is removed is what that leaves of a Turkish `İ`.
 fn folded(seen: &str) -> String {
-    seen.to_lowercase().replace('\u{307}', "")
+    if seen.is_ascii() {
+        return seen.to_ascii_lowercase();
+    }
+    seen.nfd().default_case_fold().filter(|&c| c != '\u{307}').nfc().collect()
 }
 
 /// A text to look for.
@@ -17,7 +25,7 @@ pub struct Wanted(String);
 
 impl Wanted {
     pub fn new(typed: impl AsRef<[u8]>) -> Self {
-        Self(folded(&text::block(typed)))
+        Self(folded(text::block(typed).trim()))
     }
 
     pub fn is_in(&self, bytes: impl AsRef<[u8]>) -> bool {
@@ -67,30 +75,20 @@ enum Scope {
 }
 
 /// A [`Filter`]'s path and text, ready to be held against events.
-pub struct Matcher {
+pub struct Matcher<'a> {
+    live: &'a Live,
     scope: Option<Scope>,
-    /// The text to look for, with the sessions whose names contain it.
-    text: Option<(Wanted, Vec<SessionId>)>,
+    text: Option<Wanted>,
 }
 
-impl Matcher {
+impl<'a> Matcher<'a> {
     /// Returns `None` for a filter that would let everything through.
-    pub fn new(live: &Live, filter: &Filter) -> Result<Option<Self>> {
+    pub fn new(live: &'a Live, filter: &Filter) -> Result<Option<Self>> {
         if filter.text.is_none() && filter.path.is_none() {
             return Ok(None);
         }
-        let mut matcher = Self { scope: None, text: None };
-        if let Some(text) = &filter.text {
-            let wanted = Wanted::new(text);
-            let agents = live.roster.agents().into_iter().map(|agent| agent.id);
-            let everyone = agents.chain([SessionId::HUMAN, SessionId::UNKNOWN]);
-            let named = everyone.filter(|&id| wanted.is_in(live.roster.name(id))).collect();
-            matcher.text = Some((wanted, named));
-        }
-        if let Some(path) = &filter.path {
-            matcher.scope = Some(Scope::new(live, path)?);
-        }
-        Ok(Some(matcher))
+        let scope = filter.path.as_ref().map(|path| Scope::new(live, path)).transpose()?;
+        Ok(Some(Self { live, scope, text: filter.text.as_ref().map(Wanted::new) }))
     }
 
     pub fn matches(&self, event: &Event, inside: &Inside) -> bool {
@@ -99,13 +97,15 @@ impl Matcher {
         {
             return false;
         }
-        let Some((wanted, named)) = &self.text else { return true };
-        if named.contains(&event.session) || event.other.is_some_and(|other| named.contains(&other)) {
-            return true;
-        }
-        let path = event.path.as_ref().map_or(&[][..], RepoPath::as_bytes);
+        let Some(wanted) = &self.text else { return true };
+        let roster = &self.live.roster;
+        let done = what_was_done(event, |session| roster.name(session));
+        let path = event.path.as_ref().map(RepoPath::to_string).unwrap_or_default();
         let word = if event.id.kind == EventKind::Landing { "" } else { &event.word };
-        if [path, word.as_bytes(), inside.reason, inside.command, inside.text].iter().any(|text| wanted.is_in(text)) {
+        let headline = format!("{} {done} {path} {word}", roster.name(event.session));
+        let subject = subject_of(self.live, event);
+        let texts = [headline.as_bytes(), subject.as_bytes(), inside.reason, inside.command, inside.text];
+        if texts.iter().any(|text| wanted.is_in(text)) {
             return true;
         }
         let Some(patch) = inside.patch() else { return false };
@@ -192,6 +192,7 @@ mod tests {
     #[test]
     fn case_never_matters() {
         assert!(Wanted::new("ödeme").is_in("Ödeme") && Wanted::new("istanbul").is_in("İSTANBUL"));
+        assert!(Wanted::new("STRASSE ").is_in("Straße") && Wanted::new("cafe\u{301}").is_in("CAFÉ"));
         assert!(!Wanted::new("odeme").is_in("Ödeme"));
     }
 }

@@ -7,8 +7,10 @@ use git2::Oid;
 
 use super::explain::explain;
 use super::plan::{Aim, Plan};
+use super::seal::RecordCheck;
 use super::views::Composer;
-use crate::rules::{Error, Result, text};
+use crate::rules::{Error, Result, Time, text};
+use crate::store::journal::CheckRun;
 use crate::system::git;
 use crate::work::view::{Fate, HOST_FAILED, Job, View};
 
@@ -68,6 +70,15 @@ impl Plan<'_> {
         let composer = self.composer()?;
         let script = [OsStr::new(command)];
         let status = self.shell(composer.of_commit(commit)?, &script, Fate::Ignore, false)?;
+        if self.repo.own_check().as_deref() == Some(command) && status.code() != Some(HOST_FAILED.into()) {
+            (self.connect)()?.ask(RecordCheck(CheckRun {
+                branch: aim.branch.clone(),
+                tree: self.repo.tree_of(Some(commit))?.to_string(),
+                command: command.to_owned(),
+                has_passed: status.success(),
+                time: Time::now(),
+            }))?;
+        }
         if status.success() {
             return Ok(());
         }

@@ -12,7 +12,7 @@ use super::repo::Repo;
 use super::surveying::BareSurvey;
 use crate::engine::live::Client;
 use crate::engine::write::Changed;
-use crate::rules::{Error, Result, Time};
+use crate::rules::{Error, RepoPath, Result, Time};
 use crate::store::journal::{AgentCommit, Publish, PublishId};
 use crate::system::git::{self, Checkout};
 use crate::work::apart::{DroppedApart, Dropping};
@@ -22,6 +22,8 @@ use crate::work::takeback::DropWork;
 pub struct Dropped {
     pub session: String,
     pub files: Vec<Changed>,
+    /// The files in which it had parked work.
+    pub parked: Vec<RepoPath>,
     /// The local branches that were deleted.
     pub branches: Vec<Deleted>,
     /// The remote, and the branches that it still had at the last fetch or push.
@@ -69,7 +71,9 @@ pub fn drop_task(
         return Err(Error::new(causes.join("\n"))
             .hint("Nothing was changed. Switch that worktree to another branch, then run this again."));
     }
-    dropped.files = changed?;
+    let changed = changed?;
+    dropped.files = changed.files;
+    dropped.parked = changed.parked;
     if let Some(apart) = apart {
         dropped.apart = Some(apart.finish(&repo, &survey, client, dry_run)?);
     }

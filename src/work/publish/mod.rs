@@ -54,6 +54,7 @@ mod review;
 mod reworked;
 mod riders;
 mod run;
+mod seal;
 mod select;
 mod ship;
 mod squash;
@@ -62,6 +63,7 @@ pub(super) mod stats;
 mod survey;
 mod surveying;
 mod take_review;
+mod tracing;
 mod trees;
 mod views;
 mod words;
@@ -81,8 +83,10 @@ pub use record::{Record, reread};
 pub use refs::RefUpdate;
 pub use reworked::reworked_merges;
 pub use run::{publish, publish_everyone, refresh_branches};
+pub use seal::{RecordCheck, own_check, seal};
 pub use surveying::{BareSurvey, Contents, PeekSurvey, TakeSurvey};
 pub use take_review::TakeReview;
+pub use tracing::{Traced, Tracer};
 pub use views::{Choice, Composer, survey_for_view};
 
 // Work apart is read and merged as trees, with the same tools.
@@ -116,6 +120,8 @@ pub struct Options {
     /// The task is to go on the shared branch as one commit.
     pub merge: bool,
     pub dry_run: bool,
+    /// Nothing is published unless the branches get the trees that this [`seal()`] stands for.
+    pub seal: Option<String>,
     pub as_of: Option<Time>,
 }
 

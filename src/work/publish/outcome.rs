@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::lockfiles::advice;
+use super::seal::Moved;
 use super::survey::Survey;
 use crate::engine::write::Changed;
 use crate::rules::{Error, RepoPath, SessionId, text};
@@ -24,6 +25,9 @@ pub struct Outcome {
     /// What went wrong without stopping the rest. These go to standard error.
     #[serde(skip)]
     pub errors: Vec<Error>,
+    /// The branches that a publish of one task moves, in the order of their names.
+    #[serde(skip)]
+    pub moved: Vec<Moved>,
 }
 
 #[derive(Default, Serialize)]

@@ -7,6 +7,7 @@ use super::outcome::{LeftOut, Outcome, Reason, Shipment};
 use super::plan::Plan;
 use super::repo::Repo;
 use super::surveying::PeekSurvey;
+use super::tracing::Tracer;
 use super::{Connect, Options, run};
 use crate::rules::{Result, SessionId};
 use crate::system::git::Checkout;
@@ -42,7 +43,7 @@ pub struct Foreseen {
 pub fn preview<T>(
     checkout: &Checkout,
     connect: Connect,
-    look: impl FnOnce(&Repository, Preview) -> Result<T>,
+    look: impl FnOnce(&Repository, &Tracer, Preview) -> Result<T>,
 ) -> Result<T> {
     let options = Options { stack: true, dry_run: true, ..Options::default() };
     let survey = connect()?.ask(PeekSurvey)?;
@@ -83,7 +84,11 @@ pub fn preview<T>(
         });
     }
     let has_hooks = plan.survey.settings.hooks;
-    look(&repo.objects, Preview { outcome, branches, closed, dependencies, check: repo.own_check(), has_hooks })
+    look(
+        &repo.objects,
+        &Tracer(&plan),
+        Preview { outcome, branches, closed, dependencies, check: repo.own_check(), has_hooks },
+    )
 }
 
 /// Returns the files in which a task builds on work that its branch lacks, each with the lines that it needs.

@@ -44,6 +44,7 @@ pub fn publish(
     plan.include_apart(plan.survey.task)?;
     let aim = named_aim(&plan)?;
     plan.ship(&aim)?;
+    plan.require_sealed()?;
     if (options.push || options.merge) && plan.outcome.is_partial() {
         hold_back(&mut plan, &aim);
     } else if options.merge {

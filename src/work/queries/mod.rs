@@ -24,7 +24,7 @@ mod show;
 mod status;
 
 pub use audit::Audit;
-pub use blame::{Blame, BlameLine, numbered_line};
+pub use blame::{Blame, numbered_line};
 pub use catchup::{Catchup, Seen};
 pub use deleted::{Deleted, MakeWay};
 pub use diff::{Diff, FileDiff, Work};

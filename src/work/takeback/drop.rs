@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::park::{Purpose, is_cancelled, take_out};
-use super::reversal::{announce, begin_on_task, label};
+use super::reversal::{begin_on_task, label, tell};
 use crate::engine::ledger::{self, File};
 use crate::engine::live::{Live, Request};
 use crate::engine::write::{Changed, Landings, together};
@@ -15,6 +15,8 @@ use crate::rules::{RepoPath, Result, Revision, SessionId, Time, text};
 use crate::store::journal::{AgentCommit, FileId, Journal, Loan, PublishId, TakeBack};
 use crate::system::caller::Caller;
 use crate::work::queries::Scope;
+
+const ASK_FIRST: &str = "Ask before you write it again.";
 
 #[derive(Serialize, Deserialize)]
 pub struct DropWork {
@@ -25,6 +27,13 @@ pub struct DropWork {
     pub commits: Vec<AgentCommit>,
     pub dry_run: bool,
     pub as_of: Option<Time>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct DroppedWork {
+    pub files: Vec<Changed>,
+    /// The files that the task's parked work was in. That work goes too, though no file changes for it.
+    pub parked: Vec<RepoPath>,
 }
 
 /// What a drop does beside changing files.
@@ -39,7 +48,7 @@ struct Aftermath {
 }
 
 impl Request for DropWork {
-    type Reply = Vec<Changed>;
+    type Reply = DroppedWork;
     const NAME: &str = "drop";
 
     fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<Self::Reply> {
@@ -55,13 +64,24 @@ impl Request for DropWork {
             self.find_loans(file, &scope, &mut aftermath);
             Ok(())
         })?;
+        let parked = parked_paths(live, &scope)?;
         let is_chosen = |file: &File, line: Option<LineId>, mark: &Mark| {
             self.drops(file, &scope, mark) || aftermath.has_rider(file, line, mark)
         };
         let plan = || take_out(live, task, self.as_of, Purpose::Drop, is_chosen);
         let changed = together(&live.writes, &actor, self.dry_run, plan, |locked, landings| {
-            announce(locked, &actor, task, landings, "dropped your work. Ask before you write it again.")?;
-            label(locked, landings, task, TakeBack::Settled)?;
+            if !parked.is_empty() {
+                let paths = listed(&parked);
+                tell(
+                    locked,
+                    &actor,
+                    task,
+                    &format!("dropped your work, with what was parked in {paths}. {ASK_FIRST}"),
+                )?;
+            } else if !landings.is_empty() || !self.publishes.is_empty() {
+                tell(locked, &actor, task, &format!("dropped your work. {ASK_FIRST}"))?;
+            }
+            label(locked, landings, task, TakeBack::Dropped)?;
             let record = DropRecord {
                 task,
                 is_whole: scope.has_unpublished,
@@ -72,8 +92,9 @@ impl Request for DropWork {
             };
             locked.write(move |journal| record.save(journal))
         })?;
+        let dropped = DroppedWork { files: changed, parked: Vec::from_iter(parked) };
         if self.dry_run {
-            return Ok(changed);
+            return Ok(dropped);
         }
         let cleaned = ledger.journal.read()?.cleaned_files()?;
         for id in cleaned {
@@ -81,7 +102,7 @@ impl Request for DropWork {
         }
         ledger.each_pending(|file| file.reread_shipping(&*ledger.journal.read()?))?;
         for (loser, paths) in &aftermath.losses {
-            let paths = text::clip(&paths.iter().map(RepoPath::to_string).collect::<Vec<_>>().join(", "), 1000);
+            let paths = listed(paths);
             let news = format!(
                 "{} dropped {}'s work. Your edits within those lines went with it, in {paths}. `ortak log -p` still has them.",
                 live.roster.name(actor.session),
@@ -89,8 +110,33 @@ impl Request for DropWork {
             );
             live.roster.send(*loser, None, &news)?;
         }
-        Ok(changed)
+        Ok(dropped)
     }
+}
+
+fn listed(paths: &BTreeSet<RepoPath>) -> String {
+    text::clip(&paths.iter().map(RepoPath::to_string).collect::<Vec<_>>().join(", "), 1000)
+}
+
+/// Returns the files in which a drop ends work that `ortak park` or a cleaning has parked.
+fn parked_paths(live: &Live, scope: &Scope) -> Result<BTreeSet<RepoPath>> {
+    let mut paths = BTreeSet::new();
+    let parkings = live.journal.read()?.parked()?;
+    for (task, id, _) in parkings {
+        if task == scope.task && scope.has_unpublished {
+            paths.extend(live.ledger.home(id)?);
+        }
+    }
+    let cleaned = live.journal.read()?.cleaned_files()?;
+    for id in cleaned {
+        live.ledger.with_file(id, |file| {
+            if file.parked().iter().any(|cleaning| cleaning.session.task() == scope.task) {
+                paths.insert(file.path().clone());
+            }
+            Ok(())
+        })?;
+    }
+    Ok(paths)
 }
 
 impl DropWork {
@@ -196,7 +242,7 @@ impl DropRecord {
         }
         if self.is_whole {
             journal.end_loans(self.task)?;
-            journal.end_parking(self.task)?;
+            journal.end_parking(self.task, TakeBack::Discarded)?;
         }
         for (file, loan) in &self.loans {
             journal.save_loan(*file, loan)?;

@@ -26,6 +26,6 @@ mod undo;
 pub use drop::DropWork;
 pub use park::{Park, Unpark};
 pub use reversal::begin_on_task;
-pub use rewind::{Rewind, Way};
+pub use rewind::{Rewind, Way, rewound_sessions};
 pub use stale_copy::{Found, Outcome, merge_stale_copy};
 pub use undo::{Restore, Undo};

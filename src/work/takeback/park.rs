@@ -131,11 +131,11 @@ impl Request for Unpark {
         let plan = || self.plan(&live.ledger, session);
         together(&live.writes, &actor, self.dry_run, plan, |locked, landings| {
             announce(locked, &actor, session, landings, "brought your parked work back.")?;
-            label(locked, landings, session, TakeBack::Settled)?;
+            label(locked, landings, session, TakeBack::Unparked)?;
             for &(id, _) in landings {
                 ledger::end_cleanings(locked, id, |cleaning| cleaning.session.task() == session)?;
             }
-            locked.write(move |journal| journal.end_parking(session))
+            locked.write(move |journal| journal.end_parking(session, TakeBack::WasParked))
         })
     }
 }

@@ -82,14 +82,21 @@ pub fn built_on(places: &str) -> Error {
 
 /// Tells the session what another has done to its work. An agent that only heard of lost lines might write them again.
 pub fn announce(locked: &mut Locked, actor: &Actor, session: SessionId, landings: Landings, done: &str) -> Result<()> {
+    if landings.is_empty() { Ok(()) } else { tell(locked, actor, session, done) }
+}
+
+/// As [`announce`], whether or not a file has changed.
+pub fn tell(locked: &mut Locked, actor: &Actor, session: SessionId, done: &str) -> Result<()> {
     let roster = &locked.ledger.roster;
     let to = roster.heir(session);
+    if to == actor.session || session == actor.session {
+        return Ok(());
+    }
     let mut text = format!("{} has {done}", roster.name(actor.session));
     if session.is_named_task() {
         text += &format!(" That is about the task {}.", roster.name(session));
     }
-    let is_news = !landings.is_empty() && to != actor.session && session != actor.session;
-    locked.write(move |journal| if is_news { journal.add_message(to, None, &text, None, None) } else { Ok(()) })
+    locked.write(move |journal| journal.add_message(to, None, &text, None, None))
 }
 
 /// Records that these landings are take-backs of the session's work, so that they count as nobody's new work.

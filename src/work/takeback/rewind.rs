@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::reversal::{announce, begin, label, rewrite};
-use super::timeline::{Timeline, steps, turns};
+use super::timeline::{Timeline, is_step, steps, turns};
 use crate::engine::ledger::{File, Ledger};
 use crate::engine::live::{Live, Request};
 use crate::engine::write::{Changed, Rewrite, together};
@@ -47,8 +47,15 @@ pub struct StepInfo {
     pub command: Option<String>,
 }
 
-/// Each file's landings that can be taken back, in order.
-type ByFile = BTreeMap<FileId, Vec<(LandingId, Revision)>>;
+/// One file's landings that can be taken back.
+#[derive(Default)]
+struct FilePast {
+    /// These are in order.
+    steps: Vec<(LandingId, Revision)>,
+    /// Each is a park with the unpark that ended it, and starts at that landing. The unpark wrote all earlier work once
+    /// more, so none of that can be taken back without the two.
+    round_trips: Vec<(LandingId, Vec<Revision>)>,
+}
 
 /// How far a planned rewind gets.
 #[derive(Default)]
@@ -76,12 +83,13 @@ impl Request for Rewind {
             Ok(rewrites)
         };
         let files = together(&live.writes, &actor, self.dry_run, plan, |locked, landings| {
-            let done = match self.way {
-                Way::Back => "rewound your latest work. Ask before you write it again.",
-                Way::Forward => "brought your rewound work back.",
+            let point = reached.lock().point;
+            let (done, purpose) = match self.way {
+                Way::Back => ("rewound your latest work. Ask before you write it again.", TakeBack::Rewind(point)),
+                Way::Forward => ("brought your rewound work back.", TakeBack::Forward(point)),
             };
             announce(locked, &actor, session, landings, done)?;
-            label(locked, landings, session, TakeBack::Rewind(reached.lock().point))
+            label(locked, landings, session, purpose)
         })?;
         Ok(Rewound { steps: reached.into_inner().steps, files })
     }
@@ -89,18 +97,8 @@ impl Request for Rewind {
 
 impl Rewind {
     fn plan(&self, ledger: &Ledger, session: SessionId, reached: &mut Reached) -> Result<Vec<Rewrite>> {
-        let mut authors: Vec<_> = ledger.roster.agents().into_iter().map(|agent| agent.id).collect();
-        // A take-back is on record under its task.
-        authors.extend(ledger.roster.tasks.all().iter().map(|task| task.id).filter(|id| id.is_named_task()));
-        authors.retain(|&id| ledger.roster.lead(id) == session);
-        authors.push(session);
-        let landings = ledger.journal.read()?.past_landings(&authors)?;
-        let mut by_file = ByFile::new();
-        for landing in &landings {
-            if matches!(landing.take_back, None | Some((_, TakeBack::Rewind(_)))) {
-                by_file.entry(landing.file).or_default().push((landing.id, landing.rev));
-            }
-        }
+        let landings = ledger.journal.read()?.past_landings(&authors(ledger, session))?;
+        let by_file = by_file(&landings);
         let timeline = Timeline::new(&landings, session);
         let steps = match self.way {
             Way::Back => self.steps(ledger, session, timeline.done())?.into_iter().rev().collect(),
@@ -119,8 +117,7 @@ impl Rewind {
             let files: BTreeSet<FileId> = step.iter().map(|landing| landing.file).collect();
             let mut has_effect = false;
             for id in files {
-                let revs: Vec<_> = by_file[&id].iter().filter(|(id, _)| *id >= point).map(|(_, rev)| *rev).collect();
-                let rewrite = ledger.with_file(id, |file| self.rewrite(ledger, file, &revs))?.flatten();
+                let rewrite = ledger.with_file(id, |file| self.rewrite(ledger, file, &by_file[&id], point))?.flatten();
                 let with_step = rewrite.as_ref().map(|rewrite| &rewrite.then.snapshot);
                 let without_step = rewrites.get(&id).and_then(Option::as_ref).map(|rewrite| &rewrite.then.snapshot);
                 if with_step != without_step {
@@ -153,9 +150,10 @@ impl Rewind {
         Ok(turns(landings, &prompts))
     }
 
-    /// Plans one file without the landings in `revs`, which are in order.
-    fn rewrite(&self, ledger: &Ledger, file: &mut File, revs: &[Revision]) -> Result<Option<Rewrite>> {
-        let back = without(file, revs, Reach::All);
+    /// Plans one file without its landings from `point` on.
+    fn rewrite(&self, ledger: &Ledger, file: &mut File, past: &FilePast, point: LandingId) -> Result<Option<Rewrite>> {
+        let revs: &Vec<_> = &past.steps.iter().filter(|(id, _)| *id >= point).map(|(_, rev)| *rev).collect();
+        let mut back = without(file, revs, Reach::All);
         if self.way == Way::Back {
             let path = file.path();
             if file.weave.pending_marks().any(|mark| is_among(mark, revs) && file.publish_of(mark).is_some()) {
@@ -167,8 +165,60 @@ impl Rewind {
                     .hint("Take it back with git revert or ortak restore."));
             }
         }
+        let trips = past.round_trips.iter().filter(|(start, _)| *start >= point);
+        let mut with_trips: Vec<_> = trips.flat_map(|(_, revs)| revs).copied().collect();
+        if !with_trips.is_empty() {
+            with_trips.extend(revs);
+            with_trips.sort_unstable();
+            back = without(file, &with_trips, Reach::All);
+        }
         rewrite(ledger, file, back)
     }
+}
+
+/// Lists a session with its subagents, and its tasks, under which take-backs are on record.
+fn authors(ledger: &Ledger, session: SessionId) -> Vec<SessionId> {
+    let mut authors: Vec<_> = ledger.roster.agents().into_iter().map(|agent| agent.id).collect();
+    authors.extend(ledger.roster.tasks.all().iter().map(|task| task.id).filter(|id| id.is_named_task()));
+    authors.retain(|&id| ledger.roster.lead(id) == session);
+    authors.push(session);
+    authors
+}
+
+fn by_file(landings: &[PastLanding]) -> BTreeMap<FileId, FilePast> {
+    let mut files = BTreeMap::<FileId, FilePast>::new();
+    // For each file and task, this has the round trip whose unpark is yet to come.
+    let mut parked = BTreeMap::new();
+    for landing in landings {
+        let past = files.entry(landing.file).or_default();
+        match landing.take_back {
+            Some((task, TakeBack::WasParked)) => {
+                parked.entry((landing.file, task)).or_insert((landing.id, Vec::new())).1.push(landing.rev);
+            }
+            Some((task, TakeBack::Unparked)) => {
+                if let Some((start, mut revs)) = parked.remove(&(landing.file, task)) {
+                    revs.push(landing.rev);
+                    past.round_trips.push((start, revs));
+                }
+            }
+            _ if is_step(landing) => past.steps.push((landing.id, landing.rev)),
+            _ => {}
+        }
+    }
+    files
+}
+
+/// Lists the sessions that have a way forward, since they have been rewound and have done no work after that.
+pub fn rewound_sessions(ledger: &Ledger) -> Result<Vec<SessionId>> {
+    let journal = ledger.journal.read()?;
+    let latest: BTreeMap<_, _> = journal.rewindings()?.into_iter().map(|rewind| (rewind.session, rewind)).collect();
+    let mut sessions = Vec::new();
+    for (session, rewind) in latest {
+        if journal.last_work(&authors(ledger, session), rewind.point)?.is_some_and(|work| work < rewind.landing) {
+            sessions.push(session);
+        }
+    }
+    Ok(sessions)
 }
 
 /// Takes back the landings in `revs`, except for the lines that another session has borrowed.

@@ -19,15 +19,15 @@ impl<'a> Timeline<'a> {
         let mut done = 0;
         for landing in landings {
             match landing.take_back {
-                Some((whose, TakeBack::Rewind(point))) if whose == session => {
+                Some((whose, TakeBack::Rewind(point) | TakeBack::Forward(point))) if whose == session => {
                     done = work.partition_point(|it| it.id < point)
                 }
-                Some((_, TakeBack::Parked | TakeBack::Settled)) => {}
-                _ => {
+                _ if is_step(landing) => {
                     work.truncate(done);
                     work.push(landing);
                     done += 1;
                 }
+                _ => {}
             }
         }
         Self { work, done }
@@ -40,6 +40,11 @@ impl<'a> Timeline<'a> {
     pub fn rewound(&self) -> &[&'a PastLanding] {
         &self.work[self.done..]
     }
+}
+
+/// Whether a landing is work or a rewind. Parking and dropping are no steps.
+pub fn is_step(landing: &PastLanding) -> bool {
+    matches!(landing.take_back, None | Some((_, TakeBack::Rewind(_) | TakeBack::Forward(_))))
 }
 
 /// Groups landings into steps. A step is a tool call, or else the outermost process of a command that has ended.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::park::is_unpublished;
-use super::reversal::{begin, rewrite};
+use super::reversal::{begin, label, rewrite};
 use crate::engine::ledger::{self, File, Ledger};
 use crate::engine::live::{Live, Request};
 use crate::engine::roster::Actor;
@@ -13,7 +13,7 @@ use crate::engine::write::{Changed, Rewrite, together};
 use crate::rules::gate::Grant;
 use crate::rules::weave::{Mark, Reach};
 use crate::rules::{Error, RepoPath, Result, Revision, SessionId};
-use crate::store::journal::LandingFilter;
+use crate::store::journal::{LandingFilter, TakeBack};
 use crate::system::caller::Caller;
 use crate::system::content::Content;
 use crate::work::queries::revision;
@@ -37,7 +37,9 @@ impl Request for Undo {
         let (actor, session) = begin(live, caller, self.session.as_deref(), "undo")?;
         let ledger = &live.ledger;
         let plan = || if self.all { undo_all(ledger, session) } else { undo_last(ledger, session).map(Vec::from_iter) };
-        together(&live.writes, &actor, self.dry_run, plan, |_, _| Ok(()))
+        together(&live.writes, &actor, self.dry_run, plan, |locked, landings| {
+            label(locked, landings, session, TakeBack::Undo)
+        })
     }
 }
 

@@ -17,6 +17,7 @@
 //!   a terminal, a model or the arbiter gets them.
 
 pub mod arbiter;
+pub mod comments;
 pub mod errors;
 pub mod handover;
 pub mod hooks;
