@@ -150,6 +150,12 @@ fn print(out: Out, outcome: &Outcome) -> std::io::Result<()> {
     for shipment in &outcome.branches {
         print_branch(out, shipment, outcome.dry_run)?;
     }
+    if !outcome.borrowed.is_empty() && !outcome.branches.is_empty() {
+        writeln!(out, "These lines are borrowed, since the work uses them. They ship on both branches:")?;
+        for line in &outcome.borrowed {
+            writeln!(out, "  {}:{} ({}): {}", line.path, line.line, line.session, text::clip(line.text.trim(), 200))?;
+        }
+    }
     if !outcome.riders.is_empty() {
         writeln!(
             out,

@@ -6,6 +6,7 @@
 //! | [`sight`] | Which of those lines has a session seen? |
 //! | [`gate`] | May this writer make this change? |
 //! | [`save`] | Where does one program's save stand, from its open to its close? |
+//! | [`code`] | Which names does a source file define and use, and where does a use lead? |
 //! | [`syntax`] | Is this change only one of layout? |
 //! | [`words`] | Has a program's output taken in the work that it had read? |
 //!
@@ -22,6 +23,7 @@
 //! - Paths and contents are bytes, which [`text`] makes safe to print.
 //! - A type that says it is a stored format keeps its encoding for good.
 
+pub mod code;
 mod error;
 #[cfg(test)]
 pub mod fuzz;

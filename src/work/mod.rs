@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `queries/` | Answers questions about sessions and history, such as `status`, `log` and `blame`. |
 //! | `takeback/` | Takes work out of the checkout and puts it back, as `undo` and `park` do. |
+//! | `names/` | Finds what one piece of uncommitted work does to the names that another uses. |
 //! | `publish/` | Puts each session's work on a branch. |
 //! | `sync/` | Brings upstream's commits into the checkout. |
 //! | `view/` | Works out the files that `ortak try` runs a command on. |
@@ -28,6 +29,7 @@
 
 #[allow(dead_code, unused_imports, reason = "no command starts a view that lasts yet")]
 pub mod apart;
+pub mod names;
 pub mod page;
 pub mod publish;
 pub mod queries;

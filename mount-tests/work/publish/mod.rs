@@ -5,6 +5,7 @@ mod branches;
 mod commits;
 mod functions;
 mod lives;
+mod names;
 mod pull_requests;
 mod random;
 mod review;

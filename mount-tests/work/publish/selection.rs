@@ -3,20 +3,17 @@
 use crate::fixture::*;
 
 #[test]
-fn the_warning_leads_to_a_branch_that_runs() {
+fn a_borrowed_definition_takes_the_place_of_a_need() {
     let c = Checkout::new();
     c.commit("m.py", format!("from os import sep\n{0}pass\n{0}", "# filler\n".repeat(9)));
     c.mount();
     c.ok(ALICE, r"sed -i -e '1s/$/, curdir/' -e 's/^pass/def two():\n    return 2\nALICE = 1/' m.py");
-    let warnings = c.run(BOB, "cat m.py; echo 'print(curdir * two(), sep)' >> m.py; ortak publish").exits(0).stderr;
-    assert_mentions(&warnings, &["use curdir, which only alice's", "ortak borrow m.py:1 ", "ortak borrow m.py:11-12 "]);
+    let said = c.run(BOB, "cat m.py; echo 'print(curdir * two(), sep)' >> m.py; ortak publish").exits(3).said();
+    assert_mentions(&said, &["alice's two in m.py"]);
     for wrong in ["m.py:5", "m.py:99", "m.py:3-2", "m.py", "gone:1", "m.py:1 --session alice"] {
         c.refused(BOB, format!("ortak borrow {wrong}"));
     }
-    let done = c.run(
-        BOB,
-        "ortak borrow m.py:1; ortak borrow m.py:11-12; ortak try -- python3 m.py; ortak publish --try 'python3 m.py'",
-    );
+    let done = c.run(BOB, "ortak borrow m.py:11-12; ortak try -- python3 m.py; ortak publish --try 'python3 m.py'");
     assert_omits(&done.exits(0).stderr, &["warning"]);
     assert_omits(&c.on_branch("task/bob", "m.py").to_string(), &["ALICE"]);
     assert_mentions(&c.ok(BOB, "ortak publish"), &["Nothing new"]);

@@ -1,12 +1,14 @@
 //! Gathers the facts that the gate needs about one writer and one file, and asks it.
 
+use std::sync::Arc;
+
 use super::bookmark::{reread, see};
 use super::file::File;
 use super::locked::Locked;
 use super::regions::{at_risk, binding_regions};
 use super::shared::Ledger;
 use crate::engine::roster::{Actor, Client};
-use crate::rules::gate::{Accepted, Objection, Reads, Standing, Terms, Writer};
+use crate::rules::gate::{Accepted, CommittedNames, Objection, Reads, Standing, Terms, Writer};
 use crate::rules::save::SaveId;
 use crate::rules::sight::{Shown, Sight};
 use crate::rules::weave::{Patch, Weave};
@@ -227,7 +229,15 @@ fn standing(ledger: &Ledger, file: &File, actor: &Actor, writer: &Writer, purpos
     } else {
         binding_regions(ledger, file, session, purpose.takes_file)?
     };
-    Ok(Standing::new(&file.weave, sight, regions, writer, &terms))
+    let mut standing = Standing::new(&file.weave, sight, regions, writer, &terms);
+    if !purpose.skips_regions {
+        let sources = Arc::clone(&ledger.sources);
+        let head = ledger.head();
+        standing.allow_renames(CommittedNames(Box::new(move |near, swaps| {
+            sources.definitions.has_any(&sources.project, head, near, swaps)
+        })));
+    }
+    Ok(standing)
 }
 
 /// What counts as seen for this one process, which may be more or less than for its session.

@@ -27,7 +27,7 @@
 //! | Saves under way | `saving`, `rollback`, `applying`, `staging` |
 //! | Who has read and seen what | `reads`, `readers`, `evidence`, `bookmark`, `unsaved` |
 //! | Following git | `head`, `head_state`, `clients`, `cleaning`, `withholding`, `watcher` |
-//! | Behind the request path | `around`, `shadow`, `shadow_appends` |
+//! | Behind the request path | `around`, `copying`, `shadow`, `shadow_appends` |
 //! | After a daemon has died | `memos` and `resume` with its supervisor still there, and `recover` without |
 //!
 //! # Assumptions
@@ -44,6 +44,7 @@ mod bookmark;
 mod cache;
 mod cleaning;
 mod clients;
+mod copying;
 mod evidence;
 mod file;
 mod head;

@@ -7,7 +7,8 @@ use rustc_hash::FxHashSet;
 
 use super::landings::reason;
 use crate::engine::roster::Roster;
-use crate::rules::gate::Region;
+use crate::rules::code::Swap;
+use crate::rules::gate::{Region, swaps_in};
 use crate::rules::weave::{Patch, Weave, diff};
 use crate::rules::{RepoPath, SessionId, text};
 
@@ -19,8 +20,12 @@ pub fn losses(roster: &Roster, weave: &Weave, patch: &Patch, writer: SessionId) 
         if heir == writer {
             continue;
         }
+        let deed = match swaps_in(weave, patch).first() {
+            Some(Swap { old, new }) => format!("changed {} to {} in", text::line(old), text::line(new)),
+            None => "changed or removed".to_owned(),
+        };
         let notice = format!(
-            "{} changed or removed {} of yours in {}{}\nSee how: ortak catchup {}",
+            "{} {deed} {} of yours in {}{}\nSee how: ortak catchup {}",
             roster.name(writer),
             text::count(lines, "line"),
             patch.after.path,

@@ -19,6 +19,7 @@ use crate::engine::live::Live;
 use crate::mount::fs::Fs;
 use crate::rules::{Context, RepoPath, Result, Time};
 use crate::system::memo::{Inherited, Memo, Topic};
+use crate::work::names;
 
 const STEP: Duration = Duration::from_millis(10);
 const STEPS_IN_BATCH: usize = 5;
@@ -58,7 +59,9 @@ impl Watcher {
         Ok(Self { fs, live, gaps, stale_copies, missed_since, memo })
     }
 
+    /// It also starts the thread that watches the changes for names.
     pub fn start(self) -> Result<()> {
+        names::start_watching(&self.live)?;
         thread::Builder::new().name("watch".into()).spawn(|| self.run()).context("can't start the watcher")?;
         Ok(())
     }

@@ -11,6 +11,7 @@
 //! - A [`Standing`] is where one writer stands with one file. It holds every exemption, and gives each *verdict*.
 //! - A [`Gate`] holds the checks that are left after the exemptions, and judges a patch by what it would do to the
 //!   lines.
+//! - A *rename* only swaps a name that `HEAD` defines for another. It passes where another change would be refused.
 //! - A verdict is an [`Objection`] or an [`Accepted`], without which nothing lands.
 //!
 //! # Assumptions
@@ -20,6 +21,7 @@
 
 mod prefix;
 mod region;
+mod rename;
 mod standing;
 mod subject;
 #[cfg(test)]
@@ -31,6 +33,7 @@ use crate::rules::{Revision, SessionId};
 
 pub use prefix::Prefix;
 pub use region::{Region, Tenure, regions};
+pub use rename::{CommittedNames, swaps_in};
 pub use standing::{Accepted, Grant, Reads, Standing, Terms, Writer};
 pub use subject::Subject;
 

@@ -30,13 +30,13 @@ fn visible_bytes(text: &[u8]) -> usize {
 const END: &[u8] = b"\0\n";
 
 impl Gate {
-    /// Objects only to what no later write could put right. `untidied` gives a patch without its tidying.
+    /// Objects only to what no later write could put right. `judge` gives the verdict on what has been written.
     pub fn judge_prefix(
         &self,
         weave: &Weave,
         draft: &[u8],
         author: &Author,
-        untidied: impl Fn(&Patch) -> Option<Patch>,
+        judge: impl Fn(&Patch) -> Result<(), Objection>,
     ) -> Result<Prefix, Objection> {
         let (lines, unfinished) = draft.split_at(memchr::memrchr(b'\n', draft).map_or(0, |end| end + 1));
         let shape = weave.shape();
@@ -64,7 +64,7 @@ impl Gate {
             }
         }
         patch.hunks.retain(|hunk| !hunk.added.is_empty() || !hunk.removed.is_empty());
-        self.judge(weave, untidied(&patch).as_ref().unwrap_or(&patch))?;
+        judge(&patch)?;
         let seen = missing.iter().filter(|&&id| !self.sight.is_unseen(weave, id)).count();
         let stops_inside_a_line =
             !unfinished.is_empty() && missing.iter().any(|&id| weave.text(id).starts_with(unfinished));

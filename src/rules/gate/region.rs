@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::rules::weave::{Among, Hunk, Line, LineId, Mark, Weave, diff};
-use crate::rules::{Revision, SessionId, Time};
+use crate::rules::{Revision, SessionId, Time, code};
 
 /// A deletion that matters is among the first or the last made at its place.
 const GAP_REACH: usize = 32;
@@ -40,6 +40,20 @@ fn owning_mark(line: &Line) -> Option<&Mark> {
         _ => line.uncommitted(),
     };
     mark.filter(|mark| mark.credit.reformat.is_none())
+}
+
+/// The mark by which an agent wrote a line in which another has since renamed a word. That leaves the line in its
+/// writer's region.
+fn before_rename(weave: &Weave, id: LineId) -> Option<&Mark> {
+    let (pair, written) = weave.replacement(id)?;
+    let renamer = owning_mark(weave.line(id))?.credit.author;
+    let is_anothers = renamer.is_agent() && written.credit.author != renamer && written.credit.reformat.is_none();
+    let is_uncommitted = weave.line(pair[0]).pending().len() > 1;
+    if is_anothers && is_uncommitted && code::is_code(&weave.shape().path) && weave.is_swap(pair) {
+        Some(written)
+    } else {
+        None
+    }
 }
 
 /// The regions of the agents for which `tenure` answers, in file order.
@@ -90,7 +104,10 @@ impl Region {
         lines: Range<usize>,
         tenure: &impl Fn(SessionId) -> Option<Tenure>,
     ) -> Option<Self> {
-        let credit = owning_mark(weave.line(id))?.credit;
+        let mut credit = owning_mark(weave.line(id))?.credit;
+        if let Some(written) = before_rename(weave, id) {
+            credit = written.credit;
+        }
         let Tenure { freed, margin } = tenure(credit.author)?;
         if credit.since <= freed {
             return None;
@@ -117,8 +134,9 @@ impl Region {
         let guarded = self.guarded();
         let removed = hunk.at..hunk.at + hunk.removed.len();
         for index in removed.start.max(guarded.start)..removed.end.min(guarded.end) {
-            let is_own = owning_mark(weave.line(weave.live()[index])).is_some_and(|mark| mark.credit.author == writer);
-            if !is_own {
+            let id = weave.live()[index];
+            let owner = before_rename(weave, id).or(owning_mark(weave.line(id))).map(|mark| mark.credit.author);
+            if owner != Some(writer) {
                 return true;
             }
         }

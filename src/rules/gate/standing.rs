@@ -1,5 +1,6 @@
 //! Where one writer stands with one file: which checks bind it, and the verdict on each kind of change.
 
+use super::rename::{self, CommittedNames, Reading};
 use super::{Gate, Objection, Prefix, Region};
 use crate::rules::sight::Sight;
 use crate::rules::weave::{
@@ -73,6 +74,8 @@ pub struct Standing {
     /// Its changes of spacing leave lines their owners. A formatter's do already, and git only brings in what is
     /// committed.
     tidies: bool,
+    /// Without these, a rename is a change like any other.
+    names: Option<CommittedNames>,
 }
 
 /// A change that may land. Only a verdict makes one, or a plan of ortak's own.
@@ -132,7 +135,27 @@ impl Standing {
             has_read,
             has_read_itself: !writer.is_harness && program_has_read,
             tidies: !is_formatter && !writer.is_git,
+            names: None,
         }
+    }
+
+    /// git brings in what was written earlier, and a formatter has a rule of its own, so neither renames.
+    pub fn allow_renames(&mut self, names: CommittedNames) {
+        if self.tidies {
+            self.names = Some(names);
+        }
+    }
+
+    fn is_rename(&self, weave: &Weave, patch: &Patch) -> bool {
+        let (Some(gate), Some(names)) = (&self.gate, &self.names) else { return false };
+        let reading = if self.has_read_itself {
+            Reading::ByProgram
+        } else if self.has_read {
+            Reading::BySession
+        } else {
+            Reading::None
+        };
+        gate.is_rename(weave, patch, reading, names)
     }
 
     /// The unseen landing by which another session took the file from this path. Making it anew would undo that.
@@ -202,10 +225,14 @@ impl Standing {
         } else {
             tidying.as_ref().and_then(|tidying| tidying.rest(&patch))
         };
-        if let Some(gate) = &self.gate {
-            gate.judge(weave, rest.as_ref().unwrap_or(&patch))?;
-        }
-        if let Some(tidying) = &tidying {
+        if let Some(gate) = &self.gate
+            && let Err(objection) = gate.judge(weave, rest.as_ref().unwrap_or(&patch))
+        {
+            if !self.is_rename(weave, &patch) {
+                return Err(objection);
+            }
+            rename::pair_lines(&mut patch);
+        } else if let Some(tidying) = &tidying {
             weave.credit_tidying(&mut patch, tidying, &self.author);
         }
         if let Some(saver) = self.torn_by
@@ -274,7 +301,13 @@ impl Standing {
         if self.author.is_formatter {
             return Ok(Prefix::of_formatted(weave, start));
         }
-        let prefix = gate.judge_prefix(weave, start, &self.author, |patch| self.tidying(weave, patch)?.rest(patch))?;
+        let prefix = gate.judge_prefix(weave, start, &self.author, |patch| {
+            let rest = self.tidying(weave, patch).and_then(|tidying| tidying.rest(patch));
+            match gate.judge(weave, rest.as_ref().unwrap_or(patch)) {
+                Err(_) if self.is_rename(weave, patch) => Ok(()),
+                verdict => verdict,
+            }
+        })?;
         // A writer that has read only a part has no more to send.
         Ok(if self.torn_by.is_some() && start.ends_with(b"\n") { Prefix::MayBeAll } else { prefix })
     }

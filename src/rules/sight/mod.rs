@@ -21,6 +21,8 @@ mod shown;
 mod tests;
 mod transcript;
 
+use smallvec::SmallVec;
+
 use crate::rules::weave::{Credit, Epoch, Line, LineId, Mark, Patch, Reshaping, Shape, Weave};
 use crate::rules::{Revision, SessionId};
 
@@ -30,6 +32,9 @@ pub use transcript::Transcript;
 
 /// At most this many lines of a landing are searched for one line's replacement, so that a verdict's work stays linear.
 const REPLACEMENT_SEARCH: usize = 256;
+
+/// A line that a session hasn't seen is known as such through this many of its renames.
+const MAX_RENAMES: usize = 16;
 
 #[derive(Debug, Clone)]
 pub struct Sight {
@@ -65,22 +70,51 @@ impl Sight {
     }
 
     /// Gives the landing above the bookmark in which this session would have had to see the mark. To tidy another's
-    /// line is not to see it.
-    fn news_of(&self, weave: &Weave, mark: &Mark) -> Option<Revision> {
+    /// line is not to see it, and nor is to rename a word in it. `line` is absent for a mark on the shape.
+    fn news_of(&self, weave: &Weave, line: Option<LineId>, mark: &Mark) -> Option<Revision> {
         let Credit { author, since, reformat, .. } = mark.credit;
         let made_it = weave.step(mark.rev).is_some_and(|step| step.actor == self.session);
         let rev = if !made_it {
             mark.rev
         } else if author != self.session && reformat.is_none() && since < mark.rev {
             since
+        } else if Some(mark.rev) > self.bookmark {
+            self.renamed_unseen(weave, line?, mark)?
         } else {
             return None;
         };
         if Some(rev) > self.bookmark { Some(rev) } else { None }
     }
 
+    /// Gives the landing in which another wrote the line that this mark of the session's own has renamed a word in, if
+    /// the session hadn't seen that line.
+    fn renamed_unseen(&self, weave: &Weave, mut id: LineId, mark: &Mark) -> Option<Revision> {
+        let mut rev = mark.rev;
+        let mut swaps = SmallVec::<[_; MAX_RENAMES]>::new();
+        for _ in 0..MAX_RENAMES {
+            let old = if swaps.is_empty() { id } else { weave.lineage(id).nth(1)? };
+            let (pair @ [old, _], written) = weave.replacement(old)?;
+            let marks = weave.line(old).marks();
+            if marks.last()?.rev != rev || marks.len() - 1 <= self.committed(weave.line(old)) {
+                return None;
+            }
+            swaps.push(pair);
+            if weave.step(written.rev)?.actor != self.session {
+                let is_unseen = !self.has_seen(weave, old, written);
+                return if is_unseen && swaps.iter().all(|&pair| weave.is_swap(pair)) {
+                    Some(written.rev)
+                } else {
+                    None
+                };
+            }
+            id = old;
+            rev = written.rev;
+        }
+        None
+    }
+
     fn has_seen(&self, weave: &Weave, id: LineId, mark: &Mark) -> bool {
-        self.news_of(weave, mark).is_none() || self.shown.has(mark.rev, id) || self.captured.has(mark.rev, id)
+        self.news_of(weave, Some(id), mark).is_none() || self.shown.has(mark.rev, id) || self.captured.has(mark.rev, id)
     }
 
     /// Describes the line's last mark, if this session hasn't seen it. Another's tidying of its own lines doesn't show:
@@ -91,9 +125,11 @@ impl Sight {
         let committed = self.committed(line);
         let last_seen = marks[committed..].iter().rposition(|mark| self.has_seen(weave, id, mark));
         let seen = last_seen.map_or(committed, |index| committed + index + 1);
-        let rev = self.news_of(weave, marks[seen..].last()?)?;
-        let last_own =
-            marks[seen..].iter().rposition(|mark| mark.credit.author == self.session && mark.credit.reformat.is_none());
+        let rev = self.news_of(weave, Some(id), marks[seen..].last()?)?;
+        let last_own = marks[seen..].iter().rposition(|mark| {
+            let is_anothers_landing = weave.step(mark.rev).is_some_and(|step| step.actor != self.session);
+            mark.credit.author == self.session && mark.credit.reformat.is_none() && is_anothers_landing
+        });
         let known = last_own.map_or(seen, |index| seen + index + 1);
         Some(Missed { rev, shows: line.live_after(known) != line.is_live() })
     }
@@ -131,7 +167,7 @@ impl Sight {
             // Only a line's last landing reads its history, or a long one would be read once for each.
             Some(last) if last.rev == rev => self.is_unseen(weave, id),
             // It lives on in the form that this session's tidying gave it.
-            Some(last) => self.news_of(weave, last) == Some(rev) && self.has_missed(weave, id),
+            Some(last) => self.news_of(weave, Some(id), last) == Some(rev) && self.has_missed(weave, id),
             None => false,
         }
     }
@@ -172,7 +208,7 @@ impl Sight {
     fn missed_reshapings<'a>(&'a self, weave: &'a Weave) -> impl Iterator<Item = Reshaping<'a>> {
         weave.reshapings().rev().take_while(move |&change @ (mark, ..)| {
             let was_there_at_start = self.bookmark.is_none() && weave.reshaping_committed_by(change, self.started);
-            self.news_of(weave, mark).is_some() && !was_there_at_start
+            self.news_of(weave, None, mark).is_some() && !was_there_at_start
         })
     }
 

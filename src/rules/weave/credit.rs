@@ -5,8 +5,12 @@ use bstr::ByteSlice;
 use rustc_hash::FxHashMap;
 
 use super::snapshot::Part;
-use super::{Credit, Hunk, LineId, Mark, Origin, Patch, Weave, diff};
+use super::{Credit, EDGE, Hunk, LineId, Mark, Origin, Patch, Weave, diff, is_stub};
+use crate::rules::code::Swap;
 use crate::rules::{Revision, SessionId};
+
+/// A replacement is put right after the line that it replaces, and few lines ever come between the two.
+const MAX_TO_REPLACEMENT: usize = 8;
 
 /// The writer of a patch, with what is known of how it writes.
 #[derive(Debug, Clone, Copy)]
@@ -71,6 +75,26 @@ impl Weave {
                 credit.ships_with = author.ships_with;
             }
         }
+    }
+
+    /// Gives the old and the new form of a line that one landing has replaced, if this is either of them and the old one
+    /// had been written by a landing too. With them comes the mark that wrote the old one.
+    pub fn replacement(&self, id: LineId) -> Option<([LineId; 2], &Mark)> {
+        let [old, new] = if self.line(id).is_live() {
+            [self.line(id).replaces()?, id]
+        } else {
+            let mut below = self.between(id, EDGE).take(MAX_TO_REPLACEMENT);
+            [id, below.find(|&next| self.line(next).replaces() == Some(id))?]
+        };
+        let [.., written, removed] = self.line(old).marks() else { return None };
+        let is_one_landing = self.line(new).marks().first()?.rev == removed.rev && !self.line(old).is_live();
+        if is_one_landing { Some(([old, new], written)) } else { None }
+    }
+
+    /// Whether one line may be another with a word swapped. Two long lines may, since their texts needn't be at hand.
+    pub fn is_swap(&self, lines: [LineId; 2]) -> bool {
+        let [old, new] = lines.map(|id| self.text_or_stub(id));
+        (is_stub(old) && is_stub(new)) || Swap::turns(old, new)
     }
 
     pub(super) fn uncommitted_credit(&self, id: LineId) -> Option<Credit> {

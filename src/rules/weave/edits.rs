@@ -48,7 +48,7 @@ type EditsByMark = FxHashMap<(LineId, Revision), usize>;
 impl Weave {
     /// Returns the edits, oldest first. A formatter's rewrite of nobody's lines is none.
     pub fn edits(&self) -> Vec<Edit> {
-        let mut edits = self.unlinked_edits();
+        let mut edits: Vec<_> = self.unlinked_edits().into_iter().flat_map(|edit| self.split_rename(edit)).collect();
         edits.sort_by_key(|edit| edit.rev);
         let mut by_mark = EditsByMark::default();
         for (index, edit) in edits.iter().enumerate() {
@@ -106,6 +106,16 @@ impl Weave {
             }
         }
         edits
+    }
+
+    /// A rename is an edit of each line by itself, since a new line and a committed one may stand side by side.
+    fn split_rename(&self, edit: Edit) -> Vec<Edit> {
+        let (pairs, rest) = edit.lines.as_chunks::<2>();
+        let is_renamed = |&[old, new]: &[LineId; 2]| self.line(new).replaces() == Some(old) && self.is_swap([old, new]);
+        if edit.reshapes || pairs.len() < 2 || !rest.is_empty() || !pairs.iter().all(is_renamed) {
+            return vec![edit];
+        }
+        pairs.iter().map(|pair| Edit { lines: pair.to_vec(), on: Vec::new(), ..edit }).collect()
     }
 
     /// Returns the edits that had the last word on this one's lines, and those that began the blocks which it adds to.

@@ -248,7 +248,7 @@ fn shortened(text: &[u8], keep: &mut impl FnMut(&[u8], &[u8]) -> Result<()>) -> 
 
 impl Weave {
     /// The line's text, or its stub if it is long.
-    pub(super) fn text_or_stub(&self, id: LineId) -> &[u8] {
+    pub fn text_or_stub(&self, id: LineId) -> &[u8] {
         &self.texts[self.text_range(id)]
     }
 

@@ -56,7 +56,7 @@ impl Weave {
     }
 
     /// The shape and the lines of what [`Split::after`] would be, before any comma is put right.
-    pub(super) fn shipped_lines(&self, share: impl Fn(Option<LineId>, &Mark) -> Share) -> (Shape, Vec<LineId>) {
+    pub fn shipped_lines(&self, share: impl Fn(Option<LineId>, &Mark) -> Share) -> (Shape, Vec<LineId>) {
         let View { shape, kept, .. } = self.select(&self.with_reformats(share), Share::Shipping);
         (shape, kept)
     }
@@ -145,7 +145,8 @@ impl Weave {
         (!self.head.exists && !changes().any(|(mark, ..)| included(mark))).then_some((mark, made))
     }
 
-    fn shape_with(&self, included: impl Fn(&Mark) -> bool) -> Shape {
+    /// Returns the shape that `HEAD` would have with these marks.
+    pub fn shape_with(&self, included: impl Fn(&Mark) -> bool) -> Shape {
         let mut shape = self.head.clone();
         for change @ (_, before, after) in self.reshapings().filter(|(mark, ..)| included(mark)) {
             for part in Part::ALL.into_iter().filter(|&part| self.part_is_pending(part, change)) {

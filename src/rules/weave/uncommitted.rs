@@ -32,7 +32,7 @@ impl Weave {
     }
 
     /// The lines at those places, live or not.
-    pub(super) fn unsettled_lines(&self) -> impl Iterator<Item = LineId> + '_ {
+    pub fn unsettled_lines(&self) -> impl Iterator<Item = LineId> + '_ {
         self.unsettled_places().flat_map(|place| self.gap(place).chain(self.live.get(place).copied()))
     }
 }

@@ -102,6 +102,13 @@ impl Journal {
         )
     }
 
+    /// Whether anyone has been sent a message on this topic, read or not.
+    pub fn has_topic(&self, topic: &str) -> Result<bool> {
+        let found =
+            self.rows("SELECT id FROM messages WHERE topic = ? LIMIT 1", [topic], |row| row.get::<_, i64>(0))?;
+        Ok(!found.is_empty())
+    }
+
     pub fn withdraw_messages(&self, topic: &str) -> Result<()> {
         self.run("DELETE FROM messages WHERE read IS NULL AND topic = ?", [topic])
     }

@@ -15,6 +15,7 @@
 //! is read, so its fingerprint is taken first.
 
 mod bytes;
+mod definitions;
 mod ignored_reads;
 mod marks;
 mod sources;

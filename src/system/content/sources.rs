@@ -8,6 +8,7 @@ use bstr::ByteSlice;
 use nix::errno::Errno;
 
 use super::bytes::{Content, token};
+use super::definitions::Definitions;
 use super::ignored_reads::IgnoredReads;
 use super::marks::says_it_is_generated;
 use crate::rules::weave::{Mode, Weave};
@@ -26,6 +27,7 @@ pub struct Sources {
     pub project: Project,
     pub tracked: Tracked,
     pub ignored_reads: IgnoredReads,
+    pub definitions: Definitions,
     attributes: Attributes,
     config: Arc<Config>,
 }
@@ -40,6 +42,7 @@ impl Sources {
             project,
             tracked,
             ignored_reads: IgnoredReads::default(),
+            definitions: Definitions::default(),
             attributes: Attributes::default(),
             config,
         })

@@ -63,6 +63,7 @@ impl<'a> History<'a> {
         let mut outdated = earlier.map(|details| details.outdated.clone()).unwrap_or_default();
         outdated.extend(wanted.held.outdated.iter().cloned());
         outdated.retain(|path| wanted.shipping().all(|change| change.path() != path));
+        outdated.extend(wanted.lockfiles.iter().cloned());
         Self {
             plan,
             branches,

@@ -32,7 +32,9 @@ impl Plan<'_> {
             let lenders: BTreeSet<_> = selection.new_loans(file).filter_map(|loan| file.lender(loan)).collect();
             for lender in lenders.into_iter().filter(|lender| !selection.tasks.contains(lender)) {
                 let loans = selection.new_loans(file).filter(|loan| file.lender(loan) == Some(lender));
-                by_lender.entry(lender).or_default().push((file, loans.cloned().collect()));
+                let mut loans: Vec<_> = loans.cloned().collect();
+                loans.sort_by_key(|loan| loan.line);
+                by_lender.entry(lender).or_default().push((file, loans));
             }
         }
         let mut commits = BTreeMap::new();

@@ -3,12 +3,14 @@
 use crate::rules::{RepoPath, text};
 
 /// Each brings its lockfile in line with the manifest, and upgrades nothing that it needn't.
-const LOCKFILES: [(&str, &str); 8] = [
+const LOCKFILES: [(&str, &str); 10] = [
     ("Cargo.lock", "cargo update --workspace"),
     ("package-lock.json", "npm install --package-lock-only"),
     ("npm-shrinkwrap.json", "npm install --package-lock-only"),
     ("pnpm-lock.yaml", "pnpm install --lockfile-only"),
     ("yarn.lock", "yarn install"),
+    ("bun.lock", "bun install --lockfile-only"),
+    ("pdm.lock", "pdm lock --update-reuse"),
     ("uv.lock", "uv lock"),
     ("poetry.lock", "poetry lock"),
     ("go.sum", "go mod tidy"),

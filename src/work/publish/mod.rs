@@ -8,6 +8,7 @@
 //! | Ask | `survey`, `surveying` | The daemon hands over the uncommitted weaves, and the journal's record of publishes. |
 //! | Look | `branches`, `base`, `review` | Which publishes are merged, what each base is now, and what others have pushed. |
 //! | Choose | `select`, `riders`, `stack`, `words` | Which marks the branch has, and which branches it needs. The first two are pure. |
+//! | Complete | `meaning`, `lending` | Which imports it borrows, and whose definitions it needs. |
 //! | Build | `trees`, `apart`, `commits` | The wanted trees, with any work apart, and then the commits. |
 //! | Settle | `plan`, `record`, `refs`, `push` | The journal is told, the refs move, and they are pushed. |
 //!
@@ -36,11 +37,12 @@ mod explain;
 pub(super) mod extras;
 mod forge;
 mod intents;
+mod lending;
 mod listing;
 mod lockfiles;
+mod meaning;
 mod merging;
 mod message;
-mod names;
 mod outcome;
 mod past;
 mod plan;

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::borrow::Borrowed;
 use super::lockfiles::advice;
 use super::seal::Moved;
 use super::survey::Survey;
@@ -15,6 +16,8 @@ pub struct Outcome {
     pub branches: Vec<Shipment>,
     pub left_out: Vec<LeftOut>,
     pub riders: Vec<Rider>,
+    /// Others' lines that the branches have taken unasked, since their own lines use them.
+    pub borrowed: Vec<Borrowed>,
     /// Others' commits that were found on the branches, and brought into the checkout.
     pub reviews: Vec<Review>,
     /// Each says what was to be pushed or merged, and why it wasn't.
@@ -108,6 +111,8 @@ pub enum Reason {
     Conflict,
     TooLarge,
     Generated,
+    /// It is a lockfile, and the branch has borrowed a line of its manifest.
+    Outdated,
     Ignored,
     Leftover,
     /// It changes the same lines as published work that has been cleaned out of the checkout.
@@ -136,6 +141,8 @@ pub struct Dependency {
     /// The first and last of each stretch, in the file as it is now. This is empty where the file itself was made, moved
     /// or deleted.
     pub lines: Vec<[usize; 2]>,
+    /// The names that are needed, where that is why.
+    pub names: Vec<String>,
     /// The commit on the shared branch that has the work.
     pub commit: Option<String>,
 }
@@ -159,6 +166,7 @@ impl Outcome {
             self.left_out.push(file);
         }
         self.riders.extend(other.riders);
+        self.borrowed.extend(other.borrowed);
         for warning in other.warnings {
             if !self.warnings.contains(&warning) {
                 self.warnings.push(warning);
@@ -182,6 +190,7 @@ impl Dependency {
             branch: None,
             path,
             lines: Vec::new(),
+            names: Vec::new(),
             commit: None,
         }
     }
@@ -194,6 +203,9 @@ impl Dependency {
         let spans = text::clip(&spans.join(", "), 200);
         let what = match (&self.commit, &self.lines[..]) {
             (Some(commit), _) => format!("commit {commit:.7}"),
+            (None, _) if !self.names.is_empty() => {
+                format!("{} in {}", text::clip(&self.names.join(", "), 200), self.path)
+            }
             (None, []) => format!("creation, move or deletion of {}", self.path),
             (None, [[first, last]]) if first == last => format!("work at line {spans}"),
             (None, _) => format!("work at lines {spans}"),
@@ -220,7 +232,7 @@ impl LeftOut {
 
     /// Whether its branch is incomplete without it.
     pub fn was_meant_to_ship(&self) -> bool {
-        matches!(self.reason, Reason::Depends | Reason::Conflict | Reason::TooLarge | Reason::Parked)
+        matches!(self.reason, Reason::Depends | Reason::Conflict | Reason::TooLarge | Reason::Parked | Reason::Outdated)
     }
 
     /// Says why, in words.
@@ -242,6 +254,13 @@ impl LeftOut {
             Reason::Generated => {
                 let session = self.tasks.first().map_or("", String::as_str);
                 return format!("generated, and others changed it too; {}", advice(&self.path, session));
+            }
+            Reason::Outdated => {
+                let task = self.tasks.first().map_or("", String::as_str);
+                return format!(
+                    "it must agree with the dependency that the branch borrows; {}",
+                    advice(&self.path, task)
+                );
             }
             Reason::Parked => "it changes the same place as parked work; bring that back first with `ortak unpark`",
             Reason::Withheld => {

@@ -9,6 +9,7 @@ use super::apart::Apart;
 use super::apply::Applier;
 use super::base::Trunk;
 use super::branches::Branches;
+use super::meaning::Names;
 use super::outcome::Outcome;
 use super::record::Record;
 use super::refs::RefUpdate;
@@ -45,6 +46,7 @@ pub struct Plan<'a> {
     /// The trees that have passed the checkout's check.
     pub checked: RefCell<BTreeSet<Oid>>,
     pub vocabulary: Vocabulary,
+    pub names: Names,
     pub moves: BTreeMap<String, Oid>,
     pub record: Record,
     pub outcome: Outcome,
@@ -106,6 +108,7 @@ impl<'a> Plan<'a> {
             done: BTreeSet::new(),
             checked: RefCell::default(),
             vocabulary: Vocabulary::default(),
+            names: Names::open(repo.checkout)?,
             moves: BTreeMap::new(),
             record: Record::default(),
             outcome: Outcome { dry_run: options.dry_run, ..Outcome::default() },

@@ -92,10 +92,9 @@ impl Survey {
             }
         }
         for (id, loan) in &record.loans {
-            for known in files.get_mut(id).into_iter().flat_map(|file| &mut file.loans) {
-                if known.line == loan.line && known.rev == loan.rev && known.session == loan.session {
-                    known.clone_from(loan);
-                }
+            if let Some(file) = files.get_mut(id) {
+                file.loans.retain(|it| it.line != loan.line || it.rev != loan.rev || it.session != loan.session);
+                file.loans.insert(file.loans.partition_point(|it| it.line <= loan.line), loan.clone());
             }
         }
         for (id, handover) in &record.handovers {

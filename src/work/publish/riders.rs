@@ -232,7 +232,7 @@ impl<'a> Decision<'a> {
 }
 
 /// An edit counts as being there if the branch has any part of it, as it may through a loan.
-fn place_of(selection: &Selection, file: &Pending, edit: &Edit) -> Place {
+pub fn place_of(selection: &Selection, file: &Pending, edit: &Edit) -> Place {
     let is_its = |mark: &&Mark| mark.rev == edit.rev && mark.credit.ships_with == edit.ships_with;
     let mut place = Place::Elsewhere;
     for &line in &edit.lines {

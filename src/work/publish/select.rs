@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::meaning::ByName;
 use super::outcome::Reason;
 use super::riders::Riders;
 use super::survey::{Pending, Survey};
@@ -57,6 +58,7 @@ pub struct Selection<'a> {
     /// For each file, the last of the syncs whose marks are [`Place::Settled`], and the task that they ship with.
     pub settled: BTreeMap<FileId, (SessionId, Revision)>,
     pub riders: BTreeMap<FileId, Riders>,
+    pub by_name: ByName,
 }
 
 /// What one stage does to one file.
@@ -135,6 +137,7 @@ impl<'a> Selection<'a> {
             narrowing: Narrowing::default(),
             settled: BTreeMap::new(),
             riders: BTreeMap::new(),
+            by_name: ByName::default(),
         }
     }
 
@@ -186,6 +189,9 @@ impl<'a> Selection<'a> {
 
     /// `line` is the line that the mark is on, unless it is on the file's shape.
     pub fn place(&self, file: &Pending, line: Option<LineId>, mark: &Mark) -> Place {
+        if Loan::of(self.unasked_loans(file), line, mark).next().is_some() {
+            return Place::New;
+        }
         if let Some(place) = self.riders.get(&file.id).and_then(|riders| riders.place(line, mark)) {
             return place;
         }
@@ -200,9 +206,15 @@ impl<'a> Selection<'a> {
         place
     }
 
+    pub fn unasked_loans(&self, file: &Pending) -> &[Loan] {
+        self.by_name.loans.get(&file.id).map_or(&[], Vec::as_slice)
+    }
+
     /// Returns the file's loans that ship now.
-    pub fn new_loans(&self, file: &'a Pending) -> impl Iterator<Item = &'a Loan> {
-        file.loans.iter().filter(move |loan| self.loan_place(loan) == Place::New && file.lent_mark(loan).is_some())
+    pub fn new_loans<'s>(&'s self, file: &'s Pending) -> impl Iterator<Item = &'s Loan> {
+        let asked =
+            file.loans.iter().filter(|loan| self.loan_place(loan) == Place::New && file.lent_mark(loan).is_some());
+        asked.chain(self.unasked_loans(file))
     }
 
     pub fn split(&self, file: &Pending, stage: Stage) -> Split {

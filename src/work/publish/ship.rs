@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use git2::Oid;
 
 use super::apart::FromApart;
+use super::borrow::Borrowed;
 use super::branches::{self, Branches, Open};
 use super::commits::History;
 use super::lockfiles::advice;
-use super::names;
 use super::outcome::{Dependency, LeftOut, Outcome, Reason, Rider, Shipment};
 use super::plan::{Aim, Plan, Purpose};
 use super::record::Record;
@@ -31,6 +31,8 @@ pub struct Wanted<'a> {
     pub held: Held,
     pub added: Added,
     pub apart: FromApart,
+    /// These must be made again, since the branch borrows lines of their manifests.
+    pub lockfiles: Vec<RepoPath>,
 }
 
 /// What planning a branch adds to the plan.
@@ -235,7 +237,9 @@ impl Plan<'_> {
         };
         let mut added = trees.add(&held, floor.root, &work.commits, &work.new)?;
         let apart = self.add_apart(aim, open, &work.selection, &mut held, &mut added)?;
-        Ok(Wanted { base: trees.base, floor, work, held, added, apart })
+        let mut wanted = Wanted { base: trees.base, floor, work, held, added, apart, lockfiles: Vec::new() };
+        wanted.lockfiles = self.names.outdated_lockfiles(&wanted.work.selection, &Vec::from_iter(wanted.shipping()))?;
+        Ok(wanted)
     }
 
     fn left_out_of(&self, branches: &Branches, aim: &Aim, wanted: &Wanted) -> Result<Vec<LeftOut>> {
@@ -258,6 +262,23 @@ impl Plan<'_> {
                 }
             }
             left_out.push(file);
+        }
+        // What was published earlier may use a name that has only since been defined.
+        let selection = &wanted.work.selection;
+        for change in &wanted.work.held {
+            if selection.by_name.has_held_needs(change.file.id) && left_out.iter().all(|it| it.path != *change.path()) {
+                let file = self.left_out(branches, selection, change, Reason::Depends)?;
+                left_out.push(LeftOut {
+                    depends_on: file.depends_on,
+                    ..LeftOut::new(&self.survey, file.path, [aim.task], file.reason)
+                });
+            }
+        }
+        if self.option(aim, &self.options.run).is_none() {
+            for path in &wanted.lockfiles {
+                left_out.retain(|file| file.path != *path);
+                left_out.push(LeftOut::new(&self.survey, path.clone(), [aim.task], Reason::Outdated));
+            }
         }
         for path in &wanted.added.commit_conflicts {
             left_out.push(LeftOut::new(&self.survey, path.clone(), [aim.task], Reason::Conflict));
@@ -318,8 +339,17 @@ impl Plan<'_> {
                 |made: &RepoPath| *made == file.path || (file.remake.is_some() && made.parent() == file.path.parent());
             !history.regenerated.iter().any(takes_its_place)
         });
+        outcome.warnings.extend(self.names.index.warnings());
         for change in wanted.shipping() {
-            outcome.warnings.extend(names::missing(selection, change));
+            let weave = &change.file.weave;
+            for loan in selection.unasked_loans(change.file).iter().filter(|loan| weave.line(loan.line).is_live()) {
+                outcome.borrowed.push(Borrowed {
+                    path: change.file.path().clone(),
+                    line: weave.place_of(loan.line) + 1,
+                    session: change.file.lender(loan).map_or("unknown", |lender| survey.owner_name(lender)).to_owned(),
+                    text: text::content_line(weave.text(loan.line)),
+                });
+            }
             if let Some(riders) = selection.riders.get(&change.file.id).filter(|riders| !riders.waiting.is_empty()) {
                 let rides_on = riders.hosts.iter().map(|&host| survey.name(host).to_owned()).collect();
                 outcome.riders.push(Rider { path: change.file.path().clone(), task: name.to_owned(), rides_on });

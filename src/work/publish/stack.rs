@@ -6,6 +6,7 @@ use git2::Oid;
 
 use super::branches::{Base, Branches, Open};
 use super::lockfiles;
+use super::meaning::Changes;
 use super::outcome::{Dependency, LeftOut, Reason};
 use super::plan::{Aim, Plan, Purpose};
 use super::riders::Above;
@@ -75,9 +76,9 @@ impl Plan<'_> {
             }
         }
         let unsettled = selection.settle(aim.task);
-        selection.place_riders(&self.above(branches, aim)?, !commits.is_empty());
-        let mut held = selection.changes(Stage::Held);
-        let mut new = selection.changes(Stage::New);
+        let above = self.above(branches, aim)?;
+        selection.place_riders(&above, !commits.is_empty());
+        let Changes { mut held, mut new } = self.names.changes(&mut selection, aim.task, &above)?;
         words::add_needs(self.repo.checkout, &self.vocabulary, &selection, &mut held, Stage::Held)?;
         words::add_needs(self.repo.checkout, &self.vocabulary, &selection, &mut new, Stage::New)?;
         words::leave_to_run(&mut new, &extras, aim.task, self.option(aim, &self.options.run).is_some());
@@ -285,6 +286,7 @@ impl Plan<'_> {
             let lines = Vec::from_iter(lines);
             file.depends_on.push(Dependency {
                 branch: branch.map(str::to_owned),
+                names: selection.by_name.names_needed(change.file.id, task, path),
                 lines: lines.chunk_by(|a, b| a + 1 == *b).map(|run| [run[0], run[run.len() - 1]]).collect(),
                 ..Dependency::new(&self.survey, task, path.clone())
             });

@@ -194,13 +194,7 @@ fn bare_survey(live: &Live, task: SessionId) -> Result<Survey> {
 fn pending(live: &Live, file: &File, intents: Option<&Insight>) -> Result<Pending> {
     // The work of one intent may have a line that later work has taken out again.
     let may_ship = |line: &Line| !line.pending().is_empty() && (intents.is_some() || !cancels_out(file, line));
-    let weave = if file.whole_rev() == file.weave.rev() {
-        file.weave.detached(may_ship)?
-    } else {
-        let mut weave = live.journal.read()?.replay_until(file.id(), file.whole_rev())?;
-        weave.set_loader(live.ledger.loader(file.id()));
-        weave.detached(may_ship)?
-    };
+    let weave = live.ledger.whole_weave(file, may_ship)?;
     let mut is_leftover = false;
     if weave.shape().exists
         && !weave.head_shape().exists

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use git2::Oid;
 
 use super::Connect;
+use super::meaning::{Changes, Names};
 use super::outcome::Reason;
 use super::riders::Above;
 use super::select::{Selection, Stage};
@@ -113,10 +114,11 @@ impl<'a> Composer<'a> {
         let survey = self.survey;
         let mut notes = Vec::new();
         let vocabulary = Vocabulary::default();
+        let names = Names::open(&self.checkout)?;
         loop {
-            let selection = self.select(&group);
-            let mut changes = selection.changes(Stage::Held);
-            let mut new = selection.changes(Stage::New);
+            let mut selection = self.select(&group);
+            let borrower = group.first().copied().unwrap_or(survey.task);
+            let Changes { held: mut changes, mut new } = names.changes(&mut selection, borrower, &Above::default())?;
             words::add_needs(&self.checkout, &vocabulary, &selection, &mut changes, Stage::Held)?;
             words::add_needs(&self.checkout, &vocabulary, &selection, &mut new, Stage::New)?;
             let waiting = words::set_aside(&mut new);
