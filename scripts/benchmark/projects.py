@@ -11,7 +11,7 @@ from .sides import shell
 
 CRATE, CRATE_VERSION = "hexyl", "0.17.0"
 NPM_PACKAGES = {"eslint": "9.17.0", "typescript": "5.7.2", "lodash": "4.17.21"}
-PYTHON_PACKAGES = "mypy==2.5.0 pandas sympy"
+PYTHON_PACKAGES = "mypy==2.5.0 pandas==3.1.2 sympy==1.14.0"
 
 
 def source(lines: int) -> str:
@@ -58,7 +58,7 @@ def fetch(work: Path, groups: list[str]) -> None:
         fetch_python = f"""
             python3 -m venv pip; mkdir python; cd python
             {install} .venv {PYTHON_PACKAGES}
-            {install} src --no-compile click
+            {install} src --no-compile click==8.5.1
         """
         shell(fetch_python, work)
     if "npm" in groups:

@@ -41,8 +41,10 @@ def everyday(runs: int) -> Iterator[Row]:
     with copies(projects.fetched("python"), with_peers=False) as (disk, ortak, _):
         ortak.mount()
         shell("echo unfinished > notes.txt", ortak.root, session="bob")
-        yield beside_the_disk("rg -uu over click and its environment", "rg -uu -c import", disk, ortak, runs)
-        yield beside_the_disk("mypy with a warm cache", f"{python} -m mypy src/click", disk, ortak, runs)
+        yield beside_the_disk("rg -uu over click and its environment", "rg -uu -c import .", disk, ortak, runs)
+        yield beside_the_disk(
+            "mypy with a warm cache", f"{python} -m mypy --ignore-missing-imports src/click", disk, ortak, runs
+        )
         yield beside_the_disk("importing pandas and sympy", f"{python} -c 'import pandas, sympy'", disk, ortak, runs)
     with copies(projects.generated(20_000), with_peers=False) as (disk, ortak, _):
         ortak.mount()

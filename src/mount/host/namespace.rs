@@ -30,7 +30,8 @@ pub const UPPER: &str = "upper";
 const LOWER: &str = "still";
 
 pub const REMEDY: &str = "On Ubuntu, install ortak's Debian package, whose AppArmor profile allows them. Elsewhere, set \
-    the sysctl user.max_user_namespaces above 0. A container needs --cap-add SYS_ADMIN.";
+    the sysctl user.max_user_namespaces above 0. A container needs --cap-add SYS_ADMIN. Claude Code's sandbox \
+    forbids them whatever the machine allows.";
 
 const NONE: Option<&str> = None;
 const FLAGS: MsFlags = MsFlags::MS_NOSUID.union(MsFlags::MS_NODEV);
