@@ -3,6 +3,7 @@
 use crate::fixture::*;
 
 /// Python that speaks on the control file. `ask` sends a request as the daemon's own build, and prints the answer.
+/// `ask_for_nothing` sends one whose fields are all zero or empty.
 const BY_HAND: &str = r#"
 import re
 def packed(data):
@@ -11,10 +12,17 @@ def send(build, name, body):
     with open(".ortak/control", "r+b", buffering=0) as control:
         control.write(packed(build) + packed(name) + body)
         return control.read(9999)
-def ask(name, body=b""):
+def answer_to(name, body):
     build = re.search(rb"the daemon is ortak (\S+),", send(b"none", b"whoami", b""))[1]
-    answer = send(build, name, body)
+    return send(build, name, body)
+def ask(name, body=b""):
+    answer = answer_to(name, body)
     print("done" if answer[0] == 0 else answer)
+def ask_for_nothing(name):
+    size = 100
+    while b"bytes left over" in answer_to(name, bytes(size)):
+        size -= 1
+    ask(name, bytes(size))
 def version(content):
     return b"\0" if content is None else b"\1\0" + packed(content)
 def keep(path, before, after, more=b""):
@@ -57,7 +65,7 @@ fn a_request_cannot_claim_to_be_a_formatter() {
 #[test]
 fn a_sandbox_is_not_believed_about_the_repository() {
     let c = Checkout::mounted();
-    let requests = by_hand("ask(b'record', bytes(64)); ask(b'take-review', bytes(64))");
+    let requests = by_hand("ask_for_nothing(b'record'); ask_for_nothing(b'take-review')");
     assert_eq!(c.ok(ALICE, &requests), "done\ndone\n");
     let answers = c.ok(ALICE, sandboxed(".git", &format!("{requests}; {}", by_hand("ask(b'stop')"))));
     assert_eq!(answers.matches("written from this sandbox").count(), 3, "{answers}");
