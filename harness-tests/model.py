@@ -65,12 +65,10 @@ class Request:
     @property
     def is_housekeeping(self):
         """The harness asks for a title or a summary, and the test has no part in that."""
+        # OpenCode 2 starts over from a message that quotes its summary.
+        news = self.news.replace(LAST_WORDS, "").rpartition("</conversation-checkpoint>")[2]
         has_tools = self.body.get("tools") or any(item.get("tools") for item in self.items)
-        return (
-            not has_tools
-            or self.body.get("text", {}).get("format")
-            or SUMMARY_REQUEST.search(self.news.replace(LAST_WORDS, ""))
-        )
+        return not has_tools or self.body.get("text", {}).get("format") or SUMMARY_REQUEST.search(news)
 
     @property
     def news(self):

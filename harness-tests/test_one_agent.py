@@ -160,7 +160,7 @@ def test_commands_work_in_codexs_sandbox_or_say_how(checkout, codex):
     alice.finish()
 
 
-@pytest.mark.parametrize(("name", "clear"), [("claude", "/clear"), ("codex", "/clear"), ("opencode1", "/new")])
+@pytest.mark.parametrize(("name", "clear"), [("claude", "/clear"), ("codex", "/clear"), ("opencode", "/new")])
 def test_in_a_terminal_the_model_is_briefed_again_and_keeps_its_name(checkout, request, name, clear):
     harness = request.getfixturevalue(name)
     prompt = "--prompt" if harness.name == "opencode" else ""
