@@ -54,6 +54,9 @@ def test_a_refused_model_hears_once_and_recovers(checkout, any_version):
     assert checkout.read("a.txt") == text(l5="ALICE", l30="SEEN")
     assert checkout.ask("log")[1]["note"].strip('"').startswith("A private wish")
 
+    checkout.run("echo 'exit 1' > test.sh", "carol")
+    assert alice.do(harness.shell("sh test.sh")).count("test.sh (carol)") == 1
+
     checkout.run("ortak tell alice 'The schema moved'", "carol")
     assert alice.do(harness.shell("true")).count("The schema moved") == 1
     alice.finish()

@@ -2,6 +2,7 @@
 
 mod arbiter;
 mod cleaning;
+mod failures;
 mod forget;
 mod handover;
 mod history;
@@ -10,7 +11,8 @@ mod identity;
 mod impact;
 mod line;
 mod messages;
-pub mod publish;
+pub mod outputs;
+mod publish;
 mod reasons;
 mod retry;
 pub mod secrets;

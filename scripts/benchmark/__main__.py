@@ -9,7 +9,7 @@ import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from . import branches, commands, costs, guard, history, past, peers, projects, restarts, screen, views
+from . import branches, commands, costs, guard, history, noting, past, peers, projects, restarts, screen, views
 from .rows import Row
 
 GROUPS: dict[str, Callable[[int], Iterator[Row]]] = {
@@ -17,6 +17,7 @@ GROUPS: dict[str, Callable[[int], Iterator[Row]]] = {
     "large-tree": peers.large_tree,
     "cargo": peers.cargo,
     "npm": peers.npm,
+    "noting": noting.beside_work,
     "saves": history.saves,
     "many-saves": history.many_saves,
     "restarts": restarts.pauses,

@@ -41,7 +41,7 @@ def fetched(name: str) -> Path:
 
 def fetch(work: Path, groups: list[str]) -> None:
     """Downloads what the groups need, so that they run offline."""
-    if {"cargo", "first-test"} & set(groups):
+    if {"cargo", "noting", "first-test"} & set(groups):
         fetch_crate = f"""
             cargo new -q --lib --vcs none fetcher
             echo '{CRATE} = "={CRATE_VERSION}"' >> fetcher/Cargo.toml
@@ -61,7 +61,7 @@ def fetch(work: Path, groups: list[str]) -> None:
             {install} src --no-compile click==8.5.1
         """
         shell(fetch_python, work)
-    if "npm" in groups:
+    if {"npm", "noting"} & set(groups):
         (work / "npm").mkdir()
         (work / "npm/package.json").write_text(json.dumps({"private": True, "dependencies": NPM_PACKAGES}))
         # The cache is keyed by address, so the offline runs must name the same registry.

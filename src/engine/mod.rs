@@ -24,7 +24,6 @@
 
 mod chores;
 pub mod guard;
-#[allow(dead_code, unused_imports)]
 pub mod inputs;
 pub mod keeper;
 pub mod ledger;

@@ -129,7 +129,7 @@ fn a_command_line_is_not_shown_to_another_agent() {
 }
 
 fn having_read_is_no_need(script: &str) {
-    let c = with_a_bundle("echo \"useThing('line')\" >> a.js");
+    let c = with_a_bundle("echo \"useThing('row')\" >> a.js");
     c.ok(BOB, script);
     c.ok(BOB, "ortak publish --push");
     assert_mentions(&c.pull_request("task/bob").join(" "), &["b.js"]);
@@ -138,11 +138,19 @@ fn having_read_is_no_need(script: &str) {
 cases!(having_read_is_no_need {
     another_program_read: "cat a.js; grep use a.js | wc; echo useThing > notes.txt",
     nothing_came_through: "wc -l a.js b.js > sizes.txt",
-    head_has_the_word: "grep -o line a.js > found.txt",
+    head_has_the_word: "grep -o 'r[o]w' a.js > found.txt",
     it_was_on_the_command_line: "sed -i s/BOB/useThing/ a.js b.js",
     it_was_in_the_file: "echo useThing >> b.js; python3 -c 'open(\"a.js\"); t = open(\"b.js\").read(); open(\"b.js\", \"w\").write(\" \".join(t.split()))'",
     it_is_in_the_own_work: "echo useThing >> b.js; grep -oh 'use[A-Z][a-z]*' a.js b.js > used.txt",
 });
+
+#[test]
+fn a_message_of_known_words_is_a_need_and_a_comment_is_none() {
+    for (line, status) in [("say('wait row')", 3), ("// wait row", 0)] {
+        let c = with_a_bundle(&format!("echo \"{line}\" >> a.js"));
+        c.run(BOB, "grep -o 'wait r..' a.js > messages.txt; ortak publish").exits(status);
+    }
+}
 
 fn with_two_apps() -> Checkout {
     let c = Checkout::new();

@@ -26,5 +26,5 @@ mod work;
 
 pub use outputs::Outputs;
 pub use processes::{Feed, Processes};
-pub use runs::{Run, Runs};
+pub use runs::Run;
 pub use work::{Work, left_out_note, made_from, work_in};

@@ -86,7 +86,7 @@ pub struct Known {
     version: u64,
     pub all: Arc<Inputs>,
     pub beyond_manifests: Arc<Inputs>,
-    pub command: Option<ProcessId>,
+    pub writer: Arc<Caller>,
     pub recipe: Option<Arc<str>>,
 }
 
@@ -243,9 +243,13 @@ impl Processes {
                 }
             }
             let beyond_manifests = Arc::new(all.without_manifests());
-            let command = caller.origin.chain.first().copied();
-            *known =
-                Some(Known { version, all: Arc::new(all), beyond_manifests, command, recipe: sources.recipe.clone() });
+            *known = Some(Known {
+                version,
+                all: Arc::new(all),
+                beyond_manifests,
+                writer: Arc::clone(caller),
+                recipe: sources.recipe.clone(),
+            });
         }
         known.clone()
     }

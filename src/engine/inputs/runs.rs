@@ -5,9 +5,10 @@ use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 
-use crate::rules::SessionName;
 use crate::rules::weave::Span;
+use crate::rules::{Revision, SessionId, SessionName};
 use crate::store::journal::{FileId, Inputs};
 use crate::system::caller::{Caller, Identity, Member, ProcessId, first_program};
 use crate::system::syscalls;
@@ -39,7 +40,18 @@ impl Run {
 }
 
 #[derive(Default)]
-pub struct Runs(Mutex<VecDeque<Run>>);
+pub struct Runs {
+    list: Mutex<VecDeque<Run>>,
+    causes: Mutex<FxHashMap<SessionId, Causes>>,
+}
+
+/// What one agent hears of the work that its failed commands had read.
+#[derive(Default)]
+struct Causes {
+    /// The last revision that it has been told of, for each owner and file.
+    known: FxHashMap<(SessionId, FileId), Revision>,
+    untold: Option<String>,
+}
 
 impl Runs {
     /// Returns the run that an agent's reader is part of. A search has none, since it fails by finding nothing.
@@ -50,12 +62,12 @@ impl Runs {
             return None;
         }
         let process = first.id;
-        if self.0.lock().iter().any(|run| run.process == process) {
+        if self.list.lock().iter().any(|run| run.process == process) {
             return Some(process);
         }
         let pidfd = if reader.is_hooked { syscalls::open_pidfd(process.pid).ok() } else { None };
         let call = reader.origin.call.clone();
-        let mut runs = self.0.lock();
+        let mut runs = self.list.lock();
         if runs.len() >= MAX_RUNS {
             runs.pop_front();
         }
@@ -64,7 +76,7 @@ impl Runs {
     }
 
     pub(super) fn note_read(&self, process: ProcessId, read: &Inputs) {
-        let mut runs = self.0.lock();
+        let mut runs = self.list.lock();
         let Some(run) = runs.iter_mut().rfind(|run| run.process == process) else { return };
         for (file, span) in read.files() {
             let known = run.files.entry(file).or_insert(span);
@@ -72,9 +84,31 @@ impl Runs {
         }
     }
 
+    /// Keeps `news` for the agent's model, unless it knows of all this work, each by its owner, file and revision.
+    pub fn offer(&self, session: SessionId, work: impl Iterator<Item = (SessionId, FileId, Revision)>, news: String) {
+        let mut all = self.causes.lock();
+        let causes = all.entry(session).or_default();
+        let mut is_news = false;
+        for (owner, file, rev) in work {
+            is_news |= causes.known.insert((owner, file), rev) != Some(rev);
+        }
+        if is_news {
+            causes.untold = Some(news);
+        }
+    }
+
+    pub fn take_news(&self, session: SessionId) -> Option<String> {
+        self.causes.lock().get_mut(&session)?.untold.take()
+    }
+
+    /// Call this when the model's context is new.
+    pub fn forget_news(&self, session: SessionId) {
+        self.causes.lock().remove(&session);
+    }
+
     /// Takes out the session's runs that pass the test.
     pub fn take(&self, session: &SessionName, is_wanted: impl Fn(&Run) -> bool) -> Vec<Run> {
-        let mut runs = self.0.lock();
+        let mut runs = self.list.lock();
         let (taken, rest): (VecDeque<_>, _) = runs.drain(..).partition(|run| run.session == *session && is_wanted(run));
         *runs = rest;
         taken.into()

@@ -10,7 +10,7 @@ use crate::engine::inputs::Feed;
 use crate::rules::save::Edit;
 use crate::rules::{RepoPath, Time};
 use crate::store::journal::{Inputs, Output};
-use crate::store::kept::{self, Companion};
+use crate::store::kept::{self, Companion, Place};
 use crate::system::caller::{Caller, Role};
 use crate::system::config::is_lockfile;
 use crate::system::git::is_dependency_folder;
@@ -132,7 +132,13 @@ pub fn note_edit(
     if inputs.is_empty() {
         return;
     }
-    let output = Output { inputs: Arc::clone(inputs), command: known.command, recipe: known.recipe };
+    // An editor has read every file that its person has looked at, and saves only what that person has typed.
+    let is_text = matches!(edit, Edit::Write { data, .. } if !data.contains(&0));
+    if is_text && Place::by_name(&path) == Place::Other && known.writer.may_be_persons_editor() {
+        return;
+    }
+    let command = known.writer.origin.chain.first().copied();
+    let output = Output { inputs: Arc::clone(inputs), command, recipe: known.recipe };
     // Any program that has the database open may copy its log into it.
     if let Some(Companion::Log(database)) = kept::companion(&writes.sources.disk, &path) {
         outputs.add(&database, output.clone());

@@ -120,6 +120,11 @@ pub struct Conversations {
 }
 
 impl ToolCall {
+    /// Whether the journal's name for a call is this one's.
+    pub fn has_label(&self, label: &str) -> bool {
+        label.rsplit_once('@').is_some_and(|(id, _)| id == self.id)
+    }
+
     fn writes_any(&self, paths: &[&RepoPath]) -> bool {
         self.writes.iter().any(|file| paths.iter().any(|path| is_save_of(path, file)))
     }
@@ -165,6 +170,11 @@ impl Conversation {
                 timed.ended = Some(now);
             }
         }
+    }
+
+    /// When the call with this id began, if a hook has said so.
+    pub fn start_of(&self, id: &str) -> Option<u64> {
+        self.calls.iter().find(|timed| timed.call.id == id).map(|timed| timed.began)
     }
 
     pub fn open_calls(&self) -> impl Iterator<Item = &ToolCall> {

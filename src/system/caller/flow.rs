@@ -9,7 +9,7 @@ use bstr::ByteSlice;
 use super::descriptors::{Descriptor, descriptors};
 use super::pipeline::{POLL, STDERR, STDIN, STDOUT, children_of, sleep_of};
 use super::process::Status;
-use super::{Caller, Callers, Process, ProcessId, Role, program};
+use super::{Caller, Callers, Identity, Origin, Process, ProcessId, Role, program};
 use crate::rules::{LIMITS, RepoPath, text};
 
 /// Where an argument that starts so leads, the mount sees nothing.
@@ -93,6 +93,16 @@ impl Callers {
             }
         }
         false
+    }
+}
+
+impl Caller {
+    /// Whether it is a person's program that has been running for a while with no terminal, as an editor with a window has.
+    pub fn may_be_persons_editor(&self) -> bool {
+        let own = Origin { call: None, chain: vec![self.process.id] };
+        matches!(self.identity, Identity::Human)
+            && own.age().is_some_and(|age| age >= LIMITS.starts_commands)
+            && self.process.id.status().is_some_and(|status| !status.has_terminal())
     }
 }
 

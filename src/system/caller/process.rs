@@ -105,6 +105,10 @@ impl Status {
         Self::of(field(&read(tid, "status")?, "Tgid:")?.parse().ok()?)
     }
 
+    pub fn has_terminal(&self) -> bool {
+        self.job.group.is_some()
+    }
+
     /// Whether it has left the kernel's session of its parent, or has lost that parent, as a daemon has.
     pub fn is_adrift(&self) -> bool {
         self.parent().is_none_or(|parent| parent.id.pid == 1 || parent.job.session != self.job.session)

@@ -286,6 +286,10 @@ impl Output<'_> {
             for piece in source.left_out.iter().filter(|piece| piece.is_added && (piece.is_path || !is_sibling)) {
                 let mut terms = words::terms(piece.text);
                 terms.retain(|term| new_terms.contains(term) && !committed_terms.contains(term));
+                // Two plain words in a row mean something in a message, and are chance in code or a comment.
+                if piece.text.find_byteset("\"'").is_none() || piece.text.contains_str("\"\"\"") {
+                    terms.retain(|term| !term.contains(&b' '));
+                }
                 terms.sort_by_key(|term| std::cmp::Reverse(term.len()));
                 // Every line keeps its best term, so that a long run of common words hides no later name.
                 terms.truncate(room.max(1));

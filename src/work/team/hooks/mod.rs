@@ -8,6 +8,7 @@ mod briefing;
 mod delivery;
 mod event;
 mod evidence;
+mod failure;
 mod news;
 mod speaker;
 
@@ -24,6 +25,7 @@ pub use delivery::Receipt;
 pub use event::{Answer, Event, Hook, Outcome};
 pub use evidence::{Read, Recorded, UnknownShapes};
 use evidence::{count_output, count_read, count_recorded};
+use failure::Ending;
 use news::News;
 
 const TURN_POLL: Duration = Duration::from_millis(5);
@@ -55,6 +57,7 @@ impl Request for Hook {
         }
         if self.event == Event::Start || hook.speaker.is_new {
             live.refusals.untold.of(session).needs_briefing = true;
+            live.writes.processes.runs.forget_news(session);
         }
         count_recorded(live, session, &self.recorded)?;
         if let Event::Before { quotes, .. } = &self.event {
@@ -172,7 +175,14 @@ impl HookCall<'_> {
                     news.add_refusals(live, "");
                 }
             }
-            Event::After { call, read, output, may_be_cut, request, is_heard, .. } => {
+            Event::After { call, read, output, may_be_cut, request, is_heard, has_failed } => {
+                if let Some(call) = &call {
+                    self.note_ending(
+                        session,
+                        &news.calls,
+                        &Ending { call, request: &request, has_failed, output: &output },
+                    )?;
+                }
                 if let Some(read) = read {
                     count_read(live, session, call.as_deref().unwrap_or_default(), &read)?;
                 }
@@ -221,6 +231,9 @@ impl HookCall<'_> {
         }
         self.conversation(|own| own.phase = Phase::InTurn);
         live.roster.update(session, |session| session.is_idle = false);
+        if let Some(cause) = live.writes.processes.runs.take_news(session) {
+            news.add(cause);
+        }
         news.add_errors(live)?;
         news.add_messages(live)
     }
