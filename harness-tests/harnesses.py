@@ -56,6 +56,8 @@ class Claude(Harness):
         (self.checkout.home / ".claude/settings.json").write_text(json.dumps(settings))
         answers = {
             "hasCompletedOnboarding": True,
+            # After a turn, this question would keep the next one from starting.
+            "hasSeenAutoDefaultNudge": True,
             "customApiKeyResponses": {"approved": ["scripted"]},
             "projects": {str(self.checkout.root): {"hasTrustDialogAccepted": True}},
         }

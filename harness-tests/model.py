@@ -20,6 +20,7 @@ PATIENCE = 240
 LAST_WORDS = "<analysis>None.</analysis><summary>Finished.</summary>\n## Objective\nNone."
 SUMMARY_REQUEST = re.compile("<summary>|You MUST summarize the conversation|CONTEXT CHECKPOINT COMPACTION")
 GEMINIS_CONTEXT = re.compile(r"<hook_context>.*?</hook_context>", re.DOTALL)
+CLAUDES_NOTICE = re.compile(r"<task-notification>.*?</task-notification>", re.DOTALL)
 TAG = re.compile(r"<<(\w+)>>")
 
 
@@ -67,6 +68,7 @@ class Request:
         """The harness asks for a title or a summary, and the test has no part in that."""
         # OpenCode 2 starts over from a message that quotes its summary.
         news = self.news.replace(LAST_WORDS, "").rpartition("</conversation-checkpoint>")[2]
+        news = CLAUDES_NOTICE.sub("", news)
         has_tools = self.body.get("tools") or any(item.get("tools") for item in self.items)
         return not has_tools or self.body.get("text", {}).get("format") or SUMMARY_REQUEST.search(news)
 

@@ -7,6 +7,7 @@ pub mod browser;
 mod content;
 mod finding;
 mod firefox;
+mod notices;
 mod place;
 mod review;
 mod steering;

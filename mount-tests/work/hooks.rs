@@ -265,14 +265,20 @@ fn an_open_error_is_told_once() {
 }
 
 #[test]
-fn idle_takes_away_the_margin_and_the_end_the_region() {
+fn an_agent_holds_its_lines_only_during_a_turn() {
     let c = started("");
-    c.ok(ALICE, "sed -i 10s/.*/ALICE/ a.txt");
+    c.ok(ALICE, "sed -i '10s/.*/ALICE/; 20s/.*/ALSO/' a.txt");
     c.refused(BOB, "cat a.txt; sed -i 11s/.*/NEAR/ a.txt");
     told(&c, ALICE, "Stop", json!({}));
-    c.ok(BOB, "sed -i 11s/.*/NEAR/ a.txt");
+    c.ok(BOB, "sed -i 20s/.*/BOTH/ a.txt");
+    // Its lines must still be seen first.
+    c.ok(ALICE, "sed -i 30s/.*/LATE/ a.txt");
+    c.refused(BOB, "sed -i 30s/.*/BLIND/ a.txt");
     told(&c, ALICE, "SessionEnd", json!({ "reason": "clear" }));
     told(&c, ALICE, "SessionStart", json!({ "source": "clear", "session_id": "next" }));
+    assert_eq!(state(&c), "idle");
+    let news = told(&c, ALICE, "UserPromptSubmit", json!({ "session_id": "next", "prompt": "Go on" }));
+    assert_mentions(&news, &["bob changed or removed 1 line of yours in a.txt"]);
     c.refused(BOB, "sed -i 9s/.*/NEAR/ a.txt");
     told(&c, ALICE, "SessionEnd", json!({ "session_id": "next" }));
     assert_eq!(state(&c), "ended");

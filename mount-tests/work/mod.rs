@@ -20,3 +20,4 @@ mod sync;
 mod take_backs;
 mod undo;
 mod views;
+mod waking;

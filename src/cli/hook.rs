@@ -3,10 +3,10 @@ use std::time::Duration;
 
 use super::courier::{self, Parcel, Sender};
 use super::out;
-use crate::cli::harness::Payload;
+use crate::cli::harness::{Payload, await_prompt};
 use crate::engine::live::Client;
 use crate::mount::daemon;
-use crate::rules::{Error, Result, text};
+use crate::rules::{Context, Error, Result, text};
 use crate::system::caller::Harness;
 
 /// After this the harness goes on without an answer.
@@ -14,7 +14,7 @@ const PATIENCE: Duration = Duration::from_secs(4);
 
 /// Answer one of a harness's hooks, whose JSON comes on stdin
 ///
-/// `ortak setup` and `ortak run` make a harness call this. Whatever it is given, it exits 0. Outside a
+/// `ortak setup` and `ortak run` make a harness call this. Whatever event it is given, it exits 0. Outside a
 /// mounted checkout it does nothing, but say when a mount has been lost.
 #[derive(clap::Args)]
 #[command(
@@ -22,6 +22,9 @@ const PATIENCE: Duration = Duration::from_secs(4);
 )]
 pub struct Hook {
     harness: Harness,
+    /// Instead, wait until the idle agent has news and print a prompt that wakes it, or exit 1 if it will get none
+    #[arg(long)]
+    wait: bool,
 }
 
 impl Hook {
@@ -29,7 +32,9 @@ impl Hook {
     /// all the commands to be built.
     pub fn if_called() -> Option<Self> {
         match &std::env::args_os().collect::<Vec<_>>()[..] {
-            [_, command, harness] if command == "hook" => Some(Self { harness: harness.to_str()?.parse().ok()? }),
+            [_, command, harness] if command == "hook" => {
+                Some(Self { harness: harness.to_str()?.parse().ok()?, wait: false })
+            }
             _ => None,
         }
     }
@@ -40,10 +45,22 @@ impl Hook {
                 Error::usage("a harness runs this, with an event on stdin").hint("Install it with: ortak setup")
             );
         }
+        if self.wait {
+            return wait(self.harness);
+        }
         if let Err(error) = courier::run(PATIENCE, |sender| answer(self.harness, sender)) {
             out::error(&error);
         }
         Ok(())
+    }
+}
+
+fn wait(harness: Harness) -> Result<()> {
+    let mut event = Vec::new();
+    std::io::stdin().read_to_end(&mut event)?;
+    match await_prompt(harness, &event)? {
+        Some(prompt) => out::say(prompt),
+        None => Err(Error::new("there is no agent for this process to wake")),
     }
 }
 
@@ -57,7 +74,9 @@ fn answer(harness: Harness, sender: &mut Sender) -> Result<()> {
     let Some(hook) = payload.hook(&root) else { return Ok(()) };
     let client = Client::control(&root);
     let mut answer = client.ask(hook)?;
-    let Some(receipt) = answer.receipt.take() else { return Ok(()) };
+    let Some(receipt) = answer.receipt.take() else {
+        return payload.leave_waker().context("the agent won't be woken");
+    };
     sender.print(Parcel { stdout: payload.answer(answer), stderr: String::new() })?;
     client.ask(receipt)
 }

@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::transcript::Transcript;
+use super::waking::Waker;
 use super::{Launch, Payload};
 use crate::rules::{RepoPath, Result, SessionName};
 use crate::system::caller::ToolCall;
@@ -22,6 +23,8 @@ pub struct Adapter {
     pub hooks: Hooks,
     /// The setting that turns all its hooks off, wherever they come from.
     pub switch: Option<Switch>,
+    /// How it is made to start a turn when its agent is idle.
+    pub waker: Waker,
     /// Says why it wouldn't run the hooks in a file.
     pub obstacle: fn(&Installed) -> Option<Problem>,
     /// Gives it the hooks for one run.

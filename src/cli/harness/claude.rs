@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::adapter::{Adapter, Events, Home, Hooks, OneRun, Switch, Tools};
 use super::settings::Settings;
+use super::waking::Waker;
 use super::{Launch, Payload, usual};
 use crate::engine::ledger::Excerpt;
 use crate::rules::{Context, RepoPath, Result};
@@ -25,6 +26,7 @@ pub const ADAPTER: Adapter = Adapter {
         project_files: &[".claude/settings.local.json", ".claude/settings.json"],
     }),
     obstacle: |_| None,
+    waker: Waker::Hook { events: WAKING_EVENTS, runs_in_background },
     launch,
     leftover: None,
     restate,
@@ -58,6 +60,9 @@ const EVENTS: Events = &[
     ("SessionEnd", 3),
 ];
 
+/// A waker starts with the conversation too, for a `/clear` between turns and for the teammates of the first turn.
+const WAKING_EVENTS: &[&str] = &["SessionStart", "Stop", "StopFailure"];
+
 /// Claude Code cuts an output of these sizes short before the model gets it.
 const BASH_OUTPUT_LIMIT: usize = 30_000;
 const GREP_OUTPUT_LIMIT: usize = 20_000;
@@ -82,6 +87,19 @@ fn knows_response(payload: &Payload) -> bool {
         // Nothing else counts before the hook for the whole batch, but a text that `Grep` has found.
         _ => true,
     }
+}
+
+/// Only Claude Code's own terminal is known to go on beside a waker. With `--print` there is no next turn to wait for.
+fn runs_in_background() -> bool {
+    std::env::var_os("CLAUDE_CODE_ENTRYPOINT").is_some_and(|entrypoint| entrypoint == "cli")
+}
+
+/// The name of the teammate that an event is from, if that runs in its lead's process. A subagent's type says what kind
+/// it is, and its id is a number. A teammate has its name in both.
+pub fn teammate(payload: &Payload) -> Option<String> {
+    let name = payload.text("agent_type")?;
+    let (label, _) = payload.text("agent_id")?.strip_prefix('a')?.rsplit_once('-')?;
+    if !label.is_empty() && name.starts_with(label) { Some(name.to_owned()) } else { None }
 }
 
 /// Returns `None` where the model got none of the file, as when Claude Code says that it is unchanged.
@@ -152,6 +170,7 @@ fn launch(launch: &mut Launch, run: &OneRun) -> Result<()> {
     settings.table("env")?.insert(SESSION_VARIABLE.into(), run.name.as_str().into());
     if let Some(hook) = &run.hook {
         settings.add_hooks(EVENTS, &hook.line)?;
+        settings.add_wakers(WAKING_EVENTS, &hook.line)?;
     }
     launch.add_options(["--settings", &settings.to_line()]);
     Ok(())

@@ -10,6 +10,7 @@ use sha2::{Digest, Sha256};
 use super::adapter::{Adapter, Events, Home, Hooks, Installed, OneRun, Problem, Tools};
 use super::patch::{Action, Part};
 use super::settings::{self, Position, Settings};
+use super::waking::Waker;
 use super::{Launch, Payload, codex_transcript, patch, usual};
 use crate::rules::Result;
 use crate::work::team::hooks::Outcome;
@@ -21,6 +22,7 @@ pub const ADAPTER: Adapter = Adapter {
     project_file: ".codex/hooks.json",
     hooks: Hooks::Commands(EVENTS),
     switch: None,
+    waker: Waker::Program(queue_arguments),
     obstacle,
     launch,
     leftover: None,
@@ -59,6 +61,11 @@ fn restate(event: &mut Value) {
     if event["tool_use_id"].as_str().is_some_and(|id| id.starts_with("exec-")) {
         event["calling_script"] = "".into();
     }
+}
+
+/// Codex looks at its queue about every ten seconds, and starts a turn for what is in it.
+fn queue_arguments(conversation: &str, prompt: &str) -> Vec<String> {
+    vec!["queue".into(), format!("--thread={conversation}"), format!("--message={prompt}")]
 }
 
 /// What a patch would do, where no hook after its refusal could tell the model: in a script, and where Codex never asks

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::adapter::{Adapter, Events, Home, Hooks, OneRun, Switch, Tools};
-use super::{Launch, Payload, files, settings, usual};
+use super::waking::Waker;
+use super::{Launch, Payload, files, install, plugin, settings, usual};
 use crate::rules::Result;
 use crate::work::team::hooks::Answer;
 
@@ -19,6 +20,7 @@ pub const ADAPTER: Adapter = Adapter {
         project_files: &[".github/copilot/settings.local.json", ".github/copilot/settings.json"],
     }),
     obstacle: |_| None,
+    waker: Waker::Plugin,
     launch,
     leftover: None,
     restate,
@@ -74,11 +76,19 @@ fn answer(payload: &Payload, answer: Answer) -> String {
     }
 }
 
+/// Copilot CLI loads this only when its experimental features are on.
+const EXTENSION: &str = include_str!("copilot.js");
+
 fn launch(launch: &mut Launch, run: &OneRun) -> Result<()> {
-    let Some(hook) = &run.hook else { return Ok(()) };
-    let folder = run.folder.join("copilot-plugin");
-    files::replace(&folder.join("plugin.json"), &json!({ "name": "ortak", "hooks": "hooks.json" }).to_string())?;
-    files::replace(&folder.join("hooks.json"), &settings::only_hooks(EVENTS, &hook.line)?)?;
+    let folder = run.folder.join(if run.hook.is_some() { "copilot-plugin" } else { "copilot-waker" });
+    let mut manifest = json!({ "name": "ortak", "extensions": "extensions" });
+    if let Some(hook) = &run.hook {
+        manifest["hooks"] = "hooks.json".into();
+        files::replace(&folder.join("hooks.json"), &settings::only_hooks(EVENTS, &hook.line)?)?;
+    }
+    let extension = plugin::running(EXTENSION, &install::this_program()?);
+    files::replace(&folder.join("extensions/ortak/extension.mjs"), &extension)?;
+    files::replace(&folder.join("plugin.json"), &manifest.to_string())?;
     launch.add_options(["--plugin-dir".as_ref(), folder.as_os_str()]);
     Ok(())
 }

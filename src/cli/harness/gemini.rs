@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::adapter::{Adapter, Events, Home, Hooks, Installed, OneRun, Problem, Switch, Tools};
 use super::transcript::{self, MAX_RESULTS, Transcript};
 use super::usual::read_json;
+use super::waking::Waker;
 use super::{Launch, Payload, files, settings, usual};
 use crate::rules::Result;
 use crate::system::caller::Harness;
@@ -20,6 +21,7 @@ pub const ADAPTER: Adapter = Adapter {
     project_file: PROJECT_SETTINGS,
     hooks: Hooks::Commands(EVENTS),
     switch: Some(Switch { pointer: "/hooksConfig/enabled", off: false, project_files: &[PROJECT_SETTINGS] }),
+    waker: Waker::None,
     obstacle,
     launch,
     leftover: Some(EXTENSION),

@@ -8,7 +8,7 @@ use std::{env, fs};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::adapter::{Hooks, Installed, Problem};
+use super::adapter::{Adapter, Hooks, Installed, Problem};
 use super::files::replace;
 use super::settings::{self, Settings};
 use super::{adapters, plugin, usual};
@@ -62,7 +62,7 @@ pub fn check(harness: Harness, root: Option<&Path>) -> Checkup {
     // The first file whose hooks will run is reported, or else the first that has them at all.
     for scope in scopes {
         let Ok(file) = file(harness, scope) else { continue };
-        if !is_complete(&adapter.hooks, &file) {
+        if !is_complete(adapter, &file) {
             continue;
         }
         let problem = (adapter.obstacle)(&Installed { file: &file, home: &home, root });
@@ -118,7 +118,9 @@ fn with_hooks(old: Option<&[u8]>, harness: Harness, program: &str) -> Result<Edi
     match adapters::of(harness).hooks {
         Hooks::Commands(events) => {
             let mut settings = Settings::parse(old.unwrap_or_default())?;
-            let changed = settings.add_hooks(events, &hook_command(program, harness))?;
+            let command = hook_command(program, harness);
+            let mut changed = settings.add_hooks(events, &command)?;
+            changed |= settings.add_wakers(adapters::of(harness).waker.events(), &command)?;
             if changed { Ok(Edit::Write(settings.to_text()?)) } else { Ok(Edit::Keep) }
         }
         Hooks::Plugin(source) => {
@@ -191,13 +193,14 @@ fn is_on_path(program: &str) -> bool {
 }
 
 /// Whether the file has all of this version's hooks, and the ortak that they run is there.
-fn is_complete(hooks: &Hooks, file: &Path) -> bool {
+fn is_complete(adapter: &Adapter, file: &Path) -> bool {
     let Ok(bytes) = fs::read(file) else { return false };
-    match hooks {
+    match &adapter.hooks {
         Hooks::Plugin(source) => plugin::program_of(source, &bytes).is_some_and(|program| is_on_path(&program)),
         Hooks::Commands(events) => {
             let Ok(settings) = Settings::parse(&bytes) else { return false };
             events.iter().all(|(event, _)| settings.ours(event).is_some_and(|ours| is_on_path(&ours.program)))
+                && adapter.waker.events().iter().all(|event| settings.has_waker(event))
         }
     }
 }

@@ -38,7 +38,9 @@ mod settings;
 mod transcript;
 mod translate;
 mod usual;
+mod waking;
 
 pub use command::Launch;
 pub use install::{Scope, check, found, install, remove, tested_version};
 pub use payload::Payload;
+pub use waking::await_prompt;

@@ -41,8 +41,9 @@ function hook(event) {
  * @param {string} directory
  * @param {(id: string) => Promise<string | undefined>} parentOf
  * @param {(warning: string) => void} warn
+ * @param {(id: string, prompt: string) => Promise<unknown>} startTurn
  */
-function connect(directory, parentOf, warn) {
+function connect(directory, parentOf, warn, startTurn) {
   /** @type {Map<string, Session>} */
   const sessions = new Map();
 
@@ -105,6 +106,25 @@ function connect(directory, parentOf, warn) {
   }
 
   /**
+   * Ends a turn, and leaves a process behind that prints a prompt once the idle agent has news. It ends with the session.
+   * @param {string} id
+   * @returns {Promise<void>}
+   */
+  async function stop(id) {
+    await sendIfKnown(id, "Stop");
+    if ((await sessions.get(id)?.root) !== id) {
+      return;
+    }
+    const waker = execFile(PROGRAM, ["hook", "opencode", "--wait"], { cwd: "/" }, (error, prompt) => {
+      if (!error) {
+        startTurn(id, prompt.trim()).catch(() => undefined);
+      }
+    });
+    const event = { hook_event_name: "Stop", cwd: directory, session_id: id };
+    waker.stdin?.on("error", () => undefined).end(JSON.stringify(event));
+  }
+
+  /**
    * @param {string} id
    * @returns {Promise<void>}
    */
@@ -118,7 +138,7 @@ function connect(directory, parentOf, warn) {
     await Promise.all([...sessions.keys()].map(end));
   }
 
-  return { sessions, join, send, sendIfKnown, end, endAll };
+  return { sessions, join, send, sendIfKnown, stop, end, endAll };
 }
 
 /**
@@ -153,10 +173,17 @@ function extended(part, text) {
 
 /** @type {import("@opencode-ai/plugin").Plugin} */
 const server = async ({ client, directory }) => {
-  const { sessions, join, send, sendIfKnown, end, endAll } = connect(
+  /**
+   * Each session's last agent and model. A prompt that named neither would go to the default agent, which may do more.
+   * @type {Map<string, { agent: string, model: { providerID: string, modelID: string } }>}
+   */
+  const choices = new Map();
+  const { sessions, join, send, sendIfKnown, stop, end, endAll } = connect(
     directory,
     async (id) => (await client.session.get({ path: { id } })).data?.parentID,
     (message) => void client.tui.showToast({ body: { message, variant: "warning" } }).catch(() => undefined),
+    (id, text) =>
+      client.session.promptAsync({ path: { id }, body: { ...choices.get(id), parts: [{ type: "text", text }] } }),
   );
 
   /**
@@ -172,7 +199,8 @@ const server = async ({ client, directory }) => {
   }
 
   return {
-    "chat.message": async ({ sessionID }, { parts }) => {
+    "chat.message": async ({ sessionID }, { message, parts }) => {
+      choices.set(sessionID, { agent: message.agent, model: message.model });
       const typed = parts.flatMap((part) => (part.type === "text" && !part.synthetic ? [part.text] : []));
       await send(join(sessionID), "UserPromptSubmit", { prompt: typed.join("\n") });
     },
@@ -231,7 +259,7 @@ const server = async ({ client, directory }) => {
       } else if (event.type === "session.compacted") {
         await sendIfKnown(event.properties.sessionID, "SessionStart", { source: "compact" });
       } else if (event.type === "session.idle") {
-        await sendIfKnown(event.properties.sessionID, "Stop");
+        await stop(event.properties.sessionID);
       } else if (event.type === "session.deleted") {
         await end(event.properties.info.id);
       }
@@ -254,11 +282,12 @@ function textOf(content) {
 
 /** @type {import("@opencode/plugin").Plugin.Plugin["setup"]} */
 const setup = async (context) => {
-  const { join, send, sendIfKnown, end, endAll } = connect(
+  const { join, send, sendIfKnown, stop, end, endAll } = connect(
     context.location.directory,
     async (sessionID) => (await context.session.get({ sessionID })).parentID,
     // A plugin in the server has no way to the person's screen, so the model passes a warning on.
     () => undefined,
+    (sessionID, text) => context.session.prompt({ sessionID, text }),
   );
 
   await context.session.hook("prompt", ({ sessionID, prompt }) =>
@@ -321,7 +350,7 @@ const setup = async (context) => {
         event.type === "session.execution.failed" ||
         event.type === "session.execution.interrupted"
       ) {
-        void sendIfKnown(event.data.sessionID, "Stop");
+        void stop(event.data.sessionID);
       }
     }
   }

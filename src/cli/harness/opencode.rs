@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::adapter::{Adapter, Home, Hooks, OneRun, Tools};
 use super::settings::Settings;
+use super::waking::Waker;
 use super::{Launch, Payload, files, plugin, transcript};
 use crate::engine::ledger::Excerpt;
 use crate::rules::{Context, RepoPath, Result};
@@ -21,6 +22,7 @@ pub const ADAPTER: Adapter = Adapter {
     project_file: ".opencode/plugins/ortak.js",
     hooks: Hooks::Plugin(PLUGIN),
     switch: None,
+    waker: Waker::Plugin,
     obstacle: |_| None,
     launch,
     leftover: None,

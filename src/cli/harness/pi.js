@@ -1,7 +1,7 @@
 // ortak's plugin for pi. `ortak setup pi` writes this file, and `--remove` deletes it.
 // It tells `ortak hook` what the session does, and passes the answers on to the model.
 
-import { spawn } from "node:child_process";
+import { execFile, spawn } from "node:child_process";
 import { text } from "node:stream/consumers";
 
 const PROGRAM = "ortak";
@@ -81,7 +81,27 @@ export default function ortak(pi) {
     return news ? { content: [...content, { type: "text", text: news }] } : {};
   });
 
-  pi.on("agent_end", (_, context) => send(context, "Stop", { stop_hook_active: true }));
+  /**
+   * Leaves a process behind that prints a prompt once the idle agent has news. It ends with the session.
+   * @param {Context} context
+   * @returns {void}
+   */
+  function awaitNews({ cwd, sessionManager }) {
+    const waker = execFile(PROGRAM, ["hook", "pi", "--wait"], { cwd: "/" }, (error, prompt) => {
+      try {
+        if (!error) pi.sendUserMessage(prompt.trim(), { deliverAs: "followUp" });
+      } catch {
+        // pi has loaded its extensions anew.
+      }
+    });
+    const event = { hook_event_name: "Stop", cwd, session_id: sessionManager.getSessionId() };
+    waker.stdin?.on("error", () => {}).end(JSON.stringify(event));
+  }
+
+  pi.on("agent_end", (_, context) => {
+    if (context.hasUI) awaitNews(context);
+    return send(context, "Stop", { stop_hook_active: true });
+  });
   pi.on("session_shutdown", ({ reason }, context) =>
     send(context, "SessionEnd", { reason: reason === "quit" ? reason : "clear" }),
   );

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::adapter::{Adapter, Home, Hooks, OneRun, Tools};
+use super::waking::Waker;
 use super::{Launch, files, plugin, transcript, usual};
 use crate::rules::Result;
 
@@ -13,6 +14,7 @@ pub const ADAPTER: Adapter = Adapter {
     project_file: ".pi/extensions/ortak.js",
     hooks: Hooks::Plugin(PLUGIN),
     switch: None,
+    waker: Waker::Plugin,
     obstacle: |_| None,
     launch,
     leftover: None,

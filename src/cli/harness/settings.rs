@@ -16,6 +16,12 @@ const BOM: &str = "\u{feff}";
 /// Whatever happens to ortak, even its removal, the harness sees a hook that succeeded.
 const NEVER_FAIL: &str = "2>/dev/null || true";
 
+/// A waker's command ends with this. The harness starts a turn on status 2, and takes the prompt from stderr.
+const WAKE_ON_SUCCESS: &str = "--wait >&2 2>/dev/null && exit 2 || true";
+
+/// The harness ends a waker after this many seconds, which is a week.
+const WAKER_TIMEOUT: u32 = 7 * 24 * 60 * 60;
+
 pub struct Settings {
     root: Map<String, Value>,
     /// The text that it was read from, whose layout is kept.
@@ -46,6 +52,17 @@ pub fn handler(command: &str, timeout: u32) -> Value {
     json!({ "type": "command", "command": command, "timeout": timeout })
 }
 
+/// The handler that waits beside an idle agent. `command` is that of the other handlers.
+fn waker(command: &str) -> Value {
+    let mut waker = handler(&format!("{}{WAKE_ON_SUCCESS}", command.trim_end_matches(NEVER_FAIL)), WAKER_TIMEOUT);
+    // A version that doesn't know `asyncRewake` would otherwise wait for the waker to exit.
+    waker["async"] = true.into();
+    waker["asyncRewake"] = true.into();
+    waker["rewakeSummary"] = "ortak has news".into();
+    waker["rewakeMessage"] = "From a hook:".into();
+    waker
+}
+
 /// The text of a file that has these hooks and nothing else.
 pub fn only_hooks(events: Events, command: &str) -> Result<String> {
     let mut settings = Settings::parse(b"")?;
@@ -53,9 +70,13 @@ pub fn only_hooks(events: Events, command: &str) -> Result<String> {
     settings.to_text()
 }
 
-/// The ortak that a handler runs, if it is one of ours.
-fn program_of(handler: &Value) -> Option<String> {
-    let command = handler["command"].as_str()?.strip_suffix(NEVER_FAIL)?;
+fn is_ours(handler: &Value) -> bool {
+    program_of(handler, NEVER_FAIL).is_some() || program_of(handler, WAKE_ON_SUCCESS).is_some()
+}
+
+/// The ortak that a handler runs, if it is one of ours and its command has this ending.
+fn program_of(handler: &Value, ending: &str) -> Option<String> {
+    let command = handler["command"].as_str()?.strip_suffix(ending)?;
     match shlex::split(command)?.as_slice() {
         [program, hook, harness] if hook == "hook" && harness.parse::<Harness>().is_ok() => Some(program.clone()),
         _ => None,
@@ -90,11 +111,19 @@ impl Settings {
 
     /// Finds ortak's first handler for an event.
     pub fn ours(&self, event: &str) -> Option<OurHandler<'_>> {
+        self.find(event, NEVER_FAIL)
+    }
+
+    pub fn has_waker(&self, event: &str) -> bool {
+        self.find(event, WAKE_ON_SUCCESS).is_some()
+    }
+
+    fn find(&self, event: &str, ending: &str) -> Option<OurHandler<'_>> {
         let groups = self.root.get("hooks")?[event].as_array()?;
         for (group, entry) in groups.iter().enumerate() {
             let Some(handlers) = entry["hooks"].as_array() else { continue };
             for (index, handler) in handlers.iter().enumerate() {
-                if let Some(program) = program_of(handler) {
+                if let Some(program) = program_of(handler, ending) {
                     return Some(OurHandler { position: Position { group, index }, handler, program });
                 }
             }
@@ -106,15 +135,29 @@ impl Settings {
     pub fn add_hooks(&mut self, events: Events, command: &str) -> Result<bool> {
         let before = self.root.clone();
         for &(event, timeout) in events {
-            let handler = handler(command, timeout);
-            let known = self.ours(event).map(|ours| ours.position);
-            let groups = list_in(self.table("hooks")?, event)?;
-            match known {
-                Some(position) => groups[position.group]["hooks"][position.index] = handler,
-                None => groups.push(json!({ "hooks": [handler] })),
-            }
+            self.put(event, NEVER_FAIL, handler(command, timeout))?;
         }
         Ok(self.root != before)
+    }
+
+    /// As [`Self::add_hooks`], for the handlers that wake an idle agent.
+    pub fn add_wakers(&mut self, events: &[&str], command: &str) -> Result<bool> {
+        let before = self.root.clone();
+        for event in events {
+            self.put(event, WAKE_ON_SUCCESS, waker(command))?;
+        }
+        Ok(self.root != before)
+    }
+
+    /// Puts a handler in the place of ortak's earlier one with that ending, or else last.
+    fn put(&mut self, event: &str, ending: &str, handler: Value) -> Result<()> {
+        let known = self.find(event, ending).map(|ours| ours.position);
+        let groups = list_in(self.table("hooks")?, event)?;
+        match known {
+            Some(position) => groups[position.group]["hooks"][position.index] = handler,
+            None => groups.push(json!({ "hooks": [handler] })),
+        }
+        Ok(())
     }
 
     /// Says whether there were any. A group, an event or the whole table goes too if they were all that it held.
@@ -190,7 +233,7 @@ fn remove_from_event(groups: &mut Value) -> Removal {
 fn remove_from_group(group: &mut Value) -> Removal {
     let Some(handlers) = group.get_mut("hooks").and_then(Value::as_array_mut) else { return Removal::Nothing };
     let before = handlers.len();
-    handlers.retain(|handler| program_of(handler).is_none());
+    handlers.retain(|handler| !is_ours(handler));
     Removal::of(handlers.len() < before, handlers)
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::adapter::Hooks;
-use super::{Payload, adapters, patch, transcript};
+use super::{Payload, adapters, claude, patch, transcript};
 use crate::engine::ledger::Excerpt;
 use crate::rules::text;
 use crate::system::caller::{Harness, ToolCall};
@@ -87,7 +87,16 @@ impl Payload {
         };
         let conversation = self.id("session_id").unwrap_or_default();
         let subagent = self.id("agent_id");
-        Some(Hook { harness: self.harness, conversation, subagent, event, recorded: transcript.results, unknown_shape })
+        let teammate = if self.harness == Harness::Claude { claude::teammate(self) } else { None };
+        Some(Hook {
+            harness: self.harness,
+            conversation,
+            subagent,
+            teammate,
+            event,
+            recorded: transcript.results,
+            unknown_shape,
+        })
     }
 
     /// Whether the event comes ahead of the model's writes, and its answer reaches the model.

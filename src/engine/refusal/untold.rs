@@ -58,6 +58,8 @@ pub struct Pending {
     pub reports: Vec<String>,
     /// The open errors that the model knows of.
     pub known_errors: Vec<ErrorId>,
+    /// The newest process that waits to wake each of its conversations, by that one's id.
+    pub wakers: FxHashMap<String, ProcessId>,
     /// This is held while a hook works out its answer. Take it before every path's lock.
     pub telling: Arc<Mutex<()>>,
 }

@@ -91,6 +91,7 @@ requests! {
         team::hooks::Hook,
         team::hooks::Receipt,
         team::hooks::UnknownShapes,
+        team::hooks::ShouldWake,
         team::messages::Inbox,
         team::messages::MarkRead,
         publish::BareSurvey,

@@ -126,6 +126,9 @@ impl Daemon {
         std::mem::forget(session.spawn().context("can't start serving")?);
         watcher.start()?;
         start_chores(&live, is_new_mount);
+        if let Err(error) = crate::work::team::attention::start_notifying(&live) {
+            tracing::warn!("notify.command won't be run: {error}");
+        }
         tracing::info!("ortak {} serves {}", env!("CARGO_PKG_VERSION"), root.display());
         Ok(Self { fs, live, mount: facts.mount, supervisor: link, signals, ended, mount_table })
     }

@@ -60,19 +60,16 @@ impl Journal {
         self.run(sql, params![Time::now(), to, text])
     }
 
-    pub fn has_waking_message(&self, to: SessionId) -> Result<bool> {
-        let sql = "SELECT id FROM messages WHERE recipient = ? AND read IS NULL AND wakes LIMIT 1";
-        Ok(!self.rows(sql, [to], |row| row.get::<_, MessageId>(0))?.is_empty())
+    /// Lists the unread messages that have yet to wake their recipient, oldest first.
+    pub fn waking_messages(&self, to: SessionId) -> Result<Vec<Message>> {
+        let sql =
+            "SELECT id, time, sender, text FROM messages WHERE recipient = ? AND read IS NULL AND wakes ORDER BY id";
+        self.rows(sql, [to], Message::from_row)
     }
 
-    /// Returns the unread messages that have yet to wake their recipient, oldest first. They stay unread, and won't wake
-    /// it again.
-    pub fn take_waking_messages(&self, to: SessionId) -> Result<Vec<Message>> {
-        let sql = "UPDATE messages SET wakes = 0 WHERE recipient = ? AND read IS NULL AND wakes
-                   RETURNING id, time, sender, text";
-        let mut messages = self.rows(sql, [to], Message::from_row)?;
-        messages.sort_by_key(|message| message.id);
-        Ok(messages)
+    /// The session's unread messages stay unread, but won't wake it again.
+    pub fn spend_waking_messages(&self, to: SessionId) -> Result<()> {
+        self.run("UPDATE messages SET wakes = 0 WHERE recipient = ? AND read IS NULL", [to])
     }
 
     /// Counts one more waking, and returns how many there have been in a row.

@@ -10,7 +10,7 @@ pub struct PaneTeammate {
     pub name: String,
     /// The id of its lead's conversation.
     pub lead: String,
-    /// The session that its hooks and shells are handed, which is its lead's if there is any.
+    /// The session that its hooks and shells are handed, by its lead's settings or by the multiplexer's server.
     pub variable: Option<SessionName>,
 }
 
@@ -26,7 +26,7 @@ impl Callers {
         Some(PaneTeammate {
             name: value_of(&harness, "--agent-name")?,
             lead: value_of(&harness, "--parent-session-id")?,
-            variable: self.declared_session(&lineage),
+            variable: hook.process.id.session_variable().and_then(|name| String::from_utf8(name).ok()?.parse().ok()),
         })
     }
 }

@@ -10,7 +10,7 @@ use crate::store::journal::{Event, EventId, EventKind, RefusalKind};
 use crate::work::queries::LATELY;
 
 /// Returns each blocked agent's latest refusal that still stands.
-pub(super) fn blocked(live: &Live, insight: &Insight) -> Result<BTreeMap<SessionId, Event>> {
+pub fn blocked(live: &Live, insight: &Insight) -> Result<BTreeMap<SessionId, Event>> {
     let journal = live.journal.read()?;
     let mut blocked = BTreeMap::new();
     for (session, row) in journal.unsettled_refusals(Time(Time::now().0 - LATELY.as_millis() as i64))? {

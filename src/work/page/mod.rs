@@ -27,6 +27,7 @@ mod ship;
 mod trees;
 mod wording;
 
+pub use blocked::blocked;
 pub use board::{Board, BoardFile, BoardFiles, Share, TakeBoard, Workload};
 pub use diff::{Body, Diff, Extent, Row, RowKind};
 pub use feed::{Cursor, Detail, Item, OpenEvent, ReadFeed, Size};

@@ -17,6 +17,7 @@
 //!   a terminal, a model or the arbiter gets them.
 
 pub mod arbiter;
+pub mod attention;
 pub mod comments;
 pub mod errors;
 pub mod handover;
@@ -24,6 +25,7 @@ pub mod hooks;
 pub mod impact;
 mod matcher;
 pub mod messages;
+mod program;
 pub mod report;
 mod suspects;
 pub mod tasks;

@@ -1,12 +1,12 @@
 //! The arbiter: a program of the user's choosing that rules on region conflicts and unclear errors.
 //! It is never run with a file locked.
 
-mod program;
 mod prompt;
 mod reply;
 
 use std::sync::Arc;
 
+use super::program;
 use crate::engine::live::Live;
 use crate::engine::refusal::Appeal;
 use crate::rules::{Error, Result};
@@ -43,7 +43,7 @@ fn hear(live: &Live, appeal: &Appeal) {
 
 /// Runs the arbiter. It returns the index in `choices` of the answer for `field`, and the arbiter's reason.
 pub fn ask(config: &Config, prompt: &str, field: &str, choices: &[&str]) -> Result<(usize, String)> {
-    let output = program::run(&config.arbiter.command, prompt, config.arbiter_timeout())?;
+    let output = program::run(&config.arbiter.command, "{prompt}", prompt, config.arbiter_timeout())?;
     reply::parse(&output, field, choices)
         .ok_or_else(|| Error::new(format!("its reply has no JSON with one \"{field}\" out of {}", choices.join(", "))))
 }

@@ -15,6 +15,8 @@ pub struct Hook {
     /// The harness's id for the conversation that the user started.
     pub conversation: String,
     pub subagent: Option<String>,
+    /// If that subagent is a member of a team, this is what the team calls it.
+    pub teammate: Option<String>,
     pub event: Event,
     /// The latest results that the harness's transcript shows the model to have got, oldest first.
     pub recorded: Vec<Recorded>,

@@ -11,12 +11,14 @@ mod evidence;
 mod failure;
 mod news;
 mod speaker;
+mod waking;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::engine::ledger;
 use crate::engine::live::{Live, Request};
+use crate::engine::roster::SessionState;
 use crate::engine::write;
 use crate::rules::{LIMITS, Result, SessionId, text};
 use crate::system::caller::{Caller, Conversation, Harness, Identity, Phase, Process, Role, ToolCall};
@@ -27,6 +29,7 @@ pub use evidence::{Read, Recorded, UnknownShapes};
 use evidence::{count_output, count_read, count_recorded};
 use failure::Ending;
 use news::News;
+pub use waking::{ShouldWake, Waking};
 
 const TURN_POLL: Duration = Duration::from_millis(5);
 
@@ -153,6 +156,16 @@ impl HookCall<'_> {
             news.add_briefing_if_due(live);
         }
         match event {
+            // To clear or compact between turns starts no turn. So messages stay unread, and can wake the agent.
+            Event::Start if !self.speaker.own.is_subagent() && live.roster.state(session) == SessionState::Idle => {
+                self.end_turn(session);
+                return Ok(());
+            }
+            // Claude Code announces each turn of a teammate's, and passes on only the first answer.
+            Event::Start if self.speaker.own.is_subagent() && !self.speaker.is_new => {
+                self.begin_turn(session);
+                return Ok(());
+            }
             Event::Start => {}
             Event::Prompt(prompt) => take_prompt(live, session, &prompt),
             Event::Before { call, is_heard, is_scripted, .. } => {
@@ -229,8 +242,7 @@ impl HookCall<'_> {
                 return live.ledger.save_unsaved();
             }
         }
-        self.conversation(|own| own.phase = Phase::InTurn);
-        live.roster.update(session, |session| session.is_idle = false);
+        self.begin_turn(session);
         if let Some(cause) = live.writes.processes.runs.take_news(session) {
             news.add(cause);
         }
@@ -238,10 +250,15 @@ impl HookCall<'_> {
         news.add_messages(live)
     }
 
+    fn begin_turn(&self, session: SessionId) {
+        self.conversation(|own| own.phase = Phase::InTurn);
+        self.live.roster.update(session, |session| session.is_idle = false);
+    }
+
     /// Marks the session idle, unless another of its conversations is at work. A subagent ends with its turn.
     fn end_turn(&self, session: SessionId) {
         let live = self.live;
-        if self.speaker.own.is_subagent() {
+        if self.speaker.own.is_subagent() && !self.speaker.is_teammate {
             return self.close(session, false);
         }
         self.conversation(|own| own.phase = Phase::Idle);
@@ -287,6 +304,9 @@ fn take_prompt(live: &Live, id: SessionId, prompt: &str) {
     let is_notice = intent.starts_with('<') && prompt.trim_end().ends_with('>');
     if !is_notice && let Err(error) = live.journal.write(|journal| journal.add_prompt(id)) {
         tracing::warn!("can't journal the start of a turn: {error}");
+    }
+    if !is_notice && let Err(error) = waking::start_count_anew(live, id) {
+        tracing::warn!("can't start the count of wakings anew: {error}");
     }
     live.roster.update(id, |session| {
         let is_better = session.intent.is_none() || (session.intent_is_prompt && intent.len() > LIMITS.mere_answer);

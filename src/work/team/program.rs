@@ -1,4 +1,4 @@
-//! Runs the arbiter's command: outside the checkout, in no session, and for a limited time.
+//! Runs a command from the user's settings: outside the checkout, in no session, and for a limited time.
 
 use std::io::{Read, Seek, Write};
 use std::os::fd::AsFd;
@@ -16,22 +16,21 @@ use nix::unistd::Pid;
 use crate::rules::{Context, Error, Result, text};
 use crate::system::caller::SESSION_VARIABLE;
 
-const PLACEHOLDER: &str = "{prompt}";
 const MAX_OUTPUT: usize = 256 * 1024;
 const TICK_MILLISECONDS: u8 = 5;
 
-/// Runs the command and returns what it printed. A command with no placeholder reads the prompt from its stdin.
-pub fn run(words: &[String], prompt: &str, timeout: Duration) -> Result<Vec<u8>> {
-    let (program, arguments) = words.split_first().ok_or_else(|| Error::new("arbiter.command is empty"))?;
-    let mut input = std::fs::File::from(memfd_create("prompt", MFdFlags::MFD_CLOEXEC)?);
-    if !arguments.iter().any(|word| word.contains(PLACEHOLDER)) {
-        input.write_all(prompt.as_bytes())?;
-        input.rewind()?;
+/// Runs the command and returns what it printed. The input takes the placeholder's place, or else is its stdin.
+pub fn run(words: &[String], placeholder: &str, input: &str, timeout: Duration) -> Result<Vec<u8>> {
+    let (program, arguments) = words.split_first().ok_or_else(|| Error::new("the command is empty"))?;
+    let mut stdin = std::fs::File::from(memfd_create("input", MFdFlags::MFD_CLOEXEC)?);
+    if !arguments.iter().any(|word| word.contains(placeholder)) {
+        stdin.write_all(input.as_bytes())?;
+        stdin.rewind()?;
     }
     let mut command = Command::new(program);
-    command.args(arguments.iter().map(|word| word.replace(PLACEHOLDER, prompt)));
-    command.current_dir("/").process_group(0).stdin(input).stdout(Stdio::piped()).stderr(Stdio::null());
-    // An agent may have started the daemon, and the arbiter is no part of that agent.
+    command.args(arguments.iter().map(|word| word.replace(placeholder, input)));
+    command.current_dir("/").process_group(0).stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::null());
+    // An agent may have started the daemon, and the command is no part of that agent.
     for variable in [SESSION_VARIABLE, "CLAUDECODE", "CLAUDE_CODE_SESSION_ID", "PWD", "OLDPWD"] {
         command.env_remove(variable);
     }
