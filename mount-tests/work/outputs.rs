@@ -56,6 +56,10 @@ fn a_file_stays((script, path): (&str, &str)) {
 
 cases!(a_file_stays {
     made_by_another_program: ("cp a.txt build/other; cp b.txt build/out", "build/out"),
+    made_through_its_own_temporary_file: (
+        "cp a.txt build/other; echo 'cp b.txt ../x; cp ../x build/out' | tee build/make; sh build/make",
+        "build/out"
+    ),
     made_before_the_work: ("cp b.txt build/out; echo BOB >> b.txt", "build/out"),
     made_again_without_it: ("cp a.txt build/out; cp b.txt build/out", "build/out"),
     replaced: ("cp a.txt build/out; cp b.txt build/new; mv build/new build/out", "build/out"),

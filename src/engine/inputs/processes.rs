@@ -97,10 +97,11 @@ pub struct Feed(Mutex<Option<(Arc<Writer>, u64)>>);
 impl Sources {
     fn of(callers: &Callers, writer: &Caller) -> Self {
         let members = callers.members_of_command(writer);
+        let program = first_program(&members);
         Self {
             members: members.iter().map(|member| member.id).collect(),
-            is_given_scratch_file: callers.is_given_scratch_file(writer),
-            recipe: first_program(&members).and_then(|program| callers.recipe(program)).map(Arc::from),
+            is_given_scratch_file: program.is_some_and(|program| callers.is_given_scratch_file(program)),
+            recipe: program.and_then(|program| callers.recipe(program)).map(Arc::from),
         }
     }
 }

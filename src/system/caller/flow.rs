@@ -83,13 +83,14 @@ impl Callers {
         Some(if folder.is_root() { line } else { format!("cd {} && {line}", folder.quoted()) })
     }
 
-    /// Whether the caller was given a path outside the checkout, where another program may have left something for it.
-    pub fn is_given_scratch_file(&self, caller: &Caller) -> bool {
+    /// Whether the program was given a path outside the checkout, where another on its command line may have left something for it.
+    pub fn is_given_scratch_file(&self, program: &Member) -> bool {
+        let Some(status) = program.id.status() else { return false };
         let root = self.root.as_os_str().as_encoded_bytes();
-        for arg in caller.process.args.iter().skip(1) {
+        for arg in Process::read(&status).args.iter().skip(1) {
             let path = arg.split_once_str("=").map_or(arg.as_slice(), |(_, value)| value);
             if SCRATCH_FOLDERS.iter().any(|folder| path.starts_with_str(folder)) && !path.starts_with(root) {
-                return !caller.habits.is_shell;
+                return !program.is_command_line;
             }
         }
         false
