@@ -278,7 +278,7 @@ fn an_agent_holds_its_lines_only_during_a_turn() {
     told(&c, ALICE, "SessionStart", json!({ "source": "clear", "session_id": "next" }));
     assert_eq!(state(&c), "idle");
     let news = told(&c, ALICE, "UserPromptSubmit", json!({ "session_id": "next", "prompt": "Go on" }));
-    assert_mentions(&news, &["bob changed or removed 1 line of yours in a.txt"]);
+    assert_mentions(&news, &["bob changed", "1 line of yours in a.txt"]);
     c.refused(BOB, "sed -i 9s/.*/NEAR/ a.txt");
     told(&c, ALICE, "SessionEnd", json!({ "session_id": "next" }));
     assert_eq!(state(&c), "ended");

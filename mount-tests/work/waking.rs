@@ -87,7 +87,7 @@ fn others_wake_an_agent_only_so_often_and_a_mere_notice_never_does() {
     }
     older.finish().exits(1);
     c.ok(BOB, "ortak tell alice fourth");
-    assert_mentions(&woken(&c, newer), &["bob changed or removed 1 line", "fourth"]);
+    assert_mentions(&woken(&c, newer), &["1 line of yours in a.txt", "fourth"]);
 
     prompt(&c, "The person's prompt starts the count anew");
     let waker = go_idle(&c);
