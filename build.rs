@@ -9,12 +9,6 @@ fn main() -> io::Result<()> {
     if std::env::var("CARGO_CFG_TARGET_OS").is_ok_and(|system| system != "linux") {
         println!("cargo::error=ortak builds only on Linux, because it relies on Linux's FUSE, /proc and inotify.");
     }
-    // A hook runs around every tool call, and much of its start would go into relocating the executable's tables. The
-    // libraries, the heap and the stack still get random addresses.
-    let is_static = std::env::var("CARGO_CFG_TARGET_FEATURE").is_ok_and(|features| features.contains("crt-static"));
-    if std::env::var("CARGO_CFG_TARGET_ENV").is_ok_and(|library| library == "gnu") && !is_static {
-        println!("cargo::rustc-link-arg-bins=-no-pie");
-    }
     let mut hasher = DefaultHasher::new();
     hash_sources(Path::new("src"), &mut hasher)?;
     println!("cargo::rerun-if-changed=src");
