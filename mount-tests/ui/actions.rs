@@ -11,6 +11,7 @@ pub fn act(page: &Browser, link: &str, preview: &[&str]) {
     page.click(link);
     page.shows("dialog[open]", preview);
     assert_eq!(page.texts("dialog .failed"), [""; 0]);
+    page.has(0, "dialog button:focus");
     page.click("dialog button");
     page.shows("dialog h1", &["Done"]);
     page.click("dialog [data-close]");

@@ -90,10 +90,17 @@ impl Browser {
         if let Some(firefox) = &self.firefox {
             return firefox.post(command, body);
         }
+        match self.try_post(command, &body) {
+            Ok(value) => value,
+            Err(fault) => panic!("{command} {body}: {fault}"),
+        }
+    }
+
+    /// This is only for Chromium.
+    fn try_post(&self, command: &str, body: &Value) -> Result<Value, Value> {
         let mut response = http().post(format!("{}{command}", self.session)).send(body.to_string()).unwrap();
         let mut answer: Value = serde_json::from_reader(response.body_mut().as_reader()).unwrap();
-        assert!(response.status().is_success(), "{command} {body}: {}", answer["value"]["message"]);
-        answer["value"].take()
+        if response.status().is_success() { Ok(answer["value"].take()) } else { Err(answer["value"]["message"].take()) }
     }
 
     #[track_caller]
@@ -167,8 +174,13 @@ impl Browser {
     pub fn click(&self, selector: &str) {
         let is_there = settles(|| self.eval(&format!("document.querySelector({}) !== null", json!(selector))) == true);
         assert!(is_there, "no {selector} in {:#?}", self.texts("main"));
-        let found = self.post("/element", json!({"using": "css selector", "value": selector}));
-        self.post(&format!("/element/{}/click", found[ELEMENT].as_str().unwrap()), json!({}));
+        let query = json!({"using": "css selector", "value": selector});
+        let click = |found: Value| format!("/element/{}/click", found[ELEMENT].as_str().unwrap());
+        // An update may replace or cover the element between the two calls, and then nothing has been clicked.
+        let attempt = || self.try_post("/element", &query).and_then(|found| self.try_post(&click(found), &json!({})));
+        if self.firefox.is_some() || !settles(|| attempt().is_ok()) {
+            self.post(&click(self.post("/element", query.clone())), json!({}));
+        }
     }
 
     pub fn press(&self, keys: &str) {

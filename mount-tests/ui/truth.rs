@@ -50,9 +50,10 @@ fn ship_promises_nothing_that_a_check_may_refuse() {
     c.mount();
     c.ok(ALICE, "echo ALICE >> a.txt");
     let page = Browser::on(&c, "ship");
-    for _ in ["mounted", "after the unmount"] {
+    // The unmount runs the check.
+    for result in ["The check false hasn't run", "check failed"] {
         page.reload();
-        page.shows("main", &["The check false hasn't run"]);
+        page.shows("main", &[result]);
         assert_omits(&page.texts("main").concat(), &["Nothing is left behind"]);
         c.outside(r#"ortak unmount "$root""#);
     }

@@ -67,8 +67,6 @@ pub struct Publish {
     /// The page's flag: publish only the trees that its preview had
     #[arg(long, hide = true)]
     seal: Option<String>,
-    #[command(flatten)]
-    as_of: super::as_of::AsOf,
 }
 
 impl Publish {
@@ -98,7 +96,6 @@ impl Publish {
             merge: self.merge,
             dry_run: self.dry_run,
             seal: self.seal,
-            as_of: self.as_of.time(),
         };
         let announce: Announce = if self.format.json { &|_| {} } else { &announce };
         let outcome = publish::publish(&place.checkout, place.client()?, &|| place.client_again(), &options, announce)?;

@@ -112,7 +112,8 @@ pub fn confirmation(source: &Source, actions: &Actions, link: &Link) -> Result<M
                 @if let Shown::Failure { can_keep_both: true, .. } = preview.shown {
                     a.button.both href=(link.with("both", "yes")) data-action { "Keep both versions" }
                 }
-                a.button href="./" data-close { "Cancel" }
+                // A stray Enter must not confirm anything. A field above takes the focus first.
+                a.button href="./" data-close autofocus { "Cancel" }
             }
         }
     })

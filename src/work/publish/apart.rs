@@ -50,7 +50,6 @@ impl Plan<'_> {
         }
         let saves = if self.request.is_some() { Saves::OnlyWhole } else { Saves::AsTheyAre };
         if let Some(work) = Work::read(self.repo, &self.survey, task, saves)? {
-            work.require_unchanged_since(self.options.as_of)?;
             self.apart.insert(task, Apart { work, turn });
         }
         Ok(())

@@ -71,7 +71,7 @@ mod views;
 mod words;
 
 use crate::engine::live::Client;
-use crate::rules::{RepoPath, Result, Time};
+use crate::rules::{RepoPath, Result};
 
 pub use arrivals::{Arrivals, MergedBranch, arrivals, require_shared, with_local_commits};
 pub use borrow::Borrow;
@@ -124,7 +124,6 @@ pub struct Options {
     pub dry_run: bool,
     /// Nothing is published unless the branches get the trees that this [`seal()`] stands for.
     pub seal: Option<String>,
-    pub as_of: Option<Time>,
 }
 
 /// Reaches the ledger for one request. Unmounted, a client holds the store's lock, for which a check

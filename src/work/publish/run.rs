@@ -30,7 +30,6 @@ pub fn publish(
         session: options.session.clone(),
         with_others: options.stack,
         with_intents: options.intent.is_some(),
-        as_of: options.as_of,
     };
     let survey = client.ask(request.clone())?;
     drop(client);
@@ -116,7 +115,7 @@ fn name_other_tasks(plan: &mut Plan, task: SessionId) {
 /// Publishes every agent's tasks, stacking where it must. One's failure doesn't hold up the others.
 pub fn publish_everyone(checkout: &Checkout, connect: Connect, push: bool, announce: Announce) -> Result<Outcome> {
     let options = Options { stack: true, push, ..Options::default() };
-    let request = TakeSurvey { session: None, with_others: true, with_intents: true, as_of: None };
+    let request = TakeSurvey { session: None, with_others: true, with_intents: true };
     let survey = connect()?.ask(request.clone())?;
     let repo = Repo::open(checkout, false)?;
     let remote = if push { Some(Remote::fetch(&repo, &survey, &[])) } else { None };
@@ -180,7 +179,7 @@ fn name_the_rest(plan: &mut Plan) -> Result<()> {
 /// branch's failure doesn't hold up the others.
 pub fn refresh_branches(checkout: &Checkout, connect: Connect, dry_run: bool) -> Result<Outcome> {
     let options = Options { push: true, dry_run, ..Options::default() };
-    let request = TakeSurvey { session: None, with_others: true, with_intents: false, as_of: None };
+    let request = TakeSurvey { session: None, with_others: true, with_intents: false };
     let survey = connect()?.ask(request.clone())?;
     let repo = Repo::open(checkout, dry_run)?;
     let remote = Remote::fetch(&repo, &survey, &[])?;

@@ -34,7 +34,6 @@ pub struct TakeSurvey {
     pub with_others: bool,
     /// The work is to be told apart by the intents that it was done under.
     pub with_intents: bool,
-    pub as_of: Option<Time>,
 }
 
 impl Request for TakeSurvey {
@@ -69,7 +68,6 @@ impl Request for TakeSurvey {
                 survey.unfinished.push(save);
             }
         }
-        live.require_no_work_since(owner, self.as_of)?;
         Ok(survey)
     }
 }

@@ -37,7 +37,7 @@ pub struct Composer<'a> {
 }
 
 pub fn survey_for_view(client: Client, session: Option<String>) -> Result<Survey> {
-    client.ask(TakeSurvey { session, with_others: true, with_intents: false, as_of: None })
+    client.ask(TakeSurvey { session, with_others: true, with_intents: false })
 }
 
 impl<'a> Composer<'a> {
