@@ -97,3 +97,19 @@ fn the_pages_ticket_is_of_no_use_to_another_user() {
         as nobody "$fetch""#,
     );
 }
+
+#[test]
+fn a_plain_user_works_apart_through_a_new_mount() {
+    among_users(
+        r#"mkfifo -m 666 begun go
+        inside='sed -i "5c ERIN" a.txt; echo > ../begun; read _ < ../go
+            until ortak status 2>&1 | grep -q "is mounted"; do sleep 0.05; done
+            git commit -qam mine; ortak publish --try "grep -q ERIN a.txt"; echo > ../begun; read _ < ../go; ! grep ERIN a.txt'
+        export inside
+        as nobody 'ortak run erin --apart -- bash -ec "$inside"' &
+        read _ < begun; as nobody 'ortak unmount && cd . && ortak mount'; echo > go
+        read _ < begun; as nobody 'git show task/erin:a.txt | grep -qx ERIN && ortak drop erin'; echo > go
+        wait $!
+        as nobody 'ortak unmount'"#,
+    );
+}

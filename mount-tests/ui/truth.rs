@@ -165,3 +165,20 @@ fn commands_intents_and_notes_can_be_read_whole() {
     page.click(".note summary");
     page.shows(".source", &["intended", "noted"]);
 }
+
+#[test]
+fn now_and_ship_show_work_apart_while_it_runs() {
+    let c = Checkout::mounted();
+    c.ok(HUMAN, "ortak run bob -- sed -i 30cBOB a.txt");
+    let mut erin =
+        c.paused(HUMAN, "ortak run erin --apart -- sh -c 'echo paused; read _; sed -i 30cERIN a.txt; read _; :'");
+    let page = Browser::on(&c, "");
+    page.shows(".agent", &["Is working apart"]);
+    erin.resume();
+    page.shows(".agent", &["Would clash with the checkout at a.txt:30 (bob)"]);
+    erin.finish().exits(0);
+    page.shows(".agent", &["Has parked work, apart"]);
+    page.open("ship");
+    assert_eq!(page.texts(".branch h3"), ["task/bob", "task/erin"]);
+    assert_eq!(c.branches(), ["main"]);
+}

@@ -1,5 +1,6 @@
 //! What commands do.
 
+mod apart;
 mod arbiter;
 mod cleaning;
 mod failures;

@@ -6,8 +6,10 @@ use super::out;
 use crate::cli::harness::{Payload, await_prompt};
 use crate::engine::live::Client;
 use crate::mount::daemon;
+use crate::mount::host::lasting;
 use crate::rules::{Context, Error, Result, text};
 use crate::system::caller::Harness;
+use crate::work::apart;
 
 /// After this the harness goes on without an answer.
 const PATIENCE: Duration = Duration::from_secs(4);
@@ -71,7 +73,10 @@ fn answer(harness: Harness, sender: &mut Sender) -> Result<()> {
     let Some(root) = daemon::mounts_above(&payload.folder).pop() else {
         return warn_of_lost_mount(&payload, sender);
     };
-    let Some(hook) = payload.hook(&root) else { return Ok(()) };
+    let Some(mut hook) = payload.hook(&root) else { return Ok(()) };
+    if lasting::folder_left().is_some() {
+        apart::forget_files(&mut hook);
+    }
     let client = Client::control(&root);
     let mut answer = client.ask(hook)?;
     let Some(receipt) = answer.receipt.take() else {

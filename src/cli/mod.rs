@@ -228,6 +228,21 @@ impl Command {
             self,
             Mount(_) | Unmount(_) | Restart(_) | Doctor(_) | Run(_) | Env(_) | Force(_) | Try(_) | Bisect(_)
         );
+        let was_apart = crate::mount::host::lasting::step_out();
+        // These need nothing but the daemon.
+        if was_apart.is_err() && matches!(self, Tell(_) | Inbox(_) | Intent(_) | Whoami(_) | Sessions(_)) {
+            return Ok(());
+        }
+        if was_apart? {
+            let is_allowed =
+                matches!(self, Publish(_) | Try(_)) || !(changes_files || mounts || matches!(self, Task(_)));
+            if is_allowed {
+                return Ok(());
+            }
+            return Err(Error::new("this can't be done while working apart").hint(
+                "git works on the files here, and is yours alone. For the checkout's, run it outside this view.",
+            ));
+        }
         let was_in_view = crate::mount::host::step_out()?;
         if was_in_view && (changes_files || mounts) {
             return Err(Error::new("this can't be done inside a view").hint("Run it outside `ortak try`."));

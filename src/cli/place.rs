@@ -11,6 +11,7 @@ use bstr::ByteSlice;
 use super::{out, sandbox};
 use crate::engine::live::{Client, Live};
 use crate::mount::daemon::{self, MountOptions, MountState, Mounted, Record, Trouble};
+use crate::mount::host::lasting;
 use crate::rules::{Context, Error, RepoPath, Result, normalize, text};
 use crate::store::journal::Store;
 use crate::system::Disk;
@@ -101,6 +102,9 @@ impl Place {
 
     /// Returns `None` for a checkout that has never been mounted or initialised.
     pub fn client_if_used(&self) -> Result<Option<Client>> {
+        if let Some(client) = lasting::client_from_inside() {
+            return Ok(Some(client));
+        }
         if self.is_mounted() {
             return Ok(Some(Client::control(&self.checkout.root)));
         }
@@ -146,9 +150,14 @@ impl Place {
         Ok(Client::control(&self.checkout.root))
     }
 
+    /// Returns the folder that the command was typed in. In a view that lasts, the checkout may not have it.
+    pub fn typed_in(&self) -> &Path {
+        lasting::folder_left().unwrap_or(&self.folder)
+    }
+
     /// Reads a path as the user typed it. It need not exist any more, and a symlink stands for itself.
     pub fn path(&self, typed: &OsStr) -> Result<RepoPath> {
-        let whole = normalize(&self.folder.join(typed));
+        let whole = normalize(&self.typed_in().join(typed));
         let resolved = whole
             .parent()
             .and_then(|parent| parent.canonicalize().ok())

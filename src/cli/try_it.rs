@@ -5,7 +5,6 @@ use std::process::ExitCode;
 use super::place::Place;
 use super::view_host::tell;
 use crate::rules::{Error, Result, Revision, Time};
-use crate::work::apart;
 use crate::work::publish::{Choice, Composer, Since, chosen_view, survey_for_view};
 use crate::work::view::{Fate, HOST_FAILED, Job};
 
@@ -76,9 +75,7 @@ impl Try {
             }
             None => {
                 let choice = Choice { session: self.session, with: self.with, without: self.without };
-                let mut chosen = chosen_view(&place.checkout, place.client()?, &connect, &choice)?;
-                let composer = Composer::new(&place.checkout, &chosen.survey, &connect)?;
-                chosen.notes.extend(apart::add_to_view(&place.checkout, &composer, &choice, &mut chosen.view)?);
+                let chosen = chosen_view(&place.checkout, place.client()?, &connect, &choice)?;
                 for note in &chosen.notes {
                     tell(note);
                 }
@@ -86,7 +83,7 @@ impl Try {
             }
         };
         let fate = if self.keep { Fate::Keep } else { Fate::Drop };
-        let mut job = Job::new(view, &place.checkout.root, &place.folder, self.command, fate);
+        let mut job = Job::new(view, &place.checkout.root, place.typed_in(), self.command, fate);
         job.shares_ports = shares_ports || self.share_ports;
         job.launch(|host| Err(host.exec()))
     }

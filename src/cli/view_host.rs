@@ -16,8 +16,8 @@ use super::out;
 use super::place::{Place, become_command};
 use crate::mount::host::{self, Ending, Outlook};
 use crate::rules::Result;
-use crate::system::AsOid;
 use crate::system::git::{self, hooks};
+use crate::system::{AsOid, syscalls};
 use crate::work::publish::{Composer, survey_for_view};
 use crate::work::view::{CANT_START, Fate, HOST_FAILED, Job};
 
@@ -25,6 +25,12 @@ use crate::work::view::{CANT_START, Fate, HOST_FAILED, Job};
 #[command(hide = true)]
 pub struct ViewHost {
     descriptor: i32,
+    /// The view lasts, and has its upper layer in this folder
+    #[arg(long, requires = "lock")]
+    apart: Option<PathBuf>,
+    /// The descriptor whose lock says that this view is running
+    #[arg(long)]
+    lock: Option<i32>,
 }
 
 #[derive(clap::Args)]
@@ -56,6 +62,9 @@ pub fn tell(line: &str) {
 impl ViewHost {
     pub fn run(self) -> Result<ExitCode> {
         let job = Job::receive(self.descriptor)?;
+        if let (Some(folder), Some(lock)) = (&self.apart, self.lock) {
+            return run_apart(&job, folder, lock);
+        }
         let connect = || Place::at(Some(job.root.as_ref()))?.client_again();
         let Ending { status, has_kept } = match host::run(&job, &connect, tell) {
             Ok(ending) => ending,
@@ -73,6 +82,19 @@ impl ViewHost {
             }
         })
     }
+}
+
+fn run_apart(job: &Job, folder: &Path, lock: i32) -> Result<ExitCode> {
+    // Whatever the command leaves running must not go on holding the lock.
+    syscalls::close_on_exec(lock)?;
+    let connect = || Place::at(Some(job.root.as_ref()))?.client_again();
+    let (error, status) = match host::lasting::run(job, folder, &connect, tell) {
+        Ok(Ok(status)) => return Ok(host::end_like(status)),
+        Ok(Err(error)) => (error, CANT_START),
+        Err(error) => (error.hint("Any work that it had is kept. See `ortak doctor`."), HOST_FAILED),
+    };
+    out::error(&super::run::in_one_line(error));
+    Ok(ExitCode::from(status))
 }
 
 impl ViewJanitor {

@@ -5,7 +5,6 @@
 //! mount. This folder decides nothing about a call. It assumes one writer, who holds the store's lock, and it opens
 //! whatever a released ortak has stored.
 
-#[allow(dead_code, unused_imports, reason = "no command starts a view that lasts yet")]
 pub mod apart;
 pub mod journal;
 pub mod kept;

@@ -27,7 +27,6 @@
 //! - Agents go on saving while a request runs. A file stands still only while the request holds that file's lock.
 //! - A request doesn't trust its sender. It takes the caller's identity from the kernel, and checks what that may do.
 
-#[allow(dead_code, unused_imports, reason = "no command starts a view that lasts yet")]
 pub mod apart;
 pub mod names;
 pub mod page;

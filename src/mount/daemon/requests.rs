@@ -59,6 +59,7 @@ requests! {
         Heartbeat,
         Stop,
         live::TakeRenames,
+        apart::MovedApart,
         apart::RequireFree,
         queries::Audit,
         queries::Blame,

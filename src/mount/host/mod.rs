@@ -22,6 +22,7 @@ mod copy;
 mod ending;
 mod hook;
 mod install;
+pub mod lasting;
 mod namespace;
 mod outlook;
 mod outside;

@@ -21,13 +21,15 @@ use super::serve;
 use super::warming::Warming;
 use crate::engine::outside_servers::VIEW_VARIABLE;
 use crate::rules::{Context, Error, RepoPath, Result};
+pub use crate::store::apart::UPPER;
 use crate::system::by_descriptor;
 use crate::work::view::{Still, WAY_OUT, own_program};
 
-pub const UPPER: &str = "upper";
-
 /// The still files are mounted on this folder of the scratch folder.
-const LOWER: &str = "still";
+pub const LOWER: &str = "still";
+
+/// What the mount table calls the overlay of a view that lasts.
+pub const LASTING_SOURCE: &str = "ortak-apart";
 
 pub const REMEDY: &str = "On Ubuntu, install ortak's Debian package, whose AppArmor profile allows them. Elsewhere, set \
     the sysctl user.max_user_namespaces above 0. A container needs --cap-add SYS_ADMIN. Claude Code's sandbox \
@@ -62,7 +64,7 @@ fn enter_user_namespace() -> Result<()> {
 }
 
 /// Gives this thread mounts of its own to change.
-fn unshare_mounts() -> Result<()> {
+pub fn unshare_mounts() -> Result<()> {
     unshare(CloneFlags::CLONE_NEWNS).context("can't make a mount namespace")?;
     mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_SLAVE, NONE).context("can't make mounts private")
 }
@@ -87,7 +89,7 @@ pub fn gain_right_to_mount() -> Result<()> {
     enter_user_namespace()
 }
 
-fn bind(from: &Path, to: &Path) -> Result<()> {
+pub fn bind(from: &Path, to: &Path) -> Result<()> {
     mount(Some(from), to, NONE, MsFlags::MS_BIND | MsFlags::MS_REC, NONE)
         .context(format_args!("can't mount on {}", to.display()))
 }
@@ -143,8 +145,12 @@ impl Namespace {
             mount_lower()?;
             cover_checkout(places)?;
             let lower = fcntl::open(LOWER, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())?;
-            Ok((Self { handle: File::open("/proc/thread-self/ns/mnt")?, top: File::open("/")? }, lower))
+            Ok((Self::of_this_thread()?, lower))
         })
+    }
+
+    pub fn of_this_thread() -> Result<Self> {
+        Ok(Self { handle: File::open("/proc/thread-self/ns/mnt")?, top: File::open("/")? })
     }
 
     /// Puts this thread in the namespace, for good.
@@ -194,7 +200,7 @@ fn overlay(lower: &str, written: &Path, target: &Path, is_lasting: bool) -> Resu
     if !is_lasting {
         layers += ",volatile";
     }
-    let source = if is_lasting { "ortak-apart" } else { "ortak-view" };
+    let source = if is_lasting { LASTING_SOURCE } else { "ortak-view" };
     mount(Some(source), target, Some("overlay"), FLAGS, Some(&*layers))
         .context(format_args!("can't mount an overlay that writes to {}", written.display()))
 }

@@ -15,6 +15,7 @@ use tempfile::TempDir;
 use super::outside;
 use crate::engine::outside_servers::VIEW_VARIABLE;
 use crate::rules::{Context, Result};
+pub use crate::store::apart::remove_whole as remove;
 use crate::store::journal::Store;
 use crate::system::caller::{ProcessId, processes_where};
 use crate::work::view::own_program;
@@ -111,18 +112,4 @@ fn is_a_views(folder: &Path) -> bool {
 fn is_left_behind(folder: &Path) -> bool {
     let age = folder.metadata().and_then(|found| found.modified()).ok().and_then(|time| time.elapsed().ok());
     age > Some(SETTLED) && File::open(folder).is_ok_and(|folder| folder.try_lock().is_ok())
-}
-
-/// An overlay's work folder has no permissions, and nor may what a command made.
-pub fn remove(folder: &Path) -> std::io::Result<()> {
-    fs::set_permissions(folder, Permissions::from_mode(0o700))?;
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        if entry.file_type()?.is_dir() {
-            remove(&entry.path())?;
-        } else {
-            fs::remove_file(entry.path())?;
-        }
-    }
-    fs::remove_dir(folder)
 }

@@ -5,9 +5,7 @@
 
 pub mod addresses;
 pub mod listeners;
-#[allow(dead_code, unused_imports, reason = "no command starts a view that lasts yet")]
 pub mod locks;
-#[allow(dead_code, unused_imports, reason = "no command starts a view that lasts yet")]
 pub mod mounts;
 pub mod peer;
 pub mod seccomp;
@@ -134,7 +132,6 @@ pub fn take_lowest_priority() -> nix::Result<()> {
 }
 
 /// Keeps a descriptor that this process has inherited from the programs that it starts.
-#[allow(dead_code, unused_imports, reason = "no command starts a view that lasts yet")]
 pub fn close_on_exec(number: RawFd) -> nix::Result<()> {
     // SAFETY: the call takes only integers, and fails for a number that isn't open.
     Errno::result(unsafe { libc::fcntl(number, libc::F_SETFD, libc::FD_CLOEXEC) })?;

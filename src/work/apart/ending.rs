@@ -90,7 +90,14 @@ pub(super) fn end(repo: &Repo, folder: &Folder, turn: &Turn) -> Result<PathBuf> 
     let _ = git::run(repo.git().args(["update-ref", "--no-deref", "-d", &folder.pin()]));
     if let Ok(disk) = Disk::open(&kept) {
         disk.walk(&RepoPath::root(), |folder| {
-            !folder.is_private() && !(is_cache(&disk, folder) && remove_whole(&kept.join(folder.as_path())).is_ok())
+            if folder.is_private() {
+                return false;
+            }
+            if is_cache(&disk, folder) {
+                let _ = remove_whole(&kept.join(folder.as_path()));
+                return false;
+            }
+            true
         });
     }
     folder.clear_ended();

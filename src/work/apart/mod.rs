@@ -42,9 +42,9 @@ mod work;
 
 pub use ending::{DroppedApart, Dropping};
 pub use opening::{check_start, open};
-pub use sessions::{RequireFree, briefing, forget_files};
+pub use sessions::{MovedApart, RequireFree, briefing, forget_files};
 pub use summary::{Summary, diffs, stamp, summaries};
-pub use trying::add_to_view;
+pub use trying::{add_to_view, as_written};
 pub use unpark::{BringIn, unpark};
 pub use upper::Saves;
 pub use work::{Work, folder_of, tasks_apart};

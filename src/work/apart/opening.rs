@@ -11,7 +11,7 @@ use nix::sys::time::TimeSpec;
 use super::ending::end;
 use super::private_git::{PrivateGit, own_branch};
 use super::rewriting::{Target, differing};
-use super::sessions::{RequireFree, already_running};
+use super::sessions::{MovedApart, RequireFree, already_running};
 use super::trying::tree_of_view;
 use super::upper::Saves;
 use super::work::{Work, folder_of, save};
@@ -20,7 +20,9 @@ use crate::store::apart::{Folder, PublishedStage, Record, Rewriting, Stage, Turn
 use crate::store::journal::Store;
 use crate::system::git::Checkout;
 use crate::system::{AsOid, Disk};
-use crate::work::publish::{BareSurvey, Branches, Composer, Connect, Repo, Survey, Trunk, listed, survey_for_view};
+use crate::work::publish::{
+    BareSurvey, Branches, Composer, Connect, Repo, Survey, Trunk, WithParkedBack, listed, survey_for_view,
+};
 use crate::work::view::View;
 
 /// A view that is ready to be mounted.
@@ -93,6 +95,16 @@ pub fn open(checkout: &Checkout, connect: Connect, session: &SessionName, base: 
     let composer = Composer::new(checkout, &survey, connect)?;
     let mut opening = Opening { repo: &repo, survey: &survey, composer, task, folder, turn, notes: Vec::new() };
     let lower = opening.prepare(base)?;
+    if survey.parked.contains(&task)
+        && let Err(error) = opening.take_parked_work(connect)
+    {
+        let name = survey.name(task);
+        opening.notes.push(format!("what {name} had parked before stays out of this view, and stays parked: {error}"));
+    }
+    // That may have failed half way, and no view must open on a rewriting that isn't finished.
+    if let Some(record) = opening.folder.record()? {
+        opening.finish_rewriting(record)?;
+    }
     let view = View { branch: Some(own_branch(survey.name(task))), ..opening.composer.of_commit(lower)? };
     Ok(Opened { view, folder: opening.folder.path(), lock, notes: opening.notes })
 }
@@ -205,6 +217,33 @@ impl Opening<'_> {
         save(repo, &self.folder, &record, &self.turn)?;
         self.finish_rewriting(record)?;
         Ok(Ok(base.commit))
+    }
+
+    /// Makes what the task has parked from the checkout part of its work apart, so that it has one parked work.
+    fn take_parked_work(&self, connect: Connect) -> Result<()> {
+        let repo = self.repo;
+        let group = BTreeSet::from([self.task]);
+        let Some(work) = Work::read(repo, self.survey, self.task, Saves::AsTheyAre)? else { return Ok(()) };
+        let mut survey = survey_for_view(connect()?, Some(self.name().to_owned()))?;
+        let without = tree_of_view(repo, &Composer::new(repo.checkout, &survey, connect)?.of_group(group.clone())?.0)?;
+        let weaves = connect()?.ask(WithParkedBack(group.clone()))?;
+        let paths: Vec<_> = weaves.iter().map(|(_, weave)| weave.shape().path.clone()).collect();
+        survey.take_weaves(weaves);
+        let with = tree_of_view(repo, &Composer::new(repo.checkout, &survey, connect)?.of_group(group)?.0)?;
+        let changed = differing(repo, without, with)?;
+        if let Some(path) = paths.iter().find(|path| !changed.contains(path)) {
+            return Err(Error::new(format!("no view can have its change to {path}")));
+        }
+        let tree = match repo.replay(Some(without), with, Some(work.tree))? {
+            Ok(tree) => tree,
+            Err(paths) => return Err(Error::new(format!("it conflicts in {}", listed(&paths)))),
+        };
+        let old_lower = work.lower.to_string();
+        let rewriting = Rewriting { old_lower, old_tree: work.tree.to_string(), new_tree: tree.to_string() };
+        let record = Record { rewriting: Some(rewriting), ..work.record };
+        save(repo, &self.folder, &record, &self.turn)?;
+        self.finish_rewriting(record)?;
+        connect()?.ask(MovedApart { task: self.name().to_owned() })
     }
 
     /// Carries out the rewriting that a saved record has, if it has one.

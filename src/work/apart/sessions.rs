@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::engine::live::{Live, Request};
 use crate::engine::roster::SessionState;
-use crate::rules::{Error, Result, SessionId, SessionName};
+use crate::rules::{Error, Result, SessionId, SessionName, text};
 use crate::store::apart::Folder;
+use crate::store::journal::TakeBack;
 use crate::system::caller::Caller;
-use crate::work::team::hooks::Event;
+use crate::work::team::hooks::{Event, Hook};
 
 const BRIEFING: &str = "\
 Nobody else's unfinished work is in your files, and yours isn't in theirs. Tests and git see only your work. Your \
@@ -49,6 +50,26 @@ impl Request for RequireFree {
     }
 }
 
+/// Says that what a task had parked from the checkout is in its view now, and so is parked no longer there.
+#[derive(Serialize, Deserialize)]
+pub struct MovedApart {
+    pub task: String,
+}
+
+impl Request for MovedApart {
+    type Reply = ();
+    const NAME: &str = "moved-apart";
+
+    fn run(self, live: &Live, caller: &Arc<Caller>) -> Result<()> {
+        let task = live.roster.shipper(Some(&self.task), &live.command(caller)?)?;
+        if !Folder::of(&live.store, task, &self.task).is_running() {
+            return Err(Error::new(format!("{} isn't running apart", text::line(&self.task))));
+        }
+        live.callers.require_git_access(caller, &live.checkout.common_dir)?;
+        live.journal.write(|journal| journal.end_parking(task, TakeBack::Settled))
+    }
+}
+
 pub(super) fn already_running(name: &SessionName) -> Error {
     Error::with_errno(Errno::EBUSY, format!("{name} is already running: let it end first, or choose another name"))
 }
@@ -69,18 +90,20 @@ pub fn briefing(live: &Live, session: SessionId) -> Option<String> {
     ))
 }
 
-/// Takes out of a hook's event all that it says about files. They are the view's, so reading them is no seeing of the
+/// Takes out of a hook all that it says about files. They are the view's, so reading them is no seeing of the
 /// checkout's, and the gate has no say in writing them.
-pub fn forget_files(event: &mut Event) {
-    match event {
+pub fn forget_files(hook: &mut Hook) {
+    hook.recorded.clear();
+    match &mut hook.event {
         Event::Before { call, quotes, outcomes, .. } => {
             call.reads = None;
             call.writes.clear();
             quotes.clear();
             outcomes.clear();
         }
-        Event::After { read, output, .. } => {
+        Event::After { read, output, may_be_cut, .. } => {
             *read = None;
+            *may_be_cut = false;
             output.clear();
         }
         _ => {}

@@ -10,14 +10,12 @@ use crate::rules::weave::Mode;
 use crate::rules::{Error, RepoPath, Result};
 use crate::system::AsOid;
 use crate::system::git::{self, Checkout, Entry};
-use crate::work::publish::{Choice, Composer, Difference, Draft, Repo, Slot, listed, parse_oid};
+use crate::work::publish::{Choice, Composer, Difference, Draft, Repo, Slot, Survey, listed, parse_oid};
 use crate::work::view::{Item, View};
 
-/// Adds the work apart of the tasks that the choice names. "Everyone" is whoever's work is in the checkout, and doesn't
-/// include it. Returns a line for each way in which the view differs from what was asked for.
-pub fn add_to_view(checkout: &Checkout, composer: &Composer, choice: &Choice, view: &mut View) -> Result<Vec<String>> {
-    let survey = composer.survey;
-    let mut notes = Vec::new();
+/// Adds the work apart of the tasks that the choice names to a view of several. "Everyone" is whoever's work is in the
+/// checkout, and doesn't include it.
+pub fn add_to_view(checkout: &Checkout, survey: &Survey, choice: &Choice, view: &mut View) -> Result<()> {
     let mut tasks = tasks_apart(checkout, survey);
     tasks.retain(|&task| {
         let names = [survey.name(task), survey.owner_name(task)];
@@ -25,18 +23,19 @@ pub fn add_to_view(checkout: &Checkout, composer: &Composer, choice: &Choice, vi
         is_wanted && !choice.without.iter().any(|name| names.contains(&name.as_str()))
     });
     if tasks.is_empty() {
-        return Ok(notes);
+        return Ok(());
     }
     let repo = Repo::for_looking(checkout)?;
-    let is_alone = choice.with.is_empty() && choice.without.is_empty();
     for task in tasks {
         let Some(work) = Work::read(&repo, survey, task, Saves::OnlyWhole)? else { continue };
-        if !work.is_running && work.is_spent(&repo) {
-            continue;
+        let mut conflicts = Vec::new();
+        for Difference { path, old, new } in work.changes(&repo)? {
+            match repo.merge_touching(old, new, slot_in(&repo, view, &path)?)? {
+                Some(slot) => put(&repo, view, path, slot)?,
+                None => conflicts.push(path),
+            }
         }
-        let mut changes = work.changes(&repo)?;
-        let conflicts = merge_into(&repo, view, &mut changes)?;
-        if !conflicts.is_empty() && !is_alone {
+        if !conflicts.is_empty() {
             return Err(Error::new(format!(
                 "{}'s work apart clashes with the rest in {}",
                 work.name,
@@ -44,38 +43,26 @@ pub fn add_to_view(checkout: &Checkout, composer: &Composer, choice: &Choice, vi
             ))
             .hint(format!("To try it alone: ortak try --session {} -- COMMAND", work.name)));
         }
-        if is_alone && (work.record.base.is_some() || !conflicts.is_empty()) {
-            if work.record.base.is_none() {
-                notes.push(format!(
-                    "{}'s work apart conflicts with HEAD in {}, so this view has it on {:.7}, where it was written",
-                    work.name,
-                    listed(&conflicts),
-                    work.floor
-                ));
-            }
-            *view = composer.of_commit(work.floor)?;
-            changes = repo.differences(Some(work.floor), Some(work.tree))?;
-        }
-        for Difference { path, new, .. } in changes {
-            if new.is_none_or(|entry| entry.is_file()) {
-                let item = repo.checked_out(new, &path)?.map_or(Item::Absent, Item::Bytes);
-                view.files.insert(path, item);
-            }
-        }
     }
-    Ok(notes)
+    Ok(())
 }
 
-/// Makes each change end at what the view's file is with it. Returns the paths at which that can't be done.
-fn merge_into(repo: &Repo, view: &View, changes: &mut [Difference]) -> Result<Vec<RepoPath>> {
-    let mut conflicts = Vec::new();
-    for change in changes {
-        match repo.merge_touching(change.old, change.new, slot_in(repo, view, &change.path)?)? {
-            Some(slot) => change.new = slot,
-            None => conflicts.push(change.path.clone()),
-        }
+/// Returns a view with the very files that the task's own has.
+pub fn as_written(repo: &Repo, composer: &Composer, work: &Work) -> Result<View> {
+    let mut view = composer.of_commit(work.floor)?;
+    for Difference { path, new, .. } in repo.differences(Some(work.floor), Some(work.tree))? {
+        put(repo, &mut view, path, new)?;
     }
-    Ok(conflicts)
+    Ok(view)
+}
+
+/// The view gets the content itself, since the blob may be gone by the time that it opens.
+fn put(repo: &Repo, view: &mut View, path: RepoPath, slot: Slot) -> Result<()> {
+    if slot.is_none_or(|entry| entry.is_file()) {
+        let item = repo.checked_out(slot, &path)?.map_or(Item::Absent, Item::Bytes);
+        view.files.insert(path, item);
+    }
+    Ok(())
 }
 
 /// Returns the tree of a view's tracked files.

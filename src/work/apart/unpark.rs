@@ -22,6 +22,7 @@ use crate::system::caller::Caller;
 use crate::system::git::Checkout;
 use crate::work::publish::{BareSurvey, Branches, Connect, Difference, LeftOut, Repo, Survey, Trunk, extras, reread};
 use crate::work::takeback::begin_on_task;
+use crate::work::view::with_moves;
 
 #[derive(Default)]
 pub struct Unparked {
@@ -184,7 +185,7 @@ impl BringIn {
             rewrites.extend(Rewrite::new(file, merged, Vec::new()));
         }
         if clashes.is_empty() {
-            return Ok(rewrites);
+            return Ok(with_moves(rewrites));
         }
         let places = text::clip(&clashes.join(", "), 2000);
         let both = if self.keep_both { "" } else { " With --keep-both, a text file gets both versions." };

@@ -37,7 +37,7 @@ pub struct FromApart {
 
 impl Plan<'_> {
     /// From now on the task's work apart ships with its other work.
-    pub fn include_apart(&mut self, task: SessionId) -> Result<()> {
+    pub fn include_apart(&mut self, task: SessionId, saves: Saves) -> Result<()> {
         let folder = folder_of(self.repo.checkout, &self.survey, task)?;
         if !folder.exists() {
             return Ok(());
@@ -48,7 +48,6 @@ impl Plan<'_> {
             // Whoever had the turn may have published it.
             self.look_again()?;
         }
-        let saves = if self.request.is_some() { Saves::OnlyWhole } else { Saves::AsTheyAre };
         if let Some(work) = Work::read(self.repo, &self.survey, task, saves)? {
             self.apart.insert(task, Apart { work, turn });
         }

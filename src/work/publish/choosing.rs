@@ -7,9 +7,11 @@ use std::sync::Arc;
 use git2::Oid;
 use serde::{Deserialize, Serialize};
 
+use super::apart::Apart;
 use super::outcome::Reason;
 use super::plan::{Aim, Plan, Purpose};
 use super::repo::Repo;
+use super::ship::listed;
 use super::survey::{Pending, Survey};
 use super::views::{Choice, Composer, survey_for_view};
 use super::{Connect, Options};
@@ -19,6 +21,7 @@ use crate::rules::{Error, RepoPath, Result, Revision, SessionId, Time};
 use crate::store::journal::FileId;
 use crate::system::caller::Caller;
 use crate::system::git::{self, Checkout, Entry, Project};
+use crate::work::apart::{self, Saves};
 use crate::work::view::{Item, Version, View};
 
 pub struct Chosen {
@@ -27,7 +30,6 @@ pub struct Chosen {
     pub notes: Vec<String>,
     /// It has everyone's work, and so is what the checkout would give.
     pub is_everyones: bool,
-    pub survey: Survey,
 }
 
 pub fn chosen_view(checkout: &Checkout, client: Client, connect: Connect, choice: &Choice) -> Result<Chosen> {
@@ -46,9 +48,24 @@ pub fn chosen_view(checkout: &Checkout, client: Client, connect: Connect, choice
         let repo = Repo::for_looking(checkout)?;
         let options = Options { stack: true, dry_run: true, ..Options::default() };
         let mut plan = Plan::new(&repo, connect, &options, None, survey)?;
+        plan.include_apart(plan.survey.task, Saves::OnlyWhole)?;
         notes = put_on_its_base(&mut view, &mut plan)?.unwrap_or(notes);
-        survey = plan.survey;
-    } else if !is_everyones {
+        if let Some(Apart { work, .. }) = plan.apart.get(&plan.survey.task) {
+            let conflicting = plan.outcome.left_out.iter().filter(|file| file.reason == Reason::Conflict);
+            let paths: Vec<_> = conflicting.map(|file| file.path.clone()).collect();
+            if !paths.is_empty() {
+                view = apart::as_written(&repo, &plan.composer()?, work)?;
+                notes = vec![format!(
+                    "{}'s work apart conflicts with its base in {}, so this view has it on {:.7}, where it was written",
+                    work.name,
+                    listed(&paths),
+                    work.floor
+                )];
+            }
+        }
+        return Ok(Chosen { view, notes, is_everyones });
+    }
+    if !is_everyones {
         for task in group {
             if let Some(base) = survey.publishes.iter().rfind(|row| row.task == task).and_then(|row| row.base.as_ref())
             {
@@ -57,12 +74,13 @@ pub fn chosen_view(checkout: &Checkout, client: Client, connect: Connect, choice
             }
         }
     }
-    Ok(Chosen { view, notes, is_everyones, survey })
+    apart::add_to_view(checkout, &survey, choice, &mut view)?;
+    Ok(Chosen { view, notes, is_everyones })
 }
 
 /// Asks for the files with these tasks' parked work, as they would be once that was back. Nothing is changed.
 #[derive(Serialize, Deserialize)]
-pub struct WithParkedBack(BTreeSet<SessionId>);
+pub struct WithParkedBack(pub BTreeSet<SessionId>);
 
 impl Request for WithParkedBack {
     type Reply = Vec<(FileId, Weave)>;
@@ -118,7 +136,7 @@ impl Pending {
 }
 
 impl Survey {
-    fn take_weaves(&mut self, weaves: Vec<(FileId, Weave)>) {
+    pub fn take_weaves(&mut self, weaves: Vec<(FileId, Weave)>) {
         for (id, weave) in weaves {
             let shippers = weave.pending_marks().map(|mark| mark.credit.ships_with).collect();
             if let Some(file) = self.files.iter_mut().find(|file| file.id == id) {
@@ -144,7 +162,7 @@ fn put_on_its_base(view: &mut View, plan: &mut Plan) -> Result<Option<Vec<String
     plan.ship(&aim)?;
     let branches = plan.branches();
     let open = branches.open(&aim.branch)?;
-    let base = branches.base(None, open.as_ref())?;
+    let base = branches.base(plan.base_of_apart(&aim, open.as_ref()), open.as_ref())?;
     let tip = plan.moves.get(&aim.branch).copied().or(open.and_then(|open| open.tip)).or(base.commit);
     let mut paths: BTreeSet<_> = view.files.keys().cloned().collect();
     paths.extend(repo.differences(head, tip)?.into_iter().map(|difference| difference.path));
@@ -185,7 +203,7 @@ fn is_just_head_and_lines(plan: &Plan, aim: &Aim, head: Option<Oid>) -> Result<b
     let branches = plan.branches();
     let open = branches.open(&aim.branch)?;
     let base = branches.base(None, open.as_ref())?;
-    if base.commit != head || base.lower.is_some() {
+    if base.commit != head || base.lower.is_some() || plan.apart_for(aim).is_some() {
         return Ok(false);
     }
     let Some(open) = open else { return Ok(true) };

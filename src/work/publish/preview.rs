@@ -11,7 +11,7 @@ use super::tracing::Tracer;
 use super::{Connect, Options, run};
 use crate::rules::{Result, SessionId};
 use crate::system::git::Checkout;
-use crate::work::apart::tasks_apart;
+use crate::work::apart::{Saves, tasks_apart};
 
 pub struct Preview {
     /// Its branches have gone into the next field.
@@ -52,7 +52,7 @@ pub fn preview<T>(
     let (mut open, closed): (Vec<_>, _) =
         plan.branches().list()?.branches.into_iter().partition(|it| it.state.is_open());
     for task in tasks_apart(checkout, &plan.survey) {
-        if let Err(error) = plan.include_apart(task) {
+        if let Err(error) = plan.include_apart(task, Saves::AsTheyAre) {
             plan.outcome.errors.push(error);
         }
     }

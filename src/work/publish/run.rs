@@ -17,6 +17,7 @@ use super::{Announce, Connect, Options, branches, intents};
 use crate::engine::live::Client;
 use crate::rules::{Context, Error, Result, SessionId, text};
 use crate::system::git::Checkout;
+use crate::work::apart::Saves;
 
 /// Publishes one task and, with `stack`, the work that it needs.
 pub fn publish(
@@ -40,7 +41,7 @@ pub fn publish(
         remote = Some(Remote::fetch(&repo, &survey, options.branch.as_deref().as_slice())?);
     }
     let mut plan = Plan::new(&repo, connect, options, Some(request), survey)?;
-    plan.include_apart(plan.survey.task)?;
+    plan.include_apart(plan.survey.task, Saves::OnlyWhole)?;
     let aim = named_aim(&plan)?;
     plan.ship(&aim)?;
     plan.require_sealed()?;

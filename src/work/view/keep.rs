@@ -96,7 +96,7 @@ fn identity(Snapshot { mode, body, .. }: &Snapshot) -> (Option<u32>, String) {
 }
 
 /// A file that goes and comes back elsewhere unchanged has moved, and its lines keep their owners.
-fn with_moves(mut rewrites: Vec<Rewrite>) -> Vec<Rewrite> {
+pub fn with_moves(mut rewrites: Vec<Rewrite>) -> Vec<Rewrite> {
     let mut gone = FxHashMap::<_, Vec<_>>::default();
     for rewrite in rewrites.extract_if(.., |rewrite| rewrite.then.snapshot.mode.is_none()) {
         gone.entry(identity(&rewrite.now)).or_default().push(rewrite);

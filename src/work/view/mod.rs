@@ -29,7 +29,7 @@ mod still;
 
 pub use changes::{Change, Changes, changes};
 pub use dependencies::{Install, installs_for};
-pub use keep::{Keep, keep};
+pub use keep::{Keep, keep, with_moves};
 pub use opening::{AskAboutServer, CloseView, OpenView};
 pub use spec::{CANT_START, Fate, HOST_FAILED, Holds, Item, Job, Version, View, own_program};
 pub use still::{Found, Graft, Incidents, Layout, Still, WAY_OUT};
