@@ -131,4 +131,5 @@ def main() -> None:
     raise SystemExit(1 if counts["mismatches"] else 0)
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -47,6 +47,20 @@ impl Index {
         outline.clone()
     }
 
+    /// Reads the blob that a commit has at this path, unless it is too large to parse.
+    pub fn blob(&self, project: &Project, path: &RepoPath, blob: Oid) -> Option<Rc<[u8]>> {
+        if let Some(known) = self.blobs.borrow().get(&blob) {
+            return Some(Rc::clone(known));
+        }
+        if project.blob_size(blob).ok()? > MAX_BYTES as u64 {
+            self.pass_over(path, Obstacle::Size);
+            return None;
+        }
+        let text: Rc<[u8]> = project.blob(blob).ok()?.into();
+        self.blobs.borrow_mut().insert(blob, Rc::clone(&text));
+        Some(text)
+    }
+
     pub(super) fn has_parsed(&self) -> bool {
         self.outlines.borrow().capacity() > 0
     }
@@ -93,16 +107,7 @@ impl<'a> Scene<'a> {
         if self.woven.contains(path) || Mode::from_bits(entry.mode) == Mode::Symlink {
             return None;
         }
-        if let Some(known) = self.index.blobs.borrow().get(&entry.oid) {
-            return Some(Rc::clone(known));
-        }
-        if self.project.blob_size(entry.oid).ok()? > MAX_BYTES as u64 {
-            self.index.pass_over(path, Obstacle::Size);
-            return None;
-        }
-        let text: Rc<[u8]> = self.project.blob(entry.oid).ok()?.into();
-        self.index.blobs.borrow_mut().insert(entry.oid, Rc::clone(&text));
-        Some(text)
+        self.index.blob(self.project, path, entry.oid)
     }
 
     pub fn time_of(&self, file: usize, mark: &Mark) -> Time {

@@ -8,7 +8,7 @@
 //! | Ask | `survey`, `surveying` | The daemon hands over the uncommitted weaves, and the journal's record of publishes. |
 //! | Look | `branches`, `base`, `review` | Which publishes are merged, what each base is now, and what others have pushed. |
 //! | Choose | `select`, `riders`, `stack`, `words` | Which marks the branch has, and which branches it needs. The first two are pure. |
-//! | Complete | `meaning`, `lending` | Which imports it borrows, and whose definitions it needs. |
+//! | Complete | `meaning`, `examination`, `lending`, `committed` | Which imports it borrows, and whose definitions it needs. |
 //! | Build | `trees`, `apart`, `commits` | The wanted trees, with any work apart, and then the commits. |
 //! | Settle | `plan`, `record`, `refs`, `push` | The journal is told, the refs move, and they are pushed. |
 //!
@@ -30,9 +30,11 @@ mod check;
 mod choosing;
 mod clean;
 mod commits;
+mod committed;
 mod common;
 mod draft;
 mod dropping;
+mod examination;
 mod explain;
 pub(super) mod extras;
 mod forge;

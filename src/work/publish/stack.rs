@@ -82,6 +82,7 @@ impl Plan<'_> {
         words::add_needs(self.repo.checkout, &self.vocabulary, &selection, &mut held, Stage::Held)?;
         words::add_needs(self.repo.checkout, &self.vocabulary, &selection, &mut new, Stage::New)?;
         words::leave_to_run(&mut new, &extras, aim.task, self.option(aim, &self.options.run).is_some());
+        self.need_commits(&mut selection, aim.task, &held, &mut new)?;
         Ok(Work { selection, held, new, commits, unsettled })
     }
 
@@ -216,7 +217,9 @@ impl Plan<'_> {
                 None => _ = unpublished.insert(need.owner.task()),
             }
         }
-        for made in self.needed_commits(aim, stack.base.commit, work.held.iter().chain(&work.new))? {
+        let mut commits = self.needed_commits(aim, stack.base.commit, work.held.iter().chain(&work.new))?;
+        commits.extend(work.selection.by_name.commits.iter().map(|need| &need.made));
+        for made in commits {
             match &made.branch {
                 Some(home) => _ = homes.insert(home),
                 None => _ = unpublished.insert(made.task),
@@ -289,6 +292,13 @@ impl Plan<'_> {
                 names: selection.by_name.names_needed(change.file.id, task, path),
                 lines: lines.chunk_by(|a, b| a + 1 == *b).map(|run| [run[0], run[run.len() - 1]]).collect(),
                 ..Dependency::new(&self.survey, task, path.clone())
+            });
+        }
+        for need in selection.by_name.commits.iter().filter(|need| need.user == change.file.id) {
+            file.depends_on.push(Dependency {
+                branch: need.made.branch.clone(),
+                commit: Some(need.made.commit.clone()),
+                ..Dependency::new(&self.survey, need.made.task, need.path.clone())
             });
         }
         Ok(file)
