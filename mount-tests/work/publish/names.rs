@@ -113,7 +113,7 @@ cases!(a_definition_is_needed {
     new: [ADD_BASKET, "from prices import basket"],
     renamed: [RENAME, "import prices; prices.basket([1])"],
     with_a_new_parameter: ["sed -i 's/def double(items/&, by=2/' prices.py", "import prices; prices.double([1], by=3)"],
-    in_a_commit: [&format!("{ADD_BASKET}; git commit -qam basket"), "from prices import basket"],
+    in_a_commit: ["echo 'basket = 1' >> prices.py; git commit -qam basket", "from prices import basket"],
     in_a_new_file: ["echo > taxes.py", "import taxes"],
     in_a_moved_file: ["mv prices.py costs.py", "from costs import total"],
 });

@@ -88,14 +88,15 @@ impl Sight {
 
     /// Gives the landing in which another wrote the line that this mark of the session's own has renamed a word in, if
     /// the session hadn't seen that line.
-    fn renamed_unseen(&self, weave: &Weave, mut id: LineId, mark: &Mark) -> Option<Revision> {
+    fn renamed_unseen(&self, weave: &Weave, id: LineId, mark: &Mark) -> Option<Revision> {
+        let is_new_form = weave.line(id).marks().first()?.rev == mark.rev;
+        let mut old = if is_new_form { weave.lineage(id).nth(1)? } else { id };
         let mut rev = mark.rev;
         let mut swaps = SmallVec::<[_; MAX_RENAMES]>::new();
         for _ in 0..MAX_RENAMES {
-            let old = if swaps.is_empty() { id } else { weave.lineage(id).nth(1)? };
-            let (pair @ [old, _], written) = weave.replacement(old)?;
+            let (pair, written) = weave.replacement(old)?;
             let marks = weave.line(old).marks();
-            if marks.last()?.rev != rev || marks.len() - 1 <= self.committed(weave.line(old)) {
+            if pair[0] != old || marks.last()?.rev != rev || marks.len() - 1 <= self.committed(weave.line(old)) {
                 return None;
             }
             swaps.push(pair);
@@ -107,7 +108,7 @@ impl Sight {
                     None
                 };
             }
-            id = old;
+            old = weave.lineage(old).nth(1)?;
             rev = written.rev;
         }
         None
