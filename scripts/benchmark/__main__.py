@@ -9,7 +9,11 @@ import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+<<<<<<< Updated upstream
 from . import branches, commands, costs, guard, history, noting, past, peers, projects, restarts, screen, views
+=======
+from . import branches, commands, costs, guard, history, names, past, peers, projects, restarts, screen, views
+>>>>>>> Stashed changes
 from .rows import Row
 
 GROUPS: dict[str, Callable[[int], Iterator[Row]]] = {
@@ -24,6 +28,7 @@ GROUPS: dict[str, Callable[[int], Iterator[Row]]] = {
     "crowd": history.crowd,
     "history": history.growth,
     "commands": commands.beside_git,
+    "names": names.index,
     "views": views.opening,
     "in-views": views.everyday,
     "first-test": views.first_test,

@@ -47,7 +47,10 @@ def findings(team: Team) -> Iterator[tuple[str, str]]:
         for file in outcome["left_out"]:
             for need in file["depends_on"]:
                 if need["names"]:
-                    yield f"needs of the {order} commit", f"{file['path']}: {', '.join(need['names'])} in {need['path']}"
+                    yield (
+                        f"needs of the {order} commit",
+                        f"{file['path']}: {', '.join(need['names'])} in {need['path']}",
+                    )
         for line in outcome["borrowed"]:
             yield f"loans to the {order} commit", f"{line['path']}: {line['text']}"
     for impact in json.loads(team.look("ortak impact alice --json")):
@@ -63,7 +66,9 @@ def replay(stage: Stage, pairs: list[tuple[Commit, Commit]]) -> Counter[str]:
         team.start(tree)
         for first, second in pairs:
             catch_up = team.script_for(tree, first.before)
-            team.must(HUMAN, f"ortak force -- bash -ec {shlex.quote(catch_up)}\ngit add -Af\ngit commit -qm on --allow-empty")
+            team.must(
+                HUMAN, f"ortak force -- bash -ec {shlex.quote(catch_up)}\ngit add -Af\ngit commit -qm on --allow-empty"
+            )
             write(team, "alice", first)
             write(team, "bob", second)
             found = list(findings(team))
