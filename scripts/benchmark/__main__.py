@@ -9,11 +9,7 @@ import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-<<<<<<< Updated upstream
-from . import branches, commands, costs, guard, history, noting, past, peers, projects, restarts, screen, views
-=======
-from . import branches, commands, costs, guard, history, names, past, peers, projects, restarts, screen, views
->>>>>>> Stashed changes
+from . import branches, commands, costs, guard, history, names, noting, past, peers, projects, restarts, screen, views
 from .rows import Row
 
 GROUPS: dict[str, Callable[[int], Iterator[Row]]] = {
