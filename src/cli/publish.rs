@@ -162,13 +162,8 @@ fn print(out: Out, outcome: &Outcome) -> std::io::Result<()> {
     for rider in &outcome.riders {
         writeln!(out, "  {} ({}): rides on {}", rider.path, rider.task, rider.rides_on.join(" and "))?;
     }
-    if let Some(rider) = outcome.riders.first()
-        && !rider.rides_on.is_empty()
-    {
-        writeln!(
-            out,
-            "Edits within those tasks' new lines wait, and join whichever branch is merged second. If this branch needs them now, give it that task's branch with --base."
-        )?;
+    if !outcome.riders.is_empty() {
+        writeln!(out, "If this branch needs them now, give it that task's branch with --base.")?;
     }
     if !outcome.left_out.is_empty() {
         writeln!(out, "{YELLOW}Left out, and still in the checkout:{YELLOW:#}")?;

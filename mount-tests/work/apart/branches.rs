@@ -114,3 +114,15 @@ fn line_endings_are_converted_as_git_add_would() {
     c.ok(HUMAN, "ortak unpark erin");
     assert_eq!(c.read("run.bat"), "one\r\ntwo\r\nthree\r\n");
 }
+
+#[test]
+fn a_copy_of_an_ignored_file_ships_only_once_git_add_names_it() {
+    let c = Checkout::new();
+    c.commit(".gitignore", ".env*\n");
+    c.put(".env", "TOKEN=1\n");
+    let work = "cp .env saved; echo TOKEN=2 > .env.test; cp .env.test src/other; echo TOKEN=3 > plain; ortak publish";
+    assert_mentions(&erin(&c, work), &["git add saved", "git add src/other"]);
+    assert_eq!(c.changed_on("task/erin"), ["plain"]);
+    erin(&c, "git add saved; ortak publish");
+    assert_eq!(c.changed_on("task/erin"), ["plain", "saved"]);
+}

@@ -123,7 +123,7 @@ impl Life {
         let mut stamp = self.stamp(task);
         let pending = &stamps(&all[place]) - &stamps(&committed);
         match action {
-            Action::Add => all.insert(place + 1, function(&stamp, number % 3 == 0)),
+            Action::Add => all.insert(place + 1, function(&stamp, number.is_multiple_of(3))),
             Action::Remove if all.len() > 4 && place > 0 && stamps(&all[place]).is_empty() => _ = all.remove(place),
             _ => {
                 if pending.iter().any(|other| task_of(other) != task || other.contains("over")) {

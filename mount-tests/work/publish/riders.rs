@@ -103,3 +103,13 @@ fn a_drop_names_every_obstacle_at_once() {
     let said = c.refused(HUMAN, "git worktree add -q ../other task/dave; ortak drop dave");
     assert_mentions(&said, &["alice at a.txt:5", "bob at b.txt:5", "checked out"]);
 }
+
+#[test]
+fn a_committed_line_that_moves_into_anothers_new_function_is_no_rider() {
+    let c = Checkout::new();
+    c.commit("m.py", "def main():\n    open_all(1)\n    run()\n\n\ndef stop():\n    pass\n");
+    c.mount_with(STALE_ONLY);
+    c.ok(DAVE, "printf '\\n\\ndef start():\\n    first()\\n    last()\\n' >> m.py; ortak publish");
+    c.ok(CAROL, "cat m.py; sed -i -e '/open_all/d' -e '/first()/a \\    open_all(1)' m.py; ortak publish");
+    assert_eq!(c.on_branch("task/carol", "m.py"), c.read("m.py"));
+}

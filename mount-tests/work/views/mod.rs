@@ -184,9 +184,9 @@ fn an_error_goes_to_the_owner_of_its_line_before_whoever_touched_a_file_that_it_
 fn a_check_sees_the_branch_at_the_checkouts_path() {
     let c = both_at_work();
     c.ok(CAROL, "printf 'one\\nneeded\\nthree\\n' >> a.txt");
-    let said = c.run(ALICE, format!("ortak publish --try \"grep -q needed $PWD/a.txt\" --explain")).exits(1).stderr;
+    let said = c.run(ALICE, "ortak publish --try \"grep -q needed $PWD/a.txt\" --explain").exits(1).stderr;
     assert_mentions(&said, &["(carol): needed"]);
     assert_omits(&said, &["three", "bob"]);
-    c.ok(ALICE, format!("ortak publish --try \"! grep -q BOB $PWD/a.txt\""));
+    c.ok(ALICE, "ortak publish --try \"! grep -q BOB $PWD/a.txt\"");
     assert_eq!(c.on_branch("task/alice", "a.txt"), text(&[(5, "ALICE")]));
 }

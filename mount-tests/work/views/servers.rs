@@ -56,7 +56,7 @@ fn bob_at_work() -> Checkout {
 
 /// Returns the server and its address.
 fn server(c: &Checkout, script: &str) -> (Job, String) {
-    let mut job = c.start(HUMAN, script);
+    let job = c.start(HUMAN, script);
     let address = job.await_line("at ")["at ".len()..].to_owned();
     (job, address)
 }

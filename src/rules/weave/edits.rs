@@ -1,6 +1,6 @@
 //! Groups a file's uncommitted marks into edits, and says which earlier edits each builds on.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use super::{LineId, Mark, Weave, blocks};
@@ -75,7 +75,34 @@ impl Weave {
             edit.on = on;
             edit.is_within = !edit.reshapes && self.lies_within_new_lines(edit);
         }
+        self.tie_moves(&mut edits);
         edits
+    }
+
+    /// Where a landing has moved or merged committed lines into new ones, its removal of them doesn't work alone. So that
+    /// edit doesn't count as lying within the new lines.
+    fn tie_moves(&self, edits: &mut [Edit]) {
+        for landing in edits.chunk_by_mut(|a, b| a.rev == b.rev) {
+            if !landing.iter().any(|edit| edit.is_within) {
+                continue;
+            }
+            let mut removed = Vec::new();
+            for edit in landing.iter().filter(|edit| self.added_by(edit).next().is_none()) {
+                for &id in edit.lines.iter().filter(|&&id| self.line(id).in_head) {
+                    removed.push(words(self.text_or_stub(id)).collect::<Vec<_>>());
+                }
+            }
+            // A lone bracket or keyword is in any code.
+            removed.retain(|words| words.len() > 1);
+            for edit in landing.iter_mut().filter(|edit| edit.is_within) {
+                let added: FxHashSet<_> = self.added_by(edit).flat_map(|id| words(self.text_or_stub(id))).collect();
+                edit.is_within = !removed.iter().any(|line| line.iter().all(|word| added.contains(word)));
+            }
+        }
+    }
+
+    fn added_by(&self, edit: &Edit) -> impl Iterator<Item = LineId> {
+        edit.lines.iter().copied().filter(|&id| self.line(id).was_live_at(edit.rev))
     }
 
     fn unlinked_edits(&self) -> Vec<Edit> {
@@ -177,6 +204,10 @@ impl Weave {
             }
         }
     }
+}
+
+fn words(line: &[u8]) -> impl Iterator<Item = &[u8]> {
+    line.split(|byte| byte.is_ascii() && !byte.is_ascii_alphanumeric() && *byte != b'_').filter(|word| !word.is_empty())
 }
 
 impl Handover {

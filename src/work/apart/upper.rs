@@ -1,6 +1,7 @@
 //! Reads an overlay's upper layer as a tree: the lower commit's files, with what has been written and deleted since.
 
 use std::collections::BTreeMap;
+use std::io::Read;
 use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
@@ -60,6 +61,8 @@ struct Walk<'a> {
     checkout_rules: Tracked,
     written: BTreeMap<RepoPath, Fingerprint>,
     removed: Vec<RepoPath>,
+    /// Those of the written files that git has never been given.
+    new: Vec<RepoPath>,
     left_out: Vec<(RepoPath, Reason)>,
 }
 
@@ -130,6 +133,7 @@ impl Upper<'_> {
             checkout_disk,
             written: BTreeMap::new(),
             removed: Vec::new(),
+            new: Vec::new(),
             left_out: Vec::new(),
         };
         let mut folders = vec![RepoPath::root()];
@@ -137,6 +141,7 @@ impl Upper<'_> {
             walk.list(&folder, &mut folders)
                 .context(format_args!("can't read {}", self.path.join(folder.as_path()).display()))?;
         }
+        walk.withhold_copies()?;
         if !walk.removed.is_empty() {
             // A sparse checkout's other files were never in the view, so nobody has deleted them.
             let project = Project::open(checkout)?;
@@ -250,8 +255,44 @@ impl Walk<'_> {
             self.left_out.push((path.clone(), Reason::Withheld));
             return Ok(false);
         }
+        if found.size > 0 {
+            self.new.push(path.clone());
+        }
         Ok(true)
     }
+
+    /// Leaves out each new file that has the same bytes as an ignored one, in the view or in the checkout. It doesn't look
+    /// into ignored folders, which hold dependencies and build output.
+    fn withhold_copies(&mut self) -> Result<()> {
+        if self.new.is_empty() {
+            return Ok(());
+        }
+        let mut by_size = BTreeMap::<_, Vec<_>>::new();
+        for path in &self.new {
+            by_size.entry(self.written[path].size).or_default().push(path);
+        }
+        for (disk, rules) in [(&self.disk, &self.rules), (&self.checkout_disk, &self.checkout_rules)] {
+            for ignored in disk.walk(&RepoPath::root(), |folder| rules.folder(folder)) {
+                if !rules.is_ignored(&ignored) {
+                    continue;
+                }
+                for &path in by_size.get(&disk.fingerprint(&ignored)?.size).into_iter().flatten() {
+                    let Some(bytes) = contents(&self.disk, path) else { continue };
+                    if contents(disk, &ignored) == Some(bytes) && self.written.remove(path).is_some() {
+                        self.left_out.push((path.clone(), Reason::Withheld));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Returns `None` for a symlink, and for a file that has gone.
+fn contents(disk: &Disk, path: &RepoPath) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    disk.reader(path).ok()?.read_to_end(&mut bytes).ok()?;
+    Some(bytes)
 }
 
 pub fn is_opaque(disk: &Disk, folder: &RepoPath) -> bool {
