@@ -156,14 +156,11 @@ impl Reader {
     fn read_table(&mut self, table: &DeTable, name: &str) {
         for (key, value) in table {
             let is_list = key.get_ref().ends_with("dependencies") || key.get_ref() == "dependency-groups";
+            let gives_name = name == "lib" || (name == "package" && self.outline.package.is_empty());
             match value.get_ref() {
                 list if is_list => self.read_list(list, key.span().start, value.span().end),
                 DeValue::Table(inner) => self.read_table(inner, key.get_ref()),
-                DeValue::String(own) if key.get_ref() == "name" && matches!(name, "lib" | "package") => {
-                    if name == "lib" || self.outline.package.is_empty() {
-                        self.outline.package = own.to_string();
-                    }
-                }
+                DeValue::String(own) if key.get_ref() == "name" && gives_name => self.outline.package = own.to_string(),
                 _ => {}
             }
         }

@@ -72,8 +72,8 @@ impl Weave {
         &self,
         share: impl Fn(Option<LineId>, &Mark) -> Share,
     ) -> impl Fn(Option<LineId>, &Mark) -> Share {
-        let present = self.borrowed_reformats(&share, Share::Present);
-        let shipping = self.borrowed_reformats(&share, Share::Shipping);
+        let present = self.reformats_built_on(&share, Share::Present);
+        let shipping = self.reformats_built_on(&share, Share::Shipping);
         move |line, mark: &Mark| match mark.credit.reformat {
             Some(group) if present.contains(&(mark.credit.since, group)) => Share::Present,
             Some(group) if shipping.contains(&(mark.credit.since, group)) => Share::Shipping,
@@ -82,7 +82,7 @@ impl Weave {
     }
 
     /// A formatter's rewrite makes no dependency: whoever builds on it takes that much of it along.
-    fn borrowed_reformats(
+    fn reformats_built_on(
         &self,
         share: &impl Fn(Option<LineId>, &Mark) -> Share,
         upto: Share,
@@ -119,7 +119,7 @@ impl Weave {
         let mut kept = Vec::new();
         for id in self.all() {
             let line = self.line(id);
-            let last = self.standing(id, share).into_iter().rfind(|it| it.share <= upto);
+            let last = self.kept_marks(id, share).into_iter().rfind(|it| it.share <= upto);
             newest = newest.max(last.map(|it| it.mark.rev));
             if last.map_or(line.in_head, |it| it.adds) {
                 kept.push(id);
@@ -164,7 +164,7 @@ impl Weave {
         let mut number = 1;
         let mut ships_a_line = false;
         for id in self.all() {
-            let marks = self.standing(id, share);
+            let marks = self.kept_marks(id, share);
             if let Some(last) = marks.iter().rposition(|it| it.share == Share::Shipping) {
                 ships_a_line = true;
                 let here = Some(number.min(self.live.len()).max(1));
@@ -233,8 +233,8 @@ impl Weave {
     }
 
     /// A line's pending marks, less those that their own session took back.
-    fn standing(&self, id: LineId, share: &impl Fn(Option<LineId>, &Mark) -> Share) -> SmallVec<[Standing<'_>; 4]> {
-        let (line, mut marks) = (self.line(id), SmallVec::<[Standing; 4]>::new());
+    fn kept_marks(&self, id: LineId, share: &impl Fn(Option<LineId>, &Mark) -> Share) -> SmallVec<[KeptMark<'_>; 4]> {
+        let (line, mut marks) = (self.line(id), SmallVec::<[KeptMark; 4]>::new());
         for (index, mark) in line.pending().iter().enumerate() {
             let share = share(Some(id), mark);
             if marks
@@ -243,7 +243,7 @@ impl Weave {
             {
                 marks.pop();
             } else {
-                marks.push(Standing { mark, share, adds: line.live_after(line.committed() + index + 1) });
+                marks.push(KeptMark { mark, share, adds: line.live_after(line.committed() + index + 1) });
             }
         }
         marks
@@ -258,7 +258,7 @@ struct View {
 }
 
 #[derive(Clone, Copy)]
-struct Standing<'a> {
+struct KeptMark<'a> {
     mark: &'a Mark,
     share: Share,
     adds: bool,

@@ -1,6 +1,6 @@
 //! Decides which edits stay off a branch as riders, and which riders join it. There is no I/O here.
 //!
-//! A rider is an edit that lies wholly within another task's new lines. Each of the two branches works without it, so
+//! A rider is an edit that lies wholly within another task's new lines. Unless its task needs the other anyway,
 //! it waits, and joins whichever comes to have the other beneath it. An edit that would make two branches need each
 //! other waits in the same way, and so joins the upper one.
 //!

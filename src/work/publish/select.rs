@@ -235,7 +235,7 @@ impl<'a> Selection<'a> {
 
     /// Lets the marks with which a sync has settled a conflict with this branch's lines join those lines. Without them
     /// the two sides would stand side by side. Returns the files in which that would take unfinished work along.
-    pub fn settle(&mut self, task: SessionId) -> BTreeSet<FileId> {
+    pub fn take_settlements(&mut self, task: SessionId) -> BTreeSet<FileId> {
         let mut unsettled = BTreeSet::new();
         for file in &self.survey.files {
             if file.settlements.is_empty() || !self.has_work(file, Stage::Held) {

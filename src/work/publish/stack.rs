@@ -75,7 +75,7 @@ impl Plan<'_> {
                 }
             }
         }
-        let unsettled = selection.settle(aim.task);
+        let unsettled = selection.take_settlements(aim.task);
         let above = self.above(branches, aim)?;
         selection.place_riders(&above, !commits.is_empty());
         let Changes { mut held, mut new } = self.names.changes(&mut selection, aim.task, &above)?;

@@ -150,8 +150,9 @@ impl Search<'_> {
         let mut reached = vec![place.path.clone()];
         let mut done = 0;
         for _ in 0..REACH {
-            for index in done..reached.len() {
-                done += 1;
+            let level = done..reached.len();
+            done = level.end;
+            for index in level {
                 if reached.len() >= MAX_REACHED {
                     break;
                 }
