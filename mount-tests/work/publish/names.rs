@@ -113,6 +113,10 @@ cases!(a_definition_is_needed {
     new: [ADD_BASKET, "from prices import basket"],
     renamed: [RENAME, "import prices; prices.basket([1])"],
     with_a_new_parameter: ["sed -i 's/def double(items/&, by=2/' prices.py", "import prices; prices.double([1], by=3)"],
+    made_async: [
+        "sed -i 's/^def double/async &/' prices.py",
+        "import asyncio, prices\nasync def main(): await prices.double([1])\nasyncio.run(main())"
+    ],
     in_a_commit: ["echo 'basket = 1' >> prices.py; git commit -qam basket", "from prices import basket"],
     in_a_new_file: ["echo > taxes.py", "import taxes"],
     in_a_moved_file: ["mv prices.py costs.py", "from costs import total"],
@@ -258,4 +262,20 @@ fn a_rename_passes_in_a_long_file_that_is_written_in_pieces() {
     let script = "text = open('prices.py').read().replace('total', 'basket')\nwith open('prices.py', 'w') as file:\n  for line in text.splitlines(True): file.write(line)";
     c.ok(CAROL, python(script));
     assert_mentions(&c.read("prices.py"), &["X = basket", "# 4000"]);
+}
+
+#[test]
+fn a_method_of_a_new_type_that_the_branch_never_names_is_no_need() {
+    let c = prices();
+    c.ok(CAROL, r"printf 'class Remote:\n    def mkdir(self): pass\n' >> prices.py");
+    c.ok(BOB, r"printf 'import prices\ndef prepare(folder):\n    folder.mkdir()\n' > report.py");
+    assert_omits(&c.ok(BOB, "ortak publish --push"), &["carol"]);
+}
+
+#[test]
+fn a_need_is_named_as_it_is_defined_and_not_by_its_alias() {
+    let c = prices();
+    c.ok(CAROL, "sed -i 's/def double(items/&, by/' prices.py");
+    c.ok(BOB, r"printf 'from prices import double as twice\ntwice([1], 2)\n' > report.py");
+    assert_waits(&c, BOB, &["carol's double in prices.py"]);
 }

@@ -4,6 +4,9 @@ use tree_sitter::Node;
 
 use super::source::{Source, child, children};
 
+/// A plain function of Python's may declare one of these as its result.
+const AWAITABLES: [&str; 4] = ["Awaitable", "Coroutine", "Future", "Task"];
+
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Signature {
     /// These leave out the receiver, such as `self`.
@@ -11,6 +14,7 @@ pub struct Signature {
     takes_more: bool,
     takes_more_keywords: bool,
     result: String,
+    is_async: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -28,6 +32,8 @@ pub struct Call {
     pub keywords: Vec<String>,
     /// It may pass more, as with `*rest`.
     is_open: bool,
+    /// Python awaits its result, which a plain function's seldom allows. JavaScript may await any value.
+    is_awaited: bool,
 }
 
 /// Returns the nodes between each two commas of a list in brackets.
@@ -64,6 +70,7 @@ impl Signature {
             return None;
         }
         let mut signature = Self { result: without_spaces(source, result), ..Self::default() };
+        signature.is_async = list.parent().is_some_and(|function| child(function, "async").is_some());
         let mut is_keyword_only = false;
         for (index, item) in items(list).into_iter().enumerate() {
             let text = source.text(item[0]);
@@ -100,6 +107,9 @@ impl Signature {
     }
 
     pub fn accepts(&self, call: &Call) -> bool {
+        if call.is_awaited && !self.is_async && !AWAITABLES.iter().any(|name| self.result.contains(name)) {
+            return false;
+        }
         let positions = self.parameters.iter().filter(|parameter| !parameter.is_keyword_only).count();
         if call.positional > positions && !self.takes_more {
             return false;
@@ -129,7 +139,8 @@ impl Call {
         if list.has_error() || is_vague || !source.bytes(list).starts_with(b"(") {
             return None;
         }
-        let mut call = Self::default();
+        let around = list.parent().and_then(|call| call.parent());
+        let mut call = Self { is_awaited: around.is_some_and(|node| node.kind() == "await"), ..Self::default() };
         for item in items(list) {
             let node = item[0];
             let is_named = match node.kind() {

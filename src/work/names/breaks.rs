@@ -85,7 +85,7 @@ pub(super) fn breaks_in(now: &Version, files: impl Iterator<Item = usize>, alter
             let attempt = Attempt::new(now, &resolver, file, line, used);
             if let Some(cause) = earlier.cause(&new, &attempt) {
                 breaks.push(Break {
-                    name: cause.lookup.name().trim_start_matches("mod ").to_owned(),
+                    name: cause.name().to_owned(),
                     fault: if matches!(cause.lookup, Lookup::Call(_)) { Fault::Signature } else { Fault::Removed },
                     defined_in: cause.found.path,
                     change: cause.mark,

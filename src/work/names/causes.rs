@@ -50,6 +50,10 @@ impl<'a> Attempt<'a> {
         let mut causes = Vec::new();
         for step in self.trail.overcoming(&stuck.trail) {
             for found in &step.found {
+                // Code that works without a type has no value of it, so the member that was guessed at is another's.
+                if self.trail.is_guess && stuck.version.lacks_type_of(found, self.version) {
+                    continue;
+                }
                 // Of several definitions, one is enough. A dependency needs its entry in every manifest.
                 if causes.is_empty() || code::manifest_of(&found.path).is_some() {
                     causes.extend(self.differences(stuck.version, &step.lookup, found));
@@ -136,7 +140,25 @@ impl<'a> Attempt<'a> {
     }
 }
 
+impl Cause {
+    /// Returns the name as the file that has the cause spells it. The use may know it by an alias.
+    pub fn name(&self) -> &str {
+        match self.found.definition() {
+            Some(definition) if definition.owner.is_none() => &definition.name,
+            _ => self.lookup.name().trim_start_matches("mod "),
+        }
+    }
+}
+
 impl Version<'_> {
+    /// Whether this is a member of a type that its file defines in the `richer` version, and not in this one.
+    fn lacks_type_of(&self, member: &Found, richer: &Version) -> bool {
+        let Some(owner) = member.definition().and_then(|definition| definition.owner.as_deref()) else { return false };
+        let defines =
+            |version: &Version| version.outline(&member.path).is_some_and(|it| it.named(owner).next().is_some());
+        defines(richer) && !defines(self)
+    }
+
     /// Whether it has the last of a line's marks, so that it lacks the line because that was removed.
     fn has_last_word(&self, file: usize, id: LineId) -> bool {
         self.scene.weaves[file].line(id).pending().last().is_some_and(|mark| self.has(file, Some(id), mark))

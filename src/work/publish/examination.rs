@@ -113,7 +113,7 @@ impl Examination<'_> {
 
     /// Says how the branch could come by these marks of a richer version's.
     fn lack(&self, user: usize, stage: Stage, richer: &Version, causes: &[Cause]) -> Lack {
-        let name = causes[0].lookup.name().trim_start_matches("mod ").to_owned();
+        let name = causes[0].name().to_owned();
         let mut lack = Lack { user, stage, name, needs: Vec::new(), offers: BTreeMap::new() };
         for cause in causes {
             lack.needs.extend(self.needs_for(cause.file, cause.line, &cause.mark));
