@@ -67,7 +67,8 @@ class Request:
     def is_housekeeping(self):
         """The harness asks for a title or a summary, and the test has no part in that."""
         # OpenCode 2 starts over from a message that quotes its summary.
-        news = self.news.replace(LAST_WORDS, "").rpartition("</conversation-checkpoint>")[2]
+        # Claude Code indents a subagent's answer, so only one line of that is sure to come back as it was.
+        news = self.news.replace(LAST_WORDS.splitlines()[0], "").rpartition("</conversation-checkpoint>")[2]
         news = CLAUDES_NOTICE.sub("", news)
         has_tools = self.body.get("tools") or any(item.get("tools") for item in self.items)
         return not has_tools or self.body.get("text", {}).get("format") or SUMMARY_REQUEST.search(news)

@@ -79,10 +79,13 @@ fn what_is_staged_decides_a_plain_commit() {
 }
 
 #[test]
-fn a_later_commit_hook_that_stashes_is_refused() {
+fn a_later_commit_hook_that_stashes_leaves_others_work_alone() {
     let c = both_at_work("");
     c.ok(HUMAN, r"mkdir -p .git/hooks; printf '#!/bin/sh\ngit stash -q --keep-index\n' > .git/hooks/commit-msg; chmod +x .git/hooks/commit-msg");
-    assert_mentions(&c.refused_on("src/c.txt", ALICE, "git add b.txt && git commit -qm own"), &["stash", "bob"]);
+    let before = c.state();
+    c.ok(ALICE, "git add b.txt && git commit -qm own");
+    assert_eq!(c.state(), before);
+    assert_eq!(c.ok(HUMAN, "git stash list; git show --format= --name-only"), "b.txt\n");
 }
 
 #[test]

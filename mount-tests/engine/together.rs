@@ -219,5 +219,6 @@ fn a_sync_does_not_fill_a_path_that_a_save_has_left_for_a_moment() {
         os.unlink('new.txt~'); print(sync.wait())";
     let outcome = c.run(ALICE, python(save)).exits(0);
     assert_eq!((c.read("new.txt").as_str(), outcome.stdout.as_str()), ("one\ntwo\n", "1\n"));
-    assert_mentions(&outcome.stderr, &["conflict with uncommitted work"]);
+    // It meets either the finished save, which conflicts, or the save still under way.
+    assert_mentions(&outcome.stderr, &["new.txt", "Nothing was changed"]);
 }

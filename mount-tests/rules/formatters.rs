@@ -207,7 +207,7 @@ fn each_function_keeps_its_brace_when_nearly_every_line_is_rewritten() {
     c.commit("m.rs", "// top\n");
     c.mount();
     let bobs = "fn a(){b();}\n\nfn b(){a();}\n\n\n\n";
-    let carols = "fn c(){\nif x{\na();}\n}\n\nfn d(){\n  a();\n  b();\n}\n\n";
+    let carols = "fn c(){\nif x{\nd();}\n}\n\nfn d(){\n  c();\n  d();\n}\n\n";
     for (session, code) in [(BOB, bobs), (CAROL, carols)] {
         c.ok(session, format!("printf %s {} >> m.rs", quote(code)));
     }

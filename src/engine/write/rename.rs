@@ -213,7 +213,7 @@ fn rename_onto(
     let is_spare = !is_save && operation.is_spare_name(from)?;
     let mut is_temporary = false;
     if let Some(id) = source {
-        let is_passing = is_spare && is_fresh_from_this_command(operation, id)?;
+        let is_passing = is_spare && is_on_its_way(operation, id, to)?;
         let file = operation.locked.file(id)?;
         is_temporary = file.is_only_from(session) && (is_save || !file.exists() || is_passing);
         if !is_save && !is_temporary {
@@ -227,11 +227,14 @@ fn rename_onto(
     save_by_rename(operation, SaveByRename { source, is_temporary, from, to, replaces, vacancy }, act)
 }
 
-/// Whether the command that is renaming a file has just made it. What an earlier command made is a step of its own,
-/// which `rewind` must be able to go back to.
-fn is_fresh_from_this_command(operation: &mut Operation, id: FileId) -> Result<bool> {
+/// Whether a file was made just now only to be renamed: by this very command, or to bring a deleted file back. Whatever
+/// else an earlier command made is a step of its own, which `rewind` must be able to go back to.
+fn is_on_its_way(operation: &mut Operation, id: FileId, to: &RepoPath) -> Result<bool> {
     if !operation.locked.file(id)?.is_young() {
         return Ok(false);
+    }
+    if operation.ledger.file_at(to).is_some() {
+        return Ok(true);
     }
     let maker = operation.writes.journal.read()?.origin_of(id, Revision(1))?;
     Ok(!maker.is_some_and(|maker| operation.actor.is(|caller| caller.origin.is_apart_from(&maker))))

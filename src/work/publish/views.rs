@@ -17,7 +17,7 @@ use crate::rules::weave::{Body, Mode, Share, Snapshot, Weave};
 use crate::rules::{Error, RepoPath, Result, SessionId, text};
 use crate::store::journal::FileId;
 use crate::system::Disk;
-use crate::system::git::{Checkout, Entry, Project};
+use crate::system::git::{self, Checkout, Entry, Project};
 use crate::work::view::{Holds, Item, Version, View};
 
 /// Whose work a view is asked to hold.
@@ -236,7 +236,9 @@ impl<'a> Composer<'a> {
         let paths = weaves.flat_map(|weave| [weave.shape().path.clone(), weave.head_shape().path.clone()]);
         let mut view = self.of_files(std::iter::empty())?;
         let unfinished = std::mem::take(&mut view.files).into_keys();
-        let changed = self.project.changed_paths(self.head, Some(commit))?;
+        // The commit may have a stranger's paths from its base, which this refuses.
+        let changed = git::changed_paths(&self.checkout, self.survey.head.as_deref(), &commit.to_string())?;
+        let changed = changed.into_iter().map(|change| RepoPath::from(change.path));
         for path in paths.chain(unfinished).chain(changed) {
             view.files.insert(path.clone(), Item::of_entry(self.project.entry(Some(commit), &path)?));
         }
