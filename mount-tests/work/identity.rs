@@ -225,7 +225,8 @@ fn a_stacked_deletion_stays_on_its_branch(merge: &str) {
     c.pushes_to("main", "sed -i '20c MATE' a.txt");
     c.ok(HUMAN, "ortak sync");
     c.colleague(format!("{merge}; git push -q"));
-    assert_omits(&c.ok(HUMAN, "ortak sync; ortak branches | grep task/bob"), &["no longer", "merged"]);
+    assert_omits(&c.ok(HUMAN, "ortak sync"), &["no longer", "task/bob"]);
+    assert_omits(&c.ok(HUMAN, "ortak branches | grep task/bob"), &["merged"]);
     c.ok(BOB, "ortak publish --push");
     assert_mentions(&c.ok(HUMAN, "git diff main...task/bob"), &["-ALICE"]);
 }

@@ -16,8 +16,7 @@ fn a_dependency_is_named_down_to_its_lines() {
     let c = bob_built_on_alice();
     let said = c.run(BOB, "ortak publish --json").exits(3).stdout;
     let outcome: serde_json::Value = serde_json::from_str(&said).unwrap();
-    let needed =
-        json!([{"session": ALICE, "task": ALICE, "branch": null, "path": "a.txt", "lines": [[5, 5]], "commit": null}]);
+    let needed = json!([{"session": ALICE, "task": ALICE, "branch": null, "path": "a.txt", "lines": [[5, 5]], "names": [], "commit": null}]);
     assert_eq!(outcome["left_out"][0]["depends_on"], needed);
 
     c.ok(ALICE, "ortak publish");

@@ -159,7 +159,9 @@ impl Processes {
         let mut route = Route::default();
         for member in &members {
             if member.is_command_line && member.id != reader.process.id && !route.receivers.contains(&member.id) {
-                route.command_lines.push(member.id);
+                if !members[0].only_shows(member) {
+                    route.command_lines.push(member.id);
+                }
                 continue;
             }
             route.receivers.push(member.id);

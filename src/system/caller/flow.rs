@@ -123,6 +123,11 @@ pub fn first_program(members: &[Member]) -> Option<&Member> {
 }
 
 impl Member {
+    /// Whether all that it reads goes straight to whoever ran the command line of `shell`.
+    pub fn only_shows(&self, shell: &Member) -> bool {
+        self.only_looks && self.id.target_of(STDOUT).is_some_and(|output| shell.id.has_at(STDOUT, &output))
+    }
+
     fn of(process: &Process, is_fork: bool) -> Self {
         Self {
             is_fork,
