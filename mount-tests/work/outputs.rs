@@ -36,6 +36,10 @@ cases!(an_output_is_left_out {
         "python3 -c 'import subprocess as s; s.run([\"cp\", \"a.txt\", \"../x\"]); s.run([\"sh\", \"-c\", \"cat ../x > build/out\"])'",
         "build/out"
     ),
+    by_a_parent: (
+        "python3 -c 'import shutil, subprocess as s; s.run([\"cp\", \"a.txt\", \"../x\"]); shutil.copy(\"../x\", \"build/out\")'",
+        "build/out"
+    ),
     mapped: (
         "python3 -c 'import mmap; t = open(\"a.txt\", \"rb\").read(); f = open(\"build/out\", \"w+b\"); f.truncate(len(t)); mmap.mmap(f.fileno(), 0).write(t)'",
         "build/out"
@@ -60,6 +64,11 @@ cases!(a_file_stays {
         "cp a.txt build/other; echo 'cp b.txt ../x; cp ../x build/out' | tee build/make; sh build/make",
         "build/out"
     ),
+    made_by_another_recipe: (
+        "printf 'cp a.txt build/other\\ncp b.txt build/out\\n:' > build/make; sh build/make",
+        "build/out"
+    ),
+    made_by_what_the_shell_became: ("bash -c 'cp a.txt build/other && cp b.txt build/out'", "build/out"),
     made_before_the_work: ("cp b.txt build/out; echo BOB >> b.txt", "build/out"),
     made_again_without_it: ("cp a.txt build/out; cp b.txt build/out", "build/out"),
     replaced: ("cp a.txt build/out; cp b.txt build/new; mv build/new build/out", "build/out"),

@@ -1,8 +1,9 @@
 //! What each running process has read, or has been handed by another.
 //!
-//! A read reaches the reader, the later stages of its pipeline, and its ancestors within its command. A process knows all
-//! that those ancestors know. So `gcc` passes a source from its compiler to its assembler, while the two programs in
-//! `cp a x && cp b y` stay apart, because a command line only keeps a list of what was read below it.
+//! A read reaches the reader, the later stages of its pipeline, and an ancestor that takes its output. A process knows all
+//! that has reached its ancestors. The other ancestors only keep a list of what was read below them. That goes into what
+//! a program writes itself, and to a child that is given a file outside the checkout. So `gcc` passes a source from its
+//! compiler to its assembler, while two recipes of `make` stay apart, and so do the programs in `cp a x && cp b y`.
 
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -38,6 +39,8 @@ struct State {
 
 struct Node {
     knowledge: Knowledge,
+    /// A shell may become the last program of its command line, which learns nothing from the earlier ones.
+    was_command_line: bool,
     /// This grows whenever the knowledge does.
     version: u64,
     /// This is found at its own first read.
@@ -50,7 +53,7 @@ struct Node {
 struct Knowledge {
     /// It may write these out, or hand them to its children.
     inputs: Inputs,
-    /// A command line's programs have read these, and may have left them in a file outside the checkout.
+    /// Its descendants have read these, and may have left them in a file outside the checkout.
     below: Inputs,
 }
 
@@ -58,7 +61,7 @@ struct Knowledge {
 struct Route {
     /// The reader is among these.
     receivers: Vec<ProcessId>,
-    command_lines: Vec<ProcessId>,
+    ancestors: Vec<ProcessId>,
     /// The first process of its run, if a failure of that is worth explaining.
     run: Option<ProcessId>,
 }
@@ -75,7 +78,8 @@ struct Writer {
 
 struct Sources {
     members: Vec<ProcessId>,
-    is_given_scratch_file: bool,
+    /// Those of the members whose descendants may have left the writer a file outside the checkout.
+    with_descendants: Vec<ProcessId>,
     recipe: Option<Arc<str>>,
 }
 
@@ -98,9 +102,21 @@ impl Sources {
     fn of(callers: &Callers, writer: &Caller) -> Self {
         let members = callers.members_of_command(writer);
         let program = first_program(&members);
+        let mut with_descendants = Vec::new();
+        if program.is_some_and(|program| callers.is_given_scratch_file(program)) {
+            with_descendants.extend(members.iter().map(|member| member.id));
+        } else if members.first().is_some_and(|writer| callers.is_given_scratch_file(writer)) {
+            // A program's own temporary files have nothing to do with the rest of the command line.
+            for member in &members {
+                with_descendants.push(member.id);
+                if program.is_some_and(|program| program.id == member.id) {
+                    break;
+                }
+            }
+        }
         Self {
             members: members.iter().map(|member| member.id).collect(),
-            is_given_scratch_file: program.is_some_and(|program| callers.is_given_scratch_file(program)),
+            with_descendants,
             recipe: program.and_then(|program| callers.recipe(program)).map(Arc::from),
         }
     }
@@ -117,6 +133,7 @@ impl State {
     fn node(&mut self, process: ProcessId) -> &mut Node {
         self.nodes.entry(process).or_insert_with(|| Node {
             knowledge: Knowledge::default(),
+            was_command_line: false,
             version: 0,
             route: None,
             changed: clock::now(),
@@ -159,16 +176,27 @@ impl Processes {
         let mut route = Route::default();
         for member in &members {
             if member.is_command_line && member.id != reader.process.id && !route.receivers.contains(&member.id) {
+                self.state.lock().node(member.id).was_command_line = true;
                 if !members[0].only_shows(member) {
-                    route.command_lines.push(member.id);
+                    route.ancestors.push(member.id);
                 }
                 continue;
             }
-            route.receivers.push(member.id);
+            if member.id == reader.process.id {
+                route.receivers.push(member.id);
+            } else {
+                route.ancestors.push(member.id);
+            }
             if may_wait {
                 let downstream = member.id.downstream();
                 route.receivers.extend(downstream.stages);
-                route.receivers.extend(downstream.captor.filter(|&captor| members.iter().any(|it| it.id == captor)));
+                // A program that takes a command's output from outside the checkout, as a test runner may, builds nothing here.
+                if let Some(captor) = downstream.captor
+                    && members.iter().any(|it| it.id == captor)
+                    && callers.works_in_checkout(captor)
+                {
+                    route.receivers.push(captor);
+                }
             }
         }
         route.run = self.runs.begin(reader, &members);
@@ -183,7 +211,7 @@ impl Processes {
         for &process in &route.receivers {
             state.teach(process, |knowledge| knowledge.inputs.add(read, now));
         }
-        for &process in &route.command_lines {
+        for &process in &route.ancestors {
             state.teach(process, |knowledge| knowledge.below.add(read, now));
         }
         drop(state);
@@ -239,9 +267,11 @@ impl Processes {
         if known.as_ref().is_none_or(|known| known.version != version) {
             let now = Time::now();
             let mut all = Inputs::default();
-            for node in sources.members.iter().filter_map(|member| state.nodes.get(member)) {
+            for member in &sources.members {
+                let Some(node) = state.nodes.get(member) else { continue };
                 all.add(&node.knowledge.inputs, now);
-                if sources.is_given_scratch_file {
+                let is_own_work = *member == caller.process.id && !node.was_command_line;
+                if is_own_work || sources.with_descendants.contains(member) {
                     all.add(&node.knowledge.below, now);
                 }
             }

@@ -55,12 +55,16 @@ impl Callers {
             let member = Member::of(&Process::read(&status), status.is_fork);
             // A program that runs command lines in the checkout from somewhere else is no step of a build.
             let runs_command_line = members.last().is_some_and(|child: &Member| child.is_command_line);
-            if runs_command_line && !id.cwd().is_some_and(|folder| folder.starts_with(&self.root)) {
+            if runs_command_line && !self.works_in_checkout(id) {
                 break;
             }
             members.push(member);
         }
         members
+    }
+
+    pub fn works_in_checkout(&self, process: ProcessId) -> bool {
+        process.cwd().is_some_and(|folder| folder.starts_with(&self.root))
     }
 
     /// Returns a command line that runs the program again from the checkout's root, unless its shell did a part of the work.
