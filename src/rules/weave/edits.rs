@@ -4,6 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use super::{LineId, Mark, Weave, blocks};
+use crate::rules::words::words;
 use crate::rules::{Revision, SessionId};
 
 /// What one landing did at one place for one task. A landing that made, moved or deleted the file is a single edit.
@@ -204,10 +205,6 @@ impl Weave {
             }
         }
     }
-}
-
-fn words(line: &[u8]) -> impl Iterator<Item = &[u8]> {
-    line.split(|byte| byte.is_ascii() && !byte.is_ascii_alphanumeric() && *byte != b'_').filter(|word| !word.is_empty())
 }
 
 impl Handover {

@@ -234,7 +234,8 @@ impl Weave {
 
     /// A line's pending marks, less those that their own session took back.
     fn kept_marks(&self, id: LineId, share: &impl Fn(Option<LineId>, &Mark) -> Share) -> SmallVec<[KeptMark<'_>; 4]> {
-        let (line, mut marks) = (self.line(id), SmallVec::<[KeptMark; 4]>::new());
+        let line = self.line(id);
+        let mut marks = SmallVec::<[KeptMark; 4]>::new();
         for (index, mark) in line.pending().iter().enumerate() {
             let share = share(Some(id), mark);
             if marks

@@ -120,7 +120,7 @@ fn next_published(branches: &Branches, work: &Work) -> Result<(usize, BringIn)> 
     let last = &work.published[count - 1];
     let mut request = BringIn::of(repo, branches.survey, work.origin, last.tree)?;
     request.publish = Some(last.row.id);
-    if let Some(open) = open.filter(|_| is_open) {
+    if is_open && let Some(open) = open {
         let mut row = Publish { time: Time::now(), ..open.last.clone() };
         if let Some(details) = &mut row.details {
             details.kind = PublishKind::Refresh;

@@ -241,7 +241,8 @@ fn lacks_some(file: &Pending, has: impl Fn(Option<LineId>, &Mark) -> bool) -> bo
 }
 
 fn has_moved(file: &Pending) -> bool {
-    let (head, now) = (file.weave.head_shape(), file.weave.shape());
+    let head = file.weave.head_shape();
+    let now = file.weave.shape();
     now.exists && (!head.exists || head.path != now.path)
 }
 

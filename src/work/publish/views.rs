@@ -97,7 +97,9 @@ impl<'a> Composer<'a> {
         let survey = self.survey;
         let mut selection = Selection::new(survey, Vec::from_iter(group.iter().copied()));
         let mut rows: Vec<_> = survey.publishes.iter().filter(|row| group.contains(&row.task)).collect();
-        if let Some(branch) = survey.branch.as_ref().filter(|_| group.len() == 1) {
+        if group.len() == 1
+            && let Some(branch) = &survey.branch
+        {
             if rows.last().is_some_and(|row| row.branch != *branch) {
                 selection.tasks.clear();
             }
@@ -211,7 +213,8 @@ impl<'a> Composer<'a> {
         if !own.is_agent() {
             group.insert(SessionId::UNKNOWN);
         }
-        let (mut view, staged) = (self.of_group(group.clone())?.0, checkout.open_index(index)?);
+        let (mut view, _) = self.of_group(group.clone())?;
+        let staged = checkout.open_index(index)?;
         let staged: BTreeMap<_, _> =
             staged.iter().map(|it| (RepoPath::cleaned(&it.path), Entry { oid: it.id, mode: it.mode })).collect();
         let shared = self.survey.files.iter().filter(|file| file.shippers.iter().any(|it| !group.contains(&it.task())));
@@ -248,7 +251,10 @@ impl<'a> Composer<'a> {
 
     /// `HEAD`, with these files in these states.
     pub fn of_files<'w>(&self, states: impl Iterator<Item = (FileId, &'w Weave, Snapshot)>) -> Result<View> {
-        let (survey, mut files, mut present, mut tokens) = (self.survey, BTreeMap::new(), Vec::new(), Vec::new());
+        let survey = self.survey;
+        let mut files = BTreeMap::new();
+        let mut present = Vec::new();
+        let mut tokens = Vec::new();
         for save in &survey.unfinished {
             files.insert(save.path.clone(), Item::of_entry(self.project.entry(self.head, &save.path)?));
         }
@@ -259,9 +265,12 @@ impl<'a> Composer<'a> {
             match body {
                 Body::Text(text) => present.push((path, Item::Bytes(Version { mode, bytes: text.into() }))),
                 Body::Whole(token) => {
-                    match in_head()?.filter(|_| committed(weave).body == Body::Whole(token.clone())) {
-                        Some(entry) => present.push((path, Item::Blob(entry.oid.to_string(), mode))),
-                        None => tokens.push(((path, mode), (id, token))),
+                    if let Some(entry) = in_head()?
+                        && committed(weave).body == Body::Whole(token.clone())
+                    {
+                        present.push((path, Item::Blob(entry.oid.to_string(), mode)));
+                    } else {
+                        tokens.push(((path, mode), (id, token)));
                     }
                 }
             }
@@ -280,7 +289,9 @@ impl<'a> Composer<'a> {
             present.push((path, item));
         }
         files.extend(present);
-        let (head, branch, beneath) = (survey.head.clone(), survey.head_branch.clone(), survey.beneath.clone());
+        let head = survey.head.clone();
+        let branch = survey.head_branch.clone();
+        let beneath = survey.beneath.clone();
         Ok(View { opened: survey.taken, commit: head.clone(), files, head, branch, beneath, holds: Holds::default() })
     }
 }

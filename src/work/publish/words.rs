@@ -336,7 +336,10 @@ impl Output<'_> {
         let mut terms = FxHashSet::default();
         let mut earlier = words::terms(text_of(&self.change.before));
         for effect in weave.effects_within(Span { first: Revision::BASELINE, last: weave.rev() }) {
-            let Some(line) = effect.line.filter(|_| effect.adds) else { continue };
+            if !effect.adds {
+                continue;
+            }
+            let Some(line) = effect.line else { continue };
             if revs.contains(&effect.mark.rev) {
                 terms.extend(words::terms(weave.text_at_hand(line)));
             } else if effect.mark.rev < first && !self.change.file.is_derived(effect.mark.rev) {

@@ -456,7 +456,8 @@ impl Still {
         if milliseconds(now.changed) <= opened {
             return Ok(Some(now));
         }
-        let earlier = self.earlier.as_ref().filter(|_| self.graft_of(path).is_none());
+        let earlier =
+            if self.earlier.is_some() && self.graft_of(path).is_none() { self.earlier.as_ref() } else { None };
         if let Some(earlier) = earlier
             && let Some(was) = earlier.by_now()?.of_inode(now.ino)
         {
